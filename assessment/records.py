@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from sports.layout import Layout
+from sports.spec import Conditions
 from sports.trial import Channels
 
 Progress = Callable[[float], None]
@@ -17,6 +18,7 @@ class Context:
     key: int  # names one layout of one context: never reused, and new once the context is cut again
     name: str
     layout: Layout
+    course: int | None = None  # the same for contexts that share one axis and segments
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class TrialRecord:
     recorded_at: datetime
     aligned: Channels
     metrics: dict[str, float]
+    conditions: Conditions = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

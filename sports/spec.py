@@ -1,17 +1,23 @@
 """The domain spec: what is recorded, what is measured, and which subskills the measures show."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
 
+from sports.errors import InputError
+
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
 Unit = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]*$", max_length=24)]
 Description = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]*$", max_length=300)]
+Label = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]*$", min_length=1, max_length=64)]
 Better = Literal["higher", "lower"]
+Conditions = dict[str, str | float]
 
 TIME = "time"
 DISTANCE = "distance"
 DURATION = "duration"
+LARGEST_CONDITION = 1e9
 
 
 class _Part(BaseModel):
@@ -39,8 +45,37 @@ class MetricSpec(_Part):
     description: Description = ""
 
 
+class ConditionSpec(_Part):
+    """Something that changes a trial without being skill: one of `values`, or else a number in `unit`."""
+
+    values: list[Label] | None = Field(None, min_length=1, max_length=32)
+    unit: Unit = ""
+    description: Description = ""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.values and self.unit:
+            raise ValueError("a condition has values or a unit, not both")
+        if self.values and len({value.casefold() for value in self.values}) < len(self.values):
+            raise ValueError("a condition's values must differ by more than letter case")
+        return self
+
+    def read(self, given: str | float) -> str | float | None:
+        """The value as it is stored, or None if this condition cannot take it."""
+        if self.values:
+            return next((v for v in self.values if v.casefold() == str(given).strip().casefold()), None)
+        try:
+            number = float(given)
+        except ValueError:
+            return None
+        return number if abs(number) <= LARGEST_CONDITION else None
+
+
 class SubskillSpec(_Part):
     metrics: list[Name] = Field(default_factory=list, max_length=64)
+    drills: list[Description] = Field(
+        default_factory=list, max_length=16, description="Ways to practise it, which a debrief suggests."
+    )
     description: Description = ""
 
 
@@ -55,6 +90,7 @@ class DomainSpec(_Part):
     channels: dict[Name, ChannelSpec] = Field(min_length=1, max_length=48)
     metrics: dict[Name, MetricSpec] = Field(default_factory=dict, max_length=128)
     subskills: dict[Name, SubskillSpec] = Field(min_length=1, max_length=16)
+    conditions: dict[Name, ConditionSpec] = Field(default_factory=dict, max_length=16)
     performance: PerformanceSpec = PerformanceSpec()
     window: int = Field(16, ge=1, le=200, description="How many recent trials make up present skill.")
 
@@ -95,3 +131,18 @@ class DomainSpec(_Part):
             better = self.performance.better if self.performance.metric == DURATION else "lower"
             return MetricSpec(better=better, unit="s")
         return self.metrics[name]
+
+    def read_conditions(self, given: Mapping[str, str | float]) -> Conditions:
+        """Conditions as they are stored, from what a caller or a file states. Raises InputError."""
+        conditions = {}
+        for name, stated in given.items():
+            if name not in self.conditions:
+                known = ", ".join(self.conditions) or "none"
+                raise InputError(f"There is no condition {name}. This domain declares: {known}.")
+            condition = self.conditions[name]
+            if (value := condition.read(stated)) is None:
+                number = f"a number in {condition.unit}" if condition.unit else "a number"
+                takes = f"one of {', '.join(condition.values)}" if condition.values else number
+                raise InputError(f"The condition {name} cannot be {stated}: give {takes}.")
+            conditions[name] = value
+        return conditions

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from sports.layout import Layout
+from sports.spec import Conditions
 
 Array = NDArray[np.float64]
 Channels = dict[str, Array]
@@ -46,6 +47,8 @@ class Trial:
     """Within 0.5% for two exports of one trial, so that likely copies can be looked up."""
     tags: dict[str, str] = field(default_factory=dict)
     """Facts to report, such as the side of a swing."""
+    conditions: Conditions = field(default_factory=dict)
+    """Those that the file itself states, as `DomainSpec.read_conditions` gives them."""
 
 
 @dataclass(frozen=True)
@@ -59,3 +62,5 @@ class Reading:
     ignored: list[str] = field(default_factory=list)
     recorded_at: datetime | None = None
     vehicle: str | None = None
+    notes: list[str] = field(default_factory=list)
+    """What was dropped, repaired or assumed on the way, a sentence each."""

@@ -11,7 +11,8 @@ from app.http.routes import DOMAIN, WRITE, Service, guarded_router
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.store import request_job
-from app.storage.tables import bases, contexts, layouts, models, trials
+from app.storage.tables.cohort import contexts, layouts, trials
+from app.storage.tables.models import bases, models
 from sports.layout import ContextSettings, Layout
 from sports.spec import DISTANCE
 

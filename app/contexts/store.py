@@ -7,7 +7,8 @@ from sqlalchemy import Connection, exists, select
 
 from app.domains.store import Domain
 from app.errors import NotFoundError, OutdatedError
-from app.storage.tables import bases, contexts, layouts, trials
+from app.storage.tables.cohort import contexts, layouts, trials
+from app.storage.tables.models import bases
 from assessment.records import Context
 from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec

@@ -9,7 +9,7 @@ from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import Service, Signed, guarded_router
 from app.participants.store import everyone_changed
-from app.storage.tables import domains
+from app.storage.tables.cohort import domains
 from sports.catalogue import PRESETS
 
 router = guarded_router("/v1/domains", "domains")

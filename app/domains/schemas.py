@@ -4,7 +4,15 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from app.http.fields import Input
-from sports.spec import ChannelSpec, DomainSpec, MetricSpec, Name, PerformanceSpec, SubskillSpec
+from sports.spec import (
+    ChannelSpec,
+    ConditionSpec,
+    DomainSpec,
+    MetricSpec,
+    Name,
+    PerformanceSpec,
+    SubskillSpec,
+)
 
 
 class DomainRequest(Input):
@@ -30,6 +38,7 @@ class DomainRequest(Input):
     channels: dict[Name, ChannelSpec] = Field(default_factory=dict)
     metrics: dict[Name, MetricSpec] = Field(default_factory=dict)
     subskills: dict[Name, SubskillSpec] = Field(default_factory=dict)
+    conditions: dict[Name, ConditionSpec] = Field(default_factory=dict)
     performance: PerformanceSpec | None = None
     window: int | None = Field(None, description="How many recent trials make up present skill.")
 

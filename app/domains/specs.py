@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from app.domains.schemas import DomainRequest
 from app.domains.store import Domain
 from app.errors import ConflictError, ProblemError
-from app.storage.tables import drills, participants, trials
+from app.storage.tables.cohort import drills, participants, trials
 from sports.catalogue import PRESETS
 from sports.spec import DomainSpec
 
@@ -38,7 +38,7 @@ def _onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:
         raise ProblemError(f"There is no preset {name}: choose {' or '.join(PRESETS)}, or give a full spec.")
     preset = PRESETS[name].spec.model_dump()
     merged = preset | stated
-    for part in ("channels", "metrics", "subskills"):
+    for part in ("channels", "metrics", "subskills", "conditions"):
         added = stated.get(part, {})
         merged[part] = preset[part] | {key: preset[part].get(key, {}) | value for key, value in added.items()}
     for key, subskill in preset["subskills"].items():

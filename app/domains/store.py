@@ -9,7 +9,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from app.errors import NotFoundError
 from app.storage.database import Database
-from app.storage.tables import contexts, domains, trials
+from app.storage.tables.cohort import contexts, domains, trials
 from assessment.training import shortfalls
 from sports.catalogue import PRESETS
 from sports.spec import DomainSpec

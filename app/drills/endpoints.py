@@ -9,7 +9,7 @@ from app.http.pages import Page, Paging, read_page
 from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
 from app.participants.store import changed, ensure_participant, find_participant
 from app.storage.columns import now
-from app.storage.tables import drills
+from app.storage.tables.cohort import drills
 
 router = guarded_router(PARTICIPANT + "/metrics", "drills")
 

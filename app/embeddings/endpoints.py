@@ -23,7 +23,7 @@ from app.http.routes import DOMAIN, Service, guarded_router
 from app.models.store import find_model
 from app.services import Services
 from app.storage.database import Database
-from app.storage.tables import participants
+from app.storage.tables.cohort import participants
 
 router = guarded_router(DOMAIN + "/embeddings", "embeddings")
 

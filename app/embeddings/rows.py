@@ -11,7 +11,8 @@ from sqlalchemy import select
 from app.embeddings.schemas import PersonEmbedding, TrialRow
 from app.models.store import Role
 from app.storage.database import Database, Record
-from app.storage.tables import contexts, fits, model_trials, participants, trials
+from app.storage.tables.cohort import contexts, participants, trials
+from app.storage.tables.models import fits, model_trials
 from app.trials.records import load_person
 from assessment.errors import NotReadyError
 from assessment.fitting import fit

@@ -12,7 +12,8 @@ from app.http.routes import DOMAIN, WRITE, Service, guarded_router
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.store import JOBS, request_job
-from app.storage.tables import domains, jobs, participants, trials
+from app.storage.tables.cohort import domains, participants, trials
+from app.storage.tables.operations import jobs
 from assessment.evaluation.results import Evaluation
 
 router = guarded_router(DOMAIN + "/evaluations", "evaluations")

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from app.jobs.presence import live_workers
 from app.storage.columns import now
 from app.storage.database import Database
-from app.storage.tables import jobs
+from app.storage.tables.operations import jobs
 
 
 class JobGauges(Collector):

@@ -11,7 +11,8 @@ from app.jobs.store import ACTIVE, JOBS
 from app.keys.access import Caller
 from app.storage.columns import now
 from app.storage.database import Record
-from app.storage.tables import domains, jobs
+from app.storage.tables.cohort import domains
+from app.storage.tables.operations import jobs
 
 router = guarded_router("/v1/jobs", "jobs")
 

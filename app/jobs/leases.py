@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Update, case, literal, select
 
 from app.storage.columns import Clock, Moment, now
 from app.storage.database import Database, Record, announce
-from app.storage.tables import jobs
+from app.storage.tables.operations import jobs
 
 
 def claim(database: Database, queue: str, worker: str, seconds: float) -> Record | None:

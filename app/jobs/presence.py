@@ -4,7 +4,7 @@ from sqlalchemy import Connection, func, select
 
 from app.jobs.store import QUEUES
 from app.storage.columns import Clock
-from app.storage.tables import workers
+from app.storage.tables.operations import workers
 
 BEAT_SECONDS = 3
 _ALIVE = workers.c.seen_at > Clock() - 4 * BEAT_SECONDS

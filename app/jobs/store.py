@@ -9,7 +9,8 @@ from app.errors import TooManyError
 from app.jobs.schemas import Job
 from app.logs import request_id
 from app.storage.database import announce
-from app.storage.tables import domains, jobs, participants
+from app.storage.tables.cohort import domains, participants
+from app.storage.tables.operations import jobs
 
 Queue = Literal["fit", "train"]
 QUEUES: tuple[Queue, ...] = get_args(Queue)

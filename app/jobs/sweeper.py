@@ -14,7 +14,7 @@ from app.jobs.presence import forget_dead
 from app.settings import Settings
 from app.storage.columns import now
 from app.storage.database import Database
-from app.storage.tables import jobs
+from app.storage.tables.operations import jobs
 from app.uploads.files import drop_abandoned_files
 
 log = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ from sqlalchemy import bindparam, select
 from app.errors import ForbiddenError, UnauthenticatedError
 from app.settings import Settings
 from app.storage.database import Database
-from app.storage.tables import keys
+from app.storage.tables.operations import keys
 
 log = logging.getLogger(__name__)
 

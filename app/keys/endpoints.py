@@ -7,7 +7,7 @@ from app.http.routes import ADMIN, Service, Signed, guarded_router
 from app.keys.access import Caller, digest_of, new_secret
 from app.keys.schemas import Key, KeyRequest, NewKey
 from app.storage.columns import Moment, now
-from app.storage.tables import keys
+from app.storage.tables.operations import keys
 
 router = guarded_router("/v1/keys", "keys")
 

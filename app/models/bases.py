@@ -3,7 +3,8 @@
 from sqlalchemy import Connection, distinct, exists, func, select
 
 from app.jobs.store import ensure_job
-from app.storage.tables import bases, contexts, layouts, models, trials
+from app.storage.tables.cohort import contexts, layouts, trials
+from app.storage.tables.models import bases, models
 from assessment.extension import MIN_PEOPLE
 
 

@@ -13,7 +13,8 @@ from app.jobs.store import request_job
 from app.models.schemas import CurrentModel, ModelAnswer, References, TrainingRequest
 from app.models.store import MODELS, Role, find_model, make_current
 from app.storage.database import Record
-from app.storage.tables import bases, contexts, domains, layouts, model_trials, models, participants, trials
+from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
+from app.storage.tables.models import bases, model_trials, models
 
 router = guarded_router(DOMAIN + "/models", "models")
 

@@ -6,7 +6,8 @@ from sqlalchemy import select
 
 from app.errors import OutdatedError
 from app.storage.database import Database
-from app.storage.tables import bases, contexts, layouts, models
+from app.storage.tables.cohort import contexts, layouts
+from app.storage.tables.models import bases, models
 from assessment.model import Model
 from assessment.records import Context
 from sports.layout import Layout

@@ -9,7 +9,8 @@ from app.domains.store import Domain
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.jobs.store import ensure_fits
 from app.storage.database import Record
-from app.storage.tables import domains, model_trials, models, participants, trials
+from app.storage.tables.cohort import domains, participants, trials
+from app.storage.tables.models import model_trials, models
 
 MODELS = select(*(column for column in models.c if column.name != "weights"))
 

@@ -14,7 +14,8 @@ from app.participants.export import export
 from app.participants.schemas import Erasure, Participant, SkillSummary
 from app.participants.store import find_participant
 from app.storage.database import Record
-from app.storage.tables import contexts, fits, models, participants, trials
+from app.storage.tables.cohort import contexts, participants, trials
+from app.storage.tables.models import fits, models
 
 router = guarded_router(DOMAIN + "/participants", "participants")
 

@@ -15,7 +15,9 @@ from app.models.store import Role
 from app.participants.schemas import Erasure
 from app.storage.arrays import unpack_channels
 from app.storage.database import announce
-from app.storage.tables import contexts, jobs, layouts, model_trials, models, participants, trials, uploads
+from app.storage.tables.cohort import contexts, layouts, participants, trials, uploads
+from app.storage.tables.models import model_trials, models
+from app.storage.tables.operations import jobs
 from app.uploads.files import keep_file
 
 _RETRAIN = "The listed models learned from this person: train a new one, make it current and delete them."

@@ -11,7 +11,8 @@ from app.drills.schemas import DrillResults
 from app.http.responses import render
 from app.storage.arrays import unpack_channels
 from app.storage.database import Database
-from app.storage.tables import drills, fits, models, trials, uploads
+from app.storage.tables.cohort import drills, trials, uploads
+from app.storage.tables.models import fits, models
 from app.trials.schemas import Trial
 from app.trials.store import TRIALS
 from app.uploads.files import read_file

@@ -8,7 +8,7 @@ from app.domains.store import Domain, find_domain
 from app.errors import NotFoundError
 from app.jobs.store import ensure_fits, ensure_job
 from app.models.bases import ensure_bases
-from app.storage.tables import participants
+from app.storage.tables.cohort import participants
 
 _REVISED = participants.update().values(revision=participants.c.revision + 1)
 

@@ -20,7 +20,7 @@ from app.progress.schemas import (
 )
 from app.skill.standing import find_standing, model_of
 from app.storage.database import Database, Record
-from app.storage.tables import trials
+from app.storage.tables.cohort import trials
 from app.trials.records import load_person, load_trials
 from app.trials.store import find_trial
 from assessment.comparison import compare

@@ -7,7 +7,8 @@ from sqlalchemy import Connection, select
 from app.domains.store import Domain
 from app.models.store import Role, find_model
 from app.storage.database import Record
-from app.storage.tables import model_trials, trials
+from app.storage.tables.cohort import trials
+from app.storage.tables.models import model_trials
 from app.trials.records import load_trials, most_recent
 from assessment.comparison import best_trials
 from assessment.records import TrialRecord

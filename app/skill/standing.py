@@ -13,7 +13,9 @@ from app.participants.store import no_participant
 from app.services import Services
 from app.skill.schemas import FitQuery
 from app.storage.database import Database, Record
-from app.storage.tables import contexts, domains, fits, jobs, layouts, models, participants
+from app.storage.tables.cohort import contexts, domains, layouts, participants
+from app.storage.tables.models import fits, models
+from app.storage.tables.operations import jobs
 from app.trials.records import load_person
 from assessment.fitting import Fit, fit
 from assessment.model import Model

@@ -24,7 +24,9 @@ from sqlalchemy.exc import DBAPIError
 
 from app.storage.columns import Json, Moment
 from app.storage.schema import StorageError, id_counters, raise_id_counters, rebuilding, revision_of, upgrade
-from app.storage.tables import contexts, domains, keys, metadata, participants, workers
+from app.storage.tables import metadata
+from app.storage.tables.cohort import contexts, domains, participants
+from app.storage.tables.operations import keys, workers
 
 Progress = Callable[[float], None]
 

@@ -10,7 +10,8 @@ from app.domains.store import Domain
 from app.errors import ConflictError
 from app.participants.store import changed, ensure_participant
 from app.storage.database import Record
-from app.storage.tables import model_trials, trials, uploads
+from app.storage.tables.cohort import trials, uploads
+from app.storage.tables.models import model_trials
 from app.trials.schemas import TrialChange
 from app.trials.store import WANTED, counts
 from app.uploads.copies import find_copy

@@ -12,7 +12,7 @@ from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
 from app.participants.store import changed, find_participant
 from app.storage.arrays import unpack_channels
 from app.storage.database import Record
-from app.storage.tables import trials, uploads
+from app.storage.tables.cohort import trials, uploads
 from app.trials.changes import Destination, change_trial
 from app.trials.schemas import Trial, TrialChange, TrialsQuery, TrialWithSamples
 from app.trials.store import TRIALS, find_trial, remove_trial

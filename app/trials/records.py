@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, func, select, true
 
 from app.storage.arrays import unpack_channels
-from app.storage.tables import drills, layouts, participants, trials
+from app.storage.tables.cohort import drills, layouts, participants, trials
 from assessment.records import Drill, Person, TrialRecord
 
 _BATCH = 500

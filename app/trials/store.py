@@ -4,7 +4,7 @@ from sqlalchemy import Connection, case, exists, func, null, select
 
 from app.errors import NotFoundError
 from app.storage.database import Record
-from app.storage.tables import contexts, participants, trials, uploads
+from app.storage.tables.cohort import contexts, participants, trials, uploads
 
 WANTED = trials.c.counts | trials.c.excluded.is_not(None)
 """It counts, or a caller has ruled on it. The rest are the out-laps and stubs around those."""

@@ -7,7 +7,7 @@ from sqlalchemy import BindParameter, Connection, bindparam, select, union
 from app.domains.store import Domain
 from app.storage.arrays import unpack_channels
 from app.storage.database import Record
-from app.storage.tables import trials
+from app.storage.tables.cohort import trials
 from app.trials.store import WANTED
 from app.uploads.cutting import Cut, CutTrial
 from sports.catalogue import sport_of

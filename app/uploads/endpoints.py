@@ -12,7 +12,7 @@ from app.http.fields import RowId, Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
 from app.participants.store import changed, find_participant
-from app.storage.tables import trials, uploads
+from app.storage.tables.cohort import trials, uploads
 from app.uploads.files import written_ahead
 from app.uploads.intake import Arrival, preview, take_in
 from app.uploads.receiving import compressed, needs_large_reader, received

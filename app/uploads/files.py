@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from app.errors import OutdatedError
 from app.storage.columns import now
 from app.storage.database import Database
-from app.storage.tables import files, parts
+from app.storage.tables.cohort import files, parts
 
 _PART_BYTES = 4 * 2**20
 _TURN_SECONDS = 0.02  # SQLite's writers do not queue: they get in only if the lock is free when they look

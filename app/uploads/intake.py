@@ -12,7 +12,7 @@ from app.http.fields import FIRST_YEAR, LAST_YEAR
 from app.participants.store import changed, ensure_participant
 from app.storage.columns import now
 from app.storage.database import Record
-from app.storage.tables import contexts, files, participants, trials, uploads
+from app.storage.tables.cohort import contexts, files, participants, trials, uploads
 from app.trials.schemas import Trial
 from app.trials.store import TRIALS
 from app.uploads.copies import find_copy

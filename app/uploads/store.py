@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import Connection, select
 
 from app.storage.database import Record
-from app.storage.tables import contexts, trials, uploads
+from app.storage.tables.cohort import contexts, trials, uploads
 from app.trials.store import counts
 from app.uploads.cutting import CutTrial, overlap, same_stretch
 

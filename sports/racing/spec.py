@@ -1,6 +1,6 @@
 """The racing preset: its channels, its metrics and the six subskills of the paper's section 4.1."""
 
-from sports.spec import Better, ChannelSpec, DomainSpec, MetricSpec, SubskillSpec
+from sports.spec import Better, ChannelSpec, ConditionSpec, DomainSpec, MetricSpec, SubskillSpec
 
 
 def _pedal(description: str) -> ChannelSpec:
@@ -89,6 +89,22 @@ _SUBSKILLS = {
     ),
 }
 
+_CONDITIONS = {
+    "surface": ConditionSpec(values=["dry", "damp", "wet"], description="How wet the track is."),
+    "tyre": ConditionSpec(
+        values=["soft", "medium", "hard", "intermediate", "wet", "slick", "road"],
+        description="The tyres' compound or kind.",
+    ),
+    "tyre_age": ConditionSpec(unit="laps", description="Laps that the tyres have done."),
+    "fuel": ConditionSpec(unit="kg", description="Fuel on board."),
+    "track_temp": ConditionSpec(unit="degC", description="Temperature of the track's surface."),
+}
+
 RACING = DomainSpec(
-    preset="racing", axis="distance", channels=_CHANNELS, metrics=_METRICS, subskills=_SUBSKILLS
+    preset="racing",
+    axis="distance",
+    channels=_CHANNELS,
+    metrics=_METRICS,
+    subskills=_SUBSKILLS,
+    conditions=_CONDITIONS,
 )

@@ -12,7 +12,8 @@ from app.processes import SPAWN
 from app.storage.backups import back_up, restore
 from app.storage.columns import now
 from app.storage.schema import StorageError, migrate
-from app.storage.tables import domains, drills, metadata, participants
+from app.storage.tables import metadata
+from app.storage.tables.cohort import domains, drills, participants
 
 # SQLite can make this change only by building the table anew, which endangers its children and its ids.
 NEXT = """

@@ -8,7 +8,7 @@ from app.domains.store import create_presets
 from app.jobs.store import request_job
 from app.storage.database import Database
 from app.storage.schema import migrate
-from app.storage.tables import jobs
+from app.storage.tables.operations import jobs
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from sqlalchemy import select
 from app.jobs import leases, presence
 from app.jobs.sweeper import prune, sweep
 from app.storage.columns import now
-from app.storage.tables import files, jobs, participants, workers
+from app.storage.tables.cohort import files, participants
+from app.storage.tables.operations import jobs, workers
 from assessment.errors import RefusedError
 from worker.runner import Runner
 

@@ -9,7 +9,8 @@ from app.domains.store import Domain
 from app.models.bases import missing_bases
 from app.models.store import Role, record_roles
 from app.participants.store import changed
-from app.storage.tables import bases, layouts, models, participants, trials
+from app.storage.tables.cohort import layouts, participants, trials
+from app.storage.tables.models import bases, models
 from app.trials.records import load_people
 from assessment.extension import build_bases
 from worker.attempt import Attempt, Store

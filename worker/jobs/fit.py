@@ -8,7 +8,8 @@ from sqlalchemy import Connection, exists, select
 from app.domains.store import Domain, find_domain
 from app.http.responses import render
 from app.models.store import find_model
-from app.storage.tables import fits, models, participants
+from app.storage.tables.cohort import participants
+from app.storage.tables.models import fits, models
 from app.trials.records import load_person
 from assessment.errors import NotReadyError
 from assessment.fitting import fit

@@ -10,7 +10,7 @@ from app.contexts.store import Setup, find_context, keep_layout
 from app.domains.store import Domain, find_domain
 from app.errors import OutdatedError, ProblemError
 from app.participants.store import everyone_changed
-from app.storage.tables import contexts, layouts, trials, uploads
+from app.storage.tables.cohort import contexts, layouts, trials, uploads
 from app.uploads.cutting import CutTrial, cut_upload
 from app.uploads.files import read_file
 from app.uploads.store import UPLOADS, store_trials

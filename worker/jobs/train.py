@@ -10,7 +10,8 @@ from app.domains.store import Domain, find_domain
 from app.errors import OutdatedError
 from app.models.bases import ensure_bases
 from app.models.store import Role, make_current, record_roles, trials_in_role
-from app.storage.tables import bases, domains, models, participants
+from app.storage.tables.cohort import domains, participants
+from app.storage.tables.models import bases, models
 from app.trials.records import load_people
 from assessment.references import References
 from assessment.training import TrainingSettings, train

@@ -1,0 +1,94 @@
+"""What users store: domains, people, contexts, uploads, trials and drill results."""
+
+from sqlalchemy import Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text, UniqueConstraint
+
+from app.storage.columns import Id, Json, Moment, Prose
+from app.storage.tables.base import metadata, owner, required, table
+
+domains = table(
+    "domains",
+    required("name", Text, unique=True),
+    required("spec", Json),
+    required("last_version", Integer, default=0),
+    Column("current_version", Integer),
+)
+
+participants = table(
+    "participants",
+    owner("domain"),
+    required("name", Text),
+    required("revision", Integer, default=0),  # rises with every change that bears on their skill
+    UniqueConstraint("domain_id", "name"),
+)
+
+contexts = table(
+    "contexts",
+    owner("domain"),
+    required("name", Text),
+    required("settings", Json, default={}),
+    Column("vehicle", Prose),
+    UniqueConstraint("domain_id", "name"),
+)
+
+# A layout's id is the assessment's Context.key: a context that is cut again gets a new row.
+layouts = table(
+    "layouts",
+    owner("context", unique=True),
+    required("sources", Json),  # the ids of the participants whose uploads shaped it
+    required("revision", Integer, default=0),
+    required("layout", Json),
+)
+
+uploads = table(
+    "uploads",
+    owner("domain"),
+    owner("participant", index=True),
+    owner("context", index=True),
+    required("identity", Text),  # of the measurements; a JSON trial's units and metrics are not part of it
+    required("digest", Text),  # of the bytes
+    required("options", Json),
+    required("format", Text),
+    required("size", Id),
+    required("recorded_at", Moment),
+    required("removed", Json, default=[]),  # [start, end] in seconds, of trials that must not come back
+    UniqueConstraint("domain_id", "identity"),
+)
+
+files = table("files", owner("upload", nullable=True, unique=True))  # null while it is written ahead
+
+parts = Table(
+    "parts",
+    metadata,
+    owner("file", primary_key=True),
+    Column("start", Id, primary_key=True),  # in bytes
+    required("content", LargeBinary),  # together, the upload as gzip
+)
+
+trials = table(
+    "trials",
+    owner("upload", index=True),
+    owner("participant"),
+    owner("context"),
+    required("recorded_at", Moment),
+    required("start", Double),  # seconds into the upload
+    required("duration", Double),
+    required("signature", Double),
+    required("counts", Boolean),
+    required("restorable", Boolean),
+    Column("skipped", Prose),  # the reader's verdict
+    Column("excluded", Boolean),  # a caller's, which overrules it
+    required("channels", Json),
+    required("metrics", Json),
+    required("tags", Json),
+    required("aligned", LargeBinary),
+    required("samples", LargeBinary),
+    Index(None, "participant_id", "recorded_at", "id"),
+    Index(None, "context_id", "signature"),
+)
+
+drills = table(
+    "drills",
+    owner("participant", index=True),
+    required("measured_at", Moment),
+    required("results", Json),
+)
