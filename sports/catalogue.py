@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from sports.baseball.simulator import SwingSimulator
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import Baseball
 from sports.declared.sport import Declared
+from sports.errors import InputError
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
@@ -30,3 +32,18 @@ PRESETS: dict[str, Preset] = {
 
 def sport_of(spec: DomainSpec) -> Sport:
     return PRESETS[spec.preset].sport if spec.preset else Declared()
+
+
+def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:
+    """The preset's spec, with whatever is `stated` added to it or put in its place."""
+    if name not in PRESETS:
+        raise InputError(f"There is no preset {name}: choose {' or '.join(PRESETS)}, or give a full spec.")
+    preset = PRESETS[name].spec.model_dump()
+    merged = preset | stated | {"display": preset["display"] | stated.get("display", {})}
+    for part in ("channels", "metrics", "subskills", "conditions"):
+        added = stated.get(part, {})
+        merged[part] = preset[part] | {key: preset[part].get(key, {}) | value for key, value in added.items()}
+    for key, subskill in preset["subskills"].items():
+        both = [*subskill["metrics"], *merged["subskills"][key]["metrics"]]
+        merged["subskills"][key]["metrics"] = list(dict.fromkeys(both))
+    return merged

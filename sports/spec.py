@@ -1,8 +1,10 @@
 """The domain spec: what is recorded, what is measured, and which subskills the measures show."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
 
 from sports.errors import InputError
@@ -13,6 +15,23 @@ Description = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]*$", max_l
 Label = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]*$", min_length=1, max_length=64)]
 Better = Literal["higher", "lower"]
 Conditions = dict[str, str | float]
+Number = Annotated[float, Field(ge=-1e9, le=1e9)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Statistic = Literal[
+    "mean",
+    "median",
+    "min",
+    "max",
+    "range",
+    "sd",
+    "variation",
+    "mean_abs",
+    "max_abs",
+    "rms",
+    "roughness",
+    "change",
+]
+Values = TypeVar("Values", float, NDArray[np.float64])
 
 TIME = "time"
 DISTANCE = "distance"
@@ -39,10 +58,75 @@ class ChannelSpec(_Part):
         return self
 
 
+class Near(_Part):
+    near: Number
+
+
 class MetricSpec(_Part):
-    better: Better
+    better: Better | Near
     unit: Unit = ""
+    minimum: Number | None = Field(None, description="A result below this is refused as impossible.")
+    maximum: Number | None = Field(None, description="A result above this is refused as impossible.")
+    drill: bool = Field(False, description="It is the result of a drill or a test, and no trial shows it.")
+    channel: Name | None = Field(None, description="Measure it on every trial, from this channel.")
+    statistic: Statistic | None = None
+    part: Name | tuple[Share, Share] | None = Field(
+        None, description="Only within this phase, or between these shares of the axis."
+    )
     description: Description = ""
+
+    @model_validator(mode="after")
+    def _measurable(self) -> Self:
+        if (self.channel is None) != (self.statistic is None) or (self.part and not self.channel):
+            raise ValueError("a metric that is measured on trials needs both a channel and a statistic")
+        if self.minimum is not None and self.maximum is not None and self.minimum >= self.maximum:
+            raise ValueError("minimum must be below maximum")
+        if isinstance(self.part, tuple) and self.part[0] >= self.part[1]:
+            raise ValueError("a part must start before it ends")
+        return self
+
+    def merit(self, value: Values) -> Values:
+        """The value turned so that higher is better."""
+        if isinstance(self.better, Near):
+            return -abs(value - self.better.near)
+        return value if self.better == "higher" else -value
+
+
+class Event(_Part):
+    """A moment that every trial has: when a channel is highest or lowest, or rises or falls fastest."""
+
+    channel: Name
+    at: Literal["max", "min", "rise", "fall"] = "max"
+
+
+class Warp(_Part):
+    warp: list[Name] = Field(min_length=1, max_length=8, description="The channels whose shapes must match.")
+
+
+class Repetitions(_Part):
+    """Each repetition is one excursion of a channel from its resting level."""
+
+    channel: Name
+    at: Literal["max", "min"] = Field("max", description="Whether the excursion is a peak or a trough.")
+    prominence: Number | None = Field(
+        None, gt=0, description="The least that counts. By default a third of the channel's range."
+    )
+
+
+class ShownUnit(_Part):
+    unit: Unit
+    factor: Number = Field(gt=0, description="From the declared unit to this one.")
+
+
+class Display(_Part):
+    """What the sport calls things, and how it shows them, on pages and in advice."""
+
+    trial: Label = "trial"
+    segment: Label = "segment"
+    duration: Label = "time"
+    context: Description = "one task in one setting"
+    units: dict[Unit, ShownUnit] = Field(default_factory=dict, max_length=16)
+    sequence: bool = Field(False, description="The channels are speeds of a chain, and their order matters.")
 
 
 class ConditionSpec(_Part):
@@ -72,6 +156,7 @@ class ConditionSpec(_Part):
 
 
 class SubskillSpec(_Part):
+    label: Description = Field("", description="Its name as people read it, where that differs.")
     metrics: list[Name] = Field(default_factory=list, max_length=64)
     drills: list[Description] = Field(
         default_factory=list, max_length=16, description="Ways to practise it, which a debrief suggests."
@@ -93,6 +178,17 @@ class DomainSpec(_Part):
     conditions: dict[Name, ConditionSpec] = Field(default_factory=dict, max_length=16)
     performance: PerformanceSpec = PerformanceSpec()
     window: int = Field(16, ge=1, le=200, description="How many recent trials make up present skill.")
+    repetitions: Repetitions | None = Field(None, description="How to cut a recording into several trials.")
+    alignment: Event | Warp | None = Field(
+        None,
+        description="On a time axis: line trials up on an event, or by a time warp, not by equal shares.",
+    )
+    phases: dict[Name, Share | Event] = Field(
+        default_factory=dict,
+        max_length=32,
+        description="The segments in order, each with its start: a share of the axis, or an event.",
+    )
+    display: Display = Display()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -110,6 +206,8 @@ class DomainSpec(_Part):
         measure = self.performance.metric
         if measure not in self.metrics and measure != DURATION:
             raise ValueError(f"performance uses the metric {measure}: declare it in metrics")
+        if measure in self.metrics and isinstance(self.metrics[measure].better, Near):
+            raise ValueError(f"{measure} is best near a value: choose a performance that is higher or lower")
         if measure in self.metrics and self.metrics[measure].better != self.performance.better:
             raise ValueError(
                 f"performance and metrics disagree on which way {measure} is better: set both alike"
@@ -119,6 +217,28 @@ class DomainSpec(_Part):
                 raise ValueError(f"the channel {name} is always in {unit}: leave it out of channels")
         if not self.modelled_channels:
             raise ValueError("declare at least one modelled channel besides time and distance")
+        return self
+
+    @model_validator(mode="after")
+    def _cuttable(self) -> Self:
+        if self.preset and (self.repetitions or self.alignment or self.phases):
+            raise ValueError(
+                "a preset cuts and aligns its own trials: leave out repetitions, alignment and phases"
+            )
+        if self.alignment and self.axis != TIME:
+            raise ValueError("on a distance axis trials are aligned by place: leave out alignment")
+        starts = list(self.phases.values())
+        shares = [start for start in starts if not isinstance(start, Event)]
+        if starts and (starts[0] != 0 or 1 in shares or shares != sorted(set(shares))):
+            raise ValueError("the first phase starts at 0, and each other after the one before and below 1")
+        for name, metric in self.metrics.items():
+            if isinstance(metric.part, str) and metric.part not in self.phases:
+                raise ValueError(f"the metric {name} is measured in {metric.part}: declare it in phases")
+        users = [self.repetitions, self.alignment, *starts, *self.metrics.values()]
+        used = {user.channel for user in users if isinstance(user, Event | Repetitions | MetricSpec)}
+        used |= set(self.alignment.warp) if isinstance(self.alignment, Warp) else set()
+        if unknown := sorted(name for name in used if name and name not in self.channels):
+            raise ValueError(f"the channel {unknown[0]} is used: declare it in channels")
         return self
 
     @property
@@ -146,3 +266,16 @@ class DomainSpec(_Part):
                 raise InputError(f"The condition {name} cannot be {stated}: give {takes}.")
             conditions[name] = value
         return conditions
+
+    def check_metrics(self, given: Mapping[str, float]) -> None:
+        """Raises InputError for a result that is undeclared or impossible."""
+        for name, value in given.items():
+            if name not in self.metrics and name != DURATION:
+                known = ", ".join(self.metrics) or "none"
+                raise InputError(f"There is no metric {name}. Declare it in the domain, or use: {known}.")
+            metric = self.metric(name)
+            stated = f"{name} cannot be {value:g} {metric.unit}".strip()
+            if metric.minimum is not None and value < metric.minimum:
+                raise InputError(f"{stated}: the least is {metric.minimum:g}. Check the number and its unit.")
+            if metric.maximum is not None and value > metric.maximum:
+                raise InputError(f"{stated}: the most is {metric.maximum:g}. Check the number and its unit.")

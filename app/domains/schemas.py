@@ -7,11 +7,16 @@ from app.http.fields import Input
 from sports.spec import (
     ChannelSpec,
     ConditionSpec,
+    Display,
     DomainSpec,
+    Event,
     MetricSpec,
     Name,
     PerformanceSpec,
+    Repetitions,
+    Share,
     SubskillSpec,
+    Warp,
 )
 
 
@@ -41,6 +46,10 @@ class DomainRequest(Input):
     conditions: dict[Name, ConditionSpec] = Field(default_factory=dict)
     performance: PerformanceSpec | None = None
     window: int | None = Field(None, description="How many recent trials make up present skill.")
+    repetitions: Repetitions | None = None
+    alignment: Event | Warp | None = None
+    phases: dict[Name, Share | Event] = Field(default_factory=dict)
+    display: Display | None = None
 
 
 class DomainAnswer(DomainSpec):

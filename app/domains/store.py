@@ -11,7 +11,7 @@ from app.errors import NotFoundError
 from app.storage.database import Database
 from app.storage.tables.cohort import contexts, domains, trials
 from assessment.training import shortfalls
-from sports.catalogue import PRESETS
+from sports.catalogue import PRESETS, onto_preset
 from sports.spec import DomainSpec
 
 
@@ -59,9 +59,17 @@ def create_domain(connection: Connection, name: str, spec: DomainSpec) -> bool:
 
 
 def create_presets(database: Database) -> None:
+    """Also give every domain on a preset what that preset has gained since the domain was made."""
     with database.writing() as connection:
         for name, preset in PRESETS.items():
             create_domain(connection, name, preset.spec)
+        for key, stored in connection.execute(select(domains.c.id, domains.c.spec)).all():
+            if stored["preset"]:
+                spec = DomainSpec.model_validate(onto_preset(stored["preset"], stored)).model_dump(
+                    mode="json"
+                )
+                if spec != stored:
+                    connection.execute(domains.update().filter_by(id=key).values(spec=spec))
 
 
 def census(connection: Connection, domain: Domain, until: datetime | None = None) -> Census:

@@ -54,10 +54,7 @@ def test_a_change_to_the_meaning_of_stored_trials_is_refused(service):
         "speed": {"channels": spec["channels"] | {"speed": {"unit": "km/h"}}},
         "blade_angle": {"channels": {"speed": {"unit": "m/s"}}},
         "catch_slip": {"metrics": spec["metrics"] | {"catch_slip": {"better": "higher"}}},
-        "split": {
-            "metrics": spec["metrics"] | {"split": {"better": "lower"}},
-            "performance": {"metric": "split"},
-        },
+        "phases": {"phases": {"start": 0, "finish": 0.5}},
     }
     for cause, change in changes.items():
         assert cause in refused(cohort.put("", spec | change), 409)
