@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from sports.layout import ContextSettings, Layout, Segment
+from sports.layout import ContextSettings, Layout, Segment, Sketch
 from sports.spec import DomainSpec
 from sports.trial import Channels, Reading, ReadOptions
 
@@ -17,7 +17,24 @@ class Sport(Protocol):
         layout: Layout | None,
         options: ReadOptions,
     ) -> Reading:
-        """Cut an upload into trials aligned to `layout`, making one if there is none. Raises InputError."""
+        """Cut an upload into trials aligned to `layout`, or else to the survey of its own sketch.
+
+        The sketch does not depend on `layout`. Raises InputError.
+        """
+
+    def survey(
+        self, sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
+    ) -> Layout:
+        """The layout that most of the evidence shows, in whatever order it is given.
+
+        `previous` matters only if it has fixed segments, which are kept.
+        """
+
+    def agree(self, held: Layout, surveyed: Layout) -> bool:
+        """Whether a layout that is in use is near enough to a later survey to stay in use."""
+
+    def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
+        """Whether an upload is certainly from that layout's course."""
 
     def measure(self, samples: Channels) -> dict[str, float]:
         """The metrics that a trial's samples show."""

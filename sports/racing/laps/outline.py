@@ -29,6 +29,11 @@ def points_of(layout: Layout) -> Points:
     return np.asarray(np.array(layout.outline)[:-1] @ np.array([1, 1j]))
 
 
+def derives_offset(layout: Layout) -> bool:
+    """Whether `lateral_offset` is measured from the outline: a driven line, which shows no track width."""
+    return layout.outline is not None and "lateral_offset" not in layout.reference
+
+
 def curvature(loop: Points) -> Array:
     """Per metre, positive to the left."""
     steps = np.roll(loop, -1) - loop
