@@ -1,10 +1,15 @@
 """A file's contents once its columns are recognised, before it is cut into trials."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from statistics import mode
 
-from sports.layout import StartLine
-from sports.trial import Array, RecognisedColumn
+import numpy as np
+
+from sports.layout import Layout, StartLine
+from sports.spec import DURATION
+from sports.trial import Array, Reading, RecognisedColumn, Trial
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,40 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Recording:
+class Condition:
+    """A condition as it changes through a file. Each value holds until the next."""
+
+    time: Array
+    values: Array  # numbers in the domain's unit, or positions in `labels`
+    labels: Sequence[str] = ()
+
+    @classmethod
+    def constant(cls, value: str | float) -> "Condition":
+        zero = np.zeros(1)
+        return cls(zero, zero, [value]) if isinstance(value, str) else cls(zero, zero + value)
+
+    def during(self, start: float, end: float) -> str | float | None:
+        """The median number or the usual label. None if the file states it only later."""
+        rows = np.searchsorted(self.time, np.linspace(start, end, 101), "right") - 1
+        if not len(values := self.values[rows[rows >= 0]]):
+            return None
+        return self.labels[int(mode(values))] if self.labels else round(float(np.median(values)), 6)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statements:
+    """What an upload says besides its samples, whatever its format."""
+
+    metrics: dict[str, float] = field(default_factory=dict)
+    conditions: dict[str, Condition] = field(default_factory=dict)
+    recorded_at: datetime | None = None
+    vehicle: str | None = None
+    notes: list[str] = field(default_factory=list)  # what was dropped, repaired or assumed
+    identity: str | None = None  # as in `Reading`
+
+
+@dataclass(frozen=True)
+class Recording(Statements):
     format: str
     channels: dict[str, Series]  # by our name, in our unit
     columns: list[RecognisedColumn] = field(default_factory=list)
@@ -26,6 +64,23 @@ class Recording:
     best_lap_time: float | None = None  # as the header claims
     start_line: StartLine | None = None
     single_trial: bool = False  # the format holds exactly one trial: JSON, Garage61
-    metrics: dict[str, float] = field(default_factory=dict)  # given by the caller with a JSON trial
-    recorded_at: datetime | None = None
-    vehicle: str | None = None
+
+    def reading(self, trials: list[Trial], layout: Layout | None, notes: Sequence[str] = ()) -> Reading:
+        """The account of these trials, each with the conditions that the file states for its seconds."""
+        return Reading(
+            self.format,
+            [self._with_conditions(trial) for trial in trials],
+            layout,
+            self.columns,
+            self.ignored,
+            self.recorded_at,
+            self.vehicle,
+            [*self.notes, *notes],
+            self.identity,
+            list(self.metrics),
+        )
+
+    def _with_conditions(self, trial: Trial) -> Trial:
+        end = trial.offset + trial.metrics[DURATION]
+        stated = {name: condition.during(trial.offset, end) for name, condition in self.conditions.items()}
+        return replace(trial, conditions={name: value for name, value in stated.items() if value is not None})

@@ -22,6 +22,7 @@ class ReadOptions(BaseModel):
 
     columns: dict[str, str] = Field(default_factory=dict)  # our channel or marker -> its name in the file
     units: dict[str, str] = Field(default_factory=dict)  # our channel, or its name in the file -> unit
+    sidecar: str | None = None  # the text of the file that the logger saved beside it, such as MoTeC's .ldx
 
 
 class RecognisedColumn(BaseModel):
@@ -64,3 +65,7 @@ class Reading:
     vehicle: str | None = None
     notes: list[str] = field(default_factory=list)
     """What was dropped, repaired or assumed on the way, a sentence each."""
+    identity: str | None = None
+    """Of a JSON trial: a digest that its spacing, order of keys, units and conditions do not change."""
+    stated_metrics: list[str] = field(default_factory=list)
+    """Those that the upload gives, rather than leaves to be measured."""

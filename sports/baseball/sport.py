@@ -13,12 +13,11 @@ from sports.baseball.sensors import TERMS, SensorVocabulary, sensor_motion
 from sports.baseball.skeleton import skeleton_of
 from sports.errors import InputError
 from sports.formats.errors import listing
-from sports.formats.markers.capture import Capture
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import read_file
 from sports.formats.text import unpack
 from sports.layout import Axis, ContextSettings, Layout, Segment
-from sports.recording import Recording, Series
+from sports.recording import Series
 from sports.resampling import resample
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Channels, Reading, ReadOptions, Trial
@@ -47,15 +46,14 @@ class Baseball:
         options: ReadOptions,
     ) -> Reading:
         data = unpack(data)
-        source: Capture | Recording
         added: dict[str, Series] = {}
-        if capture := read_capture(data):
+        if capture := read_capture(data, spec):
             skeleton = skeleton_of(capture, options)
-            source, columns, ignored = capture, skeleton.columns, skeleton.ignored
+            source = capture.recording(skeleton.columns, skeleton.ignored)
             motion = marker_motion(skeleton)
         else:
             source = read_file(data, SensorVocabulary(spec, options))
-            motion, columns, ignored = sensor_motion(source), source.columns, source.ignored
+            motion = sensor_motion(source)
             added = {n: s for n, s in source.channels.items() if n in spec.channels and n not in TERMS}
         swings = [_with_added(swing, added, spec) for swing in find_swings(motion)]
         if not swings:
@@ -63,7 +61,7 @@ class Baseball:
         _check_given(source.metrics, spec, len(swings))
         layout = layout or LAYOUT.model_copy(deep=True)
         trials = [_trial(swing, motion, spec, layout, source.metrics) for swing in swings]
-        return Reading(source.format, trials, layout, columns, ignored, source.recorded_at)
+        return source.reading(trials, layout)
 
     def measure(self, samples: Channels) -> dict[str, float]:
         return metrics.measure(samples)

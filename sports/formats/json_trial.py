@@ -1,10 +1,13 @@
-"""One trial as JSON: {"channels": {...}, "units": {...}, "metrics": {...}}."""
+"""One trial as JSON: {"channels": {...}, "units": {...}, "metrics": {...}, "conditions": {...}}."""
 
+import hashlib
 import re
 from typing import Annotated, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic_core import PydanticCustomError
 
 from sports.errors import InputError
 from sports.formats.errors import listing, printable
@@ -12,25 +15,50 @@ from sports.formats.limits import MAX_COLUMNS, MAX_JSON_BYTES, MAX_JSON_VALUES, 
 from sports.formats.log import JSON, Column, Log
 from sports.formats.text import decode
 from sports.formats.vocabulary import Vocabulary, key
-from sports.spec import DURATION, TIME, Unit
+from sports.recording import Condition
+from sports.spec import DURATION, TIME, DomainSpec, Unit
 from sports.trial import Array, RecognisedColumn
 from sports.units import convert
 
 SHAPE = '{"channels": {"time": [0, 0.1], "speed": [42, null]}, "units": {"speed": "m/s"}, "metrics": {}}'
 _OPENING = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\{|\[[\s\0]*[\[\]{\"\d])")
+_SAMPLE_TYPES = {float, int, bool, type(None)}
 
-M = TypeVar("M", bound=BaseModel)
+
+def _samples(values: object) -> Array:
+    """Checked as a whole, which is ten times as fast as a value at a time."""
+    if not isinstance(values, list) or not set(map(type, values)) <= _SAMPLE_TYPES:
+        raise PydanticCustomError("samples", "Input should be a list of numbers")
+    return np.array(values, dtype=np.float64)
+
+
 Key = Annotated[str, Field(max_length=100, pattern=r"^[^\x00-\x1f]*$")]
 Number = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
-Sample = Annotated[float, Field(allow_inf_nan=False)] | bool | None
+Samples = Annotated[Array, PlainValidator(_samples)]
 
 
-class JsonTrial(BaseModel):
+class JsonBody(BaseModel):
+    """What every upload in JSON may hold besides its samples."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    channels: dict[Key, Annotated[list[Sample], Field(fail_fast=True)]]
     units: dict[Key, Unit] = Field(default_factory=dict)
     metrics: dict[Key, Number | None] = Field(default_factory=dict)
+    conditions: dict[Key, Key | Number | None] = Field(default_factory=dict)
+
+    def given_metrics(self) -> dict[str, float]:
+        return {name: value for name, value in self.metrics.items() if value is not None}
+
+    def given_conditions(self, spec: DomainSpec) -> dict[str, Condition]:
+        given = {name: value for name, value in self.conditions.items() if value is not None}
+        return {name: Condition.constant(value) for name, value in spec.read_conditions(given).items()}
+
+
+class JsonTrial(JsonBody):
+    channels: dict[Key, Samples]
+
+
+M = TypeVar("M", bound=JsonBody)
 
 
 def matches(data: bytes) -> bool:
@@ -38,8 +66,8 @@ def matches(data: bytes) -> bool:
 
 
 def read(data: bytes, vocabulary: Vocabulary) -> Log:
-    trial = parse(data, JsonTrial, SHAPE)
-    arrays = {name: np.array(values, dtype=np.float64) for name, values in trial.channels.items()}
+    trial, identity = parse(data, JsonTrial, SHAPE)
+    arrays = dict(trial.channels)
     clock = next(
         (name for name in arrays if key(name) == key(vocabulary.options.columns.get(TIME, TIME))), None
     )
@@ -65,24 +93,35 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
         list(trial.channels),
         clock=RecognisedColumn(column=clock, channel=TIME, unit=unit),
         single_trial=True,
-        metrics={name: value for name, value in trial.metrics.items() if value is not None},
+        metrics=trial.given_metrics(),
+        conditions=trial.given_conditions(vocabulary.spec),
+        identity=identity,
     )
 
 
-def parse(data: bytes, model: type[M], shape: str) -> M:
-    """Within the limits on JSON. `shape` is the example that a refusal shows."""
+def parse(data: bytes, model: type[M], shape: str) -> tuple[M, str]:
+    """The body, within the limits on JSON, and its identity. `shape` is the example that a refusal shows."""
     check_limit(len(data), MAX_JSON_BYTES, "bytes of JSON")
     check_limit(data.count(b":"), MAX_COLUMNS, "keys in its JSON")
     check_limit(data.count(b",") + data.count(b"["), MAX_JSON_VALUES, "values in its JSON")
     try:
-        return model.model_validate_json(decode(data))
+        content = orjson.loads(decode(data))
+        return model.model_validate(content), _identity(content)
+    except orjson.JSONDecodeError as error:
+        fault = f": {error}"
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = printable(".".join(map(str, first["loc"][:3])))
-        raise InputError(
-            f"The JSON trial is not valid{f' at {place}' if place else ''}: {first['msg']}. "
-            f"Send {shape}, with null, not NaN, for a missing sample."
-        ) from None
+        fault = f"{f' at {place}' if place else ''}: {first['msg']}"
+    raise InputError(
+        f"The JSON trial is not valid{fault}. Send {shape}, with null, not NaN, for a missing sample."
+    )
+
+
+def _identity(content: dict[str, object]) -> str:
+    """Units and conditions are statements about a trial: sent again with others, it is the same trial."""
+    kept = {"metrics": {}} | {k: v for k, v in content.items() if k not in ("units", "conditions")}
+    return hashlib.sha256(orjson.dumps(kept, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
 
 def _check_names(trial: JsonTrial, clock: str, vocabulary: Vocabulary) -> None:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
 
 from sports.formats.errors import printable
 from sports.layout import StartLine
+from sports.recording import Statements
 from sports.trial import Array, RecognisedColumn
 
 JSON = "JSON"
@@ -23,7 +23,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Log:
+class Log(Statements):
     format: str
     columns: list[Column]  # only those that the vocabulary wants
     names: list[str]  # of all that the file holds
@@ -32,9 +32,6 @@ class Log:
     best_lap_time: float | None = None  # as the header claims
     start_line: StartLine | None = None
     single_trial: bool = False
-    metrics: dict[str, float] = field(default_factory=dict)
-    recorded_at: datetime | None = None
-    vehicle: str | None = None
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

@@ -63,6 +63,9 @@ def recognise(log: Log, vocabulary: Vocabulary) -> Recording:
         start_line=log.start_line,
         single_trial=log.single_trial,
         metrics=log.metrics,
+        conditions=log.conditions,
+        notes=log.notes,
+        identity=log.identity,
         recorded_at=log.recorded_at,
         vehicle=printable(log.vehicle or "") or None,
     )

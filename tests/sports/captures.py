@@ -10,11 +10,15 @@ import orjson
 from sports.baseball.simulator import SwingSimulator
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import Baseball
-from sports.formats.markers.reading import read_capture
+from sports.formats.markers import reading
 from sports.layout import ContextSettings
 from sports.trial import ReadOptions
 
 RATE = 120
+
+
+def read_capture(data):
+    return reading.read_capture(data, BASEBALL)
 
 
 def simulated_markers(seed=0):

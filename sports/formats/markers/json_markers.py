@@ -4,32 +4,28 @@ import re
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from sports.errors import InputError
 from sports.formats import json_trial
 from sports.formats.limits import MAX_JSON_BYTES, check_limit
 from sports.formats.log import JSON
 from sports.formats.markers.capture import Capture, by_marker, frame_times, stamped_times, triplets
-from sports.spec import TIME, Unit
+from sports.spec import TIME, DomainSpec
 from sports.units import convert
 
 SHAPE = '{"rate": 120, "markers": {"LHip": [[0.1, 0.9, 0.2], null]}, "units": {"markers": "m"}}'
 UNSEEN = (None, None, None)
 
-Coordinates = Annotated[list[float | None], Field(fail_fast=True)]
-Path = Annotated[list[tuple[float | None, float | None, float | None] | None], Field(fail_fast=True)]
+Point = Annotated[list[float | None], Field(min_length=3, max_length=3)]
+Path = Annotated[list[Point | None], Field(fail_fast=True)]
 
 
-class JsonCapture(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
+class JsonCapture(json_trial.JsonBody):
     rate: float | None = None
-    time: Coordinates | None = None
+    time: json_trial.Samples | None = None
     markers: dict[str, Path] = Field(default_factory=dict)
-    channels: dict[str, Coordinates] = Field(default_factory=dict)
-    units: dict[str, Unit] = Field(default_factory=dict)
-    metrics: dict[str, json_trial.Number | None] = Field(default_factory=dict)
+    channels: dict[str, json_trial.Samples] = Field(default_factory=dict)
 
 
 def matches(data: bytes) -> bool:
@@ -37,17 +33,17 @@ def matches(data: bytes) -> bool:
     return re.search(rb'"markers"|[_.: ][xX]"', data.replace(b"\0", b"")) is not None
 
 
-def read(data: bytes) -> Capture:
-    body = json_trial.parse(data, JsonCapture, SHAPE)
+def read(data: bytes, spec: DomainSpec) -> Capture:
+    body, identity = json_trial.parse(data, JsonCapture, SHAPE)
     columns = list(body.channels.values())
     paths = {name: [point or UNSEEN for point in path] for name, path in body.markers.items()}
     coordinates = triplets(list(body.channels))
     stamps = body.channels.get(TIME, body.time)
-    lengths = {*map(len, paths.values()), *map(len, [*columns, stamps] if stamps else columns)}
+    lengths = {*map(len, paths.values()), *map(len, columns if stamps is None else [*columns, stamps])}
     if len(lengths) != 1 or not (paths or coordinates):
         raise InputError(f"Every marker needs one position for each frame, or null. Send {SHAPE}.")
-    if stamps:
-        time = stamped_times(convert(np.array(stamps, dtype=np.float64), body.units.get(TIME, "s"), "s"))
+    if stamps is not None:
+        time = stamped_times(convert(stamps, body.units.get(TIME, "s"), "s"))
     elif body.rate is not None:
         time = frame_times(np.arange(lengths.pop(), dtype=np.float64), body.rate)
     else:
@@ -62,5 +58,7 @@ def read(data: bytes) -> Capture:
         time,
         by_marker([*paths, *coordinates], np.hstack(arrays)),
         units.pop() if units else None,
-        metrics={name: value for name, value in body.metrics.items() if value is not None},
+        metrics=body.given_metrics(),
+        conditions=body.given_conditions(spec),
+        identity=identity,
     )

@@ -48,5 +48,5 @@ def read(data: bytes) -> Capture:
         frame_times(frames, header_number(field("FREQUENCY")[0], "FREQUENCY")),
         by_marker(names, rows[:, int(timed) :]),
         None,
-        recorded_at,
+        recorded_at=recorded_at,
     )

@@ -8,8 +8,7 @@ from scipy.interpolate import make_interp_spline
 from scipy.spatial.transform import Rotation
 
 from sports.baseball.sport import Baseball
-from sports.formats.markers.reading import read_capture
-from tests.sports.captures import RATE, simulated_markers, swings
+from tests.sports.captures import RATE, read_capture, simulated_markers, swings
 
 METRES = {"m": 1, "cm": 0.01, "mm": 0.001, "in": 0.0254}
 

@@ -8,8 +8,7 @@ from scipy.spatial.transform import Rotation
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT, Baseball
 from sports.errors import InputError
-from sports.formats.markers.reading import read_capture
-from tests.sports.captures import RATE, as_json, read, simulated_markers, swings
+from tests.sports.captures import RATE, as_json, read, read_capture, simulated_markers, swings
 
 MARKERS = simulated_markers()
 (SWING,) = swings(MARKERS)

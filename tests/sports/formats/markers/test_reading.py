@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sports.errors import InputError, TooLargeError
-from sports.formats.markers.reading import read_capture
 from tests.sports.captures import (
     RATE,
     as_c3d,
@@ -19,6 +18,7 @@ from tests.sports.captures import (
     as_qualisys,
     as_trc,
     read,
+    read_capture,
     simulated_markers,
 )
 
@@ -68,7 +68,7 @@ def test_a_file_saved_another_way_gives_the_same_swing(name, save):
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_truncated_file_is_refused(name):
-    with pytest.raises(InputError, match=r"truncated|EOF"):
+    with pytest.raises(InputError, match=r"truncated|end of data"):
         read_capture(FILES[name][: len(FILES[name]) * 9 // 10])
 
 
