@@ -63,6 +63,8 @@ class Recording(Statements):
     beacons: list[float] = field(default_factory=list)  # when the logger saw the line, as it claims
     best_lap_time: float | None = None  # as the header claims
     start_line: StartLine | None = None
+    finish_line: StartLine | None = None
+    metric_columns: dict[str, Series] = field(default_factory=dict)  # in a declared sport's table
     single_trial: bool = False  # the format holds exactly one trial: JSON, Garage61
 
     def reading(self, trials: list[Trial], layout: Layout | None, notes: Sequence[str] = ()) -> Reading:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from sports.layout import Layout
+from sports.layout import Layout, Sketch
 from sports.spec import Conditions
 
 Array = NDArray[np.float64]
@@ -69,3 +69,5 @@ class Reading:
     """Of a JSON trial: a digest that its spacing, order of keys, units and conditions do not change."""
     stated_metrics: list[str] = field(default_factory=list)
     """Those that the upload gives, rather than leaves to be measured."""
+    sketch: Sketch | None = None
+    """What the upload shows of its course."""

@@ -16,7 +16,7 @@ from sports.formats.errors import listing
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import read_file
 from sports.formats.text import unpack
-from sports.layout import Axis, ContextSettings, Layout, Segment
+from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch
 from sports.recording import Series
 from sports.resampling import resample
 from sports.spec import DURATION, TIME, DomainSpec
@@ -62,6 +62,17 @@ class Baseball:
         layout = layout or LAYOUT.model_copy(deep=True)
         trials = [_trial(swing, motion, spec, layout, source.metrics) for swing in swings]
         return source.reading(trials, layout)
+
+    def survey(
+        self, sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
+    ) -> Layout:
+        return previous or LAYOUT.model_copy(deep=True)
+
+    def agree(self, held: Layout, surveyed: Layout) -> bool:
+        return True
+
+    def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
+        return False
 
     def measure(self, samples: Channels) -> dict[str, float]:
         return metrics.measure(samples)

@@ -26,9 +26,12 @@ _SAMPLE_TYPES = {float, int, bool, type(None)}
 
 
 def _samples(values: object) -> Array:
-    """Checked as a whole, which is ten times as fast as a value at a time."""
-    if not isinstance(values, list) or not set(map(type, values)) <= _SAMPLE_TYPES:
+    """Checked as a whole, which is much faster than a value at a time."""
+    if not isinstance(values, list):
         raise PydanticCustomError("samples", "Input should be a list of numbers")
+    if not set(map(type, values)) <= _SAMPLE_TYPES:
+        index = next(i for i, value in enumerate(values) if type(value) not in _SAMPLE_TYPES)
+        raise PydanticCustomError("samples", "sample {index} is not a number", {"index": index})
     return np.array(values, dtype=np.float64)
 
 

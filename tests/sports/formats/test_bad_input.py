@@ -119,8 +119,8 @@ def test_a_native_parser_that_crashes_or_hangs_takes_nothing_with_it():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"channels": {"time": [0, 1], "speed": [1, float("nan")]}}, "speed.1.*finite"),
-        ({"channels": {"time": [0, 1], "speed": [1, "2"]}}, "speed.1"),
+        ({"channels": {"time": [0, 1], "speed": [1, float("nan")]}}, "column 44.*not NaN"),
+        ({"channels": {"time": [0, 1], "speed": [1, "2"]}}, "speed: sample 1 "),
         ({"channels": {"time": [0, 1], "speed": [1]}}, "speed has 1 samples and time has 2"),
         ({"channels": {"time": [0, 1, 0.9], "speed": [1, 2, 3]}}, "backwards at sample 2"),
         ({"channels": {"time": [0, None], "speed": [1, 2]}}, "time holds null"),
@@ -140,7 +140,7 @@ def test_a_bad_json_trial_is_refused_with_the_cause(change, cause):
 
 
 def test_deep_nesting_is_refused():
-    with pytest.raises(InputError, match="recursion limit"):
+    with pytest.raises(InputError, match="depth limit"):
         read('{"channels": ' + "[" * 100_000)
 
 
