@@ -1,6 +1,7 @@
 """Excluding, restoring, redating and moving a trial."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -12,6 +13,7 @@ from app.participants.store import changed, ensure_participant
 from app.storage.database import Record
 from app.storage.tables.cohort import trials, uploads
 from app.storage.tables.models import model_trials
+from app.trials.attached import checked, overlaid
 from app.trials.schemas import TrialChange
 from app.trials.store import WANTED, counts
 from app.uploads.copies import find_copy
@@ -42,8 +44,11 @@ def change_trial(
         "skipped": trial.skipped,
         "restorable": trial.restorable,
     }
+    given = checked(domain.spec, change.metrics, change.conditions)
+    values |= overlaid(trial, trial.attached, given)
     if destination:
         values |= _realigned(connection, domain, trial, owner, destination)
+        values |= overlaid(SimpleNamespace(**values), values["attached"])
     if change.excluded is False and not values["restorable"]:
         raise ConflictError(f"Trial {trial.id} is not whole, so it cannot be restored. {values['skipped']}")
     values["counts"] = counts(values["skipped"], values["excluded"], values["restorable"])

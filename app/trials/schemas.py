@@ -3,9 +3,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
-from app.http.fields import Input, Slug, Time
+from app.http.fields import Input, Label, Number, Slug, Time
 from app.http.pages import PageQuery
 from assessment.answers import Traces
+from sports.spec import Conditions, Name
 
 
 class Trial(BaseModel):
@@ -18,6 +19,7 @@ class Trial(BaseModel):
     duration: float = Field(examples=[148.62])
     channels: list[str] = Field(examples=[["distance", "speed", "time"]])
     metrics: dict[str, float]
+    conditions: Conditions
     tags: dict[str, str]
     counts: bool = Field(description="It counts toward skill.")
     reason: str | None = Field(description="Why it does not count.")
@@ -44,3 +46,9 @@ class TrialChange(Input):
     participant: Slug | None = Field(None, description="Move it to this person.")
     context: Slug | None = Field(None, description="Move it to this context, aligning it anew.")
     recorded_at: Time | None = None
+    metrics: dict[Name, Number | None] = Field(
+        default_factory=dict, description="Ratings or outcomes to attach. Null removes one."
+    )
+    conditions: dict[Name, Label | Number | None] = Field(
+        default_factory=dict, description="Null removes one."
+    )

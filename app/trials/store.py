@@ -1,10 +1,11 @@
 """Finding and deleting trials, and the rule for which of them count."""
 
-from sqlalchemy import Connection, case, exists, func, null, select
+from sqlalchemy import ColumnElement, Connection, case, exists, func, null, select
 
 from app.errors import NotFoundError
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, participants, trials, uploads
+from app.trials.attached import Attached, overlaid
 
 WANTED = trials.c.counts | trials.c.excluded.is_not(None)
 """It counts, or a caller has ruled on it. The rest are the out-laps and stubs around those."""
@@ -32,6 +33,18 @@ def find_trial(connection: Connection, person: int, trial: int) -> Record:
     if row is None:
         raise NotFoundError(f"This person has no trial {trial}: GET trials?status=all lists theirs.")
     return row
+
+
+def attach(connection: Connection, which: ColumnElement[bool], given: Attached) -> set[int]:
+    """Returns the people whose trials this changed."""
+    people = set()
+    columns = trials.c["id", "participant_id", "metrics", "conditions", "attached"]
+    for trial in connection.execute(select(*columns).where(which)).all() if given else []:
+        values = overlaid(trial, trial.attached, given)
+        if values["attached"] != trial.attached:
+            connection.execute(trials.update().filter_by(id=trial.id), values)
+            people.add(trial.participant_id)
+    return people
 
 
 def remove_trial(connection: Connection, trial: Record) -> None:

@@ -13,7 +13,8 @@ from sports.catalogue import sport_of
 from sports.formats import json_trial
 from sports.formats.text import decode
 from sports.layout import ContextSettings, Layout
-from sports.spec import DURATION, DomainSpec
+from sports.spec import DURATION, Conditions, DomainSpec
+from sports.statistics import measure
 from sports.trial import ReadOptions, RecognisedColumn, Trial
 
 _MAX_REASONS = 5
@@ -30,6 +31,7 @@ class CutTrial:
     restorable: bool
     channels: list[str]
     metrics: dict[str, float]
+    conditions: Conditions
     tags: dict[str, str]
     aligned: bytes
     samples: bytes
@@ -47,6 +49,7 @@ class Cut:
     digest: str
     identity: str
     stated_metrics: list[str]
+    notes: list[str]
 
     @property
     def usable(self) -> bool:
@@ -92,7 +95,7 @@ def cut_upload(
     dated = reading.recorded_at
     return Cut(
         reading.format,
-        [_packed(trial) for trial in reading.trials],
+        [_packed(trial, spec) for trial in reading.trials],
         reading.layout,
         reading.columns,
         reading.ignored,
@@ -101,10 +104,12 @@ def cut_upload(
         digest,
         identity,
         list(stated),
+        reading.notes,
     )
 
 
-def _packed(trial: Trial) -> CutTrial:
+def _packed(trial: Trial, spec: DomainSpec) -> CutTrial:
+    measured = measure(spec, trial.samples, trial.aligned) if trial.aligned else {}
     return CutTrial(
         start=float(trial.offset),
         duration=float(trial.metrics[DURATION]),
@@ -112,7 +117,8 @@ def _packed(trial: Trial) -> CutTrial:
         skipped=trial.skipped,
         restorable=bool(trial.aligned),
         channels=list(trial.samples),
-        metrics={name: float(value) for name, value in trial.metrics.items()},
+        metrics={name: float(value) for name, value in (measured | trial.metrics).items()},
+        conditions=trial.conditions,
         tags=trial.tags,
         aligned=pack_aligned(trial.aligned),
         samples=pack_samples(trial.samples),

@@ -13,11 +13,13 @@ from app.http.pages import Page, Paging, read_page
 from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
 from app.participants.store import changed, find_participant
 from app.storage.tables.cohort import trials, uploads
+from app.trials.attached import checked
+from app.trials.store import attach
 from app.uploads.files import written_ahead
 from app.uploads.intake import Arrival, preview, take_in
 from app.uploads.receiving import compressed, needs_large_reader, received
-from app.uploads.schemas import Upload, UploadAnswer, UploadQuery
-from app.uploads.store import UPLOADS
+from app.uploads.schemas import Upload, UploadAnswer, UploadChange, UploadQuery
+from app.uploads.store import UPLOADS, annotate
 
 router = guarded_router(PARTICIPANT, "trials")
 
@@ -92,6 +94,22 @@ def list_uploads(domain: Slug, participant: Slug, page: Paging, services: Servic
             connection, UPLOADS.where(uploads.c.participant_id == person), page, uploads.c.id
         )
     return Page(items=[Upload(**row._asdict()) for row in rows], next=cursor)
+
+
+@router.patch("/uploads/{upload}", openapi_extra=WRITE)
+def update_upload(
+    domain: Slug, participant: Slug, upload: RowId, body: UploadChange, services: Service
+) -> Upload:
+    """Label a file, or set the conditions of all its trials."""
+    with services.database.writing() as connection:
+        stored, person = find_participant(connection, domain, participant, lock=True)
+        query = UPLOADS.where(uploads.c.id == upload, uploads.c.participant_id == person)
+        if (row := connection.execute(query).first()) is None:
+            raise NotFoundError(f"{participant} has no upload {upload}: GET uploads lists them.")
+        given = checked(stored.spec, {}, body.conditions)
+        annotate(connection, row, body.label, given.get("conditions", {}))
+        changed(connection, stored, attach(connection, trials.c.upload_id == upload, given))
+        return Upload(**connection.execute(query).one()._asdict())
 
 
 @router.delete("/uploads/{upload}", status_code=204, openapi_extra=WRITE)

@@ -13,13 +13,14 @@ from app.participants.store import changed, ensure_participant
 from app.storage.columns import now
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, files, participants, trials, uploads
+from app.trials.attached import overlaid
 from app.trials.schemas import Trial
-from app.trials.store import TRIALS
+from app.trials.store import TRIALS, attach
 from app.uploads.copies import find_copy
 from app.uploads.cutting import Cut, CutTrial
 from app.uploads.files import keep_file
 from app.uploads.schemas import Created, UploadAnswer, UploadQuery
-from app.uploads.store import UPLOADS, store_trials
+from app.uploads.store import UPLOADS, annotate, store_trials
 
 _MOVE = "If that was a mistake, move the trials with PATCH, or delete them and send the file again."
 
@@ -50,7 +51,7 @@ class Arrival:
             vehicle=self.cut.vehicle,
             columns=self.cut.columns,
             ignored=self.cut.ignored,
-            notes=notes,
+            notes=[*self.cut.notes, *notes],
         )
 
 
@@ -63,7 +64,7 @@ def preview(arrival: Arrival) -> UploadAnswer:
             recorded_at=start + timedelta(seconds=trial.start),
             counts=trial.skipped is None,
             reason=trial.skipped,
-            **place | vars(trial),
+            **place | vars(trial) | overlaid(trial, arrival.query.attached(arrival.setup.spec)),
         )
         for trial in arrival.cut.trials
     ]
@@ -87,6 +88,11 @@ def take_in(
         raise ProblemError(
             f"The file holds no trial that can be used. {cut.verdict or 'Send a whole trial.'}"
         )
+    given = arrival.query.attached(domain.spec)
+    if "metrics" in given and (count := sum(trial.skipped is None for trial in cut.trials)) > 1:
+        raise ProblemError(
+            f"The file holds {count} trials, and `metric` is for one: leave it out, and PATCH each trial."
+        )
     fresh, copies = _sort_out_copies(connection, domain, context_id, person, cut, upload)
     notes = [f"{len(copies)} of its trials came before in another file, and count once."] if copies else []
     is_new = upload is None and any(trial.skipped is None for trial in fresh)
@@ -101,7 +107,12 @@ def take_in(
     if cut.vehicle and not setup.vehicle and not arrival.query.any_vehicle:
         connection.execute(contexts.update().where(contexts.c.id == context_id).values(vehicle=cut.vehicle))
     upload_id = upload.id if upload else None
-    listed = TRIALS.where(trials.c.id.in_(copies) | (trials.c.upload_id == upload_id))
+    held = trials.c.id.in_(copies) | (trials.c.upload_id == upload_id)
+    if upload:
+        annotate(connection, upload, arrival.query.label, given.get("conditions", {}))
+    if people := attach(connection, held, given):
+        changed(connection, domain, people)
+    listed = TRIALS.where(held)
     found = [
         Trial(**row._asdict())
         for row in connection.execute(listed.order_by(trials.c.recorded_at, trials.c.id))
@@ -171,5 +182,7 @@ def _keep(
     if earlier:
         connection.execute(files.delete().filter_by(upload_id=earlier.id))
     write = uploads.update().where(uploads.c.id == earlier.id) if earlier else first
-    returned = uploads.c["id", "participant_id", "context_id", "recorded_at", "removed"]
+    returned = uploads.c[
+        "id", "participant_id", "context_id", "recorded_at", "removed", "label", "conditions"
+    ]
     return connection.execute(write.values(values).returning(*returned)).one()

@@ -2,8 +2,14 @@
 
 from sqlalchemy import Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text, UniqueConstraint
 
-from app.storage.columns import Id, Json, Moment, Prose
+from app.storage.columns import Clock, Id, Json, Moment, Prose
 from app.storage.tables.base import metadata, owner, required, table
+
+
+def _changed_at() -> Column[float]:
+    """Seconds since 1970 on the database's clock, which every insert and update of the row sets."""
+    return required("changed_at", Double, default=Clock(), onupdate=Clock())
+
 
 domains = table(
     "domains",
@@ -18,6 +24,7 @@ participants = table(
     owner("domain"),
     required("name", Text),
     required("revision", Integer, default=0),  # rises with every change that bears on their skill
+    _changed_at(),
     UniqueConstraint("domain_id", "name"),
 )
 
@@ -51,6 +58,8 @@ uploads = table(
     required("size", Id),
     required("recorded_at", Moment),
     required("removed", Json, default=[]),  # [start, end] in seconds, of trials that must not come back
+    Column("label", Prose),
+    required("conditions", Json, default={}),  # a caller's, attached to each trial that is taken from it
     UniqueConstraint("domain_id", "identity"),
 )
 
@@ -80,6 +89,9 @@ trials = table(
     required("channels", Json),
     required("metrics", Json),
     required("tags", Json),
+    _changed_at(),
+    required("conditions", Json, default={}),
+    required("attached", Json, default={}),  # a caller's part of the metrics and conditions
     required("aligned", LargeBinary),
     required("samples", LargeBinary),
     Index(None, "participant_id", "recorded_at", "id"),
