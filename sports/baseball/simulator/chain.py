@@ -51,6 +51,7 @@ class Attempt:
     tempo: float
     stride: float
     ball_height: float
+    casting: float  # s by which the arms and wrists fire early, before the trunk can carry them
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def swing(habits: Habits, attempt: Attempt, random: np.random.Generator) -> Spee
 
     sequence = 2 * expit(0.55 * attempt.kinematic_chain)  # 0 when all fires at once, 1 as usual, 2 at most
     hips_peak = -0.034 * sequence + random.normal(0, 0.004)
-    arms_peak = 0.005 + 0.025 * sequence + random.normal(0, 0.006)
+    arms_peak = 0.005 + 0.025 * sequence - attempt.casting + random.normal(0, 0.006)
 
     hip_turn = 520 * power * habits.hip_drive
     pelvis = hip_turn * burst(hips_peak, 0.06, 0.03 + 0.09 * expit(-0.7 * attempt.pelvis_pausing))
@@ -92,10 +93,9 @@ def swing(habits: Habits, attempt: Attempt, random: np.random.Generator) -> Spee
     brace = expit(0.6 * attempt.thigh_pausing)
     leg = burst(-0.09, 0.06, 0.04 + 0.06 * (1 - brace))
     giving_way = 0.6 * (1 - brace) * burst(0.11, 0.08, 0.12)
+    whip = burst(0.05 - attempt.casting, 0.035, 0.05) * np.exp(-((attempt.casting / 0.06) ** 2))
     arms = (
-        power
-        * habits.arm_use
-        * ((110 + 110 * sequence) * burst(arms_peak, 0.06, 0.1) + 240 * brace * burst(0.05, 0.035, 0.05))
+        power * habits.arm_use * ((110 + 110 * sequence) * burst(arms_peak, 0.06, 0.1) + 240 * brace * whip)
     )
 
     kick = (
@@ -108,7 +108,7 @@ def swing(habits: Habits, attempt: Attempt, random: np.random.Generator) -> Spee
         - 45 * burst(-0.35, 0.1, 0.07)
         + wobble(22),
         arms=arms + 200 * habits.finish * burst(0.22, 0.06, 0.09) + wobble(25),
-        wrists=1150 * power * burst(0.055, 0.035, 0.06) + wobble(30),
+        wrists=1150 * power * burst(0.055 - attempt.casting, 0.035, 0.06) + wobble(30),
         thigh=kick - 170 * power * habits.leg_drive * (leg + giving_way) + wobble(12),
         slide=0.7 * attempt.stride * burst(-0.2, 0.14, 0.06 + 0.1 * (1 - brace)),
     )

@@ -6,7 +6,8 @@ import orjson
 from sports.baseball.simulator.body import joint_paths
 from sports.baseball.simulator.chain import TIME, Attempt, Habits, swing
 from sports.baseball.spec import BASEBALL
-from sports.simulator import SimulatedPerson
+from sports.simulator import Fault, SimulatedPerson
+from sports.spec import Conditions
 
 RATE = 120
 SKILL_CORRELATION = 0.4
@@ -22,6 +23,16 @@ TEMPO_STRAY = 0.04
 # Each context's effort, stride and scatter. A moving ball leaves less time, and is less predictable.
 CONTEXTS = {"tee": (1.0, 1.0, 0.9), "machine-pitch": (0.95, 0.8, 1.1)}
 CONTEXT_HABIT = 0.02  # how much people differ in the effort that a context costs them
+USUAL_PITCH = 30.0  # m/s. A faster one hurries the swing, shortens the stride and scatters both
+
+# A fault of size 1 takes this many standard deviations off one subskill, in one context.
+FAULTS = {
+    "early_shoulders": "kinematic_chain",
+    "spinning_hips": "pelvis_pausing",
+    "soft_leg": "thigh_pausing",
+}
+WEAKNESS = 2.0
+CASTING = 0.04  # s, for the fault that belongs to no subskill
 
 
 class SwingSimulator:
@@ -38,23 +49,37 @@ class SwingSimulator:
             people.append(SimulatedPerson(f"sim-{number + 1:02d}", by_name, int(random.integers(2**31))))
         return people
 
-    def trial(self, person: SimulatedPerson, context: str, seed: int) -> bytes:
-        lasting = np.random.default_rng(person.habits)
-        habits = Habits.draw(lasting)
-        left_handed = lasting.random() < LEFT_HANDERS
+    def faults(self, context: str) -> list[Fault]:
+        return [Fault(cause, context) for cause in (*FAULTS, "casting")]
+
+    def trial(
+        self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None
+    ) -> bytes:
+        """The one condition is `pitch_speed`, in m/s."""
+        personal = np.random.default_rng(person.habits)
+        habits = Habits.draw(personal)
+        left_handed = personal.random() < LEFT_HANDERS
         number = self.contexts.index(context)
         effort, stride, scatter = CONTEXTS[context]
-        effort *= np.exp(CONTEXT_HABIT * lasting.standard_normal(len(CONTEXTS))[number])
+        effort *= np.exp(CONTEXT_HABIT * personal.standard_normal(len(CONTEXTS))[number])
+        hurry = float((conditions or {}).get("pitch_speed", USUAL_PITCH)) / USUAL_PITCH
+        effort, stride, scatter = effort * hurry**-0.25, stride * hurry**-0.7, scatter * hurry**0.5
+
+        skills, casting = dict(person.skills), 0.0
+        for fault in (fault for fault in person.faults if fault.context == context):
+            if fault.cause == "casting":
+                casting += CASTING * fault.size
+            else:
+                skills[FAULTS[fault.cause]] -= WEAKNESS * fault.size
 
         random = np.random.default_rng([person.habits, number, seed])
         attempt = Attempt(
-            **{
-                name: person.skills[name] + scatter * random.normal(0, stray) for name, stray in STRAY.items()
-            },
+            **{name: skills[name] + scatter * random.normal(0, stray) for name, stray in STRAY.items()},
             effort=effort * random.lognormal(0, scatter * EFFORT_STRAY),
-            tempo=random.lognormal(0, scatter * TEMPO_STRAY),
+            tempo=hurry**-0.15 * random.lognormal(0, scatter * TEMPO_STRAY),
             stride=stride * random.lognormal(0, 0.15),
             ball_height=random.normal(0, 0.04 * scatter),
+            casting=casting,
         )
         frames = np.arange(TIME[0] + random.random() / RATE, TIME[-1], 1 / RATE)
         markers = {}

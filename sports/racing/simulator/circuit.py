@@ -32,6 +32,7 @@ _LINE_ROUNDS = 50
 class Circuit:
     """The point after the last is the first, which is the start line."""
 
+    name: str
     seed: int
     centre: Points
     left: Points  # unit vectors across the track
@@ -65,7 +66,7 @@ def circuit_named(name: str) -> Circuit:
     along = np.roll(centre, -1) - np.roll(centre, 1)
     left = 1j * along / np.abs(along)
     racing, timid = (_line_within(centre, left, room) for room in (_HALF_WIDTH, _TIMID_HALF_WIDTH))
-    return Circuit(seed, centre, left, racing, timid)
+    return Circuit(name, seed, centre, left, racing, timid)
 
 
 def _polygon(rng: np.random.Generator) -> Points:

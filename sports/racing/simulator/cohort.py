@@ -1,15 +1,20 @@
 """Simulated drivers, their laps and their drills."""
 
+import zlib
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
+from sports.racing.simulator.car import CARS
 from sports.racing.simulator.circuit import circuit_named
 from sports.racing.simulator.driver import Driver
+from sports.racing.simulator.faults import CAUSES, WEAK_CORNER, Corner, corners_of
 from sports.racing.simulator.logger import log
 from sports.racing.spec import RACING
-from sports.simulator import SimulatedPerson
+from sports.simulator import Fault, SimulatedPerson
+from sports.spec import Conditions
 
 _CORRELATION = 0.45  # between any two subskills
 _RELIABILITY = 0.7  # the share of a drill's variance that is skill
@@ -36,10 +41,11 @@ _DRILL_SCALES = {
 
 
 class LapSimulator:
-    """Any name is a context: it generates a circuit of its own."""
+    """Any name is a context, and generates a circuit. `sim-ridge.gt` is `sim-ridge` in another car."""
 
     contexts = ("sim-ridge", "sim-harbour", "sim-forest", "sim-dunes", "sim-valley", "sim-quarry")
     traceless = ("physical_ability",)
+    cars = tuple(CARS)
 
     def people(self, count: int, seed: int) -> list[SimulatedPerson]:
         """A larger cohort of the same seed starts with the same people."""
@@ -52,10 +58,22 @@ class LapSimulator:
             people.append(SimulatedPerson(f"sim-{number:02}", skills, habits=int(rng.integers(2**31))))
         return people
 
-    def trial(self, person: SimulatedPerson, context: str, seed: int) -> bytes:
-        circuit = circuit_named(context)
-        rng = np.random.default_rng([_LAPS, person.habits, circuit.seed, seed])
-        return log(Driver(person.skills, person.habits, circuit, rng).lap(), rng)
+    def corners(self, context: str) -> list[Corner]:
+        """Those that need braking, which a fault's `place` counts from 0. They are the same in every car."""
+        return corners_of(_parts(context)[0])
+
+    def faults(self, context: str) -> list[Fault]:
+        places = range(len(self.corners(context)))
+        return [Fault(cause, context, place) for place in places for cause in (*CAUSES, WEAK_CORNER)]
+
+    def trial(
+        self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None
+    ) -> bytes:
+        name, car = _parts(context)
+        circuit = circuit_named(name)
+        here = replace(person, faults=tuple(f for f in person.faults if _parts(f.context)[0] == name))
+        rng = np.random.default_rng([_LAPS, person.habits, zlib.crc32(context.encode()), seed])
+        return log(Driver(here, circuit, CARS[car], RACING.read_conditions(conditions or {}), rng).lap(), rng)
 
     def drills(self, person: SimulatedPerson, seed: int) -> dict[str, float]:
         rng = np.random.default_rng([_DRILLS, person.habits, seed])
@@ -65,3 +83,9 @@ class LapSimulator:
             share = expit(logit(drill.average / drill.most) + drill.slope * shown)
             results[name] = round(float(drill.most * share), 3)
         return results
+
+
+def _parts(context: str) -> tuple[str, str]:
+    """The names of its circuit and its car."""
+    circuit, _, car = context.rpartition(".")
+    return (circuit, car) if car in CARS else (context, "sports")

@@ -1,17 +1,19 @@
 """How a driver's subskills, habits and form shape one lap.
 
-Every mechanism is written as what a flawless driver does, less a multiple of one subskill's `fault`.
+Every mechanism is written as what a flawless driver does, less a multiple of one subskill's `shortfall`.
 Random draws never depend on skill, so a lap can be driven again with one subskill changed.
 """
-
-from collections.abc import Mapping
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
-from sports.racing.simulator import car
+from sports.racing.simulator.car import Car, Demands
 from sports.racing.simulator.circuit import STEP, Circuit, Points, shape_of
+from sports.racing.simulator.conditions import prepared, puddles, wetness
+from sports.racing.simulator.faults import Faults
+from sports.simulator import SimulatedPerson
+from sports.spec import Conditions
 from sports.trial import Array, Channels
 
 _ON_TRACK = ("vehicle_handling", "gaze_control", "know_how", "control_inputs", "perceptual_ability")
@@ -20,8 +22,9 @@ _OWN_FORM = 0.2
 _CORNER = 60.0  # m: what changes over this reach differs from one corner to the next
 _CHASSIS_LAG = 4.0  # m over which the car answers a pedal
 _EYE_HEIGHT = 1.1  # m
+_WET_MISJUDGING = 0.5  # how much more the grip used varies from lap to lap in the wet
 
-# What a fault of 1 costs. The other numbers below are sizes of habit and noise, and reaches in metres.
+# What a shortfall of 1 costs. The other numbers below are sizes of habit and noise, and reaches in metres.
 _GRIP_UNUSED = 0.07  # vehicle_handling: share of the tyres' grip
 _BLENDING_LOST = 0.12  # vehicle_handling: of the friction circle's exponent
 _GAZE_SHORTENING = 0.45  # gaze_control: log of the time looked ahead
@@ -35,32 +38,48 @@ _BRAKING_UNUSED = 0.26  # perceptual_ability: log of the deceleration
 _MARGIN = 13.0  # perceptual_ability: m
 
 
-def fault(skill: float) -> float:
+def shortfall(skill: Array) -> Array:
     """1 for the average driver, 2.2 two standard deviations below and 0.33 two above: gains diminish."""
-    return float(4 / (1 + 3 * np.exp(0.65 * skill)))
+    return np.asarray(4 / (1 + 3 * np.exp(0.65 * skill)))
 
 
 class Driver:
     """One person on one lap."""
 
-    def __init__(self, skills: Mapping[str, float], habits: int, circuit: Circuit, rng: np.random.Generator):
+    def __init__(
+        self,
+        person: SimulatedPerson,
+        circuit: Circuit,
+        car: Car,
+        conditions: Conditions,
+        rng: np.random.Generator,
+    ):
+        self._faults = Faults(person.faults, circuit)
+        weakness = self._faults.weakness()
         form = _SHARED_FORM * rng.standard_normal() + _OWN_FORM * rng.standard_normal(len(_ON_TRACK))
         self._handling, self._gaze, self._know_how, self._inputs, self._perception = (
-            fault(skills[name] + today) for name, today in zip(_ON_TRACK, form, strict=True)
+            shortfall(person.skills[name] + today - weakness)
+            for name, today in zip(_ON_TRACK, form, strict=True)
         )
         self._circuit = circuit
+        self._car = prepared(car, conditions)
+        self._grip = self._car.grip * puddles(circuit, conditions)
+        self._misjudging = 1 + _WET_MISJUDGING * wetness(conditions)
         self._rng = rng
-        self._style = np.random.default_rng(habits)  # habits that go with them to every circuit
-        self._local = np.random.default_rng([habits, circuit.seed])  # their way with this one's corners
+        self._style = np.random.default_rng(person.habits)  # habits that go with them to every circuit
+        self._local = np.random.default_rng([person.habits, circuit.seed])  # and those in its corners
 
     def lap(self) -> Channels:
         """The true channels at each point of the circuit. `distance` holds the length of each step."""
-        offset = self._line()
+        car, offset = self._car, self._line()
         path = self._circuit.centre + offset * self._circuit.left
         lengths, curvature = shape_of(path)
-        demands = self._demands(curvature)
+        demands = self._faults.on_grip(self._demands(curvature))
         ceiling = self._brake_early(car.braking_ceiling(lengths, curvature, demands))
         squared = car.squared_speeds(lengths, curvature, ceiling, demands)
+        if self._faults.are_on_throttle:
+            ceiling, demands = self._faults.on_throttle(squared, ceiling, demands)
+            squared = car.squared_speeds(lengths, curvature, ceiling, demands)
         squared = gaussian_filter1d(squared, _CHASSIS_LAG / STEP, mode="wrap")
         speed = np.sqrt(squared)
         acceleration = (np.roll(squared, -1) - np.roll(squared, 1)) / (2 * (lengths + np.roll(lengths, 1)))
@@ -92,24 +111,27 @@ class Driver:
         wander = (0.2 + 0.15 * self._gaze) * self._noise(35.0) + 0.25 * self._quirk(_CORNER)
         return np.asarray(line - late_apex * drift + wander)
 
-    def _demands(self, curvature: Array) -> car.Demands:
+    def _demands(self, curvature: Array) -> Demands:
         bend = gaussian_filter1d(np.abs(curvature), 20.0 / STEP, mode="wrap")
         # A fast corner opens beyond where a short gaze reaches, so the driver holds something back.
         unseen = _HELD_BACK * self._gaze * np.exp(-bend * 70.0)
         unsettled = _UNSETTLING * self._inputs
         mistakes = 0.15 * expit(4 * (self._noise(_CORNER) - 2.6))
-        by_corner = 0.015 * self._quirk(_CORNER) + (0.022 + 0.008 * self._handling) * self._noise(_CORNER)
+        scatter = (0.022 + 0.008 * self._handling) * self._misjudging
+        by_corner = 0.015 * self._quirk(_CORNER) + scatter * self._noise(_CORNER)
         cornering = (1 - _GRIP_UNUSED * self._handling) * np.exp(by_corner - unseen - unsettled - mistakes)
 
-        by_zone = 0.04 * self._quirk(_CORNER) + (0.05 + 0.02 * self._perception) * self._noise(_CORNER)
+        scatter = (0.05 + 0.02 * self._perception) * self._misjudging
+        by_zone = 0.04 * self._quirk(_CORNER) + scatter * self._noise(_CORNER)
         braking = 0.97 * self._habit(0.03) * np.exp(by_zone - _BRAKING_UNUSED * self._perception)
 
         # A clumsy foot gives throttle and takes it back while the car is still turning.
         exiting = np.tanh((120.0 * self._circuit.ahead(bend, -40.0)) ** 2)
         lifts = np.tanh(_LIFTING * self._inputs * self._habit(0.12) * np.maximum(self._noise(9.0), 0))
-        return car.Demands(
-            cornering=car.GRIP * cornering * np.exp(0.008 * self._rng.standard_normal()),
-            braking=car.GRIP * np.minimum(braking, 1),
+        return Demands(
+            traction=self._grip,
+            cornering=self._grip * cornering * np.exp(0.008 * self._rng.standard_normal()),
+            braking=self._grip * np.minimum(braking, 1),
             throttle=1 - exiting * lifts,
             blending=2 - _BLENDING_LOST * self._handling,
             pause=(0.05 + _PAUSE * self._know_how) * self._habit(0.12),
@@ -120,7 +142,7 @@ class Driver:
     def _brake_early(self, ceiling: Array) -> Array:
         """Someone unsure of the distance leaves a margin, and is down to the corner's speed too soon."""
         margin = (1.0 + _MARGIN * self._perception) * np.exp(0.4 * self._noise(_CORNER))
-        return np.minimum(ceiling, self._circuit.ahead(ceiling, margin))
+        return np.minimum(ceiling, self._circuit.ahead(ceiling, margin + self._faults.margin()))
 
     def _balance(self) -> Array:
         """Lock as a multiple of the usual: more while the front slides, less while the rear does."""
@@ -129,7 +151,7 @@ class Driver:
     def _corrections(self, lateral_accel: Array) -> Array:
         """Degrees of sawing at the wheel, most of it under load."""
         size = (3.0 + _SAWING * self._inputs) * self._habit(0.1)
-        return np.asarray(size * (0.25 + np.abs(lateral_accel) / car.GRIP) * self._noise(3.0))
+        return np.asarray(size * (0.25 + np.abs(lateral_accel) / self._car.grip) * self._noise(3.0))
 
     def _look(self, path: Points, speed: Array) -> tuple[Array, Array]:
         """The direction of a point some seconds up the road, in degrees, with glances away from it."""

@@ -58,3 +58,19 @@ def test_the_weakest_and_the_strongest_still_swing(level):
     for person in PEOPLE[:6]:
         extreme = replace(person, skills=dict.fromkeys(person.skills, level))
         assert 3 < swing(extreme, "machine-pitch").metrics["hand_speed"] < 13
+
+
+def mean_of(metric, faults=(), conditions=None):
+    bodies = (SIMULATOR.trial(replace(p, faults=faults), "tee", 0, conditions) for p in PEOPLE[:4])
+    return np.mean([read(body).trials[0].metrics[metric] for body in bodies])
+
+
+def test_each_fault_shows_in_its_own_metric_and_slows_the_hands():
+    shown_by = ("torso_lag", "pelvis_pause", "thigh_pause", "hand_lag")
+    for fault, metric in zip(SIMULATOR.faults("tee"), shown_by, strict=True):
+        assert mean_of(metric, (fault,)) < 0.9 * mean_of(metric)
+        assert mean_of("hand_speed", (fault,)) < 0.98 * mean_of("hand_speed")
+
+
+def test_a_faster_pitch_hurries_the_swing():
+    assert mean_of("hand_speed", conditions={"pitch_speed": 40}) < 0.95 * mean_of("hand_speed")

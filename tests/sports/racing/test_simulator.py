@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sports.racing.simulator import LapSimulator
+from sports.racing.simulator import CAUSES, WEAK_CORNER, LapSimulator
 from sports.racing.spec import RACING
-from sports.simulator import SimulatedPerson
+from sports.simulator import Fault, SimulatedPerson
 
 SIMULATOR = LapSimulator()
 AVERAGE = SimulatedPerson("sim-01", dict.fromkeys(RACING.subskills, 0.0), habits=5)
 ON_TRACK = [name for name in RACING.subskills if name not in SIMULATOR.traceless]
 
 
-def drive(person=AVERAGE, context="sim-ridge", seed=0, **skills):
-    body = SIMULATOR.trial(replace(person, skills=person.skills | skills), context, seed)
+def drive(person=AVERAGE, context="sim-ridge", seed=0, conditions=None, **skills):
+    body = SIMULATOR.trial(replace(person, skills=person.skills | skills), context, seed, conditions)
     return {name: np.array(values) for name, values in orjson.loads(body)["channels"].items()}
 
 
@@ -98,3 +98,82 @@ def test_any_driver_laps_any_circuit_within_the_laws_of_physics(context, levels)
     assert np.abs(lap["lateral_offset"]).max() < 8
     assert np.minimum(lap["throttle"], lap["brake"]).max() < 15
     assert np.corrcoef(np.gradient(lap["speed"], lap["time"]), lap["longitudinal_accel"])[0, 1] > 0.95
+
+
+def with_fault(cause, place=3):
+    return replace(AVERAGE, faults=(Fault(cause, "sim-ridge", place),))
+
+
+def time_at(lap, places):
+    return np.interp(places, lap["distance"], lap["time"])
+
+
+@pytest.mark.parametrize("cause", [*CAUSES, WEAK_CORNER])
+def test_a_fault_costs_time_at_its_own_corner_and_on_no_other_circuit(cause):
+    corners, faulty = SIMULATOR.corners("sim-ridge"), with_fault(cause)
+    edges = [corner.start for corner in corners]
+    losses = np.diff(time_at(drive(faulty), edges) - time_at(drive(), edges))
+    assert losses[3] > 0.15
+    assert np.abs(losses[:3]).max() < 0.03
+    assert SIMULATOR.trial(faulty, "sim-harbour", 0) == SIMULATOR.trial(AVERAGE, "sim-harbour", 0)
+
+
+def test_each_cause_leaves_its_own_trace():
+    corner = SIMULATOR.corners("sim-ridge")[3]
+
+    def facts(person):
+        lap = drive(person)
+        inside = (lap["distance"] > corner.start) & (lap["distance"] < corner.end)
+        here = {name: values[inside] for name, values in lap.items()}
+        slowest = here["speed"].argmin()
+        return np.array(
+            [
+                here["distance"][(here["brake"] > 10).argmax()],
+                here["brake"].max(),
+                here["speed"].min(),
+                here["distance"][slowest + (here["throttle"][slowest:] > 60).argmax()],
+                here["distance"][(here["throttle"] < 10).argmax()],
+            ]
+        )
+
+    early, soft, slow, late, coasting = (facts(with_fault(cause)) - facts(AVERAGE) for cause in CAUSES)
+    brake_point, strength, least_speed, pick_up, lift = range(5)
+    assert early[brake_point] < -20
+    assert abs(early[strength]) < 5
+    assert soft[strength] < -15
+    assert slow[least_speed] < -1
+    assert late[pick_up] > 10
+    assert abs(late[brake_point]) < 1
+    assert coasting[lift] < -50
+    assert coasting[brake_point] >= 0
+
+
+def test_rain_costs_most_where_grip_matters_and_keeps_the_order_of_drivers():
+    dry, damp, wet = (drive(conditions={"surface": surface}) for surface in ("dry", "damp", "wet"))
+    assert dry["time"][-1] == lap_time() < damp["time"][-1] - 3 < wet["time"][-1] - 6
+    assert wet["speed"].min() / dry["speed"].min() < wet["speed"].max() / dry["speed"].max() - 0.05
+    people = SIMULATOR.people(8, seed=0)
+    times = [[lap_time(p, "sim-ridge", 0, {"surface": s}) for p in people] for s in ("dry", "wet")]
+    assert np.corrcoef(times)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("conditions", [{"fuel": 90}, {"tyre_age": 30}, {"track_temp": 5}, {"tyre": "road"}])
+def test_other_conditions_cost_time(conditions):
+    assert drive(conditions=conditions)["time"][-1] > lap_time() + 0.3
+
+
+def test_another_car_laps_the_same_circuit_at_its_own_pace():
+    hatch, usual, gt = (drive(context=name) for name in ("sim-ridge.hatch", "sim-ridge", "sim-ridge.gt"))
+    assert hatch["time"][-1] - 5 > usual["time"][-1] > gt["time"][-1] + 5
+    assert [hatch["distance"][-1], gt["distance"][-1]] == pytest.approx(
+        [usual["distance"][-1]] * 2, rel=0.005
+    )
+
+
+def test_practice_helps_the_weak_most_and_ever_less():
+    person = replace(AVERAGE, skills=AVERAGE.skills | {"know_how": -2.0, "gaze_control": 3.0})
+    assert person.after(0) == person
+    now, first, second = (np.array(list(person.after(months).skills.values())) for months in (0, 12, 24))
+    gains = dict(zip(person.skills, first - now, strict=True))
+    assert gains["gaze_control"] == 0 < gains["vehicle_handling"] < gains["know_how"]
+    assert 0 < (second - first).sum() < (first - now).sum()
