@@ -1,0 +1,164 @@
+"""The stored model, frozen."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from models.cohort import Cohort, Trials
+from models.format1.arithmetic import invert, median, transform, under, weighted_mean
+from models.format1.context import Context
+from models.recipe import Belief, Outcome, Space, State
+
+OUTLYING_TRIAL, OUTLYING_MEASURE = 2.5, 3.5
+GROSS, GROSS_BY_PERFORMANCE, GROSS_MISFIT = 10.0, 3.0, 400.0
+PLAUSIBLE_DRILL, DRILL_BIAS = 7.0, 0.25
+UNSEEN_VARIANCE = 0.6  # trials show a subskill once they leave less than this share of its own variance
+SEEN_HABITS = 0.5
+
+
+class StoredModel:
+    def __init__(self, state: State) -> None:
+        self._state, self.shared = state, under(state, "shared.")
+        keys = {int(name.split(".")[1]) for name in state if name.startswith("context.")}
+        self.contexts = {key: Context(under(state, f"context.{key}.")) for key in keys}
+        self.levels, self.drills = under(self.shared, "levels."), under(self.shared, "levels.drills.")
+        self.between_contexts = self.shared["variance.context"]
+        self.between_trials = self.shared["variance.trial"]
+        self.subskills, self.width = self.levels["weights"].shape
+        self.performance = len(self.drills["centre"]) - 1
+
+    def state(self) -> State:
+        return dict(self._state)
+
+    def has_context(self, key: int) -> bool:
+        return key in self.contexts
+
+    @cached_property
+    def space(self) -> Space:
+        steps, shown, drills = self.shared["effects.steps"], self.levels["traced"], self.drills
+        identity = torch.eye(self.width + self.subskills).double()
+        readout = identity[self.width :]
+        unexplained = identity[self.performance] - steps[:, self.performance] @ readout
+        sharers = (shown if shown.any() else torch.ones_like(shown)).double()
+        embedding = torch.stack([readout, torch.outer(sharers / sharers.norm(), unexplained)], dim=1)
+        both = torch.cat([torch.eye(self.width), self.levels["weights"]])
+        unseen = torch.cat([torch.zeros(self.width), self.levels["unseen"]]).diag()
+        prior = both @ self.shared["variance.person"] @ both.T + unseen
+        reach = PLAUSIBLE_DRILL * drills["spread"].where(drills["loadings"].any(1), torch.nan)
+        plausible = torch.stack([drills["centre"] - reach, drills["centre"] + reach])
+        return Space(prior, embedding, readout, steps, self.levels["measured"], shown, plausible)
+
+    @torch.inference_mode()
+    def fit(self, cohort: Cohort) -> Belief:
+        """One Newton step on the loss `constant - 2 z.pull + z.hessian.z`."""
+        drills, width = self.drills, self.width
+        results = (cohort.drills - drills["centre"]) / drills["spread"]
+        noise = drills["noise"] * (DRILL_BIAS + (1 - DRILL_BIAS) / cohort.drill_counts)
+        weights, results = (results.abs() < PLAUSIBLE_DRILL) / noise, results.nan_to_num()
+        loadings = drills["loadings"] @ self.space.levels
+        hessian, pull = loadings.T @ (weights[..., None] * loadings), (weights * results) @ loadings
+        constant, terms = (weights * results**2).sum(1), weights.count_nonzero(dim=1)
+        for key, trials in cohort.contexts.items():
+            for period, means, counts, _ in self._summaries(key, trials):
+                limit = GROSS + GROSS_BY_PERFORMANCE * means[self.performance].abs().nan_to_num()
+                gross = means.abs() > limit
+                seen, root, means = (counts > 0) & ~gross, counts.clamp_min(1).rsqrt(), means.nan_to_num()
+                both, noise = (
+                    seen & seen[:, None],
+                    self.between_contexts + self.between_trials * root.outer(root),
+                )
+                precision = torch.linalg.inv(noise.where(both, torch.eye(width))) * both
+                hessian[period, :width, :width] += precision
+                pull[period, :width] += precision @ means
+                constant[period] += means @ precision @ means + GROSS_MISFIT * gross.sum()
+                terms[period] += seen.sum()
+        covariance = torch.linalg.inv(hessian + torch.linalg.inv(self.space.prior))
+        mean = (covariance @ pull[..., None])[..., 0]
+        misfit = (constant - (pull * mean).sum(1)) / terms.clamp_min(1)
+        return Belief(mean, covariance, self._observed(hessian, covariance), misfit)
+
+    def _summaries(self, key: int, trials: Trials) -> Iterator[tuple[int, Tensor, Tensor, Tensor]]:
+        """Each period, its winsorised mean measures [P], the weight behind them, and its trials' weights."""
+        context, noise = self.contexts[key], self.between_trials.diagonal().sqrt()
+        raw = torch.cat([trials.metrics, context.shapes(trials.trajectories)], dim=1)
+        scaled = transform((raw - context.centre) / context.spread, self.shared["scaling.power"])
+        for period in trials.period.unique().tolist():
+            measures = scaled[trials.period == period] - self.shared["scaling.shift"]
+            middle = median(measures)
+            distance = (measures - middle) / noise
+            size = torch.maximum((distance**2).nanmean(1), (distance**4).nanmean(1).sqrt() / 2).nan_to_num()
+            usual = median(size).clamp_min(1)
+            reach, weights = (
+                OUTLYING_MEASURE * usual.sqrt(),
+                (OUTLYING_TRIAL * usual / size).clamp_max(1) ** 2,
+            )
+            yield period, *weighted_mean(middle + noise * distance.clamp(-reach, reach), weights), weights
+
+    def _observed(self, hessian: Tensor, covariance: Tensor) -> Tensor:
+        shown, width = self.levels["traced"].double(), self.width
+        among = torch.linalg.inv(self.space.prior[width:, width:] * shown.outer(shown) + (1 - shown).diag())
+        own = (among / among.diagonal().sqrt()[:, None]) @ self.space.levels
+        by_shape = (
+            shown.bool() & self.levels["drilled"] & (((own @ covariance) * own).sum(2) < UNSEEN_VARIANCE)
+        )
+        seen = hessian.diagonal(dim1=1, dim2=2) > 0
+        by_metric = seen[:, :width].double() @ self.levels["shown_by"].T.double() > 0
+        observed: Tensor = seen[:, width:] | by_metric | by_shape
+        return observed
+
+    def habits(self, person: Cohort, belief: Belief) -> dict[int, State]:
+        latent, habits = belief.mean[0], {}
+        for key, trials in person.contexts.items():
+            ((_, means, counts, weights),) = self._summaries(key, trials)
+            mean, seen = weighted_mean(trials.trajectories, weights)
+            start = self._blend(key, latent, SEEN_HABITS)
+            own = start + self.contexts[key].shrunk(mean - start, seen) - self._blend(key, latent)
+            here = self.between_contexts.diagonal()
+            share = here / (here + self.between_trials.diagonal() / counts)
+            habits[key] = {
+                "trajectory": own.where(seen.any(0), 0).nan_to_num().float(),
+                "measures": (share * (means - latent[: self.width])).nan_to_num(),
+                "share": share[self.performance, None],
+            }
+        return habits
+
+    def _blend(self, key: int, latent: Tensor, style: float = 1.0) -> Tensor:
+        return self.contexts[key].blend(latent[self.width :], style * self.shared["effects.habits"] @ latent)
+
+    def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
+        index, left = self.performance, 1 - habits["share"][0] if habits else 1.0
+        variance = left**2 * covariance[index, index] + left * self.between_contexts[index, index]
+        reach *= float(variance + self.between_trials[index, index]) ** 0.5
+        measures = latent[: self.width] + habits.get("measures", 0) + torch.tensor([[0], [-reach], [reach]])
+        metrics = self._metrics(key, latent, measures)
+        return Outcome(self._blend(key, latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, index])
+
+    def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
+        spread = float(self.contexts[key].spread[self.performance])
+        gain, deviation = self.contexts[key].gain(latent[self.width :], moved[self.width :])
+        return spread * gain, spread * deviation
+
+    def change(
+        self, key: int, now: Outcome, latent: Tensor, moved: Tensor, habits: State
+    ) -> tuple[Outcome, float]:
+        gain, deviation = self.gain(key, latent, moved)
+        metrics = self._metrics(key, moved, moved[: self.width] + habits.get("measures", 0))
+        metrics[self.performance] = now.metrics[self.performance] + gain
+        trajectory = self.contexts[key].altered(now.trajectory, (moved - latent)[self.width :])
+        return Outcome(trajectory, metrics, now.performance_range + gain), deviation
+
+    def _metrics(self, key: int, latent: Tensor, measures: Tensor) -> Tensor:
+        """In their own units: from trials where the context has them, else as drills would give them."""
+        context, drills = self.contexts[key], self.drills
+        standard = invert(measures + self.shared["scaling.shift"], self.shared["scaling.power"])
+        in_trials = (context.centre + context.spread * standard)[..., : self.performance + 1]
+        in_drills = drills["centre"] + drills["spread"] * (drills["loadings"] @ latent[self.width :])
+        return in_trials.where(~in_trials.isnan(), in_drills)
+
+    def swap(self, latent: Tensor, donor: Tensor, subskill: int) -> Tensor:
+        return latent + (donor - latent)[self.width + subskill] * self.space.steps[subskill]
+
+    def direction(self, experts: Tensor, novices: Tensor) -> Tensor:
+        return torch.eye(len(experts)).double()[self.performance]
