@@ -2,11 +2,20 @@
 
 
 class ProblemError(Exception):
+    """If `detail` tells of another person, `discreet` is what a key for some participants reads instead."""
+
     status = 422
 
-    def __init__(self, detail: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        detail: str,
+        headers: dict[str, str] | None = None,
+        *,
+        code: str | None = None,
+        discreet: str | None = None,
+    ) -> None:
         super().__init__(detail)
-        self.headers = headers
+        self.headers, self.code, self.discreet = headers, code, discreet
 
 
 class UnauthenticatedError(ProblemError):

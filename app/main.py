@@ -1,46 +1,45 @@
 """The application: every router, and what runs beside them."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import pkgutil
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
+from importlib import import_module
+from importlib.util import find_spec
 
 import torch
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 
-from app.contexts.endpoints import router as contexts
-from app.domains.endpoints import router as domains
+import app as resources
 from app.domains.store import create_presets
-from app.drills.endpoints import router as drills
-from app.embeddings.endpoints import router as embeddings
-from app.evaluations.endpoints import router as evaluations
-from app.health.endpoints import probes
-from app.health.endpoints import router as metrics
+from app.http.authentication import Keys
+from app.http.examples import EXAMPLES
+from app.http.limits import RateLimit
 from app.http.observer import Observer
 from app.http.openapi import complete_openapi
 from app.http.problems import handle_problems
-from app.jobs.endpoints import router as jobs
-from app.jobs.sweeper import keep_sweeping
-from app.keys.endpoints import router as keys
-from app.models.endpoints import router as models
-from app.participants.endpoints import router as participants
-from app.progress.endpoints import router as progress
 from app.services import Services
-from app.skill.endpoints import router as skill
-from app.trials.endpoints import router as trials
-from app.uploads.endpoints import router as uploads
-from app.web.endpoints import router as web
+from app.sweeper import keep_sweeping
 
-# Routes are tried in order, so the busiest come first.
-_ROUTERS = (
-    *(skill, uploads, jobs, trials, drills, progress, participants),
-    *(embeddings, models, evaluations, contexts, domains, keys, metrics, probes, web),
-)
+_BUSIEST = ("skill", "uploads", "jobs")  # routes are tried in order
+
+
+def _routers() -> Iterator[APIRouter]:
+    """Those in each folder's endpoints.py."""
+    folders = [module.name for module in pkgutil.iter_modules(resources.__path__) if module.ispkg]
+    for name in (f"app.{folder}.endpoints" for folder in dict.fromkeys([*_BUSIEST, *folders])):
+        if find_spec(name):
+            yield from (part for part in vars(import_module(name)).values() if isinstance(part, APIRouter))
 
 
 def create_app(services: Services) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         torch.set_num_threads(1)  # a request's work is too small to share, and workers need the cores
+        settings, database = services.settings, services.database
+        services.add(
+            Keys(settings, database), RateLimit(settings.rate_limit), services.readers, services.library
+        )
         services.readers.warm()
         create_presets(services.database)
         sweeper = asyncio.create_task(keep_sweeping(services.database, services.settings))
@@ -61,7 +60,7 @@ def create_app(services: Services) -> FastAPI:
     app.state.services = services
     app.add_middleware(Observer)
     handle_problems(app)
-    complete_openapi(app)
-    for router in _ROUTERS:
+    complete_openapi(app, EXAMPLES)
+    for router in _routers():
         app.include_router(router)
     return app

@@ -3,13 +3,11 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from anyio import CapacityLimiter, to_thread
 
-from app.http.limits import RateLimit
-from app.jobs.broker import Broker
-from app.keys.access import Keys
+from app.broker import Broker
 from app.models.library import Library
 from app.settings import Settings
 from app.storage.database import Database
@@ -26,12 +24,19 @@ class Services:
         self.settings = settings
         self.broker = Broker(settings) if settings.broker_url else None
         self.database = Database(settings.database, self.broker.wake if self.broker else None)
-        self.keys = Keys(settings, self.database)
-        self.rate_limit = RateLimit(settings.rate_limit)
         self.readers = Readers(settings.large_readers)
         self.library = Library(self.database)
         self.closing = False
         self._quick, self._long = CapacityLimiter(_QUICK_THREADS), CapacityLimiter(_LONG_THREADS)
+        self._parts: dict[type, Any] = {}
+
+    def add(self, *parts: object) -> None:
+        self._parts |= {type(part): part for part in parts}
+
+    def part(self, kind: type[Result]) -> Result:
+        """Something of a higher layer, such as the library of models, that the application has added."""
+        found: Result = self._parts[kind]
+        return found
 
     async def compute(self, work: Callable[[], Result], *, long: bool = False) -> Result:
         """Run model code in a few threads of its own, leaving the rest to serve other requests."""

@@ -9,7 +9,7 @@ import threading
 import torch
 from celery import signals
 
-from app.jobs.broker import WAKE_TASK, Broker, celery_app
+from app.broker import WAKE_TASK, Broker, celery_app
 from app.logs import configure_logs
 from app.settings import Settings
 from app.storage.database import Database

@@ -39,11 +39,18 @@ class Problem(BaseModel):
     detail: str = Field(
         description="The cause and the remedy.", examples=["racing has no model yet: train one."]
     )
+    code: str | None = Field(
+        None,
+        description="Why a key was refused. With 401: missing, unknown, revoked or expired. "
+        "With 403, what it lacks: scope, domain or participant.",
+    )
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
+def problem(
+    status: int, detail: str, headers: Mapping[str, str] | None = None, code: str | None = None
+) -> Response:
+    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code)
+    return Response(document.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
 def _fault(fault: Mapping[str, object]) -> str:
@@ -65,7 +72,8 @@ def _allowed(request: Request) -> dict[str, str]:
 async def _explain(request: Request, error: Exception) -> Response:
     match error:
         case ProblemError():
-            return problem(error.status, str(error), error.headers)
+            detail = error.discreet if error.discreet and request.state.caller.personal else str(error)
+            return problem(error.status, detail, error.headers, error.code)
         case RequestValidationError():
             return problem(422, "; ".join(_fault(fault) for fault in error.errors()[:_MAX_FAULTS]) + ".")
         case HTTPException():

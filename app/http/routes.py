@@ -1,4 +1,4 @@
-"""The guard on every route: key, rate, scope, domain and parameter names, all before the body is read."""
+"""The guard on every route: key, rate, scope, domain, people and parameter names, before the body is read."""
 
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
@@ -11,8 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.convertors import StringConvertor, register_url_convertor
 
 from app.errors import ProblemError
-from app.http.limits import MAX_JSON_BYTES, body_chunks, parse_json
-from app.keys.access import Caller, Scope
+from app.http.authentication import Keys
+from app.http.caller import Caller, Scope
+from app.http.limits import MAX_JSON_BYTES, RateLimit, body_chunks, parse_json
+from app.http.personal import OPEN, require_own
 from app.services import Services
 
 DOMAIN = "/v1/domains/{domain}"
@@ -42,10 +44,12 @@ class _JsonRequest(Request):
         headers = [_JSON_TYPE, *(header for header in request.scope["headers"] if header[0] != _JSON_TYPE[0])]
         super().__init__({**request.scope, "headers": headers}, request.receive)
 
-    async def load(self, expected: TypeAdapter[Any]) -> Request:
+    async def load(self, expected: TypeAdapter[Any], caller: Caller) -> Request:
         self._body = b"".join([chunk async for chunk in body_chunks(self, MAX_JSON_BYTES)])
         if self._body:
             self._json = parse_json(self._body)
+            if caller.personal:
+                require_own(caller, [("body", self._json)])
             _check_types(self._body, expected)
         return self
 
@@ -69,7 +73,9 @@ class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         self.openapi_extra = (READ if self.methods == {"GET"} else ADMIN) | (self.openapi_extra or {})
+        is_open = self.openapi_extra["x-personal"] = self.name in OPEN
         scope: Scope = self.openapi_extra["x-scope"]
+        may_end_keys = scope == "admin" and self.methods == {"DELETE"}  # a key, or whom it was for
         repeatable = {
             parameter.alias: getattr(parameter.field_info.annotation, "__origin__", None) is list
             for parameter in get_flat_params(self.dependant)
@@ -81,12 +87,19 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             services: Services = request.app.state.services
-            caller = await services.keys.authenticate(request.headers.get("authorization"))
+            caller = await services.part(Keys).authenticate(request.headers.get("authorization"))
             request.state.caller = caller
-            services.rate_limit.take(caller.id)
+            services.part(RateLimit).take(caller.id)
             caller.require(scope, request.path_params.get("domain"))
+            if not is_open:
+                caller.require_everyone()
+            if caller.personal:
+                require_own(caller, [*request.path_params.items(), *request.query_params.multi_items()])
             _check_parameters(request, repeatable)
-            return await handle(await _JsonRequest(request).load(body) if body else request)
+            response = await handle(await _JsonRequest(request).load(body, caller) if body else request)
+            if may_end_keys:
+                services.part(Keys).forget()
+            return response
 
         return guarded
 

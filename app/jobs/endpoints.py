@@ -1,17 +1,18 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Response
+from sqlalchemy import Select
 
 from app.errors import ConflictError, NotFoundError
+from app.http.caller import Caller
 from app.http.fields import RowId
 from app.http.pages import Page, read_page
 from app.http.routes import WRITE, Service, Signed, guarded_router
 from app.jobs.schemas import Job, JobQuery, JobsQuery
 from app.jobs.store import ACTIVE, JOBS
-from app.keys.access import Caller
 from app.storage.columns import now
 from app.storage.database import Record
-from app.storage.tables.cohort import domains
+from app.storage.tables.cohort import domains, participants
 from app.storage.tables.operations import jobs
 
 router = guarded_router("/v1/jobs", "jobs")
@@ -23,19 +24,25 @@ def accepted(job: Job, response: Response) -> Job:
     return job
 
 
-def _visible(row: Record | None, job: int, caller: Caller) -> Record:
-    if row is None or (caller.domains is not None and row.domain not in caller.domains):
+def _seen_by(caller: Caller) -> Select[*tuple[Any, ...]]:
+    seen = JOBS.where(caller.sees_domain(domains.c.name))
+    if not caller.personal:
+        return seen
+    own = seen.join(participants, participants.c.id == jobs.c.participant_id)
+    return own.where(caller.sees_participant(participants.c.name))
+
+
+def _found(row: Record | None, job: int) -> Record:
+    if row is None:
         raise NotFoundError(f"There is no job {job}, or it ended long ago: GET /v1/jobs lists them.")
     return row
 
 
 @router.get("")
 def list_jobs(query: Annotated[JobsQuery, Query()], caller: Signed, services: Service) -> Page[Job]:
-    """The jobs of the key's domains, newest first."""
+    """The jobs of the key's domains, newest first. A key for some participants sees only their fits."""
     filters = ((domains.c.name, query.domain), (jobs.c.kind, query.kind), (jobs.c.state, query.state))
-    chosen = JOBS.where(*(column == value for column, value in filters if value))
-    if caller.domains is not None:
-        chosen = chosen.where(domains.c.name.in_(caller.domains))
+    chosen = _seen_by(caller).where(*(column == value for column, value in filters if value))
     with services.database.reading() as connection:
         rows, cursor = read_page(connection, chosen, query, jobs.c.id, newest_first=True)
     return Page(items=[Job(**row._asdict()) for row in rows], next=cursor)
@@ -45,7 +52,7 @@ def list_jobs(query: Annotated[JobsQuery, Query()], caller: Signed, services: Se
 async def get_job(job: RowId, query: Annotated[JobQuery, Query()], caller: Signed, services: Service) -> Job:
     """A job's state and progress. With `wait`, the answer comes as soon as the job has ended."""
     async for _ in services.polls(query.wait):
-        row = _visible(await services.database.first(JOBS.where(jobs.c.id == job)), job, caller)
+        row = _found(await services.database.first(_seen_by(caller).where(jobs.c.id == job)), job)
         if row.state not in ACTIVE:
             break
     return Job(**row._asdict())
@@ -54,9 +61,9 @@ async def get_job(job: RowId, query: Annotated[JobQuery, Query()], caller: Signe
 @router.post("/{job}/cancel", openapi_extra=WRITE)
 def cancel_job(job: RowId, caller: Signed, services: Service) -> Job:
     """Stop a queued or running job. Nothing of its work is stored."""
-    chosen = JOBS.where(jobs.c.id == job)
+    chosen = _seen_by(caller).where(jobs.c.id == job)
     with services.database.writing() as connection:
-        row = _visible(connection.execute(chosen.with_for_update(of=jobs)).first(), job, caller)
+        row = _found(connection.execute(chosen.with_for_update(of=jobs)).first(), job)
         if not row.requested:
             raise ConflictError(
                 f"A {row.kind} job keeps answers fresh and cannot be cancelled: let it finish."

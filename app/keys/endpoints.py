@@ -1,12 +1,13 @@
-from sqlalchemy import func, literal, select
+from sqlalchemy import select
 
 from app.errors import NotFoundError
+from app.http.authentication import digest_of, new_secret
+from app.http.caller import Caller
 from app.http.fields import RowId
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import ADMIN, Service, Signed, guarded_router
-from app.keys.access import Caller, digest_of, new_secret
 from app.keys.schemas import Key, KeyRequest, NewKey
-from app.storage.columns import Moment, now
+from app.keys.store import revoke
 from app.storage.tables.operations import keys
 
 router = guarded_router("/v1/keys", "keys")
@@ -41,10 +42,6 @@ def list_keys(page: Paging, caller: Signed, services: Service) -> Page[Key]:
 def revoke_key(key: RowId, caller: Signed, services: Service) -> None:
     """Revoke a key for good."""
     caller.require_all_domains()
-    revoked_at = func.coalesce(keys.c.revoked_at, literal(now(), Moment))
     with services.database.writing() as connection:
-        if not connection.execute(
-            keys.update().where(keys.c.id == key).values(revoked_at=revoked_at)
-        ).rowcount:
+        if not revoke(connection, key):
             raise NotFoundError(f"There is no key {key}: GET /v1/keys lists them.")
-    services.keys.forget()

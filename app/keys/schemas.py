@@ -1,15 +1,34 @@
 from datetime import datetime
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from app.http.fields import Input, Label, Slug
-from app.keys.access import Caller, Scope
+from app.http.caller import Caller, Scope
+from app.http.fields import Input, Label, Slug, Time
+from app.storage.columns import now
 
 
 class KeyRequest(Input):
     name: Label = Field(description="What the key is for.", examples=["pit-wall tablet"])
     scope: Scope = "read"
     domains: list[Slug] | None = Field(None, min_length=1, max_length=100, examples=[["racing"]])
+    participants: list[Slug] | None = Field(
+        None,
+        min_length=1,
+        max_length=1000,
+        description="The only people whom it reads and uploads for, in one domain. They need not exist yet.",
+    )
+    expires_at: Time | None = None
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.participants and len(self.domains or []) != 1:
+            raise ValueError("a key for participants is for one domain: name exactly one in domains")
+        if self.participants and self.scope == "admin":
+            raise ValueError("a key for participants cannot be an admin's: give it the scope read or write")
+        if self.expires_at and self.expires_at <= now():
+            raise ValueError("expires_at has passed: give a time in the future")
+        return self
 
 
 class Key(Caller):

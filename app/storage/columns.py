@@ -3,8 +3,9 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, Integer, Text, TypeDecorator
+from sqlalchemy import JSON, BigInteger, Boolean, DateTime, Dialect, Double, Integer, Text, TypeDecorator
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts only in INTEGER columns
@@ -53,3 +54,22 @@ def _postgres_clock(*_: Any, **__: Any) -> str:
 @compiles(Clock, "sqlite")
 def _sqlite_clock(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+class Lists(FunctionElement[bool]):
+    """Whether a JSON array, the first argument, holds a string, the second."""
+
+    type = Boolean()
+    inherit_cache = True
+
+
+@compiles(Lists, "postgresql")
+def _postgres_lists(element: Lists, compiler: SQLCompiler, **options: Any) -> str:
+    array, item = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({item} IN (SELECT json_array_elements_text({array})))"
+
+
+@compiles(Lists, "sqlite")
+def _sqlite_lists(element: Lists, compiler: SQLCompiler, **options: Any) -> str:
+    array, item = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({item} IN (SELECT value FROM json_each({array})))"

@@ -1,6 +1,7 @@
 """Connections and transactions, alike on PostgreSQL and SQLite."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -28,6 +29,8 @@ _POSTGRES = {
 }
 _SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
 _QUEUES = "queues"
+_SCRUB_SECONDS = 20  # inside the half minute after which clients and proxies give up
+_SCRUB_HOLD_MS, _SCRUB_PAUSE_SECONDS = 50, 0.2
 
 
 def _dump_json(value: object) -> str:
@@ -57,6 +60,7 @@ class Database:
     def __init__(self, url: URL, wake: Callable[[str], None] | None = None) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self._wake = wake
+        self.needs_scrub = self.is_sqlite  # the last run may have ended before it could
         options: dict[str, Any] = {
             "connect_args": _SQLITE if self.is_sqlite else _POSTGRES,
             "pool_size": _POOL_SIZE,
@@ -120,11 +124,25 @@ class Database:
         finally:
             self._turns.release()
 
-    def scrub(self) -> None:
-        """Empty SQLite's log, which still holds the pages of deleted rows."""
-        if self.is_sqlite:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self, seconds: float = _SCRUB_SECONDS) -> bool:
+        """Empty SQLite's log, which still holds the pages of deleted rows. False if a reader, such as a
+        backup, still needs them after `seconds`: the sweeper then goes on trying."""
+        deadline = time.monotonic() + seconds
+        self.needs_scrub = False
+        while self.is_sqlite and not self._truncate_log():
+            if time.monotonic() >= deadline:
+                self.needs_scrub = True
+                return False
+            time.sleep(_SCRUB_PAUSE_SECONDS)
+        return True
+
+    def _truncate_log(self) -> bool:
+        with self.engine.connect() as connection:
+            connection.detach()  # its timeout must not go back into the pool
+            # Truncating holds the write lock while it copies pages and while it waits for readers.
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_HOLD_MS}").all()
+            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
 
     async def close(self) -> None:
         await self._async_engine.dispose()

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from app.keys.access import admin_secret
+from app.http.authentication import admin_secret
 from app.processes import SPAWN, follow_parent
 from app.settings import Settings
 from subskill.local.discovery import address, find_server, ready_client

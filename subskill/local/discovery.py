@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 from filelock import FileLock, Timeout
 
-from app.keys.access import admin_secret
+from app.http.authentication import admin_secret
 from app.settings import Settings
 from subskill_client import Client, SubskillError
 

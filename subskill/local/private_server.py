@@ -11,8 +11,8 @@ import uvicorn
 from pydantic import SecretStr
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.http.authentication import new_secret
 from app.jobs.presence import live_workers
-from app.keys.access import new_secret
 from app.main import create_app
 from app.services import Services
 from app.settings import Settings

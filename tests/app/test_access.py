@@ -7,14 +7,14 @@ import stat
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from app.keys.access import admin_secret
+from app.http.authentication import admin_secret
 from app.main import create_app
 from app.settings import Settings
 from tests.harness.cohorts import Cohort, ok, refused, rowers
 
 # Written out here, and not read from the routes, so that loosening one fails a test.
 WRITE = {
-    *("upload_trials", "update_trial", "delete_trial", "delete_upload", "put_context"),
+    *("upload_trials", "update_trial", "delete_trial", "update_upload", "delete_upload", "put_context"),
     *("add_drill_results", "delete_drill_results", "train_model", "start_evaluation", "cancel_job"),
 }
 ADMIN_READS = {"list_keys", "export_participant"}

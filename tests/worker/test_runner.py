@@ -6,10 +6,10 @@ import pytest
 from sqlalchemy import select
 
 from app.jobs import leases, presence
-from app.jobs.sweeper import prune, sweep
 from app.storage.columns import now
 from app.storage.tables.cohort import files, participants
 from app.storage.tables.operations import jobs, workers
+from app.sweeper import prune, sweep
 from assessment.errors import RefusedError
 from worker.runner import Runner
 

@@ -1,8 +1,8 @@
-"""What runs the service: keys, jobs and workers."""
+"""What runs the service: keys, jobs, workers, events and webhooks."""
 
 from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
 
-from app.storage.columns import Json, Moment, Prose
+from app.storage.columns import Id, Json, Moment, Prose
 from app.storage.tables.base import metadata, owner, required, table
 
 keys = table(
@@ -12,6 +12,8 @@ keys = table(
     required("scope", Text),
     Column("domains", Json),  # null: all of them
     Column("revoked_at", Moment),
+    Column("participants", Json),  # by name, since a key may come before their first upload; null: everyone
+    Column("expires_at", Moment),
 )
 
 jobs = table(
@@ -43,4 +45,36 @@ workers = Table(
     Column("name", Text, primary_key=True),
     required("queue", Text),
     required("seen_at", Double),
+)
+
+events = table(
+    "events",
+    owner("domain"),
+    owner("participant", nullable=True, index=True),
+    Column("position", Id, index=True),  # the id that clients see; given after the event has committed
+    required("type", Text),
+    Column("erased", Text),  # the participant's name, in the notice of their erasure
+    required("data", Json),
+)
+
+counters = Table("counters", metadata, Column("name", Text, primary_key=True), required("value", Id))
+
+webhooks = table(
+    "webhooks",
+    required("url", Text),
+    Column("types", Json),  # null: all of them
+    Column("domains", Json),
+    required("secret", Text),
+    required("position", Id),  # of the last event that was considered for it
+)
+
+deliveries = table(
+    "deliveries",
+    owner("webhook"),
+    owner("event", index=True),
+    required("message", Text),  # the webhook-id header; random, since a restored backup repeats row ids
+    required("state", Text, default="pending"),
+    Column("due", Double),  # on the database's clock; null once it has ended
+    required("attempts", Json, default=[]),
+    Index(None, "webhook_id", "due"),
 )

@@ -1,4 +1,4 @@
-"""Recovery that does not travel through Redis: lapsed leases and old rows."""
+"""Upkeep that does not travel through Redis: lapsed leases, old rows and an unfinished scrub."""
 
 import asyncio
 import itertools
@@ -49,6 +49,8 @@ def sweep(database: Database, settings: Settings) -> None:
     with database.writing() as connection:
         if lapsed := expire(connection, settings.max_attempts):
             log.warning("leases ran out", extra={"fields": {"jobs": lapsed}})
+    if database.needs_scrub:
+        database.scrub(seconds=0)
 
 
 def prune(database: Database, settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Who is calling, and what they may do."""
+"""Secrets, and finding the caller that one stands for."""
 
 import asyncio
 import hashlib
@@ -10,44 +10,26 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, get_args
 
-from pydantic import BaseModel, Field
 from sqlalchemy import bindparam, select
 
-from app.errors import ForbiddenError, UnauthenticatedError
+from app.errors import UnauthenticatedError
+from app.http.caller import Caller
 from app.settings import Settings
+from app.storage.columns import now
 from app.storage.database import Database
 from app.storage.tables.operations import keys
 
 log = logging.getLogger(__name__)
 
-Scope = Literal["read", "write", "admin"]
-SCOPES: tuple[Scope, ...] = get_args(Scope)  # each includes those before it
 KEY_FILE = "api-key"
 
 _TRUSTED_SECONDS = 1.0  # how long another API process may still honour a revoked key
-_CHALLENGE = {"WWW-Authenticate": "Bearer"}
-_LOOKUP = select(keys).where(keys.c.digest == bindparam("digest"), keys.c.revoked_at.is_(None))
+_LOOKUP = select(keys).where(keys.c.digest == bindparam("digest"))
 
 
-class Caller(BaseModel):
-    id: int | None = Field(description="Null for the server's own admin key.")
-    name: str
-    scope: Scope = Field(description="admin includes write, and write includes read.")
-    domains: list[str] | None = Field(description="Null for all domains.")
-
-    def require(self, scope: Scope, domain: str | None) -> None:
-        if SCOPES.index(self.scope) < SCOPES.index(scope):
-            raise ForbiddenError(
-                f"This needs the scope {scope} and the key has {self.scope}: use another key."
-            )
-        if domain is not None and self.domains is not None and domain not in self.domains:
-            raise ForbiddenError(f"The key is limited to {', '.join(self.domains)}: use one for this domain.")
-
-    def require_all_domains(self) -> None:
-        if self.domains is not None:
-            raise ForbiddenError("This concerns all domains and the key is limited to some: use another key.")
+def _refusal(code: str, detail: str) -> UnauthenticatedError:
+    return UnauthenticatedError(detail, {"WWW-Authenticate": "Bearer"}, code=code)
 
 
 def new_secret() -> str:
@@ -82,15 +64,15 @@ class Keys:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
         self._admin_digest = digest_of(admin_secret(settings))
-        self._admin = Caller(id=None, name="server", scope="admin", domains=None)
+        self._admin = Caller(
+            id=None, name="server", scope="admin", domains=None, participants=None, expires_at=None
+        )
         self._known: dict[str, tuple[asyncio.Task[Caller], float]] = {}
 
     async def authenticate(self, header: str | None) -> Caller:
         scheme, _, secret = (header or "").partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
-            raise UnauthenticatedError(
-                "There is no key: send the header Authorization: Bearer KEY.", _CHALLENGE
-            )
+            raise _refusal("missing", "There is no key: send the header Authorization: Bearer KEY.")
         digest = digest_of(secret.strip())
         if hmac.compare_digest(digest, self._admin_digest):
             return self._admin
@@ -98,7 +80,10 @@ class Keys:
         if digest not in self._known or self._known[digest][1] < moment:
             # The lookup itself is kept, so that requests which arrive during it do not each make another.
             self._known[digest] = (asyncio.create_task(self._look_up(digest)), moment + _TRUSTED_SECONDS)
-        return await asyncio.shield(self._known[digest][0])
+        caller = await asyncio.shield(self._known[digest][0])
+        if caller.expires_at and caller.expires_at <= now():
+            raise _refusal("expired", f"The key expired at {caller.expires_at:%F %R} UTC: ask for a new one.")
+        return caller
 
     async def _look_up(self, digest: str) -> Caller:
         row = None
@@ -108,7 +93,9 @@ class Keys:
             if row is None:  # guesses must not fill the memory
                 self._known.pop(digest, None)
         if row is None:
-            raise UnauthenticatedError("The key is unknown or revoked: ask an admin for one.", _CHALLENGE)
+            raise _refusal("unknown", "The key is unknown: check it, or ask an admin for one.")
+        if row.revoked_at:
+            raise _refusal("revoked", "The key was revoked: ask an admin for a new one.")
         return Caller.model_validate(row, from_attributes=True)
 
     def forget(self) -> None:

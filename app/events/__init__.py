@@ -1,0 +1,1 @@
+"""What happened, in an order that a client can follow without missing anything."""

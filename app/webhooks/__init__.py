@@ -1,0 +1,1 @@
+"""Delivering events to receivers that admins have named."""
