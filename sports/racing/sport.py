@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from sports.errors import InputError
-from sports.layout import ContextSettings, Layout, Segment
+from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, surveyed
 from sports.racing.differences import differences
 from sports.racing.laps.copies import same_lap
+from sports.racing.laps.corners import find_corners
 from sports.racing.laps.cutting import cut
 from sports.racing.laps.marks import find_marks
 from sports.racing.laps.outing import clean
+from sports.racing.laps.outline import curvature
+from sports.racing.laps.position import to_metres
 from sports.racing.laps.survey import survey
 from sports.racing.laps.trials import to_trials
 from sports.racing.metrics import measure
@@ -39,15 +44,43 @@ class Racing:
         if circuit.outline is not None and not had_outline:
             # Position cuts more exactly than speed, now that there is an outline to follow.
             trials, circuit = to_trials(outing, cut(outing, marks, circuit), circuit, spec)
-        return Reading(
-            recording.format,
-            [_with_given(trial, recording.metrics) for trial in trials],
-            circuit if any(trial.skipped is None for trial in trials) else layout,
-            recording.columns,
-            recording.ignored,
-            recording.recorded_at,
-            recording.vehicle,
+        usable = any(trial.skipped is None for trial in trials)
+        trials = [_with_given(trial, recording.metrics) for trial in trials]
+        reading = recording.reading(trials, circuit if usable else layout)
+        try:
+            own = survey(outing, find_marks(recording, outing, settings.length), settings, None)
+        except InputError:
+            return reading
+        return replace(reading, sketch=_sketch(own))
+
+    def survey(
+        self, sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
+    ) -> Layout:
+        ordered = sorted(surveyed(sketches), key=lambda sketch: sketch.extent)
+        middle = ordered[len(ordered) // 2]
+        traces, axis = dict(middle.traces), np.linspace(0, middle.extent, len(middle.traces["speed"]))
+        outline = list(zip(traces.pop("x"), traces.pop("y"), strict=True)) if "x" in traces else None
+        bends = curvature(np.array(outline)[:-1] @ np.array([1, 1j])) if outline else None
+        layout = Layout(
+            axis=Axis(name="distance", unit="m", values=axis.tolist()),
+            segments=find_corners(axis, np.array(traces["speed"]), bends),
+            start_line=middle.start_line,
+            outline=outline,
+            reference=traces,
+            fixed_segments=False,
         )
+        if previous and previous.fixed_segments:
+            return layout.with_segments([(s.name, s.start) for s in previous.segments if s.start < axis[-1]])
+        return layout
+
+    def agree(self, held: Layout, surveyed: Layout) -> bool:
+        return abs(held.axis.values[-1] / surveyed.axis.values[-1] - 1) < 0.005
+
+    def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
+        ours, theirs = sketch.start_line, layout.start_line
+        if ours is None or theirs is None or abs(sketch.extent / layout.axis.values[-1] - 1) > 0.02:
+            return False
+        return bool(abs(to_metres(ours.latitude, ours.longitude, theirs)) < sketch.extent / 2)
 
     def measure(self, samples: Channels) -> dict[str, float]:
         return measure(samples)
@@ -64,6 +97,11 @@ class Racing:
         changed: Channels,
     ) -> list[list[str]]:
         return differences(spec, layout, segments, current, changed)
+
+
+def _sketch(own: Layout) -> Sketch:
+    outline = dict(zip("xy", np.transpose(own.outline).tolist(), strict=True)) if own.outline else {}
+    return Sketch(extent=own.axis.values[-1], traces=own.reference | outline, start_line=own.start_line)
 
 
 def _with_given(trial: Trial, given: dict[str, float]) -> Trial:

@@ -59,6 +59,7 @@ def survey(outing: Outing, marks: Marks, settings: ContextSettings, own_line: St
         axis=Axis(name=DISTANCE, unit="m", values=axis.tolist()),
         segments=find_corners(axis, reference["speed"], None if loop is None else curvature(loop[:-1])),
         start_line=line,
+        fixed_segments=False,
         outline=None if loop is None else _pairs(loop),
         reference={name: values.round(3).tolist() for name, values in reference.items()},
     )
