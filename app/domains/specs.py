@@ -48,7 +48,7 @@ def _redefinitions(old: DomainSpec, new: DomainSpec, metrics: set[str]) -> Itera
                 yield f"the metric {name} ({field}: {getattr(old.metrics[name], field) or 'none'})"
     for name, condition in old.conditions.items():
         now = new.conditions.get(name)
-        lost = set(condition.values or [None]) - set((now and now.values) or [None])
+        lost = set(condition.values or [""]) - set((now and now.values) or [""])
         if now is None or now.unit != condition.unit or lost:
             yield f"the condition {name} ({', '.join(condition.values or [condition.unit or 'a number'])})"
 

@@ -1,0 +1,124 @@
+"""When a trial reaches each place on its context's axis."""
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+from sports.declared.warping import warp
+from sports.errors import InputError
+from sports.layout import Layout
+from sports.resampling import resample
+from sports.spec import DISTANCE, TIME, DomainSpec, Event, Warp
+from sports.statistics import moment_of, seen
+from sports.trial import Array, Channels
+from sports.units import compatible, convert
+
+EVENTS = "events"  # in a layout's reference: the share of the axis at which each of `events_of` falls
+TEMPLATE = "template."  # and, before a channel's name, the shape that trials are warped onto
+MIN_SEEN = 0.5  # of the axis, by the trial's most complete channel
+MIN_EXTENT = 1e-3  # seconds or metres
+LENGTH_TOLERANCE = 0.15
+MAX_RETREAT = 0.05  # of the length, by which a noisy distance may fall back
+
+
+def progress_of(samples: Channels, spec: DomainSpec) -> Array:
+    """Seconds or metres from the start at each sample, never falling."""
+    progress = _distance(samples, spec) if spec.axis == DISTANCE else samples[TIME]
+    if progress[-1] < MIN_EXTENT:
+        raise InputError(f"The trial covers next to no {spec.axis}. Send a whole trial, and check its units.")
+    return progress
+
+
+def events_of(spec: DomainSpec) -> list[Event]:
+    """Those that start phases, in order, and then the one that trials are aligned on."""
+    return [event for event in (*spec.phases.values(), spec.alignment) if isinstance(event, Event)]
+
+
+def event_shares(samples: Channels, spec: DomainSpec, progress: Array) -> Array:
+    """How far through the trial each event falls."""
+    events = events_of(spec)
+    moments = np.array([moment_of(event, samples) for event in events])
+    if np.isnan(moments).any():
+        channel = events[int(np.isnan(moments).argmax())].channel
+        raise InputError(f"This domain finds its events by {channel}, which the trial lacks. Add it.")
+    phases = [name for name, start in spec.phases.items() if isinstance(start, Event)]
+    if (early := np.flatnonzero(np.diff(moments[: len(phases)]) <= 0)).size:
+        raise InputError(
+            f"The phase {phases[early[0] + 1]} starts no later than {phases[early[0]]} in this trial. "
+            "Check that it is one whole trial, and the events that start the domain's phases."
+        )
+    return np.asarray(np.interp(moments, samples[TIME], progress) / progress[-1])
+
+
+def shape_of(samples: Channels, spec: DomainSpec, points: int) -> Channels:
+    """The channels that a time warp matches, evenly spaced in time."""
+    if not isinstance(spec.alignment, Warp):
+        return {}
+    time = np.linspace(0, samples[TIME][-1], points)
+    present = {name: series for name in spec.alignment.warp if (series := seen(samples, name))}
+    if not present:
+        names = ", ".join(spec.alignment.warp)
+        raise InputError(f"This domain aligns trials by {names}, which the trial lacks. Add one of them.")
+    return {name: np.interp(time, series.time, series.values) for name, series in present.items()}
+
+
+def align(samples: Channels, spec: DomainSpec, layout: Layout) -> Channels:
+    """The modelled channels on the layout's axis, and the seconds elapsed at each place."""
+    time = _time_at_places(samples, spec, layout)
+    aligned = {
+        name: resample(series, time, hold=spec.channels[name].interpolation == "hold")
+        for name in spec.modelled_channels
+        if (series := seen(samples, name))
+    }
+    if not any(np.isfinite(values).mean() >= MIN_SEEN for values in aligned.values()):
+        raise InputError(
+            f"None of the channels {', '.join(spec.modelled_channels)} covers half of the trial. "
+            "Send a trial that holds at least one of them, with fewer gaps."
+        )
+    duration = samples[TIME][-1]
+    return aligned | {TIME: np.r_[0, time[1:-1].clip(0, duration), duration]}
+
+
+def _time_at_places(samples: Channels, spec: DomainSpec, layout: Layout) -> Array:
+    progress, length = progress_of(samples, spec), layout.axis.values[-1]
+    shares, events = np.linspace(0, 1, len(layout.axis.values)), event_shares(samples, spec, progress)
+    if spec.axis == DISTANCE:
+        if abs(progress[-1] / length - 1) > LENGTH_TOLERANCE:
+            raise InputError(
+                f"The trial covers {progress[-1]:.5g} m, but this context's trials cover {length:.5g} m. "
+                "Send one whole trial, check its units, or post it to a context of its own length."
+            )
+        time = np.interp(shares * progress[-1], progress, samples[TIME])
+        return np.r_[0.0, time[1:]]  # a wait before moving off is part of the trial
+    if isinstance(spec.alignment, Event):
+        return np.asarray(events[-1] * progress[-1] + (shares - layout.reference[EVENTS][-1]) * length)
+    if isinstance(spec.alignment, Warp):
+        shape = shape_of(samples, spec, 4 * len(shares))
+        template = {n: np.array(trace) for n in shape if (trace := layout.reference.get(TEMPLATE + n))}
+        if not template:
+            raise InputError(f"This context's other trials lack {', '.join(shape)}: send what they have.")
+        return np.asarray(warp(shape, template) * progress[-1])
+    # Landmark registration: each phase is stretched by itself. With no events, that is equal shares.
+    places = [0, *layout.reference.get(EVENTS, []), 1]
+    return np.asarray(np.interp(shares, places, [0, *events, 1]) * progress[-1])
+
+
+def _distance(samples: Channels, spec: DomainSpec) -> Array:
+    source = DISTANCE if DISTANCE in samples else "speed"
+    series = seen(samples, source)
+    if series is None or (source == "speed" and not compatible(spec.channels[source].unit, "m/s")):
+        raise InputError(
+            "This domain's axis is distance, but the trial has no channel distance, and no channel speed in "
+            "a unit of speed. Add one of them."
+        )
+    distance = np.interp(samples[TIME], series.time, series.values)
+    if source == "speed":
+        distance = cumulative_trapezoid(
+            convert(distance, spec.channels[source].unit, "m/s"), samples[TIME], initial=0
+        )
+    furthest = np.maximum.accumulate(distance - distance[0])
+    if (retreat := furthest - (distance - distance[0])).max() > MAX_RETREAT * furthest[-1]:
+        raise InputError(
+            f"The distance falls back by {retreat.max():.4g} m. Send one trial an upload, "
+            "with a distance that rises from its start to its end."
+        )
+    return furthest
