@@ -18,6 +18,8 @@ from models.recipe import Belief, Trained
 
 SHARE = 0.15
 """Of the cohort at each end, and never under two people."""
+OUTGROWN = 0.2
+"""A kept reference is chosen anew once newcomers who arrived beyond it are this share of the cohort."""
 MIN_GAP = 2.0
 """Standard errors by which the references must differ."""
 CHANCE = 0.05
@@ -32,6 +34,15 @@ class References:
     cohort: frozenset[int]
     experts: frozenset[int]
     novices: frozenset[int]
+    widened: tuple[str, ...] = ()  # the ends that were kept until now
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"The {end} references were chosen anew, as many who joined since lie beyond the old ones. "
+            "Percentiles and scores are on a wider scale than the last model's."
+            for end in self.widened
+        ]
 
 
 def standings(columns: Columns, periods: Sequence[Person]) -> list[list[float]]:
@@ -55,7 +66,7 @@ def choose(
     novices: Collection[str],
     kept: References | None,
 ) -> References:
-    """Those named, else those kept, else the best and the worst by performance within each context."""
+    """Those named, else those kept while they span the cohort, else the best and the worst."""
     names = {period.name for period in periods}
     if unknown := sorted({*experts, *novices} - names):
         raise RefusedError(f"{', '.join(unknown)} cannot be a reference without a usable trial. Name others.")
@@ -66,18 +77,27 @@ def choose(
     order = sorted((i for i, values in enumerate(standing) if values), key=lambda i: np.median(standing[i]))
     count = max(round(SHARE * len(order)), 2)
 
-    def end(
-        named: Collection[str], others: Collection[str], old: frozenset[int], ranked: list[int]
-    ) -> frozenset[int]:
-        free = [periods[i] for i in ranked if periods[i].name not in others]
-        return _ids([p for p in periods if p.name in named]) or old & _ids(free) or _ids(free[:count])
+    def outgrown(old: frozenset[int], side: int) -> bool:
+        """By people as they arrived. Those who improve past a reference must keep their rise."""
+        level = [np.median(standing[i]) for i in order if _ids([periods[i]]) & old]
+        arrivals = {periods[i].name: np.median(standing[i]) for i in sorted(order, reverse=True)}
+        newcomers = [value for name, value in arrivals.items() if name not in left]
+        beyond = sum(side * (value - np.mean(level)) > 0 for value in newcomers) if level else 0
+        return bool(beyond > OUTGROWN * len(arrivals))
 
     left = {period.name for period in periods if _ids([period]) & kept.cohort}
-    return References(
-        kept.cohort & everyone if len(left) >= 2 * 2 else everyone,
-        end(experts, novices, kept.experts, order[::-1]),
-        end(novices, experts, kept.novices, order),
-    )
+    ends, widened = [], []
+    for end, side, named, others, old in (
+        ("expert", 1, experts, novices, kept.experts),
+        ("novice", -1, novices, experts, kept.novices),
+    ):
+        free = [periods[i] for i in order[::-side] if periods[i].name not in others]
+        if not named and outgrown(old, side):
+            old = frozenset()
+            widened.append(end)
+        ends.append(_ids([p for p in periods if p.name in named]) or old & _ids(free) or _ids(free[:count]))
+    cohort = kept.cohort & everyone if len(left) >= 2 * 2 and not widened else everyone
+    return References(cohort, ends[0], ends[1], tuple(widened))
 
 
 def scales(
