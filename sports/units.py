@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from functools import lru_cache
 
 from sports.errors import InputError
 from sports.trial import Array
@@ -52,14 +53,22 @@ _QUANTITIES: dict[str, dict[str, float]] = {
     "energy": {"j": 1, "kj": 1000, "kcal": 4184},
     "frequency": {"hz 1/s": 1, "1/min /min bpm spm rpm": 1 / 60},
     "voltage": {"v volt volts": 1, "mv": 0.001},
+    "volume": {"l ltr liter liters litre litres": 1, "ml": 0.001, "gal gallon gallons": 3.785411784},
+    "temperature": {"degc °c c celsius": 1, "degf °f f fahrenheit": 5 / 9, "k kelvin": 1},
+    "pixels": {"px pixel pixels": 1},
+    "laps": {"laps lap": 1},
 }
+_FREEZING = dict.fromkeys(("degf", "°f", "f", "fahrenheit"), 32.0) | {"k": 273.15, "kelvin": 273.15}
 _FACTORS = [
     {spelling: factor for spellings, factor in units.items() for spelling in spellings.split()}
     for units in _QUANTITIES.values()
 ]
-_SPELLINGS = {spelling for table in _FACTORS for spelling in table}
+# Beside a name these more often stand for front, left and the like, so only a conversion takes them as units.
+_AMBIGUOUS = {"c", "f", "k", "l", "lap", "laps"}
+_SPELLINGS = {spelling for table in _FACTORS for spelling in table} - _AMBIGUOUS
 
 
+@lru_cache(maxsize=1024)
 def _spelling(unit: str) -> str:
     return re.sub(r"[\s^*.]", "", unicodedata.normalize("NFKC", unit).casefold())
 
@@ -72,7 +81,7 @@ def _factor(unit: str, to: str) -> float | None:
 
 
 def is_unit(text: str) -> bool:
-    return _spelling(text) in _SPELLINGS
+    return _spelling(text[:40]) in _SPELLINGS
 
 
 def compatible(unit: str, to: str) -> bool:
@@ -93,4 +102,5 @@ def convert(values: Array, unit: str, to: str) -> Array:
     if factor is None:
         cause = f"cannot be converted to {to!r}" if is_unit(unit) else "is unknown"
         raise InputError(f"The unit {unit[:40]!r} {cause}. Use one of: {alternatives(to)}.")
-    return values * factor
+    zero, new_zero = (_FREEZING.get(_spelling(name), 0.0) for name in (unit, to))
+    return values * factor + (new_zero - zero * factor)

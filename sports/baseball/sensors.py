@@ -43,6 +43,8 @@ TERMS = {
 
 
 class SensorVocabulary(Vocabulary):
+    reads_metrics = False
+
     def __init__(self, spec: DomainSpec, options: ReadOptions):
         super().__init__(spec, options, TERMS)
 

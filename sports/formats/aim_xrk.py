@@ -33,7 +33,7 @@ def _decode(data: bytes, vocabulary: Vocabulary) -> Log:
     names = unique_names(outing.channels)
     columns = []
     for name, table in zip(names, outing.channels.values(), strict=True):
-        if vocabulary.lookup(name) and table.num_rows:
+        if vocabulary.wants(name) and table.num_rows:
             time, values = (np.asarray(column.to_numpy(), dtype=np.float64) for column in table.columns)
             unit = printable(libxrk.ChannelMetadata.from_channel_table(table).units)
             order = np.argsort(time, kind="stable")

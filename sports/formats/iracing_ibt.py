@@ -2,6 +2,7 @@
 
 import re
 import struct
+from dataclasses import replace
 
 import irsdk
 import numpy as np
@@ -19,6 +20,8 @@ HEADERS_END = 144
 VARIABLE_BYTES = 144
 TYPES = dict(enumerate(("u1", "u1", "<i4", "<u4", "<f4", "<f8")))
 CLOCK = "SessionTime"
+# From "dry" and "mostly dry", through two grades of "lightly wet", to "extremely wet".
+WETNESS = dict(enumerate(("dry", "dry", "damp", "damp", "wet", "wet", "wet"), 1))
 _OPENING = struct.Struct("<i4xi20xi")  # version, rows a second, buffers
 
 
@@ -34,7 +37,7 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
         raise truncated("it ends within its header")
     header, disk = irsdk.Header(data), irsdk.DiskSubHeader(data, DISK_HEADER_AT)
     variables = _variables(data, header)
-    wanted = [name for name, variable in variables.items() if variable.count == 1 and vocabulary.lookup(name)]
+    wanted = [name for name, variable in variables.items() if variable.count == 1 and vocabulary.wants(name)]
     records = _records(data, header, disk.session_record_count)
     check_limit(len(records) * len(wanted), MAX_SAMPLES, "samples in its channels")
     if CLOCK not in variables:
@@ -42,13 +45,17 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     # The clock starts again when practice gives way to qualifying.
     steps = np.diff(_values(records, variables[CLOCK]))
     time = np.append(0, np.cumsum(np.where(steps >= 0, steps, 1 / header.tick_rate)))
+    session = data[header.session_info_offset : header.var_buf[0].buf_offset].decode("latin-1")
+    columns = (
+        Column(name, _unit(variables[name]), time, _values(records, variables[name])) for name in wanted
+    )
     return Log(
         "iRacing .ibt",
-        [Column(name, _unit(variables[name]), time, _values(records, variables[name])) for name in wanted],
+        [_in_words(column, session) for column in columns],
         list(variables),
         clock=RecognisedColumn(column=CLOCK, channel=TIME, unit="s"),
         recorded_at=from_unix(disk.session_start_date),
-        vehicle=_vehicle(data[header.session_info_offset : header.var_buf[0].buf_offset].decode("latin-1")),
+        vehicle=_vehicle(session),
     )
 
 
@@ -84,6 +91,18 @@ def _values(records: np.ndarray, variable: irsdk.VarHeader) -> Array:
 
 def _unit(variable: irsdk.VarHeader) -> str:
     return "fraction" if variable.unit == "%" else printable(variable.unit)  # iRacing's percent is 0 to 1
+
+
+def _in_words(column: Column, session: str) -> Column:
+    """The surface and the tyres are numbered. The session's text names each car's own tyres."""
+    tyres = re.findall(r'TireIndex: (\d{1,2})\s+TireCompoundType: "?(\w{1,20})', session)
+    names = {"TrackWetness": WETNESS, "PlayerTireCompound": {int(number): name for number, name in tyres}}
+    if (words := names.get(column.name)) is None:
+        return column
+    positions = np.full(len(column.values), np.nan)
+    for position, number in enumerate(words):
+        positions[column.values == number] = position
+    return replace(column, values=positions, labels=list(words.values()))
 
 
 def _vehicle(session: str) -> str | None:

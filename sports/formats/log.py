@@ -1,7 +1,7 @@
 """What a format's reader gives: columns under the file's own names and units."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from sports.formats.errors import printable
@@ -20,6 +20,7 @@ class Column:
     unit: str  # empty where the file states none
     time: Array  # seconds from the start of the file, never falling
     values: Array  # NaN where missing
+    labels: Sequence[str] = ()  # of a column of words: the values are positions among these
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Log(Statements):
     beacons: list[float] = field(default_factory=list)
     best_lap_time: float | None = None  # as the header claims
     start_line: StartLine | None = None
+    finish_line: StartLine | None = None
     single_trial: bool = False
+    header: list[tuple[str, str]] = field(default_factory=list)  # what it says under each label
 
 
 def unique_names(names: Iterable[str]) -> list[str]:

@@ -50,7 +50,7 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     first, summary, date, time, vehicle = _HEADER.unpack_from(data)
     listed = _channels(data, first)
     channels = dict(zip(unique_names(_text(channel.name) for channel in listed), listed, strict=True))
-    wanted = [name for name in channels if vocabulary.lookup(name) or key(name) in BEACON_NAMES]
+    wanted = [name for name in channels if vocabulary.wants(name) or key(name) in BEACON_NAMES]
     check_limit(sum(channels[name].samples for name in wanted), MAX_SAMPLES, "samples in its channels")
     columns = [_column(data, name, channels[name]) for name in wanted if _is_numeric(channels[name])]
     return Log(

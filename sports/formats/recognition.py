@@ -10,7 +10,8 @@ from sports.errors import InputError
 from sports.formats.errors import listing, printable
 from sports.formats.limits import MAX_SAMPLES, MAX_SECONDS, check_limit
 from sports.formats.log import JSON, LONG_TABLE, TABLE, Column, Log
-from sports.formats.vocabulary import NO_UNIT, Vocabulary, key, split_unit
+from sports.formats.statements import stated_in
+from sports.formats.vocabulary import NO_UNIT, Vocabulary, key, split_unit, without_device
 from sports.recording import Recording, Series
 from sports.spec import TIME
 from sports.trial import RecognisedColumn
@@ -18,6 +19,7 @@ from sports.units import compatible, convert
 
 # What loggers write in place of a reading: the ends of integer types, and rows of nines.
 INVALID_MARKERS = (-99999, -9999, -999.9, -999, 999, 999.9, 9999, 99999, -32768, -32767, 32767, 32768, 65535)
+LEAST_MARKER = min(map(abs, INVALID_MARKERS))
 FLOAT_MARKER = 1e30
 MAX_OWN_MARKERS = 3  # this few different values out of range are markers, however often they come
 MAX_INVALID_SHARE = 0.05  # more than this out of range is a wrong unit, not a glitch
@@ -29,27 +31,12 @@ def recognise(log: Log, vocabulary: Vocabulary) -> Recording:
     check_limit(sum(len(column.values) for column in log.columns), MAX_SAMPLES, "samples in its channels")
     end = max((float(np.abs(column.time).max(initial=0)) for column in log.columns), default=0.0)
     check_limit(end, MAX_SECONDS, "seconds of recording")
-    channels: dict[str, Series] = {}
-    recognised = [log.clock] if log.clock else []
-    doubts: dict[str, InputError] = {}
-    candidates = _candidates(log, vocabulary)
-    # Twice, because a column without a unit may be settled by one that is recognised after it.
-    for channel, column in candidates * 2:
-        if channel in channels:
-            continue
-        try:
-            unit = column.unit or _unstated_unit(log, channel, column, vocabulary, channels)
-            channels[channel] = _series(channel, replace(column, unit=unit), vocabulary)
-            recognised.append(RecognisedColumn(column=column.name, channel=channel, unit=unit))
-        except InputError as doubt:
-            if _must_be_read(log, channel, column, vocabulary):
-                doubts.setdefault(channel, doubt)
-    if unsettled := [str(doubt) for channel, doubt in doubts.items() if channel not in channels]:
-        raise InputError(" ".join(unsettled))
-    if not channels:
-        raise InputError(
-            f"No channel with data was recognised among: {listing(log.names)}. "
-            f"State which columns hold: {listing(list(vocabulary.terms))}."
+    channels, recognised, notes = _channels(log, vocabulary)
+    stated = stated_in(log, vocabulary)
+    recognised = [*([log.clock] if log.clock else []), *recognised, *stated.columns]
+    if len(log.beacons) > MAX_BEACONS:
+        notes.append(
+            f"The file's {len(log.beacons):,} beacons were left out: they come from a faulty channel."
         )
     used = {column.column for column in recognised}
     return Recording(
@@ -61,14 +48,56 @@ def recognise(log: Log, vocabulary: Vocabulary) -> Recording:
         beacons=log.beacons if len(log.beacons) <= MAX_BEACONS else [],
         best_lap_time=log.best_lap_time,
         start_line=log.start_line,
+        finish_line=log.finish_line,
         single_trial=log.single_trial,
         metrics=log.metrics,
-        conditions=log.conditions,
-        notes=log.notes,
+        metric_columns=stated.metrics,
+        conditions=stated.conditions,
+        notes=[*log.notes, *notes, *stated.notes],
         identity=log.identity,
         recorded_at=log.recorded_at,
         vehicle=printable(log.vehicle or "") or None,
     )
+
+
+def _channels(
+    log: Log, vocabulary: Vocabulary
+) -> tuple[dict[str, Series], list[RecognisedColumn], list[str]]:
+    channels: dict[str, Series] = {}
+    recognised, notes = [], []
+    refusals: dict[str, InputError] = {}
+    omissions: dict[str, InputError] = {}
+    # Twice, because a column without a unit may be settled by one that is recognised after it.
+    for channel, column, raw in _candidates(log, vocabulary) * 2:
+        if channel in channels:
+            continue
+        try:
+            unit = column.unit or _unstated_unit(log, channel, column, vocabulary, channels)
+            channels[channel] = _series(channel, replace(column, unit=unit), vocabulary)
+        except InputError as fault:
+            (refusals if _must_be_read(log, channel, column, vocabulary) else omissions).setdefault(
+                channel, fault
+            )
+            continue
+        recognised.append(RecognisedColumn(column=column.name, channel=channel, unit=unit))
+        if raw.unit and unit and unit != raw.unit:
+            notes.append(f"The column {raw.name!r} is labelled {raw.unit}, but was read as {unit}.")
+        if invalid := _count_moments(raw) - len(channels[channel].time):
+            notes.append(f"Values that cannot be measurements were left out of {raw.name!r}: {invalid:,}.")
+    if unsettled := [str(fault) for channel, fault in refusals.items() if channel not in channels]:
+        raise InputError(" ".join(unsettled))
+    if not channels:
+        raise InputError(
+            f"No channel with data was recognised among: {listing(log.names)}. "
+            f"State which columns hold: {listing(list(vocabulary.terms))}."
+        )
+    notes += [f"{name} was not read. {fault}" for name, fault in omissions.items() if name not in channels]
+    return channels, recognised, notes
+
+
+def _count_moments(column: Column) -> int:
+    time = column.time[~np.isnan(column.values)]
+    return int(np.count_nonzero(time[1:] > time[:-1])) + 1
 
 
 def _check_options(log: Log, vocabulary: Vocabulary) -> None:
@@ -78,7 +107,10 @@ def _check_options(log: Log, vocabulary: Vocabulary) -> None:
                 f"The file has no column {printable(stated)!r}, stated for {channel}. "
                 f"Use one of: {listing(log.names)}."
             )
-    known = {k for name in (TIME, *vocabulary.terms, *log.names) for k in (key(name), split_unit(name)[0])}
+    if not vocabulary.options.units:
+        return
+    names = (TIME, *vocabulary.terms, *vocabulary.spec.conditions, *vocabulary.spec.metrics, *log.names)
+    known = {k for name in names for k in (key(name), split_unit(name)[0])}
     if unknown := [name for name in vocabulary.options.units if key(name) not in known]:
         raise InputError(
             f"A unit is stated for {listing(unknown)}, which is neither a channel nor a column. "
@@ -86,21 +118,22 @@ def _check_options(log: Log, vocabulary: Vocabulary) -> None:
         )
 
 
-def _candidates(log: Log, vocabulary: Vocabulary) -> list[tuple[str, Column]]:
-    """Columns that hold data, each with its channel and stated unit, best first within each channel."""
-    ranked: dict[str, list[tuple[tuple[bool, int], Column]]] = defaultdict(list)
+def _candidates(log: Log, vocabulary: Vocabulary) -> list[tuple[str, Column, Column]]:
+    """Columns that hold data, best first within each channel: the channel, as refined, and as written."""
+    ranked: dict[str, list[tuple[tuple[bool, int], Column, Column]]] = defaultdict(list)
     for raw in log.columns:
         if (found := vocabulary.lookup(raw.name)) is None:
             continue
         channel, rank = found
-        column = _measured(replace(raw, unit=_written_unit(channel, raw, vocabulary)))
+        written = replace(raw, unit=_written_unit(channel, raw, vocabulary))
+        column = _measured(written)
         if len(column.values) > 1 and (refined := vocabulary.refine(channel, column)):
             channel, column = refined
-            ranked[channel].append(((bool(np.ptp(column.values) == 0), rank), column))
+            ranked[channel].append(((bool(np.ptp(column.values) == 0), rank), column, written))
     return [
-        (channel, column)
+        (channel, column, written)
         for channel in vocabulary.terms
-        for _, column in sorted(ranked[channel], key=lambda entry: entry[0])
+        for _, column, written in sorted(ranked[channel], key=lambda entry: entry[0])
     ]
 
 
@@ -108,9 +141,8 @@ def _written_unit(channel: str, column: Column, vocabulary: Vocabulary) -> str:
     """The caller's, else the one beside the column or in its name, else none."""
     if stated := vocabulary.stated_unit(channel, column.name):
         return printable(stated)
-    units = [
-        unit for unit in (column.unit, vocabulary.parts(column.name)[1]) if unit.casefold() not in NO_UNIT
-    ]
+    in_name = vocabulary.parts(column.name)[1] or vocabulary.parts(without_device(column.name))[1]
+    units = [unit for unit in (column.unit, in_name) if unit.casefold() not in NO_UNIT]
     if len(units) > 1 and compatible(*units) and convert(np.ones(1), *units)[0] != 1:
         raise InputError(
             f"The column {column.name!r} is also said to be in {column.unit}. State its true unit."
@@ -120,14 +152,17 @@ def _written_unit(channel: str, column: Column, vocabulary: Vocabulary) -> str:
 
 def _measured(column: Column) -> Column:
     """Without missing samples, invalid-value markers and repeats of a timestamp."""
-    keep = np.abs(column.values) < FLOAT_MARKER
-    marked = np.isin(column.values, INVALID_MARKERS)
-    if len(rest := column.values[keep & ~marked]):
-        # A distance may well pass 9999: a marker is one only far from the other values.
-        margin = np.ptp(rest)
-        marked &= (column.values < rest.min() - margin) | (column.values > rest.max() + margin)
-    time, values = column.time[keep & ~marked], column.values[keep & ~marked]
-    first = np.diff(time, prepend=-np.inf) > 0
+    size = np.abs(column.values)
+    keep = size < FLOAT_MARKER
+    if (size >= LEAST_MARKER).any() and (marked := np.isin(column.values, INVALID_MARKERS)).any():
+        if len(rest := column.values[keep & ~marked]):
+            # A distance may well pass 9999: a marker is one only far from the other values.
+            margin = np.ptp(rest)
+            marked &= (column.values < rest.min() - margin) | (column.values > rest.max() + margin)
+        keep &= ~marked
+    time, values = column.time[keep], column.values[keep]
+    first = np.ones(len(time), bool)
+    first[1:] = time[1:] > time[:-1]
     return replace(column, time=time[first], values=values[first])
 
 
@@ -148,10 +183,12 @@ def _unstated_unit(
 def _series(channel: str, column: Column, vocabulary: Vocabulary) -> Series:
     term = vocabulary.terms[channel]
     try:
-        values = convert(column.values, column.unit, term.unit)
+        values = convert(column.values, column.unit, term.unit) if term.unit else column.values
     except InputError as error:
         raise InputError(f"The column {column.name!r} is read as {channel}. {error}") from None
     valid = (values >= term.low) & (values <= term.high)
+    if valid.all():
+        return Series(column.time, values)
     outside = np.unique(column.values[~valid])
     if valid.sum() < 2 or (len(outside) > MAX_OWN_MARKERS and 1 - valid.mean() > MAX_INVALID_SHARE):
         raise InputError(

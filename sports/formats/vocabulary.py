@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import ClassVar
 
 from sports.errors import InputError
 from sports.formats.errors import listing
@@ -20,13 +22,21 @@ _SUFFIXED = re.compile(
     r"(.+?)(?:\s+in\s+|[\s_,/]+)(m[_/ ]s[_^]?2?|km[_/ ]h|deg[_/]s|[^\s_,]+)", re.IGNORECASE
 )
 _SOURCE = re.compile(r"\s+[*#]\w.*")  # "Speed (m/s) *obd", and the "speed #2" of a repeated name
+_DEVICE = re.compile(r"[-_ ](obd|calc|canbus|can|gps|imu|acc|data)(?=\s*[(\[]|$)", re.IGNORECASE)
+_PUNCTUATION = re.compile(r"[\W_]")
+SECOND_CHOICE = 1000  # added to the rank of a name that is known only without its device: "speed-obd"
 
 
 def key(name: str) -> str:
     """A name without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return _PUNCTUATION.sub("", name.casefold())
 
 
+def without_device(name: str) -> str:
+    return _DEVICE.sub("", name)
+
+
+@lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str]:
     """The key and the unit of "Speed [km/h]", "Speed (mph) *OBD", "speed_kmh" or "Speed in km/h"."""
     name = _SOURCE.sub("", unicodedata.normalize("NFKC", name)).strip()
@@ -45,10 +55,14 @@ class Term:
     names: str = ""  # the keys that files use for this channel, best first, between spaces
     low: float = -MAX_MAGNITUDE  # a value outside this range is no measurement
     high: float = MAX_MAGNITUDE
+    needs_unit: bool = False  # of a condition: files give it in several units, so none is assumed
 
 
 class Vocabulary:
     """A domain's channels under their own names and units. A sport adds what its loggers call them."""
+
+    condition_terms: ClassVar[Mapping[str, Term]] = {}
+    reads_metrics: ClassVar[bool] = True  # whether a column may hold one of the domain's metrics
 
     def __init__(self, spec: DomainSpec, options: ReadOptions, terms: Mapping[str, Term] | None = None):
         declared = {name: Term(channel.unit) for name, channel in spec.channels.items() if name != TIME}
@@ -61,20 +75,45 @@ class Vocabulary:
                     f"The stated columns name {channel[:64]!r}, which is no channel of this domain. "
                     f"Use: {listing([TIME, *self.terms])}."
                 )
-        self._ranks = {
-            name: (channel, rank)
-            for channel, term in self.terms.items()
-            for rank, name in enumerate(term.names.split(), 1)
-        }
-        self._ranks |= {key(channel): (channel, 0) for channel in self.terms}
+        self._ranks = _ranks(self.terms)
+        self._conditions = _ranks({name: self.condition_term(name) for name in spec.conditions})
+        self._metrics = {key(name): name for name in spec.metrics if self.reads_metrics}
+
+    def wants(self, name: str) -> bool:
+        return bool(self.lookup(name) or self.condition_of(name) or self.metric_of(name))
+
+    def declares(self, name: str) -> bool:
+        """Whether the domain has its own use for a name, such as `tempo`, that could also be the time's."""
+        declared = {*self.spec.channels, *self.spec.conditions, *self.spec.metrics} - {TIME}
+        return not {key(name), split_unit(name)[0]}.isdisjoint(map(key, declared))
 
     def lookup(self, name: str) -> tuple[str, int] | None:
         """The channel that a column's name suggests, and the name's rank among that channel's names."""
         for channel in self.options.columns:
             if self.is_stated(channel, name):
-                return None if channel == TIME else (channel, -1)
-        found = (name, 0) if name in self.terms else self._ranks.get(self.parts(name)[0])
+                return None if channel == TIME else (channel, 0)
+        found = self._ranks.get(self.parts(name)[0])
+        if name in self.terms and (found is None or found[0] != name):
+            found = (name, 0)  # another channel's name differs from it only by case
+        if found is None and (found := self._ranks.get(self.parts(without_device(name))[0])):
+            found = (found[0], found[1] + SECOND_CHOICE)
         return None if found is None or found[0] in self.options.columns else found
+
+    def condition_of(self, name: str) -> tuple[str, int] | None:
+        """As `lookup`, for a condition."""
+        found = self._conditions.get(key(name)) or self._conditions.get(split_unit(without_device(name))[0])
+        return None if found is None or self.lookup(name) else found
+
+    def condition_term(self, condition: str) -> Term:
+        return self.condition_terms.get(condition) or Term(self.spec.conditions[condition].unit)
+
+    def metric_of(self, name: str) -> str | None:
+        found = self._metrics.get(key(name)) or self._metrics.get(split_unit(name)[0])
+        return None if found is None or self.lookup(name) else found
+
+    def holds_words(self, name: str) -> bool:
+        found = self.condition_of(name)
+        return bool(found and self.spec.conditions[found[0]].values)
 
     def parts(self, name: str) -> tuple[str, str]:
         """As `split_unit`, but "Lat G" is no latitude, and a channel "hip_h" is not in hours."""
@@ -100,13 +139,14 @@ class Vocabulary:
         )
 
     def stated_unit(self, channel: str, name: str) -> str | None:
-        units = {key(column): unit for column, unit in self.options.units.items()}
+        if not (units := {key(column): unit for column, unit in self.options.units.items()}):
+            return None
         return next((units[k] for k in (key(name), split_unit(name)[0], key(channel)) if k in units), None)
 
     def certain_unit(
         self, channel: str, column: Column, known: Mapping[str, Series], default: str | None
     ) -> str | None:
-        """The unit of a column that states none, if there can be no doubt."""
+        """The unit of a column that states none, if it is certain."""
         return self.terms[channel].unit
 
     def is_in_seconds(self, step: float) -> bool:
@@ -118,11 +158,23 @@ class Vocabulary:
         return channel, column
 
     def insists(self, channel: str, column: Column, plain: bool) -> bool:
-        """Whether to refuse the file, rather than leave out a column whose unit is in doubt.
+        """Whether to refuse the file, rather than leave out a column whose unit is unclear.
 
         A plain table holds what someone chose to send. A logger's file holds whatever was wired to it.
         """
-        return True
+        return channel in self.spec.channels or self.spec.axis == DISTANCE
 
     def choices(self, channel: str) -> str:
         return alternatives(self.terms[channel].unit)
+
+    def in_unit_of(self, condition: str, column: Column) -> Column:
+        """A condition's column in a unit that converts to the domain's, where the sport knows a way."""
+        return column
+
+
+def _ranks(terms: Mapping[str, Term]) -> dict[str, tuple[str, int]]:
+    """By key, each term and the key's rank. A term's own name comes first, unless it lists it later."""
+    listed = {
+        name: (own, rank) for own, term in terms.items() for rank, name in enumerate(term.names.split())
+    }
+    return listed | {key(own): (own, -1) for own in terms if listed.get(key(own), ("",))[0] != own}

@@ -11,33 +11,42 @@ from sports.formats.log import JSON, Column
 from sports.formats.reading import read_file
 from sports.formats.vocabulary import Vocabulary
 from sports.racing.unstated_units import FULL_FRACTION, certain_unit, is_in_g, is_path
-from sports.racing.vocabulary import TERMS
+from sports.racing.vocabulary import CONDITION_TERMS, TERMS
 from sports.recording import Recording, Series
 from sports.spec import DomainSpec
-from sports.trial import ReadOptions
-from sports.units import alternatives, compatible, is_unit
+from sports.trial import Array, ReadOptions
+from sports.units import alternatives, compatible, convert, is_unit
 
 MAX_STEP_IN_SECONDS = 2.0  # no logger is slower, so a longer step is in some smaller unit
 MIN_PEAK_FRACTION = 0.3  # a pedal labelled % that peaks between this and 1 is a fraction
 MOTION = ({"speed"}, {"latitude", "longitude"}, {"x", "y"}, {"distance"})
 ACCELERATIONS = ("lateral_accel", "longitudinal_accel")
 NULL_ISLAND = 1e-6  # degrees: a receiver without a fix reports 0, 0
+PETROL = 0.75  # kg a litre
 MIN_TIMED = 5.0  # seconds that a lap timer must run, and fall by, to mark a lap
 
 
 class RacingVocabulary(Vocabulary):
+    condition_terms = CONDITION_TERMS
+    reads_metrics = False
+
+    def in_unit_of(self, condition: str, column: Column) -> Column:
+        if condition == "fuel" and compatible(column.unit, "l"):
+            return replace(column, unit="kg", values=convert(column.values, column.unit, "l") * PETROL)
+        return column
+
     def refine(self, channel: str, column: Column) -> tuple[str, Column] | None:
         if channel == "lap":
             return channel, replace(column, unit="")
         if channel not in TERMS or channel == "speed":
             return channel, column
-        if not column.values.any():
-            return None  # a sensor that is not fitted
+        if not column.values.any() or column.unit == "calculated":
+            return None  # a sensor that is not fitted, or a phone's guess at one
         if channel in ("brake", "brake_pressure") and compatible(column.unit, "bar"):
             return "brake_pressure", column
         if channel == "brake_pressure" and compatible(column.unit, "%"):
             channel = "brake"
-        if channel == "brake" and any(np.isin(column.values, (0, on)).all() for on in (1, 100)):
+        if channel == "brake" and _is_switch(column.values):
             channel = "brake_on"
         mislabelled = column.unit == "%" and MIN_PEAK_FRACTION < column.values.max() <= FULL_FRACTION
         if mislabelled and not self.stated_unit(channel, column.name):
@@ -85,6 +94,10 @@ def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recor
         ignored=ignored,
         beacons=recording.beacons or (_restarts(timer) if timer else []),
     )
+
+
+def _is_switch(values: Array) -> bool:
+    return any(((values == 0) | (values == on)).all() for on in (1, 100))
 
 
 def _has_g_labelled_as_si(recording: Recording) -> bool:

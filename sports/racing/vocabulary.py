@@ -33,21 +33,22 @@ TERMS = {
     "y": Term(
         "m", "posy positiony ypos yposition worldpositiony carcoordy chassisworldposy northing", -1e8, 1e8
     ),
-    # The driver's pedal comes before the engine's throttle, which traction control also moves.
+    # The driver's own pedals come before what the car's aids and its engine make of them.
     "throttle": Term(
         "%",
-        "acceleratorpos acceleratorposition acceleratorpedal acceleratorpeda acceleratorpedalposition "
-        "accelerator accelpedal accelpedalpos throttlepedal throttlepedalpos throttlepedalposition "
-        "driverthrottlepos pedalpos pedalposition aps raps pps app ecupps ecupedalposition rpedal "
-        "rthrottlepedal throttlepos throttleposition relativethrottleposition throttleinput throttlepct "
-        "throttlepercent throttleraw gas gaspedal tps ecutps ecuthrottle obdiitps ath rthrottle",
+        "throttleraw acceleratorpos acceleratorposition acceleratorpedal acceleratorpeda "
+        "acceleratorpedalposition accelerator accelpedal accelpedalpos throttlepedal throttlepedalpos "
+        "throttlepedalposition driverthrottlepos pedalpos pedalposition aps raps pps app ecupps "
+        "ecupedalposition rpedal rthrottlepedal throttle throttlepos throttleposition "
+        "relativethrottleposition throttleinput throttlepct throttlepercent gas gaspedal tps ecutps "
+        "ecuthrottle obdiitps ath rthrottle",
         -10,
         110,
     ),
     "brake": Term(
         "%",
-        "brakepos brakeposition brakepedal brakepedalpos brakepedalposition brakeinput brakepct "
-        "brakepercent brakeraw brakes braking brk bremse",
+        "brakeraw brake brakepos brakeposition brakepedal brakepedalpos brakepedalposition brakeinput "
+        "brakepct brakepercent brakes braking brk bremse",
         -10,
         110,
     ),
@@ -88,7 +89,10 @@ TERMS = {
     "gaze_yaw": Term("deg", "gazeazimuth gazehorizontal eyeyaw", -180, 180),
     "gaze_pitch": Term("deg", "gazeelevation gazevertical eyepitch", -90, 90),
     "lap": Term(
-        "", "lapnumber lapnum lapno lapcount lapcounter sessionlapcount currentlapnum nlap", -1, 9000
+        "",
+        "lapnumber lapnum lapno currentlap lapcount lapcounter sessionlapcount currentlapnum nlap",
+        -1,
+        9000,
     ),
     "lap_fraction": Term(
         "fraction",
@@ -98,5 +102,19 @@ TERMS = {
     ),
     "lap_timer": Term(
         "s", "runninglaptime laptimerunning lapcurrentlaptime currentlaptime laptime", -10, 1e5
+    ),
+}
+
+CONDITION_TERMS = {
+    "surface": Term("", "tracksurface trackcondition trackconditions trackwetness"),
+    "tyre": Term("", "tire tyres tires tyrecompound tirecompound compound playertirecompound"),
+    "tyre_age": Term("laps", "tireage tyrelife tirelife tyrelaps tirelaps tyresagelaps", 0, 5000),
+    "fuel": Term("kg", "fuelmass fuelweight fuellevel fuelremaining fuelintank fuelload", 0, 500, True),
+    "track_temp": Term(
+        "degC",
+        "tracktempcrew tracktemp tracktemperature tracksurfacetemp roadtemp roadtemperature asphalttemp",
+        -40,
+        90,
+        True,
     ),
 }

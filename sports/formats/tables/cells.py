@@ -1,7 +1,6 @@
 """The cells of a table's wanted columns, and their reading as numbers."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +16,7 @@ from sports.trial import Array
 
 MISSING = r"(?i)^(|-+|\?|-?nan(\(ind\))?|na|n/a|null|none|nat|[-+]?inf(inity)?|#.*)$"
 TRUE, FALSE = r"(?i)^(true|on|yes)$", r"(?i)^(false|off|no)$"
+MAX_LABELS = 100
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # 1,234 may be a thousand or a fraction. 0,234 and 1,23 and 1.234,5 can only have a decimal comma.
 DECIMAL = r"^[-+]?(0?|\d{{4,}}|.*{other}\d{{3}}){mark}\d|{mark}(\d{{1,2}}|\d{{4,}})([eE].*)?$"
@@ -29,12 +29,16 @@ class Cells:
     table: Table
     text: dict[str, pa.ChunkedArray]
 
+    @cached_property
+    def plain(self) -> dict[str, Array]:
+        """The columns that hold nothing but numbers as programs write them, which is the usual case."""
+        return {name: values for name, text in self.text.items() if (values := _cast(text)) is not None}
+
     def numbers(self, name: str) -> Array:
         text = self.text[name]
         grouping = "," if self._decimal_mark(name) == "." else "."
-        if grouping == ",":
-            with suppress(pa.ArrowInvalid):
-                return floats(text)
+        if grouping == "," and name in self.plain:
+            return self.plain[name]
         for pattern, replacement in (
             (TRUE, "1"),
             (FALSE, "0"),
@@ -51,7 +55,12 @@ class Cells:
 
     def is_numeric(self, name: str) -> bool:
         """False for a column of words or clock times, whatever its name suggests."""
-        return holds(self.text[name], rf"^\PL?[.,]?\d[^:]*$|{TRUE}|{FALSE}")
+        return name in self.plain or holds(self.text[name], rf"^\PL?[.,]?\d[^:]*$|{TRUE}|{FALSE}")
+
+    def words(self, name: str) -> tuple[Array, list[str]]:
+        """Each row's position among the column's different words, and those words."""
+        labels = pc.unique(self.text[name]).drop_null()[:MAX_LABELS]
+        return floats(pc.index_in(self.text[name], labels)), list(map(printable, labels.to_pylist()))
 
     def only(self, rows: pa.ChunkedArray) -> "Cells":
         """With all other rows emptied."""
@@ -69,6 +78,8 @@ class Cells:
 
     def _decimal_mark(self, name: str) -> str:
         """The mark that the column shows for certain, else the one that all other columns show."""
+        if not self._has_commas:
+            return "."
         text = self.text[name]
         mark = (_certain_mark(text) or self._common_mark) if holds(text, "[.,]") else "."
         if mark is None and holds(text, ","):
@@ -77,6 +88,10 @@ class Cells:
                 "Save the file with decimal points and no thousands separators."
             )
         return mark or "."
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return any(holds(text, ",") for name, text in self.text.items() if name not in self.plain)
 
     @cached_property
     def _common_mark(self) -> str | None:
@@ -99,10 +114,27 @@ def floats(values: pa.ChunkedArray) -> Array:
     return np.asarray(pc.cast(values, pa.float64(), safe=False).to_numpy(), dtype=np.float64)
 
 
+def _cast(text: pa.Array | pa.ChunkedArray) -> Array | None:
+    try:
+        pc.cast(text[:100], pa.float64())  # a cast that fails is slow, so a column of words should fail early
+        values = pc.cast(text, pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    numbers = np.asarray(values.to_numpy(zero_copy_only=False), dtype=np.float64)
+    return numbers if np.isfinite(numbers).sum() == len(text) - text.null_count else None
+
+
+def _tidied(cells: pa.Array) -> pa.Array:
+    if _cast(cells) is not None:
+        return cells
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.match_substring_regex(cells, MISSING), None, cells)
+
+
 def read_cells(table: Table, names: list[str]) -> Cells:
     names = list(dict.fromkeys(names))
     chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
     for block in parse_rows(table, [table.names.index(name) for name in names]):
-        for name, cells in zip(names, map(pc.utf8_trim_whitespace, block), strict=True):
-            chunks[name].append(pc.if_else(pc.match_substring_regex(cells, MISSING), None, cells))
+        for name, cells in zip(names, block, strict=True):
+            chunks[name].append(_tidied(cells))
     return Cells(table, {name: pa.chunked_array(chunks[name], pa.string()) for name in names})

@@ -1,8 +1,11 @@
 """A table's time column: seconds, Unix time, clock times or timestamps."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import reduce
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +45,7 @@ class Clock:
     time: Array  # of those rows, in seconds from the first
     origin: float = 0.0  # the first row's time as the file gives it, in seconds
     recorded_at: datetime | None = None
+    notes: Sequence[str] = ()
 
 
 def is_time(name: str) -> bool:
@@ -52,7 +56,9 @@ def time_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
     """Columns that may hold the time, best first."""
     if TIME in vocabulary.options.columns:
         return [name for name in table.names if vocabulary.is_stated(TIME, name)]
-    return sorted((name for name in table.names if is_time(name) and name not in vocabulary.terms), key=_rank)
+    return sorted(
+        (name for name in table.names if is_time(name) and not vocabulary.declares(name)), key=_rank
+    )
 
 
 def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Clock:
@@ -68,12 +74,23 @@ def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Cl
     moments = [np.count_nonzero(np.diff(clock.time)) for clock in clocks]
     best = next(clock for clock, count in zip(clocks, moments, strict=True) if count * FINER >= max(moments))
     dates = (clock.recorded_at for clock in clocks if clock.recorded_at)
-    return replace(best, recorded_at=next(dates, None))
+    notes = list(best.notes)
+    untimed = _filled(cells)
+    untimed[best.rows] = False
+    if len(lines := np.flatnonzero(untimed)):
+        notes.append(f"Rows without a time were left out: {len(lines):,}, from line {cells.line(lines[0])}.")
+    return replace(best, recorded_at=next(dates, None), notes=notes)
+
+
+def _filled(cells: Cells) -> NDArray[np.bool_]:
+    plain = (np.isfinite(values) for values in cells.plain.values())
+    other = (pc.is_valid(text).to_numpy() for name, text in cells.text.items() if name not in cells.plain)
+    return np.array(reduce(np.logical_or, chain(plain, other)))
 
 
 def clock_at_rate(cells: Cells, rate: float) -> Clock:
     """For a table without time, whose every row that is not blank is the next sample."""
-    rows = np.flatnonzero(np.any([pc.is_valid(text).to_numpy() for text in cells.text.values()], axis=0))
+    rows = np.flatnonzero(_filled(cells) if cells.text else [])
     if len(rows) < 2 or rate <= 0:
         raise truncated("it holds no samples")
     return Clock(None, rows, np.arange(len(rows)) / rate)
@@ -94,8 +111,9 @@ def clock_of(cells: Cells, name: str, seconds: Array, unit: str, ordered: bool =
     order = np.argsort(seconds, kind="stable")
     origin = float(seconds[order[0]])
     column = RecognisedColumn(column=name, channel=TIME, unit=unit)
+    notes = [f"Rows out of time order were put in order: {(lag > 0).sum():,}."] * bool(ordered and lag.any())
     # Rounded, because a float holds Unix time only to a quarter of a microsecond.
-    return Clock(column, rows[order], np.round(seconds[order] - origin, 6), origin, from_unix(origin))
+    return Clock(column, rows[order], np.round(seconds[order] - origin, 6), origin, from_unix(origin), notes)
 
 
 def unwrap(seconds: Array, period: float) -> Array:
@@ -111,7 +129,7 @@ def _rank(name: str) -> int:
 
 
 def _clock(cells: Cells, name: str, vocabulary: Vocabulary, ordered: bool) -> Clock:
-    if holds(cells.text[name], ":"):
+    if name not in cells.plain and holds(cells.text[name], ":"):
         return clock_of(cells, name, _stamps(cells, name), "s", ordered)
     numbers = cells.numbers(name)
     unit = _unit(cells.table, name, np.unique(numbers[np.isfinite(numbers)]), vocabulary)

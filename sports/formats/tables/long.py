@@ -31,9 +31,13 @@ def read(table: Table, vocabulary: Vocabulary) -> Log:
     labels = pc.unique(cells.text[name]).drop_null()
     check_limit(len(labels), MAX_COLUMNS, "channels")
     names = {label: printable(label) for label in labels.to_pylist()}
-    wanted = pa.array([label for label in names if vocabulary.lookup(names[label])], pa.string())
+    wanted = pa.array([label for label in names if vocabulary.wants(names[label])], pa.string())
     channel = pc.index_in(cells.text[name], wanted)
-    values = cells.only(pc.is_valid(channel)).numbers(value)  # other channels may hold text
+    worded = pa.array([label for label in names if vocabulary.holds_words(names[label])], pa.string())
+    in_words = pc.is_in(cells.text[name], worded)
+    # Other channels may hold text.
+    numbers = cells.only(pc.and_not(pc.is_valid(channel), in_words)).numbers(value)
+    positions, words = cells.only(in_words).words(value) if len(worded) else (numbers, [])
     channel_by_time = pc.fill_null(channel, -1).to_numpy()[clock.rows]
     order = np.argsort(channel_by_time, kind="stable")
     edges = np.searchsorted(channel_by_time[order], np.arange(len(wanted) + 1))
@@ -44,7 +48,10 @@ def read(table: Table, vocabulary: Vocabulary) -> Log:
         units = pc.unique(cells.text[unit[0]].take(rows)).drop_null().to_pylist() if unit else []
         if len(units) > 1:
             raise InputError(f"The channel {names[label]!r} has several units: {listing(units)}. Use one.")
-        columns.append(Column(names[label], printable("".join(units)), clock.time[moments], values[rows]))
+        values, said = (positions, words) if vocabulary.holds_words(names[label]) else (numbers, [])
+        columns.append(
+            Column(names[label], printable("".join(units)), clock.time[moments], values[rows], said)
+        )
     log = wide.log_of(LONG_TABLE, cells, clock, vocabulary)  # such as a lap counter on every row
     others = [column for column in table.names if column not in (name, value, *unit)]
     return replace(log, columns=columns + log.columns, names=[*names.values(), *others])

@@ -59,7 +59,10 @@ def _parse_even(table: Table, block: str, lines: int, columns: list[int]) -> lis
             pyarrow.csv.ReadOptions(autogenerate_column_names=True, use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=table.delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
-                include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+                include_columns=wanted,
+                column_types=dict.fromkeys(wanted, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
             ),
         )
     except pa.ArrowException:
@@ -69,7 +72,7 @@ def _parse_even(table: Table, block: str, lines: int, columns: list[int]) -> lis
 
 def _parse_ragged(table: Table, block: str, rows_above: int, columns: list[int]) -> list[pa.Array]:
     """Among comments and notes, or where rows leave off their empty last cells."""
-    text: list[list[str]] = [[] for _ in columns]
+    text: list[list[str | None]] = [[] for _ in columns]
     for number, line in enumerate(block.split("\n")[:-1], table.start + rows_above + 1):
         cells = _cells(table, line)
         if len(cells) > len(table.names):
@@ -78,7 +81,7 @@ def _parse_ragged(table: Table, block: str, rows_above: int, columns: list[int])
                 "column, and with decimal commas part the cells by semicolons."
             )
         for column, kept in zip(columns, text, strict=True):
-            kept.append(cells[column] if column < len(cells) else "")
+            kept.append(cells[column] or None if column < len(cells) else None)
     return [pa.array(kept, pa.string()) for kept in text]
 
 

@@ -1,9 +1,11 @@
 """Finding the table in a text file: its delimiter, header, units and first row."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from sports.errors import InputError
@@ -16,9 +18,12 @@ from sports.units import is_unit
 
 DELIMITERS = ",;\t| "
 HEAD_LENGTH = 4 * MAX_LINE_LENGTH
-HEAD_LINES = 300
+HEAD_LINES = 300  # that are not blank
 _UNIT_APART = re.compile(r" (?=[\[(])")
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #VALUE!
+_WORD = re.compile(r"[^\W\d_eETZ]")
+_NOT_BLANK = re.compile(r"^[ \t,;|]*+[^\n].*", re.MULTILINE)
+_LABELLED = re.compile(r"[#\s]*([^:=]{1,60}?)\s*[:=]\s*(.*)")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[-+\d.,:/eETZ ]*")
 
 
@@ -41,12 +46,33 @@ class Table:
     def value(self, label: str) -> str:
         return next(iter(self.field(label)), "")
 
+    def labelled(self) -> list[tuple[str, str]]:
+        """What the preamble may say: "label: value", a value beside its label, or one in a small table."""
+        pairs = []
+        rows = [row for row in self.preamble if any(row)]
+        for row, below in zip(rows, [*rows[1:], []], strict=False):
+            if said := labelled_line(" ".join(row)):
+                pairs.append(said)
+            if len(row) == len(below) > 2 and all(map(_WORD.search, row)):
+                pairs += zip(row, below, strict=True)
+            pairs += [(label, " ".join(row[at + 1 : at + 3]).strip()) for at, label in enumerate(row[:1])]
+        return [(printable(label), printable(value)) for label, value in pairs if label and value]
+
 
 class _Header(NamedTuple):
-    merit: tuple[bool, int, bool, int]
+    names_channels: bool
+    rows_below: float
+    known: int
+    uncommented: bool
+    width: int
     line: int
     delimiter: str
     names: list[str]
+
+
+def labelled_line(line: str) -> tuple[str, str] | None:
+    found = _LABELLED.fullmatch(line.strip()[:200])
+    return (found[1], found[2]) if found else None
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -57,60 +83,95 @@ def split_line(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def find_table(data: bytes, channel_of: Callable[[str], str | None]) -> Table:
-    """The header is the row that names the most channels, under any delimiter."""
+def head_lines(data: bytes) -> dict[int, str]:
+    """The first lines that are not blank, by how many lie above each."""
     head = open_text(data).read(HEAD_LENGTH)
     if "\0" in head.rstrip("\0"):
         raise foreign("it is not text")
-    lines = head.split("\n", HEAD_LINES)[:HEAD_LINES]
-    check_limit(max(map(len, lines)), MAX_LINE_LENGTH, "characters in a line")
-    header = max(_headers(lines, channel_of), key=lambda header: header.merit, default=None)
+    lines, number, position = {}, 0, 0
+    for line in islice(_NOT_BLANK.finditer(head), HEAD_LINES):
+        check_limit(len(line[0]), MAX_LINE_LENGTH, "characters in a line")
+        number, position = number + head.count("\n", position, line.start()), line.start()
+        lines[number] = line[0]
+    return lines
+
+
+def find_table(data: bytes, channel_of: Callable[[str], str | None]) -> Table:
+    """The header is the row that names channels above the most rows of numbers, under any delimiter."""
+    lines = head_lines(data)
+    header = max(_with_rows_below(list(_headers(lines, channel_of)), lines), key=_merit, default=None)
     if header is None:
         raise foreign("it has no row of column names")
     check_limit(len(header.names), MAX_COLUMNS, "columns")
-    rows = [split_line(line, header.delimiter) for line in lines]
-    start = next((i for i in range(header.line + 1, len(rows)) if _is_data(rows[i])), None)
-    if start is None:
-        raise (truncated if header.merit[0] else foreign)("it has no rows of numbers under a header")
-    if not header.merit[1]:
+    rows: dict[int, list[str]] = {}
+    for start, line in lines.items():
+        rows[start] = split_line(line, header.delimiter)
+        if start > header.line and _is_data(rows[start]):
+            break
+    else:
+        raise (truncated if header.names_channels else foreign)("it has no rows of numbers under a header")
+    if not header.known:
         raise InputError(
             f"The file is in no format that is read here, and none of its columns is recognised: "
             f"{listing(header.names)}. State which columns hold time and the domain's channels."
         )
     if header.delimiter == " " and len(rows[start]) != len(header.names):
         raise foreign("its columns are parted by spaces, and its names do not match them one for one")
-    units = max(rows[header.line + 1 : start], key=_count_units, default=[])
+    units = max((row for at, row in rows.items() if header.line < at < start), key=_count_units, default=[])
     units = [printable(cell).strip("[]()") for cell in units] if _count_units(units) else []
-    width = len(header.names)
-    return Table(
-        data, header.delimiter, rows[: header.line], header.names, (units + [""] * width)[:width], start
-    )
+    preamble, width = [row for at, row in rows.items() if at < header.line], len(header.names)
+    return Table(data, header.delimiter, preamble, header.names, (units + [""] * width)[:width], start)
 
 
-def _headers(lines: list[str], channel_of: Callable[[str], str | None]) -> Iterator[_Header]:
+def _merit(header: _Header) -> tuple[float, ...]:
+    return header.names_channels, header.rows_below, header.known, header.uncommented, header.width
+
+
+def _headers(lines: dict[int, str], channel_of: Callable[[str], str | None]) -> Iterator[_Header]:
+    worded = {line: at for at, line in reversed(lines.items()) if _WORD.search(line) or at == min(lines)}
     for delimiter in DELIMITERS:
-        for index, line in enumerate(line.lstrip("#") for line in lines):
-            row = (
-                split_line(_UNIT_APART.sub("", line) if delimiter == " " else line, delimiter)[
-                    : MAX_COLUMNS + 1
-                ]
-                if delimiter in line
-                else []
-            )
+        for line, at in sorted(worded.items(), key=lambda entry: entry[1]):
+            if delimiter not in line:
+                continue
+            text = _UNIT_APART.sub("", line) if delimiter == " " else line
+            row = split_line(text.lstrip("#"), delimiter)[: MAX_COLUMNS + 1]
             while row and not row[-1]:
                 row.pop()
             if len(row) < 2 or sum(_NUMBER.fullmatch(cell) is not None for cell in row) > len(row) / 2:
                 continue
-            names = unique_names(row)
+            names = unique_names(_plain_name(cell) for cell in row)
             known = len({channel_of(name) for name in names} - {None})
             # Spaces also part the words of a title or a name, so they count only where nothing else does.
-            merit = (
-                known > 1 and delimiter != " ",
-                known,
-                not lines[index].startswith("#"),
-                len(row) * (delimiter != " "),
+            parted = delimiter != " "
+            yield _Header(
+                known > 1 and parted, 0, known, line[0] != "#", len(row) * parted, at, delimiter, names
             )
-            yield _Header(merit, index, delimiter, names)
+
+
+def _with_rows_below(headers: list[_Header], lines: dict[int, str]) -> list[_Header]:
+    """A table of laps or settings may stand above the samples. It ends where another header begins."""
+    rivals = [header for header in headers if header.names_channels]
+    if len(rivals) < 2:
+        return headers
+    numbered = [at for at, line in lines.items() if _is_data(split_line(line, rivals[-1].delimiter))]
+    counted = []
+    for header in rivals:
+        below = [at for at in numbered if at > header.line]
+        later = [
+            r.line for r in rivals if below and r.line >= below[0] and r.uncommented and r.line not in below
+        ]
+        goes_on = not later and bool(below) and len(lines) == HEAD_LINES
+        count = sum(at < min(later) for at in below) if later else len(below)
+        counted.append(header._replace(rows_below=math.inf if goes_on else count))
+    return counted
+
+
+def _plain_name(cell: str) -> str:
+    """RaceCapture's `"Speed"|"MPH"|0|150|10` is a name, a unit, a range and a rate."""
+    name, *rest = cell.replace('"', "").split("|")
+    if len(rest) < 2 or not _NUMBER.fullmatch(rest[-1]):
+        return cell
+    return f"{name} [{rest[0]}]" if rest[0] else name
 
 
 def is_comment(row: list[str]) -> bool:

@@ -10,6 +10,7 @@ from sports.formats.log import TABLE, Column, Log
 from sports.formats.tables.cells import Cells, read_cells
 from sports.formats.tables.clock import Clock, read_clock, time_columns
 from sports.formats.tables.table import Table
+from sports.formats.tables.unchanged import carried_forward, is_written_on_change
 from sports.formats.vocabulary import Vocabulary, key
 
 IDENTITIES = {
@@ -23,7 +24,7 @@ def read(table: Table, vocabulary: Vocabulary) -> Log:
 
 
 def wanted_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
-    return [name for name in table.names if vocabulary.lookup(name)]
+    return [name for name in table.names if vocabulary.wants(name)]
 
 
 def read_timed(table: Table, vocabulary: Vocabulary, also: Sequence[str] = ()) -> tuple[Cells, Clock]:
@@ -47,13 +48,28 @@ def read_plain(
 
 
 def log_of(format: str, cells: Cells, clock: Clock, vocabulary: Vocabulary) -> Log:
-    units = dict(zip(cells.table.names, cells.table.units, strict=True))
-    columns = [
-        Column(name, units[name], clock.time, cells.numbers(name)[clock.rows])
-        for name in wanted_columns(cells.table, vocabulary)
-        if cells.is_numeric(name) and (clock.column is None or name != clock.column.column)
-    ]
-    return Log(format, columns, cells.table.names, clock.column, recorded_at=clock.recorded_at)
+    table, columns, filled = cells.table, [], []
+    for name in wanted_columns(table, vocabulary):
+        if vocabulary.holds_words(name):
+            values, labels = cells.words(name)
+            columns.append(Column(name, "", clock.time, values[clock.rows], labels))
+        elif cells.is_numeric(name) and (clock.column is None or name != clock.column.column):
+            values = cells.numbers(name)[clock.rows]
+            if vocabulary.lookup(name) and is_written_on_change(clock.time, values):
+                values, filled = carried_forward(values), [*filled, name]
+            columns.append(Column(name, table.units[table.names.index(name)], clock.time, values))
+    notes = list(clock.notes)
+    if filled:
+        notes.append(f"An empty cell was read as an unchanged value in: {listing(filled)}.")
+    return Log(
+        format,
+        columns,
+        table.names,
+        clock.column,
+        header=table.labelled(),
+        recorded_at=clock.recorded_at,
+        notes=notes,
+    )
 
 
 def _timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> Cells:
@@ -64,5 +80,7 @@ def _timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> C
             "State which column holds time, or export the file with one."
         )
     cells = read_cells(table, [*times, *wanted_columns(table, vocabulary), *also])
+    if times[0] in cells.plain:
+        return cells
     # Notes, totals and repeats of the header have words where a sample has its time.
     return cells.only(pc.fill_null(pc.match_substring_regex(cells.text[times[0]], r"^[-+.,]?\d"), True))
