@@ -1,6 +1,15 @@
 """The baseball preset."""
 
-from sports.spec import ChannelSpec, DomainSpec, MetricSpec, PerformanceSpec, SubskillSpec
+from sports.spec import (
+    ChannelSpec,
+    ConditionSpec,
+    Display,
+    DomainSpec,
+    MetricSpec,
+    PerformanceSpec,
+    ShownUnit,
+    SubskillSpec,
+)
 
 
 def _higher(unit: str, description: str) -> MetricSpec:
@@ -43,17 +52,47 @@ BASEBALL = DomainSpec(
     },
     subskills={
         "kinematic_chain": SubskillSpec(
+            label="Kinematic chain",
             metrics=["trunk_stretch", "torso_lag", "hand_lag"],
+            drills=[
+                "Hold the bat across your shoulders, stride, and open the hips while the chest stays closed. "
+                "Feel the stretch, then let it turn you. Ten slowly, then ten swings.",
+                "Throw a medicine ball sideways at a wall from your stance, hips first and arms last: three "
+                "sets of five, as hard as you can.",
+                "Set up with a fence a bat's length behind you, and swing without touching it, so that the "
+                "hands stay in until the body has turned.",
+            ],
             description="Passing speed up the body in turn: hips first, then shoulders, then hands.",
         ),
         "pelvis_pausing": SubskillSpec(
+            label="Pelvis pausing",
             metrics=["pelvis_pause"],
+            drills=[
+                "Swing at full speed and freeze with your belt buckle facing the pitcher, letting the "
+                "shoulders and hands run on past it: three sets of five.",
+            ],
             description="Stopping the hips after their turn, so that their speed goes into the upper body.",
         ),
         "thigh_pausing": SubskillSpec(
+            label="Thigh pausing",
             metrics=["thigh_pause"],
+            drills=[
+                "Start with the stride already taken. Push the front heel into the ground and straighten that"
+                " knee as you swing, and hold the finish for two seconds.",
+            ],
             description="Bracing the lead thigh, so that the body has a firm side to turn against.",
         ),
     },
     performance=PerformanceSpec(metric="hand_speed", better="higher"),
+    conditions={
+        "pitch_speed": ConditionSpec(unit="m/s", description="How fast the ball comes: 0 off a tee.")
+    },
+    display=Display(
+        trial="swing",
+        segment="phase",
+        duration="duration",
+        context="one task, such as the tee",
+        units={"m/s": ShownUnit(unit="mph", factor=1 / 0.44704)},
+        sequence=True,
+    ),
 )

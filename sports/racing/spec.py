@@ -1,6 +1,15 @@
 """The racing preset: its channels, its metrics and the six subskills of the paper's section 4.1."""
 
-from sports.spec import Better, ChannelSpec, ConditionSpec, DomainSpec, MetricSpec, SubskillSpec
+from sports.spec import (
+    Better,
+    ChannelSpec,
+    ConditionSpec,
+    Display,
+    DomainSpec,
+    MetricSpec,
+    ShownUnit,
+    SubskillSpec,
+)
 
 
 def _pedal(description: str) -> ChannelSpec:
@@ -15,6 +24,13 @@ def _metric(better: Better, unit: str, description: str) -> MetricSpec:
     return MetricSpec(better=better, unit=unit, description=description)
 
 
+def _drill(better: Better, unit: str, possible: tuple[float, float], description: str) -> MetricSpec:
+    low, high = possible
+    return MetricSpec(
+        better=better, unit=unit, drill=True, minimum=low, maximum=high, description=description
+    )
+
+
 _CHANNELS = {
     "speed": ChannelSpec(unit="m/s", minimum=0, description="Speed over the ground."),
     "throttle": _pedal("Travel of the throttle pedal."),
@@ -26,7 +42,10 @@ _CHANNELS = {
     "steering": ChannelSpec(unit="deg", description="Angle of the steering wheel."),
     "lateral_accel": ChannelSpec(unit="m/s^2", description="Sideways acceleration."),
     "longitudinal_accel": ChannelSpec(unit="m/s^2", description="Forward acceleration; braking is below 0."),
-    "lateral_offset": ChannelSpec(unit="m", description="Distance from the middle of the track."),
+    "lateral_offset": ChannelSpec(
+        unit="m",
+        description="Distance from the middle of the track, or from the mean line where position gives it.",
+    ),
     "gaze_yaw": ChannelSpec(unit="deg", description="How far to the side the driver looks."),
     "gaze_pitch": ChannelSpec(unit="deg", description="How far above the horizon the driver looks."),
     "latitude": _kept("deg", "Position north of the equator."),
@@ -38,53 +57,95 @@ _CHANNELS = {
 _METRICS = {
     "cornering_g": _metric("higher", "g", "Sideways grip used in the corners."),
     "apex_speed": _metric("higher", "m/s", "Speed through the corners, where nothing shows cornering_g."),
-    "skidpad_g": _metric("higher", "g", "Drill: the most sideways grip held on a skidpad."),
+    "skidpad_g": _drill("higher", "g", (0, 6), "Drill: the most sideways grip held on a skidpad."),
     "gaze_lead": _metric("higher", "s", "How long before the car turns the eyes do."),
     "gaze_scatter": _metric("lower", "deg", "How much the eyes dart about."),
-    "fixation_share": _metric("higher", "%", "Drill: time spent looking at the next reference point."),
+    "fixation_share": _drill(
+        "higher", "%", (0, 100), "Drill: time spent looking at the next reference point."
+    ),
     "corner_radius": _metric("higher", "m", "Radius of the driven line: a good line opens the corners."),
     "track_use": _metric("higher", "m", "How much of the track's width the line uses."),
     "coasting": _metric(
         "lower", "%", "Share of the lap spent on neither pedal, waiting for a corner's exit."
     ),
-    "written_test": _metric("higher", "%", "Test: score on racing lines and technique."),
+    "written_test": _drill("higher", "%", (0, 100), "Test: score on racing lines and technique."),
     "steering_roughness": _metric("lower", "deg", "Quick movements of the wheel that no slide calls for."),
     "throttle_roughness": _metric("lower", "%/s", "Throttle taken back while the car is gaining speed."),
     "part_throttle": _metric(
         "lower", "%", "Share of the lap spent hesitating between shut and full throttle."
     ),
-    "tracking_error": _metric("lower", "%", "Drill: error in following a target with wheel and pedals."),
-    "grip_strength": _metric("higher", "kg", "Test: hand grip on a dynamometer."),
-    "neck_endurance": _metric("higher", "s", "Test: how long the neck holds a sideways load."),
+    "tracking_error": _drill(
+        "lower", "%", (0, 100), "Drill: error in following a target with wheel and pedals."
+    ),
+    "grip_strength": _drill("higher", "kg", (0, 200), "Test: hand grip on a dynamometer."),
+    "neck_endurance": _drill("higher", "s", (0, 3600), "Test: how long the neck holds a sideways load."),
     "braking_g": _metric("higher", "g", "How hard the car slows: a late brake point needs a hard stop."),
     "entry_g": _metric("higher", "g", "Grip used from brake point to apex: braking early wastes it."),
-    "reaction_time": _metric("lower", "s", "Test: time to respond to a light."),
-    "occlusion_error": _metric("lower", "m", "Drill: error in judging a brake point with the view hidden."),
+    "reaction_time": _drill("lower", "s", (0.05, 5), "Test: time to respond to a light."),
+    "occlusion_error": _drill(
+        "lower", "m", (0, 500), "Drill: error in judging a brake point with the view hidden."
+    ),
 }
 
 _SUBSKILLS = {
     "vehicle_handling": SubskillSpec(
+        label="Vehicle handling",
         metrics=["cornering_g", "apex_speed", "skidpad_g"],
+        drills=[
+            "Pick one safe corner. Keep the brake point fixed, ease off the brake a little sooner each "
+            "lap, and stop when the car first runs wide of the apex.",
+            "On a skidpad, build speed until the car drifts off the circle, then hold it just below that "
+            "for a minute each way.",
+        ],
         description="Keeping the car at the limit of its grip through a corner.",
     ),
     "gaze_control": SubskillSpec(
+        label="Gaze control",
         metrics=["gaze_lead", "gaze_scatter", "fixation_share"],
+        drills=[
+            "For three laps at an easy pace, say aloud each point as your eyes reach it: apex before you "
+            "turn in, exit before you reach the apex.",
+        ],
         description="Looking far ahead, and steadily, to where the car should go.",
     ),
     "know_how": SubskillSpec(
+        label="Know-how",
         metrics=["corner_radius", "track_use", "coasting", "written_test"],
+        drills=[
+            "For three laps, let the foot rest on no corner: go straight from the brake to a light "
+            "throttle, and open it as the wheel unwinds.",
+            "Mark turn-in, apex and exit for each corner, and drive three laps at an easy pace touching "
+            "all three.",
+        ],
         description="Knowing the racing line and the technique of a corner.",
     ),
     "control_inputs": SubskillSpec(
+        label="Control inputs",
         metrics=["steering_roughness", "throttle_roughness", "part_throttle", "tracking_error"],
+        drills=[
+            "For three laps, open the throttle once a corner: wait until you can go to full in one "
+            "squeeze, and count every lift as a miss.",
+        ],
         description="Working the wheel and the pedals smoothly and precisely.",
     ),
     "physical_ability": SubskillSpec(
+        label="Physical ability",
         metrics=["grip_strength", "neck_endurance"],
+        drills=[
+            "Twice a week, hold the neck against a band for 30 s to each side, and carry a heavy weight "
+            "in each hand for a minute.",
+        ],
         description="Strength and stamina, which tests show and a single lap does not.",
     ),
     "perceptual_ability": SubskillSpec(
+        label="Perceptual ability",
         metrics=["braking_g", "entry_g", "reaction_time", "occlusion_error"],
+        drills=[
+            "Choose a fixed marker for each brake point. Hit it three laps running, then move it one car "
+            "length later, for as long as you still make the apex.",
+            "On a clear straight, practise stops that reach full pressure at once and then ease off, each"
+            " a little shorter than the last.",
+        ],
         description="Judging speed and distance, above all where to brake.",
     ),
 }
@@ -107,4 +168,11 @@ RACING = DomainSpec(
     metrics=_METRICS,
     subskills=_SUBSKILLS,
     conditions=_CONDITIONS,
+    display=Display(
+        trial="lap",
+        segment="corner",
+        duration="lap time",
+        context="one circuit with one car",
+        units={"m/s": ShownUnit(unit="km/h", factor=3.6), "m/s^2": ShownUnit(unit="g", factor=1 / 9.80665)},
+    ),
 )

@@ -1,0 +1,155 @@
+"""Facts: the numbers that describe each segment of a trial, and the phrases that are made from them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from math import floor, isnan, log10
+from typing import Protocol
+
+import numpy as np
+
+from sports.layout import Layout
+from sports.spec import DomainSpec, ShownUnit
+from sports.trial import Array, Channels
+
+MOST_PHRASES = 3
+DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """One kind of fact, such as a brake point."""
+
+    label: str
+    unit: str
+    least: float
+    """The smallest difference that anyone can act on. Differences rank in multiples of it."""
+    more: str
+    """What to do to raise it, beginning with a verb: "brake {} later"."""
+    less: str
+    better: int = 0
+    """1 where more is better, -1 where less is, and 0 where only the data can tell."""
+    near: float | None = None
+    """The value at which it is best, if there is one."""
+    subskill: str | None = None
+    drill: int = 0
+    """Which of the subskill's drills suits it."""
+    cause: bool = True
+    """False for a mere result of the others, which is reported and never given as advice."""
+    place: bool = False
+    """It is a place on the axis."""
+    shown: ShownUnit | None = None
+    """The unit of its phrases, if not the one that the spec displays."""
+
+    def improvement(self, own: float, other: float) -> float:
+        """Above 0 if `other` is the better, below 0 if it is the worse, and 0 if that is not known."""
+        if self.near is not None:
+            return abs(own - self.near) - abs(other - self.near)
+        return self.better * (other - own)
+
+    def order(self, spec: DomainSpec, change: float) -> str:
+        """Such as "brake 14 m later"."""
+        amount = written(spec, abs(change), self.unit, self.least, self.shown)
+        return (self.more if change > 0 else self.less).replace("{}", amount)
+
+
+@dataclass(slots=True)
+class Fact:
+    """One quantity in one segment. In a what-if, `own` is its present value and `reference` the new."""
+
+    label: str
+    own: float
+    reference: float | None
+    unit: str
+    place: bool
+    """It is a place on the axis."""
+    spread: float | None = None
+    """In a debrief, its standard deviation over the outing."""
+    clear: bool | None = None
+    """In a debrief, whether it differs from the reference's by more than noise."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Of N trials in S segments."""
+
+    quantities: Mapping[str, Quantity]
+    """In the order in which they happen, so that a cause comes before its effects."""
+    values: Array
+    """[N, S, Q], NaN where a trial or a segment does not show the quantity."""
+    exposure: Array | None = None
+    """[S]. In proportion to what a general lack of pace costs there, if that is not the time spent there."""
+    carried: Array | None = None
+    """[N, S]. Seconds that the state in which a trial reaches the segment costs it there."""
+
+
+class FactReader(Protocol):
+    def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
+        """Of aligned trials, stacked to [N, T]."""
+
+    def measured(self, channels: Collection[str]) -> dict[str, str]:
+        """For each subskill whose name claims more than these channels show, what was really measured."""
+
+
+def stacked(trials: Sequence[Channels]) -> Channels:
+    """[N, T] for each channel that any trial has, with NaN for the trials that lack it."""
+    names = dict.fromkeys(name for trial in trials for name in trial)
+    lacking = np.full(len(next(iter(trials[0].values()))), np.nan)
+    return {name: np.array([trial.get(name, lacking) for trial in trials]) for name in names}
+
+
+def written(spec: DomainSpec, value: float, unit: str, least: float, shown: ShownUnit | None = None) -> str:
+    """In the unit that the sport displays, with just enough decimals to show a difference of `least`."""
+    if shown := shown or spec.display.units.get(unit):
+        value, least, unit = value * shown.factor, least * shown.factor, shown.unit
+    decimals = max(-floor(log10(least) + 0.15), 0) if least > 0 else 2
+    return f"{value:.{decimals}f}{'' if unit in ('%', '°', '') else ' '}{unit}"
+
+
+def as_statement(subject: str, order: str) -> str:
+    """From "brake 14 m later" to "the reference brakes 14 m later"."""
+    verb, rest = order.split(" ", 1)
+    ending = "es" if verb.endswith(("ch", "sh", "s")) else "s"
+    return f"{subject} {verb[:-1] + 'ies' if verb.endswith('ry') else verb + ending} {rest}"
+
+
+def paired(
+    quantities: Mapping[str, Quantity], own: Sequence[float], reference: Sequence[float]
+) -> dict[str, Fact]:
+    """One segment's facts, from its row of values on either side."""
+    return {
+        name: Fact(
+            q.label,
+            round(mine, DECIMALS),
+            None if isnan(theirs) else round(theirs, DECIMALS),
+            q.unit,
+            q.place,
+        )
+        for (name, q), mine, theirs in zip(quantities.items(), own, reference, strict=True)
+        if not isnan(mine)
+    }
+
+
+def phrases(
+    spec: DomainSpec,
+    quantities: Mapping[str, Quantity],
+    facts: Mapping[str, Fact],
+    better: bool,
+    subject: str,
+) -> list[str]:
+    """The largest differences, causes before results.
+
+    A phrase is an order only if the other side is `better` here, and is not known to be worse in that
+    very fact. Any other is a statement about `subject`.
+    """
+    found = []
+    for name, fact in facts.items():
+        quantity = quantities[name]
+        if fact.reference is None or fact.clear is False:
+            continue
+        if (size := abs(change := fact.reference - fact.own) / quantity.least) >= 1:
+            text = quantity.order(spec, change)
+            wanted = better and quantity.improvement(fact.own, fact.reference) >= 0
+            found.append((quantity.cause, wanted, size, text if wanted else as_statement(subject, text)))
+    found.sort(reverse=True)
+    causes = [text for cause, *_, text in found if cause]
+    return causes[:MOST_PHRASES] or [text for *_, text in found[:1]]
