@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import time
 from functools import partial
 from pathlib import Path
@@ -11,16 +10,15 @@ import torch
 
 from assessment.evaluation.results import METHOD_NAMES
 from assessment.evaluation.run import STOPWATCH
-from benchmarks.evaluation.cohorts import REAL
+from benchmarks.evaluation.cohorts import CACHE, COMPARED
 from benchmarks.evaluation.departures import KNOCKOUTS
+from benchmarks.evaluation.page import rewrite
 from benchmarks.evaluation.ranking import RANKED, ranking_path, score
 from benchmarks.evaluation.runs import ABLATED, SEEDS, Bench, run_path, save, without
 from benchmarks.evaluation.simulation import SIMULATED
 from benchmarks.evaluation.tables import tables
 
-PAGE = Path(__file__).parents[2] / "docs" / "evaluation.md"
-MARKED = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-COHORTS = (*SIMULATED, *REAL)
+COHORTS = (*SIMULATED, *COMPARED)
 
 
 def main() -> None:
@@ -31,7 +29,7 @@ def main() -> None:
     parser.add_argument("--skip-departures", action="store_true", help="of the default recipe")
     parser.add_argument("--ranking", action="store_true", help="score these methods against ranking.csv")
     parser.add_argument("--data", type=Path, default=os.environ.get("SUBSKILL_TEST_DATA"))
-    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "subskill" / "evaluation")
+    parser.add_argument("--cache", type=Path, default=CACHE)
     options = parser.parse_args()
     if options.ranking and not options.data:
         parser.error("--ranking needs --data, or SUBSKILL_TEST_DATA")
@@ -56,7 +54,7 @@ def main() -> None:
             score(options.cache, options.data, name, method)
 
     made = tables(options.cache)
-    PAGE.write_text(MARKED.sub(lambda old: f"{old[1]}{made[old[2]]}\n{old[3]}", PAGE.read_text()))
+    rewrite(made)
     print(made["targets"])
 
 

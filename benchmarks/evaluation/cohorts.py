@@ -1,11 +1,15 @@
 """The real cohorts, read as the service reads uploads."""
 
 import csv
+import os
+import pickle
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
+from typing import TypeVar
 
 from assessment.records import Context, Person, TrialRecord
 from sports.catalogue import PRESETS
@@ -18,13 +22,29 @@ REAL = {
     "barber-gps": ("racing", "laps/barber-gps"),
     "bahrain": ("racing", "laps/bahrain"),
     "tennis": ("baseball", "swings/tennis"),
+    "melbourne": ("racing", "laps/melbourne"),
 }
+COMPARED = ("gr-cup", "barber-gps", "bahrain", "tennis")
+"""Methods are compared on these. Of the others, only the default recipe knows conditions."""
 GR_CUP_CIRCUITS = ("cota", "barber")
 """ranking.csv holds pace at every circuit but COTA, so only COTA may be trained on. Barber comes later."""
 BARBER_LINE = StartLine(latitude=33.532623, longitude=-86.619583)
 OFFICIAL_TOLERANCE = 0.3  # seconds
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
+CACHE = Path.home() / ".cache" / "subskill" / "evaluation"
+
+Kept = TypeVar("Kept")
+
+
+def cached(path: Path, make: Callable[..., Kept], *arguments: object) -> Kept:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"{path.name}.{os.getpid()}")
+        partial.write_bytes(pickle.dumps(make(*arguments)))
+        partial.replace(path)
+    kept: Kept = pickle.loads(path.read_bytes())
+    return kept
 
 
 @dataclass
@@ -70,20 +90,37 @@ def rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def read_real(name: str, data: Path) -> Domain:
+def real(name: str, data: Path | None, cache: Path) -> Domain:
+    return cached(cache / "cohorts" / name, read_real, name, data)
+
+
+def read_real(name: str, data: Path | None) -> Domain:
+    if not data:
+        raise SystemExit(f"{name} is real data: give its folder with --data, or SUBSKILL_TEST_DATA.")
     preset, folder = REAL[name][0], data / REAL[name][1]
     uploader = Uploader(Domain(preset))
-    trials = defaultdict(list)
+    spec, trials = PRESETS[preset].spec, defaultdict(list)
     for row in sorted(rows(folder / "index.csv"), key=lambda row: row.get("recorded_at", "")):
         person, context = row["participant"], row["context"]
         if name == "gr-cup" and context not in GR_CUP_CIRCUITS:
             continue
         by_gps = name == "barber-gps"
         found = uploader.read((folder / row["file"]).read_bytes(), context, BARBER_LINE if by_gps else None)
-        trials[person] += [(context, trial) for trial in (_clean(found, person, folder) if by_gps else found)]
+        found = _clean(found, person, folder) if by_gps else found
+        stated = {key: row[key] for key, kind in spec.conditions.items() if kind.read(row.get(key, ""))}
+        undated = START + timedelta(minutes=len(trials[person]))
+        start = datetime.fromisoformat(row["recorded_at"]) if row.get("recorded_at") else undated
+        trials[person] += [
+            replace(
+                record,
+                recorded_at=start + timedelta(seconds=trial.offset),
+                conditions=spec.read_conditions(stated),
+            )
+            for trial, record in zip(found, uploader.records([(context, t) for t in found]), strict=True)
+        ]
         if "level" in row:
             uploader.domain.groups[person] = row["level"]
-    uploader.domain.people = [Person(person, uploader.records(own)) for person, own in trials.items() if own]
+    uploader.domain.people = [Person(person, own) for person, own in trials.items() if own]
     return uploader.domain
 
 

@@ -1,7 +1,6 @@
 """Runs one method on one cohort with one seed, and keeps what is slow in a cache."""
 
 import json
-import pickle
 import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from assessment.evaluation.methods import METHODS, served
 from assessment.evaluation.results import MethodName
 from assessment.evaluation.run import thirds
 from assessment.training import TrainingSettings, train
-from benchmarks.evaluation.cohorts import Domain, read_real
+from benchmarks.evaluation.cohorts import Domain, cached, real
 from benchmarks.evaluation.departures import KNOCKOUTS, on_real, on_simulated
 from benchmarks.evaluation.promises import promises
 from benchmarks.evaluation.simulation import SIMULATED, Simulating, Simulation
@@ -43,21 +42,10 @@ class Bench:
 
     @cached_property
     def cohort(self) -> Domain | Simulation:
-        path = self.cache / "cohorts" / f"{self.name}.pickle"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(pickle.dumps(self._read()))
-        whole: Domain | Simulation = pickle.loads(path.read_bytes())
-        return whole.turn(self.seed) if isinstance(whole, Simulation) else whole
-
-    def _read(self) -> Domain | Simulation:
-        if self.name in SIMULATED:
-            return Simulating(SIMULATED[self.name]).population()
-        if not self.data:
-            raise SystemExit(
-                f"{self.name} needs --data, or SUBSKILL_TEST_DATA. Or choose others with --only."
-            )
-        return read_real(self.name, self.data)
+        if self.name not in SIMULATED:
+            return real(self.name, self.data, self.cache)
+        whole = cached(self.cache / "cohorts" / self.name, Simulating(SIMULATED[self.name]).population)
+        return whole.turn(self.seed)
 
     @cached_property
     def folds(self) -> list[Fold]:

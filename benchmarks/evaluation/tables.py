@@ -10,7 +10,7 @@ from assessment.evaluation.measures import mean
 from assessment.evaluation.results import METHOD_NAMES, MethodName, MethodResult
 from assessment.evaluation.summaries import MEASURES, composites, summarise
 from assessment.evaluation.table import MISSING, TITLES, agreement_table, measures_table, table
-from benchmarks.evaluation.cohorts import REAL
+from benchmarks.evaluation.cohorts import COMPARED
 from benchmarks.evaluation.departures import KNOCKOUTS, SMALL, VISITORS
 from benchmarks.evaluation.promises import COUNTS
 from benchmarks.evaluation.ranking import RANKED, scored
@@ -212,7 +212,7 @@ def departures(cache: Path) -> str:
 
 def tables(cache: Path) -> dict[str, str]:
     """By the name in each one's markers."""
-    results = {name: Results(cache, name) for name in (*SIMULATED, *REAL)}
+    results = {name: Results(cache, name) for name in (*SIMULATED, *COMPARED)}
     made = {"targets": targets(cache, results), "departures": departures(cache)} | {
         name: own.section_5() for name, own in results.items()
     }

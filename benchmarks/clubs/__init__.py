@@ -1,0 +1,1 @@
+"""What happens at real clubs, outside one dense cohort on one dry day: `python -m benchmarks.clubs`."""

@@ -1,0 +1,69 @@
+"""A domain as the service keeps it, through the functions that its jobs and endpoints call."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from assessment import history
+from assessment.answers import ChangeOverTime, Counterfactual, Estimate, Recommendations, Skill
+from assessment.counterfactual import Change, what_if
+from assessment.extension import MIN_PEOPLE, build_bases
+from assessment.fitting import Fit, fit
+from assessment.model import Model
+from assessment.prediction import predict
+from assessment.recommendations import recommend
+from assessment.records import Context, Person, count_visitors
+from assessment.skill import estimate as with_interval
+from assessment.skill import scores, skill
+from assessment.training import TrainingSettings, train
+from sports.racing.spec import RACING
+from sports.trial import Array
+
+
+@dataclass(frozen=True)
+class Club:
+    model: Model
+    people: Mapping[str, Person]
+
+    @classmethod
+    def trained(cls, contexts: Sequence[Context], people: Sequence[Person]) -> "Club":
+        model = train(RACING, contexts, people, TrainingSettings()).model
+        return cls(model, {person.name: person for person in people})
+
+    def after(self, contexts: Sequence[Context], uploads: Iterable[Person]) -> "Club":
+        """Once these people's records are as given, and the jobs that follow are done. Nothing trains."""
+        people = {**self.people, **{person.name: person for person in uploads}}
+        model, visitors = self.model, count_visitors(people.values())
+        for context in contexts:
+            if not model.has_context(context.key) and visitors[context.key] >= MIN_PEOPLE:
+                here = [p for p in people.values() if any(t.context == context.key for t in p.trials)]
+                model = model.extended(build_bases(model, context, here))
+        return replace(self, model=model, people=people)
+
+    def fit(self, person: Person, last: int | None = None) -> Fit:
+        return fit(self.model, person, last)
+
+    def skill(self, person: Person, last: int | None = None) -> Skill:
+        return skill(self.model, self.fit(person, last))
+
+    def position(self, person: Person, last: int | None = None) -> Estimate:
+        """The unclamped percentile."""
+        values, deviations = scores(self.model, self.fit(person, last))
+        return with_interval(values[-1], deviations[-1])
+
+    def positions(self, people: Iterable[Person], last: int | None = None) -> Array:
+        return np.array([self.position(person, last).value for person in people])
+
+    def next_trial(self, person: Person, context: Context) -> Estimate:
+        return predict(self.model, self.fit(person), context).performance
+
+    def what_if(self, person: Person, context: Context, changes: Mapping[str, Change]) -> Counterfactual:
+        return what_if(self.model, self.fit(person), context, changes)
+
+    def recommend(self, person: Person, context: Context) -> Recommendations:
+        return recommend(self.model, self.fit(person), context)
+
+    def change(self, person: Person, before: datetime) -> ChangeOverTime:
+        return history.change(self.model, person, before, person.trials[-1].recorded_at)
