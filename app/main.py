@@ -12,8 +12,8 @@ from fastapi import APIRouter, FastAPI
 
 import app as resources
 from app.domains.store import create_presets
+from app.examples import EXAMPLES
 from app.http.authentication import Keys
-from app.http.examples import EXAMPLES
 from app.http.limits import RateLimit
 from app.http.observer import Observer
 from app.http.openapi import complete_openapi

@@ -8,11 +8,20 @@ from app.errors import ConflictError
 from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import Service, Signed, guarded_router
+from app.keys.store import withdraw_domain
 from app.participants.store import everyone_changed
 from app.storage.tables.cohort import domains
+from app.webhooks.store import unsubscribe_domain
 from sports.catalogue import PRESETS
+from sports.spec import DURATION, DomainSpec
 
 router = guarded_router("/v1/domains", "domains")
+
+
+def _ratings(spec: DomainSpec) -> list[str]:
+    built_in = PRESETS[spec.preset].spec.metrics if spec.preset else {}
+    attached = (name for name, metric in spec.metrics.items() if not (metric.drill or metric.channel))
+    return [name for name in attached if name not in (*built_in, DURATION)]
 
 
 def _describe(connection: Connection, name: str) -> DomainAnswer:
@@ -21,6 +30,7 @@ def _describe(connection: Connection, name: str) -> DomainAnswer:
         id=domain.name,
         created_at=domain.created_at,
         current_model=domain.current_version,
+        ratings=_ratings(domain.spec),
         **vars(census(connection, domain)),
         **vars(domain.spec),
     )
@@ -70,7 +80,8 @@ def delete_domain(domain: Slug, services: Service) -> None:
             f"The domain {domain} is built in: erase its people and delete its models instead."
         )
     with services.database.writing() as connection:
-        connection.execute(
-            domains.delete().where(domains.c.id == find_domain(connection, domain, lock=True).id)
-        )
+        stored = find_domain(connection, domain, lock=True)
+        connection.execute(domains.delete().where(domains.c.id == stored.id))
+        withdraw_domain(connection, domain)
+        unsubscribe_domain(connection, domain)
     services.database.scrub()

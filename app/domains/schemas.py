@@ -58,6 +58,7 @@ class DomainAnswer(DomainSpec):
     id: str = Field(examples=["racing"])
     created_at: datetime
     current_model: int | None
+    ratings: list[str] = Field(description="The metrics that nothing measures: people attach them to trials.")
     participants: int = Field(description="Those with a trial that counts.")
     trials: int = Field(description="Those that count.")
     needs: list[str] = Field(description="What is still needed before training can start.")

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from sqlalchemy import select
 
 from app.domains.store import find_domain
-from app.embeddings.rows import Selection, person_rows, trial_rows
+from app.embeddings.rows import person_rows, trial_rows
 from app.embeddings.schemas import (
     EmbeddingsQuery,
     PersonEmbedding,
@@ -20,8 +20,10 @@ from app.http.fields import Slug
 from app.http.pages import PageQuery, read_page
 from app.http.responses import render
 from app.http.routes import DOMAIN, Service, guarded_router
+from app.models.library import Library
 from app.models.store import find_model
 from app.services import Services
+from app.skill.everyone import Selection
 from app.storage.database import Database
 from app.storage.tables.cohort import participants
 
@@ -67,7 +69,7 @@ def _answer(
         return Response(status_code=304, headers=headers)
     if cursor:
         headers["Link"] = f'<?{request.url.include_query_params(cursor=cursor).query}>; rel="next"'
-    model, last = services.library.model(found.id, found.revision), query.last or stored.spec.window
+    model, last = services.part(Library).model(found.id, found.revision), query.last or stored.spec.window
     usual = last == stored.spec.window and not query.until
     rows = list(rows_of(services.database, Selection(found.id, model, people, last, query.until, usual)))
     media_type, write = WRITERS[query.format]

@@ -1,61 +1,24 @@
 """Embeddings of many people, loaded one at a time, so that their trials are never in memory together."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Iterator
 
-import orjson
 from sqlalchemy import select
 
 from app.embeddings.schemas import PersonEmbedding, TrialRow
 from app.models.store import Role
-from app.storage.database import Database, Record
-from app.storage.tables.cohort import contexts, participants, trials
-from app.storage.tables.models import fits, model_trials
+from app.skill.everyone import Selection, skills
+from app.storage.database import Database
+from app.storage.tables.cohort import contexts, trials
+from app.storage.tables.models import model_trials
 from app.trials.records import load_person
-from assessment.errors import NotReadyError
-from assessment.fitting import fit
 from assessment.history import trial_embeddings
-from assessment.model import Model
-from assessment.skill import skill
-
-
-@dataclass(frozen=True)
-class Selection:
-    model_id: int
-    model: Model
-    people: Sequence[Record]
-    last: int
-    until: datetime | None
-    usual: bool  # the question that stored fits answer
 
 
 def person_rows(database: Database, selection: Selection) -> Iterator[PersonEmbedding]:
     """Someone with nothing that the model can use has no row."""
-    stored = _fresh_skills(database, selection) if selection.usual else {}
-    for row in selection.people:
-        if row.id in stored:
-            yield PersonEmbedding(participant=row.name, **orjson.loads(stored[row.id]))
-            continue
-        with database.reading() as connection:
-            person = load_person(connection, row.id, selection.until, selection.last)
-        with suppress(NotReadyError):
-            found = skill(selection.model, fit(selection.model, person, selection.last))
-            yield PersonEmbedding(participant=row.name, trials=found.trials, embedding=found.embedding)
-
-
-def _fresh_skills(database: Database, selection: Selection) -> dict[int, bytes]:
-    ids = [row.id for row in selection.people] or [0]
-    query = select(fits.c.participant_id, fits.c.skill).join(participants)
-    query = query.where(
-        fits.c.model_id == selection.model_id,
-        fits.c.participant_id.between(ids[0], ids[-1]),
-        fits.c.revision == participants.c.revision,
-        fits.c.skill.is_not(None),
-    )
-    with database.reading() as connection:
-        return {row.participant_id: row.skill for row in connection.execute(query)}
+    for name, answer in skills(database, selection):
+        if answer:
+            yield PersonEmbedding(participant=name, **answer)
 
 
 def trial_rows(database: Database, selection: Selection) -> Iterator[TrialRow]:

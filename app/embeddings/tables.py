@@ -1,6 +1,5 @@
 """Rows of embeddings as JSON, CSV or .npz."""
 
-import csv
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ from pydantic import BaseModel
 
 from app.embeddings.schemas import Format
 from app.http.responses import render
+from app.http.spreadsheet import to_csv
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _EMBEDDING = "embedding"
 _DTYPES: dict[object, object] = {str: str, int: np.int64, bool: bool, datetime: "datetime64[us]"}
 
@@ -43,22 +42,12 @@ def _json(table: Table) -> bytes:
     )
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{value}"  # or a spreadsheet would run it
-    if isinstance(value, datetime | bool):
-        return render(value).decode().strip('"')
-    return value
-
-
 def _csv(table: Table) -> bytes:
-    text, labels = io.StringIO(), table.labels
-    # Quoted, or a spreadsheet that splits at semicolons would find a formula in the middle of a name.
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow([*labels, "model", *table.dimensions])
-    for row, embedding in zip(table.rows, table.column(_EMBEDDING), strict=True):
-        writer.writerow([*(_cell(getattr(row, name)) for name in labels), table.model, *embedding])
-    return text.getvalue().encode()
+    rows = zip(table.rows, table.column(_EMBEDDING), strict=True)
+    return to_csv(
+        [*table.labels, "model", *table.dimensions],
+        ([*(getattr(row, name) for name in table.labels), table.model, *values] for row, values in rows),
+    )
 
 
 def _npz(table: Table) -> bytes:

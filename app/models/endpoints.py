@@ -4,9 +4,10 @@ from sqlalchemy import Connection, exists, func, select
 from app.contexts.store import drop_unused_layouts
 from app.domains.store import Domain, census, find_domain
 from app.errors import ConflictError, ProblemError
+from app.http.caller import Caller
 from app.http.fields import Slug, Version
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import DOMAIN, WRITE, Service, guarded_router
+from app.http.routes import DOMAIN, WRITE, Service, Signed, guarded_router
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.store import request_job
@@ -19,9 +20,10 @@ from app.storage.tables.models import bases, model_trials, models
 router = guarded_router(DOMAIN + "/models", "models")
 
 
-def _describe(connection: Connection, domain: Domain, model: Record) -> ModelAnswer:
+def _describe(connection: Connection, domain: Domain, model: Record, caller: Caller) -> ModelAnswer:
     def people(role: Role) -> list[str]:
         names = select(participants.c.name).join(model_trials).distinct()
+        names = names.where(caller.sees_participant(participants.c.name))
         return sorted(
             connection.scalars(names.where(model_trials.c.model_id == model.id, model_trials.c.role == role))
         )
@@ -77,38 +79,38 @@ def train_model(
 
 
 @router.get("")
-def list_models(domain: Slug, page: Paging, services: Service) -> Page[ModelAnswer]:
+def list_models(domain: Slug, page: Paging, caller: Signed, services: Service) -> Page[ModelAnswer]:
     """The domain's models, oldest first."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         rows, cursor = read_page(connection, MODELS.where(models.c.domain_id == stored.id), page, models.c.id)
-        return Page(items=[_describe(connection, stored, row) for row in rows], next=cursor)
+        return Page(items=[_describe(connection, stored, row, caller) for row in rows], next=cursor)
 
 
 @router.get("/current")
-def get_current_model(domain: Slug, services: Service) -> ModelAnswer:
+def get_current_model(domain: Slug, caller: Signed, services: Service) -> ModelAnswer:
     """The model that answers unless another is asked for."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        return _describe(connection, stored, find_model(connection, stored, None))
+        return _describe(connection, stored, find_model(connection, stored, None), caller)
 
 
 @router.put("/current")
-def set_current_model(domain: Slug, body: CurrentModel, services: Service) -> ModelAnswer:
+def set_current_model(domain: Slug, body: CurrentModel, caller: Signed, services: Service) -> ModelAnswer:
     """Make a version current, and refit everyone under it."""
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
         model = find_model(connection, stored, body.model)
         make_current(connection, stored, model.version)
-        return _describe(connection, find_domain(connection, domain), model)
+        return _describe(connection, find_domain(connection, domain), model, caller)
 
 
 @router.get("/{model:not_current}")
-def get_model(domain: Slug, model: Version, services: Service) -> ModelAnswer:
+def get_model(domain: Slug, model: Version, caller: Signed, services: Service) -> ModelAnswer:
     """A version's settings, references and held-out report."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        return _describe(connection, stored, find_model(connection, stored, model))
+        return _describe(connection, stored, find_model(connection, stored, model), caller)
 
 
 @router.delete("/{model:not_current}", status_code=204)

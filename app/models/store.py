@@ -7,7 +7,9 @@ from sqlalchemy import Connection, select
 
 from app.domains.store import Domain
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
+from app.events.store import record_event
 from app.jobs.store import ensure_fits
+from app.storage.columns import Clock
 from app.storage.database import Record
 from app.storage.tables.cohort import domains, participants, trials
 from app.storage.tables.models import model_trials, models
@@ -41,7 +43,9 @@ def find_model(connection: Connection, domain: Domain, version: int | None) -> R
 def make_current(connection: Connection, domain: Domain, version: int) -> None:
     if version != domain.current_version:
         connection.execute(domains.update().where(domains.c.id == domain.id).values(current_version=version))
+        connection.execute(participants.update().filter_by(domain_id=domain.id).values(changed_at=Clock()))
         ensure_fits(connection, domain.id)
+        record_event(connection, "model.activated", domain.id, model=version)
 
 
 def trials_in_role(connection: Connection, model_id: int, role: Role) -> frozenset[int]:

@@ -18,8 +18,8 @@ from app.progress.schemas import (
     HistoryAnswer,
     HistoryQuery,
 )
-from app.skill.standing import find_standing, model_of
-from app.storage.database import Database, Record
+from app.skill.subject import Subject, find_subject, model_of
+from app.storage.database import Database
 from app.storage.tables.cohort import trials
 from app.trials.records import load_person, load_trials
 from app.trials.store import find_trial
@@ -30,10 +30,10 @@ from assessment.records import Context, Person
 router = guarded_router(PARTICIPANT, "progress")
 
 
-def _career(database: Database, standing: Record, last: int | None) -> tuple[Person, int]:
+def _career(database: Database, subject: Subject, last: int | None) -> tuple[Person, int]:
     with database.reading() as connection:
-        return load_person(connection, standing.person), last or find_domain(
-            connection, standing.domain_id
+        return load_person(connection, subject.person), last or find_domain(
+            connection, subject.domain_id
         ).spec.window
 
 
@@ -42,15 +42,15 @@ async def get_history(
     domain: Slug, participant: Slug, query: Annotated[HistoryQuery, Query()], services: Service
 ) -> Response:
     """Skill after each trial, oldest first, under one model."""
-    standing = await find_standing(services.database, domain, participant, query.model)
+    subject = await find_subject(services.database, domain, participant, query.model)
     page = slice(int(query.cursor), int(query.cursor) + query.limit)
 
     def work() -> bytes:
-        person, last = _career(services.database, standing, query.last)
-        items = history(model_of(services, standing), person, last, page)
+        person, last = _career(services.database, subject, query.last)
+        items = history(model_of(services, subject), person, last, page)
         return render({"items": items, "next": str(page.stop) if page.stop < len(person.trials) else None})
 
-    return respond(await services.compute(work, long=True), participant=participant, model=standing.version)
+    return respond(await services.compute(work, long=True), participant=participant, model=subject.version)
 
 
 @router.get("/change", response_model=ChangeAnswer)
@@ -58,13 +58,13 @@ async def get_change(
     domain: Slug, participant: Slug, query: Annotated[ChangeQuery, Query()], services: Service
 ) -> Response:
     """How each score changed between two dates, and whether that exceeds noise."""
-    standing = await find_standing(services.database, domain, participant, query.model)
+    subject = await find_subject(services.database, domain, participant, query.model)
 
     def work() -> bytes:
-        person, last = _career(services.database, standing, query.last)
-        return render(change(model_of(services, standing), person, query.before, query.after, last))
+        person, last = _career(services.database, subject, query.last)
+        return render(change(model_of(services, subject), person, query.before, query.after, last))
 
-    return respond(await services.compute(work), participant=participant, model=standing.version)
+    return respond(await services.compute(work), participant=participant, model=subject.version)
 
 
 @router.get("/trials/{trial}/comparison", response_model=ComparisonAnswer)

@@ -19,8 +19,15 @@ from app.skill.schemas import (
     SkillQuery,
     ToScore,
 )
-from app.skill.standing import find_standing, fit_now, model_of, present_fit, refit_is_coming
-from app.storage.database import Record
+from app.skill.subject import (
+    Subject,
+    context_of,
+    find_subject,
+    fit_now,
+    model_of,
+    present_fit,
+    refit_is_coming,
+)
 from assessment.counterfactual import By, Change, Donor, To, what_if
 from assessment.fitting import Fit
 from assessment.model import Model
@@ -38,46 +45,42 @@ async def get_skill(
 ) -> Response:
     """Percentile, embedding and subskill scores. With `wait`, a stale answer is held until it is fresh."""
     database, usual = services.database, not (query.last or query.until or query.context)
-    standing = await find_standing(database, domain, participant, query.model, query.context)
-    if usual and standing.skill and not standing.fresh:
+    subject = await find_subject(database, domain, participant, query.model, query.context)
+    if usual and subject.skill and not subject.fresh:
         async for _ in services.polls(query.wait):
-            coming = await refit_is_coming(database, standing)
-            standing = await find_standing(database, domain, participant, query.model)
-            if standing.fresh or not coming:
+            coming = await refit_is_coming(database, subject)
+            subject = await find_subject(database, domain, participant, query.model)
+            if subject.fresh or not coming:
                 break
-        usual = standing.fresh or coming
-    if usual and standing.skill:
-        return respond(
-            standing.skill, participant=participant, model=standing.version, stale=not standing.fresh
-        )
+        usual = subject.fresh or coming
+    if usual and subject.skill:
+        return respond(subject.skill, participant=participant, model=subject.version, stale=not subject.fresh)
 
     def assess() -> bytes:
-        key = standing.layout_id if query.context else None
+        key = subject.layout_id if query.context else None
         return render(
-            skill(model_of(services, standing), fit_now(services, standing, query.last, query.until, key))
+            skill(model_of(services, subject), fit_now(services, subject, query.last, query.until, key))
         )
 
     return respond(
-        await services.compute(assess), participant=participant, model=standing.version, stale=False
+        await services.compute(assess), participant=participant, model=subject.version, stale=False
     )
 
 
 async def _in_context(
     services: Services,
-    standing: Record,
+    subject: Subject,
     participant: str,
     query: ContextQuery,
     answer: Callable[[Model, Fit, Context], object],
     **heading: object,
 ) -> Response:
     def work() -> bytes:
-        context = services.library.context(standing.layout_id, standing.layout_revision)
-        return render(answer(model_of(services, standing), present_fit(services, standing, query), context))
+        context = context_of(services, subject)
+        return render(answer(model_of(services, subject), present_fit(services, subject, query), context))
 
     rendered = await services.compute(work)
-    return respond(
-        rendered, participant=participant, model=standing.version, context=query.context, **heading
-    )
+    return respond(rendered, participant=participant, model=subject.version, context=query.context, **heading)
 
 
 @router.get("/prediction", response_model=PredictionAnswer)
@@ -85,8 +88,8 @@ async def get_prediction(
     domain: Slug, participant: Slug, query: Annotated[ContextQuery, Query()], services: Service
 ) -> Response:
     """The person's expected trial in a context, and the performance of their next one."""
-    standing = await find_standing(services.database, domain, participant, query.model, query.context)
-    return await _in_context(services, standing, participant, query, predict)
+    subject = await find_subject(services.database, domain, participant, query.model, query.context)
+    return await _in_context(services, subject, participant, query, predict)
 
 
 @router.get("/recommendations", response_model=RecommendationsAnswer)
@@ -94,8 +97,8 @@ async def get_recommendations(
     domain: Slug, participant: Slug, query: Annotated[ContextQuery, Query()], services: Service
 ) -> Response:
     """Subskills ranked by what one realistic step would gain in a context, best first."""
-    standing = await find_standing(services.database, domain, participant, query.model, query.context)
-    return await _in_context(services, standing, participant, query, recommend, next=None)
+    subject = await find_subject(services.database, domain, participant, query.model, query.context)
+    return await _in_context(services, subject, participant, query, recommend, next=None)
 
 
 @router.post("/counterfactuals", response_model=CounterfactualAnswer, openapi_extra=READ)
@@ -103,10 +106,10 @@ async def create_counterfactual(
     domain: Slug, participant: Slug, body: CounterfactualRequest, services: Service
 ) -> Response:
     """The same trial with some subskills changed, and what that gains. Nothing is stored."""
-    standing = await find_standing(services.database, domain, participant, body.model, body.context)
+    subject = await find_subject(services.database, domain, participant, body.model, body.context)
     donors = {
-        change.donor: await find_standing(
-            services.database, domain, change.donor, standing.version, body.context
+        change.donor: await find_subject(
+            services.database, domain, change.donor, subject.version, body.context
         )
         for change in body.changes.values()
         if isinstance(change, FromDonor)
@@ -120,4 +123,4 @@ async def create_counterfactual(
     def answer(model: Model, fit: Fit, context: Context) -> object:
         return what_if(model, fit, context, {name: resolved(change) for name, change in body.changes.items()})
 
-    return await _in_context(services, standing, participant, body, answer)
+    return await _in_context(services, subject, participant, body, answer)

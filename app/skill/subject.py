@@ -1,5 +1,6 @@
 """One round trip that finds what an answer about a person needs: domain, model, context and stored fit."""
 
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import Integer, Text, bindparam, exists, func, select
@@ -8,20 +9,40 @@ from app.contexts.store import no_context
 from app.domains.store import find_domain, no_domain
 from app.errors import ConflictError
 from app.jobs.store import ACTIVE
+from app.models.library import Library
 from app.models.store import no_model
 from app.participants.store import no_participant
 from app.services import Services
 from app.skill.schemas import FitQuery
-from app.storage.database import Database, Record
+from app.storage.database import Database
 from app.storage.tables.cohort import contexts, domains, layouts, participants
 from app.storage.tables.models import fits, models
 from app.storage.tables.operations import jobs
 from app.trials.records import load_person
 from assessment.fitting import Fit, fit
 from assessment.model import Model
+from assessment.records import Context
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """Whom an answer is about, and under which model."""
+
+    domain_id: int
+    person: int
+    model_id: int
+    version: int
+    model_revision: int
+    fresh: bool | None  # the stored fit has their latest change. None if none is stored
+    skill: bytes | None = None  # the stored answer, where no context was asked for
+    fit: bytes | None = None  # and otherwise the stored fit, with the context's layout
+    context_id: int | None = None
+    layout_id: int | None = None
+    layout_revision: int | None = None
+
 
 _VERSION = func.coalesce(bindparam("version", type_=Integer), domains.c.current_version)
-_STANDING = (
+_SUBJECT = (
     select(
         domains.c.id.label("domain_id"),
         participants.c.id.label("person"),
@@ -38,9 +59,9 @@ _STANDING = (
     .outerjoin(fits, (fits.c.participant_id == participants.c.id) & (fits.c.model_id == models.c.id))
     .where(domains.c.name == bindparam("domain"))
 )
-_WITH_SKILL = _STANDING.add_columns(fits.c.skill)
+_WITH_SKILL = _SUBJECT.add_columns(fits.c.skill)
 _WITH_FIT = (
-    _STANDING.add_columns(
+    _SUBJECT.add_columns(
         fits.c.fit,
         contexts.c.id.label("context_id"),
         layouts.c.id.label("layout_id"),
@@ -59,10 +80,9 @@ _REFITTING = select(
 )
 
 
-async def find_standing(
+async def find_subject(
     database: Database, domain: str, participant: str, version: int | None, context: str | None = None
-) -> Record:
-    """With a context it holds the stored fit and the layout's key; without, the rendered skill."""
+) -> Subject:
     query = _WITH_FIT if context else _WITH_SKILL
     row = await database.first(query, domain=domain, who=participant, version=version, where=context)
     if row is None:
@@ -74,35 +94,37 @@ async def find_standing(
     if context and row.context_id is None:
         raise no_context(context)
     if context and row.layout_id is None:
-        raise ConflictError(
-            f"The context {context} has no trials yet: upload some, from four people or more."
-        )
-    return row
+        raise ConflictError(f"The context {context} has no trials yet: upload some.")
+    return Subject(**row._asdict())
 
 
-async def refit_is_coming(database: Database, standing: Record) -> bool:
+async def refit_is_coming(database: Database, subject: Subject) -> bool:
     """Workers keep only the current model's fits fresh."""
     row = await database.first(
-        _REFITTING, **{key: getattr(standing, key) for key in ("person", "domain_id", "version")}
+        _REFITTING, person=subject.person, domain_id=subject.domain_id, version=subject.version
     )
     return bool(row and row[0])
 
 
-def model_of(services: Services, standing: Record) -> Model:
-    return services.library.model(standing.model_id, standing.model_revision)
+def model_of(services: Services, subject: Subject) -> Model:
+    return services.part(Library).model(subject.model_id, subject.model_revision)
+
+
+def context_of(services: Services, subject: Subject) -> Context:
+    return services.part(Library).context(subject.layout_id, subject.layout_revision)
 
 
 def fit_now(
-    services: Services, standing: Record, last: int | None, until: datetime | None, context: int | None = None
+    services: Services, subject: Subject, last: int | None, until: datetime | None, context: int | None = None
 ) -> Fit:
     with services.database.reading() as connection:
-        last = last or find_domain(connection, standing.domain_id).spec.window
-        person = load_person(connection, standing.person, until, last)
-    return fit(model_of(services, standing), person, last, context)
+        last = last or find_domain(connection, subject.domain_id).spec.window
+        person = load_person(connection, subject.person, until, last)
+    return fit(model_of(services, subject), person, last, context)
 
 
-def present_fit(services: Services, standing: Record, query: FitQuery) -> Fit:
+def present_fit(services: Services, subject: Subject, query: FitQuery) -> Fit:
     """The stored fit if it answers the question and is fresh. Never a stale one."""
-    if standing.fresh and standing.fit and not (query.last or query.until):
-        return Fit.from_bytes(standing.fit)
-    return fit_now(services, standing, query.last, query.until)
+    if subject.fresh and subject.fit and not (query.last or query.until):
+        return Fit.from_bytes(subject.fit)
+    return fit_now(services, subject, query.last, query.until)

@@ -1,0 +1,1 @@
+"""The cohort as tables: a row for each person, or for each trial."""
