@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from sqlalchemy import Column, ColumnElement, select, true
 
 from app.cohort.columns import Paths, Row, flat, person_columns, trial_columns
-from app.cohort.schemas import CohortQuery, CohortTable, PersonRow, TableQuery, TrialTable
+from app.cohort.schemas import CohortQuery, CohortTable, PersonRow, TableQuery, TrialMetrics, TrialTable
 from app.domains.store import Domain, find_domain
 from app.http.fields import Slug
 from app.http.pages import PageQuery, read_page
@@ -92,7 +92,7 @@ async def get_trial_table(
         found = found.where(participants.c.domain_id == stored.id, _changed(trials.c.changed_at, query))
         with services.database.reading() as connection:
             page, cursor = read_page(connection, found, _page(query), trials.c.id)
-        rows = [row._asdict() for row in page]
+        rows = [vars(TrialMetrics(**row._asdict())) for row in page]
         return _table(request, query, trial_columns(stored.spec), rows, cursor, as_of=as_of)
 
     return await services.compute(work, long=True)

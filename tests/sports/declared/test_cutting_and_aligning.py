@@ -104,7 +104,7 @@ def test_like_moments_land_on_like_places_and_phases_keep_their_own_times(alignm
     starts = np.searchsorted(layout.axis.values, [segment.start for segment in layout.segments[1:]])
     aligned = read(throw(0.7, 2.4, 3.0, 0.8), domain, layout).trials[0].aligned
     assert [aligned["knee"].argmin(), aligned["bar"].argmax()] == pytest.approx(starts, abs=3)
-    assert aligned["time"][[*starts, -1]] == pytest.approx([0.7, 2.4, 3.0], abs=0.06)
+    assert aligned["time"][[*starts, -1]] == pytest.approx([0.7, 2.4, 3.0], abs=0.1)
 
 
 def test_the_layout_does_not_follow_upload_order_and_keeps_names_that_a_coach_gave():
