@@ -1,16 +1,18 @@
 """Which files an import sends, and as whose."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from subskill.sheets import Row, read_sheet
 from subskill.times import parse_time
+from subskill.values import Declared
 from subskill_client import UsageError
 
 INDEX = "index.csv"
 
+_COLUMNS = ("file", "participant", "context", "recorded_at")
 _LITTER = ("thumbs.db", "desktop.ini")
 
 
@@ -21,9 +23,11 @@ class Entry:
     participant: str
     context: str
     recorded_at: datetime | None = None
+    conditions: dict[str, str | float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
-def list_files(source: Path, participant: str | None, context: str | None) -> list[Entry]:
+def list_files(source: Path, participant: str | None, context: str | None, declared: Declared) -> list[Entry]:
     """What the folder's index lists, or else its files. A faulty index is refused before anything is sent."""
     files = [source] if source.is_file() else sorted(source.iterdir(), key=_natural_order)
     if index := next((file for file in files if file.name.lower() == INDEX), None):
@@ -31,9 +35,9 @@ def list_files(source: Path, participant: str | None, context: str | None) -> li
             name: value for name, value in (("participant", participant), ("context", context)) if value
         }
         required = [name for name in ("file", "participant", "context") if name not in stated]
-        return [
-            _entry(index.parent, row, stated) for row in read_sheet(index, required, [*stated, "recorded_at"])
-        ]
+        rows = read_sheet(index, required, [*stated, "recorded_at", *declared.columns])
+        declared.mention_others(rows, [*_COLUMNS])
+        return [_entry(index.parent, row, stated, declared) for row in rows]
     if not (participant and context):
         raise UsageError(
             f"{source} has no {INDEX}: add one with the columns file, participant and context, "
@@ -45,14 +49,22 @@ def list_files(source: Path, participant: str | None, context: str | None) -> li
     return [Entry(file.name, file, participant, context) for file in chosen]
 
 
-def _entry(folder: Path, row: Row, stated: dict[str, str]) -> Entry:
+def _entry(folder: Path, row: Row, stated: dict[str, str], declared: Declared) -> Entry:
     for column, value in stated.items():
         if row.cells.get(column, "") not in ("", value):
             raise UsageError(f"{row.place} names another {column} than --{column}: leave the option out.")
     name = row.value("file", str)
     participant, context = (stated.get(c) or row.value(c, str) for c in ("participant", "context"))
     recorded_at = row.value("recorded_at", parse_time) if row.cells.get("recorded_at") else None
-    return Entry(name, folder / name.replace("\\", "/"), participant, context, recorded_at)
+    path = folder / name.replace("\\", "/")
+    return Entry(
+        name, path, participant, context, recorded_at, declared.conditions(row), declared.ratings(row)
+    )
+
+
+def label_of(name: str) -> str:
+    """What the service knows a file by, so that a sheet of ratings can name it."""
+    return re.sub(r"[\x00-\x1f\ud800-\udfff]", "?", name.replace("\\", "/")).removeprefix("./")[-255:]
 
 
 def _natural_order(file: Path) -> list[str | int]:

@@ -7,15 +7,18 @@ import typer
 from subskill import output
 from subskill.commands import (
     assessing,
+    contexts,
     demo,
     domains,
     drills,
     evaluating,
     importing,
     keys,
+    rating,
     serving,
     simulating,
     storage,
+    tables,
     training,
 )
 from subskill_client import SubskillError, UsageError
@@ -32,13 +35,17 @@ cli = typer.Typer(
 cli.command()(demo.demo)
 cli.command()(serving.serve)
 cli.command()(domains.domain)
+cli.command()(contexts.context)
 cli.command("import")(importing.import_files)
 cli.command()(drills.drills)
+cli.command()(rating.rate)
 cli.command()(training.train)
 cli.command()(training.models)
+cli.command()(assessing.debrief)
 cli.command()(assessing.skill)
 cli.command()(assessing.what_if)
 cli.command()(assessing.recommend)
+cli.command()(tables.table)
 cli.command()(evaluating.evaluate)
 cli.command()(simulating.simulate)
 cli.command()(serving.worker)

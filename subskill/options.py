@@ -20,6 +20,9 @@ Until = Annotated[
     datetime | None,
     typer.Option(parser=parse_time, metavar="TIME", help="Use nothing that was recorded later."),
 ]
+Condition = Annotated[
+    list[str] | None, typer.Option(metavar="CONDITION=VALUE", help="Such as surface=wet. Repeatable.")
+]
 
 
 def pairs(option: str, values: list[str] | None) -> dict[str, str]:

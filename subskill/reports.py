@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from subskill import output
 from subskill.output import counted, interval, number
-from subskill_client.answers import Counterfactual, Json, Recommendations, SegmentGain, Skill
+from subskill_client.answers import Counterfactual, Json, Percentile, Recommendations, SegmentGain, Skill
 
 _GAIN_DECIMALS = 2
 _SHOWN_SEGMENTS = 5
@@ -31,6 +31,15 @@ def _brief(subskill: Json | None) -> str | None:
     return number(subskill["score"]["value"]) + (_INFERRED if subskill["evidence"] == "inferred" else "")
 
 
+def _percentile(percentile: Percentile | None) -> str:
+    """Unclamped, or someone past a reference would seem to be known exactly."""
+    if percentile is None:
+        return interval(None)
+    value, low, high = percentile["position"], percentile["position_low"], percentile["position_high"]
+    past = " below the novice" if value < 0 else " beyond the expert" if value > 100 else ""
+    return interval({"value": value, "low": low, "high": high}) + (past and f",{past}")
+
+
 def domain(spec: Json) -> None:
     size = f"{counted(spec['participants'], 'participant')}, {counted(spec['trials'], 'trial')}"
     output.heading(f"{spec['id']} ({size})")
@@ -40,6 +49,11 @@ def domain(spec: Json) -> None:
         ["Subskill", "Metrics"],
         ([name, ", ".join(own["metrics"])] for name, own in spec["subskills"].items()),
     )
+    conditions = (
+        f"{n} ({', '.join(c['values'] or [c['unit'] or 'a number'])})" for n, c in spec["conditions"].items()
+    )
+    if spec["conditions"]:
+        output.say(f"Conditions: {', '.join(conditions)}.")
     output.say(*spec["needs"])
 
 
@@ -54,9 +68,12 @@ def skill(spec: Json, answer: Skill) -> None:
     basis = f"model {answer['model']}, {counted(answer['trials'], 'trial')}"
     output.heading(f"{answer['participant']} in {spec['id']} ({basis})")
     if answer["percentile"]:
-        output.say(f"Percentile {interval(answer['percentile'])}: 0 is the novice reference, 100 the expert.")
+        output.say(
+            f"Percentile {_percentile(answer['percentile'])}: 0 is the novice reference, 100 the expert."
+        )
     if answer["cohort_rank"] is not None:
-        output.say(f"Ahead of {number(answer['cohort_rank'])}% of the cohort.")
+        among = f"the cohort in the group {answer['group']}" if answer["group"] else "the cohort"
+        output.say(f"Ahead of {number(answer['cohort_rank'])}% of {among}.")
     output.table(
         ["Subskill", "Score (90% interval)", "Evidence"],
         ([name, interval(own["score"]), own["evidence"]] for name, own in answer["subskills"].items()),
@@ -70,12 +87,19 @@ def cohort(spec: Json, people: list[Json]) -> None:
     def cells(person: Json) -> list[object]:
         summary = person["skill"] or {"percentile": None, "subskills": {}, "stale": False}
         scores = (_brief(summary["subskills"].get(name)) for name in spec["subskills"])
-        percentile = interval(summary["percentile"]) + (" stale" if summary["stale"] else "")
+        percentile = _percentile(summary["percentile"]) + (" stale" if summary["stale"] else "")
         return [person["id"], person["trials"], percentile, *scores]
 
     output.heading(f"{counted(len(people), 'participant')} in {spec['id']}")
-    rows = [cells(person) for person in people]
-    output.figures(["Participant", "Trials", "Percentile", *spec["subskills"]], rows)
+    groups: dict[str | None, list[list[object]]] = {}
+    for person in people:
+        groups.setdefault(person["skill"] and person["skill"]["group"], []).append(cells(person))
+    apart = len(groups.keys() - {None}) > 1
+    rows = [row for members in groups.values() for row in members]
+    for name, members in groups.items() if apart else [(None, rows)]:
+        if name:
+            output.say(f"The group {name}, whose numbers compare with no other group's:")
+        output.figures(["Participant", "Trials", "Percentile", *spec["subskills"]], members)
     if any(str(cell).endswith(_INFERRED) for row in rows for cell in row[3:]):
         output.say(f"{_INFERRED} Inferred from other subskills: their own trials and drills do not show it.")
     if spec["current_model"] is None:

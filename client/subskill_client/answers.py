@@ -1,6 +1,7 @@
 """The shapes of answers: the server's own JSON, with arrays for traces and embeddings. A later server may
 add fields. Times are RFC 3339 text, and a missing sample is NaN."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, TypedDict
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Traces = dict[str, Array]
 Json = dict[str, Any]
+Conditions = Mapping[str, str | float]
 Evidence = Literal["observed", "inferred", "unmeasured"]
 
 
@@ -25,17 +27,20 @@ class Job(TypedDict):
 
 class Trial(TypedDict):
     id: int | None
+    upload_id: int | None
     context: str
     recorded_at: str
     start: float
     duration: float
     channels: list[str]
     metrics: dict[str, float]
+    conditions: Conditions
     reason: str | None
 
 
 class Upload(TypedDict):
     new: bool  # False if the server had it all already, and in a dry run
+    upload_id: int | None
     format: str
     trials: list[Trial]
     skipped: list[Trial]
@@ -52,7 +57,9 @@ class Estimate(TypedDict):
 
 
 class Percentile(Estimate):
-    position: float
+    position: float  # the same three, unclamped
+    position_low: float
+    position_high: float
 
 
 class Subskill(TypedDict):
@@ -73,6 +80,7 @@ class Skill(_Assessed):
     stale: bool
     unusual: bool
     percentile: Percentile | None
+    group: str | None  # percentiles and ranks compare only within one
     cohort_rank: float | None
     embedding: Array
     subskills: dict[str, Subskill]
@@ -96,11 +104,19 @@ class Shift(TypedDict):
     counterfactual: float
 
 
+class Fact(TypedDict):
+    label: str
+    own: float
+    reference: float | None
+    unit: str
+
+
 class SegmentGain(TypedDict):
     name: str
     start: float
     end: float
     gain: float | None
+    facts: dict[str, Fact]
     differences: list[str]
 
 
@@ -127,6 +143,62 @@ class Recommendation(TypedDict):
 class Recommendations(_Assessed):
     context: str
     items: list[Recommendation]
+
+
+class SegmentReview(TypedDict):
+    name: str
+    start: float
+    end: float
+    loss: Estimate | None
+    clear: bool
+    spread: float | None
+    facts: dict[str, Fact]
+    differences: list[str]
+
+
+class Focus(TypedDict):
+    segment: str
+    subskill: str | None
+    loss: Estimate
+    cause: str | None
+    advice: str
+    why: str
+    drill: str | None
+
+
+class FollowUp(TypedDict):
+    segment: str
+    gain: Estimate
+    changed: bool
+    text: str
+
+
+class Debrief(TypedDict):
+    participant: str
+    context: str
+    against: Literal["expert", "best", "other"]
+    trials: int
+    started_at: str
+    ended_at: str
+    conditions: Conditions
+    measure: Json
+    outing: list[Json]
+    best: Json | None
+    ideal: float | None
+    spread: float | None
+    segments: list[SegmentReview]
+    focus: list[Focus]
+    strengths: list[Json]
+    patterns: list[Json]
+    follow_up: list[FollowUp]
+    measured: dict[str, str]
+    summary: str
+    notes: list[str]
+
+
+class Table(TypedDict):
+    as_of: str  # pass it as `since` to get what changes next
+    items: list[Json]
 
 
 class HistoryPoint(TypedDict):

@@ -1,14 +1,16 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
 
-from subskill_client.answers import Embeddings, Json, TrialEmbeddings
+from subskill_client.answers import Embeddings, Json, Table, TrialEmbeddings
 from subskill_client.api import Api, Progress
 from subskill_client.participant import Participant
-from subskill_client.wire import Moment, segment
+from subskill_client.wire import Moment, encode, segment
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,31 @@ class Domain:
 
     def contexts(self) -> Iterator[Json]:
         return self._api.items(f"{self.path}/contexts")
+
+    def context(self, name: str) -> Json:
+        """With its course, axis, segments and outline."""
+        return cast(Json, self._api.get(f"{self.path}/contexts/{segment(name)}"))
+
+    def put_context(self, name: str, **fields: object) -> Json:
+        """Make a context, or change its `course`, `segments`, `start_line` and so on. None clears a field."""
+        return cast(
+            Json, self._api.request("PUT", f"{self.path}/contexts/{segment(name)}", encode(fields)).json()
+        )
+
+    def cohort_table(self, *, since: Moment | None = None, model: int | None = None) -> Table:
+        """Everyone's percentile and scores, or only of those who changed `since` an earlier `as_of`."""
+        return self._table("cohort", since=since, model=model)
+
+    def trial_table(self, *, since: Moment | None = None) -> Table:
+        """Every trial's metrics and conditions."""
+        return self._table("trials", since=since)
+
+    def _table(self, name: str, **params: object) -> Table:
+        page = table = self._api.get(f"{self.path}/{name}", **params)
+        while cursor := page.pop("next"):
+            page = self._api.get(f"{self.path}/{name}", **params | {"cursor": cursor})
+            table["items"] += page["items"]
+        return cast(Table, table)
 
     def train(
         self,
@@ -65,6 +92,16 @@ class Domain:
 
     def make_current(self, version: int) -> None:
         self._api.request("PUT", f"{self.path}/models/current", {"model": version})
+
+    def export_model(self, version: int | None = None) -> bytes:
+        """One file that holds a model and its contexts' layouts, and names nobody."""
+        version = version or self.model()["model"]
+        return self._api.request("GET", f"{self.path}/models/{version}/export").content
+
+    def import_model(self, file: str | PathLike[str] | bytes) -> int:
+        """Returns the new version, which is current if it is the first."""
+        body = file if isinstance(file, bytes) else Path(file)
+        return int(self._api.request("POST", f"{self.path}/models/import", body).json()["model"])
 
     def evaluate(
         self,

@@ -2,14 +2,14 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack, cast
+from typing import Any, Literal, TypedDict, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from subskill_client import answers
 from subskill_client.api import Api
-from subskill_client.wire import Moment, encode, segment, with_arrays, with_nulls
+from subskill_client.wire import Moment, encode, pairs, segment, with_arrays, with_nulls
 
 _CREATED = 201
 
@@ -20,6 +20,12 @@ class Basis(TypedDict, total=False):
     model: int | None
     last: int | None
     until: Moment | None
+
+
+class Setting(Basis, total=False):
+    """And the conditions to answer for: by default, those of the person's latest trial."""
+
+    conditions: answers.Conditions | None
 
 
 class Participant:
@@ -38,6 +44,9 @@ class Participant:
         recorded_at: Moment | None = None,
         columns: Mapping[str, str] | None = None,
         units: Mapping[str, str] | None = None,
+        conditions: answers.Conditions | None = None,
+        metrics: Mapping[str, float] | None = None,
+        label: str | None = None,
         any_vehicle: bool = False,
         dry_run: bool = False,
     ) -> answers.Upload:
@@ -45,8 +54,11 @@ class Participant:
         params = {
             "context": context,
             "recorded_at": recorded_at,
-            "column": [f"{channel}={column}" for channel, column in (columns or {}).items()],
-            "unit": [f"{channel}={unit}" for channel, unit in (units or {}).items()],
+            "column": pairs(columns),
+            "unit": pairs(units),
+            "condition": pairs(conditions),
+            "metric": pairs(metrics),
+            "label": label,
             "any_vehicle": any_vehicle,
             "dry_run": dry_run,
         }
@@ -62,6 +74,7 @@ class Participant:
         units: Mapping[str, str] | None = None,
         metrics: Mapping[str, float] | None = None,
         recorded_at: Moment | None = None,
+        conditions: answers.Conditions | None = None,
     ) -> answers.Upload:
         """One trial from equally long arrays, `time` among them. NaN marks a missing value."""
         body = {
@@ -69,7 +82,7 @@ class Participant:
             "units": units or {},
             "metrics": {name: with_nulls(value) for name, value in (metrics or {}).items()},
         }
-        return self.upload(encode(body), context, recorded_at=recorded_at)
+        return self.upload(encode(body), context, recorded_at=recorded_at, conditions=conditions)
 
     def add_drills(self, values: Mapping[str, float], *, measured_at: Moment | None = None) -> answers.Json:
         """Results of drills and tests."""
@@ -84,6 +97,28 @@ class Participant:
         """Oldest first."""
         return self._api.items(f"{self.path}/trials", context=context, status=status)
 
+    def update_trial(
+        self,
+        trial: int,
+        *,
+        metrics: Mapping[str, float | None] | None = None,
+        conditions: Mapping[str, str | float | None] | None = None,
+        excluded: bool | None = None,
+    ) -> answers.Trial:
+        """Attach ratings, outcomes or conditions, where None removes one; or exclude or restore the trial."""
+        body = {"metrics": metrics, "conditions": conditions, "excluded": excluded}
+        answer = self._api.request("PATCH", f"{self.path}/trials/{trial}", body, repeatable=True)
+        return cast(answers.Trial, answer.json())
+
+    def uploads(self) -> Iterator[answers.Json]:
+        """The files that are kept, in order of arrival."""
+        return self._api.items(f"{self.path}/uploads")
+
+    def update_upload(self, upload: int, *, conditions: Mapping[str, str | float | None]) -> answers.Json:
+        """Set conditions for all the trials of a file."""
+        path, body = f"{self.path}/uploads/{upload}", {"conditions": conditions}
+        return cast(answers.Json, self._api.request("PATCH", path, body, repeatable=True).json())
+
     def samples(self, trial: int) -> answers.Traces:
         """A trial at its own sample rate, in the domain's units."""
         answer = with_arrays(self._api.get(f"{self.path}/trials/{trial}"), "samples")
@@ -97,21 +132,36 @@ class Participant:
             subskill["slice"] = np.array(subskill["slice"], np.float64)
         return cast(answers.Skill, answer)
 
-    def prediction(self, context: str, **basis: Unpack[Basis]) -> answers.Prediction:
-        answer = self._api.get(f"{self.path}/prediction", context=context, **basis)
+    def debrief(
+        self,
+        context: str,
+        *,
+        until: Moment | None = None,
+        against: Literal["expert", "best", "other"] | None = None,
+        other: str | None = None,
+    ) -> answers.Debrief:
+        """The review of their latest outing there. It needs no model and no cohort."""
+        params = {"context": context, "until": until, "against": against, "other": other}
+        return cast(answers.Debrief, self._api.get(f"{self.path}/debrief", **params))
+
+    def prediction(self, context: str, **setting: Unpack[Setting]) -> answers.Prediction:
+        answer = self._in_context("prediction", context, setting)
         return cast(answers.Prediction, with_arrays(answer, "channels"))
 
     def what_if(
-        self, context: str, changes: Mapping[str, Mapping[str, float | str]], **basis: Unpack[Basis]
+        self, context: str, changes: Mapping[str, Mapping[str, float | str]], **setting: Unpack[Setting]
     ) -> answers.Counterfactual:
         """Each subskill's change is `{"to": SCORE}`, `{"by": POINTS}` or `{"donor": PARTICIPANT}`."""
-        body = {"context": context, "changes": changes, **basis}
+        body = {"context": context, "changes": changes, **setting}
         answer = self._api.request("POST", f"{self.path}/counterfactuals", body, repeatable=True).json()
         return cast(answers.Counterfactual, with_arrays(answer, "current", "counterfactual"))
 
-    def recommendations(self, context: str, **basis: Unpack[Basis]) -> answers.Recommendations:
-        answer = self._api.get(f"{self.path}/recommendations", context=context, **basis)
-        return cast(answers.Recommendations, answer)
+    def recommendations(self, context: str, **setting: Unpack[Setting]) -> answers.Recommendations:
+        return cast(answers.Recommendations, self._in_context("recommendations", context, setting))
+
+    def _in_context(self, question: str, context: str, setting: Setting) -> Any:
+        condition = pairs(setting.pop("conditions", None))
+        return self._api.get(f"{self.path}/{question}", context=context, condition=condition, **setting)
 
     def history(self, *, model: int | None = None, last: int | None = None) -> list[answers.HistoryPoint]:
         """Skill after each trial, all under one model, even if another becomes current meanwhile."""

@@ -32,6 +32,11 @@ def given(values: Mapping[str, Any]) -> Json:
     }
 
 
+def pairs(values: Mapping[str, object] | None) -> list[str]:
+    """For a repeatable NAME=VALUE parameter."""
+    return [f"{name}={value}" for name, value in (values or {}).items()]
+
+
 def encode(body: object) -> bytes:
     return json.dumps(body, separators=(",", ":"), default=_plain).encode()
 

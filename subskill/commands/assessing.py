@@ -1,10 +1,11 @@
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Literal
 
 import typer
 
-from subskill import output, reports
+from subskill import debriefs, output, reports
 from subskill.connection import connected
-from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Until, Url, pairs
+from subskill.options import DEFAULT_DOMAIN, AsJson, Condition, DomainName, Until, Url, pairs
 from subskill.sheets import parse_number
 from subskill_client import Participant, UsageError
 
@@ -13,8 +14,8 @@ Last = Annotated[int | None, typer.Option(help="How many recent trials. Default:
 Context = Annotated[str | None, typer.Option(help="Default: that of the person's latest trial.")]
 
 
-def latest_context(person: Participant) -> str:
-    trials = list(person.trials())
+def latest_context(person: Participant, until: datetime | None = None) -> str:
+    trials = [t for t in person.trials() if not until or datetime.fromisoformat(t["recorded_at"]) <= until]
     if not trials:
         raise UsageError(f"{person.name} has no trials: give --context.")
     return trials[-1]["context"]
@@ -44,6 +45,30 @@ def skill(
         return output.print_json(answer) if as_json else reports.skill(cohort.describe(), answer)
 
 
+def debrief(
+    participant: str,
+    domain: DomainName = DEFAULT_DOMAIN,
+    context: Context = None,
+    until: Until = None,
+    against: Annotated[
+        Literal["expert", "best"] | None, typer.Option(help="Default: expert where there is one, else best.")
+    ] = None,
+    other: Annotated[
+        str | None, typer.Option(metavar="PARTICIPANT", help="Compare with them instead.")
+    ] = None,
+    segment: Annotated[str | None, typer.Option(help="Also show this segment's facts.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Review a person's latest outing: what to fix, and whether last time's fixes worked."""
+    with connected(url) as client:
+        cohort = client.domain(domain)
+        person = cohort.participant(participant)
+        context = context or latest_context(person, until)
+        answer = person.debrief(context, until=until, against=against, other=other)
+        return output.print_json(answer) if as_json else debriefs.show(cohort.describe(), answer, segment)
+
+
 def what_if(
     participant: str,
     to: Annotated[list[str] | None, typer.Option(metavar="SUBSKILL=SCORE", help="Set a score.")] = None,
@@ -53,6 +78,7 @@ def what_if(
     ] = None,
     domain: DomainName = DEFAULT_DOMAIN,
     context: Context = None,
+    condition: Condition = None,
     model: Model = None,
     last: Last = None,
     until: Until = None,
@@ -68,11 +94,17 @@ def what_if(
             changes[subskill] = {kind: value if kind == "donor" else parse_number(value)}
     if not changes:
         raise UsageError("Nothing is changed: give --to, --by or --donor, such as --by control_inputs=20.")
+    conditions = pairs("--condition", condition)
     with connected(url) as client:
         cohort = client.domain(domain)
         person = cohort.participant(participant)
         answer = person.what_if(
-            context or latest_context(person), changes, model=model, last=last, until=until
+            context or latest_context(person),
+            changes,
+            model=model,
+            last=last,
+            until=until,
+            conditions=conditions,
         )
         return output.print_json(answer) if as_json else reports.what_if(cohort.describe(), answer)
 
@@ -81,6 +113,7 @@ def recommend(
     participant: str,
     domain: DomainName = DEFAULT_DOMAIN,
     context: Context = None,
+    condition: Condition = None,
     model: Model = None,
     last: Last = None,
     until: Until = None,
@@ -88,10 +121,11 @@ def recommend(
     as_json: AsJson = False,
 ) -> None:
     """Rank subskills by what one realistic step would gain."""
+    conditions = pairs("--condition", condition)
     with connected(url) as client:
         cohort = client.domain(domain)
         person = cohort.participant(participant)
         answer = person.recommendations(
-            context or latest_context(person), model=model, last=last, until=until
+            context or latest_context(person), model=model, last=last, until=until, conditions=conditions
         )
         return output.print_json(answer) if as_json else reports.recommendations(cohort.describe(), answer)

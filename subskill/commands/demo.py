@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from subskill import output, reports
+from subskill import debriefs, output, reports
 from subskill.commands.assessing import latest_context
 from subskill.commands.serving import DEFAULT_PORT
 from subskill.commands.simulating import simulated_domain
@@ -68,7 +68,8 @@ def _trained(client: Client, sport: str) -> Domain:
 def _assess(domain: Domain) -> None:
     spec, names = domain.describe(), [person["id"] for person in domain.participants()]
     person = domain.participant(_SHOWN if _SHOWN in names else names[0])
-    reports.skill(spec, person.skill())
     context = latest_context(person)
+    debriefs.show(spec, person.debrief(context))
+    reports.skill(spec, person.skill())
     for best in person.recommendations(context)["items"][:1]:
         reports.what_if(spec, person.what_if(context, {best["subskill"]: {"by": _STEP}}))

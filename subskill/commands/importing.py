@@ -8,9 +8,10 @@ import typer
 
 from subskill import output
 from subskill.connection import connected
-from subskill.folders import Entry, list_files
-from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url, pairs
+from subskill.folders import Entry, label_of, list_files
+from subskill.options import DEFAULT_DOMAIN, AsJson, Condition, DomainName, Url, pairs
 from subskill.output import counted
+from subskill.values import Declared
 from subskill_client import ApiError, Domain, UsageError
 from subskill_client.answers import Upload
 
@@ -36,6 +37,7 @@ def import_files(
         list[str] | None, typer.Option(metavar="CHANNEL=COLUMN", help="Name a column that is not recognised.")
     ] = None,
     unit: Annotated[list[str] | None, typer.Option(metavar="CHANNEL=UNIT", help="State a unit.")] = None,
+    condition: Condition = None,
     any_vehicle: Annotated[
         bool, typer.Option("--any-vehicle", help="Take files that name another vehicle than their context's.")
     ] = False,
@@ -49,8 +51,8 @@ def import_files(
 
     Sends what FOLDER/index.csv lists, or else one person's files. Fails if any file is refused.
     """
-    entries = list_files(folder, participant, context)
     columns, units = pairs("--column", column), pairs("--unit", unit)
+    conditions = pairs("--condition", condition)
 
     def upload(cohort: Domain, entry: Entry) -> Upload:
         return cohort.participant(entry.participant).upload(
@@ -59,6 +61,9 @@ def import_files(
             recorded_at=entry.recorded_at,
             columns=columns,
             units=units,
+            conditions=conditions | entry.conditions,
+            metrics=entry.metrics,
+            label=label_of(entry.name),
             any_vehicle=any_vehicle,
             dry_run=dry_run,
         )
@@ -66,7 +71,7 @@ def import_files(
     outcomes: list[Outcome] = []
     with connected(url) as client:
         cohort = client.domain(domain)
-        cohort.describe()  # an unknown domain is one error, not one a file
+        entries = list_files(folder, participant, context, Declared(cohort.describe()))
         with output.progress_bar("Importing") as show:
             for entry in entries:
                 show(len(outcomes) / len(entries), entry.name)

@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -53,14 +54,29 @@ def train(
 def models(
     domain: DomainName = DEFAULT_DOMAIN,
     use: Annotated[int | None, typer.Option(metavar="VERSION", help="Make this one current.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write a model for another server.")
+    ] = None,
+    model: Annotated[
+        int | None, typer.Option(help="The version to export. Default: the current one.")
+    ] = None,
+    imported: Annotated[
+        Path | None,
+        typer.Option("--import", metavar="FILE", exists=True, dir_okay=False, help="Add an exported model."),
+    ] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """List a domain's models, or choose the current one."""
+    """List a domain's models, choose the current one, or export or import one."""
     with connected(url) as client:
         cohort = client.domain(domain)
+        if imported:
+            output.say(f"{imported} is now model {cohort.import_model(imported)}.", stderr=True)
         if use is not None:
             cohort.make_current(use)
+        if export:
+            export.write_bytes(cohort.export_model(model))
+            output.say(f"Wrote {export}.", stderr=True)
         described = list(cohort.models())
     if as_json:
         output.print_json({"items": described})

@@ -1,0 +1,41 @@
+import sys
+from datetime import datetime
+from typing import Annotated, Literal
+
+import typer
+
+from subskill import output
+from subskill.connection import connected
+from subskill.options import DEFAULT_DOMAIN, DomainName, Url
+from subskill.times import parse_time
+from subskill_client import Client
+
+
+def table(
+    rows: Annotated[
+        Literal["cohort", "trials"], typer.Argument(help="Scores by person, or metrics by trial.")
+    ],
+    domain: DomainName = DEFAULT_DOMAIN,
+    since: Annotated[
+        datetime | None,
+        typer.Option(parser=parse_time, metavar="TIME", help="Only what changed from then on."),
+    ] = None,
+    url: Url = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of CSV.")] = False,
+) -> None:
+    """Print the cohort or its trials as CSV."""
+    with connected(url) as client:
+        cohort = client.domain(domain)
+        if as_json:
+            read = cohort.cohort_table if rows == "cohort" else cohort.trial_table
+            return output.print_json(read(since=since))
+        return _print_csv(client, f"{cohort.path}/{rows}", since)
+
+
+def _print_csv(client: Client, path: str, since: datetime | None) -> None:
+    page = client.request("GET", path, params={"format": "csv", "since": since})
+    sys.stdout.buffer.write(page.content)
+    output.say(f"For what changes next: --since {page.headers['X-As-Of']}", stderr=True)
+    while "next" in page.links:
+        page = client.request("GET", path + page.links["next"]["url"])
+        sys.stdout.buffer.write(page.content.partition(b"\n")[2])
