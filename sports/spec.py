@@ -261,6 +261,8 @@ class DomainSpec(_Part):
                 raise InputError(f"There is no condition {name}. This domain declares: {known}.")
             condition = self.conditions[name]
             if (value := condition.read(stated)) is None:
+                if str(stated).strip().casefold() == "unknown":
+                    continue
                 number = f"a number in {condition.unit}" if condition.unit else "a number"
                 takes = f"one of {', '.join(condition.values)}" if condition.values else number
                 raise InputError(f"The condition {name} cannot be {stated}: give {takes}.")

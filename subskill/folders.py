@@ -37,13 +37,15 @@ def list_files(source: Path, participant: str | None, context: str | None, decla
         required = [name for name in ("file", "participant", "context") if name not in stated]
         rows = read_sheet(index, required, [*stated, "recorded_at", *declared.columns])
         declared.mention_others(rows, [*_COLUMNS])
-        return [_entry(index.parent, row, stated, declared) for row in rows]
+        entries = (_entry(index.parent, row, stated, declared) for row in rows)
+        return [entry for entry in entries if not _is_sidecar(entry.path)]
     if not (participant and context):
         raise UsageError(
             f"{source} has no {INDEX}: add one with the columns file, participant and context, "
             "or give --participant and --context."
         )
     chosen = [f for f in files if f.is_file() and f.name[0] != "." and f.name.lower() not in _LITTER]
+    chosen = [file for file in chosen if not _is_sidecar(file)]
     if not chosen:
         raise UsageError(f"{source} holds no files. Folders inside it are not searched: import each.")
     return [Entry(file.name, file, participant, context) for file in chosen]
@@ -60,6 +62,11 @@ def _entry(folder: Path, row: Row, stated: dict[str, str], declared: Declared) -
     return Entry(
         name, path, participant, context, recorded_at, declared.conditions(row), declared.ratings(row)
     )
+
+
+def _is_sidecar(file: Path) -> bool:
+    """It goes with its log."""
+    return file.suffix.lower() == ".ldx" and any(file.with_suffix(log).is_file() for log in (".ld", ".LD"))
 
 
 def label_of(name: str) -> str:

@@ -9,6 +9,8 @@ from subskill import output
 from subskill.sheets import Row, column_name, parse_number
 from subskill_client.answers import Json
 
+_UNKNOWN = ("", "-", "?", "na", "n/a", "#n/a", "nan", "unknown")
+
 
 class Declared:
     def __init__(self, spec: Json) -> None:
@@ -22,11 +24,15 @@ class Declared:
         return {
             name: row.value(column, partial(_condition, self._spec["conditions"][name]["values"]))
             for column, name in self._conditions.items()
-            if row.cells.get(column)
+            if row.cells.get(column, "").casefold() not in _UNKNOWN
         }
 
     def ratings(self, row: Row) -> dict[str, float]:
-        return {name: row.value(c, parse_number) for c, name in self._ratings.items() if row.cells.get(c)}
+        return {
+            name: row.value(column, parse_number)
+            for column, name in self._ratings.items()
+            if row.cells.get(column, "").casefold() not in _UNKNOWN
+        }
 
     def mention_others(self, rows: Sequence[Row], used: Collection[str]) -> None:
         """A misspelt heading must not pass in silence."""

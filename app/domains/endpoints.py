@@ -8,6 +8,7 @@ from app.errors import ConflictError
 from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import Service, Signed, guarded_router
+from app.jobs.store import ensure_job
 from app.keys.store import withdraw_domain
 from app.participants.store import everyone_changed
 from app.storage.tables.cohort import domains
@@ -22,6 +23,10 @@ def _ratings(spec: DomainSpec) -> list[str]:
     built_in = PRESETS[spec.preset].spec.metrics if spec.preset else {}
     attached = (name for name, metric in spec.metrics.items() if not (metric.drill or metric.channel))
     return [name for name in attached if name not in (*built_in, DURATION)]
+
+
+def _measured(spec: DomainSpec) -> set[tuple[object, ...]]:
+    return {(name, m.channel, m.statistic, m.part) for name, m in spec.metrics.items() if m.channel}
 
 
 def _describe(connection: Connection, name: str) -> DomainAnswer:
@@ -67,6 +72,8 @@ def put_domain(domain: Slug, body: DomainRequest, response: Response, services: 
             connection.execute(
                 domains.update().where(domains.c.id == stored.id).values(spec=spec.model_dump())
             )
+        if _measured(spec) - _measured(stored.spec) and census(connection, stored).trials:
+            ensure_job(connection, stored.id, "measure", "train")
         if stored.spec.window != spec.window:
             everyone_changed(connection, stored)
         return _describe(connection, domain)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from functools import lru_cache
 
-from sqlalchemy import ColumnElement, Connection, distinct, func, select
+from sqlalchemy import ColumnElement, Connection, Integer, Text, cast, distinct, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.errors import NotFoundError
@@ -13,6 +13,13 @@ from app.storage.tables.cohort import contexts, domains, trials
 from assessment.training import shortfalls
 from sports.catalogue import PRESETS, onto_preset
 from sports.spec import DomainSpec
+
+_DOMAIN_LOCKS = 1  # the first half of an advisory lock's key
+_DOMAINS = select(
+    *domains.c["id", "created_at", "name", "last_version", "current_version"],
+    cast(domains.c.spec, Text).label("text"),
+)
+_parsed = lru_cache(256)(DomainSpec.model_validate_json)
 
 
 @dataclass(frozen=True)
@@ -40,15 +47,20 @@ def _named(domain: str | int) -> ColumnElement[bool]:
     return domains.c.name == domain if isinstance(domain, str) else domains.c.id == domain
 
 
-def find_domain(connection: Connection, domain: str | int, *, lock: bool = False) -> Domain:
-    """By name or row id. Whoever changes anything in a domain takes its lock first, so changes happen one
-    at a time and cannot deadlock. They stay short: nothing is parsed or computed under the lock."""
-    query = select(domains).where(_named(domain))
-    row = connection.execute(query.with_for_update(key_share=True) if lock else query).first()
+def find_domain(
+    connection: Connection, domain: str | int, *, lock: bool = False, shared: bool = False
+) -> Domain:
+    """By name or row id. Whoever changes anything in a domain takes its lock first, so changes cannot
+    deadlock. They stay short: nothing is parsed or computed under the lock. A change to one person alone
+    takes it `shared`, and then locks that person's row."""
+    if lock and connection.dialect.name == "postgresql":
+        # Advisory, since shared locks on a row would starve whoever waits for the exclusive one.
+        take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+        connection.execute(select(take(_DOMAIN_LOCKS, cast(domains.c.id, Integer))).where(_named(domain)))
+    row = connection.execute(_DOMAINS.where(_named(domain))).first()
     if row is None:
         raise no_domain(domain)
-    values: dict[str, Any] = {**row._asdict(), "spec": DomainSpec.model_validate(row.spec)}
-    return Domain(**values)
+    return Domain(row.id, row.created_at, row.name, _parsed(row.text), row.last_version, row.current_version)
 
 
 def create_domain(connection: Connection, name: str, spec: DomainSpec) -> bool:

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import httpx
 
 from subskill_client.answers import Job, Json
 from subskill_client.errors import ApiError, JobError, SubskillError, UnreachableError, UsageError
-from subskill_client.wire import encode, given
+from subskill_client.wire import Parts, encode, given
 
 Progress = Callable[[Job], object]
 
@@ -66,7 +66,7 @@ class Api:
         self,
         method: str,
         path: str,
-        body: Mapping[str, Any] | bytes | Path | None = None,
+        body: Mapping[str, Any] | bytes | Path | Parts | None = None,
         *,
         params: Mapping[str, object] | None = None,
         repeatable: bool = False,
@@ -134,17 +134,22 @@ class Api:
         self,
         method: str,
         path: str,
-        body: Mapping[str, Any] | bytes | Path | None,
+        body: Mapping[str, Any] | bytes | Path | Parts | None,
         params: Mapping[str, object] | None,
         request_id: str,
     ) -> _Outcome:
-        content = encode(given(body)) if isinstance(body, Mapping) else body
-        kind = "application/json" if isinstance(body, Mapping) else "application/octet-stream"
-        headers = {_REQUEST_ID: request_id, "Content-Type": kind}
-        query = given(params) if params else None
-        with content.open("rb") if isinstance(content, Path) else nullcontext(content) as stream:
+        headers, query = {_REQUEST_ID: request_id}, given(params) if params else None
+        with ExitStack() as opened:
+            sent: dict[str, Any]
+            if isinstance(body, Parts):
+                sent = {"files": {n: (n, opened.enter_context(f.open("rb"))) for n, f in body.files.items()}}
+            elif isinstance(body, Mapping):
+                sent, headers["Content-Type"] = {"content": encode(given(body))}, "application/json"
+            else:
+                content = opened.enter_context(body.open("rb")) if isinstance(body, Path) else body
+                sent, headers["Content-Type"] = {"content": content}, "application/octet-stream"
             try:
-                return self._http.request(method, path, content=stream, params=query, headers=headers)
+                return self._http.request(method, path, params=query, headers=headers, **sent)
             except httpx.TransportError as error:
                 return error
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from subskill_client import answers
 from subskill_client.api import Api
-from subskill_client.wire import Moment, encode, pairs, segment, with_arrays, with_nulls
+from subskill_client.wire import Moment, encode, pairs, segment, with_arrays, with_nulls, with_sidecar
 
 _CREATED = 201
 
@@ -50,7 +50,10 @@ class Participant:
         any_vehicle: bool = False,
         dry_run: bool = False,
     ) -> answers.Upload:
-        """A file as its logger saved it, by path or content. `columns` and `units` go by channel."""
+        """A file as its logger saved it, by path or content. `columns` and `units` go by channel.
+
+        A MoTeC `.ld` that is given by path is sent with the `.ldx` beside it.
+        """
         params = {
             "context": context,
             "recorded_at": recorded_at,
@@ -62,7 +65,7 @@ class Participant:
             "any_vehicle": any_vehicle,
             "dry_run": dry_run,
         }
-        body = file if isinstance(file, bytes) else Path(file)
+        body = file if isinstance(file, bytes) else with_sidecar(Path(file))
         response = self._api.request("POST", f"{self.path}/trials", body, params=params, repeatable=True)
         return cast(answers.Upload, {"new": response.status_code == _CREATED, **response.json()})
 

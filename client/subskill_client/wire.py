@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -30,6 +32,21 @@ def given(values: Mapping[str, Any]) -> Json:
         for name, value in values.items()
         if value is not None
     }
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Files that travel in one request, by the name of their part."""
+
+    files: Mapping[str, Path]
+
+
+def with_sidecar(file: Path) -> Path | Parts:
+    """MoTeC keeps a log's lap marks in a second file."""
+    if file.suffix.lower() == ".ld":
+        for sidecar in filter(Path.is_file, map(file.with_suffix, (".ldx", ".LDX"))):
+            return Parts({"file": file, "sidecar": sidecar})
+    return file
 
 
 def pairs(values: Mapping[str, object] | None) -> list[str]:
