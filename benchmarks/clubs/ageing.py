@@ -51,15 +51,15 @@ def a_year_later(paddock: Paddock) -> Iterator[Figure]:
 
 
 def real_change(paddock: Paddock) -> Iterator[Figure]:
-    """Each of five mid-race laps in turn is dated a week after the rest. Nobody changed."""
+    """Each lap of the race's middle half in turn is dated a week after the rest. Nobody changed."""
     domain = real("barber-gps", paddock.data, paddock.cache)
     contexts = list(domain.contexts.values())
     club = Club.trained(contexts, domain.people)
     by_pace = sorted(domain.people, key=lambda p: np.median([trial.metrics[DURATION] for trial in p.trials]))
     changes = []
     for person in by_pace[:FASTEST]:
-        middle, end = len(person.trials) // 2, person.trials[-1].recorded_at
-        for lap in person.trials[middle - 2 : middle + 3]:
+        quarter, end = len(person.trials) // 4, person.trials[-1].recorded_at
+        for lap in person.trials[quarter:-quarter]:
             rest = [trial for trial in person.trials if trial is not lap]
             redated = replace(person, trials=[*rest, replace(lap, recorded_at=end + timedelta(days=7))])
             changes.append(club.after(contexts, [redated]).change(redated, end))

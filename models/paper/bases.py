@@ -1,6 +1,6 @@
 """Section 3.2: the expert and novice bases of a context."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import ceil
 
@@ -53,6 +53,9 @@ class Bases:
             metrics.nanmean(0),
             spread(metrics),
         )
+
+    def double(self) -> "Bases":
+        return Bases(*(getattr(self, part.name).double() for part in fields(self)))
 
     @property
     def frame(self) -> Frame:

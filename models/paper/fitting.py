@@ -11,8 +11,9 @@ MAX_ITERATIONS = 8
 SETTLED = 0.05
 """A step that lowers twice the negative log posterior by less than this ends the search."""
 NUDGE = 0.01
-"""For the Jacobian: L + 1 decodings in one batch cost far less than automatic differentiation does."""
-STEP_SIZES = torch.tensor([0, 0.1, 0.25, 0.5, 1])
+"""For the Jacobian: L + 1 decodings in one batch cost far less than automatic differentiation does.
+It magnifies rounding a hundredfold, and each step passes that on, so everything here is float64."""
+STEP_SIZES = torch.tensor([0, 0.1, 0.25, 0.5, 1], dtype=torch.float64)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Observation:
 
     def residuals(self, z: Tensor) -> Tensor:
         """[B, L] -> [B, T * D], in standard deviations of the noise."""
-        return (self.decode(z.float()).flatten(1) - self.mean) * self.weights.sqrt()
+        return (self.decode(z).flatten(1) - self.mean) * self.weights.sqrt()
 
 
 def gauss_newton(observations: list[Observation], centre: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
@@ -33,7 +34,7 @@ def gauss_newton(observations: list[Observation], centre: Tensor, prior: Tensor)
     if not observations:
         return centre, prior
     precision = prior.inverse()
-    nudges = torch.cat([torch.zeros(1, len(centre)), NUDGE * torch.eye(len(centre))])
+    nudges = NUDGE * torch.cat([torch.zeros_like(centre)[None], torch.eye(len(centre))])
 
     def residuals(z: Tensor) -> Tensor:
         return torch.cat([observation.residuals(z) for observation in observations], 1)
@@ -41,9 +42,9 @@ def gauss_newton(observations: list[Observation], centre: Tensor, prior: Tensor)
     z = centre
     for _ in range(MAX_ITERATIONS):
         nudged = residuals(z + nudges)
-        jacobian = ((nudged[1:] - nudged[0]) / NUDGE).double()
+        jacobian = (nudged[1:] - nudged[0]) / NUDGE
         hessian = jacobian @ jacobian.T + precision
-        step = -torch.linalg.solve(hessian, jacobian @ nudged[0].double() + precision @ (z - centre))
+        step = -torch.linalg.solve(hessian, jacobian @ nudged[0] + precision @ (z - centre))
         tried = z + STEP_SIZES[:, None] * step
         costs = residuals(tried).square().sum(1) + ((tried - centre) @ precision * (tried - centre)).sum(1)
         z = tried[costs.argmin()]

@@ -31,8 +31,9 @@ class Readout:
 
 class Frozen:
     def __init__(self, decoder: Decoder, bases: dict[int, Bases], space: Space, readout: Readout) -> None:
-        self.decoder = decoder.requires_grad_(False)
-        self.bases, self.space, self.readout = bases, space, readout
+        self.decoder = decoder.requires_grad_(False).double()
+        self.bases = {key: own.double() for key, own in bases.items()}
+        self.space, self.readout = space, readout
 
     def has_context(self, key: int) -> bool:
         return key in self.bases
@@ -59,22 +60,22 @@ class Frozen:
 
     def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
         bases, readout = self.bases[key], self.readout
-        deviations = self.decoder(bases.view)((latent + readout.centre).float()[None])[0]
+        deviations = self.decoder(bases.view)((latent + readout.centre)[None])[0]
         in_trials = bases.metric_mean.isfinite()
         spread = self._metric_spread(key)
         metrics = bases.metric_mean.where(in_trials, readout.drill_mean) + spread * (latent @ readout.metrics)
         probe = readout.metrics[:, -1]
-        doubt = spread[-1] * (probe @ covariance @ probe + readout.performance_noise**2).sqrt()
-        performance_range = metrics[-1] + reach * doubt * torch.tensor([-1, 1])
-        return Outcome(bases.frame.trajectories(deviations).double(), metrics, performance_range)
+        deviation = spread[-1] * (probe @ covariance @ probe + readout.performance_noise**2).sqrt()
+        performance_range = metrics[-1] + reach * deviation * torch.tensor([-1, 1])
+        return Outcome(bases.frame.trajectories(deviations), metrics, performance_range)
 
     def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
-        """The paper gives a gain no interval. Its doubt here is that of a regression on the cohort."""
+        """The paper gives a gain no interval. Its error here is that of a regression on the cohort."""
         prior, step = self.space.prior, moved - latent
         distance = (step @ torch.linalg.solve(prior, step)).sqrt()
         error = self.readout.performance_noise / self.readout.periods.sqrt()
-        doubt = distance * error * self.bases[key].metric_spread[-1].nan_to_num()
-        return float(self._metric_spread(key)[-1] * (step @ self.readout.metrics[:, -1])), float(doubt)
+        deviation = distance * error * self.bases[key].metric_spread[-1].nan_to_num()
+        return float(self._metric_spread(key)[-1] * (step @ self.readout.metrics[:, -1])), float(deviation)
 
     def change(
         self, key: int, now: Outcome, latent: Tensor, moved: Tensor, habits: State

@@ -26,7 +26,8 @@ def _recipe(architecture: type[Decoder], swap_share: float) -> Recipe:
             decoder = architecture(channels, len(cohort.shows) * SLICE_WIDTH).to(device)
             z = learn(decoder, cohort, bases, swap_share, device, progress).cpu().double()
         decoder.cpu().requires_grad_(False)
-        return Frozen(decoder, bases, read_space(z, cohort), read_cohort(z, cohort, decoder, bases))
+        readout = read_cohort(z, cohort, decoder, bases)
+        return Frozen(decoder, bases, read_space(z, cohort), readout)
 
     return Recipe(train, partial(Frozen.load, architecture), augments=True)
 

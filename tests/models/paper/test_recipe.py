@@ -7,7 +7,7 @@ import torch
 from models.cohort import Trials
 from models.paper import training
 from models.paper.recipe import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
-from tests.models.toy import correlations, effects, error, toy_cohort
+from tests.models.toy import POINTS, correlations, effects, error, toy_cohort
 
 
 def train(recipe, cohort, seed=0):
@@ -66,6 +66,19 @@ def test_fitting_changes_no_weight_and_narrows_with_trials(model):
     one, many = (model.fit(toy_cohort(5, seed=1, trials=trials)[0]) for trials in (1, 16))
     torch.testing.assert_close(model.state(), before, rtol=0, atol=0, equal_nan=True)
     assert (many.covariance.logdet() < one.covariance.logdet()).all()
+
+
+def test_rounding_as_on_another_processor_does_not_move_a_fit(model):
+    """Listing the points of a trial in reverse changes nothing but the order of every sum."""
+    people, _ = toy_cohort(10, seed=1, trials=16)
+    trials = people.contexts[0]
+    mirrored = PAPER.load(model.state())
+    bases = mirrored.bases[0]
+    backwards = replace(bases, mean=bases.mean.flip(0))
+    vars(backwards)["view"] = bases.view.at(torch.arange(POINTS).flip(0))
+    mirrored.bases[0] = backwards
+    flipped = replace(people, contexts={0: replace(trials, trajectories=trials.trajectories.flip(1))})
+    assert (mirrored.fit(flipped).mean - model.fit(people).mean).abs().max() < 1e-9
 
 
 def test_a_missing_channel_widens_the_fit_and_is_not_read_as_zero(model):
