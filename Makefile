@@ -1,4 +1,5 @@
 PYTHON ?= python3
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 
 .PHONY: install demo test lint lock
@@ -8,6 +9,11 @@ install: .venv/installed
 .venv/installed: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
 	$(PYTHON) -m venv .venv
+ifeq ($(shell uname)$(if $(TORCH_INDEX),,-default),Linux)
+	@# PyPI's build for Linux brings 3 GB of CUDA. Without --no-deps, an old pip rejects this index's other packages.
+	@$(BIN)/python -m pip install --no-deps --retries 0 --timeout 10 --index-url $(TORCH_INDEX) \
+		"$$(grep '^torch==' requirements.lock)" 2> /dev/null || echo "PyTorch's CPU index gave nothing: using pip's own."
+endif
 	$(BIN)/python -m pip install --requirement requirements.lock --editable '.[dev]'
 	@touch $@
 

@@ -59,6 +59,7 @@ def example(demo, name, *arguments):
 def test_the_demo_assesses_both_sports_and_leaves_the_real_domains_empty(demo):
     for sport in ("racing", "baseball"):
         assert f"\nsim-07 in simulated-{sport} (model 1" in demo.printed
+        assert f"Debrief: sim-07 in simulated-{sport}" in demo.printed
         assert f"What if: sim-07 in simulated-{sport}" in demo.printed
     with Client(demo.url, demo.key) as client:
         assert [client.domain(sport).describe()["participants"] for sport in ("racing", "baseball")] == [0, 0]
@@ -78,9 +79,9 @@ def test_the_quick_start_ends_with_a_matrix(demo):
 
 def test_a_sport_of_ones_own_finds_the_newcomers_weakness(demo):
     printed = example(demo, "own_sport.py")
-    turns, endurance = (int(re.search(rf"{name} +(-?\d+)", printed)[1]) for name in ("turns", "endurance"))
-    assert turns < 50 < endurance
-    assert "Work on turns" in printed
+    balance, depth = (int(re.search(rf"{name} +(-?\d+)", printed)[1]) for name in ("balance", "depth"))
+    assert balance < 50 < depth
+    assert "Work on balance in the ascent" in printed
 
 
 def test_the_embedding_tells_a_coaching_model_more_than_lap_time_does(demo):
@@ -97,10 +98,17 @@ def test_the_docs_examples_run(demo, page, tmp_path):
     """A page's blocks in one language share their variables, and all of them share a folder."""
     blocks = BLOCK.findall((ROOT / page).read_text().replace("http://127.0.0.1:8000", demo.url))
     env = environment(url=demo.url, api_key=demo.key, data_dir=demo.data)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     for language, program, preamble in (("sh", "bash", STRICT_SHELL), ("python", sys.executable, "")):
         if script := "".join(code for kind, code in blocks if kind == language):
             run(program, "-c", preamble + script, cwd=tmp_path, env=env)
 
 
 def test_the_pages_that_teach_by_example_are_among_those_run():
-    assert {"README.md", "docs/cli.md", "docs/client.md", "docs/coaching-models.md"} <= set(PAGES)
+    assert {
+        "README.md",
+        "docs/cli.md",
+        "docs/client.md",
+        "docs/coaching-models.md",
+        "docs/domains.md",
+    } <= set(PAGES)
