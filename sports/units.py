@@ -9,6 +9,7 @@ from sports.errors import InputError
 from sports.trial import Array
 
 GRAVITY = 9.80665
+METRES_PER_DEGREE = 111_195.0  # of latitude
 DEGREES_PER_RADIAN = 180 / math.pi
 
 # Spellings are as `_spelling` leaves them. The first of each entry is the one that messages show.
@@ -44,7 +45,7 @@ _QUANTITIES: dict[str, dict[str, float]] = {
     "acceleration": {"m/s2 m/s/s ms2 mps2 ms-2 m/sec2": 1, "g gs": GRAVITY, "ft/s2 ft/s/s": 0.3048},
     "angle": {"deg ° o degree degrees degs": 1, "rad radian radians": DEGREES_PER_RADIAN, "arcmin": 1 / 60},
     "angular speed": {"deg/s °/s dps deg/sec degrees/s": 1, "rad/s rad/sec": DEGREES_PER_RADIAN, "rpm": 6},
-    "share": {"% percent pct 0-100": 1, "fraction ratio 0-1 01 1": 100},
+    "share": {"% percent pct 0-100": 1, "fraction ratio 0-1 01 1": 100, "0-255": 100 / 255},
     "pressure": {"bar bars": 1, "psi": 0.0689475729, "kpa": 0.01, "mpa": 10, "pa": 1e-5, "mbar hpa": 1e-3},
     "force": {"n newton newtons": 1, "kn": 1000, "lbf": 4.44822162, "kgf": GRAVITY},
     "torque": {"nm n·m": 1, "lbft ftlb lbfft": 1.35581795},

@@ -12,6 +12,9 @@ from sports.trial import Array, Channels
 
 MIN_TORSO_SPEED = 200.0  # deg/s
 MIN_HAND_SPEED = 2.5  # m/s
+MIN_SPEEDS = {"torso_speed": MIN_TORSO_SPEED, "pelvis_speed": MIN_TORSO_SPEED, "hand_speed": MIN_HAND_SPEED}
+HIDDEN_SHARE = 0.6  # of the speed in the swings that were seen
+HIDDEN_SECONDS = 0.2  # from a gap
 MIN_APART = 1.0  # s between swings
 RECOIL_SECONDS = 2.0
 RECOIL_SHARE = 0.5  # a turn this much slower than one nearby is its backswing or its recoil
@@ -43,6 +46,23 @@ def find_swings(motion: Motion) -> list[Swing]:
     least = np.maximum(np.maximum(near, RECOIL_SHARE * far), MIN_TORSO_SPEED)
     peaks, _ = find_peaks(speed, height=least, distance=MIN_APART * rate)
     return [swing for peak in peaks if (swing := _swing_at(motion, int(peak)))]
+
+
+def find_hidden(motion: Motion, swings: list[Swing]) -> list[float]:
+    """The moments of swings that a gap hides: what is still seen around it moves as fast as in a swing."""
+    evidence = np.zeros(len(motion.clock.time))
+    hands = {"hand_speed": motion.fastest_hand()}
+    for name, least in MIN_SPEEDS.items():
+        if (speed := (motion.channels | hands)[name]) is not None:
+            peaks = [np.nan_to_num(swing.channels.get(name, 0.0)).max() for swing in swings]
+            least = max(least, HIDDEN_SHARE * float(np.median(peaks or 0)))
+            evidence = np.maximum(evidence, np.nan_to_num(np.abs(speed)) / least)
+    unseen = np.isnan(sum(motion.channels[name] for name in MIN_SPEEDS if name in motion.channels))
+    near_gap = maximum_filter1d(unseen, 2 * round(HIDDEN_SECONDS * motion.clock.rate) + 1)
+    peaks, _ = find_peaks(evidence, height=1, distance=RECOIL_SECONDS * motion.clock.rate)
+    moments = motion.clock.time[peaks[near_gap[peaks]]]
+    events = np.array([swing.event for swing in swings])
+    return [float(moment) for moment in moments if not (np.abs(events - moment) < MIN_APART).any()]
 
 
 def _swing_at(motion: Motion, peak: int) -> Swing | None:

@@ -22,6 +22,12 @@ BEFORE_TOP = (-0.15, 0.0)
 AFTER_TOP = (0.08, 0.2)
 THIGH_MOVING = (-0.15, 0.16)
 THIGH_BRACED = (0.04, 0.16)
+NEEDS = {
+    **dict.fromkeys(("trunk_stretch", "torso_lag", "pelvis_pause"), ("pelvis_speed",)),
+    **dict.fromkeys(("hand_speed", "hand_lag"), ("hand_speed",)),
+    "thigh_pause": ("thigh_speed",),
+    "bat_speed": ("bat_speed",),
+}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sports.baseball.signals import Clock, repaired
+from sports.baseball.repair import repaired
+from sports.baseball.signals import Clock
 from sports.baseball.skeleton import BAT, SIDES, Skeleton
 from sports.trial import Array, Channels
 
@@ -24,12 +25,20 @@ class Motion:
     """Those of the domain's channels that do not depend on which side leads."""
     sources: Channels
     """What they were computed from, by joint or sensor, with NaN in gaps that were too long to bridge."""
+    notes: list[str]
+    """What was repaired."""
     limbs: Channels = field(default_factory=dict)
     """From markers only: each side's thigh, arm and hand speed and its hand's turn, and the grip's width."""
 
     def unseen(self, start: float, end: float) -> list[str]:
         inside = slice(*np.searchsorted(self.clock.time, [start, end]))
         return [name for name, values in self.sources.items() if np.isnan(values[inside]).any()]
+
+    def fastest_hand(self) -> Array | None:
+        """Unlike the channel, this is known while either wrist is seen."""
+        if not self.limbs:
+            return self.channels.get("hand_speed")
+        return np.asarray(np.fmax(self.limbs["left_hand"], self.limbs["right_hand"]))
 
     def limb_channels(self, lead: str, near: slice) -> Channels:
         """The lead thigh, and the arm that swings: the lead one, unless one hand swings alone."""
@@ -47,7 +56,7 @@ class Motion:
 
 def marker_motion(skeleton: Skeleton) -> Motion:
     clock = Clock.covering(skeleton.time)
-    paths = {joint: repaired(skeleton.time, path) for joint, path in skeleton.joints.items()}
+    paths, repairs = repaired(skeleton)
     at = {joint: clock.smooth(skeleton.time, path, cutoff_of(joint)) for joint, path in paths.items()}
     middle = {
         joint: (at[f"left_{joint}"] + at[f"right_{joint}"]) / 2 for joint in ("knee", "shoulder", "wrist")
@@ -74,7 +83,7 @@ def marker_motion(skeleton: Skeleton) -> Motion:
     }
     if BAT in at:
         channels["bat_speed"] = _length(clock.slope(at[BAT]))
-    return Motion(clock, channels, at, limbs)
+    return Motion(clock, channels, at, repairs.notes(), limbs)
 
 
 def cutoff_of(part: str) -> float:

@@ -4,14 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sports.baseball.faults import Mask, runs, stalled
 from sports.baseball.motion import Motion, cutoff_of
+from sports.baseball.repair import FROZEN, LEAST_MOVING, LEAST_TURNING, Repairs
 from sports.baseball.signals import Clock
 from sports.errors import InputError
 from sports.formats.log import Column
 from sports.formats.vocabulary import Term, Vocabulary
 from sports.recording import Recording, Series
 from sports.spec import DomainSpec
-from sports.trial import ReadOptions
+from sports.trial import Array, ReadOptions
 from sports.units import compatible
 
 SEGMENTS = {
@@ -23,6 +25,8 @@ SEGMENTS = {
 SPEED_WORDS = "speed angularspeed angularvelocity angvel rotationspeed rotationvelocity velocity vel omega"
 ANGLE_WORDS = "angle rotation yaw turn"
 MAX_ANGULAR_SPEED = 5000.0  # deg/s
+HIGH = 3.0  # times the least speed that can stop dead
+LONGEST_HOLD = 0.035  # s between two readings of the slowest sensor that is read
 NEEDED = ("pelvis", "torso")
 LINEAR = ("hand_speed", "bat_speed")
 
@@ -68,14 +72,29 @@ def sensor_motion(recording: Recording) -> Motion:
                 "Send motion capture, or state which column holds one of them."
             )
     clock = Clock.covering((given.get("torso_speed") or given["torso_angle"]).time)
-    channels = {}
+    channels, repairs = {}, Repairs()
     for name, series in given.items():
         segment, kind = name.split("_")
-        if kind == "speed":
-            channels[name] = clock.smooth(series.time, series.values, cutoff_of(segment))
-        elif f"{segment}_speed" not in given:
-            angle = clock.smooth(series.time, np.unwrap(series.values, period=360), cutoff_of(segment))
-            channels[f"{segment}_speed"] = clock.slope(angle)
+        if kind == "angle" and f"{segment}_speed" in given:
+            continue
+        time, values = series.time, np.unwrap(series.values, period=360) if kind == "angle" else series.values
+        frozen = _frozen(name, time, values)
+        repairs.add(FROZEN, name, time[frozen])
+        repairs.add_short_gaps(name, time[~frozen], float(np.median(np.diff(time))))
+        smooth = clock.smooth(time, np.where(frozen, np.nan, values), cutoff_of(segment))
+        channels[f"{segment}_speed"] = clock.slope(smooth) if kind == "angle" else smooth
     # As from markers, only the pelvis and the torso turn one way or the other.
     channels = {name: v if name.startswith(NEEDED) else np.abs(v) for name, v in channels.items()}
-    return Motion(clock, channels, sources=channels)
+    return Motion(clock, channels, channels, repairs.notes())
+
+
+def _frozen(name: str, time: Array, values: Array) -> Mask:
+    """Where a sensor stops dead, or holds one high speed, as it does at the end of its range."""
+    if name.endswith("angle"):
+        return stalled(time, np.diff(values), LEAST_TURNING)
+    least = LEAST_MOVING if name in LINEAR else LEAST_TURNING
+    frozen = stalled(time, values[1:] * np.diff(time), least)
+    for run in runs((np.diff(values) == 0) & (np.abs(values[1:]) > HIGH * least)):
+        if run.stop - run.start > 2 and time[run.stop] - time[run.start] > LONGEST_HOLD:
+            frozen[run.start + 1 : run.stop + 1] = True
+    return frozen

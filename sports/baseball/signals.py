@@ -1,12 +1,11 @@
-"""Raw samples made fit to differentiate: repaired, evenly spaced and smoothed alike at every rate."""
+"""Raw samples made fit to differentiate: evenly spaced and smoothed alike at every rate."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
-from scipy.ndimage import binary_dilation, median_filter, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, filtfilt
 
 from sports.errors import InputError, TooLargeError
@@ -17,9 +16,6 @@ WORKING_RATE = 240  # Hz. Filters act alike from here up
 MAX_POINTS = 500_000
 MIN_FRAMES = 8
 MAX_GAP = 0.1  # s
-JUMP = 0.02  # m in one frame, beyond what the frames around it move
-JUMP_LEEWAY = 3.0  # times the usual change of velocity nearby, which is large in a fast curve or in noise
-JUMP_SPREAD = 1.5  # s
 
 
 @dataclass(frozen=True)
@@ -83,37 +79,3 @@ class Clock:
 def _low_pass(share_of_rate: float) -> tuple[Array, Array]:
     numerator, denominator = butter(2, share_of_rate, fs=1)
     return numerator, denominator
-
-
-def repaired(time: Array, positions: Array) -> Array:
-    """A marker's path without tracking faults: NaN where it froze, and its jumps taken out."""
-    positions = np.where(_frozen(positions)[:, None], np.nan, positions)
-    seen = np.isfinite(positions).all(axis=1)
-    if seen.sum() < MIN_FRAMES:
-        return positions
-    when, seconds = time[seen], np.diff(time[seen])[:, None]
-    velocity = np.diff(positions[seen], axis=0) / seconds
-    usual = median_filter(velocity, (5, 1), mode="mirror")
-    frame = float(np.median(seconds))
-    change = median_filter(np.linalg.norm(np.diff(velocity, axis=0, append=usual[-1:]), axis=1), 11)
-    departure = np.linalg.norm(velocity - usual, axis=1) / (JUMP / frame + JUMP_LEEWAY * change)
-    # A jump out is often followed by a smaller one back, which goes with it.
-    jumped = binary_dilation(departure > 1, iterations=2) & (departure > 0.4)
-    if not jumped.any() or jumped.all():
-        return positions
-    bridged = [np.interp(when[1:], when[1:][~jumped], axis[~jumped]) for axis in velocity.T]
-    shift = np.cumsum((velocity - np.column_stack(bridged)) * seconds, axis=0)
-    shift = np.vstack([np.zeros(3), shift])
-    # The marker still has to reach its new place: it does so too slowly to count as speed.
-    slow = uniform_filter1d(shift, min(round(JUMP_SPREAD / frame), len(shift)), axis=0, mode="nearest")
-    positions[seen] -= shift - slow
-    return positions
-
-
-def _frozen(positions: Array) -> NDArray[np.bool_]:
-    """Frames in which a tracker repeated a position. A true standstill neither starts nor ends in a leap."""
-    steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
-    moves = np.flatnonzero(steps != 0)
-    leaps = np.concatenate([[False], steps[moves] > JUMP, [False]])
-    passed = np.searchsorted(moves, np.arange(len(steps)))
-    return np.append(False, (steps == 0) & (leaps[passed] | leaps[passed + 1]))

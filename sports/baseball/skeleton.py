@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sports.errors import InputError
+from sports.formats.markers import bvh
 from sports.formats.markers.capture import Capture
 from sports.trial import Array, ReadOptions, RecognisedColumn
 from sports.units import convert
@@ -30,12 +31,19 @@ SPELLINGS = {
     "wrist": "lwriststudy+mwriststudy wjc wristjc wristjointcenter wristjointcentre wra+wrb rsp+usp "
     "wristin+wristout wrist wri wra wrb rsp usp wristout hand fin",
 }
+# An animation skeleton names each joint after the bone below it. On a person these are markers mid-limb.
+BONES = {
+    "hip": "thigh femur",
+    "knee": "shin calf tibia",
+    "shoulder": "shldr uparm humerus",
+    "elbow": "lowerarm lowarm radius",
+}
 JOINTS = tuple(f"{side}_{joint}" for joint in SPELLINGS for side in SIDES)
 BAT_NAMES = re.compile(r"(?<![a-z])bat(?!ter)|barrel|^marker_?\d+$", re.IGNORECASE)
 BAT_REACH = (0.35, 1.1)  # m from the hands
 BAT_PLAY = 0.25  # m. A marker whose distance from the hands varies more is not on the bat
 THIGH_LENGTH = (0.2, 0.7)  # m, from a small child's to a tall adult's
-LIKELY_UNITS = ("m", "cm", "mm")
+LIKELY_UNITS = ("m", "cm", "mm", "in")
 
 
 @dataclass(frozen=True)
@@ -44,13 +52,15 @@ class Skeleton:
     joints: dict[str, Array]  # every one of JOINTS, and the bat if there is one: (frames, 3) in metres
     columns: list[RecognisedColumn]
     ignored: list[str]
+    notes: list[str]
 
 
 def skeleton_of(capture: Capture, options: ReadOptions) -> Skeleton:
     markers = {name: path for name, path in capture.markers.items() if np.isfinite(path).any()}
-    sources = _sources(list(markers), options.columns)
+    sources = _sources(list(markers), options.columns, BONES if capture.format == bvh.FORMAT else {})
     joints = {joint: np.mean([markers[name] for name in names], axis=0) for joint, names in sources.items()}
-    unit = _unit(joints, options.units.get(MARKERS, capture.unit))
+    stated = options.units.get(MARKERS, capture.unit)
+    unit = _unit(joints, stated)
     metres = float(convert(np.ones(1), unit, "m")[0])
     if BAT not in joints and (bat := _bat(markers, joints, metres)):
         sources[BAT], joints[BAT] = [bat], markers[bat]
@@ -64,10 +74,11 @@ def skeleton_of(capture: Capture, options: ReadOptions) -> Skeleton:
             for name in names
         ],
         [name for name in capture.markers if name not in used],
+        [] if stated else [f"The file states no unit. The thigh's length shows that it is {unit}."],
     )
 
 
-def _sources(names: list[str], mapping: dict[str, str]) -> dict[str, list[str]]:
+def _sources(names: list[str], mapping: dict[str, str], more: dict[str, str]) -> dict[str, list[str]]:
     if unknown := sorted(set(mapping) - {*JOINTS, BAT, SUBJECT}):
         raise InputError(
             f"A marker cannot be mapped to {unknown[0]}. Map to {', '.join(JOINTS)}, {BAT} or {SUBJECT}."
@@ -80,9 +91,10 @@ def _sources(names: list[str], mapping: dict[str, str]) -> dict[str, list[str]]:
         if joint != SUBJECT
     }
     for joint, spellings in SPELLINGS.items():
-        if joint == "shoulder" and "leftupleg" in index:
+        if joint == "shoulder" and ("leftupleg" in index or (more and "leftarm" in index)):
             spellings = "arm"  # in animation skeletons the "shoulder" is the inner end of the collarbone
-        found = [[_spelled(spelling, side, index) for side in SIDES] for spelling in spellings.split()]
+        stems = [*spellings.split(), *more.get(joint, "").split()]
+        found = [[_spelled(spelling, side, index) for side in SIDES] for spelling in stems]
         # Left and right come from like markers where they can, or the line between them is skewed.
         found.sort(key=lambda pair: not all(pair))
         for number, side in enumerate(SIDES):

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sports.baseball import metrics
+from sports.baseball import account, metrics
 from sports.baseball.differences import differences
-from sports.baseball.finding import Swing, find_swings
+from sports.baseball.finding import Swing, find_hidden, find_swings
 from sports.baseball.motion import Motion, marker_motion
 from sports.baseball.sensors import TERMS, SensorVocabulary, sensor_motion
 from sports.baseball.skeleton import skeleton_of
@@ -47,21 +47,24 @@ class Baseball:
     ) -> Reading:
         data = unpack(data)
         added: dict[str, Series] = {}
-        if capture := read_capture(data, spec):
+        if capture := read_capture(data, SensorVocabulary(spec, _of_sensors(options))):
             skeleton = skeleton_of(capture, options)
             source = capture.recording(skeleton.columns, skeleton.ignored)
+            source.notes.extend(skeleton.notes)
             motion = marker_motion(skeleton)
         else:
             source = read_file(data, SensorVocabulary(spec, options))
             motion = sensor_motion(source)
             added = {n: s for n, s in source.channels.items() if n in spec.channels and n not in TERMS}
         swings = [_with_added(swing, added, spec) for swing in find_swings(motion)]
-        if not swings:
-            raise InputError(_why_no_swing(motion))
+        hidden = [_hidden_trial(moment, motion) for moment in find_hidden(motion, swings)]
+        if not swings and not hidden:
+            raise InputError(account.why_no_swing(motion))
         _check_given(source.metrics, spec, len(swings))
         layout = layout or LAYOUT.model_copy(deep=True)
         trials = [_trial(swing, motion, spec, layout, source.metrics) for swing in swings]
-        return source.reading(trials, layout)
+        notes = [*motion.notes, *account.omissions(swings, trials, motion), *account.long_gaps(motion)]
+        return source.reading(sorted(trials + hidden, key=lambda trial: trial.offset), layout, notes)
 
     def survey(
         self, sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
@@ -97,6 +100,12 @@ class Baseball:
         return [differences(spec, layout, segment, current, changed) for segment in segments]
 
 
+def _of_sensors(options: ReadOptions) -> ReadOptions:
+    """Without the mapping of markers."""
+    columns = {channel: name for channel, name in options.columns.items() if channel in (TIME, *TERMS)}
+    return options.model_copy(update={"columns": columns})
+
+
 def _with_added(swing: Swing, added: dict[str, Series], spec: DomainSpec) -> Swing:
     """Channels that the domain adds to the preset are carried along, neither smoothed nor mirrored."""
     carried = {
@@ -126,32 +135,22 @@ def _trial(swing: Swing, motion: Motion, spec: DomainSpec, layout: Layout, given
         },
         measured,
         offset=float(swing.time[frames][0]),
-        skipped=_why_skipped(swing, motion, spec, measured),
+        skipped=account.why_skipped(swing, motion, spec, measured),
         signature=float(np.nanmean(core)),
         tags={"side": swing.side},
     )
 
 
-def _why_skipped(swing: Swing, motion: Motion, spec: DomainSpec, measured: dict[str, float]) -> str | None:
-    by_bat = spec.performance.metric == "bat_speed"
-    if by_bat and "bat_speed" not in measured and "bat_speed" not in swing.channels:
-        return "This domain measures bat speed, and no bat was tracked. Map the marker on its end to bat."
-    needed = {"pelvis_peak_speed", "torso_peak_speed"} | ({"hand_speed"} & swing.channels.keys())
-    if needed | ({"bat_speed"} if by_bat else set()) <= measured.keys():
-        return None
-    if unseen := motion.unseen(swing.event + metrics.CORE[0], swing.event + metrics.HITTING[1]):
-        return f"The recording has too long a gap during this swing, in {listing(unseen)}."
-    return "The recording starts or ends during this swing."
-
-
-def _why_no_swing(motion: Motion) -> str:
-    fastest = np.nan_to_num(np.abs(motion.channels["torso_speed"])).max()
-    unseen = motion.unseen(motion.clock.time[0], motion.clock.time[-1])
-    gaps = f" There are long gaps in {listing(unseen)}." if unseen else ""
-    return (
-        f"No swing was found. The torso turns at {fastest:.0f} deg/s at most, and never in a swing's shape: "
-        f"fast and far round, with the hands passing the hips. Bunts do not count.{gaps} "
-        "Check the units, and upload a recording that holds a whole swing."
+def _hidden_trial(moment: float, motion: Motion) -> Trial:
+    near = slice(*np.searchsorted(motion.clock.time, moment + np.array(LAYOUT.axis.values)[[0, -1]]))
+    time = motion.clock.time[near] - motion.clock.time[near][0]
+    seen = {name: values[near] for name, values in motion.channels.items() if np.isfinite(values[near]).any()}
+    return Trial(
+        {TIME: time} | seen,
+        {},
+        {DURATION: float(time[-1])},
+        offset=float(motion.clock.time[near][0]),
+        skipped=account.why_hidden(moment, motion),
     )
 
 

@@ -3,51 +3,82 @@
 import os
 import pickle
 import resource
+import signal
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
-from sports.errors import InputError
-from sports.formats.errors import truncated
+import psutil
+
+from sports.errors import InputError, TooLargeError
+from sports.formats.errors import printable, truncated
 
 MAX_MEMORY_BYTES = 4 * 2**30
+WATCH_EVERY = 0.02  # s
+PARSING = b"."  # the child's word that it has started, so that whatever fails later is the file's fault
 
 T = TypeVar("T")
 
 
 def run_isolated(parse: Callable[[bytes], T], data: bytes, seconds: float) -> T:
-    """`parse` must pickle. Any failure of it is the file's fault, and an InputError."""
-    command = [sys.executable, "-P", "-m", __name__]
+    """`parse` must pickle. Raises InputError where the file is at fault, and RuntimeError where we are."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SUBSKILL_")}
     environment |= {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-    try:
-        child = subprocess.run(
-            command,
-            input=pickle.dumps((parse, data)),
-            stdout=subprocess.PIPE,
-            env=environment,
-            timeout=seconds,
-            check=True,
-        )
-    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        raise truncated("its contents could not be decoded") from error
-    result = pickle.loads(child.stdout)
+    with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
+        pickle.dump((parse, data), question)
+        question.seek(0)
+        command = [sys.executable, "-P", "-m", __name__]
+        with subprocess.Popen(command, stdin=question, stdout=answer, env=environment) as child:
+            try:
+                _watch(child, seconds)
+            finally:
+                child.kill()
+        answer.seek(0)
+        if answer.read(1) != PARSING or -child.returncode in (signal.SIGKILL, signal.SIGTERM):
+            raise RuntimeError(f"The process for decoding a file failed or was ended ({child.returncode}).")
+        if child.returncode:
+            raise truncated("its contents could not be decoded")
+        result = pickle.load(answer)
     if isinstance(result, InputError):
         raise result
     return cast(T, result)
 
 
+def _watch(child: "subprocess.Popen[bytes]", seconds: float) -> None:
+    """Memory is watched from outside, because macOS refuses RLIMIT_DATA and so does a lower hard limit."""
+    deadline, process = time.monotonic() + seconds, psutil.Process(child.pid)
+    while child.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            if process.memory_info().rss > MAX_MEMORY_BYTES:
+                raise _too_large(f"more than {MAX_MEMORY_BYTES / 2**30:g} GiB of memory")
+        if time.monotonic() > deadline:
+            raise _too_large(f"longer than {seconds:.0f} s")
+        time.sleep(WATCH_EVERY)
+
+
+def _too_large(cost: str) -> TooLargeError:
+    return TooLargeError(f"Decoding the file takes {cost}. Export a shorter stretch, or export it as text.")
+
+
 def _serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as answer:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # parsers print
         parse, data = pickle.load(sys.stdin.buffer)
+        os.write(answer.fileno(), PARSING)
         try:
-            pickle.dump(parse(data), answer)
+            result = parse(data)
         except InputError as error:
-            pickle.dump(error, answer)
+            result = error
+        except MemoryError:
+            result = _too_large("more memory than there is")
+        except Exception as error:  # a library meets damage with whatever error its next line raises
+            result = truncated(f"its contents could not be decoded ({printable(str(error))})")
+        pickle.dump(result, answer)
 
 
 if __name__ == "__main__":

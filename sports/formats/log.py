@@ -21,6 +21,7 @@ class Column:
     time: Array  # seconds from the start of the file, never falling
     values: Array  # NaN where missing
     labels: Sequence[str] = ()  # of a column of words: the values are positions among these
+    meaning: str = ""  # our name for it, where the format fixes that
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,9 @@ def unique_names(names: Iterable[str]) -> list[str]:
         seen[name] += 1
         unique.append(f"{name} #{seen[name]}" if name and seen[name] > 1 else name)
     return unique
+
+
+def place(latitude: float, longitude: float) -> StartLine | None:
+    """None for coordinates that are not on Earth."""
+    on_earth = abs(latitude) <= 90 and abs(longitude) <= 180
+    return StartLine(latitude=latitude, longitude=longitude) if on_earth else None

@@ -12,6 +12,7 @@ from sports.formats.log import Column, Log, unique_names
 from sports.formats.vocabulary import Vocabulary, key
 from sports.units import is_unit
 
+FORMAT = "MoTeC .ld"
 MAGIC = b"\x40\x00\x00\x00"
 _HEADER = struct.Struct("<8xI8xI70x16s16x16s80x64s")  # first channel, lap summary, date, time, vehicle
 _LAP_SUMMARY = struct.Struct("<12xI")  # milliseconds of the best lap
@@ -54,7 +55,7 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     check_limit(sum(channels[name].samples for name in wanted), MAX_SAMPLES, "samples in its channels")
     columns = [_column(data, name, channels[name]) for name in wanted if _is_numeric(channels[name])]
     return Log(
-        "MoTeC .ld",
+        FORMAT,
         columns,
         list(channels),
         beacons=max((_beacons(c) for c in columns if key(c.name) in BEACON_NAMES), key=len, default=[]),

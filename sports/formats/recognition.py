@@ -64,7 +64,7 @@ def _channels(
     log: Log, vocabulary: Vocabulary
 ) -> tuple[dict[str, Series], list[RecognisedColumn], list[str]]:
     channels: dict[str, Series] = {}
-    recognised, notes = [], []
+    recognised, notes, repeats = [], [], 0
     refusals: dict[str, InputError] = {}
     omissions: dict[str, InputError] = {}
     # Twice, because a column without a unit may be settled by one that is recognised after it.
@@ -82,7 +82,10 @@ def _channels(
         recognised.append(RecognisedColumn(column=column.name, channel=channel, unit=unit))
         if raw.unit and unit and unit != raw.unit:
             notes.append(f"The column {raw.name!r} is labelled {raw.unit}, but was read as {unit}.")
-        if invalid := _count_moments(raw) - len(channels[channel].time):
+        time = raw.time[~np.isnan(raw.values)]
+        moments = np.count_nonzero(time[1:] > time[:-1]) + 1
+        repeats = max(repeats, len(time) - moments)
+        if invalid := moments - len(channels[channel].time):
             notes.append(f"Values that cannot be measurements were left out of {raw.name!r}: {invalid:,}.")
     if unsettled := [str(fault) for channel, fault in refusals.items() if channel not in channels]:
         raise InputError(" ".join(unsettled))
@@ -91,13 +94,10 @@ def _channels(
             f"No channel with data was recognised among: {listing(log.names)}. "
             f"State which columns hold: {listing(list(vocabulary.terms))}."
         )
+    if repeats:
+        notes.append(f"Samples with the same time as the one before were left out: {repeats:,}.")
     notes += [f"{name} was not read. {fault}" for name, fault in omissions.items() if name not in channels]
     return channels, recognised, notes
-
-
-def _count_moments(column: Column) -> int:
-    time = column.time[~np.isnan(column.values)]
-    return int(np.count_nonzero(time[1:] > time[:-1])) + 1
 
 
 def _check_options(log: Log, vocabulary: Vocabulary) -> None:
@@ -122,7 +122,7 @@ def _candidates(log: Log, vocabulary: Vocabulary) -> list[tuple[str, Column, Col
     """Columns that hold data, best first within each channel: the channel, as refined, and as written."""
     ranked: dict[str, list[tuple[tuple[bool, int], Column, Column]]] = defaultdict(list)
     for raw in log.columns:
-        if (found := vocabulary.lookup(raw.name)) is None:
+        if (found := vocabulary.channel_of(raw)) is None:
             continue
         channel, rank = found
         written = replace(raw, unit=_written_unit(channel, raw, vocabulary))

@@ -49,3 +49,8 @@ def open_text(data: bytes) -> io.TextIOWrapper:
 
 def decode(data: bytes) -> str:
     return open_text(data).read()
+
+
+def head(data: bytes) -> str:
+    """Enough of the text to tell its format by."""
+    return open_text(data).read(SAMPLE_BYTES)

@@ -10,13 +10,13 @@ import numpy as np
 from sports.formats.dates import parse_date
 from sports.formats.errors import printable, truncated
 from sports.formats.limits import MAX_COLUMNS, check_limit
-from sports.formats.log import Column, Log, unique_names
+from sports.formats.log import Column, Log, place, unique_names
 from sports.formats.tables import wide
 from sports.formats.tables.cells import read_cells
 from sports.formats.tables.clock import DAY, clock_of, unwrap
-from sports.formats.tables.table import Table
+from sports.formats.tables.table import Table, labelled_line
 from sports.formats.text import open_text
-from sports.formats.vocabulary import Vocabulary, key, split_unit
+from sports.formats.vocabulary import Vocabulary, key, split_unit, without_device
 from sports.layout import StartLine
 
 HEAD_LENGTH = 2**21  # [circuit details] may hold an outline of the circuit
@@ -27,13 +27,13 @@ MAX_LINE_OFFSET = 0.002  # degrees from the nearest fix, about 200 m
 _SECTION = re.compile(r"^\[(header|column names)\]", re.IGNORECASE | re.MULTILINE)
 
 
-def matches(data: bytes) -> bool:
-    return _SECTION.search(open_text(data).read(2**12)) is not None
+def matches(head: str) -> bool:
+    return _SECTION.search(head, 0, 2**12) is not None
 
 
 def read(data: bytes, vocabulary: Vocabulary) -> Log:
-    sections, start = _sections(data)
-    table = _table(data, sections, start)
+    sections, first_row = _sections(data)
+    table = _table(data, sections, first_row)
     clock_name = next((name for name in table.names if key(name) == "time"), None)
     if clock_name is None:
         raise truncated("it names no column time")
@@ -43,10 +43,13 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     clock = clock_of(cells, clock_name, unwrap(seconds, DAY), "s")
     log = wide.log_of("Racelogic .vbo", cells, clock, vocabulary)
     columns = [_in_degrees(column) for column in log.columns]
+    start, finish = (_gate(kind, sections["laptiming"], columns) for kind in ("start", "finish"))
     return replace(
         log,
         columns=columns,
-        start_line=_start_line(sections["laptiming"], columns),
+        start_line=start,
+        finish_line=finish if start and finish != start else None,
+        header=[said for line in sections["comments"] if (said := labelled_line(printable(line)))],
         recorded_at=_date(" ".join(sections[""]), clock.origin),
     )
 
@@ -76,7 +79,9 @@ def _table(data: bytes, sections: dict[str, list[str]], start: int) -> Table:
     for index, name in enumerate(names):
         title = titles[index] if titles is header else "".join(titles) * (key(name) == "velocity")
         units.append(
-            split_unit(printable(title))[1] or STANDARD_UNITS.get(key(name)) or printable(listed[index])
+            split_unit(printable(title))[1]
+            or STANDARD_UNITS.get(key(without_device(name)))
+            or printable(listed[index])
         )
     delimiter = next((mark for mark in "\t " if mark in sections["data"][0]), ",")
     return Table(data, delimiter, [], unique_names(names), units, start)
@@ -87,9 +92,9 @@ def _in_degrees(column: Column) -> Column:
     return replace(column, unit="deg", values=column.values * factor) if factor else column
 
 
-def _start_line(gates: list[str], columns: list[Column]) -> StartLine | None:
-    """The middle of the start gate. Makers differ on which coordinate comes first, so the fixes decide."""
-    gate = next((line for line in gates if line.lower().startswith("start")), "")
+def _gate(kind: str, gates: list[str], columns: list[Column]) -> StartLine | None:
+    """The middle of a gate. Makers differ on which coordinate comes first, so the fixes decide."""
+    gate = next((line for line in gates if line.lower().startswith(kind)), "")
     numbers = [float(number) for number in re.findall(r"[-+]?\d{1,6}\.\d+", gate[:200])[:4]]
     fixes = {
         DEGREES_PER_MINUTE[key(c.name)] > 0: c.values
@@ -101,8 +106,8 @@ def _start_line(gates: list[str], columns: list[Column]) -> StartLine | None:
     middle = np.reshape(numbers, (2, 2)).mean(axis=0) / 60
     for north, west in (middle, middle[::-1]):
         near = np.hypot(fixes[True] - north, fixes[False] + west) < MAX_LINE_OFFSET
-        if near.any() and abs(north) <= 90 and abs(west) <= 180:
-            return StartLine(latitude=north, longitude=-west)
+        if near.any():
+            return place(north, -west)
     return None
 
 

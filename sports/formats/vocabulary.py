@@ -99,6 +99,15 @@ class Vocabulary:
             found = (found[0], found[1] + SECOND_CHOICE)
         return None if found is None or found[0] in self.options.columns else found
 
+    def channel_of(self, column: Column) -> tuple[str, int] | None:
+        """As `lookup`, where the format may know better than the name, and the caller better than both."""
+        found = self.lookup(column.name)
+        return (
+            self.lookup(column.meaning)
+            if column.meaning and not (found and found[0] in self.options.columns)
+            else found
+        )
+
     def condition_of(self, name: str) -> tuple[str, int] | None:
         """As `lookup`, for a condition."""
         found = self._conditions.get(key(name)) or self._conditions.get(split_unit(without_device(name))[0])

@@ -8,9 +8,8 @@ from sports.formats.log import Column
 from sports.formats.vocabulary import key
 from sports.recording import Series
 from sports.trial import Array
-from sports.units import GRAVITY, convert
+from sports.units import GRAVITY, METRES_PER_DEGREE, convert
 
-METRES_PER_DEGREE = 111_195.0
 STEP = 1.0  # seconds over which channels are compared
 MOVING = 5.0  # m/s
 MIN_STEPS = 10

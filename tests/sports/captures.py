@@ -7,6 +7,7 @@ import c3d
 import numpy as np
 import orjson
 
+from sports.baseball.sensors import SensorVocabulary
 from sports.baseball.simulator import SwingSimulator
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import Baseball
@@ -18,7 +19,7 @@ RATE = 120
 
 
 def read_capture(data):
-    return reading.read_capture(data, BASEBALL)
+    return reading.read_capture(data, SensorVocabulary(BASEBALL, ReadOptions()))
 
 
 def simulated_markers(seed=0):

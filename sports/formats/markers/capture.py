@@ -14,7 +14,9 @@ from sports.trial import Array, RecognisedColumn
 
 MAX_MARKERS = 600
 MAX_COORDINATE = 1e7  # some systems write a huge number where a marker was not seen
-_COORDINATE = re.compile(r"(.+?)[ _.:]?([XYZ])(?:\s*[(\[].*[)\]]|[ _](?:mm|cm|m))?", re.IGNORECASE)
+_COORDINATE = re.compile(
+    r"(.+?)(?:[ _.:]?([XYZ])|\[([012])\])(?:\s*[(\[]\D*[)\]]|[ _](?:mm|cm|m))?", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,18 @@ def by_marker(names: Sequence[str], coordinates: Array) -> dict[str, Array]:
     return markers
 
 
+def coordinate(column: str) -> tuple[str, str] | None:
+    """The marker and the axis of a column named like `LHip_X`, `LHip X (mm)` or `LHip[0]`."""
+    match = _COORDINATE.fullmatch(column[:100])
+    return (match[1], match[2].upper() if match[2] else "XYZ"[int(match[3])]) if match else None
+
+
 def triplets(columns: Sequence[str]) -> dict[str, list[int]]:
-    """The positions of each marker's columns, where they are named like `LHip_X` or `LHip X (mm)`."""
+    """The positions of each marker's columns."""
     found: dict[str, dict[str, int]] = {}
     for position, column in enumerate(columns):
-        if match := _COORDINATE.fullmatch(column):
-            found.setdefault(match[1], {})[match[2].upper()] = position
+        if named := coordinate(column):
+            found.setdefault(named[0], {})[named[1]] = position
     return {name: [axes[axis] for axis in "XYZ"] for name, axes in found.items() if len(axes) == 3}
 
 

@@ -1,19 +1,29 @@
 """Telling a motion capture file's format from its content."""
 
+import numpy as np
+
 from sports.formats import json_trial
-from sports.formats.markers import c3d_file, json_markers, nexus, qualisys, trc
+from sports.formats.markers import bvh, c3d_file, json_markers, nexus, qualisys, table, trc
 from sports.formats.markers.capture import Capture
-from sports.formats.text import SAMPLE_BYTES, open_text
-from sports.spec import DomainSpec
+from sports.formats.text import head
+from sports.formats.vocabulary import Vocabulary
 
-TEXT_FORMATS = (trc, qualisys, nexus)
+TEXT_FORMATS = (trc, qualisys, nexus, bvh)
 
 
-def read_capture(data: bytes, spec: DomainSpec) -> Capture | None:
-    """None for data that is in none of the marker formats. Raises InputError for a file that is damaged."""
+@np.errstate(all="ignore")  # a damaged file's numbers may overflow, and are then dropped as unseen
+def read_capture(data: bytes, vocabulary: Vocabulary) -> Capture | None:
+    """None for data that is in none of the marker formats. Raises InputError for a file that is damaged.
+
+    `vocabulary` is that of the domain's sensors, whose tables are not markers.
+    """
     if c3d_file.matches(data):
         return c3d_file.read(data)
     if json_trial.matches(data):
-        return json_markers.read(data, spec) if json_markers.matches(data) else None
-    head = open_text(data).read(SAMPLE_BYTES)
-    return next((module.read(data) for module in TEXT_FORMATS if module.matches(head)), None)
+        return json_markers.read(data, vocabulary.spec) if json_markers.matches(data) else None
+    opening = head(data)
+    if module := next((module for module in TEXT_FORMATS if module.matches(opening)), None):
+        capture: Capture = module.read(data)
+        return capture
+    found = table.find(data, opening, vocabulary)
+    return table.read(found, vocabulary) if found else None

@@ -44,12 +44,14 @@ class Sheet:
                 return index
         raise truncated("it has a header but no frames")
 
-    def numbers(self, start: int, width: int, positions: list[int]) -> Array:
+    def numbers(self, start: int, width: int, positions: list[int], uneven: bool = False) -> Array:
         """The columns at `positions` of every row from `start` on that holds anything."""
         check_limit(width, MAX_COLUMNS, "columns")
         names = [f"number {position + 1}" for position in range(width)]
         wanted = [names[position] for position in positions]
-        cells = read_cells(Table(self.data, self.delimiter, [], names, [""] * width, start), wanted)
+        cells = read_cells(
+            Table(self.data, self.delimiter, [], names, [""] * width, start, uneven=uneven), wanted
+        )
         values = np.column_stack([cells.numbers(name) for name in wanted])
         return np.asarray(values[~np.isnan(values).all(axis=1)])
 

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from sports.formats.errors import printable, truncated
 from sports.formats.markers.capture import (
     Capture,
@@ -28,9 +30,10 @@ def read(data: bytes) -> Capture:
         raise truncated("its header names no markers")
     start = sheet.first_frame(names_row)
     width = 2 + 3 * len(names)
-    # Unlabelled markers may follow the named ones.
-    unlabelled = max(sum(map(bool, row)) for row in sheet.head[names_row : start + 1]) + 2 - width
-    rows = sheet.numbers(start, width + max(unlabelled, 0) // 3 * 3, list(range(width)))
+    # Rows leave off the last markers where they were not seen, and unlabelled ones may follow the named.
+    rows = sheet.numbers(start, width, list(range(width)), uneven=True)
+    if np.isfinite(rows[-1:, 2:]).sum() % 3:
+        raise truncated("its last row stops part way")
     check_complete(header_number(header.get("numframes", ""), "NumFrames"), len(rows))
     if is_rising(rows[:, 1]):
         time = stamped_times(rows[:, 1])

@@ -25,7 +25,8 @@ from sports.units import alternatives, compatible, convert
 TIME_NAMES = (
     "time sessiontime totaltime elapsedtime timeelapsed elapsed timestamp t seconds secs sec timems times "
     "millis datetime utctime timeutc utc gpstime unixtime epoch timeofday clock clocktime logtime runtime "
-    "interval zeit tiempo temps tempo date laptime currentlaptime"
+    "interval currentracetime curracetime racetime timestampms zeit tiempo temps tempo date laptime "
+    "currentlaptime"
 )
 _RANKS = {name: rank for rank, name in enumerate(TIME_NAMES.split())}
 STAMP = (
@@ -56,6 +57,8 @@ def time_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
     """Columns that may hold the time, best first."""
     if TIME in vocabulary.options.columns:
         return [name for name in table.names if vocabulary.is_stated(TIME, name)]
+    if table.clock:
+        return [table.clock]
     return sorted(
         (name for name in table.names if is_time(name) and not vocabulary.declares(name)), key=_rank
     )

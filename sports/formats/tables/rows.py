@@ -39,7 +39,7 @@ def _check_last_row(table: Table, lines: list[str]) -> None:
     check_limit(len(lines[-1]) + 1, MAX_LINE_LENGTH, "characters in a line")
     *before, last = (_cells(table, line) for line in lines)
     shortest = min(filter(None, map(len, before)), default=len(table.names))
-    if last and (len(last) < shortest or lines[-1].count('"') % 2):
+    if last and ((len(last) < shortest and not table.uneven) or lines[-1].count('"') % 2):
         raise truncated("its last row stops part way")
 
 
@@ -75,7 +75,7 @@ def _parse_ragged(table: Table, block: str, rows_above: int, columns: list[int])
     text: list[list[str | None]] = [[] for _ in columns]
     for number, line in enumerate(block.split("\n")[:-1], table.start + rows_above + 1):
         cells = _cells(table, line)
-        if len(cells) > len(table.names):
+        if len(cells) > len(table.names) and not table.uneven:
             raise InputError(
                 f"Line {number} has {len(cells)} cells but the header has {len(table.names)}. Name every "
                 "column, and with decimal commas part the cells by semicolons."

@@ -35,6 +35,8 @@ class Table:
     names: list[str]
     units: list[str]  # one for each name, empty where no row of units gives it
     start: int  # lines above the first row of data
+    clock: str | None = None  # the column of time, where the format fixes that
+    uneven: bool = False  # a row may stop before the last name, or go on past it
 
     def field(self, label: str) -> list[str]:
         """The cells that follow a label in the preamble."""
@@ -55,7 +57,7 @@ class Table:
                 pairs.append(said)
             if len(row) == len(below) > 2 and all(map(_WORD.search, row)):
                 pairs += zip(row, below, strict=True)
-            pairs += [(label, " ".join(row[at + 1 : at + 3]).strip()) for at, label in enumerate(row[:1])]
+            pairs.append((row[0], " ".join(row[1:3]).strip()))
         return [(printable(label), printable(value)) for label, value in pairs if label and value]
 
 

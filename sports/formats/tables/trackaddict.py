@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from sports.formats.log import Column, Log
+from sports.formats.log import Column, Log, place
 from sports.formats.tables import wide
 from sports.formats.tables.table import Table
 from sports.formats.text import open_text
@@ -17,7 +17,7 @@ from sports.trial import Array
 FLAGS = ("gpsupdate", "obdupdate", "gpsdelay")
 FROM_GPS = ("latitude", "longitude", "speed")
 _LAP = re.compile(r'"?# Lap (\d{1,4}): (\d\d):(\d\d):(\d\d[.,]\d+)')
-_END_POINT = re.compile(r"# End Point: (-?\d{1,2}\.\d+)[, ]+(-?\d{1,3}\.\d+)")
+_POINT = re.compile(r"(-?\d{1,2}\.\d+)[, ]+(-?\d{1,3}\.\d+)")
 
 
 def matches(table: Table) -> bool:
@@ -29,11 +29,14 @@ def read(table: Table, vocabulary: Vocabulary) -> Log:
     cells, clock = wide.read_timed(table, vocabulary, also=flagged)
     flags = {key(name): np.nan_to_num(cells.numbers(name)[clock.rows]) for name in flagged}
     log = wide.log_of("TrackAddict CSV", cells, clock, vocabulary)
+    start, end = (_point(dict(log.header).get(label, "")) for label in ("Start Point", "End Point"))
     return replace(
         log,
         columns=[_updates(column, flags) for column in log.columns],
         beacons=[time - clock.origin for time in _crossings(table.data) if time > clock.origin],
-        start_line=_start_line(table),
+        start_line=start or end,  # a circuit has only an end point
+        finish_line=end if start not in (None, end) else None,
+        vehicle=dict(log.header).get("Vehicle"),
     )
 
 
@@ -57,12 +60,6 @@ def _crossings(data: bytes) -> list[float]:
     )
 
 
-def _start_line(table: Table) -> StartLine | None:
-    for row in table.preamble:
-        if (
-            (point := _END_POINT.match(" ".join(row)))
-            and abs(float(point[1])) <= 90
-            and abs(float(point[2])) <= 180
-        ):
-            return StartLine(latitude=float(point[1]), longitude=float(point[2]))
-    return None
+def _point(text: str) -> StartLine | None:
+    found = _POINT.match(text)
+    return place(float(found[1]), float(found[2])) if found else None

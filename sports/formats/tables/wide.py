@@ -1,6 +1,6 @@
 """A table with one column a channel: any that no logger claims, and what the loggers' own build on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow.compute as pc
 
@@ -47,9 +47,12 @@ def read_plain(
     return cells, read_clock(cells, vocabulary, ordered)
 
 
-def log_of(format: str, cells: Cells, clock: Clock, vocabulary: Vocabulary) -> Log:
-    table, columns, filled = cells.table, [], []
-    for name in wanted_columns(table, vocabulary):
+def log_of(
+    format: str, cells: Cells, clock: Clock, vocabulary: Vocabulary, meanings: Mapping[str, str] | None = None
+) -> Log:
+    """`meanings` gives our names for the columns whose meaning the format fixes."""
+    table, meanings, columns, filled = cells.table, meanings or {}, [], []
+    for name in dict.fromkeys([*wanted_columns(table, vocabulary), *meanings]):
         if vocabulary.holds_words(name):
             values, labels = cells.words(name)
             columns.append(Column(name, "", clock.time, values[clock.rows], labels))
@@ -57,7 +60,8 @@ def log_of(format: str, cells: Cells, clock: Clock, vocabulary: Vocabulary) -> L
             values = cells.numbers(name)[clock.rows]
             if vocabulary.lookup(name) and is_written_on_change(clock.time, values):
                 values, filled = carried_forward(values), [*filled, name]
-            columns.append(Column(name, table.units[table.names.index(name)], clock.time, values))
+            unit = table.units[table.names.index(name)]
+            columns.append(Column(name, unit, clock.time, values, meaning=meanings.get(name, "")))
     notes = list(clock.notes)
     if filled:
         notes.append(f"An empty cell was read as an unchanged value in: {listing(filled)}.")

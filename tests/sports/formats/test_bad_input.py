@@ -112,8 +112,22 @@ def test_a_corrupt_xrk_is_refused():
 def test_a_native_parser_that_crashes_or_hangs_takes_nothing_with_it():
     with pytest.raises(InputError, match="could not be decoded"):
         run_isolated(ctypes.string_at, 0, seconds=20)  # reads address 0
-    with pytest.raises(InputError, match="could not be decoded"):
+    with pytest.raises(TooLargeError, match="longer than"):
         run_isolated(time.sleep, 60, seconds=0.2)
+
+
+def test_a_native_parser_that_takes_too_much_memory_is_stopped_and_the_file_is_not_called_damaged(
+    monkeypatch,
+):
+    monkeypatch.setattr("sports.formats.isolation.MAX_MEMORY_BYTES", 2**20)
+    with pytest.raises(TooLargeError, match="of memory"):
+        run_isolated(time.sleep, 60, seconds=20)
+
+
+def test_a_parser_that_cannot_start_is_our_fault_and_not_the_files(monkeypatch):
+    monkeypatch.setattr("sys.executable", "false")
+    with pytest.raises(RuntimeError, match="failed"):
+        run_isolated(len, b"", seconds=20)
 
 
 @pytest.mark.parametrize(
