@@ -1,75 +1,108 @@
 """One trial against the mean of others, by segment. It needs no model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
-import torch
+from pydantic import BaseModel, Field, SkipValidation
 
-from assessment import drawing
-from assessment.answers import Comparison, SegmentGap
-from assessment.arrays import Columns
-from assessment.counterfactual import segment_gains
-from assessment.errors import NotReadyError
-from assessment.records import Context, TrialRecord
-from sports.catalogue import sport_of
+from assessment.answers import Traces
+from assessment.debrief.outings import sign
+from assessment.drawing import traces
+from assessment.records import TrialRecord
+from sports.catalogue import facts_of
+from sports.facts import DECIMALS, Fact, average, contrast, segment_times, stacked
+from sports.layout import Axis, Layout
 from sports.spec import DURATION, TIME, DomainSpec
-from sports.trial import Array
+from sports.trial import Array, Channels
+
+
+class SegmentGap(BaseModel):
+    name: str
+    start: float
+    end: float
+    gap: float | None = Field(description="Null unless the performance measure is a sum, as lap time is.")
+    facts: SkipValidation[dict[str, Fact]]
+    differences: list[str] = Field(
+        description="What the reference does differently here: as an order only where it is the better."
+    )
+
+
+class Comparison(BaseModel):
+    axis: Axis
+    trial: Traces
+    reference: Traces
+    reference_trials: int
+    gap: float | None = Field(
+        description="In the performance measure's unit, positive when the trial is worse."
+    )
+    running_gap: SkipValidation[list[float] | None] = Field(
+        description="The gap so far at each place on the axis. Null unless the measure is a sum."
+    )
+    segments: list[SegmentGap]
+    metrics: dict[str, tuple[float, float]] = Field(description="The trial's value, then the reference's.")
 
 
 def compare(
-    spec: DomainSpec, context: Context, trial: TrialRecord, reference: Sequence[TrialRecord]
+    spec: DomainSpec, layout: Layout, trial: TrialRecord, reference: Sequence[TrialRecord]
 ) -> Comparison:
-    if not reference:
-        raise NotReadyError(
-            f"There is no trial at {context.name} to compare with. Add one, or choose others."
-        )
-    columns, layout = Columns(spec), context.layout
-    stack = columns.trajectories([trial.aligned, *(other.aligned for other in reference)]).astype(np.float64)
-    own, usual = stack[0], torch.from_numpy(stack[1:]).nanmean(0).numpy()
     metrics = {
-        name: (value, float(np.mean(values)))
+        name: (value, fmean(values))
         for name, value in trial.metrics.items()
         if (values := [other.metrics[name] for other in reference if name in other.metrics])
     }
-    theirs = drawing.lasting(columns.aligned(usual), metrics[DURATION][1])
-    if TIME in theirs:
-        own[1:, -1] = _completed(own[1:, -1], np.diff(theirs[TIME]), trial.metrics[DURATION])
-    mine = drawing.lasting(columns.aligned(own), trial.metrics[DURATION])
+    channels = stacked([each.aligned for each in (trial, *reference)])
+    mine = {name: values[0] for name, values in channels.items() if np.isfinite(values[0]).any()}
+    theirs = _typical(spec, {name: values[1:] for name, values in channels.items()})
+    if TIME in channels:
+        paces = np.diff(channels[TIME])
+        usual = _completed(
+            average(paces[1:]), np.nan_to_num(paces[0], nan=np.nanmean(paces)), metrics[DURATION][1]
+        )
+        own = _completed(paces[0], usual, metrics[DURATION][0])
+        mine[TIME], theirs[TIME] = np.r_[0, own.cumsum()], np.r_[0, usual.cumsum()]
 
-    sign, measure = columns.signs[-1], spec.performance.metric
-    shared = [name for name in mine if name in theirs]
-    pair = {name: mine[name] for name in shared}, {name: theirs[name] for name in shared}
-    gaps = segment_gains(columns, layout, *pair)
-    differences = sport_of(spec).differences(spec, layout, layout.segments, *pair)
+    measure, count = spec.performance.metric, len(layout.segments)
+    gap = sign(spec) * (metrics[measure][1] - metrics[measure][0]) if measure in metrics else None
+    timed = measure == DURATION and TIME in channels
+    running = sign(spec) * (theirs[TIME] - mine[TIME]) if timed else None
+    gaps = (
+        [None] * count
+        if running is None
+        else (segment_times(layout, running[None])[0].round(8) + 0.0).tolist()
+    )
+    behind = [(gap or 0) > 0 if part is None else part > 0 for part in gaps]
+    facts = facts_of(spec).read(spec, layout, channels)
+    described = contrast(
+        spec, facts.quantities, (facts.values[0], average(facts.values[1:])), behind, "the reference"
+    )
     return Comparison(
         axis=layout.axis,
-        trial=drawing.traces(mine),
-        reference=drawing.traces(theirs),
+        trial=traces(mine),
+        reference=traces(theirs),
         reference_trials=len(reference),
-        gap=sign * (metrics[measure][1] - metrics[measure][0]) if measure in metrics else None,
+        gap=gap,
+        running_gap=None if running is None else (running.round(DECIMALS) + 0.0).tolist(),
         segments=[
-            SegmentGap(**dict(segment), gap=gap, differences=phrases)
-            for segment, gap, phrases in zip(layout.segments, gaps, differences, strict=True)
+            SegmentGap(**dict(segment), gap=part, facts=found, differences=phrases)
+            for segment, part, (found, phrases) in zip(layout.segments, gaps, described, strict=True)
         ],
         metrics=metrics,
     )
 
 
-def best_trials(spec: DomainSpec, trials_by_person: Mapping[str, Sequence[TrialRecord]]) -> list[TrialRecord]:
-    """The trials of whoever has the best median performance."""
-    measure, sign = spec.performance.metric, Columns(spec).signs[-1]
-    rated = [[trial for trial in trials if measure in trial.metrics] for trials in trials_by_person.values()]
-    return max(
-        filter(None, rated),
-        key=lambda trials: sign * np.median([t.metrics[measure] for t in trials]),
-        default=[],
-    )
+def _typical(spec: DomainSpec, trials: Channels) -> Channels:
+    means = {name: average(values) for name, values in trials.items() if np.isfinite(values).any()}
+    for name, mean in means.items() if spec.display.sequence else ():
+        # Peaks come at slightly different moments, so their mean trace is flatter than any of them.
+        if name != TIME and (top := np.nanmax(mean)) > 0:
+            means[name] = mean * average(np.fmax.reduce(trials[name], 1)) / top
+    return means
 
 
 def _completed(pace: Array, usual: Array, duration: float) -> Array:
-    """The total time in a trial's gaps is known, and is shared out as the reference spends it."""
-    missing = np.isnan(pace)
-    if not missing.any():
-        return pace
-    left = max(duration - np.nansum(pace), 0.5 * usual[missing].sum())
-    return np.where(missing, usual * left / usual[missing].sum(), pace)
+    """The total time in a trial's gaps is known, and is shared out as the other side spends it."""
+    if (missing := np.isnan(pace)).any():
+        left = max(duration - np.nansum(pace), 0.5 * usual[missing].sum())
+        pace = np.where(missing, usual * left / usual[missing].sum(), pace)
+    return np.asarray(pace * duration / pace.sum())

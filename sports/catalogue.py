@@ -1,37 +1,56 @@
 """The built-in sports. A new one is a folder and a line here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sports.baseball.facts import SwingFacts
 from sports.baseball.simulator import SwingSimulator
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import Baseball
+from sports.declared.facts import DeclaredFacts
 from sports.declared.sport import Declared
 from sports.errors import InputError
+from sports.facts import Fact, FactReader, contrast, stacked
+from sports.layout import Layout
+from sports.racing.facts.reader import LapFacts
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
 from sports.simulator import Simulator
 from sports.spec import DomainSpec
 from sports.sport import Sport
+from sports.trial import Channels
 
 
 @dataclass(frozen=True)
 class Preset:
     spec: DomainSpec
     sport: Sport
+    facts: FactReader
     simulator: Callable[[], Simulator]
 
 
 PRESETS: dict[str, Preset] = {
-    "racing": Preset(RACING, Racing(), LapSimulator),
-    "baseball": Preset(BASEBALL, Baseball(), SwingSimulator),
+    "racing": Preset(RACING, Racing(), LapFacts(), LapSimulator),
+    "baseball": Preset(BASEBALL, Baseball(), SwingFacts(), SwingSimulator),
 }
 
 
 def sport_of(spec: DomainSpec) -> Sport:
     return PRESETS[spec.preset].sport if spec.preset else Declared()
+
+
+def facts_of(spec: DomainSpec) -> FactReader:
+    return PRESETS[spec.preset].facts if spec.preset else DeclaredFacts()
+
+
+def describe_change(
+    spec: DomainSpec, layout: Layout, current: Channels, changed: Channels, better: Sequence[bool]
+) -> list[tuple[dict[str, Fact], list[str]]]:
+    """Each segment's facts and phrases for a what-if. `better` says where `changed` is the better trial."""
+    facts = facts_of(spec).read(spec, layout, stacked([current, changed]))
+    return contrast(spec, facts.quantities, (facts.values[0], facts.values[1]), better, "the what-if")
 
 
 def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:

@@ -3,13 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import floor, isnan, log10
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sports.layout import Layout
 from sports.spec import DomainSpec, ShownUnit
 from sports.trial import Array, Channels
+
+Indexes = NDArray[np.intp]
 
 MOST_PHRASES = 3
 DECIMALS = 4
@@ -35,6 +38,10 @@ class Quantity:
     """Which of the subskill's drills suits it."""
     cause: bool = True
     """False for a mere result of the others, which is reported and never given as advice."""
+    companion: str | None = None
+    """A fact that has to change with it, as a later brake point needs a harder stop."""
+    onward: bool = False
+    """It shapes the state in which the next segment is reached."""
     place: bool = False
     """It is a place on the axis."""
     shown: ShownUnit | None = None
@@ -50,6 +57,9 @@ class Quantity:
         """Such as "brake 14 m later"."""
         amount = written(spec, abs(change), self.unit, self.least, self.shown)
         return (self.more if change > 0 else self.less).replace("{}", amount)
+
+
+TIME_TAKEN = Quantity("Time", "s", 0.01, "take {} longer", "take {} less", cause=False)
 
 
 @dataclass(slots=True)
@@ -81,6 +91,18 @@ class Facts:
     carried: Array | None = None
     """[N, S]. Seconds that the state in which a trial reaches the segment costs it there."""
 
+    @classmethod
+    def of(
+        cls,
+        quantities: Mapping[str, Quantity],
+        found: Mapping[str, Array],
+        exposure: Array | None = None,
+        carried: Array | None = None,
+    ) -> Self:
+        """From an array [N, S] for each quantity that was found."""
+        shown = {name: quantity for name, quantity in quantities.items() if name in found}
+        return cls(shown, np.stack([found[name] for name in shown], axis=-1), exposure, carried)
+
 
 class FactReader(Protocol):
     def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
@@ -95,6 +117,35 @@ def stacked(trials: Sequence[Channels]) -> Channels:
     names = dict.fromkeys(name for trial in trials for name in trial)
     lacking = np.full(len(next(iter(trials[0].values()))), np.nan)
     return {name: np.array([trial.get(name, lacking) for trial in trials]) for name in names}
+
+
+def spans(layout: Layout) -> tuple[Indexes, Indexes]:
+    """[S] each: the points of the axis that are nearest to each segment's start and end."""
+    values = layout.axis.values
+    edges = np.array([layout.segments[0].start, *(segment.end for segment in layout.segments)])
+    points = np.rint((edges - values[0]) / (values[1] - values[0])).astype(np.intp).clip(0, len(values) - 1)
+    return points[:-1], points[1:]
+
+
+def sampled(layout: Layout, values: Array, places: Array) -> Array:
+    """[N, T] -> [N, P], interpolated at places on the axis."""
+    axis = layout.axis.values
+    position = (places - axis[0]) / (axis[1] - axis[0])
+    before = position.astype(np.intp).clip(0, len(axis) - 2)
+    return np.asarray(values[:, before] + (position - before) * (values[:, before + 1] - values[:, before]))
+
+
+def segment_times(layout: Layout, elapsed: Array) -> Array:
+    """[N, T] -> [N, S]"""
+    edges = np.array([layout.segments[0].start, *(segment.end for segment in layout.segments)])
+    return np.diff(sampled(layout, elapsed, edges))
+
+
+def average(values: Array, axis: int = 0) -> Array:
+    """The mean of what is known, and NaN where nothing is. numpy's own warns of that, and is slower."""
+    known = np.isfinite(values)
+    count = known.sum(axis)
+    return np.asarray(np.where(known, values, 0).sum(axis) / np.where(count, count, np.nan))
 
 
 def written(spec: DomainSpec, value: float, unit: str, least: float, shown: ShownUnit | None = None) -> str:
@@ -148,8 +199,24 @@ def phrases(
             continue
         if (size := abs(change := fact.reference - fact.own) / quantity.least) >= 1:
             text = quantity.order(spec, change)
-            wanted = better and quantity.improvement(fact.own, fact.reference) >= 0
+            gain = quantity.improvement(fact.own, fact.reference)
+            wanted = better and (gain > 0 or (gain == 0 and quantity.cause))
             found.append((quantity.cause, wanted, size, text if wanted else as_statement(subject, text)))
     found.sort(reverse=True)
     causes = [text for cause, *_, text in found if cause]
     return causes[:MOST_PHRASES] or [text for *_, text in found[:1]]
+
+
+def contrast(
+    spec: DomainSpec,
+    quantities: Mapping[str, Quantity],
+    pair: tuple[Array, Array],
+    better: Sequence[bool],
+    subject: str,
+) -> list[tuple[dict[str, Fact], list[str]]]:
+    """Each segment's facts and phrases, from the values [S, Q] of either side."""
+    facts = [paired(quantities, *rows) for rows in zip(pair[0].tolist(), pair[1].tolist(), strict=True)]
+    return [
+        (each, phrases(spec, quantities, each, wanted, subject))
+        for each, wanted in zip(facts, better, strict=True)
+    ]

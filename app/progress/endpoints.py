@@ -4,12 +4,12 @@ from fastapi import Query, Response
 
 from app.contexts.store import find_context
 from app.domains.store import find_domain
-from app.errors import ConflictError
+from app.errors import OutdatedError
 from app.http.fields import RowId, Slug
 from app.http.responses import render, respond
-from app.http.routes import PARTICIPANT, Service, guarded_router
+from app.http.routes import PARTICIPANT, Service, Signed, guarded_router
 from app.participants.store import find_participant
-from app.progress.references import expert_trials, usual_trials
+from app.progress.references import find_reference, whole
 from app.progress.schemas import (
     ChangeAnswer,
     ChangeQuery,
@@ -20,12 +20,11 @@ from app.progress.schemas import (
 )
 from app.skill.subject import Subject, find_subject, model_of
 from app.storage.database import Database
-from app.storage.tables.cohort import trials
-from app.trials.records import load_person, load_trials
+from app.trials.records import load_person
 from app.trials.store import find_trial
 from assessment.comparison import compare
 from assessment.history import change, history
-from assessment.records import Context, Person
+from assessment.records import Person
 
 router = guarded_router(PARTICIPANT, "progress")
 
@@ -74,29 +73,23 @@ def compare_trial(
     trial: RowId,
     query: Annotated[ComparisonQuery, Query()],
     services: Service,
+    caller: Signed,
 ) -> Response:
-    """One trial against the person's usual, another person's or the expert's, by segment. Needs no model."""
+    """One trial against their usual or best, the expert, another person or any trial. Needs no model."""
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
         row = find_trial(connection, person, trial)
-        _, setup = find_context(connection, stored, row.context)
-        if not row.restorable or setup.layout is None:
-            raise ConflictError(f"Trial {trial} is not whole, so it cannot be compared. {row.reason}")
-        [(_, record)] = load_trials(connection, trials.c.id == trial)
-        if query.against == "expert":
-            reference, version = expert_trials(connection, stored, row)
-        else:
-            other = find_participant(connection, domain, query.other)[1] if query.other else person
-            reference, version = usual_trials(connection, stored, other, row), None
-    if not reference:
-        raise ConflictError(
-            f"{query.other or participant} has no other trial in {row.context}: upload one first."
-        )
-    comparison = compare(stored.spec, Context(record.context, row.context, setup.layout), record, reference)
-    heading = {
-        "participant": participant,
-        "trial_id": trial,
-        "context": row.context,
-        "against": query.against,
-    }
-    return respond(render(comparison), model=version, **heading)
+        record = whole(connection, row)
+        reference = find_reference(connection, stored, row, record, query, caller)
+        layout = find_context(connection, stored, row.context)[1].layout
+    if layout is None:
+        raise OutdatedError("The context has just been reset: ask again.")
+    return respond(
+        render(compare(stored.spec, layout, record, reference.trials)),
+        participant=participant,
+        trial_id=trial,
+        context=row.context,
+        against=query.against,
+        against_trial=reference.trial_id,
+        model=reference.model,
+    )

@@ -1,40 +1,82 @@
 """The trials that one trial is compared with."""
 
-from collections import defaultdict
+from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
+from app.debrief.trials import Loaded, list_others, list_own, pooled
 from app.domains.store import Domain
-from app.models.store import Role, find_model
+from app.errors import ConflictError, NotFoundError
+from app.http.caller import Caller
+from app.participants.store import find_participant
+from app.progress.schemas import ComparisonQuery
 from app.storage.database import Record
-from app.storage.tables.cohort import trials
-from app.storage.tables.models import model_trials
-from app.trials.records import load_trials, most_recent
-from assessment.comparison import best_trials
+from app.storage.tables.cohort import participants, trials
+from app.trials.store import TRIALS
+from assessment.debrief.outings import Trials, alike, best_of
+from assessment.debrief.selection import everyones, experts, no_expert, typical
 from assessment.records import TrialRecord
 
 
-def usual_trials(connection: Connection, domain: Domain, person: int, trial: Record) -> list[TrialRecord]:
-    """The person's window in the trial's context, leaving out the trial itself."""
-    theirs = (trials.c.participant_id == person) & (trials.c.context_id == trial.context_id) & trials.c.counts
-    which = most_recent(theirs & (trials.c.id != trial.id), domain.spec.window)
-    return [record for _, record in load_trials(connection, which)]
+@dataclass(frozen=True)
+class Reference:
+    trials: Trials
+    trial_id: int | None = None  # where it is one trial that the caller may see
+    model: int | None = None  # whose experts they are
 
 
-def expert_trials(
-    connection: Connection, domain: Domain, trial: Record
-) -> tuple[list[TrialRecord], int | None]:
-    """The current model's expert reference and its version, or else the context's best trials."""
-    counted = (trials.c.context_id == trial.context_id) & trials.c.counts
-    if domain.current_version is not None:
-        model = find_model(connection, domain, None)
-        experts = select(model_trials.c.trial_id).filter_by(model_id=model.id, role=Role.EXPERT)
-        if found := [record for _, record in load_trials(connection, counted & trials.c.id.in_(experts))]:
-            return found, model.version
-    by_person = defaultdict(list)
-    for row in connection.execute(
-        select(*trials.c["id", "participant_id", "recorded_at", "metrics"]).where(counted)
-    ):
-        by_person[str(row.participant_id)].append(TrialRecord(row.id, 0, row.recorded_at, {}, row.metrics))
-    best = [record.id for record in best_trials(domain.spec, by_person)]
-    return [record for _, record in load_trials(connection, trials.c.id.in_(best))], None
+def whole(connection: Connection, trial: Record) -> TrialRecord:
+    if not trial.restorable:
+        raise ConflictError(f"Trial {trial.id} is not whole, so it cannot be compared. {trial.reason}")
+    listed = [TrialRecord(trial.id, 0, trial.recorded_at, {}, trial.metrics, trial.conditions)]
+    return Loaded(connection, listed)(listed)[0]
+
+
+def find_reference(
+    connection: Connection,
+    domain: Domain,
+    row: Record,
+    trial: TrialRecord,
+    query: ComparisonQuery,
+    caller: Caller,
+) -> Reference:
+    spec, person = domain.spec, row.participant_id
+    if query.against_trial:
+        return Reference(
+            [whole(connection, _trial(connection, row, query.against_trial, caller))], query.against_trial
+        )
+    if query.against == "expert":
+        others = list_others(connection, domain, person, row.context_id, caller.personal)
+        if not (people := experts(spec, others, trial)):
+            raise no_expert(spec, others)
+        load = Loaded(connection, everyones(people))
+        people = {who: load(theirs) for who, theirs in people.items()}
+        named = {each.id for each in everyones(others.named)} >= {each.id for each in everyones(people)}
+        return Reference(
+            everyones(pooled(people) if caller.personal else people),
+            model=domain.current_version if named else None,
+        )
+    whose = find_participant(connection, domain.name, query.other)[1] if query.other else person
+    listed = list_own(connection, whose, row.context_id, trials.c.id != row.id)
+    if query.against == "best":
+        chosen = [best] if (best := best_of(spec, alike(spec, listed, trial) or listed)) else []
+    else:
+        chosen = typical(spec, listed, trial, spec.window)
+    if not chosen:
+        lacking = f" with a {spec.performance.metric}" if listed else ""
+        raise ConflictError(
+            f"{query.other or row.participant} has no other trial{lacking} in {row.context}: upload one."
+        )
+    return Reference(Loaded(connection, chosen)(chosen), chosen[0].id if query.against == "best" else None)
+
+
+def _trial(connection: Connection, beside: Record, key: int, caller: Caller) -> Record:
+    """The refusal is the same whether that trial is elsewhere, someone else's or unknown."""
+    which = (
+        trials.c.id == key,
+        trials.c.context_id == beside.context_id,
+        caller.sees_participant(participants.c.name),
+    )
+    if found := connection.execute(TRIALS.where(*which)).first():
+        return found
+    raise NotFoundError(f"There is no trial {key} in {beside.context}: choose one from there.")

@@ -2,11 +2,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from app.http.fields import Input, Last, Slug, Time, Version
+from app.http.fields import Input, Last, RowId, Slug, Time, Version
 from app.http.limits import MAX_PAGE
 from app.http.pages import Page
 from app.skill.schemas import Heading
-from assessment.answers import ChangeOverTime, Comparison, HistoryPoint
+from assessment.answers import ChangeOverTime, HistoryPoint
+from assessment.comparison import Comparison
 
 
 class HistoryQuery(Input):
@@ -29,17 +30,23 @@ class ChangeQuery(Input):
         return self
 
 
+Against = Literal["usual", "best", "expert", "other", "trial"]
+
+
 class ComparisonQuery(Input):
-    against: Literal["usual", "expert", "other"] | None = Field(
-        None, description="`usual` unless `other` is given."
-    )
+    against: Against | None = Field(None, description="`usual`, unless `other` or `against_trial` is given.")
     other: Slug | None = Field(None, description="The participant to compare with.")
+    against_trial: RowId | None = Field(None, description="Any trial of the same context to compare with.")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        self.against = self.against or ("other" if self.other else "usual")
-        if (self.against == "other") != bool(self.other):
-            raise ValueError("give either against=usual, against=expert or other=PARTICIPANT")
+        self.against = self.against or ("other" if self.other else "trial" if self.against_trial else "usual")
+        if (self.against == "other") != bool(self.other) or (self.against == "trial") != bool(
+            self.against_trial
+        ):
+            raise ValueError(
+                "give one of against=usual, best or expert, other=PARTICIPANT and against_trial=ID"
+            )
         return self
 
 
@@ -55,5 +62,6 @@ class ComparisonAnswer(Comparison):
     participant: str
     trial_id: int
     context: str
-    against: Literal["usual", "expert", "other"]
+    against: Against
+    against_trial: int | None = Field(description="The reference, where it is the best or a chosen trial.")
     model: int | None = Field(description="The model whose expert reference was used, if one was.")

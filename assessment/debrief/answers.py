@@ -87,7 +87,7 @@ class FollowUp(BaseModel):
     segment: str
     cause: str | None
     advice: str = Field(description="What the outing before was told.")
-    gain: Estimate = Field(description="Positive when better, beyond the change in the other segments.")
+    gain: Estimate | None = Field(description="Positive when better, beyond the other segments' change.")
     changed: bool = Field(description="Beyond noise, either way, allowing for all the items.")
     text: str
 

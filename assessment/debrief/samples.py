@@ -1,0 +1,99 @@
+"""Means and their errors from a handful of trials, of which one may hold a spin or a lost marker."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtr, stdtrit
+
+from sports.facts import average
+from sports.trial import Array
+
+Mask = NDArray[np.bool_]
+
+RISK = 0.05  # in each tail of a 90% interval
+_WINSORISED = 6  # one trial in so many is pulled in at either end
+_BORROWED = 3  # degrees of freedom that a side's variance takes from both sides together
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The winsorised mean and variance (Tukey and McLaughlin) of each column, leaving out NaN."""
+
+    mean: Array
+    variance: Array  # 0 where there is one value
+    count: Array
+
+    @classmethod
+    def of(cls, values: Array) -> Self:
+        count = np.isfinite(values).sum(0)
+        cut = count // _WINSORISED
+        low, high = np.take_along_axis(np.sort(values, 0), np.array([cut, count - 1 - cut]), 0)
+        mean = average(values := np.minimum(np.maximum(values, low), high))
+        kept = np.maximum(count - 2 * cut - 1, 1)
+        return cls(mean, np.nansum((values - mean) ** 2, 0) * np.maximum(count - 1, 0) / kept**2, count)
+
+    @property
+    def freedom(self) -> Array:
+        return np.asarray(np.maximum(self.count - 1, 0))
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One sample's mean less another's."""
+
+    value: Array
+    error: Array  # NaN where neither sample has two values
+    freedom: Array
+
+    @classmethod
+    def between(cls, one: Sample, other: Sample) -> Self:
+        freedom = one.freedom + other.freedom
+        pooled = (one.freedom * one.variance + other.freedom * other.variance) / np.where(
+            freedom, freedom, np.nan
+        )
+        parts = [
+            (side.freedom * side.variance + _BORROWED * pooled)
+            / (side.freedom + _BORROWED)
+            / np.maximum(side.count, 1)
+            for side in (one, other)
+        ]
+        # Welch and Satterthwaite's degrees of freedom
+        spread = parts[0] ** 2 / (one.freedom + _BORROWED) + parts[1] ** 2 / (other.freedom + _BORROWED)
+        welch = (parts[0] + parts[1]) ** 2 / np.where(spread > 0, spread, np.nan)
+        return cls(
+            one.mean - other.mean, np.sqrt(parts[0] + parts[1]), np.maximum(np.fmin(welch, freedom), 1)
+        )
+
+    def reach(self, risk: float = RISK) -> Array:
+        """Half the width of the interval."""
+        return np.asarray(self.error * stdtrit(self.freedom, 1 - risk))
+
+    def tail(self) -> Array:
+        """The chance that noise alone gives a gap so large, in its direction."""
+        return np.asarray(stdtr(self.freedom, -np.abs(self.value) / np.maximum(self.error, 1e-12)))
+
+
+def discoveries(tails: Array) -> Mask:
+    """Benjamini and Hochberg: of those that are called real, one in ten at most is expected to be noise."""
+    ordered = np.sort(tails[np.isfinite(tails)])
+    passed = ordered[ordered <= RISK * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
+    return np.asarray(tails <= passed.max(initial=-1))
+
+
+def common_factor(values: Array, weights: Array) -> float:
+    """The k for which most `values` are near k times their weight: a weighted median of the ratios."""
+    known = np.isfinite(values) & (weights > 0)
+    if not known.any():
+        return 0.0
+    ratios, weights = values[known] / weights[known], weights[known]
+    order = ratios.argsort()
+    middles = weights[order].cumsum() - weights[order] / 2
+    return float(np.interp(weights.sum() / 2, middles, ratios[order]))
+
+
+def scatter(values: Array) -> float:
+    """A standard deviation about 0 that a few large values do not move."""
+    known = np.abs(values[np.isfinite(values)])
+    return 1.4826 * float(np.median(known)) if len(known) else np.nan

@@ -1,0 +1,167 @@
+"""When each link of the chain starts, peaks and stops. Times are places on the axis: 0 is the torso's top."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from sports.baseball.metrics import HITTING, STRETCHING, THIGH_BRACED, THIGH_MOVING, TOP_SHARE, TURNING
+from sports.facts import Facts, Quantity
+from sports.layout import Layout
+from sports.spec import DomainSpec, ShownUnit
+from sports.trial import Array, Channels
+
+_STRIDE, _HIPS, _SHOULDERS, _CONTACT, _FINISH = -0.3, -0.1, 0.0, 0.1, 0.25  # s: a moment of each phase
+_CHAIN = "kinematic_chain"
+_MOVING = 0.5  # of its peak: a link starts as it passes this, and stops as it falls below it again
+_MILLISECONDS = ShownUnit(unit="ms", factor=1000)
+
+
+def _moment(label: str, order: str, better: int = 0, subskill: str = _CHAIN, drill: int = 0) -> Quantity:
+    """One that has no known better direction is reported, and never advised."""
+    return Quantity(
+        label,
+        "s",
+        0.005,
+        f"{order} {{}} later",
+        f"{order} {{}} sooner",
+        better,
+        subskill=subskill,
+        drill=drill,
+        cause=bool(better),
+        place=True,
+        shown=_MILLISECONDS,
+    )
+
+
+def _turning(label: str, order: str) -> Quantity:
+    return Quantity(
+        label, "deg/s", 15, f"{order} {{}} faster", f"{order} {{}} slower", 1, subskill=_CHAIN, drill=1
+    )
+
+
+def _moving(label: str, order: str) -> Quantity:
+    return replace(_turning(label, order), unit="m/s", least=0.2, cause=False)
+
+
+_SEPARATION = Quantity(
+    "Hip-shoulder separation",
+    "deg",
+    1.5,
+    "let the hips get {} further ahead of the shoulders",
+    "keep the hips {} closer to the shoulders",
+    1,
+    subskill=_CHAIN,
+)
+_BRACE = Quantity(
+    "Lead leg brace",
+    "%",
+    4,
+    "brace the lead leg, shedding {} more of the thigh's speed",
+    "shed {} less of the lead thigh's speed",
+    1,
+    subskill="thigh_pausing",
+)
+_PHASED = {
+    "thigh_start": (_STRIDE, _moment("Lead thigh starts", "start the lead thigh")),
+    "thigh_peak_at": (_STRIDE, _moment("Lead thigh peaks", "reach the lead thigh's top speed")),
+    "thigh_peak_speed": (
+        _STRIDE,
+        replace(_turning("Lead thigh speed", "move the lead thigh"), better=0, cause=False),
+    ),
+    "pelvis_start": (_HIPS, _moment("Hips start", "start the hips", -1)),
+    "separation": (_HIPS, _SEPARATION),
+    "pelvis_peak_at": (_HIPS, _moment("Hips peak", "reach the hips' top speed")),
+    "pelvis_peak_speed": (_HIPS, _turning("Hip speed", "turn the hips")),
+    "torso_start": (_SHOULDERS, _moment("Shoulders start", "start the shoulders")),
+    "pelvis_stop": (_SHOULDERS, _moment("Hips stop", "stop the hips", -1, "pelvis_pausing")),
+    "torso_peak_at": (_SHOULDERS, _moment("Shoulders peak", "reach the shoulders' top speed")),
+    "torso_peak_speed": (_SHOULDERS, _turning("Shoulder speed", "turn the shoulders")),
+    "thigh_brace": (_CONTACT, _BRACE),
+    "thigh_stop": (_CONTACT, _moment("Lead thigh stops", "stop the lead thigh")),
+    "arm_start": (_CONTACT, _moment("Arm starts", "start the arm")),
+    "hand_start": (_CONTACT, _moment("Hands start", "let the hands go", 1, drill=2)),
+    "arm_peak_at": (_CONTACT, _moment("Arm peaks", "reach the arm's top speed")),
+    "arm_peak_speed": (_CONTACT, _turning("Arm speed", "swing the arm")),
+    "hand_peak_at": (_CONTACT, _moment("Hands peak", "reach the hands' top speed")),
+    "hand_peak_speed": (_CONTACT, _moving("Hand speed", "move the hands")),
+    "bat_start": (_CONTACT, _moment("Bat starts", "start the bat")),
+    "bat_peak_at": (_CONTACT, _moment("Bat peaks", "reach the bat's top speed")),
+    "bat_peak_speed": (_CONTACT, _moving("Bat speed", "move the bat")),
+    "torso_stop": (_FINISH, _moment("Shoulders stop", "stop the shoulders")),
+    "arm_stop": (_FINISH, _moment("Arm stops", "stop the arm")),
+    "hand_stop": (_FINISH, _moment("Hands stop", "stop the hands")),
+    "bat_stop": (_FINISH, _moment("Bat stops", "stop the bat")),
+}
+QUANTITIES = {name: quantity for name, (_, quantity) in _PHASED.items()}
+_PEAKS = {
+    "thigh": THIGH_MOVING,
+    "pelvis": TURNING,
+    "torso": TURNING,
+    "arm": HITTING,
+    "hand": HITTING,
+    "bat": HITTING,
+}
+
+
+class SwingFacts:
+    def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
+        axis = np.array(layout.axis.values)
+        found: Channels = {}
+        for link, span in _PEAKS.items():
+            if (speed := trials.get(f"{link}_speed")) is not None:
+                found |= {f"{link}_{name}": values for name, values in _burst(axis, speed, span).items()}
+        if "pelvis_speed" in trials and "torso_speed" in trials:
+            gaining = np.nan_to_num(trials["pelvis_speed"] - trials["torso_speed"])[
+                :, _within(axis, STRETCHING)
+            ]
+            ahead = gaining.cumsum(1) * (axis[1] - axis[0])
+            found["separation"] = (ahead - np.minimum.accumulate(ahead, 1)).max(1) + 0 * found[
+                "pelvis_peak_speed"
+            ]
+        if "thigh_speed" in trials:
+            braced = trials["thigh_speed"][:, _within(axis, THIGH_BRACED)].mean(1)
+            found["thigh_brace"] = 100 * (1 - braced / found["thigh_peak_speed"])
+
+        starts = [segment.start for segment in layout.segments]
+        phased = {}
+        for name, values in found.items():
+            phased[name] = np.full((len(values), len(starts)), np.nan)
+            phased[name][:, np.searchsorted(starts, _PHASED[name][0], side="right") - 1] = values
+        return Facts.of(QUANTITIES, phased)
+
+    def measured(self, channels: Collection[str]) -> dict[str, str]:
+        if "torso_speed" not in channels or "hand_speed" in channels:
+            return {}
+        return {_CHAIN: "How the hips lead the shoulders: nothing tracks the hands."}
+
+
+def _within(axis: Array, span: tuple[float, float]) -> slice:
+    return slice(*np.searchsorted(axis, [span[0] - 1e-9, span[1] + 1e-9]))
+
+
+def _burst(axis: Array, speed: Array, span: tuple[float, float]) -> Channels:
+    """[N] each. A start or a stop that the recording does not reach is NaN."""
+    inside = _within(axis, span)
+    top = inside.start + np.nan_to_num(speed[:, inside]).argmax(1)[:, None]
+    peak = np.take_along_axis(speed, top, 1)
+    share = speed / np.where(peak > 0, peak, np.nan)
+    # Falling outward from the peak, so that a second burst is no part of this one.
+    later = np.arange(len(axis)) >= top
+    falling = np.minimum.accumulate(np.where(later, share, 1), 1)
+    rising = np.minimum.accumulate(np.where(later, 1, share)[:, ::-1], 1)[:, ::-1]
+    high = np.fmax(np.minimum(rising, falling) - TOP_SHARE, 0)
+    return {
+        "start": -_passing(-axis[::-1], rising[:, ::-1]),
+        "peak_at": high @ axis / np.where(high.any(1), high.sum(1), np.nan),
+        "peak_speed": np.where(peak > 0, peak, np.nan)[:, 0],
+        "stop": _passing(axis, falling),
+    }
+
+
+def _passing(axis: Array, falling: Array) -> Array:
+    after = (falling < _MOVING).argmax(1)
+    above, below = np.take_along_axis(falling, np.column_stack([after - 1, after]), 1).T
+    return np.asarray(
+        axis[after] - (axis[1] - axis[0]) * (_MOVING - below) / np.where(after, above - below, np.nan)
+    )

@@ -1,0 +1,116 @@
+"""The facts of a sport that only its spec describes: its metrics and its channels, segment by segment."""
+
+from collections.abc import Callable, Collection, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sports.facts import TIME_TAKEN, Facts, Indexes, Quantity, average, segment_times, spans
+from sports.layout import Layout
+from sports.spec import DURATION, TIME, DomainSpec, MetricSpec, Near, Statistic
+from sports.trial import Array, Channels
+
+_NOTABLE = 0.05  # of a fact's usual size, or of its channel's standard deviation if it is a level
+_LEVELS = ("mean", "median", "min", "max", "change")
+
+
+def _sd(values: Array) -> Array:
+    return np.sqrt(average(np.square(values - average(values, -1)[..., None]), -1))
+
+
+def _median(values: Array) -> Array:
+    ordered, count = np.sort(values), np.isfinite(values).sum(-1, keepdims=True)
+    return np.asarray(
+        np.take_along_axis(ordered, np.concatenate([(count - 1) // 2, count // 2], -1), -1).mean(-1)
+    )
+
+
+# Of values [N, S, W], padded with NaN. Roughness is still to be divided by the time taken.
+_STATISTICS: dict[Statistic, Callable[[Array], Array]] = {
+    "mean": lambda values: average(values, -1),
+    "median": _median,
+    "min": lambda values: np.fmin.reduce(values, -1),
+    "max": lambda values: np.fmax.reduce(values, -1),
+    "range": lambda values: np.fmax.reduce(values, -1) - np.fmin.reduce(values, -1),
+    "sd": _sd,
+    "variation": lambda values: _sd(values) / np.abs(average(values, -1)),
+    "mean_abs": lambda values: average(np.abs(values), -1),
+    "max_abs": lambda values: np.fmax.reduce(np.abs(values), -1),
+    "rms": lambda values: np.sqrt(average(np.square(values), -1)),
+    "roughness": lambda values: np.nansum(np.abs(np.diff(values)), -1),
+    "change": lambda values: np.nansum(np.diff(values), -1),
+}
+
+
+class DeclaredFacts:
+    def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
+        starts, ends = spans(layout)
+        points = starts[:, None] + np.arange((ends - starts).max() + 1)
+        clock = np.tile(layout.axis.values, (len(next(iter(trials.values()))), 1))
+        times = segment_times(layout, trials.get(TIME, clock))
+        quantities, found = {}, {}
+        for name, channel, statistic, metric in _wanted(spec, trials):
+            inside = (points <= ends[:, None]) & _in_part(spec, layout, metric, points)
+            values = np.where(inside, trials[channel][:, np.minimum(points, ends[:, None])], np.nan)
+            with np.errstate(all="ignore"):
+                result = _STATISTICS[statistic](values) / (times if statistic == "roughness" else 1)
+            seen = np.isfinite(values).sum(-1) > np.maximum(inside.sum(-1) / 2, 1)
+            found[name] = np.where(seen & np.isfinite(result), result, np.nan)
+            size = (
+                _sd(trials[channel].ravel()) if statistic in _LEVELS else average(np.abs(found[name]).ravel())
+            )
+            quantities[name] = _quantity(spec, name, channel, statistic, metric, _NOTABLE * float(size))
+        # Where the clock is not the measure, taking longer may be the better way: only ratings can tell.
+        timed = spec.performance.metric == DURATION
+        better = (1 if spec.performance.better == "higher" else -1) * timed
+        least = _NOTABLE / 5 * float(average(times.ravel()))
+        quantities[TIME] = Quantity(
+            "Time", "s", least, TIME_TAKEN.more, TIME_TAKEN.less, better, cause=not timed
+        )
+        return Facts.of(quantities, found | {TIME: times})
+
+    def measured(self, channels: Collection[str]) -> dict[str, str]:
+        return {}
+
+
+def _wanted(spec: DomainSpec, trials: Channels) -> Iterator[tuple[str, str, Statistic, MetricSpec | None]]:
+    """The spec's own metrics, and the level and the range of each channel that has none."""
+    for channel in spec.modelled_channels:
+        if channel not in trials:
+            continue
+        own = [
+            (name, m.statistic, m) for name, m in spec.metrics.items() if m.channel == channel and m.statistic
+        ]
+        yield from ((name, channel, statistic, metric) for name, statistic, metric in own)
+        if not own:
+            yield f"{channel}_mean", channel, "mean", None
+            yield f"{channel}_range", channel, "range", None
+
+
+def _in_part(
+    spec: DomainSpec, layout: Layout, metric: MetricSpec | None, points: Indexes
+) -> NDArray[np.bool_]:
+    shares = points / (len(layout.axis.values) - 1)
+    part = (metric and metric.part) or (0.0, 1.0)
+    if isinstance(part, str):
+        # A coach may have renamed the phases. If they have redrawn them, no segment is that phase.
+        phases = list(spec.phases) if len(spec.phases) == len(points) else [s.name for s in layout.segments]
+        return np.array([phase == part for phase in phases])[:, None]
+    return np.asarray((shares >= part[0]) & (shares <= part[1]))
+
+
+def _quantity(
+    spec: DomainSpec, name: str, channel: str, statistic: Statistic, metric: MetricSpec | None, least: float
+) -> Quantity:
+    words = (channel if statistic == "mean" and not metric else name).replace("_", " ")
+    better = metric.better if metric else None
+    return Quantity(
+        words[0].upper() + words[1:],
+        metric.unit if metric else spec.channels[channel].unit,
+        least if least > 0 else 1e-6,
+        f"keep {words} {{}} higher",
+        f"keep {words} {{}} lower",
+        1 if better == "higher" else -1 if better == "lower" else 0,
+        near=better.near if isinstance(better, Near) else None,
+        subskill=next((key for key, part in spec.subskills.items() if name in part.metrics), None),
+    )
