@@ -1,26 +1,37 @@
-"""Redis only wakes workers. They take jobs from the database, so a lost or doubled message is harmless."""
+"""Each job is published as a Celery task, `subskill.KIND`, with its id. The jobs table stays the truth, and
+workers also look there, so a lost or doubled message is harmless."""
 
 import logging
+import ssl
 import threading
+from collections.abc import Sequence
 from queue import SimpleQueue
 
 from celery import Celery
 
 from app.settings import Settings
+from app.storage.database import Record
 
 log = logging.getLogger(__name__)
 
-WAKE_TASK = "subskill.wake"
 _TIMEOUT_SECONDS = 1
+_MOST_AT_ONCE = 1000  # of a whole cohort's fits; a task first runs the jobs that are ahead of its own
+
+
+def task_name(kind: str) -> str:
+    return f"subskill.{kind}"
 
 
 def celery_app(settings: Settings, **transport: object) -> Celery:
     assert settings.broker_url is not None
-    app = Celery("subskill", broker=settings.broker_url.get_secret_value(), set_as_current=False)
+    url = settings.broker_url.get_secret_value()
+    app = Celery("subskill", broker=url, set_as_current=False)
     app.conf.update(
         task_ignore_result=True,
         task_publish_retry=False,
         broker_transport_options={"global_keyprefix": settings.broker_prefix, **transport},
+        # Left to itself, Celery accepts any certificate.
+        broker_use_ssl=url.lower().startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
     )
     return app
 
@@ -32,11 +43,12 @@ class Broker:
         self._celery = celery_app(
             settings, socket_timeout=_TIMEOUT_SECONDS, socket_connect_timeout=_TIMEOUT_SECONDS, max_retries=0
         )
-        self._pending: SimpleQueue[str] = SimpleQueue()
-        threading.Thread(target=self._publish, daemon=True).start()
+        self._pending: SimpleQueue[Record] = SimpleQueue()
+        threading.Thread(target=self._keep_sending, daemon=True).start()
 
-    def wake(self, queue: str) -> None:
-        self._pending.put(queue)
+    def publish(self, jobs: Sequence[Record]) -> None:
+        for job in jobs[-_MOST_AT_ONCE:]:
+            self._pending.put(job)
 
     def reachable(self) -> bool:
         try:
@@ -46,11 +58,11 @@ class Broker:
             return False
         return True
 
-    def _publish(self) -> None:
+    def _keep_sending(self) -> None:
         while True:
-            queue = self._pending.get()
+            job = self._pending.get()
             try:
-                self._celery.send_task(WAKE_TASK, queue=queue, ignore_result=True)
+                self._celery.send_task(task_name(job.kind), [job.id], queue=job.queue, ignore_result=True)
             except Exception as error:
                 log.warning("broker unavailable", extra={"fields": {"error": str(error)}})
-                self._pending = SimpleQueue()  # workers also look for jobs by themselves
+                self._pending = SimpleQueue()

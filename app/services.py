@@ -23,7 +23,9 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.broker = Broker(settings) if settings.broker_url else None
-        self.database = Database(settings.database, self.broker.wake if self.broker else None)
+        self.database = Database(
+            settings.database, self.broker.publish if self.broker else None, settings.lock_seconds
+        )
         self.readers = Readers(settings.large_readers)
         self.library = Library(self.database)
         self.closing = False

@@ -1,5 +1,6 @@
 """Settings, read from SUBSKILL_* environment variables."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -25,10 +26,15 @@ class Settings(BaseSettings):
     device: str = "cpu"
     threads: PositiveInt = 1  # of each training process
     lease_seconds: PositiveFloat = 15
+    lock_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3
     fit_seconds: PositiveFloat = 120
     train_seconds: PositiveFloat = 6 * 3600
     keep_jobs_days: PositiveFloat = 7
+    keep_events_days: PositiveFloat = 30
+
+    webhook_private_hosts: str = ""  # names, addresses and networks, with commas between them
+    webhook_seconds: PositiveFloat = 15
 
     @property
     def database(self) -> URL:
@@ -42,3 +48,8 @@ class Settings(BaseSettings):
         folder = self.data_dir.expanduser()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+
+def read_settings() -> Settings:
+    """From the environment, and then from files in SUBSKILL_SECRETS_DIR, each named for its variable."""
+    return Settings(_secrets_dir=os.environ.get("SUBSKILL_SECRETS_DIR") or None)

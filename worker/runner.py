@@ -3,7 +3,6 @@
 import importlib
 import logging
 import os
-import socket
 import threading
 import time
 from contextlib import suppress
@@ -16,7 +15,7 @@ from app.jobs import leases, presence
 from app.logs import request_id
 from app.models.library import Library
 from app.settings import Settings
-from app.storage.database import Database
+from app.storage.database import Database, Record
 from assessment.errors import NotReadyError, RefusedError
 from sports.errors import InputError
 from worker.attempt import AbandonedError, Attempt
@@ -30,17 +29,19 @@ _REFUSALS = (ProblemError, RefusedError, NotReadyError, InputError)
 
 class Runner:
     def __init__(self, settings: Settings, database: Database, queue: str) -> None:
-        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.name, self.queue = presence.worker_name(os.getpid()), queue
         self.stopping = threading.Event()
-        self._settings, self._database, self._queue = settings, database, queue
+        self._settings, self._database = settings, database
         self._library = Library(database)
         self._busy = threading.Lock()
+        self._is_called = False
+        self._dropped_job = False
 
     def stay_present(self) -> None:
         """Tell readiness that this worker lives, until it stops. For a thread."""
         while not self.stopping.is_set():
             with suppress(SQLAlchemyError), self._database.writing() as connection:
-                presence.check_in(connection, self.name, self._queue)
+                presence.check_in(connection, self.name, self.queue)
             self.stopping.wait(presence.BEAT_SECONDS)
         with suppress(SQLAlchemyError), self._database.writing() as connection:
             presence.check_out(connection, self.name)
@@ -50,19 +51,42 @@ class Runner:
             self.drain()
 
     def drain(self) -> None:
-        """Run jobs, one at a time whichever thread asks, until none is waiting."""
-        try:
-            with self._busy:
-                while not self.stopping.is_set() and self._run_next():
-                    pass
-        except SQLAlchemyError as error:  # a job that was in hand comes back when its lease runs out
-            log.warning("database unavailable", extra={"fields": {"error": str(error).partition("\n")[0]}})
-            self.stopping.wait(1)
+        """Run jobs until none is waiting, or Celery has a task for this worker."""
+        while not self._is_called and self._run_next():
+            pass
 
-    def _run_next(self) -> bool:
-        row = leases.claim(self._database, self._queue, self.name, self._settings.lease_seconds)
-        if row is None:
-            return False
+    def run(self, job_id: int) -> str:
+        """Run this job, after any that are more urgent, so that the table's order holds and a job whose
+        message was lost does not starve. Gives its outcome."""
+        self._is_called, outcome = True, "not waiting"
+        try:
+            while ran := self._run_next(job_id):
+                outcome = ran[1] if ran[0] == job_id else outcome
+        finally:
+            self._is_called = False
+        return outcome
+
+    def _run_next(self, until: int | None = None) -> tuple[int, str] | None:
+        """One at a time, whichever thread asks. Gives the job's id and outcome."""
+        with self._busy:
+            if self.stopping.is_set():
+                return None
+            try:
+                if self._dropped_job:
+                    with self._database.writing() as connection:
+                        leases.forfeit(connection, self.name, self._settings.max_attempts)
+                    self._dropped_job = False
+                row = leases.claim(self._database, self.queue, self.name, self._settings.lease_seconds, until)
+                return None if row is None else (row.id, self._run(row))
+            except SQLAlchemyError as error:
+                self._dropped_job = True  # if there was one in hand
+                log.warning(
+                    "database unavailable", extra={"fields": {"error": str(error).partition("\n")[0]}}
+                )
+                self.stopping.wait(1)
+                return None
+
+    def _run(self, row: Record) -> str:
         job = Attempt(row, self._settings, self._database, self._library, self.stopping)
         token, started, ended = request_id.set(row.request_id), time.monotonic(), threading.Event()
         threading.Thread(target=self._hold, args=(job, ended), daemon=True).start()
@@ -73,7 +97,7 @@ class Runner:
         finally:
             ended.set()
             request_id.reset(token)
-        return True
+        return outcome
 
     def _attempt(self, job: Attempt) -> str:
         try:
@@ -105,12 +129,12 @@ class Runner:
 
     def _hold(self, job: Attempt, ended: threading.Event) -> None:
         """Renew the lease while the work runs. Work that has lost it and does not stop is ended by force."""
-        limit = self._settings.fit_seconds if self._queue == "fit" else self._settings.train_seconds
+        limit = self._settings.fit_seconds if self.queue == "fit" else self._settings.train_seconds
         deadline = time.monotonic() + limit
         while not ended.wait(_RENEW_SECONDS):
             with suppress(SQLAlchemyError):
                 if time.monotonic() > deadline:
-                    setting = f"SUBSKILL_{self._queue.upper()}_SECONDS"
+                    setting = f"SUBSKILL_{self.queue.upper()}_SECONDS"
                     self._fail(job, f"The job ran past its limit of {limit:g} s: raise {setting}.", 1)
                     break
                 with self._database.writing() as connection:

@@ -1,50 +1,90 @@
 """Keeps worker processes running, one for each queue named, so that training never holds up a fit."""
 
+import itertools
 import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from multiprocessing.process import BaseProcess
+from contextlib import contextmanager, suppress
+from ctypes import c_double
 
+from sqlalchemy.exc import SQLAlchemyError
+
+from app.jobs import leases, presence
 from app.processes import SPAWN, follow_parent
 from app.settings import Settings
+from app.storage.database import Database
 
 log = logging.getLogger(__name__)
 
-_CHECK_SECONDS = 1
+_CHECK_SECONDS = 0.25
+_START_SECONDS = 120
+_RESTART_SECONDS = 1  # between the starts of a worker that keeps dying
 _STOP_SECONDS = 4  # with the API's own five, inside the ten that Docker allows
 
 
-def _child(settings: Settings, queue: str) -> None:
+def _child(settings: Settings, queue: str, allowance: c_double) -> None:
     follow_parent()
     from worker.main import work  # here, so that the supervisor need not load torch
 
+    def beat() -> None:
+        while True:
+            allowance.value = settings.lease_seconds
+            time.sleep(_CHECK_SECONDS)
+
+    threading.Thread(target=beat, daemon=True).start()
     work(settings, queue)
 
 
-def _start(settings: Settings, queue: str) -> BaseProcess:
-    process = SPAWN.Process(target=_child, args=(settings, queue), name=queue)
-    process.start()
-    return process
+class _Worker:
+    def __init__(self, settings: Settings, queue: str) -> None:
+        # Seconds that it may still be silent. They are counted down, and not read off a clock, so that a
+        # pause of the whole machine condemns nobody.
+        self._allowance = SPAWN.RawValue(c_double, _START_SECONDS)
+        self.process = SPAWN.Process(target=_child, args=(settings, queue, self._allowance), name=queue)
+        self.process.start()
+        self._started = time.monotonic()
+
+    def fault(self) -> str | None:
+        self._allowance.value -= _CHECK_SECONDS
+        if self.process.exitcode is None:
+            return "worker froze" if self._allowance.value < 0 else None
+        return "worker died" if time.monotonic() > self._started + _RESTART_SECONDS else None
+
+    def end(self, seconds: float = 0) -> None:
+        self.process.join(max(seconds, 0))
+        self.process.kill()
+        self.process.join()
+
+
+def _replace(settings: Settings, worker: _Worker, fault: str) -> _Worker:
+    worker.end()
+    process = worker.process
+    log.warning(fault, extra={"fields": {"queue": process.name, "exit": process.exitcode}})
+    database, name = Database(settings.database), presence.worker_name(process.pid)
+    with suppress(SQLAlchemyError), database.writing() as connection:  # or else when its lease runs out
+        leases.forfeit(connection, name, settings.max_attempts)
+        presence.check_out(connection, name)
+    database.engine.dispose()
+    return _Worker(settings, process.name)
 
 
 @contextmanager
 def running_workers(settings: Settings, queues: Sequence[str]) -> Iterator[None]:
-    """A worker that dies is replaced. On leaving, each is asked to hand its job back and stop."""
-    processes = [_start(settings, queue) for queue in queues]
+    """A worker that dies or freezes is replaced. On leaving, each is asked to hand its job back and stop."""
+    workers = [_Worker(settings, queue) for queue in queues]
     leaving = threading.Event()
 
-    def replace_dead() -> None:
+    def watch() -> None:
         while not leaving.wait(_CHECK_SECONDS):
-            for index, process in enumerate(processes):
-                if process.exitcode is not None:
-                    log.warning(
-                        "worker died", extra={"fields": {"queue": process.name, "exit": process.exitcode}}
-                    )
-                    processes[index] = _start(settings, process.name)
+            faults = [worker.fault() for worker in workers]
+            for worker in itertools.compress(workers, faults):
+                worker.end()  # all of them first, since any may hold a lock that replacing another needs
+            for index, fault in enumerate(faults):
+                if fault:
+                    workers[index] = _replace(settings, workers[index], fault)
 
-    watcher = threading.Thread(target=replace_dead)
+    watcher = threading.Thread(target=watch)
     watcher.start()
     try:
         yield
@@ -52,9 +92,7 @@ def running_workers(settings: Settings, queues: Sequence[str]) -> Iterator[None]
         leaving.set()
         watcher.join()
         deadline = time.monotonic() + _STOP_SECONDS
-        for process in processes:
-            process.terminate()
-        for process in processes:
-            process.join(max(deadline - time.monotonic(), 0))
-            process.kill()
-            process.join()
+        for worker in workers:
+            worker.process.terminate()
+        for worker in workers:
+            worker.end(deadline - time.monotonic())

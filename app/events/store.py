@@ -32,7 +32,12 @@ EVENTS = select(
 
 
 def record_event(
-    connection: Connection, kind: EventType, domain_id: int, participant_id: int | None = None, **data: object
+    connection: Connection,
+    kind: EventType,
+    domain_id: int,
+    participant_id: int | None = None,
+    /,
+    **data: object,
 ) -> None:
     """`data` must name nobody: the event goes when its participant is erased, and no other is redacted."""
     values = {"type": kind, "domain_id": domain_id, "participant_id": participant_id, "data": data}

@@ -19,8 +19,6 @@ _FILTERED = {
         "list_models",
         "get_current_model",
         "get_model",
-        "list_courses",
-        "get_course",
         "list_jobs",
         "get_job",
         "list_events",

@@ -5,19 +5,29 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Update, case, literal, select
 
+from app.events.store import record_event
+from app.jobs.store import MESSAGE
 from app.storage.columns import Clock, Moment, now
-from app.storage.database import Database, Record, announce
+from app.storage.database import Database, Record, publish
 from app.storage.tables.operations import jobs
 
+_RUNNING = jobs.update().filter_by(state="running")
+_SILENT = "The worker stopped answering. Check its log, and that it has enough memory."
 
-def claim(database: Database, queue: str, worker: str, seconds: float) -> Record | None:
-    """Take the most urgent job of a queue."""
+
+def claim(
+    database: Database, queue: str, worker: str, seconds: float, until: int | None = None
+) -> Record | None:
+    """Take the most urgent job of a queue. With `until`, only while that job is still waiting."""
     first = (
         select(jobs.c.id)
         .where(jobs.c.state == "queued", jobs.c.queue == queue)
         .order_by(jobs.c.priority, jobs.c.id)
         .limit(1)
     )
+    if until is not None:
+        awaited = jobs.alias()
+        first = first.where(select(awaited.c.id).filter_by(id=until, state="queued").exists())
     if database.is_sqlite:
         with database.reading() as connection:  # an idle worker must not keep taking the only write lock
             if connection.scalar(first) is None:
@@ -36,7 +46,7 @@ def claim(database: Database, queue: str, worker: str, seconds: float) -> Record
 
 
 def _held(job: Record) -> Update:
-    return jobs.update().where(jobs.c.id == job.id, jobs.c.attempt == job.attempt, jobs.c.state == "running")
+    return _RUNNING.filter_by(id=job.id, attempt=job.attempt)
 
 
 def renew(connection: Connection, job: Record, seconds: float, progress: float) -> bool:
@@ -53,27 +63,40 @@ def succeed(connection: Connection, job: Record, result: dict[str, Any]) -> bool
 
 def fail(connection: Connection, job: Record, error: str, max_attempts: int) -> None:
     """Queue the job again, or end it if this was its last attempt."""
-    connection.execute(_after_failure(_held(job), error, max_attempts))
+    _count_failure(connection, _held(job), error, max_attempts)
 
 
 def release(connection: Connection, job: Record) -> None:
     """Hand the job back untried, as a worker does when it is asked to stop."""
-    connection.execute(_held(job).values(state="queued", progress=0))
-    announce(connection, job.queue)
+    publish(connection, connection.execute(_held(job).values(state="queued", progress=0).returning(*MESSAGE)))
 
 
 def expire(connection: Connection, max_attempts: int) -> int:
     """Treat every lease that has run out as a failed attempt."""
-    lapsed = jobs.update().where(jobs.c.state == "running", jobs.c.lease_until < Clock())
-    error = "The worker stopped answering. Check its log, and that it has enough memory."
-    return connection.execute(_after_failure(lapsed, error, max_attempts)).rowcount
+    return _count_failure(connection, _RUNNING.where(jobs.c.lease_until < Clock()), _SILENT, max_attempts)
 
 
-def _after_failure(update: Update, error: str, max_attempts: int) -> Update:
+def forfeit(connection: Connection, worker: str, max_attempts: int) -> None:
+    """The same at once, for a worker that is known to have dropped its job."""
+    _count_failure(connection, _RUNNING.filter_by(worker=worker), _SILENT, max_attempts)
+
+
+def _count_failure(connection: Connection, update: Update, error: str, max_attempts: int) -> int:
     last: ColumnElement[bool] = jobs.c.failures + 1 >= max_attempts
-    return update.values(
+    counted = update.values(
         failures=jobs.c.failures + 1,
         error=error,
         state=case((last, "failed"), else_="queued"),
         ended_at=case((last, literal(now(), Moment))),
     )
+    rows = connection.execute(
+        counted.returning(*MESSAGE, *jobs.c["state", "domain_id", "participant_id"])
+    ).all()
+    for job in rows:
+        if job.state == "failed":  # without the error, which may name someone
+            record_event(
+                connection, "job.failed", job.domain_id, job.participant_id, job=job.id, kind=job.kind
+            )
+        else:
+            publish(connection, [job])
+    return len(rows)

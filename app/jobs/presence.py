@@ -1,5 +1,7 @@
 """Which workers are alive, as the database knows it."""
 
+import socket
+
 from sqlalchemy import Connection, func, select
 
 from app.jobs.store import QUEUES
@@ -8,6 +10,10 @@ from app.storage.tables.operations import workers
 
 BEAT_SECONDS = 3
 _ALIVE = workers.c.seen_at > Clock() - 4 * BEAT_SECONDS
+
+
+def worker_name(pid: int | None) -> str:
+    return f"{socket.gethostname()}:{pid}"
 
 
 def check_in(connection: Connection, name: str, queue: str) -> None:

@@ -1,14 +1,15 @@
 """Adding jobs, in the transaction of the change that calls for them. A job's `kind` names its module in
 worker/jobs. Its result names nobody, and its params name people only by row id, under PEOPLE_PARAMS."""
 
+from datetime import datetime
 from typing import Any, Literal, get_args
 
-from sqlalchemy import Connection, exists, func, literal, select
+from sqlalchemy import ColumnElement, Connection, exists, func, literal, select
 
 from app.errors import TooManyError
 from app.jobs.schemas import Job
 from app.logs import request_id
-from app.storage.database import announce
+from app.storage.database import publish
 from app.storage.tables.cohort import domains, participants
 from app.storage.tables.operations import jobs
 
@@ -18,6 +19,7 @@ ACTIVE = ("queued", "running")
 PEOPLE_PARAMS = ("experts", "novices", "groups", "ratings")  # lists of ids or of [id, value], for erasure
 
 JOBS = select(jobs, domains.c.name.label("domain")).join(domains)
+MESSAGE = jobs.c["id", "kind", "queue"]  # what is published of a job
 
 _PROMPT, _BACKLOG = 0, 1
 _RETRY_SECONDS = 30
@@ -49,8 +51,8 @@ def ensure_job(
         jobs.c.domain_id == domain_id,
         jobs.c.kind == kind,
     )
-    if connection.execute(same.values(priority=_PROMPT)).rowcount:
-        announce(connection, queue)  # a worker may have passed over the locked row and gone to sleep
+    if waiting := connection.execute(same.values(priority=_PROMPT).returning(*MESSAGE)).all():
+        publish(connection, waiting)  # again, since a worker may have passed over the locked row
     else:
         _add(connection, queue, domain_id=domain_id, kind=kind, participant_id=participant_id)
 
@@ -59,21 +61,25 @@ def ensure_fits(connection: Connection, domain_id: int) -> None:
     """Queue a fit for everyone in the domain, behind the fits that follow uploads."""
     waiting = (jobs.c.participant_id == participants.c.id) & (jobs.c.state == "queued")
     # Locks them, as in ensure_job.
-    connection.execute(
-        jobs.update()
-        .where(jobs.c.state == "queued", jobs.c.queue == "fit", jobs.c.domain_id == domain_id)
-        .values(progress=0)
-    )
+    queued = jobs.update().filter_by(state="queued", queue="fit", domain_id=domain_id)
+    publish(connection, connection.execute(queued.values(progress=0).returning(*MESSAGE)))
     values = {"kind": "fit", "queue": "fit", "priority": _BACKLOG, "request_id": request_id.get()}
     rows = select(
         participants.c.id, participants.c.domain_id, *(literal(v, jobs.c[k].type) for k, v in values.items())
     ).where(participants.c.domain_id == domain_id, ~exists().where(waiting))
-    connection.execute(jobs.insert().from_select(["participant_id", "domain_id", *values], rows))
-    announce(connection, "fit")
+    insert = jobs.insert().from_select(["participant_id", "domain_id", *values], rows)
+    publish(connection, connection.execute(insert.returning(*MESSAGE)))
+
+
+def restart_jobs(connection: Connection, domain_id: int, started_since: ColumnElement[datetime]) -> None:
+    """Queue the domain's running long work again. What its present attempts would store is refused."""
+    running = jobs.update().filter_by(domain_id=domain_id, queue="train", state="running")
+    restart = running.where(jobs.c.started_at >= started_since).values(state="queued")
+    publish(connection, connection.execute(restart.returning(*MESSAGE)))
 
 
 def _add(connection: Connection, queue: Queue, **values: object) -> int:
-    announce(connection, queue)
     insert = jobs.insert().values(queue=queue, request_id=request_id.get(), **values)
-    job_id: int = connection.execute(insert.returning(jobs.c.id)).scalar_one()
-    return job_id
+    job = connection.execute(insert.returning(*MESSAGE)).one()
+    publish(connection, [job])
+    return int(job.id)

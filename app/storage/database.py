@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,11 +24,9 @@ _POSTGRES = {
     "keepalives_idle": 10,
     "keepalives_interval": 5,
     "tcp_user_timeout": 30_000,
-    # A process that freezes inside a transaction must not keep its locks.
-    "options": "-c idle_in_transaction_session_timeout=20s",
 }
 _SQLITE_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON")
-_QUEUES = "queues"
+_JOBS = "jobs"
 _SCRUB_SECONDS = 20  # inside the half minute after which clients and proxies give up
 _SCRUB_HOLD_MS, _SCRUB_PAUSE_SECONDS = 50, 0.2
 
@@ -51,18 +49,42 @@ class _BinaryCursor(psycopg.AsyncCursor[Any]):
         self.format = psycopg.pq.Format.BINARY
 
 
+def _prepare_postgres(connection: Any, _: object) -> None:
+    """Behind a pooler, the next transaction may run on a server that lacks our prepared statements."""
+    driver = getattr(connection, "driver_connection", connection)
+    cursor = connection.cursor()
+    cursor.execute("SELECT pg_backend_pid()")
+    if cursor.fetchone()[0] != driver.info.backend_pid:  # a pooler makes up the id that it greets us with
+        driver.prepare_threshold = None
+    cursor.close()
+    connection.rollback()
+
+
+def publish(connection: Connection, jobs: Iterable[Record]) -> None:
+    """Tell workers of these jobs (id, kind and queue) once this transaction has committed."""
+    connection.info[_JOBS].extend(jobs)
+
+
 def announce(connection: Connection, queue: str) -> None:
-    """Have a worker of `queue` woken once this transaction has committed."""
-    connection.info[_QUEUES].add(queue)
+    """Superseded by `publish`: workers find these jobs by looking."""
 
 
 class Database:
-    def __init__(self, url: URL, wake: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self, url: URL, publisher: Callable[[Sequence[Record]], None] | None = None, lock_seconds: float = 20
+    ) -> None:
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        self._wake = wake
+        self._publisher = publisher
+        # A process that freezes inside a transaction must not keep its locks. This is set in each one,
+        # since a pooler refuses it as a connection's option.
+        limit = f"SET LOCAL idle_in_transaction_session_timeout = {round(lock_seconds * 1000)}"
+        # On SQLite, a deferred transaction would fail when it met a writer.
+        self._begin_writing = "BEGIN IMMEDIATE" if self.is_sqlite else limit
+        defaults = _SQLITE if self.is_sqlite else _POSTGRES
+        arguments = {name: value for name, value in defaults.items() if name not in url.query}
         self.needs_scrub = self.is_sqlite  # the last run may have ended before it could
         options: dict[str, Any] = {
-            "connect_args": _SQLITE if self.is_sqlite else _POSTGRES,
+            "connect_args": arguments,
             "pool_size": _POOL_SIZE,
             "json_serializer": _dump_json,
             "json_deserializer": orjson.loads,
@@ -71,7 +93,7 @@ class Database:
         self.engine = create_engine(url, pool_pre_ping=not self.is_sqlite, max_overflow=_POOL_SIZE, **options)
         async_url = url.set(drivername="sqlite+aiosqlite") if self.is_sqlite else url
         if not self.is_sqlite:
-            options["connect_args"] = _POSTGRES | {"cursor_factory": _BinaryCursor}
+            options["connect_args"] = arguments | {"cursor_factory": _BinaryCursor}
         # The pool lets a newcomer pass those who wait, so that under load a few would wait for seconds.
         self._turns = asyncio.Semaphore(_POOL_SIZE)
         self._async_engine = create_async_engine(
@@ -79,6 +101,9 @@ class Database:
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _prepare_sqlite)
+        else:
+            for engine in (self.engine, self._async_engine.sync_engine):
+                event.listen(engine, "connect", _prepare_postgres)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -93,15 +118,13 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        queues: set[str] = set()
+        jobs: list[Record] = []
         with self.engine.begin() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")  # a deferred one fails when it meets a writer
-            connection.info[_QUEUES] = queues
+            connection.exec_driver_sql(self._begin_writing)
+            connection.info[_JOBS] = jobs
             yield connection
-        if self._wake:
-            for queue in queues:
-                self._wake(queue)
+        if self._publisher:
+            self._publisher(jobs)
 
     async def first(self, query: Executable, **values: object) -> Record | None:
         """One round trip and no thread, for the busiest reads and for waiting."""

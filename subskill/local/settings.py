@@ -1,19 +1,16 @@
 """Reading the settings and readying their database, with plain messages for what goes wrong."""
 
-import os
-
 from pydantic import ValidationError
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from app.logs import configure_logs
-from app.settings import Settings
+from app.settings import Settings, read_settings
 from subskill_client import SubskillError
 
 
 def load_settings() -> Settings:
-    """From the environment, and then from files in SUBSKILL_SECRETS_DIR, each named for its variable."""
     try:
-        return Settings(_secrets_dir=os.environ.get("SUBSKILL_SECRETS_DIR") or None)
+        return read_settings()
     except ValidationError as error:
         fault = error.errors()[0]
         raise SubskillError(f"Correct SUBSKILL_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None

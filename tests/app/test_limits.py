@@ -39,7 +39,7 @@ def capped(tmp_path_factory):
 
 
 def readers(service):
-    return {process for process in family(service.api.pid) if "spawn_main" in " ".join(process.cmdline())}
+    return [process for process in family(service.api.pid) if not process.children()]
 
 
 def pour(service, head, piece):

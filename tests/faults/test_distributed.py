@@ -32,7 +32,13 @@ def broker():
 
 @pytest.fixture(scope="module")
 def ledger(postgres, broker, tmp_path_factory):
-    settings = {"database_url": postgres.url, "broker_url": broker.url, "lease_seconds": 5}
+    # No lease runs out, and no frozen worker is replaced, until a test says so.
+    settings = {
+        "database_url": postgres.url,
+        "broker_url": broker.url,
+        "lease_seconds": 600,
+        "lock_seconds": 4,
+    }
     with Deployment(tmp_path_factory.mktemp("faults"), max_queued_jobs=2, **settings) as service:
         service.start_api()
         service.supervisor = service.start_workers(*QUEUES)
@@ -82,6 +88,7 @@ def test_a_worker_is_killed_in_the_middle_of_a_job(ledger, broker, caught, kind)
 def test_a_frozen_worker_wakes_after_its_fit_was_taken_over_and_overtaken(ledger, caught):
     with caught(work(ledger, "fit")) as (job, worker, release), frozen(worker):
         release()
+        ledger.service.sql("UPDATE jobs SET lease_until = 0 WHERE id = :id", id=job)
         eventually(lambda: ledger.job(job)["state"] == "succeeded")
         ledger.send("r0")
         eventually(ledger.cohort.is_idle)
@@ -92,7 +99,6 @@ def test_a_frozen_worker_wakes_after_its_fit_was_taken_over_and_overtaken(ledger
 
 def test_a_slow_fit_that_still_holds_its_lease_does_not_replace_a_newer_one(ledger, caught):
     with caught(work(ledger, "fit")) as (job, worker, release), frozen(worker):
-        ledger.service.sql("UPDATE jobs SET lease_until = lease_until + 600 WHERE id = :id", id=job)
         release()
         ledger.send("r0")
         assert not ledger.cohort.skill("r0")["stale"]

@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from tests.harness import rowing
 from tests.harness.deployment import PATIENCE
+from tests.harness.forked import Forked
 
 BIN = Path(sys.executable).parent
 
@@ -23,9 +25,17 @@ def run(*command, status=0, **options):
     done = subprocess.run(
         list(map(str, command)), capture_output=True, text=True, timeout=PATIENCE, **options
     )
-    assert done.returncode == status, f"{command} gave {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    return _checked(done, status)
+
+
+def _checked(done, status):
+    assert done.returncode == status, f"{done.args} gave {done.returncode}:\n{done.stdout}\n{done.stderr}"
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def _without_settings(env):
+    return {name: value for name, value in env.items() if not name.startswith(("SUBSKILL_", "PYTEST_"))}
 
 
 class CommandLine:
@@ -35,7 +45,15 @@ class CommandLine:
         self.folder, self.env = folder, env
 
     def __call__(self, *arguments, status=0):
-        return run("subskill", *arguments, status=status, cwd=self.folder, env=self.env)
+        if _without_settings(self.env) != _without_settings(environment()):  # another installation or locale
+            return run("subskill", *arguments, status=status, cwd=self.folder, env=self.env)
+        with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+            process = Forked(arguments, cwd=self.folder, env=self.env, stdout=out.name, stderr=err.name)
+            try:
+                code = process.wait(PATIENCE)
+            finally:
+                process.kill()
+            return _checked(subprocess.CompletedProcess(process.args, code, out.read(), err.read()), status)
 
     def json(self, *arguments, status=0):
         return json.loads(self(*arguments, "--json", status=status).stdout)

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,11 +11,12 @@ import httpx
 from sqlalchemy import NullPool, create_engine, text
 
 from app.settings import Settings
+from tests.harness.forked import Forked
 from tests.harness.servers import REDIS_URL, free_port, own_database, own_prefix
 
 ROOT = Path(__file__).parents[2]
 KEY = "test-admin-key"
-PATIENCE = 180
+PATIENCE = 120
 
 
 def eventually(check, seconds=PATIENCE):
@@ -58,11 +58,10 @@ class Deployment:
 
     def start(self, *arguments):
         """Run `subskill ARGUMENTS` in the background, with its output in the log."""
-        with self.log.open("ab") as log:
-            command = [sys.executable, "-m", "subskill", *arguments]
-            self.processes.append(
-                subprocess.Popen(command, cwd=ROOT, env=self.environment, stdout=log, stderr=log)
-            )
+        self.log.touch()
+        self.processes.append(
+            Forked(arguments, cwd=ROOT, env=self.environment, stdout=self.log, stderr=self.log)
+        )
         return self.processes[-1]
 
     def start_api(self):

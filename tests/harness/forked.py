@@ -1,0 +1,64 @@
+"""`subskill ARGUMENTS` as a real process that starts at once: it is forked from one that has imported
+everything. The tests of installing and of Compose start theirs the slow way."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import threading
+from importlib import import_module
+from multiprocessing import connection, forkserver, util
+from unittest import mock
+
+_PRELOADED = "tests.harness.preloaded"
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload([_PRELOADED])
+_REAPING = threading.Lock()  # an exit status can be read only once, and starting a process reads them all
+
+
+class Forked:
+    """As much of Popen as tests need. Output is appended to the files `stdout` and `stderr`."""
+
+    def __init__(self, arguments, *, cwd, env, stdout, stderr):
+        self.args = list(map(str, arguments))
+        self._process = _CONTEXT.Process(target=_run, args=(self.args, cwd, env, stdout, stderr))
+        with _REAPING:
+            self._process.start()
+        self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill
+
+    def poll(self):
+        with _REAPING:
+            return self._process.exitcode
+
+    returncode = property(poll)
+
+    def wait(self, timeout=None):
+        if self.poll() is None and not connection.wait([self._process.sentinel], timeout):
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.poll()
+
+
+def _run(arguments, cwd, env, stdout, stderr):
+    import_module(_PRELOADED)
+    for number, path in ((1, stdout), (2, stderr)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), number)
+    os.environ.clear()
+    os.environ.update(env)
+    os.chdir(cwd)
+    sys.argv = ["subskill", *arguments]
+    with mock.patch.object(util, "spawnv_passfds", _fork_instead):
+        forkserver.ensure_running()
+    import_module("subskill.main").main()
+
+
+def _fork_instead(_, command, kept):
+    """Runs `python -c CODE` in a copy of this process, which has no threads or connections yet."""
+    if pid := os.fork():
+        return pid
+    try:
+        low, high = sorted(kept)
+        for first, end in ((3, low), (low + 1, high), (high + 1, 1024)):
+            os.closerange(first, end)
+        exec(command[-1], {})
+    finally:
+        os._exit(0)

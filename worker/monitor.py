@@ -1,0 +1,9 @@
+"""For Celery's own tools, with the service's settings: `celery -A worker.monitor inspect active`."""
+
+from app.broker import celery_app
+from app.settings import read_settings
+
+settings = read_settings()
+if settings.broker_url is None:
+    raise SystemExit("Embedded mode has no Celery: set SUBSKILL_BROKER_URL, or see GET /v1/jobs.")
+app = celery_app(settings)
