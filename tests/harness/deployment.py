@@ -116,7 +116,8 @@ class Deployment:
         return [int(name.rpartition(":")[2]) for (name,) in names]
 
     def log_lines(self):
-        return [json.loads(line) for line in self.log.read_text().splitlines() if line.startswith("{")]
+        *whole, _ = self.log.read_text().split("\n")  # the last may be half written
+        return [json.loads(line) for line in whole if line.startswith("{")]
 
 
 @contextmanager
