@@ -8,10 +8,10 @@ from torch import Tensor
 from models.baselines.objectives import Batch, Objective
 from models.cohort import Cohort
 from models.paper.bases import Bases
+from models.paper.plateau import minimise
 from models.paper.training import BATCH, LEARNING_RATE, sample_points
 from models.summary import period_means, standard_metrics
 
-STEPS_A_PERIOD, FEWEST_STEPS, MOST_STEPS = 5, 100, 400
 HIDDEN_SHARE = 0.3
 """Of a partner's points, so that someone with a single trial still gives two views."""
 
@@ -26,7 +26,6 @@ def train_encoder(kind: type[Objective], cohort: Cohort, seed: int) -> Embed:
     sizes = torch.tensor([float(len(cohort.contexts[key].period)) for key in keys])
     deviations = {key: bases[key].frame.deviations(cohort.contexts[key].trajectories) for key in keys}
     metrics = standard_metrics(cohort, cohort).float()
-    steps = min(max(STEPS_A_PERIOD * cohort.periods, FEWEST_STEPS), MOST_STEPS)
 
     def sample() -> Batch:
         key = keys[int(sizes.multinomial(1))]
@@ -41,12 +40,7 @@ def train_encoder(kind: type[Objective], cohort: Cohort, seed: int) -> Embed:
         torch.default_generator.manual_seed(seed)
         objective = kind(len(bases[keys[0]].scale), cohort.shows)
         optimiser = torch.optim.Adam(objective.parameters(), LEARNING_RATE, fused=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-        for _ in range(steps):
-            optimiser.zero_grad()
-            objective(sample()).backward()
-            optimiser.step()
-            schedule.step()
+        minimise(lambda: objective(sample()), optimiser, cohort.periods)
     objective.requires_grad_(False)
 
     def embed(people: Cohort) -> Tensor:

@@ -55,7 +55,7 @@ class Objective(nn.Module):
 class Autoencoder(Objective):
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__(channels, shows)
-        self.decoder = Direct(channels, self.latent)
+        self.decoder = Direct(channels, self.latent, slices=1)
 
     def reconstruction(self, z: Tensor, batch: Batch) -> Tensor:
         return masked_error(self.decoder(batch.view)(z) * batch.view.gain, batch.trials * batch.view.gain)

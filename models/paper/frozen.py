@@ -108,7 +108,9 @@ class Frozen:
         keys = sorted({int(name.split(".")[1]) for name in state if name.startswith("bases.")})
         bases = {key: unpack(Bases, f"bases.{key}", state) for key in keys}
         space = unpack(Space, "space", state)
-        decoder = architecture(len(bases[keys[0]].scale), len(space.prior))
+        # Release 0.1.0 had one alpha for the whole embedding, which is this decoder with a single slice.
+        slices = len(space.prior) // state[DECODER + "code.0.weight"].shape[1]
+        decoder = architecture(len(bases[keys[0]].scale), len(space.prior), slices)
         decoder.load_state_dict({name: state[DECODER + name] for name in decoder.state_dict()})
         return cls(decoder, bases, space, unpack(Readout, "readout", state))
 

@@ -9,6 +9,7 @@ from models.paper.bases import CUES, View
 
 HIDDEN = 32
 CODE = 16
+LEAST_CODE = 4
 WINDOWS = 8
 """h_psi and q_theta read a trajectory in this many stretches."""
 
@@ -20,30 +21,48 @@ def _mlp(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, outputs))
 
 
+class Separate(nn.Linear):
+    """A linear layer for each slice, side by side."""
+
+    def __init__(self, inputs: int, outputs: int, slices: int) -> None:
+        super().__init__(inputs, outputs * slices)
+        self.slices = slices
+
+    def forward(self, input: Tensor) -> Tensor:
+        own, weights = input.unflatten(1, (self.slices, -1)), self.weight.unflatten(0, (self.slices, -1))
+        return torch.einsum("bki,koi->bko", own, weights).flatten(1) + self.bias
+
+
 class Decoder(nn.Module):
-    """A value for each element of a trajectory: a code of the embedding times a field from the context."""
+    """For each slice and element of a trajectory: the slice's own code times a field from the context."""
 
     cues = CUES
 
-    def __init__(self, channels: int, latent: int) -> None:
+    def __init__(self, channels: int, latent: int, slices: int) -> None:
         super().__init__()
-        self.code = _mlp(latent, CODE)
-        self.context_encoder = _mlp(self.cues * channels, channels * CODE)
+        self.slices, self.width = slices, max(CODE // slices, LEAST_CODE)
+        self.code = nn.Sequential(
+            Separate(latent // slices, HIDDEN, slices), nn.SiLU(), Separate(HIDDEN, self.width, slices)
+        )
+        self.context_encoder = _mlp(self.cues * channels, channels * slices * self.width)
 
     def field(self, view: View) -> Tensor:
-        """[CODE, T * D]"""
+        """[K * width, T * D]"""
         encoded: Tensor = self.context_encoder(view.cues[:, : self.cues].flatten(1))
-        return encoded.view(-1, CODE).T
+        return encoded.view(-1, self.slices * self.width).T
 
     def forward(self, view: View) -> Decode:
         raise NotImplementedError
 
 
 class Blend(Decoder):
-    """g_phi and equation 1. It knows a context only by its bases, so it works frozen on a new one."""
+    """g_phi and equation 1. It knows a context only by its bases, so it works frozen on a new one.
 
-    def __init__(self, channels: int, latent: int) -> None:
-        super().__init__(channels, latent)
+    Each slice has an alpha of its own at every element, and their odds multiply.
+    """
+
+    def __init__(self, channels: int, latent: int, slices: int) -> None:
+        super().__init__(channels, latent, slices)
         self.weight_code = _mlp(latent, CODE)
         self.basis_encoder = nn.Sequential(nn.Linear(CUES * channels, CODE), nn.LayerNorm(CODE))
 

@@ -23,7 +23,7 @@ def _recipe(architecture: type[Decoder], swap_share: float) -> Recipe:
         # Every random number is drawn on the CPU, whatever the device, and the caller's are left alone.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            decoder = architecture(channels, len(cohort.shows) * SLICE_WIDTH).to(device)
+            decoder = architecture(channels, len(cohort.shows) * SLICE_WIDTH, len(cohort.shows)).to(device)
             z = learn(decoder, cohort, bases, swap_share, device, progress).cpu().double()
         decoder.cpu().requires_grad_(False)
         readout = read_cohort(z, cohort, decoder, bases)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate, repeat
 from typing import Any
 
 import torch
@@ -10,11 +11,10 @@ from torch import Tensor, nn
 from models.cohort import Cohort
 from models.paper.bases import Bases, View
 from models.paper.networks import WINDOWS, Critics, Decoder
+from models.paper.plateau import minimise
 from models.summary import period_means, standard_metrics
 
 SLICE_WIDTH = 2
-STEPS_A_PERIOD, FEWEST_STEPS, MOST_STEPS = 10, 120, 720
-"""Of reconstruction. Swaps come on top, so that an ablation reconstructs as often as the whole does."""
 BATCH = 32
 POINTS = 12 * WINDOWS
 """Each step looks at this many points, spread along the trajectory."""
@@ -68,37 +68,32 @@ def learn(
     networks = [*decoder.parameters(), *critics.parameters()]
     groups: list[dict[str, Any]] = [{"params": networks}, {"params": [z], "lr": EMBEDDING_LEARNING_RATE}]
     optimiser = torch.optim.Adam(groups, LEARNING_RATE, fused=True)
-    steps = round(min(max(STEPS_A_PERIOD * cohort.periods, FEWEST_STEPS), MOST_STEPS) / (1 - swap_share))
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    swaps = accumulate(repeat(swap_share))
 
-    for step in range(steps):
+    def loss() -> Tensor:
         examples = contexts[int(sizes.multinomial(1))]  # Line 3
         rows = torch.randperm(len(examples.period))[:BATCH].to(device)
         points = sample_points(len(examples.view.cues)).to(device)
         view, people = examples.view.at(points), examples.period[rows]
         decode = decoder(view)
-        if len(measured) and torch.rand(()) < swap_share:  # Lines 7 to 10
+        # Swaps are evenly spread, not drawn, so that one round's mean loss compares with another's.
+        if len(measured) and next(swaps) % 1 < swap_share:  # Lines 7 to 10
             swapped = measured[torch.randint(len(measured), people.shape)].to(device)
             donors = torch.randperm(cohort.periods)[torch.arange(len(people)) % cohort.periods].to(device)
             mixed = torch.where(slice_of == swapped[:, None], z[donors], z[people])
             targets = metrics[donors].where(shows[swapped], torch.nan)
-            loss = LAMBDA_METRIC * masked_error(critics.h_psi(critics.pooled(decode(mixed), view)), targets)
-        else:  # Lines 4 to 6, and equation 2
-            predicted = decode(z[people])
-            pooled = critics.pooled(predicted, view)
-            seen, weights = (
-                part[rows[:, None], points] for part in (examples.trajectories, examples.weights)
-            )
-            loss = (
-                LAMBDA_TRAJECTORY * (weights * (predicted - seen).square()).mean()
-                + LAMBDA_METRIC * masked_error(critics.h_psi(pooled), metrics[people])
-                + LAMBDA_MI * (critics.q_theta(pooled) - z[people]).square().mean()
-            )
-        optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        optimiser.step()  # Line 12
-        schedule.step()
-        progress((step + 1) / steps)
+            return LAMBDA_METRIC * masked_error(critics.h_psi(critics.pooled(decode(mixed), view)), targets)
+        predicted = decode(z[people])  # Lines 4 to 6, and equation 2
+        pooled = critics.pooled(predicted, view)
+        seen, weights = (part[rows[:, None], points] for part in (examples.trajectories, examples.weights))
+        trajectory: Tensor = (weights * (predicted - seen).square()).mean()
+        return (
+            LAMBDA_TRAJECTORY * trajectory
+            + LAMBDA_METRIC * masked_error(critics.h_psi(pooled), metrics[people])
+            + LAMBDA_MI * (critics.q_theta(pooled) - z[people]).square().mean()
+        )
+
+    minimise(loss, optimiser, cohort.periods, progress)  # Line 12
     return z.detach()
 
 

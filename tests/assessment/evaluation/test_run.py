@@ -11,8 +11,7 @@ from assessment.evaluation.results import METHOD_NAMES, Evaluation, EvaluationSe
 from assessment.evaluation.run import evaluate
 from assessment.evaluation.table import markdown
 from assessment.records import Context, Person, TrialRecord
-from models.baselines import neural
-from models.paper import training
+from models.paper import plateau
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec
 from tests.models.toy import POINTS, toy_cohort
@@ -51,8 +50,7 @@ def rowers(count, trials=6, contexts=(0, 1)):
 def evaluation():
     people, ratings = rowers(24)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(training, "MOST_STEPS", 20)
-        patch.setattr(neural, "MOST_STEPS", 30)
+        patch.setattr(plateau, "MOST_STEPS", 30)
         return evaluate(SPEC, CONTEXTS, people, EvaluationSettings(folds=2, ratings=ratings))
 
 

@@ -3,6 +3,7 @@ import torch
 
 from models.baselines import neural, objectives
 from models.baselines.probes import Probes
+from models.paper import plateau
 from tests.models.toy import correlations, toy_cohort
 
 KINDS = [objectives.Autoencoder, objectives.BetaVae, objectives.ConstrainedAutoencoder, objectives.SimClr]
@@ -10,7 +11,7 @@ KINDS = [objectives.Autoencoder, objectives.BetaVae, objectives.ConstrainedAutoe
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_probe_reads_new_peoples_skills_off_each_embedding(kind, monkeypatch):
-    monkeypatch.setattr(neural, "MOST_STEPS", 60)
+    monkeypatch.setattr(plateau, "MOST_STEPS", 60)
     (training, _), (people, skills) = toy_cohort(40, seed=0), toy_cohort(30, seed=1)
     embed = neural.train_encoder(kind, training, seed=0)
     assert correlations(Probes(training, embed(training)).levels(embed(people)), skills).min() > 0.8

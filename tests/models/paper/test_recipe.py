@@ -5,7 +5,7 @@ import safetensors.torch
 import torch
 
 from models.cohort import Trials
-from models.paper import training
+from models.paper import plateau
 from models.paper.recipe import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
 from tests.models.toy import POINTS, correlations, effects, error, toy_cohort
 
@@ -21,12 +21,14 @@ def predictions(model, belief, key):
 
 @pytest.fixture(scope="module")
 def model():
-    return train(PAPER, toy_cohort(40, seed=0, contexts=(0, 1))[0])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plateau, "MOST_STEPS", 300)
+        return train(PAPER, toy_cohort(40, seed=0, contexts=(0, 1))[0])
 
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(training, "MOST_STEPS", 12)
+    monkeypatch.setattr(plateau, "MOST_STEPS", 12)
 
 
 def test_levels_of_new_people_follow_their_true_skills(model):
@@ -44,6 +46,15 @@ def test_a_step_raises_one_level_and_moves_the_trajectory_that_way(model):
         assert torch.cosine_similarity(moved.flatten(), effect.flatten(), dim=0) > 0.6
         assert after.metrics[-1] - before.metrics[-1] > doubt > 0
         assert model.gain(0, start, step)[0] == pytest.approx(float(after.metrics[-1] - before.metrics[-1]))
+
+
+def test_each_slice_has_an_alpha_of_its_own(model):
+    """What one slice does to the log odds of alpha does not depend on the others."""
+    field, z = model.decoder.field(model.bases[0].view), torch.randn(2, 6, dtype=torch.float64)
+    swapped = torch.cat([z[:, :2].flip(0), z[:, 2:]], 1)
+    first, second = (model.decoder.code(swapped) - model.decoder.code(z)) @ field
+    assert first.abs().max() > 0.1
+    torch.testing.assert_close(first, -second)
 
 
 def test_a_swap_takes_one_slice_and_leaves_the_rest(model):
