@@ -2,14 +2,22 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from app.http.fields import Label
+from app.http.fields import Input, Label, Slug
 from sports.layout import Axis, ContextSettings, Segment, StartLine
+
+
+class SegmentStart(Input):
+    name: Label
+    start: float = Field(description="On the axis. A segment ends where the next one starts.")
+    end: float | None = Field(None, description="Ignored, so that an answer's segments can be sent back.")
 
 
 class ContextRequest(ContextSettings):
     """Whatever is left out stays as it is."""
 
     vehicle: Label | None = Field(None, description="Files that name another vehicle are refused.")
+    course: Slug | None = Field(None, description="Contexts on one course share its line, axis and segments.")
+    segments: list[SegmentStart] | None = Field(None, min_length=1, max_length=100)
     segment_names: dict[Label, Label] = Field(
         default_factory=dict, description="New names, by present name.", examples=[{"T11": "Hairpin"}]
     )
@@ -19,9 +27,14 @@ class ContextSummary(BaseModel):
     id: str = Field(examples=["cota"])
     created_at: datetime
     vehicle: str | None
-    start_line: StartLine | None = Field(description="As stated, or else as found in the first upload.")
+    course: str = Field(description="Its own id, unless it shares another's course.", examples=["cota"])
+    settings: ContextSettings = Field(description="What a caller has stated.")
+    start_line: StartLine | None = Field(description="As stated, or else as found.")
+    finish_line: StartLine | None
     length: float | None = Field(description="In metres: as stated, or else as found.")
     segments: list[Segment]
+    fixed_segments: bool = Field(description="A caller has set or named them, so later uploads leave them.")
+    settled: bool = Field(description="The layout has been surveyed from the present uploads.")
     participants: int = Field(description="Those with a trial here that counts.")
     trials: int = Field(description="Those that count.")
     modelled: bool = Field(description="The current model has bases for it, so it can predict here.")

@@ -1,17 +1,51 @@
-"""Contexts and their layouts."""
+"""Finding contexts, each with its course."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, Text, bindparam, cast, exists, func, select
 
 from app.domains.store import Domain
 from app.errors import NotFoundError, OutdatedError
-from app.storage.tables.cohort import contexts, layouts, trials
+from app.storage.database import Record
+from app.storage.tables.cohort import contexts, layouts, trials, votes
 from app.storage.tables.models import bases
 from assessment.records import Context
 from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec
+
+ORIGIN = func.coalesce(layouts.c.origin, layouts.c.id)
+_SETUPS = (
+    select(
+        *contexts.c["id", "name", "settings", "course", "course_stated"],
+        contexts.c.equipment.label("equipment"),
+        *layouts.c["revision", "sources", "surveyed", "checked", "pinned", "disowned"],
+        layouts.c.id.label("layout_id"),
+        ORIGIN.label("origin"),
+        cast(layouts.c.layout, Text).label("layout"),
+    )
+    .outerjoin_from(contexts, layouts)
+    .where(contexts.c.domain_id == bindparam("domain"))
+    .order_by(contexts.c.id)
+)
+_NAMED = _SETUPS.where(contexts.c.name == bindparam("name"))
+_ON_COURSE = _SETUPS.where(contexts.c.course == bindparam("name"))
+_parsed = lru_cache(32)(Layout.model_validate_json)
+
+
+@dataclass(frozen=True)
+class Course:
+    """What the contexts on one course share. The layouts table says what the last fields mean."""
+
+    name: str
+    settings: ContextSettings = field(default_factory=ContextSettings)
+    layout: Layout | None = None
+    origin: int | None = None  # names the axis and line; None until the layout is stored
+    sources: list[int] = field(default_factory=list, compare=False)
+    surveyed: list[str] = field(default_factory=list, compare=False)
+    checked: list[str] = field(default_factory=list, compare=False)
+    pinned: bool = field(default=False, compare=False)
+    disowned: bool = False
 
 
 @dataclass(frozen=True)
@@ -20,12 +54,26 @@ class Setup:
 
     name: str
     spec: DomainSpec
-    settings: ContextSettings = field(default_factory=ContextSettings)
+    course: Course
     layout_id: int | None = None
     revision: int | None = None
-    layout: Layout | None = field(default=None, compare=False)
     id: int | None = field(default=None, compare=False)  # None until the context exists
-    vehicle: str | None = field(default=None, compare=False)
+    equipment: str | None = field(default=None, compare=False)
+    course_stated: bool = field(default=False, compare=False)
+
+    @property
+    def layout(self) -> Layout | None:
+        return self.course.layout
+
+
+def _setup(row: Record, spec: DomainSpec) -> Setup:
+    course = Course(row.course, ContextSettings.model_validate(row.settings))
+    if row.layout:
+        made = row.sources, row.surveyed, row.checked, row.pinned, row.disowned
+        course = Course(course.name, course.settings, _parsed(row.layout), row.origin, *made)
+    return Setup(
+        row.name, spec, course, row.layout_id, row.revision, row.id, row.equipment, row.course_stated
+    )
 
 
 def no_context(name: object) -> NotFoundError:
@@ -33,17 +81,17 @@ def no_context(name: object) -> NotFoundError:
 
 
 def setup_of(connection: Connection, domain: Domain, name: str) -> Setup:
-    query = (
-        select(contexts, layouts.c.id.label("layout_id"), layouts.c.revision, layouts.c.layout)
-        .outerjoin(layouts)
-        .where(contexts.c.domain_id == domain.id, contexts.c.name == name)
-    )
-    row = connection.execute(query).first()
-    if row is None:
-        return Setup(name, domain.spec)
-    layout = row.layout and Layout.model_validate(row.layout)
-    settings = ContextSettings.model_validate(row.settings)
-    return Setup(name, domain.spec, settings, row.layout_id, row.revision, layout, row.id, row.vehicle)
+    """A context that does not exist yet would be on the course of its own name."""
+    if row := connection.execute(_NAMED, {"domain": domain.id, "name": name}).first():
+        return _setup(row, domain.spec)
+    sharing = setups_on(connection, domain, name)
+    return Setup(name, domain.spec, sharing[0].course if sharing else Course(name))
+
+
+def setups_on(connection: Connection, domain: Domain, course: str | None = None) -> list[Setup]:
+    """Those of one course, or of all."""
+    rows = connection.execute(_ON_COURSE if course else _SETUPS, {"domain": domain.id, "name": course})
+    return [_setup(row, domain.spec) for row in rows]
 
 
 def find_context(connection: Connection, domain: Domain, name: str) -> tuple[int, Setup]:
@@ -57,45 +105,23 @@ def confirm(connection: Connection, domain: Domain, setup: Setup) -> Setup:
     """The context as it is now, under the domain's lock, provided that it still cuts as `setup` did."""
     present = setup_of(connection, domain, setup.name)
     if present != setup:
-        raise OutdatedError(f"The context {setup.name} kept changing while the file was read: send it again.")
+        raise OutdatedError(f"The context {setup.name} kept changing while files were read: try again.")
     return present
 
 
-def ensure_context(connection: Connection, domain: Domain, setup: Setup) -> int:
-    insert = contexts.insert().values(domain_id=domain.id, name=setup.name).returning(contexts.c.id)
-    return setup.id or connection.execute(insert).scalar_one()
-
-
-def keep_layout(
-    connection: Connection,
-    context_id: int,
-    setup: Setup,
-    layout: Layout | None,
-    sources: Collection[int] = (),
-) -> None:
-    """Store a layout that was renamed, or that the uploads of `sources` made or added to."""
-    if layout is None or layout == setup.layout:
-        return
-    row = layouts.c.id == setup.layout_id
-    earlier = connection.scalar(select(layouts.c.sources).where(row)) or []
-    values = {"layout": layout.model_dump(), "sources": sorted({*earlier, *sources})}
-    if setup.layout_id is None:
-        connection.execute(layouts.insert().values(context_id=context_id, **values))
-    else:
-        connection.execute(layouts.update().where(row).values(revision=layouts.c.revision + 1, **values))
+def load_contexts(connection: Connection, domain_id: int) -> list[Context]:
+    query = select(layouts.c.id, contexts.c.name, layouts.c.layout, ORIGIN).join_from(layouts, contexts)
+    rows = connection.execute(query.where(contexts.c.domain_id == domain_id).order_by(layouts.c.id))
+    return [Context(key, name, Layout.model_validate(layout), course) for key, name, layout, course in rows]
 
 
 def drop_unused_layouts(connection: Connection, domain: Domain) -> None:
-    """So that a first upload from the wrong circuit, once deleted, does not shut out the right ones."""
-    unused = layouts.delete().where(
-        layouts.c.context_id.in_(select(contexts.c.id).where(contexts.c.domain_id == domain.id)),
-        ~exists().where(trials.c.context_id == layouts.c.context_id),
-        ~exists().where(bases.c.layout_id == layouts.c.id),
-    )
-    connection.execute(unused)
-
-
-def load_contexts(connection: Connection, domain_id: int) -> list[Context]:
-    query = select(layouts.c.id, contexts.c.name, layouts.c.layout).join_from(layouts, contexts)
-    rows = connection.execute(query.where(contexts.c.domain_id == domain_id).order_by(layouts.c.id))
-    return [Context(key, name, Layout.model_validate(layout)) for key, name, layout in rows]
+    """Those of the courses that have no trial and that no model knows."""
+    own = select(contexts.c.id).filter_by(domain_id=domain.id)
+    modelled = select(layouts.c.context_id).join(bases, bases.c.layout_id == layouts.c.id)
+    used = select(contexts.c.course).filter_by(domain_id=domain.id)
+    used = used.where(exists().where(trials.c.context_id == contexts.c.id) | contexts.c.id.in_(modelled))
+    unused = own.where(contexts.c.course.not_in(connection.scalars(used).all()))
+    gone = connection.scalars(unused).all()
+    for table in (layouts, votes):
+        connection.execute(table.delete().where(table.c.context_id.in_(gone)))

@@ -4,12 +4,15 @@ from sqlalchemy import select
 from app.domains.store import find_domain
 from app.drills.schemas import DrillRequest, DrillResults
 from app.errors import NotFoundError, ProblemError
+from app.events.store import record_event
 from app.http.fields import RowId, Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
 from app.participants.store import changed, ensure_participant, find_participant
 from app.storage.columns import now
 from app.storage.tables.cohort import drills
+from app.trials.dates import check_past
+from sports.spec import DURATION
 
 router = guarded_router(PARTICIPANT + "/metrics", "drills")
 
@@ -19,14 +22,13 @@ def add_drill_results(
     domain: Slug, participant: Slug, body: DrillRequest, response: Response, services: Service
 ) -> DrillResults:
     """Store results of drills and tests. The same values and `measured_at` again give 200."""
+    check_past(body.measured_at)
     measured_at = body.measured_at or now()
     with services.database.writing() as connection:
-        stored = find_domain(connection, domain, lock=True)
-        if unknown := [name for name in body.values if name not in stored.spec.metrics]:
-            known = ", ".join(stored.spec.metrics) or "it has none"
-            raise ProblemError(
-                f"Unknown metric {unknown[0]}: declare it, or use one of the domain's ({known})."
-            )
+        stored = find_domain(connection, domain, lock=True, shared=True)
+        if DURATION in body.values and DURATION not in stored.spec.metrics:
+            raise ProblemError("A duration is a trial's own: upload the trial, or declare a metric for this.")
+        stored.spec.check_metrics(body.values)
         person, _ = ensure_participant(connection, stored, participant)
         same_moment = select(drills).filter_by(participant_id=person, measured_at=measured_at)
         drill = next(
@@ -39,6 +41,7 @@ def add_drill_results(
                 participant_id=person, measured_at=measured_at, results=body.values
             )
             drill = connection.execute(insert.returning(drills.c.id)).scalar_one()
+            record_event(connection, "drills.added", stored.id, person, id=drill)
             changed(connection, stored, [person])
     return DrillResults(id=drill, measured_at=measured_at, values=body.values)
 
@@ -62,4 +65,5 @@ def delete_drill_results(domain: Slug, participant: Slug, results: RowId, servic
         stored, person = find_participant(connection, domain, participant, lock=True)
         if not connection.execute(drills.delete().filter_by(id=results, participant_id=person)).rowcount:
             raise NotFoundError(f"{participant} has no drill results {results}: GET metrics lists them.")
+        record_event(connection, "drills.removed", stored.id, person, id=results)
         changed(connection, stored, [person])

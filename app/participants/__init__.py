@@ -1,1 +1,1 @@
-"""Participants: listing, exporting and erasing people."""
+"""Participants: finding and listing people."""

@@ -2,24 +2,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import orjson
-from fastapi.responses import StreamingResponse
 from sqlalchemy import Connection, Select, func, select
 
 from app.domains.store import Domain, find_domain
 from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import ADMIN, DOMAIN, Service, guarded_router
-from app.participants.erasure import erase
-from app.participants.export import export
-from app.participants.schemas import Erasure, Participant, SkillSummary
+from app.http.routes import DOMAIN, Service, Signed, guarded_router
+from app.participants.schemas import Participant, SkillSummary
 from app.participants.store import find_participant
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, participants, trials
 from app.storage.tables.models import fits, models
 
 router = guarded_router(DOMAIN + "/participants", "participants")
-
-_ZIP = "application/zip"
 
 
 def _with_skill(domain: Domain) -> Select[*tuple[Any, ...]]:
@@ -61,11 +56,12 @@ def _describe(connection: Connection, domain: Domain, rows: Sequence[Record]) ->
 
 
 @router.get("")
-def list_participants(domain: Slug, page: Paging, services: Service) -> Page[Participant]:
+def list_participants(domain: Slug, page: Paging, caller: Signed, services: Service) -> Page[Participant]:
     """The cohort, in order of arrival, each with a summary of their skill."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        rows, cursor = read_page(connection, _with_skill(stored), page, participants.c.id)
+        seen = _with_skill(stored).where(caller.sees_participant(participants.c.name))
+        rows, cursor = read_page(connection, seen, page, participants.c.id)
         return Page(items=_describe(connection, stored, rows), next=cursor)
 
 
@@ -76,27 +72,3 @@ def get_participant(domain: Slug, participant: Slug, services: Service) -> Parti
         stored, person = find_participant(connection, domain, participant)
         rows = connection.execute(_with_skill(stored).where(participants.c.id == person)).all()
         return _describe(connection, stored, rows)[0]
-
-
-@router.delete("/{participant}")
-def erase_participant(domain: Slug, participant: Slug, services: Service) -> Erasure:
-    """Erase a person's uploads, trials, drills, embeddings and jobs, and name what learned from them."""
-    with services.database.writing() as connection:
-        stored, person = find_participant(connection, domain, participant, lock=True)
-        erasure = erase(connection, stored, person, participant)
-    services.database.scrub()
-    return erasure
-
-
-@router.get(
-    "/{participant}/export",
-    openapi_extra=ADMIN,
-    response_class=StreamingResponse,
-    responses={200: {"content": {_ZIP: {}}}},
-)
-def export_participant(domain: Slug, participant: Slug, services: Service) -> StreamingResponse:
-    """A zip file of the person's uploads, trials, drill results and skill."""
-    with services.database.reading() as connection:
-        _, person = find_participant(connection, domain, participant)
-    headers = {"Content-Disposition": 'attachment; filename="participant.zip"'}
-    return StreamingResponse(export(services.database, domain, person, participant), 200, headers, _ZIP)

@@ -16,6 +16,7 @@ class SkillSummary(BaseModel):
     trials: int
     percentile: Percentile | None
     cohort_rank: float | None
+    group: str | None = None
     unusual: bool
     subskills: dict[str, SubskillSummary]
 
@@ -27,11 +28,3 @@ class Participant(BaseModel):
     last_recorded_at: datetime | None
     contexts: dict[str, int] = Field(description="Trials that count, by context.", examples=[{"cota": 4}])
     skill: SkillSummary | None = Field(description="Under the current model. Null until their first fit.")
-
-
-class Erasure(BaseModel):
-    participant: str
-    models: list[int] = Field(description="Versions whose bases hold the person's movement.")
-    trained_on: list[int] = Field(description="Versions that learned from their trials in any way.")
-    contexts: list[str] = Field(description="Contexts whose layout was made from the person's upload.")
-    notes: list[str]

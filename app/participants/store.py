@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
+from sqlalchemy.dialects import postgresql, sqlite
 
 from app.domains.store import Domain, find_domain
 from app.errors import NotFoundError
@@ -11,6 +12,13 @@ from app.models.bases import ensure_bases
 from app.storage.tables.cohort import participants
 
 _REVISED = participants.update().values(revision=participants.c.revision + 1)
+_THESE_REVISED = _REVISED.where(participants.c.id.in_(bindparam("people", expanding=True)))
+_NAMED = select(participants.c.id).filter_by(domain_id=bindparam("domain"), name=bindparam("name"))
+_LOCKED = _NAMED.with_for_update(key_share=True)
+_ADDED = {
+    name: dialect.insert(participants).on_conflict_do_nothing().returning(participants.c.id)
+    for name, dialect in (("sqlite", sqlite), ("postgresql", postgresql))
+}
 
 
 def no_participant(name: str) -> NotFoundError:
@@ -18,10 +26,7 @@ def no_participant(name: str) -> NotFoundError:
 
 
 def participant_id(connection: Connection, domain: Domain, name: str) -> int | None:
-    query = select(participants.c.id).where(
-        participants.c.domain_id == domain.id, participants.c.name == name
-    )
-    found: int | None = connection.scalar(query)
+    found: int | None = connection.scalar(_NAMED, {"domain": domain.id, "name": name})
     return found
 
 
@@ -36,16 +41,20 @@ def find_participant(
 
 
 def ensure_participant(connection: Connection, domain: Domain, name: str) -> tuple[int, bool]:
-    """Their id, and whether they are new."""
-    if found := participant_id(connection, domain, name):
+    """Their id, and whether they are new. It takes their lock, so the domain's may be a shared one."""
+    named = {"domain": domain.id, "name": name}
+    if found := connection.scalar(_LOCKED, named):
         return found, False
-    insert = participants.insert().values(domain_id=domain.id, name=name).returning(participants.c.id)
-    return connection.execute(insert).scalar_one(), True
+    if added := connection.scalar(_ADDED[connection.dialect.name], {"domain_id": domain.id, "name": name}):
+        return added, True
+    return connection.execute(_LOCKED, named).scalar_one(), False  # another request has just added them
 
 
 def changed(connection: Connection, domain: Domain, people: Collection[int]) -> None:
     """Raise their revisions and queue what follows, in the transaction of the change."""
-    connection.execute(_REVISED.where(participants.c.id.in_(people)))
+    if not people:
+        return
+    connection.execute(_THESE_REVISED, {"people": list(people)})
     if domain.current_version is not None:
         for person in people:
             ensure_job(connection, domain.id, "fit", "fit", person)

@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 from safetensors.numpy import load, save
 
+from sports.layout import Sketch
 from sports.trial import Channels
 
 _PLAIN, _DEFLATED = b"\x01", b"\x02"
@@ -26,3 +27,11 @@ def pack_samples(channels: Channels) -> bytes:
 def unpack_channels(blob: bytes) -> Channels:
     arrays = load(zlib.decompress(blob[1:]) if blob[:1] == _DEFLATED else blob[1:])
     return {name: arrays[name].astype(np.float64) for name in sorted(arrays)}
+
+
+def pack_sketch(sketch: Sketch | None) -> bytes:
+    return zlib.compress(sketch.model_dump_json().encode(), level=1) if sketch else b""
+
+
+def unpack_sketch(blob: bytes) -> Sketch:
+    return Sketch.model_validate_json(zlib.decompress(blob))

@@ -22,7 +22,7 @@ def checked(
     spec.check_metrics(present(metrics))
     stated = {
         "metrics": dict(metrics),
-        "conditions": {**conditions, **spec.read_conditions(present(conditions))},
+        "conditions": dict.fromkeys(conditions) | spec.read_conditions(present(conditions)),
     }
     return {column: values for column, values in stated.items() if values}
 

@@ -1,31 +1,27 @@
 """Excluding, restoring, redating and moving a trial."""
 
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.contexts.store import Setup, confirm, drop_unused_layouts, ensure_context, keep_layout
+from app.contexts.evidence import credit
+from app.contexts.sharing import vacate
 from app.domains.store import Domain
 from app.errors import ConflictError
-from app.participants.store import changed, ensure_participant
+from app.participants.store import ensure_participant
 from app.storage.database import Record
 from app.storage.tables.cohort import trials, uploads
 from app.storage.tables.models import model_trials
 from app.trials.attached import checked, overlaid
+from app.trials.copies import find_copies
+from app.trials.dates import check_past
+from app.trials.journal import Journal
 from app.trials.schemas import TrialChange
 from app.trials.store import WANTED, counts
-from app.uploads.copies import find_copy
 from app.uploads.cutting import Cut, same_stretch
-
-
-@dataclass(frozen=True)
-class Destination:
-    """Another context, and the trial's upload as that context cuts it."""
-
-    setup: Setup
-    cut: Cut
+from app.uploads.placing import Placement
+from app.uploads.store import held_by
 
 
 def change_trial(
@@ -33,9 +29,11 @@ def change_trial(
     domain: Domain,
     trial: Record,
     change: TrialChange,
-    destination: Destination | None,
+    destination: Placement | None,
+    journal: Journal,
 ) -> int:
-    """Returns the id of the person who now has it."""
+    """Returns the id of its owner. `destination` is its upload, as another context cuts it."""
+    check_past(change.recorded_at)
     owner = ensure_participant(connection, domain, change.participant or trial.participant)[0]
     values: dict[str, Any] = {
         "participant_id": owner,
@@ -54,40 +52,49 @@ def change_trial(
     values["counts"] = counts(values["skipped"], values["excluded"], values["restorable"])
     connection.execute(trials.update().where(trials.c.id == trial.id).values(values))
     if owner != trial.participant_id:
-        connection.execute(model_trials.update().filter_by(trial_id=trial.id).values(participant_id=owner))
-    if destination or owner != trial.participant_id:
-        _bring_upload(connection, trial.upload_id)
-        drop_unused_layouts(connection, domain)
-    changed(connection, domain, {owner, trial.participant_id})
+        note_new_owner(connection, trial, owner, change.context or trial.context, journal)
+        _bring_upload(connection, trial.upload_id, "participant_id", {})
+    elif any(value != getattr(trial, name, None) for name, value in values.items()):
+        journal.changed(owner, trial.id)
+    if destination:
+        _bring_upload(connection, trial.upload_id, "context_id", evidence_of(destination.cut))
+        vacate(connection, domain, [trial.context_id])
     return owner
 
 
+def note_new_owner(connection: Connection, trial: Record, owner: int, context: str, journal: Journal) -> None:
+    """What was learned from the trial is now that person's to have erased."""
+    connection.execute(model_trials.update().filter_by(trial_id=trial.id).values(participant_id=owner))
+    credit(connection, trial.upload_id, trial.participant_id, owner)
+    journal.removed(trial.participant_id, trial.id)
+    journal.added(owner, trial.id, context, trial.upload_id)
+
+
+def evidence_of(cut: Cut) -> dict[str, Any]:
+    return {"rank": cut.rank, "sketch": cut.sketch}
+
+
 def _realigned(
-    connection: Connection, domain: Domain, trial: Record, owner: int, destination: Destination
+    connection: Connection, domain: Domain, trial: Record, owner: int, destination: Placement
 ) -> dict[str, Any]:
-    setup, cut = confirm(connection, domain, destination.setup), destination.cut
+    cut, name = destination.cut, destination.setup.name
     match = next((new for new in cut.trials if new.restorable and same_stretch(new, trial)), None)
     if match is None:
-        raise ConflictError(f"Trial {trial.id} does not fit the context {setup.name}. {cut.verdict}")
-    context_id = ensure_context(connection, domain, setup)
-    if copy := find_copy(connection, domain, context_id, owner, cut, match, trial.upload_id):
-        raise ConflictError(
-            f"The context {setup.name} has this trial already, as {copy.id}: delete this one."
-        )
-    keep_layout(connection, context_id, setup, cut.layout, [owner])
+        raise ConflictError(f"Trial {trial.id} does not fit the context {name}. {cut.verdict}")
+    context_id, _ = destination.store(connection, domain, owner)
+    for copy in find_copies(
+        connection, domain.spec, context_id, owner, cut, [match], trial.upload_id
+    ).values():
+        there = f"The context {name} has this trial already"
+        raise ConflictError(f"{there}, as {copy.id}: delete this one.", discreet=f"{there}: delete this one.")
     return vars(match) | {"context_id": context_id}
 
 
-def _bring_upload(connection: Connection, upload: int) -> None:
+def _bring_upload(connection: Connection, upload: int, home: str, also: dict[str, Any]) -> None:
     """Once all its wanted trials are with one person, or in one context, the file and its stubs follow."""
-    for name in ("participant_id", "context_id"):
-        homes = connection.scalars(
-            select(trials.c[name]).where(trials.c.upload_id == upload, WANTED).distinct()
-        ).all()
-        if len(homes) == 1:
-            connection.execute(uploads.update().where(uploads.c.id == upload).values({name: homes[0]}))
-            stubs = trials.update().where(trials.c.upload_id == upload, trials.c[name] != homes[0])
-            # A stub is still aligned to the context that it comes from.
-            connection.execute(
-                stubs.values({name: homes[0]} | ({"restorable": False} if name == "context_id" else {}))
-            )
+    homes = connection.scalars(select(trials.c[home]).where(held_by(upload), WANTED).distinct()).all()
+    if len(homes) == 1:
+        connection.execute(uploads.update().filter_by(id=upload), {home: homes[0]} | also)
+        stubs = trials.update().where(trials.c.upload_id == upload, trials.c[home] != homes[0])
+        # A stub is still aligned to the context that it comes from.
+        connection.execute(stubs, {home: homes[0]} | ({"restorable": False} if home == "context_id" else {}))

@@ -4,21 +4,23 @@ from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from app.contexts.store import Setup, drop_unused_layouts, find_context, setup_of
+from app.contexts.sharing import vacate
+from app.contexts.store import find_context, setup_of
 from app.http.fields import RowId, Slug
 from app.http.pages import Page, read_page
 from app.http.responses import render, respond
 from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
-from app.participants.store import changed, find_participant
+from app.participants.store import find_participant
 from app.storage.arrays import unpack_channels
-from app.storage.database import Record
 from app.storage.tables.cohort import trials, uploads
-from app.trials.changes import Destination, change_trial
+from app.trials.changes import change_trial
+from app.trials.holding import remove_trial
+from app.trials.journal import journalled
 from app.trials.schemas import Trial, TrialChange, TrialsQuery, TrialWithSamples
-from app.trials.store import TRIALS, find_trial, remove_trial
-from app.uploads.files import read_file
-from app.uploads.readers import is_large
-from sports.trial import ReadOptions
+from app.trials.store import TRIALS, find_trial
+from app.uploads.cutter import Cutter, with_cutter
+from app.uploads.placing import Placement, place
+from app.uploads.store import UPLOADS
 
 router = guarded_router(PARTICIPANT + "/trials", "trials")
 
@@ -52,36 +54,35 @@ def get_trial(domain: Slug, participant: Slug, trial: RowId, services: Service) 
 async def update_trial(
     domain: Slug, participant: Slug, trial: RowId, body: TrialChange, services: Service
 ) -> Trial:
-    """Exclude, restore or redate a trial, or move it to another person or context."""
+    """Exclude, restore, redate or rate a trial, set its conditions, or move it to a person or context."""
 
-    def source(context: str) -> tuple[Setup, Record, bytes] | None:
+    def store(destination: Placement | None = None) -> Trial:
+        with services.database.writing() as connection:
+            stored, person = find_participant(connection, domain, participant, lock=True)
+            row = find_trial(connection, person, trial)
+            with journalled(connection, stored) as journal:
+                owner = change_trial(connection, stored, row, body, destination, journal)
+            return Trial(**find_trial(connection, owner, trial)._asdict())
+
+    def move(cutter: Cutter) -> Trial:
         with services.database.reading() as connection:
             stored, person = find_participant(connection, domain, participant)
             row = find_trial(connection, person, trial)
-            if row.context == context:
-                return None
-            upload = connection.execute(select(uploads).filter_by(id=row.upload_id)).one()
-            return setup_of(connection, stored, context), upload, read_file(connection, upload.id)
+            upload = connection.execute(UPLOADS.where(uploads.c.id == row.upload_id)).one()
+            setup = setup_of(connection, stored, body.context or row.context)
+        return store(
+            None if setup.id == row.context_id else place(cutter, stored, setup, *cutter.kept(upload))
+        )
 
-    def store(destination: Destination | None) -> Trial:
-        with services.database.writing() as connection:
-            stored, person = find_participant(connection, domain, participant, lock=True)
-            owner = change_trial(connection, stored, find_trial(connection, person, trial), body, destination)
-            return Trial(**find_trial(connection, owner, trial)._asdict())
-
-    destination = None
-    if body.context and (found := await run_in_threadpool(source, body.context)):
-        setup, upload, content = found
-        async with services.readers.reader(is_large(upload.size)) as reader:
-            destination = Destination(setup, await reader.cut(content, setup, ReadOptions(**upload.options)))
-    return await run_in_threadpool(store, destination)
+    return await (with_cutter(services, move) if body.context else run_in_threadpool(store))
 
 
 @router.delete("/{trial}", status_code=204, openapi_extra=WRITE)
 def delete_trial(domain: Slug, participant: Slug, trial: RowId, services: Service) -> None:
-    """Delete a trial. Its upload goes with the last trial that was taken from it."""
+    """Delete a trial, from every upload that holds it. An upload goes with its last trial."""
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
-        remove_trial(connection, find_trial(connection, person, trial))
-        drop_unused_layouts(connection, stored)
-        changed(connection, stored, [person])
+        with journalled(connection, stored) as journal:
+            vacate(
+                connection, stored, remove_trial(connection, find_trial(connection, person, trial), journal)
+            )

@@ -18,15 +18,19 @@ def load_trials(
     """Oldest first, each with its participant's id."""
     query = (
         select(
-            *trials.c["participant_id", "id", "recorded_at", "metrics", "aligned"], layouts.c.id.label("key")
+            *trials.c["participant_id", "id", "recorded_at", "metrics", "conditions", "aligned"],
+            layouts.c.id.label("key"),
         )
         .join_from(trials, layouts, layouts.c.context_id == trials.c.context_id)
         .where(which)
         .order_by(trials.c.recorded_at, trials.c.id)
     )
     for row in connection.execute(query.execution_options(yield_per=_BATCH) if streamed else query):
-        record = TrialRecord(row.id, row.key, row.recorded_at, unpack_channels(row.aligned), row.metrics)
-        yield row.participant_id, record
+        aligned = unpack_channels(row.aligned)
+        yield (
+            row.participant_id,
+            TrialRecord(row.id, row.key, row.recorded_at, aligned, row.metrics, row.conditions),
+        )
 
 
 def most_recent(which: ColumnElement[bool], count: int) -> ColumnElement[bool]:

@@ -1,1 +1,1 @@
-"""Uploads: files as they were received, and the way from one to its trials."""
+"""Uploads: the kept files, and reading them."""

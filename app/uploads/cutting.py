@@ -2,16 +2,14 @@
 
 import gzip
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-import orjson
-
-from app.storage.arrays import pack_aligned, pack_samples
+from app.storage.arrays import pack_aligned, pack_samples, pack_sketch
 from sports.catalogue import sport_of
-from sports.formats import json_trial
-from sports.formats.text import decode
+from sports.fingerprint import fingerprint
 from sports.layout import ContextSettings, Layout
 from sports.spec import DURATION, Conditions, DomainSpec
 from sports.statistics import measure
@@ -33,6 +31,7 @@ class CutTrial:
     metrics: dict[str, float]
     conditions: Conditions
     tags: dict[str, str]
+    fingerprint: bytes
     aligned: bytes
     samples: bytes
 
@@ -41,15 +40,17 @@ class CutTrial:
 class Cut:
     format: str
     trials: list[CutTrial]
-    layout: Layout | None
+    layout: Layout | None  # the upload's own, if it was given none
     columns: list[RecognisedColumn]
     ignored: list[str]
     recorded_at: datetime | None
-    vehicle: str | None
+    equipment: str | None
     digest: str
     identity: str
     stated_metrics: list[str]
     notes: list[str]
+    rank: str | None
+    sketch: bytes
 
     @property
     def usable(self) -> bool:
@@ -69,14 +70,23 @@ class Stretch(Protocol):
     def duration(self) -> float: ...
 
 
-def overlap(first: Stretch, second: Stretch) -> float:
+Part = TypeVar("Part", bound=Stretch)
+
+
+def _overlap(first: Stretch, second: Stretch) -> float:
     ends = first.start + first.duration, second.start + second.duration
     return min(ends) - max(first.start, second.start)
 
 
 def same_stretch(first: Stretch, second: Stretch) -> bool:
     """Whether two cuts of one file took mostly the same seconds."""
-    return overlap(first, second) >= max(first.duration, second.duration) / 2
+    return _overlap(first, second) >= max(first.duration, second.duration) / 2
+
+
+def mostly_within(stretch: Stretch, parts: Iterable[Part]) -> Part | None:
+    """The part that holds at least half of it."""
+    best = max(parts, key=lambda part: _overlap(part, stretch), default=None)
+    return best if best and _overlap(best, stretch) >= stretch.duration / 2 else None
 
 
 def cut_upload(
@@ -84,27 +94,22 @@ def cut_upload(
 ) -> Cut:
     data = gzip.decompress(content)
     reading = sport_of(spec).read(data, spec, settings, layout, options)
-    digest = identity = hashlib.sha256(data).hexdigest()
-    stated = {}
-    if json_trial.matches(data):
-        # Its units are statements about the content, as a file's options are: other units replace it.
-        body = orjson.loads(decode(data))
-        body.pop("units", None)
-        stated = body.setdefault("metrics", {})
-        identity = hashlib.sha256(orjson.dumps(body, option=orjson.OPT_SORT_KEYS)).hexdigest()
+    digest = hashlib.sha256(data).hexdigest()
     dated = reading.recorded_at
     return Cut(
         reading.format,
         [_packed(trial, spec) for trial in reading.trials],
-        reading.layout,
+        None if layout else reading.layout,
         reading.columns,
         reading.ignored,
         dated and dated.replace(tzinfo=dated.tzinfo or UTC),
         reading.vehicle,
         digest,
-        identity,
-        list(stated),
+        reading.identity or digest,
+        reading.stated_metrics,
         reading.notes,
+        reading.sketch.rank if reading.sketch else None,
+        pack_sketch(reading.sketch),
     )
 
 
@@ -120,6 +125,7 @@ def _packed(trial: Trial, spec: DomainSpec) -> CutTrial:
         metrics={name: float(value) for name, value in (measured | trial.metrics).items()},
         conditions=trial.conditions,
         tags=trial.tags,
+        fingerprint=fingerprint(spec, trial.samples) if trial.aligned else b"",
         aligned=pack_aligned(trial.aligned),
         samples=pack_samples(trial.samples),
     )

@@ -2,17 +2,18 @@
 request, and a native library that crashed on a damaged file would take the server with it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
-from app.contexts.store import Setup
 from app.errors import ProblemError
 from app.processes import SPAWN, follow_parent
-from app.uploads.cutting import Cut, cut_upload
+from app.uploads.cutting import cut_upload
 from sports.errors import TooLargeError
-from sports.trial import ReadOptions
+
+Result = TypeVar("Result")
 
 MAX_READ_SECONDS = 600
 _LARGE_BYTES = 2 * 2**20
@@ -36,13 +37,11 @@ class Reader:
     def warm(self) -> None:
         self._pool.submit(repr, cut_upload)  # unpickling the function imports the sports
 
-    async def cut(self, content: bytes, setup: Setup, options: ReadOptions) -> Cut:
+    def run(self, work: Callable[[], Result]) -> Result:
+        """Waits for it, so call this from a thread."""
         for _ in range(2):  # the process may have died before it was given this file
             try:
-                work = self._pool.submit(
-                    cut_upload, content, setup.spec, setup.settings, setup.layout, options
-                )
-                return await asyncio.wait_for(asyncio.wrap_future(work), MAX_READ_SECONDS)
+                return self._pool.submit(work).result(MAX_READ_SECONDS)
             except BrokenProcessPool:
                 self.stop()
             except MemoryError:

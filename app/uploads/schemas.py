@@ -1,118 +1,36 @@
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError, field_validator
+from pydantic import BaseModel, Field, field_validator
 
-from app.errors import ProblemError
-from app.http.fields import Input, Label, Number, Slug, Time
-from app.trials.attached import Attached, checked, present
-from app.trials.schemas import Trial
-from sports.spec import Conditions, DomainSpec, Name
-from sports.trial import ReadOptions, RecognisedColumn
-
-Pair = Annotated[str, StringConstraints(pattern=r"^[^=\x00-\x1f]+=[^\x00-\x1f]*$", max_length=200)]
-FileName = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=255)]
-_MAX_PAIRS = 100
-_NUMBER = TypeAdapter(Number)
+from sports.spec import Conditions
 
 
-class UploadQuery(Input):
-    context: Slug
-    recorded_at: Time | None = Field(None, description="When the file starts. Else its own date, else now.")
-    column: list[Pair] = Field(
-        default_factory=list,
-        max_length=_MAX_PAIRS,
-        description="CHANNEL=COLUMN, for an unrecognised column or marker. `CHANNEL=` leaves one out.",
-        examples=[["speed=Vel"]],
-    )
-    unit: list[Pair] = Field(
-        default_factory=list,
-        max_length=_MAX_PAIRS,
-        description="CHANNEL=UNIT, for a unit that the file does not state.",
-        examples=[["speed=mph"]],
-    )
-    condition: list[Pair] = Field(
-        default_factory=list,
-        max_length=_MAX_PAIRS,
-        description="CONDITION=VALUE, for every trial of the file.",
-        examples=[["surface=wet"]],
-    )
-    metric: list[Pair] = Field(
-        default_factory=list,
-        max_length=_MAX_PAIRS,
-        description="METRIC=VALUE, a rating or an outcome, for a file of one trial.",
-        examples=[["rating=3.5"]],
-    )
-    label: FileName | None = Field(None, description="A name to know the file by.")
-    any_vehicle: bool = Field(False, description="Take the file even if it names another vehicle.")
-    dry_run: bool = Field(False, description="Show what was recognised, and store nothing.")
+class StatedOptions(BaseModel):
+    columns: dict[str, str] = Field(default_factory=dict)
+    units: dict[str, str] = Field(default_factory=dict)
+    sidecar: bool = Field(False, description="A second file, such as an .ldx, is kept with it.")
 
-    @property
-    def options(self) -> ReadOptions:
-        return ReadOptions(
-            columns=dict(pair.split("=", 1) for pair in self.column),
-            units=dict(pair.split("=", 1) for pair in self.unit),
-        )
-
-    def attached(self, spec: DomainSpec) -> Attached:
-        metrics = {name: _number(name, text) for name, text in _once("metric", self.metric).items()}
-        return checked(spec, metrics, _once("condition", self.condition))
-
-
-def _once(kind: str, pairs: list[str]) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for name, value in (pair.split("=", 1) for pair in pairs):
-        if values.setdefault(name, value) != value:
-            raise ProblemError(f"The {kind} {name} is given two values: give it one.")
-    return values
-
-
-def _number(name: str, text: str) -> float:
-    try:
-        return _NUMBER.validate_python(float(text))
-    except (ValueError, ValidationError):
-        raise ProblemError(f"The metric {name} cannot be {text!r}: give a number, such as 3.5.") from None
-
-
-class UploadChange(Input):
-    """Whatever is left out stays as it is."""
-
-    label: FileName | None = None
-    conditions: dict[Name, Label | Number | None] = Field(
-        default_factory=dict, description="For all its trials. Null removes one."
-    )
-
-
-class Created(BaseModel):
-    participant: bool = False
-    context: bool = False
-
-
-class UploadAnswer(BaseModel):
-    upload_id: int | None = Field(description="Null in a dry run, and if all its trials were here already.")
-    trials: list[Trial] = Field(description="Those that count toward skill.")
-    skipped: list[Trial] = Field(description="The others, each with its `reason`.")
-    created: Created
-    format: str = Field(examples=["MoTeC CSV"])
-    vehicle: str | None
-    columns: list[RecognisedColumn]
-    ignored: list[str] = Field(description="Columns that were not used.")
-    notes: list[str]
+    @field_validator("sidecar", mode="before")
+    @classmethod
+    def _is_kept(cls, text: object) -> bool:
+        return bool(text)
 
 
 class Upload(BaseModel):
     id: int
     label: str | None
     context: str
+    trials: int = Field(description="Those that it holds and that count.")
     conditions: Conditions = Field(description="Those that a caller gave the whole file.")
     created_at: datetime
     recorded_at: datetime
     format: str
     size: int = Field(description="In bytes, as received.")
     digest: str = Field(description="SHA-256 of the bytes as received.")
-    options: ReadOptions
+    options: StatedOptions
 
     @field_validator("conditions", mode="before")
     @classmethod
     def _without_removed(cls, conditions: dict[str, Any]) -> Conditions:
-        return present(conditions)
+        return {name: value for name, value in conditions.items() if value is not None}

@@ -1,59 +1,29 @@
-"""Making an upload's stored trials match a cut of it: the first, or a later one by other settings."""
+"""Finding uploads."""
 
-from collections.abc import Sequence
-from datetime import timedelta
-from typing import Any
+from sqlalchemy import ColumnElement, Connection, func, select
 
-from sqlalchemy import Connection, select
-
+from app.errors import NotFoundError
 from app.storage.database import Record
-from app.storage.tables.cohort import contexts, trials, uploads
-from app.trials.attached import overlaid
-from app.trials.store import counts
-from app.uploads.cutting import CutTrial, overlap, same_stretch
+from app.storage.tables.cohort import contexts, copies, trials, uploads
 
-UPLOADS = select(uploads, contexts.c.name.label("context")).join(contexts)
+UPLOADS = select(*(c for c in uploads.c if c.name != "sketch"), contexts.c.name.label("context")).join(
+    contexts
+)
 
-
-def annotate(connection: Connection, upload: Record, label: str | None, conditions: dict[str, Any]) -> None:
-    values = {"label": label or upload.label, "conditions": upload.conditions | conditions}
-    if values != {"label": upload.label, "conditions": upload.conditions}:
-        connection.execute(uploads.update().filter_by(id=upload.id), values)
+_COUNTED = select(func.count()).select_from(trials).where(trials.c.counts)
+_OWN = _COUNTED.where(trials.c.upload_id == uploads.c.id).scalar_subquery()
+_COPIED = _COUNTED.join(copies).where(copies.c.upload_id == uploads.c.id).scalar_subquery()
+LISTED_UPLOADS = UPLOADS.add_columns((_OWN + _COPIED).label("trials"))
 
 
-def store_trials(
-    connection: Connection, upload: Record, context_id: int, cut: Sequence[CutTrial]
-) -> set[int]:
-    """A trial that takes the place of an earlier one keeps its id, owner, date and exclusion. One that was
-    deleted or moved to another context does not come back. Returns the people whom this touched."""
-    columns = trials.c[
-        "id", "participant_id", "context_id", "recorded_at", "start", "duration", "excluded", "attached"
-    ]
-    earlier = connection.execute(select(*columns).where(trials.c.upload_id == upload.id)).all()
-    unmatched = {old.id for old in earlier if old.context_id == context_id}
-    for trial in cut:
-        if any(start <= trial.start + trial.duration / 2 < end for start, end in upload.removed):
-            continue
-        old = max(earlier, key=lambda row: overlap(row, trial), default=None)
-        old = old if old and overlap(old, trial) >= trial.duration / 2 else None
-        origin = old or upload
-        if origin.context_id != context_id:
-            continue
-        excluded = old.excluded if old else None
-        values = vars(trial) | {
-            "upload_id": upload.id,
-            "participant_id": origin.participant_id,
-            "context_id": context_id,
-            "recorded_at": origin.recorded_at + timedelta(seconds=trial.start - (old.start if old else 0)),
-            "excluded": excluded,
-            "counts": counts(trial.skipped, excluded, trial.restorable),
-        }
-        values |= overlaid(trial, old.attached if old else {"conditions": upload.conditions})
-        if old and old.id in unmatched and same_stretch(old, trial):
-            unmatched.remove(old.id)
-            connection.execute(trials.update().where(trials.c.id == old.id), values)
-        else:
-            connection.execute(trials.insert(), values)
-    if unmatched:
-        connection.execute(trials.delete().where(trials.c.id.in_(unmatched)))
-    return {upload.participant_id, *(old.participant_id for old in earlier)}
+def find_upload(connection: Connection, person: int, upload: int) -> Record:
+    query = LISTED_UPLOADS.where(uploads.c.id == upload, uploads.c.participant_id == person)
+    if (row := connection.execute(query).first()) is None:
+        raise NotFoundError(f"This person has no upload {upload}: GET uploads lists theirs.")
+    return row
+
+
+def held_by(upload: int) -> ColumnElement[bool]:
+    """The trials that were taken from an upload, and those that it holds copies of."""
+    own = select(trials.c.id).filter_by(upload_id=upload).correlate(None)
+    return trials.c.id.in_(own.union_all(select(copies.c.trial_id).filter_by(upload_id=upload)))

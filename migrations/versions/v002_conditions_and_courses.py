@@ -1,4 +1,4 @@
-"""Conditions, attached values and times of change."""
+"""Conditions, attached values, times of change, courses, sketches and copies."""
 
 import time
 from typing import Any
@@ -9,20 +9,107 @@ from alembic import op
 revision = "002"
 down_revision = "001"
 
+ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
 
 def upgrade() -> None:
     op.add_column("participants", _changed_at())
+    op.add_column("contexts", sa.Column("course", sa.Text(), nullable=False, server_default=""))
+    op.add_column("contexts", _flag("course_stated"))
+    op.execute("UPDATE contexts SET course = name")
+    op.add_column("layouts", sa.Column("origin", ID))
+    for column in (_json("surveyed", "[]"), _json("checked", "[]"), _flag("pinned"), _flag("disowned")):
+        op.add_column("layouts", column)
+    _extend_uploads()
+    _add_to_trials(
+        _changed_at(),
+        _json("conditions", "{}"),
+        _json("attached", "{}"),
+        sa.Column("fingerprint", sa.LargeBinary()),
+    )
+    likeness = ["participant_id", "context_id", "signature", "fingerprint", "id"]
+    op.create_index("ix_trials_likeness", "trials", likeness)
+    _create_tables()
+    _mark_likely_copies()
+    _credit_moved_trials()
+
+
+def _extend_uploads() -> None:
     op.add_column("uploads", sa.Column("label", sa.Text()))
-    op.add_column("uploads", _mapping("conditions"))
-    _add_to_trials(_changed_at(), _mapping("conditions"), _mapping("attached"))
+    op.add_column("uploads", _json("conditions", "{}"))
+    op.add_column("uploads", sa.Column("unlinked", sa.JSON()))
+    op.add_column("uploads", sa.Column("rank", sa.Text()))
+    op.add_column("uploads", sa.Column("sketch", sa.LargeBinary()))
+    op.drop_index("ix_uploads_context_id", "uploads")
+    op.create_index("ix_uploads_context_id_rank", "uploads", ["context_id", "rank"])
+
+
+def _create_tables() -> None:
+    op.create_table(
+        "votes",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        _reference("votes", "context"),
+        sa.Column("rank", sa.Text(), nullable=False),
+        sa.Column("sketch", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_votes"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_votes_context_id", "votes", ["context_id"])
+    op.create_table(
+        "copies",
+        _reference("copies", "upload"),
+        _reference("copies", "trial"),
+        sa.Column("start", sa.Double(), nullable=False),
+        sa.Column("duration", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("upload_id", "trial_id", name="pk_copies"),
+    )
+    op.create_index("ix_copies_trial_id", "copies", ["trial_id"])
+
+
+def _mark_likely_copies() -> None:
+    """0.1.0 listed an upload's copies in `removed`, and then its deleted trials. An upload's trials got
+    consecutive ids, so each id that is missing among them stands for one of the latter."""
+    uploads = sa.table(
+        "uploads", sa.column("id"), *(sa.column(n, sa.JSON()) for n in ("removed", "unlinked"))
+    )
+    gaps = "(SELECT max(t.id) - min(t.id) + 1 - count(*) FROM trials t WHERE t.upload_id = uploads.id)"
+    listed = sa.select(uploads.c.id, uploads.c.removed, sa.literal_column(gaps))
+    listed = listed.where(sa.cast(uploads.c.removed, sa.Text()) != "[]")
+    for upload, removed, deleted in op.get_bind().execute(listed).all():
+        likely = removed[: max(len(removed) - (deleted or 0), 0)]
+        op.get_bind().execute(uploads.update().where(uploads.c.id == upload).values(unlinked=likely))
+
+
+def _credit_moved_trials() -> None:
+    """A layout was made from its context's first upload, whose trials may be another person's by now."""
+    layouts = sa.table("layouts", sa.column("id"), sa.column("context_id"), sa.column("sources", sa.JSON()))
+    owners = sa.text(
+        "SELECT DISTINCT participant_id FROM trials"
+        " WHERE upload_id = (SELECT min(id) FROM uploads WHERE context_id = :context)"
+    )
+    for layout, context, sources in op.get_bind().execute(sa.select(layouts)).all():
+        people = sorted({*sources, *op.get_bind().scalars(owners, {"context": context})})
+        op.get_bind().execute(layouts.update().where(layouts.c.id == layout).values(sources=people))
+
+
+def _reference(table: str, name: str) -> sa.Column[int]:
+    constraint = f"fk_{table}_{name}_id"
+    return sa.Column(
+        f"{name}_id", ID, sa.ForeignKey(f"{name}s.id", name=constraint, ondelete="CASCADE"), nullable=False
+    )
+
+
+def _flag(name: str) -> sa.Column[bool]:
+    return sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
 
 
 def _changed_at() -> sa.Column[Any]:
     return sa.Column("changed_at", sa.Double(), nullable=False, server_default=str(time.time()))
 
 
-def _mapping(name: str) -> sa.Column[Any]:
-    return sa.Column(name, sa.JSON(), nullable=False, server_default="{}")
+def _json(name: str, empty: str) -> sa.Column[Any]:
+    return sa.Column(name, sa.JSON(), nullable=False, server_default=empty)
 
 
 def _add_to_trials(*columns: sa.Column[Any]) -> None:

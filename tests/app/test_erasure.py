@@ -44,7 +44,11 @@ def test_an_erased_person_is_mentioned_nowhere_and_their_model_is_named(service)
     answer = ok(cohort.delete(f"participants/{name}"))
 
     assert (answer["models"], answer["trained_on"], answer["contexts"]) == ([1], [1], ["lake"])
-    assert mentions(service, name) == []
+    assert set(mentions(service, name)) - {"subskill.db"} == {"events"}
+    notices = service.sql("SELECT type FROM events WHERE erased = :name", name=name)
+    assert notices == [("participant.erased",)]
+    if (file := service.folder / "data/subskill.db").exists():
+        assert file.read_bytes().count(name.encode()) == 1
     for table in (table.name for table in metadata.tables.values() if "participant_id" in table.c):
         assert service.sql(f"SELECT 1 FROM {table} WHERE participant_id = :id", id=person) == [], table
     [(params,)] = service.sql("SELECT CAST(params AS TEXT) FROM jobs WHERE id = :id", id=job)

@@ -33,7 +33,9 @@ contexts = table(
     owner("domain"),
     required("name", Text),
     required("settings", Json, default={}),
-    Column("vehicle", Prose),
+    Column("vehicle", Prose, key="equipment"),
+    required("course", Text),  # contexts with the same one have the same settings and equal layouts
+    required("course_stated", Boolean, default=False),  # by a caller, as against found
     UniqueConstraint("domain_id", "name"),
 )
 
@@ -44,14 +46,22 @@ layouts = table(
     required("sources", Json),  # the ids of the participants whose uploads shaped it
     required("revision", Integer, default=0),
     required("layout", Json),
+    Column("origin", Id),  # the id of the row that it was copied from, for another context on the course
+    required("surveyed", Json, default=[]),  # the ranks of the sketches that it was made from
+    required("checked", Json, default=[]),  # those of the sketches that it was last compared with
+    required("pinned", Boolean, default=False),  # it came with a model
+    required("disowned", Boolean, default=False),  # someone who shaped it has been erased
 )
+
+# The sketches of uploads that a layout refused while little else spoke for it.
+votes = table("votes", owner("context", index=True), required("rank", Text), required("sketch", LargeBinary))
 
 uploads = table(
     "uploads",
     owner("domain"),
     owner("participant", index=True),
-    owner("context", index=True),
-    required("identity", Text),  # of the measurements; a JSON trial's units and metrics are not part of it
+    owner("context"),
+    required("identity", Text),  # of the measurements; a JSON trial's units and conditions are not part of it
     required("digest", Text),  # of the bytes
     required("options", Json),
     required("format", Text),
@@ -60,7 +70,11 @@ uploads = table(
     required("removed", Json, default=[]),  # [start, end] in seconds, of trials that must not come back
     Column("label", Prose),
     required("conditions", Json, default={}),  # a caller's, attached to each trial that is taken from it
+    Column("unlinked", Json),  # 0.1.0 noted copies as removed too: these spans probably were
+    Column("rank", Text),  # its sketch's, if that is evidence for a layout
+    Column("sketch", LargeBinary),  # empty if it has none, and null if it has not been looked for
     UniqueConstraint("domain_id", "identity"),
+    Index(None, "context_id", "rank"),
 )
 
 files = table("files", owner("upload", nullable=True, unique=True))  # null while it is written ahead
@@ -92,10 +106,22 @@ trials = table(
     _changed_at(),
     required("conditions", Json, default={}),
     required("attached", Json, default={}),  # a caller's part of the metrics and conditions
+    Column("fingerprint", LargeBinary),  # null in 0.1.0's until it is first needed
     required("aligned", LargeBinary),
     required("samples", LargeBinary),
     Index(None, "participant_id", "recorded_at", "id"),
     Index(None, "context_id", "signature"),
+    Index("ix_trials_likeness", "participant_id", "context_id", "signature", "fingerprint", "id"),
+)
+
+# Where an upload holds a trial that was taken from another.
+copies = Table(
+    "copies",
+    metadata,
+    owner("upload", primary_key=True),
+    owner("trial", primary_key=True, index=True),
+    required("start", Double),
+    required("duration", Double),
 )
 
 drills = table(

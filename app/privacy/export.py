@@ -11,13 +11,13 @@ from app.drills.schemas import DrillResults
 from app.http.responses import render
 from app.storage.arrays import unpack_channels
 from app.storage.database import Database
-from app.storage.tables.cohort import drills, trials, uploads
+from app.storage.tables.cohort import copies, drills, trials, uploads
 from app.storage.tables.models import fits, models
 from app.trials.schemas import Trial
 from app.trials.store import TRIALS
 from app.uploads.files import read_file
 from app.uploads.schemas import Upload
-from app.uploads.store import UPLOADS
+from app.uploads.store import LISTED_UPLOADS
 
 _CHUNK_BYTES = 2**20
 
@@ -39,12 +39,15 @@ def export(database: Database, domain: str, person: int, name: str) -> Iterator[
 
 
 def _entries(database: Database, domain: str, person: int, name: str) -> Iterator[tuple[str, bytes]]:
-    shared = exists().where(trials.c.upload_id == uploads.c.id, trials.c.participant_id != person)
+    others = trials.c.participant_id != person
+    shared = exists().where(trials.c.upload_id == uploads.c.id, others) | exists().where(
+        copies.c.upload_id == uploads.c.id, copies.c.trial_id == trials.c.id, others
+    )
     fitted = select(models.c.version, fits.c.skill).join(fits).where(fits.c.skill.is_not(None))
     with database.reading() as connection:
         laps = connection.execute(TRIALS.where(trials.c.participant_id == person).order_by(trials.c.id)).all()
         # A file that also holds someone else's trials is not this person's to take.
-        own = UPLOADS.where(uploads.c.participant_id == person, ~shared)
+        own = LISTED_UPLOADS.where(uploads.c.participant_id == person, ~shared)
         files = connection.execute(own.order_by(uploads.c.id)).all()
         results = connection.execute(
             select(drills).filter_by(participant_id=person).order_by(drills.c.id)
@@ -64,3 +67,5 @@ def _entries(database: Database, domain: str, person: int, name: str) -> Iterato
             yield f"trials/{row.id}.json", render({"channels": unpack_channels(samples)})
         for row in files:
             yield f"uploads/{row.id}.gz", read_file(connection, row.id)
+            if sidecar := row.options.get("sidecar"):
+                yield f"uploads/{row.id}.sidecar", sidecar.encode()

@@ -7,18 +7,20 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.contexts.store import drop_unused_layouts
+from app.contexts.sharing import vacate
 from app.domains.store import Domain
+from app.events.store import record_erasure
 from app.http.responses import render
-from app.jobs.store import PEOPLE_PARAMS
+from app.jobs.store import PEOPLE_PARAMS, restart_jobs
 from app.models.store import Role
-from app.participants.schemas import Erasure
+from app.privacy.schemas import Erasure
 from app.storage.arrays import unpack_channels
-from app.storage.database import announce
-from app.storage.tables.cohort import contexts, layouts, participants, trials, uploads
+from app.storage.tables.cohort import contexts, copies, layouts, participants, trials, uploads, votes
 from app.storage.tables.models import model_trials, models
 from app.storage.tables.operations import jobs
+from app.trials.holding import hand_over
 from app.uploads.files import keep_file
+from sports.spec import DURATION
 
 _RETRAIN = "The listed models learned from this person: train a new one, make it current and delete them."
 _RESET = "The listed contexts align trials to a trace of this person's: reset them to make a new one."
@@ -28,15 +30,24 @@ def erase(connection: Connection, domain: Domain, person: int, name: str) -> Era
     used = select(models.c.version, model_trials.c.role).join(model_trials).distinct()
     roles = connection.execute(used.where(model_trials.c.participant_id == person)).all()
     theirs = select(uploads.c.id).where(uploads.c.participant_id == person)
-    files = list(
-        connection.scalars(theirs.union(select(trials.c.upload_id).filter_by(participant_id=person)))
-    )
+    taken = select(trials.c.upload_id).filter_by(participant_id=person)
+    copied = select(copies.c.upload_id).join(trials).where(trials.c.participant_id == person)
+    files = list(connection.scalars(theirs.union(taken, copied)))
+    visited = set(connection.scalars(select(trials.c.context_id).where(trials.c.upload_id.in_(files))))
     _rehouse_others(connection, domain, person, files)
     connection.execute(uploads.delete().where(uploads.c.id.in_(files)))
-    _restart_jobs(connection, domain, person)
+    # Long work that has read the person must store nothing of them, not even an error that names them.
+    restart_jobs(
+        connection, domain.id, select(participants.c.created_at).filter_by(id=person).scalar_subquery()
+    )
     connection.execute(participants.delete().where(participants.c.id == person))
     _redact_jobs(connection, domain, person, name)
-    drop_unused_layouts(connection, domain)
+    # Nothing says whose these are.
+    connection.execute(
+        votes.delete().where(votes.c.context_id.in_(select(contexts.c.id).filter_by(domain_id=domain.id)))
+    )
+    record_erasure(connection, domain.id, name)
+    vacate(connection, domain, visited)
     shaped = _disown_layouts(connection, domain, person)
     return Erasure(
         participant=name,
@@ -49,13 +60,16 @@ def erase(connection: Connection, domain: Domain, person: int, name: str) -> Era
 
 def _rehouse_others(connection: Connection, domain: Domain, person: int, files: list[int]) -> None:
     """A file that was shared, as at a driver change, must go. The others' trials each become an upload."""
-    others = select(trials).where(trials.c.upload_id.in_(files), trials.c.participant_id != person)
+    others = trials.c.upload_id.in_(files) & (trials.c.participant_id != person)
+    connection.execute(copies.delete().where(copies.c.upload_id.in_(files)))
+    hand_over(connection, others)
     units = {name: channel.unit for name, channel in domain.spec.channels.items()}
-    for trial in connection.execute(others.where(trials.c.restorable)).all():
+    for trial in connection.execute(select(trials).where(others, trials.c.restorable)).all():
         samples = unpack_channels(trial.samples)
-        body = render(
-            {"channels": samples, "units": {name: units[name] for name in samples if name in units}}
-        )
+        # With its results, which its own samples no longer give exactly without those before and after.
+        metrics = {n: v for n, v in trial.metrics.items() if n in domain.spec.metrics or n == DURATION}
+        stated = {"units": {name: units[name] for name in samples if name in units}, "metrics": metrics}
+        body = render({"channels": samples, **stated, "conditions": trial.conditions})
         digest = hashlib.sha256(body).hexdigest()
         upload = uploads.insert().values(
             domain_id=domain.id,
@@ -73,14 +87,6 @@ def _rehouse_others(connection: Connection, domain: Domain, person: int, files: 
         connection.execute(
             trials.update().where(trials.c.id == trial.id).values(upload_id=upload_id, start=0)
         )
-
-
-def _restart_jobs(connection: Connection, domain: Domain, person: int) -> None:
-    """Long work that has read the person must store nothing of them, not even an error that names them."""
-    arrived = select(participants.c.created_at).filter_by(id=person).scalar_subquery()
-    running = jobs.update().filter_by(domain_id=domain.id, queue="train", state="running")
-    if connection.execute(running.where(jobs.c.started_at >= arrived).values(state="queued")).rowcount:
-        announce(connection, "train")
 
 
 def _redact_jobs(connection: Connection, domain: Domain, person: int, name: str) -> None:
@@ -107,7 +113,6 @@ def _disown_layouts(connection: Connection, domain: Domain, person: int) -> list
     rows = connection.execute(kept.where(contexts.c.domain_id == domain.id))
     shaped = [row for row in rows if person in row.sources]
     for row in shaped:
-        connection.execute(
-            layouts.update().filter_by(id=row.id).values(sources=_without(person, row.sources))
-        )
+        values = {"sources": _without(person, row.sources), "disowned": True}
+        connection.execute(layouts.update().filter_by(id=row.id), values)
     return [row.name for row in shaped]

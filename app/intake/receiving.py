@@ -16,26 +16,33 @@ from app.errors import ProblemError
 from app.http.limits import body_chunks
 from app.uploads.readers import is_large
 from sports.errors import TooLargeError
-from sports.formats.limits import MAX_UPLOAD_BYTES
-from sports.formats.text import GZIP_MAGIC
+from sports.formats.limits import MAX_UPLOAD_BYTES, check_limit
+from sports.formats.text import GZIP_MAGIC, decode
 
 _CHUNK_BYTES = 2**20
 _MAX_KEPT_BYTES = 450 * 2**20  # it is held in memory, here and in its reader
-_MULTIPART = "Send one file, in the field `file`, and put everything else in the URL."
+_MAX_SIDECAR_BYTES = 2**20
+_MULTIPART = "Send one file in the field `file`, its .ldx if any in `sidecar`, and the rest in the URL."
 
 
 @asynccontextmanager
-async def received(request: Request) -> AsyncIterator[UploadFile]:
-    """The raw body, or the multipart field `file`, spooled to an unnamed file."""
-    chunks = body_chunks(request, MAX_UPLOAD_BYTES)
+async def received(request: Request) -> AsyncIterator[tuple[UploadFile, str | None]]:
+    """The raw body, or the multipart field `file`, spooled to an unnamed file, and the text of `sidecar`."""
+    chunks, sidecar = body_chunks(request, MAX_UPLOAD_BYTES), None
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         try:
-            form = await MultiPartParser(request.headers, chunks, max_files=1, max_fields=0).parse()
+            form = await MultiPartParser(request.headers, chunks, max_files=2, max_fields=0).parse()
         except (MultiPartException, ValueError):
             raise ProblemError(f"The form cannot be used. {_MULTIPART}") from None
         file = form.get("file")
         if not isinstance(file, UploadFile):
             raise ProblemError(f"The form has no file. {_MULTIPART}")
+        if len(form.multi_items()) > len(form.keys() & {"file", "sidecar"}):
+            raise ProblemError(f"The form has a second file. {_MULTIPART}")
+        if isinstance(beside := form.get("sidecar"), UploadFile):
+            with beside.file:
+                check_limit(beside.size or 0, _MAX_SIDECAR_BYTES, "bytes in its sidecar")
+                sidecar = decode(await beside.read()).replace("\0", "") or None
     else:
         file = UploadFile(SpooledTemporaryFile(_CHUNK_BYTES), size=0)  # type: ignore[arg-type]  # noqa: SIM115
         async for chunk in chunks:
@@ -45,7 +52,7 @@ async def received(request: Request) -> AsyncIterator[UploadFile]:
             raise ProblemError(
                 "The body is empty: send a file (curl --data-binary @FILE) or one trial as JSON."
             )
-        yield file
+        yield file, sidecar
 
 
 async def needs_large_reader(file: UploadFile) -> bool:

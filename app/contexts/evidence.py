@@ -1,0 +1,71 @@
+"""Which uploads speak for a course's layout, and noticing when those have changed."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, bindparam, exists, select
+
+from app.contexts.store import Course
+from app.domains.store import Domain
+from app.jobs.store import ACTIVE, ensure_job
+from app.storage.tables.cohort import contexts, layouts, uploads
+from app.storage.tables.operations import jobs
+from sports.layout import SURVEYED
+
+_FIRST_RANKS = (
+    select(uploads.c.rank)
+    .where(uploads.c.context_id == bindparam("context"), uploads.c.rank.is_not(None))
+    .distinct()
+    .order_by(uploads.c.rank)
+    .limit(SURVEYED)
+)
+_SETTLING = select(
+    exists().where(
+        jobs.c.state.in_(ACTIVE),
+        jobs.c.queue == "train",
+        jobs.c.kind == "settle",
+        jobs.c.domain_id == bindparam("domain"),
+    )
+)
+
+
+def first_ranks(connection: Connection, context_ids: Collection[int | None]) -> list[str]:
+    """Of the sketches that a survey of these contexts would use."""
+    found = {rank for key in context_ids for rank in connection.scalars(_FIRST_RANKS, {"context": key})}
+    return sorted(found)[:SURVEYED]
+
+
+def unsettled_courses(connection: Connection, domain: Domain, only: str | None = None) -> list[str]:
+    """Those whose layout has not been compared with their present uploads."""
+    query = select(contexts.c.course, contexts.c.id, layouts.c.checked).join(layouts)
+    query = query.where(contexts.c.domain_id == domain.id, *([contexts.c.course == only] if only else []))
+    members: dict[str, list[int]] = {}
+    checked = {}
+    for row in connection.execute(query).all():
+        members.setdefault(row.course, []).append(row.id)
+        checked[row.course] = row.checked
+    return [name for name, ids in members.items() if first_ranks(connection, ids) != checked[name]]
+
+
+def is_news(course: Course, rank: str | None) -> bool:
+    """Whether an upload of this rank changes what a survey would use."""
+    if rank is None or rank in course.checked:
+        return False
+    return len(course.checked) < SURVEYED or rank < course.checked[-1]
+
+
+def ensure_settling(connection: Connection, domain: Domain) -> None:
+    """A running job will do: it ends under the domain's lock, by looking for what it has missed."""
+    if not connection.scalar(_SETTLING, {"domain": domain.id}):
+        ensure_job(connection, domain.id, "settle", "train")
+
+
+def credit(connection: Connection, upload_id: int, giver: int, taker: int) -> None:
+    """A trial that shaped a layout has changed hands, and erasing its new owner must name that layout."""
+    kept = select(uploads.c.rank, *contexts.c["domain_id", "course"]).join_from(uploads, contexts)
+    upload = connection.execute(kept.where(uploads.c.id == upload_id)).one()
+    rows = select(*layouts.c["id", "sources", "surveyed"]).join(contexts)
+    for row in connection.execute(rows.filter_by(domain_id=upload.domain_id, course=upload.course)).all():
+        unrecorded = not row.surveyed and giver in row.sources  # 0.1.0 kept only the people
+        if unrecorded or upload.rank in row.surveyed:
+            sources = sorted({*row.sources, taker})
+            connection.execute(layouts.update().filter_by(id=row.id).values(sources=sources))

@@ -1,0 +1,1 @@
+"""Courses: surveying the layout that contexts share, and cutting their uploads by a new one."""

@@ -1,0 +1,80 @@
+"""Making a course's layout from its uploads' sketches, so that the order of their arrival does not matter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from sqlalchemy import Connection, select
+
+from app.contexts.evidence import first_ranks
+from app.contexts.store import Course, Setup
+from app.storage.arrays import unpack_sketch
+from app.storage.database import Record
+from app.storage.tables.cohort import trials, uploads
+from app.uploads.cutter import Cutter
+from app.uploads.store import UPLOADS
+from sports.catalogue import sport_of
+from sports.errors import InputError
+from sports.layout import SURVEYED, ContextSettings, Layout
+from sports.spec import DomainSpec
+
+
+@dataclass(frozen=True)
+class Witness:
+    rank: str
+    sketch: bytes
+    upload_id: int | None = None
+
+
+def sketch_kept(cutter: Cutter, spec: DomainSpec, course: Course, upload: Record) -> Witness | None:
+    try:
+        cut = cutter.cut_kept(upload, spec, replace(course, layout=None))
+    except InputError:
+        return None
+    return Witness(cut.rank, cut.sketch, upload.id) if cut.rank else None
+
+
+def kept_witnesses(cutter: Cutter, setups: Sequence[Setup]) -> list[Witness]:
+    """Those that a survey uses. Uploads from before there were sketches get theirs now."""
+    ids = [setup.id for setup in setups]
+    theirs = uploads.c.context_id.in_(ids)
+    with cutter.database.reading() as connection:
+        unsketched = connection.execute(UPLOADS.where(theirs, uploads.c.sketch.is_(None))).all()
+    for upload in unsketched:
+        found = sketch_kept(cutter, setups[0].spec, setups[0].course, upload)
+        values = {"rank": found.rank, "sketch": found.sketch} if found else {"sketch": b""}
+        with cutter.database.writing() as connection:
+            connection.execute(uploads.update().filter_by(id=upload.id, sketch=None), values)
+    with cutter.database.reading() as connection:
+        first = uploads.c.rank.in_(first_ranks(connection, ids))
+        rows = connection.execute(select(*uploads.c["rank", "sketch", "id"]).where(theirs, first))
+        return [Witness(*row) for row in rows]
+
+
+def resurvey(cutter: Cutter, spec: DomainSpec, course: Course, witnesses: Sequence[Witness]) -> Course:
+    """The course as they show it. It keeps its origin only if the layout comes out the same."""
+    sketches = dict(sorted((witness.rank, witness.sketch) for witness in witnesses))
+    ranks = list(sketches)[:SURVEYED]
+    layout = cutter.run(
+        partial(_survey, [sketches[rank] for rank in ranks], spec, course.settings, course.layout)
+    )
+    with cutter.database.reading() as connection:
+        sources = _owners(connection, [witness.upload_id for witness in witnesses if witness.rank in ranks])
+    origin = course.origin if layout == course.layout else None
+    return Course(course.name, course.settings, layout, origin, sources, ranks, ranks)
+
+
+def agree(spec: DomainSpec, held: Course, surveyed: Course) -> bool:
+    return bool(held.layout and surveyed.layout and sport_of(spec).agree(held.layout, surveyed.layout))
+
+
+def _survey(
+    sketches: list[bytes], spec: DomainSpec, settings: ContextSettings, held: Layout | None
+) -> Layout:
+    return sport_of(spec).survey([unpack_sketch(sketch) for sketch in sketches], spec, settings, held)
+
+
+def _owners(connection: Connection, upload_ids: list[int | None]) -> list[int]:
+    senders = select(uploads.c.participant_id).where(uploads.c.id.in_(upload_ids))
+    performers = select(trials.c.participant_id).where(trials.c.upload_id.in_(upload_ids))
+    return sorted(connection.scalars(senders.union(performers)))

@@ -1,0 +1,1 @@
+"""Taking uploads in, and moving and deleting them with their trials."""

@@ -1,0 +1,93 @@
+"""Recognising a trial that is here already, from another export of the same outing."""
+
+from collections.abc import Sequence
+from math import isclose
+
+from sqlalchemy import BindParameter, Connection, bindparam, select, union_all
+
+from app.storage.arrays import unpack_channels
+from app.storage.database import Record
+from app.storage.tables.cohort import trials
+from app.trials.store import WANTED
+from app.uploads.cutting import Cut, CutTrial
+from sports.catalogue import sport_of
+from sports.fingerprint import distances, fingerprint
+from sports.spec import DomainSpec
+
+_TOLERANCE = 0.005  # between the signatures of two exports
+_NEIGHBOURS = 12  # each side, among other people's trials, so that an upload costs the same in any cohort
+_COMPARED = 3  # in full, for each trial: those whose fingerprints are nearest
+
+_SIGNATURE = trials.c.signature
+_LOW, _OWN, _HIGH = (BindParameter[float](name, required=True) for name in ("low", "signature", "high"))
+_LIKENESS = select(trials.c.id, trials.c.fingerprint).filter_by(context_id=bindparam("context"))
+_THEIRS = _LIKENESS.where(trials.c.participant_id == bindparam("person"), _SIGNATURE.between(_LOW, _HIGH))
+_SIDES = (
+    _LIKENESS.where(_SIGNATURE.between(_LOW, _OWN)).order_by(_SIGNATURE.desc()),
+    _LIKENESS.where(_SIGNATURE.between(_OWN, _HIGH)).order_by(_SIGNATURE),
+)
+_ANYONES = union_all(*(select(side.limit(_NEIGHBOURS).subquery()) for side in _SIDES))
+_CHOSEN = trials.c.id.in_(bindparam("ids", expanding=True))
+_IN_FULL = select(*trials.c["id", "participant_id", "recorded_at", "metrics", "attached", "aligned"]).where(
+    _CHOSEN, trials.c.upload_id != bindparam("upload"), WANTED
+)
+
+
+def find_copies(
+    connection: Connection,
+    spec: DomainSpec,
+    context_id: int,
+    person: int,
+    cut: Cut,
+    sought: Sequence[CutTrial],
+    upload_id: int | None,
+) -> dict[float, Record]:
+    """By their start, the stored trials that some of `sought` are copies of. It looks at all the person's
+    trials of about their signature and the nearest of everyone's, outside the upload `upload_id`."""
+    whole = [(trial, abs(trial.signature) * _TOLERANCE) for trial in sought if trial.restorable]
+    if not whole:
+        return {}
+    place = {"context": context_id, "person": person}
+    span = {"low": min(t.signature - m for t, m in whole), "high": max(t.signature + m for t, m in whole)}
+    theirs = _fingerprints(connection, spec, connection.execute(_THEIRS, place | span).all())
+    their_ids, their_prints = list(theirs), list(theirs.values())
+    found = {}
+    for trial, margin in whole:
+        near = {
+            "low": trial.signature - margin,
+            "signature": trial.signature,
+            "high": trial.signature + margin,
+        }
+        others = _fingerprints(connection, spec, connection.execute(_ANYONES, place | near).all())
+        ids = their_ids + [key for key in others if key not in theirs]
+        prints = their_prints + [value for key, value in others.items() if key not in theirs]
+        nearest = [ids[index] for index in distances(trial.fingerprint, prints).argsort()[:_COMPARED]]
+        rows = connection.execute(_IN_FULL, {"ids": nearest, "upload": upload_id or 0}).all() if ids else []
+        ordered = sorted(rows, key=lambda row: nearest.index(row.id))
+        if copy := next((row for row in ordered if _is_copy(spec, cut, trial, row)), None):
+            found[trial.start] = copy
+    return found
+
+
+def _fingerprints(connection: Connection, spec: DomainSpec, rows: Sequence[Record]) -> dict[int, bytes]:
+    prints = {key: value for key, value in rows if value != b""}  # a stub has an empty one
+    for key in [key for key, value in prints.items() if value is None]:
+        samples = connection.execute(select(trials.c.samples).filter_by(id=key)).scalar_one()
+        prints[key] = fingerprint(spec, unpack_channels(samples))
+        # The trial is not changed by this, and another person's upload may be doing the same.
+        free = select(trials.c.id).filter_by(id=key).with_for_update(key_share=True, skip_locked=True)
+        unchanged = trials.update().where(trials.c.id.in_(free)).values(changed_at=trials.c.changed_at)
+        connection.execute(unchanged.values(fingerprint=prints[key]))
+    return prints
+
+
+def _is_copy(spec: DomainSpec, cut: Cut, trial: CutTrial, other: Record) -> bool:
+    # Equal traces that come with different results, as from a rig that rounds coarsely, are two trials.
+    stated = (
+        {*cut.stated_metrics} & {*other.metrics} & {*trial.metrics} - {*other.attached.get("metrics", {})}
+    )
+    if not all(isclose(other.metrics[name], trial.metrics[name]) for name in stated):
+        return False
+    ours, theirs = unpack_channels(trial.aligned), unpack_channels(other.aligned)
+    on_one_axis = len({len(values) for values in (*ours.values(), *theirs.values())}) == 1
+    return on_one_axis and sport_of(spec).same(theirs, ours)

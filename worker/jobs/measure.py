@@ -1,0 +1,60 @@
+"""Measure, on the stored trials, the metrics that a domain's spec has gained."""
+
+from sqlalchemy import select
+
+from app.domains.store import find_domain
+from app.errors import OutdatedError
+from app.storage.arrays import unpack_channels
+from app.storage.tables.cohort import contexts, trials
+from app.trials.attached import present
+from app.trials.journal import journalled
+from sports.spec import DomainSpec
+from sports.statistics import measure
+from worker.attempt import Attempt, Store
+
+_BATCH = 200
+
+
+def run(job: Attempt) -> Store:
+    measured = measure_stored(job)
+    return lambda *_: {"trials": measured}
+
+
+def measure_stored(job: Attempt) -> int:
+    """A batch a transaction, so that uploads go on. Returns how many trials gained a metric."""
+    with job.database.reading() as connection:
+        spec = find_domain(connection, job.row.domain_id).spec
+        whole = select(trials.c.id, trials.c.metrics).join(contexts).where(trials.c.restorable)
+        rows = connection.execute(whole.where(contexts.c.domain_id == job.row.domain_id))
+        wanted = {name for name, metric in spec.metrics.items() if metric.statistic}
+        lacking = [row.id for row in rows if not wanted <= row.metrics.keys()]
+    count = 0
+    for start in range(0, len(lacking), _BATCH):
+        job.progress(start / len(lacking) if job.row.kind == "measure" else 0)
+        count += _measure_batch(job, spec, lacking[start : start + _BATCH])
+    return count
+
+
+def _measure_batch(job: Attempt, spec: DomainSpec, ids: list[int]) -> int:
+    with job.database.reading() as connection:
+        rows = connection.execute(
+            select(*trials.c["id", "samples", "aligned"]).where(trials.c.id.in_(ids))
+        ).all()
+    found = {
+        key: measure(spec, unpack_channels(samples), unpack_channels(aligned))
+        for key, samples, aligned in rows
+    }
+    with job.database.writing() as connection:
+        domain = find_domain(connection, job.row.domain_id, lock=True)
+        if domain.spec != spec:
+            raise OutdatedError("The domain's spec kept changing while its trials were measured.")
+        stored = select(*trials.c["id", "participant_id", "metrics", "attached"]).where(
+            trials.c.id.in_(found)
+        )
+        with journalled(connection, domain) as journal:
+            for trial in connection.execute(stored).all():
+                metrics = present(found[trial.id] | trial.metrics | trial.attached.get("metrics", {}))
+                if metrics != trial.metrics:
+                    connection.execute(trials.update().filter_by(id=trial.id), {"metrics": metrics})
+                    journal.changed(trial.participant_id, trial.id)
+    return len(journal.trials("trials.changed"))
