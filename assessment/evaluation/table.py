@@ -49,7 +49,12 @@ def measures_table(methods: Mapping[MethodName, MethodResult]) -> str:
 
 def agreement_table(methods: Mapping[MethodName, Agreement]) -> str:
     rows = (
-        [TITLES[name], str(own.participants), _interval(own.spearman), _interval(own.over_median_performance)]
+        [
+            TITLES[name],
+            str(own.participants),
+            with_interval(own.spearman),
+            with_interval(own.over_median_performance),
+        ]
         for name, own in methods.items()
     )
     return table(["Method", "Rated", "Spearman (90% interval)", "Less that of median performance"], rows)
@@ -76,5 +81,5 @@ def with_error(measure: Measure | None, decimals: int = 3) -> str:
     return f"{measure.value:.{decimals}f}{error}"
 
 
-def _interval(estimate: Estimate) -> str:
+def with_interval(estimate: Estimate) -> str:
     return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"

@@ -16,7 +16,7 @@ from assessment.evaluation.table import table
 from benchmarks.clubs import ageing, places, scattered, weather
 from benchmarks.clubs.figure import Figure
 from benchmarks.clubs.paddock import Paddock
-from benchmarks.evaluation.cohorts import CACHE
+from benchmarks.evaluation.cache import CACHE
 from benchmarks.evaluation.page import rewrite
 
 CASES: dict[str, Callable[[Paddock], Iterator[Figure]]] = {

@@ -14,21 +14,21 @@ import orjson
 
 from assessment.records import Context, Drill, Person, TrialRecord
 from benchmarks.clubs.club import Club
-from benchmarks.evaluation.cohorts import START, cached
-from sports.catalogue import PRESETS
-from sports.layout import ContextSettings, Layout
+from benchmarks.evaluation.cache import cached
+from benchmarks.evaluation.cohorts import START, Reader
+from sports.layout import Layout
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.simulator import SimulatedPerson
 from sports.spec import Conditions
-from sports.trial import Channels, Reading, ReadOptions
+from sports.trial import Channels
 
 SIMULATOR = LapSimulator()
 HOME = SIMULATOR.contexts[0]
 MEMBERS, NEWCOMERS, LAPS = 32, 24, 8
 LAP_SEEDS = 1000
 """A day's laps have the seeds from this many times the day's number."""
-SURVEYOR = SimulatedPerson("surveyor", dict.fromkeys(RACING.subskills, 0.5), habits=0)
+READER, SURVEYORS = Reader("racing"), 3
 
 
 @dataclass
@@ -67,9 +67,8 @@ class Paddock:
             circuit = name.partition(".")[0]
 
             def survey() -> str:
-                layout = _read(SIMULATOR.trial(SURVEYOR, circuit, 0), None).layout
-                assert layout
-                return layout.model_dump_json()
+                laps = (SIMULATOR.trial(driver, circuit, 0) for driver in SIMULATOR.people(SURVEYORS, 0))
+                return READER.survey(laps).model_dump_json()
 
             layout = Layout.model_validate_json(cached(self.cache / "layouts" / circuit, survey))
             self._contexts[name] = Context(len(self._contexts), name, layout, zlib.crc32(circuit.encode()))
@@ -105,12 +104,8 @@ class Paddock:
     def _lap(
         self, driver: SimulatedPerson, context: str, seed: int, conditions: Conditions | None
     ) -> list[tuple[Channels, dict[str, float]]]:
-        reading = _read(SIMULATOR.trial(driver, context, seed, conditions), self.context(context).layout)
-        return [(trial.aligned, trial.metrics) for trial in reading.trials if not trial.skipped]
-
-
-def _read(body: bytes, layout: Layout | None) -> Reading:
-    return PRESETS["racing"].sport.read(body, RACING, ContextSettings(), layout, ReadOptions())
+        body = SIMULATOR.trial(driver, context, seed, conditions)
+        return [(trial.aligned, trial.metrics) for trial in READER.trials(body, self.context(context).layout)]
 
 
 def date(day: int) -> datetime:

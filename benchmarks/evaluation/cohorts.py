@@ -1,21 +1,21 @@
 """The real cohorts, read as the service reads uploads."""
 
 import csv
-import os
-import pickle
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
 
 from assessment.records import Context, Person, TrialRecord
+from benchmarks.evaluation.cache import CACHE as CACHE
+from benchmarks.evaluation.cache import cached
 from sports.catalogue import PRESETS
 from sports.errors import InputError
-from sports.layout import ContextSettings, StartLine
-from sports.trial import ReadOptions, Trial
+from sports.layout import ContextSettings, Layout, StartLine
+from sports.spec import DURATION
+from sports.trial import Reading, ReadOptions, Trial
 
 REAL = {
     "gr-cup": ("racing", "laps/gr-cup"),
@@ -25,26 +25,13 @@ REAL = {
     "melbourne": ("racing", "laps/melbourne"),
 }
 COMPARED = ("gr-cup", "barber-gps", "bahrain", "tennis")
-"""Methods are compared on these. Of the others, only the default recipe knows conditions."""
+"""Melbourne is no fair ground for comparing methods, as only one of them knows conditions."""
 GR_CUP_CIRCUITS = ("cota", "barber")
 """ranking.csv holds pace at every circuit but COTA, so only COTA may be trained on. Barber comes later."""
 BARBER_LINE = StartLine(latitude=33.532623, longitude=-86.619583)
 OFFICIAL_TOLERANCE = 0.3  # seconds
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
-CACHE = Path.home() / ".cache" / "subskill" / "evaluation"
-
-Kept = TypeVar("Kept")
-
-
-def cached(path: Path, make: Callable[..., Kept], *arguments: object) -> Kept:
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f"{path.name}.{os.getpid()}")
-        partial.write_bytes(pickle.dumps(make(*arguments)))
-        partial.replace(path)
-    kept: Kept = pickle.loads(path.read_bytes())
-    return kept
 
 
 @dataclass
@@ -55,34 +42,27 @@ class Domain:
     groups: dict[str, str] = field(default_factory=dict)
 
 
-class Uploader:
-    def __init__(self, domain: Domain) -> None:
-        self.domain, self.ids = domain, count(1)
+@dataclass(frozen=True)
+class Reader:
+    preset: str
+    settings: ContextSettings = field(default_factory=ContextSettings)
 
-    def read(self, data: bytes, context: str, start_line: StartLine | None = None) -> list[Trial]:
-        preset, contexts = PRESETS[self.domain.preset], self.domain.contexts
-        known = contexts.get(context)
-        settings = ContextSettings(start_line=start_line)
+    def survey(self, uploads: Iterable[bytes]) -> Layout:
+        sketches = [r.sketch for upload in uploads if (r := self._reading(upload, None)) and r.sketch]
+        preset = PRESETS[self.preset]
+        return preset.sport.survey(sketches, preset.spec, self.settings, None)
+
+    def trials(self, upload: bytes, layout: Layout) -> list[Trial]:
+        """Those that count."""
+        reading = self._reading(upload, layout)
+        return [trial for trial in reading.trials if not trial.skipped] if reading else []
+
+    def _reading(self, upload: bytes, layout: Layout | None) -> Reading | None:
+        preset = PRESETS[self.preset]
         try:
-            reading = preset.sport.read(data, preset.spec, settings, known and known.layout, ReadOptions())
+            return preset.sport.read(upload, preset.spec, self.settings, layout, ReadOptions())
         except InputError:
-            return []
-        if reading.layout:
-            contexts[context] = Context(known.key if known else len(contexts), context, reading.layout)
-        return [trial for trial in reading.trials if not trial.skipped]
-
-    def records(self, trials: list[tuple[str, Trial]]) -> list[TrialRecord]:
-        """One a minute, in the order given."""
-        return [
-            TrialRecord(
-                next(self.ids),
-                self.domain.contexts[context].key,
-                START + timedelta(minutes=minute),
-                trial.aligned,
-                trial.metrics,
-            )
-            for minute, (context, trial) in enumerate(trials)
-        ]
+            return None
 
 
 def rows(path: Path) -> list[dict[str, str]]:
@@ -97,37 +77,36 @@ def real(name: str, data: Path | None, cache: Path) -> Domain:
 def read_real(name: str, data: Path | None) -> Domain:
     if not data:
         raise SystemExit(f"{name} is real data: give its folder with --data, or SUBSKILL_TEST_DATA.")
-    preset, folder = REAL[name][0], data / REAL[name][1]
-    uploader = Uploader(Domain(preset))
-    spec, trials = PRESETS[preset].spec, defaultdict(list)
-    for row in sorted(rows(folder / "index.csv"), key=lambda row: row.get("recorded_at", "")):
-        person, context = row["participant"], row["context"]
-        if name == "gr-cup" and context not in GR_CUP_CIRCUITS:
-            continue
-        by_gps = name == "barber-gps"
-        found = uploader.read((folder / row["file"]).read_bytes(), context, BARBER_LINE if by_gps else None)
-        found = _clean(found, person, folder) if by_gps else found
-        stated = {key: row[key] for key, kind in spec.conditions.items() if kind.read(row.get(key, ""))}
-        undated = START + timedelta(minutes=len(trials[person]))
+    domain, folder, by_gps = Domain(REAL[name][0]), data / REAL[name][1], name == "barber-gps"
+    reader = Reader(domain.preset, ContextSettings(start_line=BARBER_LINE if by_gps else None))
+    index = sorted(rows(folder / "index.csv"), key=lambda row: row.get("recorded_at", ""))
+    index = [row for row in index if name != "gr-cup" or row["context"] in GR_CUP_CIRCUITS]
+    for key, context in enumerate(dict.fromkeys(row["context"] for row in index)):
+        uploads = ((folder / row["file"]).read_bytes() for row in index if row["context"] == context)
+        domain.contexts[context] = Context(key, context, reader.survey(uploads))
+
+    spec, ids, records = PRESETS[domain.preset].spec, count(1), defaultdict[str, list[TrialRecord]](list)
+    for row in index:
+        own, context = records[row["participant"]], domain.contexts[row["context"]]
+        trials = reader.trials((folder / row["file"]).read_bytes(), context.layout)
+        undated = START + timedelta(minutes=len(own))
         start = datetime.fromisoformat(row["recorded_at"]) if row.get("recorded_at") else undated
-        trials[person] += [
-            replace(
-                record,
-                recorded_at=start + timedelta(seconds=trial.offset),
-                conditions=spec.read_conditions(stated),
+        stated = {
+            key: value for key, kind in spec.conditions.items() if (value := kind.read(row.get(key, "")))
+        }
+        own += [
+            TrialRecord(
+                next(ids), context.key, start + timedelta(seconds=t.offset), t.aligned, t.metrics, stated
             )
-            for trial, record in zip(found, uploader.records([(context, t) for t in found]), strict=True)
+            for t in (_clean(trials, row["participant"], folder) if by_gps else trials)
         ]
-        if "level" in row:
-            uploader.domain.groups[person] = row["level"]
-    uploader.domain.people = [Person(person, own) for person, own in trials.items() if own]
-    return uploader.domain
+    domain.people = [Person(person, own) for person, own in records.items() if own]
+    domain.groups = {row["participant"]: row["level"] for row in index if "level" in row}
+    return domain
 
 
 def _clean(trials: list[Trial], person: str, folder: Path) -> list[Trial]:
     """Those that official timing knows as clean laps."""
     official = [row for row in rows(folder / "official-laps.csv") if row["participant"] == person]
     times = [float(row["official_time"]) for row in official if row["clean"] == "True"]
-    return [
-        t for t in trials if any(abs(t.metrics["duration"] - time) < OFFICIAL_TOLERANCE for time in times)
-    ]
+    return [t for t in trials if any(abs(t.metrics[DURATION] - time) < OFFICIAL_TOLERANCE for time in times)]

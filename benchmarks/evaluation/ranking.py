@@ -11,18 +11,8 @@ from benchmarks.evaluation.runs import load
 RANKED = ("gr-cup", "barber-gps")
 
 
-def ranking_path(cache: Path, name: str, method: MethodName) -> Path:
-    return cache / "runs" / name / f"{method}-ranking.json"
-
-
-def score(cache: Path, data: Path, name: str, method: MethodName) -> None:
+def ranking(cache: Path, data: Path, name: str, method: MethodName) -> Agreement | None:
     gaps = rows(data / REAL[name][1] / "ranking.csv")
     ratings = {row["participant"]: -float(row["pace_gap_percent"]) for row in gaps}
-    runs = [run.overall for run in load(cache, name, method)]
-    if found := agreement(runs, load(cache, name, STOPWATCH)[0].overall, ratings):
-        ranking_path(cache, name, method).write_text(found.model_dump_json())
-
-
-def scored(cache: Path, name: str, method: MethodName) -> Agreement | None:
-    path = ranking_path(cache, name, method)
-    return Agreement.model_validate_json(path.read_text()) if path.exists() else None
+    runs, stopwatch = load(cache, name, method), load(cache, name, STOPWATCH)
+    return agreement([r.overall for r in runs], stopwatch[0].overall, ratings) if runs and stopwatch else None

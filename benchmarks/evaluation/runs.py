@@ -1,7 +1,6 @@
 """Runs one method on one cohort with one seed, and keeps what is slow in a cache."""
 
 import json
-import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +12,8 @@ from assessment.evaluation.methods import METHODS, served
 from assessment.evaluation.results import MethodName
 from assessment.evaluation.run import thirds
 from assessment.training import TrainingSettings, train
-from benchmarks.evaluation.cohorts import Domain, cached, real
-from benchmarks.evaluation.departures import KNOCKOUTS, on_real, on_simulated
+from benchmarks.evaluation.cache import cached
+from benchmarks.evaluation.cohorts import COMPARED, Domain, real
 from benchmarks.evaluation.promises import promises
 from benchmarks.evaluation.simulation import SIMULATED, Simulating, Simulation
 from benchmarks.evaluation.truth import FEW, Truth
@@ -22,7 +21,7 @@ from sports.catalogue import PRESETS
 
 SEEDS = (0, 1, 2)
 FOLDS = 4
-ABLATED = ("simulated-racing", "simulated-baseball", "bahrain", "gr-cup")
+COHORTS = (*SIMULATED, *COMPARED)
 
 
 @dataclass(frozen=True)
@@ -67,28 +66,20 @@ class Bench:
         results = [measure(METHODS[method](fold), fold, FEW, self.groups) for fold in self.folds]
         return Run([r.measures for r in results], {k: v for r in results for k, v in r.overall.items()})
 
-    def run_without(self, part: str) -> Run:
-        with KNOCKOUTS[part]():
-            if isinstance(self.cohort, Simulation):
-                return Run([on_simulated(Truth(self.cohort, self.folds[0]))], {})
-            return Run([on_real(self.folds)], {})
-
     def _against_truth(self, method: MethodName, truth: Truth) -> dict[str, float]:
         fold, found = truth.fold, {}
-        if method == "default" or method == "paper":
-            settings = TrainingSettings(recipe=method, seed=self.seed)
-            model = train(fold.columns.spec, fold.trained, fold.training, settings).model
+        if method == "default":
+            model = train(
+                fold.columns.spec, fold.trained, fold.training, TrainingSettings(seed=self.seed)
+            ).model
             assess, found = served(model, fold), promises(model, truth)
         else:
             assess = METHODS[method](fold)
-        for name, effects in truth.effects.items():
-            found |= {f"simulator/{key}": value for key, value in truth.what_ifs(name, effects).items()}
-        return found | measure(assess, fold, FEW, self.groups).measures | truth.measure(assess)
-
-
-def without(part: str) -> str:
-    """The name that a knockout's runs are kept under."""
-    return "without-" + re.sub(r"\W+", "-", part.lower())
+        return (
+            found
+            | measure(assess, fold, FEW, self.groups).measures
+            | truth.measure(assess, method == "default")
+        )
 
 
 def run_path(cache: Path, name: str, method: str, seed: int) -> Path:
@@ -101,6 +92,6 @@ def save(path: Path, run: Run) -> None:
 
 
 def load(cache: Path, name: str, method: str) -> list[Run]:
-    """Every seed's run, or none until all are there."""
-    paths = [run_path(cache, name, method, seed) for seed in SEEDS]
-    return [Run(**json.loads(path.read_text())) for path in paths] if all(map(Path.exists, paths)) else []
+    """The run of each seed that has one."""
+    paths = (run_path(cache, name, method, seed) for seed in SEEDS)
+    return [Run(**json.loads(path.read_text())) for path in paths if path.exists()]

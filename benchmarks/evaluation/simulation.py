@@ -1,10 +1,13 @@
 """The simulated cohorts, whose true skills are known."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from itertools import count
 
-from assessment.records import Drill, Person
-from benchmarks.evaluation.cohorts import START, Domain, Uploader
+from assessment.records import Context, Drill, Person, TrialRecord
+from benchmarks.evaluation.cohorts import START, Domain, Reader
 from sports.catalogue import PRESETS
+from sports.layout import SURVEYED
 from sports.simulator import SimulatedPerson
 from sports.trial import Channels, Trial
 
@@ -49,11 +52,14 @@ class Simulation:
 class Simulating:
     def __init__(self, preset: str) -> None:
         self.subskills, self.simulator = PRESETS[preset].spec.subskills, PRESETS[preset].simulator()
-        self.uploader = Uploader(Domain(preset))
+        self.domain, self.reader, self.ids = Domain(preset), Reader(preset), count(1)
         self.home, self.away = self.simulator.contexts[:2]
 
     def population(self) -> Simulation:
         truth = self.simulator.people(GROUPS * GROUP_SIZE, POPULATION_SEED)
+        for key, context in enumerate((self.home, self.away)):
+            layout = self.reader.survey(self.simulator.trial(p, context, 0) for p in truth[:SURVEYED])
+            self.domain.contexts[context] = Context(key, context, layout)
         people = []
         for index, person in enumerate(truth):
             may_train = index % GROUP_SIZE < TRAINING_PEOPLE
@@ -61,7 +67,7 @@ class Simulating:
             people.append(self.record(person, TRIALS, elsewhere))
         studied = [truth[index] for index in STUDIED]
         return Simulation(
-            domain=self.uploader.domain,
+            domain=self.domain,
             tested=people,
             truth=truth,
             second_drills=[self.simulator.drills(person, 1) for person in truth],
@@ -74,17 +80,19 @@ class Simulating:
         )
 
     def record(self, person: SimulatedPerson, at_home: int, elsewhere: int) -> Person:
-        wanted = ((self.home, at_home), (self.away, elsewhere))
-        trials = [
-            (context, self.trial(person, context, n)) for context, count in wanted for n in range(count)
-        ]
+        records: list[TrialRecord] = []
+        for context, number in ((self.home, at_home), (self.away, elsewhere)):
+            for trial in (self.trial(person, context, n) for n in range(number)):
+                moment, key = START + timedelta(minutes=len(records)), self.domain.contexts[context].key
+                records.append(TrialRecord(next(self.ids), key, moment, trial.aligned, trial.metrics))
         results = self.simulator.drills(person, 0)
-        return Person(person.name, self.uploader.records(trials), [Drill(START, results)] if results else [])
+        return Person(person.name, records, [Drill(START, results)] if results else [])
 
     def trial(self, person: SimulatedPerson, context: str, number: int) -> Trial:
         """One that the reader skips is made up for with a seed that no other trial uses."""
+        layout = self.domain.contexts[context].layout
         for seed in range(number, TRIALS**2, TRIALS):
-            if found := self.uploader.read(self.simulator.trial(person, context, seed), context):
+            if found := self.reader.trials(self.simulator.trial(person, context, seed), layout):
                 return found[0]
         raise SystemExit(f"The reader takes no trial of {person.name} in {context}.")
 

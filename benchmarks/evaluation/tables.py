@@ -1,20 +1,18 @@
 """The tables of docs/evaluation.md, from whatever runs the cache holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from assessment.evaluation.measures import mean
-from assessment.evaluation.results import METHOD_NAMES, MethodName, MethodResult
-from assessment.evaluation.summaries import MEASURES, composites, summarise
-from assessment.evaluation.table import MISSING, TITLES, agreement_table, measures_table, table
-from benchmarks.evaluation.cohorts import COMPARED
-from benchmarks.evaluation.departures import KNOCKOUTS, SMALL, VISITORS
+from assessment.evaluation.results import METHOD_NAMES, MethodName
+from assessment.evaluation.summaries import MEASURES, summarise
+from assessment.evaluation.table import MISSING, TITLES, table, with_error, with_interval
 from benchmarks.evaluation.promises import COUNTS
-from benchmarks.evaluation.ranking import RANKED, scored
-from benchmarks.evaluation.runs import ABLATED, Run, load, without
+from benchmarks.evaluation.ranking import RANKED, ranking
+from benchmarks.evaluation.runs import COHORTS, Run, load
 from benchmarks.evaluation.simulation import SIMULATED
 from benchmarks.evaluation.truth import FEW, MANY
 
@@ -22,64 +20,7 @@ Means = Mapping[str, float]
 Column = Callable[[Means], float | str]
 
 
-class Results:
-    """Of one cohort."""
-
-    def __init__(self, cache: Path, name: str) -> None:
-        runs = {method: load(cache, name, method) for method in METHOD_NAMES}
-        self.folds = {
-            method: [fold for run in own for fold in run.folds] for method, own in runs.items() if own
-        }
-        self.means: dict[MethodName, Means] = {method: averaged(own) for method, own in runs.items() if own}
-        self.simulator = under(next(iter(self.means.values()), {}), "simulator")
-
-    def section_5(self) -> str:
-        measures = {m: {name: summarise(folds, name) for name in MEASURES} for m, folds in self.folds.items()}
-        summed = composites(measures)
-        return measures_table(
-            {
-                m: MethodResult(measures=own, composites=summed[m], agreement=None)
-                for m, own in measures.items()
-            }
-        )
-
-    def by_method(self, columns: Mapping[str, Column], with_simulator: bool = False) -> str:
-        sources = {TITLES[method]: means for method, means in self.means.items()}
-        if with_simulator:
-            sources["The true change"] = self.simulator
-        rows = (
-            [title, *(cell(column(means)) for column in columns.values())] for title, means in sources.items()
-        )
-        return table(["Method", *columns], rows)
-
-    def by_subskill(self, column: Callable[[str, Means], float], with_simulator: bool = False) -> str:
-        columns: dict[str, Column] = {
-            f"`{name}`": partial(column, name) for name in under(self.simulator, "cosine")
-        }
-        return self.by_method(columns, with_simulator)
-
-    def scores(self) -> str:
-        each: dict[str, Column] = {f"`{n}`": at(f"score/many/{n}") for n in under(self.simulator, "cosine")}
-        few: dict[str, Column] = {
-            f"Worst, {FEW} trials": partial(worst, "score/few"),
-            f"Worst, {FEW} trials, no drills": partial(worst, "score/plain"),
-        }
-        return self.by_method(each | few)
-
-    def untrained(self) -> str:
-        cases = {f"{MANY} trials": "many", f"{FEW} trials": "few", f"{FEW} trials, no drills": "plain"}
-        return self.by_method({title: at(f"untrained/{case}") for title, case in cases.items()})
-
-    def promises(self) -> str:
-        recipes = [method for method, means in self.means.items() if "advice" in means]
-        rows = [
-            [title, *(cell(column(self.means[method])) for method in recipes)]
-            for title, column in PROMISES.items()
-        ]
-        return table(["Measure", *(TITLES[method] for method in recipes)], rows)
-
-
-def averaged(runs: list[Run]) -> Means:
+def averaged(runs: Iterable[Run]) -> Means:
     folds = [fold for run in runs for fold in run.folds]
     return {key: mean([fold.get(key, np.nan) for fold in folds]) for fold in folds for key in fold}
 
@@ -100,40 +41,49 @@ def average(prefix: str, means: Means) -> float:
     return mean(list(under(means, prefix).values()))
 
 
+def ratio(top: str, bottom: str, means: Means) -> float:
+    return means.get(top, np.nan) / (means.get(bottom) or np.nan)
+
+
 def cell(value: float | str, decimals: int = 2) -> str:
     if isinstance(value, str):
         return value
     return f"{round(value, decimals) + 0.0:.{decimals}f}" if np.isfinite(value) else MISSING
 
 
-def span(values: list[float]) -> str:
+def span(values: Sequence[float]) -> str:
     return f"{cell(min(values))} to {cell(max(values))}" if values else MISSING
 
 
-def ratio(top: str, bottom: str, name: str, means: Means) -> float:
-    return means.get(f"{top}/{name}", np.nan) / (means.get(f"{bottom}/{name}") or np.nan)
+def by_count(prefix: str, decimals: int = 2) -> Column:
+    return lambda means: ", ".join(cell(means.get(f"{prefix}/{n}", np.nan), decimals) for n in sorted(COUNTS))
 
 
-gain_ratio = partial(ratio, "gain", "true_gain")
-metric_ratio = partial(ratio, "own_metrics", "other_metrics")
+def of_subskill(name: str) -> dict[str, Column]:
+    return {
+        "Score": at(f"score/many/{name}"),
+        "With drills": at(f"score/drills/{name}"),
+        f"From {FEW} trials": at(f"score/few/{name}"),
+        "Corrected cosine": at(f"cosine/{name}"),
+        "Raw cosine": at(f"noisy_cosine/{name}"),
+        "Gain": partial(ratio, f"gain/{name}", f"true_gain/{name}"),
+        "Selectivity": partial(ratio, f"own_metrics/{name}", f"other_metrics/{name}"),
+    }
 
 
-def each(column: Callable[[str, Means], float], means: Means) -> list[float]:
-    return [column(name, means) for name in under(means, "cosine")]
-
-
-def by_count(prefix: str) -> Column:
-    return lambda means: ", ".join(cell(means.get(f"{prefix}/{count}", np.nan)) for count in sorted(COUNTS))
-
-
-def coverage_span(means: Means) -> str:
-    return span([share for count in COUNTS for share in under(means, f"covered/{count}").values()])
-
-
+AGAINST_TRUTH: dict[str, Column] = {
+    "Worst score": partial(worst, "score/many"),
+    "With drills": partial(worst, "score/drills"),
+    "Corrected cosine": partial(average, "cosine"),
+    "Gain": lambda means: span([ratio(f"gain/{k}", f"true_gain/{k}", means) for k in under(means, "cosine")]),
+    "Gap closed": at("untrained/many"),
+}
 PROMISES: dict[str, Column] = {
     "Score intervals cover the truth, at 1, 4 and 16 trials": by_count("covered"),
-    "The same, lowest and highest of any subskill and count": coverage_span,
-    "Their width in points": by_count("width"),
+    "The same, lowest and highest of any subskill and count": lambda means: span(
+        [share for count in COUNTS for share in under(means, f"covered/{count}").values()]
+    ),
+    "Their width in points": by_count("width", 0),
     "`performance` covers the next trial": by_count("next_trial"),
     "A what-if's `gain` covers the person's true gain": at("gain_covered"),
     "Traceless subskill called `observed`, with no drill": at("traceless/observed"),
@@ -141,92 +91,73 @@ PROMISES: dict[str, Column] = {
     "Share of the best gain earned by the first recommendation": at("advice"),
     f"False alarms of change, {FEW} trials against {FEW}": at(f"false_alarms/{FEW}"),
     f"False alarms of change, {MANY // 2} trials against {MANY // 2}": at(f"false_alarms/{MANY // 2}"),
+    f"Gap closed in an untrained context, from {MANY} trials": at("untrained/many"),
+    f"The same, from {FEW}": at("untrained/few"),
 }
 
 
-def targets(cache: Path, results: Mapping[str, Results]) -> str:
-    """The default recipe beside the paper and the plain methods, on every target."""
-    shown: tuple[MethodName, ...] = (
-        "default",
-        "paper",
-        "linear_regression",
-        "shrunk_mean",
-        "median_performance",
+def default_recipe(cache: Path) -> dict[str, str]:
+    """Over every seed."""
+    runs = {name: load(cache, name, "default") for name in COHORTS}
+    simulated = {name: averaged(runs[name]) for name in SIMULATED}
+    subskills = (
+        [f"`{name}`", *(cell(column(means)) for column in of_subskill(name).values())]
+        for means in simulated.values()
+        for name in under(means, "cosine")
     )
-    rows = []
-
-    def add(name: str, title: str, target: str, column: Column, decimals: int = 2) -> None:
-        values = (column(results[name].means.get(method, {})) for method in shown)
-        rows.append([f"{title} ({name})", target, *(cell(value, decimals) for value in values)])
-
-    for name in RANKED:
-        found = [scored(cache, name, method) for method in shown]
-        values = [cell(own.spearman.value) if own else MISSING for own in found]
-        rows.append([f"Percentile against pace elsewhere ({name})", "0.85, and the stopwatch", *values])
-    for name in ("barber-gps", "bahrain"):
-        add(name, "RMSE on later laps", "lowest", at("rmse_in_context"), 3)
-    add("gr-cup", "RMSE at an untrained circuit", "none", at("rmse_out_of_context"), 3)
-    for name in SIMULATED:
-        add(name, "Gap closed in an untrained context", "0.70", at("untrained/many"))
-        add(name, "Score against truth, worst subskill", "0.90", partial(worst, "score/many"))
-        add(name, "What-if cosine, mean", "0.90", partial(average, "cosine"))
-        add(name, "The same, with the truth's noise left in", "none", partial(average, "noisy_cosine"))
-        add(name, "What-if gain over true gain", "0.80 to 1.20", lambda means: span(each(gain_ratio, means)))
-        add(
-            name, "Own metrics over others', worst", "3", lambda m: min(each(metric_ratio, m), default=np.nan)
-        )
-    return table(["Measure", "Target", *(TITLES[method] for method in shown)], rows)
-
-
-DEPARTURE_COLUMNS: dict[str, tuple[str, Column, int]] = {
-    "Scores": ("simulated-racing", partial(average, "score/plain"), 3),
-    "Scores, no lap metrics": ("simulated-racing", at("bare"), 3),
-    "Coverage": ("simulated-racing", at(f"covered/{FEW}"), 2),
-    "Next trial": ("simulated-racing", at(f"next_trial/{FEW}"), 2),
-    "Wild lap": ("simulated-racing", at("wild"), 1),
-    "Cosine": ("simulated-racing", partial(average, "cosine"), 3),
-    f"Cosine, {SMALL} people": ("simulated-racing", partial(average, "small/cosine"), 3),
-    "Gain error": ("simulated-racing", partial(average, "gain_error"), 2),
-    "Gain error, hitters": ("simulated-baseball", partial(average, "gain_error"), 2),
-    "Traceless gain": ("simulated-racing", at("traceless/gain"), 2),
-    "New circuit": ("simulated-racing", at("untrained/many"), 3),
-    f"New circuit, {VISITORS} visitors": ("simulated-racing", at("untrained/visitors"), 3),
-    "RMSE, bahrain": ("bahrain", at("rmse"), 4),
-    "RMSE elsewhere, gr-cup": ("gr-cup", at("rmse_elsewhere"), 4),
-    "Rank, bahrain": ("bahrain", at("rank"), 2),
-}
-
-
-def departures(cache: Path) -> str:
-    rows = []
-    for part in KNOCKOUTS:
-        means = {name: averaged(load(cache, name, without(part))) for name in ABLATED}
-        rows.append(
-            [
-                part,
-                *(cell(column(means[name]), places) for name, column, places in DEPARTURE_COLUMNS.values()),
-            ]
-        )
-    return table(["Without", *DEPARTURE_COLUMNS], rows)
-
-
-def tables(cache: Path) -> dict[str, str]:
-    """By the name in each one's markers."""
-    results = {name: Results(cache, name) for name in (*SIMULATED, *COMPARED)}
-    made = {"targets": targets(cache, results), "departures": departures(cache)} | {
-        name: own.section_5() for name, own in results.items()
+    promises = ([title, *(cell(of(means)) for means in simulated.values())] for title, of in PROMISES.items())
+    folds = {name: [fold for run in own for fold in run.folds] for name, own in runs.items()}
+    section_5 = ([f"`{name}`", *(with_error(summarise(f, m)) for m in MEASURES)] for name, f in folds.items())
+    return {
+        "subskills": table(["Subskill", *of_subskill("")], subskills),
+        "promises": table(["Measure", "Drivers", "Hitters"], promises),
+        "section 5": table(["Cohort", *(kind.title for kind in MEASURES.values())], section_5),
     }
-    for name in RANKED:
-        found = {method: own for method in METHOD_NAMES if (own := scored(cache, name, method))}
-        made[f"{name} ranking"] = agreement_table(found)
-    for name in SIMULATED:
-        own_results = results[name]
-        made |= {
-            f"{name} scores": own_results.scores(),
-            f"{name} cosines": own_results.by_subskill(lambda k, means: means.get(f"cosine/{k}", np.nan)),
-            f"{name} gains": own_results.by_subskill(gain_ratio),
-            f"{name} metrics": own_results.by_subskill(metric_ratio, with_simulator=True),
-            f"{name} untrained": own_results.untrained(),
-            f"{name} promises": own_results.promises(),
-        }
-    return made
+
+
+def comparisons(cache: Path) -> dict[str, str]:
+    """Every method on the first seed's folds."""
+    means = {m: {name: averaged(load(cache, name, m)[:1]) for name in COHORTS} for m in METHOD_NAMES}
+
+    def by_method(heads: Iterable[str], cells: Callable[[Mapping[str, Means]], Iterable[str]]) -> str:
+        return table(["Method", *heads], ([TITLES[method], *cells(own)] for method, own in means.items()))
+
+    def errors(own: Mapping[str, Means], name: str) -> str:
+        found = (own[name].get(key, np.nan) for key in ("rmse_in_context", "rmse_out_of_context"))
+        return ", ".join(cell(value, 3) for value in found if np.isfinite(value)) or MISSING
+
+    structure = {key: kind.title for key, kind in MEASURES.items() if not key.startswith("rmse")}
+    return {
+        "errors": by_method(map("`{}`".format, COHORTS), lambda own: (errors(own, name) for name in COHORTS)),
+        "structure": by_method(
+            structure.values(),
+            lambda own: (cell(mean([m.get(key, np.nan) for m in own.values()])) for key in structure),
+        ),
+        "truth": by_method(
+            AGAINST_TRUTH,
+            lambda own: (_both(cell(of(own[name])) for name in SIMULATED) for of in AGAINST_TRUTH.values()),
+        ),
+    }
+
+
+def _both(cells: Iterable[str]) -> str:
+    drivers, hitters = cells
+    return MISSING if drivers == hitters == MISSING else f"{drivers}; {hitters}"
+
+
+def rankings(cache: Path, data: Path) -> str:
+    def cells(method: MethodName, name: str) -> list[str]:
+        found = ranking(cache, data, name, method)
+        return (
+            [with_interval(e) for e in (found.spearman, found.over_median_performance)]
+            if found
+            else [MISSING] * 2
+        )
+
+    rows = ([TITLES[m], *(text for name in RANKED for text in cells(m, name))] for m in METHOD_NAMES)
+    return table(["Method", *(h for name in RANKED for h in (f"`{name}`", "Less the stopwatch's"))], rows)
+
+
+def tables(cache: Path, data: Path | None) -> dict[str, str]:
+    """By the name in each one's markers. The ranking is made only with `data`."""
+    return default_recipe(cache) | comparisons(cache) | ({"ranking": rankings(cache, data)} if data else {})

@@ -56,7 +56,7 @@ class Truth:
         }
 
     @cached_property
-    def sureness(self) -> dict[str, Array]:
+    def ceilings(self) -> dict[str, Array]:
         """[studied] The cosine between each true effect, as these trials show it, and its noiseless self.
 
         Sensors sample on their own clock, so their noise does not hold still when the movement changes.
@@ -77,27 +77,43 @@ class Truth:
         (trials,) = self.fold.columns.cohort([person]).contexts.values()
         return trials.trajectories.nanmean(0).double().numpy(), float(trials.metrics[:, -1].nanmean())
 
-    def measure(self, assess: Assess) -> dict[str, float]:
-        found, informed = {}, assess(self.people(slice(MANY)))
-        few, plain = assess(self.people(slice(FEW))), assess(self.people(slice(FEW), drills=False))
-        for case, answers in (("many", informed), ("few", few), ("plain", plain)):
+    def measure(self, assess: Assess, reads_drills: bool) -> dict[str, float]:
+        """Every method gets the same trials, and drills only for the figure that says so."""
+        found, many = {}, assess(self.people(slice(MANY), drills=False))
+        few = assess(self.people(slice(FEW), drills=False))
+        for case, answers in (("many", many), ("few", few)):
             if answers.predict and self.fold.untrained:
                 found[f"untrained/{case}"] = self.gap_closed(answers.predict(self.fold.untrained))
-            if answers.scores is not None:
-                ranked = dict(zip(self.subskills, spearman(answers.scores.T, self.skills.T), strict=True))
-                found |= {f"score/{case}/{name}": ranked[name] for name in self.effects}
-        if informed.scores is None:
+        if many.scores is None:
             return found
+        scores = {"many": many.scores, "few": few.scores}
+        if self.simulation.tested[0].drills:
+            scores["drills"] = (
+                assess(self.people(slice(MANY))).scores if reads_drills else self._blend(many.scores)
+            )
+        for case, own in scores.items():
+            assert own is not None
+            ranked = dict(zip(self.subskills, spearman(own.T, self.skills.T), strict=True))
+            found |= {f"score/{case}/{name}": ranked[name] for name in self.effects}
 
         # Assessed from trials whose noise the true effects do not share.
-        improve = assess(self.people(slice(-FEW, None))[:STUDIED_PEOPLE]).improve
+        improve = assess(self.people(slice(-FEW, None), drills=False)[:STUDIED_PEOPLE]).improve
         assert improve
-        points = RAISE / self.lines(informed.scores)[0]
+        points = RAISE / self.lines(many.scores)[0]
         for k, name in enumerate(self.subskills):
             if np.isfinite(points[k]):
                 drawn = [improve(self.fold.trained[0], u, k, points[k]) for u in range(STUDIED_PEOPLE)]
                 found |= self.what_ifs(name, drawn)
         return found
+
+    def _blend(self, scores: Array) -> Array:
+        """For a method that reads no drills: its scores and the drills, weighted to best fit the truth."""
+        results = self.fold.columns.cohort(self.people(slice(0))).drills.numpy()
+        blends = []
+        for own, shown, truth in zip(scores.T, self.fold.columns.shows.numpy(), self.skills.T, strict=True):
+            inputs = np.nan_to_num(np.column_stack([np.ones(len(own)), own, results[:, shown]]))
+            blends.append(inputs @ np.linalg.lstsq(inputs, truth)[0])
+        return np.column_stack(blends)
 
     def what_ifs(self, name: str, drawn: list[Effect]) -> dict[str, float]:
         gain = mean([gain for _, gain in drawn])
@@ -112,7 +128,7 @@ class Truth:
         moved = self._metrics_moved([change for change, _ in drawn])
         own = moved.pop(name)
         return {
-            f"cosine/{name}": mean(cosines) / mean(self.sureness[name]),
+            f"cosine/{name}": mean(cosines) / mean(self.ceilings[name]),
             f"noisy_cosine/{name}": mean(cosines),
             f"gain/{name}": gain,
             f"true_gain/{name}": mean(gains[1]),
