@@ -49,6 +49,8 @@ class ChannelSpec(_Part):
     minimum: FiniteFloat | None = Field(None, description="Predictions never go below this.")
     maximum: FiniteFloat | None = Field(None, description="Predictions never go above this.")
     modelled: bool = Field(True, description="False for a channel that is only kept, such as latitude.")
+    rate_of: Name | None = Field(None, description="It is how fast that channel changes, in what-ifs too.")
+    opposes: Name | None = Field(None, description="What-ifs do not make it overlap more with that channel.")
     description: Description = ""
 
     @model_validator(mode="after")
@@ -237,6 +239,7 @@ class DomainSpec(_Part):
         users = [self.repetitions, self.alignment, *starts, *self.metrics.values()]
         used = {user.channel for user in users if isinstance(user, Event | Repetitions | MetricSpec)}
         used |= set(self.alignment.warp) if isinstance(self.alignment, Warp) else set()
+        used |= {n for c in self.channels.values() for n in (c.rate_of, c.opposes) if n != DISTANCE}
         if unknown := sorted(name for name in used if name and name not in self.channels):
             raise ValueError(f"the channel {unknown[0]} is used: declare it in channels")
         return self
@@ -244,6 +247,12 @@ class DomainSpec(_Part):
     @property
     def modelled_channels(self) -> list[str]:
         return [n for n, c in self.channels.items() if c.modelled and n not in (TIME, DISTANCE)]
+
+    @property
+    def peak_of(self) -> str | None:
+        """The channel whose highest value is the performance measure, if one's is."""
+        measure = self.metric(self.performance.metric)
+        return measure.channel if measure.statistic == "max" and not measure.part else None
 
     def metric(self, name: str) -> MetricSpec:
         """A declared metric, or `duration`, which needs no declaring."""
