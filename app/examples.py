@@ -21,11 +21,25 @@ _LINE = {"start_line": {"latitude": 30.1335, "longitude": -97.6422}}
 _DRILL = {"values": {"skidpad_g": 0.92}, "measured_at": _WHEN}
 _AXIS = {"name": "distance", "unit": "m", "values": [0.0, 5.0, 10.0]}
 _SPEED, _FASTER = {"speed": [51.2, 51.4, 51.7]}, {"speed": [51.3, 51.6, 51.9]}
-_PERCENTILE = {"value": 62.1, "low": 55.0, "high": 69.3, "position": 62.1}
+_PERCENTILE = {
+    "value": 62.1,
+    "low": 55.0,
+    "high": 69.3,
+    "position": 62.1,
+    "position_low": 55.0,
+    "position_high": 69.3,
+}
 _SCORE = {"value": 48.0, "low": 39.5, "high": 56.2}
 _GAIN = {"value": 0.84, "low": 0.5, "high": 1.2}
 _STEP = {"current": 48.0, "counterfactual": 68.0}
-_CORNER = {"name": "T1", "start": 0.0, "end": 410.0, "differences": ["3 km/h more at the apex"]}
+_FACT = {"label": "Brake point", "own": 212.0, "reference": 226.0, "unit": "m", "place": True}
+_CORNER = {
+    "name": "C1",
+    "start": 0.0,
+    "end": 410.0,
+    "differences": ["brake 14 m later"],
+    "facts": {"brake_point": _FACT},
+}
 _COLUMNS = {"model": 1, "dimensions": ["control_inputs_0", "control_inputs_1"], "next": None}
 _ROW = {"participant": "sim-07", "trials": 4, "embedding": [0.12, -0.4]}
 
@@ -57,6 +71,7 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "trials": 4,
         "unused_trials": 0,
         "percentile": _PERCENTILE,
+        "group": "cota",
         "cohort_rank": 71.0,
         "embedding": [0.12, -0.4],
         "subskills": {"control_inputs": {"slice": [0.12, -0.4], "evidence": "observed", "score": _SCORE}},
@@ -121,6 +136,8 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "trial": _SPEED,
         "reference": _FASTER,
         "reference_trials": 7,
+        "against_trial": None,
+        "running_gap": [0.0, 0.01, 0.02],
         "gap": 0.62,
         "segments": [_CORNER | {"gap": 0.18}],
         "metrics": {"steering_roughness": [1.9, 1.6]},

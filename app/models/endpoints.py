@@ -4,42 +4,19 @@ from sqlalchemy import Connection, exists, func, select
 from app.contexts.store import drop_unused_layouts
 from app.domains.store import Domain, census, find_domain
 from app.errors import ConflictError, ProblemError
-from app.http.caller import Caller
 from app.http.fields import Slug, Version
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import DOMAIN, WRITE, Service, Signed, guarded_router
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.store import request_job
-from app.models.schemas import CurrentModel, ModelAnswer, References, TrainingRequest
-from app.models.store import MODELS, Role, find_model, make_current
-from app.storage.database import Record
-from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
-from app.storage.tables.models import bases, model_trials, models
+from app.models.describing import describe_model
+from app.models.schemas import CurrentModel, ModelAnswer, TrainingRequest
+from app.models.store import MODELS, find_model, make_current
+from app.storage.tables.cohort import domains, participants, trials
+from app.storage.tables.models import models
 
 router = guarded_router(DOMAIN + "/models", "models")
-
-
-def _describe(connection: Connection, domain: Domain, model: Record, caller: Caller) -> ModelAnswer:
-    def people(role: Role) -> list[str]:
-        names = select(participants.c.name).join(model_trials).distinct()
-        names = names.where(caller.sees_participant(participants.c.name))
-        return sorted(
-            connection.scalars(names.where(model_trials.c.model_id == model.id, model_trials.c.role == role))
-        )
-
-    known = select(contexts.c.name).join(layouts).join(bases, bases.c.layout_id == layouts.c.id)
-    return ModelAnswer(
-        model=model.version,
-        current=model.version == domain.current_version,
-        created_at=model.created_at,
-        contexts=sorted(connection.scalars(known.where(bases.c.model_id == model.id))),
-        references=References(
-            experts=people(Role.EXPERT), novices=people(Role.NOVICE), gap=model.reference_gap
-        ),
-        report=model.report,
-        **model.settings,
-    )
 
 
 def _reference_ids(connection: Connection, domain: Domain, request: TrainingRequest) -> dict[str, list[int]]:
@@ -84,7 +61,7 @@ def list_models(domain: Slug, page: Paging, caller: Signed, services: Service) -
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         rows, cursor = read_page(connection, MODELS.where(models.c.domain_id == stored.id), page, models.c.id)
-        return Page(items=[_describe(connection, stored, row, caller) for row in rows], next=cursor)
+        return Page(items=[describe_model(connection, stored, row, caller) for row in rows], next=cursor)
 
 
 @router.get("/current")
@@ -92,7 +69,7 @@ def get_current_model(domain: Slug, caller: Signed, services: Service) -> ModelA
     """The model that answers unless another is asked for."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        return _describe(connection, stored, find_model(connection, stored, None), caller)
+        return describe_model(connection, stored, find_model(connection, stored, None), caller)
 
 
 @router.put("/current")
@@ -102,7 +79,7 @@ def set_current_model(domain: Slug, body: CurrentModel, caller: Signed, services
         stored = find_domain(connection, domain, lock=True)
         model = find_model(connection, stored, body.model)
         make_current(connection, stored, model.version)
-        return _describe(connection, find_domain(connection, domain), model, caller)
+        return describe_model(connection, find_domain(connection, domain), model, caller)
 
 
 @router.get("/{model:not_current}")
@@ -110,7 +87,7 @@ def get_model(domain: Slug, model: Version, caller: Signed, services: Service) -
     """A version's settings, references and held-out report."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        return _describe(connection, stored, find_model(connection, stored, model), caller)
+        return describe_model(connection, stored, find_model(connection, stored, model), caller)
 
 
 @router.delete("/{model:not_current}", status_code=204)

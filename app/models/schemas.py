@@ -31,15 +31,18 @@ class References(BaseModel):
     gap: dict[str, float] = Field(description="How far apart they perform, by context.")
 
 
-class ModelAnswer(BaseModel):
-    model: int = Field(description="The version.", examples=[1])
-    current: bool
-    created_at: datetime
+class ModelSettings(BaseModel):
     recipe: Recipe
     augment: bool | None
     seed: int
     until: datetime | None
     reanchor: bool
+
+
+class ModelAnswer(ModelSettings):
+    model: int = Field(description="The version.", examples=[1])
+    current: bool
+    created_at: datetime
     contexts: list[str] = Field(description="Those that it has bases for, added ones included.")
     references: References
     report: Report

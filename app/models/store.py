@@ -9,10 +9,11 @@ from app.domains.store import Domain
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.store import record_event
 from app.jobs.store import ensure_fits
+from app.models.bases import ensure_bases
 from app.storage.columns import Clock
 from app.storage.database import Record
 from app.storage.tables.cohort import domains, participants, trials
-from app.storage.tables.models import model_trials, models
+from app.storage.tables.models import bases, model_trials, models
 
 MODELS = select(*(column for column in models.c if column.name != "weights"))
 
@@ -38,6 +39,21 @@ def find_model(connection: Connection, domain: Domain, version: int | None) -> R
     if row is None:
         raise no_model(version)
     return row
+
+
+def add_model(
+    connection: Connection, domain: Domain, weights: bytes, layout_ids: Iterable[int], **described: object
+) -> tuple[int, int]:
+    """As the next version, which is current if none is. Returns its id and that version."""
+    version = domain.last_version + 1
+    connection.execute(domains.update().where(domains.c.id == domain.id).values(last_version=version))
+    insert = models.insert().values(domain_id=domain.id, version=version, weights=weights, **described)
+    model_id = connection.execute(insert.returning(models.c.id)).scalar_one()
+    connection.execute(bases.insert(), [{"model_id": model_id, "layout_id": key} for key in layout_ids])
+    if domain.current_version is None:
+        make_current(connection, domain, version)
+    ensure_bases(connection, domain.id)
+    return model_id, version
 
 
 def make_current(connection: Connection, domain: Domain, version: int) -> None:
