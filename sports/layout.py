@@ -50,6 +50,8 @@ class Layout(BaseModel):
     reference: dict[str, list[float]] = Field(default_factory=dict)  # what the sport aligns against
     finish_line: StartLine | None = None
     closed: bool = True  # whether a trial ends where it starts
+    confirmed: bool = False  # marks, position or several uploads show that the axis is one whole trial
+    guessed_line: bool = False  # nothing showed where a trial starts, so the sport chose a place
     fixed_segments: bool = True  # a user knows them, by setting or naming them, so surveys keep them
 
     def with_segments(self, starts: Sequence[tuple[str, float]], fixed: bool = True) -> "Layout":

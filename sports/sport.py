@@ -27,7 +27,7 @@ class Sport(Protocol):
     ) -> Layout:
         """The layout that most of the evidence shows, in whatever order it is given.
 
-        `previous` matters only if it has fixed segments, which are kept.
+        `previous` breaks a tie between two courses, and its segments are kept if they are fixed.
         """
 
     def agree(self, held: Layout, surveyed: Layout) -> bool:

@@ -58,7 +58,7 @@ class Reading:
     trials: list[Trial]
     """In time order, skipped ones included."""
     layout: Layout | None
-    """The one that was given, perhaps with more to align against, or a new one. None if nothing is usable."""
+    """The one that was given, or a new one. None if nothing is usable."""
     columns: list[RecognisedColumn] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     recorded_at: datetime | None = None

@@ -23,7 +23,6 @@ MOTION = ({"speed"}, {"latitude", "longitude"}, {"x", "y"}, {"distance"})
 ACCELERATIONS = ("lateral_accel", "longitudinal_accel")
 NULL_ISLAND = 1e-6  # degrees: a receiver without a fix reports 0, 0
 PETROL = 0.75  # kg a litre
-MIN_TIMED = 5.0  # seconds that a lap timer must run, and fall by, to mark a lap
 
 
 class RacingVocabulary(Vocabulary):
@@ -86,13 +85,11 @@ def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recor
             "The upload has no speed, position or distance, so it shows no lap. Add one, or state which "
             f"column holds speed. Columns not read: {listing(ignored) or 'none'}."
         )
-    timer = channels.pop("lap_timer", None)
     return replace(
         recording,
         channels=channels,
         columns=[column for column in recording.columns if column not in lost],
         ignored=ignored,
-        beacons=recording.beacons or (_restarts(timer) if timer else []),
     )
 
 
@@ -121,17 +118,3 @@ def _with_valid_position(recording: Recording) -> dict[str, Series]:
         if not whole or ("x" in pair and recording.format != JSON and not is_path(channels)):
             channels = {name: series for name, series in channels.items() if name not in pair}
     return channels
-
-
-def _restarts(timer: Series) -> list[float]:
-    """When a running lap timer last read zero. This holds even if it resets a moment after the line."""
-    edges = np.flatnonzero(np.diff(timer.values, prepend=np.inf, append=-np.inf) < -MIN_TIMED)
-    long_enough = timer.time[edges[1:] - 1] - timer.time[edges[:-1]] > MIN_TIMED
-    restarts = []
-    for start, end in zip(edges[:-1][long_enough], edges[1:][long_enough], strict=True):
-        time, values = timer.time[start:end], timer.values[start:end]
-        zeros = (time - values)[1:][np.diff(values) > 0]
-        # One that shows the last lap's time instead gives no steady answer.
-        if len(zeros) > MIN_TIMED and np.ptp(np.quantile(zeros, (0.25, 0.75))) < 1 < np.median(zeros):
-            restarts.append(float(np.median(zeros)))
-    return sorted(restarts)

@@ -3,20 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from sports.errors import InputError
-from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, surveyed
+from sports.layout import ContextSettings, Layout, Segment, Sketch
 from sports.racing.differences import differences
 from sports.racing.laps.copies import same_lap
-from sports.racing.laps.corners import find_corners
-from sports.racing.laps.cutting import cut
-from sports.racing.laps.marks import find_marks
-from sports.racing.laps.outing import clean
-from sports.racing.laps.outline import curvature
-from sports.racing.laps.position import to_metres
-from sports.racing.laps.survey import survey
-from sports.racing.laps.trials import to_trials
+from sports.racing.laps.reading import read_laps
+from sports.racing.laps.survey import agree, lies_on, survey
 from sports.racing.metrics import measure
 from sports.racing.reading import read_recording
 from sports.spec import DURATION, DomainSpec
@@ -36,51 +28,19 @@ class Racing:
         options: ReadOptions,
     ) -> Reading:
         recording = read_recording(data, spec, options)
-        outing = clean(recording, spec)
-        marks = find_marks(recording, outing, layout.axis.values[-1] if layout else settings.length)
-        circuit = layout or survey(outing, marks, settings, None if marks.timed else recording.start_line)
-        had_outline = circuit.outline is not None
-        trials, circuit = to_trials(outing, cut(outing, marks, circuit), circuit, spec)
-        if circuit.outline is not None and not had_outline:
-            # Position cuts more exactly than speed, now that there is an outline to follow.
-            trials, circuit = to_trials(outing, cut(outing, marks, circuit), circuit, spec)
-        usable = any(trial.skipped is None for trial in trials)
-        trials = [_with_given(trial, recording.metrics) for trial in trials]
-        reading = recording.reading(trials, circuit if usable else layout)
-        try:
-            own = survey(outing, find_marks(recording, outing, settings.length), settings, None)
-        except InputError:
-            return reading
-        return replace(reading, sketch=_sketch(own))
+        reading = read_laps(recording, spec, settings, layout)
+        return replace(reading, trials=[_with_given(trial, recording.metrics) for trial in reading.trials])
 
     def survey(
         self, sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
     ) -> Layout:
-        ordered = sorted(surveyed(sketches), key=lambda sketch: sketch.extent)
-        middle = ordered[len(ordered) // 2]
-        traces, axis = dict(middle.traces), np.linspace(0, middle.extent, len(middle.traces["speed"]))
-        outline = list(zip(traces.pop("x"), traces.pop("y"), strict=True)) if "x" in traces else None
-        bends = curvature(np.array(outline)[:-1] @ np.array([1, 1j])) if outline else None
-        layout = Layout(
-            axis=Axis(name="distance", unit="m", values=axis.tolist()),
-            segments=find_corners(axis, np.array(traces["speed"]), bends),
-            start_line=middle.start_line,
-            outline=outline,
-            reference=traces,
-            fixed_segments=False,
-        )
-        if previous and previous.fixed_segments:
-            return layout.with_segments([(s.name, s.start) for s in previous.segments if s.start < axis[-1]])
-        return layout
+        return survey(sketches, settings, previous)
 
     def agree(self, held: Layout, surveyed: Layout) -> bool:
-        return abs(held.axis.values[-1] / surveyed.axis.values[-1] - 1) < 0.005
+        return agree(held, surveyed)
 
     def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
-        ours, theirs = sketch.start_line, layout.start_line
-        if ours is None or theirs is None or abs(sketch.extent / layout.axis.values[-1] - 1) > 0.02:
-            return False
-        return bool(abs(to_metres(ours.latitude, ours.longitude, theirs)) < sketch.extent / 2)
+        return lies_on(sketch, layout)
 
     def measure(self, samples: Channels) -> dict[str, float]:
         return measure(samples)
@@ -97,11 +57,6 @@ class Racing:
         changed: Channels,
     ) -> list[list[str]]:
         return differences(spec, layout, segments, current, changed)
-
-
-def _sketch(own: Layout) -> Sketch:
-    outline = dict(zip("xy", np.transpose(own.outline).tolist(), strict=True)) if own.outline else {}
-    return Sketch(extent=own.axis.values[-1], traces=own.reference | outline, start_line=own.start_line)
 
 
 def _with_given(trial: Trial, given: dict[str, float]) -> Trial:

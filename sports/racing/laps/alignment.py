@@ -1,36 +1,26 @@
-"""A lap's channels on the layout's axis."""
+"""A lap's channels on the course's axis."""
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
-from sports.layout import Layout
-from sports.racing.laps.lap import SLACK, Lap, most_missing
+from sports.racing.laps.course import Course
 from sports.racing.laps.outing import Outing
-from sports.racing.laps.position import STANDING
-from sports.racing.laps.signals import cell_means, correlation
+from sports.racing.laps.position import STANDSTILL
+from sports.racing.laps.signals import cell_means
+from sports.racing.laps.stretch import SLACK, Stretch, most_missing
 from sports.spec import TIME
 from sports.trial import Array, Channels
 
-CORNERING = ("steering", "lateral_accel")
-SIDEWAYS = ("lateral_offset", "gaze_yaw")
-# Lines and glances differ so much between drivers that they alone must mirror this well to be flipped.
-MIRRORED = 0.8
 
-
-def align(outing: Outing, lap: Lap, channels: Channels, axis: Array) -> tuple[Channels, float]:
-    """The channels, given at the lap's rows, as means over each cell of the axis; and the lap time."""
-    assert lap.place is not None
-    rows, length = outing.rows(lap.start, lap.end), float(axis[-1])
-    time, place, speed = outing.time[rows], lap.place, np.maximum(outing.speed[rows], STANDING)
-    first, last = np.interp([lap.start, lap.end], time, place)
+def align(outing: Outing, lap: Stretch, channels: Channels, course: Course) -> Channels:
+    """The channels, given at the rows of the lap's placing, as means over each cell of the axis."""
+    assert lap.placing is not None
+    rows, place, axis, length = lap.placing.rows, lap.placing.place, course.axis, course.length
+    time, speed, duration = outing.time[rows], np.maximum(outing.speed[rows], STANDSTILL), lap.end - lap.start
     slack = max(SLACK, 2 * outing.interval * speed[-1])
-    duration = lap.end - lap.start
-    if not lap.timed and abs(length - (last - first)) > slack:
-        duration += (length - (last - first)) / float(speed[0] + speed[-1]) * 2
-
     channels = channels | {TIME: outing.channels["speed"][rows]}
-    if max(first, length - last) > most_missing(length, slack / 2):
+    if course.closed and max(place[0], length - place[-1]) > most_missing(length, slack / 2):
         # A whole lap that begins elsewhere on the circuit: its end goes before its beginning.
+        first = np.interp(lap.start, time, place)
         inside = np.flatnonzero((place >= first) & (place < first + length) & (time <= lap.end))
         order = inside[np.argsort(place[inside] % length)]
         order, beyond = np.r_[order[-1], order, order[0]], np.r_[-1, np.zeros(len(order)), 1]
@@ -38,25 +28,23 @@ def align(outing: Outing, lap: Lap, channels: Channels, axis: Array) -> tuple[Ch
         time, place, speed = time[order] + turns * duration, place[order] + turns * length, speed[order]
         channels = {name: values[order] for name, values in channels.items()}
 
-    edges = np.r_[0, (axis[1:] + axis[:-1]) / 2, length]
-    aligned = {name: cell_means(place, values, edges) for name, values in channels.items()}
-    inside_lap = np.clip(axis, place[0], place[-1])
-    elapsed = PchipInterpolator(place, time)(inside_lap)
+    aligned = cell_means(place, channels, np.concatenate([[0], (axis[1:] + axis[:-1]) / 2, [length]]))
+    inside_lap = np.minimum(np.maximum(axis, place[0]), place[-1])
+    elapsed = _moments(place, time, speed, inside_lap)
     elapsed += (axis - inside_lap) / np.where(axis < length / 2, speed[0], speed[-1])
+    if not course.closed:
+        # A car may wait at the start for any time, and its run begins when it pulls away.
+        elapsed[0] = min(lap.start, elapsed[1] - 1e-3)
     elapsed = (elapsed - elapsed[0]) * duration / (elapsed[-1] - elapsed[0])
     unseen = np.where(axis == inside_lap, np.isnan(aligned[TIME]), np.abs(axis - inside_lap) > slack)
     aligned[TIME] = np.where(unseen, np.nan, elapsed)
-    return {name: one for name, one in aligned.items() if np.isfinite(one).any()}, float(duration)
+    return {name: one for name, one in aligned.items() if np.isfinite(one).any()}
 
 
-def with_signs_of(layout: Layout, aligned: Channels) -> Channels:
-    """Left and right as the context's first logger had them."""
-    agreement = {
-        name: correlation(aligned[name], np.array(layout.reference[name]))
-        for name in CORNERING + SIDEWAYS
-        if name in aligned and name in layout.reference
-    }
-    cornering = [agreement[name] for name in CORNERING if name in agreement]
-    habit = -MIRRORED if cornering and max(cornering) < 0 else MIRRORED
-    flipped = {name for name, value in agreement.items() if value + habit * (name in SIDEWAYS) < 0}
-    return {name: -values if name in flipped else values for name, values in aligned.items()}
+def _moments(place: Array, time: Array, speed: Array, at: Array) -> Array:
+    """When the car is at these places, as if it gains speed evenly between two rows."""
+    row = np.minimum(np.maximum(np.searchsorted(place, at) - 1, 0), len(place) - 2)
+    share = (at - place[row]) / np.maximum(place[row + 1] - place[row], 1e-9)
+    before, after = speed[row], speed[row + 1]
+    there = np.sqrt(before**2 + share * (after**2 - before**2))
+    return np.asarray(time[row] + (time[row + 1] - time[row]) * share * (before + after) / (before + there))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from sports.layout import Layout
+from sports.racing.laps.course import CORNERING, CURVATURE, Course
 from sports.racing.laps.outing import Outing
-from sports.racing.laps.outline import curvature, points_of
-from sports.racing.laps.signals import bridged, cell_means, correlation, standardised
+from sports.racing.laps.outline import curvature
+from sports.racing.laps.signals import bridged, cell_means, correlation, median, standardised
 from sports.trial import Array, Channels
 
 KNOTS = 9
@@ -22,78 +22,77 @@ SAME_CIRCUIT = 0.7  # the least likeness, where the lap starts at the line
 SAME_CIRCUIT_ELSEWHERE = 0.85  # and where it does not: among all shifts, one matches well by chance
 REVERSED = 0.08  # by which the mirrored lap must match better, as an oval is much the same both ways
 FLAT = 0.03  # speed that varies less than this share tells no circuit from another
+SETTLED = 0.2  # m: a step of the warp that is not worth another
 
 
 @dataclass(frozen=True)
 class Match:
-    driven: Array  # the odometer at the knots
-    place: Array  # metres past the context's line there
+    place: Array  # metres past the course's line, at knots evenly spaced over the lap
+    likeness: float
     fits: bool
     backwards: bool
     gain: float  # how many times less the mismatch is than without any shift or warp
 
+    def at(self, shares: Array) -> Array:
+        """The place at these shares of the lap, also a little outside it."""
+        knots, covered = np.linspace(0, 1, len(self.place)), self.place[-1] - self.place[0]
+        return np.asarray(shares * covered + np.interp(shares, knots, self.place - knots * covered))
 
-def match(outing: Outing, start: float, end: float, layout: Layout) -> Match:
-    length, cells = layout.axis.values[-1], len(layout.axis.values) - 1
-    first, last = outing.driven(np.array([start, end]))
-    theirs = _features(_reference(layout))
-    ours = _features(_cells(outing, outing.rows(start, end), first, last, cells))
+
+def match(cells: Channels, driven: float, course: Course) -> Match:
+    """Of a lap that is `driven` metres long, given in as many cells as the course has."""
+    length, ours, theirs = course.length, features(cells), features(course.cells)
     theirs, ours = theirs[: len(ours)], ours[: len(theirs)]
-    knots = np.linspace(0, 1, KNOTS)
-    driven = first + knots * (last - first)
-    if len(ours) == 1 and is_flat(np.array(layout.reference["speed"])):
-        return Match(driven, knots * length, fits=True, backwards=False, gain=1)
+    knots, count = np.linspace(0, 1, KNOTS), ours.shape[1]
+    if len(ours) == 1 and is_flat(course.traces["speed"]):
+        return Match(knots * length, 1, fits=True, backwards=False, gain=1)
 
-    plain = _likeness(_echoes(ours, theirs))[0]
-    span, shift = max(_best_shift(ours, theirs, span) for span in (1, (last - first) / length))[1:]
+    plain, mirrored = (likeness_of(_echoes(one, theirs)) for one in (ours, ours[:, ::-1]))
+    span, shift = max(_best_shift(ours, theirs, span) for span in (1, driven / length))[1:]
     if len(ours) > 1:
-        ours[1] *= np.sign(correlation(ours[1], _around(theirs[1], shift + span * np.arange(cells) / cells)))
+        ours[1] *= np.sign(correlation(ours[1], _around(theirs[1], shift + span * np.arange(count) / count)))
     near = abs(shift) < NEAR or abs(shift + span - 1) < NEAR
-    place, likeness = _warp(ours, theirs, (shift + span * knots) * length, last - first, length)
-    backwards = _likeness(_echoes(ours[:, ::-1], theirs)).max() > max(likeness + REVERSED, SAME_CIRCUIT)
-    fits = likeness >= (SAME_CIRCUIT if near else SAME_CIRCUIT_ELSEWHERE) and not backwards
-    return Match(driven, place, fits, backwards, (1.01 - plain) / (1.01 - likeness))
+    place, likeness = _warp(ours, theirs, (shift + span * knots) * length, driven, length)
+    backwards = mirrored.max() > max(likeness + REVERSED, SAME_CIRCUIT)
+    least = SAME_CIRCUIT if near else SAME_CIRCUIT_ELSEWHERE if course.closed else np.inf
+    gain = (1.01 - plain[0]) / (1.01 - likeness)
+    return Match(place, likeness, likeness >= least and not backwards, backwards, gain)
 
 
 def is_flat(speed: Array) -> bool:
     return bool(speed.std() < FLAT * speed.mean())
 
 
-def _reference(layout: Layout) -> Channels:
-    channels = {name: np.array(values[:-1]) for name, values in layout.reference.items()}
-    return channels | ({"curvature": curvature(points_of(layout))} if layout.outline else {})
-
-
-def _cells(outing: Outing, rows: slice, first: float, last: float, count: int) -> Channels:
-    centres, step = np.linspace(first, last, count, endpoint=False, retstep=True)
-    driven, edges = outing.odometer[rows], np.r_[centres, last] - step / 2
-    cells: Channels = {
-        name: bridged(centres, cell_means(driven, outing.channels[name][rows], edges))
-        for name in ("speed", "lateral_accel", "steering")
-        if name in outing.channels
-    }
+def cells_of(outing: Outing, first: float, last: float, count: int) -> Channels:
+    """What there is to match between two readings of the odometer."""
+    step = (last - first) / count
+    edges = first + step * (np.arange(count + 1) - 0.5)
+    rows, centres = outing.rows(*outing.when(edges[[0, -1]])), edges[:-1] + step / 2
+    driven = outing.odometer[rows]
+    known = {name: outing.channels[name][rows] for name in CORNERING if name in outing.channels}
+    means = cell_means(driven, known | {"speed": outing.speed[rows]}, edges)
+    cells = {name: bridged(centres, values) for name, values in means.items()}
     if outing.position is not None and np.isfinite(outing.position[rows]).mean() > 0.9:
-        cells["curvature"] = curvature(np.interp(centres, driven, bridged(driven, outing.position[rows])))
+        points = np.interp(centres, driven, bridged(driven, outing.position[rows]))
+        cells[CURVATURE] = curvature(points, closed=False)
     return cells
 
 
-def _features(channels: Channels) -> Array:
+def features(cells: Channels) -> Array:
     """Slowness, which stresses apexes over the driver's own braking points, and how the road bends."""
-    speed = np.maximum(channels["speed"], np.median(channels["speed"]) / 4 + 0.1)
-    bends = [
-        channels.get("lateral_accel", 0 * speed) / speed**2,
-        channels.get("curvature"),
-        channels.get("steering"),
-    ]
-    known = [bend for bend in bends if bend is not None and standardised(bend).any()]
-    rows = [standardised(row) for row in (1 / speed, *known[:1])]
+    speed = np.maximum(cells["speed"], median(cells["speed"]) / 4 + 0.1)
+    bends = (cells.get("lateral_accel", 0 * speed) / speed**2, cells.get(CURVATURE), cells.get("steering"))
+    known = (standardised(bend) for bend in bends if bend is not None)
+    rows = [1 / speed, *next(([bend] for bend in known if bend.any()), [])]
     return np.array([standardised(row) for row in gaussian_filter1d(rows, 1, mode="wrap")])
 
 
 def _around(values: Array, shares: Array) -> Array:
-    return np.asarray(
-        np.interp(shares % 1 * len(values), np.arange(len(values) + 1), np.r_[values, values[0]])
-    )
+    """The values of a loop, along the last axis, at these shares of it."""
+    cells = shares * values.shape[-1]
+    before = np.floor(cells).astype(int)
+    low, high = values.take(before, -1, mode="wrap"), values.take(before + 1, -1, mode="wrap")
+    return np.asarray(low + (cells - before) * (high - low))
 
 
 def _echoes(ours: Array, theirs: Array) -> Array:
@@ -102,10 +101,12 @@ def _echoes(ours: Array, theirs: Array) -> Array:
     return np.asarray(np.fft.irfft(np.fft.rfft(theirs) * np.fft.rfft(ours).conj(), cells) / cells)
 
 
-def _likeness(correlations: Array) -> Array:
+def likeness_of(correlations: Array) -> Array:
     """Loggers disagree on the sign of a bend, and one feature that matches closely outweighs a dead one."""
-    each = np.array([correlations[0], *np.abs(correlations[1:])])
-    return np.asarray(np.maximum(each.mean(axis=0), each.max(axis=0) - 0.2))
+    if len(correlations) == 1:
+        return np.asarray(correlations[0])
+    slowness, bend = correlations[0], np.abs(correlations[1])
+    return np.asarray(np.maximum((slowness + bend) / 2, np.maximum(slowness, bend) - 0.2))
 
 
 def _best_shift(ours: Array, theirs: Array, span: float) -> tuple[float, float, float]:
@@ -113,7 +114,7 @@ def _best_shift(ours: Array, theirs: Array, span: float) -> tuple[float, float, 
     cells = np.arange(ours.shape[1])
     stretched = np.array([np.interp(cells / span, cells, row, right=0) for row in ours])
     shifts = np.fft.fftfreq(len(cells))
-    likeness = _likeness(_echoes(stretched, theirs)) - 0.1 * np.minimum(np.abs(shifts) / NEAR / 2, 1) ** 2
+    likeness = likeness_of(_echoes(stretched, theirs)) - 0.1 * np.minimum(np.abs(shifts) / NEAR / 2, 1) ** 2
     return float(likeness.max()), span, float(shifts[np.argmax(likeness)])
 
 
@@ -130,20 +131,18 @@ def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float
     expected, spread = np.array([0, length, driven]), np.array([LINE_ERROR, LINE_ERROR, SCALE_ERROR * length])
     wander = np.diff(unit, axis=0) - ends[2] / (KNOTS - 1)
     stiffness = wander.T @ wander / (DRIFT**2 * length / (KNOTS - 1))
+    reference, habits = np.array([theirs, slopes]), np.array([HABIT, 0])[: len(ours)]
     for _ in range(8):
-        shares, miss = basis @ place / length, ends @ place - expected
+        (values, slope), miss = _around(reference, basis @ place / length), ends @ place - expected
+        residuals = ours - values
+        mismatch = (residuals**2).sum(axis=1) / cells + 1e-3
+        precision = 1 / (mismatch * (ALIKE_CELLS + habits * mismatch))
         # Heavy tails: most files are cut close to the line, and a few nowhere near it.
         weight = 1.5 / (2 * spread**2 + miss**2)
-        hessian = stiffness + ends.T * weight @ ends
-        gradient = -stiffness @ place - ends.T @ (weight * miss)
-        for feature, reference, slope, habit in zip(ours, theirs, slopes, (HABIT, 0), strict=False):
-            residual = feature - _around(reference, shares)
-            jacobian = basis * _around(slope, shares)[:, None]
-            mismatch = np.mean(residual**2) + 1e-3
-            variance = mismatch * (ALIKE_CELLS + habit * mismatch)
-            hessian += jacobian.T @ jacobian / variance
-            gradient += jacobian.T @ residual / variance
-        place = place + np.linalg.solve(hessian, gradient)
-    shares = basis @ place / length
-    correlations = [correlation(one, _around(other, shares)) for one, other in zip(ours, theirs, strict=True)]
-    return place, float(_likeness(np.array(correlations)))
+        hessian = stiffness + ends.T * weight @ ends + basis.T * (precision @ slope**2) @ basis
+        gradient = precision @ (slope * residuals) @ basis - stiffness @ place - ends.T @ (weight * miss)
+        place = place + (step := np.linalg.solve(hessian, gradient))
+        if np.abs(step).max() < SETTLED:
+            break
+    pairs = zip(ours, _around(theirs, basis @ place / length), strict=True)
+    return place, float(likeness_of(np.array([correlation(*pair) for pair in pairs])))

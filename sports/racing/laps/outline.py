@@ -1,31 +1,26 @@
-"""The circuit's shape, and where an outing is on it."""
+"""The course's shape, and where positions lie on it."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import resample
 from scipy.spatial import KDTree
 
-from sports.errors import InputError
 from sports.layout import Layout
-from sports.racing.laps.outing import SLIP, Outing
-from sports.racing.laps.position import STANDING, to_metres
-from sports.racing.laps.signals import Mask, Points, bridged, smooth
+from sports.racing.laps.signals import Mask, Points
 from sports.trial import Array
 
-OFF_CIRCUIT = 25.0  # m from the outline, and twice that for a phone's receiver
+OFF_CIRCUIT = 25.0  # m from the outline
 HEADING_WEIGHT = 20.0  # m that a radian of heading counts for, which tells neighbouring stretches apart
 FINE = 8  # points of the searched outline between two of the layout's
-FIX_STEP = 0.2  # s
-WOBBLE_TIME = 4.0  # s
-ELSEWHERE = (
-    "Post it to that circuit's own context. If this context's first upload was wrong or only part of a lap, "
-    "delete that upload and the context, or reset the context with its length."
-)
+PROBES = 60  # positions that are enough to tell whether a file lies on the outline
 
 
 def points_of(layout: Layout) -> Points:
-    """The outline without its last point, which repeats the first."""
+    """The outline without its last point, which on a circuit repeats the first."""
     return np.asarray(np.array(layout.outline)[:-1] @ np.array([1, 1j]))
 
 
@@ -34,109 +29,102 @@ def derives_offset(layout: Layout) -> bool:
     return layout.outline is not None and "lateral_offset" not in layout.reference
 
 
-def curvature(loop: Points) -> Array:
-    """Per metre, positive to the left."""
-    steps = np.roll(loop, -1) - loop
+def curvature(points: Points, closed: bool = True) -> Array:
+    """Per metre, positive to the left. The point after the last is the first if `closed`."""
+    steps = np.roll(points, -1) - points
     turns = np.angle(steps * np.roll(steps, 1).conj())
-    return np.asarray(gaussian_filter1d(turns, 1, mode="wrap") / np.abs(steps).mean())
+    if not closed:
+        turns[[0, -1]] = 0
+    return np.asarray(gaussian_filter1d(turns, 1, mode="wrap") / (np.abs(steps[:-1]).mean() + 1e-9))
+
+
+class Projection(NamedTuple):
+    along: Array  # metres past the line
+    left: Array
+    normal: Points
+    on: Mask
+
+    def bias(self) -> complex:
+        """GPS is off by a few metres, the same way for minutes on end, and by another few the next day."""
+        return _bias(self.normal[self.on], self.left[self.on])
+
+    def unbiased_along(self) -> Array:
+        return np.asarray(self.along + (self.bias() * self.normal.conj()).imag)
 
 
 class Outline:
-    def __init__(self, layout: Layout, phone: bool) -> None:
-        self.layout = layout
-        self.reach = OFF_CIRCUIT * (2 if phone else 1)
-        self.length = layout.axis.values[-1]
-        coarse = points_of(layout)
-        self.points = resample(coarse, FINE * len(coarse))
-        self.strides = (np.roll(self.points, -1) - np.roll(self.points, 1)) / 2
-        self.tree = KDTree(_with_heading(self.points, self.strides), balanced_tree=False)
+    def __init__(self, coarse: Points, length: float, closed: bool) -> None:
+        self.length, self.closed, self.coarse = length, closed, coarse[:-1]
+        ends = np.append(coarse[:-1], coarse[0] if closed else coarse[-1])
+        spline = CubicSpline(
+            np.linspace(0, length, len(coarse)), ends, bc_type="periodic" if closed else "natural"
+        )
+        self.places = np.linspace(0, length, FINE * len(self.coarse), endpoint=False)
+        self.points, self.slopes = spline(self.places), spline(self.places, 1)
+        self.tangents = _unit(self.slopes)
+        self.tree = KDTree(_with_heading(self.points, self.tangents), balanced_tree=False)
 
-    def follow(self, outing: Outing, marks: Array) -> tuple[Array, Array]:
-        """At every row, the metres along the outline, counting on from lap to lap, and those left of it.
-
-        The latter are NaN without a position, and infinite off the circuit.
-        """
-        assert outing.position is not None
-        usable = np.flatnonzero(np.isfinite(outing.position) & (outing.speed > STANDING))
-        rows = usable[np.unique(outing.time[usable] // FIX_STEP, return_index=True)[1]]
-        points = self._on_our_map(outing, rows, marks)
-        heading = np.gradient(bridged(outing.time, points))[rows]
-        along, left, normal, on = self._project(points[rows], heading)
-        if on.mean() < 0.5 and self._project(points[rows], -heading)[3].mean() > 0.8:
-            raise InputError(
-                "The file goes round this context's circuit in the opposite direction. "
-                "Post it to a context of its own."
-            )
-        if on.sum() < 10 or (
-            on.mean() < 0.7 and on.sum() * np.median(np.diff(outing.odometer[rows])) < self.length
-        ):
-            raise InputError(f"The file's positions trace another circuit than this context's. {ELSEWHERE}")
-
-        along = along + (_bias(normal[on], left[on]) * normal.conj()).imag
-        ahead = np.unwrap((along - outing.odometer[rows])[on], period=self.length)
-        # Lines gain or lose under a metre within seconds. Where position wobbles more, speed knows better.
-        wobble = np.median(np.abs(ahead - gaussian_filter1d(ahead, WOBBLE_TIME / FIX_STEP, mode="nearest")))
-        slip = smooth(outing.time[rows][on], ahead, 2, SLIP, least_noise=min(0.2 + 2 * wobble**2, 5))
-        place = outing.odometer + slip.at(outing.time)
-        side = np.interp(outing.time, outing.time[rows], np.where(on, left, 0))
-        side[np.interp(outing.time, outing.time[rows], on) < 0.5] = np.inf
-        side[np.isnan(points)] = np.nan
-        return np.maximum.accumulate(place) + 1e-7 * np.arange(len(place)), side
+    def project(self, points: Points, heading: Points, reach: float = OFF_CIRCUIT) -> Projection:
+        gap, nearest = self.tree.query(
+            _with_heading(points, _unit(heading)), distance_upper_bound=1.3 * reach
+        )
+        nearest %= len(self.points)
+        tangent = self.tangents[nearest]
+        local = (points - self.points[nearest]) * tangent.conj()
+        along = self.places[nearest] + local.real / np.maximum(np.abs(self.slopes[nearest]), 1e-3)
+        return Projection(along, local.imag, 1j * tangent, np.isfinite(gap) & (np.abs(local.imag) < reach))
 
     def unbiased(self, place: Array, side: Array) -> Array:
         """One lap's offsets, less what a shift of the whole lap on the map explains."""
-        strides = self.strides[(place / self.length * len(self.points)).astype(int) % len(self.points)]
-        normal, seen = 1j * np.exp(1j * np.angle(strides)), np.isfinite(side)
+        normal = 1j * self.tangents[(place / self.places[1]).astype(int) % len(self.points)]
+        seen = np.isfinite(side)
         return np.asarray(side - (_bias(normal[seen], side[seen]) * normal.conj()).real)
 
-    def _project(self, points: Points, heading: Points) -> tuple[Array, Array, Points, Mask]:
-        gap, nearest = self.tree.query(_with_heading(points, heading), distance_upper_bound=1.3 * self.reach)
-        nearest %= len(self.points)
-        stride = self.strides[nearest]
-        tangent = np.exp(1j * np.angle(stride))
-        local = (points - self.points[nearest]) / tangent
-        along = (nearest + local.real / np.maximum(np.abs(stride), 1e-3)) * self.length / len(self.points)
-        return along, local.imag, 1j * tangent, np.isfinite(gap) & (np.abs(local.imag) < self.reach)
+    def mapping(
+        self, points: Points, heading: Points, lap: Callable[[], Points]
+    ) -> Callable[[Points], Points]:
+        """From a map of x and y, which may be moved, turned or mirrored, to the outline's.
 
-    def _on_our_map(self, outing: Outing, rows: NDArray[np.intp], marks: Array) -> Points:
-        """The outing's positions on the outline's map. Maps of x and y may be moved, turned or mirrored."""
-        assert outing.position is not None
-        points, line = outing.position, self.layout.start_line
-        if outing.origin is not None and line is not None:
-            moved = to_metres(outing.origin.latitude, outing.origin.longitude, line)
-            if np.abs(points[rows] + moved).min() > self.length:
-                raise InputError(
-                    f"The file is from another circuit, {abs(moved) / 1000:.0f} km from this context's. "
-                    f"{ELSEWHERE}"
-                )
-            return np.asarray(points + moved)
-        heading = np.gradient(bridged(outing.time, points))[rows]
-        shares = [self._project(points[rows][::4], way * heading[::4])[3].mean() for way in (1, -1)]
-        if max(shares) > 0.9:
-            return points
-        driven = outing.driven(marks)
-        index = np.argmin(np.abs(np.diff(driven) - self.length))
-        grid = np.linspace(driven[index], driven[index + 1], len(self.points), endpoint=False)
-        loop = np.interp(grid, outing.odometer, bridged(outing.time, points))
-        target = np.fft.fft(self.points - self.points.mean())
-        options = []
-        for view, lap in ((points, loop), (points.conj(), loop.conj())):
-            overlap = np.fft.ifft(target * np.fft.fft(lap - lap.mean()).conj())
-            best = overlap[np.argmax(np.abs(overlap))]
-            options.append(
-                (abs(best), (view - lap.mean()) * np.exp(1j * np.angle(best)) + self.points.mean())
-            )
-        fitted = max(options, key=lambda option: option[0])[1]
-        heading = np.gradient(bridged(outing.time, fitted))[rows]
-        return fitted if self._project(fitted[rows], heading)[3].mean() > max(shares) else points
+        `lap` gives one lap of the positions, spaced as the layout's points are.
+        """
+        every = max(len(points) // PROBES, 1)
+        points, heading = points[::every], heading[::every]
+
+        def share(move: Callable[[Points], Points]) -> float:
+            return float(self.project(move(points), move(points + heading) - move(points)).on.mean())
+
+        if (plain := share(np.asarray)) > 0.9 or self.project(points, -heading).on.mean() > 0.9:
+            return np.asarray
+        loop = lap()
+        move = max(self._rigid_fit(loop, np.asarray), self._rigid_fit(loop, np.conj), key=lambda fit: fit[0])[
+            1
+        ]
+        return move if share(move) > plain else np.asarray
+
+    def _rigid_fit(
+        self, loop: Points, view: Callable[[Points], Points]
+    ) -> tuple[float, Callable[[Points], Points]]:
+        """Procrustes analysis, over every place at which the lap might start."""
+        ours, centre = view(loop), self.coarse.mean()
+        overlap = np.fft.ifft(np.fft.fft(self.coarse - centre) * np.fft.fft(ours - ours.mean()).conj())
+        best = overlap[np.argmax(np.abs(overlap)) if self.closed else 0]
+        return abs(best), lambda points: (view(points) - ours.mean()) * np.exp(1j * np.angle(best)) + centre
+
+
+@lru_cache(maxsize=16)
+def outline_through(points: bytes, length: float, closed: bool) -> Outline:
+    """Kept, since an import reads lap after lap against one layout."""
+    return Outline(np.frombuffer(points, np.complex128), length, closed)
 
 
 def _bias(normal: Points, left: Array) -> complex:
-    """GPS is off by a few metres, the same way for minutes on end, and by another few the next day."""
-    directions = np.column_stack([normal.real, normal.imag])
-    return complex(*np.linalg.solve(directions.T @ directions + np.eye(2), directions.T @ left))
+    directions = np.array([normal.real, normal.imag])
+    return complex(*np.linalg.solve(directions @ directions.T + np.eye(2), directions @ left))
 
 
-def _with_heading(points: Points, heading: Points) -> Array:
-    direction = HEADING_WEIGHT * np.exp(1j * np.angle(heading))
-    return np.column_stack([points.real, points.imag, direction.real, direction.imag])
+def _unit(vectors: Points) -> Points:
+    return np.asarray(vectors / (np.abs(vectors) + 1e-12))
+
+
+def _with_heading(points: Points, direction: Points) -> Array:
+    return np.column_stack([points, HEADING_WEIGHT * direction]).view(np.float64)

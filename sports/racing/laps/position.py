@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from sports.layout import StartLine
-from sports.racing.laps.signals import Curve, Points, smooth
+from sports.racing.laps.signals import Curve, Mask, Points, median, smooth
 from sports.recording import Series
 from sports.trial import Array
 
@@ -14,7 +14,7 @@ METRES_A_DEGREE = 111_195.0
 JERK = 3.0  # m²/s⁵: how freely a car changes its acceleration
 SPARSE = 0.25  # s between fixes, beyond which much of what looks like noise is cornering
 WILD = 60.0  # m from the neighbouring fixes, beyond what the car's own movement explains
-STANDING = 2.0  # m/s
+STANDSTILL = 2.0  # m/s
 FEWEST_FIXES = 10
 
 
@@ -22,7 +22,9 @@ FEWEST_FIXES = 10
 class Path:
     curve: Curve
     fixes: Array  # when the position was really seen
+    speed: Array  # at the fixes
     origin: StartLine | None  # None for x and y, whose map is unknown
+    spikes: int  # how many fixes were dropped as impossible
 
 
 def to_metres(latitude: Array | float, longitude: Array | float, origin: StartLine) -> Points:
@@ -51,14 +53,17 @@ def find_path(channels: dict[str, Series]) -> Path | None:
         points = east + 1j * north
     else:
         return None
-    for clean in (_fresh, _tame):
-        if len(time) < FEWEST_FIXES:
-            return None
-        time, points = clean(time, points, channels.get("speed"))
+    if len(time) >= FEWEST_FIXES:
+        time, points = _fresh(time, points, channels.get("speed"))
+    if len(time) < FEWEST_FIXES:
+        return None
+    step = median(np.diff(time))
+    tame = _tame(points, step)
+    time, points = time[tame], points[tame]
     if len(time) < FEWEST_FIXES or np.abs(points - points[0]).max() < WILD / 2:
         return None
-    agility = JERK * max(1, float(np.median(np.diff(time))) / SPARSE)
-    return Path(smooth(time, points, 3, agility, least_noise=0.05), time, origin)
+    curve = smooth(time, points, 3, JERK * max(1, step / SPARSE), least_noise=0.05)
+    return Path(curve, time, np.abs(curve.slope().at(time)), origin, len(tame) - len(time))
 
 
 def _narrowing(origin: StartLine) -> float:
@@ -67,6 +72,8 @@ def _narrowing(origin: StartLine) -> float:
 
 def _paired(first: Series, second: Series) -> tuple[Array, Array, Array]:
     """Both coordinates at the first one's moments, where the second was seen about then."""
+    if np.array_equal(first.time, second.time):
+        return first.time, first.values, second.values
     if len(second.time) < 2:
         return np.empty(0), np.empty(0), np.empty(0)
     after = np.clip(np.searchsorted(second.time, first.time), 1, len(second.time) - 1)
@@ -78,21 +85,23 @@ def _paired(first: Series, second: Series) -> tuple[Array, Array, Array]:
 
 def _fresh(time: Array, points: Points, speed: Series | None) -> tuple[Array, Points]:
     """Without the fixes that a logger repeats while the car moves on."""
-    fresh = np.r_[True, np.abs(np.diff(points)) > 0]
+    if (fresh := np.append(True, points[1:] != points[:-1])).all():
+        return time, points
     moved = np.abs(np.diff(points[fresh])) / np.diff(time[fresh])
-    moving = np.r_[moved > STANDING / 2, False][np.cumsum(fresh) - 1]
+    moving = np.r_[moved > STANDSTILL / 2, False][np.cumsum(fresh) - 1]
     moving |= time - time[fresh][np.cumsum(fresh) - 1] < 1
     if speed is not None:
-        moving |= np.interp(time, speed.time, speed.values) > STANDING
+        moving |= np.interp(time, speed.time, speed.values) > STANDSTILL
     return time[fresh | ~moving], points[fresh | ~moving]
 
 
-def _tame(time: Array, points: Points, speed: Series | None) -> tuple[Array, Points]:
-    """Without the spikes that are so far out that they would drag a smoother along."""
-    width = 2 * max(3, round(1 / max(float(np.median(np.diff(time))), 0.01))) + 1
-    middle = median_filter(points.real, width, mode="mirror") + 1j * median_filter(
-        points.imag, width, mode="mirror"
-    )
+def _tame(points: Points, step: float) -> Mask:
+    """False for the spikes that are so far out that they would drag a smoother along."""
+    reach = max(3, round(1 / max(step, 0.01)))
+    strides = np.abs(np.diff(points))
+    if strides.max() < WILD / 3:
+        return np.ones(len(points), bool)
+    width = 2 * reach + 1
+    east, north = (median_filter(part, width, mode="mirror") for part in (points.real, points.imag))
     stride = median_filter(np.abs(np.gradient(points)), 3 * width, mode="mirror")
-    tame = np.abs(points - middle) < WILD + stride * width / 3
-    return time[tame], points[tame]
+    return np.asarray(np.abs(points - east - 1j * north) < WILD + stride * width / 3)

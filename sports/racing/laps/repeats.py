@@ -1,66 +1,143 @@
-"""Laps in a file that has no beacon, counter, lap distance or position: speed repeats from lap to lap."""
+"""Laps from speed and cornering alone, which repeat from lap to lap."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import correlate, find_peaks
 
-from sports.racing.laps.lap import LENGTH_TOLERANCE, SLACK
+from sports.racing.laps.course import CELLS
+from sports.racing.laps.matching import SAME_CIRCUIT, cells_of, features, likeness_of
 from sports.racing.laps.outing import Outing
-from sports.racing.laps.signals import correlation, runs, standardised
-from sports.trial import Array
+from sports.racing.laps.position import STANDSTILL
+from sports.racing.laps.signals import median, running_sum, sliding_correlation, standardised, summit
+from sports.racing.laps.stretch import LENGTH_TOLERANCE
+from sports.trial import Array, Channels
 
-REPEATING = 0.85  # the correlation of speed between laps, where their length is unknown
+REPEATING = 0.85  # the correlation of speed between two laps, where their length is unknown
 CLOSELY_REPEATING = 0.95  # the same, with fewer than FEWEST_REPEATS
 FEWEST_REPEATS = 2.5  # one lap of an oval repeats twice by itself
 QUICKEST_REPEAT = 25.0  # s
 SURE_REPEAT = 60.0  # s; no part of a lap that repeats lasts so long
+MOST_STEPS = 50_000  # of the trace that is searched for a period
+WINDOW = 0.35  # of a lap, either side of the line, that shows where the line is
+SEARCH = 0.08  # of a lap, either side of where the line is thought to be
+OVERHANG = 0.02  # of a lap that may lie outside the file
 
 
-def repeats(outing: Outing, length: float | None, best_time: float | None) -> Array:
-    """Moments one lap apart, anywhere on the circuit. Empty for a file that is a single lap."""
-    total, span = float(outing.odometer[-1]), float(np.ptp(outing.time))
-    if length and total < (1 + LENGTH_TOLERANCE) * length:
-        return np.empty(0)
-    if best_time and QUICKEST_REPEAT < best_time < span - 1:
-        start, period = _best_lap(outing, best_time)
-    elif length:
-        period = _period(outing, length) or length
-        start = total % period / 2 if (total + SLACK) % period > 2 * SLACK else 0.0
-    else:
-        start, period = 0.0, _period(outing, None) or total
-        if not _several_laps(outing, period):
-            return np.empty(0)
-    return outing.when(np.arange(start % period, total + SLACK, period))
-
-
-def _several_laps(outing: Outing, period: float) -> bool:
-    """Whether the repeats are laps, and not the like halves or quarters of one."""
-    laps = float(outing.odometer[-1]) / period
-    lasting = np.ptp(outing.time) / laps >= SURE_REPEAT
-    if laps >= FEWEST_REPEATS:
-        return bool(lasting or abs(laps - round(laps)) > 0.02)
-    later = np.interp(outing.odometer + period, outing.odometer, outing.speed, right=np.nan)
-    return bool(lasting and laps > 1.5 and correlation(outing.speed, later) > CLOSELY_REPEATING)
-
-
-def _best_lap(outing: Outing, seconds: float) -> tuple[float, float]:
-    """Where the lap of that time starts, and its length: in no such time does the car go much further."""
-    starts = outing.time[outing.time <= outing.time[-1] - seconds - 1]
-    lengths = outing.driven(starts + seconds) - outing.driven(starts)
-    best = np.argmax(lengths)
-    return float(outing.odometer[best]), float(lengths[best])
-
-
-def _period(outing: Outing, length: float | None) -> float | None:
-    grid, step = np.linspace(0, outing.odometer[-1], 2 * len(outing.time), retstep=True)
-    trace = standardised(np.interp(grid, outing.odometer, outing.speed))
-    lags = np.arange(len(grid))
-    echo = np.fft.irfft(np.abs(np.fft.rfft(trace, 2 * len(grid))) ** 2)[: len(grid)] / (len(grid) - lags)
-    shares = lags / len(grid)
+def period(outing: Outing, length: float | None) -> float | None:
+    """The metres after which speed repeats, about `length` if that is known. None for a single lap."""
+    # The way out of the pits and the way back are like no other lap.
+    count = min(len(outing.time), MOST_STEPS)
+    grid, step = np.linspace(0, outing.odometer[-1], count, retstep=True)
+    speed = np.interp(grid, outing.odometer, outing.speed)
+    first, last = np.flatnonzero(speed >= median(speed))[[0, -1]]
+    if (count := last - first + 1) < CELLS / 10:
+        return None
+    trace = standardised(np.maximum(speed[first : last + 1], np.quantile(speed, 0.05)))
+    lags = np.arange(int(count / 1.4))
+    sums, squares = running_sum(np.array([trace, trace**2]))
+    overlap, early, late = count - lags, sums[count - lags], sums[-1] - sums[lags]
+    spread = (squares[count - lags] - early**2 / overlap) * (squares[-1] - squares[lags] - late**2 / overlap)
+    products = correlate(trace, trace, method="fft")[count - 1 :][lags] - early * late / overlap
+    echo = products / np.sqrt(np.maximum(spread, 1e-9))
+    pace = median(1 / np.maximum(speed, 1))
+    peaks = find_peaks(echo, height=REPEATING / 3, prominence=0.2)[0]
     if length:
-        found = (
-            (np.abs(lags * step / length - 1) < LENGTH_TOLERANCE) & (shares < 0.6) & (echo > REPEATING / 2)
-        )
-    else:
-        lasting = shares * np.ptp(outing.time) > QUICKEST_REPEAT
-        found = lasting & (shares < 0.6) & (lags > np.argmax(echo < 0)) & (echo > REPEATING)
-    first, last = runs(found)
-    return float(step * (first[0] + np.argmax(echo[first[0] : last[0] + 1]))) if first.size else None
+        peaks = peaks[np.abs(peaks * step / length - 1) < LENGTH_TOLERANCE]
+        return summit(echo, peaks[np.argmax(echo[peaks])]) * step if peaks.size else None
+    for peak in peaks[peaks * step * pace > QUICKEST_REPEAT * 0.8][:20]:
+        metres = summit(echo, peak) * step
+        if _is_a_lap(outing, metres, float(echo[peak]), trace, peak):
+            return metres
+    return None
+
+
+def _is_a_lap(outing: Outing, metres: float, echo: float, trace: Array, lag: int) -> bool:
+    """Whether the repeats are laps, and not the like halves or quarters of one."""
+    laps, seconds = outing.odometer[-1] / metres, float(np.ptp(fastest(outing, metres)))
+    if seconds < QUICKEST_REPEAT:
+        return False
+    from_rest = outing.speed[0] < STANDSTILL  # so the file is no single flying lap
+    sure = seconds >= SURE_REPEAT or from_rest
+    if laps < FEWEST_REPEATS:
+        return bool(sure and laps > 1.5 and echo > (REPEATING if from_rest else CLOSELY_REPEATING))
+    # A stop shifts all that follows it, so each lap is held against the next one alone.
+    starts = np.arange(0, max(len(trace) - 2 * lag, 0) + 1, lag // 2)
+    pairs = [(trace[at : at + lag], trace[at + lag : at + 2 * lag]) for at in starts]
+    alike = [standardised(one[: len(next_)]) @ standardised(next_) / len(next_) for one, next_ in pairs]
+    return bool(np.quantile(alike, 0.7) > REPEATING and (sure or abs(laps - round(laps)) > 0.02))
+
+
+def fastest(outing: Outing, metres: float) -> Array:
+    """The start and the end of the quickest stretch of that length."""
+    starts = outing.odometer[outing.odometer <= max(outing.odometer[-1] - metres, 0)]
+    starts = np.append(starts, max(outing.odometer[-1] - metres, 0))
+    best = np.argmin(outing.when(starts + metres) - outing.when(starts))
+    return outing.when(starts[best] + np.array([0, metres]))
+
+
+def crossings(outing: Outing, template: Channels, length: float) -> Array:
+    """The start and the end of every stretch of that length which resembles the template, one lap's cells."""
+    ours, theirs = _trace(outing, length), features(template)
+    margin = round(OVERHANG * CELLS)
+    ours = np.pad(ours, ((0, 0), (margin, margin)), "edge")
+    if ours.shape[1] < CELLS:
+        return np.empty(0)
+    likeness = likeness_of(np.array([sliding_correlation(*pair) for pair in zip(ours, theirs, strict=False)]))
+    peaks = find_peaks(np.pad(likeness, 1), height=SAME_CIRCUIT, distance=0.85 * CELLS)[0] - 1
+    starts = np.array([summit(likeness, peak) - margin for peak in peaks])
+    ends = np.sort(np.concatenate([starts, starts + CELLS]))
+    if not ends.size:
+        return ends
+    # The end of one lap and the start of the next are one crossing.
+    groups = np.split(ends, np.flatnonzero(np.diff(ends) > 0.15 * CELLS) + 1)
+    rough = outing.when(np.array([group.mean() for group in groups]) * length / CELLS)
+    moments, likeness = registered(outing, rough, length)
+    return np.where(likeness > SAME_CIRCUIT, moments, rough)
+
+
+def registered(outing: Outing, moments: Array, length: float) -> tuple[Array, Array]:
+    """Each moment moved to where the driving around it is most like that around the others, and how like."""
+    # Changes, with the wildest cut off, so that neither pace nor a crawl through the pits weighs much.
+    changes = np.gradient(gaussian_filter1d(_trace(outing, length), 1.5), axis=1)
+    trace = np.tanh(changes / (np.quantile(np.abs(changes), 0.9, axis=1, keepdims=True) + 1e-9))
+    step = length / CELLS
+    cells, reach, search = np.arange(trace.shape[1]), round(WINDOW * CELLS), round(SEARCH * CELLS)
+    around = np.arange(-reach, reach + 1)
+    taper, shifts = np.cos(np.pi / 2 * around / reach) ** 2, np.arange(-search, search + 1)
+
+    def read(at: Array) -> Array:
+        return np.array([np.interp(at, cells, row, left=np.nan, right=np.nan) for row in trace])
+
+    given = outing.driven(moments) / step
+    places, likeness = given.copy(), np.zeros(len(given))
+    windows = np.array([read(place + around) for place in places])
+    for _ in range(2):
+        total, count = np.nansum(windows, axis=0), np.isfinite(windows).sum(axis=0)
+        for index, place in enumerate(given):
+            total, count = total - np.nan_to_num(windows[index]), count - np.isfinite(windows[index])
+            others = total / np.where(count, count, np.nan)
+            near = read(place + np.arange(-reach - search, reach + search + 1))
+            scores = _weighted_correlation(near[:, shifts[:, None] + around + reach + search], others, taper)
+            best = int(np.argmax(scores))
+            if 0 < best < 2 * search:
+                places[index], likeness[index] = place + summit(scores, best) - search, scores[best]
+            windows[index] = read(places[index] + around)
+            total, count = total + np.nan_to_num(windows[index]), count + np.isfinite(windows[index])
+    sure = likeness > SAME_CIRCUIT
+    return outing.when((places - (median((places - given)[sure]) if sure.any() else 0)) * step), likeness
+
+
+def _trace(outing: Outing, length: float) -> Array:
+    count = int(outing.odometer[-1] / length * CELLS) + 1
+    return features(cells_of(outing, 0, count * length / CELLS, count))
+
+
+def _weighted_correlation(shifted: Array, others: Array, taper: Array) -> Array:
+    """At each shift, as a mean over the features. 0 where the two share too little."""
+    ours, theirs = shifted, np.broadcast_to(others[:, None], shifted.shape)
+    weights = taper * np.isfinite(ours + theirs)
+    total = weights.sum(axis=2, keepdims=True) + 1e-9
+    ours, theirs = (one - np.nansum(weights * one, axis=2, keepdims=True) / total for one in (ours, theirs))
+    product, first, second = (np.nansum(weights * one, axis=2) for one in (ours * theirs, ours**2, theirs**2))
+    enough = total[..., 0] > 0.35 * taper.sum()
+    return np.asarray((enough * product / np.sqrt(first * second + 1e-9)).mean(axis=0))

@@ -1,14 +1,15 @@
 """Operations on sampled signals that know nothing of racing."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.linalg import solveh_banded
+from scipy.signal import correlate
 
-from sports.trial import Array
+from sports.trial import Array, Channels
 
 Mask = NDArray[np.bool_]
 Points = NDArray[np.complex128]
@@ -20,6 +21,7 @@ LEAST_OUTLIER = 3.0  # m
 NOISE_STEP = 0.25  # s; closer samples are often interpolated, and hide their noise
 MOST_NOISE = 5.0  # m
 ROUNDS = 5
+_OTHERS = np.array([np.delete(np.arange(5), index) for index in range(5)])
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Curve:
         return np.asarray(np.interp(time, self.time, self.values))
 
     def slope(self) -> "Curve":
-        return Curve(self.time, np.gradient(self.values, self.time))
+        return Curve(self.time, np.gradient(self.values) / np.gradient(self.time))
 
 
 def smooth(time: Array, metres: NDArray[Any], order: int, agility: float, least_noise: float) -> Curve:
@@ -39,26 +41,25 @@ def smooth(time: Array, metres: NDArray[Any], order: int, agility: float, least_
 
     `agility` is the spectral density of the true curve's derivative of that `order`, as in a Kalman smoother.
     """
-    clock = np.r_[0, np.cumsum(np.minimum(np.diff(time), LONGEST_BRIDGE))]
-    count = max(order + 1, int(clock[-1] / max(KNOT_STEP, np.median(np.diff(clock)) / 4)) + 1)
-    knots, step = np.linspace(0, clock[-1], count, retstep=True)
+    steps = np.minimum(time[1:] - time[:-1], LONGEST_BRIDGE)
+    clock, usual = running_sum(steps), median(steps)
+    count = max(order + 1, int(clock[-1] / max(KNOT_STEP, usual / 4)) + 1)
+    step = clock[-1] / (count - 1)
+    knots = step * np.arange(count)
     left = np.minimum((clock / step).astype(int), count - 2)
     share = clock / step - left
 
-    stencil = np.diff(np.eye(order + 1), order)[:, 0]
-    penalty = np.zeros((order + 1, count))
+    stencil = np.array([(-1) ** i * math.comb(order, i) for i in range(order + 1)], float)
+    penalty, ones = np.zeros((order + 1, count)), np.ones(count - order) / (agility * step ** (2 * order - 1))
     for band in range(order + 1):
-        penalty[band, : count - band] = np.convolve(
-            np.ones(count - order), stencil[band:] * stencil[: order + 1 - band]
-        )
-    penalty /= agility * step ** (2 * order - 1)
+        penalty[band, : count - band] = np.convolve(ones, stencil[band:] * stencil[: order + 1 - band])
 
     def gather(on_left: Array, on_right: Array) -> Array:
         return np.asarray(np.bincount(left, on_left, count) + np.bincount(left + 1, on_right, count))
 
     centre = metres.mean()
-    parts = [(metres - centre).real, (metres - centre).imag]
-    noise, spiky = _noise(time, metres)
+    parts = [(metres - centre).real, (metres - centre).imag] if np.iscomplexobj(metres) else [metres - centre]
+    noise, spiky = _noise(time, metres, usual)
     noise, weight = max(noise, least_noise), np.ones(len(time))
     # Only a stiff curve shows the spikes, so it loosens as they lose their weight.
     for stiffness in np.geomspace(max(noise, LEAST_OUTLIER), noise, ROUNDS) if spiky else [noise]:
@@ -66,25 +67,46 @@ def smooth(time: Array, metres: NDArray[Any], order: int, agility: float, least_
         bands = penalty * stiffness**2
         bands[0] += gather(lower * (1 - share), upper * share) + 1e-12 * bands[0].max()
         bands[1] += np.bincount(left, lower * share, count)
-        targets = np.column_stack([gather(lower * part, upper * part) for part in parts])
-        fitted = solveh_banded(bands, targets, lower=True, check_finite=False) @ np.array([1, 1j]) + centre
-        error = np.abs(metres - np.interp(clock, knots, fitted))
-        weight = np.maximum((1 + (error / max(6 * np.median(error), LEAST_OUTLIER)) ** 2) ** -2, 1e-9)
-    return Curve(np.interp(knots, clock, time), fitted if np.iscomplexobj(metres) else fitted.real)
+        targets = np.array([gather(lower * part, upper * part) for part in parts]).T
+        solved = solveh_banded(bands, targets, lower=True, check_finite=False)
+        fitted = (solved[:, 0] + 1j * solved[:, 1] if len(parts) > 1 else solved[:, 0]) + centre
+        if spiky:
+            error = np.abs(metres - np.interp(clock, knots, fitted))
+            weight = np.maximum((1 + (error / max(6 * median(error), LEAST_OUTLIER)) ** 2) ** -2, 1e-9)
+    return Curve(np.interp(knots, clock, time), fitted)
 
 
-def _noise(time: Array, metres: NDArray[Any]) -> tuple[float, bool]:
+def _noise(time: Array, metres: NDArray[Any], step: float) -> tuple[float, bool]:
     """How far samples lie from a cubic through their neighbours, and whether any is a spike."""
-    apart = int(np.clip(NOISE_STEP / np.median(np.diff(time)), 1, len(time) // 5))
-    times, values = (sliding_window_view(one, 4 * apart + 1)[:, ::apart].T for one in (time, metres))
-    weights = 1 / np.array([np.prod(times[i] - np.delete(times, i, 0), axis=0) for i in range(5)])
-    misses = np.abs((weights * values).sum(axis=0)) / np.linalg.norm(weights, axis=0)
-    noise = 1.5 * float(np.median(misses))
+    apart = int(min(max(NOISE_STEP / step, 1), len(time) // 5))
+    rows = np.arange(len(time) - 4 * apart) + apart * np.arange(5)[:, None]
+    times = time[rows]
+    weights = 1 / (times[:, None] - times[_OTHERS]).prod(axis=1)
+    misses = np.abs((weights * metres[rows]).sum(axis=0)) / np.sqrt((weights**2).sum(axis=0))
+    noise = 1.5 * median(misses)
     return min(noise, MOST_NOISE), bool(misses.max() > max(LEAST_OUTLIER, 6 * noise))
 
 
+def median(values: Array) -> float:
+    """Of finite values. On the few hundred of a lap, `np.median` spends most of its time on checks."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def running_sum(steps: Array) -> Array:
+    """From zero, along the last axis."""
+    sums = np.zeros((*steps.shape[:-1], steps.shape[-1] + 1))
+    np.cumsum(steps, axis=-1, out=sums[..., 1:])
+    return sums
+
+
 def integral(over: Array, values: Array) -> Array:
-    return np.asarray(np.r_[0, np.cumsum(np.diff(over) * (values[1:] + values[:-1]) / 2)])
+    return running_sum((over[1:] - over[:-1]) * (values[1:] + values[:-1]) / 2)
+
+
+def rising(values: Array) -> Array:
+    """The running maximum, made to rise strictly so that it can be inverted."""
+    return np.asarray(np.maximum.accumulate(values) + 1e-7 * np.arange(len(values)))
 
 
 def bridged(over: Array, values: NDArray[Any]) -> NDArray[Any]:
@@ -93,34 +115,53 @@ def bridged(over: Array, values: NDArray[Any]) -> NDArray[Any]:
     return values if seen.all() or not seen.any() else np.interp(over, over[seen], values[seen])
 
 
-def cell_means(over: Array, values: Array, edges: Array) -> Array:
-    """The mean between each two edges, or NaN where less than half of that stretch was seen."""
-    seen = np.isfinite(values)
-    widths = np.diff(over) * (seen[1:] & seen[:-1])
-    values = np.where(seen, values, 0)
-    steps = np.diff(values)
-    row = np.clip(np.searchsorted(over, edges) - 1, 0, len(widths) - 1)
-    share = np.clip((edges - over[row]) / np.maximum(over[row + 1] - over[row], 1e-9), 0, 1)
-    areas = np.r_[0, np.cumsum(widths * (values[:-1] + steps / 2))]
-    area = np.diff(areas[row] + widths[row] * share * (values[row] + share * steps[row] / 2))
-    width = np.diff(np.r_[0, np.cumsum(widths)][row] + widths[row] * share)
-    return np.asarray(area / np.where(width >= np.diff(edges) / 2, width, np.nan))
+def cell_means(over: Array, channels: Channels, edges: Array) -> Channels:
+    """Each channel's mean between each two edges, or NaN where less than half of that stretch was seen."""
+    values, widths = np.array(list(channels.values())), (over[1:] - over[:-1])[None]
+    row = np.minimum(np.maximum(np.searchsorted(over, edges) - 1, 0), len(over) - 2)
+    share = np.minimum(np.maximum((edges - over[row]) / np.maximum(widths[0, row], 1e-9), 0), 1)
+    if not (seen := np.isfinite(values)).all():
+        values, widths = np.where(seen, values, 0), widths * (seen[:, 1:] & seen[:, :-1])
+    before, after, part = values.take(row, 1), values.take(row + 1, 1), widths.take(row, 1) * share
+    areas = running_sum(widths * (values[:, 1:] + values[:, :-1])).take(row, 1) / 2
+    area = np.diff(areas + part * (before + share / 2 * (after - before)))
+    width = np.diff(running_sum(widths).take(row, 1) + part)
+    return dict(zip(channels, area / np.where(width >= np.diff(edges) / 2, width, np.nan), strict=True))
 
 
 def standardised(values: Array) -> Array:
     """Mean 0 and deviation 1, with 0 for NaN and for a constant."""
-    seen = values[np.isfinite(values)]
-    if not seen.size or seen.std() <= 1e-9 * np.abs(seen).max():
-        return np.zeros(len(values))
-    return np.asarray(np.nan_to_num((values - seen.mean()) / seen.std()))
+    seen = np.isfinite(values)
+    count = max(np.count_nonzero(seen), 1)
+    mean = values.sum(where=seen) / count
+    centred = np.where(seen, values - mean, 0)
+    spread = math.sqrt(centred @ centred / count)
+    return np.asarray(centred / spread if spread > 1e-9 * abs(mean) else 0 * centred)
 
 
 def correlation(first: Array, second: Array) -> float:
-    both = np.isfinite(first) & np.isfinite(second)
-    return float(standardised(first[both]) @ standardised(second[both]) / max(both.sum(), 1))
+    if not (both := np.isfinite(first + second)).all():
+        first, second = first[both], second[both]
+    return float(standardised(first) @ standardised(second) / max(len(first), 1))
+
+
+def sliding_correlation(trace: Array, template: Array) -> Array:
+    """Of the template with each stretch of the trace that is as long."""
+    count = len(template)
+    sums, squares = (one[count:] - one[:-count] for one in running_sum(np.array([trace, trace**2])))
+    spread = np.sqrt(np.maximum(count * squares - sums**2, 0)) + 1e-6 * count
+    return np.asarray(correlate(trace, standardised(template), "valid") / spread)
+
+
+def summit(values: Array, index: int) -> float:
+    """The index at the top of a parabola through a peak and its neighbours."""
+    if not 0 < index < len(values) - 1:
+        return index
+    before, peak, after = values[index - 1 : index + 2]
+    return float(index + (after - before) / (2 * (2 * peak - before - after) + 1e-12))
 
 
 def runs(mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The first and the last index of each run of True."""
-    changes = np.flatnonzero(np.diff(np.r_[False, mask, False]))
+    changes = np.flatnonzero(np.diff(np.concatenate([[False], mask, [False]])))
     return changes[::2], changes[1::2] - 1

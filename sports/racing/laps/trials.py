@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sports.layout import Layout
-from sports.racing.laps.alignment import align, with_signs_of
-from sports.racing.laps.judging import interruption, judge
-from sports.racing.laps.lap import Lap
+from sports.racing.laps.alignment import align
+from sports.racing.laps.course import CURVATURE, Course
+from sports.racing.laps.judging import judge
 from sports.racing.laps.outing import Outing
-from sports.racing.laps.survey import extended
+from sports.racing.laps.signs import flipped
+from sports.racing.laps.stretch import Stretch
 from sports.racing.metrics import measure
 from sports.spec import DISTANCE, DURATION, TIME, DomainSpec
 from sports.trial import Channels, Trial
@@ -16,79 +16,74 @@ OFFSET = "lateral_offset"
 
 
 def to_trials(
-    outing: Outing, laps: list[Lap], layout: Layout, spec: DomainSpec
-) -> tuple[list[Trial], Layout]:
-    """One trial a lap, and the layout with whatever the best of them adds to it."""
-    aligned, durations = zip(*(_aligned(outing, lap, layout, spec) for lap in laps), strict=True)
-    reasons = [_fault(outing, lap, index, len(laps)) for index, lap in enumerate(laps)]
-    flying = [index for index, reason in enumerate(reasons) if reason is None]
-    verdicts = judge([aligned[i]["speed"] for i in flying], [durations[i] for i in flying], layout)
-    for index, verdict in zip(flying, verdicts, strict=True):
-        reasons[index] = verdict
-    if counted := [index for index in flying if reasons[index] is None]:
-        best = min(counted, key=lambda index: durations[index])
-        layout = extended(layout, outing, laps[best], aligned[best])
+    outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec
+) -> tuple[list[Trial], list[str]]:
+    """One trial a stretch, and notes on what was done to those that count."""
+    aligned = [_aligned(outing, lap, course, spec) for lap in laps]
+    faults = [_fault(outing, lap, index, len(laps), course.closed) for index, lap in enumerate(laps)]
+    durations = [float(lap.end - lap.start) for lap in laps]
+    reasons = judge([one.get("speed") for one in aligned], durations, faults, course)
+    counted = [index for index, reason in enumerate(reasons) if reason is None]
+    notes = [f"The lap from {max(laps[i].start, 0):.0f} s {laps[i].note}." for i in counted if laps[i].note]
+
+    # One logger recorded them all, and its quickest lap shows best which way it counts.
+    best = min(counted or [i for i, one in enumerate(aligned) if one], key=durations.__getitem__)
+    bends = {} if course.points is None else {CURVATURE: np.resize(course.cells[CURVATURE], len(course.axis))}
+    if mirrored := flipped(aligned[best], course.traces | bends):
+        notes.append(f"Left and right were swapped to match the course's other laps: {', '.join(mirrored)}.")
+    derived = course.points is not None and OFFSET not in course.traces
 
     trials = []
     for lap, channels, duration, reason in zip(laps, aligned, durations, reasons, strict=True):
-        samples = _samples(outing, lap)
+        rows = _inside(outing, lap)
+        samples = {TIME: outing.time[rows], DISTANCE: outing.odometer[rows]}
+        samples = {name: values - values[0] for name, values in samples.items()}
+        samples |= {name: values[rows] for name, values in outing.channels.items()}
         measured = measure(samples) if channels else {}
-        if lap.side is not None and OFFSET in channels:
-            # After measuring: it is taken from the first driver's line, not from the track's middle.
-            samples.setdefault(OFFSET, lap.side[_inside(outing, lap)])
-        trials.append(
-            Trial(
-                samples=samples,
-                aligned=with_signs_of(layout, channels),
-                metrics={name: measured[name] for name in measured if name in spec.metrics}
-                | {DURATION: duration},
-                offset=max(float(lap.start), 0.0),
-                skipped=reason,
-                signature=duration,
-            )
-        )
-    return trials, layout
+        signed = {name: -values if name in mirrored else values for name, values in channels.items()}
+        if derived and lap.placing and lap.placing.side is not None and OFFSET in spec.modelled_channels:
+            # After measuring: it is taken from the usual line, not from the track's middle.
+            side = np.interp(outing.time[rows], outing.time[lap.placing.rows], lap.placing.side)
+            samples.setdefault(OFFSET, side)
+            signed |= {OFFSET: channels[OFFSET]} if OFFSET in channels else {}
+        metrics = {name: measured[name] for name in measured if name in spec.metrics} | {DURATION: duration}
+        offset = max(float(lap.start), 0.0)
+        trials.append(Trial(samples, signed, metrics, offset=offset, skipped=reason, signature=duration))
+    return trials, notes
 
 
-def _aligned(outing: Outing, lap: Lap, layout: Layout, spec: DomainSpec) -> tuple[Channels, float]:
-    if lap.place is None:
-        return {}, float(lap.end - lap.start)
-    rows = outing.rows(lap.start, lap.end)
-    channels = {
-        name: outing.channels[name][rows] for name in spec.modelled_channels if name in outing.channels
-    }
-    if layout.outline is not None and OFFSET not in layout.reference:
-        # This context measures offset from its outline, and one from the track's middle would not compare.
+def _aligned(outing: Outing, lap: Stretch, course: Course, spec: DomainSpec) -> Channels:
+    if lap.placing is None:
+        return {}
+    rows, modelled = lap.placing.rows, spec.modelled_channels
+    channels = {name: outing.channels[name][rows] for name in modelled if name in outing.channels}
+    if course.points is not None and OFFSET not in course.traces:
+        # This course measures offset from its outline, and one from the track's middle would not compare.
         channels.pop(OFFSET, None)
-        if lap.side is not None:
-            channels[OFFSET] = lap.side
-    return align(outing, lap, channels, np.array(layout.axis.values))
+        if lap.placing.side is not None:
+            channels[OFFSET] = lap.placing.side
+    return align(outing, lap, channels, course)
 
 
-def _fault(outing: Outing, lap: Lap, index: int, count: int) -> str | None:
-    if lap.place is not None:
-        return interruption(outing, lap.start, lap.end) or lap.fault
-    if index == 0:
+def _fault(outing: Outing, lap: Stretch, index: int, count: int, closed: bool) -> str | None:
+    if lap.placing is not None:
+        return outing.interruption(lap.start, lap.end, flying=closed) or lap.fault
+    if not closed:
+        return lap.fault or "Not a run: the car is on its way to the start or from the finish."
+    if index == 0 and not lap.fault:
         return "Out-lap or part of a lap: the file begins away from the start line. Only whole laps count."
-    if index == count - 1:
+    if index == count - 1 and not lap.fault:
         return "In-lap or part of a lap: the file ends away from the start line. Only whole laps count."
-    driven = np.ptp(outing.driven(np.array([lap.start, lap.end])))
     return (
-        interruption(outing, lap.start, lap.end)
+        outing.interruption(lap.start, lap.end)
         or lap.fault
-        or f"Not a whole lap: {driven:.0f} m lie between two marks of the line. Only whole laps count."
+        or f"Not a whole lap: {outing.metres(lap.start, lap.end):.0f} m lie between two crossings of the "
+        "line. Only whole laps count."
     )
 
 
-def _inside(outing: Outing, lap: Lap) -> slice:
-    """Which of the lap's rows lie between its start and its end."""
-    time = outing.time[outing.rows(lap.start, lap.end)]
-    first, last = np.searchsorted(time, [lap.start - 1e-6, lap.end + 1e-6])
-    return slice(min(first, len(time) - 1), max(last, first + 1))
-
-
-def _samples(outing: Outing, lap: Lap) -> Channels:
-    rows, inside = outing.rows(lap.start, lap.end), _inside(outing, lap)
-    time, driven = outing.time[rows][inside], outing.odometer[rows][inside]
-    channels = {name: values[rows][inside] for name, values in outing.channels.items()}
-    return {TIME: time - time[0], DISTANCE: driven - driven[0]} | channels
+def _inside(outing: Outing, lap: Stretch) -> slice:
+    """The rows between the lap's start and its end, and at least one."""
+    first, last = outing.time.searchsorted([lap.start - 1e-6, lap.end + 1e-6])
+    first = min(first, len(outing.time) - 1)
+    return slice(first, max(last, first + 1))

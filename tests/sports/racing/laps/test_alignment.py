@@ -98,16 +98,6 @@ def test_a_map_that_is_moved_turned_and_mirrored_is_the_same_circuit():
     assert lap.aligned["time"] == pytest.approx(true_time(NOVICE), abs=0.1)
 
 
-def test_the_first_lap_with_position_adds_the_outline_and_keeps_the_segments():
-    before = layout_from("speed")
-    after = read(as_json(EXPERT, "speed", *GPS), before).layout
-    assert (before.outline, after.axis, after.segments) == (None, before.axis, before.segments)
-    assert after.start_line.latitude == pytest.approx(TRACK.line().latitude, abs=3e-5)
-    assert only_lap(drive(TRACK, [NOVICE]), GPS, after).aligned["time"] == pytest.approx(
-        true_time(NOVICE), abs=0.1
-    )
-
-
 def test_lateral_offset_is_derived_without_the_days_gps_bias():
     channels = drive(TRACK, [FAST], wide=3)
     truth = np.interp(np.linspace(0, 3000, 301), channels["distance"], channels["lateral_offset"])

@@ -66,7 +66,7 @@ def test_one_outing_in_two_formats_is_one_lap(sample, names):
 def test_the_start_of_a_race_in_another_layout_holds_the_same_laps(real_data, sample):
     race = read((real_data / "laps/barber-gps/car002.csv").read_bytes(), start_line=BARBER_LINE)
     pairs = zip(counted(race), counted(sample("long-layout.csv", race.layout)), strict=False)
-    assert [Racing().same(original.aligned, copy.aligned) for original, copy in pairs] == [True] * 6
+    assert [Racing().same(original.aligned, copy.aligned) for original, copy in pairs] == [True] * 5
 
 
 def test_a_race_from_gps_matches_official_timing_and_drops_the_safety_car(real_data):

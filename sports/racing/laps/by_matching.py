@@ -1,0 +1,121 @@
+"""Cut an outing that has no position to follow: at its own marks, or where it matches the course's line."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from sports.errors import InputError
+from sports.racing.laps.course import CELLS, ELSEWHERE, PROVEN, Course, is_sealed
+from sports.racing.laps.matching import SAME_CIRCUIT_ELSEWHERE, Match, cells_of, match
+from sports.racing.laps.outing import FRACTION, Outing
+from sports.racing.laps.reconciling import repaired
+from sports.racing.laps.repeats import crossings
+from sports.racing.laps.signals import median
+from sports.racing.laps.stretch import (
+    LENGTH_TOLERANCE,
+    SAME_LINE,
+    SLACK,
+    UNSURE,
+    Placing,
+    Span,
+    Stretch,
+    completed,
+    most_missing,
+)
+from sports.racing.laps.witnesses import Marks, within
+
+EXACT = 0.001  # of a lap: how closely an exact distance channel repeats the circuit's length
+WHOLE = 0.003  # of a lap, that a match may miss a whole one by
+CLOSE_MATCH = 0.9  # a likeness at which a match is surer than a mark
+
+
+def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretch]:
+    """The laps. Raises InputError if the outing is from another circuit."""
+    matches = _matches(outing, marks, course)
+    shifts = [_shift(one, course) for one in matches.values() if one.fits]
+    spare = outing.odometer[-1] > (1 + LENGTH_TOLERANCE) * course.length
+    if spare and not (shifts and median(np.abs(shifts)) < SAME_LINE):
+        lengths = [outing.metres(*span) for span, one in matches.items() if one.fits]
+        length = median(np.array(lengths or [course.length]))
+        moved = Marks(within(crossings(outing, course.cells, length), outing), guessed=True)
+        moved = repaired(moved, outing, length) if course.closed else moved
+        found = _matches(outing, moved, course) if moved.moments.size else {}
+        if any(one.likeness > SAME_CIRCUIT_ELSEWHERE and one.fits for one in found.values()):
+            marks, matches = moved, found
+    if matches and not any(one.fits for one in matches.values()):
+        if any(one.backwards for one in matches.values()):
+            raise InputError(
+                "The file's corners come in the opposite order to this context's, as if the circuit were "
+                "driven backwards. Post it to a context of its own."
+            )
+        raise InputError(
+            "The file's corners are in other places than this context's, "
+            f"so it seems to be from another circuit. {ELSEWHERE}"
+        )
+    spans = pairwise(outing.with_ends(marks.moments).tolist())
+    laps = [_lap(outing, span, matches.get(span), marks, course) for span in spans]
+    unsure = set(marks.unsure)
+    return [
+        replace(lap, fault=UNSURE) if lap.placing and {lap.start, lap.end} & unsure else lap for lap in laps
+    ]
+
+
+def _matches(outing: Outing, marks: Marks, course: Course) -> dict[Span, Match]:
+    bounds = outing.with_ends(marks.moments)
+    return {
+        span: match(cells_of(outing, first, last, CELLS), last - first, course)
+        for span, (first, last) in zip(
+            pairwise(bounds.tolist()), pairwise(outing.driven(bounds)), strict=True
+        )
+        if abs((last - first) / course.length - 1) < LENGTH_TOLERANCE
+    }
+
+
+def _shift(found: Match, course: Course) -> float:
+    """The metres by which a lap's nearer end misses the line."""
+    return float(min(found.place[0], found.place[-1] - course.length, key=abs))
+
+
+def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: Course) -> Stretch:
+    start, end = span
+    marked = start in marks.moments and end in marks.moments
+    if found is None or not (found.fits or (marked and course.closed)):
+        return Stretch(start, end)
+    length, (first, last) = course.length, outing.driven(span)
+    rows = outing.rows(*outing.when(np.array([first - 2 * SAME_LINE, last + 2 * SAME_LINE])))
+    shares = (outing.odometer[rows] - first) / (last - first)
+    if not course.closed:
+        start = outing.start_of_run(start, marked)
+
+    misplaced = abs(found.place[0]) > SAME_LINE and found.gain > 2
+    exact = abs(last - first - length) < EXACT * length + 2 * outing.stride(end)
+    # A lap that fits no better while others of the outing do was driven oddly, as behind a safety car.
+    if not found.fits or (outing.ruler == FRACTION and marked and not misplaced):
+        return Stretch(start, end, Placing(rows, shares * length))
+    if outing.ruler and exact and not misplaced:
+        return Stretch(start, end, Placing(rows, shares * (last - first)))
+
+    lap = Stretch(start, end, Placing(rows, found.at(shares)))
+    missing, reach = length - (found.place[-1] - found.place[0]), most_missing(length, outing.stride(end))
+    certain = course.wholeness == PROVEN
+    if marked:
+        if abs(missing) > LENGTH_TOLERANCE / 2 * length and (certain or missing > 0):
+            return Stretch(start, end)
+        disputed = (
+            certain and found.likeness > CLOSE_MATCH and abs(missing) > max(SAME_LINE, 3 * WHOLE * length)
+        )
+        return replace(lap, fault=UNSURE) if disputed else lap
+    if -2 * max(SLACK, WHOLE * length) < missing < max(SLACK, WHOLE * length):
+        return lap
+    if missing < 0 and not certain:
+        # The layout may be the one that is cut short, so it takes nothing off a lap's own time.
+        return lap if -missing < reach or is_sealed(outing.speed[outing.rows(*span)]) else Stretch(start, end)
+    if missing > reach:
+        return Stretch(start, end)
+    # What is missing or spare lies at the end that is further from the line.
+    at_start = abs(found.place[0]) > abs(found.place[-1] - length) and abs(found.place[0]) < length / 10
+    moved = outing.when(np.array([first - missing * at_start, last + missing * (not at_start)]))
+    return replace(
+        lap, start=float(moved[0]) if at_start else start, end=float(moved[1]), note=completed(missing)
+    )

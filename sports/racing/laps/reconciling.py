@@ -1,0 +1,139 @@
+"""Check a file's marks of the line against its position or, without that, against the driving itself."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sports.racing.laps.outing import Outing
+from sports.racing.laps.passes import TRACK_WIDTH, returns
+from sports.racing.laps.repeats import SEARCH, registered
+from sports.racing.laps.signals import median
+from sports.racing.laps.stretch import LENGTH_TOLERANCE
+from sports.racing.laps.witnesses import Marks
+from sports.trial import Array
+
+POSITION_ERROR = 1.5  # m from lap to lap, besides what lies between two fixes
+SLOW_RECEIVER = 5.0  # m more for each second between fixes, as such receivers are poor ones
+DRIVING_ERROR = 4.0  # m, where the driving around two marks is just alike
+UNLIKE_ERROR = 60.0  # m more, for each unit of correlation that it lacks
+ALIKE = 0.8  # the least correlation that checks a mark
+ODD_CORNER = 2.5  # times those errors that one lone mark may be off, as after running wide
+MENDED = 0.25  # s within which the driving must show a mark, to stand in for it
+DISPUTE = 0.5  # s between two signals' lap times
+
+
+def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
+    """The first witness that the check bears out. Failing that, the first, with its wrong marks moved."""
+    first = repaired(witnesses[0], outing, length)
+    found, error = _check(first.moments, outing, length)
+    checked = np.isfinite(error)
+    if np.count_nonzero(checked) < 2:
+        return _disputed(first, witnesses[1:], outing)
+    against = "speed trace" if outing.position is None else "position"
+    misses, allowed = _misses(first, found, error, outing)
+    usual, guesses = median(misses[checked]), np.isin(first.moments, first.unsure)
+    wrong = np.zeros(len(misses), bool)
+    if _discord(misses[checked], allowed[checked]) > 1:
+        wrong = checked & (np.abs(misses - usual) > allowed / 2) & ~guesses
+    erratic = np.count_nonzero(wrong) > max(np.count_nonzero(checked) / 3, 1)
+    if outing.position is None and not erratic:
+        wrong &= np.abs(misses - usual) > ODD_CORNER * allowed
+    if not (wrong | guesses).any():
+        return first
+
+    for other in (repaired(one, outing, length) for one in witnesses[1:] if wrong.any()):
+        theirs = _misses(other, found, error, outing)[0][checked]
+        if _discord(theirs, allowed[checked]) < _discord(misses[checked], allowed[checked]) / 3:
+            note = (
+                f"The file's {first.signal} and its {against} disagree, so its {other.signal} cut the laps."
+            )
+            return replace(other, notes=(*other.notes, note)) if other.signal != first.signal else other
+
+    replaced = wrong | guesses | erratic
+    moments = np.where(checked & replaced, outing.when(outing.driven(found) + usual), first.moments)
+    notes = first.notes
+    if wrong.any() and first.signal:
+        worst = np.abs(moments - first.moments)[wrong].max()
+        notes += (
+            f"The file's {first.signal} and its {against} disagree by up to {worst:.1f} s on when the line "
+            f"is crossed. Laps were cut by the {against} there.",
+        )
+    if outing.position is None and first.signal:
+        checked = error < MENDED * np.interp(moments, outing.time, outing.speed)
+    unsure = tuple(moments[replaced & ~checked])
+    return replace(first, moments=moments, timed=first.timed and not erratic, unsure=unsure, notes=notes)
+
+
+def _discord(misses: Array, allowed: Array) -> float:
+    """How far the worst lap is off, in multiples of what is allowed. A slow drift of GPS harms no lap."""
+    return float((np.abs(np.diff(misses)) / np.maximum(allowed[1:], allowed[:-1])).max())
+
+
+def repaired(marks: Marks, outing: Outing, length: float) -> Marks:
+    """Without the marks that fall inside a lap, and with those that were missed, which are unsure."""
+    moments, driven = marks.moments, outing.driven(marks.moments)
+    kept, added, index = list(moments[:1]), list[float](), 0
+    while index < len(moments) - 1:
+        after = min(max(int(driven.searchsorted(driven[index] + length)), index + 1), len(moments) - 1)
+        nearest = min(max(after - 1, index + 1), after, key=lambda i: abs(driven[i] - driven[index] - length))
+        if abs((driven[nearest] - driven[index]) / length - 1) > LENGTH_TOLERANCE:
+            nearest = index + 1
+        laps = (driven[nearest] - driven[index]) / length
+        if 1.5 < laps < nearest - index + 4 and abs(laps - round(laps)) < LENGTH_TOLERANCE:
+            added.extend(outing.when(np.linspace(driven[index], driven[nearest], round(laps) + 1)[1:-1]))
+        kept.append(moments[nearest])
+        index = nearest
+    notes = marks.notes
+    if marks.signal and (added or len(kept) < len(moments)):
+        notes += (
+            f"Repaired the file's {marks.signal}: {len(moments) - len(kept)} of its marks fell inside a lap, "
+            f"and it missed {len(added)}.",
+        )
+    return replace(marks, moments=np.sort(kept + added), unsure=tuple(added), notes=notes)
+
+
+def _check(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]:
+    """When the car was at one and the same place near each mark, and how many metres that may be off."""
+    unchecked = np.full(len(moments), np.inf)
+    if outing.position is None:
+        if outing.odometer[-1] < 1.2 * length:
+            return moments, unchecked
+        found, likeness = registered(outing, moments, length)
+        error = (DRIVING_ERROR + UNLIKE_ERROR * (1 - likeness)) * max(1, length / 4000)
+        return found, np.where(likeness > ALIKE, error, np.inf)
+    # The quickest laps start on the track, and not in the pit lane.
+    starts = moments[np.argsort(np.diff(moments) / np.diff(outing.driven(moments)))]
+    found, aside = max((returns(outing, start) for start in starts[:3]), key=lambda passes: len(passes[0]))
+    if not found.size:
+        return moments, unchecked
+    nearest = _nearest(found, moments)
+    found, aside = found[nearest], aside[nearest]
+    near = np.abs(outing.driven(found) - outing.driven(moments)) < SEARCH * length
+    # A pass that is further to the side than a driver's line explains is as far off along the track.
+    error = POSITION_ERROR + np.maximum(aside - TRACK_WIDTH / 3, 0)
+    error += outing.fix_interval * (SLOW_RECEIVER + 0.6 * np.interp(found, outing.time, outing.speed))
+    return np.where(near, found, moments), np.where(near, error, np.inf)
+
+
+def _misses(marks: Marks, found: Array, error: Array, outing: Outing) -> tuple[Array, Array]:
+    """The metres by which each mark is late, and those that it may be."""
+    misses = outing.driven(marks.moments[_nearest(marks.moments, found)]) - outing.driven(found)
+    sample = 0 if marks.timed else outing.interval * np.interp(found, outing.time, outing.speed)
+    return misses, error + sample
+
+
+def _disputed(first: Marks, others: list[Marks], outing: Outing) -> Marks:
+    """With nothing to check against, two signals that give different lap times leave the laps unsure."""
+    rivals = [one for one in others if one.signal not in (first.signal, "lap counter")]
+    gaps = [
+        np.abs(np.diff(one.moments[_nearest(one.moments, first.moments)] - first.moments)).max()
+        for one in rivals
+    ]
+    if first.signal != "beacons" and gaps and min(gaps) > DISPUTE + 2 * outing.interval:
+        return replace(first, unsure=tuple(first.moments))
+    return first
+
+
+def _nearest(moments: Array, targets: Array) -> NDArray[np.intp]:
+    return np.asarray(np.searchsorted((moments[1:] + moments[:-1]) / 2, targets))
