@@ -24,6 +24,7 @@ TEMPO_STRAY = 0.04
 CONTEXTS = {"tee": (1.0, 1.0, 0.9), "machine-pitch": (0.95, 0.8, 1.1)}
 CONTEXT_HABIT = 0.02  # how much people differ in the effort that a context costs them
 USUAL_PITCH = 30.0  # m/s. A faster one hurries the swing, shortens the stride and scatters both
+HURRY = (0.6, 1.6)  # of that: a ball slower than this leaves all the time that a hitter can use
 
 # A fault of size 1 takes this many standard deviations off one subskill, in one context.
 FAULTS = {
@@ -62,7 +63,8 @@ class SwingSimulator:
         number = self.contexts.index(context)
         effort, stride, scatter = CONTEXTS[context]
         effort *= np.exp(CONTEXT_HABIT * personal.standard_normal(len(CONTEXTS))[number])
-        hurry = float((conditions or {}).get("pitch_speed", USUAL_PITCH)) / USUAL_PITCH
+        pitch = float(BASEBALL.read_conditions(conditions or {}).get("pitch_speed", USUAL_PITCH))
+        hurry = float(np.clip(pitch / USUAL_PITCH, *HURRY))
         effort, stride, scatter = effort * hurry**-0.25, stride * hurry**-0.7, scatter * hurry**0.5
 
         skills, casting = dict(person.skills), 0.0

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sports.errors import InputError
 from sports.racing.simulator.car import Car
 from sports.racing.simulator.circuit import Circuit
 from sports.spec import Conditions
@@ -21,6 +22,7 @@ _TYRES = {
     "road": (0.8, 0.58),
 }
 _RIGHT_TYRES = (1.0, 0.66)  # where none is named
+_RANGES = {"fuel": (0, 200), "tyre_age": (0, 100), "track_temp": (-10, 70)}
 _WEAR = 0.0015  # log of grip, each lap
 _BEST_TEMPERATURE, _TEMPERATURE_RANGE = 30.0, 90.0  # degC: 20 either way costs 5% of grip
 _USUAL_FUEL = 30.0  # kg
@@ -35,6 +37,9 @@ def wetness(conditions: Conditions) -> float:
 
 def prepared(car: Car, conditions: Conditions) -> Car:
     """The car as it is on the day."""
+    for name, (least, most) in _RANGES.items():
+        if not least <= float(conditions.get(name, least)) <= most:
+            raise InputError(f"The simulator takes {name} from {least} to {most}.")
     tyre = _TYRES[str(conditions["tyre"])] if "tyre" in conditions else _RIGHT_TYRES
     off_best = (
         float(conditions.get("track_temp", _BEST_TEMPERATURE)) - _BEST_TEMPERATURE
