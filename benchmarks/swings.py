@@ -1,45 +1,19 @@
-"""The figures of docs/baseball.md: python -m benchmarks.swings FOLDER_OF_TENNIS_STROKES"""
+"""The figures of docs/baseball.md: python -m benchmarks.swings FOLDER_OF_REAL_DATA"""
 
-import csv
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import torch
-from scipy.stats import mannwhitneyu, pearsonr, spearmanr
+from scipy.stats import pearsonr
 
-from assessment.answers import Skill
-from assessment.fitting import fit
-from assessment.records import Context, Person, TrialRecord
-from assessment.skill import skill
-from assessment.training import TrainingSettings, train
-from sports.baseball.simulator import SwingSimulator
+from assessment.records import Person, TrialRecord
+from benchmarks.evaluation.cohorts import REAL, read_real, rows
+from benchmarks.evaluation.simulation import Simulating
 from sports.baseball.spec import BASEBALL
-from sports.baseball.sport import LAYOUT, Baseball
-from sports.layout import ContextSettings
-from sports.trial import ReadOptions
 
-START = datetime(2026, 1, 1, tzinfo=UTC)
-EVERY_TRIAL = 200
+HITTERS, SWINGS = 60, 6
 METRICS = ("hand_speed", *(metric for part in BASEBALL.subskills.values() for metric in part.metrics))
-
-
-def cohort(uploads: Iterable[tuple[str, str, bytes]]) -> tuple[list[Context], list[Person]]:
-    """From each upload's participant, context and content."""
-    keys: dict[str, int] = {}
-    trials = defaultdict(list)
-    number = 0
-    for participant, context, data in uploads:
-        key = keys.setdefault(context, len(keys) + 1)
-        for trial in Baseball().read(data, BASEBALL, ContextSettings(), None, ReadOptions()).trials:
-            if not trial.skipped:
-                number += 1
-                moment = START + timedelta(seconds=number)
-                trials[participant].append(TrialRecord(number, key, moment, trial.aligned, trial.metrics))
-    return [Context(key, name, LAYOUT) for name, key in keys.items()], [Person(*p) for p in trials.items()]
 
 
 def mean(trials: list[TrialRecord], metric: str) -> float:
@@ -59,7 +33,7 @@ def report_metrics(people: list[Person]) -> None:
     split = [halves(person) for person in people]
     for metric in METRICS:
         by_half = [[mean(half.trials, metric) for half in own] for own in split]
-        by_context = [[mean([t for t in p.trials if t.context == c], metric) for c in (1, 2)] for p in people]
+        by_context = [[mean([t for t in p.trials if t.context == c], metric) for c in (0, 1)] for p in people]
         within, total = (
             np.var(centred(metric, groups), ddof=len(set(groups))) for groups in (stints, contexts)
         )
@@ -85,67 +59,17 @@ def halves(person: Person) -> list[Person]:
     return [Person(person.name, part) for part in parts]
 
 
-def held_out(contexts: list[Context], people: list[Person]) -> list[list[Skill]]:
-    """Each person's skill from all their trials and from each half, by a model trained on the others."""
-    answers = []
-    for person in people:
-        others = [other for other in people if other is not person]
-        model = train(BASEBALL, contexts, others, TrainingSettings()).model
-        answers.append([skill(model, fit(model, part, EVERY_TRIAL)) for part in (person, *halves(person))])
-    return answers
-
-
-def score(answer: Skill, name: str) -> float:
-    if name == "percentile":
-        return answer.percentile.position if answer.percentile else np.nan
-    estimate = answer.subskills[name].score
-    return estimate.value if estimate else np.nan
-
-
-def report_levels(name: str, values: np.ndarray, high: np.ndarray) -> None:
-    test = mannwhitneyu(values[high], values[~high], alternative="greater")
-    print(
-        f"  {name:16} high {values[high].mean():5.1f}  regular {values[~high].mean():5.1f}  pairs in order "
-        f"{test.statistic:.0f} of {high.sum() * (~high).sum()}  one-sided p {test.pvalue:.2f}"
-    )
-
-
-def main(folder: Path) -> None:
-    torch.set_num_threads(1)
-    rows = list(csv.DictReader((folder / "index.csv").read_text().splitlines()))
-    contexts, people = cohort(
-        (r["participant"], r["context"], (folder / r["file"]).read_bytes()) for r in rows
-    )
-    listed = sum(int(row["swings_found"]) for row in rows)
+def main(data: Path) -> None:
+    people = read_real("tennis", data).people
+    listed = sum(int(row["swings_found"]) for row in rows(data / REAL["tennis"][1] / "index.csv"))
     print(f"tennis: {sum(len(person.trials) for person in people)} strokes of {listed} listed")
     report_metrics(people)
 
-    answers = held_out(contexts, people)
-    print("held out, between halves of each player's strokes")
-    for name in (*BASEBALL.subskills, "percentile"):
-        _, first, second = np.array([[score(answer, name) for answer in own] for own in answers]).T
-        print(
-            f"  {name:16} Pearson {pearsonr(first, second)[0]:.2f}"
-            f"  Spearman {spearmanr(first, second)[0]:.2f}"
-        )
-    print("held out, between the two levels")
-    high = np.isin(
-        [person.name for person in people], [r["participant"] for r in rows if r["level"] == "high"]
-    )
-    for name in (*BASEBALL.subskills, "percentile"):
-        report_levels(name, np.array([score(own[0], name) for own in answers]), high)
-    speeds = [mean(person.trials, "hand_speed") for person in people]
-    report_levels("mean hand speed", np.array(speeds), high)
-
-    simulator = SwingSimulator()
-    uploads = (
-        (person.name, context, simulator.trial(person, context, seed))
-        for person in simulator.people(60, seed=0)
-        for context in simulator.contexts
-        for seed in range(6)
-    )
     print("simulated")
-    report_metrics(cohort(uploads)[1])
+    simulating = Simulating("baseball")
+    report_metrics(
+        [simulating.record(p, SWINGS, SWINGS) for p in simulating.simulator.people(HITTERS, seed=0)]
+    )
 
 
 if __name__ == "__main__":

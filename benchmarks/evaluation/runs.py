@@ -43,7 +43,9 @@ class Bench:
     def cohort(self) -> Domain | Simulation:
         if self.name not in SIMULATED:
             return real(self.name, self.data, self.cache)
-        whole = cached(self.cache / "cohorts" / self.name, Simulating(SIMULATED[self.name]).population)
+        whole = cached(
+            self.cache / "cohorts" / self.name, lambda: Simulating(SIMULATED[self.name]).population()
+        )
         return whole.turn(self.seed)
 
     @cached_property

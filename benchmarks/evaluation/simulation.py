@@ -54,12 +54,13 @@ class Simulating:
         self.subskills, self.simulator = PRESETS[preset].spec.subskills, PRESETS[preset].simulator()
         self.domain, self.reader, self.ids = Domain(preset), Reader(preset), count(1)
         self.home, self.away = self.simulator.contexts[:2]
+        surveyors = self.simulator.people(SURVEYED, POPULATION_SEED)
+        for key, context in enumerate((self.home, self.away)):
+            layout = self.reader.survey(self.simulator.trial(person, context, 0) for person in surveyors)
+            self.domain.contexts[context] = Context(key, context, layout)
 
     def population(self) -> Simulation:
         truth = self.simulator.people(GROUPS * GROUP_SIZE, POPULATION_SEED)
-        for key, context in enumerate((self.home, self.away)):
-            layout = self.reader.survey(self.simulator.trial(p, context, 0) for p in truth[:SURVEYED])
-            self.domain.contexts[context] = Context(key, context, layout)
         people = []
         for index, person in enumerate(truth):
             may_train = index % GROUP_SIZE < TRAINING_PEOPLE
