@@ -8,20 +8,24 @@ from sqlalchemy import Connection, Text, bindparam, cast, exists, func, select
 from app.domains.store import Domain
 from app.errors import NotFoundError, OutdatedError
 from app.storage.database import Record
-from app.storage.tables.cohort import contexts, layouts, trials, votes
+from app.storage.tables.cohort import contexts, layouts, trials, uploads, votes
 from app.storage.tables.models import bases
 from assessment.records import Context
 from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec
 
-ORIGIN = func.coalesce(layouts.c.origin, layouts.c.id)
+FEW_UPLOADS = 2
+
+_FURTHER = select(uploads.c.id).where(uploads.c.context_id == contexts.c.id).offset(FEW_UPLOADS).limit(1)
+_ORIGIN = func.coalesce(layouts.c.origin, layouts.c.id)
 _SETUPS = (
     select(
         *contexts.c["id", "name", "settings", "course", "course_stated"],
         contexts.c.equipment.label("equipment"),
         *layouts.c["revision", "sources", "surveyed", "checked", "pinned", "disowned"],
         layouts.c.id.label("layout_id"),
-        ORIGIN.label("origin"),
+        _ORIGIN.label("origin"),
+        _FURTHER.scalar_subquery().is_not(None).label("is_established"),
         cast(layouts.c.layout, Text).label("layout"),
     )
     .outerjoin_from(contexts, layouts)
@@ -60,6 +64,7 @@ class Setup:
     id: int | None = field(default=None, compare=False)  # None until the context exists
     equipment: str | None = field(default=None, compare=False)
     course_stated: bool = field(default=False, compare=False)
+    is_established: bool = field(default=False, compare=False)  # it has more than a few uploads
 
     @property
     def layout(self) -> Layout | None:
@@ -71,9 +76,8 @@ def _setup(row: Record, spec: DomainSpec) -> Setup:
     if row.layout:
         made = row.sources, row.surveyed, row.checked, row.pinned, row.disowned
         course = Course(course.name, course.settings, _parsed(row.layout), row.origin, *made)
-    return Setup(
-        row.name, spec, course, row.layout_id, row.revision, row.id, row.equipment, row.course_stated
-    )
+    about = row.id, row.equipment, row.course_stated, row.is_established
+    return Setup(row.name, spec, course, row.layout_id, row.revision, *about)
 
 
 def no_context(name: object) -> NotFoundError:
@@ -110,7 +114,7 @@ def confirm(connection: Connection, domain: Domain, setup: Setup) -> Setup:
 
 
 def load_contexts(connection: Connection, domain_id: int) -> list[Context]:
-    query = select(layouts.c.id, contexts.c.name, layouts.c.layout, ORIGIN).join_from(layouts, contexts)
+    query = select(layouts.c.id, contexts.c.name, layouts.c.layout, _ORIGIN).join_from(layouts, contexts)
     rows = connection.execute(query.where(contexts.c.domain_id == domain_id).order_by(layouts.c.id))
     return [Context(key, name, Layout.model_validate(layout), course) for key, name, layout, course in rows]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import select
 
-from app.contexts.store import Course, Setup, confirm, setups_on
+from app.contexts.store import FEW_UPLOADS, Course, Setup, confirm, setups_on
 from app.courses.recut import Recut
 from app.courses.reliance import Reliance, reliance_on
 from app.courses.surveying import Witness, agree, kept_witnesses, resurvey
@@ -18,7 +18,7 @@ from sports.errors import InputError
 from sports.layout import SURVEYED
 from sports.trial import ReadOptions
 
-FEW_UPLOADS = 2
+_MOST_OF_IT = 0.9
 
 _NOTE = "With this file the context's layout was surveyed anew, and its earlier files were cut again."
 _LOST = "Of those, {} no longer fit and do not count. Their trials give the reason."
@@ -49,17 +49,20 @@ def place_or_outvote(
 
 def _if_young(cutter: Cutter, domain: Domain, setup: Setup, only: list[str] | None) -> list[Setup]:
     """The contexts on the course, if little speaks for its layout and no model was trained on it."""
-    if setup.layout_id is None or len(setup.course.checked) > FEW_UPLOADS:
+    if setup.layout_id is None or setup.is_established:
         return []
     with cutter.database.reading() as connection:
         senders = select(participants.c.name).join_from(uploads, participants).limit(FEW_UPLOADS + 1)
-        names = connection.scalars(senders.where(uploads.c.context_id == setup.id)).all()
-        if len(names) > FEW_UPLOADS:
-            return []
         sharing = setups_on(connection, domain, setup.course.name)
         names = connection.scalars(senders.where(uploads.c.context_id.in_([s.id for s in sharing]))).all()
         is_young = len(names) <= FEW_UPLOADS and reliance_on(connection, domain, sharing) < Reliance.FIRM
     return sharing if is_young and (only is None or set(names) <= set(only)) else []
+
+
+def _was_cut_short(held: Course, surveyed: Course) -> bool:
+    """That breaks a tie, since a recording can lack its end but cannot have too much."""
+    ours, theirs = (course.layout.axis.values[-1] if course.layout else 0 for course in (held, surveyed))
+    return _MOST_OF_IT * theirs < ours < theirs
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,10 @@ class _Poll:
     def hear(self, accepted: Cut | None) -> Placement | None:
         """A placement by a new layout, if the upload turns the survey against the present one."""
         held, spec = self.setup.course, self.setup.spec
-        own = accepted or self._cut(replace(held, layout=None))
-        if own is None or own.rank is None:
+        if accepted and accepted.rank is None:
+            return None
+        own = accepted if accepted and accepted.sketch else self._cut(replace(held, layout=None))
+        if own is None or own.rank is None or not own.sketch:
             return None
         with self.cutter.database.reading() as connection:
             same = select(*uploads.c["id", "context_id", "rank"]).filter_by(
@@ -90,14 +95,18 @@ class _Poll:
         replaced = earlier.id if earlier else None
         kept = [one for one in kept_witnesses(self.cutter, self.sharing) if one.upload_id != replaced]
         backers = [Witness(own.rank, own.sketch), *([] if accepted else refused)]
-        surveyed = resurvey(self.cutter, spec, held, [*kept, *backers])
+        try:
+            surveyed = resurvey(self.cutter, spec, held, [*kept, *backers])
+        except InputError:
+            return None
         if (
             surveyed.origin is None
             and not (accepted and agree(spec, held, surveyed))
             and (cut := self._cut(surveyed))
         ):
             recut = Recut(self.sharing, surveyed, replaced).prepare(self.cutter)
-            if len(recut.failures) < len(backers):
+            fitting = len(backers) + recut.uploads - len(recut.failures)
+            if accepted or fitting + _was_cut_short(held, surveyed) > len(recut.failures):
                 notes = [_NOTE] * bool(recut.uploads) + [_LOST.format(len(recut.failures))] * bool(
                     recut.failures
                 )

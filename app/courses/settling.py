@@ -1,5 +1,6 @@
 """Bringing a course's layout up to date with its uploads."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from app.contexts.evidence import first_ranks
@@ -10,6 +11,7 @@ from app.courses.reliance import Reliance, reliance_on
 from app.courses.surveying import agree, kept_witnesses, resurvey
 from app.domains.store import find_domain
 from app.uploads.cutter import Cutter
+from sports.errors import InputError
 
 
 def settle(cutter: Cutter, domain_id: int, name: str, job: int, *, for_training: bool = False) -> None:
@@ -24,11 +26,14 @@ def settle(cutter: Cutter, domain_id: int, name: str, job: int, *, for_training:
     is_free = reliance <= (Reliance.EXTENDED if for_training else Reliance.NONE)
     if ranks == course.checked and not (is_free and ranks and ranks != course.surveyed):
         return
-    settled, recut = replace(course, checked=ranks), None
-    if ranks and reliance < Reliance.PINNED and (witnesses := kept_witnesses(cutter, setups)):
-        surveyed = resurvey(cutter, domain.spec, course, witnesses)
-        settled = surveyed if surveyed.origin else replace(course, checked=surveyed.checked)
-        if not surveyed.origin and (is_free or not agree(domain.spec, course, surveyed)):
+    witnesses = kept_witnesses(cutter, setups) if ranks and reliance < Reliance.PINNED else []
+    checked = ranks if reliance == Reliance.PINNED else sorted({witness.rank for witness in witnesses})
+    settled, recut = replace(course, checked=checked), None
+    with suppress(InputError):  # sketches that make no layout leave the present one
+        surveyed = resurvey(cutter, domain.spec, course, witnesses) if witnesses else settled
+        if surveyed.origin:
+            settled = surveyed
+        elif is_free or not agree(domain.spec, course, surveyed):
             recut = Recut(setups, surveyed).prepare(cutter)
     with cutter.database.writing() as connection:
         domain = find_domain(connection, domain_id, lock=True)
@@ -37,5 +42,7 @@ def settle(cutter: Cutter, domain_id: int, name: str, job: int, *, for_training:
             recut.store(connection, domain)
         elif is_as_free:
             present = [confirm(connection, domain, setup) for setup in setups]
-            sources = sorted({*settled.sources, *present[0].course.sources})
-            put_on_course(connection, domain, present, replace(settled, sources=sources))
+            sources = present[0].course.sources  # the layout is the one that they shaped
+            put_on_course(
+                connection, domain, present, replace(settled, sources=sources, disowned=course.disowned)
+            )

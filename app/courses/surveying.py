@@ -31,24 +31,28 @@ def sketch_kept(cutter: Cutter, spec: DomainSpec, course: Course, upload: Record
         cut = cutter.cut_kept(upload, spec, replace(course, layout=None))
     except InputError:
         return None
-    return Witness(cut.rank, cut.sketch, upload.id) if cut.rank else None
+    return Witness(cut.rank, cut.sketch, upload.id) if cut.rank and cut.sketch else None
 
 
 def kept_witnesses(cutter: Cutter, setups: Sequence[Setup]) -> list[Witness]:
-    """Those that a survey uses. Uploads from before there were sketches get theirs now."""
+    """Those that a survey uses. An upload is sketched when it is first among them. One from 0.1.0 has no
+    rank until it has been."""
     ids = [setup.id for setup in setups]
-    theirs = uploads.c.context_id.in_(ids)
-    with cutter.database.reading() as connection:
-        unsketched = connection.execute(UPLOADS.where(theirs, uploads.c.sketch.is_(None))).all()
-    for upload in unsketched:
-        found = sketch_kept(cutter, setups[0].spec, setups[0].course, upload)
-        values = {"rank": found.rank, "sketch": found.sketch} if found else {"sketch": b""}
-        with cutter.database.writing() as connection:
-            connection.execute(uploads.update().filter_by(id=upload.id, sketch=None), values)
-    with cutter.database.reading() as connection:
-        first = uploads.c.rank.in_(first_ranks(connection, ids))
-        rows = connection.execute(select(*uploads.c["rank", "sketch", "id"]).where(theirs, first))
-        return [Witness(*row) for row in rows]
+    while True:
+        with cutter.database.reading() as connection:
+            first = uploads.c.rank.in_(first_ranks(connection, ids))
+            theirs = uploads.c.context_id.in_(ids)
+            lacking = UPLOADS.where(theirs, first | uploads.c.rank.is_(None), uploads.c.sketch.is_(None))
+            unsketched = connection.execute(lacking).all()
+            rows = connection.execute(select(*uploads.c["rank", "sketch", "id"]).where(theirs, first)).all()
+        if not unsketched:
+            return [Witness(*row) for row in rows]
+        for upload in unsketched:
+            found = sketch_kept(cutter, setups[0].spec, setups[0].course, upload)
+            values = {"rank": found.rank, "sketch": found.sketch} if found else {"rank": None, "sketch": b""}
+            unchanged = uploads.update().filter_by(id=upload.id, digest=upload.digest, sketch=None)
+            with cutter.database.writing() as connection:
+                connection.execute(unchanged.filter_by(context_id=upload.context_id), values)
 
 
 def resurvey(cutter: Cutter, spec: DomainSpec, course: Course, witnesses: Sequence[Witness]) -> Course:

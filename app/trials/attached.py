@@ -20,7 +20,7 @@ def checked(
         if unknown := [name for name, value in given.items() if value is None and name not in known]:
             raise ProblemError(f"There is no {kind} {unknown[0]} to remove: GET the domain lists them.")
     spec.check_metrics(present(metrics))
-    stated = {
+    stated: Attached = {
         "metrics": dict(metrics),
         "conditions": dict.fromkeys(conditions) | spec.read_conditions(present(conditions)),
     }

@@ -1,5 +1,6 @@
 """Recognising a trial that is here already, from another export of the same outing."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from math import isclose
 
@@ -17,10 +18,11 @@ from sports.spec import DomainSpec
 _TOLERANCE = 0.005  # between the signatures of two exports
 _NEIGHBOURS = 12  # each side, among other people's trials, so that an upload costs the same in any cohort
 _COMPARED = 3  # in full, for each trial: those whose fingerprints are nearest
+_UNLIKE = 0.03  # between fingerprints: exports differ by up to 0.01, and one driver's laps by about 0.025
 
 _SIGNATURE = trials.c.signature
 _LOW, _OWN, _HIGH = (BindParameter[float](name, required=True) for name in ("low", "signature", "high"))
-_LIKENESS = select(trials.c.id, trials.c.fingerprint).filter_by(context_id=bindparam("context"))
+_LIKENESS = select(*trials.c["id", "fingerprint", "signature"]).filter_by(context_id=bindparam("context"))
 _THEIRS = _LIKENESS.where(trials.c.participant_id == bindparam("person"), _SIGNATURE.between(_LOW, _HIGH))
 _SIDES = (
     _LIKENESS.where(_SIGNATURE.between(_LOW, _OWN)).order_by(_SIGNATURE.desc()),
@@ -49,7 +51,10 @@ def find_copies(
         return {}
     place = {"context": context_id, "person": person}
     span = {"low": min(t.signature - m for t, m in whole), "high": max(t.signature + m for t, m in whole)}
-    theirs = _fingerprints(connection, spec, connection.execute(_THEIRS, place | span).all())
+    own = connection.execute(_THEIRS, place | span).all()
+    theirs, by_signature = _fingerprints(connection, spec, own), defaultdict(list)
+    for key, _, signature in own:
+        by_signature[round(signature, 3)].append(key)
     their_ids, their_prints = list(theirs), list(theirs.values())
     found = {}
     for trial, margin in whole:
@@ -61,8 +66,13 @@ def find_copies(
         others = _fingerprints(connection, spec, connection.execute(_ANYONES, place | near).all())
         ids = their_ids + [key for key in others if key not in theirs]
         prints = their_prints + [value for key, value in others.items() if key not in theirs]
-        nearest = [ids[index] for index in distances(trial.fingerprint, prints).argsort()[:_COMPARED]]
-        rows = connection.execute(_IN_FULL, {"ids": nearest, "upload": upload_id or 0}).all() if ids else []
+        apart = distances(trial.fingerprint, prints)
+        likely = [ids[index] for index in apart.argsort()[:_COMPARED] if apart[index] < _UNLIKE]
+        # An export that lacks the fingerprint's channel can be found only by its signature.
+        nearest = [*likely, *by_signature.get(round(trial.signature, 3), [])[:_COMPARED]]
+        rows = (
+            connection.execute(_IN_FULL, {"ids": nearest, "upload": upload_id or 0}).all() if nearest else []
+        )
         ordered = sorted(rows, key=lambda row: nearest.index(row.id))
         if copy := next((row for row in ordered if _is_copy(spec, cut, trial, row)), None):
             found[trial.start] = copy
@@ -70,7 +80,7 @@ def find_copies(
 
 
 def _fingerprints(connection: Connection, spec: DomainSpec, rows: Sequence[Record]) -> dict[int, bytes]:
-    prints = {key: value for key, value in rows if value != b""}  # a stub has an empty one
+    prints = {key: value for key, value, _ in rows if value != b""}  # a stub has an empty one
     for key in [key for key, value in prints.items() if value is None]:
         samples = connection.execute(select(trials.c.samples).filter_by(id=key)).scalar_one()
         prints[key] = fingerprint(spec, unpack_channels(samples))

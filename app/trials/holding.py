@@ -41,12 +41,11 @@ def remove_upload(connection: Connection, upload_id: int, journal: Journal) -> s
     """With the trials that no other upload holds. Returns the contexts that lost any."""
     own = trials.c.upload_id == upload_id
     hand_over(connection, own)
-    lost = connection.execute(
-        select(*trials.c["id", "participant_id", "context_id"], WANTED).where(own)
-    ).all()
-    for trial, person, _, is_wanted in lost:
-        if is_wanted:
-            journal.removed(person, trial)
+    columns = *trials.c["id", "participant_id", "context_id"], WANTED.label("wanted")
+    lost = connection.execute(select(*columns).where(own)).all()
+    for trial in lost:
+        if trial.wanted:
+            journal.removed(trial.participant_id, trial.id)
     gone = uploads.delete().filter_by(id=upload_id).returning(uploads.c.context_id)
     return {*connection.scalars(gone), *(trial.context_id for trial in lost)}
 

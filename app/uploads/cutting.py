@@ -13,7 +13,7 @@ from sports.fingerprint import fingerprint
 from sports.layout import ContextSettings, Layout
 from sports.spec import DURATION, Conditions, DomainSpec
 from sports.statistics import measure
-from sports.trial import ReadOptions, RecognisedColumn, Trial
+from sports.trial import Reading, ReadOptions, RecognisedColumn, Trial
 
 _MAX_REASONS = 5
 
@@ -49,8 +49,8 @@ class Cut:
     identity: str
     stated_metrics: list[str]
     notes: list[str]
-    rank: str | None
-    sketch: bytes
+    rank: str | None  # None if it shows nothing of its course
+    sketch: bytes | None  # None if making it was put off
 
     @property
     def usable(self) -> bool:
@@ -95,7 +95,8 @@ def cut_upload(
     data = gzip.decompress(content)
     reading = sport_of(spec).read(data, spec, settings, layout, options)
     digest = hashlib.sha256(data).hexdigest()
-    dated = reading.recorded_at
+    identity, dated = reading.identity or digest, reading.recorded_at
+    deferred = getattr(reading, "sketch_deferred", False)
     return Cut(
         reading.format,
         [_packed(trial, spec) for trial in reading.trials],
@@ -105,12 +106,20 @@ def cut_upload(
         dated and dated.replace(tzinfo=dated.tzinfo or UTC),
         reading.vehicle,
         digest,
-        reading.identity or digest,
+        identity,
         reading.stated_metrics,
         reading.notes,
-        reading.sketch.rank if reading.sketch else None,
-        pack_sketch(reading.sketch),
+        _rank(reading, spec, identity) if reading.sketch or deferred else None,
+        None if deferred else pack_sketch(reading.sketch),
     )
+
+
+def _rank(reading: Reading, spec: DomainSpec, identity: str) -> str:
+    """Surveys use the uploads that sort first: those that record most, in an order that content decides.
+    A channel that is kept without being modelled, such as latitude, is there to place the trial."""
+    recorded = [spec.channels[name] for name in {c.channel for c in reading.columns} & spec.channels.keys()]
+    modelled = sum(channel.modelled for channel in recorded)
+    return f"{int(modelled == len(recorded))}{99 - modelled}{identity[:21]}"
 
 
 def _packed(trial: Trial, spec: DomainSpec) -> CutTrial:

@@ -2,6 +2,7 @@
 request, and a native library that crashed on a damaged file would take the server with it."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -17,7 +18,7 @@ Result = TypeVar("Result")
 
 MAX_READ_SECONDS = 600
 _LARGE_BYTES = 2 * 2**20
-_SMALL_READERS = 2
+_SMALL_READERS = min(max(os.cpu_count() or 1, 2), 8)
 
 
 def is_large(size: int) -> bool:

@@ -74,7 +74,7 @@ def _mark_likely_copies() -> None:
         "uploads", sa.column("id"), *(sa.column(n, sa.JSON()) for n in ("removed", "unlinked"))
     )
     gaps = "(SELECT max(t.id) - min(t.id) + 1 - count(*) FROM trials t WHERE t.upload_id = uploads.id)"
-    listed = sa.select(uploads.c.id, uploads.c.removed, sa.literal_column(gaps))
+    listed: sa.Select[Any, Any, Any] = sa.select(uploads.c.id, uploads.c.removed, sa.literal_column(gaps))
     listed = listed.where(sa.cast(uploads.c.removed, sa.Text()) != "[]")
     for upload, removed, deleted in op.get_bind().execute(listed).all():
         likely = removed[: max(len(removed) - (deleted or 0), 0)]

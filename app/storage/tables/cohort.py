@@ -47,8 +47,8 @@ layouts = table(
     required("revision", Integer, default=0),
     required("layout", Json),
     Column("origin", Id),  # the id of the row that it was copied from, for another context on the course
-    required("surveyed", Json, default=[]),  # the ranks of the sketches that it was made from
-    required("checked", Json, default=[]),  # those of the sketches that it was last compared with
+    required("surveyed", Json, default=[]),  # the ranks of the uploads that it was made from
+    required("checked", Json, default=[]),  # those of the uploads that it was last compared with
     required("pinned", Boolean, default=False),  # it came with a model
     required("disowned", Boolean, default=False),  # someone who shaped it has been erased
 )
@@ -71,7 +71,7 @@ uploads = table(
     Column("label", Prose),
     required("conditions", Json, default={}),  # a caller's, attached to each trial that is taken from it
     Column("unlinked", Json),  # 0.1.0 noted copies as removed too: these spans probably were
-    Column("rank", Text),  # its sketch's, if that is evidence for a layout
+    Column("rank", Text),  # its place among the evidence for a layout, if it is any
     Column("sketch", LargeBinary),  # empty if it has none, and null if it has not been looked for
     UniqueConstraint("domain_id", "identity"),
     Index(None, "context_id", "rank"),
