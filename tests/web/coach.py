@@ -1,14 +1,23 @@
-"""A coach at the page, in Chromium."""
+"""A coach at the page."""
 
 import re
 from urllib.parse import urlencode
 
+import pytest
 from playwright.sync_api import expect
 
+from tests.harness import rowing
 from tests.harness.deployment import PATIENCE
 
 DESK, PHONE = {"width": 1280, "height": 900}, {"width": 360, "height": 740}
 MARKUP = "<img src=x onerror=alert(1)>"
+
+RATED = rowing.SPEC | {
+    "metrics": rowing.SPEC["metrics"] | {"mark": {"better": "higher", "minimum": 1, "maximum": 5}},
+    "conditions": {"water": {"values": ["calm", "rough"]}, "wind": {"unit": "m/s"}},
+}
+
+in_both_browsers = pytest.mark.parametrize("coach", ["chromium", "firefox"], indirect=True)
 
 expect.set_options(timeout=PATIENCE * 1000 / 3)
 
@@ -20,7 +29,7 @@ class Coach:
         self.page, self.url, self.faults = page, url, []
         self.main = page.get_by_role("main")
         page.set_default_timeout(PATIENCE * 1000 / 3)
-        page.on("pageerror", self.faults.append)
+        page.on("pageerror", lambda error: self.faults.append(error))
         page.on("console", self._heard)
         page.on("request", self._requested)
         page.on(
@@ -33,7 +42,7 @@ class Coach:
             self.faults.append(message.text)
 
     def _requested(self, request):
-        if not request.url.startswith((f"{self.url}/", "data:")):
+        if not request.url.startswith((f"{self.url}/", "data:", "blob:")):
             self.faults.append(request.url)
 
     def _alerted(self, dialog):
@@ -51,8 +60,33 @@ class Coach:
         expect(self.button("Sign out")).to_be_visible()
         self.settle()
 
-    def report(self, cohort, participant, **route):
+    def person(self, cohort, participant, **route):
         self.visit(cohort, view="person", participant=participant, **route)
+
+    def report(self, cohort, participant, **route):
+        self.person(cohort, participant, tab="report", **route)
+
+    def choose(self, files):
+        """Picks files, given as pairs of name and content."""
+        payloads = [{"name": name, "mimeType": "text/plain", "buffer": body} for name, body in files]
+        self.page.get_by_label("Choose files").set_input_files(payloads)
+        self.settle()
+
+    def press(self, name):
+        self.button(name).click()
+        self.settle()
+
+    def field(self, label):
+        return self.main.get_by_label(label, exact=True)
+
+    def download(self, button):
+        with self.page.expect_download() as download:
+            self.button(button).click()
+        return download.value.path()
+
+    @property
+    def alert(self):
+        return self.page.get_by_role("alert")
 
     def follow(self, name):
         """Clicks a link to another view, and waits for all of that."""

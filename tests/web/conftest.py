@@ -1,4 +1,5 @@
 import shutil
+from functools import cache
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -14,26 +15,32 @@ OFFLINE = [
 ]
 
 
-@pytest.fixture(scope="session")
-def chromium():
-    return shutil.which("chromium") or pytest.skip("needs Chromium: install it, and put chromium on PATH")
+def program(name):
+    return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
 
 
 @pytest.fixture(scope="session")
-def service(chromium, embedded_service):
+def service(embedded_service):
     """The page is the same in both modes."""
     return embedded_service
 
 
 # Not for the session: while Playwright runs, its event loop keeps other tests from starting theirs.
 @pytest.fixture(scope="module")
-def browser(chromium):
+def launch():
+    @cache
+    def started(name):
+        if name == "firefox":  # the system's own build, over WebDriver BiDi
+            return playwright.firefox.launch(channel="moz-firefox", executable_path=program("firefox-esr"))
+        return playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        yield started
 
 
 @pytest.fixture
-def coach(browser, service):
+def coach(request, launch, service):
+    browser = launch(getattr(request, "param", "chromium"))
     with browser.new_context(viewport=DESK, locale="en-US", timezone_id="UTC") as context:
         coach = Coach(context.new_page(), service.url)
         yield coach

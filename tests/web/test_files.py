@@ -2,8 +2,7 @@ from playwright.sync_api import expect
 
 from tests.harness import rowing
 from tests.harness.cohorts import HOME, Cohort, lap, ok, outing
-from tests.harness.commands import rowing_folder
-from tests.web.coach import MARKUP
+from tests.web.coach import MARKUP, RATED
 
 DROP = """(zone, [name, text]) => {
     const dataTransfer = new DataTransfer();
@@ -12,50 +11,11 @@ DROP = """(zone, [name, text]) => {
 }"""
 
 
-def choose(coach, files):
-    payloads = [{"name": name, "mimeType": "text/plain", "buffer": body} for name, body in files.items()]
-    coach.page.get_by_label("Choose files").set_input_files(payloads)
-    coach.settle()
-
-
-def test_from_a_folder_to_a_printed_report_in_a_declared_sport(coach, service, tmp_path):
-    cohort = Cohort(service, rowing.SPEC)
-    for person in range(1, 8):
-        ok(cohort.post(f"participants/r{person}/metrics", {"values": {"erg_watts": 255 + 11 * person}}), 201)
-    folder = rowing_folder(tmp_path / "club")
-    (folder / "notes.txt").write_text("Not a piece.")
-    coach.visit(cohort, view="upload")
-    coach.page.get_by_label("Choose a folder").set_input_files(folder)
-    expect(coach.main).to_contain_text("1 file not in index.csv, and left out: club/notes.txt")
-    coach.button("Upload").click()
-    expect(coach.main).to_contain_text("16 files read: 16 trials taken, 0 skipped")
-    assert [trial["recorded_at"][:10] for trial in cohort.trials("r7")] == ["2025-03-01", "2025-03-02"]
-
-    held = []  # so small a cohort could be trained before anyone had looked
-    coach.page.route("**/v1/jobs/*", held.append, times=1)
-    with coach.page.expect_request("**/v1/jobs/*"):
-        coach.button("Train a model").click()
-    expect(coach.page.get_by_role("progressbar")).to_be_visible()
-    held.pop().continue_()
-    expect(coach.card("How far to trust it")).to_contain_text("16 trials by 8 participants")
-    expect(coach.card("References")).to_contain_text("r7")
-    assert coach.fits_a_phone()
-    coach.follow("See the cohort")
-    coach.follow("r0")
-    expect(coach.page.locator(".recommendation").first).to_contain_text("Power")
-    coach.page.evaluate("() => { window.print = () => (document.title = 'printed'); }")
-    coach.button("Print report").click()
-    expect(coach.page).to_have_title("printed")
-    assert coach.printed_pages() == 1
-
-    coach.follow("Drills")
-    for typed, said in (("1,250", "could be either"), ("340,5", "Saved. Power went from")):
-        coach.page.get_by_label("Result", exact=True).fill(typed)
-        coach.page.keyboard.press("Enter")
-        expect(coach.card("Enter a result")).to_contain_text(said)
-    assert [each["values"] for each in ok(cohort.get("participants/r0/metrics"))["items"]] == [
-        {"erg_watts": 340.5}
-    ]
+def send(coach, participant=None, context=None):
+    for label, name in (("Participant for all", participant), ("Context for all", context)):
+        if name:
+            coach.field(label).fill(name)
+    coach.press("Upload")
 
 
 def test_a_dropped_file_shows_what_was_taken_and_skipped_and_can_be_taken_back(coach, cohort):
@@ -67,14 +27,16 @@ def test_a_dropped_file_shows_what_was_taken_and_skipped_and_can_be_taken_back(c
     expect(coach.page.get_by_role("alert")).to_contain_text("Say whose file this is")
 
     coach.button("Participant from file name").click()
-    coach.button("Upload").click()
-    coach.page.get_by_text("Say how to read this file").click()
-    coach.page.get_by_label("Units").fill("speed = km/h")
+    coach.press("Upload")
+    expect(coach.alert).to_contain_text("furlongs")
+    coach.page.get_by_text("Columns and units").click()
+    coach.field("Channel").fill("speed")
+    coach.field("Unit").fill("km/h")
     coach.button("Upload").click()
     row = coach.page.locator(".files > li")
     expect(row).to_contain_text("2 laps taken, 2 skipped")
     expect(row.get_by_text("Out-lap")).to_be_visible()
-    expect(row).to_contain_text("(km/h)")
+    expect(row).to_contain_text("speed in km/h")
     expect(coach.main.locator("img")).to_have_count(0)
     assert coach.fits_a_phone()
 
@@ -84,6 +46,121 @@ def test_a_dropped_file_shows_what_was_taken_and_skipped_and_can_be_taken_back(c
     coach.button("Delete").click()
     expect(coach.main).to_contain_text("1 file to go")
     assert cohort.trials(MARKUP, status="all") == []
+    expect(row.get_by_text("Columns and units: speed in km/h")).to_be_visible()  # what would be sent again
+
+
+def test_an_accepted_file_can_be_read_anew_and_keeps_its_choices_when_dropped_again(coach, cohort):
+    # The column that is called Throttle holds the brake.
+    file = ("race.csv", outing([lap(seed=0)]))
+    coach.visit(cohort, view="upload")
+    coach.choose([file])
+    send(coach, "ann", HOME)
+    coach.page.get_by_text("Columns and units").click()
+    expect(coach.field("Column of speed")).to_have_value("Speed")
+    expect(coach.field("Unit of speed")).to_have_value("km/h")
+    coach.field("Column of throttle").fill("")
+    coach.button("Name another column").click()
+    for label, text in (("Channel", "brake"), ("Column", "Throttle")):
+        coach.field(label).fill(text)
+    coach.press("Read it again")
+    [trial] = cohort.trials("ann")
+    assert "brake" in trial["channels"]
+    assert "throttle" not in trial["channels"]
+
+    coach.page.reload()
+    coach.choose([file])
+    send(coach, "ann", HOME)
+    expect(coach.main).to_contain_text("brake from “Throttle”")
+    assert cohort.trials("ann") == [trial]
+
+    coach.page.get_by_text("Columns and units").click()
+    coach.button("Forget these choices").click()
+    coach.press("Read it again")
+    assert "throttle" in cohort.trials("ann")[0]["channels"]
+
+
+def test_files_of_one_name_are_both_kept_and_a_file_picked_twice_counts_once(coach, service):
+    cohort = Cohort(service, rowing.SPEC)
+    coach.visit(cohort, view="upload")
+    first, second = (("run.json", rowing.piece(seed).ljust(9000)) for seed in (0, 1))
+    for file in (first, second, first):
+        coach.choose([file])
+    expect(coach.main).to_contain_text("2 files to go")
+    send(coach, "ann", "lake")
+    coach.choose([first, second, ("copy.json", first[1])])
+    send(coach, "ann")
+    expect(coach.main).to_contain_text("3 files read: 2 trials taken, 0 skipped")
+    assert len(cohort.trials("ann")) == 2
+
+
+def test_a_name_for_all_fills_only_blanks_and_mistaken_names_are_explained(coach, service):
+    cohort = Cohort(service, rowing.SPEC)
+    ok(cohort.upload("Ann", rowing.piece(9), "lake"), 201)
+    coach.visit(cohort, view="upload")
+    coach.choose([(f"{name}.json", rowing.piece(seed)) for seed, name in enumerate("abc")])
+    coach.field("Participant of a.json").fill("b\\ob")
+    coach.field("Participant for all").press_sequentially("ann")
+    names = [coach.field(f"Participant of {name}.json").input_value() for name in "abc"]
+    assert names == ["b\\ob", "ann", "ann"]
+
+    send(coach, context="lake")
+    expect(coach.alert).to_contain_text(["has a slash", *2 * ["“Ann” is here already"]])
+    assert cohort.people() == ["Ann"]
+    coach.field("Participant of a.json").fill("b" * 65)
+    coach.button("Yes, use Ann").first.click()
+    coach.settle()
+    expect(coach.alert).to_have_text(f"The name “{'b' * 65}” is longer than 64 characters: shorten it.")
+    coach.field("Participant of a.json").fill("ANN")
+    coach.press("Upload")
+    coach.press("No, add ANN")
+    expect(coach.main).to_contain_text("3 files read")
+    assert [len(cohort.trials(who)) for who in cohort.people()] == [3, 1]
+
+
+def test_a_file_that_is_being_sent_cannot_be_removed_and_one_that_waits_can(coach, service):
+    cohort, held = Cohort(service, rowing.SPEC), []
+    coach.visit(cohort, view="upload")
+    coach.choose([("a.json", rowing.piece(0)), ("b.json", rowing.piece(1))])
+    coach.field("Participant for all").fill("ann")
+    coach.field("Context for all").fill("lake")
+    coach.page.route("**/trials?*", lambda route: held.append(route), times=1)
+    with coach.page.expect_request("**/trials?*"):
+        coach.button("Upload").click()
+    expect(coach.button("Remove a.json")).to_be_disabled()
+    coach.button("Remove b.json").click()
+    held.pop().continue_()
+    coach.settle()
+    assert [file["label"] for file in ok(cohort.get("participants/ann/uploads"))["items"]] == ["a.json"]
+
+
+def test_conditions_and_ratings_come_from_the_index_or_are_given_for_all(coach, service):
+    cohort = Cohort(service, RATED)
+    coach.visit(cohort, view="upload")
+    index = b"file;participant;context;Water;Mark;Seat\na.json;ann;lake;Rough;3,5;bow\nb.json;ann;lake;;;\n"
+    coach.choose([("a.json", rowing.piece(0)), ("b.json", rowing.piece(1)), ("index.csv", index)])
+    coach.field("Water").select_option("calm")
+    coach.field("Wind (m/s)").fill("strong")
+    coach.press("Upload")
+    expect(coach.alert).to_have_text("Enter wind as a number alone, such as 12.5.")
+    coach.field("Wind (m/s)").fill("4")
+    coach.press("Upload")
+    stored = [(trial["conditions"], trial["metrics"].get("mark")) for trial in cohort.trials("ann")]
+    assert stored == [({"water": "rough", "wind": 4}, 3.5), ({"water": "calm", "wind": 4}, None)]
+
+
+def test_what_a_logger_saved_beside_a_file_goes_with_it(coach, cohort, real_data):
+    markers = "".join(f'<Marker ClassName="BCN" Time="{time}"/>' for time in (24_324_000, 190_167_000))
+    beside = f"<LDXFile><MarkerGroup>{markers}</MarkerGroup></LDXFile>"
+    coach.visit(cohort, view="upload")
+    coach.choose([("alone.ldx", beside.encode())])
+    expect(coach.main).to_contain_text("for want of the .ld file of the same name: alone.ldx")
+    coach.choose(
+        [("Run.LDX", beside.encode()), ("run.ld", (real_data / "laps/formats/motec.ld").read_bytes())]
+    )
+    expect(coach.page.locator(".files > li")).to_contain_text(["run.ld with Run.LDX"])
+    send(coach, "ann", "track")
+    [upload] = ok(cohort.get("participants/ann/uploads"))["items"]
+    assert upload["options"]["sidecar"] is True
 
 
 def test_an_index_is_read_as_spreadsheets_save_it_or_the_fault_is_named(coach, service):
@@ -96,14 +173,14 @@ def test_an_index_is_read_as_spreadsheets_save_it_or_the_fault_is_named(coach, s
         (f"{header}a.json,r1,lake,01/02/2025".encode(), "Row 2 of index.csv has the time “01/02/2025”"),
         (f"{header}a.json,r1,lake\na.json,r2,lake".encode(), "lists a.json twice"),
     ):
-        choose(coach, files | {"index.csv": index})
+        coach.choose((files | {"index.csv": index}).items())
         expect(coach.page.get_by_role("alert")).to_contain_text(fault)
 
     saved = (
         "\ufeffClub day, March;;;\r\n\r\nFile;Participant;Context;Recorded at\r\n"
         'a.json;"Zoë; B";lake;2025-03-01 9:30\r\n;;;\r\n'
     )
-    choose(coach, files | {"Index.CSV": saved.encode()})
+    coach.choose((files | {"Index.CSV": saved.encode()}).items())
     expect(coach.main.locator(".notes")).to_have_count(0)
     coach.button("Upload").click()
     expect(coach.main).to_contain_text("1 file read")

@@ -33,12 +33,12 @@ def test_the_report_gives_the_apis_figures_each_with_its_range_and_evidence(coac
     coach.visit(trained)
     expect(coach.page.locator(".trust")).to_contain_text("learned from 10 participants")
     coach.page.get_by_label("Find").fill("P3")
-    percentile = [skill["percentile"][part] for part in ("value", "low", "high")]
-    shown = numbers(coach.page.locator("[data-label=Percentile]"))
-    assert shown == pytest.approx(percentile[: len(shown)], abs=0.51)
+    percentile = [skill["percentile"][part] for part in ("position", "position_low", "position_high")]
+    assert numbers(coach.page.locator("[data-label=Percentile]")) == pytest.approx(percentile, abs=0.51)
     assert coach.fits_a_phone()
 
     coach.follow("p3")
+    coach.follow("Report")
     rows = coach.page.locator(".subskills li + li").all()
     for row, part in zip(rows, skill["subskills"].values(), strict=True):
         expect(row).to_contain_text(part["evidence"].title())
@@ -69,17 +69,34 @@ def test_a_slider_redraws_gain_corners_map_and_traces_from_the_keyboard(coach, t
     drawings = [what_if.locator(part).first for part in (".map svg", ".plot svg")]
     before = [drawing.inner_html() for drawing in drawings]
 
+    asked = []
+    coach.page.on(
+        "request", lambda request: request.method == "POST" and asked.append(request.post_data_json)
+    )
     coach.page.get_by_role("button", name="Try it in the what-if").first.press("Enter")
+    coach.settle()
+    assert asked[-1]["changes"] == {best: {"to": numbers(what_if.locator(".slider.moved b"))[0]}}
     for key in ("Home", "ArrowRight", "End"):  # faster than the answers come
         coach.page.keyboard.press(key)
     coach.settle()
     expect(what_if.locator(".slider.moved")).to_contain_text("→ 125")
+    assert asked[-1]["changes"] == {best: {"to": 125}}
     expect(what_if).not_to_contain_text("bounded")
     assert numbers(what_if.locator(".figure")) == pytest.approx([answer["gain"]["value"]], abs=0.051)
     corners = [numbers(cell)[0] for cell in what_if.locator(".gain-bars svg + span").all()]
     assert corners == pytest.approx([abs(segment["gain"]) for segment in answer["segments"]], abs=0.0051)
     assert all(old != drawing.inner_html() for old, drawing in zip(before, drawings, strict=True))
 
+    # The traces can hardly be told apart, so their difference is drawn, and the time that it adds up to.
+    expect(what_if).to_contain_text("Difference in speed (km/h)")
+    drawings[1].hover(position={"x": drawings[1].bounding_box()["width"] - 1, "y": 10})
+    assert -numbers(what_if.locator(".values").first)[1] == pytest.approx(answer["gain"]["value"], abs=0.02)
+
+    what_if.get_by_text("In other conditions").click()
+    coach.field("Surface").select_option("wet")
+    coach.settle()
+    assert asked[-1]["conditions"] == {"surface": "wet"}
+    expect(coach.alert).to_have_count(0)
     coach.button("Reset the sliders").click()
     expect(what_if).to_contain_text("Move a slider")
 
@@ -100,25 +117,27 @@ def test_swings_show_their_speeds_in_sequence_and_are_called_simulated(coach, se
     expect(coach.card("What to work on")).to_contain_text("mph")
     assert coach.fits_a_phone()
     assert coach.printed_pages() == 1
-    for view in ("Swings", "Cohort", "Model", "Add files"):
+    for view in ("Debrief", "Swings", "Cohort", "Model", "Add files"):
         expect(coach.main.get_by_text("Simulated data")).to_be_visible()
         coach.follow(view)
+        expect(coach.alert).to_have_count(0)
+        assert coach.fits_a_phone(), view
     expect(coach.page.get_by_role("link", name="Add real files to baseball")).to_be_visible()
 
 
 def test_what_is_not_known_is_said_and_users_text_stays_text(coach, alike):
     coach.report(alike, "r0")
     expect(coach.page.locator(".warning")).to_contain_text("There is no percentile")
-    expect(coach.page.locator(".standing")).to_have_count(0)
+    expect(coach.page.locator(".overall-score")).to_have_count(0)
     expect(coach.page.locator(".subskills li", has_text="Catch")).to_contain_text("Inferred")
     expect(coach.page.locator(".subskills li", has_text="Nerve")).to_contain_text("Unmeasured")
     expect(coach.page.get_by_role("slider", name="Nerve")).to_be_disabled()
     expect(coach.card("What to work on")).to_contain_text("No subskill's gain stands out from noise")
     expect(coach.main.get_by_text("Simulated data")).to_have_count(0)
 
-    coach.page.get_by_text("Name the segments").click()
-    coach.page.get_by_label("S1").fill(MARKUP)
-    coach.button("Save names").click()
+    first = ok(alike.get("contexts/lake"))["segments"][0]["name"]
+    ok(alike.put("contexts/lake", {"segment_names": {first: MARKUP}}))
+    coach.page.reload()
     expect(coach.page.locator(".gain-bars li").first).to_contain_text(MARKUP)
     expect(coach.main.locator("img")).to_have_count(0)
     coach.settle()
@@ -138,6 +157,7 @@ def test_unusual_and_unscored_people_are_marked(coach, alike):
 
     coach.follow(MARKUP)
     expect(coach.page.locator("h1")).to_have_text(MARKUP)
+    coach.follow("Report")
     expect(coach.page.locator(".warning").first).to_contain_text("unlike anyone's in the cohort")
     coach.follow("Cohort")
     coach.follow("alone")
@@ -148,7 +168,7 @@ def test_stale_scores_say_so_and_update_by_themselves(coach, alike):
     # Workers are too quick to be caught behind, so the first answer is marked and the second is held.
     held = []
     stale = alike.skill("r1") | {"stale": True}
-    coach.page.route(re.compile(r"/skill\?"), held.append, times=1)
+    coach.page.route(re.compile(r"/skill\?"), lambda route: held.append(route), times=1)
     coach.page.route(re.compile(r"/skill\?"), lambda route: route.fulfill(json=stale), times=1)
     coach.report(alike, "r1")
     expect(coach.main).to_contain_text("These scores are out of date")
@@ -156,3 +176,63 @@ def test_stale_scores_say_so_and_update_by_themselves(coach, alike):
     held.pop().continue_()
     expect(coach.main).not_to_contain_text("out of date")
     expect(coach.card("Subskills")).to_be_visible()
+
+
+def test_the_cohort_sorts_either_way_within_groups_and_shows_who_is_past_a_reference(coach, trained):
+    def names(table=0):
+        return coach.page.locator(".cohort table").nth(table).get_by_role("link").all_text_contents()
+
+    trained.skill("p9")
+    cohort = ok(trained.get("participants"))
+    people = cohort["items"] = [person for person in cohort["items"] if re.fullmatch(r"p\d", person["id"])]
+    people.sort(key=lambda person: person["skill"]["percentile"]["position"])
+    weakest_first = [person["id"] for person in people]
+    people[0]["skill"]["percentile"] |= {"value": 0, "low": 0, "high": 0}
+    people[0]["skill"]["percentile"] |= {"position": -140, "position_low": -170, "position_high": -110}
+    people.append(people[0] | {"id": "newcomer", "skill": None, "contexts": {}})
+    coach.page.route("**/participants?limit=1000", lambda route: route.fulfill(json=cohort))
+    coach.visit(trained)
+    assert names() == [*weakest_first[::-1], "newcomer"]
+    coach.field("Order").select_option(label="Weakest first")
+    assert names() == [*weakest_first, "newcomer"]
+    expect(coach.page.locator("[data-label=Percentile]").first).to_contain_text(
+        "\u2212140 (\u2212170 to \u2212110) Below the novice"
+    )
+
+    for person in people[:10:2]:
+        person["skill"]["group"] = "apart"
+    coach.page.reload()
+    expect(coach.main).to_contain_text("their scores cannot be compared")
+    assert sorted([names(0), names(1)]) == sorted([weakest_first[8::-2], weakest_first[::-2]])
+
+
+def test_tables_are_downloaded_and_a_model_is_taken_to_another_domain(coach, service, trained):
+    coach.visit(trained)
+    for button, table in (("Download scores", "cohort"), ("Download laps", "trials")):
+        assert coach.download(button).read_bytes() == trained.get(table, format="csv").content
+    coach.follow("Model")
+    exported = coach.download("Export model 1").read_bytes()
+
+    club = Cohort(service)
+    coach.page.goto(f"{service.url}/#domain={club.name}&view=model")
+    expect(coach.card("No laps yet")).to_be_visible()
+    for content, shown in ((exported[:-100], coach.alert), (exported, coach.card("How far to trust it"))):
+        coach.field("Import a model").set_input_files({"name": "model", "mimeType": "", "buffer": content})
+        expect(shown).to_be_visible()
+    assert ok(club.get())["current_model"] == 1
+
+
+def test_training_shows_in_every_view_until_it_ends(coach, trained):
+    # So small a cohort is trained before anyone has looked, so its job is played back.
+    [job], held = trained.jobs(kind="train"), []
+    running = job | {"state": "running", "progress": 0.4, "result": None}
+    coach.page.route("**/v1/jobs?*", lambda route: route.fulfill(json={"items": [running]}))
+    coach.page.route("**/v1/jobs/*", lambda route: held.append(route))
+    coach.visit(trained, view="model")
+    expect(coach.page.get_by_role("progressbar")).to_have_attribute("value", "0.4")
+    coach.follow("Cohort")
+    expect(coach.page.get_by_role("banner")).to_contain_text("Training: 40%")
+
+    coach.page.unroute("**/v1/jobs/*")
+    expect(coach.page.get_by_role("link", name="Model 1 is ready")).to_be_visible()
+    expect(coach.page.locator("h1")).to_have_text(trained.name)

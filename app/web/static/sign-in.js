@@ -1,6 +1,6 @@
-import { keepKey, request } from "./core/api.js";
+import { keepKey, request, signOutReason } from "./core/api.js";
 import { h } from "./core/dom.js";
-import { action, field, muted } from "./core/parts.js";
+import { action, field, muted, problem } from "./core/parts.js";
 import { redraw } from "./core/route.js";
 
 export function signIn() {
@@ -18,6 +18,7 @@ export function signIn() {
     "form.card.sign-in",
     h("h1", "Sign in"),
     h("p", "See how good each person is, at what, and what they would gain by working on one thing."),
+    signOutReason() && problem({ message: `You were signed out. ${signOutReason()}` }),
     field("Key", input),
     action("Sign in", submit, { class: "primary" }),
     muted(

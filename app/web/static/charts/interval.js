@@ -22,8 +22,8 @@ export function intervalBar(estimate, { limits = [0, 100], marks = SCORE_MARKS, 
   );
 }
 
-/** The numbers that go above a column of score bars. */
-export function scoreAxis(limits) {
-  const label = (mark) => svg("text.middle", { x: percent(scale(...limits)(mark)), y: "80%" }, mark);
-  return svg("svg.interval", { "aria-hidden": "true" }, SCORE_MARKS.map(label));
+/** The numbers that go above a column of score bars, or else `labels` by score. */
+export function scoreAxis(limits, labels = Object.fromEntries(SCORE_MARKS.map((mark) => [mark, mark]))) {
+  const label = ([mark, text]) => svg("text.middle", { x: percent(scale(...limits)(mark)), y: "80%" }, text);
+  return svg("svg.interval", { "aria-hidden": "true" }, Object.entries(labels).map(label));
 }

@@ -32,3 +32,9 @@ export function line(xs, ys, x, y) {
 
 /** Attributes for an inner `svg` whose paths are drawn in percent of the outer one. */
 export const STRETCHED = { viewBox: "0 0 100 100", preserveAspectRatio: "none" };
+
+/** The index of the value nearest to `place` on an evenly spaced axis. */
+export function indexAt({ values }, place) {
+  const index = Math.round((scale(values[0], values.at(-1))(place) / 100) * (values.length - 1));
+  return Math.min(Math.max(index, 0), values.length - 1);
+}

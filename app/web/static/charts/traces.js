@@ -1,64 +1,88 @@
 // Two trials' channels, one over the other, in the units that a coach thinks in.
 
-import { h } from "../core/dom.js";
+import { fill, h } from "../core/dom.js";
 import { spaced, title } from "../core/format.js";
 import { legend, plot } from "./plot.js";
-
-const FIRST_SHOWN = 2;
 
 const captioned = (name, unit) => (unit ? `${name} (${unit})` : name);
 
 export const converted = (values, factor) => values.map((value) => (value === null ? null : value * factor));
 
 export const sharedChannels = (domain, { before, after }) =>
-  Object.keys(domain.channels).filter((name) => [before, after].every((trial) => trial[name]?.some(Boolean)));
+  Object.keys(domain.channels).filter(
+    (name) =>
+      domain.channels[name].modelled &&
+      name !== "time" &&
+      [before, after].every((trial) => trial[name]?.some(Boolean)),
+  );
+
+export const difference = (before, after) =>
+  after.map((value, index) => (value === null || before[index] === null ? null : value - before[index]));
+
+/** How far `after` has fallen behind `before` at each place, where trials are timed. */
+export function runningGap(frame, { running, labels }) {
+  if (!running?.some(Boolean)) return null;
+  const series = [{ label: "Gap", values: running, kind: "running", filled: ["loss", "gain"] }];
+  return plot(frame, {
+    caption: `Time gap (s), above 0 where “${labels[1]}” is behind`,
+    series,
+    kind: "named",
+  });
+}
 
 /** `shown` is the set of channels that the coach chose, which outlives a redraw. */
-export function traces(domain, pair, shown) {
-  const { axis, segments, before, after, labels } = pair;
+export function traces(domain, frame, pair, shown) {
+  const { before, after, labels, subtle, alone } = pair;
   const names = sharedChannels(domain, pair);
-  if (!names.some((name) => shown.has(name))) names.slice(0, FIRST_SHOWN).forEach((name) => shown.add(name));
+  if (!names.some((name) => shown.has(name)))
+    names.slice(0, subtle ? 2 : 3).forEach((name) => shown.add(name));
+  const gap = runningGap(frame, pair);
 
   function channel(name, index) {
     const { unit, factor } = domain.shown(domain.channels[name].unit);
     const [first, second] = [before, after].map((trial) => converted(trial[name], factor));
     const series = [
-      { label: labels[0], values: first, kind: "before" },
       { label: labels[1], values: second, kind: "after" },
-    ];
-    // A few km/h are worth seconds, yet hardly show beside the whole range of speed.
-    const gap = second.map((value, i) => (value === null || first[i] === null ? null : value - first[i]));
-    const difference = {
-      caption: `Difference in ${captioned(spaced(name), unit)}`,
-      including: [0],
-      series: [{ label: "Difference", values: gap, kind: "after" }],
+      { label: labels[0], values: first, kind: "before" },
+    ].slice(0, alone ? 1 : 2);
+    // A small difference can be worth much, yet hardly shows beside a channel's whole range.
+    const change = {
+      label: "Difference",
+      values: difference(first, second),
+      kind: "after",
+      filled: ["gain", "gain"],
     };
-    return h(
-      "div.channel",
-      { hidden: !shown.has(name) },
-      plot({ caption: captioned(title(name), unit), axis, segments, series, kind: index === 0 && "tall" }),
-      index === 0 && gap.some(Boolean) && plot({ ...difference, axis, segments }),
-    );
+    return [
+      plot(frame, {
+        caption: captioned(title(name), unit),
+        series,
+        kind: index === 0 && (gap ? "tall" : "tall named"),
+      }),
+      subtle &&
+        change.values.some(Boolean) &&
+        plot(frame, { caption: `Difference in ${captioned(spaced(name), unit)}`, series: [change] }),
+    ];
   }
 
-  const plots = names.map(channel);
+  const plots = names.map((name, index) =>
+    h("div.channel", { hidden: !shown.has(name) }, shown.has(name) && channel(name, index)),
+  );
   const toggle = (name, index) => {
     const onchange = ({ target }) => {
       shown[target.checked ? "add" : "delete"](name);
       plots[index].hidden = !target.checked;
+      if (!plots[index].firstChild) fill(plots[index], channel(name, index));
     };
     return h("label", h("input", { type: "checkbox", checked: shown.has(name), onchange }), title(name));
   };
-  return h(
-    "div.traces",
-    h(
-      "div.spread-out",
-      legend([
-        { label: labels[0], kind: "before" },
-        { label: labels[1], kind: "after" },
-      ]),
-      h("div.choices.screen-only", { role: "group", "aria-label": "Channels" }, names.map(toggle)),
-    ),
-    plots,
+  const key = legend(
+    [
+      { label: labels[1], kind: "after" },
+      { label: labels[0], kind: "before" },
+    ].slice(0, alone ? 1 : 2),
   );
+  const choices =
+    names.length > 1 &&
+    h("div.choices.screen-only", { role: "group", "aria-label": "Channels" }, names.map(toggle));
+  return h("div.traces", h("div.spread-out", key, choices), gap, plots);
 }

@@ -4,7 +4,7 @@ import { intervalBar, scoreLimits } from "../charts/interval.js";
 import { h } from "../core/dom.js";
 import { count, day, fixed, range, title } from "../core/format.js";
 import { link, table, tag } from "../core/parts.js";
-import { percentileRange } from "../person/skill.js";
+import { placing } from "../person/skill.js";
 
 /** A fit is on its way. None comes for someone whose trials are all in contexts that the model does not know. */
 export const isWaiting = (model, { skill, contexts }) =>
@@ -14,7 +14,10 @@ export const isWaiting = (model, { skill, contexts }) =>
 export function cohortTable(domain, model, people, columns) {
   const parts = people.flatMap(({ skill }) => Object.values(skill?.subskills ?? {}));
   const limits = scoreLimits(parts.map(({ score }) => score));
-  const labels = [columns.percentile && "Percentile", ...columns.subskills.map(title)].filter(Boolean);
+  const labels = [
+    columns.percentile && "Percentile",
+    ...columns.subskills.map((name) => title(domain.subskill(name))),
+  ].filter(Boolean);
 
   function score(part) {
     if (!part?.score) return "–";
@@ -27,14 +30,20 @@ export function cohortTable(domain, model, people, columns) {
     ];
   }
 
-  const overall = (percentile) =>
-    percentile
-      ? [
-          h("b", fixed(percentile.value)),
-          h("small", ` (${percentileRange(percentile)})`),
-          intervalBar(percentile, { marks: [0, 100] }),
-        ]
-      : "–";
+  const placed = people
+    .filter(({ skill }) => skill?.percentile)
+    .map(({ skill }) => placing(skill.percentile));
+  const overallLimits = scoreLimits(placed);
+  function overall(percentile) {
+    if (!percentile) return "–";
+    const shown = placing(percentile);
+    return [
+      h("b", fixed(shown.value)),
+      h("small", ` (${range(shown)}) `),
+      shown.beyond && tag(title(shown.beyond)),
+      intervalBar(shown, { limits: overallLimits, marks: [0, 100] }),
+    ];
+  }
 
   function row(person) {
     const { id, skill, trials, last_recorded_at: latest } = person;

@@ -21,17 +21,21 @@ export function decimalsFor(values, digits = 3) {
 
 export const range = ({ low, high }, show = fixed) => `${show(low)} to ${show(high)}`;
 
-export function clock(seconds) {
-  const rounded = Number(seconds.toFixed(2));
-  if (rounded < MINUTE) return withUnit(fixed(rounded, 2), "s");
-  return `${Math.floor(rounded / MINUTE)}:${(rounded % MINUTE).toFixed(2).padStart(5, "0")}`;
+export function clock(seconds, decimals = 2) {
+  const rounded = Number(seconds.toFixed(decimals));
+  if (rounded < MINUTE) return withUnit(fixed(rounded, decimals), "s");
+  return `${Math.floor(rounded / MINUTE)}:${(rounded % MINUTE).toFixed(decimals).padStart(decimals + 3, "0")}`;
 }
 
-export const withUnit = (text, unit) => (unit && unit !== "%" ? `${text}\u00a0${unit}` : text + unit);
+export const withUnit = (text, unit) =>
+  unit && unit !== "%" ? `${text}\u00a0${unit}` : `${text}${unit ?? ""}`;
 
-export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const plural = (noun) =>
+  /(s|x|z|ch|sh)$/.test(noun) ? `${noun}es` : `${noun.replace(/([^aeiou])y$/, "$1ie")}s`;
 
-export const spaced = (name) => name.replace(/^know_how$/, "know-how").replaceAll("_", " ");
+export const count = (number, noun) => `${number} ${number === 1 ? noun : plural(noun)}`;
+
+export const spaced = (name) => name.replaceAll("_", " ");
 export const title = (name) => name[0].toUpperCase() + spaced(name).slice(1);
 
 /** Text that is too long for a chart, cut short. */

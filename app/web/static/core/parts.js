@@ -15,9 +15,18 @@ export const notes = (texts) =>
     texts.map((text) => h("li", text)),
   );
 
-export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
+export const warning = (...children) => h("p.notes.warning", children);
 
-export const field = (label, control) => h("label.field", h("span", label), control);
+/** An error may have `choices`: pairs of a button's label and what it does. */
+export function problem({ message, choices }) {
+  const button = ([label, onclick]) => h("button", { type: "button", onclick }, label);
+  return h("p.problem", { role: "alert" }, message, choices && h("span.row", choices.map(button)));
+}
+
+export function field(label, control) {
+  control.ariaLabel = label; // or a menu's name would run on into its chosen option
+  return h("label.field", h("span", label), control);
+}
 
 export const heading = (text, simulated, ...rest) =>
   h("div.heading", h("h1", text), simulated && tag("Simulated data", "simulated"), rest);
@@ -59,12 +68,21 @@ export function slot(build) {
   return element;
 }
 
-/** A button that does one thing at a time, and shows beside itself why that failed. */
+/** A button that does one thing at a time, and shows beside itself why that failed. `press()` presses it. */
 export function action(label, act, attributes = {}) {
   const outcome = slot();
+  const press = () => outcome.ariaBusy !== "true" && outcome.load(async () => void (await act()));
   const onclick = (event) => {
     event.preventDefault();
-    if (outcome.ariaBusy !== "true") outcome.load(async () => void (await act()));
+    // The second click of a double one may land on the button that undoes the first.
+    if (event.detail < 2) press();
   };
-  return h("div.action", h("button", { ...attributes, onclick }, label), outcome);
+  return Object.assign(h("div.action", h("button", { ...attributes, onclick }, label), outcome), { press });
+}
+
+/** A line that says what was done. It is emptied by the next thing typed in `form`, which it would not describe. */
+export function outcomeOf(form) {
+  const line = h("p.outcome", { role: "status" });
+  form.addEventListener("input", () => fill(line));
+  return line;
 }

@@ -14,13 +14,13 @@ const COLUMNS = ["Subskill", "Shown by", "Repeats", "Agrees with drills", "Metri
 const LEVEL = 0.02; // errors within this share of each other are called the same
 
 export function modelReport(domain, { report, references }) {
-  const { trial } = domain.words;
+  const { trial, trials } = domain.words;
   const findings = [ranking(domain, report), forecast(domain, report), coverage(domain, report)].filter(
     Boolean,
   );
   const row = ([name, part]) => [
-    title(name),
-    part.metrics.length === 0 ? tag("Unmeasured") : part.seen_in_trials ? title(`${trial}s`) : "Drills only",
+    title(domain.subskill(name)),
+    part.metrics.length === 0 ? tag("Unmeasured") : part.seen_in_trials ? title(trials) : "Drills only",
     grade(part.reliability),
     grade(part.seen_in_trials ? part.drill_agreement : null),
     h("span.muted", part.metrics.map(spaced).join(", ")),
@@ -43,7 +43,7 @@ export function modelReport(domain, { report, references }) {
       "Each subskill",
       h("div.labelled", table(COLUMNS, Object.entries(report.subskills).map(row))),
       muted(
-        `A score repeats if a person’s earlier and later ${trial}s give the same one. `,
+        `A score repeats if a person’s earlier and later ${trials} give the same one. `,
         "The figures are correlations: 1 is perfect, and 0 is no better than chance.",
       ),
     ),
@@ -58,7 +58,7 @@ function ranking({ words, measure }, { rank_correlation: { model, median_perform
     "Does it rank people rightly?",
     [
       grade(model),
-      `. That is how well its order matches their later ${words.trial}s, where 1 is perfect.`,
+      `. That is how well its order matches their later ${words.trials}, where 1 is perfect.`,
       rival,
     ],
   ];
@@ -72,7 +72,7 @@ function forecast({ words }, { rmse: { model, ...others } }) {
     return `${Math.abs(saved) < LEVEL ? "level with" : size} ${METHODS[method] ?? spaced(method)}`;
   };
   return [
-    `Does it foresee a person’s ${words.trial}s?`,
+    `Does it foresee a person’s ${words.trials}?`,
     `Its forecasts are ${Object.entries(others).map(against).join("; ")}.`,
   ];
 }
@@ -81,7 +81,7 @@ function coverage({ words }, { performance_coverage: share }) {
   if (share === null) return null;
   return [
     "Are its ranges honest?",
-    `${fixed(100 * share)}% of later ${words.trial}s fell inside the 90% range that it gave for them. ` +
+    `${fixed(100 * share)}% of later ${words.trials} fell inside the 90% range that it gave for them. ` +
       "The ranges that you see have since been adjusted toward 90%.",
   ];
 }

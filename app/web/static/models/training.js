@@ -1,12 +1,40 @@
 // Starts a training job, or picks up the one that is under way, and follows it to its end.
 
 import { get, request } from "../core/api.js";
-import { h } from "../core/dom.js";
-import { action, readOnly, slot } from "../core/parts.js";
+import { fill, h } from "../core/dom.js";
+import { action, link, readOnly, slot } from "../core/parts.js";
 
 const POLL_SECONDS = 1;
 
 const isUnderWay = (job) => job?.state === "queued" || job?.state === "running";
+
+const stateText = ({ state, progress }) =>
+  state === "queued" ? "Training: waiting for a worker" : `Training: ${Math.round(100 * progress)}%`;
+
+const latestJob = async (domain) =>
+  (await get(["jobs"], { domain: domain.id, kind: "train", limit: 1 })).items[0];
+
+/** For the masthead: shows in every view that training is under way, and then how it ended. */
+export function trainingSign(domain) {
+  const sign = h("span.training-sign", { role: "status" });
+  async function follow() {
+    let job = await latestJob(domain);
+    if (!isUnderWay(job)) return;
+    while (isUnderWay(job) && sign.isConnected) {
+      fill(sign, link(stateText(job), domain.href("model")));
+      job = await get(["jobs", job.id], { wait: POLL_SECONDS });
+    }
+    const model = job.result?.model;
+    fill(
+      sign,
+      model
+        ? link(`Model ${model} is ready`, domain.href("model", { model }))
+        : link(`Training ${job.state}`, domain.href("model")),
+    );
+  }
+  follow().catch(() => fill(sign)); // the view itself says when the server is out of reach
+  return sign;
+}
 
 /** `settings()` gives the body of the request. */
 export async function training(domain, settings = () => ({})) {
@@ -33,8 +61,7 @@ export async function training(domain, settings = () => ({})) {
     try {
       while (isUnderWay(job)) {
         bar.value = job.progress;
-        status.textContent =
-          job.state === "queued" ? "Waiting for a worker" : `Training: ${Math.round(100 * job.progress)}%`;
+        status.textContent = stateText(job);
         job = await get(["jobs", job.id], { wait: POLL_SECONDS });
         if (!panel.isConnected) return;
       }
@@ -45,7 +72,7 @@ export async function training(domain, settings = () => ({})) {
     location.assign(domain.href("model", { model: job.result.model }));
   }
 
-  const [last] = (await get(["jobs"], { domain: domain.id, kind: "train", limit: 1 })).items;
+  const last = await latestJob(domain);
   if (isUnderWay(last)) follow(last);
   else panel.load(() => offer(last));
   return panel;

@@ -37,6 +37,6 @@ export function trust(domain, { model, report }, shown = []) {
       ...domain.plain(report.notes, shown),
       "",
     ].join(" "),
-    h("span.screen-only", link("Read its report", domain.href("model", { model }))),
+    !domain.own && h("span.screen-only", link("Read its report", domain.href("model", { model }))),
   );
 }

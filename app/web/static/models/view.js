@@ -9,11 +9,12 @@ import { redraw } from "../core/route.js";
 import { terms } from "../core/terms.js";
 import { modelReport } from "./report.js";
 import { training } from "./training.js";
+import { travel } from "./travel.js";
 
 export async function modelView(domain, route) {
   const [models, people] = await Promise.all([all(domain.path("models")), all(domain.path("participants"))]);
   const { simulated } = domain;
-  if (models.length === 0) return [heading("Model", simulated), await nextStep(domain)];
+  if (models.length === 0) return [heading("Model", simulated), await nextStep(domain), travel(domain)];
 
   const model = models.find(({ model }) => String(model) === route.model) ?? models.at(-1);
   const version = (one) =>
@@ -24,6 +25,7 @@ export async function modelView(domain, route) {
     use(domain, model),
     modelReport(domain, model),
     await again(domain, model, people),
+    travel(domain, model.model),
     terms(domain, ["Model", "Reference", "Percentile", "90% range", "Context"]),
   ];
 }
@@ -65,13 +67,13 @@ async function again(domain, { report }, people) {
     h("div.row.fields", field("Experts", experts), field("Novices", novices)),
     h("label", reanchor, " Reanchor: take today’s best and worst instead"),
   );
-  const { trial } = domain.words;
+  const { trial, trials } = domain.words;
   return card(
     "Train again",
     h(
       "p",
       `The cohort now has ${count(domain.trials, trial)}, and this model learned from ${report.trials}. `,
-      `New ${trial}s and people are scored without training again.`,
+      `New ${trials} and people are scored without training again.`,
     ),
     domain.needs.length > 0
       ? notes(domain.plain(domain.needs))

@@ -2,37 +2,52 @@
 
 import { all, get, request } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { fixed, moment, range, spaced, title, withUnit } from "../core/format.js";
-import { action, card, field, muted, readOnly, select, slot, table } from "../core/parts.js";
+import { fixed, moment, range, title } from "../core/format.js";
+import { action, card, field, muted, outcomeOf, readOnly, select, slot, table } from "../core/parts.js";
+import { typedMetric } from "../core/typed.js";
 
 const WAIT = 5; // seconds, for a fit
+const EARLIEST_YEAR = 1900;
 
 export function drillsTab(domain, person) {
   if (Object.keys(domain.metrics).length === 0) return muted("This domain declares no metric to enter.");
-  const list = slot();
-  const refresh = () => list.load(() => results(domain, person, refresh));
+  const [list, form] = [slot(), h("form.row.fields")];
+  const outcome = outcomeOf(form);
+  const refresh = () => {
+    fill(outcome);
+    return list.load(() => results(domain, person, refresh));
+  };
   refresh();
   return [
     card(
       "Enter a result",
-      domain.allows("write") ? form(domain, person, refresh) : readOnly("enter results"),
+      domain.allows("write") ? entry(domain, person, { form, outcome, refresh }) : readOnly("enter results"),
     ),
     card("Results so far", list),
   ];
 }
 
-function form(domain, person, refresh) {
-  const [hint, outcome] = [muted(), h("p", { role: "status" })];
-  const subskillOf = (metric) =>
-    Object.keys(domain.subskills).find((name) => domain.subskills[name].metrics.includes(metric));
+const subskillOf = (domain, metric) =>
+  Object.keys(domain.subskills).find((name) => domain.subskills[name].metrics.includes(metric));
+
+function entry(domain, person, { form, outcome, refresh }) {
+  const hint = muted();
   const describe = (name) => {
     const { description, better } = domain.metrics[name];
-    const shows = subskillOf(name);
-    hint.textContent = `${description} ${title(better)} is better. ${shows ? `It belongs to ${spaced(shows)}.` : "No subskill uses it."}`;
+    const shows = subskillOf(domain, name);
+    hint.textContent = [
+      description,
+      better.near === undefined
+        ? `${title(better)} is better.`
+        : `It is best near ${domain.exactText(name, better.near)}.`,
+      shows ? `It belongs to ${domain.subskill(shows).toLowerCase()}.` : "No subskill uses it.",
+    ].join(" ");
   };
-  const isDrill = ([, { description }]) => /^(Drill|Test):/.test(description);
   const choices = Object.entries(domain.metrics)
-    .toSorted((a, b) => isDrill(b) - isDrill(a) || !subskillOf(a[0]) - !subskillOf(b[0]))
+    .toSorted(
+      ([a, first], [b, second]) =>
+        second.drill - first.drill || !subskillOf(domain, a) - !subskillOf(domain, b),
+    )
     .map(([name]) => [name, domain.metric(name).unit])
     .map(([name, unit]) => [name, unit ? `${title(name)} (${unit})` : title(name)]);
   const metric = select(choices, choices[0][0], describe);
@@ -41,18 +56,14 @@ function form(domain, person, refresh) {
   describe(metric.value);
 
   async function save() {
-    if (!when.reportValidity()) return;
-    const body = {
-      values: { [metric.value]: typedNumber(value.value.trim()) / domain.metric(metric.value).factor },
-      measured_at: when.value ? new Date(when.value).toISOString() : undefined,
-    };
-    const name = subskillOf(metric.value);
     fill(outcome);
-    const before = await standing(domain, person, name);
+    const name = metric.value;
+    const body = { values: { [name]: typedMetric(domain, name, value.value) }, measured_at: pastTime(when) };
+    const before = await freshSkill(domain, person);
     await request("POST", person.path("metrics"), { body });
     value.value = "";
     await refresh();
-    fill(outcome, "Saved. ", effect(name, before, await standing(domain, person, name)));
+    fill(outcome, "Saved. ", await effect(domain, name, before, await freshSkill(domain, person)));
   }
 
   const fields = [
@@ -60,46 +71,48 @@ function form(domain, person, refresh) {
     field("Result", value),
     field("When (now, if empty)", when),
   ];
-  return [h("form.row.fields", fields, action("Save result", save, { class: "primary" })), hint, outcome];
+  return [fill(form, fields, action("Save result", save, { class: "primary" })), hint, outcome];
 }
 
-/** A subskill's fresh answer, if there is one to be had. A result is saved either way. */
-async function standing(domain, person, name) {
+function pastTime(input) {
+  if (input.validity.badInput) throw new Error("Complete the date and time, or clear them.");
+  if (!input.value) return undefined;
+  const time = new Date(input.value);
+  if (!(time <= Date.now())) throw new Error("That date is in the future: check the year and the month.");
+  if (time.getFullYear() < EARLIEST_YEAR) throw new Error("Write the year with all four digits.");
+  return time.toISOString();
+}
+
+/** The person's skill once it is up to date, if there is one to be had. A result is saved either way. */
+async function freshSkill(domain, person) {
   if (domain.current_model === null) return undefined;
   const skill = await get(person.path("skill"), { wait: WAIT }).catch(() => undefined);
-  return skill?.stale ? undefined : skill?.subskills[name];
+  return skill?.stale ? undefined : skill;
 }
 
-function effect(name, before, after) {
+async function effect(domain, metric, earlier, later) {
+  const name = subskillOf(domain, metric);
+  const [before, after] = [earlier, later].map((skill) => skill?.subskills[name]);
   if (!after) return null;
+  const label = title(domain.subskill(name));
   const text = ({ score, evidence }) => `${fixed(score.value)} (${range(score)}, ${evidence})`;
   if (after.score && after.score.value !== before?.score?.value) {
     return [
-      `${title(name)} `,
+      `${label} `,
       before?.score ? `went from ${text(before)} to ` : "is now ",
       h("b", text(after)),
       ".",
     ];
   }
-  return `It did not move ${spaced(name)}. A model uses a drill once it has been trained with several people’s results of it.`;
-}
-
-// A number input would silently read "0,92" as 92 in a browser that is set to English.
-function typedNumber(text) {
-  if (/^-?[1-9]\d{0,2},\d{3}$/.test(text)) {
-    throw new Error(`Write ${text.replace(",", "")} or ${text.replace(",", ".")}: ${text} could be either.`);
-  }
-  if (!/^-?\d*[.,]?\d+$/.test(text)) throw new Error("Enter the result as a number alone, such as 0.92.");
-  return Number(text.replace(",", "."));
+  const { report } = await get(domain.path("models", later.model));
+  if (report.subskills[name].metrics.includes(metric)) return `${label} stays at ${text(after)}.`;
+  return `${label} did not move: the model was trained without this drill. Train again once several people have results.`;
 }
 
 async function results(domain, person, refresh) {
   const items = await all(person.path("metrics"));
-  if (items.length === 0) return muted(`None yet. Drills and tests show what ${domain.words.trial}s cannot.`);
-  const result = ([name, value]) => {
-    const { unit, factor } = domain.metric(name);
-    return h("div", `${title(name)}: `, h("b", withUnit(Number((value * factor).toPrecision(5)), unit)));
-  };
+  if (items.length === 0) return muted(`None yet. Drills and tests show what ${domain.words.trials} cannot.`);
+  const result = ([name, value]) => h("div", `${title(name)}: `, h("b", domain.exactText(name, value)));
   const row = ({ id, measured_at: when, values }) => [
     moment(when),
     Object.entries(values).map(result),

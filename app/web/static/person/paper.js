@@ -1,4 +1,4 @@
-// Prints a report on one page, however many subskills, segments and notes it has.
+// Prints a debrief or a report on one page, however many subskills, segments and notes it has.
 
 // What A4 and US Letter both leave inside the margins, in CSS pixels, less a little for rounding.
 const [PAGE_WIDTH, PAGE_HEIGHT] = [715, 965];
@@ -6,7 +6,7 @@ const [NARROWEST, WIDEST, STEP] = [860, 2400, 20];
 const POLL = 100;
 
 export async function printWhenDrawn() {
-  while (document.querySelector('.report .slot[aria-busy="true"]:not(.action *)')) {
+  while (document.querySelector('.printable .slot[aria-busy="true"]:not(.action *)')) {
     await new Promise((resolve) => setTimeout(resolve, POLL));
   }
   window.print();
@@ -14,7 +14,7 @@ export async function printWhenDrawn() {
 
 // The layout for paper hangs on a class, since one under `@media print` cannot be measured beforehand.
 export function fitToPaper() {
-  if (!document.querySelector(".report")) return;
+  if (!document.querySelector(".printable")) return;
   const { body } = document;
   body.classList.add("paper");
   // The narrowest layout that fits gives the largest type. Text wraps anew at each scale, so measure at that scale.

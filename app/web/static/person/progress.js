@@ -4,8 +4,9 @@ import { scoreLimits } from "../charts/interval.js";
 import { timeline } from "../charts/timeline.js";
 import { all, get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { count, day, fixed, moment, range, signed, spaced, title } from "../core/format.js";
+import { count, day, fixed, moment, range, signed, title } from "../core/format.js";
 import { field, muted, problem, select, slot } from "../core/parts.js";
+import { placing } from "./skill.js";
 
 const BREAK = 30 * 60 * 1000; // a pause of so many milliseconds ends an outing
 
@@ -15,11 +16,11 @@ export async function progress(domain, person, skill, { report }) {
   if (points.length === 0) return muted(`Progress starts with the first ${trial} that the model can use.`);
 
   // A guess, or a drill's result that trials leave as it is, has no change worth a figure.
-  const standing = (name) =>
+  const caveatOf = (name) =>
     skill.subskills[name].evidence === "inferred"
       ? "inferred"
       : !report.subskills[name].seen_in_trials && "drills only";
-  const charts = (marked, change) => timelines(points, standing, marked, change);
+  const charts = (marked, change) => timelines(domain, points, caveatOf, marked, change);
   const times = points.map((point) => point.recorded_at);
   const ends = [...times.keys()].filter((i) => !(new Date(times[i + 1]) - new Date(times[i]) < BREAK));
   const span = [...new Set([times[0], times.at(-1)].map(day))].join(" to ");
@@ -64,7 +65,7 @@ export async function progress(domain, person, skill, { report }) {
   return [h("div.row.screen-only", outing("From", 0), outing("To", 1)), comparison, caption];
 }
 
-function timelines(points, standing, marked, change) {
+function timelines(domain, points, caveatOf, marked, change) {
   const limits = scoreLimits(points.flatMap(({ scores }) => Object.values(scores)));
   const chart = (label, estimates, remark, kind) =>
     estimates.every(Boolean) &&
@@ -74,16 +75,16 @@ function timelines(points, standing, marked, change) {
       h("figcaption", h("b", label), remark),
       timeline(
         estimates,
-        limits,
+        kind === "overall" ? scoreLimits(estimates) : limits,
         marked,
         `${label}: from ${fixed(estimates[0].value)} to ${fixed(estimates.at(-1).value)}`,
       ),
     );
   function ofSubskill(name) {
-    const [difference, caveat] = [change?.scores[name], standing(name)];
+    const [difference, caveat] = [change?.scores[name], caveatOf(name)];
     const remark = caveat && !difference?.changed ? h("small", caveat) : shift(difference);
     return chart(
-      title(name),
+      title(domain.subskill(name)),
       points.map(({ scores }) => scores[name]),
       remark,
       caveat === "inferred" && "faint",
@@ -93,7 +94,7 @@ function timelines(points, standing, marked, change) {
     "div.timelines",
     chart(
       "Percentile",
-      points.map(({ percentile }) => percentile),
+      points.map(({ percentile }) => percentile && placing(percentile)),
       shift(change?.percentile),
       "overall",
     ),
@@ -117,7 +118,7 @@ function verdict(
 ) {
   const moved = [["percentile", percentile], ...Object.entries(scores)]
     .filter(([, difference]) => difference?.changed)
-    .map(([name, { value }]) => `${spaced(name)} ${value > 0 ? "rose" : "fell"}`);
+    .map(([name, { value }]) => `${domain.subskill(name).toLowerCase()} ${value > 0 ? "rose" : "fell"}`);
   const finding = moved.length > 0 ? `More than noise: ${moved.join(", ")}.` : "No change exceeds noise.";
   const [first, second] = [earlier, later].map((number) => count(number, domain.words.trial));
   const basis = ` This compares ${first} up to ${day(before)} with ${second} since, up to ${day(after)}. `;

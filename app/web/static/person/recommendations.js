@@ -3,7 +3,7 @@
 import { intervalBar } from "../charts/interval.js";
 import { extent } from "../charts/scale.js";
 import { h } from "../core/dom.js";
-import { fixed, spaced, title } from "../core/format.js";
+import { fixed, title } from "../core/format.js";
 import { muted, notes, tag } from "../core/parts.js";
 
 const IN_FULL = 3;
@@ -18,15 +18,19 @@ export function recommendations(domain, answer, skill, tryOut) {
     const place = ({ name, gain, differences }) =>
       h(
         "li",
-        h("span", h("b", name), gain !== null && h("small", ` ${part(gain)}`)),
-        h("span", domain.phrase(differences)),
+        h(
+          "span",
+          h("b", { title: name }, title(domain.brief(name))),
+          gain !== null && h("small", ` ${part(gain)}`),
+        ),
+        h("span", differences.join("; ")),
       );
     return h(
       "li.recommendation",
       { class: clear ? index === 0 && "first" : "unclear" },
       h(
         "div.spread-out",
-        h("h3", `${index + 1}. ${title(subskill)}`),
+        h("h3", `${index + 1}. ${title(domain.subskill(subskill))}`),
         h("small", `score ${fixed(step.current)} → ${fixed(step.counterfactual)}`),
       ),
       h("p.muted.screen-only", domain.subskills[subskill]?.description),
@@ -44,7 +48,10 @@ export function recommendations(domain, answer, skill, tryOut) {
       ),
       h(
         "button.quiet.screen-only",
-        { onclick: () => tryOut(item), "aria-label": `Try it in the what-if: ${spaced(subskill)}` },
+        {
+          onclick: () => tryOut(item),
+          "aria-label": `Try it in the what-if: ${domain.subskill(subskill).toLowerCase()}`,
+        },
         "Try it in the what-if",
       ),
     );
@@ -52,7 +59,7 @@ export function recommendations(domain, answer, skill, tryOut) {
 
   function inBrief({ subskill, gain, clear }) {
     const { amount, interval } = domain.gainText(gain);
-    return `${spaced(subskill)}, ${amount}${gain.value < 0 ? " worse" : ""} (${interval}${clear ? "" : ", could be noise"})`;
+    return `${domain.subskill(subskill).toLowerCase()}, ${amount}${gain.value < 0 ? " worse" : ""} (${interval}${clear ? "" : ", could be noise"})`;
   }
 
   const remarks = domain.plain(answer.notes, skill.notes);

@@ -4,23 +4,20 @@ import { nextStep } from "../cohort/next-step.js";
 import { all, get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { day } from "../core/format.js";
-import { action, card, field, link, muted, problem, select, slot } from "../core/parts.js";
+import { action, card, field, link, muted, problem, select, slot, warning } from "../core/parts.js";
 import { redraw, remember } from "../core/route.js";
 import { terms } from "../core/terms.js";
 import { trust } from "../models/trust.js";
-import { naming } from "./naming.js";
 import { printWhenDrawn } from "./paper.js";
 import { progress } from "./progress.js";
 import { recommendations } from "./recommendations.js";
-import { evidenceOf, expectation, standing, subskills } from "./skill.js";
+import { evidenceOf, expectation, overall, subskills } from "./skill.js";
 import { whatIf } from "./what-if.js";
 
 const SHORT_WAIT = 2;
 const LONG_WAIT = 30;
 const TOO_LITTLE_DATA = 409;
 const TERMS = ["Subskill", "Score", "Percentile", "90% range", "Gain", "Noise", "Context"];
-
-const warning = (text) => h("p.notes.warning", text);
 
 export async function reportTab(domain, person, route) {
   if (domain.current_model === null) return nextStep(domain);
@@ -46,17 +43,14 @@ export async function reportTab(domain, person, route) {
     expected.load(async () => expectation(domain, skill, await get(person.path("prediction"), query)));
     experiment.load(async () => {
       const [layout, { items }] = await Promise.all([get(domain.path("contexts", context)), ranked]);
-      return [
-        whatIf(domain, person, skill, layout, items[0]),
-        domain.allows("write") && !domain.inSequence && naming(domain, layout),
-      ];
+      return whatIf(domain, person, skill, layout, items[0]);
     });
   }
 
   const modelled = contexts.filter(({ modelled }) => modelled).map(({ id }) => id);
   const visited = Object.keys(person.contexts).filter((id) => modelled.includes(id));
   const context = modelled.includes(route.context) ? route.context : (visited.at(-1) ?? modelled[0]);
-  const choices = modelled.map((id) => [id, visited.includes(id) ? id : `${id} (no ${domain.words.trial}s)`]);
+  const choices = modelled.map((id) => [id, visited.includes(id) ? id : `${id} (no ${domain.words.trials})`]);
   const picker = select(choices, context, (chosen) => {
     remember({ context: chosen });
     showContext(chosen);
@@ -70,12 +64,12 @@ export async function reportTab(domain, person, route) {
     Object.keys(skill.subskills).flatMap((name) => evidenceOf(name, skill, model).terms),
   );
   const report = h(
-    "div.report",
+    "div.report.printable",
     skill.stale &&
       warning(
         "These scores are out of date: newer data is still being fitted. They will update by themselves.",
       ),
-    domain.plain(skill.notes).map(warning),
+    domain.plain(skill.notes).map((note) => warning(note)),
     trust(domain, model, skill.notes),
     h(
       "section.card.advice",
@@ -88,7 +82,7 @@ export async function reportTab(domain, person, route) {
     ),
     h(
       "div.columns",
-      card("Subskills", standing(skill), subskills(domain, skill, model), expected),
+      card("Subskills", overall(skill), subskills(domain, skill, model), expected),
       card(
         "Progress",
         slot(() => progress(domain, person, skill, model)),

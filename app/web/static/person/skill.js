@@ -6,22 +6,28 @@ import { count, fixed, range, title } from "../core/format.js";
 import { muted, notes, tag } from "../core/parts.js";
 import { isPoor } from "../models/trust.js";
 
-/** A clamped range such as "100 to 100" would pass for certainty. */
-export function percentileRange(percentile) {
-  if (percentile.low === 100) return "beyond the expert";
-  return percentile.high === 0 ? "below the novice" : range(percentile);
+/** The percentile as it is shown. Past a reference it is the unclamped position, since "0 (0 to 0)" passes for certainty. */
+export function placing({ position, position_low: low = position, position_high: high = position }) {
+  const beyond =
+    Math.round(position) > 100 ? "beyond the expert" : Math.round(position) < 0 && "below the novice";
+  return { value: position, low, high, beyond };
 }
 
 const place = (rank) =>
   rank > 97 ? "Ahead of nearly all" : rank < 3 ? "Behind nearly all" : `Ahead of about ${fixed(rank)}%`;
 
-export function standing({ percentile, cohort_rank: rank }) {
+export function overall({ percentile, cohort_rank: rank }) {
   if (percentile === null) return muted("There is no overall percentile: the note above says why.");
+  const shown = placing(percentile);
+  const limits = scoreLimits([shown]);
   return h(
-    "div.standing",
-    h("p", h("strong.figure", fixed(percentile.value)), " percentile"),
-    h("div", intervalBar(percentile), h("div.spread-out.muted", h("span", "Novice"), h("span", "Expert"))),
-    muted(`90% range: ${percentileRange(percentile)}. ${place(rank)} of the cohort.`),
+    "div.overall-score",
+    h("p", h("strong.figure", fixed(shown.value)), shown.beyond ? ` ${shown.beyond}` : " percentile"),
+    h("div", intervalBar(shown, { limits }), scoreAxis(limits, { 0: "Novice", 100: "Expert" })),
+    muted(
+      `90% range: ${range(shown)}, where the novice is 0 and the expert 100. `,
+      rank !== null && `${place(rank)} of the cohort.`,
+    ),
   );
 }
 
@@ -31,7 +37,7 @@ export function subskills(domain, skill, model) {
   const row = ([name, { score, evidence }]) =>
     h(
       "li",
-      h("div", h("b", title(name)), " ", evidenceTag(evidenceOf(name, skill, model))),
+      h("div", h("b", title(domain.subskill(name))), " ", evidenceTag(evidenceOf(name, skill, model))),
       score ? intervalBar(score, { limits, faint: evidence === "inferred" }) : h("span"),
       h("span.number", score ? [h("b", fixed(score.value)), h("small", range(score))] : "–"),
       muted(domain.subskills[name]?.description),
@@ -53,7 +59,7 @@ export function evidenceOf(name, skill, { report }) {
     return { text: terms[0], kind: evidence === "inferred" ? "caution" : "plain", terms };
   if (!seenInTrials) return { text: "Observed in drills", kind: "good", terms };
   if (isPoor(reliability))
-    return { text: "Observed, unsteady", kind: "caution", terms: [...terms, "Unsteady"] };
+    return { text: "Observed, unreliable", kind: "caution", terms: [...terms, "Unreliable"] };
   return { text: "Observed", kind: "good", terms };
 }
 

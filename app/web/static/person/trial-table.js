@@ -1,6 +1,7 @@
 // Trials, each with whether it counts and why not, and a button to exclude or restore it.
 
 import { request } from "../core/api.js";
+import { conditionsText } from "../core/conditions.js";
 import { fill, h } from "../core/dom.js";
 import { moment, title } from "../core/format.js";
 import { action, cells, table, tag } from "../core/parts.js";
@@ -14,7 +15,7 @@ export function trialTable(domain, trials, { compare, onchange }) {
       const path = domain.path("participants", trial.participant, "trials", trial.id);
       Object.assign(trial, await request("PATCH", path, { body: { excluded: trial.counts } }));
       [...draw(row, trial).querySelectorAll("button")].at(-1).focus();
-      onchange();
+      await onchange();
     }
 
     const buttons = trial.restorable && [
@@ -25,8 +26,8 @@ export function trialTable(domain, trials, { compare, onchange }) {
       row,
       cells([
         moment(trial.recorded_at),
-        trial.context,
-        domain.metricText(metric, metric === "duration" ? trial.duration : trial.metrics[metric]),
+        [trial.context, " ", h("small", conditionsText(domain, trial.conditions))],
+        domain.metricText(metric, domain.performanceOf(trial)),
         trial.counts ? tag("Counts", "good") : [tag("Skipped", "caution"), " ", trial.reason],
         h("div.row", buttons),
       ]),

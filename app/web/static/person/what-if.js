@@ -1,27 +1,25 @@
 // A slider for each subskill, and the trial that would follow.
 
+import { difference } from "../charts/traces.js";
 import { request } from "../core/api.js";
+import { conditionFields, hasConditions } from "../core/conditions.js";
 import { fill, h } from "../core/dom.js";
 import { fixed, title } from "../core/format.js";
 import { muted, notes, slot, tag } from "../core/parts.js";
-import { contrast } from "./contrast.js";
+import { Contrast } from "./contrast.js";
 
 const [LOWEST, HIGHEST] = [-25, 125]; // the API bounds scores here
-const ROUNDING = 0.01; // of a score: a move falls this much short, so that it never passes a bound
 const LABELS = ["Now", "What if"];
 
 /** The element has a method `tryOut(recommendation)`. It opens on the `first` one. */
 export function whatIf(domain, person, skill, context, first) {
-  const sliders = Object.entries(skill.subskills).map(([name, part]) => slider(name, part, update));
+  const sliders = Object.entries(skill.subskills).map(([name, part]) =>
+    slider(name, title(domain.subskill(name)), part, update),
+  );
   const summary = slot();
-  const parts = {
-    remarks: h("div"),
-    overview: h("div"),
-    bySegment: h("div"),
-    measured: h("div.measured"),
-    traces: h("div"),
-  };
-  const shownChannels = new Set();
+  const contrast = new Contrast(domain, context);
+  const conditions = conditionFields(domain, {}, "Their latest");
+  const [remarks, measured, byTitle, caveat] = [h("div"), h("div.measured"), h("h3"), muted()];
   let changedSince = false;
   summary.ariaLive = "polite";
 
@@ -33,44 +31,73 @@ export function whatIf(domain, person, skill, context, first) {
     summary.load(draw).then(() => changedSince && update());
   }
 
+  async function ask(moved) {
+    const changes = Object.fromEntries(moved.map(({ name, to }) => [name, { to }]));
+    const stated = conditions.changes();
+    const body = {
+      context: context.id,
+      model: skill.model,
+      changes,
+      ...(Object.keys(stated).length > 0 && { conditions: stated }),
+    };
+    return request("POST", person.path("counterfactuals"), { body });
+  }
+
   async function draw() {
-    const moved = sliders.filter(({ by }) => by !== 0);
-    const changes = Object.fromEntries(moved.map(({ name, by }) => [name, { by }]));
-    const body = { context: context.id, model: skill.model, changes };
-    const answer = await request("POST", person.path("counterfactuals"), { body }).catch((error) => {
-      for (const outdated of Object.values(parts)) fill(outdated);
+    const moved = sliders.filter(({ to }) => to !== null);
+    const answer = await ask(moved).catch((error) => {
+      contrast.show(null);
+      for (const outdated of [remarks, measured, byTitle, caveat]) fill(outdated);
       throw error;
     });
-    const pair = { ...answer, before: answer.current, after: answer.counterfactual, labels: LABELS };
-    const { overview, bySegment, traces } = contrast(domain, context, pair, shownChannels);
+    const { current: before, counterfactual: after } = answer;
     const { segment } = domain.words;
     const addsUp = answer.segments[0].gain !== null;
-    const caveat =
-      addsUp && muted(`These add up to the total. One ${segment}’s share is less sure than the total is.`);
-    fill(parts.remarks, notes(domain.plain(answer.notes, skill.notes)));
-    fill(parts.overview, overview);
-    fill(parts.bySegment, h("h3", addsUp ? `Gain by ${segment}` : `By ${segment}`), bySegment, caveat);
-    fill(parts.measured, shifts(domain, answer));
-    fill(parts.traces, traces);
+    const running = addsUp && before.time && difference(before.time, after.time);
+    contrast.show({
+      ...answer,
+      before,
+      after,
+      running: running || null,
+      labels: LABELS,
+      factLabels: LABELS,
+      subtle: true,
+    });
+    fill(remarks, notes(domain.plain(answer.notes, skill.notes)));
+    fill(byTitle, addsUp ? `Gain by ${segment}` : `By ${segment}`);
+    fill(
+      caveat,
+      addsUp && `These add up to the total. One ${segment}’s share is less sure than the total is.`,
+    );
+    fill(measured, shifts(domain, answer));
     return moved.length > 0 ? headline(domain, answer) : muted("Move a slider to see what would change.");
   }
 
   function set(recommendation) {
     const { subskill, step } = recommendation ?? {};
-    for (const one of sliders) one.move(one.name === subskill ? step.counterfactual - step.current : 0);
+    for (const one of sliders) one.move(one.name === subskill ? Math.round(step.counterfactual) : null);
     update();
   }
 
   const reset = h("button.quiet.screen-only", { onclick: () => set(null) }, "Reset the sliders");
+  const others =
+    hasConditions(domain) &&
+    h(
+      "details.screen-only",
+      { onchange: update },
+      h("summary", "In other conditions"),
+      h("div.row.fields", conditions.fields),
+    );
   const controls = h(
     "div.controls",
     summary,
     sliders.map(({ element }) => element),
     reset,
-    parts.remarks,
+    others,
+    remarks,
   );
-  const panels = h("div.panels", controls, parts.overview, parts.bySegment);
-  const element = h("div.what-if", panels, parts.measured, parts.traces);
+  const panels = h("div.panels", controls, contrast.overview, h("div", byTitle, contrast.bySegment, caveat));
+  const element = h("div.what-if", panels, measured, contrast.zoom, contrast.traces, contrast.facts);
   element.tryOut = (recommendation) => {
     set(recommendation);
     sliders.find(({ name }) => name === recommendation.subskill).input.focus({ preventScroll: true });
@@ -80,30 +107,30 @@ export function whatIf(domain, person, skill, context, first) {
   return element;
 }
 
-function slider(name, { score, evidence }, onchange) {
-  const now = score?.value ?? 0;
-  const [min, max] = [Math.min(LOWEST, Math.round(now)), Math.max(HIGHEST, Math.round(now))];
-  const input = h("input", { type: "range", min, max, disabled: !score, "aria-label": title(name) });
+/** `to` is the whole score that it shows and that is asked for, or null while it stands at the person's own. */
+function slider(name, label, { score, evidence }, onchange) {
+  const now = Math.round(score?.value ?? 0);
+  const [min, max] = [Math.min(LOWEST, now), Math.max(HIGHEST, now)];
+  const input = h("input", { type: "range", min, max, disabled: !score, "aria-label": label });
   const value = h("span.number");
   const self = {
     name,
     input,
     element: h(
       "label.slider",
-      h("span", title(name), evidence === "inferred" && [" ", tag("Inferred", "caution")]),
+      h("span", label, evidence === "inferred" && [" ", tag("Inferred", "caution")]),
       value,
       input,
     ),
-    move(by) {
-      self.by = by;
-      input.value = score ? Math.round(now + by) : min;
-      fill(value, score ? [fixed(now), by !== 0 && h("b", ` → ${fixed(now + by)}`)] : "unmeasured");
-      self.element.classList.toggle("moved", by !== 0);
+    move(to) {
+      self.to = to === now ? null : to;
+      input.value = score ? (to ?? now) : min;
+      fill(value, score ? [fixed(now), self.to !== null && h("b", ` → ${fixed(to)}`)] : "unmeasured");
+      self.element.classList.toggle("moved", self.to !== null);
     },
   };
   input.addEventListener("input", () => {
-    const by = input.valueAsNumber - now;
-    self.move(input.valueAsNumber === Math.round(now) ? 0 : by - Math.sign(by) * ROUNDING);
+    self.move(input.valueAsNumber);
     onchange();
   });
   return self;

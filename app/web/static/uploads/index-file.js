@@ -25,7 +25,7 @@ export async function readIndex(file) {
     const cells = Object.fromEntries(columns.map((name, column) => [name, row[column] ?? ""]));
     if (!cells.file) throw fault("names no file: add it, or delete the row");
     if (!cells.recorded_at) return cells;
-    // Without an offset it is UTC, as a logger's own date is. Other forms leave day and month in doubt.
+    // Without an offset it is UTC, as a logger's own date is. Other forms leave day and month ambiguous.
     const [, date, time = "0:00", seconds = ":00", offset = "Z"] = cells.recorded_at.match(YEAR_FIRST) ?? [];
     if (!date) throw fault(`has the time “${cells.recorded_at}”: write it as 2026-03-01 14:30`);
     return {

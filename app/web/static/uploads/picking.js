@@ -3,9 +3,11 @@
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { muted } from "../core/parts.js";
+import { typedNumber } from "../core/typed.js";
 import { readIndex } from "./index-file.js";
 
 const INDEX = /(^|\/)index\.csv$/i;
+const SIDECAR = /\.ldx$/i;
 const LITTER = /(^|\/)(\.|(thumbs\.db|desktop\.ini)$)/i;
 const MOST_NAMED = 5;
 
@@ -59,29 +61,28 @@ async function walk(entry) {
 }
 
 /** The files to upload, with whatever an index says of each, and `remarks` on those that do not pair up. */
-export async function sortOut(chosen) {
+export async function sortOut(domain, chosen) {
   const visible = chosen.filter(({ path }) => !LITTER.test(path));
-  const indexes = visible.filter(({ path }) => INDEX.test(path));
-  const files = visible.filter(({ path }) => !INDEX.test(path));
   if (visible.length === 0) throw new Error("There are no files in that.");
-  if (indexes.length === 0) {
-    return {
-      entries: files.sort((a, b) => a.path.localeCompare(b.path, undefined, { numeric: true })),
-      remarks: [],
-    };
-  }
+  const indexes = visible.filter(({ path }) => INDEX.test(path));
+  const sidecars = visible.filter(({ path }) => SIDECAR.test(path));
+  const files = visible
+    .filter(({ path }) => !INDEX.test(path) && !SIDECAR.test(path))
+    .sort((a, b) => a.path.localeCompare(b.path, undefined, { numeric: true }));
+  if (indexes.length === 0) return { entries: files, sidecars, remarks: [] };
 
-  const unlisted = new Map(files.map((one) => [one.path.normalize(), one]));
-  const [entries, absent] = [[], []];
+  const unlisted = Map.groupBy(files, ({ path }) => path.normalize());
+  const [entries, absent] = [new Map(), []];
   for (const index of indexes) {
     const folder = index.path.replace(INDEX, "$1");
-    for (const { file, participant, context, recorded_at: recordedAt } of await readIndex(index.file)) {
-      const path = (folder + file.replaceAll("\\", "/").replace(/^\.\//, "")).normalize();
-      if (entries.some((entry) => entry.path === path))
-        throw new Error(`index.csv lists ${file} twice: keep one row.`);
-      if (unlisted.has(path))
-        entries.push({ path, file: unlisted.get(path).file, participant, context, recordedAt });
-      else absent.push(file);
+    for (const cells of await readIndex(index.file)) {
+      const path = (folder + cells.file.replaceAll("\\", "/").replace(/^\.\//, "")).normalize();
+      if (entries.has(path)) throw new Error(`index.csv lists ${cells.file} twice: keep one row.`);
+      const [found, twin] = unlisted.get(path) ?? [];
+      if (twin)
+        throw new Error(`Two files are called ${cells.file}: drop each folder whole, with its index.csv.`);
+      if (found) entries.set(path, { path, file: found.file, ...stated(domain, cells) });
+      else if (!SIDECAR.test(path)) absent.push(cells.file);
       unlisted.delete(path);
     }
   }
@@ -89,10 +90,40 @@ export async function sortOut(chosen) {
     remark(absent, "in index.csv but not among these"),
     remark([...unlisted.keys()], "not in index.csv, and left out"),
   ];
-  return { entries, remarks: remarks.filter(Boolean) };
+  return { entries: [...entries.values()], sidecars, remarks: remarks.filter(Boolean) };
 }
 
-function remark(names, state) {
+/** Columns that are named after the domain's conditions and metrics give those, in their declared units. */
+function stated(domain, cells) {
+  const given = (names) =>
+    Object.keys(names)
+      .map((name) => [name, Object.hasOwn(cells, name.toLowerCase()) && cells[name.toLowerCase()]])
+      .filter(([, text]) => text);
+  const number = ([name, text]) => [name, typedNumber(text, `${name} of ${cells.file} in index.csv`)];
+  const condition = (pair) => (domain.conditions[pair[0]].values ? pair : number(pair));
+  return {
+    participant: cells.participant,
+    context: cells.context,
+    recordedAt: cells.recorded_at,
+    conditions: Object.fromEntries(given(domain.conditions).map(condition)),
+    metrics: Object.fromEntries(given(domain.metrics).map(number)),
+  };
+}
+
+/** Whether `sidecar` is what a logger saved beside the file at `path`. */
+export const belongsTo = (sidecar, path) => sidecar.path.toLowerCase() === `${path.toLowerCase()}x`;
+
+/** Names prove nothing: loggers in two cars call their first files alike. */
+export async function sameContent(first, second) {
+  if (first.size !== second.size) return false;
+  // A file that changed on disk since it was picked can no longer be read.
+  const bytes = await Promise.all([first, second].map((file) => file.arrayBuffer())).catch(() => null);
+  if (!bytes) return false;
+  const [a, b] = bytes.map((buffer) => new Uint8Array(buffer));
+  return a.every((byte, index) => byte === b[index]);
+}
+
+export function remark(names, state) {
   const listed = names.slice(0, MOST_NAMED).join(", ") + (names.length > MOST_NAMED ? ", …" : ".");
   return names.length > 0 && `${count(names.length, "file")} ${state}: ${listed}`;
 }

@@ -1,0 +1,76 @@
+// Gives the trial that is being looked at a rating, an outcome or its conditions.
+
+import { request } from "../core/api.js";
+import { conditionFields } from "../core/conditions.js";
+import { fill, h } from "../core/dom.js";
+import { title } from "../core/format.js";
+import { action, field, outcomeOf } from "../core/parts.js";
+import { typedMetric } from "../core/typed.js";
+
+/** `trial` is updated in place, and then `onchange` is awaited. */
+export function attaching(domain, person, trial, onchange) {
+  if (!domain.allows("write") || domain.ratings.length + Object.keys(domain.conditions).length === 0)
+    return null;
+  const form = h("form.outcome.screen-only");
+  const outcome = outcomeOf(form);
+
+  function rating(name) {
+    const { unit, factor } = domain.metric(name);
+    const { minimum, maximum, description } = domain.metrics[name];
+    const initial = Object.hasOwn(trial.metrics, name)
+      ? String(Number((trial.metrics[name] * factor).toPrecision(6)))
+      : "";
+    const placeholder = minimum !== null && maximum !== null && `${minimum * factor} to ${maximum * factor}`;
+    const input = h("input", {
+      inputmode: "decimal",
+      size: 8,
+      value: initial,
+      placeholder,
+      title: description,
+    });
+    return {
+      element: field(unit ? `${title(name)} (${unit})` : title(name), input),
+      change: () =>
+        input.value.trim() === initial
+          ? []
+          : [[name, input.value.trim() ? typedMetric(domain, name, input.value) : null]],
+    };
+  }
+
+  function draw() {
+    const ratings = domain.ratings.map(rating);
+    const conditions = conditionFields(domain, trial.conditions);
+    async function save() {
+      const body = {
+        metrics: Object.fromEntries(ratings.flatMap(({ change }) => change())),
+        conditions: conditions.changes(),
+      };
+      Object.assign(trial, await request("PATCH", person.path("trials", trial.id), { body }));
+      draw();
+      fill(outcome, "Saved.");
+      await onchange();
+    }
+    const button = action(`Save for this ${domain.words.trial}`, save);
+    const fields = h(
+      "div.row.fields",
+      ratings.map(({ element }) => element),
+      conditions.fields,
+      button,
+      outcome,
+    );
+    fill(
+      form,
+      ratings.length > 0
+        ? fields
+        : h(
+            "details",
+            { open: form.firstChild?.open },
+            h("summary", `This ${domain.words.trial}’s conditions`),
+            fields,
+          ),
+    );
+  }
+
+  draw();
+  return form;
+}

@@ -1,0 +1,162 @@
+"""The debrief, and the whole way from a folder to it. The main paths run in Firefox too."""
+
+import json
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from playwright.sync_api import expect
+
+from sports.simulator import Fault
+from tests.harness import rowing
+from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok
+from tests.harness.commands import rowing_folder
+from tests.web.coach import in_both_browsers, numbers
+
+LAPS = 6
+
+
+def minute(number):
+    return (START + timedelta(minutes=number)).isoformat()
+
+
+@pytest.fixture(scope="module")
+def track_day(service):
+    """One driver, with a fault in two outings and then without it, and a coach who shows how it is done."""
+    cohort = Cohort(service)
+    fault = Fault("early_brake", HOME, place=2, size=2)
+    faulty = replace(DRIVERS[0], faults=(fault,))
+    for who, person, start in (("coach", DRIVERS[0], 0), ("ann", faulty, 0), ("ann", DRIVERS[0], 300)):
+        for number in range(LAPS):
+            body = SIMULATOR.trial(person, HOME, start + number + 100 * len(who))
+            ok(cohort.upload(who, body, recorded_at=minute(start + 2 * number), condition="surface=dry"), 201)
+    ok(cohort.get(f"contexts/{HOME}", wait=30))
+    return cohort
+
+
+def first_outing(coach, cohort):
+    """Opens it against the coach, and gives the API's own answer."""
+    coach.person(cohort, "ann", until=minute(60), rival="other=coach")
+    return ok(cohort.get("participants/ann/debrief", context=HOME, until=minute(60), other="coach"))
+
+
+@in_both_browsers
+def test_a_debrief_numbers_the_laps_and_puts_its_fixes_on_the_map(coach, track_day):
+    debrief = first_outing(coach, track_day)
+    assert debrief["focus"]
+    expect(coach.page.locator(".summary")).to_have_text(debrief["summary"])
+    expect(coach.main).to_contain_text("surface dry")
+    expect(coach.page.locator(".fix .advice")).to_have_text([fix["advice"] for fix in debrief["focus"]])
+    losses = [numbers(each)[0] for each in coach.page.locator(".fix .worse").all()]
+    assert losses == pytest.approx([fix["loss"]["value"] for fix in debrief["focus"]], abs=0.0051)
+    for number, fix in enumerate(debrief["focus"], 1):
+        label = coach.page.locator(".map .label", has=coach.page.locator(".fix", has_text=str(number)))
+        assert fix["segment"].endswith(label.locator("> text").text_content())
+    laps = [numbers(each) for each in coach.page.locator(".outing button").all()]
+    assert [[number, 60 * minutes + seconds] for number, minutes, seconds, *_ in laps] == [
+        [lap["number"], pytest.approx(lap["value"], abs=0.0051)] for lap in debrief["outing"]
+    ]
+
+    # Choosing a fix zooms to its corner, with the facts that its advice was made from.
+    fix = next(fix for fix in debrief["focus"] if fix["cause"] == "brake_point")
+    corner = next(each for each in debrief["segments"] if each["name"] == fix["origin"])
+    fact = corner["facts"]["brake_point"]
+    coach.button(f"Show {fix['segment']}").click()
+    expect(coach.field("Zoom")).to_have_value(corner["name"])
+    row = coach.page.locator(".beside .facts tr", has_text=fact["label"])
+    own, _, reference, difference = numbers(row)
+    assert [own, reference] == pytest.approx([fact["own"], fact["reference"]], abs=0.51)
+    assert difference == own - reference
+    expect(coach.page.locator(".facts .cause")).to_contain_text(corner["facts"][fix["cause"]]["label"])
+    ticks = [
+        float(text.split()[0])
+        for text in coach.page.locator(".plot").first.locator(".tick").all_text_contents()
+    ]
+    around = (corner["end"] - corner["start"]) / 5
+    assert corner["start"] - around < min(ticks) < max(ticks) < corner["end"] + around
+    assert coach.fits_a_phone()
+
+
+@in_both_browsers
+def test_any_two_laps_are_overlaid_with_a_running_gap_and_one_cursor(coach, track_day):
+    laps = first_outing(coach, track_day)["outing"]
+    coach.button("Lap 2").click()
+    coach.field("Against").select_option(f"against_trial={laps[4]['trial_id']}")
+    expect(coach.page.locator("p.gap")).to_contain_text("Lap 5:")
+    gap = laps[1]["value"] - laps[4]["value"]
+    assert numbers(coach.page.locator("p.gap b")) == pytest.approx([abs(gap)], abs=0.0051)
+    expect(coach.page.locator("p.gap b")).to_contain_text("behind" if gap > 0 else "ahead")
+
+    drawing = coach.page.locator(".plot > svg").first
+    box = drawing.bounding_box()
+    drawing.hover(position={"x": box["width"] - 1, "y": 10})
+    readings = coach.page.locator(".plot .values")
+    assert numbers(readings.first)[1] == pytest.approx(gap, abs=0.02)  # at the line, the whole gap
+    places = {numbers(reading)[0] for reading in readings.all()}
+    assert (readings.count(), len(places)) == (4, 1)
+    at_the_line = coach.page.locator(".map .cursor").bounding_box()
+
+    coach.page.locator(".map .fix").first.hover()
+    [place] = {numbers(reading)[0] for reading in readings.all()}
+    assert place < places.pop()
+    assert coach.page.locator(".map .cursor").bounding_box() != at_the_line
+
+
+def test_a_person_opens_on_their_latest_debrief_which_follows_up_and_prints_on_a_page(coach, track_day):
+    coach.visit(track_day)
+    coach.follow("ann")
+    coach.field("Reference").select_option("other=coach")
+    coach.settle()
+    debrief = ok(track_day.get("participants/ann/debrief", context=HOME, other="coach"))
+    expect(coach.page.locator(".summary")).to_have_text(debrief["summary"])
+    expect(coach.page.locator(".remarks")).to_contain_text(f"Better {debrief['follow_up'][0]['text']}")
+
+    coach.field("Outing").select_option(index=1)
+    expect(coach.page.locator("li.fix").first).to_contain_text(debrief["follow_up"][0]["advice"])
+    coach.page.evaluate("() => { window.print = () => (document.title = 'printed'); }")
+    coach.button("Print debrief").click()
+    expect(coach.page).to_have_title("printed")
+    assert [coach.printed_pages(paper) for paper in ("A4", "Letter")] == [1, 1]
+
+
+def test_a_first_lap_with_speed_alone_has_a_debrief_that_says_what_was_measured(coach, cohort):
+    body = json.loads(SIMULATOR.trial(DRIVERS[0], HOME, 0))
+    body["channels"] = {name: body["channels"][name] for name in ("time", "distance", "speed")}
+    ok(cohort.upload("ann", json.dumps({"channels": body["channels"]})), 201)
+    debrief = ok(cohort.get("participants/ann/debrief", context=HOME))
+    coach.person(cohort, "ann")
+    expect(coach.page.locator(".summary")).to_have_text(debrief["summary"])
+    expect(coach.page.locator(".really-measured")).to_contain_text("Perceptual ability")
+    expect(coach.page.locator(".plot").first).to_contain_text("Speed (km/h)")
+    expect(coach.alert).to_have_count(0)
+
+
+@in_both_browsers
+def test_from_a_folder_to_a_debrief_and_a_report_in_a_declared_sport(coach, service, tmp_path):
+    cohort = Cohort(service, rowing.SPEC | {"display": {"trial": "piece", "segment": "reach"}})
+    for person in range(1, 8):
+        ok(cohort.post(f"participants/r{person}/metrics", {"values": {"erg_watts": 255 + 11 * person}}), 201)
+    folder = rowing_folder(tmp_path / "club")
+    (folder / "notes.txt").write_text("Not a piece.")
+    coach.visit(cohort, view="upload")
+    coach.page.get_by_label("Choose files").set_input_files(sorted(folder.iterdir()))
+    expect(coach.main).to_contain_text("1 file not in index.csv, and left out: notes.txt")
+    coach.button("Upload").click()
+    expect(coach.main).to_contain_text("16 files read: 16 pieces taken, 0 skipped")
+    assert [trial["recorded_at"][:10] for trial in cohort.trials("r7")] == ["2025-03-01", "2025-03-02"]
+
+    coach.button("Train a model").click()
+    expect(coach.card("How far to trust it")).to_contain_text("16 pieces by 8 participants")
+    expect(coach.card("References")).to_contain_text("r7")
+    assert coach.fits_a_phone()
+    coach.follow("See the cohort")
+    coach.follow("r0")
+    expect(coach.card("Reach by reach")).to_be_visible()
+    expect(coach.page.locator("p.gap")).to_contain_text("behind")
+    coach.follow("Report")
+    expect(coach.page.locator(".recommendation").first).to_contain_text("Power")
+
+    coach.follow("Drills")
+    coach.field("Result").fill("340,5")
+    coach.page.keyboard.press("Enter")
+    expect(coach.card("Enter a result")).to_contain_text("Saved. Power went from")
