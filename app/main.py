@@ -3,7 +3,7 @@
 import asyncio
 import pkgutil
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -20,6 +20,7 @@ from app.http.openapi import complete_openapi
 from app.http.problems import handle_problems
 from app.services import Services
 from app.sweeper import keep_sweeping
+from app.webhooks.courier import Courier
 
 _BUSIEST = ("skill", "uploads", "jobs")  # routes are tried in order
 
@@ -42,9 +43,11 @@ def create_app(services: Services) -> FastAPI:
         )
         services.readers.warm()
         create_presets(services.database)
-        sweeper = asyncio.create_task(keep_sweeping(services.database, services.settings))
+        upkeep = asyncio.gather(keep_sweeping(database, settings), Courier(database, settings).run())
         yield
-        sweeper.cancel()
+        upkeep.cancel()
+        with suppress(asyncio.CancelledError):
+            await upkeep
         services.readers.close()
         await services.database.close()
 

@@ -1,4 +1,4 @@
-"""Upkeep that does not travel through Redis: lapsed leases, old rows and an unfinished scrub."""
+"""Upkeep that does not travel through Redis: lapsed leases, new events, old rows and an unfinished scrub."""
 
 import asyncio
 import itertools
@@ -9,6 +9,7 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.events.sequence import place_events, prune_events
 from app.jobs.leases import expire
 from app.jobs.presence import forget_dead
 from app.settings import Settings
@@ -49,6 +50,8 @@ def sweep(database: Database, settings: Settings) -> None:
     with database.writing() as connection:
         if lapsed := expire(connection, settings.max_attempts):
             log.warning("leases ran out", extra={"fields": {"jobs": lapsed}})
+    with database.writing() as connection:
+        place_events(connection)
     if database.needs_scrub:
         database.scrub(seconds=0)
 
@@ -56,5 +59,6 @@ def sweep(database: Database, settings: Settings) -> None:
 def prune(database: Database, settings: Settings) -> None:
     with database.writing() as connection:
         connection.execute(jobs.delete().where(jobs.c.ended_at < now() - timedelta(settings.keep_jobs_days)))
+        prune_events(connection, now() - timedelta(settings.keep_events_days))
         forget_dead(connection)
         drop_abandoned_files(connection)

@@ -46,6 +46,6 @@ def record_event(
 
 def record_erasure(connection: Connection, domain_id: int, name: str) -> None:
     """The one notice that outlasts a person, so that clients can erase them too."""
-    connection.execute(events.delete().filter_by(domain_id=domain_id, erased=name))
+    connection.execute(events.delete().filter_by(participant_id=None, domain_id=domain_id, erased=name))
     notice = {"type": "participant.erased", "domain_id": domain_id, "erased": name, "data": {}}
     connection.execute(events.insert(), notice)

@@ -58,13 +58,11 @@ def upgrade() -> None:
         sa.Column("types", sa.JSON()),
         sa.Column("domains", sa.JSON()),
         sa.Column("secret", sa.Text(), nullable=False),
-        sa.Column("position", ID, nullable=False),
     )
     _create(
         "deliveries",
         _owner("deliveries", "webhook"),
         _owner("deliveries", "event"),
-        sa.Column("message", sa.Text(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("due", sa.Double()),
         sa.Column("attempts", sa.JSON(), nullable=False),

@@ -65,14 +65,12 @@ webhooks = table(
     Column("types", Json),  # null: all of them
     Column("domains", Json),
     required("secret", Text),
-    required("position", Id),  # of the last event that was considered for it
 )
 
 deliveries = table(
     "deliveries",
     owner("webhook"),
     owner("event", index=True),
-    required("message", Text),  # the webhook-id header; random, since a restored backup repeats row ids
     required("state", Text, default="pending"),
     Column("due", Double),  # on the database's clock; null once it has ended
     required("attempts", Json, default=[]),

@@ -1,0 +1,64 @@
+from datetime import datetime
+from typing import Literal
+
+import httpx
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from app.events.store import EventType
+from app.http.fields import Input, Slug
+from app.http.pages import PageQuery
+
+State = Literal["pending", "delivered", "failed"]
+
+
+class WebhookRequest(Input):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"url": "https://coach.example/hooks", "types": ["skill.updated"]}]}
+    )
+
+    url: str = Field(pattern=r"^[Hh][Tt][Tt][Pp][Ss]?://[^\x00-\x20\x7f]+$", max_length=2000)
+    types: list[EventType] | None = Field(None, min_length=1, max_length=20, description="All, unless given.")
+    domains: list[Slug] | None = Field(None, min_length=1, max_length=100, description="All, unless given.")
+
+    @field_validator("url")
+    @classmethod
+    def _whole(cls, text: str) -> str:
+        try:
+            url = httpx.URL(text)
+            is_whole = url.host and 0 < (url.port or 1) < 2**16
+        except (httpx.InvalidURL, UnicodeError):
+            is_whole = False
+        if not is_whole:
+            raise ValueError("give a whole address, such as https://coach.example/hooks")
+        return text
+
+
+class Webhook(BaseModel):
+    id: int
+    url: str
+    types: list[EventType] | None
+    domains: list[str] | None
+    created_at: datetime
+
+
+class NewWebhook(Webhook):
+    secret: str = Field(description="Verifies deliveries. It is shown this once.", examples=["whsec_..."])
+
+
+class Attempt(BaseModel):
+    at: datetime
+    status: int | None = Field(description="The receiver's HTTP status, if it answered.")
+    error: str | None = Field(description="Null if the receiver took the event.")
+
+
+class Delivery(BaseModel):
+    id: int
+    event: int
+    type: EventType
+    state: State
+    attempts: list[Attempt]
+    next_attempt_at: datetime | None
+
+
+class DeliveriesQuery(PageQuery):
+    state: State | None = None
