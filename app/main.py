@@ -18,11 +18,13 @@ from app.http.limits import RateLimit
 from app.http.observer import Observer
 from app.http.openapi import complete_openapi
 from app.http.problems import handle_problems
+from app.models.library import Library
 from app.services import Services
 from app.sweeper import keep_sweeping
+from app.uploads.readers import Readers
 from app.webhooks.courier import Courier
 
-_BUSIEST = ("skill", "uploads", "jobs")  # routes are tried in order
+_BUSIEST = ("skill", "intake", "jobs")  # routes are tried in order
 
 
 def _routers() -> Iterator[APIRouter]:
@@ -38,18 +40,17 @@ def create_app(services: Services) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         torch.set_num_threads(1)  # a request's work is too small to share, and workers need the cores
         settings, database = services.settings, services.database
-        services.add(
-            Keys(settings, database), RateLimit(settings.rate_limit), services.readers, services.library
-        )
-        services.readers.warm()
-        create_presets(services.database)
+        readers = Readers(settings.large_readers)
+        services.add(Keys(settings, database), RateLimit(settings.rate_limit), Library(database), readers)
+        readers.warm()
+        create_presets(database)
         upkeep = asyncio.gather(keep_sweeping(database, settings), Courier(database, settings).run())
         yield
         upkeep.cancel()
         with suppress(asyncio.CancelledError):
             await upkeep
-        services.readers.close()
-        await services.database.close()
+        readers.close()
+        await database.close()
 
     app = FastAPI(
         title="Subskill",

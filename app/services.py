@@ -8,10 +8,8 @@ from typing import Any, TypeVar
 from anyio import CapacityLimiter, to_thread
 
 from app.broker import Broker
-from app.models.library import Library
 from app.settings import Settings
 from app.storage.database import Database
-from app.uploads.readers import Readers
 
 Result = TypeVar("Result")
 
@@ -26,8 +24,6 @@ class Services:
         self.database = Database(
             settings.database, self.broker.publish if self.broker else None, settings.lock_seconds
         )
-        self.readers = Readers(settings.large_readers)
-        self.library = Library(self.database)
         self.closing = False
         self._quick, self._long = CapacityLimiter(_QUICK_THREADS), CapacityLimiter(_LONG_THREADS)
         self._parts: dict[type, Any] = {}

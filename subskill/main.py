@@ -12,6 +12,7 @@ from subskill.commands import (
     domains,
     drills,
     evaluating,
+    events,
     importing,
     keys,
     rating,
@@ -20,6 +21,7 @@ from subskill.commands import (
     storage,
     tables,
     training,
+    webhooks,
 )
 from subskill_client import SubskillError, UsageError
 
@@ -53,7 +55,9 @@ cli.command()(serving.check_worker)
 cli.command()(serving.migrate)
 cli.command()(storage.backup)
 cli.command()(storage.restore)
+cli.command()(events.events)
 cli.add_typer(keys.keys, name="keys")
+cli.add_typer(webhooks.webhooks, name="webhooks")
 
 
 def main() -> None:

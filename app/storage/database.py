@@ -65,10 +65,6 @@ def publish(connection: Connection, jobs: Iterable[Record]) -> None:
     connection.info[_JOBS].extend(jobs)
 
 
-def announce(connection: Connection, queue: str) -> None:
-    """Superseded by `publish`: workers find these jobs by looking."""
-
-
 class Database:
     def __init__(
         self, url: URL, publisher: Callable[[Sequence[Record]], None] | None = None, lock_seconds: float = 20

@@ -1,13 +1,17 @@
 import os
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, cast
 
 from subskill_client.api import Api
 from subskill_client.domain import Domain
-from subskill_client.errors import UsageError
+from subskill_client.errors import SubskillError, UsageError
+from subskill_client.service import Delivery, Event, Key, NewKey, NewWebhook, Scope, Webhook
+from subskill_client.wire import Moment
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _TIMEOUT_SECONDS = 660  # the server may take ten minutes over a large file
+_FOLLOW_SECONDS = 25  # inside the half minute after which proxies give up
+_KEYS, _WEBHOOKS = "/v1/keys", "/v1/webhooks"
 
 
 class Client(Api):
@@ -43,3 +47,68 @@ class Client(Api):
         domain = self.domain(name)
         self.request("PUT", domain.path, spec)
         return domain
+
+    def create_key(
+        self,
+        name: str,
+        scope: Scope = "read",
+        *,
+        domains: Sequence[str] | None = None,
+        participants: Sequence[str] | None = None,
+        expires_at: Moment | None = None,
+    ) -> NewKey:
+        """With `participants` and one domain, it sees nobody else. Its secret, `key`, is given this once."""
+        limits = {"domains": domains, "participants": participants, "expires_at": expires_at}
+        return cast(NewKey, self.request("POST", _KEYS, {"name": name, "scope": scope, **limits}).json())
+
+    def current_key(self) -> Key:
+        return cast(Key, self.get(f"{_KEYS}/current"))
+
+    def keys(self) -> Iterator[Key]:
+        return self.items(_KEYS)
+
+    def revoke_key(self, key: int) -> None:
+        self.request("DELETE", f"{_KEYS}/{key}", repeatable=True)
+
+    def events(
+        self,
+        after: int | None = None,
+        *,
+        domain: str | None = None,
+        participant: str | None = None,
+        types: Sequence[str] | None = None,
+        follow: bool = False,
+    ) -> Iterator[Event]:
+        """Oldest first, after the event with that id. With `follow` it never ends, and waits for more."""
+        filters = {"domain": domain, "participant": participant, "type": types}
+        cursor, wait = after, _FOLLOW_SECONDS if follow else 0
+        while True:
+            page = self.get("/v1/events", cursor=cursor, limit=1000, wait=wait, **filters)
+            if page["missed"]:
+                raise SubskillError(
+                    f"Events after {cursor} were pruned, or lost in a restore: read what you need afresh, "
+                    "and go on from the start of the list."
+                )
+            yield from page["items"]
+            if not (follow or page["next"]):
+                return
+            cursor = page["resume"]
+
+    def create_webhook(
+        self, url: str, *, types: Sequence[str] | None = None, domains: Sequence[str] | None = None
+    ) -> NewWebhook:
+        """Its `secret`, which verifies deliveries, is given this once."""
+        body = {"url": url, "types": types, "domains": domains}
+        return cast(NewWebhook, self.request("POST", _WEBHOOKS, body).json())
+
+    def webhooks(self) -> Iterator[Webhook]:
+        return self.items(_WEBHOOKS)
+
+    def deliveries(
+        self, webhook: int, state: Literal["pending", "delivered", "failed"] | None = None
+    ) -> Iterator[Delivery]:
+        """Newest first, each with its attempts."""
+        return self.items(f"{_WEBHOOKS}/{webhook}/deliveries", state=state)
+
+    def delete_webhook(self, webhook: int) -> None:
+        self.request("DELETE", f"{_WEBHOOKS}/{webhook}")

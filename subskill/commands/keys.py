@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Annotated, Literal
 
 import typer
@@ -5,8 +6,7 @@ import typer
 from subskill import output
 from subskill.connection import connected
 from subskill.options import AsJson, Url
-
-_KEYS = "/v1/keys"
+from subskill.times import parse_time
 
 keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -25,12 +25,16 @@ def create(
     name: Annotated[str, typer.Argument(help="What the key is for.")],
     scope: Literal["read", "write", "admin"] = "read",
     domain: Annotated[list[str] | None, typer.Option(help="Limit it to these. Repeatable.")] = None,
+    participant: Annotated[
+        list[str] | None, typer.Option(help="Limit it to these people, in one --domain. Repeatable.")
+    ] = None,
+    expires: Annotated[datetime | None, typer.Option(parser=parse_time, metavar="TIME")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a key and print its secret, which cannot be shown again."""
     with connected(url) as client:
-        key = client.request("POST", _KEYS, {"name": name, "scope": scope, "domains": domain}).json()
+        key = client.create_key(name, scope, domains=domain, participants=participant, expires_at=expires)
     if as_json:
         output.print_json(key)
     else:
@@ -42,21 +46,21 @@ def create(
 def list_keys(url: Url = None, as_json: AsJson = False) -> None:
     """List the keys that were made, without their secrets."""
     with connected(url) as client:
-        made = list(client.items(_KEYS))
+        made = list(client.keys())
     if as_json:
         output.print_json({"items": made})
         return
     output.heading(output.counted(len(made), "key"))
     output.table(
-        ["Id", "Name", "Scope", "Domains", "Made", "Revoked"],
+        ["Id", "Name", "Scope", "Domains", "Participants", "Made", "Expires", "Revoked"],
         (
             [
                 key["id"],
                 key["name"],
                 key["scope"],
-                ", ".join(key["domains"] or ["all"]),
-                key["created_at"][:10],
-                key["revoked_at"] and key["revoked_at"][:10],
+                "all" if key["domains"] is None else ", ".join(key["domains"]),
+                ", ".join(key["participants"] or []),
+                *(time and time[:10] for time in (key["created_at"], key["expires_at"], key["revoked_at"])),
             ]
             for key in made
         ),
@@ -67,5 +71,5 @@ def list_keys(url: Url = None, as_json: AsJson = False) -> None:
 def revoke(key: Annotated[int, typer.Argument(help="Its id.")], url: Url = None) -> None:
     """Revoke a key for good."""
     with connected(url) as client:
-        client.request("DELETE", f"{_KEYS}/{key}", repeatable=True)
+        client.revoke_key(key)
     output.say(f"Key {key} is revoked.")

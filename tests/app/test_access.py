@@ -17,7 +17,7 @@ WRITE = {
     *("upload_trials", "update_trial", "delete_trial", "update_upload", "delete_upload", "put_context"),
     *("add_drill_results", "delete_drill_results", "train_model", "start_evaluation", "cancel_job"),
 }
-ADMIN_READS = {"list_keys", "export_participant"}
+ADMIN_READS = {"list_keys", "export_participant", "list_webhooks", "list_deliveries"}
 READ_POSTS = {"create_counterfactual"}
 SCOPES = ["read", "write", "admin"]
 ROUTES = [
@@ -83,6 +83,11 @@ def test_every_route_checks_the_domain(service):
         refused(client.delete("/v1/keys/1"), 403)
         refused(client.get("/v1/keys"), 403)
         refused(client.get("/metrics"), 403)
+        refused(client.get("/v1/webhooks"), 403)
+        refused(client.get("/v1/webhooks/1/deliveries"), 403)
+        refused(client.delete("/v1/webhooks/1"), 403)
+        refused(client.post("/v1/webhooks", json={"url": f"{service.url}/healthz"}), 403)
+        assert ok(client.get("/v1/events"))["items"] == []
         ok(client.get(mine.path))
 
 

@@ -54,7 +54,10 @@ class Deployment:
 
     def client(self, key):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False)
+        # It speaks plain HTTP, and loading certificates is most of what a new client costs.
+        return httpx.Client(
+            base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False
+        )
 
     def start(self, *arguments):
         """Run `subskill ARGUMENTS` in the background, with its output in the log."""

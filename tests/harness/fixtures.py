@@ -6,18 +6,19 @@ import pytest
 
 from app.settings import Settings
 from tests.harness.deployment import distributed, embedded, eventually
+from tests.harness.receivers import HERE
 from tests.harness.servers import own_database
 
 
 @pytest.fixture(scope="session")
 def embedded_service(tmp_path_factory):
-    with embedded(tmp_path_factory.mktemp("embedded")) as deployment:
+    with embedded(tmp_path_factory.mktemp("embedded"), webhook_private_hosts=HERE) as deployment:
         yield deployment
 
 
 @pytest.fixture(scope="session")
 def distributed_service(tmp_path_factory):
-    with distributed(tmp_path_factory.mktemp("distributed")) as deployment:
+    with distributed(tmp_path_factory.mktemp("distributed"), webhook_private_hosts=HERE) as deployment:
         yield deployment
 
 

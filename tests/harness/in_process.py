@@ -14,6 +14,7 @@ from app.settings import Settings
 from app.storage.database import Database
 from app.storage.schema import migrate
 from tests.harness.deployment import KEY, PATIENCE, eventually
+from tests.harness.receivers import fake_resolver
 from tests.harness.servers import free_port
 from worker.runner import Runner
 
@@ -23,6 +24,7 @@ class InProcess:
     settings: Settings
     database: Database
     http: httpx.Client
+    names: dict[str, list[str]]  # all that its webhooks can resolve
 
     def drain(self):
         for queue in ("train", "fit"):
@@ -41,12 +43,13 @@ def in_process(settings):
     port, services = free_port(), Services(settings.model_copy(update={"api_key": SecretStr(KEY)}))
     server = uvicorn.Server(uvicorn.Config(create_app(services), port=port, log_config=None, ws="none"))
     thread = threading.Thread(target=server.run)
-    thread.start()
-    try:
-        eventually(lambda: server.started or not thread.is_alive())
-        options = {"headers": {"Authorization": f"Bearer {KEY}"}, "timeout": PATIENCE, "trust_env": False}
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", **options) as http:
-            yield InProcess(settings, services.database, http)
-    finally:
-        server.should_exit = services.closing = True
-        thread.join()
+    with fake_resolver() as names:
+        thread.start()
+        try:
+            eventually(lambda: server.started or not thread.is_alive())
+            options = {"headers": {"Authorization": f"Bearer {KEY}"}, "timeout": PATIENCE, "trust_env": False}
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", verify=False, **options) as http:
+                yield InProcess(settings, services.database, http, names)
+        finally:
+            server.should_exit = services.closing = True
+            thread.join()
