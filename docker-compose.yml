@@ -56,7 +56,7 @@ services:
       # Over TCP, since the server that first fills the volume answers on its socket and then stops.
       test: [CMD, pg_isready, --host, 127.0.0.1, --port, "5432", --username, subskill]
 
-  # It only wakes workers, so it keeps nothing on disk.
+  # It carries only the names and ids of jobs that the database holds, so it keeps nothing on disk.
   redis:
     image: redis:8
     restart: unless-stopped

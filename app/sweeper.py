@@ -53,7 +53,7 @@ def sweep(database: Database, settings: Settings) -> None:
     with database.writing() as connection:
         place_events(connection)
     if database.needs_scrub:
-        database.scrub(seconds=0)
+        database.scrub(wait=False)
 
 
 def prune(database: Database, settings: Settings) -> None:

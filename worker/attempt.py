@@ -13,7 +13,8 @@ from app.settings import Settings
 from app.storage.database import Database, Record
 
 Store = Callable[[Connection, Domain], dict[str, Any]]
-"""Runs under the lock of the job's person, or else its domain, in the transaction that ends the job, and returns the job's result."""
+"""Runs under the lock of the job's person, or else its domain, in the transaction that ends the job.
+Returns the job's result."""
 
 
 class AbandonedError(Exception):

@@ -28,7 +28,7 @@ def _seen_by(caller: Caller) -> Select[*tuple[Any, ...]]:
     seen = JOBS.where(caller.sees_domain(domains.c.name))
     if not caller.personal:
         return seen
-    own = seen.join(participants, participants.c.id == jobs.c.participant_id)
+    own = seen.join_from(jobs, participants, participants.c.id == jobs.c.participant_id)
     return own.where(caller.sees_participant(participants.c.name))
 
 

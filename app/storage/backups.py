@@ -1,9 +1,10 @@
 """A backup is a SQLite file, whichever database it came from, so it also moves data between the two."""
 
 import os
+import sqlite3
 import tempfile
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import (
@@ -26,11 +27,11 @@ from app.storage.columns import Json, Moment
 from app.storage.schema import StorageError, id_counters, raise_id_counters, rebuilding, revision_of, upgrade
 from app.storage.tables import metadata
 from app.storage.tables.cohort import contexts, domains, participants
-from app.storage.tables.operations import keys, workers
+from app.storage.tables.operations import keys, webhooks, workers
 
 Progress = Callable[[float], None]
 
-_BATCH = 1000
+_BATCH, _PAGES = 1000, 4096
 _VERSION_TABLE = "alembic_version"
 
 
@@ -42,35 +43,64 @@ def back_up(url: URL, path: Path, progress: Progress = lambda _: None) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".subskill-") as folder:
         draft = Path(folder, path.name)
         draft.touch(0o600)
-        file = URL.create("sqlite", database=str(draft))
-        with _snapshot(url, "The database") as source, rebuilding(file) as target:
-            _copy(source, target, progress)
-        with create_engine(file, poolclass=NullPool).connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode=DELETE")  # readable from a read-only disk
+        with _snapshot(url, "The database") as source:
+            if source.dialect.name == "sqlite":
+                _copy_pages(source, draft, progress)
+            else:
+                with rebuilding(URL.create("sqlite", database=str(draft))) as target:
+                    _copy(source, target, progress)
+        with closing(sqlite3.connect(draft, isolation_level=None)) as copy:
+            copy.execute("PRAGMA journal_mode=DELETE")  # readable from a read-only disk
+        _flush(draft)
         draft.rename(path)
-    handle = os.open(path.parent, os.O_RDONLY)
+    _flush(path.parent)
+
+
+def _copy_pages(source: Connection, draft: Path, progress: Progress) -> None:
+    """Many times quicker than by rows, and an erasure cannot be finished while the snapshot is open."""
+    database = source.connection.driver_connection
+    assert isinstance(database, sqlite3.Connection)
+    with closing(sqlite3.connect(draft)) as copy:
+        copy.execute("PRAGMA synchronous=OFF")
+        database.backup(copy, pages=_PAGES, progress=lambda _, left, total: progress(1 - left / total))
+
+
+def _flush(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
     os.fsync(handle)
     os.close(handle)
 
 
-def restore(path: Path, url: URL, built_in: Collection[str], progress: Progress = lambda _: None) -> None:
-    """All or nothing, into a database that holds no more than the `built_in` domains that a start makes."""
+def restore(
+    path: Path,
+    url: URL,
+    built_in: Collection[str],
+    progress: Progress = lambda _: None,
+    replace: bool = False,
+) -> None:
+    """All or nothing. Unless it may `replace` what is there, only into a database that holds no more than
+    the `built_in` domains that a start makes."""
     file = URL.create("sqlite", database=str(path))
     with _snapshot(file, str(path)) as source:
         _check_whole(source, path)
         with rebuilding(url) as target:
             upgrade(target)
             own_domains = exists().where(domains.c.name.not_in(built_in))
-            used = (own_domains, *(select(table).exists() for table in (participants, contexts, keys)))
-            if any(target.execute(select(*used)).one()):
+            used = (
+                own_domains,
+                *(select(table).exists() for table in (participants, contexts, keys, webhooks)),
+            )
+            if not replace and any(target.execute(select(*used)).one()):
                 raise StorageError(
                     "The database is in use, and restoring would replace what it holds: name an empty one in "
-                    "SUBSKILL_DATABASE_URL, or a new folder in SUBSKILL_DATA_DIR."
+                    "SUBSKILL_DATABASE_URL or a new folder in SUBSKILL_DATA_DIR, or add --replace."
                 )
+            given_out = id_counters(target)
             metadata.drop_all(target)
             Table(_VERSION_TABLE, MetaData()).drop(target)
             _copy(source, target, progress)
             upgrade(target)
+            raise_id_counters(target, given_out)  # clients may still hold those ids
 
 
 @contextmanager

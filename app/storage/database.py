@@ -143,10 +143,10 @@ class Database:
         finally:
             self._turns.release()
 
-    def scrub(self, seconds: float = _SCRUB_SECONDS) -> bool:
+    def scrub(self, *, wait: bool = True) -> bool:
         """Empty SQLite's log, which still holds the pages of deleted rows. False if a reader, such as a
-        backup, still needs them after `seconds`: the sweeper then goes on trying."""
-        deadline = time.monotonic() + seconds
+        backup, still needs them after the wait: the sweeper then goes on trying. No writer is held up."""
+        deadline = time.monotonic() + (_SCRUB_SECONDS if wait else 0)
         self.needs_scrub = False
         while self.is_sqlite and not self._truncate_log():
             if time.monotonic() >= deadline:

@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 from typing import Literal
 
@@ -9,6 +10,7 @@ from app.http.fields import Input, Slug
 from app.http.pages import PageQuery
 
 State = Literal["pending", "delivered", "failed"]
+_HOST = re.compile(rb"[\w.:-]+")
 
 
 class WebhookRequest(Input):
@@ -25,7 +27,7 @@ class WebhookRequest(Input):
     def _whole(cls, text: str) -> str:
         try:
             url = httpx.URL(text)
-            is_whole = url.host and 0 < (url.port or 1) < 2**16
+            is_whole = _HOST.fullmatch(url.raw_host) and 0 < (url.port or 1) < 2**16
         except (httpx.InvalidURL, UnicodeError):
             is_whole = False
         if not is_whole:

@@ -27,13 +27,13 @@ CLOSED = {
     *("create_webhook", "list_webhooks", "list_deliveries", "delete_webhook"),
 }
 LAKE = {"params": {"context": "lake"}}
-# Each with a request that succeeds. They are made in this order.
+# Each with what a request needs to succeed. They are made in this order.
 OPEN = {
-    **dict.fromkeys(("get_health", "get_readiness", "get_current_key", "list_domains", "get_domain"), {}),
-    **dict.fromkeys(("list_contexts", "get_context", "list_models", "get_current_model", "get_model"), {}),
-    **dict.fromkeys(("list_participants", "get_participant", "get_skill", "get_history"), {}),
-    **dict.fromkeys(("list_uploads", "list_trials", "get_trial", "list_drill_results"), {}),
-    **dict.fromkeys(("list_jobs", "get_job", "list_events", "compare_trial"), {}),
+    **dict.fromkeys(("get_health", "get_readiness", "get_current_key", "list_domains", "get_domain")),
+    **dict.fromkeys(("list_contexts", "get_context", "list_models", "get_current_model", "get_model")),
+    **dict.fromkeys(("list_participants", "get_participant", "get_skill", "get_history")),
+    **dict.fromkeys(("list_uploads", "list_trials", "get_trial", "list_drill_results")),
+    **dict.fromkeys(("list_jobs", "get_job", "list_events", "compare_trial")),
     **dict.fromkeys(("get_prediction", "get_recommendations", "get_debrief"), LAKE),
     "get_change": {"params": {"before": day(0), "after": day(9)}},
     "create_counterfactual": {"json": {"context": "lake", "changes": {"power": {"by": 10}}}},
@@ -41,7 +41,7 @@ OPEN = {
     "add_drill_results": {"json": {"values": {"erg_watts": 280}}},
     "update_upload": {"json": {"label": "mine"}},
     "update_trial": {"json": {"excluded": True}},
-    **dict.fromkeys(("delete_drill_results", "delete_trial", "delete_upload"), {}),
+    **dict.fromkeys(("delete_drill_results", "delete_trial", "delete_upload")),
 }
 ROWS = ("trial", "upload", "results", "job")
 NOT_PEOPLE = {"domain", "context", *ROWS, "against_trial"}
@@ -80,7 +80,7 @@ def club(service):
 
         def call(name, request=None, **changes):
             method, path, _ = operations[name]
-            return phone.request(method, path.format(**values | changes), **request or OPEN.get(name, {}))
+            return phone.request(method, path.format(**values | changes), **request or OPEN.get(name) or {})
 
         yield SimpleNamespace(
             cohort=cohort, document=document, operations=operations, call=call, own=own, theirs=theirs

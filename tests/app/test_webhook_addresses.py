@@ -9,10 +9,12 @@ import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from app.settings import Settings
 from app.webhooks import sending
 from app.webhooks.addresses import AddressGuard, PrivateAddressError, is_public
+from app.webhooks.schemas import WebhookRequest
 from tests.harness import rowing
 from tests.harness.certificates import self_signed
 from tests.harness.cohorts import Cohort, ok, refused
@@ -63,6 +65,14 @@ def test_every_address_of_a_name_must_be_public_or_listed(listed, found, allowed
         except PrivateAddressError:
             chosen = None
     assert chosen == (found if allowed else None)
+
+
+@pytest.mark.parametrize(
+    "url", ["", "hooks", "file:///hooks", "http://", "http:///a", "http://a:0x", "http://[a"]
+)
+def test_what_is_no_web_address_is_refused(url):
+    with pytest.raises(ValidationError):
+        WebhookRequest(url=url)
 
 
 @contextmanager

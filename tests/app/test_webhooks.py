@@ -158,13 +158,6 @@ def test_a_webhook_does_not_follow_a_new_domain_of_the_same_name(service, rowers
     assert (only.id in left, left[both.id]) == (False, [other.name])
 
 
-@pytest.mark.parametrize(
-    "url", ["", "hooks", "file:///hooks", "http://", "http:///a", "http://a:0x", "http://[a"]
-)
-def test_what_is_no_web_address_is_refused(embedded_service, url):
-    assert "body.url" in refused(embedded_service.http.post("/v1/webhooks", json={"url": url}), 422)
-
-
 def test_the_commands_manage_webhooks_and_list_events(embedded_service, tmp_path):
     cli, cohort = (
         CommandLine(tmp_path, environment(**embedded_service.settings)),

@@ -86,7 +86,8 @@ class Stack(ExitStack):
             assert process.wait() == 0, log.read_text()
         else:
             # A check is a process of its own: without the pause, checks would starve what they wait for.
-            eventually(lambda: process.poll() is not None or self.is_healthy(service) or time.sleep(1))
+            pause = 1 if "build" in service else 0.1
+            eventually(lambda: process.poll() is not None or self.is_healthy(service) or time.sleep(pause))
             assert process.poll() is None, log.read_text()
 
     def is_healthy(self, service):
@@ -131,6 +132,23 @@ def stack(tmp_path):
         yield stack
 
 
+def follow(heading, stack, services, running):
+    """The lines under a heading of the manual. Of what `up` would start, only the API is."""
+    manual = (ROOT / "docs/compose.md").read_text()
+    for line in re.search(rf"## {heading}\n.*?```sh\n(.*?)```", manual, re.DOTALL)[1].splitlines():
+        if inside := re.search(r"docker compose (?:exec|run --rm) -T (\S+) ", line):
+            env = stack.environment(services[inside[1]])
+            run("sh", "-ec", line.replace(inside[0], ""), cwd=stack.folder, env=env)
+        elif line.startswith("docker compose stop "):
+            stopping = [running[name] for name in line.split()[3:]]
+            for process in stopping:
+                process.terminate()
+            assert {process.wait() for process in stopping} == {0}
+        else:
+            assert line == "docker compose up --detach"
+            stack.up({"api": services["api"]})
+
+
 def test_only_the_api_is_published_and_only_to_this_machine(services):
     published = [(name, port) for name, service in services.items() for port in service.get("ports", [])]
     assert [(name, port["host_ip"], port["target"]) for name, port in published] == [
@@ -142,7 +160,7 @@ def test_redis_runs_as_the_images_user_who_alone_can_read_the_secrets(services):
     assert re.findall(r"^USER (\d+)$", DOCKERFILE, re.MULTILINE) == [services["redis"]["user"]] != ["0"]
 
 
-def test_the_services_come_up_with_no_edits_and_run_the_main_job(services, stack):
+def test_the_services_come_up_with_no_edits_run_the_main_job_and_are_backed_up_and_restored(services, stack):
     order = TopologicalSorter({name: service.get("depends_on", {}) for name, service in services.items()})
     order.prepare()
     running = {}
@@ -164,8 +182,18 @@ def test_the_services_come_up_with_no_edits_and_run_the_main_job(services, stack
         skill = http.get("/v1/domains/racing/participants/sim-01/skill?wait=30").json()
         assert (skill["model"], skill["stale"]) == (1, False)
         assert "<html" in http.get("/").text
-    assert '"kind":"train"' in (stack.folder / "train-worker.log").read_text()
+        assert '"kind":"train"' in (stack.folder / "train-worker.log").read_text()
 
-    running["fit-worker"].terminate()
-    assert running["fit-worker"].wait() == 0
+        for name in ("first", "second"):
+            follow("Back up", stack, services, running)
+            http.put(f"/v1/domains/after-{name}", json={"preset": "racing"}).raise_for_status()
+        assert stat.S_IMODE((stack.folder / "backup.db").stat().st_mode) == 0o600
+        follow("Restore", stack, services, running)
+        assert [http.get(f"/v1/domains/after-{name}").status_code for name in ("first", "second")] == [
+            200,
+            404,
+        ]
+        assert (
+            http.get("/v1/domains/racing/participants/sim-01/skill").json()["embedding"] == skill["embedding"]
+        )
     assert not stack.is_healthy(services["fit-worker"])

@@ -4,7 +4,9 @@ import io
 import sqlite3
 import stat
 import subprocess
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -16,7 +18,7 @@ from app.storage.schema import StorageError, migrate
 from sports.catalogue import PRESETS
 from tests.harness import rowing
 from tests.harness.answers import answers
-from tests.harness.cohorts import ok, rowers
+from tests.harness.cohorts import Cohort, ok, rowers
 from tests.harness.commands import CommandLine, environment
 from tests.harness.deployment import eventually
 from tests.harness.in_process import in_process
@@ -107,3 +109,57 @@ def test_a_file_that_is_no_whole_backup_is_refused_and_changes_nothing(tmp_path)
     subskill = CommandLine(tmp_path, environment(data_dir=tmp_path / "b"))
     assert "later release" in subskill("restore", "good", status=1).stderr
     assert list((tmp_path / "b").iterdir()) == []
+
+
+def test_a_database_in_use_is_replaced_only_when_asked_and_only_by_a_whole_backup(empty_database, tmp_path):
+    def names():
+        return [key["name"] for key in ok(service.http.get("/v1/keys"))["items"]]
+
+    url, good, cut = empty_database.database, tmp_path / "good", tmp_path / "cut"
+    with in_process(empty_database) as service:
+        ok(service.http.post("/v1/keys", json={"name": "before"}), 201)
+        back_up(url, good)
+        after = ok(service.http.post("/v1/keys", json={"name": "after"}), 201)
+        cut.write_bytes(good.read_bytes()[:-9])
+        with pytest.raises(StorageError, match="not whole"):
+            restore(cut, url, PRESETS, replace=True)
+        assert names() == ["before", "after"]
+    restore(good, url, PRESETS, replace=True)
+    with in_process(empty_database) as service:
+        assert names() == ["before"]
+        assert ok(service.http.post("/v1/keys", json={"name": "new"}), 201)["id"] > after["id"]
+
+
+@pytest.mark.parametrize("outlasts_the_request", [False, True])
+def test_an_erasure_during_a_backup_blocks_no_write_and_says_if_it_is_unfinished(
+    tmp_path, monkeypatch, outlasts_the_request
+):
+    settings, mark = Settings(data_dir=tmp_path / "data", database_url=None, broker_url=None), "only-theirs"
+    monkeypatch.setattr("app.storage.database._SCRUB_SECONDS", 0.3 if outlasts_the_request else 60)
+    copying, resumed = threading.Event(), threading.Event()
+
+    def is_on_disk():  # asked of another process: closing the file in this one would drop SQLite's locks
+        return subprocess.run(["grep", "-rq", mark, settings.data_dir]).returncode == 0
+
+    with in_process(settings) as service, ThreadPoolExecutor(2) as pool:
+        cohort = Cohort(service, rowing.SPEC)
+        ok(cohort.upload("gone", rowing.piece(), "lake", label=mark), 201)
+        backup = pool.submit(
+            back_up, settings.database, tmp_path / "copy", lambda _: copying.set() or resumed.wait(60)
+        )
+        assert copying.wait(60)
+        erasure = pool.submit(cohort.delete, "participants/gone")
+        eventually(lambda: not cohort.people())
+        for seed in range(1, 4):
+            ok(cohort.upload("kept", rowing.piece(seed), "lake"), 201)
+        assert is_on_disk()
+        if outlasts_the_request:
+            assert "backup" in ok(erasure.result(), 202)["notes"][-1]
+        assert erasure.done() == outlasts_the_request
+        resumed.set()
+        backup.result()
+        if outlasts_the_request:
+            eventually(lambda: not is_on_disk())
+        else:
+            ok(erasure.result())
+            assert not is_on_disk()
