@@ -251,6 +251,8 @@ class DomainSpec(_Part):
     @property
     def peak_of(self) -> str | None:
         """The channel whose highest value is the performance measure, if one's is."""
+        if self.preset and self.performance.metric in self.channels:
+            return self.performance.metric
         measure = self.metric(self.performance.metric)
         return measure.channel if measure.statistic == "max" and not measure.part else None
 

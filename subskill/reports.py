@@ -165,6 +165,11 @@ def model(domain: str, described: Json) -> None:
             for name in report["rmse"] | report["rank_correlation"]
         ),
     )
+    if forecast := report.get("forecast"):
+        output.table(
+            ["Held-out people's performance, foretold by", "Rank correlation"],
+            ([name.replace("_", " "), number(value, 2)] for name, value in forecast.items()),
+        )
     output.say(*report["notes"])
 
 

@@ -41,6 +41,7 @@ class Trial(TypedDict):
 class Upload(TypedDict):
     new: bool  # False if the server had it all already, and in a dry run
     upload_id: int | None
+    added: int  # how many of the trials that count are new
     format: str
     trials: list[Trial]
     skipped: list[Trial]

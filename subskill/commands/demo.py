@@ -12,7 +12,10 @@ from subskill.commands.serving import DEFAULT_PORT
 from subskill.commands.simulating import simulated_domain
 from subskill_client import Client, Domain
 
-_TRIALS = {"racing": 4, "baseball": 6}  # in each context; one swing shows less than one lap
+_TRIALS = {
+    "racing": 8,
+    "baseball": 12,
+}  # in each context, over two outings; one swing shows less than one lap
 _PEOPLE, _CONTEXTS = 20, 2
 _SHOWN = "sim-07"
 _STEP = 25
@@ -59,7 +62,9 @@ def _trained(client: Client, sport: str) -> Domain:
     name = simulated_domain(sport)
     if any(each["id"] == name and each["current_model"] for each in client.items("/v1/domains")):
         return client.domain(name)
-    domain = Simulation(sport, _PEOPLE, _CONTEXTS, _TRIALS[sport], seed=0).send(client, name)
+    domain = Simulation(sport, _PEOPLE, _CONTEXTS, _TRIALS[sport], seed=0, outings=2, faults=True).send(
+        client, name
+    )
     with output.job_bar(f"Training {name}") as progress:
         domain.train(progress=progress)
     return domain

@@ -1,7 +1,11 @@
+from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
+from threading import Event
 from typing import Annotated, Literal
 
 import typer
@@ -15,6 +19,7 @@ from subskill.values import Declared
 from subskill_client import ApiError, Domain, UsageError
 from subskill_client.answers import Upload
 
+_AT_ONCE = 4
 _OF_THE_FILE = (404, 409, 413, 422)  # any other refusal would meet every file alike
 
 
@@ -68,14 +73,11 @@ def import_files(
             dry_run=dry_run,
         )
 
-    outcomes: list[Outcome] = []
     with connected(url) as client:
         cohort = client.domain(domain)
         entries = list_files(folder, participant, context, Declared(cohort.describe()))
         with output.progress_bar("Importing") as show:
-            for entry in entries:
-                show(len(outcomes) / len(entries), entry.name)
-                outcomes.append(_outcome(entry, partial(upload, cohort, entry), dry_run))
+            outcomes = _send_all(entries, lambda e: _outcome(e, partial(upload, cohort, e), dry_run), show)
         needs = cohort.describe()["needs"]
     if as_json:
         output.print_json({"domain": domain, "dry_run": dry_run, "files": outcomes, "needs": needs})
@@ -84,6 +86,29 @@ def import_files(
         output.say(*(["This was a dry run: nothing was stored."] if dry_run else needs))
     if any(outcome.status == "refused" for outcome in outcomes):
         raise typer.Exit(1)
+
+
+def _send_all(
+    entries: list[Entry], send: Callable[[Entry], Outcome], show: Callable[[float, str], None]
+) -> list[Outcome]:
+    """Different people's files go side by side, and each person's in order, as undated ones are dated so."""
+    outcomes: dict[int, Outcome] = {}
+    stopped = Event()
+
+    def send_in_turn(positions: list[int]) -> None:
+        for position in takewhile(lambda _: not stopped.is_set(), positions):
+            show(len(outcomes) / len(entries), entries[position].name)
+            outcomes[position] = send(entries[position])
+
+    by_person: dict[str, list[int]] = defaultdict(list)
+    for position, entry in enumerate(entries):
+        by_person[entry.participant].append(position)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        try:
+            list(pool.map(send_in_turn, by_person.values()))
+        finally:
+            stopped.set()
+    return [outcomes[position] for position in range(len(entries))]
 
 
 def _outcome(entry: Entry, upload: Callable[[], Upload], dry_run: bool) -> Outcome:
@@ -127,7 +152,7 @@ def _report(outcomes: list[Outcome], dry_run: bool) -> None:
     refused = [each for each in outcomes if each.status == "refused"]
     output.say(*(f"Refused {each.file}: {each.error}" for each in refused), style="red")
     taken = [answer for each, answer in answers if each.status == "taken"]
-    trials, skipped = sum(len(a["trials"]) for a in taken), sum(len(a["skipped"]) for a in taken)
+    trials, skipped = sum(a["added"] for a in taken), sum(len(a["skipped"]) for a in taken)
     output.say(
         f"{counted(len(taken), 'file')} taken, with {counted(trials, 'trial')} ({skipped} more skipped); "
         f"{len(answers) - len(taken)} here already; {len(refused)} refused.",
