@@ -20,7 +20,7 @@ def why_skipped(swing: Swing, motion: Motion, spec: DomainSpec, measured: dict[s
     needed = {"pelvis_peak_speed", "torso_peak_speed"} | ({"hand_speed"} & swing.channels.keys())
     if needed | ({"bat_speed"} if by_bat else set()) <= measured.keys():
         return None
-    if unseen := motion.unseen(swing.event + metrics.CORE[0], swing.event + metrics.HITTING[1]):
+    if unseen := motion.unseen(swing.event - SHAPE_SECONDS, swing.event + SHAPE_SECONDS):
         return f"The recording has too long a gap during this swing, in {listing(unseen)}."
     return "The recording starts or ends during this swing."
 

@@ -1,6 +1,7 @@
 """Tracking faults in one signal: freezes, jumps and gaps. No body starts or stops within a frame."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation, median_filter, uniform_filter1d
 
@@ -12,10 +13,16 @@ Mask = NDArray[np.bool_]
 JUMP = 0.02  # m in one frame, beyond what the frames around it move
 JUMP_LEEWAY = 3.0  # times the usual change of velocity nearby, which is large in a fast curve or in noise
 JUMP_SPREAD = 1.5  # s
+FRAME = 0.01  # s. Within longer frames a body can lose more than the least speed
+RUN_UP = 3  # steps
+FAST = 3.0  # times the least speed, from which two frames of standing still are proof enough
+CREEP = 0.25  # of the least speed: what rounding adds to a signal that stands still
 LEAST_STALL = 0.03  # s, and three frames
 STILL = (0.04, 0.15)  # of the speed before, for a stop that is just too sudden and for one far too sudden
 SUDDEN = 250.0  # times the least speed, lost in a second: far too sudden
-LEAP = 2.0  # times the next step
+LEAP = 1.6  # times the next steps
+LONE_LEAP = 5.0  # times the least speed, for a leap that is the only sign of a freeze
+LEAST_LEAP = 0.004  # m
 
 
 def runs(mask: Mask) -> list[slice]:
@@ -30,30 +37,48 @@ def stalled(time: Array, steps: Array, least_speed: float) -> Mask:
     catches up slowly, so the frames that follow are marked too, and too many to be bridged.
     """
     frame = float(np.median(np.diff(time)))
-    speed, width = np.abs(steps) / np.diff(time), max(3, round(LEAST_STALL / frame))
-    still = _after_dead_stops(speed, least_speed, frame, width)
-    still |= _after_dead_stops(speed[::-1], least_speed, frame, width)[::-1]
+    velocity = steps / np.diff(time)
+    speed = np.abs(velocity)
+    still = _after_dead_stops(velocity, least_speed, frame)
+    still |= _after_dead_stops(velocity[::-1], least_speed, frame)[::-1]
+    leaps = _leaps(speed, LEAP * least_speed)
+    for run in runs(speed <= CREEP * least_speed):
+        still[run] |= (
+            run.stop - run.start > 1 and leaps[run.stop] and speed[run.stop] > LONE_LEAP * least_speed
+        )
     marked = np.append(False, still)
     for run in runs(still):
-        following = speed[run.stop : run.stop + 2]
-        if not (len(following) == 2 and following[0] > LEAP * following[1]):
+        if not leaps[run.stop]:
             marked[run.stop : run.stop + max(run.stop - run.start, round(MAX_GAP / frame)) + 1] = True
     return marked
 
 
-def _after_dead_stops(speed: Array, least_speed: float, frame: float, width: int) -> Mask:
-    still = np.zeros(len(speed), bool)
-    if len(speed) < width + 2:
+def _leaps(steps: Array, least: float) -> Mask:
+    """Steps far longer than the two that follow, with one more element for the end."""
+    padded = np.append(steps, np.zeros(3))
+    return np.asarray(padded[:-2] > np.fmax(LEAP * np.fmax(padded[1:-1], padded[2:]), least))
+
+
+def _after_dead_stops(velocity: Array, least_speed: float, frame: float) -> Mask:
+    still, speed = np.zeros(len(velocity), bool), np.abs(velocity)
+    if len(speed) < RUN_UP + 3:
         return still
-    before = np.minimum(speed[: -width - 1], speed[1:-width])
-    limit = before * np.clip(STILL[1] * before / frame / (SUDDEN * least_speed), *STILL)
-    starts = np.flatnonzero((before >= least_speed) & (speed[2 : len(limit) + 2] <= limit)) + 2
-    for start in starts:
-        if not still[start] and (speed[start : start + width] <= limit[start - 2]).all():
-            end = start + width
-            while end < len(speed) and speed[end] <= limit[start - 2]:
-                end += 1
-            still[start:end] = True
+    run_up = sliding_window_view(velocity[:-3], RUN_UP)
+    # The speed that was kept up, which is little or none where it was already falling, or was noise.
+    run_up = run_up * np.sign(run_up[:, -1:])
+    before = run_up.min(axis=1) + np.minimum(np.diff(run_up, axis=1), 0).sum(axis=1)
+    limits = before * np.clip(STILL[1] * before / frame / (SUDDEN * least_speed), *STILL)
+    after = np.maximum(speed[RUN_UP + 1 : -1], speed[RUN_UP + 2 :])
+    at_once = np.maximum(speed[RUN_UP:-2], speed[RUN_UP + 1 : -1]) <= limits
+    fast_enough = before >= least_speed * max(1, frame / FRAME)
+    for at in np.flatnonzero(fast_enough & (at_once | (after <= limits))):
+        start = end = at + RUN_UP + (not at_once[at])
+        limit = max(limits[at], CREEP * least_speed)
+        while end < len(speed) and not still[end] and speed[end] <= limit:
+            end += 1
+        exact = speed[start : start + 2].max() <= STILL[0] * before[at] and before[at] >= FAST * least_speed
+        frames = MAX_GAP / frame if not at_once[at] else 2 if exact else max(3, LEAST_STALL / frame)
+        still[start:end] = end - start >= frames
     return still
 
 
@@ -61,9 +86,10 @@ def repeated(positions: Array) -> Mask:
     """Frames in which a tracker repeated a position. A true standstill neither starts nor ends in a leap."""
     steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
     moves = np.flatnonzero(steps != 0)
-    leaps = np.concatenate([[False], steps[moves] > JUMP, [False]])
+    jumps = np.concatenate([[False], steps[moves] > JUMP, [False]])
     passed = np.searchsorted(moves, np.arange(len(steps)))
-    return np.append(False, (steps == 0) & (leaps[passed] | leaps[passed + 1]))
+    leaps = _leaps(steps[moves], LEAST_LEAP)
+    return np.append(False, (steps == 0) & (jumps[passed] | jumps[passed + 1] | leaps[passed]))
 
 
 def without_jumps(time: Array, positions: Array) -> tuple[Array, Mask]:
@@ -78,6 +104,7 @@ def without_jumps(time: Array, positions: Array) -> tuple[Array, Mask]:
     frame = float(np.median(seconds))
     change = median_filter(np.linalg.norm(np.diff(velocity, axis=0, append=usual[-1:]), axis=1), 11)
     departure = np.linalg.norm(velocity - usual, axis=1) / (JUMP / frame + JUMP_LEEWAY * change)
+    departure /= np.maximum(seconds[:, 0] / frame, 1) ** 2  # within a gap the velocity may truly have changed
     # A jump out is often followed by a smaller one back, which goes with it.
     jumped = binary_dilation(departure > 1, iterations=2) & (departure > 0.4)
     if not jumped.any() or jumped.all():

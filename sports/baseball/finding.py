@@ -14,6 +14,7 @@ MIN_TORSO_SPEED = 200.0  # deg/s
 MIN_HAND_SPEED = 2.5  # m/s
 MIN_SPEEDS = {"torso_speed": MIN_TORSO_SPEED, "pelvis_speed": MIN_TORSO_SPEED, "hand_speed": MIN_HAND_SPEED}
 HIDDEN_SHARE = 0.6  # of the speed in the swings that were seen
+USUAL = 2.5  # times those least speeds, which stands for them where none was seen
 HIDDEN_SECONDS = 0.2  # from a gap
 MIN_APART = 1.0  # s between swings
 RECOIL_SECONDS = 2.0
@@ -55,10 +56,12 @@ def find_hidden(motion: Motion, swings: list[Swing]) -> list[float]:
     for name, least in MIN_SPEEDS.items():
         if (speed := (motion.channels | hands)[name]) is not None:
             peaks = [np.nan_to_num(swing.channels.get(name, 0.0)).max() for swing in swings]
-            least = max(least, HIDDEN_SHARE * float(np.median(peaks or 0)))
+            least = max(least, HIDDEN_SHARE * float(np.median(peaks or USUAL * least)))
             evidence = np.maximum(evidence, np.nan_to_num(np.abs(speed)) / least)
     unseen = np.isnan(sum(motion.channels[name] for name in MIN_SPEEDS if name in motion.channels))
     near_gap = maximum_filter1d(unseen, 2 * round(HIDDEN_SECONDS * motion.clock.rate) + 1)
+    torso = np.nan_to_num(np.abs(motion.channels["torso_speed"]), nan=np.inf)
+    near_gap &= maximum_filter1d(torso, 2 * round(SHAPE_SECONDS * motion.clock.rate) + 1) >= MIN_TORSO_SPEED
     peaks, _ = find_peaks(evidence, height=1, distance=RECOIL_SECONDS * motion.clock.rate)
     moments = motion.clock.time[peaks[near_gap[peaks]]]
     events = np.array([swing.event for swing in swings])

@@ -22,6 +22,7 @@ BEFORE_TOP = (-0.15, 0.0)
 AFTER_TOP = (0.08, 0.2)
 THIGH_MOVING = (-0.15, 0.16)
 THIGH_BRACED = (0.04, 0.16)
+UNSEEN = (0.03, 0.08)  # seconds that may be missing from the start and the end of what a metric spans
 NEEDS = {
     **dict.fromkeys(("trunk_stretch", "torso_lag", "pelvis_pause"), ("pelvis_speed",)),
     **dict.fromkeys(("hand_speed", "hand_lag"), ("hand_speed",)),
@@ -45,6 +46,9 @@ class _Curve:
 
     def mean(self, span: tuple[float, float], origin: float = 0.0) -> float:
         return float(np.interp(np.linspace(*span, 41) + origin, GRID, self.values).mean())
+
+    def shows(self, start: float, end: float) -> bool:
+        return self.seen[0] <= start + UNSEEN[0] and self.seen[1] >= end - UNSEEN[1]
 
     def reaches(self, shares: tuple[float, float], span: tuple[float, float]) -> float:
         """When it first passes each share of its peak in a range, on average. What follows plays no part."""
@@ -78,13 +82,15 @@ def measure(samples: Channels) -> dict[str, float]:
         metrics["torso_peak_speed"] = torso.peak(TURNING)
     if pelvis:
         metrics["pelvis_peak_speed"] = pelvis.peak(TURNING)
-        metrics["pelvis_pause"] = _pause(pelvis)
-    if pelvis and torso:
+        top = pelvis.reaches(TOPPING, TURNING)
+        if pelvis.shows(top + BEFORE_TOP[0], top + AFTER_TOP[1]):
+            metrics["pelvis_pause"] = _pause(pelvis, top)
+    if pelvis and torso and pelvis.shows(*STRETCHING) and torso.shows(*STRETCHING):
         metrics["trunk_stretch"] = _gain(pelvis, torso)
         metrics["torso_lag"] = 1000 * _gain(pelvis, torso, (pelvis.peak(TURNING), torso.peak(TURNING)))
     if pelvis and hand and "hand_speed" in metrics:
         metrics["hand_lag"] = 1000 * (hand.reaches(RISING, HITTING) - pelvis.reaches(RISING, TURNING))
-    if thigh:
+    if thigh and thigh.shows(*THIGH_MOVING):
         metrics["thigh_pause"] = 100 * (1 - thigh.mean(THIGH_BRACED) / thigh.peak(THIGH_MOVING))
     return metrics
 
@@ -120,10 +126,9 @@ def _gain(first: _Curve, second: _Curve, sizes: tuple[float, float] = (1.0, 1.0)
     return float(np.max(ahead - np.minimum.accumulate(ahead)))
 
 
-def _pause(pelvis: _Curve) -> float:
+def _pause(pelvis: _Curve, top: float) -> float:
     """Timed from the pelvis's own top, so that an early pelvis is not taken for one that pauses. Set
     against the run-up, so that a quick one is not either."""
-    top = pelvis.reaches(TOPPING, TURNING)
     forward = replace(pelvis, values=np.maximum(pelvis.values, 1e-6))
     before, after = forward.mean(BEFORE_TOP, top), forward.mean(AFTER_TOP, top)
     return 100 * before / (before + after)

@@ -9,8 +9,6 @@ from sports.baseball.signals import Clock
 from sports.baseball.skeleton import BAT, SIDES, Skeleton
 from sports.trial import Array, Channels
 
-BODY_CUTOFF = 12.0  # Hz
-BAT_CUTOFF = 30.0  # Hz. The bat turns several times faster than the body
 AXIS_SECONDS = 0.6
 MAX_BEHIND = 0.05  # m. Hands farther behind the chest than this, on average, mean mirrored coordinates
 GRIP = 0.35  # m. Wrists closer than this hold one bat
@@ -57,7 +55,7 @@ class Motion:
 def marker_motion(skeleton: Skeleton) -> Motion:
     clock = Clock.covering(skeleton.time)
     paths, repairs = repaired(skeleton)
-    at = {joint: clock.smooth(skeleton.time, path, cutoff_of(joint)) for joint, path in paths.items()}
+    at = {joint: clock.smooth(skeleton.time, path, joint) for joint, path in paths.items()}
     middle = {
         joint: (at[f"left_{joint}"] + at[f"right_{joint}"]) / 2 for joint in ("knee", "shoulder", "wrist")
     }
@@ -84,10 +82,6 @@ def marker_motion(skeleton: Skeleton) -> Motion:
     if BAT in at:
         channels["bat_speed"] = _length(clock.slope(at[BAT]))
     return Motion(clock, channels, at, repairs.notes(), limbs)
-
-
-def cutoff_of(part: str) -> float:
-    return BAT_CUTOFF if part == BAT else BODY_CUTOFF
 
 
 def _dot(first: Array, second: Array) -> Array:

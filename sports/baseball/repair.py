@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sports.baseball.faults import Mask, repeated, stalled, without_jumps
-from sports.baseball.signals import MAX_GAP
+from sports.baseball.faults import Mask, repeated, runs, stalled, without_jumps
+from sports.baseball.signals import MAX_GAP, MIN_RATE, longest_step
 from sports.baseball.skeleton import SIDES, Skeleton
 from sports.formats.errors import listing
 from sports.trial import Array, Channels
@@ -16,6 +16,7 @@ PAIRS = {"shoulder": None, "hip": "shoulder", "knee": "hip", "elbow": "shoulder"
 GIRDLES = ("shoulder", "hip")
 BONES = {"knee": "hip", "elbow": "shoulder", "wrist": "elbow"}
 RIGID = (0.55, 1.45)  # of its usual length, between which a width or a bone stays
+PLAY = 0.1  # of that length: skin moves this much
 SWAP_COST = 0.5  # of the distance that two markers would have to move if they had not changed places
 LEAST_SWAP = 0.05  # m
 CROSSED = -0.2  # the mean cosine between two pairs that lie opposite ways round
@@ -27,7 +28,7 @@ SWAPPED = "Left and right were swapped, and have been put back"
 STRETCHED = "Places that the body's own size rules out were read as gaps"
 FROZEN = "Frames in which tracking froze were read as gaps"
 JUMPED = "Jumps were taken out, so that they do not count as speed"
-BRIDGED = f"Gaps of up to {MAX_GAP:g} s were bridged"
+BRIDGED = "Short gaps were bridged"
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Repairs:
 
     def add_short_gaps(self, source: str, seen: Array, frame: float) -> None:
         waits = np.diff(seen)
-        self.add(BRIDGED, source, seen[:-1][(waits > 1.75 * frame) & (waits <= MAX_GAP + 1.5 * frame)])
+        self.add(BRIDGED, source, seen[:-1][(waits > 1.75 * frame) & (waits <= longest_step(source, frame))])
 
     def notes(self) -> list[str]:
         return [
@@ -63,11 +64,10 @@ def repaired(skeleton: Skeleton) -> tuple[Channels, Repairs]:
         steps = np.linalg.norm(np.diff(path, axis=0), axis=1)
         blank(FROZEN, repeated(path) | stalled(time, steps, LEAST_MOVING), joint)
     for pair in GIRDLES:
-        # A swap that was smoothed passes through a body with no width.
-        blank(STRETCHED, _length_ratio(_line(paths, pair)) < RIGID[0], *_sides(pair))
+        blank(STRETCHED, _collapsed(time, _line(paths, pair)), *_sides(pair))
     for pair, above in PAIRS.items():
         left, right = (paths[joint] for joint in _sides(pair))
-        swapped = _swapped(time, left, right, _line(paths, above) if above else None)
+        swapped = _swapped(time, left, right, _line(paths, above) if above else None, quick=pair == "wrist")
         left[swapped], right[swapped] = right[swapped], left[swapped]
         repairs.add(SWAPPED, f"the {pair}s", time[swapped])
     for pair in GIRDLES:
@@ -96,8 +96,7 @@ def _line(paths: Channels, pair: str) -> Array:
 
 def _length_ratio(line: Array) -> Array:
     lengths = np.linalg.norm(line, axis=1)
-    seen = lengths[lengths > 0]
-    return np.asarray(lengths / np.median(seen)) if len(seen) else lengths
+    return np.asarray(lengths / np.median(lengths[lengths > 0])) if (lengths > 0).any() else lengths
 
 
 def _is_stretched(line: Array) -> Mask:
@@ -105,13 +104,29 @@ def _is_stretched(line: Array) -> Mask:
     return (ratio < RIGID[0]) | (ratio > RIGID[1])
 
 
-def _swapped(time: Array, left: Array, right: Array, above: Array | None) -> Mask:
-    """The frames in which two markers have each other's names: the line between them turns over at once."""
+def _collapsed(time: Array, line: Array) -> Mask:
+    """A swap that was smoothed passes through a body with no width, and spoils the frames around it too."""
+    ratio = _length_ratio(line)
+    impossible, collapsed = ratio < RIGID[0], ratio < RIGID[0]
+    for run in runs(ratio < 1 - PLAY):
+        if 0 < impossible[run].sum() < run.stop - run.start:
+            start, end = np.searchsorted(time, time[run][[0, -1]] + np.array([-MAX_GAP, MAX_GAP]) / 2)
+            collapsed[start:end] = True
+    return collapsed
+
+
+def _swapped(time: Array, left: Array, right: Array, above: Array | None, quick: bool) -> Mask:
+    """The frames in which two markers have each other's names: the line between them turns over at once.
+
+    A `quick` pair can truly turn over within a short gap.
+    """
     swapped = np.zeros(len(time), bool)
     seen = np.flatnonzero(np.isfinite(left + right).all(axis=1))
     line = (left - right)[seen]
     kept, turned = (np.linalg.norm(line[1:] + sign * line[:-1], axis=1) for sign in (-1, 1))
     flips = np.append(False, (turned < SWAP_COST * kept) & (kept > 2 * LEAST_SWAP))
+    if quick:
+        flips[1:] &= np.diff(time[seen]) * MIN_RATE < 1.05
     breaks = np.flatnonzero(np.diff(time[seen]) > MAX_GAP) + 1
     for rows in np.split(np.arange(len(seen)), breaks) if len(seen) else []:
         odd = np.cumsum(flips[rows]) % 2 == 1

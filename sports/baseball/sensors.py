@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sports.baseball.faults import Mask, runs, stalled
-from sports.baseball.motion import Motion, cutoff_of
+from sports.baseball.motion import Motion
 from sports.baseball.repair import FROZEN, LEAST_MOVING, LEAST_TURNING, Repairs
 from sports.baseball.signals import Clock
 from sports.errors import InputError
@@ -81,7 +81,7 @@ def sensor_motion(recording: Recording) -> Motion:
         frozen = _frozen(name, time, values)
         repairs.add(FROZEN, name, time[frozen])
         repairs.add_short_gaps(name, time[~frozen], float(np.median(np.diff(time))))
-        smooth = clock.smooth(time, np.where(frozen, np.nan, values), cutoff_of(segment))
+        smooth = clock.smooth(time, np.where(frozen, np.nan, values), segment)
         channels[f"{segment}_speed"] = clock.slope(smooth) if kind == "angle" else smooth
     # As from markers, only the pelvis and the torso turn one way or the other.
     channels = {name: v if name.startswith(NEEDED) else np.abs(v) for name, v in channels.items()}

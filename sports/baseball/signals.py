@@ -16,6 +16,15 @@ WORKING_RATE = 240  # Hz. Filters act alike from here up
 MAX_POINTS = 500_000
 MIN_FRAMES = 8
 MAX_GAP = 0.1  # s
+MAX_QUICK_GAP = 0.06  # s, in the hands and the bat. A spline across 0.1 s can miss a tenth of their peak
+QUICK = ("wrist", "hand", "bat")
+BODY_CUTOFF = 12.0  # Hz
+BAT_CUTOFF = 30.0  # Hz. The bat turns several times faster than the body
+
+
+def longest_step(part: str, frame: float) -> float:
+    """Between two samples of a joint or a sensor, for the gap between them to be bridged."""
+    return (MAX_QUICK_GAP if any(word in part for word in QUICK) else MAX_GAP) + 1.5 * frame
 
 
 @dataclass(frozen=True)
@@ -46,20 +55,21 @@ class Clock:
         steps = round(span / step) * per_frame
         return cls(np.linspace(frames[0], frames[-1], steps + 1), steps / span, per_frame)
 
-    def smooth(self, time: Array, values: Array, cutoff: float) -> Array:
+    def smooth(self, time: Array, values: Array, part: str) -> Array:
         """`values` on this clock, with short gaps bridged and NaN in longer ones."""
+        cutoff = BAT_CUTOFF if part.startswith("bat") else BODY_CUTOFF
         seen = np.isfinite(values).reshape(len(time), -1).all(axis=1)
         time, values = time[seen], values[seen]
         result = np.full((len(self.time), *values.shape[1:]), np.nan)
-        breaks = np.flatnonzero(np.diff(time) > MAX_GAP + 1.5 * self.per_frame / self.rate) + 1
+        breaks = np.flatnonzero(np.diff(time) > longest_step(part, self.per_frame / self.rate)) + 1
         slack = 0.5 / self.rate
-        for when, part in zip(np.split(time, breaks), np.split(values, breaks), strict=True):
+        for when, stretch in zip(np.split(time, breaks), np.split(values, breaks), strict=True):
             if len(when) < MIN_FRAMES:
                 continue
             inside = slice(*np.searchsorted(self.time, [when[0] - slack, when[-1] + slack]))
             if inside.start == inside.stop:
                 continue
-            even = CubicSpline(when, part)(self.time[inside])
+            even = CubicSpline(when, stretch)(self.time[inside])
             padding = min(len(even) - 1, round(2 * self.rate / cutoff))
             result[inside] = filtfilt(*_low_pass(cutoff / self.rate), even, axis=0, padlen=padding)
         return result

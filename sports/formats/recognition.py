@@ -73,7 +73,7 @@ def _channels(
             continue
         try:
             unit = column.unit or _unstated_unit(log, channel, column, vocabulary, channels)
-            channels[channel] = _series(channel, replace(column, unit=unit), vocabulary)
+            channels[channel] = _series(channel, column, unit, vocabulary)
         except InputError as fault:
             (refusals if _must_be_read(log, channel, column, vocabulary) else omissions).setdefault(
                 channel, fault
@@ -82,6 +82,8 @@ def _channels(
         recognised.append(RecognisedColumn(column=column.name, channel=channel, unit=unit))
         if raw.unit and unit and unit != raw.unit:
             notes.append(f"The column {raw.name!r} is labelled {raw.unit}, but was read as {unit}.")
+        if len(raw.time) == len(channels[channel].time):
+            continue
         time = raw.time[~np.isnan(raw.values)]
         moments = np.count_nonzero(time[1:] > time[:-1]) + 1
         repeats = max(repeats, len(time) - moments)
@@ -125,7 +127,8 @@ def _candidates(log: Log, vocabulary: Vocabulary) -> list[tuple[str, Column, Col
         if (found := vocabulary.channel_of(raw)) is None:
             continue
         channel, rank = found
-        written = replace(raw, unit=_written_unit(channel, raw, vocabulary))
+        unit = _written_unit(channel, raw, vocabulary)
+        written = raw if unit == raw.unit else replace(raw, unit=unit)
         column = _measured(written)
         if len(column.values) > 1 and (refined := vocabulary.refine(channel, column)):
             channel, column = refined
@@ -160,6 +163,8 @@ def _measured(column: Column) -> Column:
             margin = np.ptp(rest)
             marked &= (column.values < rest.min() - margin) | (column.values > rest.max() + margin)
         keep &= ~marked
+    if keep.all() and (column.time[1:] > column.time[:-1]).all():
+        return column
     time, values = column.time[keep], column.values[keep]
     first = np.ones(len(time), bool)
     first[1:] = time[1:] > time[:-1]
@@ -180,10 +185,10 @@ def _unstated_unit(
     return unit
 
 
-def _series(channel: str, column: Column, vocabulary: Vocabulary) -> Series:
+def _series(channel: str, column: Column, unit: str, vocabulary: Vocabulary) -> Series:
     term = vocabulary.terms[channel]
     try:
-        values = convert(column.values, column.unit, term.unit) if term.unit else column.values
+        values = convert(column.values, unit, term.unit) if term.unit else column.values
     except InputError as error:
         raise InputError(f"The column {column.name!r} is read as {channel}. {error}") from None
     valid = (values >= term.low) & (values <= term.high)
@@ -192,7 +197,7 @@ def _series(channel: str, column: Column, vocabulary: Vocabulary) -> Series:
     outside = np.unique(column.values[~valid])
     if valid.sum() < 2 or (len(outside) > MAX_OWN_MARKERS and 1 - valid.mean() > MAX_INVALID_SHARE):
         raise InputError(
-            f"The column {column.name!r} reaches {max(outside, key=abs):g} {column.unit}, but {channel} lies "
+            f"The column {column.name!r} reaches {max(outside, key=abs):g} {unit}, but {channel} lies "
             f"between {term.low:g} and {term.high:g} {term.unit}. "
             f"State its true unit: {vocabulary.choices(channel)}."
         )

@@ -24,12 +24,18 @@ _SUFFIXED = re.compile(
 _SOURCE = re.compile(r"\s+[*#]\w.*")  # "Speed (m/s) *obd", and the "speed #2" of a repeated name
 _DEVICE = re.compile(r"[-_ ](obd|calc|canbus|can|gps|imu|acc|data)(?=\s*[(\[]|$)", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[\W_]")
+MAX_NAME_LENGTH = 200
 SECOND_CHOICE = 1000  # added to the rank of a name that is known only without its device: "speed-obd"
+
+
+@lru_cache(maxsize=4096)
+def _short_key(name: str) -> str:
+    return _PUNCTUATION.sub("", name.casefold())
 
 
 def key(name: str) -> str:
     """A name without its case, spaces and punctuation."""
-    return _PUNCTUATION.sub("", name.casefold())
+    return _short_key(name[:MAX_NAME_LENGTH])
 
 
 def without_device(name: str) -> str:
@@ -75,8 +81,8 @@ class Vocabulary:
                     f"The stated columns name {channel[:64]!r}, which is no channel of this domain. "
                     f"Use: {listing([TIME, *self.terms])}."
                 )
-        self._ranks = _ranks(self.terms)
-        self._conditions = _ranks({name: self.condition_term(name) for name in spec.conditions})
+        self._ranks = _ranks(tuple(self.terms.items()))
+        self._conditions = _ranks(tuple((name, self.condition_term(name)) for name in spec.conditions))
         self._metrics = {key(name): name for name in spec.metrics if self.reads_metrics}
 
     def wants(self, name: str) -> bool:
@@ -94,7 +100,7 @@ class Vocabulary:
                 return None if channel == TIME else (channel, 0)
         found = self._ranks.get(self.parts(name)[0])
         if name in self.terms and (found is None or found[0] != name):
-            found = (name, 0)  # another channel's name differs from it only by case
+            found = (name, 1)  # another channel's name differs from it only by case
         if found is None and (found := self._ranks.get(self.parts(without_device(name))[0])):
             found = (found[0], found[1] + SECOND_CHOICE)
         return None if found is None or found[0] in self.options.columns else found
@@ -181,9 +187,8 @@ class Vocabulary:
         return column
 
 
-def _ranks(terms: Mapping[str, Term]) -> dict[str, tuple[str, int]]:
+@lru_cache(maxsize=64)
+def _ranks(terms: tuple[tuple[str, Term], ...]) -> Mapping[str, tuple[str, int]]:
     """By key, each term and the key's rank. A term's own name comes first, unless it lists it later."""
-    listed = {
-        name: (own, rank) for own, term in terms.items() for rank, name in enumerate(term.names.split())
-    }
-    return listed | {key(own): (own, -1) for own in terms if listed.get(key(own), ("",))[0] != own}
+    listed = {name: (own, rank) for own, term in terms for rank, name in enumerate(term.names.split(), 2)}
+    return listed | {key(own): (own, 1) for own, _ in terms if listed.get(key(own), ("",))[0] != own}

@@ -36,7 +36,8 @@ def measure(samples: Channels) -> dict[str, float]:
     if "speed" not in lap:
         return {}
     speed = np.maximum(smooth(lap["speed"], _CHASSIS), _CRAWL)
-    slowing = np.maximum(-rate(lap["speed"], _CHASSIS), 0)
+    gaining = rate(lap["speed"], _CHASSIS)
+    slowing = np.maximum(-gaining, 0)
     lateral = _lateral_accel(lap, speed)
 
     found = {"braking_g": mean(slowing, slowing**2) / _GRAVITY}
@@ -49,7 +50,7 @@ def measure(samples: Channels) -> dict[str, float]:
         offset = smooth(lap["lateral_offset"], _CHASSIS)
         found["track_use"] = 2 * mean(np.abs(offset - mean(offset, speed)), speed)
     if "throttle" in lap:
-        found |= _footwork(lap, slowing)
+        found |= _footwork(lap, gaining)
     if "steering" in lap:
         load = lap["steering"] * speed**2 if lateral is None else lateral
         found["steering_roughness"] = _steering_roughness(lap["steering"], load)
@@ -85,7 +86,8 @@ def _cornering(lateral: Array, slowing: Array, speed: Array) -> dict[str, float]
     }
 
 
-def _footwork(lap: Channels, slowing: Array) -> dict[str, float]:
+def _footwork(lap: Channels, gaining: Array) -> dict[str, float]:
+    slowing = -gaining
     # Braking is told from the speed, since brake sensors differ. A blip for a downshift is no fault.
     off_brake = 1 - _ramp(slowing, _BRAKING)
     throttle = smooth(lap["throttle"], _FOOT)
@@ -93,7 +95,7 @@ def _footwork(lap: Channels, slowing: Array) -> dict[str, float]:
     lifting = np.maximum(-rate(pressed, STEP), 0)
     rolling = (1 - _ramp(throttle, _DRIVING)) * (1 - _ramp(slowing, _ROLLING))
     # Rolling on the way into a corner is a misjudged brake point, so only the wait for the exit counts.
-    exiting = _ramp(np.roll(rate(lap["speed"], _CHASSIS), -round(_TREND / STEP)), _EXITING)
+    exiting = _ramp(np.roll(gaining, -round(_TREND / STEP)), _EXITING)
     return {
         "coasting": 100 * mean(rolling * exiting),
         "throttle_roughness": 100 * mean(lifting * _ramp(rate(lap["speed"], _TREND), _GAINING)),

@@ -10,6 +10,7 @@ from sports.formats.errors import listing
 from sports.formats.log import JSON, Column
 from sports.formats.reading import read_file
 from sports.formats.vocabulary import Vocabulary
+from sports.racing.pedals import with_real_travel
 from sports.racing.unstated_units import FULL_FRACTION, certain_unit, is_in_g, is_path
 from sports.racing.vocabulary import CONDITION_TERMS, TERMS
 from sports.recording import Recording, Series
@@ -75,11 +76,16 @@ def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recor
     recording = read_file(data, RacingVocabulary(spec, options, TERMS))
     if _has_g_labelled_as_si(recording):
         in_g = {column.column: "g" for column in recording.columns if column.channel in ACCELERATIONS}
-        restated = ReadOptions(columns=options.columns, units=in_g | options.units)
+        restated = options.model_copy(update={"units": in_g | options.units})
         recording = read_file(data, RacingVocabulary(spec, restated, TERMS))
-    channels = _with_valid_position(recording)
+        recording.notes.append("The accelerations are labelled m/s^2, but the change in speed shows g.")
+    recording = with_real_travel(recording)
+    channels, notes = _with_valid_position(recording)
     lost = [column for column in recording.columns if column.channel in recording.channels.keys() - channels]
     ignored = recording.ignored + [column.column for column in lost]
+    if lost:
+        names = listing([column.column for column in lost])
+        notes.append(f"No position was read from {names}: it is not a path that matches the car's speed.")
     if not any(needed <= channels.keys() for needed in MOTION):
         raise InputError(
             "The upload has no speed, position or distance, so it shows no lap. Add one, or state which "
@@ -90,6 +96,7 @@ def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recor
         channels=channels,
         columns=[column for column in recording.columns if column not in lost],
         ignored=ignored,
+        notes=recording.notes + notes,
     )
 
 
@@ -105,16 +112,17 @@ def _has_g_labelled_as_si(recording: Recording) -> bool:
     )
 
 
-def _with_valid_position(recording: Recording) -> dict[str, Series]:
+def _with_valid_position(recording: Recording) -> tuple[dict[str, Series], list[str]]:
     """Without the fixes of a receiver that has none, and without coordinates that are not a place."""
-    channels = dict(recording.channels)
+    channels, unfixed = dict(recording.channels), 0
     for name in channels.keys() & {"latitude", "longitude"}:
         time, values = channels[name].time, channels[name].values
         valid = np.abs(values) > NULL_ISLAND
+        unfixed = max(unfixed, int((~valid).sum()))
         channels[name] = Series(time[valid], np.where(values > 180, values - 360, values)[valid])
     for pair in (("latitude", "longitude"), ("x", "y")):
         whole = all(name in channels and len(channels[name].time) > 1 for name in pair)
         # In a file, X and Y may be an accelerometer's axes, or Y may be height.
         if not whole or ("x" in pair and recording.format != JSON and not is_path(channels)):
             channels = {name: series for name, series in channels.items() if name not in pair}
-    return channels
+    return channels, [f"Positions of 0, 0 mean no fix, and were left out: {unfixed:,}."] * bool(unfixed)

@@ -1,9 +1,10 @@
 """A lap's channels on one even clock, so that no metric depends on the logger's rate."""
 
 import math
+from collections import defaultdict
+from functools import cache
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from sports.trial import Array, Channels
 
@@ -23,11 +24,15 @@ def on_clock(samples: Channels) -> Channels:
     """
     time = samples["time"]
     edges = np.arange(time[0], time[-1], STEP)
-    lap = {}
+    alike: dict[bytes, list[str]] = defaultdict(list)  # channels that were sampled at the same moments
     for name, values in samples.items():
-        seen = np.isfinite(values)
-        if seen.any() and np.ptp(values[seen]) > 0:
-            lap[name] = _tick_means(time[seen], values[seen], edges)
+        if np.fmax.reduce(values) > np.fmin.reduce(values):
+            alike[np.isfinite(values).tobytes()].append(name)
+    lap = {}
+    for pattern, names in alike.items():
+        seen = np.frombuffer(pattern, bool)
+        means = _tick_means(time[seen], np.array([samples[name][seen] for name in names]), edges)
+        lap.update(zip(names, means, strict=True))
     if "latitude" in lap and "longitude" in lap and not ("x" in lap and "y" in lap):
         north = np.radians(lap["latitude"])
         east = np.radians(lap["longitude"])
@@ -39,18 +44,27 @@ def on_clock(samples: Channels) -> Channels:
 def _tick_means(time: Array, values: Array, edges: Array) -> Array:
     # Averaging, where picking samples would fold a fast logger's vibration into slow wobbles.
     spans = np.diff(time)
-    slopes = np.diff(values) / spans
-    areas = np.concatenate([[0.0], np.cumsum(spans * (values[1:] + values[:-1]) / 2)])
+    areas = np.zeros_like(values)
+    np.cumsum(spans * (values[:, 1:] + values[:, :-1]) / 2, axis=1, out=areas[:, 1:])
     at = np.clip(np.searchsorted(time, edges, side="right") - 1, 0, len(spans) - 1)
-    past = edges - time[at]
-    integral = areas[at] + past * (values[at] + slopes[at] * past / 2)
-    integral[(spans[at] > _LONGEST_BRIDGE) | (edges < time[0]) | (edges > time[-1])] = np.nan
+    past, first = edges - time[at], values[:, at]
+    integral = areas[:, at] + past * (first + (values[:, at + 1] - first) * (past / spans[at] / 2))
+    integral[:, (spans[at] > _LONGEST_BRIDGE) | (edges < time[0]) | (edges > time[-1])] = np.nan
     return np.asarray(np.diff(integral) / STEP)
 
 
 def smooth(values: Array, seconds: float) -> Array:
     """A Gaussian blur with that standard deviation."""
-    return np.asarray(gaussian_filter1d(values, seconds / STEP, mode="nearest", truncate=3.0))
+    kernel = _gaussian(seconds)
+    reach = len(kernel) // 2
+    return np.convolve(values.take(np.arange(-reach, len(values) + reach), mode="clip"), kernel, "valid")
+
+
+@cache
+def _gaussian(seconds: float) -> Array:
+    reach = int(3 * seconds / STEP + 0.5)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * STEP / seconds) ** 2)
+    return np.asarray(kernel / kernel.sum())
 
 
 def rate(values: Array, seconds: float) -> Array:
@@ -66,7 +80,9 @@ def quick_part(values: Array) -> Array:
 
 def mean(values: Array, weights: Array | None = None) -> float:
     """NaN where too little of the lap was seen, or nothing in it has any weight."""
-    weights = np.ones_like(values) if weights is None else weights
+    weights = np.ones(len(values)) if weights is None else weights
+    if math.isfinite(weighted := values @ weights):
+        return float(weighted / total) if (total := weights.sum()) > 0 else math.nan
     seen = np.isfinite(values) & np.isfinite(weights)
     total = weights[seen].sum()
     if seen.mean() < _LEAST_SEEN or total <= 0:
@@ -77,7 +93,8 @@ def mean(values: Array, weights: Array | None = None) -> float:
 def lead(first: Array, second: Array) -> float:
     """Seconds by which `second` follows `first`, whichever way each is signed. NaN if it does not follow."""
     first, second = (np.nan_to_num(values - mean(values)) for values in (first, second))
-    match = np.abs([first @ np.roll(second, -ticks) for ticks in _LEADS])
+    around = second.take(np.arange(_LEADS[0], len(second) + _LEADS[-1]), mode="wrap")
+    match = np.abs(np.correlate(around, first))
     best = int(match.argmax())
     perfect = np.linalg.norm(first) * np.linalg.norm(second)
     if not 0 < best < len(match) - 1 or match[best] <= _LEAST_MATCH * perfect:

@@ -1,6 +1,7 @@
 """Finding the table in a text file: its delimiter, header, units and first row."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -17,12 +18,12 @@ from sports.formats.vocabulary import key
 from sports.units import is_unit
 
 DELIMITERS = ",;\t| "
+BLANK = f"{DELIMITERS}\n"
 HEAD_LENGTH = 4 * MAX_LINE_LENGTH
 HEAD_LINES = 300  # that are not blank
 _UNIT_APART = re.compile(r" (?=[\[(])")
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #VALUE!
 _WORD = re.compile(r"[^\W\d_eETZ]")
-_NOT_BLANK = re.compile(r"^[ \t,;|]*+[^\n].*", re.MULTILINE)
 _LABELLED = re.compile(r"[#\s]*([^:=]{1,60}?)\s*[:=]\s*(.*)")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[-+\d.,:/eETZ ]*")
 
@@ -90,11 +91,9 @@ def head_lines(data: bytes) -> dict[int, str]:
     head = open_text(data).read(HEAD_LENGTH)
     if "\0" in head.rstrip("\0"):
         raise foreign("it is not text")
-    lines, number, position = {}, 0, 0
-    for line in islice(_NOT_BLANK.finditer(head), HEAD_LINES):
-        check_limit(len(line[0]), MAX_LINE_LENGTH, "characters in a line")
-        number, position = number + head.count("\n", position, line.start()), line.start()
-        lines[number] = line[0]
+    numbered = enumerate(io.StringIO(head))
+    lines = dict(islice(((at, line.rstrip("\n")) for at, line in numbered if line.strip(BLANK)), HEAD_LINES))
+    check_limit(max(map(len, lines.values()), default=0), MAX_LINE_LENGTH, "characters in a line")
     return lines
 
 
@@ -130,9 +129,12 @@ def _merit(header: _Header) -> tuple[float, ...]:
 
 
 def _headers(lines: dict[int, str], channel_of: Callable[[str], str | None]) -> Iterator[_Header]:
-    worded = {line: at for at, line in reversed(lines.items()) if _WORD.search(line) or at == min(lines)}
+    worded: dict[str, int] = {}  # without the repeats of a header
+    for at, line in lines.items():
+        if not worded or _WORD.search(line):
+            worded.setdefault(line, at)
     for delimiter in DELIMITERS:
-        for line, at in sorted(worded.items(), key=lambda entry: entry[1]):
+        for line, at in worded.items():
             if delimiter not in line:
                 continue
             text = _UNIT_APART.sub("", line) if delimiter == " " else line

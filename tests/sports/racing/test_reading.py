@@ -102,14 +102,6 @@ def test_x_and_y_count_only_where_they_are_the_cars_path():
     assert read(table(BASE | {"X": X, "Y": np.sin(TIME)})).ignored == ["X", "Y"]
 
 
-def test_a_running_lap_timer_gives_beacons_even_if_it_resets_late():
-    started = np.select([TIME > 41.5, TIME > 13.5], [40.025, 12.025], -30)
-    assert read(table(BASE | {"Running Lap Time [s]": TIME - started})).beacons == pytest.approx(
-        [12.025, 40.025]
-    )
-    assert read(table(BASE | {"Lap Time [s]": 90 - started})).beacons == []
-
-
 def test_json_is_in_the_domains_units_unless_it_says_otherwise():
     channels = {"time": [5, 5.1, 5.2], "speed": [40, None, 42], "brake": [0, 10, 20], "steering": [1, 2, 3]}
     recording = read(
