@@ -1,5 +1,6 @@
 """Which uploads speak for a course's layout, and noticing when those have changed."""
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from sqlalchemy import Connection, bindparam, exists, select
@@ -29,7 +30,7 @@ _SETTLING = select(
 
 
 def first_ranks(connection: Connection, context_ids: Collection[int | None]) -> list[str]:
-    """Of the sketches that a survey of these contexts would use."""
+    """Of the uploads that a survey of these contexts would use."""
     found = {rank for key in context_ids for rank in connection.scalars(_FIRST_RANKS, {"context": key})}
     return sorted(found)[:SURVEYED]
 
@@ -38,12 +39,11 @@ def unsettled_courses(connection: Connection, domain: Domain, only: str | None =
     """Those whose layout has not been compared with their present uploads."""
     query = select(contexts.c.course, contexts.c.id, layouts.c.checked).join(layouts)
     query = query.where(contexts.c.domain_id == domain.id, *([contexts.c.course == only] if only else []))
-    members: dict[str, list[int]] = {}
-    checked = {}
+    members = defaultdict(list)
     for row in connection.execute(query).all():
-        members.setdefault(row.course, []).append(row.id)
-        checked[row.course] = row.checked
-    return [name for name, ids in members.items() if first_ranks(connection, ids) != checked[name]]
+        members[row.course].append(row)
+    ranks = {name: first_ranks(connection, [row.id for row in rows]) for name, rows in members.items()}
+    return [name for name, rows in members.items() if any(row.checked != ranks[name] for row in rows)]
 
 
 def is_news(course: Course, rank: str | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, case, exists, select
 
 from app.contexts.evidence import ensure_settling, unsettled_courses
 from app.contexts.store import Course, Setup, drop_unused_layouts, setup_of, setups_on
@@ -43,6 +43,7 @@ def _copy_layout(connection: Connection, context_id: int, setup: Setup, course: 
     if course.layout is None:
         return course
     values |= {"context_id": context_id, "layout": course.layout.model_dump(), "origin": course.origin}
+    values["mapped_length"] = course.layout.axis.values[-1] if course.layout.outline else None
     layout_id = connection.execute(layouts.insert().returning(layouts.c.id), values).scalar_one()
     return replace(course, origin=course.origin or layout_id)
 
@@ -62,7 +63,8 @@ def vacate(connection: Connection, domain: Domain, context_ids: Collection[int])
     """Trials have left these contexts. One that has none left forgets what its uploads told it, so that a
     wrong first file, once deleted, does not shut out the right ones."""
     empty = contexts.c.id.in_(context_ids) & ~exists().where(trials.c.context_id == contexts.c.id)
-    cleared = contexts.update().where(empty).values(equipment=None).returning(contexts.c.name)
+    equipment = case((contexts.c.equipment_stated, contexts.c.equipment))
+    cleared = contexts.update().where(empty).values(equipment=equipment).returning(contexts.c.name)
     left = connection.scalars(select(contexts.c.course).where(contexts.c.id.in_(context_ids))).all()
     names = connection.scalars(cleared).all()
     for setup in (setup_of(connection, domain, name) for name in names):

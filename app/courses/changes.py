@@ -41,8 +41,10 @@ def change_context(
     course = _with_segments(_with_settings(connection, sharing, name, body), body)
     if course != sharing[0].course:
         put_on_course(connection, domain, sharing, course)
-    values = {"equipment": body.vehicle} if "vehicle" in body.model_fields_set else {}
-    if stated := values | ({"course_stated": True} if body.course else {}):
+    stated: dict[str, object] = {"course_stated": True} if body.course else {}
+    if "vehicle" in body.model_fields_set:
+        stated |= {"equipment": body.vehicle, "equipment_stated": body.vehicle is not None}
+    if stated:
         connection.execute(contexts.update().filter_by(domain_id=domain.id, name=name), stated)
     if course.name != setup.course.name:
         drop_unused_layouts(connection, domain)

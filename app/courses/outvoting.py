@@ -48,14 +48,14 @@ def place_or_outvote(
 
 
 def _if_young(cutter: Cutter, domain: Domain, setup: Setup, only: list[str] | None) -> list[Setup]:
-    """The contexts on the course, if little speaks for its layout and no model was trained on it."""
+    """The contexts on the course, if little speaks for its layout."""
     if setup.layout_id is None or setup.is_established:
         return []
     with cutter.database.reading() as connection:
         senders = select(participants.c.name).join_from(uploads, participants).limit(FEW_UPLOADS + 1)
         sharing = setups_on(connection, domain, setup.course.name)
         names = connection.scalars(senders.where(uploads.c.context_id.in_([s.id for s in sharing]))).all()
-        is_young = len(names) <= FEW_UPLOADS and reliance_on(connection, domain, sharing) < Reliance.FIRM
+        is_young = len(names) <= FEW_UPLOADS and reliance_on(connection, domain, sharing) <= Reliance.THIN
     return sharing if is_young and (only is None or set(names) <= set(only)) else []
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from app.contexts.evidence import first_ranks
 from app.contexts.sharing import put_on_course
-from app.contexts.store import confirm, setups_on
+from app.contexts.store import Course, confirm, setups_on
 from app.courses.recut import Recut
-from app.courses.reliance import Reliance, reliance_on
+from app.courses.reliance import POLICY, Reliance, Replace, reliance_on
 from app.courses.surveying import agree, kept_witnesses, resurvey
 from app.domains.store import find_domain
 from app.uploads.cutter import Cutter
@@ -23,26 +23,37 @@ def settle(cutter: Cutter, domain_id: int, name: str, job: int, *, for_training:
             return
         course, ranks = setups[0].course, first_ranks(connection, [setup.id for setup in setups])
         reliance = reliance_on(connection, domain, setups, job)
-    is_free = reliance <= (Reliance.EXTENDED if for_training else Reliance.NONE)
-    if ranks == course.checked and not (is_free and ranks and ranks != course.surveyed):
+    rule = POLICY[reliance][for_training]
+    is_checked = all(setup.course.checked == ranks for setup in setups)
+    if is_checked and (not for_training or ranks == course.surveyed or rule == Replace.NEVER):
         return
-    witnesses = kept_witnesses(cutter, setups) if ranks and reliance < Reliance.PINNED else []
-    checked = ranks if reliance == Reliance.PINNED else sorted({witness.rank for witness in witnesses})
-    settled, recut = replace(course, checked=checked), None
-    with suppress(InputError):  # sketches that make no layout leave the present one
-        surveyed = resurvey(cutter, domain.spec, course, witnesses) if witnesses else settled
-        if surveyed.origin:
-            settled = surveyed
-        elif is_free or not agree(domain.spec, course, surveyed):
-            recut = Recut(setups, surveyed).prepare(cutter)
+    settled, recut = replace(course, checked=ranks), None
+    if ranks and rule != Replace.NEVER:
+        witnesses = kept_witnesses(cutter, setups)
+        settled = replace(course, checked=sorted({witness.rank for witness in witnesses}))
+        with suppress(InputError):  # sketches that make no layout leave the present one
+            surveyed = resurvey(cutter, domain.spec, course, witnesses) if witnesses else settled
+            if surveyed.origin:
+                settled = replace(settled, surveyed=surveyed.surveyed)
+            elif rule == Replace.ALWAYS or not agree(domain.spec, course, surveyed):
+                recut = Recut(setups, surveyed).prepare(cutter)
+            elif reliance == Reliance.LARGE:
+                settled = _with_segments_of(surveyed, settled)
     with cutter.database.writing() as connection:
         domain = find_domain(connection, domain_id, lock=True)
-        is_as_free = reliance_on(connection, domain, setups, job) <= reliance  # a training may have begun
-        if recut and is_as_free and 2 * len(recut.failures) <= recut.uploads:
+        if reliance_on(connection, domain, setups, job) > reliance:
+            return  # a training has begun
+        if recut and 2 * len(recut.failures) <= recut.uploads:
             recut.store(connection, domain)
-        elif is_as_free:
+        else:
             present = [confirm(connection, domain, setup) for setup in setups]
-            sources = present[0].course.sources  # the layout is the one that they shaped
-            put_on_course(
-                connection, domain, present, replace(settled, sources=sources, disowned=course.disowned)
-            )
+            put_on_course(connection, domain, present, replace(settled, sources=present[0].course.sources))
+
+
+def _with_segments_of(surveyed: Course, held: Course) -> Course:
+    """No trial has to be cut again for those."""
+    if not held.layout or not surveyed.layout or held.layout.fixed_segments:
+        return held
+    scale = held.layout.axis.values[-1] / surveyed.layout.axis.values[-1]
+    starts = [(segment.name, segment.start * scale) for segment in surveyed.layout.segments]
+    return replace(held, layout=held.layout.with_segments(starts, fixed=False), surveyed=surveyed.surveyed)

@@ -15,7 +15,7 @@ from app.uploads.cutter import Cutter
 from app.uploads.store import UPLOADS
 from sports.catalogue import sport_of
 from sports.errors import InputError
-from sports.layout import SURVEYED, ContextSettings, Layout
+from sports.layout import SURVEYED
 from sports.spec import DomainSpec
 
 
@@ -59,9 +59,8 @@ def resurvey(cutter: Cutter, spec: DomainSpec, course: Course, witnesses: Sequen
     """The course as they show it. It keeps its origin only if the layout comes out the same."""
     sketches = dict(sorted((witness.rank, witness.sketch) for witness in witnesses))
     ranks = list(sketches)[:SURVEYED]
-    layout = cutter.run(
-        partial(_survey, [sketches[rank] for rank in ranks], spec, course.settings, course.layout)
-    )
+    chosen = [unpack_sketch(sketches[rank]) for rank in ranks]
+    layout = cutter.run(partial(sport_of(spec).survey, chosen, spec, course.settings, course.layout))
     with cutter.database.reading() as connection:
         sources = _owners(connection, [witness.upload_id for witness in witnesses if witness.rank in ranks])
     origin = course.origin if layout == course.layout else None
@@ -70,12 +69,6 @@ def resurvey(cutter: Cutter, spec: DomainSpec, course: Course, witnesses: Sequen
 
 def agree(spec: DomainSpec, held: Course, surveyed: Course) -> bool:
     return bool(held.layout and surveyed.layout and sport_of(spec).agree(held.layout, surveyed.layout))
-
-
-def _survey(
-    sketches: list[bytes], spec: DomainSpec, settings: ContextSettings, held: Layout | None
-) -> Layout:
-    return sport_of(spec).survey([unpack_sketch(sketch) for sketch in sketches], spec, settings, held)
 
 
 def _owners(connection: Connection, upload_ids: list[int | None]) -> list[int]:

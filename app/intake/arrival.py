@@ -10,6 +10,7 @@ from app.http.fields import FIRST_YEAR
 from app.intake.schemas import Created, UploadAnswer, UploadQuery
 from app.storage.columns import now
 from app.trials.attached import Attached, overlaid
+from app.trials.dates import is_past
 from app.trials.schemas import Trial
 from app.uploads.cutting import Cut
 from app.uploads.placing import Placement
@@ -63,7 +64,7 @@ class Arrival:
         """The caller's date, or the file's own unless its logger's clock was wrong."""
         dated = self.cut.recorded_at
         return self.query.recorded_at or (
-            dated if dated and dated.year >= FIRST_YEAR and dated <= now() else None
+            dated if dated and dated.year >= FIRST_YEAR and is_past(dated) else None
         )
 
     def start_if_undated(self, latest: datetime | None = None) -> datetime:

@@ -125,7 +125,7 @@ class _Intake:
     def again(self, earlier: Record) -> tuple[int, list[Record]]:
         """The same content, perhaps with other options, another date or more to attach."""
         arrival, query = self.arrival, self.arrival.query
-        is_same = (earlier.digest, ReadOptions(**earlier.options)) == (arrival.cut.digest, arrival.options)
+        is_same = _is_read_alike(earlier, arrival)
         is_redated = query.recorded_at not in (None, earlier.recorded_at)
         if not is_same or is_redated or arrival.attached or earlier.unlinked:
             require_owners(self.connection, arrival.caller, earlier.id)
@@ -134,7 +134,9 @@ class _Intake:
         if not is_same:
             self.connection.execute(files.delete().filter_by(upload_id=earlier.id))
             keep_file(self.connection, earlier.id, self.file)
-            self.notes.append("This content came before with other units or columns, and was replaced.")
+            self.notes.append(
+                "This content came before with other units, columns or statements, and was replaced."
+            )
         if not is_same or earlier.unlinked or arrival.placement.recut:
             self.connection.execute(uploads.update().filter_by(id=earlier.id), self._reading())
             upload = self.connection.execute(UPLOADS.where(uploads.c.id == earlier.id)).one()
@@ -200,6 +202,19 @@ class _Intake:
         if "metrics" in given:
             attach(self.connection, held & trials.c.skipped.is_(None), given, self.journal)
         return list(self.connection.execute(_ORDERED.where(held)))
+
+
+def _is_read_alike(earlier: Record, arrival: Arrival) -> bool:
+    """A sidecar that is not sent again is not thereby withdrawn."""
+    kept, sent = ReadOptions(**earlier.options), arrival.options
+    if (earlier.digest, kept) == (
+        arrival.cut.digest,
+        sent.model_copy(update={"sidecar": sent.sidecar or kept.sidecar}),
+    ):
+        return True
+    if kept.sidecar and not sent.sidecar:
+        raise ConflictError("This file came before with its sidecar: to read it otherwise, send both again.")
+    return False
 
 
 def _held_by(connection: Connection, person: int) -> ConflictError:

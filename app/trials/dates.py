@@ -12,10 +12,14 @@ from app.trials.journal import Journal
 _LEEWAY = timedelta(hours=15)  # a local time that is written as UTC can be 14 hours ahead
 
 
+def is_past(moment: datetime) -> bool:
+    return moment <= now() + _LEEWAY
+
+
 def check_past(moment: datetime | None) -> None:
-    if moment and moment > now() + _LEEWAY:
+    if moment and not is_past(moment):
         raise ProblemError(
-            f"{moment:%-d %B %Y, %H:%M} UTC is in the future: correct the date, or leave it out."
+            f"{moment:%Y-%m-%d %H:%M} UTC is in the future: correct the date, or leave it out."
         )
 
 

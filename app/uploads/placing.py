@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from app.contexts.evidence import ensure_settling, is_news
 from app.contexts.sharing import put_on_course
 from app.contexts.store import Course, Setup, confirm, find_context, setups_on
 from app.domains.store import Domain
 from app.storage.arrays import unpack_sketch
+from app.storage.tables.cohort import contexts, layouts
 from app.uploads.cutter import Cutter
 from app.uploads.cutting import Cut
 from sports.catalogue import sport_of
 from sports.errors import InputError
 from sports.trial import ReadOptions
+
+_ALIKE = 1.1  # the lengths of the courses that are worth a closer look
 
 
 @dataclass(frozen=True)
@@ -74,12 +78,13 @@ def _courses_beneath(cutter: Cutter, domain: Domain, setup: Setup, cut: Cut) -> 
     """The known courses that a first upload's position puts it on, if nobody has said where it is."""
     if not cut.sketch or setup.course_stated or setup.course != Course(setup.course.name):
         return []
-    sketch, sport = unpack_sketch(cut.sketch), sport_of(setup.spec)
-    if sketch.start_line is None:
-        return []
+    sketch = unpack_sketch(cut.sketch)
+    alike = layouts.c.mapped_length.between(sketch.extent / _ALIKE, sketch.extent * _ALIKE)
+    names = select(contexts.c.course).join(layouts).where(contexts.c.domain_id == domain.id, alike)
     with cutter.database.reading() as connection:
-        others = [other for other in setups_on(connection, domain) if other.name != setup.name]
-    courses = {other.course.name: other.course for other in others}
-    if setup.course.name in courses:
-        return []
-    return [course for course in courses.values() if course.layout and sport.lies_on(sketch, course.layout)]
+        if any(other.name != setup.name for other in setups_on(connection, domain, setup.course.name)):
+            return []
+        known = dict.fromkeys(connection.scalars(names.order_by(contexts.c.id)))
+        courses = [setups_on(connection, domain, name)[0].course for name in known]
+    sport = sport_of(setup.spec)
+    return [one for one in courses if one.layout and cutter.run(partial(sport.lies_on, sketch, one.layout))]

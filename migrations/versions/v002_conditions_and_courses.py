@@ -16,10 +16,14 @@ def upgrade() -> None:
     op.add_column("participants", _changed_at())
     op.add_column("contexts", sa.Column("course", sa.Text(), nullable=False, server_default=""))
     op.add_column("contexts", _flag("course_stated"))
+    op.add_column("contexts", _flag("equipment_stated"))
     op.execute("UPDATE contexts SET course = name")
     op.add_column("layouts", sa.Column("origin", ID))
+    op.add_column("layouts", sa.Column("mapped_length", sa.Double()))
     for column in (_json("surveyed", "[]"), _json("checked", "[]"), _flag("pinned"), _flag("disowned")):
         op.add_column("layouts", column)
+    # A new layout would change the answers of the models that know this one.
+    op.execute("UPDATE layouts SET pinned = true WHERE id IN (SELECT layout_id FROM bases)")
     _extend_uploads()
     _add_to_trials(
         _changed_at(),
@@ -31,7 +35,7 @@ def upgrade() -> None:
     op.create_index("ix_trials_likeness", "trials", likeness)
     _create_tables()
     _mark_likely_copies()
-    _credit_moved_trials()
+    _complete_layouts()
 
 
 def _extend_uploads() -> None:
@@ -81,16 +85,19 @@ def _mark_likely_copies() -> None:
         op.get_bind().execute(uploads.update().where(uploads.c.id == upload).values(unlinked=likely))
 
 
-def _credit_moved_trials() -> None:
+def _complete_layouts() -> None:
     """A layout was made from its context's first upload, whose trials may be another person's by now."""
-    layouts = sa.table("layouts", sa.column("id"), sa.column("context_id"), sa.column("sources", sa.JSON()))
+    numbers = map(sa.column, ("id", "context_id", "mapped_length"))
+    layouts = sa.table("layouts", *numbers, *(sa.column(name, sa.JSON()) for name in ("sources", "layout")))
     owners = sa.text(
         "SELECT DISTINCT participant_id FROM trials"
         " WHERE upload_id = (SELECT min(id) FROM uploads WHERE context_id = :context)"
     )
-    for layout, context, sources in op.get_bind().execute(sa.select(layouts)).all():
-        people = sorted({*sources, *op.get_bind().scalars(owners, {"context": context})})
-        op.get_bind().execute(layouts.update().where(layouts.c.id == layout).values(sources=people))
+    for row in op.get_bind().execute(sa.select(layouts)).all():
+        people = sorted({*row.sources, *op.get_bind().scalars(owners, {"context": row.context_id})})
+        length = row.layout["axis"]["values"][-1] if row.layout.get("outline") else None
+        values = {"sources": people, "mapped_length": length}
+        op.get_bind().execute(layouts.update().where(layouts.c.id == row.id), values)
 
 
 def _reference(table: str, name: str) -> sa.Column[int]:

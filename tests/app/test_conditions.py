@@ -1,5 +1,7 @@
 """Conditions, ratings and labels that a caller gives."""
 
+import json
+
 import pytest
 
 from tests.harness import rowing
@@ -68,3 +70,20 @@ def test_a_value_that_cannot_be_is_refused_and_nothing_is_stored(embedded_servic
 def test_one_rating_is_not_spread_over_several_trials(embedded_service):
     cohort = Cohort(embedded_service, {"preset": "racing", "metrics": {"rating": {"better": "higher"}}})
     assert "2 trials" in refused(cohort.upload("p", outing([lap(), lap()]), metric="rating=3"), 422)
+
+
+def test_an_impossible_result_is_refused_in_a_drill_and_in_a_json_trial(embedded_service):
+    crew, body = Cohort(embedded_service, RATED), json.loads(rowing.piece())
+    assert "the most is 5" in refused(crew.post("participants/r/metrics", {"values": {"rating": 50}}), 422)
+    assert "the least is 1" in refused(
+        crew.upload("r", json.dumps(body | {"metrics": {"rating": 0}}), "lake"), 422
+    )
+    drills = "/v1/domains/racing/participants/nobody/metrics"
+    assert "cannot be" in refused(embedded_service.http.post(drills, json={"values": {"skidpad_g": 92}}), 422)
+
+
+def test_a_json_trial_sent_again_with_other_conditions_is_the_same_trial(embedded_service):
+    crew, body = Cohort(embedded_service, RATED), json.loads(rowing.piece())
+    for water, status in (("flat", 201), ("rough", 200)):
+        ok(crew.upload("r", json.dumps(body | {"conditions": {"water": water}}), "lake"), status)
+        assert [trial["conditions"] for trial in crew.trials("r")] == [{"water": water}]

@@ -4,10 +4,14 @@ import json
 import uuid
 import zipfile
 
+import pytest
+
 from app.storage.tables import metadata
 from tests.harness import rowing
-from tests.harness.cohorts import HOME, lap, ok, outing, refused, rowers
+from tests.harness.cohorts import HOME, Cohort, lap, ok, outing, refused, rowers
 from tests.harness.deployment import eventually
+from tests.sports.declared.test_cutting_and_aligning import SQUATS, squats
+from tests.sports.formats.outing import table
 
 
 def mentions(service, name):
@@ -49,8 +53,8 @@ def test_an_erased_person_is_mentioned_nowhere_and_their_model_is_named(service)
     assert notices == [("participant.erased",)]
     if (file := service.folder / "data/subskill.db").exists():
         assert file.read_bytes().count(name.encode()) == 1
-    for table in (table.name for table in metadata.tables.values() if "participant_id" in table.c):
-        assert service.sql(f"SELECT 1 FROM {table} WHERE participant_id = :id", id=person) == [], table
+    for held in (one.name for one in metadata.tables.values() if "participant_id" in one.c):
+        assert service.sql(f"SELECT 1 FROM {held} WHERE participant_id = :id", id=person) == [], held
     [(params,)] = service.sql("SELECT CAST(params AS TEXT) FROM jobs WHERE id = :id", id=job)
     assert json.loads(params)["novices"] == []
     shapers = service.sql("SELECT CAST(sources AS TEXT) FROM layouts")
@@ -82,6 +86,34 @@ def test_erasing_one_driver_of_a_shared_file_keeps_the_other_s_laps(cohort):
     )
     [kept] = cohort.trials("second")
     assert (kept["id"], kept["recorded_at"]) == (moved["id"], moved["recorded_at"])
+    assert kept["metrics"] == pytest.approx(moved["metrics"])
+
+
+def test_repetitions_and_swings_of_a_shared_file_outlast_its_sender_too(embedded_service, real_data):
+    lifts = table(squats([2, 2.5, 3], rest=1)).encode()
+    swings = (real_data / "swings/baseball/two-swings.trc").read_bytes()
+    for spec, body in ((SQUATS.model_dump(exclude_defaults=True), lifts), ({"preset": "baseball"}, swings)):
+        cohort = Cohort(embedded_service, spec)
+        trial = ok(cohort.upload("first", body), 201)["trials"][1]
+        ok(cohort.patch(f"participants/first/trials/{trial['id']}", {"participant": "second"}))
+        ok(cohort.delete("participants/first"))
+        assert embedded_service.finished(cohort.post(f"contexts/{HOME}/reset"))["state"] == "succeeded"
+        [kept] = cohort.trials("second")
+        assert (kept["id"], kept["metrics"]) == (trial["id"], pytest.approx(trial["metrics"]))
+
+
+def test_an_erasure_names_a_layout_whose_trial_was_moved_to_the_person_and_a_reset_replaces_it(
+    embedded_service,
+):
+    cohort = rowers(embedded_service)
+    cohort.train()
+    ok(cohort.patch(f"participants/r0/trials/{cohort.trials('r0')[0]['id']}", {"participant": "other"}))
+    assert ok(cohort.delete("participants/other"))["contexts"] == ["lake"]
+    disowned = "SELECT 1 FROM layouts, contexts c, domains d WHERE disowned"
+    disowned += " AND (context_id, domain_id, d.name) = (c.id, d.id, :name)"
+    assert embedded_service.sql(disowned, name=cohort.name)
+    embedded_service.finished(cohort.post("contexts/lake/reset"))
+    assert not embedded_service.sql(disowned, name=cohort.name)
 
 
 def test_an_export_holds_the_files_as_they_were_sent(service):

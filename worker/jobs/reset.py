@@ -29,9 +29,7 @@ def run(job: Attempt) -> Store:
     cutter, course = cutter_for(job), setups[0].course
     if settings == course.settings and (witnesses := kept_witnesses(cutter, setups)):
         surveyed = resurvey(cutter, domain.spec, course, witnesses)
-        stays = reliance == Reliance.PINNED or (
-            reliance > Reliance.NONE and agree(domain.spec, course, surveyed)
-        )
+        stays = reliance > Reliance.LARGE and agree(domain.spec, course, surveyed)
         course = replace(course, checked=surveyed.checked) if stays and not course.disowned else surveyed
     else:
         course = _by_settings(cutter, setups, settings)

@@ -36,6 +36,7 @@ contexts = table(
     Column("vehicle", Prose, key="equipment"),
     required("course", Text),  # contexts with the same one have the same settings and equal layouts
     required("course_stated", Boolean, default=False),  # by a caller, as against found
+    required("equipment_stated", Boolean, default=False),
     UniqueConstraint("domain_id", "name"),
 )
 
@@ -46,10 +47,11 @@ layouts = table(
     required("sources", Json),  # the ids of the participants whose uploads shaped it
     required("revision", Integer, default=0),
     required("layout", Json),
+    Column("mapped_length", Double),  # its axis's, if it has an outline by which files can find it
     Column("origin", Id),  # the id of the row that it was copied from, for another context on the course
     required("surveyed", Json, default=[]),  # the ranks of the uploads that it was made from
     required("checked", Json, default=[]),  # those of the uploads that it was last compared with
-    required("pinned", Boolean, default=False),  # it came with a model
+    required("pinned", Boolean, default=False),  # a model that was made elsewhere or earlier needs it
     required("disowned", Boolean, default=False),  # someone who shaped it has been erased
 )
 

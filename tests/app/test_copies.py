@@ -1,0 +1,106 @@
+"""Files that hold the same trials."""
+
+import json
+from datetime import datetime
+
+import pytest
+
+from tests.harness.cohorts import HOME, Cohort, day, lap, ok, outing, refused
+
+LAPS = [lap(seed=seed) for seed in range(4)]
+HALF, WHOLE = outing(LAPS[:2]), outing(LAPS)
+
+
+def ids(trials):
+    return [trial["id"] for trial in trials]
+
+
+def both(cohort, first=HALF, second=WHOLE):
+    return ok(cohort.upload("p", first, recorded_at=day(0)), 201), ok(cohort.upload("p", second), 201)
+
+
+def delete(cohort, answer):
+    ok(cohort.delete(f"participants/p/uploads/{answer['upload_id']}"), 204)
+
+
+def reset(cohort, **settings):
+    job = cohort.deployment.finished(cohort.post(f"contexts/{HOME}/reset", settings or None))
+    assert job["result"]["unusable_uploads"] == []
+
+
+def test_a_trial_lasts_as_long_as_any_kept_upload_holds_it(cohort):
+    half, whole = both(cohort)
+    assert (half["added"], whole["added"], ok(cohort.upload("p", WHOLE))["added"]) == (2, 2, 0)
+    assert [upload["trials"] for upload in ok(cohort.get("participants/p/uploads"))["items"]] == [2, 4]
+    excluded, *counted = ids(whole["trials"])
+    ok(cohort.patch(f"participants/p/trials/{excluded}", {"excluded": True}))
+    reset(cohort, length=3100)
+    delete(cohort, half)
+    assert ids(cohort.trials("p")) == counted
+    reset(cohort, length=3090)
+    assert ids(cohort.trials("p")) == counted
+    assert ok(cohort.patch(f"participants/p/trials/{excluded}", {"excluded": False}))["counts"]
+    delete(cohort, whole)
+    assert cohort.trials("p", status="all") == []
+
+
+def test_a_deleted_trial_stays_out_of_every_file_that_held_it(embedded_service):
+    cohort = Cohort(embedded_service)
+    half, whole = both(cohort)
+    deleted, *kept = ids(whole["trials"])
+    ok(cohort.delete(f"participants/p/trials/{deleted}"), 204)
+    delete(cohort, half)
+    reset(cohort)
+    assert ids(ok(cohort.upload("p", WHOLE))["trials"]) == kept
+
+
+def test_copies_date_the_rest_of_an_undated_file(embedded_service):
+    half, whole = both(Cohort(embedded_service))
+    starts = [datetime.fromisoformat(trial["recorded_at"]).timestamp() for trial in whole["trials"]]
+    assert whole["trials"][0]["recorded_at"] == half["trials"][0]["recorded_at"]
+    assert starts[3] - starts[0] == pytest.approx(sum(t["duration"] for t in whole["trials"][:3]), abs=0.1)
+
+
+def test_a_copy_is_found_among_many_trials_of_the_same_duration(embedded_service):
+    spec = {"axis": "time", "channels": {"angle": {"unit": "deg"}}, "subskills": {"range": {}}}
+    cohort = Cohort(embedded_service, spec)
+
+    def lift(number, shift=0):
+        angle = [90 + number * (step % 7) / 100 + step for step in range(20)]
+        return json.dumps({"channels": {"time": [shift + step / 10 for step in range(20)], "angle": angle}})
+
+    stored = [ok(cohort.upload("p", lift(number)), 201)["trials"] for number in range(30)]
+    for number in (0, 15, 29):
+        assert ids(ok(cohort.upload("p", lift(number, shift=5)))["trials"]) == ids(stored[number])
+
+
+def as_released_first(service, whole):
+    """0.1.0 noted a file's copies only as stretches to leave out, and had no sketches or fingerprints."""
+    upload = {"id": whole["upload_id"]}
+    held = service.sql("SELECT start, start + duration FROM copies WHERE upload_id = :id", **upload)
+    service.sql("DELETE FROM copies WHERE upload_id = :id", **upload)
+    spans = f"'{json.dumps([list(span) for span in held])}'"
+    service.sql(f"UPDATE uploads SET removed = {spans}, unlinked = {spans} WHERE id = :id", **upload)
+    theirs = "participant_id = (SELECT participant_id FROM uploads WHERE id = :id)"
+    service.sql(f"UPDATE uploads SET rank = NULL, sketch = NULL WHERE {theirs}", **upload)
+    service.sql(f"UPDATE trials SET fingerprint = NULL WHERE {theirs}", **upload)
+
+
+def test_copies_that_the_first_release_stored_last_too(cohort):
+    half, whole = both(cohort)
+    ok(cohort.get(f"contexts/{HOME}", wait=60))
+    as_released_first(cohort.deployment, whole)
+    refused(cohort.upload("q", LAPS[3]), 409)
+    delete(cohort, half)
+    assert ids(cohort.trials("p")) == ids(whole["trials"])
+
+
+def test_trials_that_the_first_release_lost_come_back_with_their_file(embedded_service):
+    cohort = Cohort(embedded_service)
+    half, whole = both(cohort)
+    ok(cohort.get(f"contexts/{HOME}", wait=60))
+    as_released_first(embedded_service, whole)
+    for table, column in (("trials", "upload_id"), ("uploads", "id")):
+        embedded_service.sql(f"DELETE FROM {table} WHERE {column} = :id", id=half["upload_id"])
+    assert len(cohort.trials("p")) == 2
+    assert [ok(cohort.upload("p", WHOLE))["added"] for _ in range(2)] == [2, 0]
