@@ -46,13 +46,6 @@ class Service:
         for share, folder in enumerate(folders):
             names = {driver.name for driver in self.drivers[share::IMPORTERS]}
             cohort.write_index(folder, [lap for lap in self.laps if lap.participant in names])
-        # A circuit's first lap sets its layout, so it must not be left to a race between the importers.
-        for lap in {lap.context: lap for lap in reversed(self.laps)}.values():
-            moment = lap.recorded_at.isoformat()
-            ok(
-                self.domain.upload(lap.participant, lap.file.read_bytes(), lap.context, recorded_at=moment),
-                201,
-            )
         for driver in self.drivers:
             drills = {"values": cohort.SIMULATOR.drills(driver, 0), "measured_at": cohort.START.isoformat()}
             ok(self.domain.post(f"participants/{driver.name}/metrics", drills), 201)
@@ -118,7 +111,7 @@ def serving(scale: int) -> Iterator[Service]:
         TemporaryDirectory() as folder,
         own_server(Postgres) as postgres,
         own_server(Redis) as redis,
-        distributed(folder, database_url=postgres.url, broker_url=redis.url) as deployment,
+        distributed(folder, forked=False, database_url=postgres.url, broker_url=redis.url) as deployment,
     ):
         yield Service(deployment, scale)
 

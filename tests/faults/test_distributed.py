@@ -1,5 +1,6 @@
 """Faults on PostgreSQL, Redis and Celery workers. One deployment suffers them all, one after another."""
 
+import json
 import os
 import signal
 import socket
@@ -11,7 +12,8 @@ import pytest
 
 from tests.faults.ledger import Ledger
 from tests.harness.cohorts import day, ok, refused
-from tests.harness.deployment import Deployment, eventually
+from tests.harness.commands import environment, run
+from tests.harness.deployment import ROOT, Deployment, eventually
 from tests.harness.own_servers import Postgres, Redis, own_server
 from tests.harness.processes import family, frozen, have_ended
 
@@ -51,19 +53,16 @@ def caught(ledger, postgres):
     """Holds a job in the middle of its reading, by locking a table that it needs. Gives its id and worker."""
 
     @contextmanager
-    def catch(cause):
+    def catch(kind, who="r0"):
         with psycopg.connect(postgres.url) as gate:
             gate.execute("LOCK TABLE drills")
-            cause()
+            ledger.send(who) if kind == "fit" else ok(ledger.cohort.post("models"), 202)
             eventually(lambda: ledger.service.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
-            [(job, worker)] = ledger.service.sql("SELECT id, worker FROM jobs WHERE state = 'running'")
+            running = "SELECT id, worker FROM jobs WHERE state = 'running' AND kind = :kind ORDER BY id"
+            job, worker = ledger.service.sql(running, kind=kind)[0]
             yield job, int(worker.rpartition(":")[2]), gate.rollback
 
     return catch
-
-
-def work(ledger, kind):
-    return (lambda: ledger.send("r0")) if kind == "fit" else (lambda: ok(ledger.cohort.post("models"), 202))
 
 
 def outcomes(ledger, job):
@@ -76,9 +75,19 @@ def await_listeners(broker):
     eventually(lambda: broker.ask("INFO", "clients")["blocked_clients"] == len(QUEUES))
 
 
+def test_celery_s_own_tools_show_a_named_task_with_its_job_s_id(ledger, broker, caught):
+    await_listeners(broker)
+    with caught("train") as (job, _, _):
+        command = ("-A", "worker.monitor", "inspect", "active", "--json", "--timeout", 2)
+        shown = run("celery", *command, cwd=ROOT, env=environment(broker_url=broker.url)).stdout
+    active = [(task["name"], task["args"]) for tasks in json.loads(shown).values() for task in tasks]
+    assert active == [("subskill.train", [job])]
+    ledger.check()
+
+
 @pytest.mark.parametrize("kind", ["train", "fit"])
 def test_a_worker_is_killed_in_the_middle_of_a_job(ledger, broker, caught, kind):
-    with caught(work(ledger, kind)) as (job, worker, _):
+    with caught(kind) as (job, worker, _):
         os.kill(worker, signal.SIGKILL)
     await_listeners(broker)
     ledger.check()
@@ -86,7 +95,7 @@ def test_a_worker_is_killed_in_the_middle_of_a_job(ledger, broker, caught, kind)
 
 
 def test_a_frozen_worker_wakes_after_its_fit_was_taken_over_and_overtaken(ledger, caught):
-    with caught(work(ledger, "fit")) as (job, worker, release), frozen(worker):
+    with caught("fit") as (job, worker, release), frozen(worker):
         release()
         ledger.service.sql("UPDATE jobs SET lease_until = 0 WHERE id = :id", id=job)
         eventually(lambda: ledger.job(job)["state"] == "succeeded")
@@ -98,7 +107,7 @@ def test_a_frozen_worker_wakes_after_its_fit_was_taken_over_and_overtaken(ledger
 
 
 def test_a_slow_fit_that_still_holds_its_lease_does_not_replace_a_newer_one(ledger, caught):
-    with caught(work(ledger, "fit")) as (job, worker, release), frozen(worker):
+    with caught("fit") as (job, worker, release), frozen(worker):
         release()
         ledger.send("r0")
         assert not ledger.cohort.skill("r0")["stale"]
@@ -107,7 +116,7 @@ def test_a_slow_fit_that_still_holds_its_lease_does_not_replace_a_newer_one(ledg
 
 
 def test_a_worker_freezes_while_it_holds_the_domain_s_lock(ledger, postgres, caught):
-    with caught(work(ledger, "train")) as (job, worker, release), psycopg.connect(postgres.url) as gate:
+    with caught("train") as (job, worker, release), psycopg.connect(postgres.url) as gate:
         gate.execute("SELECT 1 FROM domains FOR NO KEY UPDATE")
         release()
         eventually(lambda: ledger.service.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
@@ -140,7 +149,8 @@ def test_redis_is_flushed_with_messages_in_it(ledger, broker):
     with frozen(ledger.service.supervisor.pid):
         for person in range(4):
             ledger.send(f"r{person}")
-        eventually(lambda: broker.ask("LLEN", "subskill:fit"))
+        messages = eventually(lambda: broker.ask("LRANGE", "subskill:fit", 0, -1))
+        assert {json.loads(message)["headers"]["task"] for message in messages} == {"subskill.fit"}
         broker.ask("FLUSHALL")
     check_redis_is_used_again(ledger, broker)
 
@@ -225,7 +235,7 @@ def test_a_job_that_always_crashes_ends_and_holds_up_nobody(ledger):
 
 def test_another_model_is_made_current_while_a_fit_runs(ledger, caught):
     version = ledger.cohort.train(seed=1)
-    with caught(work(ledger, "fit")) as (job, _, _):
+    with caught("fit") as (job, _, _):
         ok(ledger.cohort.put("models/current", {"model": version}))
     ledger.check()
     assert ledger.job(job)["result"]["model"] != version == ledger.cohort.skill("r0")["model"]
@@ -236,8 +246,7 @@ def test_a_person_is_erased_while_a_job_holds_their_trials(ledger, caught, kind)
     ledger.send("r9")
     eventually(ledger.cohort.is_idle)
     [(person,)] = ledger.service.sql("SELECT id FROM participants WHERE name = 'r9'")
-    cause = (lambda: ledger.send("r9")) if kind == "fit" else work(ledger, kind)
-    with caught(cause) as (job, worker, release), frozen(worker):
+    with caught(kind, "r9") as (job, worker, release), frozen(worker):
         release()
         assert ok(ledger.cohort.delete("participants/r9"))["trained_on"] == []
         del ledger.acknowledged["r9"]
@@ -299,10 +308,8 @@ def test_everything_stops_cleanly_and_work_waits_for_its_workers_without_piling_
     assert [cohort.skill("r0", wait=0.1)[name] for name in ("stale", "trials")] == [True, before]
     assert cohort.skill("r0", last=100)["trials"] == before + 3
     gauges = dict(line.rsplit(" ", 1) for line in service.http.get("/metrics").text.splitlines())
-    assert [gauges[f'subskill_queue_depth{{queue="{queue}"}}'] for queue in ("fit", "train")] == [
-        "2.0",
-        "1.0",
-    ]
+    depths = [float(gauges[f'subskill_queue_depth{{queue="{queue}"}}']) for queue in ("fit", "train")]
+    assert depths == [2, 1 + len(cohort.jobs(state="queued", kind="settle"))]
     assert float(gauges['subskill_queue_age_seconds{queue="fit"}']) > 0
 
     with ThreadPoolExecutor(1) as pool:

@@ -52,9 +52,12 @@ def test_the_server_is_killed_in_the_middle_of_training_and_of_uploads(ledger):
     assert [ledger.job(job)[name] for name in ("state", "attempt")] == ["succeeded", 2]
 
 
-def test_a_worker_that_is_killed_is_replaced(ledger):
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_worker_that_is_killed_or_frozen_is_replaced(ledger, fault):
     with training_caught(ledger) as (job, worker):
-        os.kill(worker, signal.SIGKILL)
+        processes = family(worker)
+        os.kill(worker, fault)
+    eventually(lambda: have_ended(processes))
     ledger.send("r1")
     assert not ledger.cohort.skill("r1")["stale"]
     ledger.check()

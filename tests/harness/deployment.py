@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ from tests.harness.servers import REDIS_URL, free_port, own_database, own_prefix
 
 ROOT = Path(__file__).parents[2]
 KEY = "test-admin-key"
-PATIENCE = 120
+PATIENCE = float(os.environ.get("SUBSKILL_TEST_PATIENCE", 180))
 
 
 def eventually(check, seconds=PATIENCE):
@@ -29,15 +30,16 @@ def eventually(check, seconds=PATIENCE):
 
 
 class Deployment:
-    """`settings` are the service's own, in lower case and without their prefix. Nothing starts by itself."""
+    """`settings` are the service's own, in lower case and without their prefix. Nothing starts by itself.
+    Unless `forked`, processes start slowly, and take only the memory that they would for a user."""
 
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, *, forked=True, **settings):
         self.folder, self.port, self.key = Path(folder), free_port(), KEY
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = {"data_dir": self.folder / "data", "api_key": KEY, **settings}
         self.log = self.folder / "service.log"
         self.http = self.client(KEY)
-        self.api = None
+        self.api, self._forked = None, forked
         self.processes = []
 
     def __enter__(self):
@@ -61,10 +63,15 @@ class Deployment:
 
     def start(self, *arguments):
         """Run `subskill ARGUMENTS` in the background, with its output in the log."""
-        self.log.touch()
-        self.processes.append(
-            Forked(arguments, cwd=ROOT, env=self.environment, stdout=self.log, stderr=self.log)
-        )
+        place = {"cwd": ROOT, "env": self.environment}
+        with self.log.open("ab") as log:
+            self.processes.append(
+                Forked(arguments, **place, stdout=self.log, stderr=self.log)
+                if self._forked
+                else subprocess.Popen(
+                    [sys.executable, "-m", "subskill", *arguments], **place, stdout=log, stderr=log
+                )
+            )
         return self.processes[-1]
 
     def start_api(self):

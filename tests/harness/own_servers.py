@@ -18,9 +18,10 @@ from tests.harness.servers import free_port
 
 
 def program(name):
-    """Debian keeps PostgreSQL's programs off the PATH."""
-    found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
-    return found or pytest.skip(f"needs the program {name}: install PostgreSQL and Redis")
+    """Debian keeps some of them off the PATH."""
+    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    found = found or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
+    return found or pytest.skip(f"needs the program {name}: install PostgreSQL, PgBouncer and Redis")
 
 
 class _Server:
@@ -99,12 +100,35 @@ class Redis(_Server):
         return self.ask("PING")
 
 
+class PgBouncer(_Server):
+    """In front of one database, with fewer connections to it than its clients have."""
+
+    user, fatal_signal, ping = Postgres.user, signal.SIGKILL, Postgres.ping
+
+    def __init__(self, folder, database):
+        super().__init__(folder)
+        self.database = database
+
+    @property
+    def url(self):
+        return f"postgresql://anyone@127.0.0.1:{self.port}/pooled"
+
+    def command(self):
+        parts = self.database.translate_connect_args(username="user", database="dbname")
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\npooled = {' '.join(f'{name}={value}' for name, value in parts.items())}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        return program("pgbouncer"), "pgbouncer.ini"
+
+
 @contextmanager
-def own_server(kind):
+def own_server(kind, *arguments):
     with tempfile.TemporaryDirectory() as folder:  # pytest's folders are closed to the user postgres
         if kind.user:
             shutil.chown(folder, kind.user)
-        server = kind(Path(folder))
+        server = kind(Path(folder), *arguments)
         try:
             server.start()
             yield server

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from app.jobs import leases, presence
 from app.storage.columns import now
 from app.storage.tables.cohort import files, participants
-from app.storage.tables.operations import jobs, workers
+from app.storage.tables.operations import events, jobs, workers
 from app.sweeper import prune, sweep
 from assessment.errors import RefusedError
 from worker.runner import Runner
@@ -32,6 +32,11 @@ def stored(database):
         return list(connection.scalars(select(participants.c.name)))
 
 
+def announced(database):
+    with database.reading() as connection:
+        return connection.execute(select(events.c.type, events.c.data)).all()
+
+
 def update_jobs(database, **values):
     with database.writing() as connection:
         connection.execute(jobs.update().values(**values))
@@ -48,13 +53,21 @@ def test_a_job_that_always_crashes_is_tried_three_times_and_leaks_nothing(queued
     assert "private" not in row().error
 
 
-def test_a_refusal_is_not_tried_again(queued, drain):
+def test_a_task_runs_its_job_and_those_ahead_of_it_and_none_behind(empty_database, database, queued):
+    lost, named, later = (queued(lambda job: storing(str(job.row.id))) for _ in range(3))
+    runner = Runner(empty_database, database, "train")
+    assert [runner.run(named().id) for _ in range(2)] == ["succeeded", "not waiting"]
+    assert [row().state for row in (lost, named, later)] == ["succeeded", "succeeded", "queued"]
+
+
+def test_a_refusal_is_not_tried_again(database, queued, drain):
     def run(_):
         raise RefusedError("Add trials.")
 
     row = queued(run)
     drain()
     assert (row().state, row().attempt, row().error) == ("failed", 1, "Add trials.")
+    assert announced(database) == [("job.failed", {"job": row().id, "kind": "probe"})]
 
 
 def test_a_worker_that_was_given_up_for_dead_stores_nothing(database, queued, drain):
@@ -81,6 +94,7 @@ def test_a_job_whose_workers_keep_dying_ends(empty_database, database, queued):
         assert leases.claim(database, "train", "doomed", seconds=-1)
         sweep(database, empty_database)
     assert (row().state, leases.claim(database, "train", "next", 1)) == ("failed", None)
+    assert [kind for kind, _ in announced(database)] == ["job.failed"], "once, and not for each attempt"
 
 
 def test_a_cancelled_job_stores_nothing_even_if_its_work_was_done(database, queued, drain):
