@@ -11,8 +11,8 @@ from multiprocessing import connection, forkserver, util
 from unittest import mock
 
 _PRELOADED = "tests.harness.preloaded"
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([_PRELOADED])
+FORKING = multiprocessing.get_context("forkserver")
+FORKING.set_forkserver_preload([_PRELOADED])
 _REAPING = threading.Lock()  # an exit status can be read only once, and starting a process reads them all
 
 
@@ -21,7 +21,7 @@ class Forked:
 
     def __init__(self, arguments, *, cwd, env, stdout, stderr):
         self.args = list(map(str, arguments))
-        self._process = _CONTEXT.Process(target=_run, args=(self.args, cwd, env, stdout, stderr))
+        self._process = FORKING.Process(target=_run, args=(self.args, cwd, env, stdout, stderr))
         with _REAPING:
             self._process.start()
         self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill

@@ -36,6 +36,7 @@ def stepper(empty_database):
 
 def test_work_that_was_overtaken_is_not_stored(stepper):
     cohort = rowers(stepper, people=9)
+    stepper.drain()
 
     ok(cohort.post("models"), 202)
     training = begin(stepper, "train", train)
