@@ -5,7 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, SkipValidation
 
+from sports.facts import Fact
 from sports.layout import Axis
+from sports.spec import Conditions
 
 Evidence = Literal["observed", "inferred", "unmeasured"]
 Traces = SkipValidation[dict[str, list[float | None]]]  # thousands of numbers, and all our own
@@ -23,6 +25,8 @@ class Percentile(Estimate):
     """0 at the novice reference and 100 at the expert one, clamped."""
 
     position: float = Field(description="The same, unclamped.")
+    position_low: float
+    position_high: float
 
 
 class SubskillAnswer(BaseModel):
@@ -33,16 +37,27 @@ class SubskillAnswer(BaseModel):
 
 class Skill(BaseModel):
     trials: int = Field(description="How many trials the answer rests on.")
-    unused_trials: int = Field(description="Recent trials in contexts that the model has no bases for yet.")
+    unused_trials: int = Field(description="Recent trials in contexts that have no bases, or another group.")
+    group: str | None = Field(
+        description="Names the contexts that shared people or drills link. Compare only within one."
+    )
     percentile: Percentile | None = Field(description="Null when there is none to give; `notes` says why.")
-    cohort_rank: float | None = Field(description="The share of the training cohort below this person.")
+    cohort_rank: float | None = Field(
+        description="The share of the group's training cohort below this person."
+    )
     embedding: list[float]
     subskills: dict[str, SubskillAnswer]
     unusual: bool = Field(description="The trials are unlike anyone's in the cohort.")
     notes: list[str]
 
 
-class Prediction(BaseModel):
+class Situation(BaseModel):
+    conditions: Conditions = Field(
+        description="Those that were asked for, and otherwise the person's latest."
+    )
+
+
+class Prediction(Situation):
     axis: Axis
     channels: Traces
     performance: Estimate = Field(description="Of the next trial.")
@@ -55,6 +70,7 @@ class SegmentGain(BaseModel):
     end: float
     gain: float | None = Field(description="Null unless the performance measure is a sum, as lap time is.")
     differences: list[str] = Field(description="What would differ here, in the athlete's terms.")
+    facts: SkipValidation[dict[str, Fact]] = Field(description="`own` is now, and `reference` the what-if.")
 
 
 class Shift(BaseModel):
@@ -62,13 +78,13 @@ class Shift(BaseModel):
     counterfactual: float
 
 
-class Counterfactual(BaseModel):
+class Counterfactual(Situation):
     axis: Axis
     current: Traces
     counterfactual: Traces
     gain: Estimate = Field(description="In the performance measure's unit, positive when better.")
     segments: list[SegmentGain]
-    metrics: dict[str, Shift]
+    metrics: dict[str, Shift] = Field(description="Those that have been measured for this person.")
     scores: dict[str, Shift] = Field(description="Each changed score, after any bounding.")
     notes: list[str]
 
@@ -82,7 +98,7 @@ class Recommendation(BaseModel):
     segments: list[SegmentGain] = Field(description="The three where most of the change lies.")
 
 
-class Recommendations(BaseModel):
+class Recommendations(Situation):
     items: list[Recommendation]
     notes: list[str]
 
@@ -115,26 +131,6 @@ class TrialEmbedding(BaseModel):
     embedding: list[float]
 
 
-class SegmentGap(BaseModel):
-    name: str
-    start: float
-    end: float
-    gap: float | None = Field(description="Null unless the performance measure is a sum, as lap time is.")
-    differences: list[str] = Field(description="What the reference does differently here.")
-
-
-class Comparison(BaseModel):
-    axis: Axis
-    trial: Traces
-    reference: Traces
-    reference_trials: int
-    gap: float | None = Field(
-        description="In the performance measure's unit, positive when the trial is worse."
-    )
-    segments: list[SegmentGap]
-    metrics: dict[str, tuple[float, float]] = Field(description="The trial's value, then the reference's.")
-
-
 class SubskillReport(BaseModel):
     metrics: list[str] = Field(description="Those of its metrics that the cohort has.")
     reliability: float | None = Field(description="Held-out correlation of scores between halves of trials.")
@@ -153,5 +149,11 @@ class Report(BaseModel):
     subskills: dict[str, SubskillReport]
     rmse: dict[str, float] = Field(description="On later trials, by method, in channel standard deviations.")
     rank_correlation: dict[str, float] = Field(description="With performance in later trials, by method.")
+    forecast: dict[str, float] = Field(
+        default_factory=dict,
+        description="Where performance is a rating or an outcome: by method, the rank correlation with "
+        "people's "
+        "mean, foretold without seeing any of it.",
+    )
     performance_coverage: float | None = Field(description="Share of later trials inside the 90% interval.")
     notes: list[str]

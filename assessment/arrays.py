@@ -1,7 +1,7 @@
 """Turns people's records into the arrays that models take, and models' arrays back into channels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import compress
@@ -9,13 +9,14 @@ from itertools import compress
 import numpy as np
 import torch
 
-from assessment.records import Drill, Person, TrialRecord
-from models.cohort import Cohort, Trials
-from sports.spec import DURATION, TIME, DomainSpec
+from assessment.records import Context, Drill, Person, TrialRecord
+from models.cohort import Cohort, Design, Results, Trials
+from sports.spec import DURATION, TIME, Conditions, DomainSpec, Near
 from sports.trial import Array, Channels
 
 DRILL_HALF_LIFE = timedelta(days=180)
-"""People who are coached move on, so a result this much older than their trials counts half."""
+"""In a period's mean result, one this much older than the trials counts half."""
+DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,43 @@ class Columns:
 
     @cached_property
     def signs(self) -> Array:
-        return np.array([1.0 if self.spec.metric(m).better == "higher" else -1.0 for m in self.metrics])
+        return np.array([-1.0 if self.spec.metric(m).better == "lower" else 1.0 for m in self.metrics])
+
+    @cached_property
+    def targets(self) -> Array:
+        """[M] The value that a metric is best near. NaN for the others."""
+        betters = (self.spec.metric(name).better for name in self.metrics)
+        return np.array([better.near if isinstance(better, Near) else np.nan for better in betters])
+
+    def merits(self, rows: Sequence[Mapping[str, float]]) -> Array:
+        """[rows, M] As `MetricSpec.merit` turns them, with NaN for a metric that a row lacks."""
+        values = np.reshape(
+            [[row.get(m, np.nan) for m in self.metrics] for row in rows], (-1, len(self.metrics))
+        )
+        return np.where(np.isnan(self.targets), self.signs * values, -np.abs(values - self.targets))
+
+    @cached_property
+    def conditions(self) -> list[tuple[str, str | None]]:
+        """A column for each number, and for each value of the others."""
+        declared = self.spec.conditions.items()
+        return [(name, value) for name, condition in declared for value in condition.values or [None]]
+
+    def declared(self, rows: Sequence[Conditions]) -> Array:
+        """[rows, J] NaN for a condition that a row does not declare."""
+        table = np.full((len(rows), len(self.conditions)), np.nan)
+        for cells, given in zip(table, rows, strict=True):
+            for index, (name, value) in enumerate(self.conditions if given else ()):
+                if name in given and isinstance(given[name], str) == (value is not None):
+                    cells[index] = given[name] if value is None else given[name] == value
+        return table
+
+    @cached_property
+    def design(self) -> Design:
+        twin = [name == self.metrics[-1] for name in self.metrics[:-1]] + [False]
+        first: Conditions = {
+            name: part.values[0] for name, part in self.spec.conditions.items() if part.values
+        }
+        return Design(self.timed, torch.tensor(twin), torch.from_numpy(self.declared([first])[0]))
 
     @cached_property
     def shows(self) -> torch.Tensor:
@@ -73,46 +110,55 @@ class Columns:
             channels[TIME] = np.append(0.0, np.interp(steps, steps[seen], pace[seen]).cumsum())
         return channels
 
-    def cohort(self, periods: Sequence[Person], drill_range: Array | None = None) -> Cohort:
+    def cohort(
+        self, periods: Sequence[Person], drill_range: Array | None = None, contexts: Sequence[Context] = ()
+    ) -> Cohort:
         """One period an entry. Entries with the same name are one person's.
 
-        Results outside `drill_range` [2, M] are left out one by one, so that a slip spoils no other.
+        Results outside `drill_range` [2, M] are left out one by one, so that a typo spoils no other.
         """
         by_context: dict[int, list[tuple[int, TrialRecord]]] = {}
         for index, period in enumerate(periods):
             for trial in period.trials:
                 by_context.setdefault(trial.context, []).append((index, trial))
-        drills, counts = (
-            np.array(part) for part in zip(*(self._drills(p, drill_range) for p in periods), strict=True)
-        )
-        contexts = {}
+        results = [self.merits([drill.values for drill in period.drills]) for period in periods]
+        if drill_range is not None:
+            for values in results:
+                values[(values < drill_range[0]) | (values > drill_range[1])] = np.nan
+        drills, counts = (np.array(part) for part in zip(*map(_mean_results, periods, results), strict=True))
+        trials = {}
         for key, rows in sorted(by_context.items()):
-            owners = np.array([index for index, _ in rows])
-            metrics = self.signs * [[t.metrics.get(m, np.nan) for m in self.metrics] for _, t in rows]
+            owners, own = np.array([index for index, _ in rows]), [trial for _, trial in rows]
+            metrics = self.merits([trial.metrics for trial in own])
             # A performance measure may be a test that is taken outside trials.
             metrics[:, -1] = np.where(np.isnan(metrics[:, -1]), drills[owners, -1], metrics[:, -1])
-            trajectories = self.trajectories([trial.aligned for _, trial in rows])
-            contexts[key] = Trials(*map(torch.from_numpy, (trajectories, metrics, owners)))
+            trajectories = self.trajectories([trial.aligned for trial in own])
+            days, conditions = _days([t.recorded_at for t in own]), self.declared([t.conditions for t in own])
+            trials[key] = Trials(*map(torch.from_numpy, (trajectories, metrics, owners, days, conditions)))
         numbers: dict[str, int] = {}
-        person = torch.tensor([numbers.setdefault(period.name, len(numbers)) for period in periods])
-        return Cohort(contexts, torch.from_numpy(drills), torch.from_numpy(counts), person, self.shows)
+        person = np.array([numbers.setdefault(period.name, len(numbers)) for period in periods])
+        days = _days([drill.measured_at for period in periods for drill in period.drills])
+        dated = np.concatenate(results), days, np.repeat(np.arange(len(periods)), list(map(len, results)))
+        courses = {context.key: context.course for context in contexts if context.course is not None}
+        means, weights, people = map(torch.from_numpy, (drills, counts, person))
+        design = replace(self.design, courses=courses)
+        return Cohort(
+            trials, means, weights, people, self.shows, Results(*map(torch.from_numpy, dated)), design
+        )
 
-    def results(self, period: Person) -> Array:
-        """[drills, M] Signed, with NaN for a metric that a drill lacks."""
-        values = [[drill.values.get(metric, np.nan) for metric in self.metrics] for drill in period.drills]
-        return np.asarray(self.signs * np.reshape(values, (-1, len(self.metrics))))
 
-    def _drills(self, period: Person, drill_range: Array | None) -> tuple[Array, Array]:
-        if not period.drills:
-            return np.full(len(self.metrics), np.nan), np.zeros(len(self.metrics))
-        moments = [trial.recorded_at for trial in period.trials] or [period.drills[-1].measured_at]
-        values = self.results(period)
-        if drill_range is not None:
-            values[(values < drill_range[0]) | (values > drill_range[1])] = np.nan
-        freshness = np.array([_freshness(drill, moments[len(moments) // 2]) for drill in period.drills])
-        weights = freshness[:, None] * ~np.isnan(values)
-        counts = weights.sum(0)
-        return np.nansum(weights * values, 0) / np.where(counts > 0, counts, np.nan), counts
+def _days(moments: Sequence[datetime]) -> Array:
+    return np.array([moment.timestamp() / DAY for moment in moments])
+
+
+def _mean_results(period: Person, values: Array) -> tuple[Array, Array]:
+    if not period.drills:
+        return np.full(values.shape[1], np.nan), np.zeros(values.shape[1])
+    moments = [trial.recorded_at for trial in period.trials] or [period.drills[-1].measured_at]
+    freshness = np.array([_freshness(drill, moments[len(moments) // 2]) for drill in period.drills])
+    weights = freshness[:, None] * ~np.isnan(values)
+    counts = weights.sum(0)
+    return np.nansum(weights * values, 0) / np.where(counts > 0, counts, np.nan), counts
 
 
 def _freshness(drill: Drill, since: datetime) -> float:

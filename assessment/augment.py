@@ -29,9 +29,9 @@ def synthetic_people(
     """Variations on `people`, each in turn, and on nobody else: pass only those that a model may train on.
 
     Their trials have negative ids, and only the metrics that can be measured again from the changed motion.
-    Only swings give any: the metrics of other trials would not follow a change.
+    Only a preset whose channels are the speeds of a chain gives any: other metrics would not follow a change.
     """
-    if spec.preset != "baseball":
+    if not (spec.preset and spec.display.sequence):
         return []
     axes = {context.key: np.array(context.layout.axis.values) for context in contexts}
     parents = [found for person in people if (found := _by_context(person, axes, spec.window))]

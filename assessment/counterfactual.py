@@ -1,7 +1,7 @@
 """What a person's typical trial would be with some subskills changed and all else as it is."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,16 +9,16 @@ import torch
 from assessment import drawing
 from assessment.answers import Counterfactual, Estimate, SegmentGain, Shift
 from assessment.arrays import Columns
-from assessment.errors import RefusedError
+from assessment.errors import NotReadyError, RefusedError
 from assessment.fitting import Fit
 from assessment.model import Model
 from assessment.prediction import Typical, typical
 from assessment.records import Context
-from assessment.skill import cautions, estimate, scores, strangeness
+from assessment.skill import LINKS, cautions, estimate, scores, strangeness
 from models.recipe import Outcome
-from sports.catalogue import sport_of
-from sports.layout import Layout, Segment
-from sports.spec import TIME
+from sports.catalogue import describe_change
+from sports.layout import Layout
+from sports.spec import TIME, Conditions
 from sports.trial import Channels
 
 LOWEST, HIGHEST = -25.0, 125.0
@@ -54,26 +54,41 @@ class Changed:
 
 
 @torch.inference_mode()
-def what_if(model: Model, fit: Fit, context: Context, changes: Mapping[str, Change]) -> Counterfactual:
-    now = typical(model, fit, context)
+def what_if(
+    model: Model,
+    fit: Fit,
+    context: Context,
+    changes: Mapping[str, Change],
+    conditions: Conditions | None = None,
+) -> Counterfactual:
+    now = typical(model, fit, context, conditions)
     then = apply(model, fit, context, now, changes)
-    columns = model.columns
-    before, after = (columns.signs * trial.outcome.metrics.numpy() for trial in (now, then))
-    gains = segment_gains(columns, context.layout, now.channels, then.channels)
     return Counterfactual(
+        conditions=now.conditions,
         axis=context.layout.axis,
         current=drawing.traces(now.channels),
         counterfactual=drawing.traces(then.channels),
         gain=then.gain,
-        segments=describe(model, context.layout, context.layout.segments, gains, now.channels, then.channels),
-        metrics={
-            name: Shift(current=current, counterfactual=changed)
-            for name, current, changed in zip(columns.metrics, before, after, strict=True)
-            if np.isfinite(current)
-        },
+        segments=describe(model, context.layout, now, then),
+        metrics=_metrics(model.columns, fit, now.outcome, then.outcome),
         scores=then.scores,
-        notes=then.notes + cautions(model, fit),
+        notes=then.notes + cautions(model, fit) + now.notes,
     )
+
+
+def _metrics(columns: Columns, fit: Fit, now: Outcome, then: Outcome) -> dict[str, Shift]:
+    """Performance, and the metrics that have been measured for this person."""
+    measured = fit.grounds.metrics if fit.grounds else {}
+    own = np.array([measured.get(name, np.nan) for name in columns.metrics])
+    merits = np.array([now.metrics.numpy(), then.metrics.numpy()])
+    # A metric that is best near a value stays on the person's own side of it.
+    near = columns.targets + np.copysign(merits.clip(max=0), own - columns.targets)
+    before, after = np.where(np.isnan(columns.targets), columns.signs * merits, near).tolist()
+    return {
+        name: Shift(current=current, counterfactual=changed)
+        for name, current, changed in zip(columns.metrics, before, after, strict=True)
+        if np.isfinite(current) and (name in measured or name == columns.metrics[-1])
+    }
 
 
 def apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mapping[str, Change]) -> Changed:
@@ -81,12 +96,15 @@ def apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mappi
     rows, _ = model.readout
     current, deviations = scores(model, fit)
     latent = moved = torch.from_numpy(fit.mean)
-    habits = fit.habits.get(context.key, {})
     shifts, notes, variance = {}, [], 0.0
     for name, change in changes.items():
         k = _index(model, name)
         point = space.steps[k] / float(rows[k] @ space.steps[k].numpy())
         if isinstance(change, Donor):
+            if change.fit.group != fit.group:
+                raise NotReadyError(
+                    f"The donor of {name} is in another group, so the scores do not compare. {LINKS}"
+                )
             moved = model.trained.swap(moved, torch.from_numpy(change.fit.mean), k)
             asked = current[k] + float(rows[k] @ (moved - latent).numpy())
         else:
@@ -102,12 +120,12 @@ def apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mappi
         if not space.traced[k]:
             notes.append(f"Trials show no trace of {name}, so no gain is claimed for it.")
         elif not isinstance(change, By) and abs(target - current[k]) >= 0.01:
-            # How far there is to go depends on where they are now, which is itself in doubt.
+            # How far there is to go depends on where they are now, which is itself unsure.
             variance += model.trained.gain(context.key, latent, latent + deviations[k] * point)[0] ** 2
         if space.traced[k] and not fit.observed[k]:
             notes.append(f"This person's {name} is inferred from their other subskills, not observed.")
 
-    outcome, deviation = model.trained.change(context.key, now.outcome, latent, moved, habits)
+    outcome, deviation = model.trained.change(context.key, now.outcome, latent, moved, now.habits)
     if not any(space.traced[names.index(name)] for name in changes) or moved.equal(latent):
         metrics = now.outcome.metrics.where(
             ~model.columns.shows[[names.index(n) for n in changes]].any(0), outcome.metrics
@@ -119,17 +137,29 @@ def apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mappi
             shifts,
             notes,
         )
-    gain = round(float(outcome.metrics[-1] - now.outcome.metrics[-1]), GAIN_DECIMALS)
-    channels = drawing.bounded(model.spec, model.columns.aligned(outcome.trajectory.numpy()))
-    saving = -model.columns.signs[-1] * gain if model.columns.timed else None
-    channels = drawing.in_step(model.spec, now.channels, channels, saving)
-    channels = drawing.peaking(model.spec, now.channels, channels, gain)
+    spec, sign = model.spec, model.columns.signs[-1]
+    gain = float(outcome.metrics[-1] - now.outcome.metrics[-1])
+    channels = drawing.bounded(spec, model.columns.aligned(outcome.trajectory.numpy()))
+    before = drawing.performance(spec, now.channels)
+    if before and model.columns.timed:
+        # The typical trial's time was brought to the predicted performance, and the change goes on top of
+        # that.
+        channels[TIME] += now.channels[TIME] - model.columns.aligned(now.outcome.trajectory.numpy())[TIME]
+    if before and not model.situated:  # the other recipes work out a gain apart from the trial
+        channels = drawing.scaled_to(spec, channels, before + sign * gain)
+    channels = drawing.coherent(spec, np.array(context.layout.axis.values), now.channels, channels)
+    if before and (after := drawing.performance(spec, channels)):
+        gain = sign * (after - before)
+        is_performance = torch.tensor([name == spec.performance.metric for name in model.columns.metrics])
+        outcome = replace(
+            outcome, metrics=outcome.metrics.where(~is_performance, now.outcome.metrics[-1] + gain)
+        )
     sure = estimate(gain, np.sqrt(deviation**2 + variance), GAIN_DECIMALS)
     return Changed(outcome, channels, _widened(sure, strangeness(model, fit)), shifts, notes)
 
 
 def _widened(gain: Estimate, times: float) -> Estimate:
-    """For someone unlike the cohort, a gain's size is in more doubt. Which way it goes is not."""
+    """For someone unlike the cohort, a gain's size is less sure. Which way it goes is not."""
     low = gain.low / times if gain.low > 0 else gain.low * times
     high = gain.high * times if gain.high > 0 else gain.high / times
     return Estimate(value=gain.value, low=round(low, GAIN_DECIMALS), high=round(high, GAIN_DECIMALS))
@@ -146,18 +176,15 @@ def segment_gains(
     return list(np.diff(np.interp(edges, layout.axis.values, running)).round(GAIN_DECIMALS + 2) + 0.0)
 
 
-def describe(
-    model: Model,
-    layout: Layout,
-    segments: Sequence[Segment],
-    gains: Sequence[float | None],
-    current: Channels,
-    changed: Channels,
-) -> list[SegmentGain]:
-    differences = sport_of(model.spec).differences(model.spec, layout, segments, current, changed)
+def describe(model: Model, layout: Layout, now: Typical, then: Changed) -> list[SegmentGain]:
+    gains = segment_gains(model.columns, layout, now.channels, then.channels)
+    better = [(then.gain.value if gain is None else gain) > 0 for gain in gains]
+    described = describe_change(model.spec, layout, now.channels, then.channels, better)
     return [
-        SegmentGain(name=segment.name, start=segment.start, end=segment.end, gain=gain, differences=phrases)
-        for segment, gain, phrases in zip(segments, gains, differences, strict=True)
+        SegmentGain(
+            name=part.name, start=part.start, end=part.end, gain=gain, differences=phrases, facts=facts
+        )
+        for part, gain, (facts, phrases) in zip(layout.segments, gains, described, strict=True)
     ]
 
 

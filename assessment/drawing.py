@@ -1,14 +1,16 @@
 """Makes a model's trajectories physically possible, and puts them in the form that clients get."""
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from assessment.answers import Traces
-from sports.spec import TIME, DomainSpec
+from sports.spec import DISTANCE, DURATION, TIME, DomainSpec
 from sports.trial import Array, Channels
 
-SPEED = "speed"
 LEAST_SHARE = 0.25
 """No step's time or speed is drawn under this share of what it was."""
+DETAIL = 3.0
+"""Steps of the grid within which a rate knows the time better than the clock does."""
 DECIMALS = 4
 
 
@@ -26,47 +28,65 @@ def bounded(spec: DomainSpec, channels: Channels) -> Channels:
     return drawn
 
 
-def lasting(channels: Channels, duration: float) -> Channels:
-    """The same trial, with its time adding up to `duration`."""
-    if TIME not in channels or duration <= 0:
+def performance(spec: DomainSpec, channels: Channels) -> float | None:
+    """The performance measure as the trial itself shows it, where it does."""
+    if spec.performance.metric == DURATION:
+        return float(channels[TIME][-1]) if TIME in channels else None
+    return float(np.nanmax(channels[spec.peak_of])) if spec.peak_of in channels else None
+
+
+def scaled_to(spec: DomainSpec, channels: Channels, value: float) -> Channels:
+    """The same trial, with that performance."""
+    if not (drawn := performance(spec, channels)) or value / drawn <= 0:
         return channels
-    return channels | {TIME: channels[TIME] * (duration / channels[TIME][-1])}
+    name = spec.peak_of or TIME
+    return channels | {name: channels[name] * (value / drawn)}
 
 
-def in_step(spec: DomainSpec, current: Channels, changed: Channels, saving: float | None) -> Channels:
-    """`changed`, with time that agrees with its speed and ends `saving` seconds before `current` does.
-
-    Channels are drawn apart, so they agree only nearly. What is left over goes where they change most.
-    """
-    if TIME not in current:
-        return changed
-    before, pace = np.diff(current[TIME]), np.diff(changed[TIME])
-    by_speed = spec.axis == "distance" and SPEED in current and bool((current[SPEED][1:-1] > 0).all())
-    if by_speed:
-        faster = np.maximum(
-            np.divide(changed[SPEED], current[SPEED], out=np.ones(len(before) + 1), where=current[SPEED] > 0),
-            LEAST_SHARE,
-        )
-        pace = before * 2 / (faster[1:] + faster[:-1])
-    stretch = np.ones_like(pace)
-    if saving is not None:
-        shares = np.abs(pace - before) + 0.2 * np.abs(pace - before).mean() + 1e-12 * before
-        stretch += (before.sum() - saving - pace.sum()) * shares / shares.sum() / pace
-        stretch = np.maximum(stretch, LEAST_SHARE)
-        stretch *= (before.sum() - saving) / (pace @ stretch)
-    changed = changed | {TIME: _elapsed(pace * stretch)}
-    if by_speed:
-        at_points = (np.r_[stretch[0], stretch] + np.r_[stretch, stretch[-1]]) / 2
-        changed |= bounded(spec, {SPEED: current[SPEED] * faster / at_points})
-    return changed
+def coherent(spec: DomainSpec, axis: Array, current: Channels, changed: Channels) -> Channels:
+    """`changed`, with channels that agree as well as those of `current` do. It takes as long as it did."""
+    changed = dict(changed)
+    related = {name: channel for name, channel in spec.channels.items() if name in current}
+    for name in (name for name, channel in related.items() if channel.rate_of == spec.axis == DISTANCE):
+        if TIME in current:
+            changed[name], changed[TIME] = _in_step(
+                current[name], changed[name], current[TIME], changed[TIME]
+            )
+    for name, channel in related.items():
+        if channel.rate_of in related:
+            before, after = (_rate(trial, channel.rate_of, axis) for trial in (current, changed))
+            changed[name] = np.where(np.isnan(after - before), changed[name], current[name] + after - before)
+        if (other := channel.opposes) in related:
+            changed[name], changed[other] = _apart(
+                current[name], current[other], changed[name], changed[other]
+            )
+    return bounded(spec, changed)
 
 
-def peaking(spec: DomainSpec, current: Channels, changed: Channels, gain: float) -> Channels:
-    """Where performance is a channel's top, as hand speed is, `changed` with that top raised by `gain`."""
-    name = spec.performance.metric
-    if not (spec.preset and name in current):
-        return changed
-    return changed | {name: changed[name] * (np.nanmax(current[name]) + gain) / np.nanmax(changed[name])}
+def _in_step(speed: Array, new_speed: Array, time: Array, new_time: Array) -> tuple[Array, Array]:
+    """Two measurements of one thing: the detail is the speed's, and the sums are the clock's."""
+    with np.errstate(all="ignore"):
+        faster = np.where(speed > 0, np.fmax(new_speed / speed, LEAST_SHARE), 1)
+    faster[np.isnan(new_speed)] = 1
+    by_speed = np.diff(time) * 2 / (faster[1:] + faster[:-1])
+    pace = np.maximum(
+        by_speed + gaussian_filter1d(np.diff(new_time) - by_speed, DETAIL), LEAST_SHARE * by_speed
+    )
+    stretch = pace / by_speed
+    edges = np.concatenate([stretch[:1], stretch, stretch[-1:]])
+    return speed * faster * 2 / (edges[1:] + edges[:-1]), _elapsed(pace)
+
+
+def _rate(trial: Channels, name: str, axis: Array) -> Array:
+    return np.asarray(np.gradient(trial[name]) / np.gradient(trial.get(TIME, axis)))
+
+
+def _apart(first: Array, second: Array, new_first: Array, new_second: Array) -> tuple[Array, Array]:
+    """Two channels that work against each other, with any new overlap taken from both."""
+    first_size, second_size = (max(float(np.fmax.reduce(values)), 1e-9) for values in (first, second))
+    overlap = np.minimum(new_first / first_size, new_second / second_size)
+    excess = np.fmax(overlap - np.minimum(first / first_size, second / second_size), 0)
+    return new_first - excess * first_size, new_second - excess * second_size
 
 
 def traces(channels: Channels) -> Traces:

@@ -7,17 +7,27 @@ from itertools import islice
 import numpy as np
 import safetensors.numpy
 import torch
+from pydantic import BaseModel
 
 from assessment.errors import NotReadyError
-from assessment.model import MIN_PEOPLE_IN_CONTEXT, Model
+from assessment.model import Model
 from assessment.records import Person
 from models.cohort import Cohort
 from models.recipe import Belief, State
+from sports.spec import Conditions
 from sports.trial import Array
 
 BATCH = 64
 DECIMALS = 6
 """Of an embedding. Fitted alone or in a batch, it then comes out the same."""
+
+
+class Grounds(BaseModel):
+    """What a fit rests on."""
+
+    group: str | None
+    conditions: Conditions  # of the latest trial
+    metrics: dict[str, float]  # the latest value of each that was measured
 
 
 @dataclass(frozen=True)
@@ -31,13 +41,22 @@ class Fit:
     unused_trials: int
     unused_drills: np.ndarray  # [M]
     habits: dict[int, State]  # by context
+    # [L + 1, L]: another mean and then its covariance. Empty unless conditions may explain the trials
+    rival: Array
+    grounds: Grounds | None  # None as stored by 0.1.0
 
     @property
     def embedding(self) -> list[float]:
         return [float(value) for value in self.slices.ravel()]
 
+    @property
+    def group(self) -> str | None:
+        return self.grounds.group if self.grounds else None
+
     def to_bytes(self) -> bytes:
-        arrays = {name: np.asarray(value) for name, value in vars(self).items() if name != "habits"}
+        arrays = {n: np.asarray(value) for n, value in vars(self).items() if n not in ("habits", "grounds")}
+        if self.grounds:
+            arrays["grounds"] = np.frombuffer(self.grounds.model_dump_json().encode(), np.uint8)
         for key, habits in self.habits.items():
             arrays |= {f"{key}.{name}": value.numpy() for name, value in habits.items()}
         return safetensors.numpy.save({name: array.copy(order="C") for name, array in arrays.items()})
@@ -52,7 +71,9 @@ class Fit:
                 habits.setdefault(int(key), {})[part] = torch.from_numpy(array)
         vectors = arrays["mean"], arrays["covariance"], arrays["observed"], arrays["slices"]
         counts = int(arrays["trials"]), int(arrays["unused_trials"])
-        return Fit(*vectors, float(arrays["misfit"]), *counts, arrays["unused_drills"], habits)
+        grounds = Grounds.model_validate_json(arrays["grounds"].tobytes()) if "grounds" in arrays else None
+        rest = arrays["unused_drills"], habits, arrays.get("rival", np.zeros(0)), grounds
+        return Fit(*vectors, float(arrays["misfit"]), *counts, *rest)
 
 
 def recent(person: Person, last: int, usable: Callable[[int], bool]) -> Person:
@@ -61,18 +82,36 @@ def recent(person: Person, last: int, usable: Callable[[int], bool]) -> Person:
     return Person(person.name, trials[-last:], person.drills)
 
 
+def window_of(model: Model, person: Person, last: int, group: str | None = None) -> Person:
+    """What a fit uses: the last trials in one group.
+
+    That is `group` if they have any there, else their latest.
+    """
+    usable = recent(person, len(person.trials), model.has_context)
+    if groups := [model.group(trial.context) for trial in usable.trials]:
+        group = group if group in groups else groups[-1]
+    return recent(usable, last, lambda key: model.group(key) == group)
+
+
 @torch.inference_mode()
-def fit(model: Model, person: Person, last: int | None = None, context: int | None = None) -> Fit:
+def fit(
+    model: Model,
+    person: Person,
+    last: int | None = None,
+    context: int | None = None,
+    group: str | None = None,
+) -> Fit:
     last = last or model.spec.window
-    asked = recent(person, max(len(person.trials), 1), lambda key: context in (None, key))
-    unused = sum(not model.has_context(trial.context) for trial in asked.trials[-last:])
-    window = recent(asked, last, model.has_context)
+    asked = recent(person, len(person.trials), lambda key: context in (None, key))
+    window = window_of(model, asked, last, group)
+    used = {trial.context for trial in window.trials}
+    unused = sum(trial.context not in used for trial in asked.trials[-last:])
     cohort = model.cohort([window])
     belief = model.trained.fit(cohort)
     if not window.trials and not belief.observed.any():
         raise NotReadyError(
             f"This participant's {unused} recent trials are kept but unused: the model has no bases for "
-            f"their context until {MIN_PEOPLE_IN_CONTEXT} participants have trials there. Add trials."
+            f"their context. {model.awaited}"
             if unused
             else "This participant has no trial or drill result that the model can use here. Post a trial."
         )
@@ -82,7 +121,7 @@ def fit(model: Model, person: Person, last: int | None = None, context: int | No
 
 def fit_all(model: Model, people: Iterable[Person], last: int) -> Iterator[Fit]:
     """Many fits at once, for scores and embeddings only: they hold no habits."""
-    windows = (recent(person, last, model.has_context) for person in people)
+    windows = (window_of(model, person, last) for person in people)
     while batch := list(islice(windows, BATCH)):
         cohort = model.cohort(batch)
         yield from read_belief(model, batch, cohort, model.trained.fit(cohort))
@@ -95,7 +134,7 @@ def read_belief(model: Model, windows: Sequence[Person], cohort: Cohort, belief:
     observed = belief.observed.numpy() & (drilled @ shows.T | model.about.calibration.reliable)
     means, covariances = belief.mean.numpy(), belief.covariance.numpy()
     for row, window in enumerate(windows):
-        results = model.columns.results(window)
+        results = model.columns.merits([drill.values for drill in window.drills])
         yield Fit(
             mean=means[row],
             covariance=covariances[row],
@@ -107,18 +146,43 @@ def read_belief(model: Model, windows: Sequence[Person], cohort: Cohort, belief:
             unused_drills=(np.isfinite(results) & ~((low <= results) & (results <= high))).any(0)
             & shows.any(0),
             habits={},
+            rival=np.vstack(belief.rivals[row]) if row in belief.rivals else np.zeros(0),
+            grounds=_grounds(model, window),
         )
 
 
-def difference_noise(model: Model, first: Fit, second: Fit) -> Array:
-    """The variance of each score's and the position's difference between two fits of an unchanged person.
+def _grounds(model: Model, window: Person) -> Grounds:
+    rows = [drill.values for drill in window.drills] + [trial.metrics for trial in window.trials]
+    metrics = {name: value for row in rows for name, value in row.items()}
+    if not window.trials:
+        return Grounds(group=model.about.groups.drilled, conditions={}, metrics=metrics)
+    latest = window.trials[-1]
+    return Grounds(group=model.group(latest.context), conditions=latest.conditions, metrics=metrics)
 
-    The fits must be from separate trials. Each keeps a share of the truth and adds noise. What trials can
-    never show is lost from both and cancels, so a difference is surer than the two intervals suggest.
-    """
-    prior, (rows, _) = model.trained.space.prior.numpy(), model.readout
-    lost = [np.linalg.solve(prior, part.covariance).T for part in (first, second)]
-    noise: Array = (lost[0] - lost[1]) @ prior @ (lost[0] - lost[1]).T
-    for share, part in zip(lost, (first, second), strict=True):
-        noise += part.covariance - share @ part.covariance
-    return np.asarray(((rows @ noise) * rows).sum(1))
+
+@dataclass(frozen=True)
+class Step:
+    """From some of a person's trials to later ones: each score's difference, and then the position's."""
+
+    values: Array
+    deviations: Array  # had they not changed
+    discounted: bool = False  # a fall was put down to conditions
+
+
+def step(model: Model, first: Person, second: Person) -> Step:
+    """The two must share no trial or drill."""
+    cohort, (rows, _) = model.cohort([first, second]), model.readout
+    if model.situated:
+        change, covariance, discounted = model.situated.step(cohort)
+        return Step(rows @ change.numpy(), deviations(rows, covariance.numpy()), discounted)
+    # Each fit keeps a share of the truth and adds noise. What trials can never show is lost from both, and
+    # cancels.
+    belief, prior = model.trained.fit(cohort), model.trained.space.prior.numpy()
+    lost = [np.linalg.solve(prior, part).T for part in belief.covariance.numpy()]
+    noise = (lost[0] - lost[1]) @ prior @ (lost[0] - lost[1]).T
+    noise += sum(part - share @ part for share, part in zip(lost, belief.covariance.numpy(), strict=True))
+    return Step(rows @ belief.mean.diff(dim=0)[0].numpy(), deviations(rows, noise))
+
+
+def deviations(rows: Array, covariance: Array) -> Array:
+    return np.sqrt(np.maximum(((rows @ covariance) * rows).sum(1), 1e-12))

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from assessment.fitting import difference_noise, fit, fit_all, recent
+from assessment.fitting import fit, fit_all, step, window_of
 from assessment.model import Model
 from assessment.prediction import typical
-from assessment.records import Context, Person
+from assessment.records import Context, Person, TrialRecord
 from assessment.skill import Z90
 from models.baselines import plain
 from models.cohort import Cohort
 from models.recipe import Outcome
 from models.summary import Frame
+from sports.spec import Conditions
 from sports.trial import Array
 
 FOLDS = 4
@@ -28,11 +29,11 @@ GIVEN, LATER = 4, 8
 class Retest:
     first: Array  # [K + 1], scores and position from the first trials alone
     later: Array  # [K + 1], and from the later ones
-    noise: Array  # [K + 1], the standard deviation that the model claims for their difference
+    change: Array  # [K + 1], from one to the other, in the standard deviations that the model claims
     errors: dict[str, list[float]]  # by method, the mean squared error in each context
     surprises: list[float]  # how far each later trial's performance was from foretold, in standard deviations
-    first_standing: float  # median performance, in standard deviations of the context
-    later_standing: float
+    first_performance: float  # the median, in standard deviations of the context
+    later_performance: float
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def try_on(
 ) -> Iterator[HeldOut]:
     # One period a person, so that each counts once.
     longest = {period.name: period for period in sorted(held_out, key=lambda period: len(period.trials))}
-    people = [recent(period, GIVEN + LATER, model.has_context) for period in longest.values()]
+    people = [window_of(model, period, GIVEN + LATER) for period in longest.values()]
     people = [person for person in people if person.trials]
     repeaters = [Person(person.name, person.trials) for person in people if len(person.trials) > 1]
     retests = (
@@ -86,24 +87,32 @@ def _retests(
             name: predictor(training, given, context.key) for name, predictor in plain.PREDICTORS.items()
         }
         for row in trials.period.unique().tolist():
-            own, foretold = trials.period == row, typical(model, fits[row], context)
+            own = trials.period == row
+            here = [trial for trial in laters[row].trials if trial.context == context.key]
+            foretold = typical(model, fits[row], context, _declared(model, here[0]))
             guesses = {name: guess[row] for name, guess in rivals.items()}
             guesses["model"] = torch.from_numpy(model.columns.trajectories([foretold.channels])[0])
             for name, guess in guesses.items():
                 misses = frame.deviations(trials.trajectories[own]) - frame.deviations(guess[None])
                 errors[row][name].append(float(misses.square().nanmean()))
-            surprises[row] += _surprises(foretold.outcome, trials.metrics[own, -1])
+            same = torch.tensor([trial.conditions == here[0].conditions for trial in here])
+            surprises[row] += _surprises(foretold.outcome, trials.metrics[own, -1][same])
 
     rows, offsets = model.readout
-    standings = zip(
-        *(plain.median_performance(training, half).tolist() for half in (given, rest)), strict=True
-    )
-    for row, (first, later, standing) in enumerate(
-        zip(fits, fit_all(model, laters, GIVEN + LATER), standings, strict=True)
+    medians = zip(*(plain.median_performance(training, half).tolist() for half in (given, rest)), strict=True)
+    for row, (first, later, performances) in enumerate(
+        zip(fits, fit_all(model, laters, GIVEN + LATER), medians, strict=True)
     ):
-        deviations = np.sqrt(np.maximum(difference_noise(model, first, later), 1e-12))
+        moved = step(model, firsts[row], laters[row])
         halves = rows @ first.mean + offsets, rows @ later.mean + offsets
-        yield people[row].name, Retest(*halves, deviations, errors[row], surprises[row], *standing)
+        yield (
+            people[row].name,
+            Retest(*halves, moved.values / moved.deviations, errors[row], surprises[row], *performances),
+        )
+
+
+def _declared(model: Model, trial: TrialRecord) -> Conditions:
+    return {name: value for name, value in trial.conditions.items() if name in model.spec.conditions}
 
 
 def _surprises(foretold: Outcome, performances: torch.Tensor) -> list[float]:

@@ -3,11 +3,11 @@
 from datetime import datetime
 
 import numpy as np
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from assessment.answers import ChangeOverTime, Difference, HistoryPoint, TrialEmbedding
 from assessment.errors import NotReadyError, RefusedError
-from assessment.fitting import difference_noise, fit, fit_all
+from assessment.fitting import fit_all, step, window_of
 from assessment.model import Model
 from assessment.records import Person
 from assessment.skill import estimate, skill, strangeness
@@ -50,7 +50,9 @@ def trial_embeddings(model: Model, person: Person, last: int) -> list[TrialEmbed
     windows = []
     for index, trial in enumerate(person.trials):
         # Bases that were built from this trial or later ones did not exist yet.
-        unbuilt = {key for key, moment in model.built_at.items() if moment >= trial.recorded_at.timestamp()}
+        unbuilt = {
+            key for key, added in model.additions.items() if added.built_at >= trial.recorded_at.timestamp()
+        }
         trials = [earlier for earlier in person.trials[:index] if earlier.context not in unbuilt]
         windows.append(
             Person(person.name, trials, [d for d in person.drills if d.measured_at < trial.recorded_at])
@@ -72,30 +74,38 @@ def change(
         raise RefusedError("The second date must be later than the first.")
     first, whole = person.until(before), person.until(after)
     second = Person(person.name, whole.trials[len(first.trials) :], whole.drills[len(first.drills) :])
-    for part, when in ((first, "up to the first date"), (second, "between the two dates")):
-        if not any(model.has_context(trial.context) for trial in part.trials):
-            raise NotReadyError(f"This participant has no usable trial {when}. Choose other dates.")
-    then, now = fit(model, first, last), fit(model, second, last)
-
-    rows, _ = model.readout
-    deviations = np.sqrt(np.maximum(difference_noise(model, then, now), 0)) * model.about.calibration.widening
+    second = window_of(model, second, last := last or model.spec.window)
+    first = window_of(model, first, last, model.group(second.trials[-1].context) if second.trials else None)
+    for part, when in ((second, "between the two dates"), (first, "up to the first date")):
+        if not part.trials:
+            raise NotReadyError(f"This participant has no trial to compare {when}. Choose other dates.")
+    then, now = fit_all(model, (first, second), last)
+    moved = step(model, first, second)
+    deviations = moved.deviations * model.about.calibration.widening
     deviations *= max(strangeness(model, then), strangeness(model, now))
 
     measured = [*model.trained.space.measured.tolist(), model.about.scales.no_percentile is None]
     seen = np.r_[then.observed & now.observed, True] & measured
-    threshold = norm.isf(FALSE_ALARMS / 2 / max(seen.sum(), 1))
+    threshold = -ndtri(FALSE_ALARMS / 2 / max(seen.sum(), 1))
     *scores, percentile = (
         Difference(**dict(estimate(gap, deviation)), changed=bool(abs(gap) > threshold * deviation))
         if both
         else None
-        for gap, deviation, both in zip(rows @ (now.mean - then.mean), deviations, seen, strict=True)
+        for gap, deviation, both in zip(moved.values, deviations, seen, strict=True)
     )
     unseen = ", ".join(name for k, name in enumerate(model.spec.subskills) if measured[k] and not seen[k])
+    notes = [f"Not observed at both dates, so no change is claimed: {unseen}."] if unseen else []
+    if moved.discounted:
+        notes.append(
+            "A later outing was far worse, and too few known people were there to tell bad conditions "
+            "from skill, "
+            "so it shows no change. Declare its conditions, or add others' trials from that day."
+        )
     return ChangeOverTime(
         trials_before=then.trials,
         trials_after=now.trials,
         changed=any(part and part.changed for part in (*scores, percentile)),
         percentile=percentile,
         scores=dict(zip(model.spec.subskills, scores, strict=True)),
-        notes=[f"Not observed at both dates, so no change is claimed: {unseen}."] if unseen else [],
+        notes=notes,
     )

@@ -1,6 +1,7 @@
 """A model version: weights, the spec that they were trained under, and the scales of its answers."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,14 +14,20 @@ from assessment.arrays import Columns
 from assessment.errors import NotReadyError
 from assessment.records import Context, Person
 from models.cohort import Cohort
-from models.recipe import Recipe, Trained
+from models.format1.model import StoredModel
+from models.recipe import Extensible, Recipe, Situated, State, Trained
 from models.recipes import RECIPES
+from sports.catalogue import PRESETS
 from sports.spec import DomainSpec
 from sports.trial import Array
 
-FORMAT = 1
-BUILT_AT = "built_at"
+FORMAT = 2
+ADDITION = "addition"
 MIN_PEOPLE_IN_CONTEXT = 4
+"""For the paper's recipe, and for an evaluation."""
+MIN_PEOPLE_TO_SHARE = 3
+"""Bases that were learned from fewer are too near one person's own trials to leave the server."""
+RETRAIN = "Train a new model to have conditions, weak places, time and new contexts allowed for."
 
 
 class Scales(BaseModel):
@@ -32,6 +39,7 @@ class Scales(BaseModel):
     origin: float
     no_percentile: str | None  # why, if the references do not differ
     positions: list[float]  # of the training cohort, at each percent
+    group_positions: dict[str, list[float]] = {}  # the same for each group, where there are several
 
 
 class Calibration(BaseModel):
@@ -44,6 +52,13 @@ class Calibration(BaseModel):
     unusual_misfit: float
 
 
+class Groups(BaseModel):
+    """People compare only within contexts that shared people or drills link."""
+
+    of_context: dict[int, str] = {}
+    drilled: str | None = None  # the one that drill results join
+
+
 class About(BaseModel):
     format: int = FORMAT
     spec: DomainSpec
@@ -51,6 +66,15 @@ class About(BaseModel):
     seed: int
     scales: Scales
     calibration: Calibration
+    groups: Groups = Groups()
+
+
+class Addition(BaseModel):
+    """Of a context that came after training."""
+
+    key: int
+    built_at: float  # when the last trial in its bases was made
+    group: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +82,7 @@ class Model:
     about: About
     trained: Trained
     recipe: Recipe
-    built_at: dict[int, float] = field(default_factory=dict)  # by added context, when its last trial was made
+    additions: dict[int, Addition] = field(default_factory=dict)
 
     @property
     def spec(self) -> DomainSpec:
@@ -81,22 +105,41 @@ class Model:
         width = self.trained.space.embedding.shape[1]
         return [f"{subskill}_{index}" for subskill in self.spec.subskills for index in range(width)]
 
-    def cohort(self, people: Sequence[Person]) -> Cohort:
-        return self.columns.cohort(people, self.trained.space.drill_range.numpy())
+    @cached_property
+    def situated(self) -> Situated | None:
+        return self.trained if isinstance(self.trained, Situated) else None
+
+    @cached_property
+    def extensible(self) -> Extensible | None:
+        return self.trained if isinstance(self.trained, Extensible) else None
+
+    def cohort(self, people: Sequence[Person], contexts: Sequence[Context] = ()) -> Cohort:
+        return self.columns.cohort(people, self.trained.space.drill_range.numpy(), contexts)
 
     def has_context(self, key: int) -> bool:
         return self.trained.has_context(key)
 
+    def group(self, key: int) -> str | None:
+        return self.additions[key].group if key in self.additions else self.about.groups.of_context.get(key)
+
+    @property
+    def awaited(self) -> str:
+        """What a context that has no bases is waiting for."""
+        if not self.extensible:
+            return RETRAIN
+        people = self.recipe.min_visitors
+        return (
+            f"They are built once {people} participants have trials there."
+            if people > 1
+            else "A job is building them."
+        )
+
     def require(self, context: Context) -> None:
         if not self.has_context(context.key):
-            raise NotReadyError(
-                f"This model has no bases for the context {context.name} yet. They are built once "
-                f"{MIN_PEOPLE_IN_CONTEXT} participants have trials there: add trials, or wait for that job."
-            )
+            raise NotReadyError(f"This model has no bases for the context {context.name} yet. {self.awaited}")
 
     def to_bytes(self) -> bytes:
-        about = torch.frombuffer(bytearray(self.about.model_dump_json().encode()), dtype=torch.uint8)
-        return safetensors.torch.save({"about": about, **self.trained.state()})
+        return safetensors.torch.save({"about": as_tensor(self.about), **self.trained.state()})
 
     @staticmethod
     def from_bytes(blob: bytes, added: Sequence[bytes] = ()) -> "Model":
@@ -105,15 +148,60 @@ class Model:
         if about.format > FORMAT:
             raise NotReadyError(f"This model is in format {about.format}, from a later release: upgrade.")
         recipe = RECIPES[about.recipe]
-        return Model(about, recipe.load(state), recipe).extended(*added)
+        if about.format == 1:
+            about.spec = _with_relations(about.spec)
+            recipe = replace(recipe, load=StoredModel) if about.recipe == "default" else recipe
+        additions = _merge(state, added)
+        return Model(about, recipe.load(state), recipe, additions)
 
     def extended(self, *added: bytes) -> "Model":
-        """The same model, with bases for contexts that came after it."""
-        if not added:
-            return self
-        state, built_at = self.trained.state(), dict(self.built_at)
-        for bases in added:
-            state |= safetensors.torch.load(bases)
-            key, moment = state.pop(BUILT_AT).tolist()
-            built_at[int(key)] = moment
-        return replace(self, trained=self.recipe.load(state), built_at=built_at)
+        """The same model, with what was learned beside it after training."""
+        state = self.trained.state()
+        additions = self.additions | _merge(state, added)
+        return replace(self, trained=self.recipe.load(state), additions=additions)
+
+    def shareable(self, key: int) -> bool:
+        return self.has_context(key) and (
+            not self.situated or self.situated.visitors(key) >= MIN_PEOPLE_TO_SHARE
+        )
+
+    def rekeyed(self, keys: Mapping[int, int]) -> "Model":
+        """With only these contexts, under their new keys, as if it had been trained on them all."""
+        state = {}
+        for name, value in self.trained.state().items():
+            if not (local := re.fullmatch(r"(context|bases)\.(\d+)(\..+)", name)):
+                state[name] = value
+            elif int(local[2]) in keys:
+                state[f"{local[1]}.{keys[int(local[2])]}{local[3]}"] = value
+        of_context = {new: group for old, new in keys.items() if (group := self.group(old))}
+        about = self.about.model_copy(
+            update={"groups": Groups(of_context=of_context, drilled=self.about.groups.drilled)}
+        )
+        return Model(about, self.recipe.load(state), self.recipe)
+
+
+def as_tensor(part: BaseModel) -> torch.Tensor:
+    return torch.frombuffer(bytearray(part.model_dump_json().encode()), dtype=torch.uint8)
+
+
+def _merge(state: State, added: Sequence[bytes]) -> dict[int, Addition]:
+    additions = []
+    for blob in added:
+        state |= safetensors.torch.load(blob)
+        if ADDITION in state:
+            additions.append(Addition.model_validate_json(state.pop(ADDITION).numpy().tobytes()))
+        elif "built_at" in state:  # format 1
+            key, moment = state.pop("built_at").tolist()
+            additions.append(Addition(key=key, built_at=moment))
+    return {addition.key: addition for addition in additions}
+
+
+def _with_relations(spec: DomainSpec) -> DomainSpec:
+    """Format 1 holds a spec from before one said how its channels are related, and how its sport is shown."""
+    if spec.preset not in PRESETS:
+        return spec
+    preset, stated = PRESETS[spec.preset].spec, spec.model_dump()
+    for part, names in (("channels", {"rate_of", "opposes"}), ("metrics", {"channel", "statistic"})):
+        for name in stated[part].keys() & getattr(preset, part).keys():
+            stated[part][name] |= getattr(preset, part)[name].model_dump(include=names)
+    return DomainSpec.model_validate(stated | {"display": preset.display})

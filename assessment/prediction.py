@@ -6,11 +6,13 @@ import torch
 
 from assessment import drawing
 from assessment.answers import Estimate, Prediction
+from assessment.errors import NotReadyError, RefusedError
 from assessment.fitting import Fit
 from assessment.model import Model
 from assessment.records import Context
-from assessment.skill import cautions, strangeness
-from models.recipe import Outcome
+from assessment.skill import LINKS, cautions, strangeness
+from models.recipe import Outcome, State
+from sports.spec import Conditions
 from sports.trial import Channels
 
 
@@ -18,28 +20,80 @@ from sports.trial import Channels
 class Typical:
     outcome: Outcome
     channels: Channels
+    habits: State  # in this context, under these conditions
+    conditions: Conditions
+    notes: list[str]
 
 
-def typical(model: Model, fit: Fit, context: Context) -> Typical:
+def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Typical:
+    """Conditions that are not given are those of the person's latest trial."""
     model.require(context)
+    if (group := model.group(context.key)) != fit.group:
+        raise NotReadyError(
+            f"Nothing links this participant's trials to the context {context.name}, which is in the "
+            f"group {group}, "
+            f"so there is nothing to predict from. Add a trial there. {LINKS}"
+        )
+    if unknown := sorted(set(conditions or ()) - set(model.spec.conditions)):
+        known = ", ".join(model.spec.conditions) or "none"
+        raise RefusedError(
+            f"This model has no condition {unknown[0]}. It has: {known}. Declare it, and train again."
+        )
+    latest = fit.grounds.conditions if fit.grounds else {}
+    met = {name: value for name, value in latest.items() if name in model.spec.conditions}
+    met |= model.spec.read_conditions(conditions or {})
+    habits, notes = _under(model, context, fit.habits.get(context.key, {}), met)
     reach = model.about.calibration.reach * strangeness(model, fit)
     latent, covariance = torch.from_numpy(fit.mean), torch.from_numpy(fit.covariance)
-    outcome = model.trained.predict(context.key, latent, covariance, fit.habits.get(context.key, {}), reach)
+    outcome = model.trained.predict(context.key, latent, covariance, habits, reach)
+    return Typical(outcome, _drawn(model, outcome), habits, met, notes)
+
+
+def _under(model: Model, context: Context, habits: State, conditions: Conditions) -> tuple[State, list[str]]:
+    unknown = list(conditions)
+    if conditions and model.situated:
+        declared = torch.from_numpy(model.columns.declared([conditions])[0])
+        habits, columns = model.situated.under(context.key, habits, declared)
+        unknown = [
+            name
+            for (name, _), lacking in zip(model.columns.conditions, columns.tolist(), strict=True)
+            if lacking
+        ]
+    stated = ", ".join(f"{name}={conditions[name]}" for name in unknown)
+    return habits, [f"The model does not know what {stated} does here, so it is not allowed for."] * bool(
+        unknown
+    )
+
+
+def _drawn(model: Model, outcome: Outcome) -> Channels:
     channels = drawing.bounded(model.spec, model.columns.aligned(outcome.trajectory.numpy()))
-    if model.columns.timed:
-        channels = drawing.lasting(channels, model.columns.signs[-1] * float(outcome.metrics[-1]))
-    return Typical(outcome, channels)
+    if not model.columns.timed:
+        return channels
+    return drawing.scaled_to(model.spec, channels, model.columns.signs[-1] * float(outcome.metrics[-1]))
 
 
-def predict(model: Model, fit: Fit, context: Context) -> Prediction:
-    trial, sign = typical(model, fit, context), model.columns.signs[-1]
+def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Prediction:
+    trial, sign = typical(model, fit, context, conditions), model.columns.signs[-1]
     low, high = sorted(sign * trial.outcome.performance_range.numpy())
-    notes = cautions(model, fit)
+    notes = cautions(model, fit) + trial.notes
     if context.key not in fit.habits:
         notes.append(f"No recent trial at {context.name} is used here: this follows from skill alone.")
     return Prediction(
+        conditions=trial.conditions,
         axis=context.layout.axis,
         channels=drawing.traces(trial.channels),
         performance=Estimate(value=sign * float(trial.outcome.metrics[-1]), low=low, high=high),
         notes=notes,
     )
+
+
+def expert_trial(model: Model, context: Context, conditions: Conditions) -> Channels:
+    """The typical trial of those at a percentile of 100."""
+    model.require(context)
+    (rows, offsets), prior = model.readout, model.trained.space.prior.numpy()
+    if reason := model.about.scales.no_percentile:
+        raise NotReadyError(reason)
+    toward = prior @ rows[-1]
+    latent = torch.from_numpy(toward * (100 - offsets[-1]) / (rows[-1] @ toward))
+    habits, _ = _under(model, context, {}, conditions)
+    return _drawn(model, model.trained.predict(context.key, latent, torch.from_numpy(prior), habits, 0))

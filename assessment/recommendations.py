@@ -3,21 +3,23 @@
 import numpy as np
 
 from assessment.answers import Estimate, Recommendation, Recommendations, SegmentGain
-from assessment.counterfactual import By, Changed, apply, describe, segment_gains
+from assessment.counterfactual import By, Changed, apply, describe
 from assessment.fitting import Fit
 from assessment.model import Model
 from assessment.prediction import Typical, typical
 from assessment.records import Context
 from assessment.skill import Z90, cautions, evidence, scores
-from sports.spec import TIME
+from sports.spec import TIME, Conditions
 
 STEPS = {0: 25.0, 50: 20.0, 100: 12.0, 120: 0.0}
 """The points in one realistic step, by score: the strong have less to find."""
 SEGMENTS = 3
 
 
-def recommend(model: Model, fit: Fit, context: Context) -> Recommendations:
-    now = typical(model, fit, context)
+def recommend(
+    model: Model, fit: Fit, context: Context, conditions: Conditions | None = None
+) -> Recommendations:
+    now = typical(model, fit, context, conditions)
     current, _ = scores(model, fit)
     items, traceless = [], []
     for k, (name, kind) in enumerate(zip(model.spec.subskills, evidence(model, fit), strict=True)):
@@ -39,7 +41,7 @@ def recommend(model: Model, fit: Fit, context: Context) -> Recommendations:
             )
         )
     items.sort(key=lambda item: -item.gain.value)
-    notes = cautions(model, fit)
+    notes = cautions(model, fit) + now.notes
     if traceless:
         notes.append(f"Trials show no trace of {', '.join(traceless)}, so no gain is claimed there.")
     if not any(item.clear for item in items):
@@ -51,7 +53,7 @@ def recommend(model: Model, fit: Fit, context: Context) -> Recommendations:
             f"The gains from {', '.join(item.subskill for item in tied)} are too close to rank for sure. "
             f"Of those, this person scores lowest in {weakest.subskill}.",
         )
-    return Recommendations(items=items, notes=notes)
+    return Recommendations(conditions=now.conditions, items=items, notes=notes)
 
 
 def _is_close(best: Estimate, other: Estimate) -> bool:
@@ -62,16 +64,14 @@ def _is_close(best: Estimate, other: Estimate) -> bool:
 def _main_segments(model: Model, context: Context, now: Typical, then: Changed) -> list[SegmentGain]:
     """Those that gain most or, where gains do not add up along a trial, those that change most."""
     layout = context.layout
-    gains = segment_gains(model.columns, layout, now.channels, then.channels)
+    segments = describe(model, layout, now, then)
     axis = np.array(layout.axis.values)
     change = np.zeros_like(axis)
     for name, values in now.channels.items():
         if name != TIME and np.nanstd(values) > 0:
             change += np.nan_to_num((then.channels[name] - values) / np.nanstd(values)) ** 2
     sizes = [
-        change[(axis >= segment.start) & (axis <= segment.end)].sum() if gain is None else gain
-        for segment, gain in zip(layout.segments, gains, strict=True)
+        change[(axis >= part.start) & (axis <= part.end)].sum() if part.gain is None else part.gain
+        for part in segments
     ]
-    main = np.argsort(sizes)[::-1][:SEGMENTS]
-    segments = [layout.segments[index] for index in main]
-    return describe(model, layout, segments, [gains[index] for index in main], now.channels, then.channels)
+    return [segments[index] for index in np.argsort(sizes)[::-1][:SEGMENTS]]

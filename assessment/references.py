@@ -7,14 +7,14 @@ from functools import cache
 
 import numpy as np
 import torch
-from scipy.stats import f as fisher
+from scipy.special import fdtri
 
 from assessment.arrays import Columns
 from assessment.errors import RefusedError
-from assessment.model import Scales
+from assessment.model import Groups, Scales
 from assessment.records import Context, Person
 from assessment.skill import Z90
-from models.recipe import Belief, Trained
+from models.recipe import Belief, Situated, Trained
 
 SHARE = 0.15
 """Of the cohort at each end, and never under two people."""
@@ -45,23 +45,30 @@ class References:
         ]
 
 
-def standings(columns: Columns, periods: Sequence[Person]) -> list[list[float]]:
-    """Each period's trials' performance, in standard deviations above the mean of their context."""
+def performances(
+    columns: Columns, periods: Sequence[Person], trained: Trained | None = None
+) -> list[list[float]]:
+    """Each period's trials' performance, in standard deviations above the mean of their context.
+
+    A model that can also allows for conditions, and for who else was in each context.
+    """
     result: list[list[float]] = [[] for _ in periods]
-    for trials in columns.cohort(periods).contexts.values():
+    cohort = columns.cohort(periods)
+    net = trained.performances(cohort) if isinstance(trained, Situated) else {}
+    for key, trials in cohort.contexts.items():
         rated = ~trials.metrics[:, -1].isnan()
         values, owners = trials.metrics[rated, -1], trials.period[rated]
         weights = 1 / owners.bincount()[owners].double()
         values = values - weights @ values / weights.sum()
         values = values / (weights @ values**2 / weights.sum()).sqrt().clamp_min(1e-12)
-        for owner, value in zip(owners.tolist(), values.tolist(), strict=True):
+        for owner, value in zip(owners.tolist(), (net[key][rated] if net else values).tolist(), strict=True):
             result[owner].append(value)
     return result
 
 
 def choose(
     periods: Sequence[Person],
-    standing: Sequence[Sequence[float]],
+    performance: Sequence[Sequence[float]],
     experts: Collection[str],
     novices: Collection[str],
     kept: References | None,
@@ -74,13 +81,15 @@ def choose(
         raise RefusedError(f"{', '.join(both)} cannot be both expert and novice. Name each once.")
     everyone = _ids(periods)
     kept = kept or References(everyone, frozenset(), frozenset())
-    order = sorted((i for i, values in enumerate(standing) if values), key=lambda i: np.median(standing[i]))
+    order = sorted(
+        (i for i, values in enumerate(performance) if values), key=lambda i: np.median(performance[i])
+    )
     count = max(round(SHARE * len(order)), 2)
 
     def outgrown(old: frozenset[int], side: int) -> bool:
         """By people as they arrived. Those who improve past a reference must keep their rise."""
-        level = [np.median(standing[i]) for i in order if _ids([periods[i]]) & old]
-        arrivals = {periods[i].name: np.median(standing[i]) for i in sorted(order, reverse=True)}
+        level = [np.median(performance[i]) for i in order if _ids([periods[i]]) & old]
+        arrivals = {periods[i].name: np.median(performance[i]) for i in sorted(order, reverse=True)}
         newcomers = [value for name, value in arrivals.items() if name not in left]
         beyond = sum(side * (value - np.mean(level)) > 0 for value in newcomers) if level else 0
         return bool(beyond > OUTGROWN * len(arrivals))
@@ -101,43 +110,59 @@ def choose(
 
 
 def scales(
-    trained: Trained, columns: Columns, periods: Sequence[Person], references: References, alike: bool
+    trained: Trained,
+    columns: Columns,
+    periods: Sequence[Person],
+    references: References,
+    groups: Groups,
+    alike: bool,
 ) -> Scales:
     @cache
     def fitted_from(ids: frozenset[int]) -> Belief:
         return trained.fit(columns.cohort(_only(periods, ids)))
 
     cohort, experts, novices = map(fitted_from, (references.cohort, references.experts, references.novices))
-    # Fits are drawn toward the mean, so the cohort's true spread is theirs plus their doubt.
+    # Fits are drawn toward the mean, so the cohort's true spread is theirs plus their error.
     levels = trained.space.levels
     fitted = cohort.mean @ levels.T
     spread = (fitted.var(0) + ((levels @ cohort.covariance.mean(0)) * levels).sum(1)).sqrt()
 
     direction = trained.direction(experts.mean.mean(0), novices.mean.mean(0))
-    (top, top_doubt), (bottom, bottom_doubt) = (_along(direction, group) for group in (experts, novices))
+    (top, top_variance), (bottom, bottom_variance) = (
+        _along(direction, group) for group in (experts, novices)
+    )
     reason = None
-    if alike or top - bottom <= MIN_GAP * (top_doubt + bottom_doubt) ** 0.5:
+    if alike or top - bottom <= MIN_GAP * (top_variance + bottom_variance) ** 0.5:
         reason = (
             "There is no percentile, as the expert references do not beat the novice ones beyond noise. "
             "Add trials, or people of other levels, and train again with reanchor."
         )
     direction = direction * (0 if reason else 100 / (top - bottom))
     origin = -float(direction @ novices.mean.mean(0))
-    latest = list({period.name: period for period in periods}.values())
+    latest = [
+        p for p, after in zip(periods, [*periods[1:], None], strict=True) if not after or after.name != p.name
+    ]
     positions = fitted_from(_ids(latest)).mean @ direction + origin
+    member_of = [groups.of_context[period.trials[-1].context] for period in latest]
+    percents = torch.linspace(0, 1, 101).double()
+    by_group = {
+        g: positions[[g == own for own in member_of]].quantile(percents).tolist()
+        for g in sorted({*member_of})
+    }
     return Scales(
         weak_ends=(fitted.mean(0) - Z90 * spread).tolist(),
         strong_ends=(fitted.mean(0) + Z90 * spread).tolist(),
         direction=direction.tolist(),
         origin=origin,
         no_percentile=reason,
-        positions=positions.quantile(torch.linspace(0, 1, 101).double()).tolist(),
+        positions=positions.quantile(percents).tolist(),
+        group_positions=by_group if len({*groups.of_context.values()}) > 1 else {},
     )
 
 
-def perform_alike(standing: Sequence[Sequence[float]]) -> bool:
+def perform_alike(performance: Sequence[Sequence[float]]) -> bool:
     """Whether people differ no more than one person's trials do. Their best and worst still would."""
-    groups = [np.array(values) for values in standing if values]
+    groups = [np.array(values) for values in performance if values]
     repeats = sum(len(values) - 1 for values in groups)
     if repeats < MIN_REPEATS:
         return False
@@ -148,7 +173,7 @@ def perform_alike(standing: Sequence[Sequence[float]]) -> bool:
     within = sum(len(own) * own.var() for own in groups) / repeats
     # Each person counts once: those with the most trials may well be alike when the rest are not.
     between = np.var([own.mean() for own in groups], ddof=1) / np.mean([1 / len(own) for own in groups])
-    return bool(between <= within * fisher.isf(CHANCE, len(groups) - 1, repeats))
+    return bool(between <= within * fdtri(len(groups) - 1, repeats, 1 - CHANCE))
 
 
 def gaps(
@@ -183,5 +208,5 @@ def _only(periods: Sequence[Person], ids: frozenset[int]) -> list[Person]:
 
 def _along(direction: torch.Tensor, group: Belief) -> tuple[float, float]:
     """A group's mean place along `direction`, and the variance of that mean."""
-    doubt = direction @ group.covariance.mean(0) @ direction / len(group.mean)
-    return float(group.mean.mean(0) @ direction), float(doubt)
+    variance = direction @ group.covariance.mean(0) @ direction / len(group.mean)
+    return float(group.mean.mean(0) @ direction), float(variance)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import spearmanr
 
 from assessment.answers import Report, SubskillReport
+from assessment.forecast import Forecast, rank_correlation
 from assessment.held_out import HeldOut, Retest
 from assessment.model import Calibration, Model
 from assessment.records import Context, Person
@@ -43,7 +43,7 @@ def calibrate(spec: DomainSpec, people: int, results: Sequence[HeldOut]) -> Cali
         calibration.unusual_misfit = usual * float(np.clip(1.2 * high / usual, *UNUSUAL))
     if retests := _retests(results):
         trust = len(retests) / (len(retests) + PRIOR_PEOPLE)
-        misses = np.quantile([np.abs(r.first - r.later) / r.noise for r in retests], 0.9, axis=0) / Z90
+        misses = np.quantile([np.abs(r.change) for r in retests], 0.9, axis=0) / Z90
         calibration.widening = (1 + trust * np.maximum(misses - 1, 0)).tolist()
         if len(surprises := _surprises(retests)):
             calibration.reach = Z90 + trust * (float(np.quantile(surprises, 0.9)) - Z90)
@@ -69,27 +69,28 @@ def report(
     cohort: Sequence[Person],
     folds: int,
     results: Sequence[HeldOut],
+    forecasts: Sequence[Forecast],
 ) -> Report:
     columns, retests = model.columns, _retests(results)
     present = {name for period in cohort for trial in period.trials for name in trial.metrics}
     present |= {name for period in cohort for drill in period.drills for name in drill.values}
     subskills = {}
     for k, (name, part) in enumerate(model.spec.subskills.items()):
-        traced = bool(model.trained.space.traced[k])
+        shown = bool(model.trained.space.traced[k])
         subskills[name] = SubskillReport(
             metrics=[metric for metric in part.metrics if metric in present],
-            reliability=_reliability(results, k) if traced else None,
+            reliability=_reliability(results, k) if shown else None,
             drill_agreement=_drill_agreement(results, k, columns.shows[k].numpy()),
-            seen_in_trials=traced and model.about.calibration.reliable[k],
+            seen_in_trials=shown and model.about.calibration.reliable[k],
         )
     rmse = {
         method: round(float(np.sqrt(np.nanmean([np.nanmean(r.errors[method]) for r in retests]))), 4)
         for method in (retests[0].errors if retests else ())
     }
-    later = [r.later_standing for r in retests]
+    later = [r.later_performance for r in retests]
     ranks = {
         "model": _correlation([r.first[-1] for r in retests], later),
-        "median_performance": _correlation([r.first_standing for r in retests], later),
+        "median_performance": _correlation([r.first_performance for r in retests], later),
     }
     surprises = _surprises(retests)
     people = len({period.name for period in cohort})
@@ -102,6 +103,12 @@ def report(
         subskills=subskills,
         rmse=rmse,
         rank_correlation={method: value for method, value in ranks.items() if value is not None},
+        forecast={
+            method: value
+            for method in (forecasts[0].guesses if forecasts else ())
+            if (value := _correlation([f.guesses[method] for f in forecasts], [f.truth for f in forecasts]))
+            is not None
+        },
         # Measured before the intervals are corrected: afterwards it would be 90% by construction.
         performance_coverage=round(float(np.mean(surprises <= Z90)), 3) if len(surprises) else None,
         notes=_notes(model, people, len(retests), subskills, rmse),
@@ -153,4 +160,4 @@ def _correlation(first: Sequence[float], second: Sequence[float]) -> float | Non
     pairs = pairs[np.isfinite(pairs).all(1)]
     if len(pairs) < MIN_PEOPLE or not np.ptp(pairs, axis=0).all():
         return None
-    return round(float(spearmanr(pairs).statistic), 3)
+    return round(rank_correlation(*pairs.T), 3)

@@ -12,7 +12,7 @@ from assessment.records import Person, TrialRecord
 MIN_TRIALS = 4
 APART, SIZE = 6.0, 0.8
 """A faulty trial is APART times as far from the median as three in four are. A novice can be that among
-experts, so it must also be off by SIZE of the quantity itself, as a slip of unit is."""
+experts, so it must also be off by SIZE of the quantity itself, as one in a wrong unit is."""
 MEDIAN_OF = 200
 
 

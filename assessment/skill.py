@@ -3,13 +3,14 @@
 import numpy as np
 
 from assessment.answers import Estimate, Evidence, Percentile, Skill, SubskillAnswer
-from assessment.fitting import Fit
-from assessment.model import MIN_PEOPLE_IN_CONTEXT, Model
+from assessment.fitting import Fit, deviations
+from assessment.model import RETRAIN, Model
 from sports.trial import Array
 
 Z90 = 1.6449
 """Standard deviations either way that hold 90%."""
 MAX_WIDENING = 4.0
+LINKS = "Contexts are linked in training, by people who have been in both or by drill results."
 
 
 def estimate(value: float, deviation: float, decimals: int = 2) -> Estimate:
@@ -31,8 +32,24 @@ def strangeness(model: Model, fit: Fit) -> float:
 def scores(model: Model, fit: Fit) -> tuple[Array, Array]:
     """Each score and then the position, with their standard deviations."""
     rows, offsets = model.readout
-    deviations = np.sqrt(((rows @ fit.covariance) * rows).sum(1))
-    return rows @ fit.mean + offsets, deviations * model.about.calibration.widening * strangeness(model, fit)
+    widening = strangeness(model, fit) * np.array(model.about.calibration.widening)
+    return rows @ fit.mean + offsets, deviations(rows, fit.covariance) * widening
+
+
+def estimates(model: Model, fit: Fit) -> list[Estimate]:
+    """Each score and then the position.
+
+    Where conditions may explain the trials, intervals span both accounts.
+    """
+    values, spreads = scores(model, fit)
+    lows, highs = values - Z90 * spreads, values + Z90 * spreads
+    if fit.rival.size:
+        rows, offsets = model.readout
+        others, reach = rows @ fit.rival[0] + offsets, Z90 * deviations(rows, fit.rival[1:])
+        reach *= model.about.calibration.widening
+        lows, highs = np.minimum(lows, others - reach), np.maximum(highs, others + reach)
+    rounded = (np.array([values, lows, highs]).T.round(2) + 0.0).tolist()
+    return [Estimate(value=value, low=low, high=high) for value, low, high in rounded]
 
 
 def evidence(model: Model, fit: Fit) -> list[Evidence]:
@@ -48,14 +65,22 @@ def cautions(model: Model, fit: Fit) -> list[str]:
     if fit.unused_trials:
         notes.append(
             f"{fit.unused_trials} recent trials are kept but unused: the model has no bases for their "
-            f"context until {MIN_PEOPLE_IN_CONTEXT} participants have trials there."
+            "context yet, "
+            "or nothing links it to this person's latest."
+        )
+    if fit.rival.size:
+        notes.append(
+            "An outing was far worse than expected, and too few known people were there to tell bad "
+            "conditions from "
+            "skill, so the intervals allow for both. Declare its conditions, or add others' trials from "
+            "that day."
         )
     for index in np.flatnonzero(fit.unused_drills):
         name = model.columns.metrics[index]
         low, high = np.sort(model.columns.signs[index] * model.trained.space.drill_range[:, index].numpy())
         notes.append(
             f"A result for {name} is kept but unused, as it is far from the cohort's, outside {low:.3g} to "
-            f"{high:.3g}. Check its unit, and delete it if it is a slip."
+            f"{high:.3g}. Check its unit, and delete it if it is a typo."
             if np.isfinite(low)
             else f"Results for {name} are kept but unused, as this model has nothing to compare them with. "
             "Train the default recipe again once 4 participants have them."
@@ -65,16 +90,18 @@ def cautions(model: Model, fit: Fit) -> list[str]:
             "These trials or drill results are unlike anyone's in the cohort, so the intervals are wider. "
             "Check the units, the equipment and the context."
         )
+    if model.about.format == 1:
+        notes.append(f"This model is from release 0.1.0. {RETRAIN}")
     return notes
 
 
 def skill(model: Model, fit: Fit) -> Skill:
-    values, deviations = scores(model, fit)
+    *found, position = estimates(model, fit)
     subskills = {
         name: SubskillAnswer(
             slice=fit.slices[k].tolist(),
             evidence=kind,
-            score=None if kind == "unmeasured" else estimate(values[k], deviations[k]),
+            score=None if kind == "unmeasured" else found[k],
         )
         for k, (name, kind) in enumerate(zip(model.spec.subskills, evidence(model, fit), strict=True))
     }
@@ -83,13 +110,22 @@ def skill(model: Model, fit: Fit) -> Skill:
     if reason := scales.no_percentile if fit.trials else "There is no percentile without a trial.":
         notes.append(reason)
     else:
-        position = estimate(values[-1], deviations[-1])
         clamped = {name: min(max(value, 0.0), 100.0) for name, value in position}
-        percentile = Percentile(**clamped, position=position.value)
-        rank = round(float(np.interp(values[-1], scales.positions, np.arange(101))), 1)
+        percentile = Percentile(
+            **clamped, position=position.value, position_low=position.low, position_high=position.high
+        )
+        if fit.group in scales.group_positions or fit.group in (
+            None,
+            *model.about.groups.of_context.values(),
+        ):
+            cohort = scales.group_positions.get(fit.group or "", scales.positions)
+            rank = round(float(np.interp(scores(model, fit)[0][-1], cohort, np.arange(101))), 1)
+    if model.about.format > 1 and (scales.group_positions or (percentile and rank is None)):
+        notes.append(f"These figures compare only within the group {fit.group}. {LINKS}")
     return Skill(
         trials=fit.trials,
         unused_trials=fit.unused_trials,
+        group=fit.group,
         percentile=percentile,
         cohort_rank=rank,
         embedding=fit.embedding,

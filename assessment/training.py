@@ -1,6 +1,6 @@
 """Trains a model, and tries it on people whom it has not seen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,8 +11,10 @@ from assessment.answers import Report
 from assessment.arrays import Columns
 from assessment.augment import synthetic_people
 from assessment.errors import NotReadyError
+from assessment.forecast import Forecast, forecasts
+from assessment.groups import find_groups
 from assessment.held_out import HeldOut, folds, try_on
-from assessment.model import MIN_PEOPLE_IN_CONTEXT, About, Calibration, Model, Scales
+from assessment.model import About, Calibration, Model
 from assessment.periods import periods
 from assessment.records import Context, Person, Progress, count_visitors
 from assessment.references import References
@@ -45,18 +47,18 @@ class Training:
     trials: frozenset[int]  # trained on. The bases hold the movement of all of them
 
 
-def shortfalls(people_by_context: Mapping[str, int], people: int) -> list[str]:
-    """What is still needed before training can start."""
-    needs = []
+def shortfalls(spec: DomainSpec, people: int, rated: int) -> list[str]:
+    """What training still needs. `rated` of the people with trials have the performance measure."""
+    needs, measure = [], spec.performance.metric
     if people < MIN_PEOPLE:
         needs.append(
             f"Training needs trials from {MIN_PEOPLE} participants and has {people}: "
             f"add {MIN_PEOPLE - people} more."
         )
-    elif sum(count for count in people_by_context.values() if count >= MIN_PEOPLE_IN_CONTEXT) < MIN_PEOPLE:
+    if rated < min(people, MIN_PEOPLE):
         needs.append(
-            f"Training needs {MIN_PEOPLE} participants in contexts that at least {MIN_PEOPLE_IN_CONTEXT} "
-            "of them share: add trials to the fullest contexts."
+            f"Training needs {MIN_PEOPLE} participants with the performance measure {measure}, "
+            f"and has {rated}: give it for {MIN_PEOPLE - rated} more."
         )
     return needs
 
@@ -70,42 +72,41 @@ def train(
     device: str = "cpu",
     progress: Progress = lambda _: None,
 ) -> Training:
-    columns = Columns(spec)
+    columns, recipe = Columns(spec), RECIPES[settings.recipe]
     usable = sound(columns, people)
-    cohort = _trainable(usable)
-    standing = references.standings(columns, cohort)
-    rated = len({period.name for period, values in zip(cohort, standing, strict=True) if values})
-    if rated < MIN_PEOPLE:
+    cohort = _trainable(usable, recipe.min_visitors)
+    plain = references.performances(columns, cohort) if cohort else []
+    with_measure = {period.name for period, values in zip(cohort, plain, strict=True) if values}
+    if (rated := len(with_measure)) < MIN_PEOPLE:
+        shared = f", in contexts that at least {recipe.min_visitors} of them share" * (
+            recipe.min_visitors > 1
+        )
         raise NotReadyError(
             f"Training needs {MIN_PEOPLE} participants with the performance measure "
-            f"{spec.performance.metric}, in contexts that at least {MIN_PEOPLE_IN_CONTEXT} of them share, "
-            f"and has {rated}. Add such trials."
+            f"{spec.performance.metric}{shared}, and has {rated}. Add such trials."
         )
-    chosen = references.choose(cohort, standing, settings.experts, settings.novices, kept)
-    splits = folds(cohort, settings.seed)
-
-    recipe = RECIPES[settings.recipe]
-    trainer = _Trainer(columns, contexts, recipe, settings, device)
+    references.choose(cohort, plain, settings.experts, settings.novices, kept)  # refuses bad names at once
+    splits, trainer = folds(cohort, settings.seed), _Trainer(columns, contexts, recipe, settings, device)
 
     def stage(index: int) -> Progress:
         return lambda done: progress((index + done) / (len(splits) + 1))
 
     results: list[HeldOut] = []
+    foretold: list[Forecast] = []
     for index, names in enumerate(splits):
-        part = _shared_contexts([p for p in cohort if p.name not in names], MIN_PEOPLE_IN_CONTEXT - 1)
-        if len({period.name for period in part}) >= MIN_PEOPLE_IN_CONTEXT:
-            rehearsal = trainer.uncalibrated(part, stage(index))
-            results += try_on(rehearsal, contexts, part, [p for p in cohort if p.name in names])
+        part = _shared_contexts([p for p in cohort if p.name not in names], recipe.min_visitors - 1)
+        if len({period.name for period in part} & with_measure) >= MIN_PEOPLE // 2:
+            rehearsal, _ = trainer.model(part, stage(index), uncalibrated(spec))
+            held_out = [period for period in cohort if period.name in names]
+            results += try_on(rehearsal, contexts, part, held_out)
+            foretold += forecasts(rehearsal, part, held_out)
 
-    trained = trainer.weights(cohort, stage(len(splits)))
-    alike = not (settings.experts and settings.novices) and references.perform_alike(standing)
-    scales = references.scales(trained, columns, cohort, chosen, alike)
-    final = trainer.model(trained, scales, calibrate(spec, rated, results))
+    calibration, named = calibrate(spec, rated, results), (settings.experts, settings.novices)
+    final, chosen = trainer.model(cohort, stage(len(splits)), calibration, named, kept)
     trials = frozenset(trial.id for period in cohort for trial in period.trials)
-    gap = references.gaps(columns, contexts, cohort, chosen)
-    summary = report(final, contexts, cohort, len(splits), results)
-    summary.notes += _left_out(people, usable, cohort)
-    return Training(final, summary, chosen, gap, trials)
+    summary = report(final, contexts, cohort, len(splits), results, foretold)
+    summary.notes += chosen.notes + _left_out(recipe, people, usable, cohort)
+    return Training(final, summary, chosen, references.gaps(columns, contexts, cohort, chosen), trials)
 
 
 def assemble(
@@ -117,7 +118,8 @@ def assemble(
 ) -> Model:
     """One training by any recipe, with no held-out report and so no correction of its intervals."""
     trainer = _Trainer(Columns(spec), contexts, recipe, settings, "cpu")
-    return trainer.uncalibrated(_trainable(sound(trainer.columns, people)), lambda _: None)
+    cohort = _trainable(sound(trainer.columns, people), recipe.min_visitors)
+    return trainer.model(cohort, lambda _: None, uncalibrated(spec))[0]
 
 
 @dataclass(frozen=True)
@@ -135,36 +137,52 @@ class _Trainer:
         if augment and people < SMALL_COHORT:
             count = SYNTHETIC_EACH * people
             cohort = [*cohort, *synthetic_people(self.columns.spec, self.contexts, cohort, count, seed)]
-        return self.recipe.train(self.columns.cohort(cohort), seed, self.device, progress)
-
-    def uncalibrated(self, cohort: Sequence[Person], progress: Progress) -> Model:
-        trained = self.weights(cohort, progress)
-        chosen = references.choose(cohort, references.standings(self.columns, cohort), (), (), None)
-        scales = references.scales(trained, self.columns, cohort, chosen, alike=False)
-        return self.model(trained, scales, uncalibrated(self.columns.spec))
-
-    def model(self, trained: Trained, scales: Scales, calibration: Calibration) -> Model:
-        recipe, seed = self.settings.recipe, self.settings.seed
-        about = About(
-            spec=self.columns.spec, recipe=recipe, seed=seed, scales=scales, calibration=calibration
+        return self.recipe.train(
+            self.columns.cohort(cohort, contexts=self.contexts), seed, self.device, progress
         )
-        return Model(about, trained, self.recipe)
+
+    def model(
+        self,
+        cohort: Sequence[Person],
+        progress: Progress,
+        calibration: Calibration,
+        named: tuple[Collection[str], Collection[str]] | None = None,
+        kept: References | None = None,
+    ) -> tuple[Model, References]:
+        """`named` are the experts and the novices.
+
+        Without it this is a rehearsal, whose people may well be alike.
+        """
+        trained, columns = self.weights(cohort, progress), self.columns
+        performances = references.performances(columns, cohort, trained)
+        chosen = references.choose(cohort, performances, *named or ((), ()), kept)
+        alike = named is not None and not all(named) and references.perform_alike(performances)
+        groups = find_groups(trained, columns, self.contexts, cohort)
+        about = About(
+            spec=columns.spec,
+            recipe=self.settings.recipe,
+            seed=self.settings.seed,
+            scales=references.scales(trained, columns, cohort, chosen, groups, alike),
+            calibration=calibration,
+            groups=groups,
+        )
+        return Model(about, trained, self.recipe), chosen
 
 
-def _left_out(*stages: Sequence[Person]) -> list[str]:
+def _left_out(recipe: Recipe, *stages: Sequence[Person]) -> list[str]:
     given, usable, trained = (sum(len(person.trials) for person in people) for people in stages)
     reasons = (
         (
             given - usable,
             "are off by about their own size, as a wrong unit would be. Look for unusual trials",
         ),
-        (usable - trained, f"are in contexts that fewer than {MIN_PEOPLE_IN_CONTEXT} participants share"),
+        (usable - trained, f"are in contexts that fewer than {recipe.min_visitors} participants share"),
     )
     return [f"Trials left out of training: {count}. They {why}." for count, why in reasons if count]
 
 
-def _trainable(people: Sequence[Person]) -> list[Person]:
-    usable = _shared_contexts(sorted(people, key=lambda person: person.name), MIN_PEOPLE_IN_CONTEXT)
+def _trainable(people: Sequence[Person], min_visitors: int) -> list[Person]:
+    usable = _shared_contexts(sorted(people, key=lambda person: person.name), min_visitors)
     return [period for person in usable for period in periods(person)]
 
 

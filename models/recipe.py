@@ -1,8 +1,8 @@
 """What a way of training SAIL must give, so that any recipe can answer every question."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -33,6 +33,8 @@ class Belief:
     covariance: Tensor  # [U, L, L]
     observed: Tensor  # [U, K], their own trials or drills show the subskill
     misfit: Tensor  # [U], how unlike the cohort they are; only its ratio to other people's matters
+    rivals: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    """By period, another mean and covariance, where undeclared conditions cannot be told from skill."""
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,39 @@ class Trained(Protocol):
     def direction(self, experts: Tensor, novices: Tensor) -> Tensor:
         """Section 5.5: the direction [L] to project on, given the references' mean latent vectors."""
 
+    def state(self) -> State: ...
+
+
+@runtime_checkable
+class Extensible(Trained, Protocol):
     def bases_for(self, key: int, cohort: Cohort) -> State:
         """What a context that came after training needs. Merged into `state()`, it loads as one model."""
 
-    def state(self) -> State: ...
+
+@runtime_checkable
+class Situated(Extensible, Protocol):
+    """A model that knows places, conditions and time, which the paper's does not."""
+
+    def alike(self) -> bool:
+        """Whether contexts differ less than people do, so that none needs linking to the others."""
+
+    def visitors(self, key: int) -> int:
+        """How many people a context's bases were learned from."""
+
+    def revised(self, key: int, cohort: Cohort, since: float) -> State:
+        """What trials have met in a context from the day `since`. It is merged as bases are."""
+
+    def under(self, key: int, habits: State, conditions: Tensor) -> tuple[State, Tensor]:
+        """`habits` with the effect of these conditions [J], and the columns [J] whose effect is unknown."""
+
+    def step(self, cohort: Cohort) -> tuple[Tensor, Tensor, bool]:
+        """The change [L] from the first period to the second, and its covariance if there was none.
+
+        Last, whether a fall was put down to conditions that nobody can vouch for.
+        """
+
+    def performances(self, cohort: Cohort) -> dict[int, Tensor]:
+        """By context, each trial's performance net of the context and its conditions, on one scale."""
 
 
 @dataclass(frozen=True)
@@ -86,3 +117,4 @@ class Recipe:
     train: Callable[[Cohort, int, str, Callable[[float], None]], Trained]  # cohort, seed, device, progress
     load: Callable[[State], Trained]
     augments: bool = False  # it learns better from a small cohort when synthetic people are added
+    min_visitors: int = 4  # people whom a context needs for bases

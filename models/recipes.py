@@ -1,7 +1,7 @@
 """The ways of training SAIL, by the name that users give."""
 
-from models.default.recipe import DEFAULT
 from models.paper.recipe import PAPER
 from models.recipe import Recipe
+from models.sail.training import SAIL
 
-RECIPES: dict[str, Recipe] = {"default": DEFAULT, "paper": PAPER}
+RECIPES: dict[str, Recipe] = {"default": SAIL, "paper": PAPER}

@@ -9,10 +9,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from app.errors import NotFoundError
 from app.storage.database import Database
-from app.storage.tables.cohort import contexts, domains, trials
+from app.storage.tables.cohort import contexts, domains, drills, trials
 from assessment.training import shortfalls
 from sports.catalogue import PRESETS, onto_preset
-from sports.spec import DomainSpec
+from sports.spec import DURATION, DomainSpec
 
 _DOMAIN_LOCKS = 1  # the first half of an advisory lock's key
 _DOMAINS = select(
@@ -91,5 +91,9 @@ def census(connection: Connection, domain: Domain, until: datetime | None = None
     if until:
         counted = counted.where(trials.c.recorded_at <= until)
     everyone, all_trials = connection.execute(counted).one()
-    by_context = connection.execute(counted.add_columns(contexts.c.name).group_by(contexts.c.name))
-    return Census(everyone, all_trials, shortfalls({row.name: row[0] for row in by_context}, everyone))
+    rated, measure = everyone, domain.spec.performance.metric
+    if measure != DURATION:  # every trial has that
+        tested = select(drills.c.participant_id).where(drills.c.results[measure].as_float().is_not(None))
+        has_it = trials.c.metrics[measure].as_float().is_not(None) | trials.c.participant_id.in_(tested)
+        rated = connection.execute(counted.where(has_it)).one()[0]
+    return Census(everyone, all_trials, shortfalls(domain.spec, everyone, rated))

@@ -9,12 +9,12 @@ from app.http.routes import PARTICIPANT, READ, Service, guarded_router
 from app.services import Services
 from app.skill.schemas import (
     ByPoints,
-    ContextQuery,
     CounterfactualAnswer,
     CounterfactualRequest,
     FromDonor,
     PredictionAnswer,
     RecommendationsAnswer,
+    SituationQuery,
     SkillAnswer,
     SkillQuery,
     ToScore,
@@ -35,6 +35,7 @@ from assessment.prediction import predict
 from assessment.recommendations import recommend
 from assessment.records import Context
 from assessment.skill import skill
+from sports.spec import Conditions
 
 router = guarded_router(PARTICIPANT, "skill")
 
@@ -71,13 +72,14 @@ async def _in_context(
     services: Services,
     subject: Subject,
     participant: str,
-    query: ContextQuery,
-    answer: Callable[[Model, Fit, Context], object],
+    query: SituationQuery | CounterfactualRequest,
+    answer: Callable[[Model, Fit, Context, Conditions], object],
     **heading: object,
 ) -> Response:
     def work() -> bytes:
-        context = context_of(services, subject)
-        return render(answer(model_of(services, subject), present_fit(services, subject, query), context))
+        model, context = model_of(services, subject), context_of(services, subject)
+        model.require(context)
+        return render(answer(model, present_fit(services, subject, query), context, query.conditions))
 
     rendered = await services.compute(work)
     return respond(rendered, participant=participant, model=subject.version, context=query.context, **heading)
@@ -85,7 +87,7 @@ async def _in_context(
 
 @router.get("/prediction", response_model=PredictionAnswer)
 async def get_prediction(
-    domain: Slug, participant: Slug, query: Annotated[ContextQuery, Query()], services: Service
+    domain: Slug, participant: Slug, query: Annotated[SituationQuery, Query()], services: Service
 ) -> Response:
     """The person's expected trial in a context, and the performance of their next one."""
     subject = await find_subject(services.database, domain, participant, query.model, query.context)
@@ -94,7 +96,7 @@ async def get_prediction(
 
 @router.get("/recommendations", response_model=RecommendationsAnswer)
 async def get_recommendations(
-    domain: Slug, participant: Slug, query: Annotated[ContextQuery, Query()], services: Service
+    domain: Slug, participant: Slug, query: Annotated[SituationQuery, Query()], services: Service
 ) -> Response:
     """Subskills ranked by what one realistic step would gain in a context, best first."""
     subject = await find_subject(services.database, domain, participant, query.model, query.context)
@@ -120,7 +122,8 @@ async def create_counterfactual(
             return Donor(present_fit(services, donors[change.donor], body))
         return To(change.to) if isinstance(change, ToScore) else By(change.by)
 
-    def answer(model: Model, fit: Fit, context: Context) -> object:
-        return what_if(model, fit, context, {name: resolved(change) for name, change in body.changes.items()})
+    def answer(model: Model, fit: Fit, context: Context, conditions: Conditions) -> object:
+        changes = {name: resolved(change) for name, change in body.changes.items()}
+        return what_if(model, fit, context, changes, conditions)
 
     return await _in_context(services, subject, participant, body, answer)

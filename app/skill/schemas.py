@@ -1,12 +1,14 @@
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from app.http.fields import Input, Last, Slug, Time, Version, Wait
+from app.errors import ProblemError
+from app.http.fields import Input, Label, Last, Number, Slug, Time, Version, Wait
 from assessment.answers import Counterfactual, Prediction, Recommendations, Skill
-from sports.spec import Name
+from sports.spec import Conditions, Name
 
 Points = Annotated[float, Field(ge=-1e6, le=1e6, strict=True)]
+Declared = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}=[^\x00-\x1f]{1,64}$")]
 
 
 class FitQuery(Input):
@@ -22,6 +24,22 @@ class SkillQuery(FitQuery):
 
 class ContextQuery(FitQuery):
     context: Slug = Field(description="Where to predict. The person need have no trial there.")
+
+
+class SituationQuery(ContextQuery):
+    condition: list[Declared] = Field(
+        default_factory=list,
+        max_length=16,
+        description="CONDITION=VALUE. The others are those of the person's latest trial.",
+        examples=[["surface=wet"]],
+    )
+
+    @property
+    def conditions(self) -> Conditions:
+        pairs = {pair.partition("=")[::2] for pair in self.condition}
+        if len(dict(pairs)) < len(pairs):
+            raise ProblemError("A condition is given two values: give it one.")
+        return dict(sorted(pairs))
 
 
 class ToScore(Input):
@@ -42,6 +60,9 @@ class CounterfactualRequest(ContextQuery):
     )
 
     changes: dict[Name, ToScore | ByPoints | FromDonor] = Field(max_length=16)
+    conditions: dict[Name, Label | Number] = Field(
+        default_factory=dict, max_length=16, description="The others are those of the person's latest trial."
+    )
 
 
 class Heading(BaseModel):

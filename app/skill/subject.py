@@ -115,16 +115,27 @@ def context_of(services: Services, subject: Subject) -> Context:
 
 
 def fit_now(
-    services: Services, subject: Subject, last: int | None, until: datetime | None, context: int | None = None
+    services: Services,
+    subject: Subject,
+    last: int | None,
+    until: datetime | None,
+    context: int | None = None,
+    group: str | None = None,
 ) -> Fit:
     with services.database.reading() as connection:
         last = last or find_domain(connection, subject.domain_id).spec.window
         person = load_person(connection, subject.person, until, last)
-    return fit(model_of(services, subject), person, last, context)
+    return fit(model_of(services, subject), person, last, context, group)
 
 
 def present_fit(services: Services, subject: Subject, query: FitQuery) -> Fit:
-    """The stored fit if it answers the question and is fresh. Never a stale one."""
+    """For the subject's context.
+
+    The stored fit if it answers the question and is fresh, and never a stale one.
+    """
+    group = model_of(services, subject).group(subject.layout_id) if subject.layout_id else None
     if subject.fresh and subject.fit and not (query.last or query.until):
-        return Fit.from_bytes(subject.fit)
-    return fit_now(services, subject, query.last, query.until)
+        stored = Fit.from_bytes(subject.fit)
+        if stored.grounds and stored.group == group:
+            return stored
+    return fit_now(services, subject, query.last, query.until, group=group)

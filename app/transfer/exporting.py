@@ -32,7 +32,7 @@ def exported(connection: Connection, domain: Domain, stored: Record, model: Mode
     setups = {
         setup.layout_id: setup
         for setup in setups_on(connection, domain)
-        if setup.id in crowded and setup.layout_id and model.has_context(setup.layout_id)
+        if setup.id in crowded and setup.layout_id and model.shareable(setup.layout_id)
     }
     if not setups:
         raise ConflictError(

@@ -9,14 +9,13 @@ import numpy as np
 from assessment import history
 from assessment.answers import ChangeOverTime, Counterfactual, Estimate, Recommendations, Skill
 from assessment.counterfactual import Change, what_if
-from assessment.extension import MIN_PEOPLE, build_bases
+from assessment.extension import build_bases
 from assessment.fitting import Fit, fit
 from assessment.model import Model
 from assessment.prediction import predict
 from assessment.recommendations import recommend
-from assessment.records import Context, Person, count_visitors
-from assessment.skill import estimate as with_interval
-from assessment.skill import scores, skill
+from assessment.records import Context, Person
+from assessment.skill import estimates, skill
 from assessment.training import TrainingSettings, train
 from sports.racing.spec import RACING
 from sports.trial import Array
@@ -35,11 +34,9 @@ class Club:
     def after(self, contexts: Sequence[Context], uploads: Iterable[Person]) -> "Club":
         """Once these people's records are as given, and the jobs that follow are done. Nothing trains."""
         people = {**self.people, **{person.name: person for person in uploads}}
-        model, visitors = self.model, count_visitors(people.values())
-        for context in contexts:
-            if not model.has_context(context.key) and visitors[context.key] >= MIN_PEOPLE:
-                here = [p for p in people.values() if any(t.context == context.key for t in p.trials)]
-                model = model.extended(build_bases(model, context, here))
+        model = self.model
+        for context in sorted(contexts, key=lambda context: context.key):
+            model = model.extended(build_bases(model, context, list(people.values()), contexts))
         return replace(self, model=model, people=people)
 
     def fit(self, person: Person, last: int | None = None) -> Fit:
@@ -50,8 +47,7 @@ class Club:
 
     def position(self, person: Person, last: int | None = None) -> Estimate:
         """The unclamped percentile."""
-        values, deviations = scores(self.model, self.fit(person, last))
-        return with_interval(values[-1], deviations[-1])
+        return estimates(self.model, self.fit(person, last))[-1]
 
     def positions(self, people: Iterable[Person], last: int | None = None) -> Array:
         return np.array([self.position(person, last).value for person in people])

@@ -18,7 +18,7 @@ SPEC = DomainSpec.model_validate(
     {
         "axis": "distance",
         "channels": {
-            "speed": {"unit": "m/s", "minimum": 0},
+            "speed": {"unit": "m/s", "minimum": 0, "rate_of": "distance"},
             "blade_angle": {"unit": "deg"},
             "effort": {"unit": "%", "minimum": 0, "maximum": 100},
         },

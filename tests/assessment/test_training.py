@@ -134,10 +134,8 @@ def test_people_who_learn_over_a_year_train_one_embedding_a_period(rng):
     )
 
 
-def test_a_new_context_needs_four_people_and_no_retraining(model, rng):
+def test_a_new_context_needs_no_retraining(model, rng):
     visitors = [joined(r.record(rng), r.record(rng, context=RIVER, day=1)) for r in rowers(4, seed=6)]
-    with pytest.raises(NotReadyError, match="4 participants"):
-        build_bases(model, RIVER, visitors[:3])
     waiting = assess(model, visitors[0])
     assert (waiting.trials, waiting.unused_trials) == (4, 4)
     assert "kept but unused" in waiting.notes[0]

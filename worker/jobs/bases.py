@@ -1,58 +1,134 @@
-"""Build bases, beside the frozen models, for contexts that came or were cut again after training."""
+"""Learn, beside the frozen models, bases for new contexts and what trials have met since training."""
 
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, func, select
 
 from app.contexts.store import load_contexts
-from app.domains.store import Domain
-from app.models.bases import missing_bases
+from app.domains.store import Domain, find_domain
+from app.models.bases import missing_bases, since_training
+from app.models.library import Library
 from app.models.store import Role, record_roles
 from app.participants.store import changed
-from app.storage.tables.cohort import layouts, participants, trials
-from app.storage.tables.models import bases, models
-from app.trials.records import load_people
-from assessment.extension import build_bases
+from app.storage.tables.cohort import contexts, layouts, participants, trials
+from app.storage.tables.models import bases, model_trials, models
+from app.trials.records import load_people, load_trials
+from assessment.errors import NotReadyError
+from assessment.extension import build_bases, is_news
+from assessment.records import Person
 from worker.attempt import Attempt, Store
+
+MAX_TRIALS = 2000
+"""The latest in one context that are looked at. What was learned from earlier ones is kept."""
+
+_SEEN: WeakKeyDictionary[Library, dict[tuple[int, int], tuple[int, ...]]] = WeakKeyDictionary()
+"""By model and layout, a digest of the trials that were last found to bring nothing new."""
+
+
+@dataclass(frozen=True)
+class _Learned:
+    model_id: int
+    key: int
+    weights: bytes
+    owners: dict[int, int]  # of the trials that it may hold something of
 
 
 def run(job: Attempt) -> Store:
-    domain_id = job.row.domain_id
+    domain_id, seen = job.row.domain_id, _SEEN.setdefault(job.library, {})
     with job.database.reading() as connection:
-        missing = missing_bases(connection, domain_id)
-        contexts = {context.key: context for context in load_contexts(connection, domain_id)}
-        revisions = {row.id: row.revision for row in connection.execute(select(*models.c["id", "revision"]))}
-        visitors = {
-            key: load_people(connection, participants.c.id.in_(_visitors(key)))
-            for key in {k for _, k in missing}
+        places = {context.key: context for context in load_contexts(connection, domain_id)}
+        versions = {row.id: row for row in connection.execute(_VERSIONS.filter_by(domain_id=domain_id))}
+        current = find_domain(connection, domain_id).current_version
+        digests = {
+            (row.id, key): digest
+            for row in versions.values()
+            if row.version == current
+            for key, digest in _digests(connection, domain_id, row.id).items()
         }
-    built = {}
-    for done, (model_id, key) in enumerate(missing):
-        job.progress(done / len(missing))
-        model = job.library.model(model_id, revisions[model_id])
-        built[model_id, key] = build_bases(model, contexts[key], list(visitors[key].values()))
+        missing = set(map(tuple, connection.execute(missing_bases(domain_id))))
+    wanted = sorted(missing | {pair for pair, digest in digests.items() if seen.get(pair) != digest})
+    learned, loaded = [], {}
+    for done, (model_id, key) in enumerate(wanted):
+        job.progress(done / len(wanted))
+        model = loaded.get(model_id) or job.library.model(model_id, versions[model_id].revision)
+        if key not in places or not (model.situated or (model.extensible and (model_id, key) in missing)):
+            continue
+        with job.database.reading() as connection:
+            people, since = _visitors(connection, key, model.spec.window)
+        try:
+            weights = build_bases(model, places[key], list(people.values()), list(places.values()), since)
+        except NotReadyError:
+            continue
+        if is_news(model, weights):
+            owners = {t.id: who for who, person in people.items() for t in person.trials if t.context == key}
+            learned.append(_Learned(model_id, key, weights, owners))
+            loaded = {model_id: model.extended(weights)}
+        elif (model_id, key) in digests:
+            seen[model_id, key] = digests[model_id, key]
 
     def store(connection: Connection, domain: Domain) -> dict[str, Any]:
-        wanted = [pair for pair in missing_bases(connection, domain.id) if pair in built]
-        for model_id, key in wanted:
-            connection.execute(
-                bases.insert().values(model_id=model_id, layout_id=key, weights=built[model_id, key])
-            )
-            connection.execute(
-                models.update().where(models.c.id == model_id).values(revision=models.c.revision + 1)
-            )
-            people = visitors[key].items()
-            owners = {
-                trial.id: who for who, person in people for trial in person.trials if trial.context == key
-            }
-            record_roles(connection, domain.id, model_id, {Role.BASIS: owners}, owners)
-        keys = {key for _, key in wanted}
-        changed(connection, domain, {who for key in keys for who in connection.scalars(_visitors(key))})
-        return {"contexts": sorted(contexts[key].name for key in keys)}
+        kept = [part for part in learned if _stored(connection, domain, part)]
+        changed(connection, domain, {who for part in kept for who in _affected(connection, part)})
+        return {"contexts": sorted({places[part.key].name for part in kept})}
 
     return store
 
 
-def _visitors(key: int) -> Select[Any]:
+_VERSIONS = select(*models.c["id", "version", "revision"])
+
+
+def _digests(connection: Connection, domain_id: int, model_id: int) -> dict[int, tuple[int, ...]]:
+    """By layout. Any change to a person's trials raises their revision."""
+    query = (
+        select(layouts.c.id, func.count(), func.sum(trials.c.id), func.sum(participants.c.revision))
+        .join_from(trials, participants, participants.c.id == trials.c.participant_id)
+        .join(layouts, layouts.c.context_id == trials.c.context_id)
+        .where(participants.c.domain_id == domain_id, since_training(model_id))
+        .group_by(layouts.c.id)
+    )
+    return {key: tuple(digest) for key, *digest in connection.execute(query)}
+
+
+def _here(key: int) -> Any:
     context = select(layouts.c.context_id).where(layouts.c.id == key).scalar_subquery()
-    return select(trials.c.participant_id).where(trials.c.context_id == context, trials.c.counts)
+    return (trials.c.context_id == context) & trials.c.counts
+
+
+def _visitors(connection: Connection, key: int, window: int) -> tuple[dict[int, Person], datetime | None]:
+    """With their trials here from the time that is returned, and their recent ones everywhere."""
+    latest = select(trials.c.id, trials.c.recorded_at).where(_here(key))
+    latest = latest.order_by(trials.c.recorded_at.desc(), trials.c.id.desc())
+    since = connection.scalar(latest.with_only_columns(trials.c.recorded_at).offset(MAX_TRIALS).limit(1))
+    chosen = trials.c.id.in_(latest.with_only_columns(trials.c.id).limit(MAX_TRIALS))
+    visitors = participants.c.id.in_(select(trials.c.participant_id).where(chosen))
+    people = load_people(connection, visitors, recent=window)
+    held = {trial.id for person in people.values() for trial in person.trials}
+    earlier = [row.id for row in connection.execute(latest.limit(MAX_TRIALS)) if row.id not in held]
+    for who, trial in load_trials(connection, trials.c.id.in_(earlier)):
+        people[who].trials.append(trial)
+    for person in people.values():
+        person.trials.sort(key=lambda trial: (trial.recorded_at, trial.id))
+    return people, since
+
+
+def _stored(connection: Connection, domain: Domain, part: _Learned) -> bool:
+    """Unless the model or the layout has gone meanwhile."""
+    layout = select(layouts.c.id).join(contexts).where(layouts.c.id == part.key)
+    revised = models.update().where(models.c.id == part.model_id, layout.exists())
+    if not connection.execute(revised.values(revision=models.c.revision + 1)).rowcount:
+        return False
+    row = {"model_id": part.model_id, "layout_id": part.key}
+    connection.execute(bases.delete().filter_by(**row))
+    connection.execute(bases.insert().values(**row, weights=part.weights))
+    held = select(model_trials.c.trial_id).filter_by(model_id=part.model_id, role=Role.BASIS)
+    new = part.owners.keys() - set(connection.scalars(held.where(model_trials.c.trial_id.in_(part.owners))))
+    record_roles(connection, domain.id, part.model_id, {Role.BASIS: new}, part.owners)
+    return True
+
+
+def _affected(connection: Connection, part: _Learned) -> set[int]:
+    later = select(trials.c.participant_id).where(trials.c.id.in_(part.owners), since_training(part.model_id))
+    return set(connection.scalars(later))

@@ -6,9 +6,11 @@ from typing import Any
 from sqlalchemy import Connection, exists, select
 
 from app.domains.store import Domain, find_domain
+from app.events.store import record_event
 from app.http.responses import render
+from app.models.bases import request_bases, since_training
 from app.models.store import find_model
-from app.storage.tables.cohort import participants
+from app.storage.tables.cohort import participants, trials
 from app.storage.tables.models import fits, models
 from app.trials.records import load_person
 from assessment.errors import NotReadyError
@@ -26,6 +28,9 @@ def run(job: Attempt) -> Store:
             return lambda *_: {"model": None}
         current = find_model(connection, domain, None)
         person = load_person(connection, who, recent=domain.spec.window)
+        later = connection.scalar(
+            select(exists().where(trials.c.participant_id == who, since_training(current.id)))
+        )
     model = job.library.model(current.id, current.revision)
     values: dict[str, object] = {"revision": revision, "skill": None, "fit": None}
     with suppress(NotReadyError):  # stored all the same, so that a slower, older fit cannot take its place
@@ -34,12 +39,15 @@ def run(job: Attempt) -> Store:
 
     def store(connection: Connection, _: Domain) -> dict[str, Any]:
         key = {"participant_id": who, "model_id": current.id}
-        if not connection.execute(
-            fits.update().filter_by(**key).where(fits.c.revision < revision), values
-        ).rowcount:
+        newer = fits.update().filter_by(**key).where(fits.c.revision < revision)
+        if not (stored := bool(connection.execute(newer, values).rowcount)):
             first = exists().where(models.c.id == current.id) & exists().where(participants.c.id == who)
-            if connection.scalar(select(first & ~select(fits).filter_by(**key).exists())):
+            if stored := bool(connection.scalar(select(first & ~select(fits).filter_by(**key).exists()))):
                 connection.execute(fits.insert(), key | values)
+        if stored:
+            record_event(connection, "skill.updated", domain.id, who, model=current.version)
+        if stored and later and model.situated:  # their trials may show what others met that day
+            request_bases(connection, domain.id)
         return {"model": current.version}
 
     return store

@@ -1,33 +1,44 @@
 """Train a domain's next model."""
 
+import hashlib
+from collections.abc import Collection
 from datetime import datetime
+from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select, true
 
 from app.contexts.store import load_contexts
 from app.domains.store import Domain, find_domain
 from app.errors import OutdatedError
-from app.models.bases import ensure_bases
-from app.models.store import Role, make_current, record_roles, trials_in_role
-from app.storage.tables.cohort import domains, participants
-from app.storage.tables.models import bases, models
+from app.events.store import record_event
+from app.models.store import Role, add_model, record_roles, trials_in_role
+from app.storage.tables.cohort import participants, trials
+from app.storage.tables.models import model_trials, models
 from app.trials.records import load_people
+from assessment.records import Person
 from assessment.references import References
 from assessment.training import TrainingSettings, train
 from worker.attempt import Attempt, Store
+from worker.jobs.settle import bring_up_to_date
 
+MAX_TRIALS, MAX_EACH = 12_000, 200
+"""A larger domain trains on a sample of its people, each with at most so many trials in a context."""
 _SHOWN_SETTINGS = ("recipe", "augment", "seed", "until", "reanchor")
+_REFERENCES = (Role.COHORT, Role.EXPERT, Role.NOVICE)
 
 
 def run(job: Attempt) -> Store:
+    bring_up_to_date(job)
     params = job.row.params
     until = params["until"] and datetime.fromisoformat(params["until"])
     with job.database.reading() as connection:
         spec = find_domain(connection, job.row.domain_id).spec
         contexts = load_contexts(connection, job.row.domain_id)
-        people = load_people(connection, participants.c.domain_id == job.row.domain_id, until)
-        kept = None if params["reanchor"] else _last_references(connection, job.row.domain_id)
+        last = None if params["reanchor"] else _last_model(connection, job.row.domain_id)
+        kept = References(*(trials_in_role(connection, last, role) for role in _REFERENCES)) if last else None
+        first = {*params["experts"], *params["novices"], *_references(connection, last)}
+        people, everyone = _sample(connection, job.row.domain_id, until, first)
     named = {
         side: [people[who].name for who in params[side] if who in people] for side in ("experts", "novices")
     }
@@ -37,6 +48,11 @@ def run(job: Attempt) -> Store:
     cohort = sorted((person for person in people.values() if person.trials), key=lambda person: person.name)
     contexts.sort(key=lambda context: context.name)  # the order of arrival must not change the model
     training = train(spec, contexts, cohort, settings, kept, job.settings.device, job.progress)
+    if len(cohort) < everyone:
+        training.report.notes.append(
+            f"The model learned from a sample of {len(cohort):,} of the {everyone:,} participants. "
+            "The others are assessed with it frozen, as newcomers are."
+        )
     weights, references = training.model.to_bytes(), training.references
     owners = {trial.id: who for who, person in people.items() for trial in person.trials}
     roles = {
@@ -50,34 +66,53 @@ def run(job: Attempt) -> Store:
     def store(connection: Connection, domain: Domain) -> dict[str, Any]:
         if domain.spec != spec:
             raise OutdatedError("The domain's spec changed during training: start it again.")
-        version = domain.last_version + 1
-        connection.execute(domains.update().where(domains.c.id == domain.id).values(last_version=version))
-        insert = models.insert().values(
-            domain_id=domain.id,
-            version=version,
+        model_id, version = add_model(
+            connection,
+            domain,
+            weights,
+            [context.key for context in contexts if training.model.has_context(context.key)],
             settings={name: params[name] for name in _SHOWN_SETTINGS},
             report=training.report.model_dump(),
             reference_gap=training.reference_gap,
-            weights=weights,
         )
-        model_id = connection.execute(insert.returning(models.c.id)).scalar_one()
         record_roles(connection, domain.id, model_id, roles, owners)
-        held = [context.key for context in contexts if training.model.has_context(context.key)]
-        connection.execute(bases.insert(), [{"model_id": model_id, "layout_id": key} for key in held])
-        if domain.current_version is None:
-            make_current(connection, domain, version)
-        ensure_bases(connection, domain.id)
+        record_event(connection, "model.trained", domain.id, model=version)
         return {"model": version}
 
     return store
 
 
-def _last_references(connection: Connection, domain_id: int) -> References | None:
-    last = connection.scalar(
-        select(models.c.id).filter_by(domain_id=domain_id).order_by(models.c.id.desc()).limit(1)
+def _last_model(connection: Connection, domain_id: int) -> int | None:
+    last: int | None = connection.scalar(select(func.max(models.c.id)).where(models.c.domain_id == domain_id))
+    return last
+
+
+def _references(connection: Connection, model_id: int | None) -> set[int]:
+    ends = model_trials.c.role.in_((Role.EXPERT, Role.NOVICE))
+    return set(
+        connection.scalars(select(model_trials.c.participant_id).filter_by(model_id=model_id).where(ends))
     )
-    if last is None:
-        return None
-    return References(
-        *(trials_in_role(connection, last, role) for role in (Role.COHORT, Role.EXPERT, Role.NOVICE))
+
+
+def _sample(
+    connection: Connection, domain_id: int, until: datetime | None, first: Collection[int]
+) -> tuple[dict[int, Person], int]:
+    """Those to train on, and how many have trials.
+
+    The order is by a hash, so the sample stays much the same.
+    """
+    members = participants.c.domain_id == domain_id
+    counted = (
+        select(participants.c.id, participants.c.name, func.count().label("trials"))
+        .join_from(participants, trials, trials.c.participant_id == participants.c.id)
+        .where(members, trials.c.counts, trials.c.recorded_at <= until if until else true())
+        .group_by(participants.c.id, participants.c.name)
     )
+    rows = connection.execute(counted).all()
+    if sum(max(row.trials, 8) for row in rows) <= MAX_TRIALS:
+        return load_people(connection, members, until), len(rows)
+    rows = sorted(rows, key=lambda row: (row.id not in first, hashlib.sha256(row.name.encode()).digest()))
+    # A person costs as much memory as several trials do.
+    totals = accumulate(min(max(row.trials, 8), MAX_EACH) for row in rows)
+    chosen = [row.id for row, total in zip(rows, totals, strict=True) if total <= MAX_TRIALS]
+    return load_people(connection, participants.c.id.in_(chosen), until, MAX_EACH), len(rows)

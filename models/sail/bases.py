@@ -1,0 +1,151 @@
+"""Section 3.2: a context's expert and novice bases, and their blend.
+
+There is one novice basis for each subskill: the expert, lacking that subskill alone. Bases come from a
+regression on everyone, as one expert's trials would carry that person's habits and noise into every what-if.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from models.sail.statistics import TINY, smooth
+
+REACH = 2.0
+"""The bases stand this many standard deviations above and below the cohort's mean."""
+BANDS = (1.5, 8.0)
+"""A line through a corner repeats and a twitch of the wheel does not, so slow and quick are shrunk apart."""
+PLACE = 4.0
+"""The width of a place, in steps of the grid."""
+
+
+def alpha(levels: Tensor) -> Tensor:
+    """0 at the novice basis and 1 at the expert's. It runs past both, for those who are beyond them."""
+    return (levels + REACH) / (2 * REACH)
+
+
+def bands(values: Tensor) -> Tensor:
+    """[B, ..., T, D] Parts that add up to `values`, from quick to slow."""
+    levels = [values, *(smooth(values, width) for width in BANDS)]
+    return torch.stack([fine - coarse for fine, coarse in pairwise(levels)] + levels[-1:])
+
+
+@dataclass(frozen=True)
+class Bases:
+    expert: Tensor  # [T, D], NaN where the context has seen nothing
+    novices: Tensor  # [K, T, D]
+    habits: Tensor  # [D, A + 1, T], how each channel's habits show here
+    noise: Tensor  # [B, T, D], the variance between one person's trials, in each band
+    personal: Tensor  # [B, 1, D], and between people whose blend is the same
+
+    def blend(self, alphas: Tensor, habits: Tensor) -> Tensor:
+        """Equation 1, plus habits [D, A + 1]. `alphas` [K, T or 1] are by slice and place.
+
+        Each slice's shortfall, 1 - alpha, acts on each channel as far as its novice differs from the expert
+        there.
+        """
+        shortfall = ((1 - alphas)[..., None] * self.gaps).sum(0)
+        return self.expert - shortfall + (habits[:, None] @ self._habits)[:, 0].T
+
+    @cached_property
+    def gaps(self) -> Tensor:
+        return (self.expert.double() - self.novices).nan_to_num()
+
+    @cached_property
+    def middle(self) -> Tensor:
+        """The blend of someone average."""
+        return self.expert - self.gaps.sum(0) / 2
+
+    @cached_property
+    def _habits(self) -> Tensor:
+        return self.habits.double()
+
+    def shrunk(self, residual: Tensor, counts: Tensor) -> Tensor:
+        """How much of one person's mean residual [T, D] over `counts` trials will be there next time.
+
+        The prior is heavy-tailed: a place where they differ far more than is usual is believed the more.
+        """
+        parts, error = bands(residual), self.noise / counts
+        own = (smooth(parts.square(), 2 * PLACE) - error).clamp_min(0)
+        variance = (3 * self.personal + own) / 4
+        return (parts * variance / (variance + error)).sum(0).nan_to_num()
+
+    def deviations(self, excess: Tensor, timed: bool) -> Tensor:
+        """[K, T] How far a person's alpha at each place lies from their own overall.
+
+        `excess` [T, D] is their typical trial less its blend. All channels say which slice falls short. If
+        the last is the time spent, it says by how much, and only the rest of the trial can make up for it.
+        """
+        weighted = self.gaps * self._precision
+        pull = smooth((weighted * excess.nan_to_num()).sum(2).T, PLACE)
+        found = (self._by_place @ pull[..., None])[..., 0]
+        if timed:
+            seconds = smooth(self.gaps[..., -1].T, PLACE)
+            along = (self._by_place @ seconds[..., None])[..., 0]
+            size = (along * seconds).sum(1, keepdim=True)
+            missed = smooth(excess[:, -1:].nan_to_num(), PLACE) - (found * seconds).sum(1, keepdim=True)
+            found = found + along * missed / (size + size.mean() / 20 + TINY**2)
+            shares = seconds.abs()
+            total = (found * seconds).sum(0) / seconds.sum(0).abs().maximum(shares.sum(0) / 2).clamp_min(TINY)
+            return (found - total * seconds.sum(0).sign()).T
+        shares = (weighted * self.gaps).sum(2).T
+        return (found - (found * shares).sum(0) / shares.sum(0).clamp_min(TINY)).T
+
+    @cached_property
+    def _precision(self) -> Tensor:
+        variance = self.noise.sum(0) + self.personal.sum(0)
+        return (1 / (variance + variance.nanmean(0)).double()).nan_to_num(posinf=0)
+
+    @cached_property
+    def _by_place(self) -> Tensor:
+        """[T, K, K] The covariance of the deviations at a place.
+
+        A priori they are as wide as people differ.
+        """
+        local = torch.einsum("ktd,jtd->tkj", self.gaps * self._precision, self.gaps)
+        local = smooth(local.flatten(1), PLACE).view_as(local)
+        covariance: Tensor = torch.linalg.inv(local + (2 * REACH) ** 2 * torch.eye(len(self.gaps)))
+        return covariance
+
+    def altered(self, trajectory: Tensor, rises: Tensor) -> Tensor:
+        """A person's own trial, with alpha raised by `rises` [K, T].
+
+        Part of a gap is a time warp: experts brake later. Adding the gap would move the cohort's brake point
+        and leave this person's where it was, so that part moves their own trial along the grid instead.
+        """
+        (changed,) = rises.any(1).nonzero(as_tuple=True)
+        warp, rest = (rises[changed, None, :, None] * self._split[changed]).sum(0)
+        lead = self._warp(trajectory - self.middle)
+        return _moved(torch.stack([trajectory, rest]), torch.stack([warp, lead])).sum(0)
+
+    @cached_property
+    def _slope(self) -> tuple[Tensor, Tensor]:
+        """[T, D] How the average trial rises along the grid, and the mean square of that nearby."""
+        rise = torch.gradient(self.middle, dim=0)[0].nan_to_num()
+        rise[:, -1] = 0  # time spent is a sum, which a warp must not change
+        steepness = smooth(rise**2, PLACE)
+        return rise, steepness + steepness.mean(0) / 3 + TINY**2
+
+    def _warp(self, difference: Tensor) -> Tensor:
+        """By how many steps of the grid things come sooner, given a `difference` from the average trial."""
+        rise, steepness = self._slope
+        return smooth((difference * rise).nan_to_num(), PLACE) / steepness
+
+    @cached_property
+    def _split(self) -> Tensor:
+        """[K, 2, T, D] The part of each gap that is a warp, and the rest."""
+        rise, steps = self._slope[0], self._warp(self.gaps)
+        explained = steps * smooth(self.gaps * rise, PLACE) / smooth(self.gaps**2, PLACE)
+        steps = (steps * explained.clamp(0, 1)).nan_to_num()
+        return torch.stack([steps, self.gaps - steps * rise], dim=1)
+
+
+def _moved(values: Tensor, steps: Tensor) -> Tensor:
+    """Both are [..., T, D]."""
+    last = values.shape[-2] - 1
+    places = (torch.arange(last + 1.0)[:, None] + steps).clamp_(0, last)
+    below = places.long()
+    moved = values.gather(-2, below).lerp_(values.gather(-2, (below + 1).clamp_max_(last)), places.frac_())
+    return torch.where(moved.isnan() | values.isnan(), values, moved)

@@ -1,0 +1,168 @@
+"""What changes a trial without being skill: declared conditions, and sessions that slowed everybody."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from statistics import median
+
+import torch
+from torch import Tensor
+
+from models.sail.statistics import MAD, TINY, average, group_means
+
+QUORUM = 3
+"""People who can vouch for a session or a day. An effect of fewer would be one person's own trials."""
+PAST = 16
+"""Trials of a person that a session is compared with."""
+SIGNIFICANT = 3.0
+"""Standard errors by which a session is worse. Half as many do once that day has had a bad one."""
+BETWEEN_PEOPLE = 4.0
+"""People differ about this many times as much as one person's trials, in variance."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    """A row for each condition's column, and for each adverse session."""
+
+    column: Tensor  # [E], of `Trials.conditions`, or -1 for a session
+    centre: Tensor  # [E], the value at which a condition has no effect
+    scale: Tensor  # [E]
+    start: Tensor  # [E], the day of the first trial that it was learned from
+    end: Tensor  # [E]
+    variance: Tensor  # [E], that it adds to a person's mean trial, in units of one trial's
+    values: Tensor  # [E, T * D + M], on the trajectory and then on the transformed metrics
+
+    @staticmethod
+    def none(width: int) -> "Effects":
+        empty = torch.zeros(0, dtype=torch.float64)
+        return Effects(empty.long(), empty, empty, empty, empty, empty, torch.zeros(0, width))
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __getitem__(self, rows: Tensor) -> "Effects":
+        return Effects(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self, other: "Effects") -> "Effects":
+        return Effects(*(torch.cat([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+
+    def design(self, conditions: Tensor, days: Tensor) -> Tensor:
+        """[N, E] How much of each effect each trial has."""
+        declared = torch.nn.functional.pad(conditions, (0, 1))[:, self.column]
+        declared = ((declared - self.centre) / self.scale).nan_to_num().clamp(-5, 5)
+        during = (self.start <= days[:, None]) & (days[:, None] <= self.end)
+        return torch.where(self.column < 0, during.double(), declared)
+
+
+def usual_values(conditions: Tensor, first: Tensor) -> Tensor:
+    """[J] The values that a trial is taken to have if it declares none: most trials', else those listed
+    first."""
+    undeclared = conditions.isnan().double().mean(0) > 1 / 5
+    return torch.where(undeclared, first == 1, conditions.nan_to_num().mean(0) > 1 / 2) & ~first.isnan()
+
+
+def candidates(conditions: Tensor, days: Tensor, first: Tensor, skipped: Tensor) -> Effects:
+    """A row, with no effect yet, for each column that is not `skipped` and that varies among these trials."""
+    numeric = first.isnan()
+    centre = conditions.nanmedian(0).values.where(numeric, 0)
+    spread = (conditions - centre).square().nanmean(0).sqrt()
+    (column,) = ((spread > 0) & ~skipped).nonzero(as_tuple=True)
+    start = days[:, None].where((conditions - centre).nan_to_num() != 0, torch.inf).amin(0)[column]
+    scale = spread.where(numeric, 1)[column]
+    return Effects(column, centre[column], scale, start, start, 0 * start, torch.zeros(len(column), 0))
+
+
+def contrasts(design: Tensor, person: Tensor) -> Tensor:
+    """[N, E] Generalised least squares in one context: a person against themselves says most."""
+    _, row, counts = person.unique(return_inverse=True, return_counts=True)
+    means, _ = group_means(design, row, len(counts), torch.ones(len(row)))
+    share = 1 / (1 + BETWEEN_PEOPLE * counts.double())
+    return design - means[row] + (share[:, None] * (means - average(means, share * counts)))[row]
+
+
+def identified(gram: Tensor) -> Tensor:
+    """[E] There is as much evidence as a person with a trial either way gives, or a few with only one."""
+    return gram.diagonal() >= 1 / 2
+
+
+def adverse_sessions(
+    values: Tensor,
+    days: Tensor,
+    person: Tensor,
+    asked: Tensor,
+    undone: Tensor,
+    expected: Mapping[int, Tensor],
+) -> tuple[Effects, Tensor]:
+    """Sessions among the `asked` trials in which people did worse than before, and the days that had a
+    quorum.
+
+    People do not get worse together, though a class does get better together. The last column of `values`
+    [N, X] is performance. `undone` [N] was just taken from it for conditions that these same trials taught,
+    which may hide a bad session. `expected` stands in for the past of those who have none here.
+    """
+    values, order = values.clone(), days.argsort(stable=True).tolist()
+    when, who, fresh = days.tolist(), person.tolist(), asked.tolist()
+    noise = _noise(values[:, -1].tolist(), who, order)
+    pasts: dict[int, list[Tensor]] = defaultdict(list, {one: [row] for one, row in expected.items()})
+    found, vouched, last_bad = Effects.none(values.shape[1]), set(), -torch.inf
+    for session in _sessions([row for row in order if values[row, -1].isfinite()], when, who, fresh, pasts):
+        known = [row for row in session if pasts[who[row]] and fresh[row]]
+        people = len({who[row] for row in known})
+        if people >= QUORUM:
+            start, end = when[session[0]], when[session[-1]]
+            vouched |= {start // 1, end // 1}
+            before = torch.tensor([median(float(v[-1]) for v in pasts[who[row]][-PAST:]) for row in known])
+            losses = values[known, -1].double() - before
+            middle = float(losses.quantile(0.5))
+            scatter = (MAD * float((losses - middle).abs().quantile(0.5))) ** 2
+            error = ((scatter * (people - 1) + QUORUM * 2 * noise) / (people - 1 + QUORUM) / people) ** 0.5
+            limit = error * SIGNIFICANT / (2 if start - last_bad < 1 / 2 else 1)
+            if min(middle, middle + float(undone[known].mean())) < -limit:
+                usual = torch.stack([torch.stack(pasts[who[row]][-PAST:]).nanmean(0) for row in known])
+                # One person's spin is no part of what everybody met.
+                weights = (4 * (scatter + noise) / (losses - middle).square().clamp_min(TINY)).clamp_max(1)
+                effect = average(values[known] - usual, weights).nan_to_num()
+                values[session] -= effect
+                added = max(scatter / max(noise, TINY) - 2, 0) + 1 / people / PAST
+                row = torch.tensor([[0, 1, start, end, added]], dtype=torch.float64).T
+                found, last_bad = found + Effects(torch.tensor([-1]), *row, effect[None].float()), end
+        for trial in session:
+            pasts[who[trial]].append(values[trial])
+    return found, torch.tensor(sorted(vouched), dtype=torch.float64)
+
+
+def _sessions(
+    order: list[int], when: list[float], who: list[int], fresh: list[bool], pasts: Mapping[int, list[Tensor]]
+) -> Iterator[list[int]]:
+    """The shortest runs of trials that hold a quorum, such as one lap of a race: a track dries by the
+    minute."""
+    run: list[int] = []
+    present: set[int] = set()
+    known: set[int] = set()
+    for index, row in enumerate(order):
+        if run and when[row] > when[run[-1]]:
+            over = when[row] - when[run[-1]] > 1 / 4 or fresh[row] != fresh[run[-1]]
+            if not over and who[row] in present:
+                # The last few of a day are not left without a quorum.
+                coming = {who[r] for r in order[index : index + 4 * PAST] if when[r] - when[row] < 1 / 4}
+                over = not known or min(len(known), len(coming)) >= QUORUM
+            if over:
+                yield run
+                run, present, known = [], set(), set()
+        run.append(row)
+        present.add(who[row])
+        if pasts.get(who[row]):
+            known.add(who[row])
+    if run:
+        yield run
+
+
+def _noise(performance: list[float], who: list[int], order: list[int]) -> float:
+    """The variance of one trial, from each person's successive ones, which mostly share their session."""
+    last: dict[int, float] = {}
+    steps = []
+    for row in order:
+        steps.append(abs(performance[row] - last.get(who[row], torch.nan)))
+        last[who[row]] = performance[row]
+    sizes = torch.tensor(steps, dtype=torch.float64)
+    return float(((MAD * sizes.nanmedian()) ** 2).maximum(sizes.nanmean() ** 2 / 4).nan_to_num() / 2)

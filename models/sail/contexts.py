@@ -1,0 +1,244 @@
+"""The steps that give one context its weights, in training and afterwards."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from models.cohort import Trials
+from models.sail.bases import PLACE, REACH, Bases, bands
+from models.sail.circumstances import QUORUM, Effects, adverse_sessions, contrasts
+from models.sail.encoder import Encoding
+from models.sail.features import Summary, read
+from models.sail.offsets import Solution
+from models.sail.parts import Local, Record, Shared, corrected, weights_for
+from models.sail.statistics import TINY, Moments, average, group_means, smooth
+from models.sail.variance import PRIOR_ROWS, Cells, downweighted
+
+MAX_REPEATS = 200
+"""Trials that tell the noise as well as thousands do."""
+
+
+def flat(trials: Trials, knees: Tensor) -> Tensor:
+    """[N, T * D + M] What an effect acts on."""
+    return torch.cat([trials.trajectories.flatten(1), (trials.metrics / knees).asinh().float()], dim=1)
+
+
+def condition_moments(trials: Trials, values: Tensor, rows: Effects) -> tuple[Tensor, Tensor]:
+    """The normal equations [E, E] and [E, X] for these conditions' effects on `values` [N, X]."""
+    design = rows.design(trials.conditions, trials.days)
+    weights = contrasts(design, trials.period)
+    return weights.T @ design, (weights.T.float() @ (values - values.nanmean(0)).nan_to_num()).double()
+
+
+def local_record(
+    trials: Trials, person: Tensor, knees: Tensor, conditions: Effects, slopes: Tensor, encoding: Encoding
+) -> Record:
+    """Conditions' effects here, shrunk toward those in all contexts, and then the adverse sessions."""
+    values = flat(trials, knees)
+    expected = torch.cat([encoding.decode(slopes).permute(1, 2, 0).flatten(1), conditions.values], dim=1)
+    gram, products = condition_moments(trials, values, conditions)
+    effects = expected + torch.linalg.solve(gram + torch.eye(len(gram)), products - gram @ expected)
+    conditions = replace(conditions, values=effects.float())
+    shifts = conditions.design(trials.conditions, trials.days).float() @ conditions.values
+    everyone = torch.ones_like(trials.period, dtype=torch.bool)
+    sessions, vouched = adverse_sessions(values - shifts, trials.days, person, everyone, shifts[:, -1], {})
+    return Record(conditions + sessions, torch.tensor(len(conditions) + len(sessions)), vouched[:0])
+
+
+@dataclass(frozen=True)
+class Study:
+    """One context's trials, as under usual conditions."""
+
+    trials: Trials  # with transformed metrics
+    weights: Tensor  # [N]
+    people: Tensor  # [U], the weight of each period
+    person: Tensor  # [N]
+    encoding: Encoding
+    record: Record
+
+    @staticmethod
+    def of(
+        trials: Trials, people: Tensor, person: Tensor, knees: Tensor, encoding: Encoding, record: Record
+    ) -> "Study":
+        trajectories, metrics, added = corrected(trials, knees, record.effects)
+        trials = replace(trials, trajectories=trajectories, metrics=metrics)
+        return Study(trials, weights_for(added, trials.period), people, person, encoding, record)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary.of(self.trials.trajectories, self.trials.period, self.people, self.weights)
+
+    @cached_property
+    def row(self) -> Tensor:
+        """[N] Each trial's place among the summary's periods."""
+        rows: Tensor = self.trials.period.unique(return_inverse=True)[1]
+        return rows
+
+    def amounts(self, reader: Tensor) -> Tensor:
+        return read(self.trials.trajectories - self.summary.mean.float(), reader.float())
+
+    def without_outliers(self, values: Tensor, deviation: Tensor) -> tuple["Study", Tensor]:
+        """With wild trials given less weight, and their features [N, P] drawn in."""
+        values, weights, centre = values.clone(), self.weights.clone(), values.nanmedian(0).values
+        for rows in self.row.argsort(stable=True).split(self.row.bincount().tolist()):
+            if len(rows) > 1:
+                own, trust = downweighted(values[rows] - centre, deviation)
+                values[rows], weights[rows] = centre + own, weights[rows] * trust
+        return replace(self, weights=weights), values
+
+    def cells(self, values: Tensor, index: int) -> Cells:
+        periods = self.trials.period.unique()
+        means, counts = group_means(values, self.row, len(periods), self.weights)
+        return Cells(periods, torch.full_like(periods, index), means, counts)
+
+    @cached_property
+    def repeats(self) -> tuple[Tensor, Tensor]:
+        """[B, T, D] Squared deviations of trials from their period's mean, summed in each band, and how
+        many."""
+        counts = self.row.bincount()[self.row]
+        rows = (counts > 1).nonzero()[:, 0]
+        rows = rows[:: len(rows) // MAX_REPEATS + 1]
+        stretch = (self.weights[rows] * counts[rows] / (counts[rows] - 1)).sqrt().float()[:, None, None]
+        parts = bands((self.trials.trajectories[rows] - self.summary.means[self.row[rows]]) * stretch)
+        return parts.square().nansum(1).double(), (~parts.isnan()).sum(1).double()
+
+    def moments(self, covariates: Tensor, known: Solution) -> Moments:
+        """Of the regression of mean trials on `covariates` [D, C, L] of the latent vector, which is
+        unsure."""
+        summary = self.summary
+        weights = summary.weights * ~summary.means.isnan().all(1).T  # [D, U']
+        values = known.mean[summary.periods] @ covariates.mT  # [D, U', C]
+        total = weights.sum(1)[:, None, None].clamp_min(TINY)
+        centred, target = values - weights[:, None] @ values / total, summary.centred()
+        weighted, rows = weights[..., None] * centred, (weights > 0).sum(1)
+        error = covariates @ average(known.covariance[summary.periods], summary.weights) @ covariates.mT
+        gram = weighted.mT @ centred + total * error * ((rows - 1) / rows.clamp_min(1))[:, None, None]
+        squares = (weights * target.square().sum(2)).sum(1)
+        return Moments(gram, weighted.mT @ target, squares, (rows - 1).clamp_min(0).double())
+
+
+def covariates(on_channels: Tensor, features: Tensor, shown: Tensor) -> Tensor:
+    """[D, C, L] Each channel's own features and performance, and then the slices, for whatever those miss."""
+    return torch.cat([on_channels @ features, shown.expand(len(on_channels), -1, -1)], dim=1)
+
+
+def build(
+    shared: Shared,
+    study: Study,
+    reader: Tensor,
+    cells: Cells,
+    known: Solution,
+    sibling: Local | None,
+    share: float,
+) -> Local:
+    """`known` has this context's offsets alone. The context is `share` of the cohort that sets the scale."""
+    slices, summary, metrics = shared.slices, study.summary, len(shared.features.metrics)
+    shown, picks = slices.parts[1] * slices.traced[:, None], shared.on_channels
+    inputs, through = covariates(picks, slices.features, shown), picks @ slices.loadings  # [D, A + 1, K]
+    expected = study.encoding.decode(shared.transfer.slopes)
+    if sibling:
+        expected = _from_sibling(sibling.bases, through, study, expected)
+    moments = study.moments(inputs, known)
+    habits, rest = moments.solve(expected).tensor_split([picks.shape[1]], dim=1)
+    values = known.mean[summary.periods] @ inputs.mT
+    left = summary.means - (values @ torch.cat([habits, rest], dim=1)).permute(1, 2, 0)
+    middle = average(left, summary.weights)
+    rest = _denoised(
+        rest, expected[:, picks.shape[1] :], moments, average((left - middle) ** 2, summary.weights)
+    )
+    slopes = (through.mT @ habits + rest).permute(1, 2, 0) * slices.traced[:, None, None]
+
+    residuals = cells.means - known.offsets[0] - known.mean[cells.period] @ slices.features.T
+    worth = slices.loadings[:metrics] + _local_worth(residuals[:, :metrics], cells, summary, known, shared)
+    offsets = known.offsets[0, :metrics]
+    if shared.timed and offsets[0].isfinite() and middle[:, -1].isfinite().any():
+        slopes[..., -1] = _adding_up(
+            slopes[..., -1], offsets[0].sign() * shared.features.unit(offsets[0]) * worth[0]
+        )
+    expert = middle + REACH * slopes.sum(0)
+    noise, personal = _variances(shared, study, left - middle, moments)
+    bases = Bases(expert.float(), (expert - 2 * REACH * slopes).float(), habits.float(), noise, personal)
+
+    people, person = len(study.person.unique()), shared.variance.person
+    # Someone here helped to set the offsets, so their fit leaves one person's worth of that out.
+    precision = known.precision * torch.tensor([(people - 1) / people, 1])
+    uncertainty = (1 - share) / (precision + 1 / shared.transfer.difficulty.variance[0]) / person[0, 0]
+    misreading = (
+        person.diagonal() * PRIOR_ROWS / (people + PRIOR_ROWS) * (torch.arange(len(person)) >= metrics)
+    )
+    visits = torch.stack([study.trials.days // 1, study.person.double()]).unique(dim=1)[0]
+    days, visitors = visits.unique(return_counts=True)
+    known_days, until = days[visitors >= QUORUM], study.trials.days.max()
+    return Local(
+        bases, reader.float(), offsets, worth, uncertainty.clamp_max(100), misreading, torch.tensor(people),
+        known_days, until, study.record,
+    )  # fmt: skip
+
+
+def _from_sibling(sibling: Bases, through: Tensor, study: Study, otherwise: Tensor) -> Tensor:
+    """The slopes of another context on the same course, such as another car, at this one's amplitude."""
+    habits = sibling.habits.double()
+    rest = sibling.gaps.permute(2, 0, 1) / (2 * REACH) - through.mT @ habits
+    here, there = (
+        (m - m.nanmean(0)).square().nanmean(0).sqrt() for m in (study.summary.mean, sibling.middle)
+    )
+    slopes = torch.cat([habits, rest], dim=1) * (here / there).clamp(1 / 2, 2)[:, None, None]
+    return slopes.where(~slopes.isnan(), otherwise)
+
+
+def _denoised(slopes: Tensor, expected: Tensor, moments: Moments, scatter: Tensor) -> Tensor:
+    """Draws slopes [D, K, T] toward `expected` at the places where they are no larger than their own
+    error."""
+    count = slopes.shape[1]
+    spread = torch.linalg.inv(moments.gram + torch.eye(moments.gram.shape[1])).diagonal(dim1=1, dim2=2)[
+        :, -count:
+    ]
+    error = spread[..., None] * smooth(scatter.nan_to_num(), PLACE / 2).T[:, None]
+    power = smooth((slopes - expected).square().mT, PLACE / 2).mT
+    return expected + (slopes - expected) * power / (power + error).clamp_min(TINY**2)
+
+
+def _local_worth(
+    residuals: Tensor, cells: Cells, summary: Summary, known: Solution, shared: Shared
+) -> Tensor:
+    """[metrics, K] How much more each slice moves the metrics here than it does elsewhere."""
+    shown = shared.slices.parts[1] * shared.slices.traced[:, None]
+    weights = summary.weights * ~residuals.isnan().T  # [metrics, U']
+    total, levels = weights.sum(1)[:, None, None], known.mean[cells.period] @ shown.T
+    centred = levels - weights[:, None] @ levels / total.clamp_min(TINY)
+    target, weighted = residuals.nan_to_num().T[..., None], weights[..., None] * centred
+    error = shown @ average(known.covariance[cells.period], summary.weights)
+    features, rows = shared.slices.features[: len(weights)], ((weights > 0).sum(1) - 1).clamp_min(0).double()
+    total = total * (rows / (rows + 1))[:, None, None]
+    products = weighted.mT @ target - total * (features @ error.T)[..., None]
+    usual = (shared.variance.context + shared.variance.trial / summary.counts.mean()).diagonal()[
+        : len(weights)
+    ]
+    squares = torch.maximum((weights * target[..., 0] ** 2).sum(1), total[:, 0, 0] * usual)
+    moments = Moments(weighted.mT @ centred + total * (error @ shown.T), products, squares, rows)
+    return moments.solve(torch.zeros_like(products))[..., 0]
+
+
+def _adding_up(pace: Tensor, totals: Tensor) -> Tensor:
+    """The metric loss where h_psi is known: the time that a slice saves along the trial [K, T] is its
+    worth."""
+    shares = smooth(pace.abs().T, PLACE).T * (pace != 0)
+    return pace + shares / shares.sum(1, keepdim=True).clamp_min(TINY) * (totals - pace.sum(1))[:, None]
+
+
+def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> tuple[Tensor, Tensor]:
+    """Between one person's trials [B, T, D], and between people [B, 1, D], of what the blend has `left`."""
+    summary, (squares, counts) = study.summary, study.repeats
+    usual = shared.transfer.noise * study.encoding.amplitude**2
+    noise = smooth((squares + PRIOR_ROWS * usual) / (counts + PRIOR_ROWS), PLACE)
+    noise = (noise + noise.mean(1, keepdim=True)) / 2
+    total = average(bands(left.float()).square().nanmean(2).transpose(0, 1), summary.weights)[:, None]
+    # The blend was fitted to these same people, and leaves more of anybody else.
+    spare = (moments.rows - moments.gram.shape[1] / 2).clamp_min(0)
+    total = total * (moments.rows + 1 + moments.gram.shape[1] / 2) / spare.clamp_min(1)
+    level = noise.mean(1, keepdim=True)
+    personal = (total - level * average(1 / summary.counts, summary.weights)).nan_to_num()
+    personal = (spare * personal + level) / (spare + 1)
+    return noise.float(), personal.maximum(level / 30).float()

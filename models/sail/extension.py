@@ -1,0 +1,90 @@
+"""What a frozen model learns beside its weights: bases for a new context, and what later trials met."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from models.cohort import Cohort
+from models.recipe import Belief
+from models.sail import contexts
+from models.sail.circumstances import adverse_sessions, candidates, identified
+from models.sail.features import Summary, reader_for
+from models.sail.offsets import solve
+from models.sail.parts import Context, Local, Record, Shared
+
+
+def build(shared: Shared, built: Mapping[int, Context], key: int, cohort: Cohort, elsewhere: Belief) -> Local:
+    """Training's last steps again, among people whom their other trials and their drills describe."""
+    transfer, features, trials = shared.transfer, shared.features, cohort.contexts[key]
+    people, person = cohort.weights(), cohort.person[trials.period]
+    raw = Summary.of(trials.trajectories, trials.period, people, torch.ones(len(person)))
+    encoding = transfer.encoder(raw.mean, raw.scatter.nanmean(0))
+    record = contexts.local_record(
+        trials, person, features.knees, transfer.conditions, transfer.condition_slopes, encoding
+    )
+    study = contexts.Study.of(trials, people, person, features.knees, encoding, record)
+    reader = reader_for(transfer.shapes, study.summary, encoding)
+    values = features(study.trials.metrics, study.amounts(reader))
+    study, values = study.without_outliers(values, shared.variance.trial.diagonal().sqrt())
+    cells = study.cells(values, 0)
+    known = solve(
+        cells,
+        shared.variance,
+        transfer.difficulty,
+        shared.slices.features,
+        elsewhere.mean,
+        elsewhere.covariance,
+    )
+    others = {other: context.local for other, context in built.items() if other != key}
+    return contexts.build(shared, study, reader, cells, known, sibling_of(key, cohort, others), share=0)
+
+
+def sibling_of(key: int, cohort: Cohort, built: Mapping[int, Local]) -> Local | None:
+    """The fullest context on the same course."""
+    courses, points = cohort.design.courses, cohort.contexts[key].trajectories.shape[1]
+    same = (local for other, local in built.items() if key in courses and courses.get(other) == courses[key])
+    return max((s for s in same if len(s.bases.expert) == points), key=lambda s: int(s.people), default=None)
+
+
+def revise(
+    context: Context, cohort: Cohort, key: int, since: float, expected: Mapping[int, Tensor]
+) -> Record:
+    """Conditions that training never met, and adverse sessions since, as the people whom it knows show them.
+
+    What was found before the day `since` is kept: `cohort` need not reach back so far.
+    """
+    shared, local, trials = context.shared, context.local, cohort.contexts[key]
+    record = local.record
+    kept = record.effects[
+        (torch.arange(len(record.effects)) < record.trained) | (record.effects.start < since)
+    ]
+    values = contexts.flat(trials, shared.features.knees)
+    values -= kept.design(trials.conditions, trials.days).float() @ kept.values
+
+    skipped = shared.transfer.usual.clone()
+    skipped[kept.column[kept.column >= 0]] = True
+    new = candidates(trials.conditions, trials.days, cohort.design.first_values, skipped)
+    new = new[identified(contexts.condition_moments(trials, values[:, -1:], new)[0])]
+    gram, products = contexts.condition_moments(trials, values, new)
+    effects, variance = effects_of(gram, products)
+    new = replace(new, values=effects.float(), variance=variance)
+    shifts = new.design(trials.conditions, trials.days).float() @ new.values
+
+    trained = (trials.days <= local.until) & torch.isin(trials.days // 1, local.days)
+    covered = (kept.design(trials.conditions, trials.days) * (kept.column < 0)).any(1)
+    asked = ~trained & ~covered & (trials.days >= since)
+    person = cohort.person[trials.period]
+    pasts = {int(cohort.person[period]): row for period, row in expected.items()}
+    sessions, vouched = adverse_sessions(values - shifts, trials.days, person, asked, shifts[:, -1], pasts)
+    vouched = torch.cat([record.vouched[record.vouched <= since], vouched]).unique()
+    return Record(kept + new + sessions, record.trained, vouched)
+
+
+def effects_of(gram: Tensor, products: Tensor) -> tuple[Tensor, Tensor]:
+    """Least squares, with its variances.
+
+    Rain can be worth twenty standard deviations, so it is barely shrunk.
+    """
+    return torch.linalg.solve(gram + torch.eye(len(gram)) / 100, products), 1 / gram.diagonal()

@@ -1,0 +1,152 @@
+"""Reads a trial as P features: its performance, its metrics, and the amounts of a few shapes on each channel.
+
+Noise is correlated along a trial, so a reconstruction error is weighed by its features and not point by
+point. A shape means the same in every context. Each channel has its own, so a logger that lacks one lacks
+only those.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from models.sail.encoder import Encoding
+from models.sail.statistics import TINY, average, group_means, smooth, winsorised
+
+SHAPES = 44
+"""In all, shared between the channels that the cohort has."""
+MIN_PEOPLE = 4
+"""For a metric to be used, and for each shape."""
+MIN_COVERAGE = 0.6
+"""The share of a channel that must be seen for its shapes to be read."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One context's trials, by period."""
+
+    periods: Tensor  # [U']
+    means: Tensor  # [U', T, D]
+    counts: Tensor  # [U'], of trials
+    weights: Tensor  # [U'], in regressions
+    mean: Tensor  # [T, D]
+    scatter: Tensor  # [T, D], the variance of the means
+
+    @staticmethod
+    def of(trajectories: Tensor, period: Tensor, people: Tensor, weights: Tensor) -> "Summary":
+        periods, row = period.unique(return_inverse=True)
+        means, _ = group_means(trajectories, row, len(periods), weights)
+        counts = row.bincount(weights.double())
+        shares = people[periods] * counts / (counts + 1)
+        mean = average(means.double(), shares)
+        return Summary(periods, means, counts, shares, mean, average((means - mean) ** 2, shares))
+
+    def centred(self) -> Tensor:
+        """[D, U', T] With 0 for what was not seen."""
+        return (self.means - self.mean).nan_to_num().permute(2, 0, 1)
+
+
+def learn_shapes(summaries: Sequence[Summary], encodings: Sequence[Encoding], people: int) -> Tensor:
+    """[D, A, F] The principal components of how people differ, as the encoder describes every context."""
+    rows = [
+        e.encode(s.centred()) * s.weights.sqrt()[:, None] for s, e in zip(summaries, encodings, strict=True)
+    ]
+    stack = torch.cat(rows, dim=1)
+    channels = int(stack.any(2).any(1).sum().clamp_min(1))
+    count = min(max(min(SHAPES // channels, people // MIN_PEOPLE), 2), 8)
+    sizes, vectors = (part[..., -count:] for part in torch.linalg.eigh(stack.mT @ stack))
+    sizes = sizes.where(sizes > 1e-6 * sizes[:, -1:], 0)
+    # An eigenvector's sign is arbitrary, and would differ between processors.
+    vectors = vectors * vectors.gather(1, vectors.abs().argmax(1, keepdim=True)).sign()
+    shapes: Tensor = vectors.mT * (sizes / people).sqrt()[..., None]
+    return shapes
+
+
+def reader_for(shapes: Tensor, summary: Summary, encoding: Encoding) -> Tensor:
+    """[D, T, A + 1] Weighted least squares for the amounts of each shape.
+
+    The last column weighs the points.
+    """
+    # Flat out on a straight everyone agrees, but no point is trusted far beyond its channel's average.
+    scatter = smooth(summary.scatter, 2.0) + summary.scatter.nanmean(0) / 3 + (encoding.amplitude / 1000) ** 2
+    precision = (1 / scatter).nan_to_num().T
+    precision = precision / precision.sum(1, keepdim=True).clamp_min(TINY)
+    loadings = encoding.decode(shapes)
+    weighted = loadings * precision[:, None]
+    gram = weighted @ loadings.mT
+    ridge = gram.diagonal(dim1=1, dim2=2) / 50 + TINY**2
+    return torch.cat(
+        [torch.linalg.solve(gram + ridge.diag_embed(), weighted).mT, precision[..., None]], dim=2
+    )
+
+
+def read(residuals: Tensor, reader: Tensor) -> Tensor:
+    """[N, T, D] -> [N, D * A]"""
+    channels = residuals.permute(2, 0, 1).contiguous()
+    seen = (channels == channels).float() @ reader[..., -1:]
+    amounts = channels.nan_to_num_() @ reader[..., :-1] / seen.masked_fill_(seen < MIN_COVERAGE, torch.nan)
+    return amounts.transpose(0, 1).flatten(1)
+
+
+def learn_knees(metrics: Sequence[Tensor]) -> Tensor:
+    """[M] For asinh(metric / knee), which is a logarithm beyond the knee and a straight line within it.
+
+    The likeliest makes a metric symmetric, and alike in spread from one context to the next. A tie goes to
+    the logarithm, as a longer circuit spreads its lap times further.
+    """
+    tamed = [winsorised(values) for values in metrics]
+    pooled = torch.cat(tamed)
+    size = pooled.abs().nanmean(0).nan_to_num().clamp_min(TINY)
+    knees = torch.tensor([0.1, 0.5, 50.0], dtype=torch.float64)[:, None, None] * size
+    parts = [(values / knees).asinh() for values in tamed]
+    squares = torch.cat([part - part.nanmean(1, keepdim=True) for part in parts], dim=1).square().nanmean(1)
+    spare = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in metrics]).sum(0)
+    likelihood = -spare * (squares.clamp_min(TINY**2).log() / 2 + pooled.hypot(knees).log().nanmean(1))
+    return knees[:, 0].gather(0, (likelihood - 2 * torch.arange(3)[:, None]).nan_to_num().argmax(0)[None])[0]
+
+
+@dataclass(frozen=True)
+class Features:
+    knees: Tensor  # [M]
+    used: Tensor  # [P], places among the M metrics and then the D * A amounts. Performance comes first
+    spread: Tensor  # [P], within a context
+
+    @staticmethod
+    def learn(knees: Tensor, raw: Sequence[Tensor], periods: Sequence[Tensor]) -> "Features":
+        """`raw` [N, M + D * A] are each context's transformed metrics and amounts."""
+        tamed = [winsorised(values) for values in raw]
+        pooled, owners = torch.cat(tamed), torch.cat(list(periods))
+        spare = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in raw]).sum(0)
+        within = torch.cat([values - values.nanmean(0) for values in tamed]).square().nansum(0) / spare
+        variance = within.where(spare >= MIN_PEOPLE - 1, (pooled - pooled.nanmean(0)).square().nanmean(0))
+        _, counts = group_means(pooled, owners, int(owners.max()) + 1, torch.ones(len(owners)))
+        usable = (counts.count_nonzero(dim=0) >= MIN_PEOPLE) & (variance > TINY)
+        performance = len(knees) - 1
+        usable[performance] = False
+        used = torch.cat([torch.tensor([performance]), usable.nonzero()[:, 0]])
+        return Features(knees, used, variance.nan_to_num(1).clamp_min(TINY).sqrt()[used])
+
+    @cached_property
+    def metrics(self) -> Tensor:
+        """The metrics that the first features are."""
+        return self.used[self.used < len(self.knees)]
+
+    def __call__(self, transformed: Tensor, amounts: Tensor) -> Tensor:
+        return torch.cat([transformed, amounts], dim=1)[:, self.used] / self.spread
+
+    def in_units(self, values: Tensor) -> Tensor:
+        """The metrics that these first features stand for."""
+        return (values * self.spread[: len(self.metrics)]).sinh() * self.knees[self.metrics]
+
+    def unit(self, performance: Tensor) -> Tensor:
+        """The slope of `in_units` at this performance."""
+        return (performance * self.spread[0]).cosh() * self.spread[0] * self.knees[-1]
+
+    def on_channels(self, channels: int, shapes: int) -> Tensor:
+        """[D, A + 1, P] Picks the features that each channel is drawn from: its own shapes, and
+        performance."""
+        picks = torch.eye(len(self.knees) + channels * shapes, dtype=torch.float64)[:, self.used]
+        own = picks[len(self.knees) :].unflatten(0, (channels, shapes))
+        return torch.cat([own, picks[len(self.knees) - 1].expand(channels, 1, -1)], dim=1)

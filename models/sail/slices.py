@@ -1,0 +1,215 @@
+"""Section 3.3: ties each slice to its subskill, by the metric loss and by counterfactual swaps.
+
+A latent vector is [z, u, h]: the K slices, the part of each that trials do not show, and P habits. A person's
+features are `loadings @ (z - u) + h`. Drills share no habit or noise with trials, and observe z itself.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from models.sail.drills import Drills, noise_of
+from models.sail.statistics import TINY, Regression, average, regress
+from models.sail.variance import PRIOR_ROWS, Variance, foretold
+
+MIN_REPEATABILITY = 0.1
+"""The share of a metric's variance that must be the person's own for it to show a subskill."""
+VALIDITY = 0.9
+"""The most of a subskill's variance that trial metrics are taken to show, until drills say otherwise."""
+TRACE = 2.5
+"""Standard errors by which trials must foretell a subskill's drills, beyond what the other subskills do."""
+SWAP = 0.35
+"""How far a swap is expected to move another subskill's metrics, for each standard deviation swapped."""
+FORM = 1.0
+SHRINK = 0.25
+
+
+@dataclass(frozen=True)
+class Slices:
+    shown: Tensor  # [K, K], the covariance of z - u
+    unshown: Tensor  # [K], the variance of u
+    habits: Tensor  # [P, P]
+    loadings: Tensor  # [P, K]
+    worth: Tensor  # [K, K], the covariance of the error in performance's loadings
+    measured: Tensor  # [K]
+    traced: Tensor  # [K]
+    shown_by: Tensor  # [K, P], the metrics that count as observing each
+
+    @staticmethod
+    def none(subskills: int, person: Tensor) -> "Slices":
+        """Before any is learned, every feature is a habit."""
+        zeros = torch.zeros(subskills, len(person), dtype=torch.float64)
+        square, no = zeros @ zeros.T, zeros.any(1)
+        return Slices(square, (~no).double(), person, zeros.T, square, no, no, zeros.bool())
+
+    @cached_property
+    def prior(self) -> Tensor:
+        both, count = torch.block_diag(self.shown, self.unshown.diag(), self.habits), len(self.shown)
+        both[:count] += both[count : 2 * count]
+        both[:, :count] += both[:, count : 2 * count]
+        return both
+
+    @cached_property
+    def parts(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Matrices that take z [K, L], z - u [K, L] and h [P, L] from a latent vector."""
+        count = len(self.shown)
+        z, u, h = torch.eye(len(self.prior), dtype=torch.float64).tensor_split([count, 2 * count])
+        return z, z - u, h
+
+    @cached_property
+    def features(self) -> Tensor:
+        """[P, L]"""
+        _, shown, habits = self.parts
+        return self.loadings @ shown + habits
+
+
+@dataclass(frozen=True)
+class People:
+    """What trials alone show of each period."""
+
+    features: Tensor  # [U, P]
+    error: Tensor  # [P, P], their mean posterior covariance
+    weights: Tensor  # [U]
+
+    @cached_property
+    def covariance(self) -> Tensor:
+        centred = self.features - average(self.features, self.weights)
+        return centred.T @ (self.weights[:, None] * centred) / self.weights.sum() + self.error
+
+
+def learn_slices(
+    people: People, variance: Variance, own: Tensor, drills: Drills, results: Tensor, drilled: Tensor
+) -> tuple[Slices, Drills]:
+    """`own` [K, P] and `drilled` [K, M] mark each subskill's features and its standardised `results` [U,
+    M]."""
+    total = (variance.person + variance.context + variance.trial).diagonal()
+    shown_by = own & (variance.person.diagonal() / total > MIN_REPEATABILITY)
+    parts = [_composite(people, row) for row in shown_by]
+    composites, validity = (torch.stack(part) for part in zip(*parts, strict=True))
+    weights, unshown, traced = composites * validity.sqrt()[:, None], 1 - validity, shown_by.any(1)
+
+    targets = torch.stack([results[:, row].nanmean(1) for row in drilled], dim=1)  # [U, K]
+    readings = {
+        k: _read(people, targets[:, k], composites, k, own[k])
+        for k in drilled.any(1).nonzero()[:, 0].tolist()
+    }
+    rivals = torch.where(traced, people.features @ composites.T, targets)
+    for k in sorted(readings, key=lambda k: readings[k].residual):
+        others = rivals[:, torch.arange(len(traced)) != k]
+        traced[k] |= _partial_t(targets[:, k], readings[k].held_out, others, people.weights) > TRACE
+        if traced[k]:
+            rivals[:, k] = people.features @ readings[k].weights
+    size, noise = torch.zeros_like(unshown), torch.ones_like(unshown)
+    for k in sorted(readings, key=lambda k: not traced[k]):
+        reading = readings[k] if traced[k] else _inferred(people, targets[:, k], weights * traced[:, None])
+        left = max(reading.residual - float(reading.weights @ people.error @ reading.weights), 0.02)
+        noise[k], error = noise_of(results[:, drilled[k]], left, bool(traced[k]))
+        hidden = left - error + reading.error
+        size[k] = (reading.weights @ people.covariance @ reading.weights + hidden).sqrt()
+        weights[k], unshown[k] = reading.weights / size[k], hidden / size[k] ** 2
+
+    loadings, worth, habits = _loadings(people, variance, weights, traced, own)
+    shown = weights @ people.covariance @ weights.T
+    slices = Slices(shown, unshown, habits, loadings, worth, own.any(1) | drilled.any(1), traced, shown_by)
+    return slices, drills.tied(drilled.T * size @ slices.parts[0], drilled.T.double() @ noise)
+
+
+def _composite(people: People, members: Tensor) -> tuple[Tensor, Tensor]:
+    """Weights [P] that sum a subskill's metrics to unit variance, and the share of the subskill that they
+    show.
+
+    The subskill is the factor that its metrics have in common, so one that agrees with the others counts
+    more.
+    """
+    weights, count = members.double(), int(members.sum())
+    if not count:
+        return weights, weights.sum()
+    block = people.covariance[members][:, members]
+    scale, trust = block.diagonal().rsqrt(), people.weights.sum() / (people.weights.sum() + 2 * PRIOR_ROWS)
+    agreement = (
+        (trust * block * scale.outer(scale) + (1 - trust) * VALIDITY**2).clamp_min(0.1).fill_diagonal_(0)
+    )
+    loadings = torch.full_like(scale, VALIDITY**0.5)
+    for _ in range(20 if count > 1 else 0):
+        fitted = agreement @ loadings / (loadings @ loadings - loadings**2)
+        loadings = ((loadings + fitted) / 2).clamp_max(VALIDITY**0.5)
+    weights[members] = scale * loadings / (1 - loadings**2)
+    information = (loadings**2 / (1 - loadings**2)).sum()
+    validity = (information / (1 + information)).clamp(1 / 2, VALIDITY)
+    return weights / (weights @ people.covariance @ weights).sqrt(), validity
+
+
+def _read(people: People, target: Tensor, composites: Tensor, k: int, own: Tensor) -> Regression:
+    """Reads a subskill's drills from trials, starting from its own metrics.
+
+    Other subskills' composites come next, as their share in its metrics must be taken out.
+    """
+    inputs = torch.cat([composites, torch.eye(len(own))])
+    kinds = torch.cat([(torch.arange(len(composites)) != k).long(), 3 - own.long()])
+    scales = torch.tensor([0.3, 0.15, 0.05, 0.05], dtype=torch.float64)[kinds]
+    start = 2 / 3 * composites[k]
+    guess = people.features @ start
+    fit = regress(people.features @ inputs.T, target - guess, people.weights, kinds, scales)
+    return Regression(start + fit.weights @ inputs, fit.held_out + guess, fit.residual, fit.error)
+
+
+def _inferred(people: People, target: Tensor, traced: Tensor) -> Regression:
+    """For a subskill that leaves no trace, from those that do."""
+    inputs = torch.cat([traced, traced.sum(0, keepdim=True)])
+    kinds = (torch.arange(len(inputs)) == len(traced)).long()
+    fit = regress(
+        people.features @ inputs.T, target, people.weights, kinds, torch.full((len(kinds),), 0.1).double()
+    )
+    return Regression(fit.weights @ inputs, fit.held_out, fit.residual, fit.error)
+
+
+def _partial_t(target: Tensor, predicted: Tensor, others: Tensor, weights: Tensor) -> Tensor:
+    rows = ~target.isnan()
+    controls = (others[rows] - others[rows].nanmean(0)).nan_to_num()
+    pair = torch.stack([target[rows], predicted[rows]], dim=1)
+    pair = pair - pair.mean(0)
+    pair = pair - controls @ (torch.linalg.pinv(controls) @ pair)
+    partial = pair.prod(1).sum() / pair.norm(dim=0).prod().clamp_min(TINY)
+    return (
+        partial.clamp(-0.99, 0.99).atanh()
+        * (weights[rows].sum() - controls.any(0).sum() - 3).clamp_min(0).sqrt()
+    )
+
+
+def _loadings(
+    people: People, variance: Variance, weights: Tensor, traced: Tensor, own: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """What a slice does to the features [P, K], the error in that for performance [K, K], and the habits
+    left.
+
+    In any cohort some habit goes with some subskill by chance. Two priors keep it out of the loadings. Form:
+    a subskill is a little better on one trial and worse on the next, while a habit stays put, so a slice
+    moves features the way that one person's trials vary. Swaps: over all pairs of people, the loss for moving
+    another subskill's metrics is a quadratic penalty on those loadings, so no donor need be drawn.
+    """
+    count, identity = people.weights.sum(), torch.eye(weights.shape[1], dtype=torch.float64)
+    read, loadings = weights[traced], torch.zeros_like(weights.T)
+    inverse = torch.linalg.inv(read @ people.covariance @ read.T + 1e-6 * torch.eye(len(read)))
+    plain = people.covariance @ read.T @ inverse
+    away = identity - plain @ read
+    residual = away @ people.covariance @ away.T
+    residual = away @ (residual + residual.diagonal().diag() * len(identity) / count * SHRINK) @ away.T
+    errors = torch.zeros(len(weights), dtype=torch.float64)
+    for column, k in enumerate(traced.nonzero()[:, 0].tolist()):
+        sampling = residual * inverse[column, column] / (count - len(read) - 1).clamp_min(1)
+        form = FORM * variance.trial / (read[column] @ variance.trial @ read[column])
+        others = (own.any(0) & ~own[k]).double()
+        prior = torch.linalg.inv(torch.linalg.inv(form) + (others / SWAP**2).diag())
+        gain = torch.linalg.solve(prior + sampling, prior).T
+        loadings[:, k], errors[k] = gain @ plain[:, column], (gain @ sampling)[0, 0]
+    correlation = torch.zeros(len(weights), len(weights), dtype=torch.float64)
+    correlation[traced[:, None] & traced] = (
+        inverse / inverse.diagonal().outer(inverse.diagonal()).sqrt()
+    ).flatten()
+    away = identity - loadings @ weights
+    habits = away @ people.covariance @ away.T
+    habits = habits.lerp(habits.diagonal().diag(), len(identity) / (len(identity) + count / SHRINK))
+    worth = correlation * errors.outer(errors).sqrt()
+    return loadings, worth, foretold(habits + identity / 1000, variance.forecast)

@@ -1,0 +1,232 @@
+"""Training. Each step is least squares or a method of moments, so there is no learning rate to tune."""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from functools import reduce
+from operator import add
+
+import torch
+from torch import Tensor
+
+from models.cohort import Cohort
+from models.recipe import Recipe, Trained
+from models.sail import contexts
+from models.sail.circumstances import Effects, candidates, identified, usual_values
+from models.sail.contexts import Study
+from models.sail.drills import Drills
+from models.sail.encoder import Encoder, Encoding
+from models.sail.extension import effects_of, sibling_of
+from models.sail.features import Features, Summary, learn_knees, learn_shapes, reader_for
+from models.sail.model import Sail
+from models.sail.offsets import Difficulty, Solution, solve
+from models.sail.parts import Local, Shared, Transfer
+from models.sail.slices import People, Slices, learn_slices
+from models.sail.statistics import Moments, average, regress, winsorised
+from models.sail.variance import CONTEXT_SHARE, TRIAL_SHARE, Cells, Variance, learn_forecast, learn_variance
+
+ROUNDS = 2
+
+
+def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], None]) -> Trained:
+    with torch.device(device), torch.inference_mode():
+        model = _train(cohort.to(device), seed, progress)
+    return Sail.load(model.state())
+
+
+def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail:
+    people, everywhere = cohort.weights(), list(cohort.contexts.values())
+    knees = learn_knees([trials.metrics for trials in everywhere])
+    summaries = (Summary.of(t.trajectories, t.period, people, torch.ones(len(t.period))) for t in everywhere)
+    outlines = [(s.mean, s.scatter.nanmean(0), float(s.weights.sum())) for s in summaries]
+    encoder = Encoder.learn(outlines, everywhere[0].trajectories.shape[2], seed)
+    encodings = [encoder(mean, scatter) for mean, scatter, _ in outlines]
+    conditions, condition_slopes, usual = _conditions(cohort, knees, encodings)
+    studies = []
+    for trials, encoding in zip(everywhere, encodings, strict=True):
+        person = cohort.person[trials.period]
+        record = contexts.local_record(trials, person, knees, conditions, condition_slopes, encoding)
+        studies.append(Study.of(trials, people, person, knees, encoding, record))
+    progress(0.2)
+
+    shapes = learn_shapes([study.summary for study in studies], encodings, round(float(people.sum())))
+    readers = [reader_for(shapes, study.summary, study.encoding) for study in studies]
+    twin = cohort.design.twin
+    raw = [
+        torch.cat([study.trials.metrics.masked_fill(twin, torch.nan), study.amounts(reader)], dim=1)
+        for study, reader in zip(studies, readers, strict=True)
+    ]
+    features = Features.learn(knees, raw, [study.trials.period for study in studies])
+    values = [winsorised(part[:, features.used] / features.spread) for part in raw]
+    studies, values = _without_outliers(studies, values)
+    cells = [
+        study.cells(part, index) for index, (study, part) in enumerate(zip(studies, values, strict=True))
+    ]
+    progress(0.4)
+
+    difficulty = Difficulty.learn(_joined(cells), len(features.metrics))
+    variance, slices, drills, known = _embed(cohort, features, difficulty, studies, values, cells)
+    progress(0.6)
+
+    shown = slices.parts[1] * slices.traced[:, None]
+    inputs = contexts.covariates(features.on_channels(*shapes.shape[:2]), slices.features, shown)
+    pooled = reduce(add, (_encoded(study.moments(inputs, known), study.encoding) for study in studies))
+    slopes = pooled.solve(torch.zeros_like(pooled.products))
+    transfer = Transfer(
+        encoder, shapes, slopes, conditions, condition_slopes, usual, _noise(studies), difficulty
+    )
+    taper, timed = _taper(known.mean @ shown.T, known, slices, people), torch.tensor(cohort.design.timed)
+    shared = Shared(features, variance, slices, drills, taper, timed, twin, cohort.shows, transfer)
+
+    built: dict[int, Local] = {}
+    keys = list(cohort.contexts)
+    for index in sorted(range(len(keys)), key=lambda index: -len(cells[index].period)):
+        own = replace(known, offsets=known.offsets[index, None], precision=known.precision[index])
+        share, sibling = len(cells[index].period) / cohort.periods, sibling_of(keys[index], cohort, built)
+        built[keys[index]] = contexts.build(
+            shared, studies[index], readers[index], cells[index], own, sibling, share
+        )
+        progress(0.7 + 0.3 * len(built) / len(keys))
+    return Sail(shared, built)
+
+
+def _conditions(cohort: Cohort, knees: Tensor, encodings: list[Encoding]) -> tuple[Effects, Tensor, Tensor]:
+    """Declared conditions' effects over all contexts: on the metrics, and through the encoder on
+    trajectories."""
+    everywhere, first = list(cohort.contexts.values()), cohort.design.first_values
+    declared = torch.cat([trials.conditions for trials in everywhere])
+    usual = usual_values(declared, first)
+    rows = candidates(declared, torch.cat([trials.days for trials in everywhere]), first, usual)
+    rows = rows[
+        identified(
+            sum(
+                (contexts.condition_moments(t, t.metrics.float(), rows)[0] for t in everywhere),
+                torch.zeros(()),
+            )
+        )
+    ]
+    gram = metrics = encoded = torch.zeros(())
+    for trials, encoding in zip(everywhere, encodings, strict=True):
+        own, products = contexts.condition_moments(trials, contexts.flat(trials, knees), rows)
+        along = products[:, : -len(knees)].unflatten(1, trials.trajectories.shape[1:]).permute(2, 0, 1)
+        gram, metrics, encoded = (
+            gram + own,
+            metrics + products[:, -len(knees) :],
+            encoded + encoding.encode(along),
+        )
+    values, variance = effects_of(gram, metrics)
+    return replace(rows, values=values, variance=variance), effects_of(gram, encoded)[0], usual
+
+
+def _without_outliers(studies: list[Study], values: list[Tensor]) -> tuple[list[Study], list[Tensor]]:
+    squares = spare = torch.zeros(())
+    for study, part in zip(studies, values, strict=True):
+        cells = study.cells(part, 0)
+        squares = squares + (study.weights[:, None] * (part - cells.means[study.row]) ** 2).nansum(0)
+        spare = spare + (cells.counts - 1).clamp_min(0).sum(0)
+    deviation = ((squares + TRIAL_SHARE) / (spare + 1)).sqrt()
+    pairs = [study.without_outliers(part, deviation) for study, part in zip(studies, values, strict=True)]
+    return [study for study, _ in pairs], [part for _, part in pairs]
+
+
+def _joined(parts: list[Cells]) -> Cells:
+    return Cells(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(Cells)))
+
+
+def _embed(
+    cohort: Cohort,
+    features: Features,
+    difficulty: Difficulty,
+    studies: list[Study],
+    values: list[Tensor],
+    parts: list[Cells],
+) -> tuple[Variance, Slices, Drills, Solution]:
+    """Alternates between everyone's latent vectors with the contexts' offsets, and the weights that they
+    share."""
+    cells, trials, weights = (
+        _joined(parts),
+        torch.cat(values),
+        torch.cat([study.weights for study in studies]),
+    )
+    starts = torch.tensor([0] + [len(part.period) for part in parts]).cumsum(0)
+    cell = torch.cat([study.row + start for study, start in zip(studies, starts, strict=False)])
+    people, metrics = cohort.weights(), len(features.metrics)
+    own = torch.nn.functional.pad(cohort.shows[:, features.metrics], (0, trials.shape[1] - metrics))
+    own[:, 0] = cohort.shows[:, cohort.design.twin].any(1)
+    drills, results = Drills.norms(cohort)
+    drilled = cohort.shows & ~drills.centre.isnan()
+
+    def from_trials(cells: Cells, variance: Variance, difficulty: Difficulty | None) -> Solution:
+        person = variance.person.expand(cohort.periods, -1, -1)
+        return solve(cells, variance, difficulty, identity, torch.zeros_like(person[:, 0]), person)
+
+    identity = torch.eye(trials.shape[1], dtype=torch.float64)
+    shares = (1 - TRIAL_SHARE, CONTEXT_SHARE, TRIAL_SHARE / 2)
+    variance = Variance(*(share * identity for share in shares), forecast=0 * identity[0])
+    known = from_trials(cells, variance, difficulty)
+    for _ in range(ROUNDS):
+        offsets = known.offsets[cells.context]
+        net, net_trials = replace(cells, means=cells.means - offsets), trials - offsets[cell]
+        if not cohort.design.timed:
+            variance = replace(
+                variance, forecast=learn_forecast(net_trials, cells.period[cell], weights, metrics)
+            )
+        variance = learn_variance(net, net_trials, cell, weights, variance.forecast)
+        shown = from_trials(net, variance, None)
+        everyone = People(shown.mean, average(shown.covariance, people), people)
+        slices, drills = learn_slices(everyone, variance, own, drills, results, drilled)
+        prior = drills.condition(results, cohort.drill_counts, slices.prior)
+        known = solve(cells, variance, difficulty, slices.features, *prior)
+    return variance, slices, _with_trial_metrics(drills, features, variance, slices, difficulty), known
+
+
+def _with_trial_metrics(
+    drills: Drills, features: Features, variance: Variance, slices: Slices, difficulty: Difficulty
+) -> Drills:
+    """A result for a metric that the cohort has only from trials counts as one trial, in an unknown
+    context."""
+    (rows,) = (
+        (slices.shown_by.any(0)[: len(features.metrics)] & drills.centre[features.metrics].isnan())
+        .nonzero()
+        .T
+    )
+    centre = difficulty.centre[: len(features.metrics)]
+    low, high = features.in_units(centre - 1 / 2), features.in_units(centre + 1 / 2)
+    noise = (variance.context + variance.trial).diagonal() + difficulty.seen
+    learned = features.in_units(centre), high - low, slices.features, noise
+    pairs = zip((drills.centre, drills.spread, drills.loadings, drills.noise), learned, strict=True)
+    return Drills(*(old.index_copy(0, features.metrics[rows], new[rows]) for old, new in pairs))
+
+
+def _encoded(moments: Moments, encoding: Encoding) -> Moments:
+    squares = moments.squares / encoding.amplitude**2 / len(encoding.points)
+    return replace(moments, products=encoding.encode(moments.products), squares=squares)
+
+
+def _noise(studies: list[Study]) -> Tensor:
+    """[B, 1, D] In squared amplitudes.
+
+    Where nobody repeats a trial, a share of the scatter between people.
+    """
+    squares = counts = torch.zeros(())
+    for study in studies:
+        guess = TRIAL_SHARE * study.summary.scatter.nanmean(0) / len(study.repeats[0])
+        own, spare = (part.mean(1, keepdim=True) for part in study.repeats)
+        weight = ~guess.isnan() * (1 - 1 / len(study.summary.periods)) / len(studies)
+        squares = squares + (own + guess.nan_to_num() * weight) / study.encoding.amplitude**2
+        counts = counts + spare + weight
+    return (squares / counts).nan_to_num().clamp_min(1e-6)
+
+
+def _taper(levels: Tensor, known: Solution, slices: Slices, people: Tensor) -> Tensor:
+    """How fast returns diminish: the curvature of performance in the slices."""
+    worth = slices.loadings[0]
+    inputs = torch.stack([levels @ worth, -(levels.clamp(-3, 3) ** 2) @ worth / 2], dim=1)
+    scales = torch.tensor([1.0, 0.2], dtype=torch.float64)
+    return (
+        regress(inputs, known.mean @ slices.features[0], people, torch.arange(2), scales)
+        .weights[1]
+        .clamp(0, 0.5)
+    )
+
+
+SAIL = Recipe(train, Sail.load, min_visitors=1)

@@ -1,0 +1,131 @@
+"""Variance components of the features: the person's, the person's in one context, and the trial's."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from models.sail.statistics import TINY, group_means, positive, regress
+
+PRIOR_ROWS = 4.0
+"""Degrees of freedom behind the guesses that stand in until people repeat trials or change context."""
+TRIAL_SHARE, CONTEXT_SHARE = 0.4, 0.05
+OUTLIER = 2.5
+"""A trial counts less once its squared distance from the person's others is this many times the usual."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Each period's mean features in each context that it has trials in."""
+
+    period: Tensor  # [V]
+    context: Tensor  # [V], an index
+    means: Tensor  # [V, P]
+    counts: Tensor  # [V, P]
+
+
+@dataclass(frozen=True)
+class Variance:
+    person: Tensor  # [P, P]
+    context: Tensor  # [P, P]
+    trial: Tensor  # [P, P]
+    forecast: Tensor  # [P], weights that foretell performance from the other features. 0 if it is read off
+
+
+def downweighted(values: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
+    """One person's trials [N, P] with outliers drawn in, and their weights [N]: noise is heavy-tailed."""
+    low, high = torch.stack([values, -values]).nanmedian(1).values
+    median = low.clamp_min(0) - high.clamp_min(0)  # of two middle values, the one nearer the cohort
+    distance = (values - median) / deviation
+    # The furthest features tell a wild trial sooner than the average one does: a spin spoils only some.
+    squares = distance.square().nan_to_num_()
+    size = torch.maximum(squares.mean(1), squares.square().mean(1).sqrt_() / 2)
+    # Someone whose trials all scatter widely is erratic, and none of them is wild.
+    limit = OUTLIER * max(float(size.median()), 1)
+    reach = 2 * limit**0.5
+    return median + deviation * distance.clamp_(-reach, reach), (limit / size).clamp_max_(1).square_()
+
+
+def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, forecast: Tensor) -> Variance:
+    """By the method of moments.
+
+    `values` [N, P] are the trials, and like `cells` are net of contexts' offsets.
+    """
+    periods, width = int(cells.period.max()) + 1, values.shape[1]
+    ones = torch.ones(len(cells.period))
+    people, visits = group_means(cells.means, cells.period, periods, ones)
+    repeats = torch.zeros_like(cells.means).index_add_(0, cell, (~values.isnan()).double())
+    inverse = (1 / cells.counts.clamp_min(1)).where(cells.counts > 0, torch.nan)
+
+    def deviations(parts: Tensor, means: Tensor, counts: Tensor) -> Tensor:
+        return ((parts - means) * (counts / (counts - 1)).sqrt()).where(counts > 1, torch.nan)
+
+    def pooled(moments: Tensor, spare: Tensor, guess: Tensor) -> Tensor:
+        spare = torch.minimum(spare, spare[:, None])
+        return (spare * moments + PRIOR_ROWS * guess) / (spare + PRIOR_ROWS)
+
+    present = (visits > 0).sum(0)
+    total = _shrunk(_moments(cells.means), present)
+    across = _moments(deviations(cells.means, people[cells.period], visits[cells.period]))
+    # Each context's offset was fitted to these same cells.
+    moves = (visits - 1).clamp_min(0).sum(0)
+    free = (moves - cells.context.max()).clamp_min(0)
+    across = across * moves[0].clamp_min(1) / free[0].clamp_min(1)
+    within = _moments(deviations(values, cells.means[cell], repeats[cell]) * weights.sqrt()[:, None])
+    spare = (repeats - 1).clamp_min(0).sum(0)
+    guess = pooled(_shrunk(across, free), free, (TRIAL_SHARE + CONTEXT_SHARE) * total)
+    trial = pooled(_shrunk(within, spare), spare, guess * TRIAL_SHARE / (TRIAL_SHARE + CONTEXT_SHARE))
+    trial = positive(trial, 0) + (trial.diagonal() / 20 + 1e-4).diag()
+
+    root = inverse.nanmean(0).nan_to_num(1).sqrt()
+    noise = trial * root.outer(root)
+    guess = CONTEXT_SHARE * (total + total.diagonal().diag()) / 2
+    context = positive(pooled(_shrunk(across - noise, free), free, guess), 0) + guess.diagonal().diag() / 10
+    root = (1 / visits).where(visits > 0, torch.nan).nanmean(0).nan_to_num(1).sqrt()
+    person = _moments(people) - (context + noise) * root.outer(root)
+    person = positive(_shrunk(person, present), 0) + torch.eye(width) / 200
+    return Variance(*(foretold(part, forecast) for part in (person, context, trial)), forecast)
+
+
+def learn_forecast(values: Tensor, period: Tensor, weights: Tensor, metrics: int) -> Tensor:
+    """[P] Regresses trials' performance on their other features, the first `metrics` of which are metrics.
+
+    Better metrics are expected to go with better performance. Any one of them may matter far more than the
+    rest.
+    """
+    inputs = torch.eye(values.shape[1], dtype=torch.float64)[1:]
+    is_metric = torch.arange(1, values.shape[1]) < metrics
+    inputs = torch.cat([inputs, (is_metric.double() @ inputs)[None] / max(metrics - 1, 1)])
+    kinds = torch.cat([torch.arange(1, values.shape[1]) * is_metric, torch.tensor([-1])])
+    scales = torch.where(kinds > 0, 0.15, torch.where(kinds < 0, 0.5, 0.03)).double()
+    rated = period[~values[:, 0].isnan()].bincount(minlength=int(period.max()) + 1).clamp_min(1)
+    rows = weights / rated[period].sqrt()  # one person's trials share their errors
+    return regress(values.nan_to_num() @ inputs.T, values[:, 0], rows, kinds, scales).weights @ inputs
+
+
+def foretold(covariance: Tensor, forecast: Tensor) -> Tensor:
+    """The same covariance, with performance as `forecast` of the other features plus a part of its own."""
+    if not forecast.any():
+        return covariance
+    through = torch.eye(len(forecast), dtype=torch.float64)
+    through[0] = forecast
+    result = through @ covariance @ through.T
+    result[0, 0] += (covariance[0, 0] - result[0, 0]).clamp_min(covariance[0, 0] / 10)
+    return result
+
+
+def _moments(rows: Tensor) -> Tensor:
+    """Mean products of the columns, each pair over the rows that have both."""
+    seen, filled = (~rows.isnan()).double(), rows.nan_to_num()
+    pairs = seen.T @ seen
+    variance = (filled.square().sum(0) / pairs.diagonal().clamp_min(1)).clamp_min(TINY)
+    shared = filled.square().T @ seen
+    correlation = filled.T @ filled / (shared * shared.T).sqrt().clamp_min(TINY)
+    fewest = torch.minimum(pairs.diagonal(), pairs.diagonal()[:, None]).clamp_min(1)
+    return correlation * (pairs / fewest).sqrt() * variance.outer(variance).sqrt()
+
+
+def _shrunk(covariance: Tensor, rows: Tensor) -> Tensor:
+    """Correlations drawn toward 0, the more so the fewer `rows` there are for each feature."""
+    kept = (rows / (rows + len(rows) / 4)).sqrt()
+    return (covariance * kept.outer(kept)).diagonal_scatter(covariance.diagonal())
