@@ -165,18 +165,26 @@ class Model:
             not self.situated or self.situated.visitors(key) >= MIN_PEOPLE_TO_SHARE
         )
 
-    def rekeyed(self, keys: Mapping[int, int]) -> "Model":
-        """With only these contexts, under their new keys, as if it had been trained on them all."""
+    def rekeyed(self, keys: Mapping[int, int], names: Mapping[int, str] | None = None) -> "Model":
+        """With only these contexts, under their new keys, as if it had been trained on them all.
+
+        Given their `names`, no group keeps the name of a context that is left out.
+        """
         state = {}
         for name, value in self.trained.state().items():
             if not (local := re.fullmatch(r"(context|bases)\.(\d+)(\..+)", name)):
                 state[name] = value
             elif int(local[2]) in keys:
                 state[f"{local[1]}.{keys[int(local[2])]}{local[3]}"] = value
-        of_context = {new: group for old, new in keys.items() if (group := self.group(old))}
-        about = self.about.model_copy(
-            update={"groups": Groups(of_context=of_context, drilled=self.about.groups.drilled)}
-        )
+        members = {old: group for old in keys if (group := self.group(old))}
+        renamed = {
+            group: min(names[old] for old in members if members[old] == group) if names else group
+            for group in members.values()
+        }
+        about, ranks = self.about.model_copy(deep=True), self.about.scales.group_positions
+        of_context = {keys[old]: renamed[group] for old, group in members.items()}
+        about.groups = Groups(of_context=of_context, drilled=renamed.get(about.groups.drilled or ""))
+        about.scales.group_positions = {renamed[group]: ranks[group] for group in renamed if group in ranks}
         return Model(about, self.recipe.load(state), self.recipe)
 
 

@@ -51,7 +51,8 @@ def exported(connection: Connection, domain: Domain, stored: Record, model: Mode
             for s in setups.values()
         ],
     )
-    return Bundle(manifest, model.rekeyed({key: position for position, key in enumerate(setups)}))
+    keys = {key: position for position, key in enumerate(setups)}
+    return Bundle(manifest, model.rekeyed(keys, {key: setup.name for key, setup in setups.items()}))
 
 
 def _pooled(connection: Connection, setup: Setup) -> Layout:

@@ -6,7 +6,7 @@ import os
 import platform
 import time
 
-ROWS = ("fit", "train", "reads", "counterfactual", "freshness", "scale", "workers")
+ROWS = ("fit", "train", "reads", "counterfactual", "freshness", "scale", "uploads", "workers")
 
 
 def main() -> None:

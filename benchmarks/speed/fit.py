@@ -19,10 +19,10 @@ from assessment.training import TrainingSettings, assemble
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.service import Services
 from models.cohort import Cohort
-from models.default.model import DefaultModel
 from models.paper.fitting import Observation
 from models.paper.frozen import Frozen
 from models.paper.recipe import PAPER
+from models.sail.model import Sail
 
 LAPS, STEPS, PEOPLE, REPEATS = 4, 300, 12, 10
 RATES = (0.01, 0.03, 0.1, 0.3)
@@ -76,7 +76,7 @@ def _against_adam(
     return Figure(work, measured, "100 times, no higher loss", met) if judged else Figure(work, measured)
 
 
-def _default_loss(trained: DefaultModel, person: Cohort) -> Loss:
+def _default_loss(trained: Sail, person: Cohort) -> Loss:
     """The laps are read once and summed into one quadratic, which makes Adam's steps as cheap as can be."""
     loss = trained.loss(person)
     hessian, pull = loss.hessian[0] + trained.space.prior.inverse(), 2 * loss.pull[0]

@@ -33,7 +33,8 @@ class _Learned:
     model_id: int
     key: int
     weights: bytes
-    owners: dict[int, int]  # of the trials that it may hold something of
+    owners: dict[int, int]  # of the trials that were looked at
+    has_bases: bool
 
 
 def run(job: Attempt) -> Store:
@@ -64,8 +65,8 @@ def run(job: Attempt) -> Store:
             continue
         if is_news(model, weights):
             owners = {t.id: who for who, person in people.items() for t in person.trials if t.context == key}
-            learned.append(_Learned(model_id, key, weights, owners))
             loaded = {model_id: model.extended(weights)}
+            learned.append(_Learned(model_id, key, weights, owners, key in loaded[model_id].additions))
         elif (model_id, key) in digests:
             seen[model_id, key] = digests[model_id, key]
 
@@ -123,6 +124,8 @@ def _stored(connection: Connection, domain: Domain, part: _Learned) -> bool:
     row = {"model_id": part.model_id, "layout_id": part.key}
     connection.execute(bases.delete().filter_by(**row))
     connection.execute(bases.insert().values(**row, weights=part.weights))
+    if not part.has_bases:
+        return True
     held = select(model_trials.c.trial_id).filter_by(model_id=part.model_id, role=Role.BASIS)
     new = part.owners.keys() - set(connection.scalars(held.where(model_trials.c.trial_id.in_(part.owners))))
     record_roles(connection, domain.id, part.model_id, {Role.BASIS: new}, part.owners)
