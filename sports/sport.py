@@ -19,7 +19,7 @@ class Sport(Protocol):
     ) -> Reading:
         """Cut an upload into trials aligned to `layout`, or else to the survey of its own sketch.
 
-        The sketch does not depend on `layout`. Raises InputError.
+        The sketch does not depend on `layout`, and may be deferred if that is given. Raises InputError.
         """
 
     def survey(

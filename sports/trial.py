@@ -71,3 +71,5 @@ class Reading:
     """Those that the upload gives, rather than leaves to be measured."""
     sketch: Sketch | None = None
     """What the upload shows of its course."""
+    sketch_deferred: bool = False
+    """Whether the sketch was left out to save time. Reading the upload with no layout gives it."""

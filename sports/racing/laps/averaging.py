@@ -49,7 +49,7 @@ def register(lap: Course, onto: Course) -> Registered | None:
     if lap.line is not None and onto.line is not None:
         points = points + to_metres(lap.line.latitude, lap.line.longitude, onto.line)
     else:
-        points = outline.mapping(points, np.gradient(points), lambda: points[:-1])(points)
+        points = outline.mapping(points, np.gradient(points), points[:-1])(points)
     seen = outline.project(points, np.gradient(points))
     if lap.closed != onto.closed or seen.on.mean() < ON_OUTLINE:
         return None

@@ -32,6 +32,7 @@ STOP = 0.5  # s at a standstill
 HARDEST_BRAKING = 60.0  # m/s²
 WRONG_UNIT = 1.5  # the least ratio of two units of speed is 1.6, of miles to kilometres
 MOST_ASTRAY = 0.12  # of the time in motion
+EXACT = 0.05  # m between distance and speed in any one step, which leaves no noise to smooth
 DRIFT = 0.05  # m²/s³: how freely a distance or a place departs from the integral of speed
 
 
@@ -153,6 +154,8 @@ def _corrected(time: Array, odometer: Array, speed: Series, ruler: Series, in_me
     steps = np.diff(expected[fresh])
     gains = scale * np.diff(ruler.values[fresh]) - steps
     gains[np.abs(gains) > 30 + steps / 2] = 0
+    if np.abs(gains).max() < EXACT:
+        return np.asarray(odometer + np.interp(time, ruler.time[fresh], running_sum(gains)))
     return np.asarray(odometer + smooth(ruler.time[fresh], running_sum(gains), 2, DRIFT, 0.005).at(time))
 
 

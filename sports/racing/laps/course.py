@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -36,10 +37,10 @@ class Course:
 
     @classmethod
     def of_layout(cls, layout: Layout) -> "Course":
-        points = None if layout.outline is None else np.array([complex(*pair) for pair in layout.outline])
+        points = None if layout.outline is None else np.fromiter(chain(*layout.outline), float).view(complex)
         return cls(
             layout.axis.values[-1],
-            {name: np.array(values) for name, values in layout.reference.items()},
+            {name: np.fromiter(values, float) for name, values in layout.reference.items()},
             points,
             layout.start_line,
             layout.closed,

@@ -10,7 +10,7 @@ from sports.errors import InputError
 from sports.racing.laps.cleaning import DRIFT
 from sports.racing.laps.course import CELLS, ELSEWHERE, Course
 from sports.racing.laps.outing import Outing
-from sports.racing.laps.outline import OFF_CIRCUIT
+from sports.racing.laps.outline import OFF_CIRCUIT, SAME_MAP
 from sports.racing.laps.position import STANDSTILL, to_metres
 from sports.racing.laps.signals import Points, bridged, median, rising, smooth
 from sports.racing.laps.stretch import SAME_LINE
@@ -42,10 +42,14 @@ def follow(outing: Outing, marks: Marks, course: Course) -> list[Trail] | None:
     steps = np.diff(outing.odometer[rows])
     if len(rows) < 10 or len(rows) * median(steps) < LEAST_SEEN * min(course.length, outing.odometer[-1]):
         return None
-    points = _on_the_map(outing, rows, marks, course)
+    points, located = _on_the_map(outing, rows, course)
     heading = np.gradient(bridged(outing.time, points))[rows]
     reach = OFF_CIRCUIT * (2 if outing.fix_interval > PHONE else 1)
     seen = course.outline.project(points[rows], heading, reach)
+    if not located and seen.on.mean() < SAME_MAP:
+        move = course.outline.mapping(points[rows], heading, _one_lap(outing, marks, course.length))
+        points, heading = move(points), move(points[rows] + heading) - move(points[rows])
+        seen = course.outline.project(points[rows], heading, reach)
     on = seen.on
     if on.sum() < 10 or (on.mean() < 0.7 and steps[on[1:]].sum() < 0.9 * course.length):
         if course.outline.project(points[rows], -heading, reach).on.mean() > 0.8:
@@ -82,23 +86,22 @@ def _trail(outing: Outing, rows: NDArray[np.intp], ahead: Array, side: Array, wi
     return Trail(within.start, place, side[within], place[rows - within.start], wobble)
 
 
-def _on_the_map(outing: Outing, rows: NDArray[np.intp], marks: Marks, course: Course) -> Points:
+def _on_the_map(outing: Outing, rows: NDArray[np.intp], course: Course) -> tuple[Points, bool]:
+    """The positions, and whether they are known to be on the outline's map."""
     assert outing.position is not None
-    points = outing.position
-    if outing.origin is not None and course.line is not None:
-        moved = to_metres(outing.origin.latitude, outing.origin.longitude, course.line)
-        if np.abs(points[rows] + moved).min() > course.length:
-            raise InputError(
-                f"The file is from another circuit, {abs(moved) / 1000:.0f} km from this context's. "
-                f"{ELSEWHERE}"
-            )
-        return np.asarray(points + moved)
-    track = bridged(outing.time, points)
+    if outing.origin is None or course.line is None:
+        return outing.position, False
+    moved = to_metres(outing.origin.latitude, outing.origin.longitude, course.line)
+    if np.abs(outing.position[rows] + moved).min() > course.length:
+        raise InputError(
+            f"The file is from another circuit, {abs(moved) / 1000:.0f} km from this context's. {ELSEWHERE}"
+        )
+    return np.asarray(outing.position + moved), True
 
-    def lap() -> Points:
-        driven = outing.driven(outing.with_ends(marks.moments))
-        index = np.argmin(np.abs(np.diff(driven) - course.length))
-        grid = np.linspace(driven[index], driven[index + 1], CELLS, endpoint=False)
-        return np.asarray(np.interp(grid, outing.odometer, track))
 
-    return course.outline.mapping(points[rows], np.gradient(track)[rows], lap)(points)
+def _one_lap(outing: Outing, marks: Marks, length: float) -> Points:
+    assert outing.position is not None
+    driven = outing.driven(outing.with_ends(marks.moments))
+    index = np.argmin(np.abs(np.diff(driven) - length))
+    grid = np.linspace(driven[index], driven[index + 1], CELLS, endpoint=False)
+    return np.asarray(np.interp(grid, outing.odometer, bridged(outing.time, outing.position)))

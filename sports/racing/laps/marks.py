@@ -32,9 +32,11 @@ def find_marks(recording: Recording, outing: Outing, length: float | None) -> Ma
     if any(counts):
         best = [marks for marks, count in zip(own, counts, strict=True) if count == max(counts)]
         return reconciled(best, outing, length or usual_length(np.diff(outing.driven(best[0].moments))))
-    if outing.position is not None:
-        if runs := [marks for marks in own if _holds_a_run(marks.moments, outing)]:
-            return replace(runs[0], closed=False)
+    if outing.position is not None and (runs := [one for one in own if _holds_a_run(one.moments, outing)]):
+        return replace(runs[0], closed=False)
+    if length and outing.odometer[-1] < (1 + LENGTH_TOLERANCE) * length:
+        found = NONE
+    elif outing.position is not None:
         found = _by_position(outing)
     else:
         found = NONE if recording.single_trial else _by_speed(outing, length, recording.best_lap_time)
@@ -105,8 +107,6 @@ def _by_position(outing: Outing) -> Marks:
 
 def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> Marks:
     (first, last), total = outing.ends, float(outing.odometer[-1])
-    if length and total < (1 + LENGTH_TOLERANCE) * length:
-        return NONE
     stated = None
     if best_time and QUICKEST_REPEAT < best_time < last - first - 1:
         stated = _lap_of(outing, best_time)

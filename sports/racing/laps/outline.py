@@ -16,6 +16,7 @@ from sports.trial import Array
 OFF_CIRCUIT = 25.0  # m from the outline
 HEADING_WEIGHT = 20.0  # m that a radian of heading counts for, which tells neighbouring stretches apart
 FINE = 8  # points of the searched outline between two of the layout's
+SAME_MAP = 0.9  # of the positions that lie on the outline as they are
 PROBES = 60  # positions that are enough to tell whether a file lies on the outline
 
 
@@ -80,12 +81,10 @@ class Outline:
         seen = np.isfinite(side)
         return np.asarray(side - (_bias(normal[seen], side[seen]) * normal.conj()).real)
 
-    def mapping(
-        self, points: Points, heading: Points, lap: Callable[[], Points]
-    ) -> Callable[[Points], Points]:
+    def mapping(self, points: Points, heading: Points, loop: Points) -> Callable[[Points], Points]:
         """From a map of x and y, which may be moved, turned or mirrored, to the outline's.
 
-        `lap` gives one lap of the positions, spaced as the layout's points are.
+        `loop` is one lap of the positions, spaced as the layout's points are.
         """
         every = max(len(points) // PROBES, 1)
         points, heading = points[::every], heading[::every]
@@ -93,9 +92,8 @@ class Outline:
         def share(move: Callable[[Points], Points]) -> float:
             return float(self.project(move(points), move(points + heading) - move(points)).on.mean())
 
-        if (plain := share(np.asarray)) > 0.9 or self.project(points, -heading).on.mean() > 0.9:
+        if (plain := share(np.asarray)) > SAME_MAP or self.project(points, -heading).on.mean() > SAME_MAP:
             return np.asarray
-        loop = lap()
         move = max(self._rigid_fit(loop, np.asarray), self._rigid_fit(loop, np.conj), key=lambda fit: fit[0])[
             1
         ]

@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from sports.errors import InputError
 from sports.layout import ContextSettings, Layout
 from sports.racing.laps.cleaning import clean
-from sports.racing.laps.course import Course
+from sports.racing.laps.course import PROVEN, Course
 from sports.racing.laps.cutting import cut
 from sports.racing.laps.marks import find_marks
+from sports.racing.laps.outing import Outing
 from sports.racing.laps.sketching import sketch_of
-from sports.racing.laps.stretch import LENGTH_TOLERANCE
+from sports.racing.laps.stretch import Stretch
 from sports.racing.laps.survey import SAME_SCALE, survey
 from sports.racing.laps.trials import to_trials
+from sports.racing.laps.witnesses import Marks
 from sports.recording import Recording
 from sports.spec import DomainSpec
 from sports.trial import Reading
@@ -22,36 +21,35 @@ from sports.trial import Reading
 def read_laps(
     recording: Recording, spec: DomainSpec, settings: ContextSettings, given: Layout | None
 ) -> Reading:
-    outing = clean(recording, spec)
-    marks = find_marks(recording, outing, settings.length)
-    try:
-        sketch = sketch_of(recording, outing, marks, settings)
-    except InputError:
-        if given is None:
-            raise
-        sketch = None  # it shows no course by itself, and may still hold laps of a known one
-    layout = given or survey([sketch] if sketch else [], settings, None)
+    outing, layout, sketch = clean(recording, spec), given, None
+    if layout is None:
+        sketch = sketch_of(recording, outing, find_marks(recording, outing, settings.length), settings)
+        layout = survey([sketch], settings, None)
     course = Course.of_layout(layout)
-    if not (
-        np.abs(np.diff(outing.driven(outing.with_ends(marks.moments))) / course.length - 1) < LENGTH_TOLERANCE
-    ).any():
-        marks = find_marks(recording, outing, course.length)
+    marks = find_marks(recording, outing, course.length)
+    laps = cut(outing, marks, course, recording.best_lap_time)
+    trials, repairs = to_trials(outing, laps, course, spec)
+    notes = [*outing.notes, *marks.notes, *repairs, *_assumptions(outing, marks, laps, course)]
+    usable = any(trial.skipped is None for trial in trials)
+    reading = recording.reading(trials, layout if usable else given, notes)
+    return replace(reading, sketch=sketch, sketch_deferred=given is not None)
 
-    trials, lap_notes = to_trials(outing, cut(outing, marks, course, recording.best_lap_time), course, spec)
-    notes = [*outing.notes, *marks.notes, *lap_notes]
+
+def _assumptions(outing: Outing, marks: Marks, laps: list[Stretch], course: Course) -> list[str]:
+    notes = []
     if marks.guessed and outing.position is None:
-        notes.append("The file marks no line, so its laps were found by how speed repeats, to about 0.2 s.")
-    if marks.guessed and layout.guessed_line:
+        notes.append("The file marks no line, so its laps were found by how its speed repeats.")
+    if course.guessed_line and len(laps) > 1:
+        remedy = " Set the context's start_line to correct that." if course.line else ""
         notes.append(
             "Nothing shows where the start line is, so laps run from a place of our choosing, and their "
-            "times differ a little from the official ones."
-            + " Set the context's start_line to correct that."
-            * (outing.origin is not None)
+            f"times differ a little from the official ones.{remedy}"
         )
-    if sketch and not layout.confirmed and abs(sketch.extent / course.length - 1) > SAME_SCALE:
-        notes.append(
-            f"By its own speed the file's lap is {sketch.extent:.0f} m, and the context's is "
-            f"{course.length:.0f} m. Later uploads will show whether it is a whole one."
-        )
-    usable = any(trial.skipped is None for trial in trials)
-    return replace(recording.reading(trials, layout if usable else given, notes), sketch=sketch)
+    if course.wholeness < PROVEN:
+        driven = next(outing.metres(lap.start, lap.end) for lap in laps if lap.placing)
+        if abs(driven / course.length - 1) > SAME_SCALE:
+            notes.append(
+                f"By its own speed the file's lap is {driven:.0f} m long, and the context's is "
+                f"{course.length:.0f} m. It is taken as whole until more uploads show which is right."
+            )
+    return notes

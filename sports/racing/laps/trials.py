@@ -3,7 +3,7 @@
 import numpy as np
 
 from sports.racing.laps.alignment import align
-from sports.racing.laps.course import CURVATURE, Course
+from sports.racing.laps.course import CORNERING, CURVATURE, Course
 from sports.racing.laps.judging import judge
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.signs import flipped
@@ -28,8 +28,7 @@ def to_trials(
 
     # One logger recorded them all, and its quickest lap shows best which way it counts.
     best = min(counted or [i for i, one in enumerate(aligned) if one], key=durations.__getitem__)
-    bends = {} if course.points is None else {CURVATURE: np.resize(course.cells[CURVATURE], len(course.axis))}
-    if mirrored := flipped(aligned[best], course.traces | bends):
+    if mirrored := flipped(aligned[best], _signed_reference(course)):
         notes.append(f"Left and right were swapped to match the course's other laps: {', '.join(mirrored)}.")
     derived = course.points is not None and OFFSET not in course.traces
 
@@ -50,6 +49,12 @@ def to_trials(
         offset = max(float(lap.start), 0.0)
         trials.append(Trial(samples, signed, metrics, offset=offset, skipped=reason, signature=duration))
     return trials, notes
+
+
+def _signed_reference(course: Course) -> Channels:
+    if course.points is None or any(name in course.traces for name in CORNERING):
+        return course.traces
+    return course.traces | {CURVATURE: np.resize(course.cells[CURVATURE], len(course.axis))}
 
 
 def _aligned(outing: Outing, lap: Stretch, course: Course, spec: DomainSpec) -> Channels:
