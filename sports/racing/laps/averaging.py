@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from sports.layout import StartLine
-from sports.racing.laps.course import PROVEN, TRACES, Course
+from sports.racing.laps.course import CONFIRMING, PROVEN, TRACES, Course
 from sports.racing.laps.matching import match
 from sports.racing.laps.passes import FURTHEST_LINE
 from sports.racing.laps.position import to_degrees, to_metres
@@ -17,7 +17,6 @@ from sports.trial import Array, Channels
 
 SAME_EXTENT = 0.005  # of a lap, within which two are both whole or both cut short
 ON_OUTLINE = 0.9  # the least share of a lap that lies on the outline of its course
-CONFIRMING = 3  # laps of one extent, none of them proven whole
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from sports.errors import InputError
-from sports.racing.laps.course import CELLS, ELSEWHERE, PROVEN, Course, is_sealed
+from sports.racing.laps.course import CELLS, CONFIRMING, ELSEWHERE, PROVEN, Course, is_sealed
 from sports.racing.laps.matching import SAME_CIRCUIT_ELSEWHERE, Match, cells_of, match
 from sports.racing.laps.outing import FRACTION, Outing
 from sports.racing.laps.reconciling import repaired
@@ -23,7 +23,7 @@ from sports.racing.laps.stretch import (
     completed,
     most_missing,
 )
-from sports.racing.laps.witnesses import Marks, within
+from sports.racing.laps.witnesses import Marks
 
 EXACT = 0.001  # of a lap: how closely an exact distance channel repeats the circuit's length
 WHOLE = 0.003  # of a lap, that a match may miss a whole one by
@@ -38,7 +38,7 @@ def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretc
     if spare and not (shifts and median(np.abs(shifts)) < SAME_LINE):
         lengths = [outing.metres(*span) for span, one in matches.items() if one.fits]
         length = median(np.array(lengths or [course.length]))
-        moved = Marks(within(crossings(outing, course.cells, length), outing), guessed=True)
+        moved = crossings(outing, course.cells, length, course.closed)
         moved = repaired(moved, outing, length) if course.closed else moved
         found = _matches(outing, moved, course) if moved.moments.size else {}
         if any(one.likeness > SAME_CIRCUIT_ELSEWHERE and one.fits for one in found.values()):
@@ -53,12 +53,26 @@ def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretc
             "The file's corners are in other places than this context's, "
             f"so it seems to be from another circuit. {ELSEWHERE}"
         )
-    spans = pairwise(outing.with_ends(marks.moments).tolist())
+    spans = list(pairwise(outing.with_ends(marks.moments).tolist()))
     laps = [_lap(outing, span, matches.get(span), marks, course) for span in spans]
-    unsure = set(marks.unsure)
+    disputed = _disputed(matches, marks, course)
     return [
-        replace(lap, fault=UNSURE) if lap.placing and {lap.start, lap.end} & unsure else lap for lap in laps
+        replace(lap, fault=UNSURE) if lap.placing and (span in disputed or {*span} & {*marks.unsure}) else lap
+        for span, lap in zip(spans, laps, strict=True)
     ]
+
+
+def _disputed(matches: dict[Span, Match], marks: Marks, course: Course) -> list[Span]:
+    """The laps between two marks that the match shows to be longer or shorter than a lap."""
+    covered = {
+        span: float(one.place[-1] - one.place[0])
+        for span, one in matches.items()
+        if one.likeness > CLOSE_MATCH and {*span} <= {*marks.moments.tolist()}
+    }
+    if len(covered) < CONFIRMING and course.wholeness < PROVEN:
+        return []
+    usual = course.length if len(covered) < CONFIRMING else median(np.array(list(covered.values())))
+    return [span for span in covered if abs(covered[span] - usual) > 2 * max(SLACK, WHOLE * course.length)]
 
 
 def _matches(outing: Outing, marks: Marks, course: Course) -> dict[Span, Match]:
@@ -100,12 +114,8 @@ def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: 
     missing, reach = length - (found.place[-1] - found.place[0]), most_missing(length, outing.stride(end))
     certain = course.wholeness == PROVEN
     if marked:
-        if abs(missing) > LENGTH_TOLERANCE / 2 * length and (certain or missing > 0):
-            return Stretch(start, end)
-        disputed = (
-            certain and found.likeness > CLOSE_MATCH and abs(missing) > max(SAME_LINE, 3 * WHOLE * length)
-        )
-        return replace(lap, fault=UNSURE) if disputed else lap
+        part = abs(missing) > LENGTH_TOLERANCE / 2 * length and (certain or missing > 0)
+        return Stretch(start, end) if part else lap
     if -2 * max(SLACK, WHOLE * length) < missing < max(SLACK, WHOLE * length):
         return lap
     if missing < 0 and not certain:

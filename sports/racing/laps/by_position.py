@@ -101,11 +101,10 @@ class _Cutter:
         own = slice(max(rows.start - trail.first, 0), rows.stop - trail.first)
         place, side, steps = trail.place[own] - line, trail.side[own], np.diff(self.driven[own])
         rows = slice(trail.first + own.start, trail.first + own.start + len(place))
-        off, unseen, driven = steps[np.isinf(side[1:])].sum(), steps[np.isnan(side[1:])].sum(), steps.sum()
-        strays = abs(driven / (place[-1] - place[0]) - 1) > LENGTH_TOLERANCE * (
-            2 if unseen < length / 2 else 0.5
-        )
-        if off > MOST_OFF_CIRCUIT * length or strays:
+        off, unseen = steps[np.isinf(side[1:])].sum(), steps[np.isnan(side[1:])].sum()
+        driven, covered = outing.metres(*span), float(np.ptp(self.place_at(span)))
+        allowed = LENGTH_TOLERANCE * (2 if unseen < length / 2 else 0.5)
+        if off > MOST_OFF_CIRCUIT * length or abs(driven - covered) > allowed * covered:
             fault = (
                 f"The car left this context's circuit: it drove {driven:.0f} m for a lap of {length:.0f} m, "
                 f"{off:.0f} m of them off the outline. If this is another layout, post it to its own context."

@@ -27,7 +27,11 @@ def find_corners(course: Course) -> list[Segment]:
     speed = np.maximum(gaussian_filter1d(course.cells["speed"], 1, mode=mode), 1)
     bends = _curvature(course, speed, mode)
     apexes = [] if bends is None else _bends(bends, speed, axis[1], course.closed)
-    apexes = apexes or _peaks(-np.log(speed), LEAST_DIP, course.closed)
+    # Where drivers slow down there is a corner, however little the road bends.
+    tops = _peaks(np.log(speed), LEAST_DIP, course.closed)
+    dips = _peaks(-np.log(speed), LEAST_DIP, course.closed)
+    taken = np.searchsorted(tops, apexes)
+    apexes = sorted(apexes + [dip for dip in dips if np.searchsorted(tops, dip) not in taken])
     bounds, named = [0], apexes[:1]
     for before, after in pairwise(apexes):
         top = before + int(np.argmax(speed[before : after + 1]))

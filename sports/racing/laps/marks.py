@@ -112,7 +112,7 @@ def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> 
         stated = _lap_of(outing, best_time)
     metres = period(outing, length) or (0.0 if stated is None else outing.metres(*stated))
     if not metres and length:
-        return Marks(_by_template(outing, fastest(outing, length), length), guessed=True)
+        return _by_template(outing, fastest(outing, length), length)
     if not metres:
         return NONE
     laps = round(total / metres)
@@ -125,13 +125,13 @@ def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> 
         lap = outing.when(line + np.array([0, metres] if line + metres < total else [-metres, 0]))
     elif stated is None and last - outing.when(total - metres) < 1.01 * np.ptp(lap):
         lap = outing.when(np.array([total - metres, total]))  # a simulator ends its file at the line
-    return repaired(Marks(_by_template(outing, lap, metres), guessed=True), outing, metres)
+    return _by_template(outing, lap, metres)
 
 
-def _by_template(outing: Outing, lap: Array, metres: float) -> Array:
+def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
     """That lap's two ends, and those of the laps like it."""
     found = crossings(outing, cells_of(outing, *outing.driven(lap), CELLS), metres)
-    return within(found, outing) if len(found) > 2 else lap
+    return repaired(found, outing, metres) if len(found.moments) > 2 else Marks(lap, guessed=True)
 
 
 def _lap_of(outing: Outing, seconds: float) -> Array:

@@ -39,6 +39,13 @@ class Outing:
     def interval(self) -> float:
         return median(np.diff(self.seen))
 
+    @cached_property
+    def long_gaps(self) -> tuple[Array, Array]:
+        """When each begins, and when it ends."""
+        moments = np.concatenate([self.time[:1], self.seen, self.time[-1:]])
+        long = np.flatnonzero(moments[1:] - moments[:-1] > LONGEST_GAP + 1.5 * self.interval)
+        return moments[long], moments[long + 1]
+
     @property
     def ends(self) -> Span:
         return float(self.time[0]), float(self.time[-1])
@@ -97,12 +104,14 @@ class Outing:
 
     def interruption(self, start: float, end: float, flying: bool = True) -> str | None:
         """A long gap or a stop, which need no other lap to be seen. Only a run may start from rest."""
-        inside = self.seen[self.seen.searchsorted(start) : self.seen.searchsorted(end)]
-        moments = np.concatenate([[start], inside, [end]])
-        gap = int(np.argmax(moments[1:] - moments[:-1]))
-        if (seconds := moments[gap + 1] - moments[gap]) > LONGEST_GAP + 1.5 * self.interval:
+        before, after = self.long_gaps
+        # One that the lap only reaches into counts whole, since it hides when the line was crossed.
+        if (
+            inside := np.flatnonzero(np.minimum(after, end) - np.maximum(before, start) > 1.5 * self.interval)
+        ).size:
+            seconds, into = after[inside[0]] - before[inside[0]], max(before[inside[0]] - start, 0)
             return (
-                f"Long gap: nothing was recorded for {seconds:.1f} s, {moments[gap] - start:.0f} s into the "
+                f"Long gap: nothing was recorded for {seconds:.1f} s, {into:.0f} s into the "
                 f"lap. Gaps of up to {LONGEST_GAP:.0f} s are allowed: check the logger's power and signal."
             )
         rows = self.rows(start, end)

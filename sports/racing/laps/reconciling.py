@@ -90,7 +90,7 @@ def repaired(marks: Marks, outing: Outing, length: float) -> Marks:
             f"Repaired the file's {marks.signal}: {len(moments) - len(kept)} of its marks fell inside a lap, "
             f"and it missed {len(added)}.",
         )
-    return replace(marks, moments=np.sort(kept + added), unsure=tuple(added), notes=notes)
+    return replace(marks, moments=np.sort(kept + added), unsure=(*marks.unsure, *added), notes=notes)
 
 
 def _check(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]:

@@ -8,8 +8,9 @@ from sports.racing.laps.course import CELLS
 from sports.racing.laps.matching import SAME_CIRCUIT, cells_of, features, likeness_of
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.position import STANDSTILL
-from sports.racing.laps.signals import median, running_sum, sliding_correlation, standardised, summit
+from sports.racing.laps.signals import median, running_sum, runs, sliding_correlation, standardised, summit
 from sports.racing.laps.stretch import LENGTH_TOLERANCE
+from sports.racing.laps.witnesses import Marks, within
 from sports.trial import Array, Channels
 
 REPEATING = 0.85  # the correlation of speed between two laps, where their length is unknown
@@ -75,24 +76,25 @@ def fastest(outing: Outing, metres: float) -> Array:
     return outing.when(starts[best] + np.array([0, metres]))
 
 
-def crossings(outing: Outing, template: Channels, length: float) -> Array:
+def crossings(outing: Outing, template: Channels, length: float, closed: bool = True) -> Marks:
     """The start and the end of every stretch of that length which resembles the template, one lap's cells."""
     ours, theirs = _trace(outing, length), features(template)
     margin = round(OVERHANG * CELLS)
     ours = np.pad(ours, ((0, 0), (margin, margin)), "edge")
     if ours.shape[1] < CELLS:
-        return np.empty(0)
+        return Marks(np.empty(0), guessed=True)
     likeness = likeness_of(np.array([sliding_correlation(*pair) for pair in zip(ours, theirs, strict=False)]))
     peaks = find_peaks(np.pad(likeness, 1), height=SAME_CIRCUIT, distance=0.85 * CELLS)[0] - 1
     starts = np.array([summit(likeness, peak) - margin for peak in peaks])
     ends = np.sort(np.concatenate([starts, starts + CELLS]))
-    if not ends.size:
-        return ends
+    if not ends.size or not closed:
+        return Marks(outing.when(ends * length / CELLS), guessed=True)
     # The end of one lap and the start of the next are one crossing.
     groups = np.split(ends, np.flatnonzero(np.diff(ends) > 0.15 * CELLS) + 1)
     rough = outing.when(np.array([group.mean() for group in groups]) * length / CELLS)
     moments, likeness = registered(outing, rough, length)
-    return np.where(likeness > SAME_CIRCUIT, moments, rough)
+    moments = np.where(sure := likeness > SAME_CIRCUIT, moments, rough)
+    return Marks(within(moments, outing), guessed=True, unsure=tuple(moments[~sure]) if sure.any() else ())
 
 
 def registered(outing: Outing, moments: Array, length: float) -> tuple[Array, Array]:
@@ -105,8 +107,14 @@ def registered(outing: Outing, moments: Array, length: float) -> tuple[Array, Ar
     around = np.arange(-reach, reach + 1)
     taper, shifts = np.cos(np.pi / 2 * around / reach) ** 2, np.arange(-search, search + 1)
 
+    # The odometer does not carry across a long gap or a visit to the pits.
+    stops = outing.time[runs(outing.speed < STANDSTILL)[0]]
+    breaks = np.sort(outing.driven(np.concatenate([np.mean(outing.long_gaps, axis=0), stops]))) / step
+
     def read(at: Array) -> Array:
-        return np.array([np.interp(at, cells, row, left=np.nan, right=np.nan) for row in trace])
+        values = np.array([np.interp(at, cells, row, left=np.nan, right=np.nan) for row in trace])
+        stint = breaks.searchsorted(at)
+        return np.where(stint == stint[len(at) // 2], values, np.nan)
 
     given = outing.driven(moments) / step
     places, likeness = given.copy(), np.zeros(len(given))
@@ -134,10 +142,10 @@ def _trace(outing: Outing, length: float) -> Array:
 
 def _weighted_correlation(shifted: Array, others: Array, taper: Array) -> Array:
     """At each shift, as a mean over the features. 0 where the two share too little."""
-    ours, theirs = shifted, np.broadcast_to(others[:, None], shifted.shape)
-    weights = taper * np.isfinite(ours + theirs)
-    total = weights.sum(axis=2, keepdims=True) + 1e-9
-    ours, theirs = (one - np.nansum(weights * one, axis=2, keepdims=True) / total for one in (ours, theirs))
-    product, first, second = (np.nansum(weights * one, axis=2) for one in (ours * theirs, ours**2, theirs**2))
-    enough = total[..., 0] > 0.35 * taper.sum()
-    return np.asarray((enough * product / np.sqrt(first * second + 1e-9)).mean(axis=0))
+    seen = np.isfinite(shifted + others[:, None])
+    ours, theirs = np.where(seen, shifted, 0), np.where(seen, others[:, None], 0)
+    total, first, second = seen @ taper + 1e-9, ours @ taper, theirs @ taper
+    product = (ours * theirs) @ taper - first * second / total
+    spread = (ours**2 @ taper - first**2 / total) * (theirs**2 @ taper - second**2 / total)
+    enough = total > 0.35 * taper.sum()
+    return np.asarray((enough * product / np.sqrt(np.maximum(spread, 1e-9))).mean(axis=0))

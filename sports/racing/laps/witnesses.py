@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import median_filter
 
-from sports.racing.laps.outing import FRACTION, Outing
+from sports.racing.laps.outing import FRACTION, LONGEST_GAP, Outing
 from sports.racing.laps.position import STANDSTILL
 from sports.racing.laps.signals import median
 from sports.racing.laps.stretch import SHORTEST_LAP
@@ -83,7 +83,8 @@ def _distance_resets(distance: Series, outing: Outing) -> tuple[Array, ...]:
     after = after[values[later] < values[earlier] - SHORTEST_LAP / 2]
     speed = np.maximum(np.interp(time[after], outing.time, outing.speed), STANDSTILL)
     zeros, step = time[after] - values[after] / speed, time[after] - time[after - 1]
-    early = zeros < time[after] - 1.5 * step
+    # Nor can it be traced far back into a gap.
+    early = zeros < time[after] - np.minimum(1.5 * step, LONGEST_GAP)
     return (np.where(early, time[after] - step / 2, zeros), zeros) if early.any() else (zeros,)
 
 
@@ -104,4 +105,6 @@ def _counter_steps(counter: Series) -> Array:
     first = np.flatnonzero(np.diff(count, prepend=np.nan) != 0)
     around = np.r_[np.nan, count[first], np.nan]
     first = first[(around[:-2] != around[2:]) | (np.diff(time[first], append=np.inf) > SHORTEST_COUNT)]
-    return np.asarray(time[first[1:]][np.diff(count[first]) != 0])
+    after = first[1:][np.diff(count[first]) != 0]
+    # A step that comes after a long gap may lie anywhere in it.
+    return np.asarray(time[after][time[after] - time[after - 1] <= LONGEST_GAP])

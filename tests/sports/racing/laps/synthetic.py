@@ -21,6 +21,7 @@ UNITS = {
     "lateral_offset": "m",
     "latitude": "deg",
     "longitude": "deg",
+    "lap_timer": "s",
     "x": "m",
     "y": "m",
 }
@@ -130,6 +131,18 @@ def without(channels, start, end):
 
 def read(data, layout=None, **settings):
     return Racing().read(data, RACING, ContextSettings(**settings), layout, ReadOptions())
+
+
+def survey(*readings, previous=None, **settings):
+    sketches = [reading.sketch for reading in readings]
+    return Racing().survey(sketches, RACING, ContextSettings(**settings), previous)
+
+
+def slowed(speeds, start, end, speed, step=1.5):
+    """A lap that brakes to `speed`, holds it between two places and speeds up again."""
+    metres = np.arange(len(speeds)) * step
+    outside = np.maximum(np.maximum(start - metres, metres - end), 0)
+    return np.minimum(speeds, np.sqrt(speed**2 + 16 * outside))
 
 
 def counted(reading):

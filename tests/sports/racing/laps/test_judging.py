@@ -10,8 +10,10 @@ from tests.sports.racing.laps.synthetic import (
     as_json,
     counted,
     drive,
+    lap_times,
     read,
     reasons,
+    slowed,
     without,
 )
 
@@ -26,13 +28,6 @@ def outing(laps):
 
 def judged(laps, names):
     return reasons(read(as_csv(outing(laps), *names), start_line=TRACK.line()))
-
-
-def slowed(start, end, speed):
-    """A lap that brakes to `speed`, holds it between two places and speeds up again."""
-    metres = np.arange(len(FAST)) * 1.5
-    outside = np.maximum(np.maximum(start - metres, metres - end), 0)
-    return np.minimum(FAST, np.sqrt(speed**2 + 16 * outside))
 
 
 @KINDS
@@ -63,13 +58,13 @@ def test_an_erratic_novice_keeps_every_lap(names):
 
 @KINDS
 def test_a_drive_through_the_pit_lane_costs_its_in_lap_and_out_lap(names):
-    laps = [FAST, slowed(2800, 3000, 14), slowed(0, 200, 14), FAST]
+    laps = [FAST, slowed(FAST, 2800, 3000, 14), slowed(FAST, 0, 200, 14), FAST]
     assert judged(laps, names) == [None, "In-lap", "Out-lap", None]
 
 
 @KINDS
 def test_spins_are_told_with_and_without_a_stop(names):
-    laps = [FAST, slowed(1200, 1203, 0.5), FAST, slowed(1200, 1220, 5), FAST]
+    laps = [FAST, slowed(FAST, 1200, 1203, 0.5), FAST, slowed(FAST, 1200, 1220, 5), FAST]
     assert judged(laps, names) == [None, "Pit stop or spin", None, "Spin or off", None]
 
 
@@ -101,3 +96,20 @@ def test_a_gap_in_steering_alone_costs_only_that_stretch_of_steering():
 def test_a_slow_lap_of_a_flat_out_oval_is_no_safety_car_lap():
     layout = read(as_json(drive(TRACK, [FAST * 0 + 60]), "speed")).layout
     assert reasons(read(as_json(drive(TRACK, [FAST * 0 + 40]), "speed"), layout)) == [None]
+
+
+@pytest.mark.parametrize("line", range(0, 3000, 500))
+def test_a_safety_car_period_is_left_out_wherever_the_line_falls(line):
+    metres = np.arange(7 * len(FAST)) * 1.5
+    outside = np.maximum(np.maximum(7100 - metres, metres - 9700), 0)
+    laps = np.split(np.minimum(np.tile(FAST, 7), np.sqrt(np.tile(FAST * 0.74, 7) ** 2 + 16 * outside)), 7)
+    reading = read(
+        as_csv(drive(TRACK, laps[:6], start=2000, stop=100), "speed", *GPS), start_line=TRACK.line(line)
+    )
+    assert set(reasons(reading)) == {None, SAFETY_CAR}
+    assert max(lap_times(reading)) < 1.025 * TRACK.lap_time(FAST)
+
+
+def test_a_lap_far_off_a_settled_pace_is_left_out_and_a_new_pace_is_kept():
+    laps = [FAST * pace for pace in (1, 0.99, 0.91, 1, 0.995, 1, *[0.9] * 5)]
+    assert judged(laps, ("speed", "lap")) == [None, None, SAFETY_CAR, *[None] * 8]

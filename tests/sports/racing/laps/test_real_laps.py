@@ -6,11 +6,14 @@ import pytest
 
 from sports.errors import InputError
 from sports.racing.sport import Racing
-from tests.sports.racing.laps.synthetic import counted, lap_times, read, reasons
+from tests.sports.racing.laps.synthetic import counted, lap_times, read, reasons, survey
 
 BARBER_LINE = {"latitude": 33.532623, "longitude": -86.619583}
 AIM = [53.070, 52.207, 50.968, 49.828, 50.695, 49.878, 50.633, 49.779, 50.328]
 OFFICIAL = [103.439, 100.343, 100.967, 100.292, 100.935, 100.345, 100.355, 100.271, 100.526, 100.961, 100.913]
+KART_LINE = {"latitude": 45.732814, "longitude": 13.073287}
+KART = [68.123, 66.812, 65.726, 67.368]
+SONOMA = [128.043, 126.370, 127.898, 126.392, 127.910, 130.537, 126.720]
 
 
 @pytest.fixture
@@ -106,3 +109,69 @@ def test_no_real_circuit_is_taken_for_another(real_data):
         for other in files.keys() - {context}:
             with pytest.raises(InputError, match=r"another circuit|opposite"):
                 read(files[other], layout)
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "times", "error"),
+    [
+        ("lap-without-position.csv", None, KART, 0.05),
+        ("lap-without-position.csv", KART_LINE, KART, 0.05),
+        ("late-clock-position.csv", None, KART, 0.05),
+        ("late-clock-position.csv", KART_LINE, KART, 0.05),
+        ("distance-above-zero.csv", None, KART, 0.08),
+        ("acc-imola.ld", None, [105.6], 0.3),
+        ("forza-laguna-seca.csv", None, [75.256], 0.005),
+        ("racecapture-sonoma.log", None, SONOMA, 0.15),
+        ("point-to-point.csv", None, [36.52], 0.06),
+    ],
+)
+def test_a_file_that_the_first_release_misread_gives_its_laps(real_data, name, line, times, error):
+    reading = read((real_data / "misread" / name).read_bytes(), start_line=line)
+    assert lap_times(reading) == pytest.approx(times, abs=error)
+
+
+def test_a_kart_outing_with_only_speed_and_an_out_lap(real_data):
+    times = lap_times(read((real_data / "misread/speed-only-out-lap.csv").read_bytes()))
+    assert times[-3:] == pytest.approx(KART[1:], abs=0.15)
+    assert len(times) in (4, 5)
+
+
+def test_a_watch_that_holds_its_fixes_gives_laps_or_the_gaps_that_spoil_them(real_data):
+    reading = read((real_data / "misread/polar-kart.gpx").read_bytes())
+    assert counted(reading)
+    assert lap_times(reading) == pytest.approx([76.5] * len(counted(reading)), abs=3.5)
+    assert set(reasons(reading)) == {None, "Long gap"}
+
+
+@pytest.mark.parametrize("length", [None, 5456])
+@pytest.mark.parametrize("share", [0.5, 0.97, 0.99])
+def test_a_first_lap_that_is_cut_short_spoils_no_later_one(real_data, share, length):
+    first, *others = (path.read_bytes() for path in sorted(real_data.glob("laps/gr-cup/*-cota-1.csv"))[:4])
+    lines = first.splitlines()
+    try:
+        short = read(b"\n".join(lines[: int(share * len(lines))]), length=length)
+    except InputError:
+        assert (share, length) == (0.5, 5456)
+        return
+    for other in others:
+        own = read(other, length=length)
+        layout = survey(short, own, previous=short.layout, length=length)
+        assert layout.reference["speed"] == pytest.approx(own.layout.reference["speed"], abs=5)
+        for known in (layout, short.layout)[: 1 + (share > 0.9)]:
+            assert lap_times(read(other, known)) == lap_times(own)
+
+
+def test_barber_has_the_same_corners_with_position_and_without_and_cota_most_of_its_twenty(real_data):
+    barber, races, cota = (
+        survey(*(read(path.read_bytes()) for path in sorted(real_data.glob(f"laps/{pattern}"))[:count]))
+        for pattern, count in (("gr-cup/*-barber-*", 12), ("barber-gps/car*", 1), ("gr-cup/*-cota-*", 12))
+    )
+    assert len(barber.segments) == len(races.segments) == 10
+    assert 16 <= len(cota.segments) <= 20
+
+
+def test_no_slow_lap_of_a_race_counts_though_the_line_is_guessed(real_data):
+    for path in sorted(real_data.glob("laps/barber-gps/car*"))[:3]:
+        times = lap_times(read(path.read_bytes()))
+        assert len(times) > 20
+        assert max(times) < 1.08 * np.median(times)

@@ -1,0 +1,130 @@
+"""Simulated outings with the faults that real files have, and the true time of each of their laps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tests.sports.racing.laps.synthetic import GPS, POINTS, Circuit, circuit, drive, slowed, without
+
+LAPS = 7
+LOGGERS = [
+    ("speed",),
+    ("speed", "steering"),
+    ("speed", "lap"),
+    ("speed", "distance"),
+    ("speed", "lap_timer"),
+    ("speed", "lateral_accel", "lap_timer", "distance"),
+    ("speed", *GPS),
+    ("speed", "lap_timer", *GPS),
+    ("speed", "distance", "lap", *GPS),
+    ("lap_timer", *GPS),
+]
+
+
+@dataclass
+class Outing:
+    track: Circuit
+    channels: dict
+    crossings: np.ndarray  # of the true line
+    rng: np.random.Generator
+
+    @property
+    def lap_times(self):
+        return np.diff(self.crossings)
+
+    def mark(self, moments):
+        """Sets the lap counter and the lap timer as if the line were crossed then."""
+        time = self.channels["time"]
+        self.channels["lap"] = 1.0 + np.searchsorted(moments, time)
+        self.channels["lap_timer"] = time - np.r_[-30, moments][np.searchsorted(moments, time)]
+
+
+def outing(seed, length=3000.0, rate=10.0, pits=False):
+    """Five whole laps, each driven a little differently and logged with noise."""
+    rng, track = np.random.default_rng(seed), circuit(seed % 50, length)
+    turns, step = np.linspace(0, 2 * np.pi, POINTS), length / POINTS
+    laps = [
+        track.speeds(braking=rng.uniform(10.5, 11))
+        * (1 + sum(rng.normal(0, 0.006) * np.sin(k * turns) for k in (0.5, 1, 2, 3.5)))
+        for _ in range(LAPS)
+    ]
+    start = rng.uniform(0.2, 0.8) * length
+    if pits:
+        place, stop = rng.uniform(0.1, 0.9) * length, rng.integers(2, 5)
+        laps[0] = slowed(laps[0], 0, start + 1, 0.5, step)
+        laps[stop] = slowed(laps[stop], place, place + 2 * step, 0.3, step)
+    channels = drive(track, laps, rate, start, rng.uniform(0.2, 0.8) * length)
+    time, after = channels["time"], np.flatnonzero(np.diff(channels["lap"])) + 1
+    crossings = time[after] - channels["distance"][after] / channels["speed"][after]
+    drift = rng.uniform(0.99, 1.01) + 0.002 * np.sin(time / rng.uniform(10, 40))
+    channels["speed"] = np.abs(channels["speed"] * drift + rng.normal(0, 0.05, len(time)))
+    for name in GPS:
+        channels[name] += (rng.normal(0, 0.2, len(time)) + np.sin(time / 100 + rng.uniform(0, 7))) / 111_195
+    made = Outing(track, channels, crossings, rng)
+    made.mark(crossings)
+    return made
+
+
+def sound(outing):
+    pass
+
+
+def late_clock(outing):
+    outing.mark(outing.crossings + outing.rng.uniform(0.5, 2, LAPS - 1))
+
+
+def one_late_mark(outing):
+    outing.mark(
+        outing.crossings + outing.rng.uniform(0.8, 2) * (np.arange(LAPS - 1) == outing.rng.integers(1, 5))
+    )
+
+
+def missed_mark(outing):
+    outing.mark(np.delete(outing.crossings, outing.rng.integers(1, 5)))
+
+
+def extra_mark(outing):
+    lap = outing.rng.integers(5)
+    outing.mark(
+        np.sort(
+            [*outing.crossings, outing.crossings[lap] + outing.rng.uniform(0.2, 0.8) * outing.lap_times[lap]]
+        )
+    )
+
+
+def distance_above_zero(outing):
+    lap = np.searchsorted(outing.crossings, outing.channels["time"])
+    outing.channels["distance"] += outing.rng.uniform(8, 45, LAPS)[lap]
+
+
+def lap_without_position(outing):
+    lap = outing.rng.integers(5)
+    _lose_position(outing, *outing.crossings[lap : lap + 2])
+
+
+def hole_in_position(outing):
+    start = outing.rng.uniform(0, outing.crossings[-1])
+    _lose_position(outing, start, start + outing.rng.uniform(0.1, 2) * outing.lap_times[0])
+
+
+def gap(outing):
+    start = outing.rng.choice(outing.crossings[1:-1]) + outing.rng.uniform(-12, 12)
+    outing.channels = without(outing.channels, start, start + outing.rng.uniform(1, 15))
+
+
+def _lose_position(outing, start, end):
+    for name in GPS:
+        outing.channels[name][(outing.channels["time"] > start) & (outing.channels["time"] < end)] = np.nan
+
+
+DAMAGE = [
+    sound,
+    late_clock,
+    one_late_mark,
+    missed_mark,
+    extra_mark,
+    distance_above_zero,
+    lap_without_position,
+    hole_in_position,
+    gap,
+]

@@ -1,0 +1,201 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sports.layout import ContextSettings
+from sports.racing.laps.reading import read_laps
+from sports.racing.spec import RACING
+from sports.recording import Recording, Series
+from tests.sports.racing.laps import damage
+from tests.sports.racing.laps.damage import DAMAGE, LOGGERS, outing
+from tests.sports.racing.laps.synthetic import (
+    FAST,
+    GPS,
+    TRACK,
+    as_csv,
+    as_json,
+    counted,
+    drive,
+    lap_times,
+    read,
+    reasons,
+)
+
+
+def cut(channels, names, layout=None, line=None, **stated):
+    """Without the time that writing and parsing a file would take."""
+    seen = {name: np.isfinite(channels[name]) for name in names}
+    series = {name: Series(channels["time"][rows], channels[name][rows]) for name, rows in seen.items()}
+    return read_laps(Recording("table", series, **stated), RACING, ContextSettings(start_line=line), layout)
+
+
+def damaged(harm, names, **stated):
+    made = outing(seed=1)
+    harm(made)
+    return made, cut(made.channels, names, line=made.track.line(), **stated)
+
+
+@settings(max_examples=50)
+@given(
+    st.integers(0, 10_000),
+    st.sampled_from(DAMAGE),
+    st.sampled_from(LOGGERS),
+    st.sampled_from([1100.0, 3000.0, 5500.0]),
+    st.booleans(),
+)
+def test_a_damaged_outing_gives_right_lap_times_or_skips_with_a_reason(seed, harm, names, length, pits):
+    made = outing(seed, length, pits=pits)
+    harm(made)
+    other = drive(made.track, [made.track.speeds(grip=11)])
+    layout = cut(other, [name for name in names if name not in ("lap", "lap_timer", "distance")]).layout
+    reading = cut(made.channels, names, layout)
+    # A counter is a sample off at either end, and speed alone shows the line to a few metres.
+    error = 0.12 if GPS[0] in names else 0.3
+    for lap in counted(reading):
+        index = np.abs(made.crossings - lap.offset).argmin()
+        assert lap.offset == pytest.approx(made.crossings[index], abs=2.5)
+        assert lap.metrics["duration"] == pytest.approx(made.lap_times[index], abs=error)
+    assert all(len(lap.skipped) > 30 for lap in reading.trials if lap.skipped is not None)
+    lost = {damage.gap: 2, damage.hole_in_position: 4, damage.lap_without_position: 3}.get(harm, 0)
+    assert len(counted(reading)) >= 5 - 2 * pits - lost
+
+
+@pytest.mark.parametrize("names", LOGGERS[2:])
+def test_a_sound_outing_needs_no_repair(names):
+    made, reading = damaged(damage.sound, names)
+    assert lap_times(reading) == pytest.approx(made.lap_times, abs=0.001 if "lap_timer" in names else 0.1)
+    assert reading.notes == ["Speed was derived from position."] * ("speed" not in names)
+
+
+@pytest.mark.parametrize("harm", [damage.late_clock, damage.one_late_mark])
+@pytest.mark.parametrize(
+    ("others", "cause"),
+    [
+        (GPS, "Laps were cut by the position"),
+        ((), "Laps were cut by the speed trace"),
+        (("distance",), "its lap distance cut the laps"),
+    ],
+)
+def test_a_late_lap_clock_is_overruled_by_whatever_else_the_file_has(harm, others, cause):
+    made, reading = damaged(harm, ("speed", "lap_timer", *others))
+    assert lap_times(reading) == pytest.approx(made.lap_times, abs=0.06)
+    assert [cause in note for note in reading.notes] == [True]
+
+
+def test_a_lap_timer_that_resets_late_to_the_right_time_is_believed():
+    made = outing(seed=1)
+    time, timer = made.channels["time"], made.channels["lap_timer"]
+    for crossing, before in zip(made.crossings[1:], made.crossings, strict=False):
+        late = (time > crossing) & (time < crossing + 1.5)
+        timer[late] = time[late] - before
+    reading = read(as_csv(made.channels, "speed", "lap_timer"))
+    assert (lap_times(reading), reading.notes) == (pytest.approx(made.lap_times, abs=1e-6), [])
+
+
+def test_a_clock_that_counts_down_or_shows_the_last_lap_marks_nothing():
+    made = outing(seed=1)
+    time = made.channels["time"]
+    for timer in (
+        90 - made.channels["lap_timer"],
+        np.r_[0, 0, made.lap_times][np.searchsorted(made.crossings, time)],
+    ):
+        reading = cut(made.channels | {"lap_timer": timer}, ("speed", "lap_timer"))
+        assert reading.layout.guessed_line
+
+
+@pytest.mark.parametrize(
+    ("harm", "note"), [(damage.missed_mark, "missed 1"), (damage.extra_mark, "1 of its marks")]
+)
+def test_a_missed_or_extra_mark_is_repaired_and_noted(harm, note):
+    made, reading = damaged(harm, ("speed", "lap_timer"))
+    assert lap_times(reading) == pytest.approx(made.lap_times, abs=0.06)
+    assert note in reading.notes[0]
+
+
+def test_a_distance_that_restarts_above_zero_is_cut_where_it_restarts():
+    made, reading = damaged(damage.distance_above_zero, ("speed", "distance"))
+    assert (lap_times(reading), reading.notes) == (pytest.approx(made.lap_times, abs=0.1), [])
+
+
+def test_a_lap_without_position_counts_if_both_its_ends_have_one():
+    made, reading = damaged(damage.lap_without_position, ("speed", *GPS))
+    assert lap_times(reading) == pytest.approx(made.lap_times, abs=0.04)
+    assert ["has no position" in note for note in reading.notes] == [True]
+
+
+@pytest.mark.parametrize("marks", [(), ("lap",)])
+def test_without_position_at_the_line_only_the_files_own_marks_time_a_lap(marks):
+    made = outing(seed=1)
+    made.channels["latitude"][np.abs(made.channels["time"] - made.crossings[2]) < 15] = np.nan
+    reading = cut(made.channels, ("speed", *GPS, *marks), line=made.track.line())
+    assert reasons(reading) == [None, *[None if marks else "Unsure lap time"] * 2, None, None]
+
+
+def test_one_lap_whose_two_signals_disagree_is_skipped():
+    channels = drive(TRACK, [FAST] * 3, start=2900, stop=2900)
+    crossings = channels["time"][np.flatnonzero(np.diff(channels["lap"]))]
+    made = damage.Outing(TRACK, channels, crossings, None)
+    made.mark(crossings + np.array([0, 1.2]))
+    assert reasons(cut(channels, ("speed", "lap_timer", "distance"))) == ["Unsure lap time"]
+
+
+def test_a_late_mark_that_nothing_else_checks_is_held_against_the_layout():
+    layout = cut(drive(TRACK, [FAST] * 4), ("speed", "lateral_accel", "lap")).layout
+    channels, seconds = drive(TRACK, [FAST] * 3, start=2900, stop=2900), TRACK.lap_time(FAST)
+    start = channels["time"][np.flatnonzero(np.diff(channels["lap"]))[0]]
+    for late, expected in ((0, None), (1.2, "Unsure lap time")):
+        reading = cut(channels, ("speed", "lateral_accel"), layout, beacons=[start, start + seconds + late])
+        assert reasons(reading) == [expected]
+
+
+@pytest.mark.parametrize("rate", [1, 5, 10])
+@pytest.mark.parametrize("shown_by", ["position", "header", "beacon"])
+def test_an_export_that_stops_a_sample_short_gets_its_whole_time(rate, shown_by):
+    seconds = TRACK.lap_time(FAST)
+    channels = {name: values[:-1] for name, values in drive(TRACK, [FAST], rate).items()}
+    stated = {"header": {"best_lap_time": seconds}, "beacon": {"beacons": [seconds]}}.get(shown_by, {})
+    reading = cut(channels, ("speed", *GPS * (shown_by == "position")), **stated)
+    assert lap_times(reading) == pytest.approx([seconds], abs=0.03)
+
+
+@pytest.mark.parametrize("known", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_good_laps_count_of_a_speed_only_outing_with_an_out_lap_and_a_stop(seed, known):
+    made = outing(seed, pits=True)
+    layout = cut(drive(made.track, [made.track.speeds()]), ("speed",)).layout if known else None
+    reading = cut(made.channels, ("speed",), layout)
+    assert len(counted(reading)) >= 3
+    assert lap_times(reading) == pytest.approx([np.median(made.lap_times)] * len(counted(reading)), rel=0.015)
+    assert "Pit stop or spin" in reasons(reading)
+    assert "found by how its speed repeats" in reading.notes[0]
+
+
+def test_one_lap_with_stubs_and_only_speed_is_found_on_a_known_circuit():
+    layout = read(as_json(drive(TRACK, [FAST]), "speed")).layout
+    reading = read(as_json(drive(TRACK, [FAST * 0.98] * 3, start=2700, stop=2200), "speed"), layout)
+    assert lap_times(reading) == pytest.approx([TRACK.lap_time(FAST * 0.98)], abs=0.1)
+
+
+def test_what_cleaning_drops_is_noted():
+    channels = drive(TRACK, [FAST])
+    channels["speed"][300], channels["x"][400], channels["lateral_offset"][:3] = 0, 9e4, 150
+    assert cut(channels, ("speed", "x", "y", "lateral_offset")).notes == [
+        "Dropped 3 of the values of lateral_offset as impossible.",
+        "Dropped 1 of the positions as spikes.",
+        "Dropped 1 of the values of speed as spikes.",
+    ]
+
+
+def test_position_that_disagrees_with_speed_is_set_aside_and_noted():
+    channels = drive(TRACK, [FAST])
+    reading = cut(channels | {name: np.roll(channels[name], 60) for name in "xy"}, ("speed", "x", "y"))
+    assert (reading.layout.outline, len(counted(reading))) == (None, 1)
+    assert "Position often disagrees with speed" in reading.notes[-1]
+
+
+def test_split_times_do_not_make_a_circuit_a_run():
+    made = outing(seed=1)
+    splits = np.sort(np.r_[made.crossings, made.crossings[:-1] + 20, made.crossings[:-1] + 45])
+    reading = cut(made.channels, ("speed", *GPS), line=made.track.line(), beacons=splits.tolist())
+    assert lap_times(reading) == pytest.approx(made.lap_times, abs=0.04)
