@@ -120,7 +120,8 @@ def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: 
         return lap
     if missing < 0 and not certain:
         # The layout may be the one that is cut short, so it takes nothing off a lap's own time.
-        return lap if -missing < reach or is_sealed(outing.speed[outing.rows(*span)]) else Stretch(start, end)
+        runs_on = is_sealed(course.traces["speed"]) and not is_sealed(outing.speed[outing.rows(*span)])
+        return Stretch(start, end) if runs_on and -missing > reach else lap
     if missing > reach:
         return Stretch(start, end)
     # What is missing or spare lies at the end that is further from the line.

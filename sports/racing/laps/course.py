@@ -23,7 +23,7 @@ UNSEALED = 0.4  # nothing: it ends at another speed than it starts with
 SEALED = 1.0  # it ends at the speed that it starts with
 PROVEN = 2.5  # it ends at the place where it starts, or runs between two marks
 CONFIRMING = 3  # laps of one extent, which prove it as well
-SEAM = 0.08  # of the speed at the line, by which two flying laps differ there
+SEAM = 0.05  # of the speed at the line, by which two flying laps differ there
 
 
 @dataclass(frozen=True)

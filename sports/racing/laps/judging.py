@@ -27,9 +27,12 @@ SHARE_OF_PERIOD = 0.025  # of a lap's time: what it may lose to a slow period an
 
 
 def judge(
-    speeds: list[Array | None], durations: list[float], faults: list[str | None], course: Course
+    speeds: list[Array | None], durations: list[float], faults: list[str | None], course: Course, blur: float
 ) -> list[str | None]:
-    """Why each stretch of an outing does not count, from its aligned speed, its time and any fault."""
+    """Why each stretch of an outing does not count, from its aligned speed, its time and any fault.
+
+    `blur` is how many seconds the logger may make a car seem to crawl.
+    """
     whole = {i: np.maximum(bridged(course.axis, one), 0.1) for i, one in enumerate(speeds) if one is not None}
     flying, reasons = [index for index in whole if faults[index] is None], list(faults)
     if not flying:
@@ -38,7 +41,7 @@ def judge(
     fastest = sorted(flying, key=durations.__getitem__)[:NEIGHBOURS]
     peers = [whole[index] for index in fastest if durations[index] < SLOW * min(times)]
     own = np.median(peers, axis=0) if len(peers) > 1 else peers[0]
-    verdicts = _judged([whole[index] for index in flying], times, own, course)
+    verdicts = _judged([whole[index] for index in flying], times, own, course, max(CRAWL_TIME, blur))
     lost = lost_to_slow_periods(whole, own, course) if len(flying) > 1 else {}
     for order, (index, verdict) in enumerate(zip(flying, verdicts, strict=True)):
         reasons[index] = verdict
@@ -54,7 +57,9 @@ def judge(
     return reasons
 
 
-def _judged(speeds: list[Array], durations: list[float], own: Array, course: Course) -> list[str | None]:
+def _judged(
+    speeds: list[Array], durations: list[float], own: Array, course: Course, crawl_time: float
+) -> list[str | None]:
     """Why each of the uninterrupted laps does not count, as a whole."""
     axis, reference = course.axis, np.maximum(course.traces["speed"], 0.1)
     reasons: list[str | None] = []
@@ -70,7 +75,7 @@ def _judged(speeds: list[Array], durations: list[float], own: Array, course: Cou
                 "Safety-car or cool-down lap: it is slow, and its speed does not follow the corners."
             )
         else:
-            crawl = _crawl(speed, usual, axis, CRAWL_ALONE if alone else CRAWL)
+            crawl = _crawl(speed, usual, axis, CRAWL_ALONE if alone else CRAWL, crawl_time)
             slow = _slow(duration, min(durations)) if held_up else None
             reasons.append(slow if slow and median(speed / usual) < 1 / SLOW else crawl or slow)
 
@@ -91,7 +96,7 @@ def _slow(duration: float, own: float) -> str:
     )
 
 
-def _crawl(speed: Array, usual: Array, axis: Array, limit: float) -> str | None:
+def _crawl(speed: Array, usual: Array, axis: Array, limit: float, seconds: float) -> str | None:
     """A stretch far slower than the rest of the lap would have it: the pit lane, or a spin."""
     ratio = speed / usual
     for first, last in zip(*runs(ratio < limit * median(ratio)), strict=True):
@@ -101,7 +106,7 @@ def _crawl(speed: Array, usual: Array, axis: Array, limit: float) -> str | None:
             return f"Out-lap: it begins at {found}, as from the pit lane. Only flying laps count."
         if axis[last] >= (1 - PIT_ZONE) * axis[-1]:
             return f"In-lap: it ends at {found}, as in the pit lane or behind a safety car."
-        if np.sum(axis[1] / speed[stretch]) >= CRAWL_TIME:
+        if np.sum(axis[1] / speed[stretch]) >= seconds:
             return (
                 f"Spin or off: the car falls to {found} at {axis[first]:.0f} m. "
                 "Restore the lap if it was driven in earnest."

@@ -130,7 +130,8 @@ def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> 
 
 def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
     """That lap's two ends, and those of the laps like it."""
-    found = crossings(outing, cells_of(outing, *outing.driven(lap), CELLS), metres)
+    first, last = outing.driven(lap)
+    found = crossings(outing, cells_of(outing, first, last, CELLS), metres)
     return repaired(found, outing, metres) if len(found.moments) > 2 else Marks(lap, guessed=True)
 
 

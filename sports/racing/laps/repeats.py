@@ -44,11 +44,11 @@ def period(outing: Outing, length: float | None) -> float | None:
     peaks = find_peaks(echo, height=REPEATING / 3, prominence=0.2)[0]
     if length:
         peaks = peaks[np.abs(peaks * step / length - 1) < LENGTH_TOLERANCE]
-        return summit(echo, peaks[np.argmax(echo[peaks])]) * step if peaks.size else None
+        return float(summit(echo, peaks[np.argmax(echo[peaks])]) * step) if peaks.size else None
     for peak in peaks[peaks * step * pace > QUICKEST_REPEAT * 0.8][:20]:
         metres = summit(echo, peak) * step
         if _is_a_lap(outing, metres, float(echo[peak]), trace, peak):
-            return metres
+            return float(metres)
     return None
 
 

@@ -8,14 +8,15 @@ import numpy as np
 from sports.layout import Axis, ContextSettings, Layout, Sketch, surveyed
 from sports.racing.laps.averaging import SAME_EXTENT, Registered, average, place_of, register
 from sports.racing.laps.corners import find_corners
-from sports.racing.laps.course import PROVEN, SEALED, Course
+from sports.racing.laps.course import PROVEN, Course
 from sports.racing.laps.passes import never_near
 from sports.racing.laps.position import to_degrees
 from sports.racing.laps.signals import sliding_correlation
 from sports.racing.laps.stretch import LENGTH_TOLERANCE, SAME_LINE, SLACK
 from sports.spec import DISTANCE
 
-PART = 0.9  # the least correlation of speed between part of a lap and that part of another
+PART = 0.8  # the least correlation of speed between part of a lap and that part of another
+SAME_SPEED = 0.08  # by which one driver's speed differs at one place from lap to lap
 SAME_SCALE = 0.02  # by which two loggers' metres differ
 CERTAIN = 0.98  # the share of a lap on an outline that leaves no room for another chicane
 
@@ -100,7 +101,7 @@ def _most_shown(laps: list[Course], held: Course | None) -> list[Registered]:
 
     def claim(group: list[Registered]) -> tuple[bool, bool]:
         lap = group[0].lap
-        whole = not any(_is_part(lap, other[0].lap) for other in largest)
+        whole = all(_more_whole(lap, other[0].lap) is not False for other in largest)
         return whole, held is not None and register(lap, held) is not None
 
     return largest[0] if len(largest) == 1 else max(largest, key=claim)
@@ -116,11 +117,23 @@ def _typical(laps: list[Course]) -> Course:
     return max(laps, key=merit)
 
 
-def _is_part(lap: Course, other: Course) -> bool:
-    if lap.wholeness > min(other.wholeness, SEALED) or lap.length > (1 - SAME_SCALE) * other.length:
-        return False
-    part = np.interp(np.arange(0, lap.length, other.axis[1]), lap.axis, lap.traces["speed"])
-    return bool(sliding_correlation(np.tile(other.cells["speed"], 2), part).max() > PART)
+def _more_whole(lap: Course, other: Course) -> bool | None:
+    """Where one holds the other: whether this is the lap, and the other is cut short or runs on."""
+    short, long = sorted([lap, other], key=lambda one: one.length)
+    if short.length > (1 - SAME_SCALE) * long.length:
+        return None
+    part, speed = (
+        np.interp(np.arange(0, short.length, long.axis[1]), short.axis, short.traces["speed"]),
+        long.cells["speed"],
+    )
+    likeness = sliding_correlation(speed, part)
+    if likeness.max() < PART:
+        return None
+    # What the longer holds besides is either the same lap again or the rest of the circuit.
+    rest = np.arange(len(speed)) - np.argmax(likeness)
+    outside = (rest < 0) | (rest >= len(part))
+    repeats = np.abs(speed / part[rest % len(part)] - 1)[outside].mean() < SAME_SPEED
+    return (lap is short) == bool(repeats or short.wholeness == PROVEN)
 
 
 def _carried_over(previous: Layout, course: Course) -> list[tuple[str, float]]:

@@ -22,7 +22,9 @@ def to_trials(
     aligned = [_aligned(outing, lap, course, spec) for lap in laps]
     faults = [_fault(outing, lap, index, len(laps), course.closed) for index, lap in enumerate(laps)]
     durations = [float(lap.end - lap.start) for lap in laps]
-    reasons = judge([one.get("speed") for one in aligned], durations, faults, course)
+    reasons = judge(
+        [one.get("speed") for one in aligned], durations, faults, course, 2 * outing.shortest_stop
+    )
     counted = [index for index, reason in enumerate(reasons) if reason is None]
     notes = [f"The lap from {max(laps[i].start, 0):.0f} s {laps[i].note}." for i in counted if laps[i].note]
 

@@ -76,6 +76,11 @@ def test_one_whole_lap_corrects_a_first_lap_that_was_cut_short(names, cut):
         assert again == pytest.approx([SECONDS / 0.99], abs=0.15)
 
 
+def test_a_first_file_that_runs_well_past_its_line_is_corrected_by_one_whole_lap():
+    long = read(as_json(drive(TRACK, [FAST, FAST], stop=2300), "speed"))
+    assert survey(long, reading("speed"), previous=long.layout) == reading("speed").layout
+
+
 @pytest.mark.parametrize("length", [None, 3000])
 @pytest.mark.parametrize("stop", [20, 30, 60, 90])
 def test_a_layout_that_is_short_takes_nothing_off_a_whole_lap(stop, length):
