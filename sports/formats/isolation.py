@@ -24,7 +24,9 @@ PARSING = b"."  # the child's word that it has started, so that whatever fails l
 T = TypeVar("T")
 
 
-def run_isolated(parse: Callable[[bytes], T], data: bytes, seconds: float) -> T:
+def run_isolated(
+    parse: Callable[[bytes], T], data: bytes, seconds: float, memory: int = MAX_MEMORY_BYTES
+) -> T:
     """`parse` must pickle. Raises InputError where the file is at fault, and RuntimeError where we are."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SUBSKILL_")}
     environment |= {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
@@ -34,7 +36,7 @@ def run_isolated(parse: Callable[[bytes], T], data: bytes, seconds: float) -> T:
         command = [sys.executable, "-P", "-m", __name__]
         with subprocess.Popen(command, stdin=question, stdout=answer, env=environment) as child:
             try:
-                _watch(child, seconds)
+                _watch(child, seconds, memory)
             finally:
                 child.kill()
         answer.seek(0)
@@ -48,13 +50,13 @@ def run_isolated(parse: Callable[[bytes], T], data: bytes, seconds: float) -> T:
     return cast(T, result)
 
 
-def _watch(child: "subprocess.Popen[bytes]", seconds: float) -> None:
+def _watch(child: "subprocess.Popen[bytes]", seconds: float, memory: int) -> None:
     """Memory is watched from outside, because macOS refuses RLIMIT_DATA and so does a lower hard limit."""
     deadline, process = time.monotonic() + seconds, psutil.Process(child.pid)
     while child.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            if process.memory_info().rss > MAX_MEMORY_BYTES:
-                raise _too_large(f"more than {MAX_MEMORY_BYTES / 2**30:g} GiB of memory")
+            if process.memory_info().rss > memory:
+                raise _too_large(f"more than {memory / 2**30:.2g} GiB of memory")
         if time.monotonic() > deadline:
             raise _too_large(f"longer than {seconds:.0f} s")
         time.sleep(WATCH_EVERY)

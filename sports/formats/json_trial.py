@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from array import array
+from contextlib import suppress
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -29,6 +31,8 @@ def _samples(values: object) -> Array:
     """Checked as a whole, which is much faster than a value at a time."""
     if not isinstance(values, list):
         raise PydanticCustomError("samples", "Input should be a list of numbers")
+    with suppress(TypeError):
+        return np.frombuffer(array("d", values))  # takes nothing but numbers, which is the usual case
     if not set(map(type, values)) <= _SAMPLE_TYPES:
         index = next(i for i, value in enumerate(values) if type(value) not in _SAMPLE_TYPES)
         raise PydanticCustomError("samples", "sample {index} is not a number", {"index": index})

@@ -7,6 +7,7 @@ import numpy as np
 from sports.formats.log import Column
 from sports.formats.vocabulary import key
 from sports.recording import Series
+from sports.resampling import resample
 from sports.trial import Array
 from sports.units import GRAVITY, METRES_PER_DEGREE, convert
 
@@ -53,7 +54,9 @@ def is_path(known: Mapping[str, Series]) -> bool:
         return True
     grid = _grid(known["x"])
     speed = _between(known["speed"], grid)
-    ratios = (_travelled(known["x"], known["y"], grid) / STEP)[speed > MOVING] / speed[speed > MOVING]
+    seen = np.isfinite(resample(known["x"], grid))
+    moving = (speed > MOVING) & seen[:-1] & seen[1:]
+    ratios = (_travelled(known["x"], known["y"], grid) / STEP)[moving] / speed[moving]
     if len(ratios) < MIN_STEPS:
         return False
     low, usual, high = np.quantile(ratios, (0.1, 0.5, 0.9))

@@ -111,3 +111,18 @@ def as_c3d(markers, rate=RATE):
     with warnings.catch_warnings(action="ignore"):
         writer.write(file)
     return file.getvalue()
+
+
+def as_marker_table(markers, rate=RATE, axes=("[0]", "[1]", "[2]")):
+    head = ["Time", *(name + axis for name in markers for axis in axes)]
+    return _text([head, *([f"{n / rate:.5f}", *row] for n, row in enumerate(_cells(markers)))], ",")
+
+
+def as_bvh(markers, rate=RATE):
+    """A joint with channels of its own position for each marker, under a root that stays at the origin."""
+    joint = "JOINT {}\n{{\n\tOFFSET 1 2 3\n\tCHANNELS 3 Xposition Yposition Zposition\n}}\n"
+    cells = _cells(markers, gap="nan")
+    head = "HIERARCHY\nROOT Origin\n{\nOFFSET 0 0 0\nCHANNELS 0\n" + "".join(map(joint.format, markers))
+    return f"{head}}}\nMOTION\nFrames: {len(cells)}\nFrame Time: {1 / rate:.7f}\n".encode() + _text(
+        cells, " "
+    )

@@ -26,3 +26,8 @@ def test_units_of_different_or_unknown_quantities_do_not(unit, to):
     assert not compatible(unit, to)
     with pytest.raises(InputError, match=unit):
         convert(np.ones(1), unit, to)
+
+
+def test_temperatures_convert_about_their_own_zeros():
+    assert convert(np.array([32.0, 212.0]), "°F", "degC") == pytest.approx([0, 100])
+    assert convert(np.array([20.0]), "C", "K") == pytest.approx([293.15])

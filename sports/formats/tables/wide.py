@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from sports.errors import InputError
 from sports.formats.errors import listing
 from sports.formats.log import TABLE, Column, Log
-from sports.formats.tables.cells import Cells, read_cells
+from sports.formats.tables.cells import NUMBER, Cells, read_cells
 from sports.formats.tables.clock import Clock, read_clock, time_columns
 from sports.formats.tables.table import Table
 from sports.formats.tables.unchanged import carried_forward, is_written_on_change
@@ -87,4 +87,12 @@ def _timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> C
     if times[0] in cells.plain:
         return cells
     # Notes, totals and repeats of the header have words where a sample has its time.
-    return cells.only(pc.fill_null(pc.match_substring_regex(cells.text[times[0]], r"^[-+.,]?\d"), True))
+    timed = pc.fill_null(pc.match_substring_regex(cells.text[times[0]], r"^[-+.,]?\d"), True)
+    if pc.all(timed).as_py():
+        return cells
+    # Their numbers are kept without a time, so that they are counted among the rows left out.
+    text = {}
+    for name, column in cells.text.items():
+        kept = timed if name in times else pc.or_kleene(timed, pc.match_substring_regex(column, NUMBER))
+        text[name] = pc.if_else(kept, column, None)
+    return Cells(table, text)

@@ -5,6 +5,18 @@ from scipy.spatial.transform import Rotation
 
 JOINTS = ("Hip", "Knee", "Shoulder", "Elbow", "Wrist")
 LIMBS = (("Hip", "Knee"), ("Knee",), ("Shoulder", "Elbow", "Wrist"), ("Elbow", "Wrist"), JOINTS)
+# How far a metric may move before it is wrong.
+TOLERANCE = {
+    "hand_speed": 0.4,
+    "bat_speed": 2,
+    "pelvis_peak_speed": 40,
+    "torso_peak_speed": 50,
+    "trunk_stretch": 4,
+    "torso_lag": 8,
+    "hand_lag": 12,
+    "pelvis_pause": 7,
+    "thigh_pause": 8,
+}
 
 
 def _some(markers, random):
@@ -44,3 +56,18 @@ def freeze_heading(markers, frames, random):
 
 
 DAMAGES = (gap, freeze, swap, freeze_heading)
+
+
+def damaged(markers, harm, frames, random):
+    """A damaged copy, rounded as a file would be."""
+    markers = {name: path.copy() for name, path in markers.items()}
+    harm(markers, frames, random)
+    return {name: path.round(4) for name, path in markers.items()}
+
+
+def wrong(metrics, true):
+    return [
+        name
+        for name in TOLERANCE.keys() & metrics.keys()
+        if abs(metrics[name] - true[name]) > TOLERANCE[name]
+    ]

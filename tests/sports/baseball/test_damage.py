@@ -14,24 +14,6 @@ from tests.sports.captures import RATE, as_json, read, simulated_markers, swings
 HITS = [simulated_markers(seed) for seed in range(3)]
 TRUE = [swings(markers)[0].metrics for markers in HITS]
 PEAK = 78
-# Each is less than one hitter's swings differ by.
-TOLERANCE = {
-    "hand_speed": 0.4,
-    "bat_speed": 2,
-    "pelvis_peak_speed": 40,
-    "torso_peak_speed": 50,
-    "trunk_stretch": 4,
-    "torso_lag": 8,
-    "hand_lag": 12,
-    "pelvis_pause": 7,
-    "thigh_pause": 8,
-}
-
-
-def damaged(harm, frames, hit=0, seed=0):
-    markers = {name: path.copy() for name, path in HITS[hit].items()}
-    harm(markers, frames, np.random.default_rng(seed))
-    return {name: path.round(4) for name, path in markers.items()}
 
 
 def assert_right_or_explained(reading, true):
@@ -39,11 +21,8 @@ def assert_right_or_explained(reading, true):
     if trial.skipped:
         assert "gap" in trial.skipped
         return
-    for name in TOLERANCE.keys() & true.keys():
-        if name in trial.metrics:
-            assert trial.metrics[name] == pytest.approx(true[name], abs=TOLERANCE[name]), name
-        else:
-            assert name in " ".join(reading.notes)
+    assert damage.wrong(trial.metrics, true) == []
+    assert all(name in " ".join(reading.notes) for name in true.keys() - trial.metrics.keys())
 
 
 @pytest.mark.parametrize("harm", damage.DAMAGES)
@@ -51,7 +30,8 @@ def assert_right_or_explained(reading, true):
 @given(st.integers(0, 2), st.integers(PEAK - 43, PEAK + 26), st.integers(2, 36), st.integers(0, 99))
 def test_a_damaged_swing_is_never_given_a_wrong_value(harm, hit, middle, length, seed):
     frames = slice(middle - length // 2, middle - length // 2 + length)
-    assert_right_or_explained(read(as_json(damaged(harm, frames, hit, seed))), TRUE[hit])
+    markers = damage.damaged(HITS[hit], harm, frames, np.random.default_rng(seed))
+    assert_right_or_explained(read(as_json(markers)), TRUE[hit])
 
 
 @pytest.mark.parametrize("frames", [slice(PEAK - 3, PEAK + 3), slice(20, None), slice(None)])

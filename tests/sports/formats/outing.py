@@ -1,6 +1,9 @@
 """A small made-up outing, written as each logger would write it."""
 
 import struct
+from datetime import UTC, datetime, timedelta
+from functools import reduce
+from operator import xor
 
 import numpy as np
 
@@ -19,6 +22,8 @@ STEERING = 70 * np.sin(TIME / 3)
 X, Y = 100 * np.cos(DISTANCE / 100), 100 * np.sin(DISTANCE / 100)
 LATITUDE = 45 + Y / 111_195
 LONGITUDE = 9 + X / 111_195 / np.cos(np.radians(45))
+START = datetime(2025, 9, 16, 23, 59, 30, tzinfo=UTC)
+MOMENTS = [START + timedelta(seconds=seconds) for seconds in TIME]
 PLAIN = {"Time [s]": TIME, "Speed [km/h]": SPEED * 3.6, "Throttle [%]": THROTTLE, "Steering [°]": STEERING}
 
 
@@ -121,6 +126,86 @@ def long_csv(car=lambda row: "7"):
     )
 
 
+def gpx(speed="<extensions><x:e><x:speed>{}</x:speed></x:e></extensions>", waypoints=""):
+    points = "".join(
+        f'<trkpt lat="{lat:.8f}" lon="{lon:.8f}"><time>{at.isoformat()}</time>{speed.format(v)}</trkpt>\n'
+        for lat, lon, at, v in zip(LATITUDE, LONGITUDE, MOMENTS, SPEED.round(5), strict=True)
+    )
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?>\n'
+        '<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1" xmlns:x="urn:watch">\n'
+        f"{waypoints}<trk><trkseg>\n{points}</trkseg></trk></gpx>\n"
+    )
+
+
+def nmea(kinds=("GGA", "RMC"), north=1):
+    lines = []
+    for lat, lon, at, knots in zip(LATITUDE, LONGITUDE, MOMENTS, SPEED * 3600 / 1852, strict=True):
+        place = f"{int(lat):02}{lat % 1 * 60:09.6f},{'SN'[north]},{int(lon):03}{lon % 1 * 60:09.6f},E"
+        clock = f"{at:%H%M%S.%f}"[:-4]
+        bodies = {
+            "GGA": f"GPGGA,{clock},{place},1,09,0.9,100.0,M,47.0,M,,",
+            "RMC": f"GNRMC,{clock},A,{place},{knots:.5f},0.0,{at:%d%m%y},,",
+            "GLL": f"GPGLL,{place},{clock},A",
+            "VTG": f"GPVTG,0.0,T,,M,{knots:.5f},N,{knots * 1.852:.3f},K",
+        }
+        lines += [f"${bodies[kind]}*{reduce(xor, bodies[kind].encode()):02X}\r\n" for kind in kinds]
+    return "".join(lines)
+
+
+def racecapture_log():
+    slow = np.where(np.arange(len(TIME)) % 2, np.nan, 1)
+    columns = {
+        '"Interval"|"ms"|0|0|1': TIME * 1000 + 402,
+        '"Utc"|"ms"|0|0|1': (TIME > 5) * (START.timestamp() + TIME) * 1000,
+        '"Speed"|"MPH"|0.0|150.0|5': SPEED / 0.44704 * slow,
+        '"TPS"|"%"|0|100|10': THROTTLE,
+        '"Brake"|""|0|100|10': BRAKE,
+        '"ElapsedTime"|"Min"|0|0|10': TIME % 25 / 60,
+        '"LapTime"|"Min"|0|0|10': (TIME > 25) * 25 / 60,
+    }
+    return table(columns)
+
+
+def forza_csv(race_time=TIME + 30, spelling=str):
+    columns = {
+        "IsRaceOn": ["True"] * len(TIME),
+        "TimestampMS": TIME * 1000 + 20_000 * (TIME > 1),
+        "PositionX": X,
+        "PositionY": np.sin(TIME),
+        "PositionZ": Y,
+        "Speed": SPEED,
+        "Fuel": 1 - TIME / 600,
+        "CurrentLap": TIME % 25,
+        "CurrentRaceTime": race_time,
+        "Accel": THROTTLE * 2.55,
+        "Brake": BRAKE * 2.55,
+        "Steer": STEERING,
+    }
+    menu = "False" + ",0" * (len(columns) - 1) + "\n"
+    return table({spelling(name): values for name, values in columns.items()}) + menu
+
+
+def dovex(header="timestamp,sats,hdop,lat,lng,speed_mph,rpm\n", laps=""):
+    stamps = [f"{moment.timestamp() * 1000:.0f}" for moment in MOMENTS]
+    return (
+        f"datetime,driver,course,best_lap_ms\n2025-09-16 23:59:30,A,B,0\nlaps_ms\n{laps}\n".ljust(1024, "\n")
+        + header
+        + rows(stamps, TIME * 0 + 9, TIME * 0 + 1, LATITUDE, LONGITUDE, SPEED / 0.44704, TIME * 0)
+    )
+
+
+def ldx(*beacons):
+    markers = "".join(f'<Marker ClassName="BCN" Time="{1e6 * time:e}"/>\n' for time in beacons)
+    return (
+        '<?xml version="1.0"?>\n<LDXFile Version="1.6"><Layers><Layer><MarkerBlock>\n'
+        f'<MarkerGroup Name="Beacons">{markers}</MarkerGroup>\n'
+        '<MarkerGroup Name="Splits"><Marker ClassName="SPLTBCN" Time="2e7"/></MarkerGroup>\n'
+        "</MarkerBlock></Layer>"
+        '<Details><String Id="Fastest Time" Value="0:25.500"/></Details></Layers></LDXFile>\n'
+    )
+
+
 def ld_channel(name, raw, unit="", short="", rate=RATE, scaling=(0, 1, 1, 0)):
     """`scaling` is shift, multiplier, divisor and decimals."""
     return name, raw, unit, short, rate, scaling
@@ -141,25 +226,39 @@ def ld(*channels):
     return bytes(head) + entries + samples
 
 
-def ibt(time=TIME, stated=None):
+def ibt(time=TIME, stated=None, more=()):
     variables = [
         ("SessionTime", "s", 5, time + 900),
         ("Speed", "m/s", 4, SPEED.astype("<f4")),
         ("Throttle", "%", 4, (THROTTLE / 100).astype("<f4")),
         ("Lap", "", 2, (TIME // 20).astype("<i4")),
+        *more,
     ]
     records = np.rec.fromarrays([values for *_, values in variables])
     headers = b"".join(
         struct.pack("<3i4x32s64x32s", kind, records.dtype.fields[f"f{i}"][1], 1, name.encode(), unit.encode())
         for i, (name, unit, kind, _) in enumerate(variables)
     )
-    session = b" DriverCarIdx: 1\n Drivers:\n" + b"".join(
+    tyres = b' - TireIndex: 0\n   TireCompoundType: "Hard"\n - TireIndex: 1\n   TireCompoundType: "Wet"\n'
+    session = b" DriverCarIdx: 1\n DriverTires:\n" + tyres + b" Drivers:\n"
+    session += b"".join(
         b" - CarIdx: %d\n   UserName: [x\n   CarScreenName: %s\n" % entry
         for entry in enumerate((b"Pace", b"GT4"))
     )
     at = 144 + len(headers)
     head = struct.pack(
-        "<10i12xi56x", 2, 1, RATE, 0, len(session), at, 4, 144, 1, records.itemsize, at + len(session)
+        "<10i12xi56x",
+        2,
+        1,
+        RATE,
+        0,
+        len(session),
+        at,
+        len(variables),
+        144,
+        1,
+        records.itemsize,
+        at + len(session),
     )
     disk = struct.pack("<Q20xi", 1_700_000_000, len(TIME) if stated is None else stated)
     return head + disk + headers + session + records.tobytes()

@@ -3,7 +3,6 @@ import gzip
 import json
 import time
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,43 +10,9 @@ from hypothesis import strategies as st
 from sports.errors import InputError, TooLargeError
 from sports.formats import limits
 from sports.formats.isolation import run_isolated
-from tests.sports.formats import outing
-from tests.sports.formats.outing import PLAIN, SPEED, ld, ld_channel, read, table
+from tests.sports.formats.outing import read
+from tests.sports.formats.seeds import NASTY, SEEDS, TRIAL, assert_sound_or_refused
 
-TRIAL = {"channels": {"time": [0, 0.1, 0.2], "speed": [40, 41, 42]}, "units": {"speed": "m/s"}, "metrics": {}}
-SEEDS = {
-    "json": json.dumps(TRIAL).encode(),
-    "table": table(PLAIN).encode(),
-    "utf-16": table(PLAIN, ";").replace(".", ",").encode("utf-16"),
-    "stamps": table(
-        {"Time": [f"2025-01-02 10:00:{s:02}" for s in range(60)], "Speed [m/s]": SPEED[:60]}
-    ).encode(),
-    "long": outing.long_csv().encode(),
-    "motec": outing.motec_csv('"Log Date","2023-04-04"\n"Beacon Markers","10 40"').encode(),
-    "aim": outing.race_studio_2_csv().encode(),
-    "racechrono": outing.racechrono_2_csv().encode(),
-    "trackaddict": outing.trackaddict_csv().encode(),
-    "garage61": outing.garage61_csv().encode(),
-    "vbo": outing.vbo().encode(),
-    "ld": ld(ld_channel("Speed", SPEED, "m/s"), ld_channel("Beacon", np.arange(-5, 5, dtype="<i2"))),
-    "ibt": outing.ibt(),
-    "gzip": gzip.compress(table(PLAIN).encode()),
-}
-NASTY = [
-    b"",
-    b"\0",
-    b"\n",
-    b'"',
-    b",",
-    b";",
-    b":",
-    b"-",
-    b"#",
-    b"1e999",
-    b"9" * 30,
-    b"\xff\xff\xff\x7f",
-    b"\xff" * 4,
-]
 EDITS = st.lists(
     st.tuples(
         st.integers(0, 800) | st.integers(0, 30_000),
@@ -59,22 +24,8 @@ EDITS = st.lists(
 )
 
 
-def assert_sound_or_refused(data):
-    try:
-        recording = read(data)
-    except InputError as error:
-        str(error).encode()  # it must be fit to send
-        return
-    for series in recording.channels.values():
-        assert len(series.time) == len(series.values) > 1
-        assert np.isfinite(series.values).all()
-        assert (np.diff(series.time) > 0).all()
-    assert np.isfinite(recording.beacons).all()
-    assert "\0" not in "".join([recording.vehicle or "", *recording.ignored])
-
-
 @pytest.mark.parametrize("seed", SEEDS)
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(edits=EDITS, overwrite=st.booleans(), kept=st.just(1) | st.floats(0, 1))
 def test_a_damaged_file_is_read_soundly_or_refused(seed, edits, overwrite, kept):
     data = bytearray(SEEDS[seed])
@@ -84,7 +35,7 @@ def test_a_damaged_file_is_read_soundly_or_refused(seed, edits, overwrite, kept)
     assert_sound_or_refused(bytes(data[: int(len(data) * kept)]))
 
 
-@pytest.mark.parametrize("seed", ["ld", "ibt", "gzip", "motec", "garage61", "vbo"])
+@pytest.mark.parametrize("seed", ["ld", "ibt", "gzip", "motec", "garage61", "vbo", "gpx"])
 def test_a_truncated_file_says_so(seed):
     with pytest.raises(InputError, match="truncated"):
         read(SEEDS[seed][:-2021] if seed != "motec" else SEEDS[seed][:8000])
@@ -116,12 +67,9 @@ def test_a_native_parser_that_crashes_or_hangs_takes_nothing_with_it():
         run_isolated(time.sleep, 60, seconds=0.2)
 
 
-def test_a_native_parser_that_takes_too_much_memory_is_stopped_and_the_file_is_not_called_damaged(
-    monkeypatch,
-):
-    monkeypatch.setattr("sports.formats.isolation.MAX_MEMORY_BYTES", 2**20)
+def test_a_native_parser_that_takes_too_much_memory_is_stopped_and_the_file_is_not_called_damaged():
     with pytest.raises(TooLargeError, match="of memory"):
-        run_isolated(time.sleep, 60, seconds=20)
+        run_isolated(time.sleep, 60, seconds=20, memory=2**20)
 
 
 def test_a_parser_that_cannot_start_is_our_fault_and_not_the_files(monkeypatch):

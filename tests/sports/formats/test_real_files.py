@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 from sports.errors import InputError
+from sports.layout import ContextSettings
+from sports.racing.spec import RACING
+from sports.racing.sport import Racing
+from sports.trial import ReadOptions
 from tests.sports.formats.outing import read
 
 AIM_LAPS = [53.070, 52.207, 50.968, 49.828, 50.695, 49.878, 50.633, 49.779, 50.328]
@@ -62,3 +66,41 @@ def test_most_of_a_file_is_refused_as_truncated(load, name):
     data = load(name)
     with pytest.raises(InputError, match="truncated"):
         read(data[: len(data) * 4 // 5])
+
+
+@pytest.mark.parametrize(
+    ("name", "footwork", "said"),
+    [
+        ("empty-when-unchanged.csv", (0.03, 13.6), "unchanged value"),
+        ("trackaddict-obd-throttle.csv", (3.49, 28.4), "between 14 and 86%"),
+    ],
+)
+def test_a_real_throttle_is_read_as_the_driver_pressed_it(load, name, footwork, said):
+    reading = Racing().read(load(f"../../misread/{name}"), RACING, ContextSettings(), None, ReadOptions())
+    (lap,) = (trial.metrics for trial in reading.trials if not trial.skipped)
+    assert (lap["coasting"], lap["part_throttle"]) == pytest.approx(footwork, rel=0.05, abs=0.01)
+    assert said in " ".join(reading.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "channels"),
+    [
+        ("racechrono-suffixes.vbo", "Racelogic .vbo", {"throttle", "lateral_accel", "longitudinal_accel"}),
+        ("forza-laguna-seca.csv", "Forza CSV", {"speed", "throttle", "brake", "x", "y", "lap_timer"}),
+        ("racecapture-sonoma.log", "RaceCapture log", {"speed", "throttle", "latitude", "distance", "lap"}),
+        ("polar-kart.gpx", "GPX", {"latitude", "longitude"}),
+        ("acc-imola.ld", "MoTeC .ld", {"speed", "throttle", "brake", "steering", "lateral_accel"}),
+    ],
+)
+def test_what_people_have_opens_with_no_options(load, name, format, channels):
+    recording = read(load(f"../../misread/{name}"))
+    assert recording.format == format
+    assert recording.channels.keys() >= channels
+
+
+def test_the_lap_times_in_a_doves_header_are_placed_near_the_true_line(load):
+    recording = read(load("../../misread/doves-kart.dovex"))
+    assert np.diff(recording.beacons)[[0, 10, 12]] == pytest.approx([58.648, 55.604, 57.003])
+    for name, line in (("latitude", 28.412719), ("longitude", -81.379652)):
+        series = recording.channels[name]
+        assert np.interp(recording.beacons, series.time, series.values) == pytest.approx(line, abs=1e-4)

@@ -1,5 +1,5 @@
 import gzip
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from sports.errors import InputError
 from tests.sports.formats.outing import (
+    MOMENTS,
     PLAIN,
     SPEED,
+    START,
     STEERING,
     THROTTLE,
     TIME,
@@ -19,9 +21,6 @@ from tests.sports.formats.outing import (
     rows,
     table,
 )
-
-START = datetime(2025, 9, 16, 23, 59, 30, tzinfo=UTC)
-MOMENTS = [START + timedelta(seconds=seconds) for seconds in TIME]
 
 
 def assert_plain(recording):

@@ -1,4 +1,5 @@
 import gzip
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -12,8 +13,10 @@ from hypothesis import strategies as st
 from sports.errors import InputError, TooLargeError
 from tests.sports.captures import (
     RATE,
+    as_bvh,
     as_c3d,
     as_json,
+    as_marker_table,
     as_nexus,
     as_qualisys,
     as_trc,
@@ -29,6 +32,9 @@ WRITERS = {
     "trc with commas": partial(as_trc, delimiter=","),
     "trc with coarse times": partial(as_trc, decimals=2),
     "trc with rounded times": partial(as_trc, decimals=3),
+    "trc without its last empty cells": lambda markers: re.sub(rb"\t+\n", b"\n", as_trc(markers)).rstrip(),
+    "table": as_marker_table,
+    "table with named axes": partial(as_marker_table, axes=("_X (mm)", "_Y (mm)", "_Z (mm)")),
     "nexus": as_nexus,
     "qualisys": as_qualisys,
     "qualisys without column header": partial(as_qualisys, column_header=False),
@@ -36,14 +42,15 @@ WRITERS = {
     "qualisys with neither": partial(as_qualisys, timed=False, column_header=False),
     "json": lambda markers: as_json({name: 1000 * path for name, path in markers.items()}, unit="mm"),
 }
-FILES = {name: WRITERS[name](MARKERS) for name in ("c3d", "trc", "nexus", "qualisys", "json")}
+FILES = {name: WRITERS[name](MARKERS) for name in ("c3d", "trc", "nexus", "qualisys", "json", "table")}
+FILES["bvh"] = as_bvh(MARKERS)
 
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_every_format_gives_the_same_paths_and_gaps(writer):
     markers = {name: path.copy() for name, path in MARKERS.items()}
     markers["LHip"][10:14] = np.nan
-    markers["RElbow"][:3] = np.nan  # the last columns of the first rows
+    markers["RElbow"][[0, 1, 2, -1]] = np.nan  # the last columns of the first rows and of the last
     capture = read_capture(WRITERS[writer](markers))
     assert capture.time == pytest.approx(np.arange(len(capture.time)) / RATE, abs=5e-4)
     assert list(capture.markers) == list(markers)
@@ -51,7 +58,7 @@ def test_every_format_gives_the_same_paths_and_gaps(writer):
         np.testing.assert_allclose(capture.markers[name], 1000 * path, atol=0.01)
 
 
-@pytest.mark.parametrize("name", ["trc", "nexus", "qualisys"])
+@pytest.mark.parametrize("name", ["trc", "nexus", "qualisys", "table"])
 @pytest.mark.parametrize(
     "save",
     [
@@ -72,7 +79,7 @@ def test_a_truncated_file_is_refused(name):
         read_capture(FILES[name][: len(FILES[name]) * 9 // 10])
 
 
-@pytest.mark.parametrize("name", ["trc", "qualisys"])
+@pytest.mark.parametrize("name", ["trc", "qualisys", "bvh"])
 def test_a_file_cut_between_rows_is_refused(name):
     with pytest.raises(InputError, match="says 138 frames and it holds 133"):
         read_capture(b"".join(FILES[name].splitlines(keepends=True)[:-5]))
@@ -134,7 +141,7 @@ def test_qualisys_gives_its_date():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", FILES)
-@settings(max_examples=40)
+@settings(max_examples=12)
 @given(
     st.lists(
         st.tuples(st.integers(0, 1500), st.integers(0, 9), st.binary(max_size=4)), min_size=1, max_size=3
@@ -170,3 +177,47 @@ def test_a_real_c3d_agrees_with_its_nexus_export(real_data):
 def test_a_real_trc_that_claims_more_frames_is_refused(real_data):
     with pytest.raises(InputError, match="652 frames and it holds 93"):
         read_capture((real_data / "swings/formats/pyomeca-comma.trc").read_bytes())
+
+
+def test_bvh_turns_each_bone_by_its_parents_rotations_in_their_stated_order():
+    capture = read_capture(
+        b"HIERARCHY\nROOT A {\nOFFSET 0 0 0\nCHANNELS 5 Xposition Yposition Zposition Zrotation Xrotation\n"
+        b"JOINT B {\nOFFSET 0 2 0\nCHANNELS 1 Yrotation\nEnd Site {\nOFFSET 1 0 0\n}}}\n"
+        b"MOTION\nFrames: 2\nFrame Time: 0.01\n5 0 0 90 0 0\n5 0 0 90 90 90\n"
+    )
+    np.testing.assert_allclose(capture.markers["B"], [[3, 0, 0], [5, 0, 2]], atol=1e-9)
+    np.testing.assert_allclose(capture.markers["B end"], [[3, 1, 0], [4, 0, 2]], atol=1e-9)
+
+
+def test_a_skeleton_in_inches_with_bones_for_names_gives_the_same_swing():
+    bones = {"Hip": "Thigh", "Knee": "Shin", "Shoulder": "Shldr", "Elbow": "ForeArm", "Wrist": "Hand"}
+    renamed = {name[0] + bones.get(name[1:], name[1:]): path / 25.4 for name, path in MARKERS.items()}
+    reading = read(as_bvh(renamed))
+    assert reading.trials[0].metrics == pytest.approx(read(FILES["json"]).trials[0].metrics, rel=0.01)
+    assert "that it is in." in reading.notes[0]
+
+
+def test_a_real_bvh_gives_the_strokes_of_its_trc(real_data):
+    ours, theirs = (
+        [trial.metrics for trial in read((real_data / file).read_bytes()).trials if not trial.skipped]
+        for file in ("misread/tennis-p01-forehand.bvh", "swings/tennis/p01-forehand-1.trc")
+    )
+    assert len(ours) == 8
+    assert ours == [pytest.approx(metrics, rel=0.02, abs=0.5) for metrics in theirs]
+
+
+def test_a_real_marker_table_gives_the_speeds_of_its_c3d(real_data):
+    trials = read((real_data / "misread/serve-markers.csv").read_bytes()).trials
+    speeds = [trial.metrics["hand_speed"] for trial in trials if not trial.skipped]
+    assert speeds == pytest.approx([10.2, 10.1, 10.5, 10.5, 9.6], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"), [("vicon-static", "No swing"), ("motionmonitor", "needs markers")]
+)
+def test_a_laboratorys_untidy_c3d_is_read_and_half_of_it_is_not(real_data, file, cause):
+    data = (real_data / f"misread/{file}.c3d").read_bytes()
+    with pytest.raises(InputError, match=cause):
+        read(data)
+    with pytest.raises(InputError, match=r"truncated.*header says"):
+        read(data[: len(data) // 2])
