@@ -1,13 +1,13 @@
 """One trial against the mean of others, by segment. It needs no model."""
 
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
 from pydantic import BaseModel, Field, SkipValidation
 
 from assessment.answers import Traces
 from assessment.debrief.outings import sign
+from assessment.debrief.samples import Sample
 from assessment.drawing import traces
 from assessment.records import TrialRecord
 from sports.catalogue import facts_of
@@ -47,7 +47,7 @@ def compare(
     spec: DomainSpec, layout: Layout, trial: TrialRecord, reference: Sequence[TrialRecord]
 ) -> Comparison:
     metrics = {
-        name: (value, fmean(values))
+        name: (value, float(Sample.of(np.array(values)).mean))
         for name, value in trial.metrics.items()
         if (values := [other.metrics[name] for other in reference if name in other.metrics])
     }
@@ -74,7 +74,7 @@ def compare(
     behind = [(gap or 0) > 0 if part is None else part > 0 for part in gaps]
     facts = facts_of(spec).read(spec, layout, channels)
     described = contrast(
-        spec, facts.quantities, (facts.values[0], average(facts.values[1:])), behind, "the reference"
+        spec, facts.quantities, (facts.values[0], Sample.of(facts.values[1:]).mean), behind, "the reference"
     )
     return Comparison(
         axis=layout.axis,
@@ -96,7 +96,7 @@ def _typical(spec: DomainSpec, trials: Channels) -> Channels:
     for name, mean in means.items() if spec.display.sequence else ():
         # Peaks come at slightly different moments, so their mean trace is flatter than any of them.
         if name != TIME and (top := np.nanmax(mean)) > 0:
-            means[name] = mean * average(np.fmax.reduce(trials[name], 1)) / top
+            means[name] = mean * Sample.of(np.fmax.reduce(trials[name], 1)).mean / top
     return means
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from math import floor, isnan, log10
+from math import floor, inf, isnan, log10
 from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sports.layout import Layout
-from sports.spec import DomainSpec, ShownUnit
+from sports.spec import TIME, DomainSpec, ShownUnit
 from sports.trial import Array, Channels
 
 Indexes = NDArray[np.intp]
@@ -40,8 +40,8 @@ class Quantity:
     """False for a mere result of the others, which is reported and never given as advice."""
     companion: str | None = None
     """A fact that has to change with it, as a later brake point needs a harder stop."""
-    onward: bool = False
-    """It shapes the state in which the next segment is reached."""
+    stage: int = 0
+    """The stage of a segment whose loss it can explain."""
     place: bool = False
     """It is a place on the axis."""
     shown: ShownUnit | None = None
@@ -53,10 +53,13 @@ class Quantity:
             return abs(own - self.near) - abs(other - self.near)
         return self.better * (other - own)
 
+    def text(self, spec: DomainSpec, value: float, change: float = inf) -> str:
+        """With enough decimals to tell it from a value that differs by `change`."""
+        return written(spec, value, self.unit, min(self.least, abs(change) / 3), self.shown)
+
     def order(self, spec: DomainSpec, change: float) -> str:
         """Such as "brake 14 m later"."""
-        amount = written(spec, abs(change), self.unit, self.least, self.shown)
-        return (self.more if change > 0 else self.less).replace("{}", amount)
+        return (self.more if change > 0 else self.less).replace("{}", self.text(spec, abs(change), change))
 
 
 TIME_TAKEN = Quantity("Time", "s", 0.01, "take {} longer", "take {} less", cause=False)
@@ -86,22 +89,22 @@ class Facts:
     """In the order in which they happen, so that a cause comes before its effects."""
     values: Array
     """[N, S, Q], NaN where a trial or a segment does not show the quantity."""
+    stages: Array | None = None
+    """[N, S, K]. The seconds that each stage of a segment is to blame for, wherever the clock shows them."""
     exposure: Array | None = None
     """[S]. In proportion to what a general lack of pace costs there, if that is not the time spent there."""
-    carried: Array | None = None
-    """[N, S]. Seconds that the state in which a trial reaches the segment costs it there."""
 
     @classmethod
     def of(
         cls,
         quantities: Mapping[str, Quantity],
         found: Mapping[str, Array],
+        stages: Array | None = None,
         exposure: Array | None = None,
-        carried: Array | None = None,
     ) -> Self:
         """From an array [N, S] for each quantity that was found."""
         shown = {name: quantity for name, quantity in quantities.items() if name in found}
-        return cls(shown, np.stack([found[name] for name in shown], axis=-1), exposure, carried)
+        return cls(shown, np.stack([found[name] for name in shown], axis=-1), stages, exposure)
 
 
 class FactReader(Protocol):
@@ -153,7 +156,7 @@ def written(spec: DomainSpec, value: float, unit: str, least: float, shown: Show
     if shown := shown or spec.display.units.get(unit):
         value, least, unit = value * shown.factor, least * shown.factor, shown.unit
     decimals = max(-floor(log10(least) + 0.15), 0) if least > 0 else 2
-    return f"{value:.{decimals}f}{'' if unit in ('%', '°', '') else ' '}{unit}"
+    return f"{value:z.{decimals}f}{'' if unit in ('%', '°', '') else ' '}{unit}"
 
 
 def as_statement(subject: str, order: str) -> str:
@@ -195,7 +198,7 @@ def phrases(
     found = []
     for name, fact in facts.items():
         quantity = quantities[name]
-        if fact.reference is None or fact.clear is False:
+        if fact.reference is None or fact.clear is False or (name == TIME and not quantity.cause):
             continue
         if (size := abs(change := fact.reference - fact.own) / quantity.least) >= 1:
             text = quantity.order(spec, change)

@@ -53,7 +53,7 @@ class SegmentReview(BaseModel):
     end: float
     loss: Estimate | None = Field(description="On a usual trial, positive when worse than the reference.")
     clear: bool = Field(description="The loss, or the gain, is beyond noise, allowing for all the segments.")
-    spread: float | None = Field(description="Its standard deviation over the outing.")
+    spread: float | None = Field(description="Its standard deviation over the trials that are used.")
     facts: SkipValidation[dict[str, Fact]]
     differences: list[str] = Field(description="What the reference clearly does differently here.")
 
@@ -61,9 +61,10 @@ class SegmentReview(BaseModel):
 class Focus(BaseModel):
     segment: str
     subskill: str | None = Field(description="Null without a model.")
-    loss: Estimate
+    loss: Estimate = Field(
+        description="That it causes: with what it passes on, and without what it inherits."
+    )
     cause: str | None = Field(description="The fact that goes wrong first. Null if none clearly does.")
-    origin: str = Field(description="The segment that has that fact: this one, or one before it.")
     advice: str
     why: str
     drill: str | None = Field(description="Null where a pattern or an earlier item already gives it.")
@@ -112,7 +113,8 @@ class Debrief(BaseModel):
     best: Best | None = Field(description="Null if no trial has the measure.")
     ideal: float | None = Field(description="The sum of the outing's best segments, where they add up.")
     spread: float | None = Field(description="The standard deviation of its trials.")
-    usual: float | None = Field(description="The mean of the trials that are used.")
+    usual: float | None = Field(description="The winsorised mean of the trials that are used.")
+    usual_spread: float | None = Field(description="The standard deviation of those.")
     reference: Reference | None = Field(description="Null when there is nothing to compare with.")
     segments: list[SegmentReview]
     focus: list[Focus] = Field(description="At most three things to fix, the largest loss first.")

@@ -1,51 +1,89 @@
 """Whether a segment that was chosen as the worst got better, by more than it would have anyway."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from assessment.debrief.losses import Losses, priced
-from assessment.debrief.samples import Gap, Sample, common_factor, scatter
+from assessment.debrief.costs import find_costs
+from assessment.debrief.review import Review
+from assessment.debrief.samples import RISK, Gap, Mask, Sample, common_factor, middle
+from sports.facts import Facts
 from sports.trial import Array
 
 _FEWEST_CONTROLS = 3
 _DAY = 0.1  # of the variance between trials, taken for that between days where no other segment shows it
 
 
-def gains(before: Losses, now: Losses, chosen: Sequence[int]) -> Gap:
-    """[S], positive where `now` is better."""
-    cost = now.cost
-    if before.prices:
-        # At the prices that the advice was given at.
-        names = list(now.facts.quantities)
-        columns = [names.index(name) if name in names else -1 for name in before.facts.quantities]
-        shown = np.dstack([now.used, np.full(now.used.shape[:2], np.nan)])[..., columns]
-        cost = Sample.of(priced(before.prices, before.facts, shown))
-    gap = Gap.between(before.cost, cost)
-    controls = np.isfinite(gap.value)
-    controls[list(chosen)] = False
-    value, variance, freedom = gap.value, gap.error**2, gap.freedom
+def changes(before: Review, now: Review) -> tuple[Gap, dict[str, Gap]]:
+    """Each segment's gain [S], positive where `now` is better, and how each fact moved there [S].
 
-    if before.timed and controls.sum() >= _FEWEST_CONTROLS:
-        # Grip, fuel and tyres change every segment. What the others did is the day's, as is their scatter.
-        exposure = before.exposure
-        value = value - common_factor(value[controls], exposure[controls]) * exposure
-        size = np.sqrt(exposure / exposure.mean())
-        between_days = scatter((value / size)[controls]) * size
-        freedom = np.where(between_days**2 > np.nan_to_num(variance), controls.sum() + 1, freedom)
-        variance = np.fmax(variance, between_days**2) * (1 + exposure**2 / (exposure[controls] ** 2).sum())
+    The two outings are read together, since where a corner begins and ends depends on the laps in view.
+    """
+    trials = [*before.selection.used, *now.selection.used]
+    found = find_costs(now.spec, now.layout, trials, {}, before.losses.costs.prices)
+    costs, facts, count = found.stages, found.facts, len(before.selection.used)
+    stages = [_gain(before, costs[..., k], before.losses.stages[:, k]) for k in range(costs.shape[-1])]
+    value, error, freedom = (
+        np.array(each) for each in zip(*(vars(gap).values() for gap in stages), strict=True)
+    )
+
+    # The stage that was blamed is what the advice was about. The others add only noise unless they changed
+    # too, as when a later brake point spoils the exit.
+    tests = len(stages) * len(before.focus)
+    counted = np.array([gap.tail() < RISK / np.where(gap.value < 0, len(stages), tests) for gap in stages])
+    for fault in before.focus:
+        counted[
+            slice(None) if fault.cause is None else before.quantities[fault.cause].stage, fault.segment
+        ] = True
+    gain = Gap(value.sum(0, where=counted), np.sqrt((error**2).sum(0, where=counted)), freedom.min(0))
+    return gain, _moves(facts, count)
+
+
+def _gain(before: Review, costs: Array, loss: Array) -> Gap:
+    count, exposure = len(before.selection.used), before.losses.costs.exposure
+    earlier, later = Sample.of(costs[:count]), Sample.of(costs[count:])
+    gap = Gap.between(earlier, later)
+    shown = np.isfinite(gap.value) & (gap.value != 0)
+    controls = shown.copy()
+    controls[[fault.segment for fault in before.focus]] = False
+    if before.losses.costs.timed and controls.sum() >= _FEWEST_CONTROLS:
+        gap = _beyond_the_day(gap, controls, exposure)
     else:
-        variance = variance + _DAY * (before.cost.variance + cost.variance)
-    return Gap(value - _luck(before, variance), np.sqrt(variance), freedom)
+        gap = replace(gap, error=np.sqrt(gap.error**2 + _DAY * (earlier.variance + later.variance)))
+    noise = np.where(earlier.count > 2, earlier.variance / np.maximum(earlier.count, 1), gap.error**2 / 2)
+    return replace(gap, value=gap.value - _luck(np.where(shown, loss, np.nan), noise, exposure))
 
 
-def _luck(before: Losses, variance: Array) -> Array:
+def _beyond_the_day(gap: Gap, controls: Mask, exposure: Array) -> Gap:
+    """Grip, fuel and tyres change every segment. What the others did is put down to them."""
+    # What feels the conditions most is what general pace costs most, and what varies most between trials.
+    if (errors := np.nan_to_num(gap.error)).any():
+        exposure = exposure + errors / errors.sum()
+    value = gap.value - common_factor(gap.value[controls], exposure[controls]) * exposure
+    # Rain does not slow all corners alike. The others' scatter beyond their noise shows by how much.
+    shares, noise = exposure[controls], np.nan_to_num(gap.error**2)
+    unevenness = max((value[controls] ** 2 - noise[controls]).sum(), 0) / (shares @ shares)
+    variance = noise + unevenness * exposure**2
+    variance += exposure**2 * variance[controls].sum() / shares.sum() ** 2
+    return Gap(value, np.sqrt(variance), np.where(np.isnan(gap.error), controls.sum() - 1, gap.freedom))
+
+
+def _luck(loss: Array, noise: Array, exposure: Array) -> Array:
     """Regression to the mean: the part of each segment's excess that was noise, and would not have recurred.
 
-    It is the empirical Bayes share of noise in the variance between segments.
+    It is the empirical Bayes share of noise. A few segments hold real faults and most hold none, so the
+    variance of what persists is taken half from all of them and half from the segment itself.
     """
-    excess, sample = before.excess, before.cost
-    noise = np.where(sample.count > 2, sample.variance / np.maximum(sample.count, 1), variance / 2)
-    total = np.nansum(excess**2) / max(np.isfinite(excess).sum() - 1, 1)
-    persistent = max(total - np.nansum(noise) / max(np.isfinite(noise).sum(), 1), 0)
-    return np.asarray(np.maximum(excess, 0) * noise / np.maximum(noise + persistent, 1e-18))
+    excess = loss - common_factor(loss, exposure) * exposure
+    known, beyond = np.isfinite(excess + noise), excess**2 - noise
+    overall = max(beyond[known].sum(), 0) / max(exposure[known] @ exposure[known], 1e-18) * exposure**2
+    persistent = (overall + np.maximum(beyond, 0)) / 2
+    return np.nan_to_num(np.maximum(excess, 0) * noise / np.maximum(noise + persistent, 1e-18))
+
+
+def _moves(facts: Facts, count: int) -> dict[str, Gap]:
+    """Beyond how the same fact moved in most segments."""
+    moves = Gap.between(Sample.of(facts.values[count:]), Sample.of(facts.values[:count]))
+    enough = np.isfinite(moves.value).sum(0) > _FEWEST_CONTROLS
+    moves = replace(moves, value=moves.value - np.where(enough, middle(moves.value), 0))
+    return {name: moves.column(index) for index, name in enumerate(facts.quantities)}

@@ -5,6 +5,7 @@ from statistics import stdev
 
 import numpy as np
 
+from assessment.debrief.advice import advice, drill, why
 from assessment.debrief.answers import (
     Best,
     Debrief,
@@ -15,12 +16,15 @@ from assessment.debrief.answers import (
     Pattern,
     Reference,
 )
-from assessment.debrief.outings import Trials, best_of, sign, usual, values
-from assessment.debrief.remarks import drill, follow_up, patterns, strengths
+from assessment.debrief.follow_up import follow_up
+from assessment.debrief.outings import Trials, best_of, sign, unlike, usual, values
+from assessment.debrief.patterns import patterns
 from assessment.debrief.review import Review
+from assessment.debrief.samples import Sample
 from assessment.debrief.selection import everyones
+from assessment.debrief.strengths import strengths
 from assessment.debrief.summary import summarise
-from assessment.debrief.words import counted, measure_name
+from assessment.debrief.words import counted, listed, measure_name
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS
 from sports.spec import DomainSpec
@@ -36,7 +40,7 @@ def debrief(
     """`history` is all the person's trials in the context, and `elsewhere` their other contexts, by name."""
     spec, selection = now.spec, now.selection
     outing, measure = selection.outing, spec.performance.metric
-    used, results = {trial.id for trial in selection.used}, values(spec, outing)
+    used = {trial.id for trial in selection.used}
     recurring = patterns(now, elsewhere or {}, has_model)
     answer = Debrief(
         against=selection.against,
@@ -49,7 +53,7 @@ def debrief(
             metric=measure,
             unit=spec.metric(measure).unit,
             better=spec.performance.better,
-            additive=now.losses.timed,
+            additive=now.losses.costs.timed,
         ),
         outing=[
             OutingTrial(
@@ -63,8 +67,9 @@ def debrief(
         ],
         best=_best(spec, history, outing),
         ideal=_ideal(now),
-        spread=round(stdev(results), DECIMALS) if len(results) > 1 else None,
+        spread=_spread(spec, outing),
         usual=usual(spec, selection.used),
+        usual_spread=_spread(spec, selection.used),
         reference=_reference(now),
         segments=now.segments(),
         focus=_focus(now, recurring, has_model),
@@ -75,7 +80,7 @@ def debrief(
         summary="",
         notes=[*selection.notes, *_notes(now)],
     )
-    answer.summary = summarise(spec, answer, now.reference)
+    answer.summary = summarise(now, answer)
     return answer
 
 
@@ -91,12 +96,18 @@ def _best_value(spec: DomainSpec, trials: Trials) -> float | None:
     return (best := best_of(spec, trials)) and best.metrics[spec.performance.metric]
 
 
+def _spread(spec: DomainSpec, trials: Trials) -> float | None:
+    return round(stdev(known), DECIMALS) if len(known := values(spec, trials)) > 1 else None
+
+
 def _ideal(review: Review) -> float | None:
-    if not review.losses.timed:
+    if not review.losses.costs.timed:
         return None
     turned, whole = -sign(review.spec), values(review.spec, review.selection.outing)
     # A trial with a gap has segments of unknown time, so it may itself be better than the known ones' sum.
-    cost = np.fmin(np.fmin.reduce(review.losses.costs).sum(), min(turned * value for value in whole))
+    cost = np.fmin(
+        np.fmin.reduce(review.losses.costs.shown[: len(whole)]).sum(), min(turned * value for value in whole)
+    )
     return turned * float(cost)
 
 
@@ -106,9 +117,10 @@ def _reference(review: Review) -> Reference | None:
         return None
     if review.selection.against != "best":
         return Reference(value=usual(spec, trials), trials=len(trials))
-    total = -sign(spec) * float((losses.cost.mean - losses.value).sum())
+    total = -sign(spec) * float((Sample.of(losses.costs.shown[losses.used]).mean - losses.shown.value).sum())
     return Reference(
-        value=round(total, DECIMALS) if losses.timed and np.isfinite(total) else None, trials=len(trials)
+        value=round(total, DECIMALS) if losses.costs.timed and np.isfinite(total) else None,
+        trials=len(trials),
     )
 
 
@@ -132,11 +144,10 @@ def _focus(review: Review, recurring: Sequence[Pattern], has_model: bool) -> lis
             Focus(
                 segment=review.names[fault.segment],
                 subskill=quantity.subskill if quantity and has_model else None,
-                loss=review.loss(fault.segment),
+                loss=review.losses.caused.at(fault.segment),
                 cause=review.cause(fault),
-                origin=review.names[fault.origin],
-                advice=review.advice(fault),
-                why=review.why(fault),
+                advice=advice(review, fault),
+                why=why(review, fault),
                 drill=None if practice in given else practice,
             )
         )
@@ -147,16 +158,20 @@ def _focus(review: Review, recurring: Sequence[Pattern], has_model: bool) -> lis
 def _notes(review: Review) -> list[str]:
     spec, selection, notes = review.spec, review.selection, []
     trial, measure = spec.display.trial, measure_name(spec)
-    if unused := len(selection.outing) - len(selection.used):
-        notes.append(
-            f"Losses leave out {counted(unused, trial)}: off the pace, or in other conditions than the last."
-        )
-    if review.losses.prices:
+    last = selection.outing[-1]
+    differing = [names for each in selection.outing if (names := unlike(spec, each, last))]
+    if differing:
+        names = listed(sorted({name for each in differing for name in each}))
+        notes.append(f"Losses leave out {counted(len(differing), trial)} with another {names} than the last.")
+    if slow := len(selection.outing) - len(selection.used) - len(differing):
+        notes.append(f"Losses leave out {counted(slow, trial)} well off the pace of the rest.")
+    if review.losses.costs.prices:
         rated = counted(len(everyones(selection.field)), trial)
         notes.append(
-            f"Losses are estimates, from how the facts go with {measure} in {rated}. That shows no cause."
+            f"Losses are estimates, from how the facts go with {measure} in {rated}. "
+            f"What goes together need not be cause and effect."
         )
-    elif not review.losses.timed:
+    elif not review.losses.costs.timed:
         notes.append(
             f"No fact goes clearly with {measure} yet. More {trial}s that have one would show which do."
         )

@@ -14,7 +14,7 @@ Trials = Sequence[TrialRecord]
 
 BREAK = timedelta(minutes=45)
 """Longer than a pit stop or a rest between sets, and shorter than the wait between sessions of one day."""
-OFF_THE_PACE = 0.02
+OFF_THE_PACE = 0.025
 """Racers vary by under 1% from lap to lap. Those who vary more, or have few laps, are given more room."""
 
 

@@ -18,13 +18,20 @@ _KNOWN, _UNKNOWN = 1.65, 2.6  # standard errors for chance, where the better dir
 
 @dataclass(frozen=True)
 class Prices:
-    slopes: Array  # [Q]: the performance that a unit of each fact brings, over a whole trial
+    slopes: dict[str, float]  # the performance that a unit of each fact brings, over a whole trial
     error: float  # of their common scale, as a share of it
+    spread: float  # the standard deviation of the performance
 
-    def costs(self, facts: Facts, values: Array) -> Array:
+    def of_facts(self, facts: Facts, values: Array) -> Array:
         """[..., S, Q]: what each fact in each segment takes from the performance, up to a constant."""
+        slopes = np.array([self.slopes.get(name, np.nan) for name in facts.quantities])
         shown_in = np.maximum(np.isfinite(facts.values).any(0).sum(0), 1)
-        return np.where(self.slopes != 0, -self.slopes * _merits(facts, values) / shown_in, 0)
+        return np.asarray(-slopes * _merits(facts, values) / shown_in)
+
+    def of_segments(self, facts: Facts) -> Array:
+        """[N, S]. NaN where no fact has a price. A fact that one trial lacks counts as usual."""
+        parts = self.of_facts(facts, np.where(np.isnan(facts.values), average(facts.values), facts.values))
+        return np.where(np.isfinite(parts).any(-1), np.nansum(parts, -1), np.nan)
 
 
 def learn(facts: Facts, rows: slice, performance: Array, people: Indexes) -> Prices | None:
@@ -54,7 +61,15 @@ def learn(facts: Facts, rows: slice, performance: Array, people: Indexes) -> Pri
     slope = composite @ outcome / (composite @ composite)
     explained = slope**2 * composite.var() / outcome.var()
     error = np.sqrt(max(1 - explained, 0) / explained / max(counts[weights != 0].min() - 2, 1))
-    return Prices(slope * weights / sizes, float(error))
+    slopes = zip(facts.quantities, (slope * weights / sizes).tolist(), strict=True)
+    return Prices({name: each for name, each in slopes if each}, float(error), float(outcome.std()))
+
+
+def by_level(values: Array, level: Array) -> tuple[Array, Array]:
+    """Each column's regression slope on a trial's overall level, and what that leaves of the column."""
+    centred, level = values - average(values), (level - level.mean()).reshape(-1, *[1] * (values.ndim - 1))
+    slopes = average(centred * level) / max(level.var(), 1e-18)
+    return slopes, centred - slopes * level
 
 
 def _merits(facts: Facts, values: Array) -> Array:

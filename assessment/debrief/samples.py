@@ -66,6 +66,9 @@ class Gap:
             one.mean - other.mean, np.sqrt(parts[0] + parts[1]), np.maximum(np.fmin(welch, freedom), 1)
         )
 
+    def column(self, index: int) -> "Gap":
+        return Gap(self.value[:, index], self.error[:, index], self.freedom[:, index])
+
     def reach(self, risk: float = RISK) -> Array:
         """Half the width of the interval."""
         return np.asarray(self.error * stdtrit(self.freedom, 1 - risk))
@@ -97,3 +100,9 @@ def scatter(values: Array) -> float:
     """A standard deviation about 0 that a few large values do not move."""
     known = np.abs(values[np.isfinite(values)])
     return 1.4826 * float(np.median(known)) if len(known) else np.nan
+
+
+def middle(values: Array) -> Array:
+    """The lower median of each column, leaving out NaN."""
+    rank = np.maximum(np.isfinite(values).sum(0) - 1, 0) // 2
+    return np.asarray(np.take_along_axis(np.sort(values, 0), rank[None], 0)[0])

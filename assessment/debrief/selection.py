@@ -105,10 +105,8 @@ def select_trials(spec: DomainSpec, history: Trials, others: Others, against: Ag
     theirs = everyones(reference)
     differing = sorted({name for trial in theirs for name in unlike(spec, trial, last)})
     if against is None:
-        own, expert = usual(spec, used), usual(spec, theirs)
-        ahead = own is not None and expert is not None and sign(spec) * (own - expert) >= 0
         unfair = (other_day or differing) and _slower(spec, used, theirs)
-        against = "expert" if theirs and not unfair and (others.named or not ahead) else "best"
+        against = "expert" if theirs and not unfair and not _slower(spec, theirs, used) else "best"
         if theirs and unfair and differing:
             notes.append(f"No expert has met the same {' and '.join(differing)}.")
     if against == "best":

@@ -1,52 +1,62 @@
-"""A debrief in a few plain sentences, made from its own fields."""
+"""A debrief in a few plain sentences."""
 
+from assessment.debrief.advice import order
 from assessment.debrief.answers import Debrief
+from assessment.debrief.review import Review
 from assessment.debrief.words import amount, counted, listed, measure_name, result, sentence
 from sports.spec import DomainSpec
 
 
-def summarise(spec: DomainSpec, debrief: Debrief, reference: str) -> str:
-    said = [_results(spec, debrief), *_last_time(debrief), *_next_time(spec, debrief, reference)]
-    said += [f"Done well: {strength.text}" for strength in debrief.strengths[:1]]
+def summarise(review: Review, debrief: Debrief) -> str:
+    said = [*_results(review.spec, debrief), *_last_time(debrief)]
+    said += _fixes(review, debrief) if debrief.focus else _nothing_clear(review, debrief)
+    said += [pattern.text for pattern in debrief.patterns[:1]]
+    said += [f"Done well: {each.text[0].lower()}{each.text[1:]}" for each in debrief.strengths[:1]]
     return " ".join(said)
 
 
-def _results(spec: DomainSpec, debrief: Debrief) -> str:
+def _results(spec: DomainSpec, debrief: Debrief) -> list[str]:
     trials, best = counted(debrief.trials, spec.display.trial), debrief.best
     if best is None:
-        return sentence(f"{trials}, with no {measure_name(spec)} yet")
+        return [sentence(f"{trials}, with no {measure_name(spec)} yet")]
     which = "best " if debrief.trials > 1 else ""
     text = f"{trials}, with a {which}{measure_name(spec)} of {result(spec, best.value)}"
     if best.personal_best and best.previous_best is not None:
         text += f": a personal best, from {result(spec, best.previous_best)}"
-    text = sentence(text)
-    if debrief.ideal is not None and debrief.trials > 1:
-        text += f" Your best {spec.display.segment}s add up to {result(spec, debrief.ideal)}."
-    return text
+    if debrief.ideal is None or result(spec, debrief.ideal) == result(spec, best.value):
+        return [sentence(text)]
+    return [sentence(text), f"Your best {spec.display.segment}s add up to {result(spec, debrief.ideal)}."]
 
 
 def _last_time(debrief: Debrief) -> list[str]:
-    changed = [item.text for item in debrief.follow_up if item.changed]
-    if changed:
-        return [f"Since last time: {changed[0]}", *changed[1:]]
+    if changed := [item.text for item in debrief.follow_up if item.changed]:
+        return ["Since last time: " + " ".join(changed)]
     names = [item.segment for item in debrief.follow_up]
     return [f"Last time's focus ({listed(names)}) shows no clear change yet."] if names else []
 
 
-def _next_time(spec: DomainSpec, debrief: Debrief, reference: str) -> list[str]:
-    trial, segment = spec.display.trial, spec.display.segment
-    if not debrief.focus:
-        losses = [(each.loss.value, each.name) for each in debrief.segments if each.loss]
-        if not losses:
-            return [f"There is too little to compare with yet to say what to fix: add more {trial}s."]
-        value, name = max(losses)
-        largest = f" The largest gap is {amount(spec, value)}, at {name}." if value > 0 else ""
-        return [f"No {segment} loses more to {reference} than {trial}s vary by chance.{largest}"]
+def _fixes(review: Review, debrief: Debrief) -> list[str]:
     first, *others = debrief.focus
+    cost = ("" if debrief.measure.additive else "an estimated ") + amount(review.spec, first.loss.value)
+    against = "your pace elsewhere" if review.losses.ahead else review.reference
     said = [
-        f"Work first on {first.segment}, where you lose {'' if debrief.measure.additive else 'an estimated '}"
-        f"{amount(spec, first.loss.value)} to {reference}: {first.advice[0].lower()}{first.advice[1:]}"
+        f"Work first on {first.segment}, which costs {cost} against {against}: "
+        f"{order(review, review.focus[0])}."
     ]
-    if others:
-        said.append(f"Then look at {listed([item.segment for item in others])}.")
-    return said + [pattern.text.partition(". On average")[0] + "." for pattern in debrief.patterns[:1]]
+    return said + [f"Then look at {listed([item.segment for item in others])}."] * bool(others)
+
+
+def _nothing_clear(review: Review, debrief: Debrief) -> list[str]:
+    spec, words = review.spec, review.spec.display
+    compared = [(each.loss.value, index) for index, each in enumerate(debrief.segments) if each.loss]
+    if not compared:
+        return [f"There is too little to compare with yet to say what to fix: add more {words.trial}s."]
+    said = [
+        f"No {words.segment} stands out from {words.trial}-to-{words.trial} noise against {review.reference}."
+    ]
+    value, index = max(compared)
+    if value > review.losses.costs.least:
+        largest = debrief.segments[index]
+        hint = f", where {largest.differences[0]}" if largest.differences else ""
+        said.append(f"The largest gap is {amount(spec, value)} at {largest.name}{hint}.")
+    return said

@@ -12,8 +12,8 @@ from sports.spec import (
 )
 
 
-def _pedal(description: str) -> ChannelSpec:
-    return ChannelSpec(unit="%", minimum=0, maximum=100, description=description)
+def _pedal(description: str, opposes: str | None = None) -> ChannelSpec:
+    return ChannelSpec(unit="%", minimum=0, maximum=100, opposes=opposes, description=description)
 
 
 def _kept(unit: str, description: str) -> ChannelSpec:
@@ -32,16 +32,25 @@ def _drill(better: Better, unit: str, possible: tuple[float, float], description
 
 
 _CHANNELS = {
-    "speed": ChannelSpec(unit="m/s", minimum=0, description="Speed over the ground."),
+    "speed": ChannelSpec(unit="m/s", minimum=0, rate_of="distance", description="Speed over the ground."),
     "throttle": _pedal("Travel of the throttle pedal."),
-    "brake": _pedal("Travel of the brake pedal."),
+    "brake": _pedal("Travel of the brake pedal.", opposes="throttle"),
     "brake_on": ChannelSpec(
-        unit="%", interpolation="hold", minimum=0, maximum=100, description="100 while braking, else 0."
+        unit="%",
+        interpolation="hold",
+        minimum=0,
+        maximum=100,
+        opposes="throttle",
+        description="100 while braking, else 0.",
     ),
-    "brake_pressure": ChannelSpec(unit="bar", minimum=0, description="Pressure in the brake line."),
+    "brake_pressure": ChannelSpec(
+        unit="bar", minimum=0, opposes="throttle", description="Pressure in the brake line."
+    ),
     "steering": ChannelSpec(unit="deg", description="Angle of the steering wheel."),
     "lateral_accel": ChannelSpec(unit="m/s^2", description="Sideways acceleration."),
-    "longitudinal_accel": ChannelSpec(unit="m/s^2", description="Forward acceleration; braking is below 0."),
+    "longitudinal_accel": ChannelSpec(
+        unit="m/s^2", rate_of="speed", description="Forward acceleration; braking is below 0."
+    ),
     "lateral_offset": ChannelSpec(
         unit="m",
         description="Distance from the middle of the track, or from the mean line where position gives it.",

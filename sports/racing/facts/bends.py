@@ -14,6 +14,7 @@ from scipy.signal import find_peaks
 from sports.facts import Indexes
 from sports.trial import Array
 
+AROUND = 80.0  # m on either side of the apex: the corner's entry and its exit
 _LEAST_DIP = 0.5  # m/s
 _EARLY = 150.0  # m before the usual top speed, where a timid driver may already have lifted
 _REACH = 400.0  # m after the apex, by which anyone is flat out
@@ -27,8 +28,10 @@ class Bends:
     first: Indexes
     top: Indexes  # the highest speed before the apex
     apex: Indexes
+    leaving: Indexes  # its exit
     last: Indexes
     points: Indexes  # [B, W], from first to last, and then last again
+    brakes: Indexes  # the top speed before every dip, of which a segment may have several
 
     def between(self, start: Indexes, end: Indexes) -> NDArray[np.bool_]:
         """[..., B, W]. Each point counts once."""
@@ -38,8 +41,8 @@ class Bends:
         )
 
 
-def find_bends(speed: Array, step: float, starts: Indexes) -> tuple[Bends, Array]:
-    """From the laps' mean speed. Also the speed at the apex that governs each point of the lap."""
+def find_bends(speed: Array, step: float, starts: Indexes) -> Bends:
+    """From the laps' mean speed. A segment in which it dips twice is read at the deeper dip."""
     apexes = find_peaks(-speed, prominence=_LEAST_DIP)[0]
     tops = np.array([a + speed[a : b + 1].argmax() for a, b in pairwise([0, *apexes, len(speed) - 1])])
     owners = np.searchsorted(starts, apexes, side="right") - 1
@@ -50,11 +53,8 @@ def find_bends(speed: Array, step: float, starts: Indexes) -> tuple[Bends, Array
     first = np.maximum(tops[:-1] - round(_EARLY / step), before[:-1])[deepest]
     last = np.minimum(tops[1:], apexes + round(_REACH / step))[deepest]
     points = np.minimum(first[:, None] + np.arange((last - first).max(initial=1) + 1), last[:, None])
-    bends = Bends(owners[deepest], first, tops[deepest], apexes[deepest], last, points)
-    if not len(apexes):
-        return bends, speed
-    governing = (np.searchsorted(tops, np.arange(len(speed)), side="right") - 1) % len(apexes)
-    return bends, speed[apexes[governing]]
+    leaving = np.minimum(apexes[deepest] + max(round(AROUND / step), 1), last)
+    return Bends(owners[deepest], first, tops[deepest], apexes[deepest], leaving, last, points, tops[:-1])
 
 
 def rise(values: Array, level: Array | float, after: Indexes) -> Array:

@@ -41,9 +41,8 @@ def footwork(laps: Channels, bends: Bends, step: float) -> Channels:
         coasting = (1 - np.clip(throttle / _OPEN, 0, 1)) * (1 - pressed)
         coasting = step * np.where(bends.between(bends.first, bends.last), coasting, 0)
         found["coasting"] = coasting.sum(-1)
-        found["coasting_in"] = (
-            np.where(np.arange(coasting.shape[-1]) < on[..., None], coasting, 0).sum(-1) + 0 * on
-        )
+        rolling = np.arange(coasting.shape[-1]) < np.fmin(on, bends.apex - bends.first)[..., None]
+        found["coasting_in"] = np.where(rolling, coasting, 0).sum(-1)
         flat_out = bends.first + np.nan_to_num(np.ceil(columns["full_throttle"]), nan=1e6).astype(np.intp)
         straight = bends.between(flat_out, bends.last - round(_LIFTING / step))
         most = np.fmax.reduce(laps["throttle"], axis=1)[:, None]

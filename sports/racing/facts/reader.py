@@ -6,15 +6,15 @@ import numpy as np
 
 from sports.facts import Facts, Indexes, average, segment_times, spans
 from sports.layout import Layout
-from sports.racing.facts.bends import Bends, find_bends, taken
+from sports.racing.facts.bends import AROUND, Bends, find_bends, taken
 from sports.racing.facts.pedals import BRAKES, footwork
 from sports.racing.facts.quantities import QUANTITIES
+from sports.racing.facts.stages import blame
 from sports.racing.laps.outline import curvature, derives_offset, points_of
 from sports.racing.laps.signals import bridged
 from sports.spec import TIME, DomainSpec
 from sports.trial import Array, Channels
 
-_AROUND = 80.0  # m on either side of the apex: the corner's entry and its exit
 _BOTTOM = 0.5  # m/s above the minimum: the stretch whose middle is the slowest point
 _CRAWL = 2.0  # m/s
 _PLAIN_LINE = 2.0  # m
@@ -25,7 +25,7 @@ class LapFacts:
         axis, (starts, ends), speed = np.array(layout.axis.values), spans(layout), trials["speed"]
         step = axis[1] - axis[0]
         usual = np.maximum(bridged(axis, average(speed)), _CRAWL)
-        bends, governing = find_bends(usual, step, starts)
+        bends = find_bends(usual, step, starts)
 
         found = {}
         for name, values in _in_bends(layout, trials, bends, step).items():
@@ -35,16 +35,10 @@ class LapFacts:
         found["mean_speed"] = _sums(speed, starts, ends) / np.maximum(ends - starts, 1)
         found["through_speed"] = found["mean_speed"].copy()
         found["through_speed"][:, bends.segments] = np.nan
-        if TIME in trials:
-            found["time"] = segment_times(layout, trials[TIME])
-
-        # Until the brakes go on, a car keeps the kinetic energy that it arrived with or without.
-        braking = ends.copy()
-        braking[bends.segments] = np.maximum(bends.top, starts[bends.segments])
-        carried = -(speed[:, starts] ** 2) / 2 * _sums(step / usual**3, starts, braking)
-        # A slow apex costs each point the less, the faster the car is there.
-        exposure = _sums(step / usual * np.minimum(governing / usual, 1) ** 2, starts, ends)
-        return Facts.of(QUANTITIES, found, exposure, carried)
+        found["time"] = segment_times(layout, trials[TIME])
+        minimum = found["minimum_speed"][:, bends.segments]
+        stages, exposure = blame((speed, trials[TIME]), usual, minimum, bends, starts, step, layout.closed)
+        return Facts.of(QUANTITIES, found, stages, exposure)
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:
         has = set(channels).intersection
@@ -74,8 +68,8 @@ def _sums(values: Array, starts: Indexes, ends: Indexes) -> Array:
 
 
 def _in_bends(layout: Layout, laps: Channels, bends: Bends, step: float) -> Channels:
-    reach = max(round(_AROUND / step), 1)
-    entry, leaving = np.maximum(bends.apex - reach, bends.top), np.minimum(bends.apex + reach, bends.last)
+    reach = max(round(AROUND / step), 1)
+    entry, leaving = np.maximum(bends.apex - reach, bends.top), bends.leaving
     points = bends.apex[:, None] + np.arange(-reach, reach + 1)
     middle = (points >= entry[:, None]) & (points <= leaving[:, None])
     points = points.clip(entry[:, None], leaving[:, None])

@@ -1,0 +1,69 @@
+"""What each segment of each trial cost: its time, or where no clock tells, an estimate from its facts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from assessment.debrief.outings import Trials, sign, values
+from assessment.debrief.prices import Prices, by_level, learn
+from assessment.debrief.selection import People, everyones
+from sports.catalogue import facts_of
+from sports.facts import Facts, average, segment_times, stacked
+from sports.layout import Layout
+from sports.spec import DURATION, TIME, DomainSpec
+from sports.trial import Array
+
+_LEAST_TIME = 0.004  # of the mean segment's time: finer than a logger places its boundaries
+_LEAST_ESTIMATE = 0.1  # of the standard deviation of the performance that prices were learned from
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Of N trials in S segments, up to a constant for each segment. NaN where nothing is known."""
+
+    facts: Facts
+    shown: Array  # [N, S]: where the clock shows it
+    stages: Array  # [N, S, K]: where it was caused
+    sizes: Array  # [S]: each segment's share of the whole
+    exposure: Array  # [S]: the share of a general lack of pace that it causes
+    least: float  # worth a word
+    timed: bool = False
+    prices: Prices | None = None
+    oddity: Array | None = None  # [N, S, Q]: standard deviations above what trials of the same level show
+
+
+def find_costs(
+    spec: DomainSpec, layout: Layout, trials: Trials, field: People, prices: Prices | None = None
+) -> Costs:
+    """Unless they are given, prices are learned from `field`, whose trials then follow the others."""
+    channels = stacked([trial.aligned for trial in (*trials, *everyones(field))])
+    facts, even = (
+        facts_of(spec).read(spec, layout, channels),
+        np.full(len(layout.segments), 1 / len(layout.segments)),
+    )
+    if spec.performance.metric == DURATION and TIME in channels:
+        times = segment_times(layout, channels[TIME])
+        shown, sizes = -sign(spec) * times, np.nan_to_num(average(times))
+        stages = shown[..., None] if facts.stages is None else facts.stages
+        exposure = sizes if facts.exposure is None else facts.exposure
+        return Costs(
+            facts, shown, stages, _shares(sizes), _shares(exposure), _LEAST_TIME * sizes.mean(), True
+        )
+
+    performance = sign(spec) * np.array(values(spec, everyones(field)))
+    people = np.repeat(np.arange(len(field)), [len(own) for own in field.values()])
+    if (prices := prices or learn(facts, slice(len(trials), None), performance, people)) is None:
+        unknown = np.full(facts.values.shape[:2], np.nan)
+        return Costs(facts, unknown, unknown[..., None], even, even, 0)
+    shown = prices.of_segments(facts)
+    level = np.nansum(shown, 1)
+    sizes, left = _shares(by_level(shown, level)[0]), by_level(facts.values, level)[1]
+    oddity = left / np.maximum(np.sqrt(average(left**2)), 1e-12)
+    return Costs(
+        facts, shown, shown[..., None], sizes, sizes, _LEAST_ESTIMATE * prices.spread, False, prices, oddity
+    )
+
+
+def _shares(sizes: Array) -> Array:
+    sizes = np.fmax(sizes, 1e-9)
+    return np.asarray(sizes / sizes.sum())

@@ -1,0 +1,64 @@
+"""What came of the last outing's focus."""
+
+import numpy as np
+
+from assessment.debrief.advice import advice
+from assessment.debrief.answers import FollowUp
+from assessment.debrief.causes import Fault
+from assessment.debrief.change import changes
+from assessment.debrief.intervals import Loss
+from assessment.debrief.review import Review
+from assessment.debrief.samples import RISK
+from assessment.debrief.words import amount, sentence
+
+
+def follow_up(before: Review, now: Review) -> list[FollowUp]:
+    """A gain counts if it is beyond noise with all the items allowed for, or if it is so by itself and the
+    fact that was blamed has clearly moved the same way."""
+    spec, focus = now.spec, before.focus
+    if not focus:
+        return []
+    gap, moves = changes(before, now)
+    tails, strict = gap.tail(), RISK / len(focus)
+    gain = Loss(gap.value, gap.value - gap.reach(), gap.value + gap.reach(), tails < RISK)
+    # With a clock, the other segments show what the conditions did. Without one, nothing does.
+    then, today = (review.selection.used[-1].conditions for review in (before, now))
+    confounded = not now.losses.costs.timed and then != today
+    items = []
+    for fault in focus:
+        index, name, borne_out = fault.segment, before.names[fault.segment], False
+        if fault.cause is not None and (move := moves.get(before.keys[fault.cause])):
+            toward = np.sign(move.value[index] * before.change(index, fault.cause))
+            borne_out = toward == np.sign(gap.value[index]) and move.tail()[index] < strict
+        changed = not confounded and bool(gain.clear[index] and (tails[index] < strict or borne_out))
+        if (estimate := gain.at(index)) is None:
+            text = f"too few {spec.display.trial}s show {name} to tell whether it changed"
+        elif confounded:
+            text = f"a change at {name} cannot be told from the change of conditions"
+        elif changed:
+            text = (
+                f"{name} is {'better' if estimate.value > 0 else 'worse'} by {amount(spec, estimate.value)}"
+            )
+            text += _moved(before, now, fault) if borne_out else ""
+        else:
+            text = f"{name} has not clearly changed"
+        items.append(
+            FollowUp(
+                segment=name,
+                cause=before.cause(fault),
+                advice=advice(before, fault),
+                gain=estimate,
+                changed=changed,
+                text=sentence(text),
+            )
+        )
+    return items
+
+
+def _moved(before: Review, now: Review, fault: Fault) -> str:
+    key = before.cause(fault) or ""
+    quantity = before.losses.costs.facts.quantities[key]
+    if key not in now.keys:
+        return ""
+    old, new = (quantity.text(r.spec, r.losses.own[fault.segment, r.keys.index(key)]) for r in (before, now))
+    return f" ({quantity.label.lower()} from {old} to {new})" if "nan" not in new and old != new else ""

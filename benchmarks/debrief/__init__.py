@@ -1,0 +1,1 @@
+"""How often a debrief finds a fault, its cause and its cure."""
