@@ -38,6 +38,7 @@ class _Cutter:
     def __init__(self, outing: Outing, marks: Marks, course: Course, trail: Trail) -> None:
         self.outing, self.marks, self.course, self.trail = outing, marks, course, trail
         self.driven = outing.odometer[trail.first :][: len(trail.place)]
+        self.lead = trail.place - self.driven
         self.reach = most_missing(course.length, outing.stride(outing.ends[1]))
         own = marks.moments if marks.signal else np.empty(0)
         self.claims = outing.with_ends(own)  # where the file itself begins and ends laps
@@ -45,11 +46,10 @@ class _Cutter:
 
     def place_at(self, moments: Array | Span) -> Array:
         driven = self.outing.driven(moments)
-        return np.asarray(driven + np.interp(driven, self.driven, self.trail.place - self.driven))
+        return np.asarray(driven + np.interp(driven, self.driven, self.lead))
 
     def moment_at(self, place: float) -> float:
-        lead = self.trail.place - self.driven
-        return float(self.outing.when(place - np.interp(place, self.trail.place, lead)))
+        return float(self.outing.when(place - np.interp(place, self.trail.place, self.lead)))
 
     def laps(self) -> list[Stretch]:
         length, (first, last) = self.course.length, self.trail.place[[0, -1]]
@@ -68,7 +68,9 @@ class _Cutter:
     def _lap(self, line: float) -> Stretch:
         """From the line at that place to the next."""
         ends = np.array([line, line + self.course.length])
-        unseen = np.abs(self.trail.fixes - ends[:, None]).min(axis=1).max() > FURTHEST_FIX
+        unseen = not np.diff(
+            self.trail.fixes.searchsorted(ends[:, None] + FURTHEST_FIX * np.array([-1, 1]))
+        ).all()
         index, after = np.abs(self.claimed - ends[:, None]).argmin(axis=1)
         claim, marks = self.claims[[index, after]], self.marks
         miss = np.abs(self.claimed[[index, after]] - ends).max()

@@ -28,6 +28,7 @@ PLAUSIBLE = {
 RULERS = (FRACTION, DISTANCE)
 FEWEST_SAMPLES = 10
 LONGEST_HOLD = 1.5  # s for which a logger repeats a speed that it has not measured again
+LONGEST_COAST = 60.0  # s of a gap for which the car is taken to go on: a clock may jump by years
 STOP = 0.5  # s at a standstill
 HARDEST_BRAKING = 60.0  # m/s²
 WRONG_UNIT = 1.5  # the least ratio of two units of speed is 1.6, of miles to kilometres
@@ -66,7 +67,9 @@ def clean(recording: Recording, spec: DomainSpec) -> Outing:
         name: resampled(one, time, hold=spec.channels[name].interpolation == "hold")
         for name, one in kept.items()
     }
-    odometer = integral(time, np.interp(time, speed.time, speed.values))
+    odometer = integral(
+        running_sum(np.minimum(np.diff(time), LONGEST_COAST)), np.interp(time, speed.time, speed.values)
+    )
     if ruler is not None:
         odometer = _corrected(time, odometer, speed, series[ruler], in_metres=ruler == DISTANCE)
     position, origin, fix_interval = None, None, 0.0

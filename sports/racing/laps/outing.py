@@ -87,15 +87,15 @@ class Outing:
 
     def launch(self, start: float) -> float:
         """When the car pulls away, if it stands at the start of a run. Else that start itself."""
-        near = np.abs(self.odometer - self.driven(start)) < LAUNCH
-        standing = np.flatnonzero(near[:-1] & (self.speed[:-1] < STANDSTILL))
+        first, last, away = self.odometer.searchsorted(self.driven(start) + LAUNCH * np.array([-1, 1, 5]))
+        standing = first + np.flatnonzero(self.speed[first:last] < STANDSTILL)
         if not standing.size or self.speed[standing].min() > STANDSTILL / 2:
             return start
         # Back from two speeds that noise cannot reach, as if the car gained speed evenly.
-        after = slice(standing[-1], None)
+        after = slice(standing[-1], away + 1)
         reached = np.maximum.accumulate(self.speed[after])
-        rolling, away = np.interp([STANDSTILL, 2 * STANDSTILL], reached, self.time[after])
-        return max(float(rolling - min(away - rolling, 1.5)), self.ends[0])
+        rolling, going = np.interp([STANDSTILL, 2 * STANDSTILL], reached, self.time[after])
+        return max(float(rolling - min(going - rolling, 1.5)), self.ends[0])
 
     def start_of_run(self, start: float, marked: bool) -> float:
         """A logger's own mark stands, unless its clock ran while the car waited."""

@@ -13,16 +13,19 @@ from sports.trial import Array
 GATE = 25.0  # m from a point within which a car passes it
 FURTHEST_LINE = 60.0  # m from the driven line: a start line may be given at the pit wall
 SAME_WAY = np.radians(60)
+ALL = slice(0, None)
 TRACK_WIDTH = 15.0  # m
 
 
-def passes(outing: Outing, point: complex, heading: complex = 0, reach: float = GATE) -> tuple[Array, Array]:
+def passes(
+    outing: Outing, point: complex, heading: complex = 0, reach: float = GATE, rows: slice = ALL
+) -> tuple[Array, Array]:
     """The moments of closest approach, and how far to the side each is. With a heading, only those that way.
 
     A file may end a little short of the point: its last heading is then carried on.
     """
     assert outing.position is not None
-    seen = np.flatnonzero(np.isfinite(outing.position))
+    seen = rows.start + np.flatnonzero(np.isfinite(outing.position[rows]))
     points, driven = outing.position[seen] - point, outing.odometer[seen]
     beyond = most_missing(driven[-1] - driven[0], outing.stride(outing.time[seen[-1]]))
     onward = points[-1] - np.interp(driven[-1] - 10, driven, points)
@@ -37,20 +40,20 @@ def passes(outing: Outing, point: complex, heading: complex = 0, reach: float = 
         & (np.abs(np.angle(steps * np.conj(heading) + 1e-12)) < SAME_WAY)
         & (np.diff(driven) < 2 * SHORTEST_LAP)
     )
-    rows = np.array([a + np.argmin(gaps[a : b + 1]) for a, b in zip(*runs(near), strict=True)], int)
-    return outing.when(driven[rows] + share[rows] * (driven[rows + 1] - driven[rows])), gaps[rows]
+    best = np.array([a + np.argmin(gaps[a : b + 1]) for a, b in zip(*runs(near), strict=True)], int)
+    return outing.when(driven[best] + share[best] * (driven[best + 1] - driven[best])), gaps[best]
 
 
-def returns(outing: Outing, moment: float) -> tuple[Array, Array]:
+def returns(outing: Outing, moment: float, rows: slice = ALL) -> tuple[Array, Array]:
     """The passes of the place where the car is at that moment, itself among them if it has a position."""
     assert outing.position is not None
-    seen = np.isfinite(outing.position)
-    driven, here = outing.odometer[seen], float(outing.driven(moment))
-    nearest = np.clip(here, driven[0], driven[-1] - 10)
-    point, ahead = np.interp([nearest, nearest + 10], driven, outing.position[seen])
-    if abs(here - nearest) > GATE:
+    seen = np.isfinite(outing.position[rows])
+    driven, here = outing.odometer[rows][seen], float(outing.driven(moment))
+    if not seen.any() or np.abs(driven - here).min() > max(GATE, outing.stride(moment)):
         return np.empty(0), np.empty(0)
-    moments, gaps = passes(outing, point, ahead - point)
+    nearest = min(max(here, driven[0]), driven[-1] - 10)
+    point, ahead = np.interp([nearest, nearest + 10], driven, outing.position[rows][seen])
+    moments, gaps = passes(outing, point, ahead - point, rows=rows)
     return outing.when(outing.driven(moments) + here - nearest), gaps
 
 

@@ -92,7 +92,9 @@ def _closed(outing: Outing, span: Span, marks: Marks) -> Span | None:
     if marks.signal is None and len(marks.moments) > 1:
         return span  # position gave the marks
     reach = most_missing(outing.metres(*span), outing.stride(span[1]))
-    again, _ = returns(outing, span[0])
+    again, _ = returns(
+        outing, span[0], outing.rows(span[0], float(outing.when(outing.driven(span[1]) + reach)))
+    )
     misses = np.abs(outing.driven(again) - outing.driven(span[1]))
     if misses.size and misses.min() < reach:
         return span[0], float(again[np.argmin(misses)])

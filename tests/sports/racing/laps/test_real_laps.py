@@ -156,7 +156,9 @@ def test_a_first_lap_that_is_cut_short_spoils_no_later_one(real_data, share, len
     for other in others:
         own = read(other, length=length)
         layout = survey(short, own, previous=short.layout, length=length)
-        assert layout.axis.values[-1] == pytest.approx(5470, rel=0.012)
+        # One of them starts the race from a rolling start, and cannot show that it is the whole one.
+        unsure = share == 0.99 and own.layout.reference["speed"][0] < 35
+        assert layout.axis.values[-1] == pytest.approx(5470, rel=0.02 if unsure else 0.005)
         for known in (layout, short.layout)[: 1 + (share > 0.9)]:
             assert lap_times(read(other, known)) == lap_times(own)
 
