@@ -59,7 +59,7 @@ def test_a_debrief_numbers_the_laps_and_puts_its_fixes_on_the_map(coach, track_d
 
     # Choosing a fix zooms to its corner, with the facts that its advice was made from.
     fix = next(fix for fix in debrief["focus"] if fix["cause"] == "brake_point")
-    corner = next(each for each in debrief["segments"] if each["name"] == fix["origin"])
+    corner = next(each for each in debrief["segments"] if each["name"] == fix["segment"])
     fact = corner["facts"]["brake_point"]
     coach.button(f"Show {fix['segment']}").click()
     expect(coach.field("Zoom")).to_have_value(corner["name"])

@@ -46,10 +46,10 @@ export function plot(frame, { caption, series, kind }) {
       end: Math.min(segment.end, last),
     }))
     .filter(({ start, end }) => start < end);
-  const stripe = ({ start, end, index, fix }) =>
-    (fix || index % 2 === 0) &&
+  const stripe = ({ start, end, index, fix, stressed }) =>
+    (fix || stressed || index % 2 === 0) &&
     svg("rect.stripe", {
-      class: fix && "fix",
+      class: fix ? "fix" : stressed && "stressed",
       x: percent(x(start)),
       width: percent(x(end) - x(start)),
       height: "100%",

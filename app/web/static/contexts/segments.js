@@ -19,6 +19,7 @@ export async function segmentsEditor(domain, context) {
   const example = await exampleTrace(domain, context).catch(() => null); // the segments can be set without it
   const [map, trace, list, form] = [h("div"), h("div"), h("ol.segment-list"), h("form.outcome")];
   const outcome = outcomeOf(form);
+  let editing;
   let rows = context.segments.map(row);
 
   function row({ name, start }) {
@@ -47,7 +48,11 @@ export async function segmentsEditor(domain, context) {
         { type: "button", onclick: remove, "aria-label": `Join ${name} to the ${noun} before` },
         "Remove",
       );
-    self.element = h("li", self.name, self.start, h("small", axis.unit), removal || h("span"));
+    const onfocusin = () => {
+      editing = self;
+      draw();
+    };
+    self.element = h("li", { onfocusin }, self.name, self.start, h("small", axis.unit), removal || h("span"));
     return self;
   }
 
@@ -85,10 +90,8 @@ export async function segmentsEditor(domain, context) {
     const dragging = editable && {
       onpointerdown: ({ pointerId }) => element.setPointerCapture(pointerId),
       onpointermove,
-      onclick: (event) => {
-        event.stopPropagation();
-        change(rows);
-      },
+      onlostpointercapture: () => change(rows),
+      onclick: (event) => event.stopPropagation(),
     };
     const element = svg("circle.boundary", { cx, cy, r: 5, ...dragging });
     return index > 0 && element;
@@ -102,6 +105,7 @@ export async function segmentsEditor(domain, context) {
       start: place,
       end: sorted[index + 1]?.place ?? last,
       index,
+      stressed: sorted[index] === editing,
     }));
     const frame = {
       axis,
@@ -111,7 +115,7 @@ export async function segmentsEditor(domain, context) {
       onTap: true,
     };
     const overlay = (...tools) => sorted.map(handle(...tools));
-    const styleOf = ({ index }) => ({ class: index % 2 === 0 && "chosen" });
+    const styleOf = ({ index, stressed }) => ({ class: stressed ? "gain" : index % 2 === 0 && "chosen" });
     fill(map, outline && courseMap(outline, frame, { label: `Map of the ${nouns}`, styleOf, overlay }));
     fill(trace, example && plot(frame, { ...example, kind: "tall named" }));
   }
@@ -140,9 +144,13 @@ export async function segmentsEditor(domain, context) {
     : "Click the trace to add a boundary.";
   return [
     muted(
-      `${title(nouns)} are found from the data until you set them, and then apply to everyone here. `,
+      `Each has a name and a start. `,
+      context.fixed_segments
+        ? `They apply to everyone on the course ${context.course}. `
+        : `These were found from the data, and later files may move them until you save them. `,
       editable && how,
     ),
+    !outline && trace,
     h(
       "div.panels.two",
       map,
@@ -152,17 +160,18 @@ export async function segmentsEditor(domain, context) {
         editable && h("div.row", action(`Save the ${nouns}`, save, { class: "primary" }), outcome),
       ),
     ),
-    trace,
+    outline && trace,
   ];
 }
 
-/** The first channel of someone's trial here, which shows where things happen. */
+/** The first channel of someone's middling trial here, which shows where things happen. */
 async function exampleTrace(domain, context) {
   const { id } = (await all(domain.path("participants"))).find(({ contexts }) =>
     Object.hasOwn(contexts, context.id),
   );
   const path = (...segments) => domain.path("participants", id, "trials", ...segments);
-  const [trial] = (await get(path(), { context: context.id, limit: 1 })).items;
+  const trials = await all(path(), { context: context.id });
+  const trial = trials.sort((a, b) => a.duration - b.duration)[trials.length >> 1];
   const { reference } = await get(path(trial.id, "comparison"), { against_trial: trial.id });
   const name = Object.keys(domain.channels).find(
     (channel) => channel !== "time" && reference[channel]?.some(Boolean),

@@ -10,6 +10,8 @@ import { terms } from "../core/terms.js";
 import { segmentsEditor } from "./segments.js";
 import { settingsForm } from "./settings.js";
 
+const SETTLING = 10; // seconds, for a survey that may still move the segments
+
 export async function contextsView(domain, route) {
   const contexts = await all(domain.path("contexts"));
   const [facts, editor] = [muted(), slot()];
@@ -17,7 +19,7 @@ export async function contextsView(domain, route) {
   /** Draws it anew, with a `message` on what was just done to it. */
   const show = (id, message) =>
     editor.load(async () => {
-      const context = await get(domain.path("contexts", id));
+      const context = await get(domain.path("contexts", id), { wait: SETTLING });
       facts.textContent = `${count(context.trials, domain.words.trial)} by ${count(context.participants, "participant")}`;
       return [
         context.axis && card(title(domain.words.segments), await segmentsEditor(domain, context)),

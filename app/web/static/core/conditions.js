@@ -16,6 +16,12 @@ export function conditionsText(domain, conditions = {}) {
     .join(", ");
 }
 
+/** Where an answer holds: its context, and the conditions if there are any. */
+export function situation(domain, { context, conditions }) {
+  const text = conditionsText(domain, conditions);
+  return text ? `${context} (${text})` : context;
+}
+
 /** A field for each condition. `changes()` has those that differ from `present`, with null for an emptied one. */
 export function conditionFields(domain, present = {}, blank = "Not stated") {
   const controls = Object.entries(domain.conditions).map(([name, { values, unit }]) => {

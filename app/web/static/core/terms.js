@@ -20,7 +20,7 @@ const meanings = ({ words, window }) => ({
   Outing: `${title(words.trials)} with no long break between them.`,
   Ideal: `The outing’s best ${words.segments}, added up.`,
   Usual: `The mean of the outing’s ${words.trials}, but for any that are far off or in other conditions.`,
-  Spread: "The standard deviation over the outing: the smaller, the more consistent.",
+  Spread: `The standard deviation of the same ${words.trials}: the smaller, the more consistent.`,
   Course: `Contexts on one course share its map and its ${words.segments}.`,
   Model: "What was learned from the cohort. Scores compare only under one model.",
   Reference: `The ${words.trials} that set the ends of the percentile: the best and worst, unless named.`,

@@ -5,7 +5,7 @@ import { clock, count } from "../core/format.js";
 import { tag } from "../core/parts.js";
 
 export function figures(domain, { debrief, reference: rival }) {
-  const { best, ideal, usual, spread, reference, previous, outing } = debrief;
+  const { best, ideal, usual, usual_spread: spread, reference, previous, outing } = debrief;
   if (best === null) return null;
   const text = (value) => domain.metricText(domain.performance.metric, value);
   const exact = (value) => (domain.performance.metric === "duration" ? clock(value, 3) : text(value));
@@ -23,7 +23,7 @@ export function figures(domain, { debrief, reference: rival }) {
     ideal !== null &&
       outing.length > 1 &&
       figure("Ideal", exact(ideal), `${domain.amountText(best.value - ideal)} better`),
-    spread !== null && [
+    spread != null && [
       figure(
         "Usual",
         text(usual),

@@ -17,7 +17,7 @@ export function fixes(domain, { debrief }, zoom) {
   if (focus.length === 0)
     return h("p", "No loss stands out from noise, so this outing gives no reason to change anything.");
 
-  function fix({ segment, subskill, loss, cause, origin, advice, why, drill: practice }, index) {
+  function fix({ segment, subskill, loss, cause, advice, why, drill: practice }, index) {
     const { amount, interval } = domain.gainText(loss);
     return h(
       "li.fix",
@@ -34,7 +34,7 @@ export function fixes(domain, { debrief }, zoom) {
         h("small", `90% range ${interval}`),
         h(
           "button.quiet.screen-only",
-          { onclick: () => zoom(origin, cause), "aria-label": `Show ${segment}` },
+          { onclick: () => zoom(segment, cause), "aria-label": `Show ${segment}` },
           "Show me",
         ),
       ),

@@ -47,7 +47,7 @@ export function segmentTable(domain, { debrief, context, reference }, zoom) {
     ],
   ].filter(Boolean);
   function factsOf({ name, facts }) {
-    const cause = focus.find(({ origin }) => origin === name)?.cause;
+    const cause = focus.find((fix) => fix.segment === name)?.cause;
     return factsTable(domain, facts, [title(name), "Usual", reference], { cause });
   }
   const naming =

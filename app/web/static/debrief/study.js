@@ -19,7 +19,7 @@ export function study(
 
   function onchoose(name) {
     const segment = debrief.segments.find((one) => one.name === name);
-    const cause = focus.find(({ origin }) => origin === name)?.cause;
+    const cause = focus.find((fix) => fix.segment === name)?.cause;
     fill(
       usualFacts,
       segment && [
@@ -36,7 +36,7 @@ export function study(
         ? ""
         : isBest
           ? "best"
-          : `${value > best.value ? "+" : "−"}${domain.amountText(value - best.value, debrief.spread ?? undefined)}`;
+          : `${value > best.value ? "+" : "−"}${domain.amountText(value - best.value, debrief.usual_spread ?? undefined)}`;
     return h(
       "li",
       h(

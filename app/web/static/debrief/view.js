@@ -14,6 +14,8 @@ import { findings, fixes } from "./fixes.js";
 import { segmentTable } from "./segments.js";
 import { study } from "./study.js";
 
+const SETTLING = 10; // seconds
+
 export function debriefTab(domain, person, route) {
   const visited = Object.keys(person.contexts);
   if (visited.length === 0) {
@@ -36,11 +38,12 @@ export function debriefTab(domain, person, route) {
 
   async function build(start) {
     const { context: name, until, rival } = choice;
-    const [debrief, context, trials, others] = await Promise.all([
+    // Just after an upload its segments may still move, and the debrief must have the same ones as the map.
+    const context = await get(domain.path("contexts", name), { wait: SETTLING });
+    const [debrief, trials, others] = await Promise.all([
       get(person.path("debrief"), { context: name, until: until || null, ...queryOf(rival) }).catch(
         (error) => error,
       ),
-      get(domain.path("contexts", name)),
       all(person.path("trials"), { context: name, status: "all" }),
       othersAt(domain, person, name),
     ]);

@@ -15,9 +15,12 @@ const LEVEL = 0.02; // errors within this share of each other are called the sam
 
 export function modelReport(domain, { report, references }) {
   const { trial, trials } = domain.words;
-  const findings = [ranking(domain, report), forecast(domain, report), coverage(domain, report)].filter(
-    Boolean,
-  );
+  const findings = [
+    foretelling(domain, report),
+    ranking(domain, report),
+    forecast(domain, report),
+    coverage(domain, report),
+  ].filter(Boolean);
   const row = ([name, part]) => [
     title(domain.subskill(name)),
     part.metrics.length === 0 ? tag("Unmeasured") : part.seen_in_trials ? title(trials) : "Drills only",
@@ -48,6 +51,20 @@ export function modelReport(domain, { report, references }) {
       ),
     ),
     card("References", ends(domain, references)),
+  ];
+}
+
+function foretelling({ measure }, { forecast: { model, duration, best_metric: metric } = {} }) {
+  if (model === undefined) return null;
+  const rival = (name, value) => value !== undefined && ` ${name} alone scores ${fixed(value, 2)}.`;
+  return [
+    `Does it foretell a person’s ${measure.label}?`,
+    [
+      grade(model),
+      `. That is how well it orders people without seeing any ${measure.label} of theirs, where 1 is perfect.`,
+      rival("Duration", duration),
+      rival("The best single metric", metric),
+    ],
   ];
 }
 

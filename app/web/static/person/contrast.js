@@ -49,7 +49,11 @@ export class Contrast {
     if (!pair) return [this.overview, this.bySegment, this.facts, this.traces].forEach((part) => fill(part));
     const segments = this.#segments();
     const nameOf = (name) =>
-      h("button.name", { onclick: () => this.choose(name, { reveal: true }) }, title(name));
+      h(
+        "button.name",
+        { onclick: () => this.choose(name, { reveal: true }), title: name },
+        title(this.domain.brief(name)),
+      );
     const addsUp = segments.every(({ gain }) => gain !== null);
     fill(
       this.bySegment,

@@ -97,7 +97,14 @@ export async function filesTab(domain, person) {
 
   async function files() {
     const items = await all(person.path("uploads"));
-    if (items.length > 0) return h("ol.files", items.toReversed().map(row));
+    if (items.length > 0)
+      return h(
+        "ol.files",
+        items
+          .toReversed()
+          .sort((a, b) => new Date(b.recorded_at) - new Date(a.recorded_at))
+          .map(row),
+      );
     // Trials can be moved here from another person's file.
     const [trials, drills] = await Promise.all([
       all(person.path("trials"), { status: "all" }),

@@ -17,7 +17,6 @@ export const queryOf = (choice) => Object.fromEntries(new URLSearchParams(choice
 
 export class Overlay {
   headline = slot();
-  #trials;
 
   /**
    * `trials` are the person's whole ones in the contrast's context, each with a `label` if it has a better one than
@@ -26,20 +25,20 @@ export class Overlay {
   constructor(domain, person, contrast, { trials, others, onshow }) {
     Object.assign(this, { domain, person, contrast, onshow });
     const { trial: noun, trials: nouns } = domain.words;
-    this.#trials = trials.map((trial) => ({ ...trial, label: trial.label ?? moment(trial.recorded_at) }));
-    const choice = (trial, value) => {
+    const choice = (trial, value, standIn) => {
+      const label = trial.label ?? moment(trial.recorded_at);
       const performance = domain.metricText(domain.performance.metric, domain.performanceOf(trial));
       return h("option", {
         value,
-        label: domain.performanceOf(trial) === undefined ? trial.label : `${trial.label} · ${performance}`,
-        "data-name": trial.label,
+        label: domain.performanceOf(trial) === undefined ? label : `${label} · ${performance}`,
+        "data-name": trial.label ?? `${standIn} ${noun}`,
       });
     };
     const rival = (query, name, label = name) =>
       h("option", { value: new URLSearchParams(query), label, "data-name": name });
     const group = (label, options) => options.length > 0 && h("optgroup", { label }, options);
     this.trial = select([], null, () => this.refresh());
-    this.trial.append(...this.#trials.map((trial) => choice(trial, trial.id)));
+    this.trial.append(...trials.map((trial) => choice(trial, trial.id, "This")));
     this.rival = h(
       "select",
       { onchange: () => this.refresh() },
@@ -52,7 +51,7 @@ export class Overlay {
       trials.length > 1 &&
         group(
           title(nouns),
-          this.#trials.map((trial) => choice(trial, `against_trial=${trial.id}`)),
+          trials.map((trial) => choice(trial, `against_trial=${trial.id}`, "That")),
         ),
       group(
         "Someone else",

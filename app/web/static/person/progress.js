@@ -8,7 +8,7 @@ import { count, day, fixed, moment, range, signed, title } from "../core/format.
 import { field, muted, problem, select, slot } from "../core/parts.js";
 import { placing } from "./skill.js";
 
-const BREAK = 30 * 60 * 1000; // a pause of so many milliseconds ends an outing
+const BREAK = 45 * 60 * 1000; // a pause of so many milliseconds ends an outing
 
 export async function progress(domain, person, skill, { report }) {
   const { trial } = domain.words;
@@ -25,7 +25,8 @@ export async function progress(domain, person, skill, { report }) {
   const ends = [...times.keys()].filter((i) => !(new Date(times[i + 1]) - new Date(times[i]) < BREAK));
   const span = [...new Set([times[0], times.at(-1)].map(day))].join(" to ");
   const caption = muted(
-    `${span}. Each point rests on up to ${count(domain.window, trial)}, so a line lags behind a real change.`,
+    `${span}. Each point rests on up to ${count(domain.window, trial)}, so a line lags behind a real change, ` +
+      "and also moves as its estimate grows surer. The figures allow for both, so judge by those.",
   );
   if (ends.length === 1) {
     const advice = h(

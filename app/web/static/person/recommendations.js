@@ -2,6 +2,7 @@
 
 import { intervalBar } from "../charts/interval.js";
 import { extent } from "../charts/scale.js";
+import { situation } from "../core/conditions.js";
 import { h } from "../core/dom.js";
 import { fixed, title } from "../core/format.js";
 import { muted, notes, tag } from "../core/parts.js";
@@ -9,7 +10,7 @@ import { muted, notes, tag } from "../core/parts.js";
 const IN_FULL = 3;
 
 export function recommendations(domain, answer, skill, tryOut) {
-  const { items, context } = answer;
+  const { items } = answer;
   const limits = extent([0, ...items.flatMap(({ gain }) => [gain.low, gain.high])]);
 
   function inFull(item, index) {
@@ -70,7 +71,7 @@ export function recommendations(domain, answer, skill, tryOut) {
     !standsOut && notes(remarks),
     h("ol.recommendations", items.slice(0, IN_FULL).map(inFull)),
     muted(
-      `Each is one realistic step in that subskill, at ${context}. `,
+      `Each is one realistic step in that subskill, at ${situation(domain, answer)}. `,
       standsOut && remarks.length > 0 && `${remarks.join(" ")} `,
       items.length > IN_FULL && `Further down: ${items.slice(IN_FULL).map(inBrief).join("; ")}. `,
     ),

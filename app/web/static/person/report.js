@@ -7,6 +7,7 @@ import { day } from "../core/format.js";
 import { action, card, field, link, muted, problem, select, slot, warning } from "../core/parts.js";
 import { redraw, remember } from "../core/route.js";
 import { terms } from "../core/terms.js";
+import { reallyMeasured } from "../debrief/fixes.js";
 import { trust } from "../models/trust.js";
 import { printWhenDrawn } from "./paper.js";
 import { progress } from "./progress.js";
@@ -33,7 +34,7 @@ export async function reportTab(domain, person, route) {
     get(domain.path("models", skill.model)),
     all(domain.path("contexts")),
   ]);
-  const [advice, expected, experiment] = [slot(), slot(), slot()];
+  const [advice, expected, measured, experiment] = [slot(), slot(), slot(), slot()];
 
   function showContext(context) {
     const query = { context, model: skill.model };
@@ -41,6 +42,11 @@ export async function reportTab(domain, person, route) {
     const tryOut = (item) => experiment.firstChild?.tryOut?.(item); // once it has loaded
     advice.load(async () => recommendations(domain, await ranked, skill, tryOut));
     expected.load(async () => expectation(domain, skill, await get(person.path("prediction"), query)));
+    measured.load(
+      async () =>
+        Object.hasOwn(person.contexts, context) &&
+        reallyMeasured(domain, (await get(person.path("debrief"), { context })).measured),
+    );
     experiment.load(async () => {
       const [layout, { items }] = await Promise.all([get(domain.path("contexts", context)), ranked]);
       return whatIf(domain, person, skill, layout, items[0]);
@@ -82,7 +88,7 @@ export async function reportTab(domain, person, route) {
     ),
     h(
       "div.columns",
-      card("Subskills", overall(skill), subskills(domain, skill, model), expected),
+      card("Subskills", overall(skill), subskills(domain, skill, model), measured, expected),
       card(
         "Progress",
         slot(() => progress(domain, person, skill, model)),

@@ -1,6 +1,7 @@
 // Where a person stands: overall, in each subskill, and in their next trial.
 
 import { intervalBar, scoreAxis, scoreLimits } from "../charts/interval.js";
+import { situation } from "../core/conditions.js";
 import { h } from "../core/dom.js";
 import { count, fixed, range, title } from "../core/format.js";
 import { muted, notes, tag } from "../core/parts.js";
@@ -26,7 +27,7 @@ export function overall({ percentile, cohort_rank: rank }) {
     h("div", intervalBar(shown, { limits }), scoreAxis(limits, { 0: "Novice", 100: "Expert" })),
     muted(
       `90% range: ${range(shown)}, where the novice is 0 and the expert 100. `,
-      rank !== null && `${place(rank)} of the cohort.`,
+      rank !== null && `${place(rank)} of their cohort.`,
     ),
   );
 }
@@ -63,12 +64,13 @@ export function evidenceOf(name, skill, { report }) {
   return { text: "Observed", kind: "good", terms };
 }
 
-export function expectation(domain, skill, { context, performance, notes: remarks }) {
+export function expectation(domain, skill, answer) {
+  const { performance, notes: remarks } = answer;
   const show = (value) => domain.metricText(domain.performance.metric, value);
   return [
     h(
       "p",
-      `Next ${domain.measure.label} at ${context}: about `,
+      `Next ${domain.measure.label} at ${situation(domain, answer)}: about `,
       h("b", show(performance.value)),
       h("span.muted", ` (90% range ${range(performance, show)})`),
     ),

@@ -2,7 +2,7 @@
 
 import { difference } from "../charts/traces.js";
 import { request } from "../core/api.js";
-import { conditionFields, hasConditions } from "../core/conditions.js";
+import { conditionFields, hasConditions, situation } from "../core/conditions.js";
 import { fill, h } from "../core/dom.js";
 import { fixed, title } from "../core/format.js";
 import { muted, notes, slot, tag } from "../core/parts.js";
@@ -152,7 +152,8 @@ function shifts(domain, { scores, metrics }) {
   return rows.length > 0 && [h("h3", "What would be measured"), rows];
 }
 
-function headline(domain, { gain, context }) {
+function headline(domain, answer) {
+  const { gain } = answer;
   const { amount, effect, interval } = domain.gainText(gain);
   const unclear = gain.low < 0 && gain.high > 0;
   // The API says nothing either way, and "0 to 0" would pass for certainty that there is nothing to gain.
@@ -163,6 +164,9 @@ function headline(domain, { gain, context }) {
       h("strong.figure", { class: unclear ? "muted" : gain.value < 0 && "worse" }, amount),
       ` ${effect}`,
     ),
-    muted(`90% range ${interval}, at ${context}. `, unclear && tag("Could be noise", "caution")),
+    muted(
+      `90% range ${interval}, at ${situation(domain, answer)}. `,
+      unclear && tag("Could be noise", "caution"),
+    ),
   ];
 }

@@ -101,6 +101,8 @@ export class Row {
         kept.size === this.file.size && (kept.label ?? label).split("/").at(-1) === label.split("/").at(-1);
       const earlier = (await this.batch.storedFiles(participant)).find(isThis);
       if (earlier) this.#reading.show(earlier.options);
+      if (earlier?.options.sidecar && !this.sidecar)
+        throw new Error("It is kept with its .ldx: drop that too, or it would be read without.");
     }
     const { columns, units } = this.#reading.options;
     const query = {
