@@ -68,7 +68,7 @@ def test_a_read_key_can_compare_trials_without_a_model_and_is_offered_no_change(
     coach.page.get_by_label("Against").select_option("other=r1")
     expect(coach.main).to_contain_text("r1: ")
     # r0 is the weaker all along the course.
-    expect(coach.page.locator(".gap")).to_contain_text("behind")
+    expect(coach.page.locator("p.gap")).to_contain_text("behind")
     assert all("lost" in row for row in coach.page.locator(".gain-bars li").all_text_contents())
     expect(coach.button("Exclude")).to_have_count(0)
     assert coach.fits_a_phone()

@@ -150,17 +150,21 @@ def test_conditions_and_ratings_come_from_the_index_or_are_given_for_all(coach, 
 
 def test_what_a_logger_saved_beside_a_file_goes_with_it(coach, cohort, real_data):
     markers = "".join(f'<Marker ClassName="BCN" Time="{time}"/>' for time in (24_324_000, 190_167_000))
+    log = (real_data / "laps/formats/motec.ld").read_bytes()
     beside = f"<LDXFile><MarkerGroup>{markers}</MarkerGroup></LDXFile>"
     coach.visit(cohort, view="upload")
     coach.choose([("alone.ldx", beside.encode())])
     expect(coach.main).to_contain_text("for want of the .ld file of the same name: alone.ldx")
-    coach.choose(
-        [("Run.LDX", beside.encode()), ("run.ld", (real_data / "laps/formats/motec.ld").read_bytes())]
-    )
+    coach.choose([("Run.LDX", beside.encode()), ("run.ld", log)])
     expect(coach.page.locator(".files > li")).to_contain_text(["run.ld with Run.LDX"])
     send(coach, "ann", "track")
     [upload] = ok(cohort.get("participants/ann/uploads"))["items"]
     assert upload["options"]["sidecar"] is True
+
+    coach.page.reload()
+    coach.choose([("run.ld", log)])
+    send(coach, "ann", "track")
+    expect(coach.alert).to_contain_text("It is kept with its .ldx")
 
 
 def test_an_index_is_read_as_spreadsheets_save_it_or_the_fault_is_named(coach, service):

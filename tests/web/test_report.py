@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from sports.catalogue import PRESETS
 from tests.harness import rowing
 from tests.harness.cohorts import AWAY, HOME, Cohort, day, ok
-from tests.web.coach import MARKUP, numbers
+from tests.web.coach import MARKUP, RATED, numbers
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +56,9 @@ def test_the_report_gives_the_apis_figures_each_with_its_range_and_evidence(coac
         assert coach.page.locator(".subskills .interval").last.bounding_box()["width"] > 100, width
     assert coach.fits_a_phone()
     assert [coach.printed_pages(paper) for paper in ("A4", "Letter")] == [1, 1]
-    expect(coach.button("Print report")).to_be_visible()
+    coach.page.evaluate("() => { window.print = () => (document.title = 'printed'); }")
+    coach.button("Print report").click()
+    expect(coach.page).to_have_title("printed")
 
 
 def test_a_slider_redraws_gain_corners_map_and_traces_from_the_keyboard(coach, trained):
@@ -236,3 +238,15 @@ def test_training_shows_in_every_view_until_it_ends(coach, trained):
     coach.page.unroute("**/v1/jobs/*")
     expect(coach.page.get_by_role("link", name="Model 1 is ready")).to_be_visible()
     expect(coach.page.locator("h1")).to_have_text(trained.name)
+
+
+def test_a_models_report_says_how_well_it_foretells_ratings(coach, service):
+    cohort = Cohort(service, RATED | {"performance": {"metric": "mark", "better": "higher"}})
+    for person, number in itertools.product(range(10), range(2)):
+        piece = rowing.piece(2 * person + number, power=person % 3 - 1, catch=person / 3 - 1.5)
+        ok(cohort.upload(f"r{person}", piece, "lake", metric=f"mark={1 + 0.4 * person}"), 201)
+    forecast = ok(cohort.get(f"models/{cohort.train()}"))["report"]["forecast"]
+    coach.visit(cohort, view="model")
+    model, _, duration, metric = numbers(coach.page.locator(".findings li", has_text="foretell a person"))
+    expected = [forecast[method] for method in ("model", "duration", "best_metric")]
+    assert [model, duration, metric] == pytest.approx(expected, abs=0.0051)

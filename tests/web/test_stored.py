@@ -42,10 +42,10 @@ def test_stored_files_are_moved_and_deleted_and_then_the_person_is_removed(coach
 def test_a_double_click_restores_once_and_the_counts_follow(coach, service):
     cohort = rowers(service, people=1, pieces=3)
     coach.person(cohort, "r0", tab="trials")
-    expect(coach.page.locator(".gap")).to_contain_text("from 2 trials")
+    expect(coach.page.locator("p.gap")).to_contain_text("from 2 trials")
     coach.button("Exclude").last.click()
     expect(coach.page.locator(".heading")).to_contain_text("2 trials")
-    expect(coach.page.locator(".gap")).not_to_contain_text("from 2 trials")
+    expect(coach.page.locator("p.gap")).not_to_contain_text("from 2 trials")
 
     coach.button("Restore").hover()
     for click in (1, 2):  # slowly, so that the second lands on the button that replaces the first
@@ -69,11 +69,13 @@ def test_a_rating_and_conditions_are_attached_to_the_trial_that_is_shown(coach, 
     coach.field("Water").select_option("rough")
     coach.press("Save for this trial")
     expect(coach.card("All trials")).to_contain_text("water rough")
+    expect(coach.card("All trials")).to_contain_text("mark 3.5")
     assert [trial["metrics"].get("mark") for trial in cohort.trials("ann")] == [3.5, None]
 
     coach.follow("Debrief")
     coach.field("Mark").fill("2")
     coach.press("Save for this trial")
+    expect(coach.card("Trial by trial")).to_contain_text("Saved.")
     expect(coach.field("Mark")).to_have_value("2")
     assert [trial["metrics"].get("mark") for trial in cohort.trials("ann")] == [3.5, 2]
 

@@ -38,7 +38,7 @@ async function view(asked) {
   }
   const isAstray = asked.domain !== undefined && asked.domain !== answer.id;
   const route = withinReach(caller, isAstray ? { domain: answer.id } : { ...asked, domain: answer.id });
-  history.replaceState(null, "", href(route));
+  if (href(currentRoute()) === href(asked)) history.replaceState(null, "", href(route)); // unless they moved on
   const { items } = await get(["domains", answer.id, "participants"], { limit: 1 });
   const domain = new Domain(answer, caller, items[0]);
   fill(

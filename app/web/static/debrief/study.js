@@ -7,11 +7,11 @@ import { Contrast } from "../person/contrast.js";
 import { FACTS_KEY, factsTable } from "../person/facts.js";
 import { Overlay } from "../person/overlay.js";
 
-/** Gives its `element`, and `zoom(segment, fact)`. It opens on the trial `start`, which `refresh` is told. */
-export function study(
+/** Gives its `element`, and `zoom(segment, fact)`. `refresh(trial)` draws it anew with that as `saved`. */
+export async function study(
   domain,
   person,
-  { debrief, context, trials, others, against, reference, refresh, start },
+  { debrief, context, trials, others, against, reference, refresh, saved },
 ) {
   const { outing, best, usual, focus } = debrief;
   const noun = title(domain.words.trial);
@@ -31,32 +31,19 @@ export function study(
 
   function item({ number, trial_id: id, value, used }) {
     const isBest = id === best?.trial_id;
-    const gap =
+    const attributes = {
+      class: isBest ? "best" : !used && "unused",
+      onclick: () => overlay.show(id),
+      "aria-label": `${noun} ${number}`,
+      title: !used && "Not in the figures: far off, or in other conditions",
+    };
+    const gap = () =>
+      (value > best.value ? "+" : "−") + domain.amountText(value - best.value, debrief.spread);
+    const figures =
       value === null
-        ? ""
-        : isBest
-          ? "best"
-          : `${value > best.value ? "+" : "−"}${domain.amountText(value - best.value, debrief.usual_spread ?? undefined)}`;
-    return h(
-      "li",
-      h(
-        "button",
-        {
-          class: isBest ? "best" : !used && "unused",
-          onclick: () => overlay.show(id),
-          "aria-label": `${noun} ${number}`,
-          title: !used && "Not in the figures: far off, or in other conditions",
-        },
-        h("span.count", number),
-        h(
-          "b",
-          value === null
-            ? h("small", `no ${domain.measure.label}`)
-            : domain.metricText(domain.performance.metric, value),
-        ),
-        h("small", gap),
-      ),
-    );
+        ? h("small", `no ${domain.measure.label}`)
+        : [h("b", domain.metricText(domain.performance.metric, value)), h("small", isBest ? "best" : gap())];
+    return h("li", h("button", attributes, h("span.count", number), figures));
   }
   const items = new Map(outing.map((trial) => [trial.trial_id, item(trial)]));
 
@@ -66,15 +53,12 @@ export function study(
       button.ariaPressed = String(id === chosen);
       button.classList.toggle("rival", id === rival);
     }
+    const trial = trials.find(({ id }) => id === chosen);
+    const isSaved = shown === undefined && chosen === saved;
     if (chosen !== shown)
       fill(
         form,
-        attaching(
-          domain,
-          person,
-          trials.find(({ id }) => id === chosen),
-          () => refresh(chosen),
-        ),
+        attaching(domain, person, trial, () => refresh(chosen), isSaved),
       );
     shown = chosen;
   }
@@ -90,7 +74,7 @@ export function study(
   // The fixes are about a usual trial, and the best one may not show them.
   const distance = ({ value, used }) => (used ? Math.abs(value - usual) : Infinity);
   const typical = outing.toSorted((a, b) => distance(a) - distance(b))[0];
-  overlay.show(start ?? typical.trial_id, debrief.reference ? against : "");
+  await overlay.show(saved ?? typical.trial_id, debrief.reference ? against : "");
 
   const element = h(
     "section.card",

@@ -19,8 +19,17 @@ const SETTLING = 10; // seconds
 export function debriefTab(domain, person, route) {
   const visited = Object.keys(person.contexts);
   if (visited.length === 0) {
-    const onward = domain.allows("write") && link("Add files", domain.href("upload"));
-    return card(`No ${domain.words.trials} yet`, h("p", "A debrief needs only one outing."), onward);
+    const { trials } = domain.words;
+    return card(
+      `No ${trials} count yet`,
+      h("p", "A debrief needs only one outing."),
+      h(
+        "div.row",
+        domain.allows("write") && link("Add files", domain.href("upload")),
+        link(`See any skipped ${trials}`, person.href("trials")),
+        link("See what is kept", person.href("files")),
+      ),
+    );
   }
   const page = slot();
   let choice = {
@@ -36,7 +45,7 @@ export function debriefTab(domain, person, route) {
     page.querySelector(`[aria-label="${label}"]`)?.focus();
   }
 
-  async function build(start) {
+  async function build(saved) {
     const { context: name, until, rival } = choice;
     // Just after an upload its segments may still move, and the debrief must have the same ones as the map.
     const context = await get(domain.path("contexts", name), { wait: SETTLING });
@@ -78,19 +87,11 @@ export function debriefTab(domain, person, route) {
     );
     if (debrief instanceof Error) return card(`Debrief at ${name}`, controls, problem(debrief));
     const reference = queryOf(against).other ?? (debrief.against === "best" ? "Own best" : "Expert");
+    const refresh = (trial) => Promise.all([page.load(() => build(trial)), person.changed()]);
     return sheet(
       domain,
       person,
-      {
-        debrief,
-        context,
-        trials,
-        others,
-        against,
-        reference,
-        start,
-        refresh: (trial) => page.load(() => build(trial)),
-      },
+      { debrief, context, trials, others, against, reference, saved, refresh },
       controls,
     );
   }
@@ -99,9 +100,9 @@ export function debriefTab(domain, person, route) {
   return page;
 }
 
-function sheet(domain, person, outing, controls) {
+async function sheet(domain, person, outing, controls) {
   const { debrief, context } = outing;
-  const { element, zoom } = study(domain, person, outing);
+  const { element, zoom } = await study(domain, person, outing);
   const when = [moment(debrief.started_at), conditionsText(domain, debrief.conditions)].filter(Boolean);
   return h(
     "div.debrief.printable",

@@ -7,8 +7,8 @@ import { title } from "../core/format.js";
 import { action, field, outcomeOf } from "../core/parts.js";
 import { typedMetric } from "../core/typed.js";
 
-/** `trial` is updated in place, and then `onchange` is awaited. */
-export function attaching(domain, person, trial, onchange) {
+/** `trial` is updated in place, and then `onchange` is awaited. `isSaved` says that this was just done. */
+export function attaching(domain, person, trial, onchange, isSaved = false) {
   if (!domain.allows("write") || domain.ratings.length + Object.keys(domain.conditions).length === 0)
     return null;
   const form = h("form.outcome.screen-only");
@@ -64,7 +64,7 @@ export function attaching(domain, person, trial, onchange) {
         ? fields
         : h(
             "details",
-            { open: form.firstChild?.open },
+            { open: isSaved || form.firstChild?.open },
             h("summary", `This ${domain.words.trial}’s conditions`),
             fields,
           ),
@@ -72,5 +72,6 @@ export function attaching(domain, person, trial, onchange) {
   }
 
   draw();
+  fill(outcome, isSaved && "Saved.");
   return form;
 }

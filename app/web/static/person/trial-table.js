@@ -3,12 +3,17 @@
 import { request } from "../core/api.js";
 import { conditionsText } from "../core/conditions.js";
 import { fill, h } from "../core/dom.js";
-import { moment, title } from "../core/format.js";
+import { moment, spaced, title } from "../core/format.js";
 import { action, cells, table, tag } from "../core/parts.js";
 
 /** `compare(trial)`, if given, adds a button for it. `onchange` follows each change to one of `trials`. */
 export function trialTable(domain, trials, { compare, onchange }) {
   const { metric } = domain.performance;
+
+  const ratings = ({ metrics }) =>
+    domain.ratings
+      .filter((name) => name !== metric && Object.hasOwn(metrics, name))
+      .map((name) => h("div", h("small", `${spaced(name)} ${domain.exactText(name, metrics[name])}`)));
 
   function draw(row, trial) {
     async function toggle() {
@@ -27,7 +32,7 @@ export function trialTable(domain, trials, { compare, onchange }) {
       cells([
         moment(trial.recorded_at),
         [trial.context, " ", h("small", conditionsText(domain, trial.conditions))],
-        domain.metricText(metric, domain.performanceOf(trial)),
+        [domain.metricText(metric, domain.performanceOf(trial)), ratings(trial)],
         trial.counts ? tag("Counts", "good") : [tag("Skipped", "caution"), " ", trial.reason],
         h("div.row", buttons),
       ]),

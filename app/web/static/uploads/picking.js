@@ -123,6 +123,18 @@ export async function sameContent(first, second) {
   return a.every((byte, index) => byte === b[index]);
 }
 
+/** Which of a person's `uploads` is this file, if any. */
+export async function findKept(file, uploads) {
+  const alike = uploads.filter(({ size }) => size === file.size);
+  if (alike.length === 0) return undefined;
+  // Browsers give no digests to a page that came over plain HTTP from another machine.
+  if (!crypto.subtle)
+    return alike.find(({ label }) => label === null || label.split("/").at(-1) === file.name);
+  const bytes = new Uint8Array(await crypto.subtle.digest("SHA-256", await file.arrayBuffer()));
+  const hex = [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  return alike.find(({ digest }) => digest === hex);
+}
+
 export function remark(names, state) {
   const listed = names.slice(0, MOST_NAMED).join(", ") + (names.length > MOST_NAMED ? ", …" : ".");
   return names.length > 0 && `${count(names.length, "file")} ${state}: ${listed}`;

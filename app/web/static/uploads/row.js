@@ -6,6 +6,7 @@ import { fill, h } from "../core/dom.js";
 import { count, spaced } from "../core/format.js";
 import { action, link, muted, notes, problem, tag } from "../core/parts.js";
 import { trialTable } from "../person/trial-table.js";
+import { findKept } from "./picking.js";
 import { pairs, Reading } from "./reading.js";
 
 const LONGEST_LABEL = 255;
@@ -97,9 +98,7 @@ export class Row {
     const label = [...this.path.replace(/[\0-\x1f]/g, " ")].slice(-LONGEST_LABEL).join("");
     if (!this.#reading.touched) {
       // Sent without the choices that it was stored with, a file would be read anew without them.
-      const isThis = (kept) =>
-        kept.size === this.file.size && (kept.label ?? label).split("/").at(-1) === label.split("/").at(-1);
-      const earlier = (await this.batch.storedFiles(participant)).find(isThis);
+      const earlier = await findKept(this.file, await this.batch.storedFiles(participant));
       if (earlier) this.#reading.show(earlier.options);
       if (earlier?.options.sidecar && !this.sidecar)
         throw new Error("It is kept with its .ldx: drop that too, or it would be read without.");
