@@ -8,7 +8,7 @@ import { muted, notes, tag } from "../core/parts.js";
 import { isPoor } from "../models/trust.js";
 
 /** The percentile as it is shown. Past a reference it is the unclamped position, since "0 (0 to 0)" passes for certainty. */
-export function placing({ position, position_low: low = position, position_high: high = position }) {
+export function placing({ position, position_low: low, position_high: high }) {
   const beyond =
     Math.round(position) > 100 ? "beyond the expert" : Math.round(position) < 0 && "below the novice";
   return { value: position, low, high, beyond };
