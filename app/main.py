@@ -20,6 +20,7 @@ from app.http.openapi import complete_openapi
 from app.http.problems import handle_problems
 from app.models.library import Library
 from app.services import Services
+from app.skill.rendering import render_dropped_answers
 from app.sweeper import keep_sweeping
 from app.uploads.readers import Readers
 from app.webhooks.courier import Courier
@@ -44,6 +45,7 @@ def create_app(services: Services) -> FastAPI:
         services.add(Keys(settings, database), RateLimit(settings.rate_limit), Library(database), readers)
         readers.warm()
         create_presets(database)
+        render_dropped_answers(database, services.part(Library))
         upkeep = asyncio.gather(keep_sweeping(database, settings), Courier(database, settings).run())
         yield
         upkeep.cancel()

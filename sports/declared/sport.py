@@ -25,7 +25,6 @@ MIN_SAMPLES = 5
 
 class Declared:
     same = staticmethod(contrast.same)
-    differences = staticmethod(contrast.differences)
     survey = staticmethod(survey)
     agree = staticmethod(agree)
 

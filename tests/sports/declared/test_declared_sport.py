@@ -145,18 +145,3 @@ def test_trials_of_a_very_consistent_person_are_not_copies():
 def test_what_is_not_one_whole_trial_is_refused(channels, cause):
     with pytest.raises(InputError, match=cause):
         read(channels, read(piece()).layout)
-
-
-def test_differences_name_the_channels_that_changed_in_that_segment():
-    layout, current = read(piece()).layout, aligned(piece())
-    late = np.array(layout.axis.values) > 400
-    changed = current | {
-        "blade_angle": current["blade_angle"] - 4 * late,
-        "speed": current["speed"] + 0.25 * late,
-    }
-
-    def words(segment):
-        return Declared().differences(ROWING, layout, layout.segments, current, changed)[segment]
-
-    assert words(-1) == ["speed 0.25 m/s higher", "blade angle 4 deg lower"]
-    assert words(0) == []
