@@ -1,9 +1,11 @@
 """Putting contexts on a course, and taking them off. Each has a copy of the course's layout, because models
 know a context by its layout's id."""
 
+import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 from sqlalchemy import Connection, case, exists, select
 
@@ -13,6 +15,7 @@ from app.domains.store import Domain
 from app.errors import OutdatedError
 from app.storage.tables.cohort import contexts, layouts, trials, votes
 from app.storage.tables.models import bases
+from sports.layout import Layout
 
 
 def put_on_course(connection: Connection, domain: Domain, setups: Sequence[Setup], course: Course) -> Course:
@@ -35,17 +38,21 @@ def _copy_layout(connection: Connection, context_id: int, setup: Setup, course: 
     values = {name: vars(course)[name] for name in ("sources", "surveyed", "checked", "pinned", "disowned")}
     if course.layout and setup.layout_id and setup.course.origin == course.origin:
         if course.layout != setup.layout:
-            values |= {"layout": course.layout.model_dump(), "revision": layouts.c.revision + 1}
+            values |= _stored(course.layout) | {"revision": layouts.c.revision + 1}
         connection.execute(layouts.update().filter_by(id=setup.layout_id).values(values))
         return course
     connection.execute(layouts.delete().filter_by(context_id=context_id))
     connection.execute(votes.delete().filter_by(context_id=context_id))
     if course.layout is None:
         return course
-    values |= {"context_id": context_id, "layout": course.layout.model_dump(), "origin": course.origin}
-    values["mapped_length"] = course.layout.axis.values[-1] if course.layout.outline else None
+    values |= _stored(course.layout) | {"context_id": context_id, "origin": course.origin}
     layout_id = connection.execute(layouts.insert().returning(layouts.c.id), values).scalar_one()
     return replace(course, origin=course.origin or layout_id)
+
+
+def _stored(layout: Layout) -> dict[str, Any]:
+    length = layout.axis.values[-1] if layout.outline else None
+    return {"layout": layout.model_dump(), "stamp": uuid.uuid4().hex, "mapped_length": length}
 
 
 def free_course_name(connection: Connection, domain: Domain, wanted: str) -> str:

@@ -1,9 +1,8 @@
 """Finding contexts, each with its course."""
 
 from dataclasses import dataclass, field
-from functools import lru_cache
 
-from sqlalchemy import Connection, Text, bindparam, cast, exists, func, select
+from sqlalchemy import Connection, bindparam, exists, func, select
 
 from app.domains.store import Domain
 from app.errors import NotFoundError, OutdatedError
@@ -22,11 +21,10 @@ _SETUPS = (
     select(
         *contexts.c["id", "name", "settings", "course", "course_stated"],
         contexts.c.equipment.label("equipment"),
-        *layouts.c["revision", "sources", "surveyed", "checked", "pinned", "disowned"],
+        *layouts.c["revision", "stamp", "sources", "surveyed", "checked", "pinned", "disowned"],
         layouts.c.id.label("layout_id"),
         _ORIGIN.label("origin"),
         _FURTHER.scalar_subquery().is_not(None).label("is_established"),
-        cast(layouts.c.layout, Text).label("layout"),
     )
     .outerjoin_from(contexts, layouts)
     .where(contexts.c.domain_id == bindparam("domain"))
@@ -34,7 +32,8 @@ _SETUPS = (
 )
 _NAMED = _SETUPS.where(contexts.c.name == bindparam("name"))
 _ON_COURSE = _SETUPS.where(contexts.c.course == bindparam("name"))
-_parsed = lru_cache(32)(Layout.model_validate_json)
+_CACHED = 64
+_layouts: dict[str, Layout] = {}  # by stamp
 
 
 @dataclass(frozen=True)
@@ -71,11 +70,20 @@ class Setup:
         return self.course.layout
 
 
-def _setup(row: Record, spec: DomainSpec) -> Setup:
+def _layout(connection: Connection, row: Record) -> Layout:
+    if (layout := _layouts.get(row.stamp)) is None:
+        stored = connection.execute(select(layouts.c.layout).filter_by(id=row.layout_id)).scalar_one()
+        if len(_layouts) >= _CACHED:
+            _layouts.clear()
+        layout = _layouts[row.stamp] = Layout.model_validate(stored)
+    return layout
+
+
+def _setup(connection: Connection, row: Record, spec: DomainSpec) -> Setup:
     course = Course(row.course, ContextSettings.model_validate(row.settings))
-    if row.layout:
+    if row.layout_id:
         made = row.sources, row.surveyed, row.checked, row.pinned, row.disowned
-        course = Course(course.name, course.settings, _parsed(row.layout), row.origin, *made)
+        course = Course(course.name, course.settings, _layout(connection, row), row.origin, *made)
     about = row.id, row.equipment, row.course_stated, row.is_established
     return Setup(row.name, spec, course, row.layout_id, row.revision, *about)
 
@@ -87,7 +95,7 @@ def no_context(name: object) -> NotFoundError:
 def setup_of(connection: Connection, domain: Domain, name: str) -> Setup:
     """A context that does not exist yet would be on the course of its own name."""
     if row := connection.execute(_NAMED, {"domain": domain.id, "name": name}).first():
-        return _setup(row, domain.spec)
+        return _setup(connection, row, domain.spec)
     sharing = setups_on(connection, domain, name)
     return Setup(name, domain.spec, sharing[0].course if sharing else Course(name))
 
@@ -95,7 +103,7 @@ def setup_of(connection: Connection, domain: Domain, name: str) -> Setup:
 def setups_on(connection: Connection, domain: Domain, course: str | None = None) -> list[Setup]:
     """Those of one course, or of all."""
     rows = connection.execute(_ON_COURSE if course else _SETUPS, {"domain": domain.id, "name": course})
-    return [_setup(row, domain.spec) for row in rows]
+    return [_setup(connection, row, domain.spec) for row in rows.all()]
 
 
 def find_context(connection: Connection, domain: Domain, name: str) -> tuple[int, Setup]:

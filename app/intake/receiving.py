@@ -1,6 +1,5 @@
 """Taking in a body of up to a gigabyte without holding it in memory."""
 
-import gzip
 import io
 import shutil
 from collections.abc import AsyncIterator
@@ -9,6 +8,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from fastapi import Request
+from isal import igzip
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
@@ -64,7 +64,7 @@ async def needs_large_reader(file: UploadFile) -> bool:
 def compressed(file: IO[bytes]) -> bytes:
     file.seek(0)
     kept = io.BytesIO()
-    with gzip.GzipFile(fileobj=kept, mode="wb", compresslevel=1, mtime=0) as stream:
+    with igzip.IGzipFile(fileobj=kept, mode="wb", compresslevel=1, mtime=0) as stream:
         shutil.copyfileobj(file, stream, _CHUNK_BYTES)
     if kept.tell() > _MAX_KEPT_BYTES:
         raise TooLargeError(

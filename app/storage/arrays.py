@@ -1,8 +1,7 @@
 """Channels as bytes: one byte that names the encoding, then safetensors."""
 
-import zlib
-
 import numpy as np
+from isal import isal_zlib as zlib  # the same format, at four times the speed
 from safetensors.numpy import load, save
 
 from sports.layout import Sketch

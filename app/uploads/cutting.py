@@ -1,11 +1,12 @@
 """From a kept file to rows that are ready to store. This runs in a reader process or a worker."""
 
-import gzip
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Protocol, TypeVar
+
+from isal import igzip
 
 from app.storage.arrays import pack_aligned, pack_samples, pack_sketch
 from sports.catalogue import sport_of
@@ -92,11 +93,11 @@ def mostly_within(stretch: Stretch, parts: Iterable[Part]) -> Part | None:
 def cut_upload(
     content: bytes, spec: DomainSpec, settings: ContextSettings, layout: Layout | None, options: ReadOptions
 ) -> Cut:
-    data = gzip.decompress(content)
+    data = igzip.decompress(content)
     reading = sport_of(spec).read(data, spec, settings, layout, options)
     digest = hashlib.sha256(data).hexdigest()
     identity, dated = reading.identity or digest, reading.recorded_at
-    deferred = getattr(reading, "sketch_deferred", False)
+    deferred = reading.sketch_deferred
     return Cut(
         reading.format,
         [_packed(trial, spec) for trial in reading.trials],

@@ -17,6 +17,7 @@ _PART_BYTES = 4 * 2**20
 _TURN_SECONDS = 0.02  # SQLite's writers do not queue: they get in only if the lock is free when they look
 _ABANDONED_AFTER = timedelta(hours=1)
 _UNCLAIMED = files.c.upload_id.is_(None)
+_NEW_FILE, _NEW_PART = files.insert().returning(files.c.id), parts.insert()
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def written_ahead(database: Database, content: bytes) -> Iterator[bytes | int]:
         yield content
         return
     with database.writing() as connection:
-        file_id = connection.execute(files.insert().returning(files.c.id)).scalar_one()
+        file_id = connection.execute(_NEW_FILE).scalar_one()
     try:
         for start in range(0, len(content), _PART_BYTES):
             with database.writing() as connection:
@@ -41,14 +42,13 @@ def written_ahead(database: Database, content: bytes) -> Iterator[bytes | int]:
 def keep_file(connection: Connection, upload_id: int, file: bytes | int) -> None:
     """For an upload that has none."""
     if isinstance(file, bytes):
-        insert = files.insert().values(upload_id=upload_id).returning(files.c.id)
-        _add_part(connection, connection.execute(insert).scalar_one(), 0, file)
+        _add_part(connection, connection.execute(_NEW_FILE, {"upload_id": upload_id}).scalar_one(), 0, file)
     elif not connection.execute(files.update().filter_by(id=file).values(upload_id=upload_id)).rowcount:
         raise OutdatedError("Storing the file took too long: send it again.")
 
 
 def _add_part(connection: Connection, file_id: int, start: int, content: bytes) -> None:
-    connection.execute(parts.insert(), {"file_id": file_id, "start": start, "content": content})
+    connection.execute(_NEW_PART, {"file_id": file_id, "start": start, "content": content})
 
 
 def read_file(connection: Connection, upload_id: int) -> bytes:

@@ -1,6 +1,7 @@
 """Conditions, attached values, times of change, courses, sketches and copies."""
 
 import time
+import uuid
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,6 +20,7 @@ def upgrade() -> None:
     op.add_column("contexts", _flag("equipment_stated"))
     op.execute("UPDATE contexts SET course = name")
     op.add_column("layouts", sa.Column("origin", ID))
+    op.add_column("layouts", sa.Column("stamp", sa.Text(), nullable=False, server_default=""))
     op.add_column("layouts", sa.Column("mapped_length", sa.Double()))
     for column in (_json("surveyed", "[]"), _json("checked", "[]"), _flag("pinned"), _flag("disowned")):
         op.add_column("layouts", column)
@@ -33,6 +35,9 @@ def upgrade() -> None:
     )
     likeness = ["participant_id", "context_id", "signature", "fingerprint", "id"]
     op.create_index("ix_trials_likeness", "trials", likeness)
+    if op.get_bind().dialect.name == "postgresql":  # it would try, in vain, to compress these
+        for table, name in (("trials", "aligned"), ("trials", "samples"), ("parts", "content")):
+            op.execute(f"ALTER TABLE {table} ALTER COLUMN {name} SET STORAGE EXTERNAL")
     _create_tables()
     _mark_likely_copies()
     _complete_layouts()
@@ -87,7 +92,7 @@ def _mark_likely_copies() -> None:
 
 def _complete_layouts() -> None:
     """A layout was made from its context's first upload, whose trials may be another person's by now."""
-    numbers = map(sa.column, ("id", "context_id", "mapped_length"))
+    numbers = map(sa.column, ("id", "context_id", "mapped_length", "stamp"))
     layouts = sa.table("layouts", *numbers, *(sa.column(name, sa.JSON()) for name in ("sources", "layout")))
     owners = sa.text(
         "SELECT DISTINCT participant_id FROM trials"
@@ -96,7 +101,7 @@ def _complete_layouts() -> None:
     for row in op.get_bind().execute(sa.select(layouts)).all():
         people = sorted({*row.sources, *op.get_bind().scalars(owners, {"context": row.context_id})})
         length = row.layout["axis"]["values"][-1] if row.layout.get("outline") else None
-        values = {"sources": people, "mapped_length": length}
+        values = {"sources": people, "mapped_length": length, "stamp": uuid.uuid4().hex}
         op.get_bind().execute(layouts.update().where(layouts.c.id == row.id), values)
 
 

@@ -69,14 +69,10 @@ def test_an_upload_that_a_reset_cannot_use_comes_back_with_the_next(service):
     assert len(cohort.trials("r")) == 2
 
 
-def test_a_new_context_gets_bases_with_its_fourth_person_and_again_after_a_reset(service):
+def test_a_new_context_gets_bases_with_its_first_person_and_again_after_a_reset(service):
     cohort = rowers(service)
     cohort.train()
-    for person in range(3):
-        ok(cohort.upload(f"r{person}", rowing.piece(100 + person, length=1000), "river"), 201)
-    assert [cohort.skill("r0")[name] for name in ("trials", "unused_trials")] == [2, 1]
-    refused(cohort.get("participants/r7/prediction", context="river"), 409)
-    ok(cohort.upload("r3", rowing.piece(103, length=1000), "river"), 201)
+    ok(cohort.upload("r0", rowing.piece(100, length=1000), "river"), 201)
     eventually(cohort.is_idle)
     assert [cohort.skill("r0")[name] for name in ("model", "trials", "unused_trials")] == [1, 3, 0]
     assert ok(cohort.get("participants/r7/prediction", context="river"))["axis"]["values"][-1] == 1000

@@ -47,6 +47,7 @@ layouts = table(
     required("sources", Json),  # the ids of the participants whose uploads shaped it
     required("revision", Integer, default=0),
     required("layout", Json),
+    required("stamp", Text),  # random, and new with each change of the layout, which is cached under it
     Column("mapped_length", Double),  # its axis's, if it has an outline by which files can find it
     Column("origin", Id),  # the id of the row that it was copied from, for another context on the course
     required("surveyed", Json, default=[]),  # the ranks of the uploads that it was made from
