@@ -5,6 +5,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -12,44 +13,67 @@ import numpy as np
 
 from sports.errors import InputError
 from sports.layout import ContextSettings, Layout, StartLine
+from sports.racing.laps.position import to_degrees
+from sports.racing.laps.reading import read_laps
+from sports.racing.reading import read_recording
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
-from sports.trial import Reading, ReadOptions, Trial
+from sports.recording import Recording, Series
+from sports.trial import Array, Reading, ReadOptions, Trial
 
-BARBER = ContextSettings(start_line=StartLine(latitude=33.532623, longitude=-86.619583))
+BARBER = StartLine(latitude=33.532623, longitude=-86.619583)
+OUTINGS = (
+    "laps/formats/aim.xrk",
+    "laps/formats/racebox.vbo",
+    "misread/doves-kart.dovex",
+    "misread/racecapture-sonoma.log",
+)
+GPS = ("latitude", "longitude")
 UNSET = ContextSettings()
 
 
-def read(data: bytes, layout: Layout | None = None, settings: ContextSettings = UNSET) -> Reading:
-    return Racing().read(data, RACING, settings, layout, ReadOptions())
+def load(path: Path) -> Recording:
+    return read_recording(path.read_bytes(), RACING, ReadOptions())
+
+
+def read(recording: Recording, layout: Layout | None = None) -> Reading:
+    return read_laps(recording, RACING, UNSET, layout)
+
+
+def survey(recordings: list[Recording], line: StartLine | None = None) -> Layout:
+    sketches = [sketch for recording in recordings if (sketch := read(recording).sketch)]
+    return Racing().survey(sketches, RACING, ContextSettings(start_line=line), None)
 
 
 def rows(path: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def cohort(folder: Path, settings: ContextSettings = UNSET) -> Iterator[tuple[dict[str, str], list[Trial]]]:
-    layouts: dict[str, Layout | None] = {}
-    for entry in rows(folder / "index.csv"):
-        reading = read((folder / entry["file"]).read_bytes(), layouts.get(entry["context"]), settings)
-        layouts[entry["context"]] = reading.layout
-        yield entry, reading.trials
+def lap_times(trials: list[Trial]) -> Array:
+    return np.array([trial.metrics["duration"] for trial in trials if trial.skipped is None])
 
 
-def single_files(folder: Path) -> None:
-    for path in sorted(folder.glob("*.*")):
+def single_files(data: Path) -> None:
+    misread = [
+        data / "misread" / row["file"]
+        for row in rows(data / "misread/index.csv")
+        if row["domain"] == "racing"
+    ]
+    for path in [*sorted(data.glob("laps/formats/*.*")), *misread]:
         try:
-            trials = read(path.read_bytes()).trials
+            trials = read(load(path)).trials
         except InputError as error:
             print(f"{path.name}: {error}")
             continue
-        times = [f"{trial.metrics['duration']:.3f}" for trial in trials if trial.skipped is None]
-        print(f"{path.name}: {', '.join(times)}; {len(trials) - len(times)} skipped")
+        times = lap_times(trials)
+        print(f"{path.name}: {', '.join(f'{one:.3f}' for one in times)}; {len(trials) - len(times)} skipped")
 
 
 def races(folder: Path) -> None:
-    laps = {entry["participant"]: trials for entry, trials in cohort(folder, BARBER)}
+    files = {entry["participant"]: load(folder / entry["file"]) for entry in rows(folder / "index.csv")}
+    layout = survey(list(files.values()), BARBER)
+    laps = {name: read(recording, layout).trials for name, recording in files.items()}
     # A file begins before the start, so that its trial 1 is the official lap 1.
     official = [
         (row, laps[row["participant"]][int(row["lap"])]) for row in rows(folder / "official-laps.csv")
@@ -60,40 +84,101 @@ def races(folder: Path) -> None:
     ]
     behind = [lap for row, lap in official if row["lap"] in ("2", "3")]
     print(
-        f"{folder.name}: {len(errors)} of {len(clean)} clean laps count; error against official timing: "
-        f"median {np.median(errors):.3f} s, largest {max(errors):.3f} s; "
+        f"{folder.name}: {len(layout.segments)} corners; {len(errors)} of {len(clean)} clean laps count; "
+        f"error against official timing: median {np.median(errors):.3f} s, largest {max(errors):.3f} s; "
         f"{sum(not lap.skipped for lap in behind)} of {len(behind)} safety-car laps count"
     )
+    assert layout.outline is not None
+    for line in [BARBER, None, *(to_degrees(complex(*point), BARBER) for point in layout.outline[60:-1:60])]:
+        moved = survey(list(files.values()), line)
+        times = [lap_times(read(recording, moved).trials) for recording in files.values()]
+        slowest = max(one.max() / np.median(one) for one in times) - 1
+        where = "guessed" if line is None else f"at {line.latitude:.5f}, {line.longitude:.5f}"
+        print(
+            f"  line {where}: {sum(map(len, times))} laps count, at most {slowest:.1%} over the driver's "
+            "median"
+        )
 
 
 def single_laps(folder: Path) -> None:
-    laps = defaultdict(list)
-    for entry, trials in cohort(folder):
-        laps[entry["context"], entry["participant"]] += [lap.aligned for lap in trials if not lap.skipped]
+    contexts = defaultdict(list)
+    for entry in rows(folder / "index.csv"):
+        contexts[entry["context"]].append((entry["participant"], load(folder / entry["file"])))
+    laps, corners, retimed = defaultdict(list), {}, 0
+    for context, files in contexts.items():
+        layout = survey([recording for _, recording in files])
+        corners[context] = len(layout.segments)
+        for person, recording in files:
+            trials = read(recording, layout).trials
+            laps[context, person] += [lap.aligned for lap in trials if not lap.skipped]
+            retimed += int(np.sum(np.abs(lap_times(trials) - recording.end) > 0.1))
     pairs = [pair for own in laps.values() for pair in combinations(own, 2)]
-    scatter = (
-        np.mean([np.nanmean((first["speed"] - second["speed"]) ** 2) / 2 for first, second in pairs]) ** 0.5
-    )
     print(
-        f"{folder.name}: {sum(map(len, laps.values()))} of {len(rows(folder / 'index.csv'))} laps count; a "
-        f"driver's speed scatters by {scatter:.2f} m/s; {sum(Racing().same(*pair) for pair in pairs)} of "
-        f"{len(pairs)} pairs of one driver's laps are taken for copies"
+        f"{folder.name}: {sum(map(len, laps.values()))} of {sum(map(len, contexts.values()))} laps count, "
+        f"{retimed} with another time than their file's; {sum(Racing().same(*pair) for pair in pairs)} of "
+        f"{len(pairs)} pairs of one driver's laps are taken for copies; corners: {corners}"
     )
+
+
+def damages(sound: Recording, line: Array, rng: np.random.Generator) -> Iterator[tuple[str, Recording]]:
+    """Copies of an outing that crosses its line at those moments, each with fewer signals and one fault."""
+    speed, gps = sound.channels["speed"], {name: sound.channels[name] for name in GPS}
+    bare = replace(sound, channels={"speed": speed}, beacons=[], best_lap_time=None, start_line=None)
+    late, lost = (line + rng.uniform(1, 2, len(line))).tolist(), rng.integers(len(line) - 1)
+    driven = np.cumsum(speed.values * np.gradient(speed.time))
+    restarts = np.interp(np.r_[0, line], speed.time, driven) - rng.uniform(8, 45, len(line) + 1)
+    distance = Series(speed.time, driven - restarts[np.searchsorted(line, speed.time)])
+
+    def kept(series: Series) -> Series:
+        outside = (series.time < line[lost]) | (series.time > line[lost + 1])
+        return Series(series.time[outside], series.values[outside])
+
+    yield "late clock, with position", replace(bare, channels=bare.channels | gps, beacons=late)
+    yield (
+        "a lap without position",
+        replace(bare, channels=bare.channels | {n: kept(one) for n, one in gps.items()}),
+    )
+    yield "distance above zero", replace(bare, channels=bare.channels | {"distance": distance})
+    yield "right clock, speed alone", replace(bare, beacons=line.tolist())
+    yield "late clock, speed alone", replace(bare, beacons=late)
+    yield "no marks, speed alone", bare
+
+
+def damaged_outings(data: Path) -> None:
+    """Against the undamaged file's own laps, on the layout that it gives."""
+    rng, errors, total = np.random.default_rng(0), defaultdict(list), 0
+    for name in OUTINGS:
+        sound = load(data / name)
+        reading = read(sound)
+        line = np.array([trial.offset for trial in reading.trials[1:]])
+        right = {trial.offset: trial.metrics["duration"] for trial in reading.trials if not trial.skipped}
+        total += 3 * len(right)
+        for kind, recording in (one for _ in range(3) for one in damages(sound, line, rng)):
+            for lap in read(recording, reading.layout).trials:
+                if not lap.skipped:
+                    nearest = min((abs(start - lap.offset), seconds) for start, seconds in right.items())
+                    errors[kind].append(abs(lap.metrics["duration"] - nearest[1]))
+    for kind, misses in errors.items():
+        print(
+            f"{kind}: {len(misses)} of {total} laps count; error: median {np.median(misses):.3f} s, largest "
+            f"{max(misses):.3f} s"
+        )
 
 
 def simulated_speed() -> None:
-    simulator = LapSimulator()
+    simulator, sport, options = LapSimulator(), Racing(), ReadOptions()
     laps = [simulator.trial(person, simulator.contexts[0], 0) for person in simulator.people(100, seed=0)]
-    layout, start = read(laps[0]).layout, time.process_time()
+    layout, start = sport.read(laps[0], RACING, UNSET, None, options).layout, time.process_time()
     for lap in laps:
-        read(lap, layout)
-    print(f"One simulated lap: {(time.process_time() - start) / len(laps) * 1000:.0f} ms of CPU")
+        sport.read(lap, RACING, UNSET, layout, options)
+    print(f"One simulated lap: {(time.process_time() - start) / len(laps) * 1000:.1f} ms of CPU")
 
 
 if __name__ == "__main__":
-    data = Path(sys.argv[1]) / "laps"
-    single_files(data / "formats")
-    races(data / "barber-gps")
-    single_laps(data / "gr-cup")
-    single_laps(data / "bahrain")
+    root = Path(sys.argv[1])
+    single_files(root)
+    races(root / "laps/barber-gps")
+    for cohort in ("gr-cup", "bahrain", "melbourne"):
+        single_laps(root / "laps" / cohort)
+    damaged_outings(root)
     simulated_speed()

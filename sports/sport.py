@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from sports.layout import ContextSettings, Layout, Segment, Sketch
+from sports.layout import ContextSettings, Layout, Sketch
 from sports.spec import DomainSpec
 from sports.trial import Channels, Reading, ReadOptions
 
@@ -41,13 +41,3 @@ class Sport(Protocol):
 
     def same(self, first: Channels, second: Channels) -> bool:
         """Whether two aligned trials are one trial, exported twice."""
-
-    def differences(
-        self,
-        spec: DomainSpec,
-        layout: Layout,
-        segments: Sequence[Segment],
-        current: Channels,
-        changed: Channels,
-    ) -> list[list[str]]:
-        """How `changed` differs within each segment, in the athlete's terms: "brake 14 m later"."""

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sports.errors import InputError
-from sports.layout import ContextSettings, Layout, Segment, Sketch
-from sports.racing.differences import differences
+from sports.layout import ContextSettings, Layout, Sketch
 from sports.racing.laps.copies import same_lap
 from sports.racing.laps.reading import read_laps
 from sports.racing.laps.survey import agree, lies_on, survey
@@ -47,16 +46,6 @@ class Racing:
 
     def same(self, first: Channels, second: Channels) -> bool:
         return same_lap(first, second)
-
-    def differences(
-        self,
-        spec: DomainSpec,
-        layout: Layout,
-        segments: Sequence[Segment],
-        current: Channels,
-        changed: Channels,
-    ) -> list[list[str]]:
-        return differences(spec, layout, segments, current, changed)
 
 
 def _with_given(trial: Trial, given: dict[str, float]) -> Trial:

@@ -118,7 +118,7 @@ def _measured_speed(speed: Series, notes: list[str]) -> Series:
 
 def _derived_speed(series: dict[str, Series], path: Path | None) -> Series:
     if path is not None:
-        return Series(path.fixes, path.speed)
+        return Series(path.fixes, np.minimum(path.speed, PLAUSIBLE["speed"][1]))
     if DISTANCE not in series or np.ptp(series[DISTANCE].values) == 0:
         raise InputError(
             "Nothing in the file shows a car moving, so it holds no lap. Send at least "

@@ -17,6 +17,7 @@ POSITION_ERROR = 1.5  # m from lap to lap, besides what lies between two fixes
 SLOW_RECEIVER = 5.0  # m more for each second between fixes, as such receivers are poor ones
 DRIVING_ERROR = 4.0  # m, where the driving around two marks is just alike
 UNLIKE_ERROR = 60.0  # m more, for each unit of correlation that it lacks
+ODOMETER_ERROR = 0.0015  # of a lap, by which a driver's lines differ in length
 ALIKE = 0.8  # the least correlation that checks a mark
 ODD_CORNER = 2.5  # times those errors that one lone mark may be off, as after running wide
 MENDED = 0.25  # s within which the driving must show a mark, to stand in for it
@@ -31,7 +32,10 @@ def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
     if np.count_nonzero(checked) < 2:
         return _disputed(first, witnesses[1:], outing)
     against = "speed trace" if outing.position is None else "position"
-    misses, allowed = _misses(first, found, error, outing)
+    misses = _misses(first, found, outing)
+    # It takes more to overrule a mark than the check's own error.
+    allowed = error + (not first.timed) * outing.interval * np.interp(found, outing.time, outing.speed)
+    allowed += ODOMETER_ERROR * length * (outing.position is None)
     usual, guesses = median(misses[checked]), np.isin(first.moments, first.unsure)
     wrong = np.zeros(len(misses), bool)
     if _discord(misses[checked], allowed[checked]) > 1:
@@ -43,7 +47,7 @@ def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
         return first
 
     for other in (repaired(one, outing, length) for one in witnesses[1:] if wrong.any()):
-        theirs = _misses(other, found, error, outing)[0][checked]
+        theirs = _misses(other, found, outing)[checked]
         if _discord(theirs, allowed[checked]) < _discord(misses[checked], allowed[checked]) / 3:
             note = (
                 f"The file's {first.signal} and its {against} disagree, so its {other.signal} cut the laps."
@@ -116,11 +120,9 @@ def _check(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]
     return np.where(near, found, moments), np.where(near, error, np.inf)
 
 
-def _misses(marks: Marks, found: Array, error: Array, outing: Outing) -> tuple[Array, Array]:
-    """The metres by which each mark is late, and those that it may be."""
-    misses = outing.driven(marks.moments[_nearest(marks.moments, found)]) - outing.driven(found)
-    sample = 0 if marks.timed else outing.interval * np.interp(found, outing.time, outing.speed)
-    return misses, error + sample
+def _misses(marks: Marks, found: Array, outing: Outing) -> Array:
+    """The metres by which each mark is late."""
+    return np.asarray(outing.driven(marks.moments[_nearest(marks.moments, found)]) - outing.driven(found))
 
 
 def _disputed(first: Marks, others: list[Marks], outing: Outing) -> Marks:

@@ -1,11 +1,17 @@
 import csv
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 
 from sports.errors import InputError
+from sports.layout import ContextSettings
+from sports.racing.laps.reading import read_laps
+from sports.racing.reading import read_recording
+from sports.racing.spec import RACING
 from sports.racing.sport import Racing
+from sports.trial import ReadOptions
 from tests.sports.racing.laps.synthetic import counted, lap_times, read, reasons, survey
 
 BARBER_LINE = {"latitude": 33.532623, "longitude": -86.619583}
@@ -128,6 +134,15 @@ def test_no_real_circuit_is_taken_for_another(real_data):
 def test_a_file_that_the_first_release_misread_gives_its_laps(real_data, name, line, times, error):
     reading = read((real_data / "misread" / name).read_bytes(), start_line=line)
     assert lap_times(reading) == pytest.approx(times, abs=error)
+
+
+@pytest.mark.parametrize("name", ["misread/racecapture-sonoma.log", "misread/doves-kart.dovex"])
+def test_the_speed_trace_overrules_no_right_beacon(real_data, name):
+    sound = read_recording((real_data / name).read_bytes(), RACING, ReadOptions())
+    whole = read_laps(sound, RACING, ContextSettings(), None)
+    beacons = [trial.offset for trial in whole.trials[1:]]
+    bare = replace(sound, channels={"speed": sound.channels["speed"]}, beacons=beacons)
+    assert lap_times(read_laps(bare, RACING, ContextSettings(), None)) == pytest.approx(lap_times(whole))
 
 
 def test_a_kart_outing_with_only_speed_and_an_out_lap(real_data):
