@@ -1,7 +1,7 @@
 from typing import Annotated, Any
 
 from fastapi import Query, Response
-from sqlalchemy import Select
+from sqlalchemy import Select, select
 
 from app.errors import ConflictError, NotFoundError
 from app.http.caller import Caller
@@ -28,8 +28,8 @@ def _seen_by(caller: Caller) -> Select[*tuple[Any, ...]]:
     seen = JOBS.where(caller.sees_domain(domains.c.name))
     if not caller.personal:
         return seen
-    own = seen.join_from(jobs, participants, participants.c.id == jobs.c.participant_id)
-    return own.where(caller.sees_participant(participants.c.name))
+    own = select(participants.c.id).where(participants.c.id == jobs.c.participant_id)
+    return seen.where(own.where(caller.sees_participant(participants.c.name)).exists())
 
 
 def _found(row: Record | None, job: int) -> Record:
