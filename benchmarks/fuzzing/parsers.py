@@ -2,13 +2,15 @@
 
 import json
 import random
+import signal
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 import psutil
 
@@ -20,6 +22,8 @@ from tests.sports.formats import outing, seeds
 MEMORY_CAP = 2**30
 SECONDS_CAP = 5.0  # of processor time for one file
 LARGEST = 2**20  # bytes that a mutation may add
+RUN = 60_000  # bytes
+REPEATED = (b"\n", b" ", b",", b"1", b"a", b'"', b"#", b"[", b"a,", b"a b\n")
 MARKER_WRITERS = {
     "trc": captures.as_trc,
     "nexus": captures.as_nexus,
@@ -29,6 +33,10 @@ MARKER_WRITERS = {
     "json markers": captures.as_json,
 }
 FORMATS = [*seeds.SEEDS, "ldx", *MARKER_WRITERS]
+
+
+class _TooSlow(BaseException):
+    """Not an Exception, so that no reader can take it for damage."""
 
 
 @dataclass
@@ -47,11 +55,21 @@ def mutated(data: bytes, chance: random.Random) -> bytes:
         at = chance.randrange(min(len(data), chance.choice((200, 1500, len(data)))) or 1)
         span = data[at : at + chance.choice((1, 1, 2, 4, 12, 100))]
         new = chance.choice([*seeds.NASTY, chance.randbytes(len(span)), span * 2, span.swapcase()])
-        if chance.random() < 0.03:  # the long runs on which a pattern or a loop may take quadratic time
+        if chance.random() < 0.03:
             unit = chance.choice((span, new, b" ")) or b"0"
             new = unit * (chance.choice((LARGEST // 16, LARGEST)) // len(unit))
         data = data[:at] + new + data[at + chance.choice((0, len(span), len(new))) :]
     return data[: chance.randrange(len(data) + 1)] if chance.random() < 0.1 else data
+
+
+def with_long_runs(data: bytes) -> Iterator[bytes]:
+    """A pattern or a loop may take quadratic time on a run of one character."""
+    for at in (0, data.find(b"\n") + 1, len(data) // 2):
+        yield from (data[:at] + unit * (RUN // len(unit)) + data[at:] for unit in REPEATED)
+
+
+def _too_slow(*_: object) -> None:
+    raise _TooSlow
 
 
 def target(name: str) -> tuple[bytes, Callable[[bytes], object]]:
@@ -67,17 +85,18 @@ def _run(task: bytes) -> Outcome:
     name, cases, seed = json.loads(task)
     sound, read = target(name)
     outcome = Outcome()
-    for case in range(cases):
-        data = mutated(sound, random.Random(f"{name} {seed} {case}"))
+    signal.signal(signal.SIGPROF, _too_slow)
+    at_random = (mutated(sound, random.Random(f"{name} {seed} {case}")) for case in range(cases))
+    for case, data in enumerate(chain(at_random, with_long_runs(sound))):
         start = time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, SECONDS_CAP)
         try:
             with warnings.catch_warnings(action="error"), suppress(InputError):
                 read(data)
-        except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            outcome.faults.setdefault(f"{place.filename}:{place.lineno}", f"case {case}: {error!r:.150}")
-        if (seconds := time.process_time() - start) > SECONDS_CAP:
-            outcome.faults.setdefault("too slow", f"case {case}: {seconds:.0f} s")
-        outcome.slowest = max(outcome.slowest, seconds)
+        except (Exception, _TooSlow) as error:
+            ours = [at for at in traceback.extract_tb(error.__traceback__) if "sports" in at.filename]
+            outcome.faults.setdefault(f"{ours[-1].filename}:{ours[-1].lineno}", f"case {case}: {error!r:.150}")
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        outcome.slowest = max(outcome.slowest, time.process_time() - start)
         outcome.memory = max(outcome.memory, psutil.Process().memory_info().rss)
     return outcome

@@ -31,7 +31,7 @@ def run_isolated(
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SUBSKILL_")}
     environment |= {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
     with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
-        pickle.dump((parse, data), question)
+        pickle.dump((parse, data, seconds), question)
         question.seek(0)
         command = [sys.executable, "-P", "-m", __name__]
         with subprocess.Popen(command, stdin=question, stdout=answer, env=environment) as child:
@@ -70,7 +70,8 @@ def _serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as answer:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # parsers print
-        parse, data = pickle.load(sys.stdin.buffer)
+        parse, data, seconds = pickle.load(sys.stdin.buffer)
+        signal.alarm(int(seconds) + 5)  # so that it ends even if its watcher was killed
         os.write(answer.fileno(), PARSING)
         try:
             result = parse(data)

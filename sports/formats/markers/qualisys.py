@@ -14,7 +14,7 @@ TIME_COLUMNS = 2
 
 
 def matches(head: str) -> bool:
-    return re.search(r"(?im)^\W*NO_OF_FRAMES", head) is not None
+    return re.search(r"(?im)^\W{0,8}NO_OF_FRAMES", head) is not None
 
 
 def read(data: bytes) -> Capture:

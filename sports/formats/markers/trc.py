@@ -17,7 +17,7 @@ from sports.formats.markers.rows import Sheet, header_number
 
 
 def matches(head: str) -> bool:
-    return re.search(r"(?im)^\W*(PathFileType|DataRate\W+CameraRate)", head) is not None
+    return re.search(r"(?im)^\W{0,8}(PathFileType|DataRate\W{1,8}CameraRate)", head) is not None
 
 
 def read(data: bytes) -> Capture:
