@@ -95,7 +95,9 @@ def _run(task: bytes) -> Outcome:
                 read(data)
         except (Exception, _TooSlow) as error:
             ours = [at for at in traceback.extract_tb(error.__traceback__) if "sports" in at.filename]
-            outcome.faults.setdefault(f"{ours[-1].filename}:{ours[-1].lineno}", f"case {case}: {error!r:.150}")
+            outcome.faults.setdefault(
+                f"{ours[-1].filename}:{ours[-1].lineno}", f"case {case}: {error!r:.150}"
+            )
         signal.setitimer(signal.ITIMER_PROF, 0)
         outcome.slowest = max(outcome.slowest, time.process_time() - start)
         outcome.memory = max(outcome.memory, psutil.Process().memory_info().rss)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from sports.baseball import account, metrics
-from sports.baseball.differences import differences
 from sports.baseball.finding import Swing, find_hidden, find_swings
 from sports.baseball.motion import Motion, marker_motion
 from sports.baseball.sensors import TERMS, SensorVocabulary, sensor_motion
@@ -88,16 +87,6 @@ class Baseball:
             if size > 0:
                 errors.append(np.linalg.norm((first[name] - second[name])[both]) / size)
         return bool(errors) and bool(np.mean(errors) < SAME_WITHIN)
-
-    def differences(
-        self,
-        spec: DomainSpec,
-        layout: Layout,
-        segments: Sequence[Segment],
-        current: Channels,
-        changed: Channels,
-    ) -> list[list[str]]:
-        return [differences(spec, layout, segment, current, changed) for segment in segments]
 
 
 def _of_sensors(options: ReadOptions) -> ReadOptions:

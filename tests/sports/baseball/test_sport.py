@@ -122,20 +122,6 @@ def test_one_hitters_swings_are_never_the_same_swing():
     assert not any(Baseball().same(a.aligned, b.aligned) for a, b in combinations(trials, 2))
 
 
-def test_differences_are_phrased_largest_first_within_a_phase():
-    contact = LAYOUT.segments[3]
-    late = np.array(LAYOUT.axis.values) >= contact.start
-    better = SWING.aligned | {
-        "pelvis_speed": SWING.aligned["pelvis_speed"] - 90 * late,
-        "hand_speed": SWING.aligned["hand_speed"] + 0.4 * late,
-    }
-    at_first, phrases = Baseball().differences(
-        BASEBALL, LAYOUT, [LAYOUT.segments[0], contact], SWING.aligned, better
-    )
-    assert phrases == ["slow the hips by 90 deg/s", "move the hands 0.4 m/s faster"]
-    assert at_first == []
-
-
 def test_two_real_swings_are_the_same_in_both_files(real_data):
     text, binary = (
         read((real_data / "swings/baseball" / file).read_bytes()).trials
