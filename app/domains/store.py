@@ -2,9 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from sqlalchemy import ColumnElement, Connection, Integer, Text, cast, distinct, func, select
+from sqlalchemy import (
+    Connection,
+    Executable,
+    Integer,
+    Text,
+    bindparam,
+    cast,
+    distinct,
+    func,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.errors import NotFoundError
@@ -43,8 +53,13 @@ def no_domain(name: object) -> NotFoundError:
     return NotFoundError(f"There is no domain {name}: GET /v1/domains lists them, and PUT makes one.")
 
 
-def _named(domain: str | int) -> ColumnElement[bool]:
-    return domains.c.name == domain if isinstance(domain, str) else domains.c.id == domain
+@cache
+def _statements(by_name: bool, shared: bool) -> tuple[Executable, Executable]:
+    """Those that lock a domain and read it, built once since every upload runs them."""
+    named = (domains.c.name if by_name else domains.c.id) == bindparam("domain")
+    # Advisory, since shared locks on a row would starve whoever waits for the exclusive one.
+    take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+    return select(take(_DOMAIN_LOCKS, cast(domains.c.id, Integer))).where(named), _DOMAINS.where(named)
 
 
 def find_domain(
@@ -53,11 +68,10 @@ def find_domain(
     """By name or row id. Whoever changes anything in a domain takes its lock first, so changes cannot
     deadlock. They stay short: nothing is parsed or computed under the lock. A change to one person alone
     takes it `shared`, and then locks that person's row."""
+    locking, reading = _statements(isinstance(domain, str), shared)
     if lock and connection.dialect.name == "postgresql":
-        # Advisory, since shared locks on a row would starve whoever waits for the exclusive one.
-        take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
-        connection.execute(select(take(_DOMAIN_LOCKS, cast(domains.c.id, Integer))).where(_named(domain)))
-    row = connection.execute(_DOMAINS.where(_named(domain))).first()
+        connection.execute(locking, {"domain": domain})
+    row = connection.execute(reading, {"domain": domain}).first()
     if row is None:
         raise no_domain(domain)
     return Domain(row.id, row.created_at, row.name, _parsed(row.text), row.last_version, row.current_version)
