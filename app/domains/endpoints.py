@@ -3,15 +3,14 @@ from sqlalchemy import Connection, select
 
 from app.domains.schemas import DomainAnswer, DomainRequest
 from app.domains.specs import check_change, spec_from
-from app.domains.store import census, create_domain, find_domain
+from app.domains.store import Domain, census, create_domain, find_domain
 from app.errors import ConflictError
 from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import Service, Signed, guarded_router
-from app.jobs.store import ensure_job
+from app.jobs.store import ensure_fits, ensure_job
 from app.keys.store import withdraw_domain
-from app.participants.store import everyone_changed
-from app.storage.tables.cohort import domains
+from app.storage.tables.cohort import domains, participants
 from app.webhooks.store import unsubscribe_domain
 from sports.catalogue import PRESETS
 from sports.spec import DURATION, DomainSpec
@@ -27,6 +26,13 @@ def _ratings(spec: DomainSpec) -> list[str]:
 
 def _measured(spec: DomainSpec) -> set[tuple[object, ...]]:
     return {(name, m.channel, m.statistic, m.part) for name, m in spec.metrics.items() if m.channel}
+
+
+def _refit_everyone(connection: Connection, domain: Domain) -> None:
+    members = participants.update().filter_by(domain_id=domain.id)
+    connection.execute(members.values(revision=participants.c.revision + 1))
+    if domain.current_version is not None:
+        ensure_fits(connection, domain.id)
 
 
 def _describe(connection: Connection, name: str) -> DomainAnswer:
@@ -75,7 +81,7 @@ def put_domain(domain: Slug, body: DomainRequest, response: Response, services: 
         if _measured(spec) - _measured(stored.spec) and census(connection, stored).trials:
             ensure_job(connection, stored.id, "measure", "train")
         if stored.spec.window != spec.window:
-            everyone_changed(connection, stored)
+            _refit_everyone(connection, stored)
         return _describe(connection, domain)
 
 

@@ -7,7 +7,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from app.domains.store import Domain, find_domain
 from app.errors import NotFoundError
-from app.jobs.store import ensure_fits, ensure_job
+from app.jobs.store import ensure_job
 from app.models.bases import ensure_bases
 from app.storage.tables.cohort import participants
 
@@ -58,11 +58,4 @@ def changed(connection: Connection, domain: Domain, people: Collection[int]) -> 
     if domain.current_version is not None:
         for person in people:
             ensure_job(connection, domain.id, "fit", "fit", person)
-        ensure_bases(connection, domain.id)
-
-
-def everyone_changed(connection: Connection, domain: Domain) -> None:
-    connection.execute(_REVISED.where(participants.c.domain_id == domain.id))
-    if domain.current_version is not None:
-        ensure_fits(connection, domain.id)
         ensure_bases(connection, domain.id)
