@@ -1,4 +1,4 @@
-"""How well, and how fast, real and simulated laps are read: python benchmarks/laps.py DATA_FOLDER"""
+"""How well, and how fast, real and simulated laps are read: python -m benchmarks.laps DATA_FOLDER"""
 
 import csv
 import sys
@@ -20,7 +20,7 @@ from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
 from sports.recording import Recording, Series
-from sports.trial import Array, Reading, ReadOptions, Trial
+from sports.trial import Array, Channels, Reading, ReadOptions, Trial
 
 BARBER = StartLine(latitude=33.532623, longitude=-86.619583)
 OUTINGS = (
@@ -104,7 +104,8 @@ def single_laps(folder: Path) -> None:
     contexts = defaultdict(list)
     for entry in rows(folder / "index.csv"):
         contexts[entry["context"]].append((entry["participant"], load(folder / entry["file"])))
-    laps, corners, retimed = defaultdict(list), {}, 0
+    laps: dict[tuple[str, str], list[Channels]] = defaultdict(list)
+    corners, retimed = {}, 0
     for context, files in contexts.items():
         layout = survey([recording for _, recording in files])
         corners[context] = len(layout.segments)

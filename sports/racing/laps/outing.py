@@ -88,11 +88,11 @@ class Outing:
     def launch(self, start: float) -> float:
         """When the car pulls away, if it stands at the start of a run. Else that start itself."""
         first, last, away = self.odometer.searchsorted(self.driven(start) + LAUNCH * np.array([-1, 1, 5]))
-        standing = first + np.flatnonzero(self.speed[first:last] < STANDSTILL)
-        if not standing.size or self.speed[standing].min() > STANDSTILL / 2:
+        at_rest = first + np.flatnonzero(self.speed[first:last] < STANDSTILL)
+        if not at_rest.size or self.speed[at_rest].min() > STANDSTILL / 2:
             return start
         # Back from two speeds that noise cannot reach, as if the car gained speed evenly.
-        after = slice(standing[-1], away + 1)
+        after = slice(at_rest[-1], away + 1)
         reached = np.maximum.accumulate(self.speed[after])
         rolling, going = np.interp([STANDSTILL, 2 * STANDSTILL], reached, self.time[after])
         return max(float(rolling - min(going - rolling, 1.5)), self.ends[0])

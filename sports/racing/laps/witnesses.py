@@ -83,7 +83,7 @@ def _distance_resets(distance: Series, outing: Outing) -> tuple[Array, ...]:
     after = after[values[later] < values[earlier] - SHORTEST_LAP / 2]
     speed = np.maximum(np.interp(time[after], outing.time, outing.speed), STANDSTILL)
     zeros, step = time[after] - values[after] / speed, time[after] - time[after - 1]
-    # Nor can it be traced far back into a gap.
+    # Nor can it be followed far back into a gap.
     early = zeros < time[after] - np.minimum(1.5 * step, LONGEST_GAP)
     return (np.where(early, time[after] - step / 2, zeros), zeros) if early.any() else (zeros,)
 
