@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from sports.catalogue import PRESETS
 from tests.harness import rowing
 from tests.harness.cohorts import AWAY, HOME, Cohort, day, ok
+from tests.harness.deployment import eventually
 from tests.web.coach import MARKUP, RATED, numbers
 
 
@@ -92,7 +93,7 @@ def test_a_slider_redraws_gain_corners_map_and_traces_from_the_keyboard(coach, t
     # The traces can hardly be told apart, so their difference is drawn, and the time that it adds up to.
     expect(what_if).to_contain_text("Difference in speed (km/h)")
     drawings[1].hover(position={"x": drawings[1].bounding_box()["width"] - 1, "y": 10})
-    assert -numbers(what_if.locator(".values").first)[1] == pytest.approx(answer["gain"]["value"], abs=0.02)
+    assert numbers(what_if.locator(".values").first)[1] == pytest.approx(answer["gain"]["value"], abs=0.02)
 
     what_if.get_by_text("In other conditions").click()
     coach.field("Surface").select_option("wet")
@@ -112,7 +113,7 @@ def test_swings_show_their_speeds_in_sequence_and_are_called_simulated(coach, se
     coach.report(cohort, "sim-03-5")
 
     rows = coach.page.locator(".peaks tbody tr").all()
-    peaks = {row.locator("th").inner_text(): numbers(row.locator("td").first)[1] for row in rows}
+    peaks = {row.locator("th").inner_text(): numbers(row.locator("td").first)[0] for row in rows}
     assert list(peaks.values()) == sorted(peaks.values())
     assert peaks["Pelvis"] < peaks["Torso"] <= peaks["Hand"]
     assert abs(peaks["Arm"] - peaks["Torso"]) < 60  # not the follow-through, in which it turns faster still
@@ -151,7 +152,9 @@ def test_unusual_and_unscored_people_are_marked(coach, alike):
     piece = json.loads(rowing.piece(100))
     piece["channels"]["blade_angle"] = np.random.default_rng(0).normal(0, 200, 201).tolist()
     ok(alike.upload(MARKUP, json.dumps(piece), "lake"), 201)
-    ok(alike.upload("alone", rowing.piece(101), "river"), 201)
+    [trial] = ok(alike.upload("alone", rowing.piece(101), "lake"), 201)["trials"]
+    ok(alike.patch(f"participants/alone/trials/{trial['id']}", {"excluded": True}))
+    eventually(alike.is_idle)
     coach.visit(alike)
     expect(coach.page.get_by_role("row", name=MARKUP)).to_contain_text("Unusual data")
     expect(coach.page.get_by_role("row", name="alone")).to_contain_text("No scores yet")
@@ -163,7 +166,9 @@ def test_unusual_and_unscored_people_are_marked(coach, alike):
     expect(coach.page.locator(".warning").first).to_contain_text("unlike anyone's in the cohort")
     coach.follow("Cohort")
     coach.follow("alone")
-    expect(coach.card("No scores yet")).to_contain_text("kept but unused")
+    expect(coach.card("No trials count yet")).to_be_visible()
+    coach.follow("Report")
+    expect(coach.card("No scores yet")).to_contain_text("no trial")
 
 
 def test_stale_scores_say_so_and_update_by_themselves(coach, alike):
@@ -235,7 +240,10 @@ def test_training_shows_in_every_view_until_it_ends(coach, trained):
     coach.follow("Cohort")
     expect(coach.page.get_by_role("banner")).to_contain_text("Training: 40%")
 
-    coach.page.unroute("**/v1/jobs/*")
+    while len(held) < 3:  # the model's view and its masthead asked, and now the cohort's masthead does
+        coach.page.wait_for_timeout(20)
+    for route in held:
+        route.fulfill(json=job)
     expect(coach.page.get_by_role("link", name="Model 1 is ready")).to_be_visible()
     expect(coach.page.locator("h1")).to_have_text(trained.name)
 

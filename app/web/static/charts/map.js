@@ -5,9 +5,9 @@ import { clipped } from "../core/format.js";
 import { extent, indexAt } from "./scale.js";
 
 const SIZE = 300;
-const MARGIN = 34;
+const MARGINS = [52, 26]; // labels lie flat, so they need more room at the sides
 const LABEL_OFFSET = 13;
-const LETTER = 6; // about the width of one, to keep labels apart
+const LETTER = 7; // about the width of one, to keep labels apart
 const LONGEST_NAME = 14;
 const REACH = 3; // points to either side, over which a bend is measured
 const NEAR = 25; // how far from the road a pointer still means it
@@ -39,11 +39,20 @@ export function courseMap(outline, frame, { label, styleOf, overlay, caption }) 
   const placeOf = (event) => axis.values[nearest(event)];
 
   const taken = points.filter((_, index) => index % 2 === 0);
+  const isInside = (point, half) =>
+    point.every(
+      (value, side) =>
+        Math.abs(value - size[side] / 2) <= size[side] / 2 + MARGINS[side] - [half, LETTER][side],
+    );
   function name(segment) {
     const text = clipped(segment.brief, LONGEST_NAME);
     const half = (LETTER * text.length) / 2;
     const corner = sharpest(pointsOf(segment));
-    const [x, y] = clearestSpot(taken, corner, half, segment.fix ? 1.4 * LABEL_OFFSET : LABEL_OFFSET);
+    if (!isInside(corner, 0)) return null;
+    const offset = segment.fix ? 1.4 * LABEL_OFFSET : LABEL_OFFSET;
+    // A label that the edge cut short could read as another: "1100 m" as "100 m".
+    const spots = spotsAround(corner, half, offset).filter((spot) => isInside(spot, half));
+    const [x, y] = clearest(spots, taken, half) ?? corner;
     taken.push([x - half, y], [x, y], [x + half, y]);
     const onclick = (event) => {
       event.stopPropagation();
@@ -74,7 +83,10 @@ export function courseMap(outline, frame, { label, styleOf, overlay, caption }) 
   const drawing = svg(
     "svg",
     {
-      viewBox: [-MARGIN, -MARGIN, ...size.map((side) => side + 2 * MARGIN)].join(" "),
+      viewBox: [
+        ...MARGINS.map((margin) => -margin),
+        ...size.map((span, side) => span + 2 * MARGINS[side]),
+      ].join(" "),
       role: "img",
       "aria-label": label,
       ...cursor.handlers(nearest),
@@ -101,13 +113,17 @@ function sharpest(points) {
   return inner[[...inner.keys()].sort((a, b) => bend(b) - bend(a))[0]] ?? points[points.length >> 1];
 }
 
-/** Of the spots around a point for a label that is twice `half` wide, the one furthest from all that is `taken`. */
-function clearestSpot(taken, [x, y], half, offset) {
-  const spots = Array.from({ length: 12 }, (_, hour) => (hour * Math.PI) / 6).map((angle) => [
+/** Where a label that is twice `half` wide could stand. */
+const spotsAround = ([x, y], half, offset) =>
+  Array.from({ length: 12 }, (_, hour) => (hour * Math.PI) / 6).map((angle) => [
     x + (offset + half - LETTER / 2) * Math.cos(angle),
     y + offset * Math.sin(angle),
   ]);
+
+/** The spot that is furthest from all that is `taken`. */
+function clearest(spots, taken, half) {
   const room = ([a, b]) =>
     Math.min(...taken.map(([c, d]) => Math.hypot(Math.max(Math.abs(a - c) - half, 0), b - d)));
-  return spots.map((spot) => [room(spot), spot]).reduce((best, next) => (next[0] > best[0] ? next : best))[1];
+  const rooms = spots.map(room);
+  return spots[rooms.indexOf(Math.max(...rooms))];
 }

@@ -19,15 +19,13 @@ export const sharedChannels = (domain, { before, after }) =>
 export const difference = (before, after) =>
   after.map((value, index) => (value === null || before[index] === null ? null : value - before[index]));
 
-/** How far `after` has fallen behind `before` at each place, where trials are timed. */
-export function runningGap(frame, { running, labels }) {
+/** How far `after` has fallen behind `before` at each place, where trials are timed. A what-if shows it as a gain. */
+function runningGap(frame, { running, labels, subtle }) {
   if (!running?.some(Boolean)) return null;
-  const series = [{ label: "Gap", values: running, kind: "running", filled: ["loss", "gain"] }];
-  return plot(frame, {
-    caption: `Time gap (s), above 0 where “${labels[1]}” is behind`,
-    series,
-    kind: "named",
-  });
+  const [caption, label, values, filled] = subtle
+    ? ["Time gained so far (s)", "Gained", converted(running, -1), ["gain", "loss"]]
+    : [`Time gap (s), above 0 where ${labels[1].toLowerCase()} is behind`, "Gap", running, ["loss", "gain"]];
+  return plot(frame, { caption, series: [{ label, values, filled, kind: "running" }], kind: "named" });
 }
 
 /** `shown` is the set of channels that the coach chose, which outlives a redraw. */

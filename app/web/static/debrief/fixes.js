@@ -15,7 +15,7 @@ export function fixes(domain, { debrief }, zoom) {
       `That takes something to compare with: a few more ${domain.words.trials}, or someone else’s.`,
     );
   if (focus.length === 0)
-    return h("p", "No loss stands out from noise, so this outing gives no reason to change anything.");
+    return h("p", `No ${domain.words.segment} stands out from noise as the one to work on.`);
 
   function fix({ segment, subskill, loss, cause, advice, why, drill: practice }, index) {
     const { amount, interval } = domain.gainText(loss);

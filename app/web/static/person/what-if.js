@@ -92,6 +92,7 @@ export function whatIf(domain, person, skill, context, first) {
     "div.controls",
     summary,
     sliders.map(({ element }) => element),
+    muted("A range here is wider than for a step above, since the present score is itself unsure."),
     reset,
     others,
     remarks,
