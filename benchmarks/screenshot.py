@@ -45,16 +45,16 @@ def photograph(address: str, key: str) -> bytes:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         )
-        page = browser.new_page(viewport={"width": WIDTH, "height": 1400}, locale="en-US", timezone_id="UTC")
+        page = browser.new_page(viewport={"width": WIDTH, "height": 1600}, locale="en-US", timezone_id="UTC")
         page.goto(address)
         page.get_by_label("Key").fill(key)
         page.keyboard.press("Enter")
         page.locator(".map").wait_for(timeout=120_000)
         expect(page.locator("[aria-busy=true]")).to_have_count(0, timeout=30_000)
         page.locator(".plot > svg").first.hover()
-        box = page.locator(".study").bounding_box()
+        box = page.locator(".plot").nth(1).bounding_box()
         assert box
-        return page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"] + 24})
+        return page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"]})
 
 
 def main() -> None:

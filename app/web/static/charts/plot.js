@@ -28,7 +28,7 @@ export function plot(frame, { caption, series, kind }) {
   cursor.follow((index) => {
     if (index === null) return [reading, pointer].forEach((part) => fill(part));
     const value = ({ label, values }) =>
-      `${label} ${values[index] == null ? "–" : fixed(values[index], decimalsFor([low, high]))}`;
+      `${label}: ${values[index] == null ? "–" : fixed(values[index], decimalsFor([low, high]))}`;
     const place = withUnit(fixed(axis.values[index], decimalsFor(axis.values)), axis.unit);
     fill(pointer, svg("line.cursor", upright(axis.values[index])));
     return fill(reading, [place, ...series.map(value)].join(" · "));
