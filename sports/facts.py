@@ -1,6 +1,6 @@
 """Facts: the numbers that describe each segment of a trial, and the phrases that are made from them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import floor, inf, isnan, log10
 from typing import Protocol, Self
@@ -13,6 +13,9 @@ from sports.spec import TIME, DomainSpec, ShownUnit
 from sports.trial import Array, Channels
 
 Indexes = NDArray[np.intp]
+Blame = Callable[[], tuple[Array, Array]]
+"""Works out the seconds [N, S, K] that each stage of a segment causes, wherever the clock shows them, and
+what a general lack of pace costs in each segment [S], in proportion."""
 
 MOST_PHRASES = 3
 DECIMALS = 4
@@ -89,22 +92,18 @@ class Facts:
     """In the order in which they happen, so that a cause comes before its effects."""
     values: Array
     """[N, S, Q], NaN where a trial or a segment does not show the quantity."""
-    stages: Array | None = None
-    """[N, S, K]. The seconds that each stage of a segment is to blame for, wherever the clock shows them."""
-    exposure: Array | None = None
-    """[S]. In proportion to what a general lack of pace costs there, if that is not the time spent there."""
+    blame: Blame | None = None
 
     @classmethod
     def of(
         cls,
         quantities: Mapping[str, Quantity],
         found: Mapping[str, Array],
-        stages: Array | None = None,
-        exposure: Array | None = None,
+        blame: Blame | None = None,
     ) -> Self:
         """From an array [N, S] for each quantity that was found."""
         shown = {name: quantity for name, quantity in quantities.items() if name in found}
-        return cls(shown, np.stack([found[name] for name in shown], axis=-1), stages, exposure)
+        return cls(shown, np.stack([found[name] for name in shown], axis=-1), blame)
 
 
 class FactReader(Protocol):
@@ -166,21 +165,17 @@ def as_statement(subject: str, order: str) -> str:
     return f"{subject} {verb[:-1] + 'ies' if verb.endswith('ry') else verb + ending} {rest}"
 
 
-def paired(
-    quantities: Mapping[str, Quantity], own: Sequence[float], reference: Sequence[float]
-) -> dict[str, Fact]:
-    """One segment's facts, from its row of values on either side."""
-    return {
-        name: Fact(
-            q.label,
-            round(mine, DECIMALS),
-            None if isnan(theirs) else round(theirs, DECIMALS),
-            q.unit,
-            q.place,
-        )
-        for (name, q), mine, theirs in zip(quantities.items(), own, reference, strict=True)
-        if not isnan(mine)
-    }
+def paired(quantities: Mapping[str, Quantity], own: Array, reference: Array) -> list[dict[str, Fact]]:
+    """Each segment's facts, from the values [S, Q] of either side."""
+    kinds = [(name, quantity.label, quantity.unit, quantity.place) for name, quantity in quantities.items()]
+    return [
+        {
+            name: Fact(label, mine, None if isnan(theirs) else theirs, unit, place)
+            for (name, label, unit, place), mine, theirs in zip(kinds, *rows, strict=True)
+            if not isnan(mine)
+        }
+        for rows in zip(own.round(DECIMALS).tolist(), reference.round(DECIMALS).tolist(), strict=True)
+    ]
 
 
 def phrases(
@@ -197,17 +192,20 @@ def phrases(
     """
     found = []
     for name, fact in facts.items():
-        quantity = quantities[name]
-        if fact.reference is None or fact.clear is False or (name == TIME and not quantity.cause):
+        if fact.reference is None or fact.clear is False:
             continue
-        if (size := abs(change := fact.reference - fact.own) / quantity.least) >= 1:
-            text = quantity.order(spec, change)
+        quantity, change = quantities[name], fact.reference - fact.own
+        # That a segment took less time is no account of how.
+        if abs(change) >= quantity.least and (quantity.cause or name != TIME):
             gain = quantity.improvement(fact.own, fact.reference)
             wanted = better and (gain > 0 or (gain == 0 and quantity.cause))
-            found.append((quantity.cause, wanted, size, text if wanted else as_statement(subject, text)))
+            found.append((quantity.cause, wanted, abs(change) / quantity.least, name, change))
     found.sort(reverse=True)
-    causes = [text for cause, *_, text in found if cause]
-    return causes[:MOST_PHRASES] or [text for *_, text in found[:1]]
+    said = []
+    for _, wanted, _, name, change in [each for each in found if each[0]][:MOST_PHRASES] or found[:1]:
+        text = quantities[name].order(spec, change)
+        said.append(text if wanted else as_statement(subject, text))
+    return said
 
 
 def contrast(
@@ -218,7 +216,7 @@ def contrast(
     subject: str,
 ) -> list[tuple[dict[str, Fact], list[str]]]:
     """Each segment's facts and phrases, from the values [S, Q] of either side."""
-    facts = [paired(quantities, *rows) for rows in zip(pair[0].tolist(), pair[1].tolist(), strict=True)]
+    facts = paired(quantities, *pair)
     return [
         (each, phrases(spec, quantities, each, wanted, subject))
         for each, wanted in zip(facts, better, strict=True)

@@ -13,6 +13,7 @@ from app.http.responses import render, respond
 from app.http.routes import PARTICIPANT, Service, Signed, guarded_router
 from app.services import Services
 from app.storage.tables.cohort import contexts, domains, layouts, participants
+from app.storage.tables.models import models
 
 router = guarded_router(PARTICIPANT, "debrief")
 
@@ -20,17 +21,18 @@ _KEPT = 256
 _answers: WeakKeyDictionary[Services, dict[Hashable, bytes]] = WeakKeyDictionary()
 
 _DOMAIN = select(domains.c.id).where(domains.c.name == bindparam("domain")).scalar_subquery()
-_PEOPLE, _LAYOUTS = (
+_PEOPLE, _LAYOUTS, _MODELS = (
     select(func.count(), func.max(rows.c.id), func.sum(rows.c.revision)).where(within).subquery()
     for rows, within in (
         (participants, participants.c.domain_id == _DOMAIN),
         (layouts, layouts.c.context_id.in_(select(contexts.c.id).where(contexts.c.domain_id == _DOMAIN))),
+        (models, models.c.domain_id == _DOMAIN),
     )
 )
 # Ids are never reused and every change raises a revision, so this differs once any debrief could.
 _STATE = (
-    select(domains.c.current_version, cast(domains.c.spec, Text), _PEOPLE, _LAYOUTS)
-    .select_from(domains.join(_PEOPLE, true()).join(_LAYOUTS, true()))
+    select(domains.c.current_version, cast(domains.c.spec, Text), _PEOPLE, _LAYOUTS, _MODELS)
+    .select_from(domains.join(_PEOPLE, true()).join(_LAYOUTS, true()).join(_MODELS, true()))
     .where(domains.c.name == bindparam("domain"))
 )
 

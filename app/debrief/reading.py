@@ -1,90 +1,82 @@
-"""Gathers what a debrief rests on, in one transaction, and then works it out."""
+"""Gathers what a debrief rests on, and then works it out."""
 
-from dataclasses import replace
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
-from sqlalchemy import Connection, func, select, true
+from sqlalchemy import Connection, select
 
 from app.contexts.store import no_context
+from app.debrief.others import Company, pooled
 from app.debrief.schemas import DebriefQuery
-from app.debrief.trials import Loaded, list_others, list_own, pooled
+from app.debrief.trials import list_own, loader, visited
 from app.domains.store import Domain
 from app.errors import ConflictError, ProblemError
 from app.models.library import Library
 from app.participants.store import find_participant
 from app.services import Services
 from app.storage.database import Record
-from app.storage.tables.cohort import contexts, layouts, trials
+from app.storage.tables.cohort import contexts, trials
 from assessment.debrief.answers import Debrief
 from assessment.debrief.debrief import debrief
-from assessment.debrief.outings import is_race
+from assessment.debrief.outings import Trials, is_race
 from assessment.debrief.review import Review
-from assessment.debrief.selection import Others, Selection, select_trials
+from assessment.debrief.selection import Others, People, Selection, select_trials
 
 ELSEWHERE = 2
 """The person's latest other contexts, in which a pattern is sought too. Only in a race are their segments
 the same task again: a forehand's phases are not a backhand's."""
+_EVER = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class _Visit:
+    place: Record
+    history: Trials
+    others: Others
 
 
 def read_debrief(
     services: Services, domain: str, participant: str, query: DebriefQuery, personal: bool
 ) -> Debrief:
+    library, until = services.part(Library), query.until or _EVER
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
-        spec, in_time = stored.spec, trials.c.recorded_at <= query.until if query.until else true()
-        visited = _visited(connection, person, query.until)
-        if not (here := visited.pop(query.context, None)):
+        places, spec = visited(connection, person, until), stored.spec
+        if query.context not in places:
             raise _never_there(connection, stored, participant, query)
-        history = list_own(connection, person, here.id, in_time)
-        others = _others(connection, stored, person, here.id, query, personal)
-        outings = [select_trials(spec, history, others, query.against)]
-        if earlier := history[: len(history) - len(outings[0].outing)]:
-            outings.append(select_trials(spec, earlier, others, query.against))
-        elsewhere = {
-            name: select_trials(
-                spec,
-                list_own(connection, person, there.id, in_time),
-                Others()
-                if query.against == "best"
-                else list_others(connection, stored, person, there.id, personal),
-                None,
+        company, visits = Company(connection, library, stored, person, personal), []
+        for place in [places.pop(query.context), *places.values()][: 1 + ELSEWHERE * is_race(spec)]:
+            history = list_own(connection, person, place.id, trials.c.recorded_at <= until)
+            visits.append(_Visit(place, history, company.at(place, history)))
+        here, *elsewhere = visits
+        if query.other:
+            named = _other(connection, stored, person, here.place, query.other)
+            here = replace(here, others=replace(here.others, named=named))
+
+    def reviews(chosen: list[tuple[_Visit, Selection]]) -> list[Review]:
+        load, found = loader(services.database, (t for _, each in chosen for t in each.trials)), []
+        for visit, selection in ((visit, each.loaded(load)) for visit, each in chosen):
+            hidden = personal and selection.against == "expert"
+            layout = library.context(visit.place.layout_id, visit.place.revision).layout
+            found.append(
+                Review(
+                    spec,
+                    layout,
+                    replace(selection, reference=pooled(selection.reference)) if hidden else selection,
+                )
             )
-            for name, there in list(visited.items())[: ELSEWHERE * is_race(spec)]
-        }
-        load = Loaded(
-            connection, (trial for each in (*outings, *elsewhere.values()) for trial in each.trials)
-        )
+        return found
 
-    def review(where: Record, selection: Selection) -> Review:
-        selection = selection.loaded(load)
-        if personal and selection.against == "expert":
-            selection = replace(selection, reference=pooled(selection.reference))
-        return Review(spec, services.part(Library).context(where.layout_id, where.revision).layout, selection)
-
-    now, *before = (review(here, selection) for selection in outings)
-    reviews = {name: review(visited[name], selection) for name, selection in elsewhere.items() if now.focus}
-    return debrief(history, now, before[0] if before else None, reviews, stored.current_version is not None)
-
-
-def _visited(connection: Connection, person: int, until: datetime | None) -> dict[str, Record]:
-    """The contexts in which they have a trial that counts, by name, the latest first."""
-    last = (
-        select(trials.c.context_id, func.max(trials.c.recorded_at).label("at"))
-        .where(
-            trials.c.participant_id == person,
-            trials.c.counts,
-            trials.c.recorded_at <= until if until else true(),
-        )
-        .group_by(trials.c.context_id)
-        .subquery()
+    latest = select_trials(spec, here.history, here.others, query.against)
+    earlier = here.history[: len(here.history) - len(latest.outing)]
+    previous = [(here, select_trials(spec, earlier, here.others, query.against))] if earlier else []
+    now, *before = reviews([(here, latest), *previous])
+    against = "best" if query.against == "best" else None
+    chosen = [(v, select_trials(spec, v.history, v.others, against)) for v in elsewhere if now.focus]
+    there = dict(zip((v.place.name for v, _ in chosen), reviews(chosen), strict=True)) if chosen else {}
+    return debrief(
+        here.history, now, before[0] if before else None, there, stored.current_version is not None
     )
-    query = (
-        select(contexts.c.name, contexts.c.id, layouts.c.id.label("layout_id"), layouts.c.revision)
-        .join_from(contexts, layouts, layouts.c.context_id == contexts.c.id)
-        .join(last, last.c.context_id == contexts.c.id)
-        .order_by(last.c.at.desc(), contexts.c.id)
-    )
-    return {row.name: row for row in connection.execute(query)}
 
 
 def _never_there(
@@ -96,15 +88,10 @@ def _never_there(
     return ConflictError(f"{participant} has no trial that counts in {query.context} {remedy}.")
 
 
-def _others(
-    connection: Connection, domain: Domain, person: int, context: int, query: DebriefQuery, personal: bool
-) -> Others:
-    others = list_others(connection, domain, person, context, personal)
-    if not query.other:
-        return others
-    _, other = find_participant(connection, domain.name, query.other)
+def _other(connection: Connection, domain: Domain, person: int, place: Record, name: str) -> People:
+    _, other = find_participant(connection, domain.name, name)
     if other == person:
         raise ProblemError("`other` is the person themselves: use against=best.")
-    if not (theirs := list_own(connection, other, context)):
-        raise ConflictError(f"{query.other} has no trial that counts in {query.context}: upload one first.")
-    return replace(others, named={other: theirs})
+    if not (theirs := list_own(connection, other, place.id)):
+        raise ConflictError(f"{name} has no trial that counts in {place.name}: upload one first.")
+    return {other: theirs}

@@ -1,34 +1,53 @@
 """Trials to choose among, listed without their channels, and then the channels of those that were chosen."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, and_, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, func, select
 
-from app.domains.store import Domain
 from app.errors import OutdatedError
-from app.models.store import Role
 from app.storage.arrays import unpack_channels
-from app.storage.tables.cohort import trials
-from app.storage.tables.models import model_trials, models
+from app.storage.database import Database, Record
+from app.storage.tables.cohort import contexts, layouts, trials
 from assessment.debrief.outings import Trials
-from assessment.debrief.selection import Others, People
+from assessment.debrief.selection import People
 from assessment.records import TrialRecord
-from sports.trial import Channels
 
-COHORT_TRIALS = 1000
-"""The latest that were uploaded to a context, among which its best people are sought."""
-POOLED = 2
-"""People whom a reference must pool for a key that may see none of them."""
+_LISTED = (
+    select(*trials.c["id", "participant_id", "recorded_at", "metrics", "conditions"])
+    .where(trials.c.counts)
+    .order_by(trials.c.id.desc())
+)
+_ALIGNED = select(trials.c.id, trials.c.aligned).where(trials.c.id.in_(bindparam("ids", expanding=True)))
+PLACES = select(
+    contexts.c.name, contexts.c.id, layouts.c.id.label("layout_id"), layouts.c.revision
+).join_from(contexts, layouts, layouts.c.context_id == contexts.c.id)
+_LAST = (
+    select(trials.c.context_id, func.max(trials.c.recorded_at).label("at"))
+    .where(
+        trials.c.participant_id == bindparam("person"),
+        trials.c.counts,
+        trials.c.recorded_at <= bindparam("until"),
+    )
+    .group_by(trials.c.context_id)
+    .subquery()
+)
+_VISITED = PLACES.join(_LAST, _LAST.c.context_id == contexts.c.id).order_by(_LAST.c.at.desc(), contexts.c.id)
+
+
+def visited(connection: Connection, person: int, until: datetime) -> dict[str, Record]:
+    """The contexts in which they have a trial that counts, by name, the latest first."""
+    return {row.name: row for row in connection.execute(_VISITED, {"person": person, "until": until})}
 
 
 def list_trials(connection: Connection, which: ColumnElement[bool], limit: int | None = None) -> People:
     """Those that count, oldest first, by person."""
-    columns = trials.c["id", "participant_id", "recorded_at", "metrics", "conditions"]
-    query = select(*columns).where(which, trials.c.counts).order_by(trials.c.id.desc()).limit(limit)
     people = defaultdict(list)
-    for key, person, moment, metrics, conditions in connection.execute(query).all():
+    for key, person, moment, metrics, conditions in connection.execute(
+        _LISTED.where(which).limit(limit)
+    ).all():
         people[person].append(TrialRecord(key, 0, moment, {}, metrics, conditions))
     return {person: sorted(own, key=lambda t: (t.recorded_at, t.id)) for person, own in people.items()}
 
@@ -38,46 +57,12 @@ def list_own(connection: Connection, person: int, context: int, *which: ColumnEl
     return list_trials(connection, theirs).get(person, [])
 
 
-def list_others(connection: Connection, domain: Domain, person: int, context: int, personal: bool) -> Others:
-    """Everyone but `person`, with the current model's experts named."""
-    here = (trials.c.context_id == context) & (trials.c.participant_id != person)
-    named: People = {}
-    if domain.current_version is not None:
-        experts = (
-            select(model_trials.c.trial_id)
-            .join(models)
-            .where(models.c.domain_id == domain.id, models.c.version == domain.current_version)
-            .where(model_trials.c.role == Role.EXPERT)
-        )
-        named = list_trials(connection, here & trials.c.id.in_(experts), COHORT_TRIALS)
-    return Others(list_trials(connection, here, COHORT_TRIALS), named, POOLED if personal else 1)
-
-
-class Loaded:
-    """The channels of some listed trials, read in one query."""
-
-    def __init__(self, connection: Connection, wanted: Iterable[TrialRecord]) -> None:
-        rows = connection.execute(
-            select(trials.c.id, trials.c.aligned).where(trials.c.id.in_({trial.id for trial in wanted}))
-        )
-        self._channels: dict[int, Channels] = {key: unpack_channels(aligned) for key, aligned in rows}
-
-    def __call__(self, listed: Trials) -> Trials:
-        if any(trial.id not in self._channels for trial in listed):
-            raise OutdatedError("A trial has just been deleted: ask again.")
-        return [replace(trial, aligned=self._channels[trial.id]) for trial in listed]
-
-
-def pooled(people: People) -> People:
-    """Without the channels and metrics that too few of them have, which would be one person's own."""
-    channels = Counter(name for own in people.values() for name in {n for t in own for n in t.aligned})
-    metrics = Counter(name for own in people.values() for name in {n for t in own for n in t.metrics})
-
-    def shared(trial: TrialRecord) -> TrialRecord:
-        return replace(
-            trial,
-            aligned={name: values for name, values in trial.aligned.items() if channels[name] >= POOLED},
-            metrics={name: value for name, value in trial.metrics.items() if metrics[name] >= POOLED},
-        )
-
-    return {person: [shared(trial) for trial in own] for person, own in people.items()}
+def loader(database: Database, wanted: Iterable[TrialRecord]) -> Callable[[Trials], Trials]:
+    """Reads their channels in one query. The function that it returns gives listed trials theirs."""
+    ids = {trial.id for trial in wanted if not trial.aligned}
+    with database.reading() as connection:
+        rows = connection.execute(_ALIGNED, {"ids": list(ids)}).all()
+    if len(rows) < len(ids):
+        raise OutdatedError("A trial has just been deleted: ask again.")
+    channels = {key: unpack_channels(aligned) for key, aligned in rows}
+    return lambda listed: [replace(t, aligned=t.aligned or channels[t.id]) for t in listed]

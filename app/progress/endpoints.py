@@ -2,14 +2,11 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from app.contexts.store import find_context
 from app.domains.store import find_domain
-from app.errors import OutdatedError
 from app.http.fields import RowId, Slug
 from app.http.responses import render, respond
 from app.http.routes import PARTICIPANT, Service, Signed, guarded_router
-from app.participants.store import find_participant
-from app.progress.references import find_reference, whole
+from app.progress.references import read_comparison
 from app.progress.schemas import (
     ChangeAnswer,
     ChangeQuery,
@@ -21,8 +18,6 @@ from app.progress.schemas import (
 from app.skill.subject import Subject, find_subject, model_of
 from app.storage.database import Database
 from app.trials.records import load_person
-from app.trials.store import find_trial
-from assessment.comparison import compare
 from assessment.history import change, history
 from assessment.records import Person
 
@@ -76,20 +71,13 @@ def compare_trial(
     caller: Signed,
 ) -> Response:
     """One trial against their usual or best, the expert, another person or any trial. Needs no model."""
-    with services.database.reading() as connection:
-        stored, person = find_participant(connection, domain, participant)
-        row = find_trial(connection, person, trial)
-        record = whole(connection, row)
-        reference = find_reference(connection, stored, row, record, query, caller)
-        layout = find_context(connection, stored, row.context)[1].layout
-    if layout is None:
-        raise OutdatedError("The context has just been reset: ask again.")
+    compared = read_comparison(services, domain, participant, trial, query, caller)
     return respond(
-        render(compare(stored.spec, layout, record, reference.trials)),
+        render(compared.comparison),
         participant=participant,
         trial_id=trial,
-        context=row.context,
+        context=compared.context,
         against=query.against,
-        against_trial=reference.trial_id,
-        model=reference.model,
+        against_trial=compared.against_trial,
+        model=compared.model,
     )

@@ -11,6 +11,7 @@ from sports.facts import Facts
 from sports.trial import Array
 
 _FEWEST_CONTROLS = 3
+_PLAIN = 2.0  # standard errors, beyond which a segment's own excess is evidence that it has a fault
 _DAY = 0.1  # of the variance between trials, taken for that between days where no other segment shows it
 
 
@@ -41,17 +42,25 @@ def changes(before: Review, now: Review) -> tuple[Gap, dict[str, Gap]]:
 
 def _gain(before: Review, costs: Array, loss: Array) -> Gap:
     count, exposure = len(before.selection.used), before.losses.costs.exposure
-    earlier, later = Sample.of(costs[:count]), Sample.of(costs[count:])
+    earlier, later = (
+        _at_least_ordinary(Sample.of(part), exposure) for part in (costs[:count], costs[count:])
+    )
     gap = Gap.between(earlier, later)
     shown = np.isfinite(gap.value) & (gap.value != 0)
+    noise = np.where(earlier.count > 2, earlier.variance / np.maximum(earlier.count, 1), gap.error**2 / 2)
+    gap = replace(gap, value=gap.value - _luck(np.where(shown, loss, np.nan), noise, exposure))
     controls = shown.copy()
     controls[[fault.segment for fault in before.focus]] = False
     if before.losses.costs.timed and controls.sum() >= _FEWEST_CONTROLS:
-        gap = _beyond_the_day(gap, controls, exposure)
-    else:
-        gap = replace(gap, error=np.sqrt(gap.error**2 + _DAY * (earlier.variance + later.variance)))
-    noise = np.where(earlier.count > 2, earlier.variance / np.maximum(earlier.count, 1), gap.error**2 / 2)
-    return replace(gap, value=gap.value - _luck(np.where(shown, loss, np.nan), noise, exposure))
+        return _beyond_the_day(gap, controls, exposure)
+    return replace(gap, error=np.sqrt(gap.error**2 + _DAY * (earlier.variance + later.variance)))
+
+
+def _at_least_ordinary(sample: Sample, exposure: Array) -> Sample:
+    """A few trials can agree by chance, and a segment is then the likelier to have been chosen."""
+    deviations = np.where(sample.variance > 0, np.sqrt(sample.variance), np.nan)
+    ordinary = common_factor(deviations, exposure) * exposure
+    return replace(sample, variance=np.nan_to_num(np.maximum(deviations, ordinary) ** 2))
 
 
 def _beyond_the_day(gap: Gap, controls: Mask, exposure: Array) -> Gap:
@@ -77,8 +86,8 @@ def _luck(loss: Array, noise: Array, exposure: Array) -> Array:
     excess = loss - common_factor(loss, exposure) * exposure
     known, beyond = np.isfinite(excess + noise), excess**2 - noise
     overall = max(beyond[known].sum(), 0) / max(exposure[known] @ exposure[known], 1e-18) * exposure**2
-    persistent = (overall + np.maximum(beyond, 0)) / 2
-    return np.nan_to_num(np.maximum(excess, 0) * noise / np.maximum(noise + persistent, 1e-18))
+    persistent = (overall + np.maximum(excess**2 - _PLAIN**2 * noise, 0)) / 2
+    return np.nan_to_num(excess * noise / np.maximum(noise + persistent, 1e-18))
 
 
 def _moves(facts: Facts, count: int) -> dict[str, Gap]:

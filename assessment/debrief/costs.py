@@ -44,8 +44,7 @@ def find_costs(
     if spec.performance.metric == DURATION and TIME in channels:
         times = segment_times(layout, channels[TIME])
         shown, sizes = -sign(spec) * times, np.nan_to_num(average(times))
-        stages = shown[..., None] if facts.stages is None else facts.stages
-        exposure = sizes if facts.exposure is None else facts.exposure
+        stages, exposure = facts.blame() if facts.blame else (shown[..., None], sizes)
         return Costs(
             facts, shown, stages, _shares(sizes), _shares(exposure), _LEAST_TIME * sizes.mean(), True
         )

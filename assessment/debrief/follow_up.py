@@ -11,6 +11,10 @@ from assessment.debrief.review import Review
 from assessment.debrief.samples import RISK
 from assessment.debrief.words import amount, sentence
 
+_BORNE_OUT = (
+    0.002  # a chance, and a small one, since a fact goes with its time and so shares much of its noise
+)
+
 
 def follow_up(before: Review, now: Review) -> list[FollowUp]:
     """A gain counts if it is beyond noise with all the items allowed for, or if it is so by itself and the
@@ -29,7 +33,7 @@ def follow_up(before: Review, now: Review) -> list[FollowUp]:
         index, name, borne_out = fault.segment, before.names[fault.segment], False
         if fault.cause is not None and (move := moves.get(before.keys[fault.cause])):
             toward = np.sign(move.value[index] * before.change(index, fault.cause))
-            borne_out = toward == np.sign(gap.value[index]) and move.tail()[index] < strict
+            borne_out = toward == np.sign(gap.value[index]) and move.tail()[index] < _BORNE_OUT
         changed = not confounded and bool(gain.clear[index] and (tails[index] < strict or borne_out))
         if (estimate := gain.at(index)) is None:
             text = f"too few {spec.display.trial}s show {name} to tell whether it changed"

@@ -58,7 +58,6 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
     costs = find_costs(spec, layout, list(distinct.values()), selection.field)
     table = np.dstack([costs.facts.values, costs.stages, costs.stages.sum(-1), costs.shown])
     own, lead, keys = Sample.of(table[mine]), 0.0, list(costs.facts.quantities)
-    varying = np.maximum(costs.exposure, costs.sizes)  # a straight causes little, but its time still varies
 
     if selection.against == "best":
         reference, differs = _best_third(table[theirs], own.mean)
@@ -66,7 +65,7 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
         caused, shown = (
             to_best(
                 *(table[which, :, column] for which in (mine, theirs, earlier)),
-                varying if costs.timed else None,
+                costs,
                 single=costs.timed and column == _SHOWN,
             )
             for column in (_CAUSED, _SHOWN)
@@ -77,9 +76,10 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
         gap = Gap.between(own, other := Sample.of(table[theirs]))
         reference, differs = other.mean, ~(gap.tail() >= RISK) & np.isfinite(gap.value)
         # For someone who is ahead all round, the question is where they fall short of their own lead.
-        lead = min(common_factor(gap.value[:, _CAUSED], costs.exposure), 0) * costs.timed
-        caused = to_others(gap.column(_CAUSED), costs.exposure, lead)
-        shown = to_others(gap.column(_SHOWN), varying)
+        margin = np.sqrt(np.nansum(gap.column(_CAUSED).reach() ** 2))
+        lead = min(common_factor(gap.value[:, _CAUSED], costs.exposure) + margin, 0) * costs.timed
+        caused = to_others(gap.column(_CAUSED), costs.exposure, lead, gap.column(slice(len(keys), _CAUSED)))
+        shown = to_others(gap.column(_SHOWN), np.maximum(costs.exposure, costs.sizes))
 
     error, count = costs.prices.error if costs.prices else 0, len(keys)
     return Losses(

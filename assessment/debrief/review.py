@@ -40,8 +40,8 @@ class Review:
         clear = losses.differs & (np.abs(losses.own - losses.reference) >= [q.least for q in self.quantities])
         faulty = {fault.segment for fault in self.faults}
         reviews = []
-        for index, segment in enumerate(self.layout.segments):
-            facts = paired(quantities, losses.own[index].tolist(), losses.reference[index].tolist())
+        for index, facts in enumerate(paired(quantities, losses.own, losses.reference)):
+            segment = self.layout.segments[index]
             for name, spread, differs in zip(quantities, spreads[index], clear[index].tolist(), strict=True):
                 if fact := facts.get(name):
                     fact.spread, fact.clear = spread, differs

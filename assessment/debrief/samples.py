@@ -36,7 +36,7 @@ class Sample:
 
     @property
     def freedom(self) -> Array:
-        return np.asarray(np.maximum(self.count - 1, 0))
+        return np.asarray(np.maximum(self.count - 2 * (self.count // _WINSORISED) - 1, 0))
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Gap:
             one.mean - other.mean, np.sqrt(parts[0] + parts[1]), np.maximum(np.fmin(welch, freedom), 1)
         )
 
-    def column(self, index: int) -> "Gap":
+    def column(self, index: int | slice) -> "Gap":
         return Gap(self.value[:, index], self.error[:, index], self.freedom[:, index])
 
     def reach(self, risk: float = RISK) -> Array:

@@ -13,6 +13,7 @@ from sports.spec import DURATION, DomainSpec
 
 People = Mapping[int, Trials]
 
+DRAWN = -1  # the id of a trial that a model drew, and of its person
 MOST_TRIALS = 200  # of an outing: the latest
 EXPERT_SHARE, MOST_EXPERTS, REFERENCE_TRIALS = 0.2, 5, 20
 FIELD_PEOPLE, FIELD_TRIALS = 30, 6
@@ -27,6 +28,9 @@ class Others:
     cohort: People = field(default_factory=dict)
     named: People = field(default_factory=dict)  # a model's experts, or the one person who was asked for
     fewest: int = 1  # people whom an expert must pool, so that no one person's trials can be read from it
+    drawn: Callable[[TrialRecord], TrialRecord | None] | None = (
+        None  # a model's expert, in a trial's conditions
+    )
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,8 @@ def typical(spec: DomainSpec, trials: Trials, like: TrialRecord, count: int) -> 
 
 def experts(spec: DomainSpec, others: Others, like: TrialRecord) -> People:
     """The named people, or else the best fifth of the cohort. Those in the same conditions come first."""
+    if others.drawn and (drawn := others.drawn(like)):
+        return {DRAWN: [drawn]}
     same = [{p: t for p, t in each.items() if alike(spec, t, like)} for each in (others.named, others.cohort)]
     for people in (*same, others.named, others.cohort):
         chosen = {person: typical(spec, trials, like, spec.window) for person, trials in people.items()}
@@ -113,6 +119,10 @@ def select_trials(spec: DomainSpec, history: Trials, others: Others, against: Ag
         reference = {0: [*([] if other_day else before[-spec.window :]), *comparable]}
     elif not theirs:
         raise no_expert(spec, others)
+    elif DRAWN in reference:
+        notes.append(
+            "The expert is drawn by a model that was trained elsewhere, and is smoother than a real trial."
+        )
     elif differing:
         notes.append(f"The reference had another {' and '.join(differing)}, and its losses include that.")
 

@@ -31,14 +31,12 @@ class Bends:
     leaving: Indexes  # its exit
     last: Indexes
     points: Indexes  # [B, W], from first to last, and then last again
+    columns: Indexes  # the same, with -1 for each repeat
     brakes: Indexes  # the top speed before every dip, of which a segment may have several
 
     def between(self, start: Indexes, end: Indexes) -> NDArray[np.bool_]:
         """[..., B, W]. Each point counts once."""
-        unclipped = self.first[:, None] + np.arange(self.points.shape[1])
-        return np.asarray(
-            (unclipped >= start[..., None]) & (unclipped <= np.minimum(end, self.last)[..., None])
-        )
+        return np.asarray((self.columns >= start[..., None]) & (self.columns <= end[..., None]))
 
 
 def find_bends(speed: Array, step: float, starts: Indexes) -> Bends:
@@ -52,9 +50,12 @@ def find_bends(speed: Array, step: float, starts: Indexes) -> Bends:
     before = np.r_[0, (apexes + tops[1:]) // 2].astype(np.intp)
     first = np.maximum(tops[:-1] - round(_EARLY / step), before[:-1])[deepest]
     last = np.minimum(tops[1:], apexes + round(_REACH / step))[deepest]
-    points = np.minimum(first[:, None] + np.arange((last - first).max(initial=1) + 1), last[:, None])
+    columns = first[:, None] + np.arange((last - first).max(initial=1) + 1)
+    points, columns = np.minimum(columns, last[:, None]), np.where(columns <= last[:, None], columns, -1)
     leaving = np.minimum(apexes[deepest] + max(round(AROUND / step), 1), last)
-    return Bends(owners[deepest], first, tops[deepest], apexes[deepest], leaving, last, points, tops[:-1])
+    return Bends(
+        owners[deepest], first, tops[deepest], apexes[deepest], leaving, last, points, columns, tops[:-1]
+    )
 
 
 def rise(values: Array, level: Array | float, after: Indexes) -> Array:

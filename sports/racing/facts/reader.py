@@ -1,6 +1,7 @@
 """Reads every corner of many laps at once."""
 
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 
@@ -27,18 +28,20 @@ class LapFacts:
         usual = np.maximum(bridged(axis, average(speed)), _CRAWL)
         bends = find_bends(usual, step, starts)
 
-        found = {}
-        for name, values in _in_bends(layout, trials, bends, step).items():
-            found[name] = np.full((len(speed), len(starts)), np.nan)
-            found[name][:, bends.segments] = values
+        in_bends = _in_bends(layout, trials, bends, step)
+        everywhere = np.full((len(in_bends), len(speed), len(starts)), np.nan)
+        everywhere[..., bends.segments] = list(in_bends.values())
+        found = dict(zip(in_bends, everywhere, strict=True))
         found["arrival_speed"] = speed[:, starts]
         found["mean_speed"] = _sums(speed, starts, ends) / np.maximum(ends - starts, 1)
         found["through_speed"] = found["mean_speed"].copy()
         found["through_speed"][:, bends.segments] = np.nan
         found["time"] = segment_times(layout, trials[TIME])
         minimum = found["minimum_speed"][:, bends.segments]
-        stages, exposure = blame((speed, trials[TIME]), usual, minimum, bends, starts, step, layout.closed)
-        return Facts.of(QUANTITIES, found, stages, exposure)
+        laps = speed, trials[TIME]
+        return Facts.of(
+            QUANTITIES, found, partial(blame, laps, usual, minimum, bends, starts, step, layout.closed)
+        )
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:
         has = set(channels).intersection

@@ -1,0 +1,154 @@
+import json
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from app.debrief.schemas import DebriefAnswer
+from sports.simulator import Fault
+from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok, refused
+
+PLACE = 2
+FAULTY = replace(DRIVERS[3], faults=(Fault("early_brake", HOME, PLACE, 1.5),))
+
+
+def drive(cohort, who, driver, day=0, laps=4, first=0):
+    ids = []
+    for n in range(first, first + laps):
+        moment = (START + timedelta(days=day, minutes=2 * n)).isoformat()
+        answer = ok(cohort.upload(who, SIMULATOR.trial(driver, HOME, 100 * day + n), recorded_at=moment), 201)
+        ids.append(answer["trials"][0]["id"])
+    return ids
+
+
+def debrief(cohort, who, **params):
+    return cohort.get(f"participants/{who}/debrief", **{"context": HOME} | params)
+
+
+def as_own_key(cohort, who):
+    body = {"name": "phone", "scope": "read", "domains": [cohort.name], "participants": [who]}
+    key = ok(cohort.deployment.http.post("/v1/keys", json=body), 201)["key"]
+
+    def get(path, **params):
+        headers = {"Authorization": f"Bearer {key}"}
+        return cohort.request("GET", f"participants/{who}/{path}", params=params, headers=headers)
+
+    return get
+
+
+def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
+    first = drive(cohort, "ann", FAULTY)
+    alone = ok(debrief(cohort, "ann"))
+    assert (alone["against"], alone["trials"], alone["model"], alone["follow_up"]) == ("best", 4, None, [])
+    assert [trial["trial_id"] for trial in alone["outing"]] == first
+    assert "no expert" in refused(debrief(cohort, "ann", against="expert"), 409)
+
+    drive(cohort, "bob", DRIVERS[3], day=5)
+    told = ok(debrief(cohort, "ann"))
+    focus, apex = told["focus"][0], SIMULATOR.corners(HOME)[PLACE].apex
+    [corner] = [each for each in told["segments"] if each["start"] <= apex < each["end"]]
+    assert (told["against"], focus["segment"], focus["cause"]) == ("expert", corner["name"], "brake_point")
+    point = corner["facts"]["brake_point"]
+    assert focus["advice"].startswith(f"Brake {point['reference'] - point['own']:.0f} m later")
+    assert point["reference"] - point["own"] == pytest.approx(45, abs=15)
+    assert ok(debrief(cohort, "ann", other="bob"))["segments"] == told["segments"]
+
+    drive(cohort, "ann", DRIVERS[3], day=1)
+    later = ok(debrief(cohort, "ann"))
+    assert DebriefAnswer.model_validate(later).model_fields_set == DebriefAnswer.model_fields.keys()
+    assert [item["advice"] for item in later["follow_up"]] == [item["advice"] for item in told["focus"]]
+    assert later["follow_up"][0]["changed"]
+    assert ok(debrief(cohort, "ann", until=later["previous"]["ended_at"])) == told
+
+
+def test_a_kept_answer_does_not_outlive_what_it_rests_on(cohort):
+    [trial, _] = drive(cohort, "ann", DRIVERS[0], laps=2)
+    drive(cohort, "bob", DRIVERS[0], day=1, laps=1)
+    before = ok(debrief(cohort, "ann"))
+    ok(cohort.put(f"contexts/{HOME}", {"segment_names": {before["segments"][0]["name"]: "Hairpin"}}))
+    assert ok(debrief(cohort, "ann"))["segments"][0]["name"] == "Hairpin"
+    ok(cohort.put("", {"preset": "racing", "display": {"trial": "run"}}))
+    assert ok(debrief(cohort, "ann"))["summary"].startswith("2 runs")
+    ok(cohort.patch(f"participants/ann/trials/{trial}", {"excluded": True}))
+    assert ok(debrief(cohort, "ann"))["trials"] == 1
+    assert cohort.delete("participants/bob").is_success
+    assert (before["against"], ok(debrief(cohort, "ann"))["against"]) == ("expert", "best")
+
+
+def test_a_key_for_one_person_never_reads_one_other_person_s_lap(embedded_service):
+    cohort = Cohort(embedded_service)
+    [own], [bobs] = (drive(cohort, who, DRIVERS[0], day, 1) for day, who in enumerate(("ann", "bob")))
+    get, comparison = as_own_key(cohort, "ann"), f"trials/{own}/comparison"
+    assert ok(debrief(cohort, "ann"))["against"] == "expert"
+    assert ok(get("debrief", context=HOME))["against"] == "best"
+    refused(get(comparison, against="expert"), 409)
+    refused(get("debrief", context=HOME, other="bob"), 403)
+    unknown = refused(get(comparison, against_trial=10**9), 404)
+    assert refused(get(comparison, against_trial=bobs), 404) == unknown.replace(str(10**9), str(bobs))
+
+    bare = json.loads(SIMULATOR.trial(DRIVERS[0], HOME, 7))
+    del bare["channels"]["throttle"], bare["units"]["throttle"]
+    ok(cohort.upload("cat", json.dumps(bare)), 201)
+    pooled = ok(get(comparison, against="expert"))
+    assert (pooled["reference_trials"], "throttle" in pooled["reference"]) == (2, False)
+    segments = ok(get("debrief", context=HOME))["segments"]
+    assert {
+        each["facts"]["full_throttle"]["reference"] for each in segments if "full_throttle" in each["facts"]
+    } == {None}
+
+
+def test_any_two_laps_can_be_overlaid_and_the_slower_gives_no_orders(embedded_service):
+    cohort = Cohort(embedded_service)
+    drive(cohort, "ann", DRIVERS[0], laps=3)
+    best, middle, worst = sorted(cohort.trials("ann"), key=lambda trial: trial["duration"])
+
+    def compared(trial, **params):
+        return cohort.get(f"participants/ann/trials/{trial['id']}/comparison", **params)
+
+    behind, ahead = ok(compared(worst, against="best")), ok(compared(best, against_trial=worst["id"]))
+    assert (behind["against_trial"], ahead["against"]) == (best["id"], "trial")
+    assert ok(compared(best, against="best"))["against_trial"] == middle["id"]
+    assert behind["running_gap"] == pytest.approx([-gap for gap in ahead["running_gap"]])
+    assert behind["running_gap"][-1] == pytest.approx(worst["duration"] - best["duration"], abs=1e-3)
+    won = [phrase for each in ahead["segments"] if each["gap"] < 0 for phrase in each["differences"]]
+    assert won
+    assert all(phrase.startswith("the reference ") for phrase in won)
+    assert "no expert" in refused(compared(best, against="expert"), 409)
+    refused(compared(best, against="best", against_trial=worst["id"]), 422)
+
+
+def test_a_model_names_the_subskill_and_what_is_wrong_with_a_question_is_said(trained):
+    answers = [ok(debrief(trained, f"p{n}")) for n in range(10)]
+    focus = [item for answer in answers for item in answer["focus"] if item["cause"]]
+    assert {answer["model"] for answer in answers} == {1}
+    assert focus
+    assert all(item["subskill"] for item in focus)
+    assert "no context" in refused(debrief(trained, "p0", context="nowhere"), 404)
+    assert "no participant" in refused(debrief(trained, "p0", other="nobody"), 404)
+    assert "later `until`" in refused(debrief(trained, "p0", until="2001-01-01T00:00:00Z"), 409)
+    assert "against=best" in refused(debrief(trained, "p0", other="p0"), 422)
+    refused(debrief(trained, "p0", against="best", other="p1"), 422)
+
+
+def test_one_real_file_gets_a_debrief(embedded_service, real_data):
+    cohort = Cohort(embedded_service)
+    ok(cohort.upload("ann", (real_data / "laps/formats/aim.xrk").read_bytes()), 201)
+    answer = ok(debrief(cohort, "ann"))
+    assert (answer["trials"], answer["against"], answer["best"]["personal_best"]) == (9, "best", True)
+    assert answer["best"]["value"] == pytest.approx(49.779, abs=1e-3)
+    assert 49 < answer["ideal"] < 49.7
+    assert "no brake channel" in answer["measured"]["perceptual_ability"]
+
+
+def test_the_width_of_two_real_lines_does_not_follow_upload_order(embedded_service, real_data):
+    widths = []
+    for order in ("ab", "ba"):
+        cohort = Cohort(embedded_service)
+        for who in order:
+            ok(cohort.upload(who, (real_data / f"laps/formats/garage61-{who}.csv").read_bytes()), 201)
+        ok(cohort.get(f"contexts/{HOME}", wait=60))
+        answer = ok(cohort.get(f"participants/b/trials/{cohort.trials('b')[0]['id']}/comparison", other="a"))
+        facts = [each["facts"]["line_width"] for each in answer["segments"] if "line_width" in each["facts"]]
+        widths.append([fact["reference"] - fact["own"] for fact in facts])
+    assert len(widths[0]) > 5
+    assert widths[0] == pytest.approx(widths[1], abs=0.75)

@@ -1,0 +1,217 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sports.catalogue import describe_change, facts_of
+from sports.facts import stacked
+from sports.layout import Axis, Layout, Segment
+from sports.racing.facts.stages import APEX, ENTRY, EXIT
+from sports.racing.spec import RACING
+
+AXIS = np.arange(0, 1001, 10.0)
+LAYOUT = Layout(
+    axis=Axis(name="distance", unit="m", values=AXIS.tolist()),
+    segments=[Segment(name="T1", start=0, end=1000)],
+    closed=False,
+)
+
+
+def timed(lap):
+    return lap | {"time": np.r_[0, np.cumsum(20 / (lap["speed"][1:] + lap["speed"][:-1]))]}
+
+
+def corner(brake_at=300, apex=20.0, flat_at=600, pick_up=500):
+    """A stop over 200 m at a steady rate, the apex speed held, and then a steady gain."""
+    rising = 40**2 + (50**2 - 40**2) * np.minimum(AXIS, brake_at) / 300
+    falling = apex**2 + (50**2 - 20**2) * np.maximum(brake_at + 180 - AXIS, 0) / 180
+    squared = np.where(AXIS < 500, np.minimum(rising, falling), apex**2 + 4 * np.maximum(AXIS - pick_up, 0))
+    return timed(
+        {
+            "speed": np.sqrt(squared),
+            "brake_pressure": np.interp(AXIS - brake_at, [-12, 28, 120, 180], [0, 80, 80, 0]),
+            "throttle": np.interp(
+                AXIS,
+                [brake_at - 30, brake_at - 10, pick_up, pick_up + 30, flat_at - 45, flat_at + 15],
+                [100, 0, 0, 40, 40, 100],
+            ),
+        }
+    )
+
+
+def only(lap, *names):
+    return {name: lap[name] for name in ("time", "speed", *names)}
+
+
+def described(current, changed, layout=LAYOUT, better=True):
+    return describe_change(RACING, layout, current, changed, [better] * len(layout.segments))
+
+
+def phrases(current, changed, **options):
+    return described(current, changed, **options)[0][1]
+
+
+def blamed(lap, reference, layout=LAYOUT):
+    stages, _ = facts_of(RACING).read(RACING, layout, stacked([lap, reference])).blame()
+    return stages[0] - stages[1]
+
+
+def test_a_corner_s_facts_are_what_was_driven():
+    facts, _ = described(corner(), corner())[0]
+    expected = {
+        "brake_point": (300, "m"),
+        "braking_strength": (5.8, "m/s^2"),
+        "brake_release": (462, "m"),
+        "entry_speed": (50, "m/s"),
+        "minimum_speed": (20, "m/s"),
+        "minimum_at": (490, "m"),
+        "throttle_point": (515, "m"),
+        "full_throttle": (600, "m"),
+        "exit_speed": (26.1, "m/s"),
+    }
+    for name, (value, unit) in expected.items():
+        assert (facts[name].own, facts[name].unit) == (pytest.approx(value, rel=0.03), unit), name
+    assert 40 < facts["coasting"].own < 70
+    assert facts["brake_point"].place
+    assert not facts["coasting"].place
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"brake_at": 314}, "brake 14 m later"),
+        ({"apex": 20 + 3 / 3.6}, "carry 3 km/h more at the apex"),
+        ({"flat_at": 577}, "reach full throttle 23 m earlier"),
+    ],
+)
+def test_one_change_leads_the_phrases_and_is_finer_than_the_grid(change, expected):
+    assert phrases(corner(), corner(**change))[0] == expected
+
+
+def test_a_harder_stop_is_read_from_the_speed():
+    gentle = corner()
+    gentle["speed"][:48] = np.minimum(gentle["speed"][:48], np.sqrt(400 + 8 * (480 - AXIS[:48])))
+    assert "brake 0.19 g harder" in phrases(only(timed(gentle)), only(corner()))
+
+
+def test_what_is_worse_or_belongs_to_a_slower_lap_is_no_order():
+    assert phrases(corner(), corner(brake_at=294)) == ["the what-if brakes 6 m earlier"]
+    assert phrases(corner(), corner(brake_at=314), better=False)[0] == "the what-if brakes 14 m later"
+
+
+def test_what_is_too_small_to_act_on_is_not_said():
+    assert phrases(corner(), corner(brake_at=300.5, apex=20.02, flat_at=602)) == []
+
+
+def test_at_most_three_come_and_the_largest_first():
+    said = phrases(corner(), corner(brake_at=312, apex=22.5, flat_at=570))
+    assert said[:2] == ["carry 9 km/h more at the apex", "reach full throttle 30 m earlier"]
+    assert len(said) == 3
+
+
+def test_the_brake_point_is_read_from_speed_alone_and_no_pedal_is_invented():
+    facts, _ = described(only(corner()), only(corner(brake_at=325)))[0]
+    # Arriving faster, the car has to start slowing at 320 m to be down to speed 25 m further on.
+    assert (facts["brake_point"].own, facts["brake_point"].reference) == pytest.approx((300, 320), abs=5)
+    assert facts["brake_point"].reference - facts["brake_point"].own == pytest.approx(20, abs=2)
+    assert not {"throttle_point", "full_throttle", "coasting"} & facts.keys()
+
+
+def test_arriving_faster_is_not_called_braking_earlier():
+    lap = only(corner())
+    faster = timed({"speed": lap["speed"] + np.interp(AXIS, [100, 260, 300, 500], [0, 1.0, 0.6, 0.6])})
+    assert not [phrase for phrase in phrases(lap, faster) if "earlier" in phrase]
+
+
+def test_a_thinly_spread_gain_is_given_as_average_speed():
+    changed = timed(corner() | {"speed": corner()["speed"] + 0.5 / 3.6})
+    assert phrases(corner(), changed) == ["run 0.5 km/h faster on average"]
+
+
+def test_a_straight_has_no_apex():
+    speed = np.linspace(30, 50, len(AXIS))
+    facts, said = described(timed({"speed": speed}), timed({"speed": speed + 4 / 3.6}))[0]
+    assert said == ["carry 4 km/h more through it"]
+    assert "minimum_speed" not in facts
+
+
+def test_a_downshift_blip_is_not_early_throttle():
+    blipping = corner()
+    blipping["throttle"][38] = 95
+    assert phrases(corner(), blipping) == []
+
+
+def test_a_channel_with_a_gap_or_in_one_lap_only_is_not_compared():
+    changed = corner(flat_at=640)
+    changed["throttle"][60:80] = np.nan
+    facts, said = described(corner(), changed | {"lateral_offset": np.sin(AXIS)})[0]
+    assert (said, facts["full_throttle"].reference, "line_width" in facts) == ([], None, False)
+
+
+def test_a_lap_cut_short_of_the_line_still_gets_its_last_corner_described():
+    changed = {name: np.where(AXIS > 970, np.nan, values) for name, values in corner(brake_at=314).items()}
+    assert phrases(corner(), changed)[0] == "brake 14 m later"
+
+
+def test_a_lift_on_the_straight_is_not_late_full_throttle():
+    lifting = corner()
+    lifting["throttle"][70:75] = 50
+    assert phrases(lifting, corner()) == ["lift 10% less after the exit"]
+
+
+def test_braking_belongs_to_the_corner_wherever_a_coach_begins_it():
+    layout = LAYOUT.with_segments([("straight", 0), ("hairpin", 400), ("after", 700)])
+    straight, hairpin, after = described(corner(), corner(brake_at=320), layout)
+    assert hairpin[1][0] == "brake 20 m later"
+    assert "brake_point" not in straight[0] | after[0]
+    assert after[1] == []
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_gaze_and_line_read_alike_in_left_and_right_corners(sign):
+    bend = sign * np.interp(AXIS, [420, 470, 520, 550], [0, 1, 1, 0])
+    current = corner() | {"gaze_yaw": np.full(len(AXIS), 10.0 * sign), "lateral_offset": 5 * bend}
+    changed = corner() | {"gaze_yaw": np.full(len(AXIS), 19.0 * sign), "lateral_offset": 7 * bend}
+    assert phrases(current, changed) == [
+        "look 9 deg further into the corner",
+        "take a line 2.0 m wider in and out",
+    ]
+
+
+@given(st.floats(-3, 3), st.floats(-5, 5))
+def test_a_line_s_width_depends_on_neither_the_line_that_offsets_start_from_nor_a_receiver_s_bias(
+    origin, bias
+):
+    turn = 2 * np.pi * AXIS / AXIS[-1]
+    mapped = LAYOUT.model_copy(
+        update={"outline": list(zip(159 * np.cos(turn), 159 * np.sin(turn), strict=True))}
+    )
+    bend = np.interp(AXIS, [420, 470, 520, 550], [0, 1, 1, 0])
+    narrow, wide = origin * bend + bias, (origin + 2) * bend
+    pair = corner() | {"lateral_offset": narrow}, corner() | {"lateral_offset": wide}
+    assert phrases(*pair, layout=mapped) == ["take a line 2.0 m wider in and out"]
+    assert phrases(*pair[::-1], layout=mapped) == ["the what-if takes a line 2.0 m narrower"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "stage"), [({"brake_at": 270}, ENTRY), ({"apex": 18}, APEX), ({"pick_up": 530}, EXIT)]
+)
+def test_lost_time_is_blamed_on_its_stage_and_on_the_corner_not_the_straight_after(fault, stage):
+    layout = LAYOUT.with_segments([("corner", 0), ("straight", 600)])
+    lap, reference = corner(**fault), corner()
+    lost, blame = lap["time"][-1] - reference["time"][-1], blamed(lap, reference, layout)
+    assert blame.sum() == pytest.approx(lost)
+    assert blame[0, stage] > 0.7 * lost
+
+
+def test_what_was_really_measured_follows_the_channels():
+    measured = facts_of(RACING).measured
+    assert "no brake channel" in measured({"speed", "lateral_offset"})["perceptual_ability"]
+    assert measured({"speed", "lateral_offset"}).keys() == {
+        "perceptual_ability",
+        "vehicle_handling",
+        "know_how",
+    }
+    assert measured({"speed", "brake", "throttle", "steering", "lateral_accel"}).keys() == {
+        "perceptual_ability"
+    }
