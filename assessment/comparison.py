@@ -57,7 +57,7 @@ def compare(
     if TIME in channels:
         paces = np.diff(channels[TIME])
         usual = _completed(
-            average(paces[1:]), np.nan_to_num(paces[0], nan=np.nanmean(paces)), metrics[DURATION][1]
+            average(paces[1:]), np.nan_to_num(paces[0], nan=float(np.nanmean(paces))), metrics[DURATION][1]
         )
         own = _completed(paces[0], usual, metrics[DURATION][0])
         mine[TIME], theirs[TIME] = np.r_[0, own.cumsum()], np.r_[0, usual.cumsum()]

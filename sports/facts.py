@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sports.layout import Layout
-from sports.spec import TIME, DomainSpec, ShownUnit
+from sports.spec import TIME, DomainSpec, ShownUnit, Values
 from sports.trial import Array, Channels
 
 Indexes = NDArray[np.intp]
@@ -50,7 +50,7 @@ class Quantity:
     shown: ShownUnit | None = None
     """The unit of its phrases, if not the one that the spec displays."""
 
-    def improvement(self, own: float, other: float) -> float:
+    def improvement(self, own: Values, other: Values) -> Values:
         """Above 0 if `other` is the better, below 0 if it is the worse, and 0 if that is not known."""
         if self.near is not None:
             return abs(own - self.near) - abs(other - self.near)

@@ -16,7 +16,7 @@ from app.participants.store import find_participant
 from app.services import Services
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, trials
-from assessment.debrief.answers import Debrief
+from assessment.debrief.answers import Against, Debrief
 from assessment.debrief.debrief import debrief
 from assessment.debrief.outings import Trials, is_race
 from assessment.debrief.review import Review
@@ -71,7 +71,7 @@ def read_debrief(
     earlier = here.history[: len(here.history) - len(latest.outing)]
     previous = [(here, select_trials(spec, earlier, here.others, query.against))] if earlier else []
     now, *before = reviews([(here, latest), *previous])
-    against = "best" if query.against == "best" else None
+    against: Against | None = "best" if query.against == "best" else None
     chosen = [(v, select_trials(spec, v.history, v.others, against)) for v in elsewhere if now.focus]
     there = dict(zip((v.place.name for v, _ in chosen), reviews(chosen), strict=True)) if chosen else {}
     return debrief(

@@ -97,6 +97,7 @@ class EarlierOuting(BaseModel):
     started_at: datetime
     ended_at: datetime = Field(description="As `until`, it gives that outing's debrief.")
     trials: int
+    conditions: Conditions
     best: float | None
     usual: float | None
 

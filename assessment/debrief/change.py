@@ -85,7 +85,7 @@ def _luck(loss: Array, noise: Array, exposure: Array) -> Array:
     """
     excess = loss - common_factor(loss, exposure) * exposure
     known, beyond = np.isfinite(excess + noise), excess**2 - noise
-    overall = max(beyond[known].sum(), 0) / max(exposure[known] @ exposure[known], 1e-18) * exposure**2
+    overall = np.maximum(beyond[known].sum(), 0) / ((exposure[known] ** 2).sum() + 1e-18) * exposure**2
     persistent = (overall + np.maximum(excess**2 - _PLAIN**2 * noise, 0)) / 2
     return np.nan_to_num(excess * noise / np.maximum(noise + persistent, 1e-18))
 

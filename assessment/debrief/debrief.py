@@ -93,7 +93,7 @@ def _best(spec: DomainSpec, history: Trials, outing: Trials) -> Best | None:
 
 
 def _best_value(spec: DomainSpec, trials: Trials) -> float | None:
-    return (best := best_of(spec, trials)) and best.metrics[spec.performance.metric]
+    return best.metrics[spec.performance.metric] if (best := best_of(spec, trials)) else None
 
 
 def _spread(spec: DomainSpec, trials: Trials) -> float | None:
@@ -130,6 +130,7 @@ def _earlier(review: Review) -> EarlierOuting:
         started_at=outing[0].recorded_at,
         ended_at=outing[-1].recorded_at,
         trials=len(outing),
+        conditions=outing[-1].conditions,
         best=_best_value(spec, outing),
         usual=usual(spec, review.selection.used),
     )
@@ -139,7 +140,7 @@ def _focus(review: Review, recurring: Sequence[Pattern], has_model: bool) -> lis
     items, given = [], {pattern.drill for pattern in recurring}
     for fault in review.focus:
         quantity = None if fault.cause is None else review.quantities[fault.cause]
-        practice = quantity and drill(review.spec, quantity)
+        practice = drill(review.spec, quantity) if quantity else None
         items.append(
             Focus(
                 segment=review.names[fault.segment],
@@ -161,8 +162,8 @@ def _notes(review: Review) -> list[str]:
     last = selection.outing[-1]
     differing = [names for each in selection.outing if (names := unlike(spec, each, last))]
     if differing:
-        names = listed(sorted({name for each in differing for name in each}))
-        notes.append(f"Losses leave out {counted(len(differing), trial)} with another {names} than the last.")
+        which = listed(sorted({name for each in differing for name in each}))
+        notes.append(f"Losses leave out {counted(len(differing), trial)} with another {which} than the last.")
     if slow := len(selection.outing) - len(selection.used) - len(differing):
         notes.append(f"Losses leave out {counted(slow, trial)} well off the pace of the rest.")
     if review.losses.costs.prices:

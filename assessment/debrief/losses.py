@@ -63,12 +63,8 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
         reference, differs = _best_third(table[theirs], own.mean)
         earlier = theirs[theirs >= len(selection.outing)]
         caused, shown = (
-            to_best(
-                *(table[which, :, column] for which in (mine, theirs, earlier)),
-                costs,
-                single=costs.timed and column == _SHOWN,
-            )
-            for column in (_CAUSED, _SHOWN)
+            to_best(cost[mine], cost[theirs], cost[earlier], costs, single=single)
+            for cost, single in ((table[..., _CAUSED], False), (table[..., _SHOWN], costs.timed))
         )
         if costs.timed and TIME in keys:
             reference[:, keys.index(TIME)] = np.abs(own.mean[:, _SHOWN] - shown.value)

@@ -76,6 +76,6 @@ def _deviations(values: Array) -> Any:
     """Along the first axis, as lists, with None where fewer than two values are known."""
     count = np.isfinite(values).sum(0)
     squares = np.nansum((values - average(values)) ** 2, 0)
-    return np.where(
-        count > 1, np.sqrt(squares / np.maximum(count - 1, 1)).round(DECIMALS).astype(object), None
-    ).tolist()
+    deviations = np.sqrt(squares / np.maximum(count - 1, 1)).round(DECIMALS).astype(object)
+    deviations[count < 2] = None
+    return deviations.tolist()

@@ -56,7 +56,7 @@ def _repeated(review: Review, fair: Mask) -> Found:
 
 
 def _better_facts(review: Review) -> Found:
-    leads = sorted((review.improvement(*at), *at) for at in np.argwhere(review.losses.differs).tolist())
+    leads = sorted((review.improvement(s, q), s, q) for s, q in np.argwhere(review.losses.differs).tolist())
     shown_in = np.isfinite(review.losses.own).sum(0)
     for lead, segment, index in leads:
         if lead <= -1:

@@ -43,7 +43,15 @@ def _fixes(review: Review, debrief: Debrief) -> list[str]:
         f"Work first on {first.segment}, which costs {cost} against {against}: "
         f"{order(review, review.focus[0])}."
     ]
-    return said + [f"Then look at {listed([item.segment for item in others])}."] * bool(others)
+    said += [f"Then look at {listed([item.segment for item in others])}."] * bool(others)
+    costliest = review.faults[0]
+    if costliest not in review.focus and not debrief.measure.additive:
+        said.append(
+            sentence(
+                f"{review.names[costliest.segment]} costs more, but only as it does anyone at your level"
+            )
+        )
+    return said
 
 
 def _nothing_clear(review: Review, debrief: Debrief) -> list[str]:
@@ -51,6 +59,12 @@ def _nothing_clear(review: Review, debrief: Debrief) -> list[str]:
     compared = [(each.loss.value, index) for index, each in enumerate(debrief.segments) if each.loss]
     if not compared:
         return [f"There is too little to compare with yet to say what to fix: add more {words.trial}s."]
+    if clear := [(value, index) for value, index in compared if value > 0 and debrief.segments[index].clear]:
+        value, index = max(clear)
+        return [
+            f"The clearest loss to {review.reference} is {amount(spec, value)} at {review.names[index]}, but "
+            f"it cannot yet be traced to a cause: more {words.trial}s would show one."
+        ]
     said = [
         f"No {words.segment} stands out from {words.trial}-to-{words.trial} noise against {review.reference}."
     ]

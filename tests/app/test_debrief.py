@@ -9,7 +9,7 @@ from sports.simulator import Fault
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok, refused
 
 PLACE = 2
-FAULTY = replace(DRIVERS[3], faults=(Fault("early_brake", HOME, PLACE, 1.5),))
+FAULTY = replace(DRIVERS[1], faults=(Fault("early_brake", HOME, PLACE, 1.5),))
 
 
 def drive(cohort, who, driver, day=0, laps=4, first=0):
@@ -43,7 +43,7 @@ def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
     assert [trial["trial_id"] for trial in alone["outing"]] == first
     assert "no expert" in refused(debrief(cohort, "ann", against="expert"), 409)
 
-    drive(cohort, "bob", DRIVERS[3], day=5)
+    drive(cohort, "bob", DRIVERS[1], day=5)
     told = ok(debrief(cohort, "ann"))
     focus, apex = told["focus"][0], SIMULATOR.corners(HOME)[PLACE].apex
     [corner] = [each for each in told["segments"] if each["start"] <= apex < each["end"]]
@@ -53,7 +53,7 @@ def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
     assert point["reference"] - point["own"] == pytest.approx(45, abs=15)
     assert ok(debrief(cohort, "ann", other="bob"))["segments"] == told["segments"]
 
-    drive(cohort, "ann", DRIVERS[3], day=1)
+    drive(cohort, "ann", DRIVERS[1], day=1)
     later = ok(debrief(cohort, "ann"))
     assert DebriefAnswer.model_validate(later).model_fields_set == DebriefAnswer.model_fields.keys()
     assert [item["advice"] for item in later["follow_up"]] == [item["advice"] for item in told["focus"]]

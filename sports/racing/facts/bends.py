@@ -74,7 +74,7 @@ def rise(values: Array, level: Array | float, after: Indexes) -> Array:
 def last_rise(values: Array, level: Array | float, before: Indexes) -> Array:
     """As `rise`, but the last such place up to the column `before`."""
     end = values.shape[-1] - 1
-    return end - rise(-values[..., ::-1], -level, end - before)
+    return np.asarray(end - rise(-values[..., ::-1], -level, end - before))
 
 
 def taken(values: Array, columns: Indexes) -> Array:
