@@ -22,10 +22,11 @@ PATIENCE = float(os.environ.get("SUBSKILL_TEST_PATIENCE", 180))
 
 def eventually(check, seconds=PATIENCE):
     """The first true value of `check()`."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.01
     while not (value := check()):
         assert time.monotonic() < deadline, f"{check} was still false after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.2)  # a long wait must leave the cores to what it waits for
     return value
 
 
