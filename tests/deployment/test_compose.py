@@ -8,8 +8,7 @@ import shutil
 import stat
 import subprocess
 import tempfile
-import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import httpx
 import pytest
 
 from tests.deployment.installing import build_context, new_environment
-from tests.harness.commands import CommandLine, run
+from tests.harness.commands import CommandLine, environment, run
 from tests.harness.deployment import ROOT, eventually
 from tests.harness.servers import free_port
 
@@ -85,10 +84,15 @@ class Stack(ExitStack):
         if service["restart"] == "no":
             assert process.wait() == 0, log.read_text()
         else:
-            # A check is a process of its own: without the pause, checks would starve what they wait for.
-            pause = 1 if "build" in service else 0.1
-            eventually(lambda: process.poll() is not None or self.is_healthy(service) or time.sleep(pause))
+            if "build" in service:  # its check is a process of its own, too costly to repeat as we wait
+                eventually(lambda: process.poll() is not None or self.has_started(service))
+            eventually(lambda: process.poll() is not None or self.is_healthy(service))
             assert process.poll() is None, log.read_text()
+
+    def has_started(self, service):
+        with suppress(httpx.TransportError):
+            probe = httpx.get(self.local("http://127.0.0.1:8000/readyz"), trust_env=False, verify=False)
+            return "worker" not in service["command"] or probe.json()["workers"].get(service["command"][-1])
 
     def is_healthy(self, service):
         kind, *words = map(self.local, service["healthcheck"]["test"])
@@ -174,6 +178,7 @@ def test_the_services_come_up_with_no_edits_run_the_main_job_and_are_backed_up_a
 
     cli = CommandLine(stack.folder, stack.environment(services["api"]))  # as `docker compose exec api`
     key = cli("keys", "admin").stdout.strip()
+    cli = CommandLine(stack.folder, environment(secrets_dir=stack.secrets, data_dir=stack.folder / "data"))
     cli("simulate", "--domain", "racing", "--people", 8, "--trials", 2, "--contexts", 1)
     cli("train")
     url, headers = stack.local("http://127.0.0.1:8000"), {"Authorization": f"Bearer {key}"}
