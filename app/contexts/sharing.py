@@ -14,7 +14,7 @@ from app.contexts.store import Course, Setup, drop_unused_layouts, setup_of, set
 from app.domains.store import Domain
 from app.errors import OutdatedError
 from app.storage.tables.cohort import contexts, layouts, trials, votes
-from app.storage.tables.models import bases
+from app.storage.tables.models import bases, models
 from sports.layout import Layout
 
 
@@ -66,6 +66,13 @@ def has_trials(connection: Connection, setups: Sequence[Setup]) -> bool:
     return connection.execute(select(exists().where(theirs))).scalar_one()
 
 
+def models_knowing(connection: Connection, setups: Sequence[Setup]) -> set[bool]:
+    """For each model that has bases for one of their layouts: whether that was there at its training."""
+    known = select(layouts.c.created_at <= models.c.created_at).join_from(bases, models)
+    known = known.join(layouts, layouts.c.id == bases.c.layout_id)
+    return set(connection.scalars(known.where(layouts.c.id.in_([setup.layout_id for setup in setups]))))
+
+
 def vacate(connection: Connection, domain: Domain, context_ids: Collection[int]) -> None:
     """Trials have left these contexts. One that has none left forgets what its uploads told it, so that a
     wrong first file, once deleted, does not shut out the right ones."""
@@ -75,7 +82,7 @@ def vacate(connection: Connection, domain: Domain, context_ids: Collection[int])
     left = connection.scalars(select(contexts.c.course).where(contexts.c.id.in_(context_ids))).all()
     names = connection.scalars(cleared).all()
     for setup in (setup_of(connection, domain, name) for name in names):
-        is_modelled = connection.scalar(select(exists().where(bases.c.layout_id == setup.layout_id)))
+        is_modelled = True in models_knowing(connection, [setup])
         if setup.course.name != setup.name and not setup.course_stated and not is_modelled:
             put_on_course(
                 connection, domain, [setup], Course(free_course_name(connection, domain, setup.name))

@@ -5,10 +5,10 @@ from enum import Enum, IntEnum, auto
 
 from sqlalchemy import Connection, select
 
+from app.contexts.sharing import models_knowing
 from app.contexts.store import FEW_UPLOADS, Setup
 from app.domains.store import Domain
 from app.storage.tables.cohort import trials
-from app.storage.tables.models import bases
 from app.storage.tables.operations import jobs
 
 MANY_TRIALS = 1000
@@ -43,8 +43,7 @@ POLICY = {
 def reliance_on(connection: Connection, domain: Domain, setups: Sequence[Setup], job: int = 0) -> Reliance:
     """`job` is the one that asks."""
     course = setups[0].course
-    modelled = select(bases.c.weights.is_(None)).where(bases.c.layout_id.in_([s.layout_id for s in setups]))
-    trained = set(connection.scalars(modelled))  # for each model that knows it: whether by training
+    trained = models_knowing(connection, setups)
     if trained and course.pinned:
         return Reliance.PINNED
     if True in trained:

@@ -64,7 +64,7 @@ async def needs_large_reader(file: UploadFile) -> bool:
 def compressed(file: IO[bytes]) -> bytes:
     file.seek(0)
     kept = io.BytesIO()
-    with igzip.IGzipFile(fileobj=kept, mode="wb", compresslevel=1, mtime=0) as stream:
+    with igzip.IGzipFile(fileobj=kept, mode="wb", compresslevel=1, mtime=0) as stream:  # type: ignore[no-untyped-call]
         shutil.copyfileobj(file, stream, _CHUNK_BYTES)
     if kept.tell() > _MAX_KEPT_BYTES:
         raise TooLargeError(

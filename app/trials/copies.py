@@ -17,7 +17,7 @@ from sports.spec import DomainSpec
 
 _TOLERANCE = 0.005  # between the signatures of two exports
 _NEIGHBOURS = 12  # each side, among other people's trials, so that an upload costs the same in any cohort
-_COMPARED = 3  # in full, for each trial: those whose fingerprints are nearest
+_COMPARED = 2  # in full, for each trial: those whose fingerprints are nearest
 _UNLIKE = 0.03  # between fingerprints: exports differ by up to 0.01, and one driver's laps by about 0.025
 
 _SIGNATURE = trials.c.signature
@@ -54,7 +54,7 @@ def find_copies(
     own = connection.execute(_THEIRS, place | span).all()
     theirs, by_signature = _fingerprints(connection, spec, own), defaultdict(list)
     for key, _, signature in own:
-        by_signature[round(signature, 3)].append(key)
+        by_signature[round(signature, 6)].append(key)
     their_ids, their_prints = list(theirs), list(theirs.values())
     found = {}
     for trial, margin in whole:
@@ -69,7 +69,7 @@ def find_copies(
         apart = distances(trial.fingerprint, prints)
         likely = [ids[index] for index in apart.argsort()[:_COMPARED] if apart[index] < _UNLIKE]
         # An export that lacks the fingerprint's channel can be found only by its signature.
-        nearest = [*likely, *by_signature.get(round(trial.signature, 3), [])[:_COMPARED]]
+        nearest = [*likely, *by_signature.get(round(trial.signature, 6), [])[:_COMPARED]]
         rows = (
             connection.execute(_IN_FULL, {"ids": nearest, "upload": upload_id or 0}).all() if nearest else []
         )

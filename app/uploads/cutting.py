@@ -93,7 +93,7 @@ def mostly_within(stretch: Stretch, parts: Iterable[Part]) -> Part | None:
 def cut_upload(
     content: bytes, spec: DomainSpec, settings: ContextSettings, layout: Layout | None, options: ReadOptions
 ) -> Cut:
-    data = igzip.decompress(content)
+    data = igzip.decompress(content)  # type: ignore[no-untyped-call]
     reading = sport_of(spec).read(data, spec, settings, layout, options)
     digest = hashlib.sha256(data).hexdigest()
     identity, dated = reading.identity or digest, reading.recorded_at

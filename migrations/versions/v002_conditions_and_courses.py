@@ -92,8 +92,8 @@ def _mark_likely_copies() -> None:
 
 def _complete_layouts() -> None:
     """A layout was made from its context's first upload, whose trials may be another person's by now."""
-    numbers = map(sa.column, ("id", "context_id", "mapped_length", "stamp"))
-    layouts = sa.table("layouts", *numbers, *(sa.column(name, sa.JSON()) for name in ("sources", "layout")))
+    plain: list[sa.ColumnClause[Any]] = [sa.column(n) for n in ("id", "context_id", "mapped_length", "stamp")]
+    layouts = sa.table("layouts", *plain, *(sa.column(name, sa.JSON()) for name in ("sources", "layout")))
     owners = sa.text(
         "SELECT DISTINCT participant_id FROM trials"
         " WHERE upload_id = (SELECT min(id) FROM uploads WHERE context_id = :context)"

@@ -51,6 +51,7 @@ def test_the_order_of_uploads_changes_nothing_even_if_training_starts_at_once(se
     assert cohort.skill("r1")["embedding"] == pytest.approx(embedding, abs=1e-4)
     for number in range(100, 120):
         ok(cohort.upload("late", rowing.piece(number, length=530), "lake"), 201)
+    eventually(cohort.is_idle)
     assert settled(cohort, "lake")["axis"] == axis
 
 

@@ -26,7 +26,8 @@ def mentions(service, name):
         if any(holds(v) for row in service.sql(f"SELECT * FROM {table}") for v in row)
     ]
     files = [service.log, *(service.folder / "data").glob("*")]
-    return tables + [file.name for file in files if holds(file.read_bytes())]
+    notice = b"participant.erased" + name.encode()  # as SQLite lays out the one row that may stay
+    return tables + [file.name for file in files if holds(file.read_bytes().replace(notice, b""))]
 
 
 def test_an_erased_person_is_mentioned_nowhere_and_their_model_is_named(service):
@@ -48,11 +49,9 @@ def test_an_erased_person_is_mentioned_nowhere_and_their_model_is_named(service)
     answer = ok(cohort.delete(f"participants/{name}"))
 
     assert (answer["models"], answer["trained_on"], answer["contexts"]) == ([1], [1], ["lake"])
-    assert set(mentions(service, name)) - {"subskill.db"} == {"events"}
+    assert mentions(service, name) == ["events"]
     notices = service.sql("SELECT type FROM events WHERE erased = :name", name=name)
     assert notices == [("participant.erased",)]
-    if (file := service.folder / "data/subskill.db").exists():
-        assert file.read_bytes().count(name.encode()) == 1
     for held in (one.name for one in metadata.tables.values() if "participant_id" in one.c):
         assert service.sql(f"SELECT 1 FROM {held} WHERE participant_id = :id", id=person) == [], held
     [(params,)] = service.sql("SELECT CAST(params AS TEXT) FROM jobs WHERE id = :id", id=job)
