@@ -1,6 +1,7 @@
 """The debrief, and the whole way from a folder to it. The main paths run in Firefox too."""
 
 import json
+import re
 from dataclasses import replace
 from datetime import timedelta
 
@@ -139,8 +140,11 @@ def test_from_a_folder_to_a_debrief_and_a_report_in_a_declared_sport(coach, serv
     folder = rowing_folder(tmp_path / "club")
     (folder / "notes.txt").write_text("Not a piece.")
     coach.visit(cohort, view="upload")
-    coach.page.get_by_label("Choose a folder").set_input_files(folder)
-    expect(coach.main).to_contain_text("1 file not in index.csv, and left out: club/notes.txt")
+    if coach.page.context.browser.browser_type.name == "chromium":
+        coach.page.get_by_label("Choose a folder").set_input_files(folder)
+    else:  # WebDriver cannot pick a folder
+        coach.page.get_by_label("Choose files").set_input_files(sorted(folder.iterdir()))
+    expect(coach.main).to_contain_text(re.compile("1 file not in index.csv, and left out: (club/)?notes.txt"))
     coach.button("Upload").click()
     expect(coach.main).to_contain_text("16 files read: 16 pieces taken, 0 skipped")
     assert [trial["recorded_at"][:10] for trial in cohort.trials("r7")] == ["2025-03-01", "2025-03-02"]
