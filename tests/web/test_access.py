@@ -41,6 +41,7 @@ def test_a_persons_key_is_made_on_their_page_and_opens_on_it_with_nothing_else(c
     coach.visit(trained, key, view="person", participant="p4")
     expect(coach.page.locator("h1")).to_have_text("p3")
     expect(coach.page.locator(".summary")).to_be_visible()
+    expect(coach.field("Against")).to_have_value("against=expert")
     expect(coach.page.get_by_role("banner").get_by_role("link")).to_have_text(["p3", "Add files"])
     for view in ("Report", "Laps", "Drills", "Files", "Debrief", "Add files"):
         coach.follow(view)

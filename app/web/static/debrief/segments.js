@@ -65,8 +65,13 @@ export function segmentTable(domain, { debrief, context, reference }, zoom) {
           segments.map((segment) => columns.map(([, cell]) => cell(segment))),
         ),
       ),
-    segments.some(({ loss, clear }) => loss && !clear) &&
-      muted("A grey figure could be noise. Bars are 90% ranges."),
+    segments.some(({ loss }) => loss) &&
+      muted(
+        "A grey figure could be noise. Bars are 90% ranges.",
+        focus.length > 0 &&
+          debrief.measure.additive &&
+          ` A fix also counts what it costs in the ${nouns} after it.`,
+      ),
     // A chain is judged by the timing of all its links together, so its facts are not kept for the zoom.
     domain.display.sequence && [h("div.all-facts", segments.map(factsOf)), muted(FACTS_KEY)],
   );

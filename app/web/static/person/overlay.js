@@ -46,7 +46,8 @@ export class Overlay {
         rival({ against: "usual" }, `Other ${nouns}`, `Their other ${nouns}`),
         rival({ against: "best" }, "Best other", `Their best other ${noun}`),
       ],
-      (others.length > 0 || domain.current_model !== null) && rival({ against: "expert" }, "Expert"),
+      (others.length > 0 || domain.current_model !== null || domain.own !== null) &&
+        rival({ against: "expert" }, "Expert"),
       rival({}, "Nothing"),
       trials.length > 1 &&
         group(
