@@ -1,4 +1,4 @@
-"""Section 5.4 of the paper over HTTP: does an embedding help to predict what a coach will say?
+"""Section 5.4 of the paper over HTTP: do an embedding or a debrief help to predict what a coach says?
 
 The drivers and the coach are simulated. This shows how to run the experiment, and nothing about real coaches.
 It needs the simulator and scikit-learn, so run it in the server's environment:
@@ -26,7 +26,12 @@ from subskill_client.answers import Array
 SIMULATOR = LapSimulator()
 CIRCUIT = SIMULATOR.contexts[0]
 START = datetime(2025, 1, 6, tzinfo=UTC)
+LAP = timedelta(minutes=2)
 FOLDS = 5
+FACTS = (
+    *("brake_point", "braking_strength", "minimum_speed", "line_width", "gaze"),
+    *("coasting", "throttle_point", "full_throttle", "throttle_lift"),
+)
 
 INSTRUCTIONS = {
     "vehicle_handling": "carry more speed",
@@ -42,6 +47,7 @@ class Lap(NamedTuple):
     instruction: str
     previous_lap_time: float
     true_skills: list[float]
+    debrief: list[float]
 
 
 def simulated_coach(driver: SimulatedPerson, rng: np.random.Generator) -> str:
@@ -55,12 +61,23 @@ def drive(domain: Domain, driver: SimulatedPerson, laps: int) -> list[tuple[int 
     """Upload laps, and return each one's id and time."""
     person = domain.participant(driver.name)
     uploads = (
-        person.upload(
-            SIMULATOR.trial(driver, CIRCUIT, lap), CIRCUIT, recorded_at=START + timedelta(hours=lap)
-        )
+        person.upload(SIMULATOR.trial(driver, CIRCUIT, lap), CIRCUIT, recorded_at=START + lap * LAP)
         for lap in range(laps)
     )
     return [(trial["id"], trial["duration"]) for upload in uploads for trial in upload["trials"]]
+
+
+def debrief_features(domain: Domain, driver: SimulatedPerson, before: int) -> list[float]:
+    """How far each fact is from the expert's over all corners, in the debrief of the laps before one."""
+    debrief = domain.participant(driver.name).debrief(
+        CIRCUIT, until=START + (before - 1) * LAP, against="expert"
+    )
+    gaps: dict[str, list[float]] = {name: [] for name in FACTS}
+    for corner in debrief["segments"]:
+        for name, fact in corner["facts"].items():
+            if name in gaps and fact["reference"] is not None:
+                gaps[name].append(fact["own"] - fact["reference"])
+    return [float(np.mean(each)) if each else 0.0 for each in gaps.values()]
 
 
 def coach(domain: Domain, drivers: list[SimulatedPerson], laps: int, previous: int) -> dict[int | None, Lap]:
@@ -70,7 +87,9 @@ def coach(domain: Domain, drivers: list[SimulatedPerson], laps: int, previous: i
         driven, skills = drive(domain, driver, laps), [driver.skills[name] for name in INSTRUCTIONS]
         for index in range(previous, len(driven)):
             lap_time = float(np.mean([seconds for _, seconds in driven[index - previous : index]]))
-            coached[driven[index][0]] = Lap(simulated_coach(driver, rng), lap_time, skills)
+            coached[driven[index][0]] = Lap(
+                simulated_coach(driver, rng), lap_time, skills, debrief_features(domain, driver, index)
+            )
     return coached
 
 
@@ -112,6 +131,7 @@ def main() -> None:
         "nothing": np.zeros((len(laps), 1)),
         "lap time": np.array([[lap.previous_lap_time] for lap in laps]),
         "embedding": rows["embedding"][used],
+        "debrief": np.array([lap.debrief for lap in laps]),
         "true skills": np.array([lap.true_skills for lap in laps]),  # the ceiling: only a simulation has them
     }
     print(f"A simulated coach's instructions on {len(laps)} laps of {size.coached} simulated drivers.")

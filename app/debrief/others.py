@@ -13,7 +13,7 @@ from app.models.store import Role
 from app.storage.database import Record
 from app.storage.tables.cohort import trials
 from app.storage.tables.models import model_trials, models
-from assessment.debrief.outings import Trials, alike
+from assessment.debrief.outings import Trials, alike, is_timed
 from assessment.debrief.selection import DRAWN, Others, People
 from assessment.errors import NotReadyError
 from assessment.prediction import expert_trial
@@ -48,7 +48,7 @@ class Company:
         if self._model and self._model.has_experts:
             experts = select(model_trials.c.trial_id).filter_by(model_id=self._model.id, role=Role.EXPERT)
             named = list_trials(self._connection, here & trials.c.id.in_(experts), COHORT_TRIALS)
-        enough = self._spec.performance.metric == DURATION and all(
+        enough = is_timed(self._spec) and all(
             sum(bool(alike(self._spec, theirs, trial)) for theirs in named.values()) >= self._fewest
             for trial in {str(trial.conditions): trial for trial in own}.values()
         )

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assessment.debrief.outings import Trials, sign, values
+from assessment.debrief.outings import Trials, is_timed, sign, values
 from assessment.debrief.prices import Prices, by_level, learn
 from assessment.debrief.selection import People, everyones
 from sports.catalogue import facts_of
 from sports.facts import Facts, average, segment_times, stacked
 from sports.layout import Layout
-from sports.spec import DURATION, TIME, DomainSpec
+from sports.spec import TIME, DomainSpec
 from sports.trial import Array
 
 _LEAST_TIME = 0.004  # of the mean segment's time: finer than a logger places its boundaries
@@ -41,7 +41,7 @@ def find_costs(
         facts_of(spec).read(spec, layout, channels),
         np.full(len(layout.segments), 1 / len(layout.segments)),
     )
-    if spec.performance.metric == DURATION and TIME in channels:
+    if is_timed(spec) and TIME in channels:
         times = segment_times(layout, channels[TIME])
         shown, sizes = -sign(spec) * times, np.nan_to_num(average(times))
         stages, exposure = facts.blame() if facts.blame else (shown[..., None], sizes)

@@ -51,8 +51,13 @@ def best_of(spec: DomainSpec, trials: Trials) -> TrialRecord | None:
     return max(rated, key=lambda trial: sign(spec) * trial.metrics[measure], default=None)
 
 
+def is_timed(spec: DomainSpec) -> bool:
+    """Whether the segments' times add up to the performance."""
+    return spec.performance.metric == DURATION
+
+
 def is_race(spec: DomainSpec) -> bool:
-    return spec.axis == DISTANCE and spec.performance.metric == DURATION and sign(spec) < 0
+    return spec.axis == DISTANCE and is_timed(spec) and sign(spec) < 0
 
 
 def trying(spec: DomainSpec, trials: Trials) -> list[TrialRecord]:

@@ -38,7 +38,8 @@ def learn(facts: Facts, rows: slice, performance: Array, people: Indexes) -> Pri
     """From the trials in `rows`, whose performance is turned so that higher is better."""
     if len(performance) < FEWEST_TRIALS or not np.ptp(performance):
         return None
-    features = average(_merits(facts, facts.values[rows]), 1)
+    merits = _merits(facts, facts.values[rows])
+    features = average(merits - average(merits), 1)  # centred first, since a trial may lack some segments
     features -= average(features)
     sizes = np.sqrt(average(features**2))
     sizes = np.where(sizes > 1e-12, sizes, np.inf)

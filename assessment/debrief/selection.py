@@ -6,10 +6,21 @@ from math import ceil
 from statistics import median
 
 from assessment.debrief.answers import Against
-from assessment.debrief.outings import Trials, alike, is_race, outings, sign, trying, unlike, usual, values
+from assessment.debrief.outings import (
+    Trials,
+    alike,
+    is_race,
+    is_timed,
+    outings,
+    sign,
+    trying,
+    unlike,
+    usual,
+    values,
+)
 from assessment.errors import NotReadyError
 from assessment.records import TrialRecord
-from sports.spec import DURATION, DomainSpec
+from sports.spec import DomainSpec
 
 People = Mapping[int, Trials]
 
@@ -126,7 +137,7 @@ def select_trials(spec: DomainSpec, history: Trials, others: Others, against: Ag
     elif differing:
         notes.append(f"The reference had another {' and '.join(differing)}, and its losses include that.")
 
-    rated = {} if spec.performance.metric == DURATION else _field(spec, history, others)
+    rated = {} if is_timed(spec) else _field(spec, history, others)
     return Selection(against, outing, used, reference, rated, notes)
 
 

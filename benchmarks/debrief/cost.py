@@ -1,4 +1,4 @@
-"""A debrief against GET skill, one request at a time."""
+"""A debrief against GET skill, one request at a time: python -m benchmarks.debrief.cost"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,3 +27,8 @@ def measure(services: Services) -> Iterator[Figure]:
         ratio = debrief.median / skill.median
         measured = f"{debrief.median:.2f} ms against {skill.median:.2f} ms for `GET skill`: {ratio:.1f} times"
         yield Figure(title, measured, "at most 10 times", ratio <= 10)
+
+
+if __name__ == "__main__":
+    with Services() as started:
+        print(*measure(started), sep="\n")

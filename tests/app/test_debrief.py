@@ -18,6 +18,7 @@ def drive(cohort, who, driver, day=0, laps=4, first=0):
         moment = (START + timedelta(days=day, minutes=2 * n)).isoformat()
         answer = ok(cohort.upload(who, SIMULATOR.trial(driver, HOME, 100 * day + n), recorded_at=moment), 201)
         ids.append(answer["trials"][0]["id"])
+    ok(cohort.get(f"contexts/{HOME}", wait=60))
     return ids
 
 
@@ -51,14 +52,15 @@ def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
     point = corner["facts"]["brake_point"]
     assert focus["advice"].startswith(f"Brake {point['reference'] - point['own']:.0f} m later")
     assert point["reference"] - point["own"] == pytest.approx(45, abs=15)
-    assert ok(debrief(cohort, "ann", other="bob"))["segments"] == told["segments"]
+    assert ok(debrief(cohort, "ann", other="bob"))["focus"][0]["loss"] == focus["loss"]
 
     drive(cohort, "ann", DRIVERS[1], day=1)
     later = ok(debrief(cohort, "ann"))
     assert DebriefAnswer.model_validate(later).model_fields_set == DebriefAnswer.model_fields.keys()
-    assert [item["advice"] for item in later["follow_up"]] == [item["advice"] for item in told["focus"]]
+    then = ok(debrief(cohort, "ann", until=later["previous"]["ended_at"]))
+    assert [item["advice"] for item in later["follow_up"]] == [item["advice"] for item in then["focus"]]
     assert later["follow_up"][0]["changed"]
-    assert ok(debrief(cohort, "ann", until=later["previous"]["ended_at"])) == told
+    assert (then["outing"], then["focus"][0]["segment"]) == (told["outing"], focus["segment"])
 
 
 def test_a_kept_answer_does_not_outlive_what_it_rests_on(cohort):

@@ -77,7 +77,9 @@ def test_a_large_change_is_to_be_made_in_steps():
 def test_noise_alone_is_seldom_a_focus_and_the_summary_says_so(cohort):
     answers = [ask(outing(seed), cohort) for seed in range(20)]
     assert sum(bool(answer.focus) for answer in answers) <= (2 if cohort else 6)
-    assert all("No corner stands out" in answer.summary for answer in answers if not answer.focus)
+    for answer in (answer for answer in answers if not answer.focus):
+        shows = any(each.clear and each.loss.value > 0 for each in answer.segments)
+        assert ("cannot yet be traced" if shows else "No corner stands out") in answer.summary
 
 
 def test_one_spin_is_no_fault():
