@@ -14,7 +14,7 @@ from sports.formats.vocabulary import Vocabulary
 FIRST_COLUMNS = ["timestamp", "sats", "hdop", "lat", "lng", "speed_mph"]  # the same in every version
 LAP_TIMES = ("laps_ms", "lap_times_ms")
 _OPENING = re.compile(r'(?i)"?datetime"?([,;\t]).{0,200}best_lap_ms')
-_UNIX_MILLISECONDS = re.compile(r"\d{13}")
+_UNIX_TIME = re.compile(r"\d{10}(\d{3}|[.,]\d+)?")
 _MILLISECONDS = re.compile(r"[0-9]{4,8}")
 
 
@@ -26,11 +26,11 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     lines = head_lines(data)
     delimiter = next((found[1] for found in map(_OPENING.match, lines.values()) if found), ",")
     rows = {at: split_line(line, delimiter) or [""] for at, line in lines.items()}
-    start = next((at for at, row in rows.items() if _UNIX_MILLISECONDS.fullmatch(row[0])), None)
+    start = next((at for at, row in rows.items() if any(map(_UNIX_TIME.fullmatch, row))), None)
     if start is None:
         raise truncated("it has no rows of samples")
     preamble = [row for at, row in rows.items() if at < start]
-    names = next((row for row in preamble if row[0].casefold() == FIRST_COLUMNS[0]), FIRST_COLUMNS)
+    names = next((row for row in preamble if FIRST_COLUMNS[0] in map(str.casefold, row)), FIRST_COLUMNS)
     table = Table(data, delimiter, preamble, unique_names(names), [""] * len(names), start, uneven=True)
     cells = next((below for row, below in pairwise(preamble) if row[0].casefold() in LAP_TIMES), [])
     lap_times = [int(cell) / 1000 for cell in cells if _MILLISECONDS.fullmatch(cell)]

@@ -12,8 +12,9 @@ from gpxpy.gpx import GPX, GPXException, GPXTrackPoint
 from sports.formats import fixes
 from sports.formats.errors import printable, truncated
 from sports.formats.log import Log, place
+from sports.formats.names import key
 from sports.formats.text import decode
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.vocabulary import Vocabulary
 from sports.formats.xml_limits import check_xml
 from sports.layout import StartLine
 

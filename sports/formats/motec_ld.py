@@ -9,7 +9,8 @@ from sports.formats.dates import parse_date
 from sports.formats.errors import printable, truncated
 from sports.formats.limits import MAX_COLUMNS, MAX_SAMPLES, check_limit
 from sports.formats.log import Column, Log, unique_names
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.names import key
+from sports.formats.vocabulary import Vocabulary
 from sports.units import is_unit
 
 FORMAT = "MoTeC .ld"

@@ -11,7 +11,8 @@ from sports.formats.log import Log
 from sports.formats.recognition import recognise
 from sports.formats.tables import forza, garage61, long, motec_aim, racecapture, racechrono, trackaddict, wide
 from sports.formats.tables.clock import is_time
-from sports.formats.tables.table import Table, find_table
+from sports.formats.tables.header import find_table
+from sports.formats.tables.table import Table
 from sports.formats.text import head, unpack
 from sports.formats.vocabulary import Vocabulary
 from sports.recording import Recording
@@ -44,8 +45,9 @@ def read_file(data: bytes, vocabulary: Vocabulary) -> Recording:
         log = _read_log(unpack(data), vocabulary)
         if (sidecar := vocabulary.options.sidecar) and log.format == motec_ld.FORMAT:
             log = motec_ldx.with_sidecar(log, sidecar)
-        elif sidecar:
-            log = replace(log, notes=[*log.notes, "The .ldx was not used: only a MoTeC .ld has one."])
+        elif sidecar is not None:
+            cause = "only a MoTeC .ld has one" if sidecar else "it is empty"
+            log = replace(log, notes=[*log.notes, f"The .ldx was not used: {cause}."])
         return recognise(log, vocabulary)
 
 

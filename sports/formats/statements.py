@@ -9,12 +9,14 @@ from sports.errors import InputError
 from sports.formats.errors import listing
 from sports.formats.limits import MAX_MAGNITUDE
 from sports.formats.log import LONG_TABLE, TABLE, Column, Log
-from sports.formats.vocabulary import NO_UNIT, Vocabulary, key, split_unit
+from sports.formats.names import NO_UNIT, key, split_unit
+from sports.formats.vocabulary import Term, Vocabulary
 from sports.recording import Condition, Series
-from sports.spec import LARGEST_CONDITION
+from sports.spec import LARGEST_CONDITION, ConditionSpec
 from sports.trial import Array, RecognisedColumn
 from sports.units import convert
 
+MAX_STRAY = 0.05  # of a column. More would lend one stretch the condition of another
 _QUANTITY = re.compile(r"([-+]?\d+(?:\.\d+|,(?!\d{3}\b)\d+)?)\s*([^\d\s,.:]\S*)?")
 
 
@@ -53,39 +55,53 @@ def stated_in(log: Log, vocabulary: Vocabulary) -> Stated:
 
 
 def _add_condition(stated: Stated, name: str, column: Column, vocabulary: Vocabulary, plain: bool) -> None:
-    spec, term, unit = vocabulary.spec.conditions[name], vocabulary.condition_term(name), ""
+    spec, term = vocabulary.spec.conditions[name], vocabulary.condition_term(name)
+    unit = "" if spec.values else _unit(name, column, vocabulary)
+    if term.needs_unit and not plain and not column.values.any():
+        return  # a sensor that is not fitted
+    # What a person named as we do is in our unit. A logger's own channel may be in any.
+    if term.needs_unit and not unit and not (plain and key(column.name) == key(name)):
+        raise InputError(f"{column.name!r} states no unit.")
+    unit = unit or spec.unit
     if spec.values:
-        read = [spec.read(label) for label in column.labels]
-        positions = [np.nan if value is None else spec.values.index(str(value)) for value in read]
-        values = np.array(positions)[column.values.astype(int)] if read else column.values * np.nan
-        if np.isnan(values).any():
-            unknown = [label for label, value in zip(column.labels, read, strict=True) if value is None]
-            raise InputError(
-                f"{column.name!r} holds {listing(unknown, 3) or 'numbers'}. Use: {listing(spec.values)}."
-            )
-        valid = np.isfinite(values)
-    elif column.labels:
-        raise InputError(f"{column.name!r} holds {listing(list(column.labels))}, which is not a number.")
+        values = _positions(column, spec)
     else:
-        unit = _unit(name, column, vocabulary)
-        # What a person named as we do is in our unit. A logger's own channel may be in any.
-        if not unit and spec.unit and not (plain and key(column.name) == key(name)) and term.needs_unit:
-            raise InputError(f"{column.name!r} states no unit.")
-        column = vocabulary.in_unit_of(name, replace(column, unit=unit or spec.unit))
-        values = _converted(column, column.unit, spec.unit)
-        valid = (values >= term.low) & (values <= term.high) & (np.abs(values) <= LARGEST_CONDITION)
-        if not plain and term.needs_unit and not values.any():
-            return  # a sensor that is not fitted
-        if valid.mean() < 0.5:
-            raise InputError(
-                f"{column.name!r} reaches {max(values, key=abs):g} {spec.unit}, which cannot be."
-            )
+        values = _numbers(vocabulary.in_unit_of(name, replace(column, unit=unit)), spec, term)
+    if not (valid := np.isfinite(values)).all():
+        stated.notes.append(
+            f"Values that {name} cannot take were left out of {column.name!r}: {(~valid).sum():,}."
+        )
     time, values = column.time[valid], values[valid]
     changed = np.diff(values, prepend=np.nan) != 0
     # A lone value holds for the whole file, whichever row it is on.
     time = time[changed] if changed.sum() > 1 else np.array([-np.inf])
     stated.conditions[name] = Condition(time, values[changed], spec.values or ())
-    stated.columns.append(RecognisedColumn(column=column.name, channel=name, unit=unit or spec.unit))
+    stated.columns.append(RecognisedColumn(column=column.name, channel=name, unit=unit))
+
+
+def _positions(column: Column, spec: ConditionSpec) -> Array:
+    """Among the condition's own values. NaN for a stray word."""
+    allowed = spec.values or []
+    read = [spec.read(label) for label in column.labels]
+    positions = np.array([np.nan if value is None else allowed.index(str(value)) for value in read], float)
+    values = positions[column.values.astype(int)] if read else column.values * np.nan
+    if np.isnan(values).mean() > MAX_STRAY:
+        unknown = [label for label, value in zip(column.labels, read, strict=True) if value is None]
+        raise InputError(
+            f"{column.name!r} holds {listing(unknown, 3) or 'numbers'}. Use: {listing(allowed)}."
+        )
+    return values
+
+
+def _numbers(column: Column, spec: ConditionSpec, term: Term) -> Array:
+    """In the condition's own unit. NaN for a stray value."""
+    if column.labels:
+        raise InputError(f"{column.name!r} holds {listing(list(column.labels))}, which is not a number.")
+    values = _converted(column, column.unit, spec.unit)
+    valid = (values >= term.low) & (values <= term.high) & (np.abs(values) <= LARGEST_CONDITION)
+    if 1 - valid.mean() > MAX_STRAY:
+        raise InputError(f"{column.name!r} reaches {max(values, key=abs):g} {spec.unit}, which cannot be.")
+    return np.where(valid, values, np.nan)
 
 
 def _as_column(label: str, text: str, vocabulary: Vocabulary) -> Column:

@@ -11,12 +11,13 @@ from sports.formats.dates import parse_date
 from sports.formats.errors import printable, truncated
 from sports.formats.limits import MAX_COLUMNS, check_limit
 from sports.formats.log import Column, Log, place, unique_names
+from sports.formats.names import key, split_unit, without_device
 from sports.formats.tables import wide
 from sports.formats.tables.cells import read_cells
 from sports.formats.tables.clock import DAY, clock_of, unwrap
 from sports.formats.tables.table import Table, labelled_line
 from sports.formats.text import open_text
-from sports.formats.vocabulary import Vocabulary, key, split_unit, without_device
+from sports.formats.vocabulary import Vocabulary
 from sports.layout import StartLine
 
 HEAD_LENGTH = 2**21  # [circuit details] may hold an outline of the circuit

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from sports.errors import InputError
 from sports.formats.dates import from_unix, parse_date
 from sports.formats.errors import truncated
+from sports.formats.names import NO_UNIT, key, split_unit
 from sports.formats.tables.cells import Cells, floats, holds
 from sports.formats.tables.table import Table
-from sports.formats.vocabulary import NO_UNIT, Vocabulary, key, split_unit
+from sports.formats.vocabulary import Vocabulary
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn
 from sports.units import alternatives, compatible, convert

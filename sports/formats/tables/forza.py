@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from sports.formats.log import Log
+from sports.formats.names import key
 from sports.formats.tables import wide
-from sports.formats.tables.cells import read_cells
 from sports.formats.tables.clock import clock_of
 from sports.formats.tables.table import Table
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.vocabulary import Vocabulary
 
 RACE_TIME = ("currentracetime", "curracetime")  # unlike the packets' own clock, it stands still in a pause
 RACING = "israceon"
@@ -40,7 +40,7 @@ def read(table: Table, vocabulary: Vocabulary) -> Log:
     race_time = next(name for name in table.names if key(name) in RACE_TIME)
     flags = [name for name in table.names if key(name) == RACING]
     table = replace(table, units=[fields.get(name, ("", ""))[1] for name in table.names])
-    cells = read_cells(table, [race_time, *flags, *fields, *wide.wanted_columns(table, vocabulary)])
+    cells = wide.timed_cells(replace(table, clock=race_time), vocabulary, [race_time, *flags, *fields])
     seconds = cells.numbers(race_time).copy()
     if flags:
         seconds[cells.numbers(flags[0]) == 0] = np.nan  # in a menu every field is zero

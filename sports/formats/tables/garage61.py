@@ -6,11 +6,12 @@ import numpy as np
 
 from sports.formats.errors import truncated
 from sports.formats.log import Log
+from sports.formats.names import key
 from sports.formats.tables import wide
 from sports.formats.tables.cells import read_cells
 from sports.formats.tables.clock import clock_at_rate, is_time
 from sports.formats.tables.table import Table
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.vocabulary import Vocabulary
 
 RATE = 60.0
 UNITS = {

@@ -10,9 +10,10 @@ from sports.errors import InputError
 from sports.formats.errors import listing, printable
 from sports.formats.limits import MAX_COLUMNS, check_limit
 from sports.formats.log import LONG_TABLE, Column, Log
+from sports.formats.names import key
 from sports.formats.tables import wide
 from sports.formats.tables.table import Table
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.vocabulary import Vocabulary
 
 NAME_COLUMNS = (
     "telemetryname channel channelname signal signalname variable parameter pid name sensor metric key"

@@ -10,11 +10,12 @@ from sports.formats.dates import parse_date
 from sports.formats.errors import truncated
 from sports.formats.limits import MAX_SECONDS
 from sports.formats.log import Log
+from sports.formats.names import key
 from sports.formats.tables import wide
 from sports.formats.tables.cells import read_cells
 from sports.formats.tables.clock import clock_at_rate, time_columns
 from sports.formats.tables.table import Table
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.vocabulary import Vocabulary
 
 AIM = "AiM CSV"
 FORMATS = {"moteccsvfile": "MoTeC CSV", "aimcsvfile": AIM}

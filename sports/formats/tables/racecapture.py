@@ -6,19 +6,24 @@ import numpy as np
 
 from sports.formats.dates import from_unix
 from sports.formats.log import Log
+from sports.formats.names import split_unit
 from sports.formats.tables import wide
 from sports.formats.tables.table import Table
-from sports.formats.vocabulary import Vocabulary, split_unit
+from sports.formats.vocabulary import Vocabulary
 
 LAST_LAP_TIME, RUNNING_LAP_TIME = "laptime", "elapsedtime"
 
 
 def matches(table: Table) -> bool:
-    return [split_unit(name)[0] for name in table.names[:2]] == ["interval", "utc"]
+    return {"interval", "utc"} <= {split_unit(name)[0] for name in table.names}
 
 
 def read(table: Table, vocabulary: Vocabulary) -> Log:
-    interval, utc = table.names[:2]  # UTC is 0 until the first fix, and then steps back and forth
+    names = {split_unit(name)[0]: name for name in reversed(table.names)}
+    interval, utc = (
+        names["interval"],
+        names["utc"],
+    )  # UTC is 0 until the first fix, and then steps back and forth
     timers = [name for name in table.names if split_unit(name)[0] == RUNNING_LAP_TIME]
     cells, clock = wide.read_timed(replace(table, clock=interval), vocabulary, also=[utc, *timers])
     log = wide.log_of("RaceCapture log", cells, clock, vocabulary, dict.fromkeys(timers, "lap_timer"))

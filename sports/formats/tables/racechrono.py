@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from sports.formats.log import Log
+from sports.formats.names import key
 from sports.formats.tables import wide
 from sports.formats.tables.table import Table
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.vocabulary import Vocabulary
 
 LAP_NAMES = ("lap", "lapnumber")
 MAX_STEP = 1.5  # seconds: a counter that changes over a pause says nothing of when the line was passed

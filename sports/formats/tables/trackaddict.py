@@ -7,10 +7,11 @@ from itertools import accumulate
 import numpy as np
 
 from sports.formats.log import Column, Log, place
+from sports.formats.names import key, split_unit
 from sports.formats.tables import wide
 from sports.formats.tables.table import Table
 from sports.formats.text import open_text
-from sports.formats.vocabulary import Vocabulary, key, split_unit
+from sports.formats.vocabulary import Vocabulary
 from sports.layout import StartLine
 from sports.trial import Array
 

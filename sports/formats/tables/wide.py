@@ -7,11 +7,12 @@ import pyarrow.compute as pc
 from sports.errors import InputError
 from sports.formats.errors import listing
 from sports.formats.log import TABLE, Column, Log
+from sports.formats.names import key
 from sports.formats.tables.cells import NUMBER, Cells, read_cells
 from sports.formats.tables.clock import Clock, read_clock, time_columns
 from sports.formats.tables.table import Table
 from sports.formats.tables.unchanged import carried_forward, is_written_on_change
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.vocabulary import Vocabulary
 
 IDENTITIES = {
     *("vehicle", "vehicleid", "vehiclenumber", "car", "carid", "carnumber"),
@@ -28,7 +29,7 @@ def wanted_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
 
 
 def read_timed(table: Table, vocabulary: Vocabulary, also: Sequence[str] = ()) -> tuple[Cells, Clock]:
-    cells = _timed_cells(table, vocabulary, also)
+    cells = timed_cells(table, vocabulary, also)
     return cells, read_clock(cells, vocabulary)
 
 
@@ -37,7 +38,7 @@ def read_plain(
 ) -> tuple[Cells, Clock]:
     """As `read_timed`, for a table that may have been put together from several people's data."""
     identities = [name for name in table.names if key(name) in IDENTITIES and not vocabulary.lookup(name)]
-    cells = _timed_cells(table, vocabulary, [*identities, *also])
+    cells = timed_cells(table, vocabulary, [*identities, *also])
     for name in identities:
         if len(found := pc.unique(cells.text[name]).drop_null()) > 1:
             raise InputError(
@@ -76,7 +77,8 @@ def log_of(
     )
 
 
-def _timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> Cells:
+def timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> Cells:
+    """Those of the time columns, the wanted ones and `also`."""
     times = time_columns(table, vocabulary)
     if not times:
         raise InputError(
