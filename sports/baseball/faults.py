@@ -16,6 +16,7 @@ JUMP_SPREAD = 1.5  # s
 FRAME = 0.01  # s. Within longer frames a body can lose more than the least speed
 RUN_UP = 3  # steps
 FAST = 3.0  # times the least speed, from which two frames of standing still are proof enough
+QUIET = 0.1  # of the jitter before and after
 CREEP = 0.25  # of the least speed: what rounding adds to a signal that stands still
 LEAST_STALL = 0.03  # s, and three frames
 STILL = (0.04, 0.15)  # of the speed before, for a stop that is just too sudden and for one far too sudden
@@ -43,14 +44,22 @@ def stalled(time: Array, steps: Array, least_speed: float) -> Mask:
     still |= _after_dead_stops(velocity[::-1], least_speed, frame)[::-1]
     leaps = _leaps(speed, LEAP * least_speed)
     for run in runs(speed <= CREEP * least_speed):
-        still[run] |= (
-            run.stop - run.start > 1 and leaps[run.stop] and speed[run.stop] > LONE_LEAP * least_speed
-        )
+        leapt = run.stop - run.start > 1 and leaps[run.stop] and speed[run.stop] > LONE_LEAP * least_speed
+        still[run] |= leapt or (frame <= 2 * FRAME and _is_too_quiet(speed, run))
     marked = np.append(False, still)
     for run in runs(still):
         if not leaps[run.stop]:
             marked[run.stop : run.stop + max(run.stop - run.start, round(MAX_GAP / frame)) + 1] = True
     return marked
+
+
+def _is_too_quiet(speed: Array, run: slice) -> bool:
+    """Even where a segment hardly moves, a freeze shows: its jitter stops at once, and returns at once."""
+    if run.stop - run.start < 2 * RUN_UP or run.start < RUN_UP or run.stop + RUN_UP > len(speed):
+        return False
+    around = speed[run.start - RUN_UP : run.start], speed[run.stop : run.stop + RUN_UP]
+    inside = np.median(speed[run][:RUN_UP]), np.median(speed[run][-RUN_UP:]), np.quantile(speed[run], 0.75)
+    return bool(max(inside) < QUIET * min(map(np.median, around)) and min(map(min, around)) > max(inside))
 
 
 def _leaps(steps: Array, least: float) -> Mask:

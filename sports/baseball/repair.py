@@ -61,8 +61,7 @@ def repaired(skeleton: Skeleton) -> tuple[Channels, Repairs]:
             paths[joint][frames] = np.nan
 
     for joint, path in paths.items():
-        steps = np.linalg.norm(np.diff(path, axis=0), axis=1)
-        blank(FROZEN, repeated(path) | stalled(time, steps, LEAST_MOVING), joint)
+        blank(FROZEN, repeated(path), joint)
     for pair in GIRDLES:
         blank(STRETCHED, _collapsed(time, _line(paths, pair)), *_sides(pair))
     for pair, above in PAIRS.items():
@@ -72,7 +71,8 @@ def repaired(skeleton: Skeleton) -> tuple[Channels, Repairs]:
         repairs.add(SWAPPED, f"the {pair}s", time[swapped])
     for pair in GIRDLES:
         blank(FROZEN, stalled(time, _turning(_line(paths, pair), _up(paths)), LEAST_TURNING), *_sides(pair))
-    for joint in paths:
+    for joint, path in paths.items():
+        blank(FROZEN, stalled(time, np.linalg.norm(np.diff(path, axis=0), axis=1), LEAST_MOVING), joint)
         paths[joint], jumped = without_jumps(time, paths[joint])
         repairs.add(JUMPED, joint, time[jumped])
     for pair in GIRDLES:
@@ -151,6 +151,5 @@ def _up(paths: Channels) -> Array:
 def _turning(line: Array, up: Array) -> Array:
     """Degrees about `up` from each frame to the next."""
     level = line - np.outer(line @ up, up)
-    return np.degrees(
-        np.arctan2(np.cross(level[:-1], level[1:]) @ up, np.sum(level[:-1] * level[1:], axis=1))
-    )
+    sine, cosine = np.cross(level[:-1], level[1:]) @ up, np.sum(level[:-1] * level[1:], axis=1)
+    return np.asarray(np.degrees(np.arctan2(sine, cosine)))

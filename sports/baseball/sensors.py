@@ -44,9 +44,11 @@ TERMS = {
     },
     **{f"{segment}_angle": Term("deg", _names(segment, ANGLE_WORDS)) for segment in SEGMENTS},
 }
+CONDITION_TERMS = {"pitch_speed": Term("m/s", "pitchvelocity", 0, 50, needs_unit=True)}
 
 
 class SensorVocabulary(Vocabulary):
+    condition_terms = CONDITION_TERMS
     reads_metrics = False
 
     def __init__(self, spec: DomainSpec, options: ReadOptions):

@@ -48,7 +48,7 @@ def read_channels(
         if len(raw.time) == len(channels[channel].time):
             continue
         time = raw.time[~np.isnan(raw.values)]
-        moments = np.count_nonzero(time[1:] > time[:-1]) + 1
+        moments = int(np.count_nonzero(time[1:] > time[:-1])) + 1
         repeats = max(repeats, len(time) - moments)
         if invalid := moments - len(channels[channel].time):
             notes.append(f"Values that cannot be measurements were left out of {raw.name!r}: {invalid:,}.")

@@ -28,7 +28,7 @@ def on_clock(samples: Channels) -> Channels:
     for name, values in samples.items():
         if np.fmax.reduce(values) > np.fmin.reduce(values):
             alike[np.isfinite(values).tobytes()].append(name)
-    lap = {}
+    lap: Channels = {}
     for pattern, names in alike.items():
         seen = np.frombuffer(pattern, bool)
         means = _tick_means(time[seen], np.array([samples[name][seen] for name in names]), edges)

@@ -1,4 +1,4 @@
-"""The unit of a racing column that states none, where its range or another channel leaves no doubt."""
+"""The unit of a racing column that states none, where its range or another channel makes it certain."""
 
 from collections.abc import Mapping
 

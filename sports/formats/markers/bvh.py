@@ -106,7 +106,7 @@ def _paths(joints: list[_Joint], frames: Array) -> Array:
     """Forward kinematics: (frames, joints, 3)."""
     places: list[Array] = []
     turns: list[Rotation] = []
-    unseen = ~(np.abs(frames) < MAX_COORDINATE).all(axis=1)
+    unseen = np.asarray(~(np.abs(frames) < MAX_COORDINATE).all(axis=1))
     frames = np.where(unseen[:, None], 0, frames)
     for joint in joints:
         place = np.tile(joint.offset, (len(frames), 1))

@@ -49,11 +49,17 @@ def read(table: Table, vocabulary: Vocabulary) -> Capture:
     units = {unit for unit in written if compatible(unit, "m")}
     if len(units) > 1:
         raise InputError(f"The markers are in several units: {listing(sorted(units))}. Use one.")
+    others = [
+        name for name in table.names if name and name not in times and not name.startswith(tuple(markers))
+    ]
     return Capture(
         "marker table",
         stamped_times(clock.time),
         by_marker(list(markers), values),
         units.pop() if units else None,
         recorded_at=clock.recorded_at,
-        notes=list(clock.notes),
+        notes=[
+            *clock.notes,
+            *[f"Columns that are no marker's were not read: {listing(others)}."] * bool(others),
+        ],
     )

@@ -52,7 +52,8 @@ def log_of(
     format: str, cells: Cells, clock: Clock, vocabulary: Vocabulary, meanings: Mapping[str, str] | None = None
 ) -> Log:
     """`meanings` gives our names for the columns whose meaning the format fixes."""
-    table, meanings, columns, filled = cells.table, meanings or {}, [], []
+    table, meanings, columns = cells.table, meanings or {}, []
+    filled: list[str] = []
     for name in dict.fromkeys([*wanted_columns(table, vocabulary), *meanings]):
         if vocabulary.holds_words(name):
             values, labels = cells.words(name)

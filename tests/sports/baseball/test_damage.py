@@ -4,8 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.sports.baseball import damage
 from tests.sports.baseball.test_sensors import SPEEDS, TIME, as_trial
@@ -26,12 +24,13 @@ def assert_right_or_explained(reading, true):
 
 
 @pytest.mark.parametrize("harm", damage.DAMAGES)
-@settings(max_examples=25, derandomize=True)
-@given(st.integers(0, 2), st.integers(PEAK - 43, PEAK + 26), st.integers(2, 36), st.integers(0, 99))
-def test_a_damaged_swing_is_never_given_a_wrong_value(harm, hit, middle, length, seed):
-    frames = slice(middle - length // 2, middle - length // 2 + length)
-    markers = damage.damaged(HITS[hit], harm, frames, np.random.default_rng(seed))
-    assert_right_or_explained(read(as_json(markers)), TRUE[hit])
+def test_a_damaged_swing_is_right_or_explained(harm):
+    for seed in range(24):
+        random = np.random.default_rng(seed)
+        length = random.integers(2, 37)
+        start = random.integers(PEAK - 43, PEAK + 27) - length // 2
+        markers = damage.damaged(HITS[seed % 3], harm, slice(start, start + length), random)
+        assert_right_or_explained(read(as_json(markers)), TRUE[seed % 3])
 
 
 @pytest.mark.parametrize("frames", [slice(PEAK - 3, PEAK + 3), slice(20, None), slice(None)])

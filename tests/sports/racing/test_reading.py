@@ -66,7 +66,7 @@ def test_a_column_goes_to_the_channel_and_unit_that_its_values_show(column, writ
         ({"Time": TIME, "Speed [m/s]": SPEED * 5}, "State its true unit"),
     ],
 )
-def test_a_unit_in_doubt_is_asked_for_by_name(columns, asked):
+def test_an_unclear_unit_is_asked_for_by_name(columns, asked):
     with pytest.raises(InputError, match=asked):
         read(table(columns))
 
