@@ -11,8 +11,9 @@ from assessment.debrief.samples import Sample
 from assessment.drawing import traces
 from assessment.records import TrialRecord
 from sports.catalogue import facts_of
-from sports.facts import DECIMALS, Fact, average, contrast, segment_times, stacked
+from sports.facts import DECIMALS, Fact, average, segment_times, stacked
 from sports.layout import Axis, Layout
+from sports.phrases import contrast
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Array, Channels
 

@@ -11,8 +11,9 @@ from sports.baseball.sport import Baseball
 from sports.declared.facts import DeclaredFacts
 from sports.declared.sport import Declared
 from sports.errors import InputError
-from sports.facts import Fact, FactReader, contrast, stacked
+from sports.facts import Fact, FactReader, stacked
 from sports.layout import Layout
+from sports.phrases import contrast
 from sports.racing.facts.reader import LapFacts
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING

@@ -1,15 +1,15 @@
-"""Facts: the numbers that describe each segment of a trial, and the phrases that are made from them."""
+"""Facts: the numbers that describe each segment of a trial."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from math import floor, inf, isnan, log10
+from math import floor, inf, log10
 from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sports.layout import Layout
-from sports.spec import TIME, DomainSpec, ShownUnit, Values
+from sports.spec import DomainSpec, ShownUnit, Values
 from sports.trial import Array, Channels
 
 Indexes = NDArray[np.intp]
@@ -17,7 +17,6 @@ Blame = Callable[[], tuple[Array, Array]]
 """Works out the seconds [N, S, K] that each stage of a segment causes, wherever the clock shows them, and
 what a general lack of pace costs in each segment [S], in proportion."""
 
-MOST_PHRASES = 3
 DECIMALS = 4
 
 
@@ -156,68 +155,3 @@ def written(spec: DomainSpec, value: float, unit: str, least: float, shown: Show
         value, least, unit = value * shown.factor, least * shown.factor, shown.unit
     decimals = max(-floor(log10(least) + 0.15), 0) if least > 0 else 2
     return f"{value:z.{decimals}f}{'' if unit in ('%', '°', '') else ' '}{unit}"
-
-
-def as_statement(subject: str, order: str) -> str:
-    """From "brake 14 m later" to "the reference brakes 14 m later"."""
-    verb, rest = order.split(" ", 1)
-    ending = "es" if verb.endswith(("ch", "sh", "s")) else "s"
-    return f"{subject} {verb[:-1] + 'ies' if verb.endswith('ry') else verb + ending} {rest}"
-
-
-def paired(quantities: Mapping[str, Quantity], own: Array, reference: Array) -> list[dict[str, Fact]]:
-    """Each segment's facts, from the values [S, Q] of either side."""
-    kinds = [(name, quantity.label, quantity.unit, quantity.place) for name, quantity in quantities.items()]
-    return [
-        {
-            name: Fact(label, mine, None if isnan(theirs) else theirs, unit, place)
-            for (name, label, unit, place), mine, theirs in zip(kinds, *rows, strict=True)
-            if not isnan(mine)
-        }
-        for rows in zip(own.round(DECIMALS).tolist(), reference.round(DECIMALS).tolist(), strict=True)
-    ]
-
-
-def phrases(
-    spec: DomainSpec,
-    quantities: Mapping[str, Quantity],
-    facts: Mapping[str, Fact],
-    better: bool,
-    subject: str,
-) -> list[str]:
-    """The largest differences, causes before results.
-
-    A phrase is an order only if the other side is `better` here, and is not known to be worse in that
-    very fact. Any other is a statement about `subject`.
-    """
-    found = []
-    for name, fact in facts.items():
-        if fact.reference is None or fact.clear is False:
-            continue
-        quantity, change = quantities[name], fact.reference - fact.own
-        # That a segment took less time is no account of how.
-        if abs(change) >= quantity.least and (quantity.cause or name != TIME):
-            gain = quantity.improvement(fact.own, fact.reference)
-            wanted = better and (gain > 0 or (gain == 0 and quantity.cause))
-            found.append((quantity.cause, wanted, abs(change) / quantity.least, name, change))
-    found.sort(reverse=True)
-    said = []
-    for _, wanted, _, name, change in [each for each in found if each[0]][:MOST_PHRASES] or found[:1]:
-        text = quantities[name].order(spec, change)
-        said.append(text if wanted else as_statement(subject, text))
-    return said
-
-
-def contrast(
-    spec: DomainSpec,
-    quantities: Mapping[str, Quantity],
-    pair: tuple[Array, Array],
-    better: Sequence[bool],
-    subject: str,
-) -> list[tuple[dict[str, Fact], list[str]]]:
-    """Each segment's facts and phrases, from the values [S, Q] of either side."""
-    facts = paired(quantities, *pair)
-    return [
-        (each, phrases(spec, quantities, each, wanted, subject))
-        for each, wanted in zip(facts, better, strict=True)
-    ]

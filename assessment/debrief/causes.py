@@ -10,6 +10,7 @@ from sports.trial import Array
 
 MOST_FIXES, MOST_PERSONAL = 3, 2
 _COMPARABLE = 0.5  # of the largest fault in a segment: an earlier one of this size is taken as its cause
+_SHOWN = 0.25  # of the loss that a segment causes, which the clock must show there or in the next
 _ODD = 4.0  # times the least worth a word: a fact one standard deviation from people of the same level
 
 
@@ -34,8 +35,11 @@ def find_faults(losses: Losses) -> list[Fault]:
         unusual_sizes = _ODD * np.nan_to_num(oddity)
     unusual_stages = stages - np.outer(exposure, [common_factor(stage, exposure) for stage in stages.T])
 
+    # Wasting a quick arrival is a loss too, but nobody can be told so while the clock shows none.
+    shown = losses.shown.value
+    borne_out = losses.ahead | (np.fmax(shown, 0) + np.fmax(np.roll(shown, -1), 0) > _SHOWN * caused.value)
     faults = []
-    for segment in np.flatnonzero(caused.clear & (caused.value > 0)).tolist():
+    for segment in np.flatnonzero(caused.clear & (caused.value > 0) & borne_out).tolist():
         cause = None
         if personal[segment]:
             cause = _cause(unusual_stages[segment], unusual_sizes[segment] * (sizes[segment] >= 1), stage_of)

@@ -1,33 +1,25 @@
 """Puts a debrief together."""
 
 from collections.abc import Mapping, Sequence
-from statistics import stdev
 
-import numpy as np
-
+from assessment.debrief import figures
 from assessment.debrief.advice import advice, drill, why
 from assessment.debrief.answers import (
-    Best,
     Debrief,
-    EarlierOuting,
     Focus,
     Measure,
     OutingTrial,
     Pattern,
-    Reference,
 )
 from assessment.debrief.follow_up import follow_up
-from assessment.debrief.outings import Trials, best_of, sign, unlike, usual, values
+from assessment.debrief.outings import Trials, unlike, usual
 from assessment.debrief.patterns import patterns
 from assessment.debrief.review import Review
-from assessment.debrief.samples import Sample
 from assessment.debrief.selection import everyones
 from assessment.debrief.strengths import strengths
 from assessment.debrief.summary import summarise
 from assessment.debrief.words import counted, listed, measure_name
 from sports.catalogue import facts_of
-from sports.facts import DECIMALS
-from sports.spec import DomainSpec
 
 
 def debrief(
@@ -47,7 +39,7 @@ def debrief(
         trials=len(outing),
         started_at=outing[0].recorded_at,
         ended_at=outing[-1].recorded_at,
-        previous=before and _earlier(before),
+        previous=before and figures.earlier(before),
         conditions=outing[-1].conditions,
         measure=Measure(
             metric=measure,
@@ -65,12 +57,12 @@ def debrief(
             )
             for number, t in enumerate(outing, 1)
         ],
-        best=_best(spec, history, outing),
-        ideal=_ideal(now),
-        spread=_spread(spec, outing),
+        best=figures.best(spec, history, outing),
+        ideal=figures.ideal(now),
+        spread=figures.spread(spec, outing),
         usual=usual(spec, selection.used),
-        usual_spread=_spread(spec, selection.used),
-        reference=_reference(now),
+        usual_spread=figures.spread(spec, selection.used),
+        reference=figures.reference(now),
         segments=now.segments(),
         focus=_focus(now, recurring, has_model),
         strengths=strengths(now),
@@ -82,58 +74,6 @@ def debrief(
     )
     answer.summary = summarise(now, answer)
     return answer
-
-
-def _best(spec: DomainSpec, history: Trials, outing: Trials) -> Best | None:
-    if (best := best_of(spec, outing)) is None:
-        return None
-    value, record = best.metrics[spec.performance.metric], _best_value(spec, history[: -len(outing)])
-    beaten = record is None or sign(spec) * (value - record) > 0
-    return Best(trial_id=best.id, value=value, personal_best=beaten, previous_best=record)
-
-
-def _best_value(spec: DomainSpec, trials: Trials) -> float | None:
-    return best.metrics[spec.performance.metric] if (best := best_of(spec, trials)) else None
-
-
-def _spread(spec: DomainSpec, trials: Trials) -> float | None:
-    return round(stdev(known), DECIMALS) if len(known := values(spec, trials)) > 1 else None
-
-
-def _ideal(review: Review) -> float | None:
-    if not review.losses.costs.timed:
-        return None
-    turned, whole = -sign(review.spec), values(review.spec, review.selection.outing)
-    # A trial with a gap has segments of unknown time, so it may itself be better than the known ones' sum.
-    cost = np.fmin(
-        np.fmin.reduce(review.losses.costs.shown[: len(whole)]).sum(), min(turned * value for value in whole)
-    )
-    return turned * float(cost)
-
-
-def _reference(review: Review) -> Reference | None:
-    spec, losses, trials = review.spec, review.losses, everyones(review.selection.reference)
-    if np.isnan(losses.reference).all():
-        return None
-    if review.selection.against != "best":
-        return Reference(value=usual(spec, trials), trials=len(trials))
-    total = -sign(spec) * float((Sample.of(losses.costs.shown[losses.used]).mean - losses.shown.value).sum())
-    return Reference(
-        value=round(total, DECIMALS) if losses.costs.timed and np.isfinite(total) else None,
-        trials=len(trials),
-    )
-
-
-def _earlier(review: Review) -> EarlierOuting:
-    spec, outing = review.spec, review.selection.outing
-    return EarlierOuting(
-        started_at=outing[0].recorded_at,
-        ended_at=outing[-1].recorded_at,
-        trials=len(outing),
-        conditions=outing[-1].conditions,
-        best=_best_value(spec, outing),
-        usual=usual(spec, review.selection.used),
-    )
 
 
 def _focus(review: Review, recurring: Sequence[Pattern], has_model: bool) -> list[Focus]:

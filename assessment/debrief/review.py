@@ -9,8 +9,9 @@ from assessment.debrief.answers import SegmentReview
 from assessment.debrief.causes import Fault, choose, find_faults
 from assessment.debrief.losses import find_losses
 from assessment.debrief.selection import Selection
-from sports.facts import DECIMALS, average, paired, phrases
+from sports.facts import DECIMALS, average
 from sports.layout import Layout
+from sports.phrases import paired, phrases
 from sports.spec import DomainSpec
 from sports.trial import Array
 

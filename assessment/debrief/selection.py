@@ -39,9 +39,7 @@ class Others:
     cohort: People = field(default_factory=dict)
     named: People = field(default_factory=dict)  # a model's experts, or the one person who was asked for
     fewest: int = 1  # people whom an expert must pool, so that no one person's trials can be read from it
-    drawn: Callable[[TrialRecord], TrialRecord | None] | None = (
-        None  # a model's expert, in a trial's conditions
-    )
+    drawn: Callable[[TrialRecord], TrialRecord | None] | None = None  # a model's expert, for like conditions
 
 
 @dataclass(frozen=True)
