@@ -98,6 +98,67 @@ def test_answers_are_the_servers_own_as_json_and_as_tables(cli, club):
     assert f"{best['gain']['value']:.2f} s" in cli("recommend", "r2", "-d", club.name).stdout
 
 
+def test_a_debrief_and_the_tables_are_the_servers_own(cli, club):
+    debrief = ok(club.get("participants/r2/debrief", context="lake"))
+    assert cli.json("debrief", "r2", "-d", club.name) == debrief
+    printed = cli("debrief", "r2", "-d", club.name, "--segment", "S2").stdout
+    assert debrief["summary"] in printed
+    assert next(iter(debrief["segments"][1]["facts"].values()))["label"] in printed
+    for rows in ("cohort", "trials"):
+        assert cli("table", rows, "-d", club.name).stdout == club.get(rows, format="csv").text.replace(
+            "\r", ""
+        )
+    assert cli.json("table", "cohort", "-d", club.name)["items"] == ok(club.get("cohort"))["items"]
+
+
+def test_a_model_travels_in_a_file_and_its_context_can_be_set_up(cli, club, embedded_service):
+    other = Cohort(embedded_service, rowing.SPEC)
+    cli("models", "-d", club.name, "--export", "school.subskill")
+    assert "is now model 1" in cli("models", "-d", other.name, "--import", "school.subskill").stderr
+    assert (
+        "Finish"
+        in cli("context", "lake", "-d", other.name, "--segment", "Start=0", "--segment", "Finish=400").stdout
+    )
+    second = cli.json("context", "eight", "-d", other.name, "--course", "lake")
+    assert [(part["name"], part["start"]) for part in second["segments"]] == [("Start", 0), ("Finish", 400)]
+
+
+def test_ratings_come_from_the_index_or_from_a_sheet_that_names_files(cli, embedded_service, tmp_path):
+    metrics = rowing.SPEC["metrics"] | {"mark": {"better": "higher", "maximum": 10}}
+    cohort = Cohort(
+        embedded_service, rowing.SPEC | {"metrics": metrics, "conditions": {"wind": {"unit": "m/s"}}}
+    )
+    index, sheet = rowing_folder(tmp_path, people=1) / "index.csv", tmp_path / "marks.csv"
+    index.write_text("file,participant,context,mark,wind\n0.json,r0,lake,7,2\n1.json,r0,lake,,")
+    cli("import", tmp_path, "-d", cohort.name, "--condition", "wind=5")
+
+    def stored():
+        return [(t["metrics"].get("mark"), t["conditions"]["wind"]) for t in cohort.trials("r0")]
+
+    assert stored() == [(7, 2), (None, 5)]
+    for rows, status, cause in (
+        ("r0;1.json;3\nr0;2.json;4", 2, "line 3: the participant has no such trial"),
+        ("r0;1.json;3\nr0;1.json;4", 2, "line 3 rates a trial a second time"),
+        ("r0;1.json;11", 1, "the most is 10"),
+    ):
+        sheet.write_text(f"Participant;File;Mark\n{rows}")
+        assert cause in cli("rate", sheet, "-d", cohort.name, status=status).stderr
+    assert stored() == [(7, 2), (None, 5)]
+    sheet.write_text("Participant;File;Mark\nr0;1.json;3,5")
+    assert "1 trial of 1 participant" in cli("rate", sheet, "-d", cohort.name).stdout
+    assert stored() == [(7, 2), (3.5, 5)]
+
+
+def test_a_log_is_imported_with_its_sidecar(cli, embedded_service, real_data, tmp_path):
+    cohort = Cohort(embedded_service)
+    (tmp_path / "run.ld").symlink_to(real_data / "laps/formats/motec.ld")
+    marks = "".join(f'<Marker ClassName="BCN" Time="{time}"/>' for time in (24_324_000, 190_167_000))
+    (tmp_path / "run.ldx").write_text(f'<LDXFile><MarkerGroup Name="Beacons">{marks}</MarkerGroup></LDXFile>')
+    (sent,) = cli.json("import", tmp_path, "-d", cohort.name, "--participant", "p", "--context", "c")["files"]
+    assert [t["duration"] for t in sent["answer"]["trials"]] == pytest.approx([165.843], abs=0.002)
+    assert ok(cohort.get("participants/p/uploads"))["items"][0]["options"]["sidecar"]
+
+
 def test_a_later_model_waits_to_be_chosen(cli, club):
     assert f"--domain {club.name} --use 2" in cli("train", "-d", club.name, "--seed", 1).stdout
     assert ok(club.get())["current_model"] == 1

@@ -15,8 +15,23 @@ def test_the_cohort_marks_a_score_that_was_only_inferred(capsys):
         "power": {"evidence": "observed", "score": {"value": 61}},
         "catch": {"evidence": "inferred", "score": {"value": 50}},
     }
-    person = {"id": "r1", "trials": 2, "skill": {"percentile": None, "stale": False, "subskills": subskills}}
+    skill = {"percentile": None, "group": "lake", "stale": False, "subskills": subskills}
+    person = {"id": "r1", "trials": 2, "skill": skill}
     reports.cohort({"id": "club", "subskills": subskills, "current_model": 1}, [person])
     printed = capsys.readouterr().out
     assert ["r1", "2", "-", "61", "50*"] in [line.split() for line in printed.splitlines()]
     assert "* Inferred" in printed
+
+
+def test_the_cohort_keeps_groups_apart_and_shows_how_far_past_a_reference_someone_is(capsys):
+    def person(name, group, position):
+        percentile = {"position": position, "position_low": position - 20, "position_high": position + 20}
+        skill = {"percentile": percentile, "group": group, "stale": False, "subskills": {}}
+        return {"id": name, "trials": 2, "skill": skill}
+
+    people = [person("r1", "lake", -45), person("r2", "river", 50), person("r3", "lake", 130)]
+    reports.cohort({"id": "club", "subskills": {}, "current_model": 1}, people)
+    lake, river = capsys.readouterr().out.split("The group river")
+    assert "-45 (-65 to -25), below the novice" in lake
+    assert "130 (110 to 150), beyond the expert" in lake
+    assert "r2" in river

@@ -8,15 +8,27 @@ from hypothesis import strategies as st
 
 from subskill.folders import list_files
 from subskill.sheets import by_participant, parse_number
+from subskill.values import Declared
 from subskill_client import UsageError
 
 CLEAN = "file,participant,context,recorded_at\na.csv,Zoë,spa,2025-09-13T18:52:00Z\nb.csv,007,spa,\n"
 LISTED = [("a.csv", "Zoë", "spa", datetime(2025, 9, 13, 18, 52, tzinfo=UTC)), ("b.csv", "007", "spa", None)]
 
+DECLARED = Declared(
+    {
+        "conditions": {
+            "surface": {"values": ["dry", "wet"], "unit": ""},
+            "fuel": {"values": None, "unit": "kg"},
+        },
+        "metrics": {"mark": {"unit": ""}, "coasting": {"unit": "%"}},
+        "ratings": ["mark"],
+    }
+)
+
 
 def listed(folder, content, participant=None, context=None):
     (folder / "index.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    entries = list_files(folder, participant, context)
+    entries = list_files(folder, participant, context, DECLARED)
     return [(entry.name, entry.participant, entry.context, entry.recorded_at) for entry in entries]
 
 
@@ -86,7 +98,7 @@ def test_options_fill_an_index_in_and_never_overrule_it(tmp_path):
 def test_a_plain_folder_goes_in_the_order_of_its_numbers_without_hidden_files(tmp_path):
     for name in ("run-10.vbo", "run-2.vbo", ".DS_Store", "Thumbs.db"):
         (tmp_path / name).touch()
-    assert [entry.name for entry in list_files(tmp_path, "p", "spa")] == ["run-2.vbo", "run-10.vbo"]
+    assert [entry.name for entry in list_files(tmp_path, "p", "spa", DECLARED)] == ["run-2.vbo", "run-10.vbo"]
     with pytest.raises(UsageError, match="--participant and --context"):
         list_files(tmp_path, "p", None)
 
@@ -106,3 +118,19 @@ def test_ratings_take_decimal_commas_and_blanks_but_no_guesswork(tmp_path):
     ):
         with pytest.raises(UsageError, match=message):
             ratings(rows)
+
+
+def test_an_index_gives_conditions_and_ratings_and_names_what_it_leaves_out(tmp_path, capsys):
+    index = tmp_path / "index.csv"
+    index.write_text(
+        "file;Surface;Fuel (kg);Mark;coasting;surfce\na.csv;Wet;12,5;3;4;dry\nb.csv;unknown;;n/a;;"
+    )
+    entries = list_files(tmp_path, "p", "spa", DECLARED)
+    assert [(e.conditions, e.metrics) for e in entries] == [
+        ({"surface": "Wet", "fuel": 12.5}, {"mark": 3}),
+        ({}, {}),
+    ]
+    assert "left out: coasting, surfce" in capsys.readouterr().err
+    index.write_text("file,surface\na.csv,icy")
+    with pytest.raises(UsageError, match=r"line 2, surface.*one of dry, wet"):
+        list_files(tmp_path, "p", "spa", DECLARED)
