@@ -87,7 +87,7 @@ def _luck(loss: Array, noise: Array, exposure: Array) -> Array:
     known, beyond = np.isfinite(excess + noise), excess**2 - noise
     overall = np.maximum(beyond[known].sum(), 0) / ((exposure[known] ** 2).sum() + 1e-18) * exposure**2
     persistent = (overall + np.maximum(excess**2 - _PLAIN**2 * noise, 0)) / 2
-    return np.nan_to_num(excess * noise / np.maximum(noise + persistent, 1e-18))
+    return np.asarray(np.nan_to_num(excess * noise / np.maximum(noise + persistent, 1e-18)))
 
 
 def _moves(facts: Facts, count: int) -> dict[str, Gap]:

@@ -7,7 +7,9 @@ import numpy as np
 
 from assessment.debrief.advice import drill
 from assessment.debrief.answers import Pattern
+from assessment.debrief.outings import sign, usual
 from assessment.debrief.review import Review
+from assessment.debrief.selection import everyones
 from assessment.debrief.words import amount, counted, listed
 
 RECURS, MOST_PATTERNS = 3, 2
@@ -61,6 +63,9 @@ def _across_trials(review: Review) -> Iterator[Found]:
     spec, losses, count = review.spec, review.losses, len(review.losses.used)
     if (odd := losses.oddity) is None or review.selection.against == "best" or count < RECURS:
         return
+    own, theirs = usual(spec, review.selection.used), usual(spec, everyones(review.selection.reference))
+    if own is not None and theirs is not None and sign(spec) * (own - theirs) >= 0:
+        return  # what a better performer does otherwise is not known to be a fault
     worse = ((losses.values - losses.reference) * (losses.own - losses.reference) > 0).sum(0)
     found = (np.isfinite(losses.own).sum(0) == 1) & (odd > _ODD) & (worse >= _NEARLY_ALL * count)
     named = {fault.cause for fault in review.focus}
@@ -68,7 +73,7 @@ def _across_trials(review: Review) -> Iterator[Found]:
         quantity = review.quantities[index]
         if quantity.cause and index not in named and review.improvement(place, index) >= 1:
             text = (
-                f"One habit shows in {worse[place, index]} of {counted(count, spec.display.trial)}: to match "
+                f"A habit shows in {worse[place, index]} of {counted(count, spec.display.trial)}: to match "
                 f"{review.reference}, {quantity.order(spec, review.change(place, index))}."
             )
             yield index, [place], [], text

@@ -71,6 +71,6 @@ def _nothing_clear(review: Review, debrief: Debrief) -> list[str]:
     value, index = max(compared)
     if value > review.losses.costs.least:
         largest = debrief.segments[index]
-        hint = f", where {largest.differences[0]}" if largest.differences else ""
+        hint = f", where {largest.differences[0]}" if largest.differences and not debrief.patterns else ""
         said.append(f"The largest gap is {amount(spec, value)} at {largest.name}{hint}.")
     return said

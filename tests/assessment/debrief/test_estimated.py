@@ -127,9 +127,10 @@ def test_a_habit_of_every_swing_is_a_pattern_with_its_drill():
 
 
 def test_the_best_hitter_is_praised_and_not_told_to_slow_down():
-    history = swings(52, 1.5, 1.5, 1.5)
+    history = swings(52, 1.5, 1.5, 1.5, stopping=0.1)
     answer = swung(history)
-    assert (answer.focus, "faster than the expert" in answer.strengths[0].text) == ([], True)
+    assert answer.focus == answer.patterns == []
+    assert "faster than the expert" in answer.strengths[0].text
     for segment in (*answer.segments, *compare(BASEBALL, PHASES, history[0], SQUAD[-1]).segments):
         assert all(phrase.startswith("the ") for phrase in segment.differences)
 
