@@ -100,7 +100,7 @@ def test_a_plain_folder_goes_in_the_order_of_its_numbers_without_hidden_files(tm
         (tmp_path / name).touch()
     assert [entry.name for entry in list_files(tmp_path, "p", "spa", DECLARED)] == ["run-2.vbo", "run-10.vbo"]
     with pytest.raises(UsageError, match="--participant and --context"):
-        list_files(tmp_path, "p", None)
+        list_files(tmp_path, "p", None, DECLARED)
 
 
 def test_ratings_take_decimal_commas_and_blanks_but_no_guesswork(tmp_path):
