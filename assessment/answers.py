@@ -33,6 +33,7 @@ class SubskillAnswer(BaseModel):
     slice: list[float]
     evidence: Evidence
     score: Estimate | None = Field(description="0 at the cohort's weak end and 100 at its strong end.")
+    measured: str | None = Field(None, description="What was really measured, where the name claims more.")
 
 
 class Skill(BaseModel):

@@ -74,7 +74,8 @@ class Columns:
         first: Conditions = {
             name: part.values[0] for name, part in self.spec.conditions.items() if part.values
         }
-        return Design(self.timed, torch.tensor(twin), torch.from_numpy(self.declared([first])[0]))
+        peak = self.channels.index(self.spec.peak_of) if self.spec.peak_of in self.channels else -1
+        return Design(self.timed, peak, torch.tensor(twin), torch.from_numpy(self.declared([first])[0]))
 
     @cached_property
     def shows(self) -> torch.Tensor:
@@ -133,11 +134,14 @@ class Columns:
             # A performance measure may be a test that is taken outside trials.
             metrics[:, -1] = np.where(np.isnan(metrics[:, -1]), drills[owners, -1], metrics[:, -1])
             trajectories = self.trajectories([trial.aligned for trial in own])
-            days, conditions = _days([t.recorded_at for t in own]), self.declared([t.conditions for t in own])
+            days, conditions = (
+                in_days([t.recorded_at for t in own]),
+                self.declared([t.conditions for t in own]),
+            )
             trials[key] = Trials(*map(torch.from_numpy, (trajectories, metrics, owners, days, conditions)))
         numbers: dict[str, int] = {}
         person = np.array([numbers.setdefault(period.name, len(numbers)) for period in periods])
-        days = _days([drill.measured_at for period in periods for drill in period.drills])
+        days = in_days([drill.measured_at for period in periods for drill in period.drills])
         dated = np.concatenate(results), days, np.repeat(np.arange(len(periods)), list(map(len, results)))
         courses = {context.key: context.course for context in contexts if context.course is not None}
         means, weights, people = map(torch.from_numpy, (drills, counts, person))
@@ -147,7 +151,7 @@ class Columns:
         )
 
 
-def _days(moments: Sequence[datetime]) -> Array:
+def in_days(moments: Sequence[datetime]) -> Array:
     return np.array([moment.timestamp() / DAY for moment in moments])
 
 

@@ -47,15 +47,23 @@ def coherent(spec: DomainSpec, axis: Array, current: Channels, changed: Channels
     """`changed`, with channels that agree as well as those of `current` do. It takes as long as it did."""
     changed = dict(changed)
     related = {name: channel for name, channel in spec.channels.items() if name in current}
+    rates = {name: channel.rate_of for name, channel in related.items() if channel.rate_of in related}
+    for name, of in rates.items():
+        # Two measurements of one change: its detail is the rate's.
+        added = np.nan_to_num((changed[name] - current[name]) * np.gradient(current.get(TIME, axis)))
+        apart = np.nan_to_num(added.cumsum() - added / 2 - changed[of] + current[of])
+        if not np.isnan(changed[name]).any():
+            changed[of] = changed[of] + apart - gaussian_filter1d(apart, DETAIL / 2)
     for name in (name for name, channel in related.items() if channel.rate_of == spec.axis == DISTANCE):
         if TIME in current:
             changed[name], changed[TIME] = _in_step(
                 current[name], changed[name], current[TIME], changed[TIME]
             )
+    for name, of in rates.items():
+        before, after = (_rate(trial, of, axis) for trial in (current, changed))
+        apart = np.nan_to_num(after - before - changed[name] + current[name])
+        changed[name] = changed[name] + gaussian_filter1d(apart, DETAIL / 2)
     for name, channel in related.items():
-        if channel.rate_of in related:
-            before, after = (_rate(trial, channel.rate_of, axis) for trial in (current, changed))
-            changed[name] = np.where(np.isnan(after - before), changed[name], current[name] + after - before)
         if (other := channel.opposes) in related:
             changed[name], changed[other] = _apart(
                 current[name], current[other], changed[name], changed[other]
@@ -82,10 +90,11 @@ def _rate(trial: Channels, name: str, axis: Array) -> Array:
 
 
 def _apart(first: Array, second: Array, new_first: Array, new_second: Array) -> tuple[Array, Array]:
-    """Two channels that work against each other, with any new overlap taken from both."""
+    """Two channels that work against each other, with any rise in their total overlap taken from both."""
     first_size, second_size = (max(float(np.fmax.reduce(values)), 1e-9) for values in (first, second))
     overlap = np.minimum(new_first / first_size, new_second / second_size)
-    excess = np.fmax(overlap - np.minimum(first / first_size, second / second_size), 0)
+    rise = np.nan_to_num(overlap - np.minimum(first / first_size, second / second_size))
+    excess = rise.clip(min=0) * max(rise.sum(), 0) / max(rise.clip(min=0).sum(), 1e-9)
     return new_first - excess * first_size, new_second - excess * second_size
 
 

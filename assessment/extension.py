@@ -17,7 +17,7 @@ from assessment.records import Context, Person
 from assessment.screening import sound
 from models.recipe import State
 
-FIRST_VISITORS = 32
+FIRST_VISITORS = 96
 """A new context's bases are learned from this many people at most, and then stay as they are."""
 
 

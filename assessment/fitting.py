@@ -9,15 +9,18 @@ import safetensors.numpy
 import torch
 from pydantic import BaseModel
 
+from assessment.arrays import in_days
 from assessment.errors import NotReadyError
 from assessment.model import Model
-from assessment.records import Person
+from assessment.records import Person, TrialRecord
 from models.cohort import Cohort
 from models.recipe import Belief, State
 from sports.spec import Conditions
 from sports.trial import Array
 
 BATCH = 64
+PAST = 32
+"""Trials before the window that serve as its prior, when conditions leave its own saying little."""
 DECIMALS = 6
 """Of an embedding. Fitted alone or in a batch, it then comes out the same."""
 
@@ -28,6 +31,7 @@ class Grounds(BaseModel):
     group: str | None
     conditions: Conditions  # of the latest trial
     metrics: dict[str, float]  # the latest value of each that was measured
+    channels: list[str]
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,25 @@ def window_of(model: Model, person: Person, last: int, group: str | None = None)
     usable = recent(person, len(person.trials), model.has_context)
     if groups := [model.group(trial.context) for trial in usable.trials]:
         group = group if group in groups else groups[-1]
-    return recent(usable, last, lambda key: model.group(key) == group)
+    usable = recent(usable, last + PAST, lambda key: model.group(key) == group)
+    window = usable.trials[-last:]
+    if len(window) < len(usable.trials) and _worth(model, window) < len(window) / 2:
+        return usable
+    return Person(person.name, window, person.drills)
+
+
+def _worth(model: Model, trials: Sequence[TrialRecord]) -> float:
+    if not model.situated:
+        return len(trials)
+    total = 0.0
+    for key in {trial.context for trial in trials}:
+        own = [trial for trial in trials if trial.context == key]
+        days, conditions = (
+            in_days([t.recorded_at for t in own]),
+            model.columns.declared([t.conditions for t in own]),
+        )
+        total += model.situated.worth(key, torch.from_numpy(days), torch.from_numpy(conditions))
+    return total
 
 
 @torch.inference_mode()
@@ -115,7 +137,7 @@ def fit(
             if unused
             else "This participant has no trial or drill result that the model can use here. Post a trial."
         )
-    (fitted,) = read_belief(model, [window], cohort, belief)
+    (fitted,) = read_belief(model, [window], last, cohort, belief)
     return replace(fitted, unused_trials=unused, habits=model.trained.habits(cohort, belief))
 
 
@@ -124,10 +146,12 @@ def fit_all(model: Model, people: Iterable[Person], last: int) -> Iterator[Fit]:
     windows = (window_of(model, person, last) for person in people)
     while batch := list(islice(windows, BATCH)):
         cohort = model.cohort(batch)
-        yield from read_belief(model, batch, cohort, model.trained.fit(cohort))
+        yield from read_belief(model, batch, last, cohort, model.trained.fit(cohort))
 
 
-def read_belief(model: Model, windows: Sequence[Person], cohort: Cohort, belief: Belief) -> Iterator[Fit]:
+def read_belief(
+    model: Model, windows: Sequence[Person], last: int, cohort: Cohort, belief: Belief
+) -> Iterator[Fit]:
     space, shows = model.trained.space, cohort.shows.numpy()
     low, high = space.drill_range.numpy()
     drilled = (cohort.drill_counts.numpy() > 0) & np.isfinite(low)
@@ -141,7 +165,7 @@ def read_belief(model: Model, windows: Sequence[Person], cohort: Cohort, belief:
             observed=observed[row],
             slices=(space.embedding.numpy() @ means[row]).round(DECIMALS) + 0.0,
             misfit=float(belief.misfit[row]),
-            trials=len(window.trials),
+            trials=min(len(window.trials), last),
             unused_trials=0,
             unused_drills=(np.isfinite(results) & ~((low <= results) & (results <= high))).any(0)
             & shows.any(0),
@@ -155,9 +179,11 @@ def _grounds(model: Model, window: Person) -> Grounds:
     rows = [drill.values for drill in window.drills] + [trial.metrics for trial in window.trials]
     metrics = {name: value for row in rows for name, value in row.items()}
     if not window.trials:
-        return Grounds(group=model.about.groups.drilled, conditions={}, metrics=metrics)
-    latest = window.trials[-1]
-    return Grounds(group=model.group(latest.context), conditions=latest.conditions, metrics=metrics)
+        return Grounds(group=model.about.groups.drilled, conditions={}, metrics=metrics, channels=[])
+    latest, channels = window.trials[-1], sorted({name for trial in window.trials for name in trial.aligned})
+    return Grounds(
+        group=model.group(latest.context), conditions=latest.conditions, metrics=metrics, channels=channels
+    )
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def forecasts(model: Model, trained_on: Sequence[Person], held_out: Sequence[Per
     agreement, guesses = np.zeros(len(names) - 1), np.full((len(new), len(names) - 1), np.nan)
     for index in range(len(agreement)):
         pairs = known[np.isfinite(known[:, [index, -1]]).all(1)][:, [index, -1]]
-        if len(pairs) >= MIN_PEOPLE and np.ptp(pairs, axis=0).all():
+        if len(pairs) >= MIN_PEOPLE and (np.ptp(pairs, axis=0) > 1e-6 * np.abs(pairs).max(0)).all():
             agreement[index] = abs(rank_correlation(*pairs.T))
             guesses[:, index] = np.polyval(np.polyfit(pairs[:, 0], pairs[:, 1], 1), new[:, index])
     rows, offsets = model.readout

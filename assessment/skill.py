@@ -5,10 +5,11 @@ import numpy as np
 from assessment.answers import Estimate, Evidence, Percentile, Skill, SubskillAnswer
 from assessment.fitting import Fit, deviations
 from assessment.model import RETRAIN, Model
+from sports.catalogue import facts_of
 from sports.trial import Array
 
-Z90 = 1.6449
-"""Standard deviations either way that hold 90%."""
+Z90, Z99 = 1.6449, 2.5758
+"""Standard deviations either way that hold 90% and 99%."""
 MAX_WIDENING = 4.0
 LINKS = "Contexts are linked in training, by people who have been in both or by drill results."
 
@@ -45,7 +46,8 @@ def estimates(model: Model, fit: Fit) -> list[Estimate]:
     lows, highs = values - Z90 * spreads, values + Z90 * spreads
     if fit.rival.size:
         rows, offsets = model.readout
-        others, reach = rows @ fit.rival[0] + offsets, Z90 * deviations(rows, fit.rival[1:])
+        # Bad conditions can hide the very best, so that account reaches further.
+        others, reach = rows @ fit.rival[0] + offsets, Z99 * deviations(rows, fit.rival[1:])
         reach *= model.about.calibration.widening
         lows, highs = np.minimum(lows, others - reach), np.maximum(highs, others + reach)
     rounded = (np.array([values, lows, highs]).T.round(2) + 0.0).tolist()
@@ -97,11 +99,14 @@ def cautions(model: Model, fit: Fit) -> list[str]:
 
 def skill(model: Model, fit: Fit) -> Skill:
     *found, position = estimates(model, fit)
+    channels = fit.grounds.channels if fit.grounds else []
+    measured = facts_of(model.spec).measured(channels) if channels else {}
     subskills = {
         name: SubskillAnswer(
             slice=fit.slices[k].tolist(),
             evidence=kind,
             score=None if kind == "unmeasured" else found[k],
+            measured=measured.get(name) if kind == "observed" else None,
         )
         for k, (name, kind) in enumerate(zip(model.spec.subskills, evidence(model, fit), strict=True))
     }

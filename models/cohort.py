@@ -57,6 +57,7 @@ class Design:
     """What the domain's spec and its contexts say, beyond the trials themselves."""
 
     timed: bool = False  # performance is the sum of the last channel
+    peak: int = -1  # or else the channel whose highest value it is, if any
     twin: Tensor = NOTHING  # [M], true for a subskill's metric that is the performance measure again
     first_values: Tensor = NOTHING  # [J], 1 for the value that a condition lists first. NaN for a number
     courses: Mapping[int, int] = field(default_factory=dict)  # by context

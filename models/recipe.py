@@ -102,6 +102,9 @@ class Situated(Extensible, Protocol):
     def under(self, key: int, habits: State, conditions: Tensor) -> tuple[State, Tensor]:
         """`habits` with the effect of these conditions [J], and the columns [J] whose effect is unknown."""
 
+    def worth(self, key: int, days: Tensor, conditions: Tensor) -> float:
+        """How many trials under usual conditions say as much as these do."""
+
     def step(self, cohort: Cohort) -> tuple[Tensor, Tensor, bool]:
         """The change [L] from the first period to the second, and its covariance if there was none.
 

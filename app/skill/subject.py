@@ -19,7 +19,7 @@ from app.storage.tables.cohort import contexts, domains, layouts, participants
 from app.storage.tables.models import fits, models
 from app.storage.tables.operations import jobs
 from app.trials.records import load_person
-from assessment.fitting import Fit, fit
+from assessment.fitting import PAST, Fit, fit
 from assessment.model import Model
 from assessment.records import Context
 
@@ -124,7 +124,7 @@ def fit_now(
 ) -> Fit:
     with services.database.reading() as connection:
         last = last or find_domain(connection, subject.domain_id).spec.window
-        person = load_person(connection, subject.person, until, last)
+        person = load_person(connection, subject.person, until, last + PAST)
     return fit(model_of(services, subject), person, last, context, group)
 
 

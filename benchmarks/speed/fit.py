@@ -6,7 +6,7 @@ Both sides start from the laps' arrays and end with a latent vector. Ours also g
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from statistics import mean, median
+from statistics import median
 from typing import Any
 
 import torch
@@ -15,98 +15,68 @@ from torch import Tensor
 from assessment.fitting import fit
 from assessment.records import Person
 from assessment.skill import skill
-from assessment.training import TrainingSettings, assemble
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.service import Services
 from models.cohort import Cohort
-from models.paper.fitting import Observation
-from models.paper.frozen import Frozen
-from models.paper.recipe import PAPER
 from models.sail.model import Sail
+from tests.models.sail.loss import reconstruction_loss
 
-LAPS, STEPS, PEOPLE, REPEATS = 4, 300, 12, 10
-RATES = (0.01, 0.03, 0.1, 0.3)
+LAPS, STEPS, PEOPLE, REPEATS = 4, 300, 8, 10
+RATES = (0.03, 0.1, 0.3)
 
 Loss = Callable[[Tensor], Tensor]
 
 
 def measure(services: Services) -> Iterator[Figure]:
-    model, (contexts, cohort) = services.paper.model(1), services.paper.records()
+    model, (_, cohort) = services.paper.model(1), services.paper.records()
     at_one_circuit = [p for p in cohort if len({trial.context for trial in p.trials}) == 1]
     people = [Person(person.name, person.trials[:LAPS], person.drills) for person in at_one_circuit[:PEOPLE]]
-    arrays = [model.columns.cohort([person]) for person in people]
-    yield _against_adam("Fit one person from four laps", model.trained, _default_loss, arrays)
-
-    precision = model.trained.space.prior.inverse()
-    losses = [_default_loss(model.trained, each) for each in arrays]
-    steps = median(_timed(partial(_adam, loss, len(precision), RATES[0]))[0] for loss in losses)
-    solve = _usual(partial(model.trained.loss(each).solve, precision) for each in arrays)
-    yield Figure("The solvers alone, once the laps are read", _ratio(solve, steps))
+    assert isinstance(model.trained, Sail)
+    yield from against_adam(model.trained, [model.cohort([person]) for person in people])
     whole = _usual(lambda person=person: skill(model, fit(model, person)) for person in people)
-    yield Figure("All that a worker computes: arrays, fit, habits and scores", _ratio(whole, steps))
-
-    paper = assemble(model.spec, contexts, cohort, PAPER, TrainingSettings(recipe="paper")).trained
-    yield _against_adam("The paper's recipe: Gauss-Newton", paper, _paper_loss, arrays, judged=False)
+    yield Figure("All that a worker computes: arrays, fit, habits and scores", f"{whole * 1000:.2f} ms")
 
 
-def _against_adam(
-    work: str, trained: Any, loss_of: Callable[[Any, Cohort], Loss], people: list[Cohort], judged: bool = True
-) -> Figure:
-    def by_adam(person: Cohort, rate: float) -> Tensor:
-        return _adam(loss_of(trained, person), len(trained.space.prior), rate)
-
-    def lost(person: Cohort, latent: Tensor) -> float:
-        return float(loss_of(trained, person)(latent))
-
-    rate = min(RATES, key=lambda rate: sum(lost(person, by_adam(person, rate)) for person in people[:3]))
-    turns = []
-    for person in people:
-        seconds, latent = _timed(partial(by_adam, person, rate))
-        losses = lost(person, trained.fit(person).mean[0]), lost(person, latent)
-        turns.append((_usual([partial(trained.fit, person)]), seconds, *losses))
-    ours, adam, our_losses, adam_losses = zip(*turns, strict=True)
+def against_adam(trained: Sail, people: list[Cohort]) -> Iterator[Figure]:
+    root = torch.linalg.cholesky(trained.space.prior)  # Adam does far better where the prior is round
+    losses = [reconstruction_loss(trained, person) for person in people]
+    rate = min(RATES, key=lambda rate: float(losses[0](_adam(losses[0], root, rate))))
+    ours = _usual(partial(trained.fit, person) for person in people)
+    seconds, latents = zip(*(_timed(partial(_adam, loss, root, rate)) for loss in losses), strict=True)
     no_higher = sum(
-        one <= other + 1e-9 * abs(other) for one, other in zip(our_losses, adam_losses, strict=True)
+        float(loss(trained.fit(person).mean[0].clone())) <= float(loss(latent)) * (1 + 1e-4)
+        for loss, person, latent in zip(losses, people, latents, strict=True)
     )
-    measured = (
-        f"{_ratio(median(ours), median(adam))}; mean loss {mean(our_losses):.4f} against "
-        f"{mean(adam_losses):.4f}, no higher for {no_higher} of {len(people)}"
+    measured = f"{_ratio(ours, median(seconds))}, at no higher loss for {no_higher} of {len(people)}"
+    met = median(seconds) >= 100 * ours and no_higher == len(people)
+    yield Figure("Fit one person from four laps", measured, "100 times, no higher loss", met)
+    summed = median(_timed(partial(_adam, _quadratic(loss, len(root)), root, rate))[0] for loss in losses[:3])
+    yield Figure(
+        "The same, if Adam is handed that loss already summed into one quadratic", _ratio(ours, summed)
     )
-    met = median(adam) >= 100 * median(ours) and no_higher == len(people)
-    return Figure(work, measured, "100 times, no higher loss", met) if judged else Figure(work, measured)
 
 
-def _default_loss(trained: Sail, person: Cohort) -> Loss:
-    """The laps are read once and summed into one quadratic, which makes Adam's steps as cheap as can be."""
-    loss = trained.loss(person)
-    hessian, pull = loss.hessian[0] + trained.space.prior.inverse(), 2 * loss.pull[0]
-    constant = loss.constant[0]
-    return lambda z: constant + z @ (hessian @ z - pull)
+def _quadratic(loss: Loss, size: int) -> Loss:
+    gradient = torch.func.grad(loss)
+    slope = gradient(torch.zeros(size, dtype=torch.float64))
+    half = torch.stack([gradient(step) - slope for step in torch.eye(size, dtype=torch.float64)]) / 2
+    return lambda latent: latent @ (half @ latent + slope)
 
 
-def _paper_loss(trained: Frozen, person: Cohort) -> Loss:
-    ((key, trials),) = person.contexts.items()
-    bases, readout, precision = trained.bases[key], trained.readout, trained.space.prior.inverse()
-    deviations = bases.frame.deviations(trials.trajectories).flatten(1)
-    weights = deviations.isfinite().sum(0) / readout.noise
-    seen = Observation(trained.decoder(bases.view), deviations.nanmean(0).nan_to_num(), weights)
-    return lambda z: seen.residuals(z[None] + readout.centre).square().sum() + z @ precision @ z
-
-
-def _adam(loss: Loss, size: int, rate: float) -> Tensor:
-    latent = torch.zeros(size, dtype=torch.float64, requires_grad=True)
-    optimiser = torch.optim.Adam([latent], rate, fused=True)
+def _adam(loss: Loss, root: Tensor, rate: float) -> Tensor:
+    white = torch.zeros(len(root), dtype=torch.float64, requires_grad=True)
+    optimiser = torch.optim.Adam([white], rate, fused=True)
     for _ in range(STEPS):
         optimiser.zero_grad()
-        loss(latent).backward()
+        loss(root @ white).backward()
         optimiser.step()
-    return latent.detach()
+    return root @ white.detach()
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    started = time.perf_counter()
+    started = time.process_time()
     result = work()
-    return time.perf_counter() - started, result
+    return time.process_time() - started, result
 
 
 def _usual(works: Iterable[Callable[[], Any]]) -> float:

@@ -11,7 +11,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from models.sail.statistics import TINY, smooth
+from models.sail.statistics import MAD, TINY, average, smooth
 
 REACH = 2.0
 """The bases stand this many standard deviations above and below the cohort's mean."""
@@ -62,36 +62,41 @@ class Bases:
     def _habits(self) -> Tensor:
         return self.habits.double()
 
-    def shrunk(self, residual: Tensor, counts: Tensor) -> Tensor:
-        """How much of one person's mean residual [T, D] over `counts` trials will be there next time.
+    def shrunk(self, residuals: Tensor, weights: Tensor) -> Tensor:
+        """How much of the mean of one person's residuals [n, T, D] will be there next time.
 
         The prior is heavy-tailed: a place where they differ far more than is usual is believed the more.
         """
-        parts, error = bands(residual), self.noise / counts
+        counts = torch.tensordot(weights, (~residuals.isnan()).double(), dims=1)
+        parts, error = bands(average(residuals, weights)), self.noise / counts
         own = (smooth(parts.square(), 2 * PLACE) - error).clamp_min(0)
         variance = (3 * self.personal + own) / 4
         return (parts * variance / (variance + error)).sum(0).nan_to_num()
 
-    def deviations(self, excess: Tensor, timed: bool) -> Tensor:
+    def time_lost(self, residuals: Tensor, weights: Tensor) -> Tensor:
+        """[T, 1] What one person usually loses at each place: by the median, as traffic costs time once."""
+        trials = smooth(residuals[weights >= weights.max() / 4], PLACE)
+        usual, count = trials.nanquantile(0.5, dim=0), len(trials)
+        own = (MAD * (trials - usual).abs().nanmedian()) ** 2
+        error = ((count - 1) * own + self.noise[1:, :, -1].mean(1).sum()) / count**2
+        personal = (usual.square().nanmean() - error).maximum(self.personal[1:, 0, -1].sum())
+        return (usual * personal / (personal + error)).nan_to_num()
+
+    def deviations(self, excess: Tensor, lost: Tensor) -> Tensor:
         """[K, T] How far a person's alpha at each place lies from their own overall.
 
-        `excess` [T, D] is their typical trial less its blend. All channels say which slice falls short. If
-        the last is the time spent, it says by how much, and only the rest of the trial can make up for it.
+        `excess` [T, D] is their typical trial less its blend, and says which slice falls short. The time
+        `lost` says by how much. Deviations add up to no time, as a slice is the mean of its alphas.
         """
-        weighted = self.gaps * self._precision
-        pull = smooth((weighted * excess.nan_to_num()).sum(2).T, PLACE)
-        found = (self._by_place @ pull[..., None])[..., 0]
-        if timed:
-            seconds = smooth(self.gaps[..., -1].T, PLACE)
-            along = (self._by_place @ seconds[..., None])[..., 0]
-            size = (along * seconds).sum(1, keepdim=True)
-            missed = smooth(excess[:, -1:].nan_to_num(), PLACE) - (found * seconds).sum(1, keepdim=True)
-            found = found + along * missed / (size + size.mean() / 20 + TINY**2)
-            shares = seconds.abs()
-            total = (found * seconds).sum(0) / seconds.sum(0).abs().maximum(shares.sum(0) / 2).clamp_min(TINY)
-            return (found - total * seconds.sum(0).sign()).T
-        shares = (weighted * self.gaps).sum(2).T
-        return (found - (found * shares).sum(0) / shares.sum(0).clamp_min(TINY)).T
+        pull = smooth((self.gaps * self._precision * excess.nan_to_num()).sum(2).T, PLACE)
+        seconds = smooth(self.gaps[..., -1].T, PLACE)
+        found, along = (self._by_place @ torch.stack([pull, seconds], dim=2)).unbind(2)
+        size = (along * seconds).sum(1, keepdim=True)
+        missed = lost - (found * seconds).sum(1, keepdim=True)
+        found = found + along * missed / (size + size.mean() / 50 + TINY**2)
+        total = seconds.sum(0)
+        mean = (found * seconds).sum(0) / total.abs().maximum(seconds.abs().sum(0) / 2).clamp_min(TINY)
+        return (found - mean * total.sign()).T
 
     @cached_property
     def _precision(self) -> Tensor:

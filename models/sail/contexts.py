@@ -14,15 +14,16 @@ from models.sail.features import Summary, read
 from models.sail.offsets import Solution
 from models.sail.parts import Local, Record, Shared, corrected, weights_for
 from models.sail.statistics import TINY, Moments, average, group_means, smooth
+from models.sail.transform import Transform
 from models.sail.variance import PRIOR_ROWS, Cells, downweighted
 
 MAX_REPEATS = 200
 """Trials that tell the noise as well as thousands do."""
 
 
-def flat(trials: Trials, knees: Tensor) -> Tensor:
+def flat(trials: Trials, transform: Transform) -> Tensor:
     """[N, T * D + M] What an effect acts on."""
-    return torch.cat([trials.trajectories.flatten(1), (trials.metrics / knees).asinh().float()], dim=1)
+    return torch.cat([trials.trajectories.flatten(1), transform(trials.metrics).float()], dim=1)
 
 
 def condition_moments(trials: Trials, values: Tensor, rows: Effects) -> tuple[Tensor, Tensor]:
@@ -33,10 +34,15 @@ def condition_moments(trials: Trials, values: Tensor, rows: Effects) -> tuple[Te
 
 
 def local_record(
-    trials: Trials, person: Tensor, knees: Tensor, conditions: Effects, slopes: Tensor, encoding: Encoding
+    trials: Trials,
+    person: Tensor,
+    transform: Transform,
+    conditions: Effects,
+    slopes: Tensor,
+    encoding: Encoding,
 ) -> Record:
     """Conditions' effects here, shrunk toward those in all contexts, and then the adverse sessions."""
-    values = flat(trials, knees)
+    values = flat(trials, transform)
     expected = torch.cat([encoding.decode(slopes).permute(1, 2, 0).flatten(1), conditions.values], dim=1)
     gram, products = condition_moments(trials, values, conditions)
     effects = expected + torch.linalg.solve(gram + torch.eye(len(gram)), products - gram @ expected)
@@ -60,9 +66,14 @@ class Study:
 
     @staticmethod
     def of(
-        trials: Trials, people: Tensor, person: Tensor, knees: Tensor, encoding: Encoding, record: Record
+        trials: Trials,
+        people: Tensor,
+        person: Tensor,
+        transform: Transform,
+        encoding: Encoding,
+        record: Record,
     ) -> "Study":
-        trajectories, metrics, added = corrected(trials, knees, record.effects)
+        trajectories, metrics, added = corrected(trials, transform, record.effects)
         trials = replace(trials, trajectories=trajectories, metrics=metrics)
         return Study(trials, weights_for(added, trials.period), people, person, encoding, record)
 
@@ -145,18 +156,15 @@ def build(
     values = known.mean[summary.periods] @ inputs.mT
     left = summary.means - (values @ torch.cat([habits, rest], dim=1)).permute(1, 2, 0)
     middle = average(left, summary.weights)
-    rest = _denoised(
-        rest, expected[:, picks.shape[1] :], moments, average((left - middle) ** 2, summary.weights)
-    )
     slopes = (through.mT @ habits + rest).permute(1, 2, 0) * slices.traced[:, None, None]
 
     residuals = cells.means - known.offsets[0] - known.mean[cells.period] @ slices.features.T
     worth = slices.loadings[:metrics] + _local_worth(residuals[:, :metrics], cells, summary, known, shared)
-    offsets = known.offsets[0, :metrics]
-    if shared.timed and offsets[0].isfinite() and middle[:, -1].isfinite().any():
-        slopes[..., -1] = _adding_up(
-            slopes[..., -1], offsets[0].sign() * shared.features.unit(offsets[0]) * worth[0]
-        )
+    offsets = known.offsets[0, :metrics].clone()
+    # Here nobody may have the performance measure, and then the context is taken to be of usual difficulty.
+    offsets[0] = offsets[0].nan_to_num(float(shared.transfer.difficulty.centre[0]))
+    unit = shared.features.in_units(offsets)[-1].sign() * shared.features.units(offsets)[-1]
+    slopes = _showing(shared, middle, slopes, unit * worth[0])
     expert = middle + REACH * slopes.sum(0)
     noise, personal = _variances(shared, study, left - middle, moments)
     bases = Bases(expert.float(), (expert - 2 * REACH * slopes).float(), habits.float(), noise, personal)
@@ -165,9 +173,7 @@ def build(
     # Someone here helped to set the offsets, so their fit leaves one person's worth of that out.
     precision = known.precision * torch.tensor([(people - 1) / people, 1])
     uncertainty = (1 - share) / (precision + 1 / shared.transfer.difficulty.variance[0]) / person[0, 0]
-    misreading = (
-        person.diagonal() * PRIOR_ROWS / (people + PRIOR_ROWS) * (torch.arange(len(person)) >= metrics)
-    )
+    misreading = (torch.arange(len(person)) >= metrics).double() * PRIOR_ROWS / (people + PRIOR_ROWS)
     visits = torch.stack([study.trials.days // 1, study.person.double()]).unique(dim=1)[0]
     days, visitors = visits.unique(return_counts=True)
     known_days, until = days[visitors >= QUORUM], study.trials.days.max()
@@ -186,18 +192,6 @@ def _from_sibling(sibling: Bases, through: Tensor, study: Study, otherwise: Tens
     )
     slopes = torch.cat([habits, rest], dim=1) * (here / there).clamp(1 / 2, 2)[:, None, None]
     return slopes.where(~slopes.isnan(), otherwise)
-
-
-def _denoised(slopes: Tensor, expected: Tensor, moments: Moments, scatter: Tensor) -> Tensor:
-    """Draws slopes [D, K, T] toward `expected` at the places where they are no larger than their own
-    error."""
-    count = slopes.shape[1]
-    spread = torch.linalg.inv(moments.gram + torch.eye(moments.gram.shape[1])).diagonal(dim1=1, dim2=2)[
-        :, -count:
-    ]
-    error = spread[..., None] * smooth(scatter.nan_to_num(), PLACE / 2).T[:, None]
-    power = smooth((slopes - expected).square().mT, PLACE / 2).mT
-    return expected + (slopes - expected) * power / (power + error).clamp_min(TINY**2)
 
 
 def _local_worth(
@@ -221,11 +215,16 @@ def _local_worth(
     return moments.solve(torch.zeros_like(products))[..., 0]
 
 
-def _adding_up(pace: Tensor, totals: Tensor) -> Tensor:
-    """The metric loss where h_psi is known: the time that a slice saves along the trial [K, T] is its
-    worth."""
-    shares = smooth(pace.abs().T, PLACE).T * (pace != 0)
-    return pace + shares / shares.sum(1, keepdim=True).clamp_min(TINY) * (totals - pace.sum(1))[:, None]
+def _showing(shared: Shared, middle: Tensor, slopes: Tensor, worth: Tensor) -> Tensor:
+    """The metric loss where h_psi is known: slopes [K, T, D] that change performance by their `worth` [K]."""
+    channel = -1 if shared.timed else int(shared.peak)
+    own, level = slopes[..., channel], middle[:, channel].nan_to_num()
+    if shared.timed:
+        shares = smooth(own.abs().T, PLACE).T * (level != 0)
+        own += shares / shares.sum(1, keepdim=True).clamp_min(TINY) * (worth - own.sum(1))[:, None]
+    elif channel >= 0 and level.max() > 0:
+        own += level / level.max() * (worth - own[:, level.argmax()])[:, None]
+    return slopes
 
 
 def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from models.cohort import Cohort
 from models.sail.features import MIN_PEOPLE
-from models.sail.statistics import average, winsorised
+from models.sail.statistics import average, group_means, winsorised
 from models.sail.variance import PRIOR_ROWS
 
 PLAUSIBLE = 7.0
@@ -46,9 +46,22 @@ class Drills:
         reach = PLAUSIBLE * self.spread.where(self.loadings.any(1), torch.nan)
         return torch.stack([self.centre - reach, self.centre + reach])
 
-    def condition(self, results: Tensor, counts: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean [U, L] and covariance of each period's latent vector, given its standardised results."""
+    def condition(
+        self, results: Tensor, counts: Tensor, prior: Tensor, club: Tensor, shown: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean [U, L] and covariance of each period's latent vector, given its standardised results.
+
+        Clubs [U] that share no context are no random samples of one cohort. Their means differ as much as
+        people do, with covariance `shown`, and only drills can tell by how much.
+        """
+        means, people = group_means(results, club, int(club.max()) + 1, torch.ones(len(club)))
+        between = self.noise + (self.loadings @ prior * self.loadings).sum(1)
+        centre = self._posterior(means, people / between, shown)[0][club]
         precision = ~results.isnan() / (self.noise * (BIAS + (1 - BIAS) / counts))
+        mean, covariance = self._posterior(results - centre @ self.loadings.T, precision, prior)
+        return centre + mean, covariance
+
+    def _posterior(self, results: Tensor, precision: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         hessian = self.loadings.T @ (precision[..., None] * self.loadings)
         covariance = torch.linalg.solve(prior @ hessian + torch.eye(len(prior)), prior.expand_as(hessian))
         return (covariance @ (precision * results.nan_to_num() @ self.loadings)[..., None])[

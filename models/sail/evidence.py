@@ -10,7 +10,6 @@ from models.cohort import Cohort
 from models.sail.drills import BIAS, PLAUSIBLE
 from models.sail.parts import Context, Shared
 from models.sail.posterior import Observation, Posterior, correlation
-from models.sail.statistics import average
 from models.sail.variance import downweighted
 
 GROSS = 10.0
@@ -134,13 +133,12 @@ def account(seen: Sequence[Observation], prior: Tensor) -> Account:
     return Account(plain, [], Posterior(seen, prior, possible))
 
 
-def mean_trial(own: Sequence[Outing], variance: float) -> tuple[Tensor, Tensor]:
-    """Of some outings in one context [T, D], and the weight behind each point. Old ones count for less.
+def weighted_trials(own: Sequence[Outing], variance: float) -> tuple[Tensor, Tensor]:
+    """The trials [n, T, D] of some outings in one context, and their weights. Old ones count for less.
 
     `variance` is people's over that of one trial.
     """
-    days = torch.tensor([outing.observation.day for outing in own])
+    days = torch.tensor([outing.observation.day for outing in own], dtype=torch.float64)
     faded = 1 / (1 + 2 * (1 - correlation(days[-1] - days)) * variance * sum(len(o.rows) for o in own))
     weights = torch.cat([outing.weights * share for outing, share in zip(own, faded, strict=True)])
-    trajectories = own[0].trajectories[torch.cat([outing.rows for outing in own])].double()
-    return average(trajectories, weights), torch.tensordot(weights, (~trajectories.isnan()).double(), dims=1)
+    return own[0].trajectories[torch.cat([outing.rows for outing in own])].double(), weights

@@ -22,21 +22,15 @@ def build(shared: Shared, built: Mapping[int, Context], key: int, cohort: Cohort
     raw = Summary.of(trials.trajectories, trials.period, people, torch.ones(len(person)))
     encoding = transfer.encoder(raw.mean, raw.scatter.nanmean(0))
     record = contexts.local_record(
-        trials, person, features.knees, transfer.conditions, transfer.condition_slopes, encoding
+        trials, person, features.transform, transfer.conditions, transfer.condition_slopes, encoding
     )
-    study = contexts.Study.of(trials, people, person, features.knees, encoding, record)
+    study = contexts.Study.of(trials, people, person, features.transform, encoding, record)
     reader = reader_for(transfer.shapes, study.summary, encoding)
     values = features(study.trials.metrics, study.amounts(reader))
     study, values = study.without_outliers(values, shared.variance.trial.diagonal().sqrt())
     cells = study.cells(values, 0)
-    known = solve(
-        cells,
-        shared.variance,
-        transfer.difficulty,
-        shared.slices.features,
-        elsewhere.mean,
-        elsewhere.covariance,
-    )
+    prior = elsewhere.mean, elsewhere.covariance
+    known = solve(cells, shared.variance, transfer.difficulty, shared.slices.features, *prior)
     others = {other: context.local for other, context in built.items() if other != key}
     return contexts.build(shared, study, reader, cells, known, sibling_of(key, cohort, others), share=0)
 
@@ -60,7 +54,7 @@ def revise(
     kept = record.effects[
         (torch.arange(len(record.effects)) < record.trained) | (record.effects.start < since)
     ]
-    values = contexts.flat(trials, shared.features.knees)
+    values = contexts.flat(trials, shared.features.transform)
     values -= kept.design(trials.conditions, trials.days).float() @ kept.values
 
     skipped = shared.transfer.usual.clone()

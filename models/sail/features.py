@@ -14,8 +14,9 @@ from torch import Tensor
 
 from models.sail.encoder import Encoding
 from models.sail.statistics import TINY, average, group_means, smooth, winsorised
+from models.sail.transform import Transform
 
-SHAPES = 44
+SHAPES = 64
 """In all, shared between the channels that the cohort has."""
 MIN_PEOPLE = 4
 """For a metric to be used, and for each shape."""
@@ -90,31 +91,14 @@ def read(residuals: Tensor, reader: Tensor) -> Tensor:
     return amounts.transpose(0, 1).flatten(1)
 
 
-def learn_knees(metrics: Sequence[Tensor]) -> Tensor:
-    """[M] For asinh(metric / knee), which is a logarithm beyond the knee and a straight line within it.
-
-    The likeliest makes a metric symmetric, and alike in spread from one context to the next. A tie goes to
-    the logarithm, as a longer circuit spreads its lap times further.
-    """
-    tamed = [winsorised(values) for values in metrics]
-    pooled = torch.cat(tamed)
-    size = pooled.abs().nanmean(0).nan_to_num().clamp_min(TINY)
-    knees = torch.tensor([0.1, 0.5, 50.0], dtype=torch.float64)[:, None, None] * size
-    parts = [(values / knees).asinh() for values in tamed]
-    squares = torch.cat([part - part.nanmean(1, keepdim=True) for part in parts], dim=1).square().nanmean(1)
-    spare = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in metrics]).sum(0)
-    likelihood = -spare * (squares.clamp_min(TINY**2).log() / 2 + pooled.hypot(knees).log().nanmean(1))
-    return knees[:, 0].gather(0, (likelihood - 2 * torch.arange(3)[:, None]).nan_to_num().argmax(0)[None])[0]
-
-
 @dataclass(frozen=True)
 class Features:
-    knees: Tensor  # [M]
+    transform: Transform
     used: Tensor  # [P], places among the M metrics and then the D * A amounts. Performance comes first
     spread: Tensor  # [P], within a context
 
     @staticmethod
-    def learn(knees: Tensor, raw: Sequence[Tensor], periods: Sequence[Tensor]) -> "Features":
+    def learn(transform: Transform, raw: Sequence[Tensor], periods: Sequence[Tensor]) -> "Features":
         """`raw` [N, M + D * A] are each context's transformed metrics and amounts."""
         tamed = [winsorised(values) for values in raw]
         pooled, owners = torch.cat(tamed), torch.cat(list(periods))
@@ -123,30 +107,33 @@ class Features:
         variance = within.where(spare >= MIN_PEOPLE - 1, (pooled - pooled.nanmean(0)).square().nanmean(0))
         _, counts = group_means(pooled, owners, int(owners.max()) + 1, torch.ones(len(owners)))
         usable = (counts.count_nonzero(dim=0) >= MIN_PEOPLE) & (variance > TINY)
-        performance = len(knees) - 1
+        performance = len(transform) - 1
         usable[performance] = False
         used = torch.cat([torch.tensor([performance]), usable.nonzero()[:, 0]])
-        return Features(knees, used, variance.nan_to_num(1).clamp_min(TINY).sqrt()[used])
+        return Features(transform, used, variance.nan_to_num(1).clamp_min(TINY).sqrt()[used])
 
     @cached_property
     def metrics(self) -> Tensor:
         """The metrics that the first features are."""
-        return self.used[self.used < len(self.knees)]
+        return self.used[self.used < len(self.transform)]
 
     def __call__(self, transformed: Tensor, amounts: Tensor) -> Tensor:
         return torch.cat([transformed, amounts], dim=1)[:, self.used] / self.spread
 
     def in_units(self, values: Tensor) -> Tensor:
-        """The metrics that these first features stand for."""
-        return (values * self.spread[: len(self.metrics)]).sinh() * self.knees[self.metrics]
+        """[..., M] The metrics that these first features stand for. NaN for the others."""
+        every = values.new_full((*values.shape[:-1], len(self.transform)), torch.nan)
+        return self.transform.inverse(
+            every.index_copy_(-1, self.metrics, values * self.spread[: len(self.metrics)])
+        )
 
-    def unit(self, performance: Tensor) -> Tensor:
-        """The slope of `in_units` at this performance."""
-        return (performance * self.spread[0]).cosh() * self.spread[0] * self.knees[-1]
+    def units(self, values: Tensor) -> Tensor:
+        """[M] How much of each metric one unit of its feature is, at these values."""
+        return (self.in_units(values + 1 / 20) - self.in_units(values - 1 / 20)) * 10
 
     def on_channels(self, channels: int, shapes: int) -> Tensor:
         """[D, A + 1, P] Picks the features that each channel is drawn from: its own shapes, and
         performance."""
-        picks = torch.eye(len(self.knees) + channels * shapes, dtype=torch.float64)[:, self.used]
-        own = picks[len(self.knees) :].unflatten(0, (channels, shapes))
-        return torch.cat([own, picks[len(self.knees) - 1].expand(channels, 1, -1)], dim=1)
+        picks = torch.eye(len(self.transform) + channels * shapes, dtype=torch.float64)[:, self.used]
+        own = picks[len(self.transform) :].unflatten(0, (channels, shapes))
+        return torch.cat([own, picks[len(self.transform) - 1].expand(channels, 1, -1)], dim=1)

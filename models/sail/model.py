@@ -14,7 +14,7 @@ from models.cohort import Cohort
 from models.recipe import Belief, Outcome, Space, State
 from models.sail import evidence, extension
 from models.sail.bases import REACH, alpha
-from models.sail.parts import Context, Local, Shared
+from models.sail.parts import Context, Local, Shared, weights_for
 from models.sail.posterior import Posterior, correlation
 from models.state import pack, unpack
 
@@ -97,28 +97,37 @@ class Sail:
         return self.shared.shows & self.shared.drills.loadings.any(1)
 
     def habits(self, person: Cohort, belief: Belief) -> dict[int, State]:
-        (own,), latent, found = self._outings(person), belief.mean[0], {}
-        seen = evidence.observations(self.shared, person, 0, own)
-        account, variance = evidence.account(seen, self.slices.prior) if own else None, self.shared.variance
-        for key in {outing.observation.source for outing in own} if account else ():
-            assert account
-            assert key is not None
-            context, here = self.contexts[key], [outing for outing in own if outing.observation.source == key]
-            bad = [seen[index] for index in account.discounted]
-            here = [outing for outing in here if all(outing.observation is not b for b in bad)] or here
-            effect, spread = account.posterior.in_context(key, context.loadings)
-            mean, counts = evidence.mean_trial(here, float(variance.person[0, 0] / variance.trial[0, 0]))
-            blend, start = (self._blend(key, latent, extra) for extra in (0 * effect, effect))
-            fresh = correlation(torch.tensor(seen[-1].day - here[-1].observation.day))
-            personal = start - blend + fresh * context.bases.shrunk(mean - start, counts)
-            excess = blend + personal - self._blend(key, latent, -self.slices.parts[2] @ latent)
-            found[key] = {
-                "trajectory": personal.nan_to_num().float(),
-                "deviations": context.bases.deviations(excess, bool(self.shared.timed)).float(),
-                "metrics": effect[: len(context.local.offsets)],
-                "variance": spread[None],
-            }
-        return found
+        (own,) = self._outings(person)
+        if not own:
+            return {}
+        account = evidence.account(evidence.observations(self.shared, person, 0, own), self.slices.prior)
+        keys = {outing.observation.source for outing in own}
+        return {
+            key: self._habits(key, own, account, belief.mean[0]) for key in person.contexts if key in keys
+        }
+
+    def _habits(
+        self, key: int, own: list[evidence.Outing], account: evidence.Account, latent: Tensor
+    ) -> State:
+        """The person's random effects in one context."""
+        context, variance, seen = self.contexts[key], self.shared.variance, account.posterior.observations
+        here = [outing for outing in own if outing.observation.source == key]
+        here = [o for o in here if all(o.observation is not seen[bad] for bad in account.discounted)] or here
+        effect, spread = account.posterior.in_context(key, context.loadings)
+        trials, weights = evidence.weighted_trials(here, float(variance.person[0, 0] / variance.trial[0, 0]))
+        fresh = correlation(torch.tensor(seen[-1].day - here[-1].observation.day))
+        start = self._blend(key, latent, effect)
+        typical = start + fresh * context.bases.shrunk(trials - start, weights)
+        habits = {
+            "trajectory": (typical - self._blend(key, latent)).nan_to_num().float(),
+            "metrics": effect[: len(context.local.offsets)],
+            "variance": spread[None],
+        }
+        if self.shared.timed:
+            plain = self._blend(key, latent, -self.slices.parts[2] @ latent)
+            lost = fresh * context.bases.time_lost(trials[..., -1:] - plain[:, -1:], weights)
+            habits["deviations"] = context.bases.deviations(typical - plain, lost).float()
+        return habits
 
     def _blend(self, key: int, latent: Tensor, effect: Tensor | float = 0.0) -> Tensor:
         _, shown, habits = self.slices.parts
@@ -142,10 +151,8 @@ class Sail:
         context, drills, features = self.contexts[key], self.shared.drills, self.shared.features
         offsets = context.local.offsets
         values = offsets + context.loadings[: len(offsets)] @ latent + habits.get("metrics", 0) + shifts
-        metrics = (drills.centre + drills.spread * (drills.loadings @ latent)).repeat(len(shifts), 1)
-        metrics[:, features.metrics] = features.in_units(values).where(
-            ~values.isnan(), metrics[:, features.metrics]
-        )
+        metrics = features.in_units(values)
+        metrics = metrics.where(~metrics.isnan(), drills.centre + drills.spread * (drills.loadings @ latent))
         return metrics.where(~self.shared.twin, metrics[:, -1:])
 
     def swap(self, latent: Tensor, donor: Tensor, subskill: int) -> Tensor:
@@ -157,11 +164,11 @@ class Sail:
     ) -> tuple[Outcome, float]:
         """The blend again, with other slices. A step closes the same share of the gap to the expert at every
         place, so the person's weakest place gains most."""
-        before, steps = latent[: self.subskills], (moved - latent)[: self.subskills]
+        steps = (moved - latent)[: self.subskills]
         rises = self._tapered(latent, moved)[:, None] / (2 * REACH)
-        if self.shared.timed and "deviations" in habits:
-            closed = (steps / (REACH - before).clamp_min(1)).clamp(-1, 1)[:, None]
-            rises = steps.sign()[:, None] * (rises.abs() - closed.abs() * habits["deviations"]).clamp_min(0)
+        if "deviations" in habits:
+            closed = (steps.abs() / REACH).clamp_max(1)[:, None]
+            rises = steps.sign()[:, None] * (rises.abs() - closed * habits["deviations"]).clamp_min(0)
         trajectory = self.contexts[key].bases.altered(now.trajectory, rises * self.slices.traced[:, None])
         gain, deviation = self.gain(key, latent, moved)
         # As in a swap, the metrics of other subskills stay as they are.
@@ -201,7 +208,7 @@ class Sail:
                 torch.cat([trials.period for trials in earlier.contexts.values()]).unique().tolist()
             ):
                 usual = self.predict(key, belief.mean[period], belief.covariance[period], {}, 0)
-                metrics = (usual.metrics / self.shared.features.knees).asinh()
+                metrics = self.shared.features.transform(usual.metrics)
                 expected[period] = torch.cat([usual.trajectory.flatten(), metrics]).float()
         return pack(
             extension.revise(self.contexts[key], cohort, key, since, expected), f"context.{key}.record"
@@ -214,7 +221,7 @@ class Sail:
         design = effects.design(conditions[None], torch.tensor([torch.nan]))[0]
         if not design.any():
             return habits, unknown
-        shift, metrics = (design.float() @ effects.values).tensor_split([-len(features.knees)])
+        shift, metrics = (design.float() @ effects.values).tensor_split([-len(features.transform)])
         metrics = metrics[features.metrics] / features.spread[: len(features.metrics)]
         shifted = {
             "trajectory": habits.get("trajectory", 0) + shift.view_as(self.contexts[key].bases.expert),
@@ -235,6 +242,11 @@ class Sail:
             index for index, chance in chances.items() if chance > evidence.PROBABLE and index >= len(first)
         ]
         return *Posterior(first + second, self.slices.prior, bad).step(len(first)), bool(bad)
+
+    def worth(self, key: int, days: Tensor, conditions: Tensor) -> float:
+        effects = self.contexts[key].local.record.effects
+        added = effects.design(conditions, days) ** 2 @ effects.variance
+        return float(weights_for(added, torch.zeros(len(days), dtype=torch.long)).sum())
 
     def performances(self, cohort: Cohort) -> dict[int, Tensor]:
         return {key: self.contexts[key].residuals(trials)[0][:, 0] for key, trials in cohort.contexts.items()}

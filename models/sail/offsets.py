@@ -122,3 +122,15 @@ def _sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
     return (matrices @ vectors[..., None])[..., 0]
+
+
+def clubs(cells: Cells, person: Tensor) -> Tensor:
+    """[U] A label for each set of periods that shared contexts link."""
+    label, owner = torch.arange(int(person.max()) + 1), person[cells.period]
+    while True:
+        by_context = label.new_full((int(cells.context.max()) + 1,), len(label))
+        by_context.scatter_reduce_(0, cells.context, label[owner], "amin")
+        spread = label.scatter_reduce(0, owner, by_context[cells.context], "amin")
+        if spread.equal(label):
+            return label[person]
+        label = spread

@@ -14,9 +14,10 @@ from models.sail.encoder import Encoder
 from models.sail.features import Features, read
 from models.sail.offsets import Difficulty
 from models.sail.slices import Slices
+from models.sail.transform import Transform
 from models.sail.variance import PRIOR_ROWS, Variance
 
-CAUSAL = 0.25
+CAUSAL = 0.23
 """A what-if compares people, and is no experiment. So a gain is unsure by this share of itself, and by as
 much of the usual subskill's, whose credit it may have taken."""
 
@@ -43,6 +44,7 @@ class Shared:
     drills: Drills
     taper: Tensor  # [], the share by which a step is worth less, one standard deviation higher
     timed: Tensor  # [], performance is the sum of the last channel
+    peak: Tensor  # [], or else the channel whose highest value it is, or -1
     twin: Tensor  # [M], true for a subskill's metric that is the performance measure again
     shows: Tensor  # [K, M]
     transfer: Transfer
@@ -78,12 +80,12 @@ class Local:
     record: Record
 
 
-def corrected(trials: Trials, knees: Tensor, effects: Effects) -> tuple[Tensor, Tensor, Tensor | None]:
+def corrected(trials: Trials, transform: Transform, effects: Effects) -> tuple[Tensor, Tensor, Tensor | None]:
     """Trajectories and transformed metrics as under usual conditions, and the variance [N] that this adds."""
-    trajectories, metrics = trials.trajectories, (trials.metrics / knees).asinh()
+    trajectories, metrics = trials.trajectories, transform(trials.metrics)
     if not len(effects) or not (design := effects.design(trials.conditions, trials.days)).any():
         return trajectories, metrics, None
-    shifts, on_metrics = (design.float() @ effects.values).tensor_split([-len(knees)], dim=1)
+    shifts, on_metrics = (design.float() @ effects.values).tensor_split([-len(transform)], dim=1)
     return trajectories - shifts.view_as(trajectories), metrics - on_metrics, design**2 @ effects.variance
 
 
@@ -113,7 +115,7 @@ class Context:
         """Features [N, P] of each trial less the average blend, the trials' weights, and their
         trajectories."""
         features, (middle, offsets) = self.shared.features, self._origin
-        trajectories, metrics, added = corrected(trials, features.knees, self.local.record.effects)
+        trajectories, metrics, added = corrected(trials, features.transform, self.local.record.effects)
         values = features(metrics, read(trajectories - middle, self.local.reader)) - offsets
         return values, weights_for(added, trials.period), trajectories
 
@@ -126,7 +128,7 @@ class Context:
         by_slice = reader.mT @ self.bases.gaps.permute(2, 1, 0) / (2 * REACH) @ shown
         by_habit = (self.bases.habits.double() @ reader).mT @ shared.on_channels @ habits
         used, spread = (part[metrics:] for part in (shared.features.used, shared.features.spread))
-        shapes = (by_slice + by_habit).flatten(0, 1)[used - len(shared.features.knees)] / spread[:, None]
+        shapes = (by_slice + by_habit).flatten(0, 1)[used - len(shared.features.transform)] / spread[:, None]
         return torch.cat([self.local.worth @ shown + habits[:metrics], shapes])
 
     @cached_property
@@ -138,10 +140,7 @@ class Context:
     @cached_property
     def unit(self) -> float:
         """The performance measure's units in one of its feature's, for someone average here."""
-        offset = self.local.offsets[0].where(
-            self.local.offsets[0].isfinite(), self.shared.transfer.difficulty.centre[0]
-        )
-        return float(self.shared.features.unit(offset))
+        return float(self.shared.features.units(self.local.offsets)[-1])
 
     @cached_property
     def worth_error(self) -> Tensor:

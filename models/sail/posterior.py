@@ -52,7 +52,7 @@ class Posterior:
             root = part.counts.clamp_min(1e-6).rsqrt()
             self.noise[rows, rows] = part.noise * root.outer(root)
             if index in discounted:
-                self.noise[rows, rows] += ADVERSE[1] ** 2 * (self.signal[rows, rows] + part.noise)
+                self.noise[rows, rows] += FLAT * (self.signal[rows, rows] + part.noise)
             for other, columns in zip(observations, self.rows, strict=True):
                 if other.source == part.source:
                     self.noise[rows, columns] += part.persistent

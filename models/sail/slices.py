@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from models.sail.drills import Drills, noise_of
+from models.sail.loadings import learn_loadings
 from models.sail.statistics import TINY, Regression, average, regress
-from models.sail.variance import PRIOR_ROWS, Variance, foretold
+from models.sail.variance import PRIOR_ROWS, Variance
 
 MIN_REPEATABILITY = 0.1
 """The share of a metric's variance that must be the person's own for it to show a subskill."""
@@ -20,10 +21,6 @@ VALIDITY = 0.9
 """The most of a subskill's variance that trial metrics are taken to show, until drills say otherwise."""
 TRACE = 2.5
 """Standard errors by which trials must foretell a subskill's drills, beyond what the other subskills do."""
-SWAP = 0.35
-"""How far a swap is expected to move another subskill's metrics, for each standard deviation swapped."""
-FORM = 1.0
-SHRINK = 0.25
 
 
 @dataclass(frozen=True)
@@ -50,6 +47,12 @@ class Slices:
         both[:count] += both[count : 2 * count]
         both[:, :count] += both[:, count : 2 * count]
         return both
+
+    @cached_property
+    def shown_prior(self) -> Tensor:
+        """[L, L] The part of the prior that is the slices as trials show them."""
+        z = self.parts[0]
+        return z.T @ self.shown @ z
 
     @cached_property
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -110,8 +113,10 @@ def learn_slices(
         size[k] = (reading.weights @ people.covariance @ reading.weights + hidden).sqrt()
         weights[k], unshown[k] = reading.weights / size[k], hidden / size[k] ** 2
 
-    loadings, worth, habits = _loadings(people, variance, weights, traced, own)
-    shown = weights @ people.covariance @ weights.T
+    loadings, worth, habits = learn_loadings(
+        people.covariance, people.weights.sum(), variance, weights, traced, own
+    )
+    shown = weights @ people.covariance @ weights.T + 1e-6 * torch.eye(len(weights))
     slices = Slices(shown, unshown, habits, loadings, worth, own.any(1) | drilled.any(1), traced, shown_by)
     return slices, drills.tied(drilled.T * size @ slices.parts[0], drilled.T.double() @ noise)
 
@@ -176,40 +181,3 @@ def _partial_t(target: Tensor, predicted: Tensor, others: Tensor, weights: Tenso
         partial.clamp(-0.99, 0.99).atanh()
         * (weights[rows].sum() - controls.any(0).sum() - 3).clamp_min(0).sqrt()
     )
-
-
-def _loadings(
-    people: People, variance: Variance, weights: Tensor, traced: Tensor, own: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """What a slice does to the features [P, K], the error in that for performance [K, K], and the habits
-    left.
-
-    In any cohort some habit goes with some subskill by chance. Two priors keep it out of the loadings. Form:
-    a subskill is a little better on one trial and worse on the next, while a habit stays put, so a slice
-    moves features the way that one person's trials vary. Swaps: over all pairs of people, the loss for moving
-    another subskill's metrics is a quadratic penalty on those loadings, so no donor need be drawn.
-    """
-    count, identity = people.weights.sum(), torch.eye(weights.shape[1], dtype=torch.float64)
-    read, loadings = weights[traced], torch.zeros_like(weights.T)
-    inverse = torch.linalg.inv(read @ people.covariance @ read.T + 1e-6 * torch.eye(len(read)))
-    plain = people.covariance @ read.T @ inverse
-    away = identity - plain @ read
-    residual = away @ people.covariance @ away.T
-    residual = away @ (residual + residual.diagonal().diag() * len(identity) / count * SHRINK) @ away.T
-    errors = torch.zeros(len(weights), dtype=torch.float64)
-    for column, k in enumerate(traced.nonzero()[:, 0].tolist()):
-        sampling = residual * inverse[column, column] / (count - len(read) - 1).clamp_min(1)
-        form = FORM * variance.trial / (read[column] @ variance.trial @ read[column])
-        others = (own.any(0) & ~own[k]).double()
-        prior = torch.linalg.inv(torch.linalg.inv(form) + (others / SWAP**2).diag())
-        gain = torch.linalg.solve(prior + sampling, prior).T
-        loadings[:, k], errors[k] = gain @ plain[:, column], (gain @ sampling)[0, 0]
-    correlation = torch.zeros(len(weights), len(weights), dtype=torch.float64)
-    correlation[traced[:, None] & traced] = (
-        inverse / inverse.diagonal().outer(inverse.diagonal()).sqrt()
-    ).flatten()
-    away = identity - loadings @ weights
-    habits = away @ people.covariance @ away.T
-    habits = habits.lerp(habits.diagonal().diag(), len(identity) / (len(identity) + count / SHRINK))
-    worth = correlation * errors.outer(errors).sqrt()
-    return loadings, worth, foretold(habits + identity / 1000, variance.forecast)

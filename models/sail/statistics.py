@@ -79,7 +79,7 @@ def regress(inputs: Tensor, target: Tensor, rows: Tensor, kinds: Tensor, scales:
     gram, moment = centred.T @ (rows[:, None] * centred), centred.T @ (rows * target)
     same, guess = (kinds == kinds[:, None]).double(), rows @ target**2 / rows.sum() / 2 + TINY
     variances, noise = scales**2, guess
-    for _ in range(3 * ITERATIONS):
+    for _ in range(2 * ITERATIONS):
         covariance = torch.linalg.inv(gram / noise + (1 / variances).diag())
         weights = covariance @ moment / noise
         used = 1 - covariance.diagonal() / variances

@@ -16,12 +16,13 @@ from models.sail.contexts import Study
 from models.sail.drills import Drills
 from models.sail.encoder import Encoder, Encoding
 from models.sail.extension import effects_of, sibling_of
-from models.sail.features import Features, Summary, learn_knees, learn_shapes, reader_for
+from models.sail.features import Features, Summary, learn_shapes, reader_for
 from models.sail.model import Sail
-from models.sail.offsets import Difficulty, Solution, solve
+from models.sail.offsets import Difficulty, Solution, clubs, solve
 from models.sail.parts import Local, Shared, Transfer
 from models.sail.slices import People, Slices, learn_slices
-from models.sail.statistics import Moments, average, regress, winsorised
+from models.sail.statistics import Moments, average, group_means, regress, winsorised
+from models.sail.transform import Transform
 from models.sail.variance import CONTEXT_SHARE, TRIAL_SHARE, Cells, Variance, learn_forecast, learn_variance
 
 ROUNDS = 2
@@ -35,17 +36,17 @@ def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], No
 
 def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail:
     people, everywhere = cohort.weights(), list(cohort.contexts.values())
-    knees = learn_knees([trials.metrics for trials in everywhere])
+    transform = Transform.learn([trials.metrics for trials in everywhere], powers=not cohort.design.timed)
     summaries = (Summary.of(t.trajectories, t.period, people, torch.ones(len(t.period))) for t in everywhere)
     outlines = [(s.mean, s.scatter.nanmean(0), float(s.weights.sum())) for s in summaries]
     encoder = Encoder.learn(outlines, everywhere[0].trajectories.shape[2], seed)
     encodings = [encoder(mean, scatter) for mean, scatter, _ in outlines]
-    conditions, condition_slopes, usual = _conditions(cohort, knees, encodings)
+    conditions, condition_slopes, usual = _conditions(cohort, transform, encodings)
     studies = []
     for trials, encoding in zip(everywhere, encodings, strict=True):
         person = cohort.person[trials.period]
-        record = contexts.local_record(trials, person, knees, conditions, condition_slopes, encoding)
-        studies.append(Study.of(trials, people, person, knees, encoding, record))
+        record = contexts.local_record(trials, person, transform, conditions, condition_slopes, encoding)
+        studies.append(Study.of(trials, people, person, transform, encoding, record))
     progress(0.2)
 
     shapes = learn_shapes([study.summary for study in studies], encodings, round(float(people.sum())))
@@ -55,7 +56,7 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
         torch.cat([study.trials.metrics.masked_fill(twin, torch.nan), study.amounts(reader)], dim=1)
         for study, reader in zip(studies, readers, strict=True)
     ]
-    features = Features.learn(knees, raw, [study.trials.period for study in studies])
+    features = Features.learn(transform, raw, [study.trials.period for study in studies])
     values = [winsorised(part[:, features.used] / features.spread) for part in raw]
     studies, values = _without_outliers(studies, values)
     cells = [
@@ -75,7 +76,18 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
         encoder, shapes, slopes, conditions, condition_slopes, usual, _noise(studies), difficulty
     )
     taper, timed = _taper(known.mean @ shown.T, known, slices, people), torch.tensor(cohort.design.timed)
-    shared = Shared(features, variance, slices, drills, taper, timed, twin, cohort.shows, transfer)
+    shared = Shared(
+        features,
+        variance,
+        slices,
+        drills,
+        taper,
+        timed,
+        torch.tensor(cohort.design.peak),
+        twin,
+        cohort.shows,
+        transfer,
+    )
 
     built: dict[int, Local] = {}
     keys = list(cohort.contexts)
@@ -86,10 +98,17 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
             shared, studies[index], readers[index], cells[index], own, sibling, share
         )
         progress(0.7 + 0.3 * len(built) / len(keys))
+    if len(clubs(_joined(cells), cohort.person).unique()) > 1:
+        # Drills tell how clubs differ in the slices, and nothing tells how they differ in the rest.
+        apart = slices.habits[0, 0] + slices.loadings[0] ** 2 @ slices.unshown
+        for local in built.values():
+            local.uncertainty[1] += 2 * apart / variance.person[0, 0]
     return Sail(shared, built)
 
 
-def _conditions(cohort: Cohort, knees: Tensor, encodings: list[Encoding]) -> tuple[Effects, Tensor, Tensor]:
+def _conditions(
+    cohort: Cohort, transform: Transform, encodings: list[Encoding]
+) -> tuple[Effects, Tensor, Tensor]:
     """Declared conditions' effects over all contexts: on the metrics, and through the encoder on
     trajectories."""
     everywhere, first = list(cohort.contexts.values()), cohort.design.first_values
@@ -106,11 +125,11 @@ def _conditions(cohort: Cohort, knees: Tensor, encodings: list[Encoding]) -> tup
     ]
     gram = metrics = encoded = torch.zeros(())
     for trials, encoding in zip(everywhere, encodings, strict=True):
-        own, products = contexts.condition_moments(trials, contexts.flat(trials, knees), rows)
-        along = products[:, : -len(knees)].unflatten(1, trials.trajectories.shape[1:]).permute(2, 0, 1)
+        own, products = contexts.condition_moments(trials, contexts.flat(trials, transform), rows)
+        along = products[:, : -len(transform)].unflatten(1, trials.trajectories.shape[1:]).permute(2, 0, 1)
         gram, metrics, encoded = (
             gram + own,
-            metrics + products[:, -len(knees) :],
+            metrics + products[:, -len(transform) :],
             encoded + encoding.encode(along),
         )
     values, variance = effects_of(gram, metrics)
@@ -163,6 +182,10 @@ def _embed(
     shares = (1 - TRIAL_SHARE, CONTEXT_SHARE, TRIAL_SHARE / 2)
     variance = Variance(*(share * identity for share in shares), forecast=0 * identity[0])
     known = from_trials(cells, variance, difficulty)
+    # At first each club's features are about its own mean, so its results must be too.
+    club = clubs(cells, cohort.person)
+    means, members = group_means(results, club, len(club), torch.ones(len(club)))
+    targets = results - (means * members / (members + 1))[club]
     for _ in range(ROUNDS):
         offsets = known.offsets[cells.context]
         net, net_trials = replace(cells, means=cells.means - offsets), trials - offsets[cell]
@@ -173,8 +196,11 @@ def _embed(
         variance = learn_variance(net, net_trials, cell, weights, variance.forecast)
         shown = from_trials(net, variance, None)
         everyone = People(shown.mean, average(shown.covariance, people), people)
-        slices, drills = learn_slices(everyone, variance, own, drills, results, drilled)
-        prior = drills.condition(results, cohort.drill_counts, slices.prior)
+        slices, drills = learn_slices(everyone, variance, own, drills, targets, drilled)
+        targets, prior = (
+            results,
+            drills.condition(results, cohort.drill_counts, slices.prior, club, slices.shown_prior),
+        )
         known = solve(cells, variance, difficulty, slices.features, *prior)
     return variance, slices, _with_trial_metrics(drills, features, variance, slices, difficulty), known
 
@@ -184,16 +210,14 @@ def _with_trial_metrics(
 ) -> Drills:
     """A result for a metric that the cohort has only from trials counts as one trial, in an unknown
     context."""
-    (rows,) = (
-        (slices.shown_by.any(0)[: len(features.metrics)] & drills.centre[features.metrics].isnan())
-        .nonzero()
-        .T
+    metrics = len(features.metrics)
+    (rows,) = (slices.shown_by.any(0)[:metrics] & drills.centre[features.metrics].isnan()).nonzero().T
+    centre, noise = (
+        difficulty.centre[:metrics],
+        (variance.context + variance.trial).diagonal() + difficulty.seen,
     )
-    centre = difficulty.centre[: len(features.metrics)]
-    low, high = features.in_units(centre - 1 / 2), features.in_units(centre + 1 / 2)
-    noise = (variance.context + variance.trial).diagonal() + difficulty.seen
-    learned = features.in_units(centre), high - low, slices.features, noise
-    pairs = zip((drills.centre, drills.spread, drills.loadings, drills.noise), learned, strict=True)
+    norms = (part[features.metrics] for part in (features.in_units(centre), features.units(centre)))
+    pairs = zip(vars(drills).values(), (*norms, slices.features, noise), strict=True)
     return Drills(*(old.index_copy(0, features.metrics[rows], new[rows]) for old, new in pairs))
 
 

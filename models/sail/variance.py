@@ -65,7 +65,7 @@ def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, 
         return (spare * moments + PRIOR_ROWS * guess) / (spare + PRIOR_ROWS)
 
     present = (visits > 0).sum(0)
-    total = _shrunk(_moments(cells.means), present)
+    total = shrunk(_moments(cells.means), present)
     across = _moments(deviations(cells.means, people[cells.period], visits[cells.period]))
     # Each context's offset was fitted to these same cells.
     moves = (visits - 1).clamp_min(0).sum(0)
@@ -73,17 +73,17 @@ def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, 
     across = across * moves[0].clamp_min(1) / free[0].clamp_min(1)
     within = _moments(deviations(values, cells.means[cell], repeats[cell]) * weights.sqrt()[:, None])
     spare = (repeats - 1).clamp_min(0).sum(0)
-    guess = pooled(_shrunk(across, free), free, (TRIAL_SHARE + CONTEXT_SHARE) * total)
-    trial = pooled(_shrunk(within, spare), spare, guess * TRIAL_SHARE / (TRIAL_SHARE + CONTEXT_SHARE))
+    guess = pooled(shrunk(across, free), free, (TRIAL_SHARE + CONTEXT_SHARE) * total)
+    trial = pooled(shrunk(within, spare), spare, guess * TRIAL_SHARE / (TRIAL_SHARE + CONTEXT_SHARE))
     trial = positive(trial, 0) + (trial.diagonal() / 20 + 1e-4).diag()
 
     root = inverse.nanmean(0).nan_to_num(1).sqrt()
     noise = trial * root.outer(root)
     guess = CONTEXT_SHARE * (total + total.diagonal().diag()) / 2
-    context = positive(pooled(_shrunk(across - noise, free), free, guess), 0) + guess.diagonal().diag() / 10
+    context = positive(pooled(shrunk(across - noise, free), free, guess), 0) + guess.diagonal().diag() / 10
     root = (1 / visits).where(visits > 0, torch.nan).nanmean(0).nan_to_num(1).sqrt()
     person = _moments(people) - (context + noise) * root.outer(root)
-    person = positive(_shrunk(person, present), 0) + torch.eye(width) / 200
+    person = positive(shrunk(person, present), 0) + torch.eye(width) / 200
     return Variance(*(foretold(part, forecast) for part in (person, context, trial)), forecast)
 
 
@@ -97,7 +97,7 @@ def learn_forecast(values: Tensor, period: Tensor, weights: Tensor, metrics: int
     is_metric = torch.arange(1, values.shape[1]) < metrics
     inputs = torch.cat([inputs, (is_metric.double() @ inputs)[None] / max(metrics - 1, 1)])
     kinds = torch.cat([torch.arange(1, values.shape[1]) * is_metric, torch.tensor([-1])])
-    scales = torch.where(kinds > 0, 0.15, torch.where(kinds < 0, 0.5, 0.03)).double()
+    scales = torch.where(kinds > 0, 0.15, torch.where(kinds < 0, 0.5, 0.02)).double()
     rated = period[~values[:, 0].isnan()].bincount(minlength=int(period.max()) + 1).clamp_min(1)
     rows = weights / rated[period].sqrt()  # one person's trials share their errors
     return regress(values.nan_to_num() @ inputs.T, values[:, 0], rows, kinds, scales).weights @ inputs
@@ -125,7 +125,7 @@ def _moments(rows: Tensor) -> Tensor:
     return correlation * (pairs / fewest).sqrt() * variance.outer(variance).sqrt()
 
 
-def _shrunk(covariance: Tensor, rows: Tensor) -> Tensor:
+def shrunk(covariance: Tensor, rows: Tensor) -> Tensor:
     """Correlations drawn toward 0, the more so the fewer `rows` there are for each feature."""
-    kept = (rows / (rows + len(rows) / 4)).sqrt()
+    kept = (rows / (rows + len(rows) / 2)).sqrt()
     return (covariance * kept.outer(kept)).diagonal_scatter(covariance.diagonal())

@@ -7,10 +7,12 @@ from itertools import count
 
 import numpy as np
 
+from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.records import Context, Drill, Person, TrialRecord
 from assessment.skill import skill
-from assessment.training import TrainingSettings, train
+from assessment.training import TrainingSettings, assemble, train
+from models.recipes import RECIPES
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec
 
@@ -34,6 +36,7 @@ SPEC = DomainSpec.model_validate(
             "calm": {"metrics": ["calm_test"]},  # a drill, and it leaves no trace
             "rules": {"metrics": ["rules_test"]},  # never measured
         },
+        "conditions": {"water": {"values": ["flat", "rough"]}, "wind": {"unit": "m/s"}},
     }
 )
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -53,9 +56,11 @@ class Rower:
     catch: float = 0.0
     calm: float = 0.0
     habit: float = 0.0
+    weak_leg: int | None = None  # where their power is two standard deviations lower
 
-    def piece(self, rng, context=LAKE, day=0.0):
+    def piece(self, rng, context=LAKE, day=0.0, water="flat", wind=0.0, declared=False):
         power, catch = np.array([self.power, self.catch]) + rng.normal(0, 0.25, 2)
+        power = power - 2 * (self.weak_leg == DISTANCE // 125)
         wave = np.sin(2 * np.pi * (3 + context.key) * DISTANCE / 500)
         noise = rng.standard_normal((3, len(DISTANCE)))
         speed = (
@@ -65,7 +70,7 @@ class Rower:
             + 0.15 * power * (1 + wave) * (context != POOL)
             + 0.06 * catch * (1 - wave)
         )
-        speed += 0.05 * noise[0]
+        speed = (speed + 0.05 * noise[0]) * (0.8 if water == "rough" else 1) * (1 - wind / 100)
         aligned = {
             "speed": speed,
             "blade_angle": (40 + 4 * catch) * wave + 3 * self.habit + 2 * noise[1],
@@ -73,14 +78,15 @@ class Rower:
             "time": np.r_[0, np.cumsum(2 * np.diff(DISTANCE) / (speed[1:] + speed[:-1]))],
         }
         metrics = {"duration": aligned["time"][-1], "catch_slip": 8 - catch + rng.normal(0, 0.2)}
-        return TrialRecord(next(_ids), context.key, START + timedelta(days=day), aligned, metrics)
+        conditions = {"water": water, "wind": wind} if declared else {}
+        return TrialRecord(next(_ids), context.key, START + timedelta(days=day), aligned, metrics, conditions)
 
     def drill(self, rng, day=0.0):
         power, calm = np.array([self.power, self.calm]) + rng.normal(0, 0.4, 2)
         return Drill(START + timedelta(days=day), {"erg_watts": 300 + 30 * power, "calm_test": 50 + 9 * calm})
 
-    def record(self, rng, trials=4, context=LAKE, drills=True, day=0.0):
-        pieces = [self.piece(rng, context, day + n / 100) for n in range(trials)]
+    def record(self, rng, trials=4, context=LAKE, drills=True, day=0.0, **conditions):
+        pieces = [self.piece(rng, context, day + n / 100, **conditions) for n in range(trials)]
         return Person(self.name, pieces, [self.drill(rng, day)] * drills)
 
     def better(self, **rises):
@@ -107,9 +113,23 @@ def training(people, kept=None, **settings):
     return train(SPEC, [LAKE, RIVER, POOL], people, TrainingSettings(**settings), kept)
 
 
+def modelled(people, contexts=(LAKE, RIVER, POOL), spec=SPEC):
+    """With no held-out report, which takes four more trainings."""
+    return assemble(spec, contexts, people, RECIPES["default"], TrainingSettings())
+
+
 @cache
 def lake_model():
     return training(records(60, seed=0, trials=6)).model
+
+
+def after(model, people, context=LAKE):
+    """Once the job that follows their uploads is done."""
+    return model.extended(build_bases(model, context, people, [LAKE, RIVER, POOL]))
+
+
+def position(model, person, last=None):
+    return assess(model, person, last).percentile.position
 
 
 def assess(model, person, last=None):

@@ -4,10 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assessment.counterfactual import By, Donor, To, what_if
+from assessment.drawing import coherent
 from assessment.errors import RefusedError
 from assessment.evaluation.measures import cosine
 from assessment.fitting import fit
 from assessment.recommendations import recommend
+from sports.racing.spec import RACING
 from tests.assessment.rowers import DISTANCE, LAKE, Rower, lake_model, score
 
 
@@ -110,3 +112,46 @@ def test_gains_that_are_too_close_to_rank_are_said_to_be(model, rng):
 def test_a_novice_far_below_the_cohort_is_still_told_what_to_work_on(model, rng):
     answer = recommend(model, fit(model, Rower("new", -8, 0).record(rng)), LAKE)
     assert (answer.items[0].subskill, answer.items[0].clear) == ("power", True)
+
+
+@pytest.mark.parametrize("leg", range(4))
+def test_a_person_s_own_weak_place_gains_most(model, rng, leg):
+    plain, weak = (fit(model, Rower("new", weak_leg=own).record(rng, 8)) for own in (None, leg))
+    usual, own = (
+        np.array([s.gain for s in what_if(model, f, LAKE, {"power": To(100), "catch": To(100)}).segments])
+        for f in (plain, weak)
+    )
+    assert own.argmax() == leg
+    assert own[leg] / own.sum() > 1.3 * usual[leg] / usual.sum()
+
+
+def test_a_what_if_shows_only_the_metrics_that_were_measured_for_this_person(model, rng):
+    shown = [
+        set(
+            what_if(
+                model, fit(model, Rower("new").record(rng, drills=drills)), LAKE, {"power": By(9)}
+            ).metrics
+        )
+        for drills in (False, True)
+    ]
+    assert shown == [{"catch_slip", "duration"}, {"catch_slip", "duration", "erg_watts", "calm_test"}]
+
+
+def test_drawn_channels_agree_as_well_as_those_of_the_current_trial():
+    axis, random = np.linspace(0, 2000, 201), np.random.default_rng(0)
+
+    def lap(sooner, noise):
+        speed = 30 + 10 * np.sin((axis + sooner) / 100)
+        rate = speed * np.gradient(speed, axis)
+        pedals = {"throttle": (20 * rate).clip(0, 100), "brake": (-20 * rate).clip(0, 100)}
+        pedals = {name: (values + 4 * noise).clip(0, 100) for name, values in pedals.items()}
+        time = np.r_[0, np.cumsum(20 / (speed[1:] + speed[:-1]))]
+        unrelated = noise * np.sin(axis / 60) + noise * random.normal(0, 0.02, len(axis))
+        return {"speed": speed, "longitudinal_accel": rate + unrelated, "time": time, **pedals}
+
+    now, drawn = lap(0, 0), lap(10, 1)
+    then = coherent(RACING, axis, now, drawn)
+    rates = [trial["speed"] * np.gradient(trial["speed"], axis) for trial in (now, then)]
+    assert cosine(then["longitudinal_accel"] - now["longitudinal_accel"], rates[1] - rates[0]) > 0.97
+    assert np.minimum(then["throttle"], then["brake"]).mean() < 0.01
+    assert then["time"][-1] == pytest.approx(drawn["time"][-1])

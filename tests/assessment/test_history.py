@@ -6,7 +6,7 @@ import pytest
 from assessment.errors import NotReadyError
 from assessment.extension import build_bases
 from assessment.history import change, history, trial_embeddings
-from tests.assessment.rowers import RIVER, START, Rower, assess, joined, rowers
+from tests.assessment.rowers import RIVER, START, Rower, assess, joined, position, rowers
 
 BEFORE, AFTER = START + timedelta(days=5), START + timedelta(days=50)
 
@@ -53,3 +53,19 @@ def test_bases_that_later_trials_brought_cannot_change_an_earlier_row(model, rng
     assert trial_embeddings(extended, visitors[0], 4) == trial_embeddings(model, visitors[0], 4)
     back = joined(visitors[0], Rower("back").record(rng, 1, day=40))
     assert trial_embeddings(extended, back, 4)[-1] != trial_embeddings(model, back, 4)[-1]
+
+
+def test_a_year_old_past_hardly_holds_someone_back_and_last_week_s_counts(model, rng):
+    weak, strong = Rower("new", -1.5, -1.5), Rower("new", 1.5, 1.5)
+    past, now = weak.record(rng, 16), strong.record(rng, 4, drills=False, day=365)
+    assert position(model, joined(past, now)) == pytest.approx(position(model, now), abs=10)
+    recent = joined(weak.record(rng, 12, day=364.9), now)
+    assert position(model, recent) < position(model, now) - 30
+
+
+def test_fewer_trials_at_one_date_do_not_look_like_a_change(model, rng):
+    people = [
+        joined(*(Rower("new", 2, 2).record(rng, n, drills=False, day=d) for n, d in ((12, 0), (1, 9))))
+        for _ in range(30)
+    ]
+    assert abs(np.mean([change(model, person, BEFORE, AFTER).percentile.value for person in people])) < 3

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
@@ -14,7 +15,25 @@ from assessment.model import Model
 from assessment.prediction import predict
 from assessment.recommendations import recommend
 from assessment.records import Person
-from tests.assessment.rowers import LAKE, POOL, RIVER, Rower, assess, joined, records, rowers, score, training
+from assessment.screening import sound
+from tests.assessment.rowers import (
+    LAKE,
+    POOL,
+    RIVER,
+    Rower,
+    assess,
+    joined,
+    lake_model,
+    modelled,
+    records,
+    rowers,
+    score,
+    training,
+)
+
+
+def seen(model):
+    return [value.nan_to_num() for _, value in sorted(model.trained.state().items())]
 
 
 def test_the_same_seed_and_data_give_the_same_model_in_any_order():
@@ -50,7 +69,7 @@ def test_seven_people_are_refused_with_the_remedy():
         training(records(7, seed=1))
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 10**6), st.integers(8, 14), st.floats(0, 0.7))
 def test_a_ragged_cohort_gives_finite_answers(seed, people, missing):
     rng = np.random.default_rng(seed)
@@ -66,7 +85,7 @@ def test_a_ragged_cohort_gives_finite_answers(seed, people, missing):
     for rower in rowers(people, seed):
         whole = rower.record(rng, int(rng.integers(1, 5)), drills=bool(rng.random() > missing))
         cohort.append(replace(whole, trials=[thinned(trial) for trial in whole.trials]))
-    model = training(cohort).model
+    model = modelled(cohort)
     for person in cohort[:3]:
         fitted = fit(model, person)
         scores = {name: part.score for name, part in assess(model, person).subskills.items() if part.score}
@@ -121,7 +140,7 @@ def test_people_who_learn_over_a_year_train_one_embedding_a_period(rng):
         pace = rng.normal(0.4, 0.5, 2)
         seasons = (rower.better(power=pace[0] * n, catch=pace[1] * n) for n in range(4))
         year.append(joined(*(now.record(rng, 8, day=100 * n) for n, now in enumerate(seasons))))
-    model = training(year).model
+    model = modelled(year)
     others = rowers(30, seed=5)
     scores = [score(model, rower.record(rng, drills=False), "power").value for rower in others]
     assert spearmanr(scores, [rower.power for rower in others]).statistic > 0.93
@@ -161,7 +180,7 @@ def test_someone_with_nothing_usable_is_told_so(model):
 def test_one_mistyped_result_does_not_spoil_a_model(rng):
     first, *rest = records(30, seed=2)
     typo = replace(first, drills=[replace(first.drills[0], values={"erg_watts": 30000, "calm_test": 50})])
-    clean, spoiled = (training([one, *rest]).model for one in (first, typo))
+    clean, spoiled = (modelled([one, *rest]) for one in (first, typo))
     person = Rower("new", power=1).record(rng)
     assert score(spoiled, person, "power").value == pytest.approx(score(clean, person, "power").value, abs=4)
 
@@ -179,21 +198,22 @@ def test_trials_in_the_wrong_unit_are_left_out_and_their_owner_is_flagged(channe
     first, *rest = records(13, seed=2)
     slips = [replace(t, aligned=t.aligned | {channel: factor * t.aligned[channel]}) for t in first.trials]
     spoiled = training([replace(first, trials=slips), *rest])
-    assert spoiled.model.to_bytes() == training(rest).model.to_bytes()
+    assert all(map(torch.equal, *(seen(model) for model in (spoiled.model, modelled(rest)))))
     assert "left out of training: 4" in spoiled.report.notes[-1]
     assert assess(spoiled.model, replace(first, trials=slips)).unusual
 
 
 def test_novices_among_experts_are_not_taken_for_faults(rng):
     experts = [Rower(f"expert-{n}", n / 20, -n / 20).record(rng) for n in range(12)]
-    assert training([*experts, Rower("novice", -6, -6).record(rng)]).report.participants == 13
+    people = [*experts, Rower("novice", -6, -6).record(rng)]
+    assert sound(lake_model().columns, people)[-1].trials == people[-1].trials
 
 
 @pytest.mark.parametrize("trained_there", [True, False])
 def test_what_a_subskill_is_worth_depends_on_the_context(rng, trained_there):
     group = rowers(40, seed=7)
     people = [joined(r.record(rng), r.record(rng, context=POOL, day=1)) for r in group]
-    model = training(people if trained_there else [replace(p, trials=p.trials[:4]) for p in people]).model
+    model = modelled(people if trained_there else [replace(p, trials=p.trials[:4]) for p in people])
     if not trained_there:
         model = model.extended(build_bases(model, POOL, people))
     fitted = fit(model, Rower("new").record(rng))

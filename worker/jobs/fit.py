@@ -14,7 +14,7 @@ from app.storage.tables.cohort import participants, trials
 from app.storage.tables.models import fits, models
 from app.trials.records import load_person
 from assessment.errors import NotReadyError
-from assessment.fitting import fit
+from assessment.fitting import PAST, fit
 from assessment.skill import skill
 from worker.attempt import Attempt, Store
 
@@ -27,7 +27,7 @@ def run(job: Attempt) -> Store:
         if revision is None or domain.current_version is None:
             return lambda *_: {"model": None}
         current = find_model(connection, domain, None)
-        person = load_person(connection, who, recent=domain.spec.window)
+        person = load_person(connection, who, recent=domain.spec.window + PAST)
         later = connection.scalar(
             select(exists().where(trials.c.participant_id == who, since_training(current.id)))
         )

@@ -1,0 +1,127 @@
+"""People who seldom or never share a context are compared as far as they can be, and no further."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from assessment.counterfactual import Donor, what_if
+from assessment.errors import NotReadyError
+from assessment.extension import build_bases
+from assessment.fitting import fit
+from assessment.forecast import rank_correlation
+from assessment.model import Model
+from assessment.prediction import predict
+from assessment.recommendations import recommend
+from assessment.records import Context
+from tests.assessment.rowers import (
+    LAKE,
+    LAYOUT,
+    RIVER,
+    Rower,
+    after,
+    assess,
+    joined,
+    modelled,
+    position,
+    rowers,
+)
+
+
+def pace(rower):
+    return 0.15 * rower.power + 0.06 * rower.catch
+
+
+def two_clubs(rng, drills):
+    """The weaker half row only on the river."""
+    ranked = sorted(rowers(32, seed=1), key=pace)
+    people = [r.record(rng, context=LAKE if n >= 16 else RIVER, drills=drills) for n, r in enumerate(ranked)]
+    return modelled(people)
+
+
+def test_clubs_that_share_nothing_are_groups_that_no_answer_mixes(rng):
+    model = two_clubs(rng, drills=False)
+    here, there = (Rower("new").record(rng, context=place, drills=False) for place in (LAKE, RIVER))
+    assert [assess(model, person).group for person in (here, there)] == ["lake", "river"]
+    assert "only within the group lake" in assess(model, here).notes[-1]
+    with pytest.raises(NotReadyError, match="Nothing links"):
+        predict(model, fit(model, here), RIVER)
+    with pytest.raises(NotReadyError, match="another group"):
+        what_if(model, fit(model, here), LAKE, {"catch": Donor(fit(model, there))})
+    both = assess(model, joined(here, there))
+    assert (both.group, both.trials, both.unused_trials) == ("river", 4, 4)
+    assert fit(model, joined(here, there), group="lake").embedding == fit(model, here).embedding
+
+
+def test_drills_link_clubs_that_share_no_context(rng):
+    model = two_clubs(rng, drills=True)
+    twins = [
+        [r.record(rng, context=place, drills=False) for place in (LAKE, RIVER)] for r in rowers(8, seed=2)
+    ]
+    assert {assess(model, person).group for person in twins[0]} == {"lake"}
+    assert abs(np.mean([position(model, here) - position(model, there) for here, there in twins])) < 20
+
+
+def test_chains_of_three_people_to_a_context_rank_everyone(rng):
+    club, contexts = rowers(24, seed=3), [Context(10 + n, f"reach-{n}", LAYOUT) for n in range(16)]
+    seats = [rng.permutation(24) // 3 + 8 * half for half in range(2)]
+
+    def visit(rower, index):
+        record = rower.record(rng, 2, (LAKE, RIVER)[index % 2], drills=False)
+        return replace(record, trials=[replace(trial, context=10 + index) for trial in record.trials])
+
+    people = [
+        joined(visit(r, first), visit(r, second)) for r, first, second in zip(club, *seats, strict=True)
+    ]
+    model = modelled(people, contexts)
+    found = np.array([position(model, person) for person in people])
+    assert rank_correlation(found, np.array(list(map(pace, club)))) > 0.85
+
+
+def test_one_known_person_alone_in_a_new_context_counts_and_is_advised(model, rng):
+    rower = Rower("new", 1, -1)
+    home = rower.record(rng, 8)
+    person = joined(home, rower.record(rng, context=RIVER, drills=False, day=1))
+    extended = after(model, [person], RIVER)
+    answer = assess(extended, person)
+    assert (answer.trials, answer.unused_trials, answer.group) == (12, 0, "lake")
+    assert answer.percentile.position == pytest.approx(position(model, home), abs=3)
+    here, there = (recommend(extended, fit(extended, person), place).items[0].gain for place in (LAKE, RIVER))
+    assert there.value > 0
+    assert (there.high - there.low) / there.value > 1.2 * (here.high - here.low) / here.value
+    assert not extended.shareable(RIVER.key), "its bases are this person's own trials"
+
+    better = joined(person, rower.better(power=1.5).record(rng, 8, RIVER, drills=False, day=100))
+    assert position(after(model, [better], RIVER), better) > answer.percentile.position + 20
+
+
+def test_a_stranger_alone_in_a_new_context_is_a_group_of_their_own(model, rng):
+    person = Rower("new", 2, 2).record(rng, context=RIVER, drills=False)
+    answer = assess(after(model, [person], RIVER), person)
+    assert (answer.group, answer.cohort_rank) == ("river", None)
+    assert answer.percentile.position_high - answer.percentile.position_low > 80
+
+
+def test_a_second_boat_on_a_course_starts_from_the_first_one_s_bases(model, rng):
+    rower, lake = Rower("new"), replace(LAKE, course=1)
+    there = [replace(trial, context=7) for trial in rower.record(rng, day=1).trials]
+    person = replace(home := rower.record(rng), trials=home.trials + there)
+    errors = []
+    for course in (1, None):
+        trained = model.extended(
+            build_bases(model, Context(7, "boat", LAYOUT, course), [person], [lake])
+        ).trained
+        ours, theirs = (trained.contexts[key].bases.gaps for key in (7, LAKE.key))
+        errors.append(float((ours - theirs).norm() / theirs.norm()))
+    assert errors[0] < 0.1
+    assert errors[0] < 0.9 * errors[1]
+
+
+def test_a_rekeyed_model_answers_alike_and_holds_only_the_contexts_that_it_is_given(rng):
+    model = two_clubs(rng, drills=True)
+    moved = Model.from_bytes(model.rekeyed({RIVER.key: 5}, {RIVER.key: "river"}).to_bytes())
+    person = Rower("new").record(rng, context=RIVER)
+    there = replace(person, trials=[replace(trial, context=5) for trial in person.trials])
+    assert assess(moved, there) == assess(model, person).model_copy(update={"group": "river"})
+    assert not moved.has_context(LAKE.key)
+    assert b"lake" not in moved.to_bytes()

@@ -1,0 +1,3 @@
+from tests.assessment.conftest import rng
+
+__all__ = ["rng"]
