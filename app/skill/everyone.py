@@ -39,7 +39,7 @@ def skills(database: Database, selection: Selection) -> Iterator[tuple[str, dict
                 person = load_person(connection, row.id, selection.until, selection.last)
             with suppress(NotReadyError):
                 rendered = render(skill(selection.model, fit(selection.model, person, selection.last)))
-        yield row.name, rendered and orjson.loads(rendered)
+        yield row.name, orjson.loads(rendered) if rendered else None
 
 
 def _fresh_skills(database: Database, selection: Selection) -> dict[int, bytes]:

@@ -88,7 +88,7 @@ def _time_at_places(samples: Channels, spec: DomainSpec, layout: Layout) -> Arra
                 "Send one whole trial, check its units, or post it to a context of its own length."
             )
         time = np.interp(shares * progress[-1], progress, samples[TIME])
-        return np.r_[0.0, time[1:]]  # a wait before moving off is part of the trial
+        return np.append(0.0, time[1:])  # a wait before moving off is part of the trial
     if isinstance(spec.alignment, Event):
         return np.asarray(events[-1] * progress[-1] + (shares - layout.reference[EVENTS][-1]) * length)
     if isinstance(spec.alignment, Warp):

@@ -34,7 +34,8 @@ def merged(sketches: Sequence[Sketch], spec: DomainSpec) -> Sketch:
     """The typical trial of several."""
     trials = sum(sketch.trials for sketch in sketches)
     sketches = sketches[:: -(-len(sketches) // SURVEYED)]
-    extent, shape = median_high(sketch.extent for sketch in sketches), {}
+    extent = median_high(sketch.extent for sketch in sketches)
+    shape: Channels = {}
     events = np.array([[sketch.facts[str(i)] for i in range(len(events_of(spec)))] for sketch in sketches])
     if isinstance(spec.alignment, Warp):
         shape, warps = average([{name: np.array(v) for name, v in s.traces.items()} for s in sketches])

@@ -1,6 +1,6 @@
 import pytest
 
-from app.http.examples import EXAMPLES
+from app.examples import EXAMPLES
 from tests.harness.cohorts import ok
 
 
