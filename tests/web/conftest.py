@@ -1,4 +1,5 @@
 import shutil
+from contextlib import ExitStack
 from functools import cache
 
 import pytest
@@ -25,22 +26,33 @@ def service(embedded_service):
     return embedded_service
 
 
-# Not for the session: while Playwright runs, its event loop keeps other tests from starting theirs.
-@pytest.fixture(scope="module")
-def launch():
-    @cache
-    def started(name):
-        if name == "firefox":  # the system's own build, over WebDriver BiDi
-            return playwright.firefox.launch(channel="moz-firefox", executable_path=program("firefox-esr"))
-        return playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+_running = ExitStack()
 
-    with sync_playwright() as playwright:
-        yield started
+
+@cache
+def driver():
+    return _running.enter_context(sync_playwright())
+
+
+@cache
+def launched(name):
+    if name == "firefox":  # the system's own build, over WebDriver BiDi
+        return driver().firefox.launch(channel="moz-firefox", executable_path=program("firefox-esr"))
+    return driver().chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Browsers last for this folder alone: Playwright's event loop keeps other tests from starting one."""
+    if nextitem is None or nextitem.path.parent != item.path.parent:
+        _running.close()
+        driver.cache_clear()
+        launched.cache_clear()
 
 
 @pytest.fixture
-def coach(request, launch, service):
-    browser = launch(getattr(request, "param", "chromium"))
+def coach(request, service):
+    browser = launched(getattr(request, "param", "chromium"))
     with browser.new_context(viewport=DESK, locale="en-US", timezone_id="UTC") as context:
         coach = Coach(context.new_page(), service.url)
         yield coach

@@ -134,6 +134,10 @@ def test_a_contexts_settings_are_set_before_and_after_it_has_laps(coach, cohort)
     home = ok(cohort.get(f"contexts/{HOME}"))
     assert (home["vehicle"], home["length"], home["trials"]) == (None, length, 1)
 
+    coach.field("Context").select_option("hill")
+    coach.button("Delete this context").click()
+    expect(coach.field("Context").get_by_role("option")).to_have_text([HOME])
+
 
 def test_corners_are_named_and_moved_on_the_map_which_stays_put(coach, cohort):
     cohort.add_laps("ann", 0)

@@ -47,12 +47,12 @@ export function courseMap(outline, frame, { label, styleOf, overlay, caption }) 
   function name(segment) {
     const text = clipped(segment.brief, LONGEST_NAME);
     const half = (LETTER * text.length) / 2;
-    const corner = sharpest(pointsOf(segment));
-    if (!isInside(corner, 0)) return null;
+    const bend = sharpest(pointsOf(segment));
+    if (!isInside(bend, 0)) return null;
     const offset = segment.fix ? 1.4 * LABEL_OFFSET : LABEL_OFFSET;
     // A label that the edge cut short could read as another: "1100 m" as "100 m".
-    const spots = spotsAround(corner, half, offset).filter((spot) => isInside(spot, half));
-    const [x, y] = clearest(spots, taken, half) ?? corner;
+    const spots = spotsAround(bend, half, offset).filter((spot) => isInside(spot, half));
+    const [x, y] = clearest(spots, taken, half) ?? bend;
     taken.push([x - half, y], [x, y], [x + half, y]);
     const onclick = (event) => {
       event.stopPropagation();
@@ -64,7 +64,7 @@ export function courseMap(outline, frame, { label, styleOf, overlay, caption }) 
       segment.fix &&
         svg(
           "g.fix",
-          { transform: `translate(${corner})` },
+          { transform: `translate(${bend})` },
           svg("circle", { r: 9 }),
           svg("text.middle", { dy: "0.35em" }, segment.fix),
         ),

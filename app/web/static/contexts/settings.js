@@ -116,8 +116,10 @@ export function settingsForm(domain, context, contexts, { message, onsaved }) {
       h(
         "div.row",
         action("Save settings", save, { class: "primary" }),
-        domain.allows("admin") &&
-          (context.axis ? action("Cut the files again", cutAgain) : action("Delete this context", remove)),
+        domain.allows("admin") && [
+          context.axis && action("Cut the files again", cutAgain),
+          context.trials === 0 && action("Delete this context", remove),
+        ],
         outcome,
       ),
   );

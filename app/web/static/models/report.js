@@ -107,8 +107,8 @@ function ends(domain, { experts, novices, gap }) {
   const apart = ([context, size]) => `${domain.metricText(domain.performance.metric, size)} at ${context}`;
   const gaps = Object.entries(gap).map(apart);
   return [
-    h("p", h("b", "Expert (100): "), experts.join(", ") || "nobody"),
-    h("p", h("b", "Novice (0): "), novices.join(", ") || "nobody"),
+    h("p", h("b", "Expert (100): "), experts.join(", ") || "nobody in this domain"),
+    h("p", h("b", "Novice (0): "), novices.join(", ") || "nobody in this domain"),
     gaps.length > 0 && muted(`The experts are ahead in ${domain.measure.label} by ${gaps.join(", ")}.`),
   ];
 }

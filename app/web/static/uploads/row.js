@@ -85,6 +85,7 @@ export class Row {
   }
 
   #place() {
+    if (this.file.size === 0) throw new Error("The file is empty: save or copy it again.");
     if (!this.participant.value.trim() || !this.context.value.trim()) {
       throw new Error("Say whose file this is, and in which context.");
     }
