@@ -51,13 +51,14 @@ class Columns:
         values = np.reshape(
             [[row.get(m, np.nan) for m in self.metrics] for row in rows], (-1, len(self.metrics))
         )
-        return np.where(np.isnan(self.targets), self.signs * values, -np.abs(values - self.targets))
+        merits: Array = np.where(np.isnan(self.targets), self.signs * values, -np.abs(values - self.targets))
+        return merits
 
     @cached_property
     def conditions(self) -> list[tuple[str, str | None]]:
         """A column for each number, and for each value of the others."""
         declared = self.spec.conditions.items()
-        return [(name, value) for name, condition in declared for value in condition.values or [None]]
+        return [(name, value) for name, part in declared for value in part.values or (None,)]
 
     def declared(self, rows: Sequence[Conditions]) -> Array:
         """[rows, J] NaN for a condition that a row does not declare."""

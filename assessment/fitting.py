@@ -76,8 +76,8 @@ class Fit:
         vectors = arrays["mean"], arrays["covariance"], arrays["observed"], arrays["slices"]
         counts = int(arrays["trials"]), int(arrays["unused_trials"])
         grounds = Grounds.model_validate_json(arrays["grounds"].tobytes()) if "grounds" in arrays else None
-        rest = arrays["unused_drills"], habits, arrays.get("rival", np.zeros(0)), grounds
-        return Fit(*vectors, float(arrays["misfit"]), *counts, *rest)
+        misfit, rival = float(arrays["misfit"]), arrays.get("rival", np.zeros(0))
+        return Fit(*vectors, misfit, *counts, arrays["unused_drills"], habits, rival, grounds)
 
 
 def recent(person: Person, last: int, usable: Callable[[int], bool]) -> Person:
@@ -211,4 +211,4 @@ def step(model: Model, first: Person, second: Person) -> Step:
 
 
 def deviations(rows: Array, covariance: Array) -> Array:
-    return np.sqrt(np.maximum(((rows @ covariance) * rows).sum(1), 1e-12))
+    return np.asarray(np.sqrt(np.maximum(((rows @ covariance) * rows).sum(1), 1e-12)))

@@ -52,7 +52,7 @@ def rank_correlation(first: Array, second: Array) -> float:
     for values in (first, second):
         ordered = np.sort(values)
         ranks.append(np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right"))
-    return float(np.corrcoef(*ranks)[0, 1])
+    return float(np.corrcoef(ranks)[0, 1])
 
 
 def _means(spec: DomainSpec, person: Person, names: Sequence[str]) -> list[float]:

@@ -42,7 +42,7 @@ def group_for(model: Model, context: Context, visitors: Iterable[Person], keys: 
     """Of a context that came after training, given its visitors' trials in the contexts `keys`."""
     if not (trained := set(model.about.groups.of_context.values())):
         return None
-    votes = []
+    votes: list[str | None] = []
     for person in visitors:
         votes += {model.group(trial.context) for trial in person.trials if trial.context in keys}
         if _is_drilled(model.trained, model.columns, person) or (model.situated and model.situated.alike()):

@@ -21,6 +21,7 @@ from app.skill.schemas import (
 )
 from app.skill.subject import (
     Subject,
+    bases_are_coming,
     context_of,
     find_subject,
     fit_now,
@@ -47,6 +48,11 @@ async def get_skill(
     """Percentile, embedding and subskill scores. With `wait`, a stale answer is held until it is fresh."""
     database, usual = services.database, not (query.last or query.until or query.context)
     subject = await find_subject(database, domain, participant, query.model, query.context)
+    if query.wait and await bases_are_coming(database, subject):
+        async for _ in services.polls(query.wait):
+            if not await bases_are_coming(database, subject):
+                break
+        subject = await find_subject(database, domain, participant, query.model, query.context)
     if usual and subject.skill and not subject.fresh:
         async for _ in services.polls(query.wait):
             coming = await refit_is_coming(database, subject)

@@ -15,8 +15,8 @@ from app.participants.store import no_participant
 from app.services import Services
 from app.skill.schemas import FitQuery
 from app.storage.database import Database
-from app.storage.tables.cohort import contexts, domains, layouts, participants
-from app.storage.tables.models import fits, models
+from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
+from app.storage.tables.models import bases, fits, models
 from app.storage.tables.operations import jobs
 from app.trials.records import load_person
 from assessment.fitting import PAST, Fit, fit
@@ -78,6 +78,17 @@ _REFITTING = select(
         domains.c.id == bindparam("domain_id"), domains.c.current_version == bindparam("version")
     )
 )
+_BUILDING = select(
+    exists().where(
+        jobs.c.domain_id == bindparam("domain_id"), jobs.c.kind == "bases", jobs.c.state.in_(ACTIVE)
+    )
+    & exists().where(
+        trials.c.participant_id == bindparam("person"),
+        trials.c.counts,
+        layouts.c.context_id == trials.c.context_id,
+        ~exists().where(bases.c.model_id == bindparam("model_id"), bases.c.layout_id == layouts.c.id),
+    )
+)
 
 
 async def find_subject(
@@ -102,6 +113,14 @@ async def refit_is_coming(database: Database, subject: Subject) -> bool:
     """Workers keep only the current model's fits fresh."""
     row = await database.first(
         _REFITTING, person=subject.person, domain_id=subject.domain_id, version=subject.version
+    )
+    return bool(row and row[0])
+
+
+async def bases_are_coming(database: Database, subject: Subject) -> bool:
+    """For a context that the person has trials in."""
+    row = await database.first(
+        _BUILDING, person=subject.person, domain_id=subject.domain_id, model_id=subject.model_id
     )
     return bool(row and row[0])
 

@@ -42,7 +42,8 @@ class Context:
         """[T, D], for levels [K] and habits [D, A]."""
         slopes = (self.weights["bases.expert"] - self.weights["bases.novices"]) / BASIS_DISTANCE
         style = torch.einsum("da,atd->td", habits, self.weights["bases.habits"])
-        return self._middle + torch.tensordot(levels, slopes, dims=1) + style
+        blend: Tensor = self._middle + torch.tensordot(levels, slopes, dims=1) + style
+        return blend
 
     def shrunk(self, residual: Tensor, counts: Tensor) -> Tensor:
         """What will recur of a person's mean residual [T, D], judged in three bands of frequency."""

@@ -71,7 +71,8 @@ class Bases:
         parts, error = bands(average(residuals, weights)), self.noise / counts
         own = (smooth(parts.square(), 2 * PLACE) - error).clamp_min(0)
         variance = (3 * self.personal + own) / 4
-        return (parts * variance / (variance + error)).sum(0).nan_to_num()
+        kept: Tensor = (parts * variance / (variance + error)).sum(0).nan_to_num()
+        return kept
 
     def time_lost(self, residuals: Tensor, weights: Tensor) -> Tensor:
         """[T, 1] What one person usually loses at each place: by the median, as traffic costs time once."""

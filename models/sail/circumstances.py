@@ -55,8 +55,7 @@ class Effects:
 
 
 def usual_values(conditions: Tensor, first: Tensor) -> Tensor:
-    """[J] The values that a trial is taken to have if it declares none: most trials', else those listed
-    first."""
+    """[J] What a trial is taken to have if it declares none: most trials' values, else those listed first."""
     undeclared = conditions.isnan().double().mean(0) > 1 / 5
     return torch.where(undeclared, first == 1, conditions.nan_to_num().mean(0) > 1 / 2) & ~first.isnan()
 
@@ -77,7 +76,8 @@ def contrasts(design: Tensor, person: Tensor) -> Tensor:
     _, row, counts = person.unique(return_inverse=True, return_counts=True)
     means, _ = group_means(design, row, len(counts), torch.ones(len(row)))
     share = 1 / (1 + BETWEEN_PEOPLE * counts.double())
-    return design - means[row] + (share[:, None] * (means - average(means, share * counts)))[row]
+    weights: Tensor = design - means[row] + (share[:, None] * (means - average(means, share * counts)))[row]
+    return weights
 
 
 def identified(gram: Tensor) -> Tensor:
@@ -124,8 +124,11 @@ def adverse_sessions(
                 effect = average(values[known] - usual, weights).nan_to_num()
                 values[session] -= effect
                 added = max(scatter / max(noise, TINY) - 2, 0) + 1 / people / PAST
-                row = torch.tensor([[0, 1, start, end, added]], dtype=torch.float64).T
-                found, last_bad = found + Effects(torch.tensor([-1]), *row, effect[None].float()), end
+                zero, one, first, last, variance = torch.tensor(
+                    [[0, 1, start, end, added]], dtype=torch.float64
+                ).T
+                found += Effects(torch.tensor([-1]), zero, one, first, last, variance, effect[None].float())
+                last_bad = end
         for trial in session:
             pasts[who[trial]].append(values[trial])
     return found, torch.tensor(sorted(vouched), dtype=torch.float64)
@@ -134,8 +137,7 @@ def adverse_sessions(
 def _sessions(
     order: list[int], when: list[float], who: list[int], fresh: list[bool], pasts: Mapping[int, list[Tensor]]
 ) -> Iterator[list[int]]:
-    """The shortest runs of trials that hold a quorum, such as one lap of a race: a track dries by the
-    minute."""
+    """The shortest runs of trials with a quorum, such as one lap of a race: a track dries by the minute."""
     run: list[int] = []
     present: set[int] = set()
     known: set[int] = set()

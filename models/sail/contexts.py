@@ -106,8 +106,7 @@ class Study:
 
     @cached_property
     def repeats(self) -> tuple[Tensor, Tensor]:
-        """[B, T, D] Squared deviations of trials from their period's mean, summed in each band, and how
-        many."""
+        """[B, T, D] Summed squared deviations of trials from their period's mean, and how many."""
         counts = self.row.bincount()[self.row]
         rows = (counts > 1).nonzero()[:, 0]
         rows = rows[:: len(rows) // MAX_REPEATS + 1]
@@ -116,8 +115,7 @@ class Study:
         return parts.square().nansum(1).double(), (~parts.isnan()).sum(1).double()
 
     def moments(self, covariates: Tensor, known: Solution) -> Moments:
-        """Of the regression of mean trials on `covariates` [D, C, L] of the latent vector, which is
-        unsure."""
+        """Of the regression of mean trials on `covariates` [D, C, L] of an unsure latent vector."""
         summary = self.summary
         weights = summary.weights * ~summary.means.isnan().all(1).T  # [D, U']
         values = known.mean[summary.periods] @ covariates.mT  # [D, U', C]
@@ -146,7 +144,7 @@ def build(
 ) -> Local:
     """`known` has this context's offsets alone. The context is `share` of the cohort that sets the scale."""
     slices, summary, metrics = shared.slices, study.summary, len(shared.features.metrics)
-    shown, picks = slices.parts[1] * slices.traced[:, None], shared.on_channels
+    shown, picks = slices.parts[1] * slices.visible[:, None], shared.on_channels
     inputs, through = covariates(picks, slices.features, shown), picks @ slices.loadings  # [D, A + 1, K]
     expected = study.encoding.decode(shared.transfer.slopes)
     if sibling:
@@ -156,7 +154,7 @@ def build(
     values = known.mean[summary.periods] @ inputs.mT
     left = summary.means - (values @ torch.cat([habits, rest], dim=1)).permute(1, 2, 0)
     middle = average(left, summary.weights)
-    slopes = (through.mT @ habits + rest).permute(1, 2, 0) * slices.traced[:, None, None]
+    slopes = (through.mT @ habits + rest).permute(1, 2, 0) * slices.visible[:, None, None]
 
     residuals = cells.means - known.offsets[0] - known.mean[cells.period] @ slices.features.T
     worth = slices.loadings[:metrics] + _local_worth(residuals[:, :metrics], cells, summary, known, shared)
@@ -198,7 +196,7 @@ def _local_worth(
     residuals: Tensor, cells: Cells, summary: Summary, known: Solution, shared: Shared
 ) -> Tensor:
     """[metrics, K] How much more each slice moves the metrics here than it does elsewhere."""
-    shown = shared.slices.parts[1] * shared.slices.traced[:, None]
+    shown = shared.slices.parts[1] * shared.slices.visible[:, None]
     weights = summary.weights * ~residuals.isnan().T  # [metrics, U']
     total, levels = weights.sum(1)[:, None, None], known.mean[cells.period] @ shown.T
     centred = levels - weights[:, None] @ levels / total.clamp_min(TINY)

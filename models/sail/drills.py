@@ -69,7 +69,7 @@ class Drills:
         ], covariance
 
 
-def noise_of(results: Tensor, left: float, traced: bool) -> tuple[float, float]:
+def noise_of(results: Tensor, left: float, visible: bool) -> tuple[float, float]:
     """The noise of one drill and of a person's mean drill, given the variance that trials have `left`.
 
     Drills of one subskill show their noise by disagreeing. Otherwise, what trials that show the subskill
@@ -77,7 +77,7 @@ def noise_of(results: Tensor, left: float, traced: bool) -> tuple[float, float]:
     """
     taken = (~results.isnan()).sum(1)
     share = float((1 / taken[taken > 0]).mean())
-    people = int(taken.count_nonzero()) if traced else 0
+    people = int(taken.count_nonzero()) if visible else 0
     guess = (people * min(0.9 * left / share, 2 * NOISE) + PRIOR_ROWS * NOISE) / (people + PRIOR_ROWS)
     disagreement = (results - results.nanmean(1, keepdim=True)).square().nansum()
     noise = float((disagreement + PRIOR_ROWS * guess) / ((taken - 1).clamp_min(0).sum() + PRIOR_ROWS))

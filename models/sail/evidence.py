@@ -13,8 +13,7 @@ from models.sail.posterior import Observation, Posterior, correlation
 from models.sail.variance import downweighted
 
 GROSS = 10.0
-"""Standard deviations past which a feature is a fault, such as a wrong unit, unless performance is as far
-out."""
+"""Standard deviations past which a feature is a fault, such as a wrong unit, unless performance is too."""
 MAX_OUTINGS = 32
 POSSIBLE, PROBABLE = 0.25, 0.95
 """The chances of bad conditions at which the interval allows for them, and at which the estimate does."""
@@ -29,16 +28,28 @@ class Outing:
     faults: int
 
 
+@dataclass(frozen=True)
+class Visit:
+    """One period's trials in one context."""
+
+    key: int
+    trajectories: Tensor  # [N, T, D], everyone's
+    rows: Tensor  # [n]
+    values: Tensor  # [n, P]
+    weights: Tensor  # [n]
+    days: Tensor  # [n]
+
+
 def outings(shared: Shared, contexts: Mapping[int, Context], cohort: Cohort) -> list[list[Outing]]:
     """By period, oldest first."""
-    visits: list[list[tuple[int, Tensor, Tensor, Tensor, Tensor, Tensor]]] = [
-        [] for _ in range(cohort.periods)
-    ]
+    visits: list[list[Visit]] = [[] for _ in range(cohort.periods)]
     for key, trials in cohort.contexts.items():
         values, weights, trajectories = contexts[key].residuals(trials)
         for period, rows in _by_period(trials.period):
-            visits[period].append((key, rows, values[rows], weights[rows], trials.days[rows], trajectories))
-    return [_outings(shared, contexts, own) for own in visits]
+            visits[period].append(
+                Visit(key, trajectories, rows, values[rows], weights[rows], trials.days[rows])
+            )
+    return [_outings(shared, contexts, own) if own else [] for own in visits]
 
 
 def _by_period(period: Tensor) -> Iterator[tuple[int, Tensor]]:
@@ -48,28 +59,22 @@ def _by_period(period: Tensor) -> Iterator[tuple[int, Tensor]]:
     return ((owner, torch.tensor(own)) for owner, own in rows.items())
 
 
-def _outings(
-    shared: Shared,
-    contexts: Mapping[int, Context],
-    visits: Sequence[tuple[int, Tensor, Tensor, Tensor, Tensor, Tensor]],
-) -> list[Outing]:
-    if not visits:
-        return []
+def _outings(shared: Shared, contexts: Mapping[int, Context], visits: Sequence[Visit]) -> list[Outing]:
     variance, found, start = shared.variance, [], 0
-    now, noise = max(float(days[-1]) for *_, days, _ in visits), variance.trial.diagonal()
-    for key, rows, values, weights, days, trajectories in visits:
-        context, when = contexts[key], days.tolist()
+    now, noise = max(float(visit.days[-1]) for visit in visits), variance.trial.diagonal()
+    for visit in visits:
+        key, context, when = visit.key, contexts[visit.key], visit.days.tolist()
         for part in _together(when, now):
-            day, own = when[part.stop - 1], values[part]
+            day, own = when[part.stop - 1], visit.values[part]
             if len(own) > 2 or (len(visits) == 1 and len(own) == len(when)):
                 own, trust = downweighted(own, noise.sqrt())
             else:
                 # So few cannot tell which of them is wild, but the person's other trials can.
-                every, dates = (torch.cat([visit[index] for visit in visits]) for index in (2, 4))
+                every, dates = torch.cat([v.values for v in visits]), torch.cat([v.days for v in visits])
                 drift = 2 * (1 - correlation(dates.median() - day)) * variance.person.diagonal()
                 judged = downweighted(every, (noise + context.persistent.diagonal() + drift).sqrt())
                 own, trust = (each[start + part.start : start + part.stop] for each in judged)
-            trust = trust * weights[part]
+            trust = trust * visit.weights[part]
             counts = trust @ (own == own).double()
             mean = (trust @ own.nan_to_num() / counts).nan_to_num_()
             sound = mean.abs() < GROSS + 3 * abs(float(mean[0]))
@@ -77,7 +82,9 @@ def _outings(
             seen = Observation(
                 key, day, mean, counts * sound, context.loadings, context.persistent, variance.trial, vouched
             )
-            found.append(Outing(seen, trajectories, rows[part], trust, len(sound) - int(sound.sum())))
+            found.append(
+                Outing(seen, visit.trajectories, visit.rows[part], trust, len(sound) - int(sound.sum()))
+            )
         start += len(when)
     return sorted(found, key=lambda outing: outing.observation.day)[-MAX_OUTINGS:]
 

@@ -132,8 +132,7 @@ class Features:
         return (self.in_units(values + 1 / 20) - self.in_units(values - 1 / 20)) * 10
 
     def on_channels(self, channels: int, shapes: int) -> Tensor:
-        """[D, A + 1, P] Picks the features that each channel is drawn from: its own shapes, and
-        performance."""
+        """[D, A + 1, P] Picks what each channel is drawn from: its own shapes, and performance."""
         picks = torch.eye(len(self.transform) + channels * shapes, dtype=torch.float64)[:, self.used]
         own = picks[len(self.transform) :].unflatten(0, (channels, shapes))
         return torch.cat([own, picks[len(self.transform) - 1].expand(channels, 1, -1)], dim=1)

@@ -16,19 +16,19 @@ TAIL = 8.0
 
 
 def learn_loadings(
-    covariance: Tensor, people: Tensor, variance: Variance, weights: Tensor, traced: Tensor, own: Tensor
+    covariance: Tensor, people: Tensor, variance: Variance, weights: Tensor, visible: Tensor, own: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The loadings [P, K], the covariance [K, K] of their error for performance, and that of the habits left.
 
     `covariance` is that of `people`'s features, from which `weights` [K, P] read the slices.
     """
-    read, loadings, identity = weights[traced], torch.zeros_like(weights.T), torch.eye(len(covariance))
+    read, loadings, identity = weights[visible], torch.zeros_like(weights.T), torch.eye(len(covariance))
     means, errors, precision = near_form(covariance, people, variance.trial, read)
     deviations = torch.zeros(len(weights), dtype=torch.float64)
-    for mean, error, k in zip(means.T, errors, traced.nonzero()[:, 0].tolist(), strict=True):
+    for mean, error, k in zip(means.T, errors, visible.nonzero()[:, 0].tolist(), strict=True):
         loadings[:, k], deviations[k] = with_swaps(mean, error, own.any(0) & ~own[k]), error[0, 0].sqrt()
     scaled = (
-        torch.eye(len(weights), dtype=torch.float64)[traced]
+        torch.eye(len(weights), dtype=torch.float64)[visible]
         * deviations
         * precision.diagonal().rsqrt()[:, None]
     )

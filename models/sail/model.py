@@ -28,7 +28,7 @@ class Sail:
     def __init__(self, shared: Shared, contexts: Mapping[int, Local]) -> None:
         self.shared, self.slices = shared, shared.slices
         self.contexts = {key: Context(shared, local) for key, local in contexts.items()}
-        self.subskills = len(shared.slices.traced)
+        self.subskills = len(shared.slices.visible)
 
     @staticmethod
     def load(state: State) -> "Sail":
@@ -50,18 +50,17 @@ class Sail:
     def space(self) -> Space:
         slices, z = self.slices, self.slices.parts[0]
         return Space(
-            slices.prior, z[:, None], z, z, slices.measured, slices.traced, self.shared.drills.plausible()
+            slices.prior, z[:, None], z, z, slices.measured, slices.visible, self.shared.drills.plausible()
         )
 
     @torch.inference_mode()
     def fit(self, cohort: Cohort) -> Belief:
-        """Section 3.1: minimises the reconstruction loss over the latent vector, with drills and the
-        prior."""
+        """Section 3.1: minimises the reconstruction loss, with the drills' and the prior's."""
         fits = [self._fit(cohort, period, own) for period, own in enumerate(self._outings(cohort))]
         means, covariances, observed, misfits, rivals = zip(*fits, strict=True)
-        stacked = map(torch.stack, (means, covariances, observed))
+        mean, covariance, seen = map(torch.stack, (means, covariances, observed))
         rival = {period: (other.mean, other.covariance) for period, other in enumerate(rivals) if other}
-        return Belief(*stacked, torch.tensor(misfits, dtype=torch.float64), rival)
+        return Belief(mean, covariance, seen, torch.tensor(misfits, dtype=torch.float64), rival)
 
     def _outings(self, cohort: Cohort) -> list[list[evidence.Outing]]:
         return evidence.outings(self.shared, self.contexts, cohort)
@@ -71,11 +70,11 @@ class Sail:
     ) -> tuple[Tensor, Tensor, Tensor, float, Posterior | None]:
         prior = self.slices.prior
         if not (seen := evidence.observations(self.shared, cohort, period, own)):
-            return torch.zeros_like(prior[0]), prior, torch.zeros_like(self.slices.traced), 0.0, None
+            return torch.zeros_like(prior[0]), prior, torch.zeros_like(self.slices.visible), 0.0, None
         account = evidence.account(seen, prior)
         covariance = account.posterior.covariance
         observed = (self._own_parts @ covariance * self._own_parts).sum(1) < 1 - OBSERVED
-        observed &= self.slices.traced
+        observed &= self.slices.visible
         for outing in own:
             observed |= (self.slices.shown_by & (outing.observation.counts > 0)).any(1)
         if len(seen) > len(own):
@@ -85,9 +84,11 @@ class Sail:
 
     @cached_property
     def _own_parts(self) -> Tensor:
-        """[K, L] Each slice less what the other traced ones foretell of it, with unit variance."""
-        traced, z = self.slices.traced.double(), self.slices.parts[0]
-        precision = torch.linalg.inv(z @ self.slices.prior @ z.T * traced.outer(traced) + (1 - traced).diag())
+        """[K, L] Each slice less what the other visible ones foretell of it, with unit variance."""
+        visible, z = self.slices.visible.double(), self.slices.parts[0]
+        precision = torch.linalg.inv(
+            z @ self.slices.prior @ z.T * visible.outer(visible) + (1 - visible).diag()
+        )
         parts: Tensor = precision / precision.diagonal().sqrt()[:, None] @ z
         return parts
 
@@ -146,8 +147,7 @@ class Sail:
         return Outcome(self._blend(key, latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, -1])
 
     def _metrics(self, key: int, latent: Tensor, habits: State, shifts: Tensor) -> Tensor:
-        """[S, M] In their own units: from trials where the context has them, else as drills would give
-        them."""
+        """[S, M] In their own units: as trials here would give them, or else as drills would."""
         context, drills, features = self.contexts[key], self.shared.drills, self.shared.features
         offsets = context.local.offsets
         values = offsets + context.loadings[: len(offsets)] @ latent + habits.get("metrics", 0) + shifts
@@ -169,7 +169,7 @@ class Sail:
         if "deviations" in habits:
             closed = (steps.abs() / REACH).clamp_max(1)[:, None]
             rises = steps.sign()[:, None] * (rises.abs() - closed * habits["deviations"]).clamp_min(0)
-        trajectory = self.contexts[key].bases.altered(now.trajectory, rises * self.slices.traced[:, None])
+        trajectory = self.contexts[key].bases.altered(now.trajectory, rises * self.slices.visible[:, None])
         gain, deviation = self.gain(key, latent, moved)
         # As in a swap, the metrics of other subskills stay as they are.
         own = (self.shared.shows & (steps != 0)[:, None]).any(0)
@@ -185,7 +185,7 @@ class Sail:
         return (after - before) * (-self.shared.taper * ((before + after) / 2).clamp(-3, 3)).exp()
 
     def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
-        context, steps = self.contexts[key], self._tapered(latent, moved) * self.slices.traced
+        context, steps = self.contexts[key], self._tapered(latent, moved) * self.slices.visible
         gain, variance = float(context.local.worth[0] @ steps), float(steps @ context.worth_error @ steps)
         return context.unit * gain, context.unit * variance**0.5
 

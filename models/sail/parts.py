@@ -112,8 +112,7 @@ class Context:
         return {*self.local.days.tolist(), *self.local.record.vouched.tolist()}
 
     def residuals(self, trials: Trials) -> tuple[Tensor, Tensor, Tensor]:
-        """Features [N, P] of each trial less the average blend, the trials' weights, and their
-        trajectories."""
+        """Each trial's features [N, P] less the average blend's, its weight, and its trajectory."""
         features, (middle, offsets) = self.shared.features, self._origin
         trajectories, metrics, added = corrected(trials, features.transform, self.local.record.effects)
         values = features(metrics, read(trajectories - middle, self.local.reader)) - offsets
@@ -121,8 +120,7 @@ class Context:
 
     @cached_property
     def loadings(self) -> Tensor:
-        """[P, L] How the blend's features change with the latent vector: the bases, as a trial would be
-        read."""
+        """[P, L] How the blend's features change with the latent vector: the bases, read as trials are."""
         shared, reader, metrics = self.shared, self.local.reader[..., :-1].double(), len(self.local.offsets)
         _, shown, habits = shared.slices.parts
         by_slice = reader.mT @ self.bases.gaps.permute(2, 1, 0) / (2 * REACH) @ shown
@@ -146,6 +144,6 @@ class Context:
     def worth_error(self) -> Tensor:
         """[K, K] The covariance of what each slice is worth to one person here."""
         slices, worth = self.shared.slices, self.local.worth[0]
-        usual = worth.square().sum() / slices.traced.sum().clamp_min(1)
+        usual = worth.square().sum() / slices.visible.sum().clamp_min(1)
         unfamiliar = PRIOR_ROWS / (self.local.people + PRIOR_ROWS)
         return slices.worth + (CAUSAL**2 * (worth**2 + usual) * (1 + 2 * unfamiliar)).diag()

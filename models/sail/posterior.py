@@ -67,8 +67,7 @@ class Posterior:
 
     @cached_property
     def _solved(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The Cholesky factor, the standardised innovations, and what each says of the present latent
-        vector."""
+        """The Cholesky factor, the standardised innovations, and what each says of the present."""
         signal, cross, now = self.signal, self.cross, self.observations[-1].day
         if self.observations[0].day < now:
             signal = signal * correlation(self.days[:, None] - self.days)
@@ -109,8 +108,7 @@ class Posterior:
         return chances
 
     def in_context(self, source: int, loadings: Tensor) -> tuple[Tensor, Tensor]:
-        """The person's random effect [F] in a context that they have been in, and the variance of their mean
-        performance there."""
+        """The person's random effect [F] in a context of theirs, and the variance of their level there."""
         factor, innovations, present = self._solved
         own = next(part.persistent for part in self.observations if part.source == source)
         zeros = [own.new_zeros(len(part.residual), len(own)) for part in self.observations]

@@ -31,7 +31,7 @@ class Slices:
     loadings: Tensor  # [P, K]
     worth: Tensor  # [K, K], the covariance of the error in performance's loadings
     measured: Tensor  # [K]
-    traced: Tensor  # [K]
+    visible: Tensor  # [K], it shapes trials, beyond what the other subskills explain
     shown_by: Tensor  # [K, P], the metrics that count as observing each
 
     @staticmethod
@@ -43,7 +43,8 @@ class Slices:
 
     @cached_property
     def prior(self) -> Tensor:
-        both, count = torch.block_diag(self.shown, self.unshown.diag(), self.habits), len(self.shown)
+        both: Tensor = torch.block_diag(self.shown, self.unshown.diag(), self.habits)
+        count = len(self.shown)
         both[:count] += both[count : 2 * count]
         both[:, :count] += both[:, count : 2 * count]
         return both
@@ -85,39 +86,38 @@ class People:
 def learn_slices(
     people: People, variance: Variance, own: Tensor, drills: Drills, results: Tensor, drilled: Tensor
 ) -> tuple[Slices, Drills]:
-    """`own` [K, P] and `drilled` [K, M] mark each subskill's features and its standardised `results` [U,
-    M]."""
+    """`own` [K, P] and `drilled` [K, M] mark each subskill's features and standardised `results`."""
     total = (variance.person + variance.context + variance.trial).diagonal()
     shown_by = own & (variance.person.diagonal() / total > MIN_REPEATABILITY)
     parts = [_composite(people, row) for row in shown_by]
     composites, validity = (torch.stack(part) for part in zip(*parts, strict=True))
-    weights, unshown, traced = composites * validity.sqrt()[:, None], 1 - validity, shown_by.any(1)
+    weights, unshown, visible = composites * validity.sqrt()[:, None], 1 - validity, shown_by.any(1)
 
     targets = torch.stack([results[:, row].nanmean(1) for row in drilled], dim=1)  # [U, K]
     readings = {
         k: _read(people, targets[:, k], composites, k, own[k])
         for k in drilled.any(1).nonzero()[:, 0].tolist()
     }
-    rivals = torch.where(traced, people.features @ composites.T, targets)
+    rivals = torch.where(visible, people.features @ composites.T, targets)
     for k in sorted(readings, key=lambda k: readings[k].residual):
-        others = rivals[:, torch.arange(len(traced)) != k]
-        traced[k] |= _partial_t(targets[:, k], readings[k].held_out, others, people.weights) > TRACE
-        if traced[k]:
+        others = rivals[:, torch.arange(len(visible)) != k]
+        visible[k] |= _partial_t(targets[:, k], readings[k].held_out, others, people.weights) > TRACE
+        if visible[k]:
             rivals[:, k] = people.features @ readings[k].weights
     size, noise = torch.zeros_like(unshown), torch.ones_like(unshown)
-    for k in sorted(readings, key=lambda k: not traced[k]):
-        reading = readings[k] if traced[k] else _inferred(people, targets[:, k], weights * traced[:, None])
+    for k in sorted(readings, key=lambda k: not visible[k]):
+        reading = readings[k] if visible[k] else _inferred(people, targets[:, k], weights * visible[:, None])
         left = max(reading.residual - float(reading.weights @ people.error @ reading.weights), 0.02)
-        noise[k], error = noise_of(results[:, drilled[k]], left, bool(traced[k]))
+        noise[k], error = noise_of(results[:, drilled[k]], left, bool(visible[k]))
         hidden = left - error + reading.error
         size[k] = (reading.weights @ people.covariance @ reading.weights + hidden).sqrt()
         weights[k], unshown[k] = reading.weights / size[k], hidden / size[k] ** 2
 
     loadings, worth, habits = learn_loadings(
-        people.covariance, people.weights.sum(), variance, weights, traced, own
+        people.covariance, people.weights.sum(), variance, weights, visible, own
     )
     shown = weights @ people.covariance @ weights.T + 1e-6 * torch.eye(len(weights))
-    slices = Slices(shown, unshown, habits, loadings, worth, own.any(1) | drilled.any(1), traced, shown_by)
+    slices = Slices(shown, unshown, habits, loadings, worth, own.any(1) | drilled.any(1), visible, shown_by)
     return slices, drills.tied(drilled.T * size @ slices.parts[0], drilled.T.double() @ noise)
 
 
@@ -160,10 +160,10 @@ def _read(people: People, target: Tensor, composites: Tensor, k: int, own: Tenso
     return Regression(start + fit.weights @ inputs, fit.held_out + guess, fit.residual, fit.error)
 
 
-def _inferred(people: People, target: Tensor, traced: Tensor) -> Regression:
+def _inferred(people: People, target: Tensor, visible: Tensor) -> Regression:
     """For a subskill that leaves no trace, from those that do."""
-    inputs = torch.cat([traced, traced.sum(0, keepdim=True)])
-    kinds = (torch.arange(len(inputs)) == len(traced)).long()
+    inputs = torch.cat([visible, visible.sum(0, keepdim=True)])
+    kinds = (torch.arange(len(inputs)) == len(visible)).long()
     fit = regress(
         people.features @ inputs.T, target, people.weights, kinds, torch.full((len(kinds),), 0.1).double()
     )
@@ -177,7 +177,8 @@ def _partial_t(target: Tensor, predicted: Tensor, others: Tensor, weights: Tenso
     pair = pair - pair.mean(0)
     pair = pair - controls @ (torch.linalg.pinv(controls) @ pair)
     partial = pair.prod(1).sum() / pair.norm(dim=0).prod().clamp_min(TINY)
-    return (
+    statistic: Tensor = (
         partial.clamp(-0.99, 0.99).atanh()
         * (weights[rows].sum() - controls.any(0).sum() - 3).clamp_min(0).sqrt()
     )
+    return statistic

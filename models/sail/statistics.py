@@ -43,7 +43,8 @@ def smooth(values: Tensor, width: float) -> Tensor:
     if not missing.any():
         return (values.mT @ kernel).mT
     sums, cover = torch.stack([values.nan_to_num().mT, (~missing).to(values.dtype).mT]) @ kernel
-    return (sums / cover).mT.masked_fill(missing, torch.nan)
+    smoothed: Tensor = (sums / cover).mT.masked_fill(missing, torch.nan)
+    return smoothed
 
 
 @lru_cache(maxsize=32)

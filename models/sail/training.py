@@ -68,7 +68,7 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
     variance, slices, drills, known = _embed(cohort, features, difficulty, studies, values, cells)
     progress(0.6)
 
-    shown = slices.parts[1] * slices.traced[:, None]
+    shown = slices.parts[1] * slices.visible[:, None]
     inputs = contexts.covariates(features.on_channels(*shapes.shape[:2]), slices.features, shown)
     pooled = reduce(add, (_encoded(study.moments(inputs, known), study.encoding) for study in studies))
     slopes = pooled.solve(torch.zeros_like(pooled.products))
@@ -109,8 +109,7 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
 def _conditions(
     cohort: Cohort, transform: Transform, encodings: list[Encoding]
 ) -> tuple[Effects, Tensor, Tensor]:
-    """Declared conditions' effects over all contexts: on the metrics, and through the encoder on
-    trajectories."""
+    """Their effects over all contexts: on the metrics, and through the encoder on trajectories."""
     everywhere, first = list(cohort.contexts.values()), cohort.design.first_values
     declared = torch.cat([trials.conditions for trials in everywhere])
     usual = usual_values(declared, first)
@@ -159,8 +158,7 @@ def _embed(
     values: list[Tensor],
     parts: list[Cells],
 ) -> tuple[Variance, Slices, Drills, Solution]:
-    """Alternates between everyone's latent vectors with the contexts' offsets, and the weights that they
-    share."""
+    """Alternates between the shared weights, and everyone's latent vectors with the contexts' offsets."""
     cells, trials, weights = (
         _joined(parts),
         torch.cat(values),
@@ -179,8 +177,8 @@ def _embed(
         return solve(cells, variance, difficulty, identity, torch.zeros_like(person[:, 0]), person)
 
     identity = torch.eye(trials.shape[1], dtype=torch.float64)
-    shares = (1 - TRIAL_SHARE, CONTEXT_SHARE, TRIAL_SHARE / 2)
-    variance = Variance(*(share * identity for share in shares), forecast=0 * identity[0])
+    guesses = (1 - TRIAL_SHARE) * identity, CONTEXT_SHARE * identity, TRIAL_SHARE / 2 * identity
+    variance = Variance(*guesses, 0 * identity[0])
     known = from_trials(cells, variance, difficulty)
     # At first each club's features are about its own mean, so its results must be too.
     club = clubs(cells, cohort.person)
@@ -208,8 +206,7 @@ def _embed(
 def _with_trial_metrics(
     drills: Drills, features: Features, variance: Variance, slices: Slices, difficulty: Difficulty
 ) -> Drills:
-    """A result for a metric that the cohort has only from trials counts as one trial, in an unknown
-    context."""
+    """A result for a metric that the cohort has only from trials counts as a trial in any context."""
     metrics = len(features.metrics)
     (rows,) = (slices.shown_by.any(0)[:metrics] & drills.centre[features.metrics].isnan()).nonzero().T
     centre, noise = (

@@ -84,7 +84,8 @@ def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, 
     root = (1 / visits).where(visits > 0, torch.nan).nanmean(0).nan_to_num(1).sqrt()
     person = _moments(people) - (context + noise) * root.outer(root)
     person = positive(shrunk(person, present), 0) + torch.eye(width) / 200
-    return Variance(*(foretold(part, forecast) for part in (person, context, trial)), forecast)
+    person, context, trial = (foretold(part, forecast) for part in (person, context, trial))
+    return Variance(person, context, trial, forecast)
 
 
 def learn_forecast(values: Tensor, period: Tensor, weights: Tensor, metrics: int) -> Tensor:

@@ -18,6 +18,7 @@ from app.storage.tables.models import bases, model_trials, models
 from app.trials.records import load_people, load_trials
 from assessment.errors import NotReadyError
 from assessment.extension import build_bases, is_news
+from assessment.model import Model
 from assessment.records import Person
 from worker.attempt import Attempt, Store
 
@@ -51,7 +52,8 @@ def run(job: Attempt) -> Store:
         }
         missing = set(map(tuple, connection.execute(missing_bases(domain_id))))
     wanted = sorted(missing | {pair for pair, digest in digests.items() if seen.get(pair) != digest})
-    learned, loaded = [], {}
+    learned: list[_Learned] = []
+    loaded: dict[int, Model] = {}
     for done, (model_id, key) in enumerate(wanted):
         job.progress(done / len(wanted))
         model = loaded.get(model_id) or job.library.model(model_id, versions[model_id].revision)

@@ -25,7 +25,6 @@ from worker.jobs.settle import bring_up_to_date
 MAX_TRIALS, MAX_EACH = 12_000, 200
 """A larger domain trains on a sample of its people, each with at most so many trials in a context."""
 _SHOWN_SETTINGS = ("recipe", "augment", "seed", "until", "reanchor")
-_REFERENCES = (Role.COHORT, Role.EXPERT, Role.NOVICE)
 
 
 def run(job: Attempt) -> Store:
@@ -36,7 +35,7 @@ def run(job: Attempt) -> Store:
         spec = find_domain(connection, job.row.domain_id).spec
         contexts = load_contexts(connection, job.row.domain_id)
         last = None if params["reanchor"] else _last_model(connection, job.row.domain_id)
-        kept = References(*(trials_in_role(connection, last, role) for role in _REFERENCES)) if last else None
+        kept = _kept(connection, last) if last else None
         first = {*params["experts"], *params["novices"], *_references(connection, last)}
         people, everyone = _sample(connection, job.row.domain_id, until, first)
     named = {
@@ -85,6 +84,12 @@ def run(job: Attempt) -> Store:
 def _last_model(connection: Connection, domain_id: int) -> int | None:
     last: int | None = connection.scalar(select(func.max(models.c.id)).where(models.c.domain_id == domain_id))
     return last
+
+
+def _kept(connection: Connection, model_id: int) -> References:
+    roles = Role.COHORT, Role.EXPERT, Role.NOVICE
+    cohort, experts, novices = (trials_in_role(connection, model_id, role) for role in roles)
+    return References(cohort, experts, novices)
 
 
 def _references(connection: Connection, model_id: int | None) -> set[int]:

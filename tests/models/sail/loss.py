@@ -5,6 +5,7 @@ import torch
 from models.sail import evidence
 from models.sail.bases import alpha
 from models.sail.features import read
+from models.sail.model import Sail
 
 
 def reconstruction_loss(model, person):
@@ -12,6 +13,7 @@ def reconstruction_loss(model, person):
 
     Each call blends the bases, and weighs what they leave of the trials.
     """
+    model = Sail.load(model.state())  # whatever a fit has cached cannot be differentiated through
     shared, ((key, context),) = model.shared, ((key, model.contexts[key]) for key in person.contexts)
     (outings,) = evidence.outings(shared, model.contexts, person)
     terms = []

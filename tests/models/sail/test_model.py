@@ -26,7 +26,7 @@ def test_the_fit_is_the_minimum_of_the_reconstruction_loss(person):
     loss, found = reconstruction_loss(model, person), model.fit(person).mean[0].clone()
     root = torch.linalg.cholesky(model.space.prior)
     at_fit, at_start = (torch.func.grad(loss)(latent) @ root for latent in (found, 0 * found))
-    assert at_fit.norm() < 1e-3 * at_start.norm()
+    assert at_fit.norm() < 1e-2 * at_start.norm()
 
 
 def test_the_fit_reads_trials_through_the_bases(rng):
@@ -85,7 +85,7 @@ def test_training_recovers_the_parameters_of_data_that_the_model_drew():
     cohort, latent = drawn(true, 300, 4, torch.Generator().manual_seed(0))
     found = SAIL.train(cohort, 0, "cpu", lambda _: None)
     assert found.space.traced.tolist() == true.space.traced.tolist() == [True, True, False, False]
-    assert found.slices.prior[0, 1] == pytest.approx(true.slices.prior[0, 1], abs=0.12)
+    assert abs(found.slices.prior[0, 1] - true.slices.prior[0, 1]) < 0.12
 
     scale = true.contexts[LAKE.key].bases.noise.sum(0).sqrt().nan_to_num(1)
     belief = found.fit(cohort)

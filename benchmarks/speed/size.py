@@ -1,0 +1,83 @@
+"""Training at sizes that no cohort on disk has. Laps are copied, which costs what new ones would."""
+
+import resource
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+from tempfile import TemporaryDirectory
+
+from app.storage.tables.cohort import participants, trials
+from assessment.records import Person
+from assessment.training import TrainingSettings, train
+from benchmarks.clubs.paddock import Paddock
+from benchmarks.evaluation.cohorts import CACHE
+from benchmarks.speed.figure import Figure
+from benchmarks.speed.service import Services, peak_memory
+from sports.racing.spec import RACING
+from tests.harness.cohorts import Cohort, ok
+from tests.harness.deployment import Deployment, embedded
+
+PEOPLE, ORIGINALS, LAPS = 10_000, 20, 8
+CONTEXTS, VISITORS = 300, 4
+
+
+def measure(_: Services) -> Iterator[Figure]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        seconds, memory = pool.submit(many_contexts).result()
+    measured, met = f"{seconds:.0f} s and {memory:.2f} GB", seconds <= 67 and memory < 1.5
+    yield Figure(f"Train on {CONTEXTS} contexts of {VISITORS} laps", measured, "67 s and 1.5 GB", met)
+    yield many_people()
+
+
+def many_contexts() -> tuple[float, float]:
+    """Processor seconds and peak GB, in a process of its own. Each lap is a different driver's."""
+    paddock = Paddock(100, CACHE, None)
+    laps = [paddock.outing(driver) for driver in paddock.members]
+    contexts = [replace(paddock.home, key=key, name=f"c{key}", course=None) for key in range(CONTEXTS)]
+    people = [Person(f"p{number}", []) for number in range(3 * len(laps))]
+    for seat in range(CONTEXTS * VISITORS):
+        number = (seat + seat // len(people)) % len(people)
+        lap = laps[number % len(laps)][seat // len(people) % LAPS]
+        aligned = {name: values.copy() for name, values in lap.aligned.items()}
+        people[number].trials.append(replace(lap, id=seat, context=seat // VISITORS, aligned=aligned))
+    for person in people:
+        person.trials.sort(key=lambda trial: trial.recorded_at)
+    started = time.process_time()
+    train(RACING, contexts, people, TrainingSettings()).model.to_bytes()
+    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def many_people() -> Figure:
+    with TemporaryDirectory() as folder, embedded(folder, forked=False) as deployment:
+        cohort = Cohort(deployment).fill(ORIGINALS, LAPS)
+        _multiply(deployment)
+        job = ok(cohort.post("models"), 202)
+        while job["state"] in ("queued", "running"):
+            job = ok(deployment.http.get(f"/v1/jobs/{job['id']}", params={"wait": 30}))
+        assert job["state"] == "succeeded", job
+        memory, count = peak_memory(deployment.worker_pids("train")[0]), ok(cohort.get())["trials"]
+    work = f"The training worker's memory with {PEOPLE:,} people and {count:,} laps"
+    return Figure(work, f"{memory:.2f} GB", "under 2 GB", memory < 2)
+
+
+def _multiply(deployment: Deployment) -> None:
+    """Each original gets copies named `original-number`. Training never reads a trial's own samples."""
+    numbers = (
+        f"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < {PEOPLE // ORIGINALS - 1})"
+    )
+    people = "participants AS p, participants AS t ON p.name = substr(t.name, 1, instr(t.name, '-') - 1)"
+    for table, source, changes in (
+        (participants, "participants AS o, n", {"name": "o.name || '-' || i"}),
+        (
+            trials,
+            f"{people} JOIN trials AS o ON o.participant_id = p.id",
+            {"participant_id": "t.id", "samples": "x''"},
+        ),
+    ):
+        names = [column.name for column in table.c if column.name != "id"]
+        values = ", ".join(changes.get(name, f"o.{name}") for name in names)
+        deployment.sql(
+            f"INSERT INTO {table.name} ({', '.join(names)}) {numbers} SELECT {values} FROM {source}"
+        )
