@@ -27,12 +27,10 @@ def learn_loadings(
     deviations = torch.zeros(len(weights), dtype=torch.float64)
     for mean, error, k in zip(means.T, errors, visible.nonzero()[:, 0].tolist(), strict=True):
         loadings[:, k], deviations[k] = with_swaps(mean, error, own.any(0) & ~own[k]), error[0, 0].sqrt()
-    scaled = (
-        torch.eye(len(weights), dtype=torch.float64)[visible]
-        * deviations
-        * precision.diagonal().rsqrt()[:, None]
-    )
     habits = shrunk(_left(covariance, loadings, weights), people.expand(len(identity))) + identity / 1000
+    # Form may mislead about performance, by as much as the people alone are unable to show.
+    errors = deviations[visible] ** 2 / precision.diagonal() + habits[0, 0] / people / 2
+    scaled = torch.eye(len(weights), dtype=torch.float64)[visible] * errors.sqrt()[:, None]
     return loadings, scaled.T @ precision @ scaled, foretold(habits, variance.forecast)
 
 

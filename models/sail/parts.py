@@ -17,7 +17,7 @@ from models.sail.slices import Slices
 from models.sail.transform import Transform
 from models.sail.variance import PRIOR_ROWS, Variance
 
-CAUSAL = 0.23
+CAUSAL = 0.2
 """A what-if compares people, and is no experiment. So a gain is unsure by this share of itself, and by as
 much of the usual subskill's, whose credit it may have taken."""
 
