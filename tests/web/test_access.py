@@ -3,6 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.harness.cohorts import Cohort, ok, rowers
+from tests.harness.deployment import PATIENCE
 
 
 def test_a_key_is_taken_to_its_own_domain_and_is_told_why_it_fails(coach, service):
@@ -86,7 +87,9 @@ def test_a_read_key_can_compare_trials_without_a_model_and_is_offered_no_change(
 def test_the_api_reference_works_with_nothing_from_outside(coach, service):
     answer = coach.page.goto(f"{service.url}/docs")
     assert answer.headers["content-security-policy"].startswith("default-src 'none'")
-    coach.page.locator('[data-path="/healthz"]').click()
+    coach.page.locator('[data-path="/healthz"]').click(
+        timeout=PATIENCE * 1000
+    )  # it draws every endpoint first
     coach.button("Try it out").click()
     coach.button("Execute").click()
     expect(coach.page.locator(".live-responses-table tbody .response-col_status")).to_have_text("200")
