@@ -11,6 +11,10 @@ from sports.spec import DomainSpec
 from sports.trial import Trial
 
 MAX_LISTED = 8
+OVERSHADOWED = (
+    "A gap nearby may hide a swing, and this turn is slow enough to be its backswing or recoil. "
+    "Restore it if it was a swing."
+)
 
 
 def why_skipped(swing: Swing, motion: Motion, spec: DomainSpec, measured: dict[str, float]) -> str | None:
@@ -19,7 +23,7 @@ def why_skipped(swing: Swing, motion: Motion, spec: DomainSpec, measured: dict[s
         return "This domain measures bat speed, and no bat was tracked. Map the marker on its end to bat."
     needed = {"pelvis_peak_speed", "torso_peak_speed"} | ({"hand_speed"} & swing.channels.keys())
     if needed | ({"bat_speed"} if by_bat else set()) <= measured.keys():
-        return None
+        return OVERSHADOWED if swing.overshadowed else None
     if unseen := motion.unseen(swing.event - SHAPE_SECONDS, swing.event + SHAPE_SECONDS):
         return f"The recording has too long a gap during this swing, in {listing(unseen)}."
     return "The recording starts or ends during this swing."

@@ -24,6 +24,7 @@ SUDDEN = 250.0  # times the least speed, lost in a second: far too sudden
 LEAP = 1.6  # times the next steps
 LONE_LEAP = 5.0  # times the least speed, for a leap that is the only sign of a freeze
 LEAST_LEAP = 0.004  # m
+SNAP = 10.0  # deg in one frame, beyond what the frames around it turn
 
 
 def runs(mask: Mask) -> list[slice]:
@@ -89,6 +90,18 @@ def _after_dead_stops(velocity: Array, least_speed: float, frame: float) -> Mask
         frames = MAX_GAP / frame if not at_once[at] else 2 if exact else max(3, LEAST_STALL / frame)
         still[start:end] = end - start >= frames
     return still
+
+
+def held_until_snap(time: Array, turns: Array, least_speed: float) -> Mask:
+    """Frames in which a heading stood still but for jitter, until it snapped to where the body had turned."""
+    held, frame = np.zeros(len(time), bool), float(np.median(np.diff(time)))
+    heading, span = np.nancumsum(np.append(0, turns)), max(round(MAX_GAP / frame), RUN_UP)
+    slow = np.abs(heading[span:] - heading[:-span]) < least_speed * span * frame / 2
+    snaps = np.append(np.abs(turns - median_filter(np.nan_to_num(turns), 5)) > SNAP, False)
+    for run in runs(slow):
+        end = run.stop + span
+        held[run.start : end] |= snaps[end - 1]
+    return held
 
 
 def repeated(positions: Array) -> Mask:

@@ -1,6 +1,6 @@
 """Telling swings from everything else in a recording: bunts, steps, waggles, the turn back afterwards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -38,6 +38,8 @@ class Swing:
     time: Array
     channels: Channels
     """Mirrored, so that the swing turns in the positive direction."""
+    overshadowed: bool = False
+    """It may be the backswing or the recoil of a faster one that a gap hides."""
 
 
 def find_swings(motion: Motion) -> list[Swing]:
@@ -46,7 +48,14 @@ def find_swings(motion: Motion) -> list[Swing]:
     near, far = (maximum_filter1d(speed, 2 * round(s * rate) + 1) for s in (KEPT_SECONDS, RECOIL_SECONDS))
     least = np.maximum(np.maximum(near, RECOIL_SHARE * far), MIN_TORSO_SPEED)
     peaks, _ = find_peaks(speed, height=least, distance=MIN_APART * rate)
-    return [swing for peak in peaks if (swing := _swing_at(motion, int(peak)))]
+    swings = {int(peak): swing for peak in peaks if (swing := _swing_at(motion, int(peak)))}
+    unseen = np.isnan(motion.channels["torso_speed"])
+    near_gap = maximum_filter1d(unseen, 2 * round(RECOIL_SECONDS * rate) + 1)
+    usual = np.median([speed[peak] for peak in swings if not near_gap[peak]] or USUAL * MIN_TORSO_SPEED)
+    return [
+        replace(swing, overshadowed=bool(near_gap[peak] and speed[peak] < HIDDEN_SHARE * usual))
+        for peak, swing in swings.items()
+    ]
 
 
 def find_hidden(motion: Motion, swings: list[Swing]) -> list[float]:

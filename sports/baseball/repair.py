@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sports.baseball.faults import Mask, repeated, runs, stalled, without_jumps
+from sports.baseball.faults import Mask, held_until_snap, repeated, runs, stalled, without_jumps
 from sports.baseball.signals import MAX_GAP, MIN_RATE, longest_step
 from sports.baseball.skeleton import SIDES, Skeleton
 from sports.formats.errors import listing
@@ -70,7 +70,9 @@ def repaired(skeleton: Skeleton) -> tuple[Channels, Repairs]:
         left[swapped], right[swapped] = right[swapped], left[swapped]
         repairs.add(SWAPPED, f"the {pair}s", time[swapped])
     for pair in GIRDLES:
-        blank(FROZEN, stalled(time, _turning(_line(paths, pair), _up(paths)), LEAST_TURNING), *_sides(pair))
+        turns = _turning(_line(paths, pair), _up(paths))
+        frozen = stalled(time, turns, LEAST_TURNING) | held_until_snap(time, turns, LEAST_TURNING)
+        blank(FROZEN, frozen, *_sides(pair))
     for joint, path in paths.items():
         blank(FROZEN, stalled(time, np.linalg.norm(np.diff(path, axis=0), axis=1), LEAST_MOVING), joint)
         paths[joint], jumped = without_jumps(time, paths[joint])

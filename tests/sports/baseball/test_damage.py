@@ -7,7 +7,7 @@ import pytest
 
 from tests.sports.baseball import damage
 from tests.sports.baseball.test_sensors import SPEEDS, TIME, as_trial
-from tests.sports.captures import RATE, as_json, read, simulated_markers, swings
+from tests.sports.captures import RATE, as_json, read, read_capture, simulated_markers, swings
 
 HITS = [simulated_markers(seed) for seed in range(3)]
 TRUE = [swings(markers)[0].metrics for markers in HITS]
@@ -100,6 +100,32 @@ def test_damage_to_a_real_swing_changes_no_value(real_data, file, counted, said)
     for trial, true in zip(reading.trials[-counted:], sound[-counted:], strict=True):
         assert trial.metrics == pytest.approx(true.metrics, rel=0.01)
     assert said in reading.notes[0]
+
+
+@pytest.fixture
+def real_swings(real_data):
+    capture = read_capture((real_data / "swings/baseball/two-swings.trc").read_bytes())
+    return {name: path / 1000 for name, path in capture.markers.items()}
+
+
+def test_the_recoil_of_a_swing_that_a_gap_hides_is_no_swing(real_swings):
+    for path in real_swings.values():
+        path[950:1090] = np.nan
+    first, recoil = swings(real_swings)
+    assert first.skipped is None
+    assert "recoil" in recoil.skipped
+
+
+@pytest.mark.parametrize("start", [335, 345, 355])
+def test_a_heading_that_freezes_under_jitter_and_snaps_back_changes_no_value(real_swings, start):
+    sound, held = swings(real_swings), slice(start, start + 36)
+    left, right = real_swings["LHip"], real_swings["RHip"]
+    middle, half = (left + right)[held] / 2, (left - right)[start] / 2
+    jitter = np.random.default_rng(0).normal(0, 0.001, (2, 36, 3))
+    left[held], right[held] = middle + half + jitter[0], middle - half + jitter[1]
+    first, second = swings(real_swings)
+    assert second.metrics == pytest.approx(sound[1].metrics, rel=0.01)
+    assert first.skipped or first.metrics == pytest.approx(sound[0].metrics, rel=0.03)
 
 
 def test_every_real_serve_is_counted_or_skipped(real_data):
