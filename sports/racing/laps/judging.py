@@ -92,7 +92,7 @@ def _judged(
 def _slow(duration: float, own: float) -> str:
     return (
         f"Safety-car, warm-up or cool-down lap: {duration:.1f} s is {duration / own - 1:.0%} slower than the "
-        f"driver's own {own:.1f} s in this outing. Restore it if it was driven in earnest."
+        f"driver's own {own:.1f} s in this outing. Restore it if it was driven in earnest, as in rain."
     )
 
 

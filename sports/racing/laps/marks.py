@@ -30,7 +30,9 @@ def find_marks(recording: Recording, outing: Outing, length: float | None) -> Ma
     own = witnesses(recording, outing)
     counts = [_regular_laps(marks.moments, outing, length) for marks in own]
     if any(counts):
-        best = [marks for marks, count in zip(own, counts, strict=True) if count == max(counts)]
+        # One that lacks a mark or two may still be the one that is right.
+        ranked = sorted(zip(counts, own, strict=True), key=lambda pair: -pair[0])
+        best = [marks for count, marks in ranked if count > max(counts) / 2]
         return reconciled(best, outing, length or usual_length(np.diff(outing.driven(best[0].moments))))
     if outing.position is not None and (runs := [one for one in own if _holds_a_run(one.moments, outing)]):
         return replace(runs[0], closed=False)

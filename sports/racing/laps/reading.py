@@ -28,7 +28,7 @@ def read_laps(
     course = Course.of_layout(layout)
     marks = find_marks(recording, outing, course.length)
     laps = cut(outing, marks, course, recording.best_lap_time)
-    trials, repairs = to_trials(outing, laps, course, spec)
+    trials, repairs = to_trials(outing, laps, course, spec, recording.conditions.get("surface"))
     notes = [*outing.notes, *marks.notes, *repairs, *_assumptions(outing, marks, laps, course)]
     usable = any(trial.skipped is None for trial in trials)
     reading = recording.reading(trials, layout if usable else given, notes)

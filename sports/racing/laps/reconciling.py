@@ -22,6 +22,10 @@ ALIKE = 0.8  # the least correlation that checks a mark
 ODD_CORNER = 2.5  # times those errors that one lone mark may be off, as after running wide
 MENDED = 0.25  # s within which the driving must show a mark, to stand in for it
 DISPUTE = 0.5  # s between two signals' lap times
+BETTER = 1.5  # times as near to the check that a second signal must be, if it passes
+FAR_BETTER = 3.0  # and if it fails too
+
+Flags = NDArray[np.bool_]
 
 
 def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
@@ -30,29 +34,38 @@ def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
     found, error = _check(first.moments, outing, length)
     checked = np.isfinite(error)
     if np.count_nonzero(checked) < 2:
-        return _disputed(first, witnesses[1:], outing)
+        rivals = [one for one in witnesses[1:] if len(one.moments) >= len(witnesses[0].moments)]
+        return _disputed(first, rivals, outing)
     against = "speed trace" if outing.position is None else "position"
     misses = _misses(first, found, outing)
     # It takes more to overrule a mark than the check's own error.
     allowed = error + (not first.timed) * outing.interval * np.interp(found, outing.time, outing.speed)
     allowed += ODOMETER_ERROR * length * (outing.position is None)
     usual, guesses = median(misses[checked]), np.isin(first.moments, first.unsure)
-    wrong = np.zeros(len(misses), bool)
-    if _discord(misses[checked], allowed[checked]) > 1:
-        wrong = checked & (np.abs(misses - usual) > allowed / 2) & ~guesses
-    erratic = np.count_nonzero(wrong) > max(np.count_nonzero(checked) / 3, 1)
-    if outing.position is None and not erratic:
-        wrong &= np.abs(misses - usual) > ODD_CORNER * allowed
-    if not (wrong | guesses).any():
-        return first
+    wrong, erratic = _wrong(misses, allowed, guesses, outing)
+    if outing.position is None:
+        # Corners are taken early or late, but a lap's length hardly varies.
+        sure = checked & ~guesses
+        if BETTER * _unevenness(misses, found, sure, outing) < _unevenness(0 * misses, found, sure, outing):
+            wrong, erratic = np.zeros_like(wrong), False
 
-    for other in (repaired(one, outing, length) for one in witnesses[1:] if wrong.any()):
-        theirs = _misses(other, found, outing)[checked]
-        if _discord(theirs, allowed[checked]) < _discord(misses[checked], allowed[checked]) / 3:
+    for other in (repaired(one, outing, length) for one in witnesses[1:]):
+        theirs = _misses(other, found, outing)
+        both = checked & (np.abs(theirs) < SEARCH * length)
+        if np.count_nonzero(both) < 2:
+            continue
+        passes = not _wrong(theirs[both], allowed[both], guesses[both], outing)[0].any()
+        discords = [_discord(one[both], allowed[both]) for one in (misses, theirs)]
+        is_nearer = wrong.any() and discords[0] > discords[1] * (BETTER if passes else FAR_BETTER)
+        uneven = [_unevenness(one, found, both & ~guesses, outing) for one in (misses, theirs)]
+        is_evener = uneven[0] > FAR_BETTER * uneven[1] + ODOMETER_ERROR * length
+        if is_nearer or (is_evener and outing.position is None and other.signal != "lap counter"):
             note = (
                 f"The file's {first.signal} and its {against} disagree, so its {other.signal} cut the laps."
             )
             return replace(other, notes=(*other.notes, note)) if other.signal != first.signal else other
+    if not (wrong | guesses).any():
+        return first
 
     replaced = wrong | guesses | erratic
     moments = np.where(checked & replaced, outing.when(outing.driven(found) + usual), first.moments)
@@ -67,6 +80,23 @@ def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
         checked = error < MENDED * np.interp(moments, outing.time, outing.speed)
     unsure = tuple(moments[replaced & ~checked])
     return replace(first, moments=moments, timed=first.timed and not erratic, unsure=unsure, notes=notes)
+
+
+def _wrong(misses: Array, allowed: Array, guesses: Flags, outing: Outing) -> tuple[Flags, bool]:
+    """Which marks the check overrules, and whether they are so many that none can be trusted."""
+    checked = np.isfinite(allowed)
+    off = np.abs(misses - median(misses[checked]))
+    wrong = (off > allowed / 2) & ~guesses & (_discord(misses[checked], allowed[checked]) > 1)
+    erratic = bool(np.count_nonzero(wrong) > max(np.count_nonzero(checked) / 3, 1))
+    if outing.position is None and not erratic:
+        wrong &= off > ODD_CORNER * allowed
+    return wrong, erratic
+
+
+def _unevenness(misses: Array, found: Array, sure: Flags, outing: Outing) -> float:
+    """The metres by which laps would usually differ in length, between marks that miss `found` by so much."""
+    lengths = np.diff(outing.driven(found) + misses)[sure[1:] & sure[:-1]]
+    return float(np.abs(lengths - median(lengths)).mean()) if lengths.size else 0.0
 
 
 def _discord(misses: Array, allowed: Array) -> float:

@@ -22,6 +22,10 @@ ON_PACE = 1.04  # of the quickest lap's pace
 QUICKEST_LAP = 8.0  # s
 LEAST_POSITION = 0.85  # of a lap, for it to show the outline
 SAME_POINT = 5.0  # m between a start and a finish line that are one
+FOR_A_RUN = (
+    "If the course ends elsewhere than it starts, as a hill climb does, give the context a start and a "
+    "finish line, or its length if the file is just one run."
+)
 
 
 def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: ContextSettings) -> Sketch:
@@ -46,7 +50,7 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
         raise InputError(
             f"The file holds no whole lap: in {np.ptp(outing.time):.0f} s and {outing.odometer[-1]:.0f} m "
             "the car does not go from the start line round to it again. Send a file with at least one whole "
-            "lap. If the course ends elsewhere than it starts, give the context a start and a finish line."
+            f"lap. {FOR_A_RUN}"
         )
     spans = _usual(outing, spans, settings.length, closed)
     quickest = [span for span in spans if _pace(outing, span) < ON_PACE * _pace(outing, spans[0])]
@@ -107,7 +111,8 @@ def _usual(outing: Outing, spans: list[Span], length: float | None, closed: bool
     faults = [outing.interruption(*span, flying=closed) for span in spans]
     whole = [span for span, fault in zip(spans, faults, strict=True) if fault is None]
     if not whole:
-        raise InputError(f"No lap of the file can show this new context's circuit. {faults[0]}")
+        remedy = f" {FOR_A_RUN}" if closed else ""
+        raise InputError(f"No lap of the file can show this new context's circuit. {faults[0]}{remedy}")
     whole.sort(key=lambda span: _pace(outing, span))
     lengths = np.array([outing.metres(*span) for span in whole])
     usual = usual_length(lengths) if closed else lengths[0]

@@ -9,6 +9,7 @@ from sports.racing.laps.outing import Outing
 from sports.racing.laps.signs import flipped
 from sports.racing.laps.stretch import Stretch
 from sports.racing.metrics import measure
+from sports.recording import Condition
 from sports.spec import DISTANCE, DURATION, TIME, DomainSpec
 from sports.trial import Channels, Trial
 
@@ -16,15 +17,17 @@ OFFSET = "lateral_offset"
 
 
 def to_trials(
-    outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec
+    outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec, surface: Condition | None
 ) -> tuple[list[Trial], list[str]]:
     """One trial a stretch, and notes on what was done to those that count."""
     aligned = [_aligned(outing, lap, course, spec) for lap in laps]
     faults = [_fault(outing, lap, index, len(laps), course.closed) for index, lap in enumerate(laps)]
     durations = [float(lap.end - lap.start) for lap in laps]
-    reasons = judge(
-        [one.get("speed") for one in aligned], durations, faults, course, 2 * outing.shortest_stop
-    )
+    # Rain slows a lap as a safety car does, so each is held against those on the same surface.
+    surfaces, reasons = [surface and surface.during(lap.start, lap.end) for lap in laps], faults
+    for kind in dict.fromkeys(surfaces):
+        speeds = [one.get("speed") if on == kind else None for one, on in zip(aligned, surfaces, strict=True)]
+        reasons = judge(speeds, durations, reasons, course, 2 * outing.shortest_stop)
     counted = [index for index, reason in enumerate(reasons) if reason is None]
     notes = [f"The lap from {max(laps[i].start, 0):.0f} s {laps[i].note}." for i in counted if laps[i].note]
 

@@ -113,3 +113,14 @@ def test_a_safety_car_period_is_left_out_wherever_the_line_falls(line):
 def test_a_lap_far_off_a_settled_pace_is_left_out_and_a_new_pace_is_kept():
     laps = [FAST * pace for pace in (1, 0.99, 0.91, 1, 0.995, 1, *[0.9] * 5)]
     assert judged(laps, ("speed", "lap")) == [None, None, SAFETY_CAR, *[None] * 8]
+
+
+def test_laps_in_rain_count_where_the_file_states_it_and_are_held_against_each_other():
+    wet = FAST / 1.25
+    channels = outing([FAST] * 5 + [wet, wet * 0.99, wet / 1.4, wet])
+    header, *rows = as_csv(channels, "speed", "lap").decode().splitlines()
+    surfaces = np.where(channels["lap"] - channels["lap"][0] > 5, "wet", "dry")
+    stated = [f"{header},surface", *map(",".join, zip(rows, surfaces, strict=True))]
+    reading = read("\n".join(stated).encode())
+    assert reasons(reading) == [None] * 7 + [SAFETY_CAR, None]
+    assert [lap.conditions["surface"] for lap in counted(reading)] == ["dry"] * 5 + ["wet"] * 3

@@ -83,6 +83,23 @@ def test_a_late_lap_clock_is_overruled_by_whatever_else_the_file_has(harm, other
     assert [cause in note for note in reading.notes] == [True]
 
 
+def test_a_sound_clock_is_not_overruled_by_corners_that_are_taken_early_and_late():
+    laps = [np.roll(FAST, cells) for cells in (0, 0, 25, 25, -25, -25)]
+    channels = drive(TRACK, laps, start=1500, stop=1500)
+    crossings = channels["time"][np.flatnonzero(np.diff(channels["lap"])) + 1]
+    reading = cut(channels, ("speed",), beacons=crossings.tolist())
+    assert (lap_times(reading), reading.notes) == (pytest.approx(np.diff(crossings), abs=1e-6), [])
+
+
+def test_a_signal_that_lacks_a_mark_still_overrules_a_late_clock():
+    made = outing(seed=1)
+    damage.late_clock(made)
+    made.channels["distance"][made.channels["time"] < made.crossings[0] + 5] = np.nan
+    reading = cut(made.channels, ("speed", "lap_timer", "distance"))
+    assert lap_times(reading)[-4:] == pytest.approx(made.lap_times[1:], abs=0.01)
+    assert "its lap distance cut the laps" in reading.notes[0]
+
+
 def test_a_lap_timer_that_resets_late_to_the_right_time_is_believed():
     made = outing(seed=1)
     time, timer = made.channels["time"], made.channels["lap_timer"]

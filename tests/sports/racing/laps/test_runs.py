@@ -113,3 +113,10 @@ def test_a_finish_line_far_from_the_course_is_named():
         read(
             as_csv(day()[0], *GPS), start_line=TRACK.line(START), finish_line={"latitude": 1, "longitude": 1}
         )
+
+
+def test_a_day_of_runs_that_nothing_marks_is_refused_with_the_remedy():
+    time = np.arange(0, 120, 0.1)
+    speed = np.interp(time, [10, 20, 50, 60, 80, 85, 120], [0, 30, 25, 0, 0, 6, 6])
+    with pytest.raises(InputError, match="a start and a finish line"):
+        read(as_csv({"time": time, "speed": speed}, "speed"))
