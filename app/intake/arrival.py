@@ -17,8 +17,6 @@ from app.uploads.placing import Placement
 from sports.equipment import mismatch
 from sports.trial import ReadOptions
 
-_JUST_AFTER = timedelta(milliseconds=1)
-
 
 @dataclass(frozen=True)
 class Arrival:
@@ -67,16 +65,12 @@ class Arrival:
             dated if dated and dated.year >= FIRST_YEAR and is_past(dated) else None
         )
 
-    def start_if_undated(self, latest: datetime | None = None) -> datetime:
-        """It ends now, but its last trial follows the person's `latest`, to keep the order of arrival."""
+    def start_if_undated(self) -> datetime:
+        """So that it ends now."""
         if not self.cut.trials:
             return now()
         last = self.cut.trials[-1]
-        start = now() - timedelta(seconds=last.start + last.duration)
-        if latest is None:
-            return start
-        final = max(trial.start for trial in self.cut.trials if trial.skipped is None)
-        return max(start, latest + _JUST_AFTER - timedelta(seconds=final))
+        return now() - timedelta(seconds=last.start + last.duration)
 
     def answer(
         self, found: Sequence[Trial], upload_id: int | None, added: int, created: Created, notes: list[str]

@@ -15,6 +15,7 @@ from app.trials.matching import Matcher
 from app.uploads.files import keep_file
 from app.uploads.store import held_by
 
+_JUST_AFTER = timedelta(milliseconds=1)
 _LATEST = select(func.max(trials.c.recorded_at)).where(
     trials.c.participant_id == bindparam("person"), trials.c.recorded_at <= bindparam("now"), trials.c.counts
 )
@@ -58,11 +59,14 @@ def _keep(intake: Intake, domain_id: int, start: datetime, copies: dict[float, R
     upload = connection.execute(_INSERT, values).one()
     keep_file(connection, upload.id, intake.file)
     matcher = Matcher(connection, intake.journal, upload, intake.setup)
-    for trial in arrival.cut.trials:
+    # Undated files all end about now, and would interleave: their trials follow the person's latest.
+    undated = not (arrival.stated_start or copies)
+    latest = connection.scalar(_LATEST, {"person": intake.person, "now": now()}) if undated else None
+    for order, trial in enumerate(arrival.cut.trials, 1):
         if trial.start in copies:
             hold(connection, upload.id, copies[trial.start].id, trial)
         else:
-            matcher.add(trial)
+            matcher.add(trial, not_before=latest and latest + order * _JUST_AFTER)
     return int(upload.id)
 
 
@@ -71,5 +75,4 @@ def _start_if_undated(intake: Intake, copies: dict[float, Record]) -> datetime:
     for offset, copy in copies.items():
         implied: datetime = copy.recorded_at - timedelta(seconds=offset)
         return min(implied, intake.arrival.start_if_undated())
-    latest = intake.connection.scalar(_LATEST, {"person": intake.person, "now": now()})
-    return intake.arrival.start_if_undated(latest)
+    return intake.arrival.start_if_undated()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, select
@@ -18,6 +18,7 @@ from app.trials.store import WANTED, counts
 from app.uploads.cutting import Cut, CutTrial, mostly_within, same_stretch
 
 _NOT_FOUND = "The context's present layout finds no trial here."
+_ROUNDING = 1e-4  # s
 _EARLIER = select(
     *trials.c[
         "id", "participant_id", "context_id", "recorded_at", "start", "duration", "excluded", "attached"
@@ -38,9 +39,11 @@ class Matcher:
     upload: Record
     setup: Setup
 
-    def add(self, trial: CutTrial, old: Record | None = None) -> None:
+    def add(self, trial: CutTrial, old: Record | None = None, not_before: datetime | None = None) -> None:
         """`old` is an earlier trial that most of it was part of."""
         values = self._values(trial, old)
+        if not_before:
+            values["recorded_at"] = max(values["recorded_at"], not_before)
         trial_id = self.connection.execute(_INSERT, values).scalar_one()
         if values["counts"]:
             self.journal.added(values["participant_id"], trial_id, self.setup.name, self.upload.id)
@@ -119,6 +122,12 @@ class Matcher:
                 note(old.participant_id, old.id)
         return set(heirs.values())
 
+    def _date(self, trial: CutTrial, old: Record | None) -> datetime:
+        """By its place in the file, unless the trial before it had a date of its own."""
+        start: datetime = self.upload.recorded_at
+        has_own = old and abs((old.recorded_at - start).total_seconds() - old.start) > _ROUNDING
+        return old.recorded_at if old and has_own else start + timedelta(seconds=trial.start)
+
     def _values(self, trial: CutTrial, old: Record | None) -> dict[str, Any]:
         origin, excluded = old or self.upload, old.excluded if old else None
         return (
@@ -128,8 +137,7 @@ class Matcher:
                 "upload_id": self.upload.id,
                 "participant_id": origin.participant_id,
                 "context_id": self.setup.id,
-                "recorded_at": origin.recorded_at
-                + timedelta(seconds=trial.start - (old.start if old else 0)),
+                "recorded_at": self._date(trial, old),
                 "excluded": excluded,
                 "counts": counts(trial.skipped, excluded, trial.restorable),
             }

@@ -1,6 +1,7 @@
 """From a kept file to rows that are ready to store. This runs in a reader process or a worker."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,6 +18,7 @@ from sports.statistics import measure
 from sports.trial import Reading, ReadOptions, RecognisedColumn, Trial
 
 _MAX_REASONS = 5
+_HOW_TO_RESTORE = re.compile(r" Restore [^.]*\.")  # a refused file leaves no trial to restore
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Cut:
     @property
     def verdict(self) -> str:
         reasons = dict.fromkeys(trial.skipped.rstrip(".") + "." for trial in self.trials if trial.skipped)
-        return " ".join(list(reasons)[:_MAX_REASONS])
+        return _HOW_TO_RESTORE.sub("", " ".join(list(reasons)[:_MAX_REASONS]))
 
 
 class Stretch(Protocol):

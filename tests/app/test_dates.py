@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.harness import rowing
-from tests.harness.cohorts import Cohort, day, lap, ok, outing, refused
+from tests.harness.cohorts import HOME, Cohort, day, lap, ok, outing, refused
 
 FUTURE = f"{datetime.now(UTC).year + 35}-01-01T00:00:00Z"
 
@@ -69,3 +69,15 @@ def test_a_file_is_redated_by_sending_it_again_or_by_a_patch(cohort):
     ok(cohort.patch(f"participants/p/uploads/{upload['upload_id']}", {"recorded_at": day(1)}))
     assert ok(cohort.upload("p", laps[1], recorded_at=day(9)))["trials"][0]["recorded_at"] == day(9)
     assert [start(trial).day for trial in cohort.trials("p")] == [2, 10]
+
+
+def test_undated_outings_sent_in_a_row_keep_their_order_also_when_cut_again(embedded_service):
+    cohort = Cohort(embedded_service)
+    answers = [ok(cohort.upload("p", outing([lap(), lap(), lap()])), 201) for _ in range(3)]
+    sent = [trial["id"] for answer in answers for trial in answer["trials"]]
+    dates = {trial["id"]: start(trial) for trial in cohort.trials("p")}
+    assert list(dates) == sent
+    assert max(dates.values()) < datetime.now(UTC)
+    job = embedded_service.finished(cohort.post(f"contexts/{HOME}/reset", {"length": 3100}))
+    assert job["state"] == "succeeded"
+    assert [trial["id"] for trial in cohort.trials("p")] == sent

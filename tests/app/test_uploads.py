@@ -7,6 +7,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
+import numpy as np
 import pytest
 
 from tests.harness import rowing
@@ -149,3 +150,20 @@ def test_drill_results_are_listed_counted_once_and_deleted(cohort):
     refused(cohort.delete(f"participants/q/metrics/{stored['id']}"), 404)
     ok(cohort.delete(f"{path}/{stored['id']}"), 204)
     assert ok(cohort.get(path))["items"] == [earlier]
+
+
+def test_a_refusal_does_not_offer_to_restore_what_was_not_stored(embedded_service):
+    cohort = Cohort(embedded_service)
+    ok(cohort.upload("p", lap()), 201)
+    body = json.loads(lap())
+    channels = {name: np.array(body["channels"][name]) for name in ("time", "speed")}
+    slowing = np.interp(channels["time"], [30, 31, 32, 33], [1, 0.3, 0.3, 1])
+    spin = {
+        "time": np.cumsum(np.diff(channels["time"], prepend=0) / slowing),
+        "speed": channels["speed"] * slowing,
+    }
+    detail = refused(
+        cohort.upload("p", json.dumps({"channels": {k: v.tolist() for k, v in spin.items()}})), 422
+    )
+    assert "Spin or off" in detail
+    assert "Restore" not in detail
