@@ -155,15 +155,11 @@ def test_drill_results_are_listed_counted_once_and_deleted(cohort):
 def test_a_refusal_does_not_offer_to_restore_what_was_not_stored(embedded_service):
     cohort = Cohort(embedded_service)
     ok(cohort.upload("p", lap()), 201)
-    body = json.loads(lap())
-    channels = {name: np.array(body["channels"][name]) for name in ("time", "speed")}
-    slowing = np.interp(channels["time"], [30, 31, 32, 33], [1, 0.3, 0.3, 1])
-    spin = {
-        "time": np.cumsum(np.diff(channels["time"], prepend=0) / slowing),
-        "speed": channels["speed"] * slowing,
-    }
-    detail = refused(
-        cohort.upload("p", json.dumps({"channels": {k: v.tolist() for k, v in spin.items()}})), 422
-    )
+    channels = json.loads(lap())["channels"]
+    time, speed = np.array(channels["time"]), np.array(channels["speed"])
+    slowing = np.interp(time, [30, 32, 34, 36], [1, 0.2, 0.2, 1])
+    spin = {"time": np.cumsum(np.diff(time, prepend=0) / slowing), "speed": speed * slowing}
+    body = {name: channels[name] for name in "xy"} | {name: values.tolist() for name, values in spin.items()}
+    detail = refused(cohort.upload("p", json.dumps({"channels": body})), 422)
     assert "Spin or off" in detail
     assert "Restore" not in detail

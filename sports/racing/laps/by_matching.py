@@ -51,7 +51,8 @@ def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretc
             )
         raise InputError(
             "The file's corners are in other places than this context's, "
-            f"so it seems to be from another circuit. {ELSEWHERE}"
+            f"so it seems to be from another circuit. {ELSEWHERE} "
+            "A lap with a spin can look like that too, and would not count."
         )
     spans = list(pairwise(outing.with_ends(marks.moments).tolist()))
     laps = [_lap(outing, span, matches.get(span), marks, course) for span in spans]
