@@ -75,8 +75,11 @@ def skill(spec: Json, answer: Skill) -> None:
         among = f"the cohort in the group {answer['group']}" if answer["group"] else "the cohort"
         output.say(f"Ahead of {number(answer['cohort_rank'])}% of {among}.")
     output.table(
-        ["Subskill", "Score (90% interval)", "Evidence"],
-        ([name, interval(own["score"]), own["evidence"]] for name, own in answer["subskills"].items()),
+        ["Subskill", "Score (90% interval)", "Evidence", "What was measured"],
+        (
+            [name, interval(own["score"]), own["evidence"], own["measured"]]
+            for name, own in answer["subskills"].items()
+        ),
     )
     output.say("Scores run from the cohort's weak end (0) to its strong end (100).", *answer["notes"])
     if answer["stale"]:

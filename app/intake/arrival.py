@@ -51,7 +51,7 @@ class Arrival:
             )
         if "metrics" in self.attached and len(usable) > 1:
             raise ProblemError(
-                f"The file holds {len(usable)} trials, and `metric` is for one: PATCH each trial instead."
+                f"The file holds {len(usable)} trials, and a rating is for one: rate each of them afterwards."
             )
         for trial in usable:
             stated = {name: trial.metrics[name] for name in self.cut.stated_metrics if name in trial.metrics}

@@ -15,7 +15,7 @@ from app.storage.tables.cohort import participants
 from app.storage.tables.models import fits
 from app.trials.records import load_person
 from assessment.errors import NotReadyError
-from assessment.fitting import fit
+from assessment.fitting import PAST, fit
 from assessment.model import Model
 from assessment.skill import skill
 
@@ -36,7 +36,7 @@ def skills(database: Database, selection: Selection) -> Iterator[tuple[str, dict
     for row in selection.people:
         if (rendered := stored.get(row.id)) is None:
             with database.reading() as connection:
-                person = load_person(connection, row.id, selection.until, selection.last)
+                person = load_person(connection, row.id, selection.until, selection.last + PAST)
             with suppress(NotReadyError):
                 rendered = render(skill(selection.model, fit(selection.model, person, selection.last)))
         yield row.name, orjson.loads(rendered) if rendered else None

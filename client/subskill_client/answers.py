@@ -67,6 +67,7 @@ class Subskill(TypedDict):
     slice: Array
     evidence: Evidence
     score: Estimate | None
+    measured: str | None  # what was really measured, where the channels cannot support the name
 
 
 class _Assessed(TypedDict):
