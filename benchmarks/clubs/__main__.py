@@ -33,7 +33,7 @@ CASES: dict[str, Callable[[Paddock], Iterator[Figure]]] = {
     "new-circuit": scattered.new_circuit,
     "two-groups": scattered.two_groups,
 }
-PUBLISHED, FOR_SETTINGS = (51, 52), (100,)
+PUBLISHED, FOR_SETTINGS = (51,), (100,)
 """Seeds of populations. Settings are chosen on those from 100 up."""
 
 

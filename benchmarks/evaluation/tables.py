@@ -10,6 +10,7 @@ from assessment.evaluation.measures import mean
 from assessment.evaluation.results import METHOD_NAMES, MethodName
 from assessment.evaluation.summaries import MEASURES, summarise
 from assessment.evaluation.table import MISSING, TITLES, table, with_error, with_interval
+from benchmarks.evaluation.cohorts import COMPARED
 from benchmarks.evaluation.promises import COUNTS
 from benchmarks.evaluation.ranking import RANKED, ranking
 from benchmarks.evaluation.runs import COHORTS, Run, load
@@ -126,12 +127,18 @@ def comparisons(cache: Path) -> dict[str, str]:
         found = (own[name].get(key, np.nan) for key in ("rmse_in_context", "rmse_out_of_context"))
         return ", ".join(cell(value, 3) for value in found if np.isfinite(value)) or MISSING
 
+    def over(own: Mapping[str, Means], names: Iterable[str], key: str) -> str:
+        """Only if the method has been run on them all."""
+        return cell(float(np.mean([own[name].get(key, np.nan) for name in names])))
+
     structure = {key: kind.title for key, kind in MEASURES.items() if not key.startswith("rmse")}
     return {
         "errors": by_method(map("`{}`".format, COHORTS), lambda own: (errors(own, name) for name in COHORTS)),
         "structure": by_method(
             structure.values(),
-            lambda own: (cell(mean([m.get(key, np.nan) for m in own.values()])) for key in structure),
+            lambda own: (
+                _both(over(own, names, key) for names in (SIMULATED, COMPARED)) for key in structure
+            ),
         ),
         "truth": by_method(
             AGAINST_TRUTH,
@@ -141,8 +148,8 @@ def comparisons(cache: Path) -> dict[str, str]:
 
 
 def _both(cells: Iterable[str]) -> str:
-    drivers, hitters = cells
-    return MISSING if drivers == hitters == MISSING else f"{drivers}; {hitters}"
+    first, second = cells
+    return MISSING if first == second == MISSING else f"{first}; {second}"
 
 
 def rankings(cache: Path, data: Path) -> str:
