@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from assessment.records import Context, Person, TrialRecord
+from benchmarks.evaluation.cache import CACHE as CACHE
 from benchmarks.evaluation.cache import cached
 from sports.catalogue import PRESETS
 from sports.errors import InputError
