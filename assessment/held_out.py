@@ -10,7 +10,7 @@ import torch
 from assessment.fitting import fit, fit_all, step, window_of
 from assessment.model import Model
 from assessment.prediction import typical
-from assessment.records import Context, Person, TrialRecord
+from assessment.records import Context, Person, TrialRecord, count_visitors
 from assessment.skill import Z90
 from models.baselines import plain
 from models.cohort import Cohort
@@ -22,6 +22,8 @@ from sports.trial import Array
 FOLDS = 4
 ENOUGH_PEOPLE = 200
 """Folds stop once they hold this many people between them."""
+CONTEXTS_REBUILT = 400
+"""Or before they would build bases for more contexts than this, as each fold builds them all again."""
 GIVEN, LATER = 4, 8
 
 
@@ -48,7 +50,8 @@ class HeldOut:
 def folds(periods: Sequence[Person], seed: int) -> list[set[str]]:
     names = np.random.default_rng(seed).permutation(sorted({period.name for period in periods})).tolist()
     parts = [set(names[start::FOLDS]) for start in range(FOLDS)]
-    return parts[: -(-ENOUGH_PEOPLE // len(parts[0]))]
+    affordable = max(CONTEXTS_REBUILT // len(count_visitors(periods)), 1)
+    return parts[: min(-(-ENOUGH_PEOPLE // len(parts[0])), affordable)]
 
 
 def try_on(

@@ -100,6 +100,7 @@ def train(
             held_out = [period for period in cohort if period.name in names]
             results += try_on(rehearsal, contexts, part, held_out)
             foretold += forecasts(rehearsal, part, held_out)
+            del rehearsal  # or it would be held through the next training
 
     calibration, named = calibrate(spec, rated, results), (settings.experts, settings.novices)
     final, chosen = trainer.model(cohort, stage(len(splits)), calibration, named, kept)

@@ -12,7 +12,7 @@ from app.storage.tables.cohort import participants, trials
 from assessment.records import Person
 from assessment.training import TrainingSettings, train
 from benchmarks.clubs.paddock import Paddock
-from benchmarks.evaluation.cohorts import CACHE
+from benchmarks.evaluation.cache import CACHE
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.service import Services, peak_memory
 from sports.racing.spec import RACING

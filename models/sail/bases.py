@@ -47,7 +47,7 @@ class Bases:
         there.
         """
         shortfall = ((1 - alphas)[..., None] * self.gaps).sum(0)
-        return self.expert - shortfall + (habits[:, None] @ self._habits)[:, 0].T
+        return self.expert - shortfall + (habits[:, None] @ self.habits.double())[:, 0].T
 
     @cached_property
     def gaps(self) -> Tensor:
@@ -57,10 +57,6 @@ class Bases:
     def middle(self) -> Tensor:
         """The blend of someone average."""
         return self.expert - self.gaps.sum(0) / 2
-
-    @cached_property
-    def _habits(self) -> Tensor:
-        return self.habits.double()
 
     def shrunk(self, residuals: Tensor, weights: Tensor) -> Tensor:
         """How much of the mean of one person's residuals [n, T, D] will be there next time.

@@ -59,7 +59,7 @@ class Sail:
         fits = [self._fit(cohort, period, own) for period, own in enumerate(self._outings(cohort))]
         means, covariances, observed, misfits, rivals = zip(*fits, strict=True)
         mean, covariance, seen = map(torch.stack, (means, covariances, observed))
-        rival = {period: (other.mean, other.covariance) for period, other in enumerate(rivals) if other}
+        rival = {period: other for period, other in enumerate(rivals) if other}
         return Belief(mean, covariance, seen, torch.tensor(misfits, dtype=torch.float64), rival)
 
     def _outings(self, cohort: Cohort) -> list[list[evidence.Outing]]:
@@ -67,7 +67,7 @@ class Sail:
 
     def _fit(
         self, cohort: Cohort, period: int, own: list[evidence.Outing]
-    ) -> tuple[Tensor, Tensor, Tensor, float, Posterior | None]:
+    ) -> tuple[Tensor, Tensor, Tensor, float, tuple[Tensor, Tensor] | None]:
         prior = self.slices.prior
         if not (seen := evidence.observations(self.shared, cohort, period, own)):
             return torch.zeros_like(prior[0]), prior, torch.zeros_like(self.slices.visible), 0.0, None
@@ -80,7 +80,8 @@ class Sail:
         if len(seen) > len(own):
             observed |= (self._tests & (cohort.drill_counts[period] > 0)).any(1)
         misfit = account.posterior.misfit + FAULT * sum(outing.faults for outing in own) / max(len(own), 1)
-        return account.posterior.mean, covariance, observed, misfit, account.rival
+        rival = (account.rival.mean, account.rival.covariance) if account.rival else None
+        return account.posterior.mean, covariance, observed, misfit, rival
 
     @cached_property
     def _own_parts(self) -> Tensor:
