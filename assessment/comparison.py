@@ -74,9 +74,9 @@ def compare(
     )
     behind = [(gap or 0) > 0 if part is None else part > 0 for part in gaps]
     facts = facts_of(spec).read(spec, layout, channels)
-    described = contrast(
-        spec, facts.quantities, (facts.values[0], Sample.of(facts.values[1:]).mean), behind, "the reference"
-    )
+    pair = facts.values[0], Sample.of(facts.values[1:]).mean
+    # With no clock, one pair of trials does not show which of their differences made one the better.
+    described = contrast(spec, facts.quantities, pair, behind, "the reference", None if timed else ())
     return Comparison(
         axis=layout.axis,
         trial=traces(mine),

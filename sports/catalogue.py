@@ -19,7 +19,7 @@ from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
 from sports.simulator import Simulator
-from sports.spec import DomainSpec
+from sports.spec import TIME, DomainSpec
 from sports.sport import Sport
 from sports.trial import Channels
 
@@ -51,7 +51,9 @@ def describe_change(
 ) -> list[tuple[dict[str, Fact], list[str]]]:
     """Each segment's facts and phrases for a what-if. `better` says where `changed` is the better trial."""
     facts = facts_of(spec).read(spec, layout, stacked([current, changed]))
-    return contrast(spec, facts.quantities, (facts.values[0], facts.values[1]), better, "the what-if")
+    # Where the clock is not the measure, a change of tempo comes along with the gain and need not cause it.
+    costly = facts.quantities.keys() - {TIME}
+    return contrast(spec, facts.quantities, (facts.values[0], facts.values[1]), better, "the what-if", costly)
 
 
 def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from math import floor, inf, log10
+from math import floor, inf, isclose, log10
 from typing import Protocol, Self
 
 import numpy as np
@@ -58,6 +58,17 @@ class Quantity:
     def text(self, spec: DomainSpec, value: float, change: float = inf) -> str:
         """With enough decimals to tell it from a value that differs by `change`."""
         return written(spec, value, self.unit, min(self.least, abs(change) / 3), self.shown)
+
+    def both(self, spec: DomainSpec, own: float, other: float) -> tuple[str, str]:
+        """With one more decimal where rounding would make them differ by another amount than `order` says."""
+        change, shown = other - own, self.shown or spec.display.units.get(self.unit)
+        least, factor = min(self.least, abs(change) / 3), shown.factor if shown else 1
+        first, second, gap = (
+            round(each * factor, _decimals(least * factor)) for each in (own, other, change)
+        )
+        if not isclose(second - first, gap):
+            least = 10.0 ** -(_decimals(least * factor) + 1) / factor
+        return written(spec, own, self.unit, least, shown), written(spec, other, self.unit, least, shown)
 
     def order(self, spec: DomainSpec, change: float) -> str:
         """Such as "brake 14 m later"."""
@@ -153,5 +164,8 @@ def written(spec: DomainSpec, value: float, unit: str, least: float, shown: Show
     """In the unit that the sport displays, with just enough decimals to show a difference of `least`."""
     if shown := shown or spec.display.units.get(unit):
         value, least, unit = value * shown.factor, least * shown.factor, shown.unit
-    decimals = max(-floor(log10(least) + 0.15), 0) if least > 0 else 2
-    return f"{value:z.{decimals}f}{'' if unit in ('%', '°', '') else ' '}{unit}"
+    return f"{value:z.{_decimals(least)}f}{'' if unit in ('%', '°', '') else ' '}{unit}"
+
+
+def _decimals(least: float) -> int:
+    return max(-floor(log10(least) + 0.15), 0) if least > 0 else 2

@@ -1,6 +1,6 @@
 """How two sides differ in each segment, as facts and as the phrases that are made from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import isnan
 
 from sports.facts import DECIMALS, Fact, Quantity
@@ -36,11 +36,13 @@ def phrases(
     facts: Mapping[str, Fact],
     better: bool,
     subject: str,
+    costly: Collection[str] | None = None,
 ) -> list[str]:
     """The largest differences, causes before results.
 
     A phrase is an order only if the other side is `better` here, and is not known to be worse in that
-    very fact. Any other is a statement about `subject`.
+    very fact. Where it is known which differences are `costly`, one whose better side is not declared must be
+    among them. Any other phrase is a statement about `subject`.
     """
     found = []
     for name, fact in facts.items():
@@ -50,7 +52,8 @@ def phrases(
         # That a segment took less time is no account of how.
         if abs(change) >= quantity.least and (quantity.cause or name != TIME):
             gain = quantity.improvement(fact.own, fact.reference)
-            wanted = better and (gain > 0 or (gain == 0 and quantity.cause))
+            plausible = quantity.cause and (costly is None or name in costly)
+            wanted = better and (gain > 0 or (gain == 0 and plausible))
             found.append((quantity.cause, wanted, abs(change) / quantity.least, name, change))
     found.sort(reverse=True)
     said = []
@@ -66,10 +69,11 @@ def contrast(
     pair: tuple[Array, Array],
     better: Sequence[bool],
     subject: str,
+    costly: Collection[str] | None = None,
 ) -> list[tuple[dict[str, Fact], list[str]]]:
     """Each segment's facts and phrases, from the values [S, Q] of either side."""
     facts = paired(quantities, *pair)
     return [
-        (each, phrases(spec, quantities, each, wanted, subject))
+        (each, phrases(spec, quantities, each, wanted, subject, costly))
         for each, wanted in zip(facts, better, strict=True)
     ]

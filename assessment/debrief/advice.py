@@ -44,10 +44,8 @@ def advice(review: Review, fault: Fault) -> str:
 def why(review: Review, fault: Fault) -> str:
     spec, losses, index, said = review.spec, review.losses, fault.segment, []
     if fault.cause is not None:
-        quantity, change = review.quantities[fault.cause], review.change(index, fault.cause)
-        own, other = (
-            quantity.text(spec, side[index, fault.cause], change) for side in (losses.own, losses.reference)
-        )
+        quantity = review.quantities[fault.cause]
+        own, other = quantity.both(spec, losses.own[index, fault.cause], losses.reference[index, fault.cause])
         said.append(f"{quantity.label}: {own}, against {other} for {review.reference}")
     cost = amount(spec, losses.caused.value[index])
     if not losses.costs.timed:

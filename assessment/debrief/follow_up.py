@@ -9,6 +9,7 @@ from assessment.debrief.change import changes
 from assessment.debrief.intervals import Loss
 from assessment.debrief.review import Review
 from assessment.debrief.samples import RISK
+from assessment.debrief.selection import slower
 from assessment.debrief.words import amount, sentence
 
 _BORNE_OUT = (
@@ -27,14 +28,20 @@ def follow_up(before: Review, now: Review) -> list[FollowUp]:
     gain = Loss(gap.value, gap.value - gap.reach(), gap.value + gap.reach(), tails < RISK)
     # With a clock, the other segments show what the conditions did. Without one, nothing does.
     then, today = (review.selection.used[-1].conditions for review in (before, now))
-    confounded = not now.losses.costs.timed and then != today
+    unjudged = not now.losses.costs.timed and then != today
+    # Rain can turn a flat-out kink into a corner, and the other segments do not show that. So a change in the
+    # direction of the day's is not claimed. Unless conditions are declared, a quicker day may be learning.
+    worse_day = slower(spec, now.selection.used, before.selection.used) > 0
+    better_day = then != today and slower(spec, before.selection.used, now.selection.used) > 0
     items = []
     for fault in focus:
         index, name, borne_out = fault.segment, before.names[fault.segment], False
         if fault.cause is not None and (move := moves.get(before.keys[fault.cause])):
             toward = np.sign(move.value[index] * before.change(index, fault.cause))
             borne_out = toward == np.sign(gap.value[index]) and move.tail()[index] < _BORNE_OUT
-        changed = not confounded and bool(gain.clear[index] and (tails[index] < strict or borne_out))
+        stands_out = bool(gain.clear[index] and (tails[index] < strict or borne_out))
+        confounded = unjudged or (stands_out and (better_day if gap.value[index] > 0 else worse_day))
+        changed = stands_out and not confounded
         if (estimate := gain.at(index)) is None:
             text = f"too few {spec.display.trial}s show {name} to tell whether it changed"
         elif confounded:
@@ -43,7 +50,7 @@ def follow_up(before: Review, now: Review) -> list[FollowUp]:
             text = (
                 f"{name} is {'better' if estimate.value > 0 else 'worse'} by {amount(spec, estimate.value)}"
             )
-            text += _moved(before, now, fault) if borne_out else ""
+            text += _moved(before, now, fault) if borne_out and not (worse_day or better_day) else ""
         else:
             text = f"{name} has not clearly changed"
         items.append(

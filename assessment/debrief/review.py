@@ -12,7 +12,7 @@ from assessment.debrief.selection import Selection
 from sports.facts import DECIMALS, average
 from sports.layout import Layout
 from sports.phrases import paired, phrases
-from sports.spec import DomainSpec
+from sports.spec import TIME, DomainSpec
 from sports.trial import Array
 
 _REFERENCES = {"expert": "the expert", "best": "your best", "other": "the reference"}
@@ -39,6 +39,8 @@ class Review:
         losses, quantities = self.losses, self.losses.costs.facts.quantities
         spreads, cost_spreads = _deviations(losses.values), _deviations(losses.costs.shown[losses.used])
         clear = losses.differs & (np.abs(losses.own - losses.reference) >= [q.least for q in self.quantities])
+        if losses.costs.timed and TIME in quantities:
+            clear[:, self.keys.index(TIME)] = losses.shown.clear
         faulty = {fault.segment for fault in self.faults}
         reviews = []
         for index, facts in enumerate(paired(quantities, losses.own, losses.reference)):
@@ -55,10 +57,22 @@ class Review:
                     clear=losses.shown.clear[index],
                     spread=cost_spreads[index],
                     facts=facts,
-                    differences=phrases(self.spec, quantities, facts, index in faulty, self.reference),
+                    differences=phrases(
+                        self.spec, quantities, facts, index in faulty, self.reference, self._costly(index)
+                    ),
                 )
             )
         return reviews
+
+    def _costly(self, segment: int) -> list[str] | None:
+        """The facts whose difference the prices count as a loss. None where a clock judges instead."""
+        losses = self.losses
+        if (prices := losses.costs.prices) is None:
+            return None
+        own, other = (
+            prices.of_facts(losses.costs.facts, side[segment]) for side in (losses.own, losses.reference)
+        )
+        return [key for key, dearer in zip(self.keys, own > other, strict=True) if dearer]
 
     def cause(self, fault: Fault) -> str | None:
         return None if fault.cause is None else self.keys[fault.cause]

@@ -107,7 +107,7 @@ def select_trials(spec: DomainSpec, history: Trials, others: Others, against: Ag
     comparable = alike(spec, outing, last)
     used = trying(spec, comparable)
     before = next((same for run in earlier[::-1] if (same := trying(spec, alike(spec, run, last)))), [])
-    if other_day := _slower(spec, used, before):
+    if other_day := slower(spec, used, before):
         notes.append(
             f"This outing was {other_day:.0%} slower than the last, which is more likely the conditions than "
             "the person. Declare them, to be compared with others who met the same."
@@ -120,8 +120,8 @@ def select_trials(spec: DomainSpec, history: Trials, others: Others, against: Ag
     theirs = everyones(reference)
     differing = sorted({name for trial in theirs for name in unlike(spec, trial, last)})
     if against is None:
-        unfair = (other_day or differing) and _slower(spec, used, theirs)
-        against = "expert" if theirs and not unfair and not _slower(spec, theirs, used) else "best"
+        unfair = (other_day or differing) and slower(spec, used, theirs)
+        against = "expert" if theirs and not unfair and not slower(spec, theirs, used) else "best"
         if theirs and unfair and differing:
             notes.append(f"No expert has met the same {' and '.join(differing)}.")
     if against == "best":
@@ -139,7 +139,7 @@ def select_trials(spec: DomainSpec, history: Trials, others: Others, against: Ag
     return Selection(against, outing, used, reference, rated, notes)
 
 
-def _slower(spec: DomainSpec, trials: Trials, than: Trials) -> float:
+def slower(spec: DomainSpec, trials: Trials, than: Trials) -> float:
     """By what share, if that is more than the day's form explains."""
     own, other = usual(spec, trials), usual(spec, than)
     share = own / other - 1 if is_race(spec) and own and other else 0

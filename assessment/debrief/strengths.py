@@ -58,8 +58,10 @@ def _repeated(review: Review, fair: Mask) -> Found:
 def _better_facts(review: Review) -> Found:
     leads = sorted((review.improvement(s, q), s, q) for s, q in np.argwhere(review.losses.differs).tolist())
     shown_in = np.isfinite(review.losses.own).sum(0)
+    praised = set()
     for lead, segment, index in leads:
-        if lead <= -1:
+        if lead <= -1 and index not in praised:
+            praised.add(index)
             done = review.quantities[index].order(review.spec, -review.change(segment, index))
             where = f" in {review.names[segment]}" if shown_in[index] > 1 else ""
             yield segment, f"you {done} than {review.reference}{where}"

@@ -47,9 +47,7 @@ def _fixes(review: Review, debrief: Debrief) -> list[str]:
     costliest = review.faults[0]
     if costliest not in review.focus and not debrief.measure.additive:
         said.append(
-            sentence(
-                f"{review.names[costliest.segment]} costs more, but only as it does anyone at your level"
-            )
+            sentence(f"{review.names[costliest.segment]} costs more, but that is usual at your level")
         )
     return said
 

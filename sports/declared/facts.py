@@ -106,7 +106,7 @@ def _quantity(
     better = metric.better if metric else None
     return Quantity(
         words[0].upper() + words[1:],
-        metric.unit if metric else spec.channels[channel].unit,
+        (metric and metric.unit) or _unit(spec.channels[channel].unit, statistic),
         least if least > 0 else 1e-6,
         f"keep {words} {{}} higher",
         f"keep {words} {{}} lower",
@@ -114,3 +114,9 @@ def _quantity(
         near=better.near if isinstance(better, Near) else None,
         subskill=next((key for key, part in spec.subskills.items() if name in part.metrics), None),
     )
+
+
+def _unit(of_channel: str, statistic: Statistic) -> str:
+    if statistic == "variation" or not of_channel:
+        return ""
+    return f"{of_channel}/s" if statistic == "roughness" else of_channel

@@ -152,3 +152,25 @@ def test_there_is_one_usual_hand_speed():
         max(comparison.reference["hand_speed"]),
     ]
     assert usual == pytest.approx([answer.usual] * 4, abs=1e-3)
+
+
+def test_a_difference_is_an_order_only_if_the_ratings_go_with_it():
+    def about_time(seconds):
+        answer = traced(tracings(95, 4, seconds, rated=False))
+        return [each for segment in answer.segments for each in segment.differences if "take" in each]
+
+    unhurried, hurried = about_time(60), about_time(8)
+    assert unhurried
+    assert all(each.startswith("the expert takes") for each in unhurried)
+    assert any(each.startswith("take") and each.endswith("longer") for each in hurried)
+
+
+def test_a_fact_that_is_good_everywhere_is_praised_once():
+    assert len(traced(tracings(94, 0.2, 30, rated=False)).strengths) == 1
+
+
+def test_a_better_rated_trial_that_happens_to_be_quicker_is_no_reason_to_hurry():
+    comparison = compare(TRACING, QUARTERS, tracings(93, 6, 30)[0], tracings(92, 1, 15))
+    order, statement = comparison.segments[0].differences
+    assert order.startswith("keep error")
+    assert statement.startswith("the reference takes")

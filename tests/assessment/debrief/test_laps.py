@@ -180,3 +180,30 @@ def test_having_been_chosen_as_the_worst_is_no_gain():
     items = [ask(history).follow_up for history in histories]
     assert sum(any(item.changed and item.gain.value > 0 for item in each) for each in items) <= 3
     assert np.mean([item.gain.value for each in items for item in each]) == pytest.approx(0, abs=0.035)
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "said"), [(74.6, 77.4, ("74.6 km/h", "77.4 km/h")), (74.1, 77.2, ("74 km/h", "77 km/h"))]
+)
+def test_the_two_values_bear_out_the_advice(own, other, said):
+    now = review(outing(1))
+    speed = now.quantities[now.keys.index("minimum_speed")]
+    assert "3 km/h" in speed.order(now.spec, (other - own) / 3.6)
+    assert speed.both(now.spec, own / 3.6, other / 3.6) == said
+
+
+def test_advice_from_one_lap_says_so():
+    assert "one lap" in ask(outing(1, laps=1, slow={3: 3})).notes[0]
+    assert ask(outing(1, slow={3: 3})).notes == []
+
+
+def test_a_segment_s_time_is_clear_only_if_its_loss_is():
+    assert all(each.facts["time"].clear == each.clear for each in ask(outing(7), []).segments)
+
+
+def test_a_corner_that_the_rain_slows_most_is_not_put_down_to_the_driver():
+    dry, rain = outing(23, day=1, early={3: 20}), {"pace": 0.85, "early": {3: 80}}
+    cohort = [outing(24, pace=0.85, conditions=WET), *EXPERTS]
+    for history in (dry + outing(23, day=2, **rain), outing(23, conditions=WET, **rain) + dry):
+        item = next(each for each in ask(history, cohort).follow_up if each.segment == "T3")
+        assert (item.changed, "conditions" in item.text) == (False, True)

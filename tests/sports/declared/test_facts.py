@@ -48,3 +48,21 @@ def test_a_metric_that_is_best_near_a_value_is_an_order_only_toward_it():
     domain = spec(bend={"better": {"near": 80}, "statistic": "min", "part": "down"})
     assert said(domain, {"knee": LIFT["knee"] + 5}) == [["keep bend 5 deg higher"], []]
     assert said(domain, {"knee": LIFT["knee"] - 5}) == [["the what-if keeps bend 5 deg lower"], []]
+
+
+@pytest.mark.parametrize(("statistic", "unit"), [("max", "deg"), ("roughness", "deg/s"), ("variation", "")])
+def test_a_metric_with_no_unit_has_that_of_its_channel(statistic, unit):
+    domain = spec(bend={"better": "lower", "statistic": statistic, "unit": ""})
+    [(facts, _)] = describe_change(domain, WHOLE, LIFT, LIFT, [True])
+    assert facts["bend"].unit == unit
+
+
+def test_a_rated_what_if_does_not_order_anyone_to_hurry():
+    rated = DomainSpec(
+        axis="time",
+        channels={"knee": {"unit": "deg"}},
+        metrics={"rating": {"better": "higher"}, "bend": {"better": "lower"}},
+        subskills={"depth": {"metrics": ["bend"]}},
+        performance={"metric": "rating", "better": "higher"},
+    )
+    assert said(rated, {"time": AXIS * 0.8})[0] == ["the what-if takes 1.00 s less"]
