@@ -24,6 +24,8 @@ ENOUGH_PEOPLE = 200
 """Folds stop once they hold this many people between them."""
 CONTEXTS_REBUILT = 400
 """Or before they would build bases for more contexts than this, as each fold builds them all again."""
+COMPARED = 12
+"""The fullest contexts, in which plain methods foretell trials beside the model."""
 GIVEN, LATER = 4, 8
 
 
@@ -84,17 +86,19 @@ def _retests(
     fits = [fit(model, first, GIVEN) for first in firsts]
     errors: list[dict[str, list[float]]] = [defaultdict(list) for _ in people]
     surprises: list[list[float]] = [[] for _ in people]
+    fullest = sorted(rest.contexts, key=lambda key: -len(training.contexts[key].period))[:COMPARED]
+    taught, shown = training.within(fullest), given.within(fullest)
     for context in (context for context in contexts if context.key in rest.contexts):
         trials, frame = rest.contexts[context.key], Frame.of(training.contexts[context.key])
-        rivals = {
-            name: predictor(training, given, context.key) for name, predictor in plain.PREDICTORS.items()
-        }
+        predictors = plain.PREDICTORS if context.key in fullest else {}
+        rivals = {name: predictor(taught, shown, context.key) for name, predictor in predictors.items()}
         for row in trials.period.unique().tolist():
             own = trials.period == row
             here = [trial for trial in laters[row].trials if trial.context == context.key]
             foretold = typical(model, fits[row], context, _declared(model, here[0]))
             guesses = {name: guess[row] for name, guess in rivals.items()}
-            guesses["model"] = torch.from_numpy(model.columns.trajectories([foretold.channels])[0])
+            if guesses:
+                guesses["model"] = torch.from_numpy(model.columns.trajectories([foretold.channels])[0])
             for name, guess in guesses.items():
                 misses = frame.deviations(trials.trajectories[own]) - frame.deviations(guess[None])
                 errors[row][name].append(float(misses.square().nanmean()))

@@ -83,9 +83,10 @@ def report(
             drill_agreement=_drill_agreement(results, k, columns.shows[k].numpy()),
             seen_in_trials=shown and model.about.calibration.reliable[k],
         )
+    errors = [r.errors for r in retests if r.errors]
     rmse = {
-        method: round(float(np.sqrt(np.nanmean([np.nanmean(r.errors[method]) for r in retests]))), 4)
-        for method in (retests[0].errors if retests else ())
+        method: round(float(np.sqrt(np.nanmean([np.nanmean(own[method]) for own in errors]))), 4)
+        for method in (errors[0] if errors else ())
     }
     later = [r.later_performance for r in retests]
     ranks = {
