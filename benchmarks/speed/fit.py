@@ -19,7 +19,7 @@ from benchmarks.speed.figure import Figure
 from benchmarks.speed.service import Services
 from models.cohort import Cohort
 from models.sail.model import Sail
-from tests.models.sail.loss import reconstruction_loss
+from tests.models.sail.loss import at_one_moment, reconstruction_loss
 
 LAPS, STEPS, PEOPLE, REPEATS = 4, 300, 8, 10
 RATES = (0.03, 0.1, 0.3)
@@ -39,6 +39,7 @@ def measure(services: Services) -> Iterator[Figure]:
 
 def against_adam(trained: Sail, people: list[Cohort]) -> Iterator[Figure]:
     root = torch.linalg.cholesky(trained.space.prior)  # Adam does far better where the prior is round
+    people = list(map(at_one_moment, people))
     losses = [reconstruction_loss(trained, person) for person in people]
     rate = min(RATES, key=lambda rate: float(losses[0](_adam(losses[0], root, rate))))
     ours = _usual(partial(trained.fit, person) for person in people)

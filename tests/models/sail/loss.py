@@ -1,11 +1,18 @@
 """The loss that a fit minimises, written out through the bases, for one outing and one day's drills."""
 
+from dataclasses import replace
+
 import torch
 
 from models.sail import evidence
 from models.sail.bases import alpha
-from models.sail.features import read
 from models.sail.model import Sail
+
+
+def at_one_moment(person):
+    """With drills dated as the last trial is, since the loss below leaves out the drift between them."""
+    now = max(trials.days.max() for trials in person.contexts.values())
+    return replace(person, results=replace(person.results, days=now.expand_as(person.results.days)))
 
 
 def reconstruction_loss(model, person):
@@ -21,12 +28,13 @@ def reconstruction_loss(model, person):
         seen, root = part.counts > 0, part.counts.rsqrt()
         terms.append((part, seen, (part.persistent + part.noise * root.outer(root))[seen][:, seen].inverse()))
     (_, shown, habits), prior = shared.slices.parts, shared.slices.prior.inverse()
-    metrics, reader = len(context.local.offsets), context.local.reader
+    metrics, reader = len(context.local.offsets), context.local.reader[..., :-1].double()
     no_metrics = torch.zeros(1, len(shared.features.transform))
 
     def features(latent):
         blend = context.bases.blend(alpha(shown @ latent)[:, None], shared.on_channels @ (habits @ latent))
-        shapes = shared.features(no_metrics, read((blend - context.bases.middle).float()[None], reader))[0]
+        amounts = (blend - context.bases.middle).nan_to_num().T[:, None] @ reader
+        shapes = shared.features(no_metrics, amounts.view(1, -1))[0]
         return torch.cat([context.loadings[:metrics] @ latent, shapes[metrics:]])
 
     def loss(latent):

@@ -13,12 +13,12 @@ from models.sail.loadings import with_swaps
 from models.sail.model import Sail
 from models.sail.training import SAIL
 from tests.assessment.rowers import LAKE, Rower, lake_model, modelled, records, rowers
-from tests.models.sail.loss import reconstruction_loss
+from tests.models.sail.loss import at_one_moment, reconstruction_loss
 
 
 @pytest.fixture
 def person():
-    return lake_model().cohort(records(1, seed=9))
+    return at_one_moment(lake_model().cohort(records(1, seed=9)))
 
 
 def test_the_fit_is_the_minimum_of_the_reconstruction_loss(person):
