@@ -16,7 +16,7 @@ from sports.layout import ContextSettings
 
 _WHEN = "2026-03-01T14:30:00Z"
 _WHO = {"participant": "sim-07", "model": 1}
-_WHERE = _WHO | {"context": "cota", "notes": []}
+_WHERE = _WHO | {"context": "cota", "conditions": {"surface": "dry"}, "notes": []}
 _LINE = {"start_line": {"latitude": 30.1335, "longitude": -97.6422}}
 _DRILL = {"values": {"skidpad_g": 0.92}, "measured_at": _WHEN}
 _AXIS = {"name": "distance", "unit": "m", "values": [0.0, 5.0, 10.0]}

@@ -41,7 +41,7 @@ def foretell(cohort: Rated, known: list[Person], unknown: list[Person]) -> dict[
     best = int(np.abs([spearmanr(column, ratings).statistic for column in inputs.T]).argmax())
     ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 3, 26))).fit(inputs, ratings)
     return {
-        "Subskill's percentile, as it is": positions(unknown),
+        "Subskill's percentile": positions(unknown),
         "Ridge regression on the same metrics": ridge.predict(new),
         "The best single metric, chosen in training": np.polyval(
             np.polyfit(inputs[:, best], ratings, 1), new[:, best]

@@ -246,8 +246,10 @@ class Sail:
 
     def worth(self, key: int, days: Tensor, conditions: Tensor) -> float:
         effects = self.contexts[key].local.record.effects
-        added = effects.design(conditions, days) ** 2 @ effects.variance
-        return float(weights_for(added, torch.zeros(len(days), dtype=torch.long)).sum())
+        design = effects.design(conditions, days)
+        weights = weights_for(design**2 @ effects.variance, torch.zeros(len(days), dtype=torch.long))
+        # A bad session is taken out alike for everyone, though it slows each person in a way of their own.
+        return float(weights.where(~design[:, effects.column < 0].any(1), weights / 4).sum())
 
     def performances(self, cohort: Cohort) -> dict[int, Tensor]:
         return {key: self.contexts[key].residuals(trials)[0][:, 0] for key, trials in cohort.contexts.items()}

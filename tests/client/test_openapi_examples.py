@@ -14,6 +14,7 @@ def test_every_json_request_has_a_whole_example(embedded_service):
     document = ok(embedded_service.http.get("/openapi.json"))
     operations = [operation for path in document["paths"].values() for operation in path.values()]
     for operation in (operation for operation in operations if "requestBody" in operation):
-        body = operation["requestBody"]["content"]["application/json"]
+        if not (body := operation["requestBody"]["content"].get("application/json")):
+            continue
         name = body["schema"].get("anyOf", [body["schema"]])[0].get("$ref", "").rpartition("/")[2]
         assert "example" in body or "examples" in document["components"]["schemas"][name], name
