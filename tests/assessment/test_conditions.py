@@ -10,7 +10,7 @@ import pytest
 from assessment.counterfactual import By, what_if
 from assessment.errors import RefusedError
 from assessment.extension import build_bases, is_news
-from assessment.fitting import fit
+from assessment.fitting import fit, window_of
 from assessment.forecast import rank_correlation
 from assessment.history import change
 from assessment.prediction import expert_trial, predict
@@ -50,6 +50,12 @@ def test_a_rough_day_after_training_moves_nobody(model, rng, declared, last):
     assert abs(np.median(then - before)) < 5
     assert rank_correlation(before, then) > 0.9
     assert np.median(positions(model, people, 4) - before) < -100, "the others' trials are what tells"
+
+
+def test_a_window_within_a_rough_day_leans_on_the_past(model, rng):
+    people = outing(rng, water="rough", declared=False)
+    assert len(window_of(after(model, people), people[0], 1).trials) == len(people[0].trials)
+    assert len(window_of(model, PAST[0], 1).trials) == 1
 
 
 def test_a_rough_day_among_the_training_trials_moves_nobody(rng):
