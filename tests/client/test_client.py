@@ -109,7 +109,7 @@ def test_the_matrix_of_embeddings_has_each_persons_own_in_their_row(trained_rowe
 
 
 def test_a_refusal_carries_the_servers_detail(empty):
-    with pytest.raises(ApiError, match="Unknown metric height") as caught:
+    with pytest.raises(ApiError, match="no metric height") as caught:
         empty.participant("p").add_drills({"height": 1.8})
     assert caught.value.status == 422
     assert caught.value.request_id
