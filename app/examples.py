@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from app.contexts.schemas import ContextRequest
 from app.drills.schemas import DrillRequest, DrillResults
 from app.embeddings.schemas import PersonEmbeddings, TrialEmbeddings
+from app.intake.schemas import UploadChange
 from app.jobs.schemas import Job
 from app.keys.schemas import KeyRequest
 from app.models.schemas import CurrentModel, TrainingRequest
@@ -51,6 +52,7 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
     DrillResults: {"id": 3} | _DRILL,
     KeyRequest: {"name": "pit-wall tablet", "scope": "write", "domains": ["racing"]},
     TrainingRequest: {"seed": 0},
+    UploadChange: {"conditions": {"surface": "wet"}},
     Job: {
         "id": 12,
         "domain": "racing",
