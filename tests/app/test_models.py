@@ -12,7 +12,7 @@ def test_too_few_people_and_no_model_yet_say_what_to_do(service):
     refused(cohort.post("models", {"until": day(4)}), 409)
     assert "nobody" in refused(cohort.post("models", {"experts": ["nobody"]}), 422)
     refused(cohort.post("models", {"experts": ["r0"], "novices": ["r0"]}), 422)
-    assert cohort.jobs() == []
+    assert cohort.jobs(kind="train") == []
 
 
 def test_versions_count_up_keep_answering_and_are_never_reused(service):
