@@ -89,6 +89,9 @@ def learn_slices(
     """`own` [K, P] and `drilled` [K, M] mark each subskill's features and standardised `results`."""
     total = (variance.person + variance.context + variance.trial).diagonal()
     shown_by = own & (variance.person.diagonal() / total > MIN_REPEATABILITY)
+    # Failing those, one that repeats within each context does, as pausing does within one kind of stroke.
+    locally = (variance.person + variance.context).diagonal() / total > 2 * MIN_REPEATABILITY
+    shown_by |= own & locally & ~shown_by.any(1, keepdim=True)
     parts = [_composite(people, row) for row in shown_by]
     composites, validity = (torch.stack(part) for part in zip(*parts, strict=True))
     weights, unshown, visible = composites * validity.sqrt()[:, None], 1 - validity, shown_by.any(1)
