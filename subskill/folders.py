@@ -36,7 +36,7 @@ def list_files(source: Path, participant: str | None, context: str | None, decla
         }
         required = [name for name in ("file", "participant", "context") if name not in stated]
         rows = read_sheet(index, required, [*stated, "recorded_at", *declared.columns])
-        declared.mention_others(rows, [*_COLUMNS])
+        declared.mention_others(rows, _COLUMNS)
         entries = (_entry(index.parent, row, stated, declared) for row in rows)
         return [entry for entry in entries if not _is_sidecar(entry.path)]
     if not (participant and context):

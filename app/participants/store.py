@@ -11,8 +11,11 @@ from app.jobs.store import ensure_job
 from app.models.bases import ensure_bases
 from app.storage.tables.cohort import participants
 
-_REVISED = participants.update().values(revision=participants.c.revision + 1)
-_THESE_REVISED = _REVISED.where(participants.c.id.in_(bindparam("people", expanding=True)))
+_REVISED = (
+    participants.update()
+    .where(participants.c.id.in_(bindparam("people", expanding=True)))
+    .values(revision=participants.c.revision + 1)
+)
 _NAMED = select(participants.c.id).filter_by(domain_id=bindparam("domain"), name=bindparam("name"))
 _LOCKED = _NAMED.with_for_update(key_share=True)
 _ADDED = {
@@ -54,7 +57,7 @@ def changed(connection: Connection, domain: Domain, people: Collection[int]) -> 
     """Raise their revisions and queue what follows, in the transaction of the change."""
     if not people:
         return
-    connection.execute(_THESE_REVISED, {"people": list(people)})
+    connection.execute(_REVISED, {"people": list(people)})
     if domain.current_version is not None:
         for person in people:
             ensure_job(connection, domain.id, "fit", "fit", person)

@@ -50,7 +50,7 @@ def aligned(channels, layout=None):
     return read(channels, layout).trials[0].aligned
 
 
-def test_the_first_trial_sets_the_axis_and_even_segments():
+def test_a_lone_trial_gives_the_axis_and_even_segments():
     reading = read(piece(), metrics={"erg_watts": 310})
     layout = reading.layout
     assert (layout.axis.name, layout.axis.values[-1]) == ("distance", pytest.approx(500))
