@@ -6,13 +6,12 @@ from math import floor, inf, isclose, log10
 from typing import Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sports.layout import Layout
+from sports.signals import Indexes
 from sports.spec import DomainSpec, ShownUnit, Values
 from sports.trial import Array, Channels
 
-Indexes = NDArray[np.intp]
 Blame = Callable[[], tuple[Array, Array]]
 """Works out the seconds [N, S, K] that each stage of a segment causes, wherever the clock shows them, and
 what a general lack of pace costs in each segment [S], in proportion."""

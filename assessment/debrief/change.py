@@ -6,8 +6,9 @@ import numpy as np
 
 from assessment.debrief.costs import find_costs
 from assessment.debrief.review import Review
-from assessment.debrief.samples import RISK, Gap, Mask, Sample, common_factor, middle
+from assessment.debrief.samples import RISK, Gap, Sample, common_factor, middle
 from sports.facts import Facts
+from sports.signals import Mask
 from sports.trial import Array
 
 _FEWEST_CONTROLS = 3

@@ -9,8 +9,9 @@ from scipy.special import ndtri
 
 from assessment.answers import Estimate
 from assessment.debrief.costs import Costs
-from assessment.debrief.samples import RISK, Gap, Mask, Sample, common_factor, discoveries, scatter
+from assessment.debrief.samples import RISK, Gap, Sample, common_factor, discoveries, scatter
 from sports.facts import DECIMALS, average
+from sports.signals import Mask
 from sports.trial import Array
 
 _FEWEST = 3  # trials that show a variance, or segments that show a scatter

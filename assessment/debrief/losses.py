@@ -6,10 +6,11 @@ import numpy as np
 
 from assessment.debrief.costs import Costs, find_costs
 from assessment.debrief.intervals import Loss, to_best, to_others
-from assessment.debrief.samples import RISK, Gap, Mask, Sample, common_factor
+from assessment.debrief.samples import RISK, Gap, Sample, common_factor
 from assessment.debrief.selection import Selection, everyones
 from sports.facts import average
 from sports.layout import Layout
+from sports.signals import Mask
 from sports.spec import TIME, DomainSpec
 from sports.trial import Array
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sports.facts import Facts, Indexes, average
+from sports.facts import Facts, average
+from sports.signals import Indexes
 from sports.trial import Array
 
 FEWEST_TRIALS = 6

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
 from sports.facts import average
+from sports.signals import Mask
 from sports.trial import Array
-
-Mask = NDArray[np.bool_]
 
 RISK = 0.05  # in each tail of a 90% interval
 _WINSORISED = 6  # one trial in so many is pulled in at either end

@@ -7,8 +7,9 @@ import numpy as np
 from assessment.debrief.advice import carried_into
 from assessment.debrief.answers import Strength
 from assessment.debrief.review import Review
-from assessment.debrief.samples import Mask, Sample, scatter
+from assessment.debrief.samples import Sample, scatter
 from assessment.debrief.words import amount, sentence
+from sports.signals import Mask
 
 MOST_STRENGTHS, MOST_GAINS, FEWEST_TRIALS = 3, 2, 4
 

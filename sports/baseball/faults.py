@@ -1,14 +1,11 @@
 """Tracking faults in one signal: freezes, jumps and gaps. No body starts or stops within a frame."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation, median_filter, uniform_filter1d
 
 from sports.baseball.signals import MAX_GAP, MIN_FRAMES
+from sports.signals import Mask, median, runs
 from sports.trial import Array
-
-Mask = NDArray[np.bool_]
 
 JUMP = 0.02  # m in one frame, beyond what the frames around it move
 JUMP_LEEWAY = 3.0  # times the usual change of velocity nearby, which is large in a fast curve or in noise
@@ -27,19 +24,14 @@ LEAST_LEAP = 0.004  # m
 SNAP = 10.0  # deg in one frame, beyond what the frames around it turn
 
 
-def runs(mask: Mask) -> list[slice]:
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return [slice(start, end) for start, end in edges.reshape(-1, 2)]
-
-
 def stalled(time: Array, steps: Array, least_speed: float) -> Mask:
     """Frames in which a signal stood still, having stopped dead from at least that speed or set off at it.
 
     `steps` are how far it moves between frames. Unless it then leaps to where it should be, a tracker
     catches up slowly, so the frames that follow are marked too, and too many to be bridged.
     """
-    frame = float(np.median(np.diff(time)))
-    velocity = steps / np.diff(time)
+    seconds = np.diff(time)
+    frame, velocity = median(seconds), steps / seconds
     speed = np.abs(velocity)
     still = _after_dead_stops(velocity, least_speed, frame)
     still |= _after_dead_stops(velocity[::-1], least_speed, frame)[::-1]
@@ -59,8 +51,10 @@ def _is_too_quiet(speed: Array, run: slice) -> bool:
     if run.stop - run.start < 2 * RUN_UP or run.start < RUN_UP or run.stop + RUN_UP > len(speed):
         return False
     around = speed[run.start - RUN_UP : run.start], speed[run.stop : run.stop + RUN_UP]
-    inside = np.median(speed[run][:RUN_UP]), np.median(speed[run][-RUN_UP:]), np.quantile(speed[run], 0.75)
-    return bool(max(inside) < QUIET * min(map(np.median, around)) and min(map(min, around)) > max(inside))
+    limit = QUIET * min(map(median, around))
+    if not (ends := max(median(speed[run][:RUN_UP]), median(speed[run][-RUN_UP:]))) < limit:
+        return False
+    return bool(max(ends, np.quantile(speed[run], 0.75)) < min(limit, np.min(around)))
 
 
 def _leaps(steps: Array, least: float) -> Mask:
@@ -73,10 +67,10 @@ def _after_dead_stops(velocity: Array, least_speed: float, frame: float) -> Mask
     still, speed = np.zeros(len(velocity), bool), np.abs(velocity)
     if len(speed) < RUN_UP + 3:
         return still
-    run_up = sliding_window_view(velocity[:-3], RUN_UP)
     # The speed that was kept up, which is little or none where it was already falling, or was noise.
-    run_up = run_up * np.sign(run_up[:, -1:])
-    before = run_up.min(axis=1) + np.minimum(np.diff(run_up, axis=1), 0).sum(axis=1)
+    run_up = np.array([velocity[step : step - RUN_UP - 2] for step in range(RUN_UP)])
+    run_up *= np.sign(run_up[-1])
+    before = run_up.min(axis=0) + np.minimum(run_up[1:] - run_up[:-1], 0).sum(axis=0)
     limits = before * np.clip(STILL[1] * before / frame / (SUDDEN * least_speed), *STILL)
     after = np.maximum(speed[RUN_UP + 1 : -1], speed[RUN_UP + 2 :])
     at_once = np.maximum(speed[RUN_UP:-2], speed[RUN_UP + 1 : -1]) <= limits
@@ -94,7 +88,7 @@ def _after_dead_stops(velocity: Array, least_speed: float, frame: float) -> Mask
 
 def held_until_snap(time: Array, turns: Array, least_speed: float) -> Mask:
     """Frames in which a heading stood still but for jitter, until it snapped to where the body had turned."""
-    held, frame = np.zeros(len(time), bool), float(np.median(np.diff(time)))
+    held, frame = np.zeros(len(time), bool), median(np.diff(time))
     heading, span = np.nancumsum(np.append(0, turns)), max(round(MAX_GAP / frame), RUN_UP)
     slow = np.abs(heading[span:] - heading[:-span]) < least_speed * span * frame / 2
     snaps = np.append(np.abs(turns - median_filter(np.nan_to_num(turns), 5)) > SNAP, False)
@@ -107,7 +101,8 @@ def held_until_snap(time: Array, turns: Array, least_speed: float) -> Mask:
 def repeated(positions: Array) -> Mask:
     """Frames in which a tracker repeated a position. A true standstill neither starts nor ends in a leap."""
     steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
-    moves = np.flatnonzero(steps != 0)
+    if len(moves := np.flatnonzero(steps != 0)) == len(steps):
+        return np.zeros(len(positions), bool)
     jumps = np.concatenate([[False], steps[moves] > JUMP, [False]])
     passed = np.searchsorted(moves, np.arange(len(steps)))
     leaps = _leaps(steps[moves], LEAST_LEAP)
@@ -123,13 +118,15 @@ def without_jumps(time: Array, positions: Array) -> tuple[Array, Mask]:
     when, seconds = time[seen], np.diff(time[seen])[:, None]
     velocity = np.diff(positions[seen], axis=0) / seconds
     usual = median_filter(velocity, (5, 1), mode="mirror")
-    frame = float(np.median(seconds))
+    frame = median(seconds[:, 0])
     change = median_filter(np.linalg.norm(np.diff(velocity, axis=0, append=usual[-1:]), axis=1), 11)
     departure = np.linalg.norm(velocity - usual, axis=1) / (JUMP / frame + JUMP_LEEWAY * change)
     departure /= np.maximum(seconds[:, 0] / frame, 1) ** 2  # within a gap the velocity may truly have changed
+    if not (departure > 1).any():
+        return positions, marked
     # A jump out is often followed by a smaller one back, which goes with it.
     jumped = binary_dilation(departure > 1, iterations=2) & (departure > 0.4)
-    if not jumped.any() or jumped.all():
+    if jumped.all():
         return positions, marked
     bridged = [np.interp(when[1:], when[1:][~jumped], axis[~jumped]) for axis in velocity.T]
     shift = np.cumsum((velocity - np.column_stack(bridged)) * seconds, axis=0)

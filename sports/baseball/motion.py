@@ -55,14 +55,14 @@ class Motion:
 def marker_motion(skeleton: Skeleton) -> Motion:
     clock = Clock.covering(skeleton.time)
     paths, repairs = repaired(skeleton)
-    at = {joint: clock.smooth(skeleton.time, path, joint) for joint, path in paths.items()}
+    at = clock.low_passed(skeleton.time, paths)
     middle = {
         joint: (at[f"left_{joint}"] + at[f"right_{joint}"]) / 2 for joint in ("knee", "shoulder", "wrist")
     }
     shoulders = at["left_shoulder"] - at["right_shoulder"]
 
     # The body's own long axis stands in for "up".
-    axis = clock.average(middle["shoulder"] - middle["knee"], AXIS_SECONDS)
+    axis = clock.moving_mean(middle["shoulder"] - middle["knee"], AXIS_SECONDS)
     axis /= _length(axis)[:, None]
     ahead = _dot(np.cross(shoulders, axis), middle["wrist"] - middle["shoulder"]) / _length(shoulders)
     if np.nansum(ahead + MAX_BEHIND) < 0:

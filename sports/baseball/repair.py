@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sports.baseball.faults import Mask, held_until_snap, repeated, runs, stalled, without_jumps
+from sports.baseball.faults import held_until_snap, repeated, stalled, without_jumps
 from sports.baseball.signals import MAX_GAP, MIN_RATE, longest_step
 from sports.baseball.skeleton import SIDES, Skeleton
 from sports.formats.errors import listing
+from sports.signals import Mask, median, runs
 from sports.trial import Array, Channels
 
 # Each pair of joints, and the pair that it must lie the same way round as. Wrists may cross on a bat.
@@ -56,7 +57,7 @@ def repaired(skeleton: Skeleton) -> tuple[Channels, Repairs]:
     time, paths, repairs = skeleton.time, {n: path.copy() for n, path in skeleton.joints.items()}, Repairs()
 
     def blank(fault: str, frames: Mask, *joints: str) -> None:
-        for joint in joints:
+        for joint in joints if frames.any() else ():
             repairs.add(fault, joint, time[frames])
             paths[joint][frames] = np.nan
 
@@ -84,7 +85,7 @@ def repaired(skeleton: Skeleton) -> tuple[Channels, Repairs]:
     ):
         blank(STRETCHED, _is_stretched(paths[end] - paths[start]), end)
     for joint, path in paths.items():
-        repairs.add_short_gaps(joint, time[np.isfinite(path[:, 0])], float(np.median(np.diff(time))))
+        repairs.add_short_gaps(joint, time[np.isfinite(path[:, 0])], median(np.diff(time)))
     return paths, repairs
 
 
@@ -98,7 +99,7 @@ def _line(paths: Channels, pair: str) -> Array:
 
 def _length_ratio(line: Array) -> Array:
     lengths = np.linalg.norm(line, axis=1)
-    return np.asarray(lengths / np.median(lengths[lengths > 0])) if (lengths > 0).any() else lengths
+    return np.asarray(lengths / median(lengths[lengths > 0])) if (lengths > 0).any() else lengths
 
 
 def _is_stretched(line: Array) -> Mask:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sports.baseball.faults import Mask, runs, stalled
+from sports.baseball.faults import stalled
 from sports.baseball.motion import Motion
 from sports.baseball.repair import FROZEN, LEAST_MOVING, LEAST_TURNING, Repairs
 from sports.baseball.signals import Clock
@@ -12,6 +12,7 @@ from sports.errors import InputError
 from sports.formats.log import Column
 from sports.formats.vocabulary import Term, Vocabulary
 from sports.recording import Recording, Series
+from sports.signals import Mask, median, runs
 from sports.spec import DomainSpec
 from sports.trial import Array, ReadOptions
 from sports.units import compatible
@@ -82,8 +83,8 @@ def sensor_motion(recording: Recording) -> Motion:
         time, values = series.time, np.unwrap(series.values, period=360) if kind == "angle" else series.values
         frozen = _frozen(name, time, values)
         repairs.add(FROZEN, name, time[frozen])
-        repairs.add_short_gaps(name, time[~frozen], float(np.median(np.diff(time))))
-        smooth = clock.smooth(time, np.where(frozen, np.nan, values), segment)
+        repairs.add_short_gaps(name, time[~frozen], median(np.diff(time)))
+        smooth = clock.low_passed(time, {segment: np.where(frozen, np.nan, values)})[segment]
         channels[f"{segment}_speed"] = clock.slope(smooth) if kind == "angle" else smooth
     # As from markers, only the pelvis and the torso turn one way or the other.
     channels = {name: v if name.startswith(NEEDED) else np.abs(v) for name, v in channels.items()}

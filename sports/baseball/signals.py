@@ -1,5 +1,6 @@
 """Raw samples made fit to differentiate: evenly spaced and smoothed alike at every rate."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,7 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import butter, filtfilt
 
 from sports.errors import InputError, TooLargeError
-from sports.trial import Array
+from sports.trial import Array, Channels
 
 MIN_RATE = 30  # Hz
 WORKING_RATE = 240  # Hz. Filters act alike from here up
@@ -55,14 +56,25 @@ class Clock:
         steps = round(span / step) * per_frame
         return cls(np.linspace(frames[0], frames[-1], steps + 1), steps / span, per_frame)
 
-    def smooth(self, time: Array, values: Array, part: str) -> Array:
-        """`values` on this clock, with short gaps bridged and NaN in longer ones."""
-        cutoff = BAT_CUTOFF if part.startswith("bat") else BODY_CUTOFF
-        seen = np.isfinite(values).reshape(len(time), -1).all(axis=1)
-        time, values = time[seen], values[seen]
-        result = np.full((len(self.time), *values.shape[1:]), np.nan)
-        breaks = np.flatnonzero(np.diff(time) > longest_step(part, self.per_frame / self.rate)) + 1
-        slack = 0.5 / self.rate
+    def low_passed(self, time: Array, signals: Channels) -> Channels:
+        """Each joint or sensor on this clock, with short gaps bridged and NaN in longer ones."""
+        # Those with the same gaps and cutoff are filtered in one go, which is several times faster.
+        alike = defaultdict(list)
+        for part, values in signals.items():
+            seen = np.isfinite(values).reshape(len(time), -1).all(axis=1)
+            breaks = np.flatnonzero(np.diff(time[seen]) > longest_step(part, self.per_frame / self.rate)) + 1
+            cutoff = BAT_CUTOFF if part.startswith("bat") else BODY_CUTOFF
+            alike[seen.tobytes(), tuple(breaks.tolist()), cutoff].append(part)
+        filtered: Channels = {}
+        for (pattern, starts, cutoff), parts in alike.items():
+            seen = np.frombuffer(pattern, bool)
+            values = np.stack([signals[part][seen] for part in parts], axis=1)
+            together = self._filtered(time[seen], values, starts, cutoff)
+            filtered.update(zip(parts, together.swapaxes(0, 1), strict=True))
+        return {part: filtered[part] for part in signals}
+
+    def _filtered(self, time: Array, values: Array, breaks: tuple[int, ...], cutoff: float) -> Array:
+        result, slack = np.full((len(self.time), *values.shape[1:]), np.nan), 0.5 / self.rate
         for when, stretch in zip(np.split(time, breaks), np.split(values, breaks), strict=True):
             if len(when) < MIN_FRAMES:
                 continue
@@ -71,14 +83,14 @@ class Clock:
                 continue
             even = CubicSpline(when, stretch)(self.time[inside])
             padding = min(len(even) - 1, round(2 * self.rate / cutoff))
-            result[inside] = filtfilt(*_low_pass(cutoff / self.rate), even, axis=0, padlen=padding)
+            result[inside] = filtfilt(*_butterworth(cutoff / self.rate), even, axis=0, padlen=padding)
         return result
 
     def slope(self, values: Array) -> Array:
         return np.asarray(np.gradient(values, axis=0) * self.rate)
 
-    def average(self, values: Array, seconds: float) -> Array:
-        """A moving mean of the samples that were seen."""
+    def moving_mean(self, values: Array, seconds: float) -> Array:
+        """Of the samples that were seen."""
         width = 2 * round(seconds * self.rate / 2) + 1
         total = uniform_filter1d(np.nan_to_num(values), width, axis=0, mode="constant")
         share = uniform_filter1d(np.isfinite(values).astype(float), width, axis=0, mode="constant")
@@ -86,6 +98,6 @@ class Clock:
 
 
 @lru_cache(maxsize=16)
-def _low_pass(share_of_rate: float) -> tuple[Array, Array]:
+def _butterworth(share_of_rate: float) -> tuple[Array, Array]:
     numerator, denominator = butter(2, share_of_rate, fs=1)
     return numerator, denominator

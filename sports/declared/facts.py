@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sports.facts import TIME_TAKEN, Facts, Indexes, Quantity, average, segment_times, spans
+from sports.facts import TIME_TAKEN, Facts, Quantity, average, segment_times, spans
 from sports.layout import Layout
+from sports.signals import Indexes, Mask
 from sports.spec import DURATION, TIME, DomainSpec, MetricSpec, Near, Statistic
 from sports.trial import Array, Channels
 
@@ -87,9 +87,7 @@ def _wanted(spec: DomainSpec, trials: Channels) -> Iterator[tuple[str, str, Stat
             yield f"{channel}_range", channel, "range", None
 
 
-def _in_part(
-    spec: DomainSpec, layout: Layout, metric: MetricSpec | None, points: Indexes
-) -> NDArray[np.bool_]:
+def _in_part(spec: DomainSpec, layout: Layout, metric: MetricSpec | None, points: Indexes) -> Mask:
     shares = points / (len(layout.axis.values) - 1)
     part = (metric and metric.part) or (0.0, 1.0)
     if isinstance(part, str):

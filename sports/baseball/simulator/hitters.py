@@ -88,8 +88,9 @@ class SwingSimulator:
         for name, path in joint_paths(swing(habits, attempt, random), habits, attempt, frames).items():
             if left_handed:
                 name, path = _other_side(name), path * [1, -1, 1]
-            markers[name] = np.round(path + random.normal(0, MARKER_NOISE, path.shape), 4).tolist()
-        return orjson.dumps({"rate": RATE, "markers": markers, "units": {"markers": "m"}})
+            markers[name] = np.round(path + random.normal(0, MARKER_NOISE, path.shape), 4)
+        body = {"rate": RATE, "markers": markers, "units": {"markers": "m"}}
+        return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
 
     def drills(self, person: SimulatedPerson, seed: int) -> dict[str, float]:
         """Every baseball metric comes from the swing itself."""

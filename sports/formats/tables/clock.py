@@ -10,7 +10,6 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from sports.errors import InputError
 from sports.formats.dates import from_unix, parse_date
@@ -19,6 +18,7 @@ from sports.formats.names import NO_UNIT, key, split_unit
 from sports.formats.tables.cells import Cells, floats, holds
 from sports.formats.tables.table import Table
 from sports.formats.vocabulary import Vocabulary
+from sports.signals import Indexes, Mask
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn
 from sports.units import alternatives, compatible, convert
@@ -43,7 +43,7 @@ FINER = 1.5  # times as many different values, for which a later column is prefe
 @dataclass(frozen=True)
 class Clock:
     column: RecognisedColumn | None
-    rows: NDArray[np.intp]  # those that have a time, in time order
+    rows: Indexes  # those that have a time, in time order
     time: Array  # of those rows, in seconds from the first
     origin: float = 0.0  # the first row's time as the file gives it, in seconds
     recorded_at: datetime | None = None
@@ -86,7 +86,7 @@ def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Cl
     return replace(best, recorded_at=next(dates, None), notes=notes)
 
 
-def _filled(cells: Cells) -> NDArray[np.bool_]:
+def _filled(cells: Cells) -> Mask:
     plain = (np.isfinite(values) for values in cells.plain.values())
     other = (pc.is_valid(text).to_numpy() for name, text in cells.text.items() if name not in cells.plain)
     return np.array(reduce(np.logical_or, chain(plain, other)))

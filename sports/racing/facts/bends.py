@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.signal import find_peaks
 
-from sports.facts import Indexes
+from sports.signals import Indexes, Mask
 from sports.trial import Array
 
 AROUND = 80.0  # m on either side of the apex: the corner's entry and its exit
@@ -34,7 +33,7 @@ class Bends:
     columns: Indexes  # the same, with -1 for each repeat
     brakes: Indexes  # the top speed before every dip, of which a segment may have several
 
-    def between(self, start: Indexes, end: Indexes) -> NDArray[np.bool_]:
+    def between(self, start: Indexes, end: Indexes) -> Mask:
         """[..., B, W]. Each point counts once."""
         return np.asarray((self.columns >= start[..., None]) & (self.columns <= end[..., None]))
 
@@ -83,6 +82,6 @@ def taken(values: Array, columns: Indexes) -> Array:
     return np.asarray(rows[np.arange(len(rows)), columns.ravel()].reshape(columns.shape))
 
 
-def highest(values: Array, where: NDArray[np.bool_]) -> Indexes:
+def highest(values: Array, where: Mask) -> Indexes:
     """The column of each row's highest known value among those allowed."""
     return np.asarray(np.where(where & (values == values), values, -np.inf).argmax(-1))

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from sports.facts import Indexes, average
+from sports.facts import average
 from sports.racing.facts.bends import Bends, highest, last_rise, rise, taken
+from sports.signals import Indexes
 from sports.trial import Array, Channels
 
 BRAKES = ("brake_pressure", "brake", "brake_on")

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from sports.facts import Facts, Indexes, average, segment_times, spans
+from sports.facts import Facts, average, segment_times, spans
 from sports.layout import Layout
 from sports.racing.facts.bends import AROUND, Bends, find_bends, taken
 from sports.racing.facts.pedals import BRAKES, footwork
 from sports.racing.facts.quantities import QUANTITIES
 from sports.racing.facts.stages import blame
 from sports.racing.laps.outline import curvature, derives_offset, points_of
-from sports.racing.laps.signals import bridged
+from sports.signals import Indexes, bridged
 from sports.spec import TIME, DomainSpec
 from sports.trial import Array, Channels
 

@@ -7,8 +7,9 @@ where the clock shows it to where it began.
 
 import numpy as np
 
-from sports.facts import Indexes, average
+from sports.facts import average
 from sports.racing.facts.bends import Bends
+from sports.signals import Indexes
 from sports.trial import Array
 
 ENTRY, APEX, EXIT = range(3)

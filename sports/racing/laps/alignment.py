@@ -5,8 +5,8 @@ import numpy as np
 from sports.racing.laps.course import Course
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.position import STANDSTILL
-from sports.racing.laps.signals import cell_means
 from sports.racing.laps.stretch import SLACK, Stretch, most_missing
+from sports.signals import cell_means
 from sports.spec import TIME
 from sports.trial import Array, Channels
 

@@ -10,9 +10,9 @@ from sports.racing.laps.course import CONFIRMING, PROVEN, TRACES, Course
 from sports.racing.laps.matching import match
 from sports.racing.laps.passes import FURTHEST_LINE
 from sports.racing.laps.position import to_degrees, to_metres
-from sports.racing.laps.signals import Points, bridged, median
 from sports.racing.laps.signs import flipped
 from sports.racing.laps.stretch import LENGTH_TOLERANCE, SAME_LINE, SLACK
+from sports.signals import Points, bridged, median
 from sports.trial import Array, Channels
 
 SAME_EXTENT = 0.005  # of a lap, within which two are both whole or both cut short

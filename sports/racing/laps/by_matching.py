@@ -11,7 +11,6 @@ from sports.racing.laps.matching import SAME_CIRCUIT_ELSEWHERE, Match, cells_of,
 from sports.racing.laps.outing import FRACTION, Outing
 from sports.racing.laps.reconciling import repaired
 from sports.racing.laps.repeats import crossings
-from sports.racing.laps.signals import median
 from sports.racing.laps.stretch import (
     LENGTH_TOLERANCE,
     SAME_LINE,
@@ -24,6 +23,7 @@ from sports.racing.laps.stretch import (
     most_missing,
 )
 from sports.racing.laps.witnesses import Marks
+from sports.signals import median
 
 EXACT = 0.001  # of a lap: how closely an exact distance channel repeats the circuit's length
 WHOLE = 0.003  # of a lap, that a match may miss a whole one by

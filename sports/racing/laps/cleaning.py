@@ -6,9 +6,10 @@ from scipy.ndimage import median_filter
 from sports.errors import InputError
 from sports.racing.laps.outing import FRACTION, Outing
 from sports.racing.laps.position import STANDSTILL, Path, find_path
-from sports.racing.laps.signals import Points, bridged, integral, median, rising, running_sum, smooth
+from sports.racing.laps.smoothing import smoothing_spline
 from sports.racing.laps.timeline import covered, resampled, timeline
 from sports.recording import Recording, Series
+from sports.signals import Points, bridged, integral, median, rising, running_sum
 from sports.spec import DISTANCE, TIME, DomainSpec
 from sports.trial import Array
 
@@ -128,7 +129,7 @@ def _derived_speed(series: dict[str, Series], path: Path | None) -> Series:
     rate = steps / np.diff(time)
     rate[(rate < 0) | (steps > 50 + PLAUSIBLE["speed"][1] * np.diff(time))] = np.nan
     driven = running_sum(np.nan_to_num(bridged(time[1:], rate)) * np.diff(time))
-    return Series(time, np.maximum(smooth(time, driven, 3, 10.0, 0.05).slope().at(time), 0))
+    return Series(time, np.maximum(smoothing_spline(time, driven, 3, 10.0, 0.05).slope().at(time), 0))
 
 
 def _check_unit(speed: Series, time: Array, implied: Array, witness: str) -> None:
@@ -159,7 +160,9 @@ def _corrected(time: Array, odometer: Array, speed: Series, ruler: Series, in_me
     gains[np.abs(gains) > 30 + steps / 2] = 0
     if np.abs(gains).max() < EXACT:
         return np.asarray(odometer + np.interp(time, ruler.time[fresh], running_sum(gains)))
-    return np.asarray(odometer + smooth(ruler.time[fresh], running_sum(gains), 2, DRIFT, 0.005).at(time))
+    return np.asarray(
+        odometer + smoothing_spline(ruler.time[fresh], running_sum(gains), 2, DRIFT, 0.005).at(time)
+    )
 
 
 def _trusted_position(path: Path, time: Array, speed: Array) -> Points | None:

@@ -8,7 +8,7 @@ from scipy.signal import find_peaks
 
 from sports.layout import Segment
 from sports.racing.laps.course import CURVATURE, Course
-from sports.racing.laps.signals import correlation
+from sports.signals import correlation
 from sports.trial import Array
 
 LEAST_TURN = np.radians(18)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sports.layout import Layout, Sketch, StartLine
 from sports.racing.laps.outline import Outline, curvature, outline_through
-from sports.racing.laps.signals import Points
+from sports.signals import Points
 from sports.trial import Array, Channels
 
 CELLS = 300

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from sports.errors import InputError
@@ -12,9 +11,10 @@ from sports.racing.laps.course import CELLS, ELSEWHERE, Course
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.outline import OFF_CIRCUIT, SAME_MAP
 from sports.racing.laps.position import STANDSTILL, to_metres
-from sports.racing.laps.signals import Points, bridged, median, rising, smooth
+from sports.racing.laps.smoothing import smoothing_spline
 from sports.racing.laps.stretch import SAME_LINE
 from sports.racing.laps.witnesses import Marks
+from sports.signals import Indexes, Points, bridged, median, rising
 from sports.trial import Array
 
 PHONE = 0.8  # s between fixes, of a receiver that strays twice as far
@@ -76,17 +76,17 @@ def follow(outing: Outing, marks: Marks, course: Course) -> list[Trail] | None:
     ]
 
 
-def _trail(outing: Outing, rows: NDArray[np.intp], ahead: Array, side: Array, within: slice) -> Trail:
+def _trail(outing: Outing, rows: Indexes, ahead: Array, side: Array, within: slice) -> Trail:
     # Lines gain or lose under a metre within seconds. Where position wobbles more, speed knows better.
     time, driven = outing.time[rows], outing.odometer[rows]
     seconds = max(FIX_STEP, outing.fix_interval)
     wobble = median(np.abs(ahead - gaussian_filter1d(ahead, WOBBLE_TIME / seconds, mode="nearest")))
-    ahead = smooth(time, ahead, 2, DRIFT, least_noise=min(0.2 + 2 * wobble**2, 5)).at(time)
+    ahead = smoothing_spline(time, ahead, 2, DRIFT, least_noise=min(0.2 + 2 * wobble**2, 5)).at(time)
     place = rising(outing.odometer[within] + np.interp(outing.odometer[within], driven, ahead))
     return Trail(within.start, place, side[within], place[rows - within.start], wobble)
 
 
-def _on_the_map(outing: Outing, rows: NDArray[np.intp], course: Course) -> tuple[Points, bool]:
+def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, bool]:
     """The positions, and whether they are known to be on the outline's map."""
     assert outing.position is not None
     if outing.origin is None or course.line is None:

@@ -11,7 +11,7 @@ from sports.racing.laps.pace import (
     lost_to_slow_periods,
     settled_pace,
 )
-from sports.racing.laps.signals import bridged, correlation, median, runs
+from sports.signals import bridged, correlation, median, runs
 from sports.trial import Array
 
 CRAWL = 0.55  # of the driver's own speed at that place
@@ -99,8 +99,8 @@ def _slow(duration: float, own: float) -> str:
 def _crawl(speed: Array, usual: Array, axis: Array, limit: float, seconds: float) -> str | None:
     """A stretch far slower than the rest of the lap would have it: the pit lane, or a spin."""
     ratio = speed / usual
-    for first, last in zip(*runs(ratio < limit * median(ratio)), strict=True):
-        stretch = slice(first, last + 1)
+    for stretch in runs(ratio < limit * median(ratio)):
+        first, last = stretch.start, stretch.stop - 1
         found = f"{ratio[stretch].min():.0%} of the usual speed"
         if axis[first] <= PIT_ZONE * axis[-1]:
             return f"Out-lap: it begins at {found}, as from the pit lane. Only flying laps count."

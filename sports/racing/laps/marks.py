@@ -12,10 +12,10 @@ from sports.racing.laps.passes import GATE, returns
 from sports.racing.laps.position import STANDSTILL
 from sports.racing.laps.reconciling import reconciled, repaired
 from sports.racing.laps.repeats import QUICKEST_REPEAT, crossings, fastest, period
-from sports.racing.laps.signals import bridged
 from sports.racing.laps.stretch import LENGTH_TOLERANCE, SHORTEST_LAP, SLACK, most_missing
 from sports.racing.laps.witnesses import Marks, within, witnesses
 from sports.recording import Recording
+from sports.signals import bridged
 from sports.trial import Array
 
 BEFORE_TOP_SPEED = 3.0  # s: where a line is guessed, on the fastest straight and clear of the braking

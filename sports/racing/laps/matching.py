@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from sports.racing.laps.course import CORNERING, CURVATURE, Course
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.outline import curvature
-from sports.racing.laps.signals import bridged, cell_means, correlation, median, standardised
+from sports.signals import bridged, cell_means, correlation, median, standardised
 from sports.trial import Array, Channels
 
 KNOTS = 9

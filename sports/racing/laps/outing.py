@@ -7,8 +7,8 @@ import numpy as np
 
 from sports.layout import StartLine
 from sports.racing.laps.position import STANDSTILL
-from sports.racing.laps.signals import Points, bridged, median, runs
 from sports.racing.laps.stretch import Span
+from sports.signals import Points, bridged, median, runs
 from sports.trial import Array, Channels
 
 FRACTION = "lap_fraction"
@@ -116,7 +116,8 @@ class Outing:
             )
         rows = self.rows(start, end)
         time, slow = self.time[rows], self.speed[rows] < STANDSTILL
-        for first, last in zip(*runs(slow), strict=True) if slow.any() else ():
+        for stop in runs(slow):
+            first, last = stop.start, stop.stop - 1
             if first == 0 and flying:
                 return "Out-lap: the car starts from a stop. Only flying laps count."
             if first > 0 and (seconds := time[last] - time[first] + self.interval) >= self.shortest_stop:

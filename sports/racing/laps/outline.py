@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
 from sports.layout import Layout
-from sports.racing.laps.signals import Mask, Points
+from sports.signals import Mask, Points
 from sports.trial import Array
 
 OFF_CIRCUIT = 25.0  # m from the outline

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
 from sports.racing.laps.course import Course
-from sports.racing.laps.signals import median, runs
+from sports.signals import median, runs
 from sports.trial import Array
 
 NEIGHBOURS = 3  # laps
@@ -38,9 +38,9 @@ def lost_to_slow_periods(speeds: dict[int, Array], own: Array, course: Course) -
         slowness = (taken / due).reshape(seconds.shape)
         pace = _pace_shown(np.maximum(np.quantile(slowness, 0.25, axis=1), 1))[:, None]
         losses, counted = (seconds - pace * usual).ravel(), np.zeros(seconds.size)
-        for first, last in zip(*runs((slowness > EASING * pace).ravel()), strict=True):
-            if losses[first : last + 1].sum() > SLOW_PERIOD * usual.sum():
-                counted[first : last + 1] = losses[first : last + 1]
+        for period in runs((slowness > EASING * pace).ravel()):
+            if losses[period].sum() > SLOW_PERIOD * usual.sum():
+                counted[period] = losses[period]
         lost |= dict(zip(stint.tolist(), counted.reshape(seconds.shape).sum(axis=1).tolist(), strict=True))
     return lost
 

@@ -6,8 +6,8 @@ from sports.errors import InputError
 from sports.layout import StartLine
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.position import to_metres
-from sports.racing.laps.signals import runs
 from sports.racing.laps.stretch import SHORTEST_LAP, Span, most_missing
+from sports.signals import runs
 from sports.trial import Array
 
 GATE = 25.0  # m from a point within which a car passes it
@@ -40,7 +40,7 @@ def passes(
         & (np.abs(np.angle(steps * np.conj(heading) + 1e-12)) < SAME_WAY)
         & (np.diff(driven) < 2 * SHORTEST_LAP)
     )
-    best = np.array([a + np.argmin(gaps[a : b + 1]) for a, b in zip(*runs(near), strict=True)], int)
+    best = np.array([run.start + np.argmin(gaps[run]) for run in runs(near)], int)
     return outing.when(driven[best] + share[best] * (driven[best + 1] - driven[best])), gaps[best]
 
 

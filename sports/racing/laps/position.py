@@ -6,8 +6,9 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from sports.layout import StartLine
-from sports.racing.laps.signals import Curve, Mask, Points, median, smooth
+from sports.racing.laps.smoothing import Curve, smoothing_spline
 from sports.recording import Series
+from sports.signals import Mask, Points, median
 from sports.trial import Array
 
 METRES_A_DEGREE = 111_195.0
@@ -62,7 +63,7 @@ def find_path(channels: dict[str, Series]) -> Path | None:
     time, points = time[tame], points[tame]
     if len(time) < FEWEST_FIXES or np.abs(points - points[0]).max() < WILD / 2:
         return None
-    curve = smooth(time, points, 3, JERK * max(1, step / SPARSE), least_noise=0.05)
+    curve = smoothing_spline(time, points, 3, JERK * max(1, step / SPARSE), least_noise=0.05)
     return Path(curve, time, np.abs(curve.slope().at(time)), origin, len(tame) - len(time))
 
 

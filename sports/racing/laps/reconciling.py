@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.passes import TRACK_WIDTH, returns
 from sports.racing.laps.repeats import SEARCH, registered
-from sports.racing.laps.signals import median
 from sports.racing.laps.stretch import LENGTH_TOLERANCE
 from sports.racing.laps.witnesses import Marks
+from sports.signals import Indexes, Mask, median
 from sports.trial import Array
 
 POSITION_ERROR = 1.5  # m from lap to lap, besides what lies between two fixes
@@ -24,8 +23,6 @@ MENDED = 0.25  # s within which the driving must show a mark, to stand in for it
 DISPUTE = 0.5  # s between two signals' lap times
 BETTER = 1.5  # times as near to the check that a second signal must be, if it passes
 FAR_BETTER = 3.0  # and if it fails too
-
-Flags = NDArray[np.bool_]
 
 
 def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
@@ -82,7 +79,7 @@ def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
     return replace(first, moments=moments, timed=first.timed and not erratic, unsure=unsure, notes=notes)
 
 
-def _wrong(misses: Array, allowed: Array, guesses: Flags, outing: Outing) -> tuple[Flags, bool]:
+def _wrong(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tuple[Mask, bool]:
     """Which marks the check overrules, and whether they are so many that none can be trusted."""
     checked = np.isfinite(allowed)
     off = np.abs(misses - median(misses[checked]))
@@ -93,7 +90,7 @@ def _wrong(misses: Array, allowed: Array, guesses: Flags, outing: Outing) -> tup
     return wrong, erratic
 
 
-def _unevenness(misses: Array, found: Array, sure: Flags, outing: Outing) -> float:
+def _unevenness(misses: Array, found: Array, sure: Mask, outing: Outing) -> float:
     """The metres by which laps would usually differ in length, between marks that miss `found` by so much."""
     lengths = np.diff(outing.driven(found) + misses)[sure[1:] & sure[:-1]]
     return float(np.abs(lengths - median(lengths)).mean()) if lengths.size else 0.0
@@ -167,5 +164,5 @@ def _disputed(first: Marks, others: list[Marks], outing: Outing) -> Marks:
     return first
 
 
-def _nearest(moments: Array, targets: Array) -> NDArray[np.intp]:
+def _nearest(moments: Array, targets: Array) -> Indexes:
     return np.asarray(np.searchsorted((moments[1:] + moments[:-1]) / 2, targets))

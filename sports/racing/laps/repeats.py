@@ -8,9 +8,9 @@ from sports.racing.laps.course import CELLS
 from sports.racing.laps.matching import SAME_CIRCUIT, cells_of, features, likeness_of
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.position import STANDSTILL
-from sports.racing.laps.signals import median, running_sum, runs, sliding_correlation, standardised, summit
 from sports.racing.laps.stretch import LENGTH_TOLERANCE
 from sports.racing.laps.witnesses import Marks, within
+from sports.signals import median, parabolic_peak, running_sum, runs, sliding_correlation, standardised
 from sports.trial import Array, Channels
 
 REPEATING = 0.85  # the correlation of speed between two laps, where their length is unknown
@@ -44,9 +44,9 @@ def period(outing: Outing, length: float | None) -> float | None:
     peaks = find_peaks(echo, height=REPEATING / 3, prominence=0.2)[0]
     if length:
         peaks = peaks[np.abs(peaks * step / length - 1) < LENGTH_TOLERANCE]
-        return float(summit(echo, peaks[np.argmax(echo[peaks])]) * step) if peaks.size else None
+        return float(parabolic_peak(echo, peaks[np.argmax(echo[peaks])]) * step) if peaks.size else None
     for peak in peaks[peaks * step * pace > QUICKEST_REPEAT * 0.8][:20]:
-        metres = summit(echo, peak) * step
+        metres = parabolic_peak(echo, peak) * step
         if _is_a_lap(outing, metres, float(echo[peak]), trace, peak):
             return float(metres)
     return None
@@ -85,7 +85,7 @@ def crossings(outing: Outing, template: Channels, length: float, closed: bool = 
         return Marks(np.empty(0), guessed=True)
     likeness = likeness_of(np.array([sliding_correlation(*pair) for pair in zip(ours, theirs, strict=False)]))
     peaks = find_peaks(np.pad(likeness, 1), height=SAME_CIRCUIT, distance=0.85 * CELLS)[0] - 1
-    starts = np.array([summit(likeness, peak) - margin for peak in peaks])
+    starts = np.array([parabolic_peak(likeness, peak) - margin for peak in peaks])
     ends = np.sort(np.concatenate([starts, starts + CELLS]))
     if not ends.size or not closed:
         return Marks(outing.when(ends * length / CELLS), guessed=True)
@@ -108,7 +108,7 @@ def registered(outing: Outing, moments: Array, length: float) -> tuple[Array, Ar
     taper, shifts = np.cos(np.pi / 2 * around / reach) ** 2, np.arange(-search, search + 1)
 
     # The odometer does not carry across a long gap or a visit to the pits.
-    stops = outing.time[runs(outing.speed < STANDSTILL)[0]]
+    stops = outing.time[[stop.start for stop in runs(outing.speed < STANDSTILL)]]
     breaks = np.sort(outing.driven(np.concatenate([np.mean(outing.long_gaps, axis=0), stops]))) / step
 
     def read(at: Array) -> Array:
@@ -128,7 +128,7 @@ def registered(outing: Outing, moments: Array, length: float) -> tuple[Array, Ar
             scores = _weighted_correlation(near[:, shifts[:, None] + around + reach + search], others, taper)
             best = int(np.argmax(scores))
             if 0 < best < 2 * search:
-                places[index], likeness[index] = place + summit(scores, best) - search, scores[best]
+                places[index], likeness[index] = place + parabolic_peak(scores, best) - search, scores[best]
             windows[index] = read(places[index] + around)
             total, count = total + np.nan_to_num(windows[index]), count + np.isfinite(windows[index])
     sure = likeness > SAME_CIRCUIT

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sports.racing.laps.course import CORNERING, CURVATURE, SIDEWAYS
-from sports.racing.laps.signals import correlation
+from sports.signals import correlation
 from sports.trial import Channels
 
 # Lines and glances differ so much between drivers that they alone must mirror this well to be flipped.

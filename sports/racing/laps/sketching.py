@@ -12,10 +12,10 @@ from sports.racing.laps.marks import usual_length
 from sports.racing.laps.outing import FRACTION, Outing
 from sports.racing.laps.passes import returns, runs_between
 from sports.racing.laps.position import STANDSTILL, to_degrees, to_metres
-from sports.racing.laps.signals import Points, bridged, cell_means
 from sports.racing.laps.stretch import LENGTH_TOLERANCE, SHORTEST_LAP, Span, most_missing
 from sports.racing.laps.witnesses import Marks
 from sports.recording import Recording
+from sports.signals import Points, bridged, cell_means
 
 AVERAGED = 5  # laps
 ON_PACE = 1.04  # of the quickest lap's pace

@@ -11,8 +11,8 @@ from sports.racing.laps.corners import find_corners
 from sports.racing.laps.course import PROVEN, Course
 from sports.racing.laps.passes import never_near
 from sports.racing.laps.position import to_degrees
-from sports.racing.laps.signals import sliding_correlation
 from sports.racing.laps.stretch import LENGTH_TOLERANCE, SAME_LINE, SLACK
+from sports.signals import sliding_correlation
 from sports.spec import DISTANCE
 
 PART = 0.8  # the least correlation of speed between part of a lap and that part of another

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sports.racing.laps.signals import Mask
 from sports.recording import Series
+from sports.signals import Mask
 from sports.trial import Array
 
 SHORTEST_GAP = 0.7  # s; anything shorter is interpolated

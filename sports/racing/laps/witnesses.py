@@ -7,9 +7,9 @@ from scipy.ndimage import median_filter
 
 from sports.racing.laps.outing import FRACTION, LONGEST_GAP, Outing
 from sports.racing.laps.position import STANDSTILL
-from sports.racing.laps.signals import median
 from sports.racing.laps.stretch import SHORTEST_LAP
 from sports.recording import Recording, Series
+from sports.signals import median
 from sports.spec import DISTANCE
 from sports.trial import Array
 

@@ -47,10 +47,11 @@ class Car:
         loads, steps = load.tolist(), lengths.tolist()
         braking, blending = demands.braking.tolist(), demands.blending.tolist()
         slowest = int(load.argmax())
-        squared = ceiling[slowest]
+        squared, air = ceiling[slowest], self.air_drag * demands.drag
         for i in range(slowest - 1, slowest - len(ceiling), -1):
-            slowing = braking[i] * _spare(squared * loads[i], blending[i]) + self._drag(squared, demands.drag)
-            squared = ceiling[i] = min(ceiling[i], squared + 2 * slowing * steps[i])
+            drag = air * squared + _ROLLING_DRAG + _ENGINE_BRAKING
+            squared += 2 * (braking[i] * _spare(squared * loads[i], blending[i]) + drag) * steps[i]
+            squared = ceiling[i] = squared if squared < ceiling[i] else ceiling[i]
         return np.array(ceiling)
 
     def squared_speeds(self, lengths: Array, curvature: Array, ceiling: Array, demands: Demands) -> Array:
@@ -62,13 +63,16 @@ class Car:
         squared = speeds[slowest]
         # Below 0 the foot is still on its way over from the brake.
         on_brake = (-demands.pause / demands.squeeze).tolist()
-        foot = on_brake[slowest]
+        foot, air = on_brake[slowest], self.air_drag * demands.drag
+        # Comparisons stand in for `min` and `max`, which would take half of this loop's time.
         for i in range(slowest - len(speeds), slowest):
-            speed = math.sqrt(squared)
-            full, drag = min(self.low_gear_push, self.power / speed), self._drag(squared, demands.drag)
-            foot = min(foot + steps[i] / speed / demands.squeeze, most[i])
-            traction = grip[i] * _spare(squared * loads[i], blending[i])
-            push = min(max(foot, 0.0) * (full + _ENGINE_BRAKING), traction + drag) - drag
+            speed, drag = math.sqrt(squared), air * squared + _ROLLING_DRAG + _ENGINE_BRAKING
+            full = self.power / speed if self.power / speed < self.low_gear_push else self.low_gear_push
+            foot += steps[i] / speed / demands.squeeze
+            foot = foot if foot < most[i] else most[i]
+            engine = foot * (full + _ENGINE_BRAKING) if foot > 0 else 0.0
+            traction = grip[i] * _spare(squared * loads[i], blending[i]) + drag
+            push = (engine if engine < traction else traction) - drag
             allowed = (speeds[i + 1] - squared) / (2 * steps[i])
             if allowed < push:
                 push = allowed
@@ -89,9 +93,6 @@ class Car:
     def steering(self, speed: Array, curvature: Array) -> Array:
         """The steering wheel's angle in degrees."""
         return np.asarray(np.degrees(self.steering_ratio * curvature * (_WHEELBASE + _UNDERSTEER * speed**2)))
-
-    def _drag(self, squared_speed: float, wind: float) -> float:
-        return self.air_drag * wind * squared_speed + _ROLLING_DRAG + _ENGINE_BRAKING
 
 
 CARS = {

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
+from scipy.linalg import solveh_banded
 from scipy.ndimage import gaussian_filter1d
-from scipy.sparse.linalg import spsolve
 
+from sports.signals import Points
 from sports.trial import Array
-
-Points = NDArray[np.complex128]  # metres east + i * metres north
 
 STEP = 3.0  # m between points of the centre line
 _HALF_WIDTH = 5.0  # m that the middle of the car can go to either side
@@ -109,9 +106,6 @@ def _rounded(points: Points, rng: np.random.Generator) -> Points:
 def _line_within(centre: Points, left: Points, half_width: float) -> Array:
     """The least curved line, held on the track by springs that stiffen wherever it goes over the edge."""
     count = len(centre)
-    second_difference = sparse.diags(
-        [1.0, 1.0, -2.0, 1.0, 1.0], [1 - count, -1, 0, 1, count - 1], (count, count)
-    )
     # Bending costs more where the car is fast, which keeps straights straight.
     nearby = gaussian_filter1d(np.abs(shape_of(centre)[1]), _CORNER_REACH / STEP, mode="wrap")
     offsets, springs, peaks = np.zeros(count), np.full(count, 1e-6), np.ones(count)
@@ -120,9 +114,25 @@ def _line_within(centre: Points, left: Points, half_width: float) -> Array:
         # Peaks cost more too, so that a corner is one long arc.
         around = gaussian_filter1d(np.abs(curvature), _CORNER_REACH / STEP, mode="wrap")
         peaks += 0.2 * (np.maximum(np.abs(curvature) / (around + _STRAIGHT), 0.7) ** 3 - peaks)
-        bend = sparse.diags(lengths**-2) @ second_difference
-        cost = bend.T @ sparse.diags(peaks * _STRAIGHT / (nearby + _STRAIGHT))
-        best = spsolve((cost @ bend + sparse.diags(springs)).tocsc(), cost @ (bend @ offsets - curvature))
+        weights = peaks * _STRAIGHT / (nearby + _STRAIGHT) / lengths**4
+        target = _second_difference(weights * (_second_difference(offsets) - curvature * lengths**2))
+        best = _solve_bending(weights, springs, target)
         springs = np.maximum(springs * np.abs(best) / half_width, 1e-10)
         offsets = np.clip(best, -1.5 * half_width, 1.5 * half_width)
     return offsets
+
+
+def _second_difference(loop: Array) -> Array:
+    return np.asarray(np.roll(loop, 1) - 2 * loop + np.roll(loop, -1))
+
+
+def _solve_bending(weights: Array, springs: Array, target: Array) -> Array:
+    """The x for which D(weights * D(x)) + springs * x = target, where D is the second difference."""
+    count, before, after = len(weights), np.roll(weights, 1), np.roll(weights, -1)
+    # Numbered alternately from its two ends, a loop's matrix is banded.
+    rank = np.minimum(2 * np.arange(count), 2 * np.arange(count)[::-1] + 1)
+    bands = np.zeros((5, count))
+    for apart, values in enumerate((before + 4 * weights + after + springs, -2 * (weights + after), after)):
+        other = np.roll(rank, -apart)
+        bands[np.abs(rank - other), np.minimum(rank, other)] = values
+    return np.asarray(solveh_banded(bands, target[rank.argsort()], lower=True)[rank])

@@ -9,9 +9,10 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from sports.racing.simulator.car import Car, Demands
-from sports.racing.simulator.circuit import STEP, Circuit, Points, shape_of
+from sports.racing.simulator.circuit import STEP, Circuit, shape_of
 from sports.racing.simulator.conditions import prepared, puddles, wetness
 from sports.racing.simulator.faults import Faults
+from sports.signals import Points
 from sports.simulator import SimulatedPerson
 from sports.spec import Conditions
 from sports.trial import Array, Channels

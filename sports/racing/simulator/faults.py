@@ -6,12 +6,12 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
 from sports.racing.simulator.car import CARS, Demands
 from sports.racing.simulator.circuit import STEP, Circuit, circuit_named, shape_of
+from sports.signals import Indexes
 from sports.simulator import Fault
 from sports.trial import Array
 
@@ -41,7 +41,7 @@ class Corner:
 
 
 @lru_cache(maxsize=32)
-def _marks(name: str) -> NDArray[np.intp]:
+def _marks(name: str) -> Indexes:
     """[corners, 3] The points at each start, apex and end, as a flawless driver finds them in the dry.
 
     A corner that the line crosses has points below 0 or past the last.

@@ -1,0 +1,96 @@
+"""Operations on sampled signals, in any sport."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import correlate
+
+from sports.trial import Array, Channels
+
+Mask = NDArray[np.bool_]
+Indexes = NDArray[np.intp]
+Points = NDArray[np.complex128]
+"""Places on a map: metres east, plus 1j times metres north."""
+
+
+def median(values: Array) -> float:
+    """Of finite values. On the few hundred of a trial, `np.median` spends most of its time on checks."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+
+
+def running_sum(steps: Array) -> Array:
+    """From zero, along the last axis."""
+    sums = np.zeros((*steps.shape[:-1], steps.shape[-1] + 1))
+    np.cumsum(steps, axis=-1, out=sums[..., 1:])
+    return sums
+
+
+def integral(over: Array, values: Array) -> Array:
+    return running_sum((over[1:] - over[:-1]) * (values[1:] + values[:-1]) / 2)
+
+
+def rising(values: Array) -> Array:
+    """The running maximum, made to rise strictly so that it can be inverted."""
+    return np.asarray(np.maximum.accumulate(values) + 1e-7 * np.arange(len(values)))
+
+
+def bridged(over: Array, values: NDArray[Any]) -> NDArray[Any]:
+    """The values with straight lines in place of NaN."""
+    seen = np.isfinite(values)
+    return values if seen.all() or not seen.any() else np.interp(over, over[seen], values[seen])
+
+
+def cell_means(over: Array, channels: Channels, edges: Array) -> Channels:
+    """Each channel's mean between each two edges, or NaN where less than half of that stretch was seen."""
+    values, widths = np.array(list(channels.values())), (over[1:] - over[:-1])[None]
+    row = np.minimum(np.maximum(np.searchsorted(over, edges) - 1, 0), len(over) - 2)
+    share = np.minimum(np.maximum((edges - over[row]) / np.maximum(widths[0, row], 1e-9), 0), 1)
+    if not (seen := np.isfinite(values)).all():
+        values, widths = np.where(seen, values, 0), widths * (seen[:, 1:] & seen[:, :-1])
+    before, after, part = values.take(row, 1), values.take(row + 1, 1), widths.take(row, 1) * share
+    areas = running_sum(widths * (values[:, 1:] + values[:, :-1])).take(row, 1) / 2
+    area = np.diff(areas + part * (before + share / 2 * (after - before)))
+    width = np.diff(running_sum(widths).take(row, 1) + part)
+    return dict(zip(channels, area / np.where(width >= np.diff(edges) / 2, width, np.nan), strict=True))
+
+
+def standardised(values: Array) -> Array:
+    """Mean 0 and deviation 1, with 0 for NaN and for a constant."""
+    seen = np.isfinite(values)
+    count = max(np.count_nonzero(seen), 1)
+    mean = values.sum(where=seen) / count
+    centred = np.where(seen, values - mean, 0)
+    spread = math.sqrt(centred @ centred / count)
+    return np.asarray(centred / spread if spread > 1e-9 * abs(mean) else 0 * centred)
+
+
+def correlation(first: Array, second: Array) -> float:
+    if not (both := np.isfinite(first + second)).all():
+        first, second = first[both], second[both]
+    return float(standardised(first) @ standardised(second) / max(len(first), 1))
+
+
+def sliding_correlation(trace: Array, template: Array) -> Array:
+    """Of the template with each stretch of the trace that is as long."""
+    count = len(template)
+    sums, squares = (one[count:] - one[:-count] for one in running_sum(np.array([trace, trace**2])))
+    spread = np.sqrt(np.maximum(count * squares - sums**2, 0)) + 1e-6 * count
+    return np.asarray(correlate(trace, standardised(template), "valid") / spread)
+
+
+def parabolic_peak(values: Array, index: int) -> float:
+    """The index at the top of a parabola through a peak and its neighbours."""
+    if not 0 < index < len(values) - 1:
+        return index
+    before, peak, after = values[index - 1 : index + 2]
+    return float(index + (after - before) / (2 * (2 * peak - before - after) + 1e-12))
+
+
+def runs(mask: Mask) -> list[slice]:
+    """Each run of True."""
+    padded = np.concatenate([[False], mask, [False]])
+    edges = (padded[1:] != padded[:-1]).nonzero()[0].tolist()
+    return list(map(slice, edges[::2], edges[1::2]))
