@@ -9,8 +9,8 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.events.sequence import place_events, prune_events
-from app.jobs.leases import expire
+from app.events.sequence import ANY_UNNUMBERED, number_events, prune_events
+from app.jobs.leases import ANY_LAPSED, expire
 from app.jobs.presence import forget_dead
 from app.settings import Settings
 from app.storage.columns import now
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1
 _SWEEPS_A_PRUNING = 600
+_WORK = select(ANY_LAPSED, ANY_UNNUMBERED)
 
 
 async def keep_sweeping(database: Database, settings: Settings) -> None:
@@ -47,11 +48,16 @@ async def _wait_for(database: Database) -> None:
 
 
 def sweep(database: Database, settings: Settings) -> None:
-    with database.writing() as connection:
-        if lapsed := expire(connection, settings.max_attempts):
-            log.warning("leases ran out", extra={"fields": {"jobs": lapsed}})
-    with database.writing() as connection:
-        place_events(connection)
+    with database.reading() as connection:  # so that an idle service writes nothing
+        any_lapsed, any_unnumbered = connection.execute(_WORK).one()
+    if any_lapsed:
+        with database.writing() as connection:
+            log.warning(
+                "leases ran out", extra={"fields": {"jobs": expire(connection, settings.max_attempts)}}
+            )
+    if any_unnumbered:
+        with database.writing() as connection:
+            number_events(connection)
     if database.needs_scrub:
         database.scrub(wait=False)
 

@@ -15,7 +15,7 @@ from app.storage.database import Database
 from worker.runner import Runner
 from worker.tasks import listen
 
-_POLL_SECONDS, _POLL_SECONDS_WITH_BROKER = 0.05, 1
+_POLL_SECONDS, _POLL_SECONDS_WITH_BROKER = (0.025, 0.25), (1, 1)  # just after a job, and at most
 
 
 def work(settings: Settings, queue: str) -> None:
@@ -27,10 +27,10 @@ def work(settings: Settings, queue: str) -> None:
     database = Database(settings.database, publisher, settings.lock_seconds)
     runner = Runner(settings, database, queue)
     signal.signal(signal.SIGTERM, lambda *_: runner.stopping.set())
-    pause = _POLL_SECONDS_WITH_BROKER if settings.broker_url else _POLL_SECONDS
+    pauses = _POLL_SECONDS_WITH_BROKER if settings.broker_url else _POLL_SECONDS
     threads = [
         threading.Thread(target=runner.stay_present),
-        threading.Thread(target=runner.poll, args=(pause,)),
+        threading.Thread(target=runner.poll, args=pauses),
     ]
     for thread in threads:
         thread.start()

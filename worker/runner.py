@@ -48,6 +48,7 @@ class Runner:
         self._busy = threading.Lock()
         self._is_called = False
         self._dropped_job = False
+        self._last_job = time.monotonic()
 
     def stay_present(self) -> None:
         """Tell readiness that this worker lives, until it stops. For a thread."""
@@ -58,8 +59,9 @@ class Runner:
         with suppress(SQLAlchemyError), self._database.writing() as connection:
             presence.check_out(connection, self.name)
 
-    def poll(self, seconds: float) -> None:
-        while not self.stopping.wait(seconds):
+    def poll(self, shortest: float, longest: float) -> None:
+        """Jobs come in bursts, so the pause grows with the time since the last one."""
+        while not self.stopping.wait(min(shortest + (time.monotonic() - self._last_job) / 20, longest)):
             self.drain()
 
     def drain(self) -> None:
@@ -108,6 +110,7 @@ class Runner:
             log.info("job", extra={"fields": fields | {"ms": round((time.monotonic() - started) * 1000)}})
         finally:
             ended.set()
+            self._last_job = time.monotonic()
             request_id.reset(token)
         return outcome
 

@@ -56,7 +56,7 @@ def is_news(course: Course, rank: str | None) -> bool:
 def ensure_settling(connection: Connection, domain: Domain) -> None:
     """A running job will do: it ends under the domain's lock, by looking for what it has missed."""
     if not connection.scalar(_SETTLING, {"domain": domain.id}):
-        ensure_job(connection, domain.id, "settle", "train")
+        ensure_job(connection, domain.id, "settle")
 
 
 def credit(connection: Connection, upload_id: int, giver: int, taker: int) -> None:

@@ -9,10 +9,9 @@ from sqlalchemy import Connection, exists, select
 from app.debrief.trials import list_trials
 from app.domains.store import Domain
 from app.models.library import Library
-from app.models.store import Role
 from app.storage.database import Record
 from app.storage.tables.cohort import trials
-from app.storage.tables.models import model_trials, models
+from app.storage.tables.models import Role, model_trials, models
 from assessment.debrief.outings import Trials, alike, is_timed
 from assessment.debrief.selection import DRAWN, Others, People
 from assessment.errors import NotReadyError

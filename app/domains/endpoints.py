@@ -1,16 +1,17 @@
 from fastapi import Response
 from sqlalchemy import Connection, select
 
+from app.domains.revisions import raise_all_revisions
 from app.domains.schemas import DomainAnswer, DomainRequest
 from app.domains.specs import check_change, spec_from
-from app.domains.store import Domain, census, create_domain, find_domain
+from app.domains.store import census, create_domain, find_domain
 from app.errors import ConflictError
 from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import Service, Signed, guarded_router
-from app.jobs.store import ensure_fits, ensure_job
+from app.jobs.store import ensure_job
 from app.keys.store import withdraw_domain
-from app.storage.tables.cohort import domains, participants
+from app.storage.tables.cohort import domains
 from app.webhooks.store import unsubscribe_domain
 from sports.catalogue import PRESETS
 from sports.spec import DURATION, DomainSpec
@@ -28,13 +29,6 @@ def _measured(spec: DomainSpec) -> set[tuple[object, ...]]:
     return {(name, m.channel, m.statistic, m.part) for name, m in spec.metrics.items() if m.channel}
 
 
-def _refit_everyone(connection: Connection, domain: Domain) -> None:
-    members = participants.update().filter_by(domain_id=domain.id)
-    connection.execute(members.values(revision=participants.c.revision + 1))
-    if domain.current_version is not None:
-        ensure_fits(connection, domain.id)
-
-
 def _describe(connection: Connection, name: str) -> DomainAnswer:
     domain = find_domain(connection, name)
     return DomainAnswer(
@@ -50,9 +44,7 @@ def _describe(connection: Connection, name: str) -> DomainAnswer:
 @router.get("")
 def list_domains(page: Paging, caller: Signed, services: Service) -> Page[DomainAnswer]:
     """The domains that this key may use."""
-    query = select(domains.c.id, domains.c.name)
-    if caller.domains is not None:
-        query = query.where(domains.c.name.in_(caller.domains))
+    query = select(domains.c.id, domains.c.name).where(caller.sees_domain(domains.c.name))
     with services.database.reading() as connection:
         rows, cursor = read_page(connection, query, page, domains.c.id)
         return Page(items=[_describe(connection, row.name) for row in rows], next=cursor)
@@ -79,9 +71,9 @@ def put_domain(domain: Slug, body: DomainRequest, response: Response, services: 
                 domains.update().where(domains.c.id == stored.id).values(spec=spec.model_dump())
             )
         if _measured(spec) - _measured(stored.spec) and census(connection, stored).trials:
-            ensure_job(connection, stored.id, "measure", "train")
+            ensure_job(connection, stored.id, "measure")
         if stored.spec.window != spec.window:
-            _refit_everyone(connection, stored)
+            raise_all_revisions(connection, stored)
         return _describe(connection, domain)
 
 

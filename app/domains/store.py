@@ -4,21 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, lru_cache
 
-from sqlalchemy import (
-    Connection,
-    Executable,
-    Integer,
-    Text,
-    bindparam,
-    cast,
-    distinct,
-    func,
-    select,
-)
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, Executable, Integer, Text, bindparam, cast, distinct, func, select
 
 from app.errors import NotFoundError
-from app.storage.database import Database
+from app.storage.database import Database, upsert
 from app.storage.tables.cohort import contexts, domains, drills, trials
 from assessment.training import shortfalls
 from sports.catalogue import PRESETS, onto_preset
@@ -79,8 +68,7 @@ def find_domain(
 
 def create_domain(connection: Connection, name: str, spec: DomainSpec) -> bool:
     """False if it exists already."""
-    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    insert = dialect.insert(domains).values(name=name, spec=spec.model_dump()).on_conflict_do_nothing()
+    insert = upsert(connection, domains).values(name=name, spec=spec.model_dump()).on_conflict_do_nothing()
     return connection.scalar(insert.returning(domains.c.id)) is not None
 
 

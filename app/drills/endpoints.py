@@ -1,6 +1,7 @@
 from fastapi import Response
 from sqlalchemy import select
 
+from app.domains.revisions import raise_revisions
 from app.domains.store import find_domain
 from app.drills.schemas import DrillRequest, DrillResults
 from app.errors import NotFoundError, ProblemError
@@ -8,7 +9,7 @@ from app.events.store import record_event
 from app.http.fields import RowId, Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
-from app.participants.store import changed, ensure_participant, find_participant
+from app.participants.store import ensure_participant, find_participant
 from app.storage.columns import now
 from app.storage.tables.cohort import drills
 from app.trials.dates import check_past
@@ -42,7 +43,7 @@ def add_drill_results(
             )
             drill = connection.execute(insert.returning(drills.c.id)).scalar_one()
             record_event(connection, "drills.added", stored.id, person, id=drill)
-            changed(connection, stored, [person])
+            raise_revisions(connection, stored, [person])
     return DrillResults(id=drill, measured_at=measured_at, values=body.values)
 
 
@@ -66,4 +67,4 @@ def delete_drill_results(domain: Slug, participant: Slug, results: RowId, servic
         if not connection.execute(drills.delete().filter_by(id=results, participant_id=person)).rowcount:
             raise NotFoundError(f"{participant} has no drill results {results}: GET metrics lists them.")
         record_event(connection, "drills.removed", stored.id, person, id=results)
-        changed(connection, stored, [person])
+        raise_revisions(connection, stored, [person])

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from sqlalchemy import select
 
 from app.embeddings.schemas import PersonEmbedding, TrialRow
-from app.models.store import Role
 from app.skill.everyone import Selection, skills
 from app.storage.database import Database
 from app.storage.tables.cohort import contexts, trials
-from app.storage.tables.models import model_trials
+from app.storage.tables.models import Role, model_trials
 from app.trials.records import load_person
 from assessment.history import trial_embeddings
 

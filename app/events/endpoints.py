@@ -5,7 +5,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Select, select
 
 from app.events.schemas import Event, EventPage, EventsQuery
-from app.events.sequence import ANY_WAITING, extent, place_events
+from app.events.sequence import ANY_UNNUMBERED, extent, number_events
 from app.events.store import EVENTS, PARTICIPANT_NAME
 from app.http.caller import Caller
 from app.http.pages import read_page
@@ -29,10 +29,10 @@ def _chosen(query: EventsQuery, caller: Caller) -> Select[*tuple[Any, ...]]:
 
 def _read(database: Database, chosen: Select[*tuple[Any, ...]], query: EventsQuery) -> EventPage:
     with database.reading() as connection:
-        is_behind = connection.scalar(select(ANY_WAITING))
+        is_behind = connection.scalar(select(ANY_UNNUMBERED))
     if is_behind:
         with database.writing() as connection:
-            place_events(connection)
+            number_events(connection)
     with database.reading() as connection:
         rows, cursor = read_page(connection, chosen.where(events.c.position > 0), query, events.c.position)
         pruned, last = extent(connection)

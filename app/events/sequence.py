@@ -1,4 +1,4 @@
-"""Giving committed events their places in the list.
+"""Giving committed events their positions in the list.
 
 A row's id cannot serve as a cursor: a transaction may take one and commit after a later one was read. So
 positions are given afterwards, by one transaction at a time, to the events that it can see."""
@@ -6,33 +6,33 @@ positions are given afterwards, by one transaction at a time, to the events that
 from datetime import datetime
 
 from sqlalchemy import Connection, bindparam, func, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from app.storage.columns import Clock, Lists
+from app.storage.database import upsert
 from app.storage.tables.cohort import domains
 from app.storage.tables.operations import counters, deliveries, events, webhooks
 
 _BATCH = 5000
 _LAST, _PRUNED = "last_event", "last_pruned_event"
 
-_WAITING = select(events.c.id).where(events.c.position.is_(None))
-ANY_WAITING = _WAITING.exists()
-_PLACE = events.update().where(events.c.id == bindparam("event")).values(position=bindparam("place"))
+_UNNUMBERED = select(events.c.id).where(events.c.position.is_(None))
+ANY_UNNUMBERED = _UNNUMBERED.exists()
+_NUMBER = events.update().where(events.c.id == bindparam("event")).values(position=bindparam("number"))
 _WANTED = (webhooks.c.types.is_(None) | Lists(webhooks.c.types, events.c.type)) & (
     webhooks.c.domains.is_(None) | Lists(webhooks.c.domains, domains.c.name)
 )
 
 
-def place_events(connection: Connection) -> None:
+def number_events(connection: Connection) -> None:
     """Also queues each for the webhooks that want it."""
-    if not connection.scalar(select(ANY_WAITING)):
+    if not connection.scalar(select(ANY_UNNUMBERED)):
         return
     first = last = _locked(connection, _LAST)
     has_webhooks = connection.execute(select(webhooks.c.id).with_for_update(read=True, key_share=True)).all()
-    # One that is locked is being deleted. If that is undone, it gets a later place.
-    batch = _WAITING.order_by(events.c.id).limit(_BATCH).with_for_update(skip_locked=True)
+    # One that is locked is being deleted. If that is undone, it gets a later position.
+    batch = _UNNUMBERED.order_by(events.c.id).limit(_BATCH).with_for_update(skip_locked=True)
     while waiting := connection.scalars(batch).all():
-        connection.execute(_PLACE, [{"event": row, "place": n} for n, row in enumerate(waiting, last + 1)])
+        connection.execute(_NUMBER, [{"event": row, "number": n} for n, row in enumerate(waiting, last + 1)])
         last += len(waiting)
         if len(waiting) < _BATCH:
             break
@@ -44,7 +44,7 @@ def place_events(connection: Connection) -> None:
 
 
 def extent(connection: Connection) -> tuple[int, int]:
-    """The position of the last event that was pruned, and of the last that was placed."""
+    """The position of the last event that was pruned, and of the last that was numbered."""
     values = {row.name: row.value for row in connection.execute(select(counters))}
     return values.get(_PRUNED, 0), values.get(_LAST, 0)
 
@@ -61,7 +61,6 @@ def prune_events(connection: Connection, before: datetime) -> None:
 
 
 def _locked(connection: Connection, name: str) -> int:
-    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
-    insert = dialect.insert(counters).values(name=name, value=0)
+    insert = upsert(connection, counters).values(name=name, value=0)
     touch = insert.on_conflict_do_update(index_elements=["name"], set_={"value": counters.c.value})
     return int(connection.execute(touch.returning(counters.c.value)).scalar_one())

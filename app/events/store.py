@@ -1,7 +1,7 @@
 """Writing events, in the transaction that causes them. Writers take no lock and never wait for each other:
-an event gets its place in the list afterwards, in sequence.py."""
+an event gets its position in the list afterwards, in sequence.py."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 from sqlalchemy import Connection, func, select
 
@@ -21,7 +21,6 @@ EventType = Literal[
     "job.failed",
     "participant.erased",
 ]
-EVENT_TYPES: tuple[EventType, ...] = get_args(EventType)
 
 PARTICIPANT_NAME = func.coalesce(participants.c.name, events.c.erased)
 EVENTS = select(

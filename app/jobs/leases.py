@@ -3,7 +3,7 @@ that was given up for dead can change nothing when it wakes."""
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Update, case, literal, select
+from sqlalchemy import ColumnElement, Connection, Update, bindparam, case, exists, literal, select
 
 from app.events.store import record_event
 from app.jobs.store import MESSAGE
@@ -13,36 +13,37 @@ from app.storage.tables.operations import jobs
 
 _RUNNING = jobs.update().filter_by(state="running")
 _SILENT = "The worker stopped answering. Check its log, and that it has enough memory."
+_FIRST = (
+    select(jobs.c.id)
+    .filter_by(state="queued", queue=bindparam("own_queue"))
+    .order_by(jobs.c.priority, jobs.c.id)
+    .limit(1)
+)
+_TAKE = (
+    jobs.update()
+    .where(jobs.c.id == _FIRST.with_for_update(skip_locked=True).scalar_subquery())
+    .values(
+        state="running", attempt=jobs.c.attempt + 1, progress=0, lease_until=Clock() + bindparam("seconds")
+    )
+    .returning(jobs)
+)
+_TAKE_UNTIL = _TAKE.where(select(jobs.alias()).filter_by(id=bindparam("until"), state="queued").exists())
+_LAPSED = jobs.c.lease_until < Clock()
+ANY_LAPSED = exists().where(jobs.c.state == "running", _LAPSED)
 
 
 def claim(
     database: Database, queue: str, worker: str, seconds: float, until: int | None = None
 ) -> Record | None:
     """Take the most urgent job of a queue. With `until`, only while that job is still waiting."""
-    first = (
-        select(jobs.c.id)
-        .where(jobs.c.state == "queued", jobs.c.queue == queue)
-        .order_by(jobs.c.priority, jobs.c.id)
-        .limit(1)
-    )
-    if until is not None:
-        awaited = jobs.alias()
-        first = first.where(select(awaited.c.id).filter_by(id=until, state="queued").exists())
     if database.is_sqlite:
-        with database.reading() as connection:  # an idle worker must not keep taking the only write lock
-            if connection.scalar(first) is None:
+        with database.engine.connect() as connection:  # an idle worker must not keep taking the write lock
+            if connection.scalar(_FIRST, {"own_queue": queue}) is None:
                 return None
-    take = jobs.update().where(jobs.c.id == first.with_for_update(skip_locked=True).scalar_subquery())
-    running = take.values(
-        state="running",
-        attempt=jobs.c.attempt + 1,
-        progress=0,
-        worker=worker,
-        lease_until=Clock() + seconds,
-        started_at=now(),
-    )
+    values = {"own_queue": queue, "seconds": seconds, "worker": worker, "started_at": now()}
     with database.writing() as connection:
-        return connection.execute(running.returning(jobs)).first()
+        take, awaited = (_TAKE_UNTIL, {"until": until}) if until else (_TAKE, {})
+        return connection.execute(take, values | awaited).first()
 
 
 def _held(job: Record) -> Update:
@@ -57,8 +58,8 @@ def renew(connection: Connection, job: Record, seconds: float, progress: float) 
 
 
 def succeed(connection: Connection, job: Record, result: dict[str, Any]) -> bool:
-    ended = _held(job).values(state="succeeded", progress=1, result=result, error=None, ended_at=now())
-    return bool(connection.execute(ended).rowcount)
+    ended = {"state": "succeeded", "progress": 1, "result": result, "error": None, "ended_at": now()}
+    return bool(connection.execute(_held(job), ended).rowcount)
 
 
 def fail(connection: Connection, job: Record, error: str, max_attempts: int) -> None:
@@ -73,7 +74,7 @@ def release(connection: Connection, job: Record) -> None:
 
 def expire(connection: Connection, max_attempts: int) -> int:
     """Treat every lease that has run out as a failed attempt."""
-    return _count_failure(connection, _RUNNING.where(jobs.c.lease_until < Clock()), _SILENT, max_attempts)
+    return _count_failure(connection, _RUNNING.where(_LAPSED), _SILENT, max_attempts)
 
 
 def forfeit(connection: Connection, worker: str, max_attempts: int) -> None:

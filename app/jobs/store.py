@@ -4,7 +4,7 @@ worker/jobs. Its result names nobody, and its params name people only by row id,
 from datetime import datetime
 from typing import Any, Literal, get_args
 
-from sqlalchemy import ColumnElement, Connection, exists, func, literal, select
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, literal, select
 
 from app.errors import TooManyError
 from app.jobs.schemas import Job
@@ -23,6 +23,18 @@ MESSAGE = jobs.c["id", "kind", "queue"]  # what is published of a job
 
 _PROMPT, _BACKLOG = 0, 1
 _RETRY_SECONDS = 30
+_ADD = jobs.insert().returning(*MESSAGE)
+# An update, not a select: its row lock keeps a worker from starting the job before the change commits.
+_HURRY = (
+    jobs.update()
+    .filter_by(state="queued", domain_id=bindparam("domain"), kind=bindparam("job_kind"))
+    .values(priority=_PROMPT)
+    .returning(*MESSAGE)
+)
+_HURRY_FIT, _HURRY_UPKEEP = (
+    _HURRY.filter_by(participant_id=bindparam("person")),
+    _HURRY.filter_by(queue="train"),
+)
 
 
 def request_job(connection: Connection, domain_id: int, kind: str, params: dict[str, Any], limit: int) -> Job:
@@ -39,22 +51,13 @@ def request_job(connection: Connection, domain_id: int, kind: str, params: dict[
     return Job(**connection.execute(JOBS.where(jobs.c.id == job_id)).one()._asdict())
 
 
-def ensure_job(
-    connection: Connection, domain_id: int, kind: str, queue: Queue, participant_id: int | None = None
-) -> None:
+def ensure_job(connection: Connection, domain_id: int, kind: str, person: int | None = None) -> None:
     """Queue upkeep, unless the same is already waiting: it will see this change too."""
-    # An update, not a select: its row lock keeps a worker from starting the job before this change commits.
-    same = jobs.update().where(
-        jobs.c.participant_id == participant_id,
-        jobs.c.state == "queued",
-        jobs.c.queue == queue,
-        jobs.c.domain_id == domain_id,
-        jobs.c.kind == kind,
-    )
-    if waiting := connection.execute(same.values(priority=_PROMPT).returning(*MESSAGE)).all():
+    same = {"domain": domain_id, "job_kind": kind, "person": person}
+    if waiting := connection.execute(_HURRY_FIT if person else _HURRY_UPKEEP, same).all():
         publish(connection, waiting)  # again, since a worker may have passed over the locked row
     else:
-        _add(connection, queue, domain_id=domain_id, kind=kind, participant_id=participant_id)
+        _add(connection, "fit" if person else "train", domain_id=domain_id, kind=kind, participant_id=person)
 
 
 def ensure_fits(connection: Connection, domain_id: int) -> None:
@@ -79,7 +82,6 @@ def restart_jobs(connection: Connection, domain_id: int, started_since: ColumnEl
 
 
 def _add(connection: Connection, queue: Queue, **values: object) -> int:
-    insert = jobs.insert().values(queue=queue, request_id=request_id.get(), **values)
-    job = connection.execute(insert.returning(*MESSAGE)).one()
+    job = connection.execute(_ADD, {"queue": queue, "request_id": request_id.get(), **values}).one()
     publish(connection, [job])
     return int(job.id)

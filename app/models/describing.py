@@ -5,10 +5,9 @@ from sqlalchemy import Connection, select
 from app.domains.store import Domain
 from app.http.caller import Caller
 from app.models.schemas import ModelAnswer, References
-from app.models.store import Role
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, layouts, participants
-from app.storage.tables.models import bases, model_trials
+from app.storage.tables.models import Role, bases, model_trials
 
 
 def describe_model(connection: Connection, domain: Domain, model: Record, caller: Caller) -> ModelAnswer:

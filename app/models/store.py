@@ -1,29 +1,20 @@
 """Finding models, and the rows beside them that say whose trials they used."""
 
 from collections.abc import Iterable, Mapping
-from enum import StrEnum
 
 from sqlalchemy import Connection, select
 
 from app.domains.store import Domain
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.store import record_event
+from app.jobs.bases import ensure_bases
 from app.jobs.store import ensure_fits
-from app.models.bases import ensure_bases
 from app.storage.columns import Clock
 from app.storage.database import Record
 from app.storage.tables.cohort import domains, participants, trials
-from app.storage.tables.models import bases, model_trials, models
+from app.storage.tables.models import Role, bases, model_trials, models
 
 MODELS = select(*(column for column in models.c if column.name != "weights"))
-
-
-class Role(StrEnum):
-    TRAINED = "trained"
-    BASIS = "basis"
-    COHORT = "cohort"
-    EXPERT = "expert"
-    NOVICE = "novice"
 
 
 def no_model(version: int | None) -> ProblemError:

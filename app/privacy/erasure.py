@@ -12,11 +12,10 @@ from app.domains.store import Domain
 from app.events.store import record_erasure
 from app.http.responses import render
 from app.jobs.store import PEOPLE_PARAMS, restart_jobs
-from app.models.store import Role
 from app.privacy.schemas import Erasure
 from app.storage.arrays import unpack_channels
 from app.storage.tables.cohort import contexts, copies, layouts, participants, trials, uploads, votes
-from app.storage.tables.models import model_trials, models
+from app.storage.tables.models import Role, model_trials, models
 from app.storage.tables.operations import jobs
 from app.trials.holding import hand_over
 from app.uploads.files import keep_file

@@ -8,7 +8,8 @@ from typing import Any
 
 import orjson
 import psycopg
-from sqlalchemy import URL, Connection, Executable, Row, create_engine, event
+from sqlalchemy import URL, Connection, Executable, Row, Table, create_engine, event
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.ext.asyncio import create_async_engine
@@ -58,6 +59,11 @@ def _prepare_postgres(connection: Any, _: object) -> None:
         driver.prepare_threshold = None
     cursor.close()
     connection.rollback()
+
+
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that can be given an ON CONFLICT clause."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
 
 
 def publish(connection: Connection, jobs: Iterable[Record]) -> None:

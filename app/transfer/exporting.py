@@ -8,10 +8,9 @@ from sqlalchemy import Connection, distinct, func, select
 from app.contexts.store import Setup, setups_on
 from app.domains.store import Domain
 from app.errors import ConflictError
-from app.models.store import Role
 from app.storage.database import Record
 from app.storage.tables.cohort import trials
-from app.storage.tables.models import model_trials
+from app.storage.tables.models import Role, model_trials
 from app.transfer.bundle import Bundle, Manifest, Place
 from app.trials.records import load_trials, most_recent
 from assessment.answers import Report

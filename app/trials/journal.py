@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
+from app.domains.revisions import raise_revisions
 from app.domains.store import Domain
 from app.events.store import EventType, record_event
-from app.participants.store import changed
 
 
 class Journal:
@@ -38,4 +38,4 @@ def journalled(connection: Connection, domain: Domain) -> Iterator[Journal]:
     for (kind, person, about), ids in journal.entries.items():
         if told := set(ids) - added if kind == "trials.changed" else set(ids):
             record_event(connection, kind, domain.id, person, **dict(about), trials=sorted(told))
-    changed(connection, domain, {person for _, person, _ in journal.entries})
+    raise_revisions(connection, domain, {person for _, person, _ in journal.entries})

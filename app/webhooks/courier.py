@@ -8,7 +8,7 @@ from contextlib import suppress
 from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.events.sequence import ANY_WAITING, place_events
+from app.events.sequence import ANY_UNNUMBERED, number_events
 from app.settings import Settings
 from app.storage.database import Database
 from app.storage.tables.operations import webhooks
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.25
 _REST_SECONDS = 1  # after a round that all failed, so that a dead receiver's backlog costs little
 _SPARE_SECONDS = 10  # to record an attempt in, before another process takes it to have been lost
-_ANY_WORK = select(func.count()).select_from(webhooks).where(ANY_WAITING | HAS_DUE)
+_ANY_WORK = select(func.count()).select_from(webhooks).where(ANY_UNNUMBERED | HAS_DUE)
 
 
 class Courier:
@@ -42,7 +42,7 @@ class Courier:
 
     def _waiting(self) -> set[int]:
         with self._database.writing() as connection:
-            place_events(connection)
+            number_events(connection)
             return set(connection.scalars(select(webhooks.c.id).where(HAS_DUE)))
 
     async def _serve(self, webhook: int) -> None:

@@ -4,7 +4,7 @@ from fastapi import Query
 from sqlalchemy import Connection, func, select
 
 from app.errors import ConflictError, NotFoundError
-from app.events.sequence import place_events
+from app.events.sequence import number_events
 from app.http.fields import RowId
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import ADMIN, Service, Signed, guarded_router
@@ -31,7 +31,7 @@ def create_webhook(body: WebhookRequest, caller: Signed, services: Service) -> N
     with services.database.writing() as connection:
         if connection.execute(select(func.count()).select_from(webhooks)).scalar_one() >= MAX_WEBHOOKS:
             raise ConflictError(f"There are {MAX_WEBHOOKS} webhooks, which is the limit: delete one.")
-        place_events(connection)  # so that it is sent none from before
+        number_events(connection)  # so that it is sent none from before
         insert = webhooks.insert().values(secret=new_secret(), **body.model_dump())
         return NewWebhook(**connection.execute(insert.returning(webhooks)).one()._asdict())
 

@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import Connection, func, select
 
 from app.contexts.store import load_contexts
+from app.domains.revisions import raise_revisions
 from app.domains.store import Domain, find_domain
-from app.models.bases import missing_bases, since_training
+from app.jobs.bases import MISSING_BASES, since_training
 from app.models.library import Library
-from app.models.store import Role, record_roles
-from app.participants.store import changed
+from app.models.store import record_roles
 from app.storage.tables.cohort import contexts, layouts, participants, trials
-from app.storage.tables.models import bases, model_trials, models
+from app.storage.tables.models import Role, bases, model_trials, models
 from app.trials.records import load_people, load_trials
 from assessment.errors import NotReadyError
 from assessment.extension import build_bases, is_news
@@ -50,7 +50,7 @@ def run(job: Attempt) -> Store:
             if row.version == current
             for key, digest in _digests(connection, domain_id, row.id).items()
         }
-        missing = set(map(tuple, connection.execute(missing_bases(domain_id))))
+        missing = set(map(tuple, connection.execute(MISSING_BASES, {"domain": domain_id})))
     wanted = sorted(missing | {pair for pair, digest in digests.items() if seen.get(pair) != digest})
     learned: list[_Learned] = []
     loaded: dict[int, Model] = {}
@@ -74,7 +74,7 @@ def run(job: Attempt) -> Store:
 
     def store(connection: Connection, domain: Domain) -> dict[str, Any]:
         kept = [part for part in learned if _stored(connection, domain, part)]
-        changed(connection, domain, {who for part in kept for who in _affected(connection, part)})
+        raise_revisions(connection, domain, {who for part in kept for who in _affected(connection, part)})
         return {"contexts": sorted({places[part.key].name for part in kept})}
 
     return store

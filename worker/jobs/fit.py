@@ -8,7 +8,8 @@ from sqlalchemy import Connection, exists, select
 from app.domains.store import Domain, find_domain
 from app.events.store import record_event
 from app.http.responses import render
-from app.models.bases import request_bases, since_training
+from app.jobs.bases import since_training
+from app.jobs.store import ensure_job
 from app.models.store import find_model
 from app.storage.tables.cohort import participants, trials
 from app.storage.tables.models import fits, models
@@ -47,7 +48,7 @@ def run(job: Attempt) -> Store:
         if stored:
             record_event(connection, "skill.updated", domain.id, who, model=current.version)
         if stored and later and model.situated:  # their trials may show what others met that day
-            request_bases(connection, domain.id)
+            ensure_job(connection, domain.id, "bases")
         return {"model": current.version}
 
     return store

@@ -45,7 +45,7 @@ def run(job: Attempt) -> Store:
 
     def store(connection: Connection, domain: Domain) -> dict[str, Any]:
         if unsettled_courses(connection, domain):
-            ensure_job(connection, domain.id, "settle", "train")
+            ensure_job(connection, domain.id, "settle")
         return {"courses": courses}
 
     return store

@@ -12,9 +12,9 @@ from app.contexts.store import load_contexts
 from app.domains.store import Domain, find_domain
 from app.errors import OutdatedError
 from app.events.store import record_event
-from app.models.store import Role, add_model, record_roles, trials_in_role
+from app.models.store import add_model, record_roles, trials_in_role
 from app.storage.tables.cohort import participants, trials
-from app.storage.tables.models import model_trials, models
+from app.storage.tables.models import Role, model_trials, models
 from app.trials.records import load_people
 from assessment.records import Person
 from assessment.references import References

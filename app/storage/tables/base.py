@@ -2,12 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import (
-    Column,
-    ForeignKey,
-    MetaData,
-    Table,
-)
+from sqlalchemy import Column, ForeignKey, MetaData, Table
 
 from app.storage.columns import Id, Moment, now
 

@@ -1,5 +1,7 @@
 """What is learned from it: models, bases and fits."""
 
+from enum import StrEnum
+
 from sqlalchemy import Column, Integer, LargeBinary, Table, Text, UniqueConstraint
 
 from app.storage.columns import Id, Json
@@ -24,6 +26,17 @@ bases = Table(
     Column("layout_id", Id, primary_key=True),
     Column("weights", LargeBinary),  # null where the model's own weights hold them
 )
+
+
+class Role(StrEnum):
+    """What a model used a trial for."""
+
+    TRAINED = "trained"
+    BASIS = "basis"
+    COHORT = "cohort"
+    EXPERT = "expert"
+    NOVICE = "novice"
+
 
 # These rows outlive a deleted trial, because the model still holds what it learned from it.
 model_trials = Table(
