@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from app.contexts.schemas import ContextRequest
+from app.debrief.schemas import DebriefAnswer
 from app.drills.schemas import DrillRequest, DrillResults
 from app.embeddings.schemas import PersonEmbeddings, TrialEmbeddings
 from app.intake.schemas import UploadChange
@@ -34,6 +35,7 @@ _SCORE = {"value": 48.0, "low": 39.5, "high": 56.2}
 _GAIN = {"value": 0.84, "low": 0.5, "high": 1.2}
 _STEP = {"current": 48.0, "counterfactual": 68.0}
 _FACT = {"label": "Brake point", "own": 212.0, "reference": 226.0, "unit": "m", "place": True}
+_FACT |= {"spread": None, "clear": None}
 _CORNER = {
     "name": "C1",
     "start": 0.0,
@@ -66,6 +68,54 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "created_at": _WHEN,
         "started_at": _WHEN,
         "ended_at": "2026-03-01T14:30:09Z",
+    },
+    DebriefAnswer: {
+        "participant": "sim-07",
+        "context": "cota",
+        "model": 1,
+        "against": "expert",
+        "trials": 9,
+        "started_at": _WHEN,
+        "ended_at": "2026-03-01T14:50:00Z",
+        "previous": None,
+        "conditions": {"surface": "dry"},
+        "measure": {"metric": "duration", "unit": "s", "better": "lower", "additive": True},
+        "outing": [{"number": 1, "trial_id": 88, "recorded_at": _WHEN, "value": 148.21, "used": True}],
+        "best": {"trial_id": 88, "value": 148.21, "personal_best": True, "previous_best": None},
+        "ideal": 147.6,
+        "spread": 0.41,
+        "usual": 148.7,
+        "usual_spread": 0.41,
+        "reference": {"value": 147.9, "trials": 20},
+        "segments": [
+            {
+                "name": "C1",
+                "start": 0,
+                "end": 410,
+                "loss": _GAIN,
+                "clear": True,
+                "spread": 0.12,
+                "facts": {"brake_point": _FACT | {"spread": 6, "clear": True}},
+                "differences": ["brake 14 m later"],
+            }
+        ],
+        "focus": [
+            {
+                "segment": "C1",
+                "subskill": "perceptual_ability",
+                "loss": _GAIN,
+                "cause": "brake_point",
+                "advice": "Brake 14 m later.",
+                "why": "Brake point: 212 m, against 226 m for the expert. It costs 0.84 s a lap.",
+                "drill": "Choose a fixed marker for each brake point.",
+            }
+        ],
+        "strengths": [{"segment": "C2", "text": "You gain 0.08 s on the expert at C2."}],
+        "patterns": [],
+        "follow_up": [],
+        "measured": {},
+        "summary": "9 laps, with a best lap time of 2:28.210. Work first on C1: brake 14 m later.",
+        "notes": [],
     },
     SkillAnswer: _WHO
     | {

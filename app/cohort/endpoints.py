@@ -9,12 +9,12 @@ from app.cohort.columns import Paths, Row, flat, person_columns, trial_columns
 from app.cohort.schemas import CohortQuery, CohortTable, PersonRow, TableQuery, TrialMetrics, TrialTable
 from app.domains.store import Domain, find_domain
 from app.http.fields import Slug
-from app.http.pages import PageQuery, read_page
+from app.http.pages import next_link, read_page
 from app.http.responses import render
 from app.http.routes import DOMAIN, Service, guarded_router
 from app.models.library import Library
 from app.models.store import find_model
-from app.skill.everyone import Selection, skills
+from app.skill.everyone import SkillRequest, skills
 from app.storage.columns import Clock
 from app.storage.database import Database
 from app.storage.tables.cohort import contexts, participants, trials
@@ -25,7 +25,7 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}
 _TICK = 1e-5  # seconds: more than a time loses on its way through text
 
 
-def _settled(database: Database, domain: str) -> tuple[Domain, datetime]:
+def _committed_until(database: Database, domain: str) -> tuple[Domain, datetime]:
     """A moment before which every change has committed: taking the lock waits for those under way."""
     with database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
@@ -36,10 +36,6 @@ def _changed(column: Column[float], query: TableQuery) -> ColumnElement[bool]:
     return column >= query.since.timestamp() - _TICK if query.since else true()
 
 
-def _page(query: TableQuery) -> PageQuery:
-    return PageQuery.model_construct(limit=query.limit, cursor=query.cursor)
-
-
 def _table(
     request: Request,
     query: TableQuery,
@@ -48,9 +44,7 @@ def _table(
     cursor: str | None,
     **heading: Any,
 ) -> Response:
-    headers = {"X-As-Of": heading["as_of"].isoformat()}
-    if cursor:
-        headers["Link"] = f'<?{request.url.include_query_params(cursor=cursor).query}>; rel="next"'
+    headers = {"X-As-Of": heading["as_of"].isoformat()} | next_link(request, cursor)
     if query.format == "csv":
         return Response(flat(columns, (heading | dict(row) for row in rows)), 200, headers, "text/csv")
     return Response(render(heading | {"items": rows, "next": cursor}), 200, headers, "application/json")
@@ -63,14 +57,14 @@ async def get_cohort_table(
     """Everyone's percentile and scores, with their intervals. None is stale."""
 
     def work() -> Response:
-        stored, as_of = _settled(services.database, domain)
+        stored, as_of = _committed_until(services.database, domain)
         members = select(*participants.c["id", "name"]).filter_by(domain_id=stored.id)
         members = members.where(_changed(participants.c.changed_at, query))
         with services.database.reading() as connection:
             found = find_model(connection, stored, query.model)
-            people, cursor = read_page(connection, members, _page(query), participants.c.id)
+            people, cursor = read_page(connection, members, query, participants.c.id)
         model = services.part(Library).model(found.id, found.revision)
-        answers = skills(services.database, Selection(found.id, model, people, stored.spec.window))
+        answers = skills(services.database, SkillRequest(found.id, model, people, stored.spec.window))
         rows = [PersonRow(participant=name, **answer or {}).model_dump() for name, answer in answers]
         columns = person_columns(model.spec)
         return _table(request, query, columns, rows, cursor, model=found.version, as_of=as_of)
@@ -85,13 +79,13 @@ async def get_trial_table(
     """Every trial's metrics and conditions, skipped ones too. It needs no model."""
 
     def work() -> Response:
-        stored, as_of = _settled(services.database, domain)
+        stored, as_of = _committed_until(services.database, domain)
         names = participants.c.name.label("participant"), contexts.c.name.label("context")
         found = select(trials.c.id, *names, *trials.c["recorded_at", "counts", "metrics", "conditions"])
         found = found.join_from(trials, participants).join_from(trials, contexts)
         found = found.where(participants.c.domain_id == stored.id, _changed(trials.c.changed_at, query))
         with services.database.reading() as connection:
-            page, cursor = read_page(connection, found, _page(query), trials.c.id)
+            page, cursor = read_page(connection, found, query, trials.c.id)
         rows = [vars(TrialMetrics(**row._asdict())) for row in page]
         return _table(request, query, trial_columns(stored.spec), rows, cursor, as_of=as_of)
 

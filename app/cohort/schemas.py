@@ -3,8 +3,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.http.fields import Input, Time, Version
-from app.http.pages import Cursor, Page
+from app.http.fields import Time, Version
+from app.http.pages import Page, PageQuery
 from app.participants.schemas import SubskillSummary
 from assessment.answers import Percentile
 from sports.spec import Conditions
@@ -12,13 +12,12 @@ from sports.spec import Conditions
 MAX_ROWS = 200_000
 
 
-class TableQuery(Input):
+class TableQuery(PageQuery):
     since: Time | None = Field(
         None, description="Only rows that changed from then on: pass the last `as_of`."
     )
     format: Literal["json", "csv"] = "json"
     limit: int = Field(MAX_ROWS, ge=1, le=MAX_ROWS, description="Rows on a page.")
-    cursor: Cursor | None = None
 
 
 class CohortQuery(TableQuery):

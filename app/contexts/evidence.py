@@ -1,4 +1,4 @@
-"""Which uploads speak for a course's layout, and noticing when those have changed."""
+"""Which uploads a course's layout is surveyed from, and noticing when those have changed."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -46,7 +46,7 @@ def unsettled_courses(connection: Connection, domain: Domain, only: str | None =
     return [name for name, rows in members.items() if any(row.checked != ranks[name] for row in rows)]
 
 
-def is_news(course: Course, rank: str | None) -> bool:
+def changes_survey(course: Course, rank: str | None) -> bool:
     """Whether an upload of this rank changes what a survey would use."""
     if rank is None or rank in course.checked:
         return False
@@ -59,7 +59,12 @@ def ensure_settling(connection: Connection, domain: Domain) -> None:
         ensure_job(connection, domain.id, "settle")
 
 
-def credit(connection: Connection, upload_id: int, giver: int, taker: int) -> None:
+def settle_if_changed(connection: Connection, domain: Domain, courses: Collection[str]) -> None:
+    if any(unsettled_courses(connection, domain, name) for name in courses):
+        ensure_settling(connection, domain)
+
+
+def add_source(connection: Connection, upload_id: int, giver: int, taker: int) -> None:
     """A trial that shaped a layout has changed hands, and erasing its new owner must name that layout."""
     kept = select(uploads.c.rank, *contexts.c["domain_id", "course"]).join_from(uploads, contexts)
     upload = connection.execute(kept.where(uploads.c.id == upload_id)).one()

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, case, exists, select
 
-from app.contexts.evidence import ensure_settling, unsettled_courses
+from app.contexts.evidence import settle_if_changed
 from app.contexts.store import Course, Setup, drop_unused_layouts, setup_of, setups_on
 from app.domains.store import Domain
 from app.errors import OutdatedError
@@ -73,7 +73,7 @@ def models_knowing(connection: Connection, setups: Sequence[Setup]) -> set[bool]
     return set(connection.scalars(known.where(layouts.c.id.in_([setup.layout_id for setup in setups]))))
 
 
-def vacate(connection: Connection, domain: Domain, context_ids: Collection[int]) -> None:
+def clear_emptied(connection: Connection, domain: Domain, context_ids: Collection[int]) -> None:
     """Trials have left these contexts. One that has none left forgets what its uploads told it, so that a
     wrong first file, once deleted, does not shut out the right ones."""
     empty = contexts.c.id.in_(context_ids) & ~exists().where(trials.c.context_id == contexts.c.id)
@@ -89,5 +89,4 @@ def vacate(connection: Connection, domain: Domain, context_ids: Collection[int])
             )
     if names:
         drop_unused_layouts(connection, domain)
-    if any(unsettled_courses(connection, domain, name) for name in set(left)):
-        ensure_settling(connection, domain)
+    settle_if_changed(connection, domain, set(left))

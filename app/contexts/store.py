@@ -14,6 +14,7 @@ from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec
 
 FEW_UPLOADS = 2
+"""A layout that rests on no more than these may be wrong."""
 
 _FURTHER = select(uploads.c.id).where(uploads.c.context_id == contexts.c.id).offset(FEW_UPLOADS).limit(1)
 _ORIGIN = func.coalesce(layouts.c.origin, layouts.c.id)
@@ -113,7 +114,7 @@ def find_context(connection: Connection, domain: Domain, name: str) -> tuple[int
     return setup.id, setup
 
 
-def confirm(connection: Connection, domain: Domain, setup: Setup) -> Setup:
+def require_unchanged(connection: Connection, domain: Domain, setup: Setup) -> Setup:
     """The context as it is now, under the domain's lock, provided that it still cuts as `setup` did."""
     present = setup_of(connection, domain, setup.name)
     if present != setup:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection, select
 
 from app.contexts.sharing import free_course_name, put_on_course
-from app.contexts.store import Course, Setup, confirm, setup_of, setups_on
+from app.contexts.store import Course, Setup, require_unchanged, setup_of, setups_on
 from app.courses.recut import Recut
 from app.domains.store import Domain
 from app.errors import ConflictError
@@ -36,7 +36,7 @@ class Adoption:
 
     def store(self, connection: Connection, domain: Domain) -> int:
         """Under the domain's lock. Returns the id of the context's layout."""
-        setup, course = confirm(connection, domain, self.setup), self.course
+        setup, course = require_unchanged(connection, domain, self.setup), self.course
         others = [other for other in setups_on(connection, domain, course.name) if other.name != setup.name]
         if others and (others[0].layout, others[0].course.settings) == (course.layout, course.settings):
             course = replace(others[0].course, pinned=True)

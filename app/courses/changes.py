@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from app.contexts.evidence import ensure_settling, unsettled_courses
+from app.contexts.evidence import settle_if_changed
 from app.contexts.schemas import ContextRequest
 from app.contexts.sharing import has_trials, put_on_course
 from app.contexts.store import Course, Setup, drop_unused_layouts, setup_of, setups_on
@@ -48,8 +48,7 @@ def change_context(
         connection.execute(contexts.update().filter_by(domain_id=domain.id, name=name), stated)
     if course.name != setup.course.name:
         drop_unused_layouts(connection, domain)
-        if any(unsettled_courses(connection, domain, one) for one in (course.name, setup.course.name)):
-            ensure_settling(connection, domain)
+        settle_if_changed(connection, domain, [course.name, setup.course.name])
 
 
 def _join(connection: Connection, domain: Domain, setup: Setup, name: str) -> None:

@@ -1,14 +1,14 @@
 """A layout that rests on an upload or two may be wrong: a first file cut short, in the wrong unit or from
-elsewhere. It would refuse the very uploads that could correct it, so those are heard as they arrive."""
+elsewhere. It would refuse the very uploads that could correct it, so each is surveyed as it arrives."""
 
 from dataclasses import dataclass, replace
 
 from sqlalchemy import select
 
-from app.contexts.store import FEW_UPLOADS, Course, Setup, confirm, setups_on
+from app.contexts.store import FEW_UPLOADS, Course, Setup, require_unchanged, setups_on
 from app.courses.recut import Recut
 from app.courses.reliance import Reliance, reliance_on
-from app.courses.surveying import Witness, agree, kept_witnesses, resurvey
+from app.courses.surveying import RankedSketch, agree, kept_sketches, resurvey
 from app.domains.store import Domain, find_domain
 from app.storage.tables.cohort import participants, uploads, votes
 from app.uploads.cutter import Cutter
@@ -34,29 +34,31 @@ def place_or_outvote(
     dry_run: bool,
 ) -> Placement:
     """`only` names the people whose uploads this one may overrule, if not everyone's."""
-    sharing = _if_young(cutter, domain, setup, only)
+    sharing = _if_provisional(cutter, domain, setup, only)
     if not sharing:
         return place(cutter, domain, setup, content, options)
-    poll = _Poll(cutter, domain, setup, sharing, content, options, dry_run)
+    vote = _Vote(cutter, domain, setup, sharing, content, options, dry_run)
     try:
         placement = place(cutter, domain, setup, content, options)
     except InputError:
-        if outvoted := poll.hear(None):
+        if outvoted := vote.cast(None):
             return outvoted
         raise
-    return poll.hear(placement.cut if placement.cut.usable else None) or placement
+    return vote.cast(placement.cut if placement.cut.usable else None) or placement
 
 
-def _if_young(cutter: Cutter, domain: Domain, setup: Setup, only: list[str] | None) -> list[Setup]:
-    """The contexts on the course, if little speaks for its layout."""
+def _if_provisional(cutter: Cutter, domain: Domain, setup: Setup, only: list[str] | None) -> list[Setup]:
+    """The contexts on the course, if its layout rests on few uploads."""
     if setup.layout_id is None or setup.is_established:
         return []
     with cutter.database.reading() as connection:
         senders = select(participants.c.name).join_from(uploads, participants).limit(FEW_UPLOADS + 1)
         sharing = setups_on(connection, domain, setup.course.name)
         names = connection.scalars(senders.where(uploads.c.context_id.in_([s.id for s in sharing]))).all()
-        is_young = len(names) <= FEW_UPLOADS and reliance_on(connection, domain, sharing) <= Reliance.THIN
-    return sharing if is_young and (only is None or set(names) <= set(only)) else []
+        is_provisional = (
+            len(names) <= FEW_UPLOADS and reliance_on(connection, domain, sharing) <= Reliance.PROVISIONAL
+        )
+    return sharing if is_provisional and (only is None or set(names) <= set(only)) else []
 
 
 def _was_cut_short(held: Course, surveyed: Course) -> bool:
@@ -66,7 +68,9 @@ def _was_cut_short(held: Course, surveyed: Course) -> bool:
 
 
 @dataclass(frozen=True)
-class _Poll:
+class _Vote:
+    """One upload, as evidence on its course's layout."""
+
     cutter: Cutter
     domain: Domain
     setup: Setup
@@ -75,12 +79,12 @@ class _Poll:
     options: ReadOptions
     dry_run: bool
 
-    def hear(self, accepted: Cut | None) -> Placement | None:
-        """A placement by a new layout, if the upload turns the survey against the present one."""
-        held, spec = self.setup.course, self.setup.spec
+    def cast(self, accepted: Cut | None) -> Placement | None:
+        """A placement by a new layout, if the upload turns the survey against the present one. `accepted`
+        is its cut by the present one, unless that refused it."""
         if accepted and accepted.rank is None:
             return None
-        own = accepted if accepted and accepted.sketch else self._cut(replace(held, layout=None))
+        own = accepted if accepted and accepted.sketch else self._cut(replace(self.setup.course, layout=None))
         if own is None or own.rank is None or not own.sketch:
             return None
         with self.cutter.database.reading() as connection:
@@ -88,32 +92,33 @@ class _Poll:
                 domain_id=self.domain.id, identity=own.identity
             )
             earlier = connection.execute(same).first()
-            cast = select(votes.c.rank, votes.c.sketch).filter_by(context_id=self.setup.id)
-            refused = [Witness(*row) for row in connection.execute(cast) if row.rank != own.rank]
+            stored = select(votes.c.rank, votes.c.sketch).filter_by(context_id=self.setup.id)
+            refused = [RankedSketch(*row) for row in connection.execute(stored) if row.rank != own.rank]
         if earlier and (earlier.context_id != self.setup.id or (accepted and earlier.rank == own.rank)):
             return None
-        replaced = earlier.id if earlier else None
-        kept = [one for one in kept_witnesses(self.cutter, self.sharing) if one.upload_id != replaced]
-        backers = [Witness(own.rank, own.sketch), *([] if accepted else refused)]
+        sketch = RankedSketch(own.rank, own.sketch)
+        arrivals = [sketch] if accepted else [sketch, *refused]
+        placement = self._resurveyed(arrivals, earlier.id if earlier else None, bool(accepted))
+        if not (placement or accepted or self.dry_run) and len(refused) < SURVEYED:
+            self._keep(sketch)
+        return placement
+
+    def _resurveyed(self, arrivals: list[RankedSketch], replaced: int | None, fits: bool) -> Placement | None:
+        """A refused upload prevails only if more uploads fit the new layout than are lost to it."""
+        held, spec = self.setup.course, self.setup.spec
+        kept = [one for one in kept_sketches(self.cutter, self.sharing) if one.upload_id != replaced]
         try:
-            surveyed = resurvey(self.cutter, spec, held, [*kept, *backers])
+            surveyed = resurvey(self.cutter, spec, held, [*kept, *arrivals])
         except InputError:
             return None
-        if (
-            surveyed.origin is None
-            and not (accepted and agree(spec, held, surveyed))
-            and (cut := self._cut(surveyed))
-        ):
-            recut = Recut(self.sharing, surveyed, replaced).prepare(self.cutter)
-            fitting = len(backers) + recut.uploads - len(recut.failures)
-            if accepted or fitting + _was_cut_short(held, surveyed) > len(recut.failures):
-                notes = [_NOTE] * bool(recut.uploads) + [_LOST.format(len(recut.failures))] * bool(
-                    recut.failures
-                )
-                return Placement(self.setup, surveyed, cut, recut.store, tuple(notes))
-        if not accepted and not self.dry_run and len(refused) < SURVEYED:
-            self._keep_vote(backers[0])
-        return None
+        if surveyed.origin or (fits and agree(spec, held, surveyed)) or not (cut := self._cut(surveyed)):
+            return None
+        recut = Recut(self.sharing, surveyed, replaced).prepare(self.cutter)
+        lost = len(recut.failures)
+        if not fits and len(arrivals) + recut.uploads - lost + _was_cut_short(held, surveyed) <= lost:
+            return None
+        notes = (note for note, count in ((_NOTE, recut.uploads), (_LOST.format(lost), lost)) if count)
+        return Placement(self.setup, surveyed, cut, recut.store, tuple(notes))
 
     def _cut(self, course: Course) -> Cut | None:
         try:
@@ -122,9 +127,9 @@ class _Poll:
             return None
         return cut if cut.usable else None
 
-    def _keep_vote(self, vote: Witness) -> None:
+    def _keep(self, vote: RankedSketch) -> None:
         key = {"context_id": self.setup.id, "rank": vote.rank}
         with self.cutter.database.writing() as connection:
-            confirm(connection, find_domain(connection, self.domain.id, lock=True), self.setup)
+            require_unchanged(connection, find_domain(connection, self.domain.id, lock=True), self.setup)
             connection.execute(votes.delete().filter_by(**key))
             connection.execute(votes.insert(), key | {"sketch": vote.sketch})

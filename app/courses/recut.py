@@ -7,14 +7,13 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, func, select
 
-from app.contexts.evidence import ensure_settling, unsettled_courses
+from app.contexts.evidence import settle_if_changed
 from app.contexts.sharing import put_on_course
-from app.contexts.store import Course, Setup, confirm, setup_of
+from app.contexts.store import Course, Setup, require_unchanged, setup_of
 from app.domains.store import Domain
 from app.errors import OutdatedError
 from app.storage.database import Record
 from app.storage.tables.cohort import participants, trials, uploads
-from app.trials.changes import evidence_of
 from app.trials.holding import link_old_copies
 from app.trials.journal import Journal, journalled
 from app.trials.matching import Matcher
@@ -94,7 +93,7 @@ class Recut:
 
     def store(self, connection: Connection, domain: Domain) -> list[Setup]:
         """Under the domain's lock. Returns the contexts as they are then."""
-        before = [confirm(connection, domain, setup) for setup in self.setups]
+        before = [require_unchanged(connection, domain, setup) for setup in self.setups]
         present = {upload.id: upload for upload in self._present(connection)}
         if not all(_version(upload) in self._places for upload in present.values()):
             raise OutdatedError("The context kept changing while it was cut again: try when uploads pause.")
@@ -107,9 +106,8 @@ class Recut:
             self._match(connection, journal, setups, present)
         for upload in present.values():
             if upload.context_id in {setup.id for setup in setups}:
-                self._note(connection, upload, before[0])
-        if unsettled_courses(connection, domain, self.course.name):
-            ensure_settling(connection, domain)
+                self._store_evidence(connection, upload, before[0])
+        settle_if_changed(connection, domain, [self.course.name])
         return setups
 
     def _match(
@@ -120,16 +118,16 @@ class Recut:
             upload = waiting.popleft()
             cut = self._cut(upload)
             for matcher in (Matcher(connection, journal, upload, setup) for setup in setups):
-                heirs = matcher.match(cut) if cut else matcher.give_up(self.failures[upload.id])
-                waiting.extend(present[heir] for heir in heirs if heir in present)
+                new_holders = matcher.match(cut) if cut else matcher.set_aside(self.failures[upload.id])
+                waiting.extend(present[holder] for holder in new_holders if holder in present)
 
-    def _note(self, connection: Connection, upload: Record, before: Setup) -> None:
+    def _store_evidence(self, connection: Connection, upload: Record, before: Setup) -> None:
         """An upload that the layout cannot use is no evidence for it, just as if it had come later."""
         row = uploads.update().filter_by(id=upload.id)
         if (cut := self._cut(upload)) is None:
             connection.execute(row, {"rank": None, "sketch": b""})
             return
         if before.course.settings != self.course.settings:
-            connection.execute(row, evidence_of(cut))
+            connection.execute(row, cut.evidence)
         if upload.unlinked is not None:
             link_old_copies(connection, before.spec, upload, cut)

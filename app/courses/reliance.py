@@ -18,7 +18,7 @@ class Reliance(IntEnum):
     NONE = auto()
     LARGE = auto()  # cutting so many trials again would cost more than a slightly better survey gains
     EXTENDED = auto()  # models were given bases for it after their training
-    THIN = auto()  # a model was trained on it when it had only a few uploads, or is being trained
+    PROVISIONAL = auto()  # a model was trained on it when it had only a few uploads, or is being trained
     TRAINED = auto()
     PINNED = auto()  # it came with a model: an imported one, or one from 0.1.0
 
@@ -34,7 +34,7 @@ POLICY = {
     Reliance.NONE: (Replace.ALWAYS, Replace.ALWAYS),
     Reliance.LARGE: (Replace.IF_WRONG, Replace.IF_WRONG),
     Reliance.EXTENDED: (Replace.IF_WRONG, Replace.ALWAYS),
-    Reliance.THIN: (Replace.IF_WRONG, Replace.IF_WRONG),
+    Reliance.PROVISIONAL: (Replace.IF_WRONG, Replace.IF_WRONG),
     Reliance.TRAINED: (Replace.NEVER, Replace.IF_WRONG),
     Reliance.PINNED: (Replace.NEVER, Replace.NEVER),
 }
@@ -47,11 +47,11 @@ def reliance_on(connection: Connection, domain: Domain, setups: Sequence[Setup],
     if trained and course.pinned:
         return Reliance.PINNED
     if True in trained:
-        return Reliance.TRAINED if len(course.surveyed) > FEW_UPLOADS else Reliance.THIN
+        return Reliance.TRAINED if len(course.surveyed) > FEW_UPLOADS else Reliance.PROVISIONAL
     training = select(jobs.c.id).filter_by(domain_id=domain.id, queue="train", kind="train", state="running")
     if connection.scalar(training.where(jobs.c.id != job)):
-        return Reliance.THIN
+        return Reliance.PROVISIONAL
     theirs = select(trials.c.id).where(trials.c.context_id.in_([setup.id for setup in setups]))
     if connection.scalar(theirs.offset(MANY_TRIALS).limit(1)):
-        return Reliance.THIN if trained else Reliance.LARGE
+        return Reliance.PROVISIONAL if trained else Reliance.LARGE
     return Reliance.EXTENDED if trained else Reliance.NONE

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from app.contexts.evidence import first_ranks
 from app.contexts.sharing import put_on_course
-from app.contexts.store import Course, confirm, setups_on
+from app.contexts.store import Course, require_unchanged, setups_on
 from app.courses.recut import Recut
 from app.courses.reliance import POLICY, Reliance, Replace, reliance_on
-from app.courses.surveying import agree, kept_witnesses, resurvey
+from app.courses.surveying import agree, kept_sketches, resurvey
 from app.domains.store import find_domain
 from app.uploads.cutter import Cutter
 from sports.errors import InputError
@@ -29,10 +29,10 @@ def settle(cutter: Cutter, domain_id: int, name: str, job: int, *, for_training:
         return
     settled, recut = replace(course, checked=ranks), None
     if ranks and rule != Replace.NEVER:
-        witnesses = kept_witnesses(cutter, setups)
-        settled = replace(course, checked=sorted({witness.rank for witness in witnesses}))
+        sketches = kept_sketches(cutter, setups)
+        settled = replace(course, checked=sorted({sketch.rank for sketch in sketches}))
         with suppress(InputError):  # sketches that make no layout leave the present one
-            surveyed = resurvey(cutter, domain.spec, course, witnesses) if witnesses else settled
+            surveyed = resurvey(cutter, domain.spec, course, sketches) if sketches else settled
             if surveyed.origin:
                 settled = replace(settled, surveyed=surveyed.surveyed)
             elif rule == Replace.ALWAYS or not agree(domain.spec, course, surveyed):
@@ -46,7 +46,7 @@ def settle(cutter: Cutter, domain_id: int, name: str, job: int, *, for_training:
         if recut and 2 * len(recut.failures) <= recut.uploads:
             recut.store(connection, domain)
         else:
-            present = [confirm(connection, domain, setup) for setup in setups]
+            present = [require_unchanged(connection, domain, setup) for setup in setups]
             put_on_course(connection, domain, present, replace(settled, sources=present[0].course.sources))
 
 

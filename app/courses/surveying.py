@@ -20,21 +20,21 @@ from sports.spec import DomainSpec
 
 
 @dataclass(frozen=True)
-class Witness:
+class RankedSketch:
     rank: str
     sketch: bytes
-    upload_id: int | None = None
+    upload_id: int | None = None  # None for an upload that is not stored
 
 
-def sketch_kept(cutter: Cutter, spec: DomainSpec, course: Course, upload: Record) -> Witness | None:
+def sketch_upload(cutter: Cutter, spec: DomainSpec, course: Course, upload: Record) -> RankedSketch | None:
     try:
         cut = cutter.cut_kept(upload, spec, replace(course, layout=None))
     except InputError:
         return None
-    return Witness(cut.rank, cut.sketch, upload.id) if cut.rank and cut.sketch else None
+    return RankedSketch(cut.rank, cut.sketch, upload.id) if cut.rank and cut.sketch else None
 
 
-def kept_witnesses(cutter: Cutter, setups: Sequence[Setup]) -> list[Witness]:
+def kept_sketches(cutter: Cutter, setups: Sequence[Setup]) -> list[RankedSketch]:
     """Those that a survey uses. An upload is sketched when it is first among them. One from 0.1.0 has no
     rank until it has been."""
     ids = [setup.id for setup in setups]
@@ -46,23 +46,23 @@ def kept_witnesses(cutter: Cutter, setups: Sequence[Setup]) -> list[Witness]:
             unsketched = connection.execute(lacking).all()
             rows = connection.execute(select(*uploads.c["rank", "sketch", "id"]).where(theirs, first)).all()
         if not unsketched:
-            return [Witness(*row) for row in rows]
+            return [RankedSketch(*row) for row in rows]
         for upload in unsketched:
-            found = sketch_kept(cutter, setups[0].spec, setups[0].course, upload)
+            found = sketch_upload(cutter, setups[0].spec, setups[0].course, upload)
             values = {"rank": found.rank, "sketch": found.sketch} if found else {"rank": None, "sketch": b""}
             unchanged = uploads.update().filter_by(id=upload.id, digest=upload.digest, sketch=None)
             with cutter.database.writing() as connection:
                 connection.execute(unchanged.filter_by(context_id=upload.context_id), values)
 
 
-def resurvey(cutter: Cutter, spec: DomainSpec, course: Course, witnesses: Sequence[Witness]) -> Course:
+def resurvey(cutter: Cutter, spec: DomainSpec, course: Course, sketches: Sequence[RankedSketch]) -> Course:
     """The course as they show it. It keeps its origin only if the layout comes out the same."""
-    sketches = dict(sorted((witness.rank, witness.sketch) for witness in witnesses))
-    ranks = list(sketches)[:SURVEYED]
-    chosen = [unpack_sketch(sketches[rank]) for rank in ranks]
+    by_rank = {each.rank: each.sketch for each in sketches}
+    ranks = sorted(by_rank)[:SURVEYED]
+    chosen = [unpack_sketch(by_rank[rank]) for rank in ranks]
     layout = cutter.run(partial(sport_of(spec).survey, chosen, spec, course.settings, course.layout))
     with cutter.database.reading() as connection:
-        sources = _owners(connection, [witness.upload_id for witness in witnesses if witness.rank in ranks])
+        sources = _owners(connection, [each.upload_id for each in sketches if each.rank in ranks])
     origin = course.origin if layout == course.layout else None
     return Course(course.name, course.settings, layout, origin, sources, ranks, ranks)
 

@@ -10,7 +10,7 @@ from app.debrief.schemas import DebriefAnswer, DebriefQuery
 from app.domains.store import no_domain
 from app.http.fields import Slug
 from app.http.responses import render, respond
-from app.http.routes import PARTICIPANT, Service, Signed, guarded_router
+from app.http.routes import PARTICIPANT, Authenticated, Service, guarded_router
 from app.services import Services
 from app.storage.tables.cohort import contexts, domains, layouts, participants
 from app.storage.tables.models import models
@@ -43,7 +43,7 @@ async def get_debrief(
     participant: Slug,
     query: Annotated[DebriefQuery, Query()],
     services: Service,
-    caller: Signed,
+    caller: Authenticated,
 ) -> Response:
     """The latest outing in a context: what to fix, why, and what came of last time. Needs no model."""
     state = await services.database.first(_STATE, domain=domain)

@@ -6,7 +6,7 @@ from functools import partial
 
 from sqlalchemy import Connection, exists, select
 
-from app.debrief.trials import list_trials
+from app.debrief.trials import trials_by_person
 from app.domains.store import Domain
 from app.models.library import Library
 from app.storage.database import Record
@@ -25,7 +25,7 @@ POOLED = 2
 """People whom a reference must pool for a key that may see none of them."""
 
 
-class Company:
+class Peers:
     """Everyone in a domain but one person."""
 
     def __init__(
@@ -40,29 +40,33 @@ class Company:
         current = query.filter_by(domain_id=domain.id, version=domain.current_version)
         self._model = None if domain.current_version is None else connection.execute(current).first()
 
-    def at(self, place: Record, own: Trials) -> Others:
-        """`place` is a row of `visited`. The current model's experts are the named ones."""
-        here = (trials.c.context_id == place.id) & (trials.c.participant_id != self._person)
+    def at(self, context: Record, own: Trials) -> Others:
+        """`context` is a row of `visited`. The current model's experts are the named ones."""
+        here = (trials.c.context_id == context.id) & (trials.c.participant_id != self._person)
         named: People = {}
         if self._model and self._model.has_experts:
             experts = select(model_trials.c.trial_id).filter_by(model_id=self._model.id, role=Role.EXPERT)
-            named = list_trials(self._connection, here & trials.c.id.in_(experts), COHORT_TRIALS)
+            named = trials_by_person(self._connection, here & trials.c.id.in_(experts), COHORT_TRIALS)
         enough = is_timed(self._spec) and all(
             sum(bool(alike(self._spec, theirs, trial)) for theirs in named.values()) >= self._fewest
             for trial in {str(trial.conditions): trial for trial in own}.values()
         )
-        cohort = {} if enough else list_trials(self._connection, here, COHORT_TRIALS)
+        cohort = {} if enough else trials_by_person(self._connection, here, COHORT_TRIALS)
         # A model that was trained on another server came without its experts' trials.
         drawn = (
-            partial(self._drawn, self._model, place) if self._model and not self._model.has_experts else None
+            partial(self._drawn, self._model, context)
+            if self._model and not self._model.has_experts
+            else None
         )
         return Others(cohort, named, self._fewest, drawn)
 
-    def _drawn(self, stored: Record, place: Record, like: TrialRecord) -> TrialRecord | None:
+    def _drawn(self, stored: Record, context: Record, like: TrialRecord) -> TrialRecord | None:
         model = self._library.model(stored.id, stored.revision)
         conditions = {name: value for name, value in like.conditions.items() if name in model.spec.conditions}
         try:
-            channels = expert_trial(model, self._library.context(place.layout_id, place.revision), conditions)
+            channels = expert_trial(
+                model, self._library.context(context.layout_id, context.revision), conditions
+            )
         except NotReadyError:
             return None
         metrics = {DURATION: float(channels[TIME][-1])} if TIME in channels else {}

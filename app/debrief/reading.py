@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection, select
 
 from app.contexts.store import no_context
-from app.debrief.others import Company, pooled
+from app.debrief.others import Peers, pooled
 from app.debrief.schemas import DebriefQuery
 from app.debrief.trials import list_own, loader, visited
 from app.domains.store import Domain
@@ -30,7 +30,7 @@ _EVER = datetime(9000, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True)
 class _Visit:
-    place: Record
+    context: Record
     history: Trials
     others: Others
 
@@ -41,23 +41,23 @@ def read_debrief(
     library, until = services.part(Library), query.until or _EVER
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
-        places, spec = visited(connection, person, until), stored.spec
-        if query.context not in places:
+        been_to, spec = visited(connection, person, until), stored.spec
+        if query.context not in been_to:
             raise _never_there(connection, stored, participant, query)
-        company, visits = Company(connection, library, stored, person, personal), []
-        for place in [places.pop(query.context), *places.values()][: 1 + ELSEWHERE * is_race(spec)]:
-            history = list_own(connection, person, place.id, trials.c.recorded_at <= until)
-            visits.append(_Visit(place, history, company.at(place, history)))
+        peers, visits = Peers(connection, library, stored, person, personal), []
+        for context in [been_to.pop(query.context), *been_to.values()][: 1 + ELSEWHERE * is_race(spec)]:
+            history = list_own(connection, person, context.id, trials.c.recorded_at <= until)
+            visits.append(_Visit(context, history, peers.at(context, history)))
         here, *elsewhere = visits
         if query.other:
-            named = _other(connection, stored, person, here.place, query.other)
+            named = _other(connection, stored, person, here.context, query.other)
             here = replace(here, others=replace(here.others, named=named))
 
     def reviews(chosen: list[tuple[_Visit, Selection]]) -> list[Review]:
         load, found = loader(services.database, (t for _, each in chosen for t in each.trials)), []
         for visit, selection in ((visit, each.loaded(load)) for visit, each in chosen):
             hidden = personal and selection.against == "expert"
-            layout = library.context(visit.place.layout_id, visit.place.revision).layout
+            layout = library.context(visit.context.layout_id, visit.context.revision).layout
             found.append(
                 Review(
                     spec,
@@ -73,7 +73,7 @@ def read_debrief(
     now, *before = reviews([(here, latest), *previous])
     against: Against | None = "best" if query.against == "best" else None
     chosen = [(v, select_trials(spec, v.history, v.others, against)) for v in elsewhere if now.focus]
-    there = dict(zip((v.place.name for v, _ in chosen), reviews(chosen), strict=True)) if chosen else {}
+    there = dict(zip((v.context.name for v, _ in chosen), reviews(chosen), strict=True)) if chosen else {}
     return debrief(
         here.history, now, before[0] if before else None, there, stored.current_version is not None
     )
@@ -88,10 +88,10 @@ def _never_there(
     return ConflictError(f"{participant} has no trial that counts in {query.context} {remedy}.")
 
 
-def _other(connection: Connection, domain: Domain, person: int, place: Record, name: str) -> People:
+def _other(connection: Connection, domain: Domain, person: int, context: Record, name: str) -> People:
     _, other = find_participant(connection, domain.name, name)
     if other == person:
         raise ProblemError("`other` is the person themselves: use against=best.")
-    if not (theirs := list_own(connection, other, place.id)):
-        raise ConflictError(f"{name} has no trial that counts in {place.name}: upload one first.")
+    if not (theirs := list_own(connection, other, context.id)):
+        raise ConflictError(f"{name} has no trial that counts in {context.name}: upload one first.")
     return {other: theirs}

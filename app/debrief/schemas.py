@@ -1,8 +1,7 @@
 from typing import Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-from app.debrief.example import EXAMPLE
 from app.http.fields import Input, Slug, Time
 from assessment.debrief.answers import Against, Debrief
 
@@ -22,8 +21,6 @@ class DebriefQuery(Input):
 
 
 class DebriefAnswer(Debrief):
-    model_config = ConfigDict(json_schema_extra={"examples": [EXAMPLE]})
-
     participant: str = Field(examples=["sim-07"])
     context: str
     model: int | None = Field(description="The current model, if there is one.")

@@ -21,7 +21,7 @@ _LISTED = (
     .order_by(trials.c.id.desc())
 )
 _ALIGNED = select(trials.c.id, trials.c.aligned).where(trials.c.id.in_(bindparam("ids", expanding=True)))
-PLACES = select(
+CONTEXTS = select(
     contexts.c.name, contexts.c.id, layouts.c.id.label("layout_id"), layouts.c.revision
 ).join_from(contexts, layouts, layouts.c.context_id == contexts.c.id)
 _LAST = (
@@ -34,7 +34,9 @@ _LAST = (
     .group_by(trials.c.context_id)
     .subquery()
 )
-_VISITED = PLACES.join(_LAST, _LAST.c.context_id == contexts.c.id).order_by(_LAST.c.at.desc(), contexts.c.id)
+_VISITED = CONTEXTS.join(_LAST, _LAST.c.context_id == contexts.c.id).order_by(
+    _LAST.c.at.desc(), contexts.c.id
+)
 
 
 def visited(connection: Connection, person: int, until: datetime) -> dict[str, Record]:
@@ -42,7 +44,7 @@ def visited(connection: Connection, person: int, until: datetime) -> dict[str, R
     return {row.name: row for row in connection.execute(_VISITED, {"person": person, "until": until})}
 
 
-def list_trials(connection: Connection, which: ColumnElement[bool], limit: int | None = None) -> People:
+def trials_by_person(connection: Connection, which: ColumnElement[bool], limit: int | None = None) -> People:
     """Those that count, oldest first, by person."""
     people = defaultdict(list)
     for key, person, moment, metrics, conditions in connection.execute(
@@ -54,7 +56,7 @@ def list_trials(connection: Connection, which: ColumnElement[bool], limit: int |
 
 def list_own(connection: Connection, person: int, context: int, *which: ColumnElement[bool]) -> Trials:
     theirs = and_(trials.c.participant_id == person, trials.c.context_id == context, *which)
-    return list_trials(connection, theirs).get(person, [])
+    return trials_by_person(connection, theirs).get(person, [])
 
 
 def loader(database: Database, wanted: Iterable[TrialRecord]) -> Callable[[Trials], Trials]:

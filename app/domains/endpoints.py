@@ -8,7 +8,7 @@ from app.domains.store import census, create_domain, find_domain
 from app.errors import ConflictError
 from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import Service, Signed, guarded_router
+from app.http.routes import Authenticated, Service, guarded_router
 from app.jobs.store import ensure_job
 from app.keys.store import withdraw_domain
 from app.storage.tables.cohort import domains
@@ -42,7 +42,7 @@ def _describe(connection: Connection, name: str) -> DomainAnswer:
 
 
 @router.get("")
-def list_domains(page: Paging, caller: Signed, services: Service) -> Page[DomainAnswer]:
+def list_domains(page: Paging, caller: Authenticated, services: Service) -> Page[DomainAnswer]:
     """The domains that this key may use."""
     query = select(domains.c.id, domains.c.name).where(caller.sees_domain(domains.c.name))
     with services.database.reading() as connection:

@@ -53,7 +53,7 @@ def _redefinitions(old: DomainSpec, new: DomainSpec, metrics: set[str]) -> Itera
             yield f"the condition {name} ({', '.join(condition.values or [condition.unit or 'a number'])})"
 
 
-def mismatch(trained: DomainSpec, spec: DomainSpec) -> str | None:
+def spec_conflict(trained: DomainSpec, spec: DomainSpec) -> str | None:
     """Why a model that was trained under one spec cannot answer for trials that are read under another."""
     lacking = [f"the subskill {name}" for name in trained.subskills if name not in spec.subskills]
     ranking = [] if trained.performance == spec.performance else ["the performance measure"]

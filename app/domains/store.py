@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, lru_cache
 
-from sqlalchemy import Connection, Executable, Integer, Text, bindparam, cast, distinct, func, select
+from sqlalchemy import Connection, Executable, Integer, Text, bindparam, cast, distinct, exists, func, select
 
 from app.errors import NotFoundError
 from app.storage.database import Database, upsert
-from app.storage.tables.cohort import contexts, domains, drills, trials
+from app.storage.tables.cohort import contexts, domains, drills, participants, trials
 from assessment.training import shortfalls
 from sports.catalogue import PRESETS, onto_preset
 from sports.spec import DURATION, DomainSpec
@@ -84,6 +84,17 @@ def create_presets(database: Database) -> None:
                 )
                 if spec != stored:
                     connection.execute(domains.update().filter_by(id=key).values(spec=spec))
+
+
+def people_with_trials(
+    connection: Connection, domain: Domain, until: datetime | None = None
+) -> dict[str, int]:
+    """By name, the ids of those who have a trial that counts."""
+    counted = exists().where(trials.c.participant_id == participants.c.id, trials.c.counts)
+    if until:
+        counted = counted.where(trials.c.recorded_at <= until)
+    members = select(participants.c.name, participants.c.id).filter_by(domain_id=domain.id).where(counted)
+    return {row.name: row.id for row in connection.execute(members)}
 
 
 def census(connection: Connection, domain: Domain, until: datetime | None = None) -> Census:

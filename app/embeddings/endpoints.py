@@ -17,13 +17,13 @@ from app.embeddings.schemas import (
 )
 from app.embeddings.tables import WRITERS, Table
 from app.http.fields import Slug
-from app.http.pages import PageQuery, read_page
+from app.http.pages import PageQuery, next_link, read_page
 from app.http.responses import render
 from app.http.routes import DOMAIN, Service, guarded_router
 from app.models.library import Library
 from app.models.store import find_model
 from app.services import Services
-from app.skill.everyone import Selection
+from app.skill.everyone import SkillRequest
 from app.storage.database import Database
 from app.storage.tables.cohort import participants
 
@@ -42,7 +42,7 @@ def _answer(
     domain: str,
     query: EmbeddingsQuery,
     row_type: type[BaseModel],
-    rows_of: Callable[[Database, Selection], Iterator[BaseModel]],
+    rows_of: Callable[[Database, SkillRequest], Iterator[BaseModel]],
 ) -> Response:
     page = PageQuery.model_construct(limit=query.limit or _EVERYONE, cursor=query.cursor)
     with services.database.reading() as connection:
@@ -67,11 +67,10 @@ def _answer(
     }
     if headers["ETag"] in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
-    if cursor:
-        headers["Link"] = f'<?{request.url.include_query_params(cursor=cursor).query}>; rel="next"'
+    headers |= next_link(request, cursor)
     model, last = services.part(Library).model(found.id, found.revision), query.last or stored.spec.window
     usual = last == stored.spec.window and not query.until
-    rows = list(rows_of(services.database, Selection(found.id, model, people, last, query.until, usual)))
+    rows = list(rows_of(services.database, SkillRequest(found.id, model, people, last, query.until, usual)))
     media_type, write = WRITERS[query.format]
     return Response(
         write(Table(query.model, model.dimensions, row_type, rows, cursor)), 200, headers, media_type

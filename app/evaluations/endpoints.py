@@ -1,9 +1,9 @@
 from typing import Any
 
 from fastapi import Response
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection
 
-from app.domains.store import Domain, census, find_domain
+from app.domains.store import Domain, census, find_domain, people_with_trials
 from app.errors import ConflictError, NotFoundError, ProblemError
 from app.evaluations.files import MEDIA_TYPES, files_of
 from app.evaluations.schemas import EvaluationRequest
@@ -12,7 +12,7 @@ from app.http.routes import DOMAIN, WRITE, Service, guarded_router
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.store import JOBS, request_job
-from app.storage.tables.cohort import domains, participants, trials
+from app.storage.tables.cohort import domains
 from app.storage.tables.operations import jobs
 from assessment.evaluation.results import Evaluation
 
@@ -24,9 +24,7 @@ _FILE: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in
 
 def _params(connection: Connection, domain: Domain, request: EvaluationRequest) -> dict[str, Any]:
     """With people as row ids and groups as numbers, so that the job's row holds nobody's name."""
-    counted = exists().where(trials.c.participant_id == participants.c.id, trials.c.counts)
-    members = select(participants.c.name, participants.c.id).filter_by(domain_id=domain.id).where(counted)
-    ids = {row.name: row.id for row in connection.execute(members)}
+    ids = people_with_trials(connection, domain)
     if unknown := sorted({*request.groups, *request.ratings} - set(ids)):
         raise ProblemError(
             f"{len(unknown)} of those with a group or a rating have no trial here, such as {unknown[0]}: "

@@ -9,7 +9,7 @@ from app.events.sequence import ANY_UNNUMBERED, extent, number_events
 from app.events.store import EVENTS, PARTICIPANT_NAME
 from app.http.caller import Caller
 from app.http.pages import read_page
-from app.http.routes import Service, Signed, guarded_router
+from app.http.routes import Authenticated, Service, guarded_router
 from app.storage.database import Database
 from app.storage.tables.cohort import domains
 from app.storage.tables.operations import events
@@ -42,7 +42,9 @@ def _read(database: Database, chosen: Select[*tuple[Any, ...]], query: EventsQue
 
 
 @router.get("")
-async def list_events(query: Annotated[EventsQuery, Query()], caller: Signed, services: Service) -> EventPage:
+async def list_events(
+    query: Annotated[EventsQuery, Query()], caller: Authenticated, services: Service
+) -> EventPage:
     """What has happened, oldest first. Following `resume` never skips an event. With `wait`, the answer is
     held until there is one."""
     database, chosen = services.database, _chosen(query, caller)

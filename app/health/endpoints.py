@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.health.gauges import JobGauges
-from app.http.routes import Service, Signed, guarded_router
+from app.http.routes import Authenticated, Service, guarded_router
 from app.jobs.presence import live_workers
 from app.storage.database import Database
 
@@ -67,7 +67,7 @@ def _workers(database: Database) -> dict[str, int]:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(caller: Signed, services: Service) -> bytes:
+def get_metrics(caller: Authenticated, services: Service) -> bytes:
     """Prometheus metrics: latency, queue depth and age, job outcomes and live workers."""
     caller.require_all_domains()
     return generate_latest() + generate_latest(JobGauges(services.database))

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from app.errors import ProblemError
 from app.http.limits import MAX_WAIT_SECONDS
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+\- ]\d\d:?\d\d)")
@@ -47,6 +48,15 @@ Version = Annotated[int, Field(ge=1, le=2**31 - 1, description="A model's versio
 Last = Annotated[int, Field(ge=1, le=1000, description="How many recent trials to use.")]
 Wait = Annotated[float, Field(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to hold the request at most.")]
 Number = Annotated[float, Field(ge=-1e12, le=1e12, strict=True)]
+
+
+def by_name(kind: str, pairs: list[str]) -> dict[str, str]:
+    """The values of a repeatable NAME=VALUE parameter."""
+    values: dict[str, str] = {}
+    for name, value in (pair.split("=", 1) for pair in pairs):
+        if values.setdefault(name, value) != value:
+            raise ProblemError(f"The {kind} {name} is given two values: give it one.")
+    return values
 
 
 class Input(BaseModel):

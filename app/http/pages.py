@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import Query
+from fastapi import Query, Request
 from pydantic import BaseModel, Field
 from sqlalchemy import Column, Connection, Select, literal, tuple_
 
@@ -55,6 +55,13 @@ def read_page(
     last = [rows[page.limit - 1]._mapping[column] for column in order]
     parts = [(value - _EPOCH) // _TICK if isinstance(value, datetime) else value for value in last]
     return rows[: page.limit], "_".join(map(str, parts))
+
+
+def next_link(request: Request, cursor: str | None) -> dict[str, str]:
+    """The header that leads to the next page, for formats that have no place for a cursor."""
+    return (
+        {"Link": f'<?{request.url.include_query_params(cursor=cursor).query}>; rel="next"'} if cursor else {}
+    )
 
 
 def _decode(cursor: str, order: Sequence[Column[Any]]) -> list[Any]:

@@ -126,4 +126,4 @@ async def _caller(request: Request) -> Any:
 
 
 Service = Annotated[Services, Depends(_services)]
-Signed = Annotated[Caller, Depends(_caller)]
+Authenticated = Annotated[Caller, Depends(_caller)]

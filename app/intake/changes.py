@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, select
 
-from app.contexts.sharing import vacate
+from app.contexts.sharing import clear_emptied
 from app.contexts.store import find_context
 from app.domains.store import Domain
 from app.errors import ConflictError
@@ -16,7 +16,7 @@ from app.participants.store import ensure_participant, find_participant
 from app.storage.database import Record
 from app.storage.tables.cohort import participants, trials, uploads
 from app.trials.attached import Attached, checked
-from app.trials.changes import evidence_of, note_new_owner
+from app.trials.changes import note_new_owner
 from app.trials.copies import find_copies
 from app.trials.dates import check_past, redate_upload
 from app.trials.holding import link_old_copies
@@ -95,11 +95,9 @@ def _to_context(
         )
     own = trials.update().filter_by(upload_id=upload.id, context_id=upload.context_id)
     connection.execute(own, {"context_id": context_id})
-    connection.execute(
-        uploads.update().filter_by(id=upload.id), {"context_id": context_id} | evidence_of(cut)
-    )
+    connection.execute(uploads.update().filter_by(id=upload.id), {"context_id": context_id} | cut.evidence)
     Matcher(connection, journal, find_upload(connection, owner, upload.id), setup).match(cut)
-    vacate(connection, domain, [upload.context_id])
+    clear_emptied(connection, domain, [upload.context_id])
 
 
 def cut_old_holders(

@@ -3,12 +3,12 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from app.contexts.sharing import vacate
+from app.contexts.sharing import clear_emptied
 from app.contexts.store import setup_of
 from app.courses.outvoting import place_or_outvote
 from app.domains.store import find_domain
 from app.http.fields import RowId, Slug
-from app.http.routes import PARTICIPANT, WRITE, Service, Signed, guarded_router
+from app.http.routes import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
 from app.intake.arrival import Arrival
 from app.intake.changes import change_upload, cut_old_holders, link_old_holders, require_owners
 from app.intake.receiving import compressed, needs_large_reader, received
@@ -57,7 +57,7 @@ async def upload_trials(
     query: Annotated[UploadQuery, Query()],
     request: Request,
     response: Response,
-    caller: Signed,
+    caller: Authenticated,
     services: Service,
 ) -> UploadAnswer:
     """Upload a file as its logger saved it, or one trial as JSON. The same content again gives 200."""
@@ -90,7 +90,12 @@ async def upload_trials(
 
 @router.patch("/uploads/{upload}", openapi_extra=WRITE)
 async def update_upload(
-    domain: Slug, participant: Slug, upload: RowId, body: UploadChange, caller: Signed, services: Service
+    domain: Slug,
+    participant: Slug,
+    upload: RowId,
+    body: UploadChange,
+    caller: Authenticated,
+    services: Service,
 ) -> Upload:
     """Label or redate a file, set the conditions of its trials, or move it to another person or context."""
 
@@ -115,7 +120,7 @@ async def update_upload(
 
 @router.delete("/uploads/{upload}", status_code=204, openapi_extra=WRITE)
 async def delete_upload(
-    domain: Slug, participant: Slug, upload: RowId, caller: Signed, services: Service
+    domain: Slug, participant: Slug, upload: RowId, caller: Authenticated, services: Service
 ) -> None:
     """Delete a file, and those of its trials that no other kept file holds."""
 
@@ -126,6 +131,6 @@ async def delete_upload(
             link_old_holders(connection, stored, find_upload(connection, person, upload), holders)
             require_owners(connection, caller, upload)
             with journalled(connection, stored) as journal:
-                vacate(connection, stored, remove_upload(connection, upload, journal))
+                clear_emptied(connection, stored, remove_upload(connection, upload, journal))
 
     await with_cutter(services, delete, large=False)

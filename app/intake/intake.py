@@ -10,7 +10,6 @@ from app.errors import ConflictError
 from app.intake.arrival import Arrival
 from app.storage.database import Record
 from app.storage.tables.cohort import participants, trials
-from app.trials.changes import evidence_of
 from app.trials.journal import Journal
 from app.trials.store import TRIALS, attach
 
@@ -31,11 +30,11 @@ class Intake:
     notes: list[str] = field(default_factory=list)
 
     @property
-    def reading(self) -> dict[str, Any]:
+    def file_columns(self) -> dict[str, Any]:
         """The columns of an upload that depend on its bytes and options."""
         cut, options = self.arrival.cut, self.arrival.options.model_dump(exclude_none=True)
         read = {"digest": cut.digest, "options": options, "format": cut.format, "size": self.arrival.size}
-        return read | evidence_of(cut)
+        return read | cut.evidence
 
     def attach_to(self, held: ColumnElement[bool]) -> list[Record]:
         """Give these trials the request's conditions, and the usable one its metrics. Returns them all."""

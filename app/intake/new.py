@@ -47,7 +47,7 @@ def store_new(intake: Intake, domain_id: int, context_id: int) -> tuple[int | No
 
 def _keep(intake: Intake, domain_id: int, start: datetime, copies: dict[float, Record]) -> int:
     connection, arrival = intake.connection, intake.arrival
-    values = intake.reading | {
+    values = intake.file_columns | {
         "domain_id": domain_id,
         "participant_id": intake.person,
         "context_id": intake.setup.id,

@@ -35,7 +35,7 @@ def store_resent(intake: Intake, earlier: Record) -> tuple[int, list[Record]]:
     if is_replaced:
         connection.execute(files.delete().filter_by(upload_id=earlier.id))
         keep_file(connection, earlier.id, intake.file)
-        connection.execute(uploads.update().filter_by(id=earlier.id), intake.reading)
+        connection.execute(uploads.update().filter_by(id=earlier.id), intake.file_columns)
         intake.notes.append(
             "This content came before with other units, columns or conditions, and was replaced."
         )

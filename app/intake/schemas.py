@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StringConstraints, TypeAdapter, ValidationError
 
 from app.errors import ProblemError
-from app.http.fields import Input, Label, Number, Slug, Time
+from app.http.fields import Input, Label, Number, Slug, Time, by_name
 from app.trials.attached import Attached, checked
 from app.trials.schemas import Trial
 from sports.spec import DomainSpec, Name
@@ -50,22 +50,14 @@ class UploadQuery(Input):
 
     def options(self, sidecar: str | None) -> ReadOptions:
         return ReadOptions(
-            columns=dict(pair.split("=", 1) for pair in self.column),
-            units=dict(pair.split("=", 1) for pair in self.unit),
+            columns=by_name("column of", self.column),
+            units=by_name("unit of", self.unit),
             sidecar=sidecar,
         )
 
     def attached(self, spec: DomainSpec) -> Attached:
-        metrics = {name: _number(name, text) for name, text in _once("metric", self.metric).items()}
-        return checked(spec, metrics, _once("condition", self.condition))
-
-
-def _once(kind: str, pairs: list[str]) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for name, value in (pair.split("=", 1) for pair in pairs):
-        if values.setdefault(name, value) != value:
-            raise ProblemError(f"The {kind} {name} is given two values: give it one.")
-    return values
+        metrics = {name: _number(name, text) for name, text in by_name("metric", self.metric).items()}
+        return checked(spec, metrics, by_name("condition", self.condition))
 
 
 def _number(name: str, text: str) -> float:

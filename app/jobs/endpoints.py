@@ -7,7 +7,7 @@ from app.errors import ConflictError, NotFoundError
 from app.http.caller import Caller
 from app.http.fields import RowId
 from app.http.pages import Page, read_page
-from app.http.routes import WRITE, Service, Signed, guarded_router
+from app.http.routes import WRITE, Authenticated, Service, guarded_router
 from app.jobs.schemas import Job, JobQuery, JobsQuery
 from app.jobs.store import ACTIVE, JOBS
 from app.storage.columns import now
@@ -39,7 +39,7 @@ def _found(row: Record | None, job: int) -> Record:
 
 
 @router.get("")
-def list_jobs(query: Annotated[JobsQuery, Query()], caller: Signed, services: Service) -> Page[Job]:
+def list_jobs(query: Annotated[JobsQuery, Query()], caller: Authenticated, services: Service) -> Page[Job]:
     """The jobs of the key's domains, newest first. A key for some participants sees only their fits."""
     filters = ((domains.c.name, query.domain), (jobs.c.kind, query.kind), (jobs.c.state, query.state))
     chosen = _seen_by(caller).where(*(column == value for column, value in filters if value))
@@ -49,7 +49,9 @@ def list_jobs(query: Annotated[JobsQuery, Query()], caller: Signed, services: Se
 
 
 @router.get("/{job}")
-async def get_job(job: RowId, query: Annotated[JobQuery, Query()], caller: Signed, services: Service) -> Job:
+async def get_job(
+    job: RowId, query: Annotated[JobQuery, Query()], caller: Authenticated, services: Service
+) -> Job:
     """A job's state and progress. With `wait`, the answer comes as soon as the job has ended."""
     async for _ in services.polls(query.wait):
         row = _found(await services.database.first(_seen_by(caller).where(jobs.c.id == job)), job)
@@ -59,7 +61,7 @@ async def get_job(job: RowId, query: Annotated[JobQuery, Query()], caller: Signe
 
 
 @router.post("/{job}/cancel", openapi_extra=WRITE)
-def cancel_job(job: RowId, caller: Signed, services: Service) -> Job:
+def cancel_job(job: RowId, caller: Authenticated, services: Service) -> Job:
     """Stop a queued or running job. Nothing of its work is stored."""
     chosen = _seen_by(caller).where(jobs.c.id == job)
     with services.database.writing() as connection:

@@ -5,7 +5,7 @@ from app.http.authentication import digest_of, new_secret
 from app.http.caller import Caller
 from app.http.fields import RowId
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import ADMIN, Service, Signed, guarded_router
+from app.http.routes import ADMIN, Authenticated, Service, guarded_router
 from app.keys.schemas import Key, KeyRequest, NewKey
 from app.keys.store import revoke
 from app.storage.tables.operations import keys
@@ -14,13 +14,13 @@ router = guarded_router("/v1/keys", "keys")
 
 
 @router.get("/current")
-async def get_current_key(caller: Signed) -> Caller:
+async def get_current_key(caller: Authenticated) -> Caller:
     """What the key in this request may do."""
     return caller
 
 
 @router.post("", status_code=201)
-def create_key(body: KeyRequest, caller: Signed, services: Service) -> NewKey:
+def create_key(body: KeyRequest, caller: Authenticated, services: Service) -> NewKey:
     """Make a key. Only a key that is not limited to domains may manage keys."""
     caller.require_all_domains()
     secret = new_secret()
@@ -30,7 +30,7 @@ def create_key(body: KeyRequest, caller: Signed, services: Service) -> NewKey:
 
 
 @router.get("", openapi_extra=ADMIN)
-def list_keys(page: Paging, caller: Signed, services: Service) -> Page[Key]:
+def list_keys(page: Paging, caller: Authenticated, services: Service) -> Page[Key]:
     """Every key that was made here, revoked ones included, without its secret."""
     caller.require_all_domains()
     with services.database.reading() as connection:
@@ -39,7 +39,7 @@ def list_keys(page: Paging, caller: Signed, services: Service) -> Page[Key]:
 
 
 @router.delete("/{key:not_current}", status_code=204)
-def revoke_key(key: RowId, caller: Signed, services: Service) -> None:
+def revoke_key(key: RowId, caller: Authenticated, services: Service) -> None:
     """Revoke a key for good."""
     caller.require_all_domains()
     with services.database.writing() as connection:

@@ -1,19 +1,19 @@
 from fastapi import Response
-from sqlalchemy import Connection, exists, func, select
+from sqlalchemy import Connection, func, select
 
 from app.contexts.store import drop_unused_layouts
-from app.domains.store import Domain, census, find_domain
+from app.domains.store import Domain, census, find_domain, people_with_trials
 from app.errors import ConflictError, ProblemError
 from app.http.fields import Slug, Version
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import DOMAIN, WRITE, Service, Signed, guarded_router
+from app.http.routes import DOMAIN, WRITE, Authenticated, Service, guarded_router
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.store import request_job
 from app.models.describing import describe_model
 from app.models.schemas import CurrentModel, ModelAnswer, TrainingRequest
 from app.models.store import MODELS, find_model, make_current
-from app.storage.tables.cohort import domains, participants, trials
+from app.storage.tables.cohort import domains
 from app.storage.tables.models import models
 
 router = guarded_router(DOMAIN + "/models", "models")
@@ -22,15 +22,8 @@ router = guarded_router(DOMAIN + "/models", "models")
 def _reference_ids(connection: Connection, domain: Domain, request: TrainingRequest) -> dict[str, list[int]]:
     if both := set(request.experts) & set(request.novices):
         raise ProblemError(f"{min(both)} is named as an expert and as a novice: name them once.")
-    counted = exists().where(trials.c.participant_id == participants.c.id, trials.c.counts)
-    if request.until:
-        counted = counted.where(trials.c.recorded_at <= request.until)
-    names = [*request.experts, *request.novices]
-    named = select(participants.c.name, participants.c.id).filter_by(domain_id=domain.id)
-    ids = {
-        row.name: row.id for row in connection.execute(named.where(participants.c.name.in_(names), counted))
-    }
-    if missing := [name for name in names if name not in ids]:
+    ids = people_with_trials(connection, domain, request.until)
+    if missing := [name for name in (*request.experts, *request.novices) if name not in ids]:
         raise ProblemError(
             f"The reference {missing[0]} has no trial to train on: check the name, or upload one."
         )
@@ -56,7 +49,7 @@ def train_model(
 
 
 @router.get("")
-def list_models(domain: Slug, page: Paging, caller: Signed, services: Service) -> Page[ModelAnswer]:
+def list_models(domain: Slug, page: Paging, caller: Authenticated, services: Service) -> Page[ModelAnswer]:
     """The domain's models, oldest first."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
@@ -65,7 +58,7 @@ def list_models(domain: Slug, page: Paging, caller: Signed, services: Service) -
 
 
 @router.get("/current")
-def get_current_model(domain: Slug, caller: Signed, services: Service) -> ModelAnswer:
+def get_current_model(domain: Slug, caller: Authenticated, services: Service) -> ModelAnswer:
     """The model that answers unless another is asked for."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
@@ -73,7 +66,9 @@ def get_current_model(domain: Slug, caller: Signed, services: Service) -> ModelA
 
 
 @router.put("/current")
-def set_current_model(domain: Slug, body: CurrentModel, caller: Signed, services: Service) -> ModelAnswer:
+def set_current_model(
+    domain: Slug, body: CurrentModel, caller: Authenticated, services: Service
+) -> ModelAnswer:
     """Make a version current, and refit everyone under it."""
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
@@ -83,7 +78,7 @@ def set_current_model(domain: Slug, body: CurrentModel, caller: Signed, services
 
 
 @router.get("/{model:not_current}")
-def get_model(domain: Slug, model: Version, caller: Signed, services: Service) -> ModelAnswer:
+def get_model(domain: Slug, model: Version, caller: Authenticated, services: Service) -> ModelAnswer:
     """A version's settings, references and held-out report."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)

@@ -74,10 +74,7 @@ def record_roles(
     if not set(owners.values()) <= set(connection.scalars(members)):
         raise OutdatedError("A participant was erased while their trials were in use: start the job again.")
     present = select(trials.c.id, trials.c.participant_id).where(trials.c.participant_id.in_(members))
-    owner = {
-        **owners,
-        **{row.id: row.participant_id for row in connection.execute(present)},
-    }  # some may have moved
+    owner = {**owners, **dict(connection.execute(present).all())}  # some may have moved
     rows = [
         {"model_id": model_id, "role": role, "trial_id": trial, "participant_id": owner[trial]}
         for role, used in roles.items()

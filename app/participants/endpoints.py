@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Select, func, select
 from app.domains.store import Domain, find_domain
 from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import DOMAIN, Service, Signed, guarded_router
+from app.http.routes import DOMAIN, Authenticated, Service, guarded_router
 from app.participants.schemas import Participant, SkillSummary
 from app.participants.store import find_participant
 from app.storage.database import Record
@@ -56,7 +56,9 @@ def _describe(connection: Connection, domain: Domain, rows: Sequence[Record]) ->
 
 
 @router.get("")
-def list_participants(domain: Slug, page: Paging, caller: Signed, services: Service) -> Page[Participant]:
+def list_participants(
+    domain: Slug, page: Paging, caller: Authenticated, services: Service
+) -> Page[Participant]:
     """The cohort, in order of arrival, each with a summary of their skill."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)

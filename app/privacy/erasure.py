@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.contexts.sharing import vacate
+from app.contexts.sharing import clear_emptied
 from app.domains.store import Domain
 from app.events.store import record_erasure
 from app.http.responses import render
@@ -33,7 +33,7 @@ def erase(connection: Connection, domain: Domain, person: int, name: str) -> Era
     copied = select(copies.c.upload_id).join(trials).where(trials.c.participant_id == person)
     files = list(connection.scalars(theirs.union(taken, copied)))
     visited = set(connection.scalars(select(trials.c.context_id).where(trials.c.upload_id.in_(files))))
-    _rehouse_others(connection, domain, person, files)
+    _keep_trials_of_others(connection, domain, person, files)
     connection.execute(uploads.delete().where(uploads.c.id.in_(files)))
     # Long work that has read the person must store nothing of them, not even an error that names them.
     restart_jobs(
@@ -46,7 +46,7 @@ def erase(connection: Connection, domain: Domain, person: int, name: str) -> Era
         votes.delete().where(votes.c.context_id.in_(select(contexts.c.id).filter_by(domain_id=domain.id)))
     )
     record_erasure(connection, domain.id, name)
-    vacate(connection, domain, visited)
+    clear_emptied(connection, domain, visited)
     shaped = _disown_layouts(connection, domain, person)
     return Erasure(
         participant=name,
@@ -57,8 +57,8 @@ def erase(connection: Connection, domain: Domain, person: int, name: str) -> Era
     )
 
 
-def _rehouse_others(connection: Connection, domain: Domain, person: int, files: list[int]) -> None:
-    """A file that was shared, as at a driver change, must go. The others' trials each become an upload."""
+def _keep_trials_of_others(connection: Connection, domain: Domain, person: int, files: list[int]) -> None:
+    """A file that they shared with others must go. The others' trials each become an upload."""
     others = trials.c.upload_id.in_(files) & (trials.c.participant_id != person)
     connection.execute(copies.delete().where(copies.c.upload_id.in_(files)))
     hand_over(connection, others)

@@ -45,7 +45,9 @@ def _entries(database: Database, domain: str, person: int, name: str) -> Iterato
     )
     fitted = select(models.c.version, fits.c.skill).join(fits).where(fits.c.skill.is_not(None))
     with database.reading() as connection:
-        laps = connection.execute(TRIALS.where(trials.c.participant_id == person).order_by(trials.c.id)).all()
+        own_trials = connection.execute(
+            TRIALS.where(trials.c.participant_id == person).order_by(trials.c.id)
+        ).all()
         # A file that also holds someone else's trials is not this person's to take.
         own = LISTED_UPLOADS.where(uploads.c.participant_id == person, ~shared)
         files = connection.execute(own.order_by(uploads.c.id)).all()
@@ -57,12 +59,12 @@ def _entries(database: Database, domain: str, person: int, name: str) -> Iterato
             "domain": domain,
             "participant": name,
             "uploads": [Upload(**row._asdict()) for row in files],
-            "trials": [Trial(**row._asdict()) for row in laps],
+            "trials": [Trial(**row._asdict()) for row in own_trials],
             "metrics": [DrillResults(values=row.results, **row._asdict()) for row in results],
             "skill": [{"model": version, **orjson.loads(skill)} for version, skill in skills],
         }
         yield "participant.json", render(summary)
-        for row in laps:
+        for row in own_trials:
             samples = connection.execute(select(trials.c.samples).filter_by(id=row.id)).scalar_one()
             yield f"trials/{row.id}.json", render({"channels": unpack_channels(samples)})
         for row in files:

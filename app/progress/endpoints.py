@@ -5,7 +5,7 @@ from fastapi import Query, Response
 from app.domains.store import find_domain
 from app.http.fields import RowId, Slug
 from app.http.responses import render, respond
-from app.http.routes import PARTICIPANT, Service, Signed, guarded_router
+from app.http.routes import PARTICIPANT, Authenticated, Service, guarded_router
 from app.progress.references import read_comparison
 from app.progress.schemas import (
     ChangeAnswer,
@@ -24,11 +24,10 @@ from assessment.records import Person
 router = guarded_router(PARTICIPANT, "progress")
 
 
-def _career(database: Database, subject: Subject, last: int | None) -> tuple[Person, int]:
+def _person_and_window(database: Database, subject: Subject, last: int | None) -> tuple[Person, int]:
     with database.reading() as connection:
-        return load_person(connection, subject.person), last or find_domain(
-            connection, subject.domain_id
-        ).spec.window
+        window = last or find_domain(connection, subject.domain_id).spec.window
+        return load_person(connection, subject.person), window
 
 
 @router.get("/history", response_model=HistoryAnswer)
@@ -40,7 +39,7 @@ async def get_history(
     page = slice(int(query.cursor), int(query.cursor) + query.limit)
 
     def work() -> bytes:
-        person, last = _career(services.database, subject, query.last)
+        person, last = _person_and_window(services.database, subject, query.last)
         items = history(model_of(services, subject), person, last, page)
         return render({"items": items, "next": str(page.stop) if page.stop < len(person.trials) else None})
 
@@ -55,7 +54,7 @@ async def get_change(
     subject = await find_subject(services.database, domain, participant, query.model)
 
     def work() -> bytes:
-        person, last = _career(services.database, subject, query.last)
+        person, last = _person_and_window(services.database, subject, query.last)
         return render(change(model_of(services, subject), person, query.before, query.after, last))
 
     return respond(await services.compute(work), participant=participant, model=subject.version)
@@ -68,7 +67,7 @@ def compare_trial(
     trial: RowId,
     query: Annotated[ComparisonQuery, Query()],
     services: Service,
-    caller: Signed,
+    caller: Authenticated,
 ) -> Response:
     """One trial against their usual or best, the expert, another person or any trial. Needs no model."""
     compared = read_comparison(services, domain, participant, trial, query, caller)

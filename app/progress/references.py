@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from app.debrief.others import Company, pooled
-from app.debrief.trials import PLACES, list_own, loader
+from app.debrief.others import Peers, pooled
+from app.debrief.trials import CONTEXTS, list_own, loader
 from app.domains.store import Domain
 from app.errors import ConflictError, NotFoundError, OutdatedError
 from app.http.caller import Caller
@@ -37,10 +37,10 @@ def read_comparison(
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
         trial = _whole(row := find_trial(connection, person, key))
-        if (place := connection.execute(PLACES.where(contexts.c.id == row.context_id)).first()) is None:
+        if (context := connection.execute(CONTEXTS.where(contexts.c.id == row.context_id)).first()) is None:
             raise OutdatedError("The context has just been reset: ask again.")
         if query.against == "expert":
-            others = Company(connection, library, stored, person, caller.personal).at(place, [trial])
+            others = Peers(connection, library, stored, person, caller.personal).at(context, [trial])
         elif query.against_trial:
             people: People = {0: [_whole(_trial(connection, row, query.against_trial, caller))]}
         else:
@@ -54,7 +54,7 @@ def read_comparison(
     load = loader(services.database, [trial, *everyones(people)])
     people = {who: load(theirs) for who, theirs in people.items()}
     reference = everyones(pooled(people) if others and caller.personal else people)
-    layout = library.context(place.layout_id, place.revision).layout
+    layout = library.context(context.layout_id, context.revision).layout
     single = reference[0].id if query.against in ("best", "trial") else None
     return Compared(compare(stored.spec, layout, load([trial])[0], reference), row.context, single, version)
 

@@ -21,7 +21,7 @@ from assessment.skill import skill
 
 
 @dataclass(frozen=True)
-class Selection:
+class SkillRequest:
     model_id: int
     model: Model
     people: Sequence[Record]  # id and name, by id
@@ -30,23 +30,23 @@ class Selection:
     usual: bool = True  # the question that stored fits answer
 
 
-def skills(database: Database, selection: Selection) -> Iterator[tuple[str, dict[str, Any] | None]]:
+def skills(database: Database, asked: SkillRequest) -> Iterator[tuple[str, dict[str, Any] | None]]:
     """Each person's skill answer, never a stale one. None if they have nothing that the model can use."""
-    stored = _fresh_skills(database, selection) if selection.usual else {}
-    for row in selection.people:
+    stored = _fresh_skills(database, asked) if asked.usual else {}
+    for row in asked.people:
         if (rendered := stored.get(row.id)) is None:
             with database.reading() as connection:
-                person = load_person(connection, row.id, selection.until, selection.last + PAST)
+                person = load_person(connection, row.id, asked.until, asked.last + PAST)
             with suppress(NotReadyError):
-                rendered = render(skill(selection.model, fit(selection.model, person, selection.last)))
+                rendered = render(skill(asked.model, fit(asked.model, person, asked.last)))
         yield row.name, orjson.loads(rendered) if rendered else None
 
 
-def _fresh_skills(database: Database, selection: Selection) -> dict[int, bytes]:
-    ids = [row.id for row in selection.people] or [0]
+def _fresh_skills(database: Database, asked: SkillRequest) -> dict[int, bytes]:
+    ids = [row.id for row in asked.people] or [0]
     query = select(fits.c.participant_id, fits.c.skill).join(participants)
     query = query.where(
-        fits.c.model_id == selection.model_id,
+        fits.c.model_id == asked.model_id,
         fits.c.participant_id.between(ids[0], ids[-1]),
         fits.c.revision == participants.c.revision,
         fits.c.skill.is_not(None),

@@ -2,13 +2,12 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from app.errors import ProblemError
-from app.http.fields import Input, Label, Last, Number, Slug, Time, Version, Wait
+from app.http.fields import Input, Label, Last, Number, Slug, Time, Version, Wait, by_name
 from assessment.answers import Counterfactual, Prediction, Recommendations, Skill
 from sports.spec import Conditions, Name
 
 Points = Annotated[float, Field(ge=-1e6, le=1e6, strict=True)]
-Declared = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}=[^\x00-\x1f]{1,64}$")]
+ConditionPair = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}=[^\x00-\x1f]{1,64}$")]
 
 
 class FitQuery(Input):
@@ -27,7 +26,7 @@ class ContextQuery(FitQuery):
 
 
 class SituationQuery(ContextQuery):
-    condition: list[Declared] = Field(
+    condition: list[ConditionPair] = Field(
         default_factory=list,
         max_length=16,
         description="CONDITION=VALUE. The others are those of the person's latest trial.",
@@ -36,10 +35,7 @@ class SituationQuery(ContextQuery):
 
     @property
     def conditions(self) -> Conditions:
-        pairs = {pair.partition("=")[::2] for pair in self.condition}
-        if len(dict(pairs)) < len(pairs):
-            raise ProblemError("A condition is given two values: give it one.")
-        return dict(sorted(pairs))
+        return dict(sorted(by_name("condition", self.condition).items()))
 
 
 class ToScore(Input):

@@ -148,10 +148,7 @@ def fit_now(
 
 
 def present_fit(services: Services, subject: Subject, query: FitQuery) -> Fit:
-    """For the subject's context.
-
-    The stored fit if it answers the question and is fresh, and never a stale one.
-    """
+    """For the subject's context: the stored fit if it is fresh and answers the question."""
     group = model_of(services, subject).group(subject.layout_id) if subject.layout_id else None
     if subject.fresh and subject.fit and not (query.last or query.until):
         stored = Fit.from_bytes(subject.fit)

@@ -63,7 +63,7 @@ def _prepare_postgres(connection: Any, _: object) -> None:
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that can be given an ON CONFLICT clause."""
-    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
 def publish(connection: Connection, jobs: Iterable[Record]) -> None:

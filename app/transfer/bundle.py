@@ -26,8 +26,8 @@ _PARTS = ("manifest", "weights")
 _AGAIN = "Export the model again, and send that file unchanged."
 
 
-class Place(BaseModel):
-    """A context. The weights know it by its position in the manifest."""
+class ExportedContext(BaseModel):
+    """The weights know it by its position in the manifest."""
 
     name: Slug
     course: Slug
@@ -40,7 +40,7 @@ class Manifest(BaseModel):
     settings: ModelSettings
     report: Report
     reference_gap: dict[Slug, float]
-    contexts: list[Place] = Field(min_length=1, max_length=10_000)
+    contexts: list[ExportedContext] = Field(min_length=1, max_length=10_000)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Bundle:
             raise ProblemError(f"The file is damaged: its content does not match its digest. {_AGAIN}")
         try:
             bundle = Bundle(Manifest.model_validate_json(parts[0]), Model.from_bytes(parts[1]))
-            _rehearse(bundle)
+            _check_answers(bundle)
         except NotReadyError as error:
             raise ProblemError(f"The file's model cannot be used. {error}") from None
         except Exception as error:  # weights of the wrong names or shapes fail in any way that torch can
@@ -78,13 +78,13 @@ def _digest(parts: list[bytes]) -> bytes:
     return b"".join(hashlib.sha256(part).digest() for part in parts)
 
 
-def _rehearse(bundle: Bundle) -> None:
+def _check_answers(bundle: Bundle) -> None:
     """Assess one made-up trial in each context, so that a model which cannot answer is never stored."""
-    model, places = bundle.model, bundle.manifest.contexts
-    if len({place.name for place in places}) < len(places):
+    model, exported = bundle.model, bundle.manifest.contexts
+    if len({each.name for each in exported}) < len(exported):
         raise ValueError("two contexts have one name")
-    for key, place in enumerate(places):
-        context, flat = Context(key, place.name, place.layout), np.ones(len(place.layout.axis.values))
+    for key, each in enumerate(exported):
+        context, flat = Context(key, each.name, each.layout), np.ones(len(each.layout.axis.values))
         aligned = dict.fromkeys(model.spec.modelled_channels, flat)
         trial = TrialRecord(0, key, datetime.now(UTC), aligned, {model.spec.performance.metric: 1.0})
         fitted = fit(model, Person("", [trial]))

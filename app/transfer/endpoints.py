@@ -6,14 +6,14 @@ from app.domains.store import find_domain
 from app.errors import ProblemError
 from app.http.fields import Slug, Version
 from app.http.limits import body_chunks
-from app.http.routes import ADMIN, DOMAIN, Service, Signed, guarded_router
+from app.http.routes import ADMIN, DOMAIN, Authenticated, Service, guarded_router
 from app.models.describing import describe_model
 from app.models.library import Library
 from app.models.schemas import ModelAnswer
 from app.models.store import find_model
 from app.transfer.bundle import MAX_BYTES, Bundle
 from app.transfer.exporting import exported
-from app.transfer.importing import take_model
+from app.transfer.importing import store_model
 from app.uploads.cutter import Cutter, with_cutter
 from sports.errors import TooLargeError
 
@@ -42,7 +42,9 @@ async def export_model(domain: Slug, model: Version, services: Service) -> Respo
 
 
 @router.post("/import", status_code=201, openapi_extra={"requestBody": _FILE | {"required": True}})
-async def import_model(domain: Slug, request: Request, caller: Signed, services: Service) -> ModelAnswer:
+async def import_model(
+    domain: Slug, request: Request, caller: Authenticated, services: Service
+) -> ModelAnswer:
     """Add an exported model as the next version. Only the first becomes current by itself."""
     try:
         content = b"".join([chunk async for chunk in body_chunks(request, MAX_BYTES)])
@@ -53,7 +55,7 @@ async def import_model(domain: Slug, request: Request, caller: Signed, services:
     bundle = await services.compute(lambda: Bundle.from_bytes(content), long=True)
 
     def work(cutter: Cutter) -> ModelAnswer:
-        version = take_model(cutter, domain, bundle)
+        version = store_model(cutter, domain, bundle)
         with services.database.reading() as connection:
             stored = find_domain(connection, domain)
             return describe_model(connection, stored, find_model(connection, stored, version), caller)

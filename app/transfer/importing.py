@@ -1,7 +1,7 @@
 """Storing another server's model, with its layouts, in one transaction."""
 
 from app.courses.adoption import prepare_layout
-from app.domains.specs import mismatch
+from app.domains.specs import spec_conflict
 from app.domains.store import Domain, find_domain
 from app.errors import ConflictError, ProblemError
 from app.events.store import record_event
@@ -10,15 +10,15 @@ from app.transfer.bundle import Bundle
 from app.uploads.cutter import Cutter
 
 
-def take_model(cutter: Cutter, domain: str, bundle: Bundle) -> int:
+def store_model(cutter: Cutter, domain: str, bundle: Bundle) -> int:
     """Returns its version here. Trials that are here already are cut again by its layouts."""
     manifest = bundle.manifest
     with cutter.database.reading() as connection:
         stored = _matching(find_domain(connection, domain), bundle)
     try:
         adoptions = [
-            prepare_layout(cutter, stored, place.name, place.course, place.layout, place.settings)
-            for place in manifest.contexts
+            prepare_layout(cutter, stored, context.name, context.course, context.layout, context.settings)
+            for context in manifest.contexts
         ]
     except ConflictError as error:
         raise ProblemError(
@@ -41,7 +41,7 @@ def take_model(cutter: Cutter, domain: str, bundle: Bundle) -> int:
 
 
 def _matching(domain: Domain, bundle: Bundle) -> Domain:
-    if clash := mismatch(bundle.model.spec, domain.spec):
+    if clash := spec_conflict(bundle.model.spec, domain.spec):
         raise ProblemError(
             f"The model is from another kind of domain: {domain.name} differs in {clash}. "
             "Give a domain here the spec of the one that it came from, and import it there."

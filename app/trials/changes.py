@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.contexts.evidence import credit
-from app.contexts.sharing import vacate
+from app.contexts.evidence import add_source
+from app.contexts.sharing import clear_emptied
 from app.domains.store import Domain
 from app.errors import ConflictError
 from app.participants.store import ensure_participant
@@ -19,7 +19,7 @@ from app.trials.dates import check_past
 from app.trials.journal import Journal
 from app.trials.schemas import TrialChange
 from app.trials.store import WANTED, counts
-from app.uploads.cutting import Cut, same_stretch
+from app.uploads.cutting import same_stretch
 from app.uploads.placing import Placement
 from app.uploads.store import held_by
 
@@ -53,25 +53,21 @@ def change_trial(
     connection.execute(trials.update().where(trials.c.id == trial.id).values(values))
     if owner != trial.participant_id:
         note_new_owner(connection, trial, owner, change.context or trial.context, journal)
-        _bring_upload(connection, trial.upload_id, "participant_id", {})
+        _move_upload_after(connection, trial.upload_id, "participant_id", {})
     elif any(value != getattr(trial, name, None) for name, value in values.items()):
         journal.changed(owner, trial.id)
     if destination:
-        _bring_upload(connection, trial.upload_id, "context_id", evidence_of(destination.cut))
-        vacate(connection, domain, [trial.context_id])
+        _move_upload_after(connection, trial.upload_id, "context_id", destination.cut.evidence)
+        clear_emptied(connection, domain, [trial.context_id])
     return owner
 
 
 def note_new_owner(connection: Connection, trial: Record, owner: int, context: str, journal: Journal) -> None:
     """What was learned from the trial is now that person's to have erased."""
     connection.execute(model_trials.update().filter_by(trial_id=trial.id).values(participant_id=owner))
-    credit(connection, trial.upload_id, trial.participant_id, owner)
+    add_source(connection, trial.upload_id, trial.participant_id, owner)
     journal.removed(trial.participant_id, trial.id)
     journal.added(owner, trial.id, context, trial.upload_id)
-
-
-def evidence_of(cut: Cut) -> dict[str, Any]:
-    return {"rank": cut.rank, "sketch": cut.sketch}
 
 
 def _realigned(
@@ -90,11 +86,13 @@ def _realigned(
     return vars(match) | {"context_id": context_id}
 
 
-def _bring_upload(connection: Connection, upload: int, home: str, also: dict[str, Any]) -> None:
+def _move_upload_after(connection: Connection, upload: int, column: str, also: dict[str, Any]) -> None:
     """Once all its wanted trials are with one person, or in one context, the file and its stubs follow."""
-    homes = connection.scalars(select(trials.c[home]).where(held_by(upload), WANTED).distinct()).all()
-    if len(homes) == 1:
-        connection.execute(uploads.update().filter_by(id=upload), {home: homes[0]} | also)
-        stubs = trials.update().where(trials.c.upload_id == upload, trials.c[home] != homes[0])
+    values = connection.scalars(select(trials.c[column]).where(held_by(upload), WANTED).distinct()).all()
+    if len(values) == 1:
+        connection.execute(uploads.update().filter_by(id=upload), {column: values[0]} | also)
+        stubs = trials.update().where(trials.c.upload_id == upload, trials.c[column] != values[0])
         # A stub is still aligned to the context that it comes from.
-        connection.execute(stubs, {home: homes[0]} | ({"restorable": False} if home == "context_id" else {}))
+        connection.execute(
+            stubs, {column: values[0]} | ({"restorable": False} if column == "context_id" else {})
+        )

@@ -4,7 +4,7 @@ from fastapi import Query, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from app.contexts.sharing import vacate
+from app.contexts.sharing import clear_emptied
 from app.contexts.store import find_context, setup_of
 from app.http.fields import RowId, Slug
 from app.http.pages import Page, read_page
@@ -83,6 +83,6 @@ def delete_trial(domain: Slug, participant: Slug, trial: RowId, services: Servic
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
         with journalled(connection, stored) as journal:
-            vacate(
+            clear_emptied(
                 connection, stored, remove_trial(connection, find_trial(connection, person, trial), journal)
             )

@@ -29,12 +29,14 @@ def hold(connection: Connection, upload_id: int, trial_id: int, copy: CutTrial) 
 def hand_over(connection: Connection, which: ColumnElement[bool]) -> dict[int, int]:
     """Give each of these trials to the oldest upload that has a copy of it. Returns those, by trial."""
     holders = select(copies).join(trials, copies.c.trial_id == trials.c.id).where(which)
-    heirs = {row.trial_id: row for row in connection.execute(holders.order_by(copies.c.upload_id.desc()))}
-    for trial_id, copy in heirs.items():
+    new_holders = {
+        row.trial_id: row for row in connection.execute(holders.order_by(copies.c.upload_id.desc()))
+    }
+    for trial_id, copy in new_holders.items():
         connection.execute(copies.delete().filter_by(upload_id=copy.upload_id, trial_id=trial_id))
         move = {"upload_id": copy.upload_id, "start": copy.start}
         connection.execute(trials.update().filter_by(id=trial_id), move)
-    return {trial_id: copy.upload_id for trial_id, copy in heirs.items()}
+    return {trial_id: copy.upload_id for trial_id, copy in new_holders.items()}
 
 
 def remove_upload(connection: Connection, upload_id: int, journal: Journal) -> set[int]:

@@ -10,12 +10,12 @@ from app.domains.revisions import raise_revisions
 from app.domains.store import Domain
 from app.events.store import EventType, record_event
 
+_Event = tuple[EventType, int, tuple[tuple[str, object], ...]]  # its type, participant and other data
+
 
 class Journal:
     def __init__(self) -> None:
-        self.entries: dict[tuple[EventType, int, tuple[tuple[str, object], ...]], list[int]] = defaultdict(
-            list
-        )
+        self.entries: dict[_Event, list[int]] = defaultdict(list)
 
     def added(self, person: int, trial: int, context: str, upload: int) -> None:
         self.entries["trials.added", person, (("context", context), ("upload_id", upload))].append(trial)

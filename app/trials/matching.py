@@ -51,7 +51,7 @@ class Matcher:
     def match(self, cut: Cut, seek_copies: bool = False) -> set[int]:
         """A trial that takes the place of an earlier one keeps its id, owner, date, exclusion and what was
         attached. One that was deleted or moved to another context does not come back. Returns the uploads
-        that have inherited a trial which this one no longer holds whole: they must be matched again."""
+        that have taken over a trial which this one no longer holds whole: they must be matched again."""
         key = {"upload": self.upload.id}
         earlier, links = (
             self.connection.execute(_EARLIER, key).all(),
@@ -75,14 +75,14 @@ class Matcher:
                 self._replace(unmatched.pop(old.id), trial)
             else:
                 new.append((trial, old))
-        heirs = self._let_go(list(unmatched.values()), _NOT_FOUND)
+        new_holders = self._retire(list(unmatched.values()), _NOT_FOUND)
         self._add_unless_copies(cut, new, seek_copies or bool(links))
-        return heirs
+        return new_holders
 
-    def give_up(self, reason: str) -> set[int]:
+    def set_aside(self, reason: str) -> set[int]:
         """The upload cannot be cut. Its rows stay, with their exclusions, for a layout that can cut it."""
         earlier = self.connection.execute(_EARLIER, {"upload": self.upload.id}).all()
-        return self._let_go([old for old in earlier if old.context_id == self.setup.id], reason, keep=True)
+        return self._retire([old for old in earlier if old.context_id == self.setup.id], reason, keep=True)
 
     def _add_unless_copies(self, cut: Cut, new: Sequence[tuple[CutTrial, Record | None]], seek: bool) -> None:
         sought = [trial for trial, _ in new] if seek else []
@@ -106,11 +106,11 @@ class Matcher:
         if old.wanted or values["counts"]:
             self.journal.changed(old.participant_id, old.id)
 
-    def _let_go(self, rows: list[Record], reason: str, keep: bool = False) -> set[int]:
+    def _retire(self, rows: list[Record], reason: str, keep: bool = False) -> set[int]:
         """A row that a caller has rated or ruled on is kept, though it no longer counts."""
         copied = [old.id for old in rows if old.copied]
-        heirs = hand_over(self.connection, trials.c.id.in_(copied)) if copied else {}
-        for old in (old for old in rows if old.id not in heirs):
+        new_holders = hand_over(self.connection, trials.c.id.in_(copied)) if copied else {}
+        for old in (old for old in rows if old.id not in new_holders):
             if keep or old.excluded is not None or old.attached.get("metrics"):
                 idle = {"counts": False, "restorable": False, "skipped": reason, "fingerprint": b""}
                 self.connection.execute(trials.update().filter_by(id=old.id), idle)
@@ -120,7 +120,7 @@ class Matcher:
                 note = self.journal.removed
             if old.wanted:
                 note(old.participant_id, old.id)
-        return set(heirs.values())
+        return set(new_holders.values())
 
     def _date(self, trial: CutTrial, old: Record | None) -> datetime:
         """By its place in the file, unless the trial before it had a date of its own."""

@@ -9,7 +9,7 @@ from app.trials.attached import Attached, overlaid
 from app.trials.journal import Journal
 
 WANTED = trials.c.counts | trials.c.excluded.is_not(None)
-"""It counts, or a caller has ruled on it. The rest are the out-laps and stubs around those."""
+"""It counts, or a caller has ruled on it. The rest are the stubs around those."""
 
 TRIALS = (
     select(

@@ -56,6 +56,11 @@ class Cut:
     sketch: bytes | None  # None if making it was put off
 
     @property
+    def evidence(self) -> dict[str, object]:
+        """The columns of its upload that surveys read."""
+        return {"rank": self.rank, "sketch": self.sketch}
+
+    @property
     def usable(self) -> bool:
         return any(trial.skipped is None for trial in self.trials)
 

@@ -6,9 +6,9 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from app.contexts.evidence import ensure_settling, is_news
+from app.contexts.evidence import changes_survey, ensure_settling
 from app.contexts.sharing import put_on_course
-from app.contexts.store import Course, Setup, confirm, find_context, setups_on
+from app.contexts.store import Course, Setup, find_context, require_unchanged, setups_on
 from app.domains.store import Domain
 from app.storage.arrays import unpack_sketch
 from app.storage.tables.cohort import contexts, layouts
@@ -36,13 +36,13 @@ class Placement:
 
     def store(self, connection: Connection, domain: Domain, person: int) -> tuple[int, Setup]:
         """Make the context ready for the cut, which `person` brings."""
-        setup = confirm(connection, domain, self.setup)
+        setup = require_unchanged(connection, domain, self.setup)
         if self.recut:
             self.recut(connection, domain)
         if not self.is_routine:
             self._share(connection, domain, setup, person)
             setup = find_context(connection, domain, setup.name)[1]
-        if is_news(setup.course, self.cut.rank):
+        if changes_survey(setup.course, self.cut.rank):
             ensure_settling(connection, domain)
         assert setup.id is not None
         return setup.id, setup

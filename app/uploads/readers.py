@@ -67,7 +67,7 @@ class Reader:
 
 
 class Readers:
-    """Large files queue apart from small ones, so that a lap never waits behind an hour of logging."""
+    """Large files queue apart from small ones, so that one trial never waits behind an hour of logging."""
 
     def __init__(self, large: int) -> None:
         self._all = {False: [Reader() for _ in range(_SMALL_READERS)], True: [Reader() for _ in range(large)]}

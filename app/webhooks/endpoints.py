@@ -7,11 +7,11 @@ from app.errors import ConflictError, NotFoundError
 from app.events.sequence import number_events
 from app.http.fields import RowId
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import ADMIN, Service, Signed, guarded_router
+from app.http.routes import ADMIN, Authenticated, Service, guarded_router
 from app.storage.tables.operations import deliveries, events, webhooks
 from app.webhooks.addresses import AddressGuard
 from app.webhooks.schemas import DeliveriesQuery, Delivery, NewWebhook, Webhook, WebhookRequest
-from app.webhooks.signing import new_secret
+from app.webhooks.signing import new_signing_secret
 
 router = guarded_router("/v1/webhooks", "webhooks")
 
@@ -24,7 +24,7 @@ def _require(connection: Connection, webhook: int) -> None:
 
 
 @router.post("", status_code=201)
-def create_webhook(body: WebhookRequest, caller: Signed, services: Service) -> NewWebhook:
+def create_webhook(body: WebhookRequest, caller: Authenticated, services: Service) -> NewWebhook:
     """Have events from now on sent to an address. Only a key that is not limited to domains may."""
     caller.require_all_domains()
     AddressGuard(services.settings.webhook_private_hosts).check_literal(body.url)
@@ -32,12 +32,12 @@ def create_webhook(body: WebhookRequest, caller: Signed, services: Service) -> N
         if connection.execute(select(func.count()).select_from(webhooks)).scalar_one() >= MAX_WEBHOOKS:
             raise ConflictError(f"There are {MAX_WEBHOOKS} webhooks, which is the limit: delete one.")
         number_events(connection)  # so that it is sent none from before
-        insert = webhooks.insert().values(secret=new_secret(), **body.model_dump())
+        insert = webhooks.insert().values(secret=new_signing_secret(), **body.model_dump())
         return NewWebhook(**connection.execute(insert.returning(webhooks)).one()._asdict())
 
 
 @router.get("", openapi_extra=ADMIN)
-def list_webhooks(page: Paging, caller: Signed, services: Service) -> Page[Webhook]:
+def list_webhooks(page: Paging, caller: Authenticated, services: Service) -> Page[Webhook]:
     """Every webhook, without its secret."""
     caller.require_all_domains()
     with services.database.reading() as connection:
@@ -47,7 +47,7 @@ def list_webhooks(page: Paging, caller: Signed, services: Service) -> Page[Webho
 
 @router.get("/{webhook}/deliveries", openapi_extra=ADMIN)
 def list_deliveries(
-    webhook: RowId, query: Annotated[DeliveriesQuery, Query()], caller: Signed, services: Service
+    webhook: RowId, query: Annotated[DeliveriesQuery, Query()], caller: Authenticated, services: Service
 ) -> Page[Delivery]:
     """A webhook's deliveries, newest first, each with its attempts. They are pruned with their events."""
     caller.require_all_domains()
@@ -61,7 +61,7 @@ def list_deliveries(
 
 
 @router.delete("/{webhook}", status_code=204)
-def delete_webhook(webhook: RowId, caller: Signed, services: Service) -> None:
+def delete_webhook(webhook: RowId, caller: Authenticated, services: Service) -> None:
     """Delete a webhook, with its log and whatever it has not yet been sent."""
     caller.require_all_domains()
     with services.database.writing() as connection:

@@ -8,7 +8,7 @@ from base64 import b64decode, b64encode
 _PREFIX = "whsec_"
 
 
-def new_secret() -> str:
+def new_signing_secret() -> str:
     return _PREFIX + b64encode(secrets.token_bytes(32)).decode()
 
 

@@ -99,7 +99,7 @@ def what_if(
         cohort = client.domain(domain)
         person = cohort.participant(participant)
         answer = person.what_if(
-            context or latest_context(person),
+            context or latest_context(person, until),
             changes,
             model=model,
             last=last,
@@ -126,6 +126,10 @@ def recommend(
         cohort = client.domain(domain)
         person = cohort.participant(participant)
         answer = person.recommendations(
-            context or latest_context(person), model=model, last=last, until=until, conditions=conditions
+            context or latest_context(person, until),
+            model=model,
+            last=last,
+            until=until,
+            conditions=conditions,
         )
         return output.print_json(answer) if as_json else reports.recommendations(cohort.describe(), answer)

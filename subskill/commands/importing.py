@@ -142,7 +142,7 @@ def _report(outcomes: list[Outcome], dry_run: bool) -> None:
         ),
     )
     output.table(
-        ["Skipped in", "From", "Lasting", "Why"],
+        ["Skipped in", "From", "Duration", "Why"],
         (
             [each.file, f"{trial['start']:.0f} s", f"{trial['duration']:.1f} s", trial["reason"]]
             for each, answer in answers

@@ -55,6 +55,7 @@ def test_a_rating_outlasts_a_resend_a_reset_and_a_move(crew):
         ({"condition": "water=choppy"}, "flat, rough"),
         ({"condition": "tide=high"}, "no condition tide"),
         ({"condition": ["wind=1", "wind=2"]}, "two values"),
+        ({"unit": ["speed=mph", "speed=km/h"]}, "two values"),
         ({"metric": "rating=good"}, "a number"),
         ({"metric": "rating=nan"}, "a number"),
         ({"metric": "rating=6"}, "the most is 5"),

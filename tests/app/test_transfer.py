@@ -60,6 +60,13 @@ def test_the_file_names_nobody_and_leaves_out_a_context_of_one_person(school):
     assert not bundle.model.has_context(1)
 
 
+def test_a_layout_never_travels_with_the_trace_of_a_club_s_only_driver(trained):
+    club = Cohort(trained.deployment)
+    ok(send(club, export(trained)), 201)
+    club.add_laps("guest", 4)
+    assert "one person's trials" in refused(club.get("models/1/export"), 409)
+
+
 def with_a_shorter_axis(content):
     bundle = Bundle.from_bytes(content)
     manifest = bundle.manifest.model_dump()

@@ -41,7 +41,7 @@ class _Learned:
 def run(job: Attempt) -> Store:
     domain_id, seen = job.row.domain_id, _SEEN.setdefault(job.library, {})
     with job.database.reading() as connection:
-        places = {context.key: context for context in load_contexts(connection, domain_id)}
+        contexts_by_key = {context.key: context for context in load_contexts(connection, domain_id)}
         versions = {row.id: row for row in connection.execute(_VERSIONS.filter_by(domain_id=domain_id))}
         current = find_domain(connection, domain_id).current_version
         digests = {
@@ -57,12 +57,16 @@ def run(job: Attempt) -> Store:
     for done, (model_id, key) in enumerate(wanted):
         job.progress(done / len(wanted))
         model = loaded.get(model_id) or job.library.model(model_id, versions[model_id].revision)
-        if key not in places or not (model.situated or (model.extensible and (model_id, key) in missing)):
+        if key not in contexts_by_key or not (
+            model.situated or (model.extensible and (model_id, key) in missing)
+        ):
             continue
         with job.database.reading() as connection:
             people, since = _visitors(connection, key, model.spec.window)
         try:
-            weights = build_bases(model, places[key], list(people.values()), list(places.values()), since)
+            weights = build_bases(
+                model, contexts_by_key[key], list(people.values()), list(contexts_by_key.values()), since
+            )
         except NotReadyError:
             continue
         if is_news(model, weights):
@@ -75,7 +79,7 @@ def run(job: Attempt) -> Store:
     def store(connection: Connection, domain: Domain) -> dict[str, Any]:
         kept = [part for part in learned if _stored(connection, domain, part)]
         raise_revisions(connection, domain, {who for part in kept for who in _affected(connection, part)})
-        return {"contexts": sorted({places[part.key].name for part in kept})}
+        return {"contexts": sorted({contexts_by_key[part.key].name for part in kept})}
 
     return store
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from app.contexts.store import Course, Setup, find_context, setups_on
 from app.courses.recut import Recut, uploads_of
 from app.courses.reliance import Reliance, reliance_on
-from app.courses.surveying import agree, kept_witnesses, resurvey, sketch_kept
+from app.courses.surveying import agree, kept_sketches, resurvey, sketch_upload
 from app.domains.store import Domain, find_domain
 from app.errors import ProblemError
 from app.uploads.cutter import Cutter
@@ -27,8 +27,8 @@ def run(job: Attempt) -> Store:
         setups = setups_on(connection, domain, find_context(connection, domain, name)[1].course.name)
         reliance = reliance_on(connection, domain, setups)
     cutter, course = cutter_for(job), setups[0].course
-    if settings == course.settings and (witnesses := kept_witnesses(cutter, setups)):
-        surveyed = resurvey(cutter, domain.spec, course, witnesses)
+    if settings == course.settings and (sketches := kept_sketches(cutter, setups)):
+        surveyed = resurvey(cutter, domain.spec, course, sketches)
         stays = reliance > Reliance.LARGE and agree(domain.spec, course, surveyed)
         course = replace(course, checked=surveyed.checked) if stays and not course.disowned else surveyed
     else:
@@ -52,8 +52,8 @@ def _by_settings(cutter: Cutter, setups: list[Setup], settings: ContextSettings)
     # Segments that a caller fixed are places counted from the line.
     same_line = settings.model_copy(update={"length": held.settings.length}) == held.settings
     course = Course(held.name, settings, held.layout if same_line else None)
-    if witnesses := [found for upload in kept if (found := sketch_kept(cutter, spec, course, upload))]:
-        return resurvey(cutter, spec, course, witnesses)
+    if sketches := [found for upload in kept if (found := sketch_upload(cutter, spec, course, upload))]:
+        return resurvey(cutter, spec, course, sketches)
     if not kept:
         return held if settings == held.settings else Course(held.name, settings)
     try:  # a sport whose layout no upload shapes has no sketches

@@ -12,6 +12,7 @@ from app.contexts.store import load_contexts
 from app.domains.store import Domain, find_domain
 from app.errors import OutdatedError
 from app.events.store import record_event
+from app.models.schemas import ModelSettings
 from app.models.store import add_model, record_roles, trials_in_role
 from app.storage.tables.cohort import participants, trials
 from app.storage.tables.models import Role, model_trials, models
@@ -24,7 +25,7 @@ from worker.jobs.settle import bring_up_to_date
 
 MAX_TRIALS, MAX_EACH = 12_000, 200
 """A larger domain trains on a sample of its people, each with at most so many trials in a context."""
-_SHOWN_SETTINGS = ("recipe", "augment", "seed", "until", "reanchor")
+_TRIALS_A_PERSON = 8  # a person costs as much memory as so many trials do
 
 
 def run(job: Attempt) -> Store:
@@ -70,7 +71,7 @@ def run(job: Attempt) -> Store:
             domain,
             weights,
             [context.key for context in contexts if training.model.has_context(context.key)],
-            settings={name: params[name] for name in _SHOWN_SETTINGS},
+            settings={name: params[name] for name in ModelSettings.model_fields},
             report=training.report.model_dump(),
             reference_gap=training.reference_gap,
         )
@@ -102,10 +103,7 @@ def _references(connection: Connection, model_id: int | None) -> set[int]:
 def _sample(
     connection: Connection, domain_id: int, until: datetime | None, first: Collection[int]
 ) -> tuple[dict[int, Person], int]:
-    """Those to train on, and how many have trials.
-
-    The order is by a hash, so the sample stays much the same.
-    """
+    """Those to train on, and how many have trials. They are ordered by a hash, so the sample is stable."""
     members = participants.c.domain_id == domain_id
     counted = (
         select(participants.c.id, participants.c.name, func.count().label("trials"))
@@ -114,10 +112,9 @@ def _sample(
         .group_by(participants.c.id, participants.c.name)
     )
     rows = connection.execute(counted).all()
-    if sum(max(row.trials, 8) for row in rows) <= MAX_TRIALS:
+    if sum(max(row.trials, _TRIALS_A_PERSON) for row in rows) <= MAX_TRIALS:
         return load_people(connection, members, until), len(rows)
     rows = sorted(rows, key=lambda row: (row.id not in first, hashlib.sha256(row.name.encode()).digest()))
-    # A person costs as much memory as several trials do.
-    totals = accumulate(min(max(row.trials, 8), MAX_EACH) for row in rows)
+    totals = accumulate(min(max(row.trials, _TRIALS_A_PERSON), MAX_EACH) for row in rows)
     chosen = [row.id for row, total in zip(rows, totals, strict=True) if total <= MAX_TRIALS]
     return load_people(connection, participants.c.id.in_(chosen), until, MAX_EACH), len(rows)

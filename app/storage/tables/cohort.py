@@ -56,7 +56,7 @@ layouts = table(
     required("disowned", Boolean, default=False),  # someone who shaped it has been erased
 )
 
-# The sketches of uploads that a layout refused while little else spoke for it.
+# The sketches of uploads that a layout refused while it rested on few others.
 votes = table("votes", owner("context", index=True), required("rank", Text), required("sketch", LargeBinary))
 
 uploads = table(
