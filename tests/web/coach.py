@@ -54,6 +54,12 @@ class Coach:
         self.page.get_by_label("Key").fill(key)
         self.page.keyboard.press("Enter")
 
+    def leave(self):
+        """Back to the sign-in form, without the cost of loading the page's modules again."""
+        self.page.unroute_all(behavior="ignoreErrors")
+        self.page.set_viewport_size(DESK)
+        self.page.evaluate("() => { sessionStorage.clear(); dispatchEvent(new Event('redraw')); }")
+
     def visit(self, cohort, key=None, **route):
         """Signs in at an address within the cohort, and waits for all of it."""
         self.sign_in(key or cohort.deployment.key, domain=cohort.name, **route)

@@ -7,13 +7,19 @@ from playwright.sync_api import sync_playwright
 
 from tests.web.coach import DESK, Coach
 
-OFFLINE = [
+CHROMIUM_OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-gpu",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+FIREFOX_WITHOUT_SPARE_PROCESSES = {
+    "browser.newtab.preload": False,
+    "browser.newtabpage.enabled": False,
+    "dom.ipc.processPrelaunch.enabled": False,
+    "fission.autostart": False,
+}
 
 
 def program(name):
@@ -26,7 +32,7 @@ def service(embedded_service):
     return embedded_service
 
 
-_running = ExitStack()
+_running, _idle = ExitStack(), {}
 
 
 @cache
@@ -37,8 +43,12 @@ def driver():
 @cache
 def launched(name):
     if name == "firefox":  # the system's own build, over WebDriver BiDi
-        return driver().firefox.launch(channel="moz-firefox", executable_path=program("firefox-esr"))
-    return driver().chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+        return driver().firefox.launch(
+            channel="moz-firefox",
+            executable_path=program("firefox-esr"),
+            firefox_user_prefs=FIREFOX_WITHOUT_SPARE_PROCESSES,
+        )
+    return driver().chromium.launch(executable_path=program("chromium-headless-shell"), args=CHROMIUM_OFFLINE)
 
 
 @pytest.hookimpl(trylast=True)
@@ -46,14 +56,20 @@ def pytest_runtest_teardown(item, nextitem):
     """Browsers last for this folder alone: Playwright's event loop keeps other tests from starting one."""
     if nextitem is None or nextitem.path.parent != item.path.parent:
         _running.close()
+        _idle.clear()
         driver.cache_clear()
         launched.cache_clear()
 
 
 @pytest.fixture
 def coach(request, service):
-    browser = launched(getattr(request, "param", "chromium"))
-    with browser.new_context(viewport=DESK, locale="en-US", timezone_id="UTC") as context:
-        coach = Coach(context.new_page(), service.url)
-        yield coach
-        assert coach.faults == []
+    """At the tab that the last test left, unless that one failed. A new tab costs as much as most tests."""
+    name, failures = getattr(request, "param", "chromium"), request.session.testsfailed
+    coach = _idle.pop(name, None) or Coach(
+        launched(name).new_page(viewport=DESK, locale="en-US", timezone_id="UTC"), service.url
+    )
+    yield coach
+    coach.leave()
+    assert coach.faults == []
+    if request.session.testsfailed == failures:
+        _idle[name] = coach

@@ -29,7 +29,10 @@ const stage = slot();
 const brand = h("span.brand", h("img", { src: "static/icon.svg", alt: "" }), "Subskill");
 
 async function view(asked) {
-  if (!hasKey()) return signIn();
+  if (!hasKey()) {
+    fill(masthead, brand);
+    return signIn();
+  }
   const [caller, domains] = await Promise.all([get(["keys", "current"]), all(["domains"])]);
   const answer = domains.find(({ id }) => id === asked.domain) ?? likeliest(domains);
   if (answer === undefined) {

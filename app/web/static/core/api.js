@@ -7,7 +7,9 @@ const REASON = "subskill.signed-out";
 const PAGE = 1000;
 const UNAUTHENTICATED = 401;
 
-export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+const keptKey = () => sessionStorage.getItem(KEY);
+
+export const hasKey = () => keptKey() !== null;
 
 /** Why the server stopped taking the last key, if it did. */
 export const signOutReason = () => sessionStorage.getItem(REASON);
@@ -24,10 +26,10 @@ export function signOut(reason) {
 }
 
 /** `path` is a list of segments under /v1. A `body` is a file or a form, or else is sent as JSON. */
-async function send(method, path, { query = {}, body, key } = {}) {
+async function send(method, path, { query = {}, body, key = keptKey() } = {}) {
   const response = await fetch(address(path, query), {
     method,
-    headers: { Authorization: `Bearer ${key ?? sessionStorage.getItem(KEY)}` },
+    headers: { Authorization: `Bearer ${key}` },
     body: body instanceof Blob || body instanceof FormData ? body : JSON.stringify(body),
   }).catch(() => {
     throw new Error("The server did not answer. Check the connection, and try again.");
@@ -36,7 +38,7 @@ async function send(method, path, { query = {}, body, key } = {}) {
   const { status } = response;
   const isProblem = response.headers.get("Content-Type") === "application/problem+json";
   const detail = isProblem ? (await response.json()).detail : `The server answered ${status}.`;
-  if (status === UNAUTHENTICATED && key === undefined && hasKey()) signOut(detail);
+  if (status === UNAUTHENTICATED && hasKey() && key === keptKey()) signOut(detail);
   throw Object.assign(new Error(detail), { status });
 }
 
