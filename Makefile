@@ -20,8 +20,9 @@ endif
 demo: install
 	@$(BIN)/subskill demo
 
+# More processes than the two cores that it is meant for, since many tests wait for a server.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3
 
 lint: install
 	$(BIN)/ruff check .

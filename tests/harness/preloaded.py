@@ -7,6 +7,8 @@ import pkgutil
 
 import app.processes
 
+gc.disable()  # it finds nothing among modules, and takes long over it
+
 # A command's own workers and readers are forked too, from a copy of it that is made as it starts.
 app.processes.SPAWN = multiprocessing.get_context("forkserver")
 
@@ -21,3 +23,4 @@ for package in map(importlib.import_module, ("subskill", "app", "worker")):
 for name in _LATE:
     importlib.import_module(name)
 gc.freeze()
+gc.enable()

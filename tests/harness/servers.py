@@ -27,6 +27,7 @@ def own_database(server=POSTGRES_URL):
     try:
         with psycopg.connect(server, autocommit=True, connect_timeout=5) as connection:
             connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"ALTER DATABASE {name} SET synchronous_commit = off")  # no test crashes it
     except psycopg.OperationalError:
         pytest.skip("needs PostgreSQL: start one, or name it in SUBSKILL_TEST_DATABASE_URL")
     try:
