@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, exists, select
 
 from app.contexts.store import Course
 from app.domains.store import Domain
-from app.jobs.store import ACTIVE, ensure_job
+from app.jobs.store import ACTIVE, AWAITED, ensure_job
 from app.storage.tables.cohort import contexts, layouts, uploads
 from app.storage.tables.operations import jobs
 from sports.layout import SURVEYED
@@ -19,14 +19,8 @@ _FIRST_RANKS = (
     .order_by(uploads.c.rank)
     .limit(SURVEYED)
 )
-_SETTLING = select(
-    exists().where(
-        jobs.c.state.in_(ACTIVE),
-        jobs.c.queue == "train",
-        jobs.c.kind == "settle",
-        jobs.c.domain_id == bindparam("domain"),
-    )
-)
+_SETTLING = jobs.c.state.in_(ACTIVE), jobs.c.queue == "train", jobs.c.kind == "settle"
+_IS_SETTLING = select(exists().where(*_SETTLING, jobs.c.domain_id == bindparam("domain")))
 
 
 def first_ranks(connection: Connection, context_ids: Collection[int | None]) -> list[str]:
@@ -55,8 +49,14 @@ def changes_survey(course: Course, rank: str | None) -> bool:
 
 def ensure_settling(connection: Connection, domain: Domain) -> None:
     """A running job will do: it ends under the domain's lock, by looking for what it has missed."""
-    if not connection.scalar(_SETTLING, {"domain": domain.id}):
+    if not connection.scalar(_IS_SETTLING, {"domain": domain.id}):
         ensure_job(connection, domain.id, "settle")
+
+
+def hurry_settling(connection: Connection, domain: Domain | None = None) -> None:
+    """Someone waits for it, so it need not wait for uploads to pause. In one domain, or in all."""
+    waiting = jobs.update().where(*_SETTLING, jobs.c.priority != AWAITED).values(priority=AWAITED)
+    connection.execute(waiting.filter_by(domain_id=domain.id) if domain else waiting)
 
 
 def settle_if_changed(connection: Connection, domain: Domain, courses: Collection[str]) -> None:

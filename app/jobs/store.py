@@ -21,7 +21,7 @@ PEOPLE_PARAMS = ("experts", "novices", "groups", "ratings")  # lists of ids or o
 JOBS = select(jobs, domains.c.name.label("domain")).join(domains)
 MESSAGE = jobs.c["id", "kind", "queue"]  # what is published of a job
 
-_PROMPT, _BACKLOG = 0, 1
+AWAITED, _PROMPT, _BACKLOG = -1, 0, 1  # priorities
 _RETRY_SECONDS = 30
 _ADD = jobs.insert().returning(*MESSAGE)
 # An update, not a select: its row lock keeps a worker from starting the job before the change commits.

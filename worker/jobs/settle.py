@@ -3,25 +3,38 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, bindparam, exists, func, select
 
 from app.contexts.evidence import unsettled_courses
 from app.courses.settling import settle
 from app.domains.store import Domain, find_domain
 from app.errors import OutdatedError
-from app.jobs.store import ACTIVE, ensure_job
+from app.jobs.store import ACTIVE, AWAITED, ensure_job
 from app.storage.columns import now
-from app.storage.tables.cohort import contexts, uploads
+from app.storage.tables.cohort import contexts, trials, uploads
 from app.storage.tables.operations import jobs
 from app.uploads.cutter import Cutter
 from worker.attempt import Attempt, Store
 from worker.jobs.measure import measure_stored
 
-_PAUSE = timedelta(seconds=1)
-_MAX_WAIT_SECONDS, _POLL_SECONDS = 120, 0.25
+# The more trials there are to cut again, the longer a pause must be: files of many trials come seconds apart.
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_A_TRIAL = 1, 10, 0.025  # seconds
+_MAX_WAIT_SECONDS, _POLL_SECONDS = 120, 0.1
+_LATEST = select(uploads.c.created_at).filter_by(domain_id=bindparam("domain")).order_by(uploads.c.id.desc())
+_TRIALS = select(trials.c.id).join(contexts).where(contexts.c.domain_id == bindparam("domain"))
+_STATE = select(
+    _LATEST.limit(1).scalar_subquery(),
+    select(func.count())
+    .select_from(_TRIALS.limit(round(_LONGEST_PAUSE / _PAUSE_A_TRIAL)).subquery())
+    .scalar_subquery(),
+    exists().where(
+        jobs.c.state.in_(ACTIVE),
+        jobs.c.queue == "train",
+        (jobs.c.priority == AWAITED) | ((jobs.c.state == "queued") & (jobs.c.kind != "settle")),
+    ),
+)
 
 
 def cutter_for(job: Attempt) -> Cutter:
@@ -68,14 +81,13 @@ def bring_up_to_date(job: Attempt) -> None:
 
 
 def _wait_for_pause(job: Attempt) -> None:
-    """So that an import is cut again once, and not after every file. It keeps no other job waiting."""
-    latest = select(uploads.c.created_at).filter_by(domain_id=job.row.domain_id).order_by(uploads.c.id.desc())
-    is_awaited = exists().where(jobs.c.state == "queued", jobs.c.queue == "train", jobs.c.kind != "settle")
+    """So that an import is cut again once, and not after every file. A caller or other work ends the wait."""
     deadline = time.monotonic() + _MAX_WAIT_SECONDS
     while time.monotonic() < deadline:
         with job.database.reading() as connection:
-            arrived = connection.scalar(latest.limit(1))
-            if arrived is None or now() - arrived > _PAUSE or connection.scalar(select(is_awaited)):
-                return
+            arrived, stored, is_awaited = connection.execute(_STATE, {"domain": job.row.domain_id}).one()
+        pause = min(_SHORTEST_PAUSE + stored * _PAUSE_A_TRIAL, _LONGEST_PAUSE)
+        if is_awaited or arrived is None or (now() - arrived).total_seconds() > pause:
+            return
         job.progress(0)
         time.sleep(_POLL_SECONDS)
