@@ -1,6 +1,10 @@
-"""Settings, read from SUBSKILL_* environment variables."""
+"""Settings, read from SUBSKILL_* environment variables, and the server's own admin key."""
 
+import logging
 import os
+import secrets
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -53,3 +57,26 @@ class Settings(BaseSettings):
 def read_settings() -> Settings:
     """From the environment, and then from files in SUBSKILL_SECRETS_DIR, each named for its variable."""
     return Settings(_secrets_dir=os.environ.get("SUBSKILL_SECRETS_DIR") or None)
+
+
+def new_secret() -> str:
+    return f"ssk_{secrets.token_urlsafe(32)}"
+
+
+def admin_secret(settings: Settings) -> str:
+    """SUBSKILL_API_KEY, or else the key in the data folder, which the first call makes."""
+    if settings.api_key:
+        return settings.api_key.get_secret_value().strip()
+    path = settings.private_dir() / "api-key"
+    if not path.exists():
+        _write_once(path, new_secret())
+        logging.getLogger(__name__).info("made an admin key", extra={"fields": {"file": str(path)}})
+    return path.read_text().strip()
+
+
+def _write_once(path: Path, secret: str) -> None:
+    """Of processes that start together one wins, and none sees half a key."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:  # readable by its owner alone
+        print(secret, file=draft, flush=True)
+        with suppress(FileExistsError):
+            os.link(draft.name, path)

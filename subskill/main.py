@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from app.processes import collect_less
 from subskill import output
 from subskill.commands import (
     assessing,
@@ -61,6 +62,7 @@ cli.add_typer(webhooks.webhooks, name="webhooks")
 
 
 def main() -> None:
+    collect_less()
     try:
         cli(prog_name="subskill")
     except (SubskillError, OSError) as error:

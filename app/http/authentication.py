@@ -1,28 +1,18 @@
-"""Secrets, and finding the caller that one stands for."""
+"""Finding the caller that a secret stands for."""
 
 import asyncio
 import hashlib
 import hmac
-import logging
-import os
-import secrets
-import tempfile
 import time
-from contextlib import suppress
-from pathlib import Path
 
 from sqlalchemy import bindparam, select
 
 from app.errors import UnauthenticatedError
 from app.http.caller import Caller
-from app.settings import Settings
+from app.settings import Settings, admin_secret, new_secret  # noqa: F401
 from app.storage.columns import now
 from app.storage.database import Database
 from app.storage.tables.operations import keys
-
-log = logging.getLogger(__name__)
-
-KEY_FILE = "api-key"
 
 _TRUSTED_SECONDS = 1.0  # how long another API process may still honour a revoked key
 _LOOKUP = select(keys).where(keys.c.digest == bindparam("digest"))
@@ -32,32 +22,9 @@ def _refusal(code: str, detail: str) -> UnauthenticatedError:
     return UnauthenticatedError(detail, {"WWW-Authenticate": "Bearer"}, code=code)
 
 
-def new_secret() -> str:
-    return f"ssk_{secrets.token_urlsafe(32)}"
-
-
 def digest_of(secret: str) -> str:
     """A fast hash is enough: stored keys are 256 random bits, not passwords."""
     return hashlib.sha256(secret.encode()).hexdigest()
-
-
-def admin_secret(settings: Settings) -> str:
-    """SUBSKILL_API_KEY, or else the key in the data folder, which the first call makes."""
-    if settings.api_key:
-        return settings.api_key.get_secret_value().strip()
-    path = settings.private_dir() / KEY_FILE
-    if not path.exists():
-        _write_once(path, new_secret())
-        log.info("made an admin key", extra={"fields": {"file": str(path)}})
-    return path.read_text().strip()
-
-
-def _write_once(path: Path, secret: str) -> None:
-    """Of processes that start together one wins, and none sees half a key."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:  # readable by its owner alone
-        print(secret, file=draft, flush=True)
-        with suppress(FileExistsError):
-            os.link(draft.name, path)
 
 
 class Keys:

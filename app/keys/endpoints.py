@@ -1,13 +1,14 @@
 from sqlalchemy import select
 
 from app.errors import NotFoundError
-from app.http.authentication import digest_of, new_secret
+from app.http.authentication import digest_of
 from app.http.caller import Caller
 from app.http.fields import RowId
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import ADMIN, Authenticated, Service, guarded_router
 from app.keys.schemas import Key, KeyRequest, NewKey
 from app.keys.store import revoke
+from app.settings import new_secret
 from app.storage.tables.operations import keys
 
 router = guarded_router("/v1/keys", "keys")

@@ -14,7 +14,7 @@ keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 @keys.command()
 def admin() -> None:
     """Print this machine's admin key: SUBSKILL_API_KEY, or else the one in the data folder."""
-    from app.http.authentication import admin_secret
+    from app.settings import admin_secret
     from subskill.local.settings import load_settings
 
     output.say(admin_secret(load_settings()))

@@ -7,9 +7,8 @@ import stat
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from app.http.authentication import admin_secret
 from app.main import create_app
-from app.settings import Settings
+from app.settings import Settings, admin_secret
 from tests.harness.cohorts import Cohort, ok, refused, rowers
 
 # Written out here, and not read from the routes, so that loosening one fails a test.
