@@ -12,7 +12,7 @@ from sports.signals import Indexes
 from sports.spec import DomainSpec, ShownUnit, Values
 from sports.trial import Array, Channels
 
-Blame = Callable[[], tuple[Array, Array]]
+Attribution = Callable[[], tuple[Array, Array]]
 """Works out the seconds [N, S, K] that each stage of a segment causes, wherever the clock shows them, and
 what a general lack of pace costs in each segment [S], in proportion."""
 
@@ -101,18 +101,18 @@ class Facts:
     """In the order in which they happen, so that a cause comes before its effects."""
     values: Array
     """[N, S, Q], NaN where a trial or a segment does not show the quantity."""
-    blame: Blame | None = None
+    attribution: Attribution | None = None
 
     @classmethod
     def of(
         cls,
         quantities: Mapping[str, Quantity],
         found: Mapping[str, Array],
-        blame: Blame | None = None,
+        attribution: Attribution | None = None,
     ) -> Self:
         """From an array [N, S] for each quantity that was found."""
         shown = {name: quantity for name, quantity in quantities.items() if name in found}
-        return cls(shown, np.stack([found[name] for name in shown], axis=-1), blame)
+        return cls(shown, np.stack([found[name] for name in shown], axis=-1), attribution)
 
 
 class FactReader(Protocol):
@@ -132,24 +132,23 @@ def stacked(trials: Sequence[Channels]) -> Channels:
 
 def spans(layout: Layout) -> tuple[Indexes, Indexes]:
     """[S] each: the points of the axis that are nearest to each segment's start and end."""
-    values = layout.axis.values
-    edges = np.array([layout.segments[0].start, *(segment.end for segment in layout.segments)])
-    points = np.rint((edges - values[0]) / (values[1] - values[0])).astype(np.intp).clip(0, len(values) - 1)
+    points = np.rint(_edges(layout)).astype(np.intp).clip(0, len(layout.axis.values) - 1)
     return points[:-1], points[1:]
-
-
-def sampled(layout: Layout, values: Array, places: Array) -> Array:
-    """[N, T] -> [N, P], interpolated at places on the axis."""
-    axis = layout.axis.values
-    position = (places - axis[0]) / (axis[1] - axis[0])
-    before = position.astype(np.intp).clip(0, len(axis) - 2)
-    return np.asarray(values[:, before] + (position - before) * (values[:, before + 1] - values[:, before]))
 
 
 def segment_times(layout: Layout, elapsed: Array) -> Array:
     """[N, T] -> [N, S]"""
-    edges = np.array([layout.segments[0].start, *(segment.end for segment in layout.segments)])
-    return np.diff(sampled(layout, elapsed, edges))
+    edges = _edges(layout)
+    before = edges.astype(np.intp).clip(0, elapsed.shape[1] - 2)
+    moments: Array = elapsed[:, before] + (edges - before) * (elapsed[:, before + 1] - elapsed[:, before])
+    return np.diff(moments)
+
+
+def _edges(layout: Layout) -> Array:
+    """[S + 1]: the segments' boundaries, in steps of the axis."""
+    first, second = layout.axis.values[:2]
+    places = np.array([layout.segments[0].start, *(segment.end for segment in layout.segments)])
+    return np.asarray((places - first) / (second - first))
 
 
 def average(values: Array, axis: int = 0) -> Array:

@@ -1,9 +1,10 @@
 """A file's contents once its columns are recognised, before it is cut into trials."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from statistics import mode
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,15 @@ class Statements:
     vehicle: str | None = None
     notes: list[str] = field(default_factory=list)  # what was dropped, repaired or assumed
     identity: str | None = None  # as in `Reading`
+    beacons: list[float] = field(default_factory=list)  # when the logger saw the line, as it claims
+    best_lap_time: float | None = None  # as the header claims
+    start_line: StartLine | None = None
+    finish_line: StartLine | None = None
+    single_trial: bool = False  # the format holds exactly one trial: JSON, Garage61
+
+    def statements(self) -> dict[str, Any]:
+        """As arguments for the upload's next form."""
+        return {part.name: getattr(self, part.name) for part in fields(Statements)}
 
 
 @dataclass(frozen=True)
@@ -60,12 +70,7 @@ class Recording(Statements):
     columns: list[RecognisedColumn] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     end: float = 0.0  # the time of the file's last row, even if all its samples are missing
-    beacons: list[float] = field(default_factory=list)  # when the logger saw the line, as it claims
-    best_lap_time: float | None = None  # as the header claims
-    start_line: StartLine | None = None
-    finish_line: StartLine | None = None
     metric_columns: dict[str, Series] = field(default_factory=dict)  # in a declared sport's table
-    single_trial: bool = False  # the format holds exactly one trial: JSON, Garage61
 
     def reading(self, trials: list[Trial], layout: Layout | None, notes: Sequence[str] = ()) -> Reading:
         """The account of these trials, each with the conditions that the file states for its seconds."""

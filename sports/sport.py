@@ -30,7 +30,7 @@ class Sport(Protocol):
         `previous` breaks a tie between two courses, and its segments are kept if they are fixed.
         """
 
-    def agree(self, held: Layout, surveyed: Layout) -> bool:
+    def agree(self, held: Layout, later: Layout) -> bool:
         """Whether a layout that is in use is near enough to a later survey to stay in use."""
 
     def lies_on(self, sketch: Sketch, layout: Layout) -> bool:

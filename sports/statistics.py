@@ -4,26 +4,48 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sports.facts import average
 from sports.recording import Series
 from sports.spec import TIME, DomainSpec, Event, MetricSpec, Statistic
 from sports.trial import Array, Channels
 
-_STATISTICS: dict[Statistic, Callable[[Array, Array], np.floating]] = {
-    "mean": lambda _, values: values.mean(),
-    "median": lambda _, values: np.median(values),
-    "min": lambda _, values: values.min(),
-    "max": lambda _, values: values.max(),
-    "range": lambda _, values: np.ptp(values),
-    "sd": lambda _, values: values.std(),
-    "variation": lambda _, values: values.std() / abs(values.mean()),
-    "mean_abs": lambda _, values: np.abs(values).mean(),
-    "max_abs": lambda _, values: np.abs(values).max(),
-    "rms": lambda _, values: np.sqrt(np.square(values).mean()),
-    "roughness": lambda time, values: np.abs(np.diff(values)).sum() / (time[-1] - time[0]),
-    "change": lambda _, values: values[-1] - values[0],
-}
 MIN_SEEN = 0.5
 """Of the stretch that a metric is about. A statistic of less would be of something else."""
+
+
+def _sd(values: Array) -> Array:
+    return np.sqrt(average(np.square(values - average(values, -1)[..., None]), -1))
+
+
+def _median(values: Array) -> Array:
+    ordered, count = np.sort(values), np.isfinite(values).sum(-1, keepdims=True)
+    return np.asarray(
+        np.take_along_axis(ordered, np.concatenate([(count - 1) // 2, count // 2], -1), -1).mean(-1)
+    )
+
+
+# Along the last axis, leaving out NaN.
+_STATISTICS: dict[Statistic, Callable[[Array], Array]] = {
+    "mean": lambda values: average(values, -1),
+    "median": _median,
+    "min": lambda values: np.fmin.reduce(values, -1),
+    "max": lambda values: np.fmax.reduce(values, -1),
+    "range": lambda values: np.fmax.reduce(values, -1) - np.fmin.reduce(values, -1),
+    "sd": _sd,
+    "variation": lambda values: _sd(values) / np.abs(average(values, -1)),
+    "mean_abs": lambda values: average(np.abs(values), -1),
+    "max_abs": lambda values: np.fmax.reduce(np.abs(values), -1),
+    "rms": lambda values: np.sqrt(average(np.square(values), -1)),
+    "roughness": lambda values: np.nansum(np.abs(np.diff(values)), -1),
+    "change": lambda values: np.nansum(np.diff(values), -1),
+}
+
+
+def statistic_of(name: Statistic, values: Array, seconds: Array | float) -> Array:
+    """Along the last axis, which spans so many seconds. NaN where it has no finite value."""
+    with np.errstate(all="ignore"):
+        result = _STATISTICS[name](values) / (seconds if name == "roughness" else 1)
+    return np.where(np.isfinite(result), result, np.nan)
 
 
 def measure(spec: DomainSpec, samples: Channels, aligned: Channels) -> dict[str, float]:
@@ -36,8 +58,7 @@ def measure(spec: DomainSpec, samples: Channels, aligned: Channels) -> dict[str,
             inside = (series.time >= start) & (series.time <= end)
             time, values = series.time[inside], series.values[inside]
             if len(time) > 1 and time[-1] - time[0] >= MIN_SEEN * (end - start):
-                with np.errstate(all="ignore"):
-                    measured[name] = float(_STATISTICS[metric.statistic](time, values))
+                measured[name] = float(statistic_of(metric.statistic, values, time[-1] - time[0]))
     return {name: value for name, value in measured.items() if np.isfinite(value)}
 
 
@@ -83,8 +104,6 @@ def _stretch(spec: DomainSpec, metric: MetricSpec, samples: Channels, elapsed: A
         return 0.0, samples[TIME][-1]
     if isinstance(metric.part, tuple):
         return _reached(metric.part[0], elapsed), _reached(metric.part[1], elapsed)
-    edges, index = (
-        [*phase_starts(spec, samples, elapsed), samples[TIME][-1]],
-        list(spec.phases).index(metric.part),
-    )
+    edges = [*phase_starts(spec, samples, elapsed), samples[TIME][-1]]
+    index = list(spec.phases).index(metric.part)
     return edges[index], edges[index + 1]

@@ -65,7 +65,7 @@ def carried_into(review: Review, fault: Fault) -> int | None:
     """The next segment, if the clock shows a good part of this one's loss there."""
     shown, after = review.losses.shown, (fault.segment + 1) % len(review.names)
     later = review.losses.caused.value[fault.segment] > _CARRIED * shown.value[fault.segment]
-    can_be = review.losses.costs.facts.blame is not None and (after or review.layout.closed)
+    can_be = review.losses.costs.facts.attribution is not None and (after or review.layout.closed)
     return after if later and can_be and shown.value[after] > review.losses.costs.least else None
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from assessment.debrief.losses import Losses
-from assessment.debrief.samples import common_factor, middle, scatter
+from assessment.debrief.samples import lower_median, median_ratio, robust_sd
 from sports.trial import Array
 
 MOST_FIXES, MOST_PERSONAL = 3, 2
 _COMPARABLE = 0.5  # of the largest fault in a segment: an earlier one of this size is taken as its cause
 _SHOWN = 0.25  # of the loss that a segment causes, which the clock must show there or in the next
-_ODD = 4.0  # times the least worth a word: a fact one standard deviation from people of the same level
+_UNUSUAL = 4.0  # times the least worth a word: a fact one standard deviation from people of the same level
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,17 @@ class Fault:
 
 def find_faults(losses: Losses) -> list[Fault]:
     """One for each segment that clearly causes a loss, the costliest first."""
-    caused, excess, exposure = losses.caused, losses.excess, losses.costs.exposure
-    personal = excess > (scatter(excess) if losses.costs.timed else 0)
+    caused, excess, sensitivity = losses.caused, losses.excess, losses.costs.sensitivity
+    personal = excess > (robust_sd(excess) if losses.costs.timed else 0)
     stage_of = np.array([quantity.stage for quantity in losses.costs.facts.quantities.values()])
     sizes, stages = _sizes(losses), np.nan_to_num(losses.stages)
     # What someone does in every segment does not explain why one of them stands out.
-    habit = middle(sizes)
+    habit = lower_median(sizes)
     sizes = np.where(losses.differs, np.nan_to_num(sizes), 0)
     unusual_sizes = sizes - np.fmin(habit, sizes)
-    if (oddity := losses.oddity) is not None:
-        unusual_sizes = _ODD * np.nan_to_num(oddity)
-    unusual_stages = stages - np.outer(exposure, [common_factor(stage, exposure) for stage in stages.T])
+    if (residuals := losses.residuals) is not None:
+        unusual_sizes = _UNUSUAL * np.nan_to_num(residuals)
+    unusual_stages = stages - np.outer(sensitivity, [median_ratio(stage, sensitivity) for stage in stages.T])
 
     # Wasting a quick arrival is a loss too, but nobody can be told so while the clock shows none.
     shown = losses.shown.value
@@ -77,10 +77,9 @@ def _sizes(losses: Losses) -> Array:
     """[S, Q]: how much worse than the reference's each fact is, where 1 is the least worth a word."""
     quantities, own, reference = losses.costs.facts.quantities.values(), losses.own, losses.reference
     change = np.abs(reference - own) / [quantity.least for quantity in quantities]
-    if losses.costs.prices:
-        cost = losses.costs.prices.of_facts(losses.costs.facts, own) - losses.costs.prices.of_facts(
-            losses.costs.facts, reference
-        )
+    if regression := losses.costs.regression:
+        facts = losses.costs.facts
+        cost = regression.fact_costs(facts, own) - regression.fact_costs(facts, reference)
         cost = np.where(losses.differs & (change >= 1) & (cost > 0), cost, np.nan)
         return np.asarray(cost / np.fmin.reduce(cost, axis=None))
     worse = np.array([q.improvement(own[:, i], reference[:, i]) for i, q in enumerate(quantities)]).T

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from assessment.debrief.outings import Trials, is_timed, sign, values
-from assessment.debrief.prices import Prices, by_level, learn
+from assessment.debrief.regression import Regression, by_level, regress
 from assessment.debrief.selection import People, everyones
 from sports.catalogue import facts_of
 from sports.facts import Facts, average, segment_times, stacked
@@ -14,7 +14,7 @@ from sports.spec import TIME, DomainSpec
 from sports.trial import Array
 
 _LEAST_TIME = 0.004  # of the mean segment's time: finer than a logger places its boundaries
-_LEAST_ESTIMATE = 0.1  # of the standard deviation of the performance that prices were learned from
+_LEAST_ESTIMATE = 0.1  # of the standard deviation of the performance that the regression was fitted to
 
 
 @dataclass(frozen=True)
@@ -25,41 +25,47 @@ class Costs:
     shown: Array  # [N, S]: where the clock shows it
     stages: Array  # [N, S, K]: where it was caused
     sizes: Array  # [S]: each segment's share of the whole
-    exposure: Array  # [S]: the share of a general lack of pace that it causes
+    sensitivity: Array  # [S]: the share of a general lack of pace that it causes
     least: float  # worth a word
     timed: bool = False
-    prices: Prices | None = None
-    oddity: Array | None = None  # [N, S, Q]: standard deviations above what trials of the same level show
+    regression: Regression | None = None
+    residuals: Array | None = None  # [N, S, Q]: standard deviations above what trials of the same level show
 
 
 def find_costs(
-    spec: DomainSpec, layout: Layout, trials: Trials, field: People, prices: Prices | None = None
+    spec: DomainSpec, layout: Layout, trials: Trials, rated: People, regression: Regression | None = None
 ) -> Costs:
-    """Unless they are given, prices are learned from `field`, whose trials then follow the others."""
-    channels = stacked([trial.aligned for trial in (*trials, *everyones(field))])
-    facts, even = (
-        facts_of(spec).read(spec, layout, channels),
-        np.full(len(layout.segments), 1 / len(layout.segments)),
-    )
+    """Unless it is given, the regression is fitted to `rated`, whose trials then follow the others."""
+    channels = stacked([trial.aligned for trial in (*trials, *everyones(rated))])
+    facts = facts_of(spec).read(spec, layout, channels)
     if is_timed(spec) and TIME in channels:
         times = segment_times(layout, channels[TIME])
         shown, sizes = -sign(spec) * times, np.nan_to_num(average(times))
-        stages, exposure = facts.blame() if facts.blame else (shown[..., None], sizes)
+        stages, sensitivity = facts.attribution() if facts.attribution else (shown[..., None], sizes)
         return Costs(
-            facts, shown, stages, _shares(sizes), _shares(exposure), _LEAST_TIME * sizes.mean(), True
+            facts, shown, stages, _shares(sizes), _shares(sensitivity), _LEAST_TIME * sizes.mean(), True
         )
 
-    performance = sign(spec) * np.array(values(spec, everyones(field)))
-    people = np.repeat(np.arange(len(field)), [len(own) for own in field.values()])
-    if (prices := prices or learn(facts, slice(len(trials), None), performance, people)) is None:
+    performance = sign(spec) * np.array(values(spec, everyones(rated)))
+    people = np.repeat(np.arange(len(rated)), [len(own) for own in rated.values()])
+    if (regression := regression or regress(facts, slice(len(trials), None), performance, people)) is None:
+        even = np.full(len(layout.segments), 1 / len(layout.segments))
         unknown = np.full(facts.values.shape[:2], np.nan)
         return Costs(facts, unknown, unknown[..., None], even, even, 0)
-    shown = prices.of_segments(facts)
+    shown = regression.segment_costs(facts)
     level = np.nansum(shown, 1)
     sizes, left = _shares(by_level(shown, level)[0]), by_level(facts.values, level)[1]
-    oddity = left / np.maximum(np.sqrt(average(left**2)), 1e-12)
+    residuals = left / np.maximum(np.sqrt(average(left**2)), 1e-12)
     return Costs(
-        facts, shown, shown[..., None], sizes, sizes, _LEAST_ESTIMATE * prices.spread, False, prices, oddity
+        facts,
+        shown,
+        shown[..., None],
+        sizes,
+        sizes,
+        _LEAST_ESTIMATE * regression.spread,
+        False,
+        regression,
+        residuals,
     )
 
 

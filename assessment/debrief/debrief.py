@@ -108,8 +108,8 @@ def _notes(review: Review) -> list[str]:
         notes.append(f"Losses leave out {counted(slow, trial)} well off the pace of the rest.")
     if review.focus and len(selection.used) == 1:
         notes.append(f"This rests on one {trial}, which cannot tell a single mistake from a habit.")
-    if review.losses.costs.prices:
-        rated = counted(len(everyones(selection.field)), trial)
+    if review.losses.costs.regression:
+        rated = counted(len(everyones(selection.rated)), trial)
         notes.append(
             f"Losses are estimates, from how the facts go with {measure} in {rated}. "
             f"What goes together need not be cause and effect."

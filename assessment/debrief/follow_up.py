@@ -6,15 +6,13 @@ from assessment.debrief.advice import advice
 from assessment.debrief.answers import FollowUp
 from assessment.debrief.causes import Fault
 from assessment.debrief.change import changes
-from assessment.debrief.intervals import Loss
+from assessment.debrief.intervals import Estimates
 from assessment.debrief.review import Review
-from assessment.debrief.samples import RISK
+from assessment.debrief.samples import ALPHA
 from assessment.debrief.selection import slower
 from assessment.debrief.words import amount, sentence
 
-_BORNE_OUT = (
-    0.002  # a chance, and a small one, since a fact goes with its time and so shares much of its noise
-)
+_BORNE_OUT = 0.002  # a p-value: small, since a fact goes with its time and so shares much of its noise
 
 
 def follow_up(before: Review, now: Review) -> list[FollowUp]:
@@ -24,8 +22,8 @@ def follow_up(before: Review, now: Review) -> list[FollowUp]:
     if not focus:
         return []
     gap, moves = changes(before, now)
-    tails, strict = gap.tail(), RISK / len(focus)
-    gain = Loss(gap.value, gap.value - gap.reach(), gap.value + gap.reach(), tails < RISK)
+    p_values, strict = gap.p_value(), ALPHA / len(focus)
+    gain = Estimates(gap.value, gap.value - gap.margin(), gap.value + gap.margin(), p_values < ALPHA)
     # With a clock, the other segments show what the conditions did. Without one, nothing does.
     then, today = (review.selection.used[-1].conditions for review in (before, now))
     unjudged = not now.losses.costs.timed and then != today
@@ -38,8 +36,8 @@ def follow_up(before: Review, now: Review) -> list[FollowUp]:
         index, name, borne_out = fault.segment, before.names[fault.segment], False
         if fault.cause is not None and (move := moves.get(before.keys[fault.cause])):
             toward = np.sign(move.value[index] * before.change(index, fault.cause))
-            borne_out = toward == np.sign(gap.value[index]) and move.tail()[index] < _BORNE_OUT
-        stands_out = bool(gain.clear[index] and (tails[index] < strict or borne_out))
+            borne_out = toward == np.sign(gap.value[index]) and move.p_value()[index] < _BORNE_OUT
+        stands_out = bool(gain.clear[index] and (p_values[index] < strict or borne_out))
         confounded = unjudged or (stands_out and (better_day if gap.value[index] > 0 else worse_day))
         changed = stands_out and not confounded
         if (estimate := gain.at(index)) is None:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from assessment.answers import Estimate
 from assessment.debrief.costs import Costs
-from assessment.debrief.samples import RISK, Gap, Sample, common_factor, discoveries, scatter
+from assessment.debrief.samples import ALPHA, Difference, Sample, benjamini_hochberg, median_ratio, robust_sd
 from sports.facts import DECIMALS, average
 from sports.signals import Mask
 from sports.trial import Array
@@ -22,7 +22,7 @@ deviation times the root of the sample's size."""
 
 
 @dataclass(frozen=True)
-class Loss:
+class Estimates:
     """[S] each, with a 90% interval."""
 
     value: Array
@@ -41,26 +41,32 @@ class Loss:
 
     def widened(self, error: float) -> Self:
         """By the relative error of a scale. That leaves the loss's sign as sure as it was."""
-        ends = np.array([self.low, self.high])[..., None] * np.exp(ndtri([RISK, 1 - RISK]) * error)
+        ends = np.array([self.low, self.high])[..., None] * np.exp(ndtri([ALPHA, 1 - ALPHA]) * error)
         return replace(self, low=ends[0].min(-1), high=ends[1].max(-1))
 
 
-def to_others(gap: Gap, exposure: Array, lead: float = 0.0, stages: Gap | None = None) -> Loss:
+def to_others(
+    gap: Difference, sensitivity: Array, lead: float = 0.0, stages: Difference | None = None
+) -> Estimates:
     """A fault often lies in one of the `stages` [S, K], and stands out there before it does in their sum."""
-    gap = replace(gap, value=gap.value - lead * exposure)
+    gap = replace(gap, value=gap.value - lead * sensitivity)
     if np.isnan(gap.error).all() and (known := np.isfinite(gap.value).sum()) >= _FEWEST:
         # One trial a side shows no noise, but it can be no more than the segments differ among themselves.
-        noise = scatter(gap.value - common_factor(gap.value, exposure) * exposure)
-        gap = Gap(gap.value, np.full(len(exposure), noise), np.full(len(exposure), known - 1))
-    reach = gap.reach()
-    tails = gap.tail()
+        noise = robust_sd(gap.value - median_ratio(gap.value, sensitivity) * sensitivity)
+        gap = Difference(gap.value, np.full(len(sensitivity), noise), np.full(len(sensitivity), known - 1))
+    margin = gap.margin()
+    p_values = gap.p_value()
     if stages and (count := stages.value.shape[1]) > 1:
-        least = np.where(stages.value * gap.value[:, None] > 0, np.nan_to_num(stages.tail(), nan=1), 1).min(1)
-        tails = np.where(tails < RISK, np.minimum(tails / _WHOLE, least * count / (1 - _WHOLE)), tails)
-    return Loss(gap.value, gap.value - reach, gap.value + reach, discoveries(tails))
+        least = np.where(
+            stages.value * gap.value[:, None] > 0, np.nan_to_num(stages.p_value(), nan=1), 1
+        ).min(1)
+        p_values = np.where(
+            p_values < ALPHA, np.minimum(p_values / _WHOLE, least * count / (1 - _WHOLE)), p_values
+        )
+    return Estimates(gap.value, gap.value - margin, gap.value + margin, benjamini_hochberg(p_values))
 
 
-def to_best(used: Array, pool: Array, earlier: Array, costs: Costs, *, single: bool) -> Loss:
+def to_best(used: Array, pool: Array, earlier: Array, costs: Costs, *, single: bool) -> Estimates:
     """To the `single` best or else the best third of `pool`, whose part from last time is `earlier` [N, S].
 
     The best of several is ahead by luck alone. So a timed loss is clear only if it exceeds what luck gives at
@@ -71,19 +77,20 @@ def to_best(used: Array, pool: Array, earlier: Array, costs: Costs, *, single: b
         whole.count > 1, own.mean - average(ranked[: 1 if single else max(len(pool) // 3, 1)]), np.nan
     )
     variance = np.where(own.count >= _FEWEST, own.variance, whole.variance)
-    luck = reach = Gap(
-        value, np.sqrt(variance / np.maximum(own.count, 1)), np.maximum(whole.freedom, 1)
-    ).reach()
-    exposure = costs.exposure
+    error = np.sqrt(variance / np.maximum(own.count, 1))
+    chance = margin = Difference(value, error, np.maximum(whole.df, 1)).margin()
+    sensitivity = costs.sensitivity
     if costs.timed:
-        third = _THIRD + ndtri(1 - 2 * RISK / len(exposure)) * _THIRD_ERROR / np.sqrt(len(pool))
+        third = _THIRD + ndtri(1 - 2 * ALPHA / len(sensitivity)) * _THIRD_ERROR / np.sqrt(len(pool))
         # A straight causes little, but its time still varies.
-        ordinary = np.maximum(*(common_factor(np.sqrt(variance), w) * w for w in (exposure, costs.sizes)))
-        luck = ordinary * (ndtri(1 - RISK / len(pool)) if single else third)
-    low = np.minimum(value - luck, own.mean - ranked[min(1, len(pool) - 1)])
+        ordinary = np.maximum(*(median_ratio(np.sqrt(variance), w) * w for w in (sensitivity, costs.sizes)))
+        chance = ordinary * (ndtri(1 - ALPHA / len(pool)) if single else third)
+    low = np.minimum(value - chance, own.mean - ranked[min(1, len(pool) - 1)])
     if len(earlier) and costs.timed:
-        since = Gap.between(own, Sample.of(earlier))
-        since = replace(since, value=since.value - max(common_factor(since.value, exposure), 0) * exposure)
-        worse = discoveries(since.tail()) & (since.value > 0)
-        low = np.where(worse, np.maximum(low, np.minimum(since.value - since.reach(), value)), low)
-    return Loss(value, low, value + reach, low > 0)
+        since = Difference.between(own, Sample.of(earlier))
+        since = replace(
+            since, value=since.value - max(median_ratio(since.value, sensitivity), 0) * sensitivity
+        )
+        worse = benjamini_hochberg(since.p_value()) & (since.value > 0)
+        low = np.where(worse, np.maximum(low, np.minimum(since.value - since.margin(), value)), low)
+    return Estimates(value, low, value + margin, low > 0)

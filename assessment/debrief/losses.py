@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from assessment.debrief.costs import Costs, find_costs
-from assessment.debrief.intervals import Loss, to_best, to_others
-from assessment.debrief.samples import RISK, Gap, Sample, common_factor
+from assessment.debrief.intervals import Estimates, to_best, to_others
+from assessment.debrief.samples import ALPHA, Difference, Sample, median_ratio
 from assessment.debrief.selection import Selection, everyones
 from sports.facts import average
 from sports.layout import Layout
@@ -27,8 +27,8 @@ class Losses:
     own: Array  # [S, Q]
     reference: Array
     differs: Mask
-    shown: Loss  # where the clock shows it
-    caused: Loss  # where it began
+    shown: Estimates  # where the clock shows it
+    caused: Estimates  # where it began
     stages: Array  # [S, K]
     ahead: bool  # of the reference all round, so that what is caused is measured from that lead
 
@@ -40,15 +40,19 @@ class Losses:
     @property
     def excess(self) -> Array:
         """The loss that a segment causes beyond what the person's general level explains."""
-        value, exposure = self.caused.value, self.costs.exposure
-        return value - exposure * (common_factor(value, exposure) if self.costs.timed else np.nansum(value))
+        value, sensitivity = self.caused.value, self.costs.sensitivity
+        return value - sensitivity * (
+            median_ratio(value, sensitivity) if self.costs.timed else np.nansum(value)
+        )
 
     @property
-    def oddity(self) -> Array | None:
-        """[S, Q], where prices were learned: how far each fact is off for someone of their level, on the side
-        on which it differs from the reference."""
-        oddity = self.costs.oddity
-        return None if oddity is None else average(oddity[self.used]) * np.sign(self.own - self.reference)
+    def residuals(self) -> Array | None:
+        """[S, Q], without a clock: how many standard deviations each fact is off for someone of their level,
+        on the side on which it differs from the reference."""
+        residuals = self.costs.residuals
+        return (
+            None if residuals is None else average(residuals[self.used]) * np.sign(self.own - self.reference)
+        )
 
 
 def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losses:
@@ -56,7 +60,7 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
     distinct = {trial.id: trial for trial in (*selection.outing, *references)}
     rows = {key: row for row, key in enumerate(distinct)}
     mine, theirs = [rows[t.id] for t in selection.used], np.array([rows[t.id] for t in references])
-    costs = find_costs(spec, layout, list(distinct.values()), selection.field)
+    costs = find_costs(spec, layout, list(distinct.values()), selection.rated)
     table = np.dstack([costs.facts.values, costs.stages, costs.stages.sum(-1), costs.shown])
     own, lead, keys = Sample.of(table[mine]), 0.0, list(costs.facts.quantities)
 
@@ -70,15 +74,17 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
         if costs.timed and TIME in keys:
             reference[:, keys.index(TIME)] = np.abs(own.mean[:, _SHOWN] - shown.value)
     else:
-        gap = Gap.between(own, other := Sample.of(table[theirs]))
-        reference, differs = other.mean, ~(gap.tail() >= RISK) & np.isfinite(gap.value)
+        gap = Difference.between(own, other := Sample.of(table[theirs]))
+        reference, differs = other.mean, ~(gap.p_value() >= ALPHA) & np.isfinite(gap.value)
         # For someone who is ahead all round, the question is where they fall short of their own lead.
-        margin = np.sqrt(np.nansum(gap.column(_CAUSED).reach() ** 2))
-        lead = min(common_factor(gap.value[:, _CAUSED], costs.exposure) + margin, 0) * costs.timed
-        caused = to_others(gap.column(_CAUSED), costs.exposure, lead, gap.column(slice(len(keys), _CAUSED)))
-        shown = to_others(gap.column(_SHOWN), np.maximum(costs.exposure, costs.sizes))
+        margin = np.sqrt(np.nansum(gap.column(_CAUSED).margin() ** 2))
+        lead = min(median_ratio(gap.value[:, _CAUSED], costs.sensitivity) + margin, 0) * costs.timed
+        caused = to_others(
+            gap.column(_CAUSED), costs.sensitivity, lead, gap.column(slice(len(keys), _CAUSED))
+        )
+        shown = to_others(gap.column(_SHOWN), np.maximum(costs.sensitivity, costs.sizes))
 
-    error, count = costs.prices.error if costs.prices else 0, len(keys)
+    error, count = costs.regression.error if costs.regression else 0, len(keys)
     return Losses(
         costs=costs,
         used=mine,

@@ -60,7 +60,7 @@ def is_race(spec: DomainSpec) -> bool:
     return spec.axis == DISTANCE and is_timed(spec) and sign(spec) < 0
 
 
-def trying(spec: DomainSpec, trials: Trials) -> list[TrialRecord]:
+def on_pace(spec: DomainSpec, trials: Trials) -> list[TrialRecord]:
     """One person's trials, without those of a race against the clock that are far off their own pace.
 
     The pace is read from their quickest third, which stands even if most laps were spent cooling tyres.

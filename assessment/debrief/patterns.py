@@ -14,7 +14,7 @@ from assessment.debrief.words import amount, counted, listed
 
 RECURS, MOST_PATTERNS = 3, 2
 _NEARLY_ALL = 0.8
-_ODD = 0.5  # standard deviations among people of one level
+_UNUSUAL = 0.5  # standard deviations among people of one level
 
 Found = tuple[int, list[int], list[str], str]
 """A pattern's quantity, segments, other contexts and text."""
@@ -61,15 +61,15 @@ def _across_segments(review: Review, elsewhere: Mapping[str, Review]) -> Iterato
 def _across_trials(review: Review) -> Iterator[Found]:
     """Where each fact has one place, as in a swing: a fault of nearly every trial, odd at their level."""
     spec, losses, count = review.spec, review.losses, len(review.losses.used)
-    if (odd := losses.oddity) is None or review.selection.against == "best" or count < RECURS:
+    if (residuals := losses.residuals) is None or review.selection.against == "best" or count < RECURS:
         return
     own, theirs = usual(spec, review.selection.used), usual(spec, everyones(review.selection.reference))
     if own is not None and theirs is not None and sign(spec) * (own - theirs) >= 0:
         return  # what a better performer does otherwise is not known to be a fault
     worse = ((losses.values - losses.reference) * (losses.own - losses.reference) > 0).sum(0)
-    found = (np.isfinite(losses.own).sum(0) == 1) & (odd > _ODD) & (worse >= _NEARLY_ALL * count)
+    found = (np.isfinite(losses.own).sum(0) == 1) & (residuals > _UNUSUAL) & (worse >= _NEARLY_ALL * count)
     named = {fault.cause for fault in review.focus}
-    for place, index in sorted(np.argwhere(found).tolist(), key=lambda at: -odd[tuple(at)]):
+    for place, index in sorted(np.argwhere(found).tolist(), key=lambda at: -residuals[tuple(at)]):
         quantity = review.quantities[index]
         if quantity.cause and index not in named and review.improvement(place, index) >= 1:
             text = (

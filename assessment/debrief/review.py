@@ -65,12 +65,13 @@ class Review:
         return reviews
 
     def _costly(self, segment: int) -> list[str] | None:
-        """The facts whose difference the prices count as a loss. None where a clock judges instead."""
+        """The facts whose difference the regression counts as a loss. None where a clock judges instead."""
         losses = self.losses
-        if (prices := losses.costs.prices) is None:
+        if (regression := losses.costs.regression) is None:
             return None
         own, other = (
-            prices.of_facts(losses.costs.facts, side[segment]) for side in (losses.own, losses.reference)
+            regression.fact_costs(losses.costs.facts, side[segment])
+            for side in (losses.own, losses.reference)
         )
         return [key for key, dearer in zip(self.keys, own > other, strict=True) if dearer]
 

@@ -10,9 +10,9 @@ from sports.facts import average
 from sports.signals import Mask
 from sports.trial import Array
 
-RISK = 0.05  # in each tail of a 90% interval
+ALPHA = 0.05  # in each tail of a 90% interval
 _WINSORISED = 6  # one trial in so many is pulled in at either end
-_BORROWED = 3  # degrees of freedom that a side's variance takes from both sides together
+_PRIOR_DF = 3  # degrees of freedom that a side's variance takes from both sides together
 
 
 @dataclass(frozen=True)
@@ -33,57 +33,51 @@ class Sample:
         return cls(mean, np.nansum((values - mean) ** 2, 0) * np.maximum(count - 1, 0) / kept**2, count)
 
     @property
-    def freedom(self) -> Array:
+    def df(self) -> Array:
         return np.asarray(np.maximum(self.count - 2 * (self.count // _WINSORISED) - 1, 0))
 
 
 @dataclass(frozen=True)
-class Gap:
+class Difference:
     """One sample's mean less another's."""
 
     value: Array
     error: Array  # NaN where neither sample has two values
-    freedom: Array
+    df: Array
 
     @classmethod
     def between(cls, one: Sample, other: Sample) -> Self:
-        freedom = one.freedom + other.freedom
-        pooled = (one.freedom * one.variance + other.freedom * other.variance) / np.where(
-            freedom, freedom, np.nan
-        )
+        df = one.df + other.df
+        pooled = (one.df * one.variance + other.df * other.variance) / np.where(df, df, np.nan)
         parts = [
-            (side.freedom * side.variance + _BORROWED * pooled)
-            / (side.freedom + _BORROWED)
-            / np.maximum(side.count, 1)
+            (side.df * side.variance + _PRIOR_DF * pooled) / (side.df + _PRIOR_DF) / np.maximum(side.count, 1)
             for side in (one, other)
         ]
         # Welch and Satterthwaite's degrees of freedom
-        spread = parts[0] ** 2 / (one.freedom + _BORROWED) + parts[1] ** 2 / (other.freedom + _BORROWED)
+        spread = parts[0] ** 2 / (one.df + _PRIOR_DF) + parts[1] ** 2 / (other.df + _PRIOR_DF)
         welch = (parts[0] + parts[1]) ** 2 / np.where(spread > 0, spread, np.nan)
-        return cls(
-            one.mean - other.mean, np.sqrt(parts[0] + parts[1]), np.maximum(np.fmin(welch, freedom), 1)
-        )
+        return cls(one.mean - other.mean, np.sqrt(parts[0] + parts[1]), np.maximum(np.fmin(welch, df), 1))
 
-    def column(self, index: int | slice) -> "Gap":
-        return Gap(self.value[:, index], self.error[:, index], self.freedom[:, index])
+    def column(self, index: int | slice) -> "Difference":
+        return Difference(self.value[:, index], self.error[:, index], self.df[:, index])
 
-    def reach(self, risk: float = RISK) -> Array:
+    def margin(self) -> Array:
         """Half the width of the interval."""
-        return np.asarray(self.error * stdtrit(self.freedom, 1 - risk))
+        return np.asarray(self.error * stdtrit(self.df, 1 - ALPHA))
 
-    def tail(self) -> Array:
-        """The chance that noise alone gives a gap so large, in its direction."""
-        return np.asarray(stdtr(self.freedom, -np.abs(self.value) / np.maximum(self.error, 1e-12)))
-
-
-def discoveries(tails: Array) -> Mask:
-    """Benjamini and Hochberg: of those that are called real, one in ten at most is expected to be noise."""
-    ordered = np.sort(tails[np.isfinite(tails)])
-    passed = ordered[ordered <= RISK * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
-    return np.asarray(tails <= passed.max(initial=-1))
+    def p_value(self) -> Array:
+        """One-sided, by Welch's test."""
+        return np.asarray(stdtr(self.df, -np.abs(self.value) / np.maximum(self.error, 1e-12)))
 
 
-def common_factor(values: Array, weights: Array) -> float:
+def benjamini_hochberg(p_values: Array) -> Mask:
+    """The discoveries, of which one in ten at most is expected to be false."""
+    ordered = np.sort(p_values[np.isfinite(p_values)])
+    passed = ordered[ordered <= ALPHA * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
+    return np.asarray(p_values <= passed.max(initial=-1))
+
+
+def median_ratio(values: Array, weights: Array) -> float:
     """The k for which most `values` are near k times their weight: a weighted median of the ratios."""
     known = np.isfinite(values) & (weights > 0)
     if not known.any():
@@ -94,13 +88,13 @@ def common_factor(values: Array, weights: Array) -> float:
     return float(np.interp(weights.sum() / 2, middles, ratios[order]))
 
 
-def scatter(values: Array) -> float:
+def robust_sd(values: Array) -> float:
     """A standard deviation about 0 that a few large values do not move."""
     known = np.abs(values[np.isfinite(values)])
     return 1.4826 * float(np.median(known)) if len(known) else np.nan
 
 
-def middle(values: Array) -> Array:
+def lower_median(values: Array) -> Array:
     """The lower median of each column, leaving out NaN."""
     rank = np.maximum(np.isfinite(values).sum(0) - 1, 0) // 2
     return np.asarray(np.take_along_axis(np.sort(values, 0), rank[None], 0)[0])

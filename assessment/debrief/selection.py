@@ -11,9 +11,9 @@ from assessment.debrief.outings import (
     alike,
     is_race,
     is_timed,
+    on_pace,
     outings,
     sign,
-    trying,
     unlike,
     usual,
     values,
@@ -27,7 +27,7 @@ People = Mapping[int, Trials]
 DRAWN = -1  # the id of a trial that a model drew, and of its person
 MOST_TRIALS = 200  # of an outing: the latest
 EXPERT_SHARE, MOST_EXPERTS, REFERENCE_TRIALS = 0.2, 5, 20
-FIELD_PEOPLE, FIELD_TRIALS = 30, 6
+RATED_PEOPLE, RATED_TRIALS = 30, 6
 OTHER_DAY = 0.04
 """A pace that differs by more than this from one's own, or under other conditions, is put down to the day."""
 
@@ -48,12 +48,12 @@ class Selection:
     outing: Trials
     used: Trials
     reference: People  # against `best`, the person's own trials
-    field: People  # for learning what goes with a performance that is not timed, their own under the key 0
+    rated: People  # for learning what goes with a performance that is not timed, their own under the key 0
     notes: list[str]
 
     @property
     def trials(self) -> list[TrialRecord]:
-        return [*self.outing, *everyones(self.reference), *everyones(self.field)]
+        return [*self.outing, *everyones(self.reference), *everyones(self.rated)]
 
     def loaded(self, load: Callable[[Trials], Trials]) -> "Selection":
         return replace(
@@ -61,7 +61,7 @@ class Selection:
             outing=load(self.outing),
             used=load(self.used),
             reference={person: load(trials) for person, trials in self.reference.items()},
-            field={person: load(trials) for person, trials in self.field.items()},
+            rated={person: load(trials) for person, trials in self.rated.items()},
         )
 
 
@@ -71,7 +71,7 @@ def everyones(people: People) -> list[TrialRecord]:
 
 def typical(spec: DomainSpec, trials: Trials, like: TrialRecord, count: int) -> list[TrialRecord]:
     """One person's latest trials at their own pace, under the conditions of `like` if they have any."""
-    return trying(spec, (alike(spec, trials, like) or trials)[-2 * max(count, spec.window) :])[-count:]
+    return on_pace(spec, (alike(spec, trials, like) or trials)[-2 * max(count, spec.window) :])[-count:]
 
 
 def experts(spec: DomainSpec, others: Others, like: TrialRecord) -> People:
@@ -105,8 +105,8 @@ def select_trials(spec: DomainSpec, history: Trials, others: Others, against: Ag
     *earlier, outing = outings(history)
     outing, last, notes = outing[-MOST_TRIALS:], outing[-1], []
     comparable = alike(spec, outing, last)
-    used = trying(spec, comparable)
-    before = next((same for run in earlier[::-1] if (same := trying(spec, alike(spec, run, last)))), [])
+    used = on_pace(spec, comparable)
+    before = next((same for run in earlier[::-1] if (same := on_pace(spec, alike(spec, run, last)))), [])
     if other_day := slower(spec, used, before):
         notes.append(
             f"This outing was {other_day:.0%} slower than the last, which is more likely the conditions than "
@@ -135,7 +135,7 @@ def select_trials(spec: DomainSpec, history: Trials, others: Others, against: Ag
     elif differing:
         notes.append(f"The reference had another {' and '.join(differing)}, and its losses include that.")
 
-    rated = {} if is_timed(spec) else _field(spec, history, others)
+    rated = {} if is_timed(spec) else _rated_trials(spec, history, others)
     return Selection(against, outing, used, reference, rated, notes)
 
 
@@ -146,12 +146,12 @@ def slower(spec: DomainSpec, trials: Trials, than: Trials) -> float:
     return share if share > OTHER_DAY else 0
 
 
-def _field(spec: DomainSpec, history: Trials, others: Others) -> People:
+def _rated_trials(spec: DomainSpec, history: Trials, others: Others) -> People:
     def rated(trials: Trials, count: int) -> Trials:
         return [trial for trial in trials if spec.performance.metric in trial.metrics][-count:]
 
-    people = {p: kept for p, trials in others.cohort.items() if (kept := rated(trials, FIELD_TRIALS))}
-    latest = sorted(people, key=lambda person: people[person][-1].id)[-FIELD_PEOPLE:]
+    people = {p: kept for p, trials in others.cohort.items() if (kept := rated(trials, RATED_TRIALS))}
+    latest = sorted(people, key=lambda person: people[person][-1].id)[-RATED_PEOPLE:]
     latest = latest if len(latest) >= others.fewest else []
-    own = rated(history, max(FIELD_TRIALS, FIELD_TRIALS * (FIELD_PEOPLE - 4 * len(latest))))
+    own = rated(history, max(RATED_TRIALS, RATED_TRIALS * (RATED_PEOPLE - 4 * len(latest))))
     return {person: people[person] for person in latest} | ({0: own} if own else {})

@@ -7,7 +7,7 @@ import numpy as np
 from assessment.debrief.advice import carried_into
 from assessment.debrief.answers import Strength
 from assessment.debrief.review import Review
-from assessment.debrief.samples import Sample, scatter
+from assessment.debrief.samples import Sample, robust_sd
 from assessment.debrief.words import amount, sentence
 from sports.signals import Mask
 
@@ -39,7 +39,7 @@ def _quick(review: Review, fair: Mask) -> Found:
         gain = amount(review.spec, shown.value[index])
         yield index, f"you gain {gain} on {review.reference} at {review.names[index]}"
     main = np.where(fair & _main(review), excess, np.nan)
-    if not gained and (main < -scatter(excess)).any():
+    if not gained and (main < -robust_sd(excess)).any():
         index = int(np.nanargmin(main))
         yield index, f"you take {review.names[index]} better than your pace elsewhere would suggest"
 
@@ -51,7 +51,7 @@ def _repeated(review: Review, fair: Mask) -> Found:
         fair & _main(review) & (sample.count >= FEWEST_TRIALS), np.sqrt(sample.variance), np.nan
     )
     if np.isfinite(varying).any():
-        index = int(np.nanargmin(varying / costs.exposure))
+        index = int(np.nanargmin(varying / costs.sensitivity))
         within = amount(review.spec, max(varying[index], 0.01))
         yield index, f"you repeat {review.names[index]} best, mostly to within {within}"
 
@@ -70,5 +70,5 @@ def _better_facts(review: Review) -> Found:
 
 def _main(review: Review) -> Mask:
     """The segments in which there is much to lose. Praise for a flat-out kink would be empty."""
-    exposure = review.losses.costs.exposure
-    return np.asarray(exposure >= np.median(exposure))
+    sensitivity = review.losses.costs.sensitivity
+    return np.asarray(sensitivity >= np.median(sensitivity))

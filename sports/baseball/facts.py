@@ -112,13 +112,10 @@ class SwingFacts:
             if (speed := trials.get(f"{link}_speed")) is not None:
                 found |= {f"{link}_{name}": values for name, values in _burst(axis, speed, span).items()}
         if "pelvis_speed" in trials and "torso_speed" in trials:
-            gaining = np.nan_to_num(trials["pelvis_speed"] - trials["torso_speed"])[
-                :, _within(axis, STRETCHING)
-            ]
-            ahead = gaining.cumsum(1) * (axis[1] - axis[0])
-            found["separation"] = (ahead - np.minimum.accumulate(ahead, 1)).max(1) + 0 * found[
-                "pelvis_peak_speed"
-            ]
+            gaining = np.nan_to_num(trials["pelvis_speed"] - trials["torso_speed"])
+            ahead = gaining[:, _within(axis, STRETCHING)].cumsum(1) * (axis[1] - axis[0])
+            most = (ahead - np.minimum.accumulate(ahead, 1)).max(1)
+            found["separation"] = np.where(np.isnan(found["pelvis_peak_speed"]), np.nan, most)
         if "thigh_speed" in trials:
             braced = trials["thigh_speed"][:, _within(axis, THIGH_BRACED)].mean(1)
             found["thigh_brace"] = 100 * (1 - braced / found["thigh_peak_speed"])

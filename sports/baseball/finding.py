@@ -38,12 +38,12 @@ class Swing:
     time: Array
     channels: Channels
     """Mirrored, so that the swing turns in the positive direction."""
-    overshadowed: bool = False
+    maybe_recoil: bool = False
     """It may be the backswing or the recoil of a faster one that a gap hides."""
 
 
 def find_swings(motion: Motion) -> list[Swing]:
-    rate = motion.clock.rate
+    rate = motion.grid.rate
     speed = np.nan_to_num(np.abs(motion.channels["torso_speed"]))
     near, far = (maximum_filter1d(speed, 2 * round(s * rate) + 1) for s in (KEPT_SECONDS, RECOIL_SECONDS))
     least = np.maximum(np.maximum(near, RECOIL_SHARE * far), MIN_TORSO_SPEED)
@@ -53,14 +53,14 @@ def find_swings(motion: Motion) -> list[Swing]:
     near_gap = maximum_filter1d(unseen, 2 * round(RECOIL_SECONDS * rate) + 1)
     usual = np.median([speed[peak] for peak in swings if not near_gap[peak]] or USUAL * MIN_TORSO_SPEED)
     return [
-        replace(swing, overshadowed=bool(near_gap[peak] and speed[peak] < HIDDEN_SHARE * usual))
+        replace(swing, maybe_recoil=bool(near_gap[peak] and speed[peak] < HIDDEN_SHARE * usual))
         for peak, swing in swings.items()
     ]
 
 
 def find_hidden(motion: Motion, swings: list[Swing]) -> list[float]:
     """The moments of swings that a gap hides: what is still seen around it moves as fast as in a swing."""
-    evidence = np.zeros(len(motion.clock.time))
+    evidence = np.zeros(len(motion.grid.time))
     hands = {"hand_speed": motion.fastest_hand()}
     for name, least in MIN_SPEEDS.items():
         if (speed := (motion.channels | hands)[name]) is not None:
@@ -68,18 +68,18 @@ def find_hidden(motion: Motion, swings: list[Swing]) -> list[float]:
             least = max(least, HIDDEN_SHARE * float(np.median(peaks or USUAL * least)))
             evidence = np.maximum(evidence, np.nan_to_num(np.abs(speed)) / least)
     unseen = np.isnan(sum(motion.channels[name] for name in MIN_SPEEDS if name in motion.channels))
-    near_gap = maximum_filter1d(unseen, 2 * round(HIDDEN_SECONDS * motion.clock.rate) + 1)
+    near_gap = maximum_filter1d(unseen, 2 * round(HIDDEN_SECONDS * motion.grid.rate) + 1)
     torso = np.nan_to_num(np.abs(motion.channels["torso_speed"]), nan=np.inf)
-    near_gap &= maximum_filter1d(torso, 2 * round(SHAPE_SECONDS * motion.clock.rate) + 1) >= MIN_TORSO_SPEED
-    peaks, _ = find_peaks(evidence, height=1, distance=RECOIL_SECONDS * motion.clock.rate)
-    moments = motion.clock.time[peaks[near_gap[peaks]]]
+    near_gap &= maximum_filter1d(torso, 2 * round(SHAPE_SECONDS * motion.grid.rate) + 1) >= MIN_TORSO_SPEED
+    peaks, _ = find_peaks(evidence, height=1, distance=RECOIL_SECONDS * motion.grid.rate)
+    moments = motion.grid.time[peaks[near_gap[peaks]]]
     events = np.array([swing.event for swing in swings])
     return [float(moment) for moment in moments if not (np.abs(events - moment) < MIN_APART).any()]
 
 
 def _swing_at(motion: Motion, peak: int) -> Swing | None:
     def around(seconds: float) -> slice:
-        reach = round(seconds * motion.clock.rate)
+        reach = round(seconds * motion.grid.rate)
         return slice(max(peak - reach, 0), peak + reach + 1)
 
     near, kept = around(NEAR_SECONDS), around(KEPT_SECONDS)
@@ -88,9 +88,9 @@ def _swing_at(motion: Motion, peak: int) -> Swing | None:
     # A sensor's sign depends on how it was strapped on, so each channel is mirrored by its own direction.
     sign = {name: -1.0 if np.nansum(values[near]) < 0 else 1.0 for name, values in channels.items()}
     shape = {name: sign[name] * values[around(SHAPE_SECONDS)] for name, values in channels.items()}
-    if not _is_swing(shape, motion.clock.rate):
+    if not _is_swing(shape, motion.grid.rate):
         return None
-    time = motion.clock.time[kept]
+    time = motion.grid.time[kept]
     mirrored = {name: sign[name] * values[kept] for name, values in channels.items() if name != "hand_turn"}
     return Swing(side, centre(time, mirrored["torso_speed"]), time, mirrored)
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sports.baseball.filtering import TimeGrid
 from sports.baseball.repair import repaired
-from sports.baseball.signals import Clock
 from sports.baseball.skeleton import BAT, SIDES, Skeleton
 from sports.trial import Array, Channels
 
@@ -18,7 +18,7 @@ GRIP = 0.35  # m. Wrists closer than this hold one bat
 class Motion:
     """Turns are positive in the direction of a right-handed swing."""
 
-    clock: Clock
+    grid: TimeGrid
     channels: Channels
     """Those of the domain's channels that do not depend on which side leads."""
     sources: Channels
@@ -29,7 +29,7 @@ class Motion:
     """From markers only: each side's thigh, arm and hand speed and its hand's turn, and the grip's width."""
 
     def unseen(self, start: float, end: float) -> list[str]:
-        inside = slice(*np.searchsorted(self.clock.time, [start, end]))
+        inside = slice(*np.searchsorted(self.grid.time, [start, end]))
         return [name for name, values in self.sources.items() if np.isnan(values[inside]).any()]
 
     def fastest_hand(self) -> Array | None:
@@ -53,16 +53,16 @@ class Motion:
 
 
 def marker_motion(skeleton: Skeleton) -> Motion:
-    clock = Clock.covering(skeleton.time)
+    grid = TimeGrid.covering(skeleton.time)
     paths, repairs = repaired(skeleton)
-    at = clock.low_passed(skeleton.time, paths)
+    at = grid.low_passed(skeleton.time, paths)
     middle = {
         joint: (at[f"left_{joint}"] + at[f"right_{joint}"]) / 2 for joint in ("knee", "shoulder", "wrist")
     }
     shoulders = at["left_shoulder"] - at["right_shoulder"]
 
     # The body's own long axis stands in for "up".
-    axis = clock.moving_mean(middle["shoulder"] - middle["knee"], AXIS_SECONDS)
+    axis = grid.moving_mean(middle["shoulder"] - middle["knee"], AXIS_SECONDS)
     axis /= _length(axis)[:, None]
     ahead = _dot(np.cross(shoulders, axis), middle["wrist"] - middle["shoulder"]) / _length(shoulders)
     if np.nansum(ahead + MAX_BEHIND) < 0:
@@ -70,18 +70,18 @@ def marker_motion(skeleton: Skeleton) -> Motion:
 
     limbs = {"grip": _length(at["left_wrist"] - at["right_wrist"])}
     for side in SIDES:
-        limbs[f"{side}_thigh"] = _swing_speed(clock, at[f"{side}_knee"] - at[f"{side}_hip"])
-        limbs[f"{side}_arm"] = _swing_speed(clock, at[f"{side}_elbow"] - at[f"{side}_shoulder"])
-        limbs[f"{side}_hand"] = _length(clock.slope(at[f"{side}_wrist"]))
-        limbs[f"{side}_hand_turn"] = _turn_speed(clock, at[f"{side}_wrist"] - middle["shoulder"], axis)
+        limbs[f"{side}_thigh"] = _swing_speed(grid, at[f"{side}_knee"] - at[f"{side}_hip"])
+        limbs[f"{side}_arm"] = _swing_speed(grid, at[f"{side}_elbow"] - at[f"{side}_shoulder"])
+        limbs[f"{side}_hand"] = _length(grid.slope(at[f"{side}_wrist"]))
+        limbs[f"{side}_hand_turn"] = _turn_speed(grid, at[f"{side}_wrist"] - middle["shoulder"], axis)
     channels = {
-        "pelvis_speed": _turn_speed(clock, at["left_hip"] - at["right_hip"], axis),
-        "torso_speed": _turn_speed(clock, shoulders, axis),
+        "pelvis_speed": _turn_speed(grid, at["left_hip"] - at["right_hip"], axis),
+        "torso_speed": _turn_speed(grid, shoulders, axis),
         "hand_speed": np.maximum(limbs["left_hand"], limbs["right_hand"]),
     }
     if BAT in at:
-        channels["bat_speed"] = _length(clock.slope(at[BAT]))
-    return Motion(clock, channels, at, repairs.notes(), limbs)
+        channels["bat_speed"] = _length(grid.slope(at[BAT]))
+    return Motion(grid, channels, at, repairs.notes(), limbs)
 
 
 def _dot(first: Array, second: Array) -> Array:
@@ -93,12 +93,12 @@ def _length(vectors: Array) -> Array:
     return np.sqrt(np.maximum(_dot(vectors, vectors), 1e-18))
 
 
-def _swing_speed(clock: Clock, line: Array) -> Array:
+def _swing_speed(grid: TimeGrid, line: Array) -> Array:
     """How fast a line changes direction, in degrees a second."""
-    return np.degrees(_length(clock.slope(line / _length(line)[:, None])))
+    return np.degrees(_length(grid.slope(line / _length(line)[:, None])))
 
 
-def _turn_speed(clock: Clock, line: Array, axis: Array) -> Array:
+def _turn_speed(grid: TimeGrid, line: Array, axis: Array) -> Array:
     """How fast a line turns about an axis, in degrees a second."""
     across = line - _dot(line, axis)[:, None] * axis
-    return np.degrees(_dot(np.cross(across, clock.slope(line)), axis) / _length(across) ** 2)
+    return np.degrees(_dot(np.cross(across, grid.slope(line)), axis) / _length(across) ** 2)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sports.baseball.faults import held_until_snap, repeated, stalled, without_jumps
-from sports.baseball.signals import MAX_GAP, MIN_RATE, longest_step
+from sports.baseball.filtering import MAX_GAP, MIN_RATE, longest_step
 from sports.baseball.skeleton import SIDES, Skeleton
+from sports.baseball.tracking import held_until_snap, repeated, stalled, without_jumps
 from sports.formats.errors import listing
 from sports.signals import Mask, median, runs
 from sports.trial import Array, Channels

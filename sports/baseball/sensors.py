@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sports.baseball.faults import stalled
+from sports.baseball.filtering import TimeGrid
 from sports.baseball.motion import Motion
 from sports.baseball.repair import FROZEN, LEAST_MOVING, LEAST_TURNING, Repairs
-from sports.baseball.signals import Clock
+from sports.baseball.tracking import stalled
 from sports.errors import InputError
 from sports.formats.log import Column
 from sports.formats.vocabulary import Term, Vocabulary
@@ -74,7 +74,7 @@ def sensor_motion(recording: Recording) -> Motion:
                 f"The upload holds no markers, and neither {segment}_speed nor {segment}_angle. "
                 "Send motion capture, or state which column holds one of them."
             )
-    clock = Clock.covering((given.get("torso_speed") or given["torso_angle"]).time)
+    grid = TimeGrid.covering((given.get("torso_speed") or given["torso_angle"]).time)
     channels, repairs = {}, Repairs()
     for name, series in given.items():
         segment, kind = name.split("_")
@@ -84,11 +84,11 @@ def sensor_motion(recording: Recording) -> Motion:
         frozen = _frozen(name, time, values)
         repairs.add(FROZEN, name, time[frozen])
         repairs.add_short_gaps(name, time[~frozen], median(np.diff(time)))
-        smooth = clock.low_passed(time, {segment: np.where(frozen, np.nan, values)})[segment]
-        channels[f"{segment}_speed"] = clock.slope(smooth) if kind == "angle" else smooth
+        smooth = grid.low_passed(time, {segment: np.where(frozen, np.nan, values)})[segment]
+        channels[f"{segment}_speed"] = grid.slope(smooth) if kind == "angle" else smooth
     # As from markers, only the pelvis and the torso turn one way or the other.
     channels = {name: v if name.startswith(NEEDED) else np.abs(v) for name, v in channels.items()}
-    return Motion(clock, channels, channels, repairs.notes())
+    return Motion(grid, channels, channels, repairs.notes())
 
 
 def _frozen(name: str, time: Array, values: Array) -> Mask:

@@ -5,18 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from sports.baseball import account, metrics
+from sports.baseball import metrics, reasons
 from sports.baseball.finding import Swing, find_hidden, find_swings
 from sports.baseball.motion import Motion, marker_motion
 from sports.baseball.sensors import TERMS, SensorVocabulary, sensor_motion
 from sports.baseball.skeleton import skeleton_of
 from sports.errors import InputError
-from sports.formats.errors import listing
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import read_file
 from sports.formats.text import unpack
 from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch
-from sports.recording import Series
+from sports.recording import Recording, Series
 from sports.resampling import resample
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Channels, Reading, ReadOptions, Trial
@@ -48,7 +47,7 @@ class Baseball:
         added: dict[str, Series] = {}
         if capture := read_capture(data, SensorVocabulary(spec, _of_sensors(options))):
             skeleton = skeleton_of(capture, options)
-            source = capture.recording(skeleton.columns, skeleton.ignored)
+            source = Recording(capture.format, {}, skeleton.columns, skeleton.ignored, **capture.statements())
             source.notes.extend(skeleton.notes)
             motion = marker_motion(skeleton)
         else:
@@ -58,11 +57,14 @@ class Baseball:
         swings = [_with_added(swing, added, spec) for swing in find_swings(motion)]
         hidden = [_hidden_trial(moment, motion) for moment in find_hidden(motion, swings)]
         if not swings and not hidden:
-            raise InputError(account.why_no_swing(motion))
-        _check_given(source.metrics, spec, len(swings))
+            raise InputError(reasons.why_no_swing(motion))
+        if source.metrics and len(swings) > 1:
+            raise InputError(
+                f"Metrics were given for one swing, but there are {len(swings)}. Send one at a time."
+            )
         layout = layout or LAYOUT.model_copy(deep=True)
         trials = [_trial(swing, motion, spec, layout, source.metrics) for swing in swings]
-        notes = [*motion.notes, *account.omissions(swings, trials, motion), *account.long_gaps(motion)]
+        notes = [*motion.notes, *reasons.omissions(swings, trials, motion), *reasons.long_gaps(motion)]
         return source.reading(sorted(trials + hidden, key=lambda trial: trial.offset), layout, notes)
 
     def survey(
@@ -70,7 +72,7 @@ class Baseball:
     ) -> Layout:
         return previous or LAYOUT.model_copy(deep=True)
 
-    def agree(self, held: Layout, surveyed: Layout) -> bool:
+    def agree(self, held: Layout, later: Layout) -> bool:
         return True
 
     def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
@@ -108,8 +110,8 @@ def _trial(swing: Swing, motion: Motion, spec: DomainSpec, layout: Layout, given
     axis = np.array(layout.axis.values)
     time = swing.time - swing.event
     # The recording's own frames, reaching just past the axis.
-    margin = motion.clock.per_frame / motion.clock.rate
-    frames = np.searchsorted(motion.clock.time, swing.time) % motion.clock.per_frame == 0
+    margin = motion.grid.per_frame / motion.grid.rate
+    frames = np.searchsorted(motion.grid.time, swing.time) % motion.grid.per_frame == 0
     frames &= (time > axis[0] - margin) & (time < axis[-1] + margin)
     channels = {n: v for n, v in swing.channels.items() if n in spec.channels and np.isfinite(v).any()}
     samples = {TIME: time[frames] - time[frames][0]} | {n: v[frames] for n, v in channels.items()}
@@ -124,27 +126,20 @@ def _trial(swing: Swing, motion: Motion, spec: DomainSpec, layout: Layout, given
         },
         measured,
         offset=float(swing.time[frames][0]),
-        skipped=account.why_skipped(swing, motion, spec, measured),
+        skipped=reasons.why_skipped(swing, motion, spec, measured),
         signature=float(np.nanmean(core)),
         tags={"side": swing.side},
     )
 
 
 def _hidden_trial(moment: float, motion: Motion) -> Trial:
-    near = slice(*np.searchsorted(motion.clock.time, moment + np.array(LAYOUT.axis.values)[[0, -1]]))
-    time = motion.clock.time[near] - motion.clock.time[near][0]
+    near = slice(*np.searchsorted(motion.grid.time, moment + np.array(LAYOUT.axis.values)[[0, -1]]))
+    time = motion.grid.time[near] - motion.grid.time[near][0]
     seen = {name: values[near] for name, values in motion.channels.items() if np.isfinite(values[near]).any()}
     return Trial(
         {TIME: time} | seen,
         {},
         {DURATION: float(time[-1])},
-        offset=float(motion.clock.time[near][0]),
-        skipped=account.why_hidden(moment, motion),
+        offset=float(motion.grid.time[near][0]),
+        skipped=reasons.why_hidden(moment, motion),
     )
-
-
-def _check_given(given: dict[str, float], spec: DomainSpec, swings: int) -> None:
-    if unknown := [name for name in given if name not in spec.metrics and name != DURATION]:
-        raise InputError(f"Unknown metric: {listing(unknown)}. Declare it in the domain, or leave it out.")
-    if given and swings > 1:
-        raise InputError(f"Metrics were given for one swing, but there are {swings}. Send one at a time.")

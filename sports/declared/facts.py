@@ -1,6 +1,6 @@
 """The facts of a sport that only its spec describes: its metrics and its channels, segment by segment."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -8,38 +8,11 @@ from sports.facts import TIME_TAKEN, Facts, Quantity, average, segment_times, sp
 from sports.layout import Layout
 from sports.signals import Indexes, Mask
 from sports.spec import DURATION, TIME, DomainSpec, MetricSpec, Near, Statistic
-from sports.trial import Array, Channels
+from sports.statistics import statistic_of
+from sports.trial import Channels
 
 _NOTABLE = 0.05  # of a fact's usual size, or of its channel's standard deviation if it is a level
 _LEVELS = ("mean", "median", "min", "max", "change")
-
-
-def _sd(values: Array) -> Array:
-    return np.sqrt(average(np.square(values - average(values, -1)[..., None]), -1))
-
-
-def _median(values: Array) -> Array:
-    ordered, count = np.sort(values), np.isfinite(values).sum(-1, keepdims=True)
-    return np.asarray(
-        np.take_along_axis(ordered, np.concatenate([(count - 1) // 2, count // 2], -1), -1).mean(-1)
-    )
-
-
-# Of values [N, S, W], padded with NaN. Roughness is still to be divided by the time taken.
-_STATISTICS: dict[Statistic, Callable[[Array], Array]] = {
-    "mean": lambda values: average(values, -1),
-    "median": _median,
-    "min": lambda values: np.fmin.reduce(values, -1),
-    "max": lambda values: np.fmax.reduce(values, -1),
-    "range": lambda values: np.fmax.reduce(values, -1) - np.fmin.reduce(values, -1),
-    "sd": _sd,
-    "variation": lambda values: _sd(values) / np.abs(average(values, -1)),
-    "mean_abs": lambda values: average(np.abs(values), -1),
-    "max_abs": lambda values: np.fmax.reduce(np.abs(values), -1),
-    "rms": lambda values: np.sqrt(average(np.square(values), -1)),
-    "roughness": lambda values: np.nansum(np.abs(np.diff(values)), -1),
-    "change": lambda values: np.nansum(np.diff(values), -1),
-}
 
 
 class DeclaredFacts:
@@ -52,13 +25,12 @@ class DeclaredFacts:
         for name, channel, statistic, metric in _wanted(spec, trials):
             inside = (points <= ends[:, None]) & _in_part(spec, layout, metric, points)
             values = np.where(inside, trials[channel][:, np.minimum(points, ends[:, None])], np.nan)
-            with np.errstate(all="ignore"):
-                result = _STATISTICS[statistic](values) / (times if statistic == "roughness" else 1)
             seen = np.isfinite(values).sum(-1) > np.maximum(inside.sum(-1) / 2, 1)
-            found[name] = np.where(seen & np.isfinite(result), result, np.nan)
-            size = (
-                _sd(trials[channel].ravel()) if statistic in _LEVELS else average(np.abs(found[name]).ravel())
-            )
+            found[name] = np.where(seen, statistic_of(statistic, values, times), np.nan)
+            if statistic in _LEVELS:
+                size = statistic_of("sd", trials[channel].ravel(), 1)
+            else:
+                size = average(np.abs(found[name]).ravel())
             quantities[name] = _quantity(spec, name, channel, statistic, metric, _NOTABLE * float(size))
         # Where the clock is not the measure, taking longer may be the better way: only ratings can tell.
         timed = spec.performance.metric == DURATION

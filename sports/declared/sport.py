@@ -7,10 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from sports import contrast
 from sports.declared.alignment import align
+from sports.declared.copies import same_trial
 from sports.declared.repetitions import Cut, cut
-from sports.declared.survey import agree, merged, outline, survey
+from sports.declared.survey import agree, merged, sketch_of, survey
 from sports.errors import InputError
 from sports.formats.limits import MAX_SAMPLES, check_limit
 from sports.formats.reading import read_file
@@ -24,7 +24,7 @@ MIN_SAMPLES = 5
 
 
 class Declared:
-    same = staticmethod(contrast.same)
+    same = staticmethod(same_trial)
     survey = staticmethod(survey)
     agree = staticmethod(agree)
 
@@ -42,7 +42,7 @@ class Declared:
             with _skipping(trials, index, spec):
                 if not trial.skipped:
                     _check(trial)
-                    sketches.append(outline(trial.samples, spec))
+                    sketches.append(sketch_of(trial.samples, spec))
         if not sketches:
             return recording.reading(trials, layout)
         sketch = merged(sketches, spec)

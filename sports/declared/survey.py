@@ -14,7 +14,7 @@ from sports.declared.alignment import (
     progress_of,
     shape_of,
 )
-from sports.declared.warping import average
+from sports.declared.warping import mean_shape
 from sports.layout import SURVEYED, Axis, ContextSettings, Layout, Sketch, surveyed
 from sports.spec import DISTANCE, DomainSpec, Event, Warp
 from sports.trial import Array, Channels
@@ -23,7 +23,7 @@ POINTS = 161
 SEGMENTS = 8
 
 
-def outline(samples: Channels, spec: DomainSpec) -> Sketch:
+def sketch_of(samples: Channels, spec: DomainSpec) -> Sketch:
     """Of one trial. Raises InputError if it lacks what the spec aligns by."""
     progress = progress_of(samples, spec)
     shape = shape_of(samples, spec, POINTS)
@@ -38,7 +38,7 @@ def merged(sketches: Sequence[Sketch], spec: DomainSpec) -> Sketch:
     shape: Channels = {}
     events = np.array([[sketch.facts[str(i)] for i in range(len(events_of(spec)))] for sketch in sketches])
     if isinstance(spec.alignment, Warp):
-        shape, warps = average([{name: np.array(v) for name, v in s.traces.items()} for s in sketches])
+        shape, warps = mean_shape([{name: np.array(v) for name, v in s.traces.items()} for s in sketches])
         even = np.linspace(0, 1, POINTS)
         events = np.array([np.interp(own, shares, even) for own, shares in zip(events, warps, strict=True)])
     elif isinstance(spec.alignment, Event):
@@ -74,9 +74,9 @@ def survey(
     return layout.with_segments(list(zip(phases, values[apart].tolist(), strict=True)), fixed=False)
 
 
-def agree(held: Layout, surveyed: Layout) -> bool:
+def agree(held: Layout, later: Layout) -> bool:
     """Trials that are stretched in time fit any extent. Metres and unstretched seconds must be near."""
-    ratio = held.axis.values[-1] / surveyed.axis.values[-1]
+    ratio = held.axis.values[-1] / later.axis.values[-1]
     if held.axis.name == DISTANCE:
         return abs(ratio - 1) < LENGTH_TOLERANCE / 2
     return EVENTS not in held.reference or 1 / 2 < ratio < 2

@@ -27,7 +27,7 @@ def warp(shape: Channels, template: Channels) -> Array:
     shares = np.linspace(0, 1, FINENESS * (points - 1) + 1)
     mismatch = np.mean(
         [
-            (_standard(template[name])[:, None] - _standard(at_shares(shape[name], shares))) ** 2
+            (_normalised(template[name])[:, None] - _normalised(at_shares(shape[name], shares))) ** 2
             for name in sorted(shape.keys() & template.keys())
         ],
         axis=0,
@@ -45,7 +45,7 @@ def warp(shape: Channels, template: Channels) -> Array:
     return shares[path[::-1]]
 
 
-def average(shapes: Sequence[Channels]) -> tuple[Channels, list[Array]]:
+def mean_shape(shapes: Sequence[Channels]) -> tuple[Channels, list[Array]]:
     """The mean shape at the mean pace, and each shape's warp onto it. All have equally many points."""
     fullest = max(shapes, key=len)
     even = np.linspace(0, 1, len(next(iter(fullest.values()))))
@@ -70,10 +70,10 @@ def _mean(shapes: Sequence[Channels], warps: Sequence[Array]) -> Channels:
 
 
 def _distance(shape: Channels, other: Mapping[str, Array]) -> float:
-    return float(sum(np.square(_standard(shape[name]) - _standard(other[name])).sum() for name in shape))
+    return float(sum(np.square(_normalised(shape[name]) - _normalised(other[name])).sum() for name in shape))
 
 
-def _standard(values: Array) -> Array:
+def _normalised(values: Array) -> Array:
     """By its range, which unlike its mean and spread does not depend on where the time was spent."""
     low, high = np.quantile(values, [0.01, 0.99])
     return np.asarray((values - low) / ((high - low) or 1))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.errors import listing, printable
+from sports.formats.errors import listing, printable, tally
 from sports.formats.log import JSON, LONG_TABLE, TABLE, Column, Log
 from sports.formats.names import NO_UNIT, without_device
 from sports.formats.vocabulary import Vocabulary
@@ -38,9 +38,8 @@ def read_channels(
             unit = column.unit or _unstated_unit(log, channel, column, vocabulary, channels)
             channels[channel] = _series(channel, column, unit, vocabulary)
         except InputError as fault:
-            (refusals if _must_be_read(log, channel, column, vocabulary) else omissions).setdefault(
-                channel, fault
-            )
+            faults = refusals if _must_be_read(log, channel, column, vocabulary) else omissions
+            faults.setdefault(channel, fault)
             continue
         recognised.append(RecognisedColumn(column=column.name, channel=channel, unit=unit))
         if raw.unit and unit and unit != raw.unit:
@@ -50,8 +49,8 @@ def read_channels(
         time = raw.time[~np.isnan(raw.values)]
         moments = int(np.count_nonzero(time[1:] > time[:-1])) + 1
         repeats = max(repeats, len(time) - moments)
-        if invalid := moments - len(channels[channel].time):
-            notes.append(f"Values that cannot be measurements were left out of {raw.name!r}: {invalid:,}.")
+        invalid = moments - len(channels[channel].time)
+        notes += tally(f"Values that cannot be measurements were left out of {raw.name!r}", invalid)
     if unsettled := [str(fault) for channel, fault in refusals.items() if channel not in channels]:
         raise InputError(" ".join(unsettled))
     if not channels:
@@ -59,8 +58,7 @@ def read_channels(
             f"No channel with data was recognised among: {listing(log.names)}. "
             f"State which columns hold: {listing(list(vocabulary.terms))}."
         )
-    if repeats:
-        notes.append(f"Samples with the same time as the one before were left out: {repeats:,}.")
+    notes += tally("Samples with the same time as the one before were left out", repeats)
     notes += [f"{name} was not read. {fault}" for name, fault in omissions.items() if name not in channels]
     return channels, recognised, notes
 

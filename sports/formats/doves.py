@@ -39,10 +39,6 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     beacons = (
         place_laps(lap_times, fixes[0].time, fixes[0].values, fixes[1].values) if len(fixes) == 2 else []
     )
-    unplaced = ["The header's lap times were not used: they cannot be placed on the path."]
-    return replace(
-        log,
-        beacons=beacons,
-        best_lap_time=min(lap_times, default=None),
-        notes=log.notes + unplaced * bool(lap_times and not beacons),
-    )
+    if lap_times and not beacons:
+        log.notes.append("The header's lap times were not used: they cannot be placed on the path.")
+    return replace(log, beacons=beacons, best_lap_time=min(lap_times, default=None))

@@ -1,4 +1,4 @@
-"""Refusals that several formats share, and the quoting of a file's own text in them."""
+"""Refusals and notes that several formats share, and the quoting of a file's own text in them."""
 
 from sports.errors import InputError
 
@@ -22,3 +22,8 @@ def printable(text: str, length: int = 100) -> str:
 def listing(names: list[str], most: int = 30) -> str:
     shown = ", ".join(printable(name, 40) for name in names[:most])
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def tally(what: str, count: int) -> list[str]:
+    """A note on how often something was done, if it was."""
+    return [f"{what}: {count:,}."] if count else []

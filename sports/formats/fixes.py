@@ -4,6 +4,7 @@ import numpy as np
 
 from sports.errors import InputError
 from sports.formats.dates import from_unix
+from sports.formats.errors import tally
 from sports.formats.log import Column, Log
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn
@@ -17,9 +18,8 @@ def log_of(format: str, fixes: Array, notes: list[str]) -> Log:
         raise InputError(
             f"The {format} file holds fewer than two fixes with a time. Send a recorded track, not a route."
         )
-    if late := int((np.diff(fixes[:, 0]) < 0).sum()):
-        fixes = fixes[np.argsort(fixes[:, 0], kind="stable")]
-        notes = [*notes, f"Fixes out of time order were put in order: {late:,}."]
+    notes = notes + tally("Fixes out of time order were put in order", int((np.diff(fixes[:, 0]) < 0).sum()))
+    fixes = fixes[np.argsort(fixes[:, 0], kind="stable")]
     time = np.round(fixes[:, 0] - fixes[0, 0], 6)
     columns = [
         Column(name, unit, time, values)

@@ -10,12 +10,12 @@ import numpy as np
 from gpxpy.gpx import GPX, GPXException, GPXTrackPoint
 
 from sports.formats import fixes
-from sports.formats.errors import printable, truncated
+from sports.formats.errors import printable, tally, truncated
+from sports.formats.limits import check_xml
 from sports.formats.log import Log, place
 from sports.formats.names import key
 from sports.formats.text import decode
 from sports.formats.vocabulary import Vocabulary
-from sports.formats.xml_limits import check_xml
 from sports.layout import StartLine
 
 _DECLARATION = re.compile(r"^\s*<\?xml[^>]{0,200}>")  # its encoding no longer holds once the text is decoded
@@ -41,8 +41,7 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
         for point in points
         if (time := point.time) and abs(time.year - 2000) < 1000
     ]
-    untimed = len(points) - len(rows)
-    notes = [f"Points without a time were left out: {untimed:,}."] * bool(untimed)
+    notes = tally("Points without a time were left out", len(points) - len(rows))
     start, finish = _waypoint(gpx, "start", "startfinish"), _waypoint(gpx, "finish")
     log = fixes.log_of("GPX", np.array(rows, dtype=np.float64), notes)
     return replace(

@@ -54,7 +54,12 @@ class JsonBody(BaseModel):
     metrics: dict[Key, Number | None] = Field(default_factory=dict)
     conditions: dict[Key, Key | Number | None] = Field(default_factory=dict)
 
-    def given_metrics(self) -> dict[str, float]:
+    def given_metrics(self, spec: DomainSpec) -> dict[str, float]:
+        known = [*spec.metrics, DURATION]
+        if unknown := [name for name in self.metrics if name not in known]:
+            raise InputError(
+                f"Unknown metric: {listing(unknown)}. Declare it in the domain, or use: {listing(known)}."
+            )
         return {name: value for name, value in self.metrics.items() if value is not None}
 
     def given_conditions(self, spec: DomainSpec) -> dict[str, Condition]:
@@ -101,7 +106,7 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
         list(trial.channels),
         clock=RecognisedColumn(column=clock, channel=TIME, unit=unit),
         single_trial=True,
-        metrics=trial.given_metrics(),
+        metrics=trial.given_metrics(vocabulary.spec),
         conditions=trial.given_conditions(vocabulary.spec),
         identity=identity,
     )
@@ -144,11 +149,6 @@ def _check_names(trial: JsonTrial, clock: str, vocabulary: Vocabulary) -> None:
     channels = {TIME, *trial.channels, *vocabulary.terms}
     if unknown := [name for name in trial.units if name not in channels]:
         raise InputError(f"The units name {listing(unknown)}, which is not among the channels. Correct it.")
-    metrics = [*vocabulary.spec.metrics, DURATION]
-    if unknown := [name for name in trial.metrics if name not in metrics]:
-        raise InputError(
-            f"Unknown metric: {listing(unknown)}. Declare it in the domain, or use: {listing(metrics)}."
-        )
 
 
 def _unit(trial: JsonTrial, name: str, vocabulary: Vocabulary) -> str:

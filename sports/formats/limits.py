@@ -1,6 +1,7 @@
 """What one upload may hold. An hour at 60 Hz with 300 channels is 216,000 rows and about 600 MB of text."""
 
 from sports.errors import TooLargeError
+from sports.formats.errors import foreign
 
 MAX_UPLOAD_BYTES = 2**30
 MAX_UNPACKED_BYTES = 2**30
@@ -22,3 +23,11 @@ def check_limit(count: float, limit: int, what: str) -> None:
         raise TooLargeError(
             f"The upload has more than {limit:,} {what}. Export a shorter stretch or fewer channels."
         )
+
+
+def check_xml(text: str) -> None:
+    """XML is parsed whole."""
+    check_limit(len(text), MAX_XML_BYTES, "characters of XML")
+    check_limit(text.count("<"), MAX_XML_TAGS, "tags in its XML")
+    if "<!ENTITY" in text:
+        raise foreign("its XML declares entities, which no logger does")

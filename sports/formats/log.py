@@ -30,11 +30,6 @@ class Log(Statements):
     columns: list[Column]  # only those that the vocabulary wants
     names: list[str]  # of all that the file holds
     clock: RecognisedColumn | None = None  # the column that gave the time
-    beacons: list[float] = field(default_factory=list)
-    best_lap_time: float | None = None  # as the header claims
-    start_line: StartLine | None = None
-    finish_line: StartLine | None = None
-    single_trial: bool = False
     header: list[tuple[str, str]] = field(default_factory=list)  # what it says under each label
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 from sports.errors import InputError
-from sports.formats.errors import printable
+from sports.formats.errors import printable, tally
+from sports.formats.limits import check_xml
 from sports.formats.log import Log
-from sports.formats.xml_limits import check_xml
 
 ROOT = "<LDXFile"
 OVERHANG = 0.5  # seconds past the last sample, since a simulator closes the file on the line
@@ -29,9 +29,9 @@ def with_sidecar(log: Log, text: str) -> Log:
             "A beacon in the .ldx has no time. Send it as it was saved, or leave it out."
         ) from None
     beacons = sorted(time for time in stated if 0 <= time <= end + OVERHANG)
-    notes = []
-    if outside := len(stated) - len(beacons):
-        notes.append(f"Beacons in the .ldx that lie outside the recording were left out: {outside:,}.")
+    notes = tally(
+        "Beacons in the .ldx that lie outside the recording were left out", len(stated) - len(beacons)
+    )
     details = {entry.get("Id"): entry.get("Value", "") for entry in root.iterfind(".//Details/*")}
     best = _LAP_TIME.fullmatch(details.get("Fastest Time", ""))
     seconds = 60 * int(best[1] or 0) + float(best[2].replace(",", ".")) if best else 0

@@ -8,6 +8,7 @@ import numpy as np
 import pynmea2
 
 from sports.formats import fixes
+from sports.formats.errors import tally
 from sports.formats.limits import MAX_SENTENCES, check_limit
 from sports.formats.log import Log
 from sports.formats.tables.clock import DAY, unwrap
@@ -53,8 +54,8 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     if first_day:
         row, day = first_day
         table[:, 0] += datetime.combine(day, time(), UTC).timestamp() - table[row, 0] // DAY * DAY
-    counts = {"Damaged sentences": damaged, "Sentences without a fix": unfixed}
-    return fixes.log_of("NMEA", table, [f"{what} were left out: {n:,}." for what, n in counts.items() if n])
+    notes = tally("Damaged sentences were left out", damaged)
+    return fixes.log_of("NMEA", table, notes + tally("Sentences without a fix were left out", unfixed))
 
 
 def _has_fix(sentence: pynmea2.TalkerSentence) -> bool:

@@ -1,5 +1,7 @@
 """From a log, under the file's own names, to a recording under the domain's."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sports.errors import InputError
@@ -29,25 +31,15 @@ def recognise(log: Log, vocabulary: Vocabulary) -> Recording:
             f"The file's {len(log.beacons):,} beacons were left out: they come from a faulty channel."
         )
     used = {column.column for column in recognised}
-    return Recording(
-        format=log.format,
-        channels=channels,
-        columns=recognised,
-        ignored=[name for name in log.names if name and name not in used],
-        end=end,
+    checked = replace(
+        log,
         beacons=log.beacons if len(log.beacons) <= MAX_BEACONS else [],
-        best_lap_time=log.best_lap_time,
-        start_line=log.start_line,
-        finish_line=log.finish_line,
-        single_trial=log.single_trial,
-        metrics=log.metrics,
-        metric_columns=stated.metrics,
         conditions=stated.conditions,
         notes=[*log.notes, *notes, *stated.notes],
-        identity=log.identity,
-        recorded_at=log.recorded_at,
         vehicle=printable(log.vehicle or "") or None,
     )
+    ignored = [name for name in log.names if name and name not in used]
+    return Recording(log.format, channels, recognised, ignored, end, stated.metrics, **checked.statements())
 
 
 def _check_options(log: Log, vocabulary: Vocabulary) -> None:

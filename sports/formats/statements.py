@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.errors import listing
+from sports.formats.errors import listing, tally
 from sports.formats.limits import MAX_MAGNITUDE
 from sports.formats.log import LONG_TABLE, TABLE, Column, Log
 from sports.formats.names import NO_UNIT, key, split_unit
@@ -67,10 +67,10 @@ def _add_condition(stated: Stated, name: str, column: Column, vocabulary: Vocabu
         values = _positions(column, spec)
     else:
         values = _numbers(vocabulary.in_unit_of(name, replace(column, unit=unit)), spec, term)
-    if not (valid := np.isfinite(values)).all():
-        stated.notes.append(
-            f"Values that {name} cannot take were left out of {column.name!r}: {(~valid).sum():,}."
-        )
+    valid = np.isfinite(values)
+    stated.notes += tally(
+        f"Values that {name} cannot take were left out of {column.name!r}", int((~valid).sum())
+    )
     time, values = column.time[valid], values[valid]
     changed = np.diff(values, prepend=np.nan) != 0
     # A lone value holds for the whole file, whichever row it is on.

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from sports.racing.signals import STEP, lead, mean, on_clock, quick_part, rate, smooth
+from sports.racing.filters import STEP, at_10_hz, band_passed, blurred, lead, mean, rate
 from sports.trial import Array, Channels
 
-_GRAVITY = 9.81
+_GRAVITY = 9.81  # rounded, as it is in the metrics that release 0.1.0 stored
 _SHORTEST_LAP = 5.0  # s
 _LONGEST_LAP = 7200.0  # s: the work grows with the clock, however few the samples
 _CRAWL = 2.0  # m/s; a path's curvature means nothing below this
@@ -32,10 +32,10 @@ def measure(samples: Channels) -> dict[str, float]:
     """The metrics that these channels show. One that they cannot show is left out."""
     if not _SHORTEST_LAP <= np.ptp(samples["time"]) <= _LONGEST_LAP:
         return {}
-    lap = on_clock(samples)
+    lap = at_10_hz(samples)
     if "speed" not in lap:
         return {}
-    speed = np.maximum(smooth(lap["speed"], _CHASSIS), _CRAWL)
+    speed = np.maximum(blurred(lap["speed"], _CHASSIS), _CRAWL)
     gaining = rate(lap["speed"], _CHASSIS)
     slowing = np.maximum(-gaining, 0)
     lateral = _lateral_accel(lap, speed)
@@ -47,7 +47,7 @@ def measure(samples: Channels) -> dict[str, float]:
     else:
         found |= _cornering(np.abs(lateral), slowing, speed)
     if "lateral_offset" in lap:
-        offset = smooth(lap["lateral_offset"], _CHASSIS)
+        offset = blurred(lap["lateral_offset"], _CHASSIS)
         found["track_use"] = 2 * mean(np.abs(offset - mean(offset, speed)), speed)
     if "throttle" in lap:
         found |= _footwork(lap, gaining)
@@ -55,17 +55,17 @@ def measure(samples: Channels) -> dict[str, float]:
         load = lap["steering"] * speed**2 if lateral is None else lateral
         found["steering_roughness"] = _steering_roughness(lap["steering"], load)
     if "gaze_yaw" in lap:
-        found["gaze_scatter"] = mean(np.abs(quick_part(lap["gaze_yaw"])))
+        found["gaze_scatter"] = mean(np.abs(band_passed(lap["gaze_yaw"])))
         curvature = lap.get("steering") if lateral is None else lateral / speed**2
         if curvature is not None:
-            found["gaze_lead"] = lead(smooth(lap["gaze_yaw"], _CHASSIS), curvature)
+            found["gaze_lead"] = lead(blurred(lap["gaze_yaw"], _CHASSIS), curvature)
     return {name: value for name, value in found.items() if math.isfinite(value)}
 
 
 def _lateral_accel(lap: Channels, speed: Array) -> Array | None:
     """From the accelerometer, else from how fast the path turns."""
     if "lateral_accel" in lap:
-        return smooth(lap["lateral_accel"], _CHASSIS)
+        return blurred(lap["lateral_accel"], _CHASSIS)
     if "x" not in lap or "y" not in lap:
         return None
     velocity = rate(lap["x"], _POSITION) + 1j * rate(lap["y"], _POSITION)
@@ -74,7 +74,7 @@ def _lateral_accel(lap: Channels, speed: Array) -> Array | None:
     sound = (np.abs(velocity) < _POSITION_SLACK * speed) & (speed < _POSITION_SLACK * np.abs(velocity))
     if not mean(sound.astype(float), np.isfinite(velocity * speed).astype(float)) >= _LEAST_SOUND:
         return np.full_like(speed, np.nan)
-    return smooth(np.where(sound, turning, np.nan), _CHASSIS / 2) * speed
+    return blurred(np.where(sound, turning, np.nan), _CHASSIS / 2) * speed
 
 
 def _cornering(lateral: Array, slowing: Array, speed: Array) -> dict[str, float]:
@@ -90,7 +90,7 @@ def _footwork(lap: Channels, gaining: Array) -> dict[str, float]:
     slowing = -gaining
     # Braking is told from the speed, since brake sensors differ. A blip for a downshift is no fault.
     off_brake = 1 - _ramp(slowing, _BRAKING)
-    throttle = smooth(lap["throttle"], _FOOT)
+    throttle = blurred(lap["throttle"], _FOOT)
     pressed = throttle / 100 * off_brake
     lifting = np.maximum(-rate(pressed, STEP), 0)
     rolling = (1 - _ramp(throttle, _DRIVING)) * (1 - _ramp(slowing, _ROLLING))
@@ -105,8 +105,8 @@ def _footwork(lap: Channels, gaining: Array) -> dict[str, float]:
 
 def _steering_roughness(steering: Array, load: Array) -> float:
     """Fast drivers correct more at the limit than slow ones do, so movements there hardly count."""
-    load = np.abs(smooth(load, _CHASSIS))
-    return mean(np.abs(quick_part(steering)), np.exp(-_LOAD_DISCOUNT * load / mean(load, load)))
+    load = np.abs(blurred(load, _CHASSIS))
+    return mean(np.abs(band_passed(steering)), np.exp(-_LOAD_DISCOUNT * load / mean(load, load)))
 
 
 def _ramp(values: Array, ends: tuple[float, float]) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.errors import listing
+from sports.formats.errors import listing, tally
 from sports.formats.log import JSON, Column
 from sports.formats.reading import read_file
 from sports.formats.vocabulary import Vocabulary
@@ -125,4 +125,4 @@ def _with_valid_position(recording: Recording) -> tuple[dict[str, Series], list[
         # In a file, X and Y may be an accelerometer's axes, or Y may be height.
         if not whole or ("x" in pair and recording.format != JSON and not is_path(channels)):
             channels = {name: series for name, series in channels.items() if name not in pair}
-    return channels, [f"Positions of 0, 0 mean no fix, and were left out: {unfixed:,}."] * bool(unfixed)
+    return channels, tally("Positions of 0, 0 mean no fix, and were left out", unfixed)

@@ -10,6 +10,7 @@ from sports.spec import (
     ShownUnit,
     SubskillSpec,
 )
+from sports.units import GRAVITY
 
 
 def _pedal(description: str, opposes: str | None = None) -> ChannelSpec:
@@ -182,6 +183,6 @@ RACING = DomainSpec(
         segment="corner",
         duration="lap time",
         context="one circuit with one car",
-        units={"m/s": ShownUnit(unit="km/h", factor=3.6), "m/s^2": ShownUnit(unit="g", factor=1 / 9.80665)},
+        units={"m/s": ShownUnit(unit="km/h", factor=3.6), "m/s^2": ShownUnit(unit="g", factor=1 / GRAVITY)},
     ),
 )

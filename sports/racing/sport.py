@@ -1,23 +1,28 @@
 """Racing as a sport: an upload becomes laps."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from sports.errors import InputError
-from sports.layout import ContextSettings, Layout, Sketch
+from sports.layout import ContextSettings, Layout
 from sports.racing.laps.copies import same_lap
 from sports.racing.laps.reading import read_laps
 from sports.racing.laps.survey import agree, lies_on, survey
 from sports.racing.metrics import measure
 from sports.racing.reading import read_recording
 from sports.spec import DURATION, DomainSpec
-from sports.trial import Channels, Reading, ReadOptions, Trial
+from sports.trial import Reading, ReadOptions, Trial
 
 TIMING_TOLERANCE = 0.05
 """A stated lap time may be the official one, which differs a little from the logger's."""
 
 
 class Racing:
+    survey = staticmethod(survey)
+    agree = staticmethod(agree)
+    lies_on = staticmethod(lies_on)
+    measure = staticmethod(measure)
+    same = staticmethod(same_lap)
+
     def read(
         self,
         data: bytes,
@@ -29,23 +34,6 @@ class Racing:
         recording = read_recording(data, spec, options)
         reading = read_laps(recording, spec, settings, layout)
         return replace(reading, trials=[_with_given(trial, recording.metrics) for trial in reading.trials])
-
-    def survey(
-        self, sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
-    ) -> Layout:
-        return survey(sketches, settings, previous)
-
-    def agree(self, held: Layout, surveyed: Layout) -> bool:
-        return agree(held, surveyed)
-
-    def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
-        return lies_on(sketch, layout)
-
-    def measure(self, samples: Channels) -> dict[str, float]:
-        return measure(samples)
-
-    def same(self, first: Channels, second: Channels) -> bool:
-        return same_lap(first, second)
 
 
 def _with_given(trial: Trial, given: dict[str, float]) -> Trial:

@@ -66,8 +66,8 @@ TERMS = {
         "deg",
         "steeringwheelangle steeringangle steerangle steeringwheel steeringwheelpos steeringwheelposition "
         "steeredangle steeringpos steerang steer ecusteerang asteering asteer swa lenkwinkel",
-        -1440,
-        1440,
+        -990,
+        990,
     ),
     "lateral_accel": Term(
         "m/s^2",
@@ -85,7 +85,7 @@ TERMS = {
         -70,
         70,
     ),
-    "lateral_offset": Term("m", "latoffset lateralposition pathlateral", -200, 200),
+    "lateral_offset": Term("m", "latoffset lateralposition pathlateral", -90, 90),
     "gaze_yaw": Term("deg", "gazeazimuth gazehorizontal eyeyaw", -180, 180),
     "gaze_pitch": Term("deg", "gazeelevation gazevertical eyepitch", -90, 90),
     "lap": Term(

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
 from sports.errors import InputError
 from sports.formats.errors import printable, truncated
 from sports.formats.limits import check_limit
-from sports.recording import Recording, Statements
-from sports.trial import Array, RecognisedColumn
+from sports.recording import Statements
+from sports.trial import Array
 
 MAX_MARKERS = 600
 MAX_COORDINATE = 1e7  # some systems write a huge number where a marker was not seen
@@ -25,11 +25,6 @@ class Capture(Statements):
     time: Array  # strictly rising seconds from the first frame
     markers: dict[str, Array]  # (frames, 3), NaN where the marker was not seen
     unit: str | None  # of length, where the file states it
-
-    def recording(self, columns: list[RecognisedColumn], ignored: list[str]) -> Recording:
-        """What the file states, once its markers have been given their meanings."""
-        stated = {part.name: getattr(self, part.name) for part in fields(Statements)}
-        return Recording(self.format, {}, columns, ignored, **stated)
 
 
 def by_marker(names: Sequence[str], coordinates: Array) -> dict[str, Array]:

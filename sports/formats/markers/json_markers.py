@@ -58,7 +58,7 @@ def read(data: bytes, spec: DomainSpec) -> Capture:
         time,
         by_marker([*paths, *coordinates], np.hstack(arrays)),
         units.pop() if units else None,
-        metrics=body.given_metrics(),
+        metrics=body.given_metrics(spec),
         conditions=body.given_conditions(spec),
         identity=identity,
     )

@@ -52,14 +52,14 @@ def read(table: Table, vocabulary: Vocabulary) -> Capture:
     others = [
         name for name in table.names if name and name not in times and not name.startswith(tuple(markers))
     ]
+    notes = list(clock.notes)
+    if others:
+        notes.append(f"Columns that are no marker's were not read: {listing(others)}.")
     return Capture(
         "marker table",
         stamped_times(clock.time),
         by_marker(list(markers), values),
         units.pop() if units else None,
         recorded_at=clock.recorded_at,
-        notes=[
-            *clock.notes,
-            *[f"Columns that are no marker's were not read: {listing(others)}."] * bool(others),
-        ],
+        notes=notes,
     )

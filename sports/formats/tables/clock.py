@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sports.errors import InputError
 from sports.formats.dates import from_unix, parse_date
-from sports.formats.errors import truncated
+from sports.formats.errors import tally, truncated
 from sports.formats.names import NO_UNIT, key, split_unit
 from sports.formats.tables.cells import Cells, floats, holds
 from sports.formats.tables.table import Table
@@ -115,7 +115,7 @@ def clock_of(cells: Cells, name: str, seconds: Array, unit: str, ordered: bool =
     order = np.argsort(seconds, kind="stable")
     origin = float(seconds[order[0]])
     column = RecognisedColumn(column=name, channel=TIME, unit=unit)
-    notes = [f"Rows out of time order were put in order: {(lag > 0).sum():,}."] * bool(ordered and lag.any())
+    notes = tally("Rows out of time order were put in order", int((lag > 0).sum())) if ordered else []
     # Rounded, because a float holds Unix time only to a quarter of a microsecond.
     return Clock(column, rows[order], np.round(seconds[order] - origin, 6), origin, from_unix(origin), notes)
 

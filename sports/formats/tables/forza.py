@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sports.formats.errors import tally
 from sports.formats.log import Log
 from sports.formats.names import key
 from sports.formats.tables import wide
@@ -49,9 +50,8 @@ def read(table: Table, vocabulary: Vocabulary) -> Log:
     clock = clock_of(cells, race_time, seconds, "s")
     log = wide.log_of("Forza CSV", cells, clock, vocabulary, {name: f[0] for name, f in fields.items()})
     stated = vocabulary.options.columns.values()
-    rewinds = int((steps < 0).sum())
     return replace(
         log,
         columns=[c for c in log.columns if key(c.name) not in NOT_AS_NAMED or c.name in stated],
-        notes=log.notes + [f"Rewinds and restarts were read as gaps: {rewinds}."] * bool(rewinds),
+        notes=log.notes + tally("Rewinds and restarts were read as gaps", int((steps < 0).sum())),
     )

@@ -20,10 +20,8 @@ def matches(table: Table) -> bool:
 
 def read(table: Table, vocabulary: Vocabulary) -> Log:
     names = {split_unit(name)[0]: name for name in reversed(table.names)}
-    interval, utc = (
-        names["interval"],
-        names["utc"],
-    )  # UTC is 0 until the first fix, and then steps back and forth
+    # UTC is 0 until the first fix, and then steps back and forth.
+    interval, utc = names["interval"], names["utc"]
     timers = [name for name in table.names if split_unit(name)[0] == RUNNING_LAP_TIME]
     cells, clock = wide.read_timed(replace(table, clock=interval), vocabulary, also=[utc, *timers])
     log = wide.log_of("RaceCapture log", cells, clock, vocabulary, dict.fromkeys(timers, "lap_timer"))

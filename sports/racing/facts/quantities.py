@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from sports.facts import TIME_TAKEN, Quantity
 from sports.racing.facts.stages import APEX, ENTRY, EXIT
+from sports.units import GRAVITY
 
 _KMH = 1 / 3.6
-_G = 9.80665
 _JUDGING, _HANDLING, _KNOWING, _INPUTS = (
     "perceptual_ability",
     "vehicle_handling",
@@ -42,7 +42,7 @@ _MORE_OR_LESS = ("more", "less")
 _COASTING_IN = _amount(
     "Coasting on entry", "m", 6, "coast {} more on the way in", "coast {} less on the way in", -1
 )
-_BRAKING = _amount("Braking strength", "m/s^2", 0.06 * _G, "brake {} harder", "brake {} more gently", 1)
+_BRAKING = _amount("Braking strength", "m/s^2", 0.06 * GRAVITY, "brake {} harder", "brake {} more gently", 1)
 _LINE = _amount(
     "Width of the line", "m", 1.0, "take a line {} wider in and out", "take a line {} narrower", 1
 )
@@ -65,7 +65,7 @@ QUANTITIES = {
         _speed("Minimum speed", "carry {} at the apex", 1, _MORE_OR_LESS), APEX, _HANDLING
     ),
     "through_speed": _cause(
-        _speed("Speed through", "carry {} through it", 1, _MORE_OR_LESS), APEX, _HANDLING
+        _speed("Speed through", "carry {} through the corner", 1, _MORE_OR_LESS), APEX, _HANDLING
     ),
     "gaze": _cause(_GAZE, APEX, "gaze_control"),
     "minimum_at": _place("Slowest point", "reach the slowest point", 5),

@@ -7,11 +7,11 @@ import numpy as np
 
 from sports.facts import Facts, average, segment_times, spans
 from sports.layout import Layout
-from sports.racing.facts.bends import AROUND, Bends, find_bends, taken
-from sports.racing.facts.pedals import BRAKES, footwork
+from sports.racing.facts.bends import AROUND, Bends, find_bends
+from sports.racing.facts.footwork import BRAKES, footwork
 from sports.racing.facts.quantities import QUANTITIES
-from sports.racing.facts.stages import blame
-from sports.racing.laps.outline import curvature, derives_offset, points_of
+from sports.racing.facts.stages import attribution
+from sports.racing.laps.course import CURVATURE, Course
 from sports.signals import Indexes, bridged
 from sports.spec import TIME, DomainSpec
 from sports.trial import Array, Channels
@@ -40,7 +40,7 @@ class LapFacts:
         minimum = found["minimum_speed"][:, bends.segments]
         laps = speed, trials[TIME]
         return Facts.of(
-            QUANTITIES, found, partial(blame, laps, usual, minimum, bends, starts, step, layout.closed)
+            QUANTITIES, found, partial(attribution, laps, usual, minimum, bends, starts, step, layout.closed)
         )
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:
@@ -86,7 +86,7 @@ def _in_bends(layout: Layout, laps: Channels, bends: Bends, step: float) -> Chan
         "exit_speed": speed[:, leaving],
     }
     approach = np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0)
-    found["entry_speed"] = taken(approach, approach.argmax(-1))
+    found["entry_speed"] = approach.max(-1)
     if "gaze_yaw" in laps:
         gaze = average(np.where(points <= bends.apex[:, None], laps["gaze_yaw"][:, points], np.nan), -1)
         found["gaze"] = gaze * np.sign(average(gaze))
@@ -103,7 +103,7 @@ def _sides(layout: Layout, bends: Bends, inward: Array) -> Array:
     The width of a line is a second difference of its offset, so a receiver's bias does not enter it, and the
     difference between two laps is the same whichever line the offset is measured from.
     """
-    if derives_offset(layout):
-        return np.asarray(np.sign(curvature(points_of(layout))[bends.apex]))
+    if (course := Course.of_layout(layout)).derives_offset:
+        return np.asarray(np.sign(course.cells[CURVATURE][bends.apex]))
     usual = average(inward)
     return np.where(np.abs(usual) >= _PLAIN_LINE, np.sign(usual), np.nan)

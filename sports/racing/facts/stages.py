@@ -1,4 +1,4 @@
-"""The time that each corner is to blame for, and whether its entry, its apex or its exit is.
+"""The time that each corner causes to be lost, split among its entry, its apex and its exit.
 
 A slow exit goes on costing time down the next straight, and a slow apex costs time on both sides of it. Both
 are a lack of kinetic energy, which costs `lack / speed**3` seconds a metre. So that time can be moved from
@@ -17,7 +17,7 @@ _FADING = 300.0  # m over which drag and the engine's falling pull wear a lack o
 _EVEN_SHARE = 0.15  # of a general lack of pace that falls on all time alike
 
 
-def blame(
+def attribution(
     laps: tuple[Array, Array],
     usual: Array,
     minimum: Array,
@@ -33,18 +33,17 @@ def blame(
     (speed, elapsed), end, bent = laps, len(usual) - 1, bends.segments
     # A corner begins before all but the most timid lap has lifted, and ends no sooner than its exit.
     earliest, latest = np.zeros_like(starts), np.full_like(starts, end)
-    tops = bends.first + np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0).argmax(
-        -1
-    )
+    approach = np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0)
+    tops = bends.first + approach.argmax(-1)
     latest[bent] = np.minimum(np.sort(tops, 0)[len(tops) // 10], bends.top)
     earliest[bent[bent + 1 < len(starts)] + 1] = bends.leaving[bent + 1 < len(starts)]
     edges = np.maximum(starts, np.maximum.accumulate(earliest))
     edges = np.r_[np.minimum.accumulate(np.minimum(edges, latest)[::-1])[::-1], end]
 
-    price = step / usual[:-1] ** 3
-    onward = _onward(np.r_[edges, bends.apex], price, bends.brakes, step, closed)
+    cost = step / usual[:-1] ** 3
+    onward = _onward(np.r_[edges, bends.apex], cost, bends.brakes, step, closed)
     passed_on = onward[: len(edges)] * np.nan_to_num(usual[edges] ** 2 - speed[:, edges] ** 2) / 2
-    into = np.r_[0, price.cumsum()]
+    into = np.r_[0, cost.cumsum()]
     before, after = into[bends.apex] - into[bends.top], onward[len(edges) :]
     lack = np.nan_to_num(average(minimum**2) - minimum**2) / 2
 
@@ -54,16 +53,16 @@ def blame(
     stages[:, bent, EXIT] = stages[:, bent, APEX] - entry - (before + after) * lack
     stages[:, bent, ENTRY], stages[:, bent, APEX] = entry, (before + after) * lack
 
-    exposure = _EVEN_SHARE * np.diff(np.r_[0, (step / usual[:-1]).cumsum()][edges])
-    exposure[bent] += (before + after) * usual[bends.apex] ** 2
-    return stages, exposure
+    sensitivity = _EVEN_SHARE * np.diff(np.r_[0, (step / usual[:-1]).cumsum()][edges])
+    sensitivity[bent] += (before + after) * usual[bends.apex] ** 2
+    return stages, sensitivity
 
 
-def _onward(points: Indexes, price: Array, brakes: Indexes, step: float, closed: bool) -> Array:
+def _onward(points: Indexes, cost: Array, brakes: Indexes, step: float, closed: bool) -> Array:
     """Seconds that a unit of energy is worth at each point, from there until the brakes next go on."""
-    count = len(price)
+    count = len(cost)
     stops = np.r_[brakes, count + (brakes[0] if closed and len(brakes) else 0)]
     reach = stops[np.searchsorted(stops, points)] - points
     ahead = np.arange(max(reach.max(), 1))
-    prices = np.where(ahead < reach[:, None], price[(points[:, None] + ahead) % count], 0)
-    return np.asarray(prices @ np.exp(-step * ahead / _FADING))
+    costs = np.where(ahead < reach[:, None], cost[(points[:, None] + ahead) % count], 0)
+    return np.asarray(costs @ np.exp(-step * ahead / _FADING))

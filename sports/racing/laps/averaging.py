@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from sports.layout import StartLine
-from sports.racing.laps.course import CONFIRMING, PROVEN, TRACES, Course
+from sports.racing.laps.course import CONFIRMING, SURELY_WHOLE, TRACES, Course
 from sports.racing.laps.matching import match
 from sports.racing.laps.passes import FURTHEST_LINE
 from sports.racing.laps.position import to_degrees, to_metres
@@ -62,7 +62,7 @@ def register(lap: Course, onto: Course) -> Registered | None:
     return Registered(lap, place, points - seen.bias(), seen.bias(), float(seen.on.mean()))
 
 
-def average(laps: list[Registered], line: StartLine | None) -> Course:
+def mean_lap(laps: list[Registered], line: StartLine | None) -> Course:
     """The first lap is the one that the rest were registered to. The result starts at `line`, if it can."""
     first = laps[0].lap
     whole = [one for one in laps if abs(one.covered - first.length) < max(SAME_EXTENT * first.length, SLACK)]
@@ -83,9 +83,8 @@ def average(laps: list[Registered], line: StartLine | None) -> Course:
     def outline() -> Points:
         mapped = [(along(one, one.points), one.bias) for one in laps if one.points is not None]  # type: ignore[arg-type]
         tracks = np.array([points for points, _ in mapped])
-        mean = _trimmed_mean(tracks.real) + 1j * _trimmed_mean(
-            np.where(np.isnan(tracks), np.nan, tracks.imag)
-        )
+        north = np.where(np.isnan(tracks), np.nan, tracks.imag)
+        mean = _trimmed_mean(tracks.real) + 1j * _trimmed_mean(north)
         return np.asarray(mean + np.mean([bias for _, bias in mapped]))
 
     points, origin = None if first.points is None else outline(), first.line
@@ -100,7 +99,7 @@ def average(laps: list[Registered], line: StartLine | None) -> Course:
         [{name: along(one, values) for name, values in one.lap.traces.items()} for one in laps]
     )
     scale = median(np.array([one.lap.length / one.covered for one in whole]))
-    wholeness = PROVEN if len(whole) >= CONFIRMING else max(one.lap.wholeness for one in whole)
+    wholeness = SURELY_WHOLE if len(whole) >= CONFIRMING else max(one.lap.wholeness for one in whole)
     return replace(
         first,
         length=period * scale,

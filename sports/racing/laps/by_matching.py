@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from sports.errors import InputError
-from sports.racing.laps.course import CELLS, CONFIRMING, ELSEWHERE, PROVEN, Course, is_sealed
+from sports.racing.laps.course import CELLS, CONFIRMING, ELSEWHERE, SURELY_WHOLE, Course, ends_at_start_speed
+from sports.racing.laps.marks import Marks
 from sports.racing.laps.matching import SAME_CIRCUIT_ELSEWHERE, Match, cells_of, match
 from sports.racing.laps.outing import FRACTION, Outing
 from sports.racing.laps.reconciling import repaired
@@ -22,12 +23,11 @@ from sports.racing.laps.stretch import (
     completed,
     most_missing,
 )
-from sports.racing.laps.witnesses import Marks
 from sports.signals import median
 
 EXACT = 0.001  # of a lap: how closely an exact distance channel repeats the circuit's length
 WHOLE = 0.003  # of a lap, that a match may miss a whole one by
-CLOSE_MATCH = 0.9  # a likeness at which a match is surer than a mark
+CLOSE_MATCH = 0.9  # a similarity at which a match is surer than a mark
 
 
 def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretch]:
@@ -41,7 +41,7 @@ def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretc
         moved = crossings(outing, course.cells, length, course.closed)
         moved = repaired(moved, outing, length) if course.closed else moved
         found = _matches(outing, moved, course) if moved.moments.size else {}
-        if any(one.likeness > SAME_CIRCUIT_ELSEWHERE and one.fits for one in found.values()):
+        if any(one.similarity > SAME_CIRCUIT_ELSEWHERE and one.fits for one in found.values()):
             marks, matches = moved, found
     if matches and not any(one.fits for one in matches.values()):
         if any(one.backwards for one in matches.values()):
@@ -68,9 +68,9 @@ def _disputed(matches: dict[Span, Match], marks: Marks, course: Course) -> list[
     covered = {
         span: float(one.place[-1] - one.place[0])
         for span, one in matches.items()
-        if one.likeness > CLOSE_MATCH and {*span} <= {*marks.moments.tolist()}
+        if one.similarity > CLOSE_MATCH and {*span} <= {*marks.moments.tolist()}
     }
-    if len(covered) < CONFIRMING and course.wholeness < PROVEN:
+    if len(covered) < CONFIRMING and course.wholeness < SURELY_WHOLE:
         return []
     usual = course.length if len(covered) < CONFIRMING else median(np.array(list(covered.values())))
     return [span for span in covered if abs(covered[span] - usual) > 2 * max(SLACK, WHOLE * course.length)]
@@ -106,14 +106,14 @@ def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: 
     misplaced = abs(found.place[0]) > SAME_LINE and found.gain > 2
     exact = abs(last - first - length) < EXACT * length + 2 * outing.stride(end)
     # A lap that fits no better while others of the outing do was driven oddly, as behind a safety car.
-    if not found.fits or (outing.ruler == FRACTION and marked and not misplaced):
+    if not found.fits or (outing.distance_channel == FRACTION and marked and not misplaced):
         return Stretch(start, end, Placing(rows, shares * length))
-    if outing.ruler and exact and not misplaced:
+    if outing.distance_channel and exact and not misplaced:
         return Stretch(start, end, Placing(rows, shares * (last - first)))
 
     lap = Stretch(start, end, Placing(rows, found.at(shares)))
     missing, reach = length - (found.place[-1] - found.place[0]), most_missing(length, outing.stride(end))
-    certain = course.wholeness == PROVEN
+    certain = course.wholeness == SURELY_WHOLE
     if marked:
         part = abs(missing) > LENGTH_TOLERANCE / 2 * length and (certain or missing > 0)
         return Stretch(start, end) if part else lap
@@ -121,7 +121,9 @@ def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: 
         return lap
     if missing < 0 and not certain:
         # The layout may be the one that is cut short, so it takes nothing off a lap's own time.
-        runs_on = is_sealed(course.traces["speed"]) and not is_sealed(outing.speed[outing.rows(*span)])
+        runs_on = ends_at_start_speed(course.traces["speed"]) and not ends_at_start_speed(
+            outing.speed[outing.rows(*span)]
+        )
         return Stretch(start, end) if runs_on and -missing > reach else lap
     if missing > reach:
         return Stretch(start, end)

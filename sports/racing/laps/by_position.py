@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from sports.racing.laps.course import Course
-from sports.racing.laps.following import Trail, follow
+from sports.racing.laps.following import Trajectory, follow
+from sports.racing.laps.marks import Marks
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.passes import FURTHEST_LINE, TRACK_WIDTH
 from sports.racing.laps.stretch import (
@@ -17,28 +18,27 @@ from sports.racing.laps.stretch import (
     completed,
     most_missing,
 )
-from sports.racing.laps.witnesses import Marks
 from sports.trial import Array
 
 MOST_OFF_CIRCUIT = 0.1  # of a lap's distance
 FURTHEST_FIX = 150.0  # m from the line, over which speed alone still tells when it was crossed
-LEAST_ERROR = 1.5  # m by which a lap's two ends may differ in place, besides what its wobble explains
-WOBBLES = 25
+LEAST_ERROR = 1.5  # m by which a lap's two ends may differ in place, besides what its jitter explains
+JITTERS = 25
 
 
 def cut_by_position(outing: Outing, marks: Marks, course: Course) -> list[Stretch] | None:
     """The laps. None if the outing has too little position."""
-    trails = follow(outing, marks, course)
-    if trails is None:
+    trajectories = follow(outing, marks, course)
+    if trajectories is None:
         return None
-    return [lap for trail in trails for lap in _Cutter(outing, marks, course, trail).laps()]
+    return [lap for trajectory in trajectories for lap in _Cutter(outing, marks, course, trajectory).laps()]
 
 
 class _Cutter:
-    def __init__(self, outing: Outing, marks: Marks, course: Course, trail: Trail) -> None:
-        self.outing, self.marks, self.course, self.trail = outing, marks, course, trail
-        self.driven = outing.odometer[trail.first :][: len(trail.place)]
-        self.lead = trail.place - self.driven
+    def __init__(self, outing: Outing, marks: Marks, course: Course, trajectory: Trajectory) -> None:
+        self.outing, self.marks, self.course, self.trajectory = outing, marks, course, trajectory
+        self.driven = outing.odometer[trajectory.first :][: len(trajectory.place)]
+        self.lead = trajectory.place - self.driven
         self.reach = most_missing(course.length, outing.stride(outing.ends[1]))
         own = marks.moments if marks.signal else np.empty(0)
         self.claims = outing.with_ends(own)  # where the file itself begins and ends laps
@@ -49,10 +49,10 @@ class _Cutter:
         return np.asarray(driven + np.interp(driven, self.driven, self.lead))
 
     def moment_at(self, place: float) -> float:
-        return float(self.outing.when(place - np.interp(place, self.trail.place, self.lead)))
+        return float(self.outing.when(place - np.interp(place, self.trajectory.place, self.lead)))
 
     def laps(self) -> list[Stretch]:
-        length, (first, last) = self.course.length, self.trail.place[[0, -1]]
+        length, (first, last) = self.course.length, self.trajectory.place[[0, -1]]
         lines = np.arange(np.ceil((first - self.reach) / length), (last + self.reach) // length)
         laps = [
             self._lap(line * length)
@@ -69,7 +69,7 @@ class _Cutter:
         """From the line at that place to the next."""
         ends = np.array([line, line + self.course.length])
         unseen = not np.diff(
-            self.trail.fixes.searchsorted(ends[:, None] + FURTHEST_FIX * np.array([-1, 1]))
+            self.trajectory.fixes.searchsorted(ends[:, None] + FURTHEST_FIX * np.array([-1, 1]))
         ).all()
         index, after = np.abs(self.claimed - ends[:, None]).argmin(axis=1)
         claim, marks = self.claims[[index, after]], self.marks
@@ -88,7 +88,7 @@ class _Cutter:
         """A lap from one of the file's ends or marks to the next, made up or trimmed to be just one."""
         (start, end), (first, last) = self.claims[index : index + 2], self.claimed[index : index + 2]
         missing = self.course.length - (last - first)
-        if abs(missing) < min(LEAST_ERROR + WOBBLES * self.trail.wobble, self.reach / 2):
+        if abs(missing) < min(LEAST_ERROR + JITTERS * self.trajectory.jitter, self.reach / 2):
             return self._placed((start, end), line)
         if abs(first - line) < self.reach:
             start, end = self.moment_at(line), self.moment_at(line + self.course.length)
@@ -97,12 +97,12 @@ class _Cutter:
         return replace(self._placed((start, end), line), note=completed(missing))
 
     def _placed(self, span: Span, line: float, marked: bool = False) -> Stretch:
-        outing, trail, length = self.outing, self.trail, self.course.length
+        outing, trajectory, length = self.outing, self.trajectory, self.course.length
         start, end = span if self.course.closed else (outing.start_of_run(span[0], marked), span[1])
         rows = outing.rows(min(start, self.moment_at(line)), max(end, self.moment_at(line + length)))
-        own = slice(max(rows.start - trail.first, 0), rows.stop - trail.first)
-        place, side, steps = trail.place[own] - line, trail.side[own], np.diff(self.driven[own])
-        rows = slice(trail.first + own.start, trail.first + own.start + len(place))
+        own = slice(max(rows.start - trajectory.first, 0), rows.stop - trajectory.first)
+        place, side, steps = trajectory.place[own] - line, trajectory.side[own], np.diff(self.driven[own])
+        rows = slice(trajectory.first + own.start, trajectory.first + own.start + len(place))
         off, unseen = steps[np.isinf(side[1:])].sum(), steps[np.isnan(side[1:])].sum()
         driven, covered = outing.metres(*span), float(np.ptp(self.place_at(span)))
         allowed = LENGTH_TOLERANCE * (2 if unseen < length / 2 else 0.5)

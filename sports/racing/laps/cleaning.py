@@ -13,34 +13,22 @@ from sports.signals import Points, bridged, integral, median, rising, running_su
 from sports.spec import DISTANCE, TIME, DomainSpec
 from sports.trial import Array
 
-# Loggers write such values as 65535 or -999 where a sensor gave nothing.
-PLAUSIBLE = {
-    "speed": (-1, 150),
-    "throttle": (-20, 120),
-    "brake": (-20, 120),
-    "brake_pressure": (-20, 400),
-    "steering": (-990, 990),
-    "lateral_accel": (-80, 80),
-    "longitudinal_accel": (-80, 80),
-    "lateral_offset": (-90, 90),
-    "gaze_yaw": (-180, 180),
-    "gaze_pitch": (-90, 90),
-}
-RULERS = (FRACTION, DISTANCE)
+FASTEST = 150.0  # m/s: a derived speed above this is a jump in position or distance
+DISTANCE_CHANNELS = (FRACTION, DISTANCE)
 FEWEST_SAMPLES = 10
 LONGEST_HOLD = 1.5  # s for which a logger repeats a speed that it has not measured again
 LONGEST_COAST = 60.0  # s of a gap for which the car is taken to go on: a clock may jump by years
 STOP = 0.5  # s at a standstill
 HARDEST_BRAKING = 60.0  # m/s²
 WRONG_UNIT = 1.5  # the least ratio of two units of speed is 1.6, of miles to kilometres
-MOST_ASTRAY = 0.12  # of the time in motion
+MOST_DISAGREEING = 0.12  # of the time in motion
 EXACT = 0.05  # m between distance and speed in any one step, which leaves no noise to smooth
 DRIFT = 0.05  # m²/s³: how freely a distance or a place departs from the integral of speed
 
 
 def clean(recording: Recording, spec: DomainSpec) -> Outing:
     notes: list[str] = []
-    series = {name: _plausible(name, one, notes) for name, one in recording.channels.items()}
+    series = dict(recording.channels)
     if sparse := [name for name, one in series.items() if len(one.time) < FEWEST_SAMPLES]:
         notes.append(f"Not used, for having under {FEWEST_SAMPLES} samples: {', '.join(sparse)}.")
         series = {name: one for name, one in series.items() if name not in sparse}
@@ -49,7 +37,9 @@ def clean(recording: Recording, spec: DomainSpec) -> Outing:
     path = find_path(series)
     if path is not None and path.spikes:
         notes.append(f"Dropped {path.spikes} of the positions as spikes.")
-    ruler = next((name for name in RULERS if name in series and np.ptp(series[name].values) > 0), None)
+    followed = next(
+        (name for name in DISTANCE_CHANNELS if name in series and np.ptp(series[name].values) > 0), None
+    )
     if "speed" in series:
         speed = _measured_speed(series["speed"], notes)
         if path is not None:
@@ -71,8 +61,8 @@ def clean(recording: Recording, spec: DomainSpec) -> Outing:
     odometer = integral(
         running_sum(np.minimum(np.diff(time), LONGEST_COAST)), np.interp(time, speed.time, speed.values)
     )
-    if ruler is not None:
-        odometer = _corrected(time, odometer, speed, series[ruler], in_metres=ruler == DISTANCE)
+    if followed is not None:
+        odometer = _corrected(time, odometer, speed, series[followed], in_metres=followed == DISTANCE)
     position, origin, fix_interval = None, None, 0.0
     if path is not None and (position := _trusted_position(path, time, channels["speed"])) is not None:
         origin, fix_interval = path.origin, median(np.diff(path.fixes))
@@ -81,20 +71,7 @@ def clean(recording: Recording, spec: DomainSpec) -> Outing:
     # From position, a hairpin between two fixes looks like a moment at rest.
     stop = STOP if "speed" in recording.channels else max(STOP, 3 * fix_interval)
     odometer = rising(odometer - odometer[0])
-    return Outing(time, channels, odometer, ruler, speed.time, position, origin, fix_interval, stop, notes)
-
-
-def _plausible(name: str, series: Series, notes: list[str]) -> Series:
-    low, high = PLAUSIBLE.get(name, (-1e9, 1e9))
-    valid = (series.values >= low) & (series.values <= high)
-    if not (dropped := len(valid) - np.count_nonzero(valid)):
-        return series
-    if name == "speed" and dropped > 0.3 * len(valid):
-        raise InputError(
-            f"Speed is often outside 0 to {high} m/s, so its unit seems wrong. State the unit of speed."
-        )
-    notes.append(f"Dropped {dropped} of the values of {name} as impossible.")
-    return Series(series.time[valid], series.values[valid])
+    return Outing(time, channels, odometer, followed, speed.time, position, origin, fix_interval, stop, notes)
 
 
 def _measured_speed(speed: Series, notes: list[str]) -> Series:
@@ -119,7 +96,7 @@ def _measured_speed(speed: Series, notes: list[str]) -> Series:
 
 def _derived_speed(series: dict[str, Series], path: Path | None) -> Series:
     if path is not None:
-        return Series(path.fixes, np.minimum(path.speed, PLAUSIBLE["speed"][1]))
+        return Series(path.fixes, np.minimum(path.speed, FASTEST))
     if DISTANCE not in series or np.ptp(series[DISTANCE].values) == 0:
         raise InputError(
             "Nothing in the file shows a car moving, so it holds no lap. Send at least "
@@ -127,41 +104,41 @@ def _derived_speed(series: dict[str, Series], path: Path | None) -> Series:
         )
     time, steps = series[DISTANCE].time, np.diff(series[DISTANCE].values)
     rate = steps / np.diff(time)
-    rate[(rate < 0) | (steps > 50 + PLAUSIBLE["speed"][1] * np.diff(time))] = np.nan
+    rate[(rate < 0) | (steps > 50 + FASTEST * np.diff(time))] = np.nan
     driven = running_sum(np.nan_to_num(bridged(time[1:], rate)) * np.diff(time))
     return Series(time, np.maximum(smoothing_spline(time, driven, 3, 10.0, 0.05).slope().at(time), 0))
 
 
-def _check_unit(speed: Series, time: Array, implied: Array, witness: str) -> None:
+def _check_unit(speed: Series, time: Array, implied: Array, source: str) -> None:
     stated = np.interp(time, speed.time, speed.values)
     moving = (stated > STANDSTILL) & (implied > STANDSTILL / 4)
     ratio = median(stated[moving] / implied[moving]) if moving.any() else 1.0
     if not 1 / WRONG_UNIT < ratio < WRONG_UNIT:
         raise InputError(
-            f"Speed is {ratio:.2f} times what {witness} and time imply, so a unit is wrong. "
-            f"State the units of speed, {witness} and time."
+            f"Speed is {ratio:.2f} times what {source} and time imply, so a unit is wrong. "
+            f"State the units of speed, {source} and time."
         )
 
 
-def _corrected(time: Array, odometer: Array, speed: Series, ruler: Series, in_metres: bool) -> Array:
+def _corrected(time: Array, odometer: Array, speed: Series, distance: Series, in_metres: bool) -> Array:
     """The integral of speed, led by a distance channel that may reset, jump or count whole metres."""
-    expected = np.interp(ruler.time, time, odometer)
-    ticks = np.flatnonzero(np.append(True, np.diff(ruler.time // 2) > 0))
-    moments, driven, counted = ruler.time[ticks], np.diff(expected[ticks]), np.diff(ruler.values[ticks])
+    expected = np.interp(distance.time, time, odometer)
+    ticks = np.flatnonzero(np.append(True, np.diff(distance.time // 2) > 0))
+    moments, driven, counted = distance.time[ticks], np.diff(expected[ticks]), np.diff(distance.values[ticks])
     if in_metres:
         _check_unit(speed, (moments[1:] + moments[:-1]) / 2, counted / np.diff(moments), DISTANCE)
     onward = (counted > 0) & (driven > STANDSTILL)
-    fresh = np.append(True, ruler.values[1:] != ruler.values[:-1])
+    fresh = np.append(True, distance.values[1:] != distance.values[:-1])
     if not onward.any() or np.count_nonzero(fresh) < FEWEST_SAMPLES:
         return odometer
     scale = 1.0 if in_metres else median(driven[onward] / counted[onward])
     steps = np.diff(expected[fresh])
-    gains = scale * np.diff(ruler.values[fresh]) - steps
+    gains = scale * np.diff(distance.values[fresh]) - steps
     gains[np.abs(gains) > 30 + steps / 2] = 0
     if np.abs(gains).max() < EXACT:
-        return np.asarray(odometer + np.interp(time, ruler.time[fresh], running_sum(gains)))
+        return np.asarray(odometer + np.interp(time, distance.time[fresh], running_sum(gains)))
     return np.asarray(
-        odometer + smoothing_spline(ruler.time[fresh], running_sum(gains), 2, DRIFT, 0.005).at(time)
+        odometer + smoothing_spline(distance.time[fresh], running_sum(gains), 2, DRIFT, 0.005).at(time)
     )
 
 
@@ -169,7 +146,7 @@ def _trusted_position(path: Path, time: Array, speed: Array) -> Points | None:
     """None where positions often move otherwise than the car does."""
     seen = covered(path.fixes, time) & (time >= path.fixes[0]) & (time <= path.fixes[-1])
     moving = seen & (speed > STANDSTILL)
-    astray = np.abs(np.interp(time, path.fixes, path.speed) - speed) > 5 + speed / 5
-    if np.count_nonzero(astray & moving) >= MOST_ASTRAY * np.count_nonzero(moving):
+    disagreeing = np.abs(np.interp(time, path.fixes, path.speed) - speed) > 5 + speed / 5
+    if np.count_nonzero(disagreeing & moving) >= MOST_DISAGREEING * np.count_nonzero(moving):
         return None
     return np.where(seen, path.curve.at(time), np.nan)

@@ -17,7 +17,7 @@ CHANNEL_TOLERANCE = 0.03  # of a channel's standard deviation, in the median
 NEGLIGIBLE = 1e-5  # m/s
 SMOOTH = 0.6  # the correlation of a difference's sign with itself a few cells on
 LAG = 3  # cells
-SAME_LINE = 0.05  # m, in the median: six decimals of a degree are 0.1 m
+SAME_PATH = 0.05  # m, in the median: six decimals of a degree are 0.1 m
 SAME_TIME = 0.01  # s, in the median
 OTHER_SENSOR = 0.05  # m/s, in the median
 PLAINLY_OTHER = 0.2  # m/s, in the median: OTHER_SENSOR, and room for the error of straight lines
@@ -39,7 +39,7 @@ def same_lap(first: Channels, second: Channels) -> bool:
     moments = _synchronised(first, curves["speed"])
     gaps = {name: first[name] - curve(moments) for name, curve in curves.items()}
     speed, offset = gaps.pop("speed"), gaps.pop("lateral_offset", None)
-    if offset is not None and _typical(offset) > SAME_LINE:
+    if offset is not None and _typical(offset) > SAME_PATH:
         return False
     if any(
         _typical(gap) > CHANNEL_TOLERANCE * np.nanstd(first[name]) + NEGLIGIBLE for name, gap in gaps.items()

@@ -68,9 +68,8 @@ def _curvature(course: Course, speed: Array, mode: str) -> Array | None:
 
 
 def _peaks(values: Array, prominence: float, closed: bool) -> list[int]:
-    peaks = find_peaks(np.tile(values, 3) if closed else values, prominence=prominence)[0] - closed * len(
-        values
-    )
+    peaks, _ = find_peaks(np.tile(values, 3) if closed else values, prominence=prominence)
+    peaks -= closed * len(values)
     return [int(peak) for peak in peaks if 0 <= peak < len(values)]
 
 

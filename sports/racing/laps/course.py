@@ -19,11 +19,11 @@ CURVATURE = "curvature"
 ELSEWHERE = "Post it to that circuit's own context."
 
 # How much a sketch's extent counts, by what shows it to be one whole lap.
-UNSEALED = 0.4  # nothing: it ends at another speed than it starts with
-SEALED = 1.0  # it ends at the speed that it starts with
-PROVEN = 2.5  # it ends at the place where it starts, or runs between two marks
+MAYBE_WHOLE = 0.4  # nothing: it ends at another speed than it starts with
+LIKELY_WHOLE = 1.0  # it ends at the speed that it starts with
+SURELY_WHOLE = 2.5  # it ends at the place where it starts, or runs between two marks
 CONFIRMING = 3  # laps of one extent, which prove it as well
-SEAM = 0.05  # of the speed at the line, by which two flying laps differ there
+SPEED_AT_LINE = 0.05  # of the speed at the line, by which two flying laps differ there
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Course:
     points: Points | None = None  # the same
     line: StartLine | None = None  # the origin of `points`, if they are on the globe
     closed: bool = True
-    wholeness: float = SEALED
+    wholeness: float = LIKELY_WHOLE
     guessed_line: bool = False
 
     @classmethod
@@ -45,7 +45,7 @@ class Course:
             points,
             layout.start_line,
             layout.closed,
-            PROVEN if layout.confirmed or (layout.closed and points is not None) else SEALED,
+            SURELY_WHOLE if layout.confirmed or (layout.closed and points is not None) else LIKELY_WHOLE,
             layout.guessed_line,
         )
 
@@ -81,11 +81,16 @@ class Course:
         return cells if self.points is None else cells | {CURVATURE: curvature(self.points[:-1], self.closed)}
 
     @property
+    def derives_offset(self) -> bool:
+        """Whether the offset is measured from the outline: a driven line, which shows no track width."""
+        return self.points is not None and "lateral_offset" not in self.traces
+
+    @property
     def outline(self) -> Outline:
         assert self.points is not None
         return outline_through(self.points.tobytes(), self.length, self.closed)
 
 
-def is_sealed(speed: Array) -> bool:
+def ends_at_start_speed(speed: Array) -> bool:
     """Whether a lap ends at about the speed that it starts with, as a whole flying lap does."""
-    return bool(abs(speed[-1] - speed[0]) < SEAM * speed[0])
+    return bool(abs(speed[-1] - speed[0]) < SPEED_AT_LINE * speed[0])

@@ -6,9 +6,9 @@ from sports.errors import InputError
 from sports.racing.laps.by_matching import cut_by_matching
 from sports.racing.laps.by_position import cut_by_position
 from sports.racing.laps.course import Course
+from sports.racing.laps.marks import Marks
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.stretch import SHORTEST_LAP, Stretch
-from sports.racing.laps.witnesses import Marks
 
 SHORTEST_STUB = 0.5  # s of a neighbouring lap that are worth listing
 STATED_TIME = 1.5  # samples by which a lap may differ from the time that the file states for it

@@ -8,33 +8,33 @@ from scipy.ndimage import gaussian_filter1d
 from sports.errors import InputError
 from sports.racing.laps.cleaning import DRIFT
 from sports.racing.laps.course import CELLS, ELSEWHERE, Course
+from sports.racing.laps.marks import Marks
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.outline import OFF_CIRCUIT, SAME_MAP
 from sports.racing.laps.position import STANDSTILL, to_metres
 from sports.racing.laps.smoothing import smoothing_spline
 from sports.racing.laps.stretch import SAME_LINE
-from sports.racing.laps.witnesses import Marks
 from sports.signals import Indexes, Points, bridged, median, rising
 from sports.trial import Array
 
 PHONE = 0.8  # s between fixes, of a receiver that strays twice as far
 FIX_STEP = 0.2  # s
-WOBBLE_TIME = 4.0  # s
+JITTER_TIME = 4.0  # s
 LEAST_SEEN = 0.6  # of a lap; with less position than that, speed places it better
 
 
 @dataclass(frozen=True)
-class Trail:
+class Trajectory:
     """All of an outing on a circuit, or one run of it on a course that does not close."""
 
     first: int  # the row of the outing at which it starts
     place: Array  # metres along the outline at each row, counting on from lap to lap
     side: Array  # metres left of it: NaN without a position, and infinite off the course
     fixes: Array  # the places at which the car was seen on the course
-    wobble: float  # m by which position and speed usually disagree
+    jitter: float  # m by which position and speed usually disagree
 
 
-def follow(outing: Outing, marks: Marks, course: Course) -> list[Trail] | None:
+def follow(outing: Outing, marks: Marks, course: Course) -> list[Trajectory] | None:
     """None if there is too little position. Raises InputError if it is from another course."""
     assert outing.position is not None
     usable = np.flatnonzero(np.isfinite(outing.position) & (outing.speed > STANDSTILL))
@@ -64,11 +64,11 @@ def follow(outing: Outing, marks: Marks, course: Course) -> list[Trail] | None:
     side[np.isnan(points)] = np.nan
     rows, ahead = rows[on], (seen.unbiased_along() - outing.odometer[rows])[on]
     if course.closed:
-        return [_trail(outing, rows, np.unwrap(ahead, period=course.length), side, slice(0, None))]
+        return [_trajectory(outing, rows, np.unwrap(ahead, period=course.length), side, slice(0, None))]
     # Within a run, place keeps pace with the odometer.
     jumps = np.flatnonzero(np.abs(np.diff(ahead)) > SAME_LINE + 0.05 * course.length) + 1
     return [
-        _trail(
+        _trajectory(
             outing, run, lead, side, outing.rows(*outing.when(outing.odometer[run[[0, -1]]] + [-200, 200]))
         )
         for run, lead in zip(np.split(rows, jumps), np.split(ahead, jumps), strict=True)
@@ -76,14 +76,14 @@ def follow(outing: Outing, marks: Marks, course: Course) -> list[Trail] | None:
     ]
 
 
-def _trail(outing: Outing, rows: Indexes, ahead: Array, side: Array, within: slice) -> Trail:
-    # Lines gain or lose under a metre within seconds. Where position wobbles more, speed knows better.
+def _trajectory(outing: Outing, rows: Indexes, ahead: Array, side: Array, within: slice) -> Trajectory:
+    # Lines gain or lose under a metre within seconds. Where position jitters more, speed knows better.
     time, driven = outing.time[rows], outing.odometer[rows]
     seconds = max(FIX_STEP, outing.fix_interval)
-    wobble = median(np.abs(ahead - gaussian_filter1d(ahead, WOBBLE_TIME / seconds, mode="nearest")))
-    ahead = smoothing_spline(time, ahead, 2, DRIFT, least_noise=min(0.2 + 2 * wobble**2, 5)).at(time)
+    jitter = median(np.abs(ahead - gaussian_filter1d(ahead, JITTER_TIME / seconds, mode="nearest")))
+    ahead = smoothing_spline(time, ahead, 2, DRIFT, least_noise=min(0.2 + 2 * jitter**2, 5)).at(time)
     place = rising(outing.odometer[within] + np.interp(outing.odometer[within], driven, ahead))
-    return Trail(within.start, place, side[within], place[rows - within.start], wobble)
+    return Trajectory(within.start, place, side[within], place[rows - within.start], jitter)
 
 
 def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, bool]:

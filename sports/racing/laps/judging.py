@@ -20,18 +20,22 @@ CRAWL_TIME = 2.0  # s
 PIT_ZONE = 0.02  # of a lap, either side of the line
 SLOW = 1.08
 FALLING_BACK = 1.12  # times one of the laps just before
-OWN_RHYTHM = 0.8  # the least correlation of speed between two laps that one driver drives freely
-CLOSE_RHYTHM = 0.88  # the same, for a lap that is FALLING_BACK: improvement does not explain that
-ANY_RHYTHM = 0.4  # and between any two drivers' laps
+OWN_CORRELATION = 0.8  # the least correlation of speed between two laps that one driver drives freely
+CLOSE_CORRELATION = 0.88  # the same, for a lap that is FALLING_BACK: improvement does not explain that
+ANY_CORRELATION = 0.4  # and between any two drivers' laps
 SHARE_OF_PERIOD = 0.025  # of a lap's time: what it may lose to a slow period and still count
 
 
 def judge(
-    speeds: list[Array | None], durations: list[float], faults: list[str | None], course: Course, blur: float
+    speeds: list[Array | None],
+    durations: list[float],
+    faults: list[str | None],
+    course: Course,
+    crawl_time: float,
 ) -> list[str | None]:
     """Why each stretch of an outing does not count, from its aligned speed, its time and any fault.
 
-    `blur` is how many seconds the logger may make a car seem to crawl.
+    `crawl_time` is how many seconds the logger may make a car seem to crawl.
     """
     whole = {i: np.maximum(bridged(course.axis, one), 0.1) for i, one in enumerate(speeds) if one is not None}
     flying, reasons = [index for index in whole if faults[index] is None], list(faults)
@@ -41,7 +45,7 @@ def judge(
     fastest = sorted(flying, key=durations.__getitem__)[:NEIGHBOURS]
     peers = [whole[index] for index in fastest if durations[index] < SLOW * min(times)]
     own = np.median(peers, axis=0) if len(peers) > 1 else peers[0]
-    verdicts = _judged([whole[index] for index in flying], times, own, course, max(CRAWL_TIME, blur))
+    verdicts = _judged([whole[index] for index in flying], times, own, course, max(CRAWL_TIME, crawl_time))
     lost = lost_to_slow_periods(whole, own, course) if len(flying) > 1 else {}
     for order, (index, verdict) in enumerate(zip(flying, verdicts, strict=True)):
         reasons[index] = verdict
@@ -68,8 +72,8 @@ def _judged(
         usual = reference if alone else own
         slower = float(np.mean(1 / speed) / np.mean(1 / usual))
         fell_back = duration > FALLING_BACK * min(durations[max(index - NEIGHBOURS, 0) : index + 1])
-        rhythm = ANY_RHYTHM if alone else CLOSE_RHYTHM if fell_back else OWN_RHYTHM
-        held_up = slower > SLOW and not is_flat(usual) and correlation(speed, usual) < rhythm
+        least = ANY_CORRELATION if alone else CLOSE_CORRELATION if fell_back else OWN_CORRELATION
+        held_up = slower > SLOW and not is_flat(usual) and correlation(speed, usual) < least
         if held_up and alone:
             reasons.append(
                 "Safety-car or cool-down lap: it is slow, and its speed does not follow the corners."

@@ -14,21 +14,21 @@ from sports.trial import Array, Channels
 KNOTS = 9
 LINE_ERROR = 8.0  # m by which a file's ends usually miss the line
 SCALE_ERROR = 0.004  # of a distance that comes from wheel speed
-DRIFT = 0.1  # m that distance wanders, for each square root of a metre driven
+WANDER = 0.1  # m that distance wanders, for each square root of a metre driven
 ALIKE_CELLS = 12  # how many neighbouring cells differ from the reference for one and the same reason
 HABIT = 1500  # and how fast that grows with the mismatch in speed: a habit repeats in every corner
 NEAR = 0.03  # of a lap: a line that is further off than this is another line
-SAME_CIRCUIT = 0.7  # the least likeness, where the lap starts at the line
+SAME_CIRCUIT = 0.7  # the least similarity, where the lap starts at the line
 SAME_CIRCUIT_ELSEWHERE = 0.85  # and where it does not: among all shifts, one matches well by chance
 REVERSED = 0.08  # by which the mirrored lap must match better, as an oval is much the same both ways
 FLAT = 0.03  # speed that varies less than this share tells no circuit from another
-SETTLED = 0.2  # m: a step of the warp that is not worth another
+CONVERGED = 0.2  # m: a step of the warp that is not worth another
 
 
 @dataclass(frozen=True)
 class Match:
     place: Array  # metres past the course's line, at knots evenly spaced over the lap
-    likeness: float
+    similarity: float
     fits: bool
     backwards: bool
     gain: float  # how many times less the mismatch is than without any shift or warp
@@ -47,16 +47,16 @@ def match(cells: Channels, driven: float, course: Course) -> Match:
     if len(ours) == 1 and is_flat(course.traces["speed"]):
         return Match(knots * length, 1, fits=True, backwards=False, gain=1)
 
-    plain, mirrored = (likeness_of(_echoes(one, theirs)) for one in (ours, ours[:, ::-1]))
+    plain, mirrored = (similarity_of(_cross_correlations(one, theirs)) for one in (ours, ours[:, ::-1]))
     span, shift = max(_best_shift(ours, theirs, span) for span in (1, driven / length))[1:]
     if len(ours) > 1:
         ours[1] *= np.sign(correlation(ours[1], _around(theirs[1], shift + span * np.arange(count) / count)))
     near = abs(shift) < NEAR or abs(shift + span - 1) < NEAR
-    place, likeness = _warp(ours, theirs, (shift + span * knots) * length, driven, length)
-    backwards = mirrored.max() > max(likeness + REVERSED, SAME_CIRCUIT)
+    place, similarity = _warp(ours, theirs, (shift + span * knots) * length, driven, length)
+    backwards = mirrored.max() > max(similarity + REVERSED, SAME_CIRCUIT)
     least = SAME_CIRCUIT if near else SAME_CIRCUIT_ELSEWHERE if course.closed else np.inf
-    gain = (1.01 - plain[0]) / (1.01 - likeness)
-    return Match(place, likeness, likeness >= least and not backwards, backwards, gain)
+    gain = (1.01 - plain[0]) / (1.01 - similarity)
+    return Match(place, similarity, similarity >= least and not backwards, backwards, gain)
 
 
 def is_flat(speed: Array) -> bool:
@@ -95,13 +95,13 @@ def _around(values: Array, shares: Array) -> Array:
     return np.asarray(low + (cells - before) * (high - low))
 
 
-def _echoes(ours: Array, theirs: Array) -> Array:
+def _cross_correlations(ours: Array, theirs: Array) -> Array:
     """Each feature's correlation at every shift."""
     cells = ours.shape[1]
     return np.asarray(np.fft.irfft(np.fft.rfft(theirs) * np.fft.rfft(ours).conj(), cells) / cells)
 
 
-def likeness_of(correlations: Array) -> Array:
+def similarity_of(correlations: Array) -> Array:
     """Loggers disagree on the sign of a bend, and one feature that matches closely outweighs a dead one."""
     if len(correlations) == 1:
         return np.asarray(correlations[0])
@@ -110,12 +110,15 @@ def likeness_of(correlations: Array) -> Array:
 
 
 def _best_shift(ours: Array, theirs: Array, span: float) -> tuple[float, float, float]:
-    """The likeness, span and shift, in laps, of a lap that is taken to cover `span`."""
+    """The similarity, span and shift, in laps, of a lap that is taken to cover `span`."""
     cells = np.arange(ours.shape[1])
     stretched = np.array([np.interp(cells / span, cells, row, right=0) for row in ours])
     shifts = np.fft.fftfreq(len(cells))
-    likeness = likeness_of(_echoes(stretched, theirs)) - 0.1 * np.minimum(np.abs(shifts) / NEAR / 2, 1) ** 2
-    return float(likeness.max()), span, float(shifts[np.argmax(likeness)])
+    similarity = (
+        similarity_of(_cross_correlations(stretched, theirs))
+        - 0.1 * np.minimum(np.abs(shifts) / NEAR / 2, 1) ** 2
+    )
+    return float(similarity.max()), span, float(shifts[np.argmax(similarity)])
 
 
 def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float) -> tuple[Array, float]:
@@ -130,7 +133,7 @@ def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float
     ends = np.array([unit[0], unit[-1], unit[-1] - unit[0]])
     expected, spread = np.array([0, length, driven]), np.array([LINE_ERROR, LINE_ERROR, SCALE_ERROR * length])
     wander = np.diff(unit, axis=0) - ends[2] / (KNOTS - 1)
-    stiffness = wander.T @ wander / (DRIFT**2 * length / (KNOTS - 1))
+    stiffness = wander.T @ wander / (WANDER**2 * length / (KNOTS - 1))
     reference, habits = np.array([theirs, slopes]), np.array([HABIT, 0])[: len(ours)]
     for _ in range(8):
         (values, slope), miss = _around(reference, basis @ place / length), ends @ place - expected
@@ -142,7 +145,7 @@ def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float
         hessian = stiffness + ends.T * weight @ ends + basis.T * (precision @ slope**2) @ basis
         gradient = precision @ (slope * residuals) @ basis - stiffness @ place - ends.T @ (weight * miss)
         place = place + (step := np.linalg.solve(hessian, gradient))
-        if np.abs(step).max() < SETTLED:
+        if np.abs(step).max() < CONVERGED:
             break
     pairs = zip(ours, _around(theirs, basis @ place / length), strict=True)
-    return place, float(likeness_of(np.array([correlation(*pair) for pair in pairs])))
+    return place, float(similarity_of(np.array([correlation(*pair) for pair in pairs])))

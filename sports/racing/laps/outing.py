@@ -22,7 +22,7 @@ class Outing:
     time: Array
     channels: Channels  # NaN in gaps; always holds speed
     odometer: Array  # metres, never missing or falling
-    ruler: str | None  # the channel of distance or lap fraction that the odometer follows, besides speed
+    distance_channel: str | None  # the distance or lap fraction that the odometer follows, besides speed
     seen: Array  # the moments at which the car's progress was measured
     position: Points | None  # NaN in gaps
     origin: StartLine | None
@@ -106,9 +106,8 @@ class Outing:
         """A long gap or a stop, which need no other lap to be seen. Only a run may start from rest."""
         before, after = self.long_gaps
         # One that the lap only reaches into counts whole, since it hides when the line was crossed.
-        if (
-            inside := np.flatnonzero(np.minimum(after, end) - np.maximum(before, start) > 1.5 * self.interval)
-        ).size:
+        overlaps = np.minimum(after, end) - np.maximum(before, start)
+        if (inside := np.flatnonzero(overlaps > 1.5 * self.interval)).size:
             seconds, into = after[inside[0]] - before[inside[0]], max(before[inside[0]] - start, 0)
             return (
                 f"Long gap: nothing was recorded for {seconds:.1f} s, {into:.0f} s into the "

@@ -9,7 +9,6 @@ from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
-from sports.layout import Layout
 from sports.signals import Mask, Points
 from sports.trial import Array
 
@@ -20,17 +19,7 @@ SAME_MAP = 0.9  # of the positions that lie on the outline as they are
 PROBES = 60  # positions that are enough to tell whether a file lies on the outline
 
 
-def points_of(layout: Layout) -> Points:
-    """The outline without its last point, which on a circuit repeats the first."""
-    return np.asarray(np.array(layout.outline)[:-1] @ np.array([1, 1j]))
-
-
-def derives_offset(layout: Layout) -> bool:
-    """Whether `lateral_offset` is measured from the outline: a driven line, which shows no track width."""
-    return layout.outline is not None and "lateral_offset" not in layout.reference
-
-
-def curvature(points: Points, closed: bool = True) -> Array:
+def curvature(points: Points, closed: bool) -> Array:
     """Per metre, positive to the left. The point after the last is the first if `closed`."""
     steps = np.roll(points, -1) - points
     turns = np.angle(steps * np.roll(steps, 1).conj())
@@ -94,9 +83,8 @@ class Outline:
 
         if (plain := share(np.asarray)) > SAME_MAP or self.project(points, -heading).on.mean() > SAME_MAP:
             return np.asarray
-        move = max(self._rigid_fit(loop, np.asarray), self._rigid_fit(loop, np.conj), key=lambda fit: fit[0])[
-            1
-        ]
+        fits = (self._rigid_fit(loop, view) for view in (np.asarray, np.conj))
+        _, move = max(fits, key=lambda fit: fit[0])
         return move if share(move) > plain else np.asarray
 
     def _rigid_fit(

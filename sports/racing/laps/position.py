@@ -10,11 +10,11 @@ from sports.racing.laps.smoothing import Curve, smoothing_spline
 from sports.recording import Series
 from sports.signals import Mask, Points, median
 from sports.trial import Array
+from sports.units import METRES_PER_DEGREE
 
-METRES_A_DEGREE = 111_195.0
 JERK = 3.0  # m²/s⁵: how freely a car changes its acceleration
 SPARSE = 0.25  # s between fixes, beyond which much of what looks like noise is cornering
-WILD = 60.0  # m from the neighbouring fixes, beyond what the car's own movement explains
+SPIKE = 60.0  # m from the neighbouring fixes, beyond what the car's own movement explains
 STANDSTILL = 2.0  # m/s
 FEWEST_FIXES = 10
 
@@ -29,13 +29,13 @@ class Path:
 
 
 def to_metres(latitude: Array | float, longitude: Array | float, origin: StartLine) -> Points:
-    east = ((np.asarray(longitude) - origin.longitude + 180) % 360 - 180) * _narrowing(origin)
-    return np.asarray(METRES_A_DEGREE * (east + 1j * (np.asarray(latitude) - origin.latitude)))
+    east = ((np.asarray(longitude) - origin.longitude + 180) % 360 - 180) * _cos_latitude(origin)
+    return np.asarray(METRES_PER_DEGREE * (east + 1j * (np.asarray(latitude) - origin.latitude)))
 
 
 def to_degrees(point: complex, origin: StartLine) -> StartLine:
-    longitude = origin.longitude + point.real / METRES_A_DEGREE / _narrowing(origin)
-    latitude = origin.latitude + point.imag / METRES_A_DEGREE
+    longitude = origin.longitude + point.real / METRES_PER_DEGREE / _cos_latitude(origin)
+    latitude = origin.latitude + point.imag / METRES_PER_DEGREE
     return StartLine(latitude=min(max(latitude, -90), 90), longitude=(longitude + 180) % 360 - 180)
 
 
@@ -44,11 +44,10 @@ def find_path(channels: dict[str, Series]) -> Path | None:
     origin = None
     if "latitude" in channels and "longitude" in channels:
         time, north, east = _paired(channels["latitude"], channels["longitude"])
-        fixed = (np.abs(north) <= 90) & (np.abs(east) <= 180) & ((north != 0) | (east != 0))
-        if not fixed.any():
-            return find_path({name: series for name, series in channels.items() if name != "latitude"})
-        origin = StartLine(latitude=np.median(north[fixed]), longitude=np.median(east[fixed]))
-        time, points = time[fixed], to_metres(north[fixed], east[fixed], origin)
+        if not len(time):
+            return None
+        origin = StartLine(latitude=median(north), longitude=median(east))
+        points = to_metres(north, east, origin)
     elif "x" in channels and "y" in channels:
         time, east, north = _paired(channels["x"], channels["y"])
         points = east + 1j * north
@@ -59,15 +58,15 @@ def find_path(channels: dict[str, Series]) -> Path | None:
     if len(time) < FEWEST_FIXES:
         return None
     step = median(np.diff(time))
-    tame = _tame(points, step)
-    time, points = time[tame], points[tame]
-    if len(time) < FEWEST_FIXES or np.abs(points - points[0]).max() < WILD / 2:
+    inliers = _inliers(points, step)
+    time, points = time[inliers], points[inliers]
+    if len(time) < FEWEST_FIXES or np.abs(points - points[0]).max() < SPIKE / 2:
         return None
     curve = smoothing_spline(time, points, 3, JERK * max(1, step / SPARSE), least_noise=0.05)
-    return Path(curve, time, np.abs(curve.slope().at(time)), origin, len(tame) - len(time))
+    return Path(curve, time, np.abs(curve.slope().at(time)), origin, len(inliers) - len(time))
 
 
-def _narrowing(origin: StartLine) -> float:
+def _cos_latitude(origin: StartLine) -> float:
     return float(np.cos(np.radians(origin.latitude)))
 
 
@@ -75,8 +74,6 @@ def _paired(first: Series, second: Series) -> tuple[Array, Array, Array]:
     """Both coordinates at the first one's moments, where the second was seen about then."""
     if np.array_equal(first.time, second.time):
         return first.time, first.values, second.values
-    if len(second.time) < 2:
-        return np.empty(0), np.empty(0), np.empty(0)
     after = np.clip(np.searchsorted(second.time, first.time), 1, len(second.time) - 1)
     since, until = first.time - second.time[after - 1], second.time[after] - first.time
     usual = np.median(np.diff(second.time))
@@ -96,13 +93,13 @@ def _fresh(time: Array, points: Points, speed: Series | None) -> tuple[Array, Po
     return time[fresh | ~moving], points[fresh | ~moving]
 
 
-def _tame(points: Points, step: float) -> Mask:
+def _inliers(points: Points, step: float) -> Mask:
     """False for the spikes that are so far out that they would drag a smoother along."""
     reach = max(3, round(1 / max(step, 0.01)))
     strides = np.abs(np.diff(points))
-    if strides.max() < WILD / 3:
+    if strides.max() < SPIKE / 3:
         return np.ones(len(points), bool)
     width = 2 * reach + 1
     east, north = (median_filter(part, width, mode="mirror") for part in (points.real, points.imag))
     stride = median_filter(np.abs(np.gradient(points)), 3 * width, mode="mirror")
-    return np.asarray(np.abs(points - east - 1j * north) < WILD + stride * width / 3)
+    return np.asarray(np.abs(points - east - 1j * north) < SPIKE + stride * width / 3)

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from sports.layout import ContextSettings, Layout
 from sports.racing.laps.cleaning import clean
-from sports.racing.laps.course import PROVEN, Course
+from sports.racing.laps.course import SURELY_WHOLE, Course
 from sports.racing.laps.cutting import cut
-from sports.racing.laps.marks import find_marks
+from sports.racing.laps.marks import Marks
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.sketching import sketch_of
+from sports.racing.laps.start_line import find_marks
 from sports.racing.laps.stretch import Stretch
 from sports.racing.laps.survey import SAME_SCALE, survey
 from sports.racing.laps.trials import to_trials
-from sports.racing.laps.witnesses import Marks
 from sports.recording import Recording
 from sports.spec import DomainSpec
 from sports.trial import Reading
@@ -24,7 +24,7 @@ def read_laps(
     outing, layout, sketch = clean(recording, spec), given, None
     if layout is None:
         sketch = sketch_of(recording, outing, find_marks(recording, outing, settings.length), settings)
-        layout = survey([sketch], settings, None)
+        layout = survey([sketch], spec, settings, None)
     course = Course.of_layout(layout)
     marks = find_marks(recording, outing, course.length)
     laps = cut(outing, marks, course, recording.best_lap_time)
@@ -45,7 +45,7 @@ def _assumptions(outing: Outing, marks: Marks, laps: list[Stretch], course: Cour
             "Nothing shows where the start line is, so laps run from a place of our choosing, and their "
             f"times differ a little from the official ones.{remedy}"
         )
-    if course.wholeness < PROVEN:
+    if course.wholeness < SURELY_WHOLE:
         driven = next(outing.metres(lap.start, lap.end) for lap in laps if lap.placing)
         if abs(driven / course.length - 1) > SAME_SCALE:
             notes.append(

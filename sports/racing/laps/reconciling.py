@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from sports.racing.laps.marks import Marks
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.passes import TRACK_WIDTH, returns
-from sports.racing.laps.repeats import SEARCH, registered
+from sports.racing.laps.repeats import SEARCH, aligned_marks
 from sports.racing.laps.stretch import LENGTH_TOLERANCE
-from sports.racing.laps.witnesses import Marks
 from sports.signals import Indexes, Mask, median
 from sports.trial import Array
 
@@ -19,19 +19,19 @@ UNLIKE_ERROR = 60.0  # m more, for each unit of correlation that it lacks
 ODOMETER_ERROR = 0.0015  # of a lap, by which a driver's lines differ in length
 ALIKE = 0.8  # the least correlation that checks a mark
 ODD_CORNER = 2.5  # times those errors that one lone mark may be off, as after running wide
-MENDED = 0.25  # s within which the driving must show a mark, to stand in for it
+GOOD_ENOUGH = 0.25  # s within which the driving must show a mark, to stand in for it
 DISPUTE = 0.5  # s between two signals' lap times
 BETTER = 1.5  # times as near to the check that a second signal must be, if it passes
 FAR_BETTER = 3.0  # and if it fails too
 
 
-def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
-    """The first witness that the check bears out. Failing that, the first, with its wrong marks moved."""
-    first = repaired(witnesses[0], outing, length)
+def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
+    """The first signal that the check bears out. Failing that, the first, with its wrong marks moved."""
+    first = repaired(signals[0], outing, length)
     found, error = _check(first.moments, outing, length)
     checked = np.isfinite(error)
     if np.count_nonzero(checked) < 2:
-        rivals = [one for one in witnesses[1:] if len(one.moments) >= len(witnesses[0].moments)]
+        rivals = [one for one in signals[1:] if len(one.moments) >= len(signals[0].moments)]
         return _disputed(first, rivals, outing)
     against = "speed trace" if outing.position is None else "position"
     misses = _misses(first, found, outing)
@@ -43,19 +43,21 @@ def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
     if outing.position is None:
         # Corners are taken early or late, but a lap's length hardly varies.
         sure = checked & ~guesses
-        if BETTER * _unevenness(misses, found, sure, outing) < _unevenness(0 * misses, found, sure, outing):
+        if BETTER * _length_spread(misses, found, sure, outing) < _length_spread(
+            0 * misses, found, sure, outing
+        ):
             wrong, erratic = np.zeros_like(wrong), False
 
-    for other in (repaired(one, outing, length) for one in witnesses[1:]):
+    for other in (repaired(one, outing, length) for one in signals[1:]):
         theirs = _misses(other, found, outing)
         both = checked & (np.abs(theirs) < SEARCH * length)
         if np.count_nonzero(both) < 2:
             continue
         passes = not _wrong(theirs[both], allowed[both], guesses[both], outing)[0].any()
-        discords = [_discord(one[both], allowed[both]) for one in (misses, theirs)]
-        is_nearer = wrong.any() and discords[0] > discords[1] * (BETTER if passes else FAR_BETTER)
-        uneven = [_unevenness(one, found, both & ~guesses, outing) for one in (misses, theirs)]
-        is_evener = uneven[0] > FAR_BETTER * uneven[1] + ODOMETER_ERROR * length
+        worst = [_worst_miss(one[both], allowed[both]) for one in (misses, theirs)]
+        is_nearer = wrong.any() and worst[0] > worst[1] * (BETTER if passes else FAR_BETTER)
+        spreads = [_length_spread(one, found, both & ~guesses, outing) for one in (misses, theirs)]
+        is_evener = spreads[0] > FAR_BETTER * spreads[1] + ODOMETER_ERROR * length
         if is_nearer or (is_evener and outing.position is None and other.signal != "lap counter"):
             note = (
                 f"The file's {first.signal} and its {against} disagree, so its {other.signal} cut the laps."
@@ -74,7 +76,7 @@ def reconciled(witnesses: list[Marks], outing: Outing, length: float) -> Marks:
             f"is crossed. Laps were cut by the {against} there.",
         )
     if outing.position is None and first.signal:
-        checked = error < MENDED * np.interp(moments, outing.time, outing.speed)
+        checked = error < GOOD_ENOUGH * np.interp(moments, outing.time, outing.speed)
     unsure = tuple(moments[replaced & ~checked])
     return replace(first, moments=moments, timed=first.timed and not erratic, unsure=unsure, notes=notes)
 
@@ -83,20 +85,20 @@ def _wrong(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tupl
     """Which marks the check overrules, and whether they are so many that none can be trusted."""
     checked = np.isfinite(allowed)
     off = np.abs(misses - median(misses[checked]))
-    wrong = (off > allowed / 2) & ~guesses & (_discord(misses[checked], allowed[checked]) > 1)
+    wrong = (off > allowed / 2) & ~guesses & (_worst_miss(misses[checked], allowed[checked]) > 1)
     erratic = bool(np.count_nonzero(wrong) > max(np.count_nonzero(checked) / 3, 1))
     if outing.position is None and not erratic:
         wrong &= off > ODD_CORNER * allowed
     return wrong, erratic
 
 
-def _unevenness(misses: Array, found: Array, sure: Mask, outing: Outing) -> float:
+def _length_spread(misses: Array, found: Array, sure: Mask, outing: Outing) -> float:
     """The metres by which laps would usually differ in length, between marks that miss `found` by so much."""
     lengths = np.diff(outing.driven(found) + misses)[sure[1:] & sure[:-1]]
     return float(np.abs(lengths - median(lengths)).mean()) if lengths.size else 0.0
 
 
-def _discord(misses: Array, allowed: Array) -> float:
+def _worst_miss(misses: Array, allowed: Array) -> float:
     """How far the worst lap is off, in multiples of what is allowed. A slow drift of GPS harms no lap."""
     return float((np.abs(np.diff(misses)) / np.maximum(allowed[1:], allowed[:-1])).max())
 
@@ -130,9 +132,9 @@ def _check(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]
     if outing.position is None:
         if outing.odometer[-1] < 1.2 * length:
             return moments, unchecked
-        found, likeness = registered(outing, moments, length)
-        error = (DRIVING_ERROR + UNLIKE_ERROR * (1 - likeness)) * max(1, length / 4000)
-        return found, np.where(likeness > ALIKE, error, np.inf)
+        found, similarity = aligned_marks(outing, moments, length)
+        error = (DRIVING_ERROR + UNLIKE_ERROR * (1 - similarity)) * max(1, length / 4000)
+        return found, np.where(similarity > ALIKE, error, np.inf)
     # The quickest laps start on the track, and not in the pit lane.
     starts = moments[np.argsort(np.diff(moments) / np.diff(outing.driven(moments)))]
     found, aside = max((returns(outing, start) for start in starts[:3]), key=lambda passes: len(passes[0]))

@@ -5,11 +5,11 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import correlate, find_peaks
 
 from sports.racing.laps.course import CELLS
-from sports.racing.laps.matching import SAME_CIRCUIT, cells_of, features, likeness_of
+from sports.racing.laps.marks import Marks, within
+from sports.racing.laps.matching import SAME_CIRCUIT, cells_of, features, similarity_of
 from sports.racing.laps.outing import Outing
 from sports.racing.laps.position import STANDSTILL
 from sports.racing.laps.stretch import LENGTH_TOLERANCE
-from sports.racing.laps.witnesses import Marks, within
 from sports.signals import median, parabolic_peak, running_sum, runs, sliding_correlation, standardised
 from sports.trial import Array, Channels
 
@@ -39,20 +39,24 @@ def period(outing: Outing, length: float | None) -> float | None:
     overlap, early, late = count - lags, sums[count - lags], sums[-1] - sums[lags]
     spread = (squares[count - lags] - early**2 / overlap) * (squares[-1] - squares[lags] - late**2 / overlap)
     products = correlate(trace, trace, method="fft")[count - 1 :][lags] - early * late / overlap
-    echo = products / np.sqrt(np.maximum(spread, 1e-9))
+    autocorrelation = products / np.sqrt(np.maximum(spread, 1e-9))
     pace = median(1 / np.maximum(speed, 1))
-    peaks = find_peaks(echo, height=REPEATING / 3, prominence=0.2)[0]
+    peaks = find_peaks(autocorrelation, height=REPEATING / 3, prominence=0.2)[0]
     if length:
         peaks = peaks[np.abs(peaks * step / length - 1) < LENGTH_TOLERANCE]
-        return float(parabolic_peak(echo, peaks[np.argmax(echo[peaks])]) * step) if peaks.size else None
+        return (
+            float(parabolic_peak(autocorrelation, peaks[np.argmax(autocorrelation[peaks])]) * step)
+            if peaks.size
+            else None
+        )
     for peak in peaks[peaks * step * pace > QUICKEST_REPEAT * 0.8][:20]:
-        metres = parabolic_peak(echo, peak) * step
-        if _is_a_lap(outing, metres, float(echo[peak]), trace, peak):
+        metres = parabolic_peak(autocorrelation, peak) * step
+        if _is_a_lap(outing, metres, float(autocorrelation[peak]), trace, peak):
             return float(metres)
     return None
 
 
-def _is_a_lap(outing: Outing, metres: float, echo: float, trace: Array, lag: int) -> bool:
+def _is_a_lap(outing: Outing, metres: float, autocorrelation: float, trace: Array, lag: int) -> bool:
     """Whether the repeats are laps, and not the like halves or quarters of one."""
     laps, seconds = outing.odometer[-1] / metres, float(np.ptp(fastest(outing, metres)))
     if seconds < QUICKEST_REPEAT:
@@ -60,7 +64,7 @@ def _is_a_lap(outing: Outing, metres: float, echo: float, trace: Array, lag: int
     from_rest = outing.speed[0] < STANDSTILL  # so the file is no single flying lap
     sure = seconds >= SURE_REPEAT or from_rest
     if laps < FEWEST_REPEATS:
-        return bool(sure and laps > 1.5 and echo > (REPEATING if from_rest else CLOSELY_REPEATING))
+        return bool(sure and laps > 1.5 and autocorrelation > (REPEATING if from_rest else CLOSELY_REPEATING))
     # A stop shifts all that follows it, so each lap is held against the next one alone.
     starts = np.arange(0, max(len(trace) - 2 * lag, 0) + 1, lag // 2)
     pairs = [(trace[at : at + lag], trace[at + lag : at + 2 * lag]) for at in starts]
@@ -83,21 +87,23 @@ def crossings(outing: Outing, template: Channels, length: float, closed: bool = 
     ours = np.pad(ours, ((0, 0), (margin, margin)), "edge")
     if ours.shape[1] < CELLS:
         return Marks(np.empty(0), guessed=True)
-    likeness = likeness_of(np.array([sliding_correlation(*pair) for pair in zip(ours, theirs, strict=False)]))
-    peaks = find_peaks(np.pad(likeness, 1), height=SAME_CIRCUIT, distance=0.85 * CELLS)[0] - 1
-    starts = np.array([parabolic_peak(likeness, peak) - margin for peak in peaks])
+    similarity = similarity_of(
+        np.array([sliding_correlation(*pair) for pair in zip(ours, theirs, strict=False)])
+    )
+    peaks = find_peaks(np.pad(similarity, 1), height=SAME_CIRCUIT, distance=0.85 * CELLS)[0] - 1
+    starts = np.array([parabolic_peak(similarity, peak) - margin for peak in peaks])
     ends = np.sort(np.concatenate([starts, starts + CELLS]))
     if not ends.size or not closed:
         return Marks(outing.when(ends * length / CELLS), guessed=True)
     # The end of one lap and the start of the next are one crossing.
     groups = np.split(ends, np.flatnonzero(np.diff(ends) > 0.15 * CELLS) + 1)
     rough = outing.when(np.array([group.mean() for group in groups]) * length / CELLS)
-    moments, likeness = registered(outing, rough, length)
-    moments = np.where(sure := likeness > SAME_CIRCUIT, moments, rough)
+    moments, similarity = aligned_marks(outing, rough, length)
+    moments = np.where(sure := similarity > SAME_CIRCUIT, moments, rough)
     return Marks(within(moments, outing), guessed=True, unsure=tuple(moments[~sure]) if sure.any() else ())
 
 
-def registered(outing: Outing, moments: Array, length: float) -> tuple[Array, Array]:
+def aligned_marks(outing: Outing, moments: Array, length: float) -> tuple[Array, Array]:
     """Each moment moved to where the driving around it is most like that around the others, and how like."""
     # Changes, with the wildest cut off, so that neither pace nor a crawl through the pits weighs much.
     changes = np.gradient(gaussian_filter1d(_trace(outing, length), 1.5), axis=1)
@@ -117,7 +123,7 @@ def registered(outing: Outing, moments: Array, length: float) -> tuple[Array, Ar
         return np.where(stint == stint[len(at) // 2], values, np.nan)
 
     given = outing.driven(moments) / step
-    places, likeness = given.copy(), np.zeros(len(given))
+    places, similarity = given.copy(), np.zeros(len(given))
     windows = np.array([read(place + around) for place in places])
     for _ in range(2):
         total, count = np.nansum(windows, axis=0), np.isfinite(windows).sum(axis=0)
@@ -128,11 +134,11 @@ def registered(outing: Outing, moments: Array, length: float) -> tuple[Array, Ar
             scores = _weighted_correlation(near[:, shifts[:, None] + around + reach + search], others, taper)
             best = int(np.argmax(scores))
             if 0 < best < 2 * search:
-                places[index], likeness[index] = place + parabolic_peak(scores, best) - search, scores[best]
+                places[index], similarity[index] = place + parabolic_peak(scores, best) - search, scores[best]
             windows[index] = read(places[index] + around)
             total, count = total + np.nan_to_num(windows[index]), count + np.isfinite(windows[index])
-    sure = likeness > SAME_CIRCUIT
-    return outing.when((places - (median((places - given)[sure]) if sure.any() else 0)) * step), likeness
+    sure = similarity > SAME_CIRCUIT
+    return outing.when((places - (median((places - given)[sure]) if sure.any() else 0)) * step), similarity
 
 
 def _trace(outing: Outing, length: float) -> Array:

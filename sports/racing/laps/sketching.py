@@ -6,14 +6,22 @@ import numpy as np
 
 from sports.errors import InputError
 from sports.layout import ContextSettings, Sketch, StartLine
-from sports.racing.laps.averaging import Registered, average, register
-from sports.racing.laps.course import CELLS, PROVEN, SEALED, TRACES, UNSEALED, Course, is_sealed
-from sports.racing.laps.marks import usual_length
+from sports.racing.laps.averaging import Registered, mean_lap, register
+from sports.racing.laps.course import (
+    CELLS,
+    LIKELY_WHOLE,
+    MAYBE_WHOLE,
+    SURELY_WHOLE,
+    TRACES,
+    Course,
+    ends_at_start_speed,
+)
+from sports.racing.laps.marks import Marks
 from sports.racing.laps.outing import FRACTION, Outing
 from sports.racing.laps.passes import returns, runs_between
 from sports.racing.laps.position import STANDSTILL, to_degrees, to_metres
+from sports.racing.laps.start_line import usual_length
 from sports.racing.laps.stretch import LENGTH_TOLERANCE, SHORTEST_LAP, Span, most_missing
-from sports.racing.laps.witnesses import Marks
 from sports.recording import Recording
 from sports.signals import Points, bridged, cell_means
 
@@ -58,7 +66,7 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
     first, *others = sorted(laps, key=lambda lap: lap.points is None)
     if others or (start and first.line):
         alike = [found for lap in others if (found := register(lap, first))]
-        first = average([Registered.itself(first), *alike], start)
+        first = mean_lap([Registered.itself(first), *alike], start)
     return first.sketch(len(spans))
 
 
@@ -69,7 +77,7 @@ def _spans(outing: Outing, marks: Marks, length: float | None) -> list[Span]:
     shortest, *_, longest = sorted(2 * [outing.metres(*span) for span in spans])
     # Either side of a lone mark, only a lap and a stub or two equal laps are whole.
     whole = length or not 0.03 < shortest / longest < 0.99
-    return spans if whole and outing.ruler != FRACTION else []
+    return spans if whole and outing.distance_channel != FRACTION else []
 
 
 def _is_a_run(outing: Outing, spans: list[Span], marks: Marks, length: float | None) -> bool:
@@ -148,5 +156,11 @@ def _lap(outing: Outing, span: Span, closed: bool, marked: bool, guessed: bool) 
         if outing.origin is not None:
             line, points = to_degrees(complex(points[0]), outing.origin), points - points[0]
     proven = marked or (closed and points is not None)
-    wholeness = PROVEN if proven else SEALED if closed and is_sealed(outing.speed[rows]) else UNSEALED
+    wholeness = (
+        SURELY_WHOLE
+        if proven
+        else LIKELY_WHOLE
+        if closed and ends_at_start_speed(outing.speed[rows])
+        else MAYBE_WHOLE
+    )
     return Course(length, traces, points, line, closed, wholeness, guessed)

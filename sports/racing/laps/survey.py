@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from sports.layout import Axis, ContextSettings, Layout, Sketch, surveyed
-from sports.racing.laps.averaging import SAME_EXTENT, Registered, average, place_of, register
+from sports.racing.laps.averaging import SAME_EXTENT, Registered, mean_lap, place_of, register
 from sports.racing.laps.corners import find_corners
-from sports.racing.laps.course import PROVEN, Course
+from sports.racing.laps.course import SURELY_WHOLE, Course
 from sports.racing.laps.passes import never_near
 from sports.racing.laps.position import to_degrees
 from sports.racing.laps.stretch import LENGTH_TOLERANCE, SAME_LINE, SLACK
 from sports.signals import sliding_correlation
-from sports.spec import DISTANCE
+from sports.spec import DISTANCE, DomainSpec
 
 PART = 0.8  # the least correlation of speed between part of a lap and that part of another
 SAME_SPEED = 0.08  # by which one driver's speed differs at one place from lap to lap
@@ -21,19 +21,20 @@ SAME_SCALE = 0.02  # by which two loggers' metres differ
 CERTAIN = 0.98  # the share of a lap on an outline that leaves no room for another chicane
 
 
-def survey(sketches: Sequence[Sketch], settings: ContextSettings, previous: Layout | None) -> Layout:
+def survey(
+    sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
+) -> Layout:
     """Raises InputError if the stated start line is on none of the sketches."""
     held = None if previous is None else Course.of_layout(previous)
     kept = previous is not None and previous.fixed_segments
-    laps = _most_shown(
-        _as_stated([Course.of_sketch(sketch) for sketch in surveyed(sketches)], settings), held
-    )
+    sketched = [Course.of_sketch(sketch) for sketch in surveyed(sketches)]
+    laps = _most_shown(_as_stated(sketched, settings), held)
     line = settings.start_line
     if kept and held and not line and all(one.lap.guessed_line for one in laps):
         # Segments that a user knows were laid out from that line, so no new guess moves it.
-        course = replace(average(laps, held.line), guessed_line=True)
+        course = replace(mean_lap(laps, held.line), guessed_line=True)
     else:
-        course = average(laps, line)
+        course = mean_lap(laps, line)
     course = replace(course, length=settings.length or round(course.length, 1))
     points, finish = course.points, None
     if not course.closed and points is not None and course.line is not None:
@@ -46,7 +47,7 @@ def survey(sketches: Sequence[Sketch], settings: ContextSettings, previous: Layo
         outline=None if points is None else [(point.real, point.imag) for point in points.round(2).tolist()],
         reference={name: values.round(3).tolist() for name, values in course.traces.items()},
         closed=course.closed,
-        confirmed=course.wholeness == PROVEN,
+        confirmed=course.wholeness == SURELY_WHOLE,
         guessed_line=course.guessed_line,
         fixed_segments=False,
     )
@@ -122,27 +123,23 @@ def _more_whole(lap: Course, other: Course) -> bool | None:
     short, long = sorted([lap, other], key=lambda one: one.length)
     if short.length > (1 - SAME_SCALE) * long.length:
         return None
-    part, speed = (
-        np.interp(np.arange(0, short.length, long.axis[1]), short.axis, short.traces["speed"]),
-        long.cells["speed"],
-    )
-    likeness = sliding_correlation(speed, part)
-    if likeness.max() < PART:
+    part = np.interp(np.arange(0, short.length, long.axis[1]), short.axis, short.traces["speed"])
+    speed = long.cells["speed"]
+    similarity = sliding_correlation(speed, part)
+    if similarity.max() < PART:
         return None
     # What the longer holds besides is either the same lap again or the rest of the circuit.
-    rest = np.arange(len(speed)) - np.argmax(likeness)
+    rest = np.arange(len(speed)) - np.argmax(similarity)
     outside = (rest < 0) | (rest >= len(part))
     repeats = np.abs(speed / part[rest % len(part)] - 1)[outside].mean() < SAME_SPEED
-    return (lap is short) == bool(repeats or short.wholeness == PROVEN)
+    return (lap is short) == bool(repeats or short.wholeness == SURELY_WHOLE)
 
 
 def _carried_over(previous: Layout, course: Course) -> list[tuple[str, float]]:
     """The names and starts of its segments, at the same places of the track if the line has moved."""
     held = Course.of_layout(previous)
-    names, starts = (
-        [one.name for one in previous.segments],
-        np.array([one.start for one in previous.segments]),
-    )
+    names = [one.name for one in previous.segments]
+    starts = np.array([one.start for one in previous.segments])
     if (found := register(held, course)) is not None:
         moved = np.interp(starts, held.axis, found.place)
         if np.abs((moved - starts + course.length / 2) % course.length - course.length / 2).max() > SAME_LINE:

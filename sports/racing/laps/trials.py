@@ -35,7 +35,7 @@ def to_trials(
     best = min(counted or [i for i, one in enumerate(aligned) if one], key=durations.__getitem__)
     if mirrored := flipped(aligned[best], _signed_reference(course)):
         notes.append(f"Left and right were swapped to match the course's other laps: {', '.join(mirrored)}.")
-    derived = course.points is not None and OFFSET not in course.traces
+    derived = course.derives_offset and OFFSET in spec.modelled_channels
 
     trials = []
     for lap, channels, duration, reason in zip(laps, aligned, durations, reasons, strict=True):
@@ -45,7 +45,7 @@ def to_trials(
         samples |= {name: values[rows] for name, values in outing.channels.items()}
         measured = measure(samples) if channels else {}
         signed = {name: -values if name in mirrored else values for name, values in channels.items()}
-        if derived and lap.placing and lap.placing.side is not None and OFFSET in spec.modelled_channels:
+        if derived and lap.placing and lap.placing.side is not None:
             # After measuring: it is taken from the usual line, not from the track's middle.
             side = np.interp(outing.time[rows], outing.time[lap.placing.rows], lap.placing.side)
             samples.setdefault(OFFSET, side)
@@ -67,7 +67,7 @@ def _aligned(outing: Outing, lap: Stretch, course: Course, spec: DomainSpec) -> 
         return {}
     rows, modelled = lap.placing.rows, spec.modelled_channels
     channels = {name: outing.channels[name][rows] for name in modelled if name in outing.channels}
-    if course.points is not None and OFFSET not in course.traces:
+    if course.derives_offset:
         # This course measures offset from its outline, and one from the track's middle would not compare.
         channels.pop(OFFSET, None)
         if lap.placing.side is not None:

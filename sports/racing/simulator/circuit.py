@@ -48,7 +48,7 @@ class Circuit:
         return np.asarray(np.interp(index + metres / STEP, index, values, period=len(values)))
 
 
-def shape_of(path: Points) -> tuple[Array, Array]:
+def geometry(path: Points) -> tuple[Array, Array]:
     """The length of each step along a closed path, and its curvature there, positive to the left."""
     steps = np.roll(path, -1) - path
     lengths = np.abs(steps)
@@ -73,8 +73,8 @@ def _polygon(rng: np.random.Generator) -> Points:
     while True:
         bearings = direction * 2 * np.pi * (np.arange(count) + rng.uniform(-0.4, 0.4, count)) / count
         points = rng.uniform(0.3, 1.0, count) * (1.8 * np.cos(bearings) + 1j * np.sin(bearings))
-        points *= length / shape_of(points)[0].sum()
-        sides, curvature = shape_of(points)
+        points *= length / geometry(points)[0].sum()
+        sides, curvature = geometry(points)
         turns = np.abs(curvature * sides)
         if sides.min() > _SHORTEST_SIDE and turns.min() > _TURNS[0] and turns.max() < _TURNS[1]:
             return np.asarray(np.roll(points, -sides.argmax()))
@@ -82,7 +82,7 @@ def _polygon(rng: np.random.Generator) -> Points:
 
 def _rounded(points: Points, rng: np.random.Generator) -> Points:
     """Evenly spaced points along the sides, with an arc in place of each corner."""
-    sides, curvature = shape_of(points)
+    sides, curvature = geometry(points)
     turns = curvature * sides
     cut_per_radius = np.tan(np.abs(turns) / 2)
     room = 0.42 * np.minimum(sides, np.roll(sides, 1))
@@ -107,10 +107,10 @@ def _line_within(centre: Points, left: Points, half_width: float) -> Array:
     """The least curved line, held on the track by springs that stiffen wherever it goes over the edge."""
     count = len(centre)
     # Bending costs more where the car is fast, which keeps straights straight.
-    nearby = gaussian_filter1d(np.abs(shape_of(centre)[1]), _CORNER_REACH / STEP, mode="wrap")
+    nearby = gaussian_filter1d(np.abs(geometry(centre)[1]), _CORNER_REACH / STEP, mode="wrap")
     offsets, springs, peaks = np.zeros(count), np.full(count, 1e-6), np.ones(count)
     for _ in range(_LINE_ROUNDS):
-        lengths, curvature = shape_of(centre + offsets * left)
+        lengths, curvature = geometry(centre + offsets * left)
         # Peaks cost more too, so that a corner is one long arc.
         around = gaussian_filter1d(np.abs(curvature), _CORNER_REACH / STEP, mode="wrap")
         peaks += 0.2 * (np.maximum(np.abs(curvature) / (around + _STRAIGHT), 0.7) ** 3 - peaks)

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from sports.racing.simulator.car import Car, Demands
-from sports.racing.simulator.circuit import STEP, Circuit, shape_of
+from sports.racing.simulator.circuit import STEP, Circuit, geometry
 from sports.racing.simulator.conditions import prepared, puddles, wetness
 from sports.racing.simulator.faults import Faults
 from sports.signals import Points
@@ -74,7 +74,7 @@ class Driver:
         """The true channels at each point of the circuit. `distance` holds the length of each step."""
         car, offset = self._car, self._line()
         path = self._circuit.centre + offset * self._circuit.left
-        lengths, curvature = shape_of(path)
+        lengths, curvature = geometry(path)
         demands = self._faults.on_grip(self._demands(curvature))
         ceiling = self._brake_early(car.braking_ceiling(lengths, curvature, demands))
         squared = car.squared_speeds(lengths, curvature, ceiling, demands)

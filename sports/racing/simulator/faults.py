@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
 from sports.racing.simulator.car import CARS, Demands
-from sports.racing.simulator.circuit import STEP, Circuit, circuit_named, shape_of
+from sports.racing.simulator.circuit import STEP, Circuit, circuit_named, geometry
 from sports.signals import Indexes
 from sports.simulator import Fault
 from sports.trial import Array
@@ -41,13 +41,13 @@ class Corner:
 
 
 @lru_cache(maxsize=32)
-def _marks(name: str) -> Indexes:
+def _corner_points(name: str) -> Indexes:
     """[corners, 3] The points at each start, apex and end, as a flawless driver finds them in the dry.
 
     A corner that the line crosses has points below 0 or past the last.
     """
     circuit, car = circuit_named(name), CARS["sports"]
-    lengths, curvature = shape_of(circuit.centre + circuit.racing_line * circuit.left)
+    lengths, curvature = geometry(circuit.centre + circuit.racing_line * circuit.left)
     count, ones = len(lengths), np.ones(len(lengths))
     grip = car.grip * ones
     demands = Demands(grip, grip, grip, ones, blending=2 * ones, pause=0 * ones, squeeze=0.7, drag=1.0)
@@ -61,9 +61,9 @@ def _marks(name: str) -> Indexes:
 
 def corners_of(name: str) -> list[Corner]:
     circuit = circuit_named(name)
-    lengths, _ = shape_of(circuit.centre + circuit.racing_line * circuit.left)
+    lengths, _ = geometry(circuit.centre + circuit.racing_line * circuit.left)
     along = np.cumsum(lengths) - lengths
-    return [Corner(*along[marks % len(along)].tolist()) for marks in _marks(name)]
+    return [Corner(*along[marks % len(along)].tolist()) for marks in _corner_points(name)]
 
 
 class Faults:
@@ -73,7 +73,7 @@ class Faults:
         if unknown := {fault.cause for fault in faults} - {*CAUSES, WEAK_CORNER}:
             raise ValueError(f"A driver cannot have the fault {min(unknown)}.")
         self._count = len(circuit.centre)
-        self._faults = [(fault, _marks(circuit.name)[fault.place]) for fault in faults]
+        self._faults = [(fault, _corner_points(circuit.name)[fault.place]) for fault in faults]
 
     def weakness(self) -> Array:
         return _WEAKNESS * self._sizes(WEAK_CORNER)

@@ -18,24 +18,24 @@ _KNOWN, _UNKNOWN = 1.65, 2.6  # standard errors for chance, where the better dir
 
 
 @dataclass(frozen=True)
-class Prices:
+class Regression:
     slopes: dict[str, float]  # the performance that a unit of each fact brings, over a whole trial
     error: float  # of their common scale, as a share of it
     spread: float  # the standard deviation of the performance
 
-    def of_facts(self, facts: Facts, values: Array) -> Array:
+    def fact_costs(self, facts: Facts, values: Array) -> Array:
         """[..., S, Q]: what each fact in each segment takes from the performance, up to a constant."""
         slopes = np.array([self.slopes.get(name, np.nan) for name in facts.quantities])
         shown_in = np.maximum(np.isfinite(facts.values).any(0).sum(0), 1)
         return np.asarray(-slopes * _merits(facts, values) / shown_in)
 
-    def of_segments(self, facts: Facts) -> Array:
-        """[N, S]. NaN where no fact has a price. A fact that one trial lacks counts as usual."""
-        parts = self.of_facts(facts, np.where(np.isnan(facts.values), average(facts.values), facts.values))
+    def segment_costs(self, facts: Facts) -> Array:
+        """[N, S]. NaN where no fact has a slope. A fact that one trial lacks counts as usual."""
+        parts = self.fact_costs(facts, np.where(np.isnan(facts.values), average(facts.values), facts.values))
         return np.where(np.isfinite(parts).any(-1), np.nansum(parts, -1), np.nan)
 
 
-def learn(facts: Facts, rows: slice, performance: Array, people: Indexes) -> Prices | None:
+def regress(facts: Facts, rows: slice, performance: Array, people: Indexes) -> Regression | None:
     """From the trials in `rows`, whose performance is turned so that higher is better."""
     if len(performance) < FEWEST_TRIALS or not np.ptp(performance):
         return None
@@ -64,7 +64,7 @@ def learn(facts: Facts, rows: slice, performance: Array, people: Indexes) -> Pri
     explained = slope**2 * composite.var() / outcome.var()
     error = np.sqrt(max(1 - explained, 0) / explained / max(counts[weights != 0].min() - 2, 1))
     slopes = zip(facts.quantities, (slope * weights / sizes).tolist(), strict=True)
-    return Prices({name: each for name, each in slopes if each}, float(error), float(outcome.std()))
+    return Regression({name: each for name, each in slopes if each}, float(error), float(outcome.std()))
 
 
 def by_level(values: Array, level: Array) -> tuple[Array, Array]:

@@ -6,7 +6,9 @@ from functools import cache
 
 import numpy as np
 
+from sports.signals import parabolic_peak
 from sports.trial import Array, Channels
+from sports.units import METRES_PER_DEGREE
 
 STEP = 0.1  # s
 _LONGEST_BRIDGE = 2.0  # s; a longer hole stays unknown
@@ -14,10 +16,9 @@ _LEAST_SEEN = 0.8  # the share of a lap that a mean must cover
 _QUICK = 0.3  # s
 _LEADS = np.arange(-10, 41)  # ticks
 _LEAST_MATCH = 0.3  # a correlation
-_EARTH_RADIUS = 6_371_000.0  # m
 
 
-def on_clock(samples: Channels) -> Channels:
+def at_10_hz(samples: Channels) -> Channels:
     """Each channel's mean over every tick, NaN inside gaps. Latitude and longitude become x and y.
 
     A channel that never changes is a dead sensor, and is left out.
@@ -34,10 +35,8 @@ def on_clock(samples: Channels) -> Channels:
         means = _tick_means(time[seen], np.array([samples[name][seen] for name in names]), edges)
         lap.update(zip(names, means, strict=True))
     if "latitude" in lap and "longitude" in lap and not ("x" in lap and "y" in lap):
-        north = np.radians(lap["latitude"])
-        east = np.radians(lap["longitude"])
-        lap["x"] = _EARTH_RADIUS * np.cos(np.radians(np.nanmean(samples["latitude"]))) * east
-        lap["y"] = _EARTH_RADIUS * north
+        lap["x"] = METRES_PER_DEGREE * np.cos(np.radians(np.nanmean(samples["latitude"]))) * lap["longitude"]
+        lap["y"] = METRES_PER_DEGREE * lap["latitude"]
     return lap
 
 
@@ -53,7 +52,7 @@ def _tick_means(time: Array, values: Array, edges: Array) -> Array:
     return np.asarray(np.diff(integral) / STEP)
 
 
-def smooth(values: Array, seconds: float) -> Array:
+def blurred(values: Array, seconds: float) -> Array:
     """A Gaussian blur with that standard deviation."""
     kernel = _gaussian(seconds)
     reach = len(kernel) // 2
@@ -69,13 +68,13 @@ def _gaussian(seconds: float) -> Array:
 
 def rate(values: Array, seconds: float) -> Array:
     """The change a second, blurred."""
-    return smooth(np.gradient(values, STEP), seconds)
+    return blurred(np.gradient(values, STEP), seconds)
 
 
-def quick_part(values: Array) -> Array:
+def band_passed(values: Array) -> Array:
     """The movements of about 0.7 to 2.5 a second: faster than any corner, slower than a sensor's noise."""
-    rest = values - smooth(values, _QUICK)
-    return smooth(rest - smooth(rest, _QUICK), STEP)
+    rest = values - blurred(values, _QUICK)
+    return blurred(rest - blurred(rest, _QUICK), STEP)
 
 
 def mean(values: Array, weights: Array | None = None) -> float:
@@ -99,6 +98,4 @@ def lead(first: Array, second: Array) -> float:
     perfect = np.linalg.norm(first) * np.linalg.norm(second)
     if not 0 < best < len(match) - 1 or match[best] <= _LEAST_MATCH * perfect:
         return math.nan
-    # The top of a parabola through the best match and its neighbours.
-    before, peak, after = match[best - 1 : best + 2]
-    return float(STEP * (_LEADS[best] + (after - before) / (2 * (2 * peak - before - after))))
+    return float(STEP * (_LEADS[0] + parabolic_peak(match, best)))

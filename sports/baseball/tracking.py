@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import binary_dilation, median_filter, uniform_filter1d
 
-from sports.baseball.signals import MAX_GAP, MIN_FRAMES
+from sports.baseball.filtering import MAX_GAP, MIN_FRAMES
 from sports.signals import Mask, median, runs
 from sports.trial import Array
 

@@ -29,7 +29,7 @@ def longest_step(part: str, frame: float) -> float:
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeGrid:
     """Even times that cover a recording: its frames, with points between them where the rate is low."""
 
     time: Array
@@ -37,7 +37,7 @@ class Clock:
     per_frame: int
 
     @classmethod
-    def covering(cls, frames: Array) -> "Clock":
+    def covering(cls, frames: Array) -> "TimeGrid":
         if len(frames) < MIN_FRAMES:
             raise InputError(f"The recording has only {len(frames)} frames. Upload a whole swing.")
         step = float(np.median(np.diff(frames)))
@@ -57,7 +57,7 @@ class Clock:
         return cls(np.linspace(frames[0], frames[-1], steps + 1), steps / span, per_frame)
 
     def low_passed(self, time: Array, signals: Channels) -> Channels:
-        """Each joint or sensor on this clock, with short gaps bridged and NaN in longer ones."""
+        """Each joint or sensor on this grid, with short gaps bridged and NaN in longer ones."""
         # Those with the same gaps and cutoff are filtered in one go, which is several times faster.
         alike = defaultdict(list)
         for part, values in signals.items():

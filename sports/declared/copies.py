@@ -8,7 +8,7 @@ from sports.trial import Channels
 COPY_TOLERANCE = 1e-4  # of a channel's range: rounding on export, far below what anyone can repeat
 
 
-def same(first: Channels, second: Channels, tolerance: float = COPY_TOLERANCE) -> bool:
+def same_trial(first: Channels, second: Channels) -> bool:
     """Whether every channel that both hold agrees at every point that both saw."""
     agreeing = set()
     for name in first.keys() & second.keys():
@@ -16,7 +16,7 @@ def same(first: Channels, second: Channels, tolerance: float = COPY_TOLERANCE) -
         if not seen.any():
             continue
         one, other = first[name][seen], second[name][seen]
-        if not np.allclose(one, other, rtol=1e-6, atol=tolerance * np.ptp(one)):
+        if not np.allclose(one, other, rtol=1e-6, atol=COPY_TOLERANCE * np.ptp(one)):
             return False
         agreeing.add(name)
     return bool(agreeing - {TIME})

@@ -11,7 +11,7 @@ from sports.spec import DomainSpec
 from sports.trial import Trial
 
 MAX_LISTED = 8
-OVERSHADOWED = (
+MAYBE_RECOIL = (
     "A gap nearby may hide a swing, and this turn is slow enough to be its backswing or recoil. "
     "Restore it if it was a swing."
 )
@@ -23,7 +23,7 @@ def why_skipped(swing: Swing, motion: Motion, spec: DomainSpec, measured: dict[s
         return "This domain measures bat speed, and no bat was tracked. Map the marker on its end to bat."
     needed = {"pelvis_peak_speed", "torso_peak_speed"} | ({"hand_speed"} & swing.channels.keys())
     if needed | ({"bat_speed"} if by_bat else set()) <= measured.keys():
-        return OVERSHADOWED if swing.overshadowed else None
+        return MAYBE_RECOIL if swing.maybe_recoil else None
     if unseen := motion.unseen(swing.event - SHAPE_SECONDS, swing.event + SHAPE_SECONDS):
         return f"The recording has too long a gap during this swing, in {listing(unseen)}."
     return "The recording starts or ends during this swing."
@@ -31,7 +31,7 @@ def why_skipped(swing: Swing, motion: Motion, spec: DomainSpec, measured: dict[s
 
 def why_no_swing(motion: Motion) -> str:
     fastest = np.nan_to_num(np.abs(motion.channels["torso_speed"])).max()
-    unseen = motion.unseen(motion.clock.time[0], motion.clock.time[-1])
+    unseen = motion.unseen(motion.grid.time[0], motion.grid.time[-1])
     gaps = f" There are long gaps in {listing(unseen)}." if unseen else ""
     return (
         f"No swing was found. The torso turns at {fastest:.0f} deg/s at most, and never in a swing's shape: "
@@ -54,14 +54,14 @@ def omissions(swings: list[Swing], trials: list[Trial], motion: Motion) -> list[
             unseen = motion.unseen(swing.event - SHAPE_SECONDS, swing.event + SHAPE_SECONDS)
             cause = f"there is a gap in {listing(unseen)}" if unseen else "too little of it was recorded"
             notes.append(f"The swing at {swing.event:.1f} s has no {listing(missing)}: {cause}.")
-    return notes[:MAX_LISTED] + [f"So it is with {len(notes) - MAX_LISTED} more."] * (len(notes) > MAX_LISTED)
+    if len(notes) > MAX_LISTED:
+        notes[MAX_LISTED:] = [f"So it is with {len(notes) - MAX_LISTED} more."]
+    return notes
 
 
 def long_gaps(motion: Motion) -> list[str]:
     """A swing can lie wholly within one of these, and leave no sign."""
-    time = motion.clock.time
+    time = motion.grid.time
     gaps = runs(np.isnan(motion.channels["torso_speed"]))
-    spans = [f"{time[gap.start]:.1f} to {time[gap.stop - 1]:.1f} s" for gap in gaps]
-    return [f"The torso was not seen, so no swing could count, from {listing(spans, MAX_LISTED)}."] * bool(
-        gaps
-    )
+    spans = listing([f"{time[gap.start]:.1f} to {time[gap.stop - 1]:.1f} s" for gap in gaps], MAX_LISTED)
+    return [f"The torso was not seen, so no swing could count, from {spans}."] if gaps else []
