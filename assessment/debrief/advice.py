@@ -10,6 +10,7 @@ from sports.facts import Quantity
 from sports.spec import DomainSpec
 
 _STEPS = 3.5  # of their own standard deviation: more than is safe to change in one go
+_STEP_RANGE = (3, 5)  # times the least worth a word: someone who varies much can take no larger steps
 _CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
 
 
@@ -31,11 +32,9 @@ def advice(review: Review, fault: Fault) -> str:
     said = sentence(order(review, fault))
     if fault.cause is None:
         return said
-    quantity, own = (
-        review.quantities[fault.cause],
-        Sample.of(review.losses.values[:, fault.segment, fault.cause]),
-    )
-    step = max(float(np.sqrt(own.variance)), 3 * quantity.least)
+    quantity = review.quantities[fault.cause]
+    deviation = np.sqrt(Sample.of(review.losses.values[:, fault.segment, fault.cause]).variance)
+    step = quantity.least * float(np.clip(deviation / quantity.least, *_STEP_RANGE))
     if abs(review.change(fault.segment, fault.cause)) > _STEPS * step:
         said += f" Work up to it, about {quantity.text(review.spec, step)} at a time."
     return said
@@ -53,7 +52,7 @@ def why(review: Review, fault: Fault) -> str:
     elif (after := carried_into(review, fault)) is None:
         said.append(f"it costs {cost} a {spec.display.trial}")
     else:
-        said.append(f"it costs {cost}, with what the poor exit goes on losing at {review.names[after]}")
+        said.append(f"it costs {cost}, counting what it goes on to lose in {review.spoken[after]}")
     if losses.ahead:
         said.append(f"you lead {review.reference} overall, so that is measured from your own lead elsewhere")
     elif fault.personal and review.selection.against != "best":

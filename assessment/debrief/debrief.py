@@ -106,6 +106,11 @@ def _notes(review: Review) -> list[str]:
         notes.append(f"Losses leave out {counted(len(differing), trial)} with another {which} than the last.")
     if slow := len(selection.outing) - len(selection.used) - len(differing):
         notes.append(f"Losses leave out {counted(slow, trial)} well off the pace of the rest.")
+    if review.unexplained_gap:
+        notes.append(
+            f"This outing is {review.unexplained_gap:.0%} slower than {review.reference}, and declares no "
+            "conditions. If they were worse, the advice asks too much: declare them before following it."
+        )
     if review.focus and len(selection.used) == 1:
         notes.append(f"This rests on one {trial}, which cannot tell a single mistake from a habit.")
     if review.losses.costs.regression:

@@ -33,7 +33,7 @@ def follow_up(before: Review, now: Review) -> list[FollowUp]:
     better_day = then != today and slower(spec, before.selection.used, now.selection.used) > 0
     items = []
     for fault in focus:
-        index, name, borne_out = fault.segment, before.names[fault.segment], False
+        index, name, borne_out = fault.segment, before.spoken[fault.segment], False
         if fault.cause is not None and (move := moves.get(before.keys[fault.cause])):
             toward = np.sign(move.value[index] * before.change(index, fault.cause))
             borne_out = toward == np.sign(gap.value[index]) and move.p_value()[index] < _BORNE_OUT
@@ -43,17 +43,16 @@ def follow_up(before: Review, now: Review) -> list[FollowUp]:
         if (estimate := gain.at(index)) is None:
             text = f"too few {spec.display.trial}s show {name} to tell whether it changed"
         elif confounded:
-            text = f"a change at {name} cannot be told from the change of conditions"
+            text = f"a change in {name} cannot be told from the change of conditions"
         elif changed:
-            text = (
-                f"{name} is {'better' if estimate.value > 0 else 'worse'} by {amount(spec, estimate.value)}"
-            )
+            way = "better" if estimate.value > 0 else "worse"
+            text = f"{name} is {way} than last time by {amount(spec, estimate.value)}"
             text += _moved(before, now, fault) if borne_out and not (worse_day or better_day) else ""
         else:
             text = f"{name} has not clearly changed"
         items.append(
             FollowUp(
-                segment=name,
+                segment=before.names[index],
                 cause=before.cause(fault),
                 advice=advice(before, fault),
                 gain=estimate,

@@ -48,12 +48,11 @@ def _across_segments(review: Review, elsewhere: Mapping[str, Review]) -> Iterato
         ]
         if len(places) >= RECURS or (contexts and in_focus.intersection(places)):
             change = float(np.median([review.change(place, cause) for place in places]))
-            where = counted(len(places), spec.display.segment) + (
-                f" here, and at {listed(contexts)} too" * bool(contexts)
-            )
+            where = counted(len(places), spec.display.segment)
+            also = f" It shows at {listed(contexts)} too." if contexts else ""
             text = (
-                f"One fault shows in {where}, and costs {amount(spec, lost[places].sum())} in all: "
-                f"typically you need to {review.quantities[cause].order(spec, change)}."
+                f"One fault costs {amount(spec, lost[places].sum())} over {where}: "
+                f"typically you need to {review.quantities[cause].order(spec, change)}.{also}"
             )
             yield cause, sorted(places), contexts, text
 

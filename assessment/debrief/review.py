@@ -8,7 +8,8 @@ import numpy as np
 from assessment.debrief.answers import SegmentReview
 from assessment.debrief.causes import Fault, choose, find_faults
 from assessment.debrief.losses import find_losses
-from assessment.debrief.selection import Selection
+from assessment.debrief.selection import Selection, everyones, slower
+from assessment.debrief.words import spoken
 from sports.facts import DECIMALS, average
 from sports.layout import Layout
 from sports.phrases import paired, phrases
@@ -27,6 +28,7 @@ class Review:
             f for f in find_faults(self.losses) if f.cause is not None or selection.against != "best"
         ]
         self.names = [segment.name for segment in layout.segments]
+        self.spoken = [spoken(spec, name) for name in self.names]
         self.keys = list(self.losses.costs.facts.quantities)
         self.quantities = list(self.losses.costs.facts.quantities.values())
         self.reference = _REFERENCES[selection.against]
@@ -34,6 +36,18 @@ class Review:
     @cached_property
     def focus(self) -> list[Fault]:
         return choose(self.losses, self.faults)
+
+    @cached_property
+    def unexplained_gap(self) -> float:
+        """The share by which an outing in undeclared conditions is slower than other people's.
+
+        It may be skill or it may be the day, and only the conditions would tell which.
+        """
+        selection = self.selection
+        named = {name for name, condition in self.spec.conditions.items() if condition.values}
+        if selection.against == "best" or not named or named & selection.outing[-1].conditions.keys():
+            return 0
+        return slower(self.spec, selection.used, everyones(selection.reference))
 
     def segments(self) -> list[SegmentReview]:
         losses, quantities = self.losses, self.losses.costs.facts.quantities

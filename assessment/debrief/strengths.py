@@ -37,11 +37,11 @@ def _quick(review: Review, fair: Mask) -> Found:
     ]
     for index in gained[:MOST_GAINS]:
         gain = amount(review.spec, shown.value[index])
-        yield index, f"you gain {gain} on {review.reference} at {review.names[index]}"
+        yield index, f"you gain {gain} on {review.reference} in {review.spoken[index]}"
     main = np.where(fair & _main(review), excess, np.nan)
     if not gained and (main < -robust_sd(excess)).any():
         index = int(np.nanargmin(main))
-        yield index, f"you take {review.names[index]} better than your pace elsewhere would suggest"
+        yield index, f"you take {review.spoken[index]} better than your pace elsewhere would suggest"
 
 
 def _repeated(review: Review, fair: Mask) -> Found:
@@ -53,7 +53,7 @@ def _repeated(review: Review, fair: Mask) -> Found:
     if np.isfinite(varying).any():
         index = int(np.nanargmin(varying / costs.sensitivity))
         within = amount(review.spec, max(varying[index], 0.01))
-        yield index, f"you repeat {review.names[index]} best, mostly to within {within}"
+        yield index, f"you are most consistent in {review.spoken[index]}, mostly to within {within}"
 
 
 def _better_facts(review: Review) -> Found:
@@ -64,7 +64,7 @@ def _better_facts(review: Review) -> Found:
         if lead <= -1 and index not in praised:
             praised.add(index)
             done = review.quantities[index].order(review.spec, -review.change(segment, index))
-            where = f" in {review.names[segment]}" if shown_in[index] > 1 else ""
+            where = f" in {review.spoken[segment]}" if shown_in[index] > 1 else ""
             yield segment, f"you {done} than {review.reference}{where}"
 
 

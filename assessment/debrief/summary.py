@@ -3,12 +3,12 @@
 from assessment.debrief.advice import order
 from assessment.debrief.answers import Debrief
 from assessment.debrief.review import Review
-from assessment.debrief.words import amount, counted, listed, measure_name, result, sentence
+from assessment.debrief.words import amount, counted, listed, measure_name, result, sentence, spoken
 from sports.spec import DomainSpec
 
 
 def summarise(review: Review, debrief: Debrief) -> str:
-    said = [*_results(review.spec, debrief), *_last_time(debrief)]
+    said = [*_results(review.spec, debrief), *_last_time(review.spec, debrief)]
     said += _fixes(review, debrief) if debrief.focus else _nothing_clear(review, debrief)
     said += [pattern.text for pattern in debrief.patterns[:1]]
     said += [f"Done well: {each.text[0].lower()}{each.text[1:]}" for each in debrief.strengths[:1]]
@@ -28,26 +28,28 @@ def _results(spec: DomainSpec, debrief: Debrief) -> list[str]:
     return [sentence(text), f"Your best {spec.display.segment}s add up to {result(spec, debrief.ideal)}."]
 
 
-def _last_time(debrief: Debrief) -> list[str]:
+def _last_time(spec: DomainSpec, debrief: Debrief) -> list[str]:
     if changed := [item.text for item in debrief.follow_up if item.changed]:
-        return ["Since last time: " + " ".join(changed)]
-    names = [item.segment for item in debrief.follow_up]
+        return changed
+    names = [spoken(spec, item.segment) for item in debrief.follow_up]
     return [f"Last time's focus ({listed(names)}) shows no clear change yet."] if names else []
 
 
 def _fixes(review: Review, debrief: Debrief) -> list[str]:
-    first, *others = debrief.focus
-    cost = ("" if debrief.measure.additive else "an estimated ") + amount(review.spec, first.loss.value)
+    first, *others = (review.spoken[fault.segment] for fault in review.focus)
+    cost = ("" if debrief.measure.additive else "an estimated ") + amount(
+        review.spec, debrief.focus[0].loss.value
+    )
     against = "your pace elsewhere" if review.losses.ahead else review.reference
-    said = [
-        f"Work first on {first.segment}, which costs {cost} against {against}: "
-        f"{order(review, review.focus[0])}."
-    ]
-    said += [f"Then look at {listed([item.segment for item in others])}."] * bool(others)
+    if review.unexplained_gap:
+        against += ", if the conditions were the same"
+    said = [f"Work first on {first}, which costs {cost} against {against}: {order(review, review.focus[0])}."]
+    if others:
+        said.append(f"Then look at {listed(others)}.")
     costliest = review.faults[0]
     if costliest not in review.focus and not debrief.measure.additive:
         said.append(
-            sentence(f"{review.names[costliest.segment]} costs more, but that is usual at your level")
+            sentence(f"{review.spoken[costliest.segment]} costs more, but that is usual at your level")
         )
     return said
 
@@ -60,8 +62,8 @@ def _nothing_clear(review: Review, debrief: Debrief) -> list[str]:
     if clear := [(value, index) for value, index in compared if value > 0 and debrief.segments[index].clear]:
         value, index = max(clear)
         return [
-            f"The clearest loss to {review.reference} is {amount(spec, value)} at {review.names[index]}, but "
-            f"it cannot yet be traced to a cause: more {words.trial}s would show one."
+            f"The clearest loss to {review.reference} is {amount(spec, value)} in {review.spoken[index]}, "
+            f"but its cause is not clear yet: more {words.trial}s may show it."
         ]
     said = [
         f"No {words.segment} stands out from {words.trial}-to-{words.trial} noise against {review.reference}."
@@ -70,5 +72,5 @@ def _nothing_clear(review: Review, debrief: Debrief) -> list[str]:
     if value > review.losses.costs.least:
         largest = debrief.segments[index]
         hint = f", where {largest.differences[0]}" if largest.differences and not debrief.patterns else ""
-        said.append(f"The largest gap is {amount(spec, value)} at {largest.name}{hint}.")
+        said.append(f"The largest gap is {amount(spec, value)} in {review.spoken[index]}{hint}.")
     return said

@@ -1,5 +1,7 @@
 """Sports in which no clock says what a segment cost."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -43,12 +45,12 @@ def tracings(seed, error, seconds, rated=True, wild=0.0):
 CLASS = [tracings(n, 1 + n % 5 / 2, 10 + 5 * (n // 5)) for n in range(25)]
 
 
-def traced(history, cohort=CLASS):
+def debriefed(history, cohort=CLASS):
     return ask(history, cohort, spec=TRACING, layout=QUARTERS, has_model=True)
 
 
 def test_an_unrated_person_is_told_where_the_raters_would_mark_them_down():
-    answer = traced(tracings(99, 1, 40, rated=False, wild=3))
+    answer = debriefed(tracings(99, 1, 40, rated=False, wild=3))
     assert (answer.against, answer.best, answer.ideal, answer.measure.additive) == (
         "expert",
         None,
@@ -60,14 +62,21 @@ def test_an_unrated_person_is_told_where_the_raters_would_mark_them_down():
     assert (first.drill, first.loss.low > 0) == ("Trace it at half speed.", True)
 
 
+@pytest.mark.parametrize(("rating", "said"), [(0.6, "0.6"), (4, "4"), (100, "100"), (3.052, "3.05")])
+def test_a_rating_is_written_as_it_was_given(rating, said):
+    [trial, *_] = tracings(98, 1, 60)
+    answer = debriefed([replace(trial, metrics=trial.metrics | {"rating": rating})])
+    assert answer.summary.startswith(f"1 trial, with a rating of {said}. ")
+
+
 def test_taking_longer_is_no_fault_where_the_raters_like_it():
-    assert traced(tracings(98, 1, 60, rated=False)).focus == []
-    hurried = traced(tracings(98, 1, 8, rated=False))
+    assert debriefed(tracings(98, 1, 60, rated=False)).focus == []
+    hurried = debriefed(tracings(98, 1, 8, rated=False))
     assert "longer" in hurried.focus[0].advice
 
 
 def test_with_no_rating_anywhere_there_are_facts_and_no_claims():
-    answer = traced(tracings(97, 1, 20, rated=False, wild=3), [tracings(1, 1, 20, rated=False)])
+    answer = debriefed(tracings(97, 1, 20, rated=False, wild=3), [tracings(1, 1, 20, rated=False)])
     assert (answer.against, answer.focus, answer.segments[0].loss) == ("best", [], None)
     assert answer.segments[2].facts["error"].own > 2 * answer.segments[0].facts["error"].own
     assert "rating" in answer.notes[0]
@@ -78,7 +87,7 @@ def test_ratings_that_follow_nothing_price_nothing():
     cohort = [tracings(n, 1 + n % 5 / 2, 20) for n in range(20)]
     for trial in (trial for own in cohort for trial in own):
         trial.metrics["rating"] = rng.normal()
-    assert traced(tracings(96, 3, 20, rated=False), cohort).focus == []
+    assert debriefed(tracings(96, 3, 20, rated=False), cohort).focus == []
 
 
 TIMES = np.array(PHASES.axis.values)
@@ -156,7 +165,7 @@ def test_there_is_one_usual_hand_speed():
 
 def test_a_difference_is_an_order_only_if_the_ratings_go_with_it():
     def about_time(seconds):
-        answer = traced(tracings(95, 4, seconds, rated=False))
+        answer = debriefed(tracings(95, 4, seconds, rated=False))
         return [each for segment in answer.segments for each in segment.differences if "take" in each]
 
     unhurried, hurried = about_time(60), about_time(8)
@@ -166,7 +175,7 @@ def test_a_difference_is_an_order_only_if_the_ratings_go_with_it():
 
 
 def test_a_fact_that_is_good_everywhere_is_praised_once():
-    assert len(traced(tracings(94, 0.2, 30, rated=False)).strengths) == 1
+    assert len(debriefed(tracings(94, 0.2, 30, rated=False)).strengths) == 1
 
 
 def test_a_better_rated_trial_that_happens_to_be_quicker_is_no_reason_to_hurry():

@@ -6,7 +6,7 @@ import pytest
 from assessment.errors import NotReadyError
 from sports.catalogue import onto_preset
 from sports.spec import DomainSpec
-from tests.assessment.debrief.oval import EXPERTS, ask, lap, named, outing, record, review
+from tests.assessment.debrief.oval import EXPERTS, LAYOUT, ask, lap, named, outing, record, review
 
 WET = {"surface": "wet"}
 
@@ -73,13 +73,39 @@ def test_a_large_change_is_to_be_made_in_steps():
     assert "Work up to it" not in ask(outing(7, early={1: 15})).focus[0].advice
 
 
+def test_someone_who_varies_much_is_still_told_to_take_small_steps():
+    rng = np.random.default_rng(0)
+    history = [record(lap(rng, early={1: 45 + 9 * n}), minute=3 * n) for n in range(8)]
+    assert "Work up to it, about 15 m at a time." in ask(history).focus[0].advice
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("Corner at 2050 m", "the corner at 2050 m"),
+        ("second", "the second corner"),
+        ("bus_stop", "the bus stop corner"),
+        ("last corner", "the last corner"),
+        ("the esses", "the esses"),
+        ("La Source", "La Source"),
+    ],
+)
+def test_a_corner_s_name_is_fitted_into_sentences_and_kept_in_fields(name, said):
+    layout = LAYOUT.with_segments(
+        [(name if part.name == "T3" else part.name, part.start) for part in LAYOUT.segments]
+    )
+    answer = ask(outing(1, early={3: 20}) + outing(1, day=1, early={3: 20}), layout=layout)
+    assert f"Work first on {said}, which" in answer.summary
+    assert (answer.focus[0].segment, answer.follow_up[0].segment) == (name, name)
+
+
 @pytest.mark.parametrize("cohort", [EXPERTS, []], ids=["expert", "best"])
 def test_noise_alone_is_seldom_a_focus_and_the_summary_says_so(cohort):
     answers = [ask(outing(seed), cohort) for seed in range(20)]
     assert sum(bool(answer.focus) for answer in answers) <= (2 if cohort else 6)
     for answer in (answer for answer in answers if not answer.focus):
         shows = any(each.clear and each.loss.value > 0 for each in answer.segments)
-        assert ("cannot yet be traced" if shows else "No corner stands out") in answer.summary
+        assert ("cause is not clear yet" if shows else "No corner stands out") in answer.summary
 
 
 def test_one_spin_is_no_fault():
@@ -146,6 +172,14 @@ def test_nobody_is_told_to_drive_in_the_wet_as_the_expert_did_in_the_dry(conditi
     answer = ask(history)
     assert (answer.against, answer.reference.trials) == ("best", 8)
     assert answer.notes
+
+
+def test_a_newcomer_far_off_the_pace_is_warned_until_the_conditions_are_declared():
+    unknown, dry = (ask(outing(16, pace=0.85, conditions=stated)) for stated in (None, {"surface": "dry"}))
+    assert unknown.against == dry.against == "expert"
+    assert "if the conditions were the same" in unknown.summary
+    assert "18% slower than the expert, and declares no conditions" in unknown.notes[0]
+    assert ("conditions" in dry.summary, dry.notes) == (False, [])
 
 
 def test_the_expert_is_one_who_met_the_same_conditions():
