@@ -97,5 +97,14 @@ def test_whatever_is_left_out_of_a_table_is_noted(lines, note):
     assert said.endswith(note)
 
 
+@pytest.mark.parametrize(
+    ("column", "size", "impossible"), [("Lateral offset [m]", 5, 150), ("Steering [deg]", 450, 999)]
+)
+def test_values_that_a_channel_cannot_take_are_left_out_and_noted(column, size, impossible):
+    values = np.where(np.arange(len(TIME)) < 3, impossible, size * np.sin(TIME))
+    notes = read(table(PLAIN | {column: values})).notes
+    assert notes == [f"Values that cannot be measurements were left out of {column!r}: 3."]
+
+
 def test_a_label_that_was_overruled_is_noted():
     assert "read as fraction" in read(table(PLAIN | {"Throttle [%]": THROTTLE / 100})).notes[0]

@@ -52,7 +52,7 @@ def phrases(current, changed, **options):
 
 
 def blamed(lap, reference, layout=LAYOUT):
-    stages, _ = facts_of(RACING).read(RACING, layout, stacked([lap, reference])).blame()
+    stages, _ = facts_of(RACING).read(RACING, layout, stacked([lap, reference])).attribution()
     return stages[0] - stages[1]
 
 
@@ -131,7 +131,7 @@ def test_a_thinly_spread_gain_is_given_as_average_speed():
 def test_a_straight_has_no_apex():
     speed = np.linspace(30, 50, len(AXIS))
     facts, said = described(timed({"speed": speed}), timed({"speed": speed + 4 / 3.6}))[0]
-    assert said == ["carry 4 km/h more through it"]
+    assert said == ["carry 4 km/h more through the corner"]
     assert "minimum_speed" not in facts
 
 

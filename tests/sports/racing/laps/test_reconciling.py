@@ -196,9 +196,8 @@ def test_one_lap_with_stubs_and_only_speed_is_found_on_a_known_circuit():
 
 def test_what_cleaning_drops_is_noted():
     channels = drive(TRACK, [FAST])
-    channels["speed"][300], channels["x"][400], channels["lateral_offset"][:3] = 0, 9e4, 150
-    assert cut(channels, ("speed", "x", "y", "lateral_offset")).notes == [
-        "Dropped 3 of the values of lateral_offset as impossible.",
+    channels["speed"][300], channels["x"][400] = 0, 9e4
+    assert cut(channels, ("speed", "x", "y")).notes == [
         "Dropped 1 of the positions as spikes.",
         "Dropped 1 of the values of speed as spikes.",
     ]
