@@ -127,6 +127,9 @@ class Display(_Part):
     segment: Label = "segment"
     duration: Label = "time"
     context: Description = "one task in one setting"
+    equipment: Label | None = Field(
+        None, description="What a file may name that it was recorded with, and a context may fix."
+    )
     units: dict[Unit, ShownUnit] = Field(default_factory=dict, max_length=16)
     sequence: bool = Field(False, description="The channels are speeds of a chain, and their order matters.")
 

@@ -183,6 +183,7 @@ RACING = DomainSpec(
         segment="corner",
         duration="lap time",
         context="one circuit with one car",
+        equipment="vehicle",
         units={"m/s": ShownUnit(unit="km/h", factor=3.6), "m/s^2": ShownUnit(unit="g", factor=1 / GRAVITY)},
     ),
 )
