@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.signal import correlate
 
 from sports.trial import Array, Channels
 
@@ -78,7 +78,7 @@ def sliding_correlation(trace: Array, template: Array) -> Array:
     count = len(template)
     sums, squares = (one[count:] - one[:-count] for one in running_sum(np.array([trace, trace**2])))
     spread = np.sqrt(np.maximum(count * squares - sums**2, 0)) + 1e-6 * count
-    return np.asarray(correlate(trace, standardised(template), "valid") / spread)
+    return np.asarray(scipy.signal.correlate(trace, standardised(template), "valid") / spread)
 
 
 def parabolic_peak(values: Array, index: int) -> float:

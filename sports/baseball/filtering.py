@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import butter, filtfilt
 
 from sports.errors import InputError, TooLargeError
 from sports.trial import Array, Channels
@@ -81,9 +80,11 @@ class TimeGrid:
             inside = slice(*np.searchsorted(self.time, [when[0] - slack, when[-1] + slack]))
             if inside.start == inside.stop:
                 continue
-            even = CubicSpline(when, stretch)(self.time[inside])
+            even = scipy.interpolate.CubicSpline(when, stretch)(self.time[inside])
             padding = min(len(even) - 1, round(2 * self.rate / cutoff))
-            result[inside] = filtfilt(*_butterworth(cutoff / self.rate), even, axis=0, padlen=padding)
+            result[inside] = scipy.signal.filtfilt(
+                *_butterworth(cutoff / self.rate), even, axis=0, padlen=padding
+            )
         return result
 
     def slope(self, values: Array) -> Array:
@@ -99,5 +100,5 @@ class TimeGrid:
 
 @lru_cache(maxsize=16)
 def _butterworth(share_of_rate: float) -> tuple[Array, Array]:
-    numerator, denominator = butter(2, share_of_rate, fs=1)
+    numerator, denominator = scipy.signal.butter(2, share_of_rate, fs=1)
     return numerator, denominator

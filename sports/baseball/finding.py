@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from scipy.ndimage import maximum_filter1d
-from scipy.signal import find_peaks
 
 from sports.baseball.metrics import centre
 from sports.baseball.motion import Motion
@@ -47,7 +47,7 @@ def find_swings(motion: Motion) -> list[Swing]:
     speed = np.nan_to_num(np.abs(motion.channels["torso_speed"]))
     near, far = (maximum_filter1d(speed, 2 * round(s * rate) + 1) for s in (KEPT_SECONDS, RECOIL_SECONDS))
     least = np.maximum(np.maximum(near, RECOIL_SHARE * far), MIN_TORSO_SPEED)
-    peaks, _ = find_peaks(speed, height=least, distance=MIN_APART * rate)
+    peaks, _ = scipy.signal.find_peaks(speed, height=least, distance=MIN_APART * rate)
     swings = {int(peak): swing for peak in peaks if (swing := _swing_at(motion, int(peak)))}
     unseen = np.isnan(motion.channels["torso_speed"])
     near_gap = maximum_filter1d(unseen, 2 * round(RECOIL_SECONDS * rate) + 1)
@@ -71,7 +71,7 @@ def find_hidden(motion: Motion, swings: list[Swing]) -> list[float]:
     near_gap = maximum_filter1d(unseen, 2 * round(HIDDEN_SECONDS * motion.grid.rate) + 1)
     torso = np.nan_to_num(np.abs(motion.channels["torso_speed"]), nan=np.inf)
     near_gap &= maximum_filter1d(torso, 2 * round(SHAPE_SECONDS * motion.grid.rate) + 1) >= MIN_TORSO_SPEED
-    peaks, _ = find_peaks(evidence, height=1, distance=RECOIL_SECONDS * motion.grid.rate)
+    peaks, _ = scipy.signal.find_peaks(evidence, height=1, distance=RECOIL_SECONDS * motion.grid.rate)
     moments = motion.grid.time[peaks[near_gap[peaks]]]
     events = np.array([swing.event for swing in swings])
     return [float(moment) for moment in moments if not (np.abs(events - moment) < MIN_APART).any()]

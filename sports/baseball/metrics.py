@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy
 
 from sports.spec import DURATION, TIME
 from sports.trial import Array, Channels
@@ -109,7 +109,9 @@ def _curve(time: Array, values: Array | None) -> _Curve | None:
     time, values = time[inside], values[inside]
     if len(time) < 2 or time[0] > CORE[0] or time[-1] < CORE[1]:
         return None
-    curve = _Curve(CubicSpline(time, values)(np.clip(GRID, time[0], time[-1])), (time[0], time[-1]))
+    curve = _Curve(
+        scipy.interpolate.CubicSpline(time, values)(np.clip(GRID, time[0], time[-1])), (time[0], time[-1])
+    )
     return curve if curve.peak(CORE) > 1e-6 else None
 
 

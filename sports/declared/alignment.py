@@ -1,7 +1,7 @@
 """When a trial reaches each place on its context's axis."""
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
+import scipy
 
 from sports.declared.warping import warp
 from sports.errors import InputError
@@ -112,7 +112,7 @@ def _distance(samples: Channels, spec: DomainSpec) -> Array:
         )
     distance = np.interp(samples[TIME], series.time, series.values)
     if source == "speed":
-        distance = cumulative_trapezoid(
+        distance = scipy.integrate.cumulative_trapezoid(
             convert(distance, spec.channels[source].unit, "m/s"), samples[TIME], initial=0
         )
     furthest = np.maximum.accumulate(distance - distance[0])

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import scipy
 from scipy.ndimage import median_filter
-from scipy.signal import find_peaks
 
 from sports.errors import InputError
 from sports.formats.limits import check_limit
@@ -39,7 +39,7 @@ def cut(series: Series | None, rule: Repetitions) -> list[Cut]:
     # Padded, so that an excursion which the recording cuts off is found, and reported. Tilted, since
     # between two equal peaks any dip would make both prominent.
     padded = np.pad(values + np.linspace(0, 1e-9 * least, len(values)), 1, constant_values=values.min())
-    peaks = find_peaks(padded, prominence=least)[0] - 1 if least else []
+    peaks = scipy.signal.find_peaks(padded, prominence=least)[0] - 1 if least else []
     if not len(peaks):
         way = "rises and falls" if rule.at == "max" else "falls and rises"
         raise InputError(

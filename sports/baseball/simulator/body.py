@@ -1,7 +1,7 @@
 """A right-handed hitter's joints, in metres, with Z up and the pitcher along X."""
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
+import scipy
 
 from sports.baseball.simulator.chain import STEP, TIME, Attempt, Habits, Speeds
 from sports.trial import Array
@@ -17,7 +17,9 @@ HALF_GRIP, BAT = 0.045, 0.72
 
 def joint_paths(speeds: Speeds, habits: Habits, attempt: Attempt, frames: Array) -> dict[str, Array]:
     def travelled(speed: Array) -> Array:
-        return np.asarray(np.interp(frames, TIME, cumulative_trapezoid(speed, dx=STEP, initial=0)))
+        return np.asarray(
+            np.interp(frames, TIME, scipy.integrate.cumulative_trapezoid(speed, dx=STEP, initial=0))
+        )
 
     pelvis = FACING_PLATE - 12 + travelled(speeds.pelvis)
     torso = FACING_PLATE - 20 + travelled(speeds.torso)

@@ -6,7 +6,7 @@ import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from sports.errors import InputError
 from sports.formats.errors import printable, truncated
@@ -105,16 +105,16 @@ def _frames(text: str, width: int, joints: int) -> Array:
 def _paths(joints: list[_Joint], frames: Array) -> Array:
     """Forward kinematics: (frames, joints, 3)."""
     places: list[Array] = []
-    turns: list[Rotation] = []
+    turns: list[scipy.spatial.transform.Rotation] = []
     unseen = np.asarray(~(np.abs(frames) < MAX_COORDINATE).all(axis=1))
     frames = np.where(unseen[:, None], 0, frames)
     for joint in joints:
         place = np.tile(joint.offset, (len(frames), 1))
         for axis, column in joint.positions.items():
             place[:, "XYZ".index(axis)] = frames[:, column]
-        turn = Rotation.identity(len(frames))
+        turn = scipy.spatial.transform.Rotation.identity(len(frames))
         if joint.rotations:  # capitals make the rotations intrinsic, as BVH's are
-            turn = Rotation.from_euler(
+            turn = scipy.spatial.transform.Rotation.from_euler(
                 "".join(joint.rotations), frames[:, [*joint.rotations.values()]], degrees=True
             )
         if joint.parent is not None:

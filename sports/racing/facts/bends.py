@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.signal import find_peaks
+import scipy
 
 from sports.signals import Indexes, Mask
 from sports.trial import Array
@@ -40,7 +40,7 @@ class Bends:
 
 def find_bends(speed: Array, step: float, starts: Indexes) -> Bends:
     """From the laps' mean speed. A segment in which it dips twice is read at the deeper dip."""
-    apexes = find_peaks(-speed, prominence=_LEAST_DIP)[0]
+    apexes = scipy.signal.find_peaks(-speed, prominence=_LEAST_DIP)[0]
     tops = np.array([a + speed[a : b + 1].argmax() for a, b in pairwise([0, *apexes, len(speed) - 1])])
     owners = np.searchsorted(starts, apexes, side="right") - 1
     by_depth = np.argsort(speed[tops[:-1]] - speed[apexes])

@@ -7,7 +7,7 @@ however alike, differ smoothly: one is a little faster through a whole corner.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy
 
 from sports.spec import TIME
 from sports.trial import Array, Channels
@@ -64,7 +64,7 @@ def _straight(time: Array, values: Array) -> _Curve:
 
 
 def _cubic(time: Array, values: Array) -> _Curve:
-    curve: _Curve = CubicSpline(time, values, extrapolate=False)
+    curve: _Curve = scipy.interpolate.CubicSpline(time, values, extrapolate=False)
     return curve
 
 

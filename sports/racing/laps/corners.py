@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 import numpy as np
+import scipy
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
 from sports.layout import Segment
 from sports.racing.laps.course import CURVATURE, Course
@@ -68,7 +68,7 @@ def _curvature(course: Course, speed: Array, mode: str) -> Array | None:
 
 
 def _peaks(values: Array, prominence: float, closed: bool) -> list[int]:
-    peaks, _ = find_peaks(np.tile(values, 3) if closed else values, prominence=prominence)
+    peaks, _ = scipy.signal.find_peaks(np.tile(values, 3) if closed else values, prominence=prominence)
     peaks -= closed * len(values)
     return [int(peak) for peak in peaks if 0 <= peak < len(values)]
 

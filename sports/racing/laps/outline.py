@@ -5,9 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+import scipy
 from scipy.ndimage import gaussian_filter1d
-from scipy.spatial import KDTree
 
 from sports.signals import Mask, Points
 from sports.trial import Array
@@ -46,13 +45,13 @@ class Outline:
     def __init__(self, coarse: Points, length: float, closed: bool) -> None:
         self.length, self.closed, self.coarse = length, closed, coarse[:-1]
         ends = np.append(coarse[:-1], coarse[0] if closed else coarse[-1])
-        spline = CubicSpline(
+        spline = scipy.interpolate.CubicSpline(
             np.linspace(0, length, len(coarse)), ends, bc_type="periodic" if closed else "natural"
         )
         self.places = np.linspace(0, length, FINE * len(self.coarse), endpoint=False)
         self.points, self.slopes = spline(self.places), spline(self.places, 1)
         self.tangents = _unit(self.slopes)
-        self.tree = KDTree(_with_heading(self.points, self.tangents), balanced_tree=False)
+        self.tree = scipy.spatial.KDTree(_with_heading(self.points, self.tangents), balanced_tree=False)
 
     def project(self, points: Points, heading: Points, reach: float = OFF_CIRCUIT) -> Projection:
         gap, nearest = self.tree.query(

@@ -1,8 +1,8 @@
 """Laps from speed and cornering alone, which repeat from lap to lap."""
 
 import numpy as np
+import scipy
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import correlate, find_peaks
 
 from sports.racing.laps.course import CELLS
 from sports.racing.laps.marks import Marks, within
@@ -38,10 +38,10 @@ def period(outing: Outing, length: float | None) -> float | None:
     sums, squares = running_sum(np.array([trace, trace**2]))
     overlap, early, late = count - lags, sums[count - lags], sums[-1] - sums[lags]
     spread = (squares[count - lags] - early**2 / overlap) * (squares[-1] - squares[lags] - late**2 / overlap)
-    products = correlate(trace, trace, method="fft")[count - 1 :][lags] - early * late / overlap
+    products = scipy.signal.correlate(trace, trace, method="fft")[count - 1 :][lags] - early * late / overlap
     autocorrelation = products / np.sqrt(np.maximum(spread, 1e-9))
     pace = median(1 / np.maximum(speed, 1))
-    peaks = find_peaks(autocorrelation, height=REPEATING / 3, prominence=0.2)[0]
+    peaks = scipy.signal.find_peaks(autocorrelation, height=REPEATING / 3, prominence=0.2)[0]
     if length:
         peaks = peaks[np.abs(peaks * step / length - 1) < LENGTH_TOLERANCE]
         return (
@@ -90,7 +90,7 @@ def crossings(outing: Outing, template: Channels, length: float, closed: bool = 
     similarity = similarity_of(
         np.array([sliding_correlation(*pair) for pair in zip(ours, theirs, strict=False)])
     )
-    peaks = find_peaks(np.pad(similarity, 1), height=SAME_CIRCUIT, distance=0.85 * CELLS)[0] - 1
+    peaks = scipy.signal.find_peaks(np.pad(similarity, 1), height=SAME_CIRCUIT, distance=0.85 * CELLS)[0] - 1
     starts = np.array([parabolic_peak(similarity, peak) - margin for peak in peaks])
     ends = np.sort(np.concatenate([starts, starts + CELLS]))
     if not ends.size or not closed:

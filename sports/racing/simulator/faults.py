@@ -6,8 +6,8 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+import scipy
 from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
 from sports.racing.simulator.car import CARS, Demands
 from sports.racing.simulator.circuit import STEP, Circuit, circuit_named, geometry
@@ -53,7 +53,7 @@ def _corner_points(name: str) -> Indexes:
     demands = Demands(grip, grip, grip, ones, blending=2 * ones, pause=0 * ones, squeeze=0.7, drag=1.0)
     ceiling = car.braking_ceiling(lengths, curvature, demands)
     speed = np.tile(np.sqrt(car.squared_speeds(lengths, curvature, ceiling, demands)), 4)
-    apexes = find_peaks(-speed, prominence=_SLOWING)[0]
+    apexes = scipy.signal.find_peaks(-speed, prominence=_SLOWING)[0]
     starts = [a + speed[a:b].argmax() // 2 for a, b in pairwise(apexes)]
     marks = np.column_stack([starts[:-1], apexes[1:-1], starts[1:]]) - count
     return np.asarray(marks[(marks[:, 1] >= 0) & (marks[:, 1] < count)])
