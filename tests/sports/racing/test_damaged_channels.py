@@ -102,7 +102,7 @@ def test_whatever_is_left_out_of_a_table_is_noted(lines, note):
 )
 def test_values_that_a_channel_cannot_take_are_left_out_and_noted(column, size, impossible):
     values = np.where(np.arange(len(TIME)) < 3, impossible, size * np.sin(TIME))
-    notes = read(table(PLAIN | {column: values})).notes
+    notes = read(table({"Time [s]": TIME, "Speed [m/s]": SPEED, column: values})).notes
     assert notes == [f"Values that cannot be measurements were left out of {column!r}: 3."]
 
 
