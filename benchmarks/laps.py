@@ -169,10 +169,12 @@ def damaged_outings(data: Path) -> None:
 def simulated_speed() -> None:
     simulator, sport, options = LapSimulator(), Racing(), ReadOptions()
     laps = [simulator.trial(person, simulator.contexts[0], 0) for person in simulator.people(100, seed=0)]
-    layout, start = sport.read(laps[0], RACING, UNSET, None, options).layout, time.process_time()
+    layout, seconds = sport.read(laps[0], RACING, UNSET, None, options).layout, []
     for lap in laps:
+        start = time.process_time()
         sport.read(lap, RACING, UNSET, layout, options)
-    print(f"One simulated lap: {(time.process_time() - start) / len(laps) * 1000:.1f} ms of CPU")
+        seconds.append(time.process_time() - start)
+    print(f"One simulated lap: {1000 * np.median(seconds):.1f} ms of processor time, at the median")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field, SkipValidation
+from pydantic import BaseModel, Field
 
 from assessment.answers import Estimate
 from sports.facts import Fact
@@ -54,7 +54,7 @@ class SegmentReview(BaseModel):
     loss: Estimate | None = Field(description="On a usual trial, positive when worse than the reference.")
     clear: bool = Field(description="The loss, or the gain, is beyond noise, allowing for all the segments.")
     spread: float | None = Field(description="Its standard deviation over the trials that are used.")
-    facts: SkipValidation[dict[str, Fact]]
+    facts: dict[str, Fact]
     differences: list[str] = Field(description="What the reference clearly does differently here.")
 
 

@@ -39,7 +39,9 @@ def measure_name(spec: DomainSpec) -> str:
 def amount(spec: DomainSpec, value: float) -> str:
     """The size of a loss or a gain, to about two figures."""
     name, unit = spec.performance.metric, spec.metric(spec.performance.metric).unit
-    text = written(spec, abs(value), unit, 0.01 if name == DURATION else min(abs(value) / 5, 1))
+    text = written(
+        spec, abs(value), unit, min(abs(value), 0.01) if name == DURATION else min(abs(value) / 5, 1)
+    )
     return text if name == DURATION else f"{text} {'of' if unit else 'in'} {measure_name(spec)}"
 
 

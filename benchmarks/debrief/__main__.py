@@ -1,4 +1,4 @@
-"""Measures the debrief's figures in docs/evaluation.md."""
+"""Measures the debrief's figures in docs/debrief.md."""
 
 import argparse
 import os

@@ -7,7 +7,7 @@ from sports.errors import InputError
 from sports.racing.laps.outing import FRACTION, Outing
 from sports.racing.laps.position import STANDSTILL, Path, find_path
 from sports.racing.laps.smoothing import smoothing_spline
-from sports.racing.laps.timeline import covered, resampled, timeline
+from sports.racing.laps.timeline import covered, on_timeline, timeline
 from sports.recording import Recording, Series
 from sports.signals import Points, bridged, integral, median, rising, running_sum
 from sports.spec import DISTANCE, TIME, DomainSpec
@@ -55,7 +55,7 @@ def clean(recording: Recording, spec: DomainSpec) -> Outing:
     ends = [np.array([0, recording.end])] if recording.single_trial and recording.end else []
     time = timeline([one.time for one in kept.values()] + ends)
     channels = {
-        name: resampled(one, time, hold=spec.channels[name].interpolation == "hold")
+        name: on_timeline(one, time, hold=spec.channels[name].interpolation == "hold")
         for name, one in kept.items()
     }
     odometer = integral(

@@ -21,7 +21,7 @@ def timeline(clocks: list[Array]) -> Array:
     return np.insert(time, gaps + 1, (time[gaps] + time[gaps + 1]) / 2) if gaps.size else time
 
 
-def resampled(series: Series, time: Array, hold: bool) -> Array:
+def on_timeline(series: Series, time: Array, hold: bool) -> Array:
     """NaN in the channel's gaps."""
     if _same(series.time, time):
         return series.values

@@ -69,6 +69,18 @@ def test_a_rating_is_written_as_it_was_given(rating, said):
     assert answer.summary.startswith(f"1 trial, with a rating of {said}. ")
 
 
+def test_a_loss_in_a_trial_of_under_a_second_is_not_rounded_to_nothing():
+    timed = DomainSpec(**TRACING.model_dump() | {"performance": {"metric": "duration"}})
+
+    def jabs(seed, late):
+        rng = np.random.default_rng(seed)
+        steps = rng.normal(0.005, 1e-5, (5, 81)) + late / 10 * ((SHARES > 0.3) & (SHARES < 0.43))
+        return [record({"time": np.cumsum(row), "offset": SHARES}, 0, n) for n, row in enumerate(steps)]
+
+    answer = ask(jabs(0, 0.004), [jabs(1, 0)], spec=timed, layout=QUARTERS)
+    assert "Q1, which costs 0.004 s" in answer.summary
+
+
 def test_taking_longer_is_no_fault_where_the_raters_like_it():
     assert debriefed(tracings(98, 1, 60, rated=False)).focus == []
     hurried = debriefed(tracings(98, 1, 8, rated=False))
