@@ -85,6 +85,9 @@ def choose(
         (i for i, values in enumerate(performance) if values), key=lambda i: np.median(performance[i])
     )
     count = max(round(SHARE * len(order)), 2)
+    # Too few stragglers to fill the novice end would put 0 where nobody is, and squeeze everyone else.
+    if (stragglers := _far_below([np.median(performance[i]) for i in order])) >= count:
+        stragglers = 0
 
     def outgrown(old: frozenset[int], side: int) -> bool:
         """By people as they arrived. Those who improve past a reference must keep their rise."""
@@ -101,12 +104,19 @@ def choose(
         ("novice", -1, novices, experts, kept.novices),
     ):
         free = [periods[i] for i in order[::-side] if periods[i].name not in others]
+        chosen = _ids(free[stragglers * (side < 0) :][:count])
         if not named and outgrown(old, side):
             old = frozenset()
             widened.append(end)
-        ends.append(_ids([p for p in periods if p.name in named]) or old & _ids(free) or _ids(free[:count]))
+        ends.append(_ids([p for p in periods if p.name in named]) or old & _ids(free) or chosen)
     cohort = kept.cohort & everyone if len(left) >= 2 * 2 and not widened else everyone
     return References(cohort, ends[0], ends[1], tuple(widened))
+
+
+def _far_below(levels: Sequence[float]) -> int:
+    """How many lie under Tukey's outer fence."""
+    low, high = np.quantile(levels, [0.25, 0.75])
+    return int(np.sum(levels < low - 3 * (high - low)))
 
 
 def scales(

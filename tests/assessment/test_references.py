@@ -36,3 +36,9 @@ def test_references_widen_at_the_end_that_newcomers_have_outgrown_and_say_so():
 )
 def test_references_that_span_the_cohort_are_kept(later):
     assert choose(*cohort(STRONG + later), (), (), KEPT) == KEPT
+
+
+@pytest.mark.parametrize(("stragglers", "novices"), [(1, {0, 1}), (2, {12, 13})])
+def test_one_straggler_does_not_set_the_novice_end_but_a_group_of_them_does(stragglers, novices):
+    levels = people("rival", 1, 2, 12) + people("slow", -9, -8, stragglers)
+    assert choose(*cohort(levels), (), (), None).novices == novices
