@@ -117,16 +117,16 @@ def apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mappi
                 f"A score of {asked:.0f} in {name} is far outside the cohort, "
                 f"so it was bounded to {target:.0f}."
             )
-        if not space.traced[k]:
+        if not space.visible[k]:
             notes.append(f"Trials show no trace of {name}, so no gain is claimed for it.")
         elif not isinstance(change, By) and abs(target - current[k]) >= 0.01:
             # How far there is to go depends on where they are now, which is itself unsure.
             variance += model.trained.gain(context.key, latent, latent + deviations[k] * point)[0] ** 2
-        if space.traced[k] and not fit.observed[k]:
+        if space.visible[k] and not fit.observed[k]:
             notes.append(f"This person's {name} is inferred from their other subskills, not observed.")
 
     outcome, deviation = model.trained.change(context.key, now.outcome, latent, moved, now.habits)
-    if not any(space.traced[names.index(name)] for name in changes) or moved.equal(latent):
+    if not any(space.visible[names.index(name)] for name in changes) or moved.equal(latent):
         metrics = now.outcome.metrics.where(
             ~model.columns.shows[[names.index(n) for n in changes]].any(0), outcome.metrics
         )

@@ -57,5 +57,5 @@ def _is_drilled(trained: Trained, columns: Columns, person: Person) -> bool:
         return False
     low, high = trained.space.drill_range.numpy()
     results = columns.merits([drill.values for drill in person.drills])
-    shown = columns.shows[trained.space.traced].any(0).numpy()
+    shown = columns.shows[trained.space.visible].any(0).numpy()
     return bool(np.any((low <= results) & (results <= high) & shown))

@@ -25,7 +25,7 @@ def recommend(
     for k, (name, kind) in enumerate(zip(model.spec.subskills, evidence(model, fit), strict=True)):
         if kind == "unmeasured":
             continue
-        if not model.trained.space.traced[k]:
+        if not model.trained.space.visible[k]:
             traceless.append(name)
             continue
         step = float(np.interp(current[k], list(STEPS), list(STEPS.values())))

@@ -76,7 +76,7 @@ def report(
     present |= {name for period in cohort for drill in period.drills for name in drill.values}
     subskills = {}
     for k, (name, part) in enumerate(model.spec.subskills.items()):
-        shown = bool(model.trained.space.traced[k])
+        shown = bool(model.trained.space.visible[k])
         subskills[name] = SubskillReport(
             metrics=[metric for metric in part.metrics if metric in present],
             reliability=_reliability(results, k) if shown else None,

@@ -21,7 +21,7 @@ class Space:
     levels: Tensor  # [K, L], how good someone is at each subskill
     steps: Tensor  # [K, L], the change that raises one level by 1 and leaves the others
     measured: Tensor  # [K], the cohort has a metric for it
-    traced: Tensor  # [K], it shows in trials, beyond what the others explain. Stored models fix the name
+    visible: Tensor  # [K], it shows in trials, beyond what the others explain
     drill_range: Tensor  # [2, M], of the results that a fit can use. NaN for a metric that it cannot
 
 

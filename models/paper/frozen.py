@@ -53,7 +53,7 @@ class Frozen:
         z, covariance = (torch.stack(part) for part in zip(*fits, strict=True))
         has_trials = torch.tensor([bool(own) for own in observations])
         misfit = torch.tensor(list(map(_misfit, observations, z)), dtype=torch.float64)
-        return Belief(z - self.readout.centre, covariance, has_trials[:, None] & self.space.traced, misfit)
+        return Belief(z - self.readout.centre, covariance, has_trials[:, None] & self.space.visible, misfit)
 
     def habits(self, person: Cohort, belief: Belief) -> dict[int, State]:
         return {}
@@ -107,7 +107,10 @@ class Frozen:
     def load(cls, architecture: type[Decoder], state: State) -> "Frozen":
         keys = sorted({int(name.split(".")[1]) for name in state if name.startswith("bases.")})
         bases = {key: unpack(Bases, f"bases.{key}", state) for key in keys}
-        space = unpack(Space, "space", state)
+        former = (
+            {"space.visible": state["space.traced"]} if "space.traced" in state else {}
+        )  # format 1's name
+        space = unpack(Space, "space", state | former)
         # Release 0.1.0 had one alpha for the whole embedding, which is this decoder with a single slice.
         slices = len(space.prior) // state[DECODER + "code.0.weight"].shape[1]
         decoder = architecture(len(bases[keys[0]].scale), len(space.prior), slices)

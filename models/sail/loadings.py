@@ -3,62 +3,87 @@
 In any cohort some habit goes with some subskill by chance, and plain regression credits the subskill with it.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
-from models.sail.statistics import ITERATIONS
-from models.sail.variance import Variance, foretold, shrunk
+from models.sail.statistics import ITERATIONS, average
+from models.sail.variance import Variance, foretold
 
 SWAP = 0.35
 """How far a swap is expected to move another subskill's metrics, for each standard deviation swapped."""
 TAIL = 8.0
-"""Degrees of freedom of the Student prior on how far loadings lie from those of form."""
+"""Degrees of freedom of the Student prior on how far loadings lie from those within a person."""
+
+
+@dataclass(frozen=True)
+class People:
+    """What trials alone show of each period."""
+
+    features: Tensor  # [U, P]
+    error: Tensor  # [P, P], their mean posterior covariance
+    weights: Tensor  # [U]
+    repeats: int  # trials beyond each period's first in a context
+
+    @cached_property
+    def covariance(self) -> Tensor:
+        centred = self.features - average(self.features, self.weights)
+        return centred.T @ (self.weights[:, None] * centred) / self.weights.sum() + self.error
 
 
 def learn_loadings(
-    covariance: Tensor, people: Tensor, variance: Variance, weights: Tensor, visible: Tensor, own: Tensor
+    people: People, variance: Variance, weights: Tensor, visible: Tensor, own: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The loadings [P, K], the covariance [K, K] of their error for performance, and that of the habits left.
 
-    `covariance` is that of `people`'s features, from which `weights` [K, P] read the slices.
+    `weights` [K, P] read the slices from features.
     """
-    read, loadings, identity = weights[visible], torch.zeros_like(weights.T), torch.eye(len(covariance))
-    means, errors, precision = near_form(covariance, people, variance.trial, read)
-    deviations = torch.zeros(len(weights), dtype=torch.float64)
-    for mean, error, k in zip(means.T, errors, visible.nonzero()[:, 0].tolist(), strict=True):
-        loadings[:, k], deviations[k] = with_swaps(mean, error, own.any(0) & ~own[k]), error[0, 0].sqrt()
-    habits = shrunk(_left(covariance, loadings, weights), people.expand(len(identity))) + identity / 1000
-    # Form may mislead about performance, by as much as the people alone are unable to show.
-    errors = deviations[visible] ** 2 / precision.diagonal() + habits[0, 0] / people / 2
-    scaled = torch.eye(len(weights), dtype=torch.float64)[visible] * errors.sqrt()[:, None]
-    return loadings, scaled.T @ precision @ scaled, foretold(habits, variance.forecast)
+    means, axes, errors = _posterior(people, variance.trial, weights[visible])
+    loadings, to_all = torch.zeros_like(weights.T), torch.eye(len(weights), dtype=torch.float64)[visible]
+    for column, k in enumerate(visible.nonzero()[:, 0].tolist()):
+        error = axes * errors[:, column, column] @ axes.T
+        loadings[:, k] = with_swaps(means[:, column], error, own.any(0) & ~own[k])
+    habits = _left(variance.person, loadings, weights) + torch.eye(len(loadings)) / 1000
+    worth = to_all.T @ torch.tensordot(axes[0] ** 2, errors, dims=1) @ to_all
+    return loadings, worth, foretold(habits, variance.forecast)
 
 
-def near_form(
-    covariance: Tensor, people: Tensor, trial: Tensor, read: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The posterior of the loadings: means [P, K], covariances [K, P, P], and the precision of the slices.
+def _posterior(people: People, trial: Tensor, read: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The loadings' means [P, K], and the axes [P, P] along which they err, each with a covariance [K, K].
 
-    A subskill is a little better on one trial and worse on the next, while a habit stays put. So the prior is
-    the regression between one person's trials, give or take the ways in which those trials vary.
+    The regression between people errs along the principal components of their habits. A subskill is a little
+    better on one trial and worse on the next, while a habit stays put. So along the components that this
+    many people and repeats can show, the prior is the regression within a person.
     """
-    (plain, precision), (form, _) = _regression(covariance, read), _regression(trial, read)
-    # Axes, apart from the slices, along which people differ by 1 and one person's trials vary independently.
-    free = torch.linalg.svd(read).Vh[len(read) :]
-    root = torch.linalg.cholesky(free @ _left(covariance, plain, read) @ free.T + 1e-6 * torch.eye(len(free)))
-    whitening = torch.linalg.solve(root, free)
-    variation, turn = torch.linalg.eigh(whitening @ _left(trial, form, read) @ whitening.T)
-    axes, variation = free.T @ root @ turn, variation.clamp_min(1e-4)[:, None]
+    (between, gram), (within, _) = _regression(people.covariance, read), _regression(trial, read)
+    spare = max(float(people.weights.sum()) - len(read) - 1, 1)
+    count, gram = min(int(min(spare, people.repeats) * 2 / 3), len(trial) - len(read)), gram * spare
+    sizes, vectors = (part.flip(-1) for part in torch.linalg.eigh(_left(people.covariance, between, read)))
+    sizes = sizes.clamp_min(1e-6).sqrt()
+    axes, whitening = vectors * sizes, (vectors / sizes).T[:count]
+    # Turned so that one person's trials vary independently along them, as people do.
+    variation, turn = torch.linalg.eigh(whitening @ _left(trial, within, read) @ whitening.T)
+    axes[:, :count] = axes[:, :count] @ turn
+    apart, errors = turn.T @ whitening @ (between - within), torch.linalg.inv(gram).repeat(len(axes), 1, 1)
+    believed, errors[:count] = _shrunk(apart, gram, variation.clamp_min(1e-4)[:, None])
+    return between + axes[:, :count] @ (believed - apart), axes, errors
 
-    apart = turn.T @ whitening @ (plain - form)
-    sampling = precision.diagonal() / (people - len(read) - 1).clamp_min(1)
-    prior = variation.expand_as(apart)
+
+def _shrunk(estimates: Tensor, gram: Tensor, variation: Tensor) -> tuple[Tensor, Tensor]:
+    """Empirical Bayes for `estimates` [J, K] with precision `gram`, and a prior that scales with `variation`.
+
+    The scale's own prior is flat, as in James and Stein's J - 2, or a few that are small would make it 0.
+    """
+    prior, flat = variation.expand_as(estimates), len(estimates) / max(len(estimates) - 2, 1 / 2)
     for _ in range(4 * ITERATIONS):
-        kept = prior / (prior + sampling)
-        squares = (kept * apart) ** 2 + kept * sampling
-        scale = (squares / prior).sum(0) / (variation / prior).sum(0)
+        errors = torch.linalg.inv(gram + (1 / prior).diag_embed())
+        means = (errors @ (estimates @ gram)[..., None])[..., 0]
+        squares = means**2 + errors.diagonal(dim1=1, dim2=2)
+        scale = flat * (squares / prior).sum(0) / (variation / prior).sum(0)
         prior = (TAIL * scale * variation + squares) / (TAIL + 1)
-    return form + axes @ (kept * apart), axes * (kept * sampling).T[:, None] @ axes.T, precision
+    return means, errors
 
 
 def with_swaps(mean: Tensor, error: Tensor, others: Tensor) -> Tensor:
@@ -73,9 +98,9 @@ def with_swaps(mean: Tensor, error: Tensor, others: Tensor) -> Tensor:
 
 
 def _regression(covariance: Tensor, read: Tensor) -> tuple[Tensor, Tensor]:
-    """Slopes [P, K] of the features on what is `read` [K, P] from them, and the precision of that."""
-    precision = torch.linalg.inv(read @ covariance @ read.T + 1e-6 * torch.eye(len(read)))
-    return covariance @ read.T @ precision, precision
+    """Slopes [P, K] of the features on what is `read` [K, P] from them, and the covariance of that."""
+    gram = read @ covariance @ read.T + 1e-6 * torch.eye(len(read))
+    return torch.linalg.solve(gram, read @ covariance).T, gram
 
 
 def _left(covariance: Tensor, slopes: Tensor, read: Tensor) -> Tensor:

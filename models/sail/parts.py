@@ -17,10 +17,6 @@ from models.sail.slices import Slices
 from models.sail.transform import Transform
 from models.sail.variance import PRIOR_ROWS, Variance
 
-CAUSAL = 0.2
-"""A what-if compares people, and is no experiment. So a gain is unsure by this share of itself, and by as
-much of the usual subskill's, whose credit it may have taken."""
-
 
 @dataclass(frozen=True)
 class Transfer:
@@ -142,8 +138,11 @@ class Context:
 
     @cached_property
     def worth_error(self) -> Tensor:
-        """[K, K] The covariance of what each slice is worth to one person here."""
+        """[K, K] The covariance of what each slice is worth to one person here.
+
+        As far as trials miss a subskill, what is read for it may be another, whose credit it takes.
+        """
         slices, worth = self.shared.slices, self.local.worth[0]
         usual = worth.square().sum() / slices.visible.sum().clamp_min(1)
         unfamiliar = PRIOR_ROWS / (self.local.people + PRIOR_ROWS)
-        return slices.worth + (CAUSAL**2 * (worth**2 + usual) * (1 + 2 * unfamiliar)).diag()
+        return slices.worth + (slices.unshown * (worth**2 + usual) * (1 + 2 * unfamiliar)).diag()

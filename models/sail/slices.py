@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from models.sail.drills import Drills, noise_of
-from models.sail.loadings import learn_loadings
-from models.sail.statistics import TINY, Regression, average, regress
+from models.sail.loadings import People, learn_loadings
+from models.sail.statistics import TINY, Regression, regress
 from models.sail.variance import PRIOR_ROWS, Variance
 
 MIN_REPEATABILITY = 0.1
@@ -69,20 +69,6 @@ class Slices:
         return self.loadings @ shown + habits
 
 
-@dataclass(frozen=True)
-class People:
-    """What trials alone show of each period."""
-
-    features: Tensor  # [U, P]
-    error: Tensor  # [P, P], their mean posterior covariance
-    weights: Tensor  # [U]
-
-    @cached_property
-    def covariance(self) -> Tensor:
-        centred = self.features - average(self.features, self.weights)
-        return centred.T @ (self.weights[:, None] * centred) / self.weights.sum() + self.error
-
-
 def learn_slices(
     people: People, variance: Variance, own: Tensor, drills: Drills, results: Tensor, drilled: Tensor
 ) -> tuple[Slices, Drills]:
@@ -116,9 +102,7 @@ def learn_slices(
         size[k] = (reading.weights @ people.covariance @ reading.weights + hidden).sqrt()
         weights[k], unshown[k] = reading.weights / size[k], hidden / size[k] ** 2
 
-    loadings, worth, habits = learn_loadings(
-        people.covariance, people.weights.sum(), variance, weights, visible, own
-    )
+    loadings, worth, habits = learn_loadings(people, variance, weights, visible, own)
     shown = weights @ people.covariance @ weights.T + 1e-6 * torch.eye(len(weights))
     slices = Slices(shown, unshown, habits, loadings, worth, own.any(1) | drilled.any(1), visible, shown_by)
     return slices, drills.tied(drilled.T * size @ slices.parts[0], drilled.T.double() @ noise)

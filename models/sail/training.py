@@ -17,10 +17,11 @@ from models.sail.drills import Drills
 from models.sail.encoder import Encoder, Encoding
 from models.sail.extension import effects_of, sibling_of
 from models.sail.features import Features, Summary, learn_shapes, reader_for
+from models.sail.loadings import People
 from models.sail.model import Sail
 from models.sail.offsets import Difficulty, Solution, clubs, solve
 from models.sail.parts import Local, Shared, Transfer
-from models.sail.slices import People, Slices, learn_slices
+from models.sail.slices import Slices, learn_slices
 from models.sail.statistics import Moments, average, group_means, regress, winsorised
 from models.sail.transform import Transform
 from models.sail.variance import CONTEXT_SHARE, TRIAL_SHARE, Cells, Variance, learn_forecast, learn_variance
@@ -193,7 +194,7 @@ def _embed(
             )
         variance = learn_variance(net, net_trials, cell, weights, variance.forecast)
         shown = from_trials(net, variance, None)
-        everyone = People(shown.mean, average(shown.covariance, people), people)
+        everyone = People(shown.mean, average(shown.covariance, people), people, len(trials) - len(net.means))
         slices, drills = learn_slices(everyone, variance, own, drills, targets, drilled)
         targets, prior = (
             results,

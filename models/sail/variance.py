@@ -83,7 +83,8 @@ def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, 
     context = positive(pooled(shrunk(across - noise, free), free, guess), 0) + guess.diagonal().diag() / 10
     root = (1 / visits).where(visits > 0, torch.nan).nanmean(0).nan_to_num(1).sqrt()
     person = _moments(people) - (context + noise) * root.outer(root)
-    person = positive(shrunk(person, present), 0) + torch.eye(width) / 200
+    # Where people differ in the same pattern as trials do, no feature is read from another.
+    person = positive(shrunk(person, present, trial), 0) + torch.eye(width) / 200
     person, context, trial = (foretold(part, forecast) for part in (person, context, trial))
     return Variance(person, context, trial, forecast)
 
@@ -126,7 +127,10 @@ def _moments(rows: Tensor) -> Tensor:
     return correlation * (pairs / fewest).sqrt() * variance.outer(variance).sqrt()
 
 
-def shrunk(covariance: Tensor, rows: Tensor) -> Tensor:
-    """Correlations drawn toward 0, the more so the fewer `rows` there are for each feature."""
-    kept = (rows / (rows + len(rows) / 2)).sqrt()
-    return (covariance * kept.outer(kept)).diagonal_scatter(covariance.diagonal())
+def shrunk(covariance: Tensor, rows: Tensor, target: Tensor | None = None) -> Tensor:
+    """Correlations drawn toward the `target`'s or 0, the more so the fewer `rows` each feature has."""
+    kept = (rows.double() / (rows + len(rows) / 2)).sqrt()
+    target = torch.eye(len(rows)) if target is None else target
+    scale = (covariance.diagonal().clamp_min(0) / target.diagonal()).sqrt()
+    mixed = (target * scale.outer(scale)).lerp(covariance, kept.outer(kept))
+    return mixed.diagonal_scatter(covariance.diagonal())

@@ -84,7 +84,7 @@ def test_training_recovers_the_parameters_of_data_that_the_model_drew():
     true = lake_model().trained
     cohort, latent = drawn(true, 300, 4, torch.Generator().manual_seed(0))
     found = SAIL.train(cohort, 0, "cpu", lambda _: None)
-    assert found.space.traced.tolist() == true.space.traced.tolist() == [True, True, False, False]
+    assert found.space.visible.tolist() == true.space.visible.tolist() == [True, True, False, False]
     assert abs(found.slices.prior[0, 1] - true.slices.prior[0, 1]) < 0.12
 
     scale = true.contexts[LAKE.key].bases.noise.sum(0).sqrt().nan_to_num(1)
