@@ -12,11 +12,9 @@ from subskill.commands.serving import DEFAULT_PORT
 from subskill.commands.simulating import simulated_domain
 from subskill_client import Client, Domain
 
-_TRIALS = {
-    "racing": 8,
-    "baseball": 12,
-}  # in each context, over two outings; one swing shows less than one lap
-_PEOPLE, _CONTEXTS = 20, 2
+# How many contexts, and how many trials in each over two outings. One swing shows less than one lap.
+_SPORTS = {"racing": (2, 8), "baseball": (1, 12)}
+_PEOPLE = 20
 _SHOWN = "sim-07"
 _STEP = 25
 
@@ -27,13 +25,13 @@ def demo(
     ] = None,
 ) -> None:
     """Serve and assess simulated drivers and hitters."""
-    from subskill.local.demo_server import lasting_server
+    from subskill.local.demo_server import demo_server
     from subskill.local.settings import load_settings
 
     settings = load_settings()
     output.say("Starting the demo. All its people, laps and swings are simulated.")
-    with lasting_server(settings, [port] if port else [DEFAULT_PORT, 0]) as (client, is_ours):
-        for sport in _TRIALS:
+    with demo_server(settings, [port] if port else [DEFAULT_PORT, 0]) as (client, is_ours):
+        for sport in _SPORTS:
             _assess(_trained(client, sport))
             output.say("")
         output.say(f"The coach's page: {client.url}", style="bold")
@@ -41,8 +39,8 @@ def demo(
             f"The API: {client.url}/docs",
             # Not the key itself: it is this machine's admin key, and output ends up in logs and screenshots.
             f"To print the key for both: {_program()} keys admin",
-            f"The simulated people are in the domains {' and '.join(map(simulated_domain, _TRIALS))}.",
-            f"The domains {' and '.join(_TRIALS)} are for your own.",
+            f"The simulated people are in the domains {' and '.join(map(simulated_domain, _SPORTS))}.",
+            f"The domains {' and '.join(_SPORTS)} are for your own.",
             "The server stays up until you press Ctrl-C." if is_ours else "That server was running already.",
         )
 
@@ -57,14 +55,12 @@ def _program() -> str:
 
 
 def _trained(client: Client, sport: str) -> Domain:
-    from subskill.simulation import Simulation
-
     name = simulated_domain(sport)
     if any(each["id"] == name and each["current_model"] for each in client.items("/v1/domains")):
         return client.domain(name)
-    domain = Simulation(sport, _PEOPLE, _CONTEXTS, _TRIALS[sport], seed=0, outings=2, faults=True).send(
-        client, name
-    )
+    from subskill.simulation import Simulation
+
+    domain = Simulation(sport, _PEOPLE, *_SPORTS[sport], seed=0, outings=2, faults=True).send(client, name)
     with output.job_bar(f"Training {name}") as progress:
         domain.train(progress=progress)
     return domain

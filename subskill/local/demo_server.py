@@ -4,11 +4,9 @@ import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from app.http.authentication import admin_secret
 from app.processes import SPAWN, follow_parent
-from app.settings import Settings
+from app.settings import Settings, admin_secret
 from subskill.local.discovery import address, find_server, ready_client
-from subskill.local.server import serve
 from subskill.local.settings import prepare
 from subskill_client import Client, SubskillError
 
@@ -17,7 +15,7 @@ _POLL_SECONDS = 0.25
 
 
 @contextmanager
-def lasting_server(settings: Settings, ports: Sequence[int]) -> Iterator[tuple[Client, bool]]:
+def demo_server(settings: Settings, ports: Sequence[int]) -> Iterator[tuple[Client, bool]]:
     """The running server, or else a new one on the first free port, which lasts until Ctrl-C. Also says
     whether it is new."""
     if running := find_server(settings):
@@ -44,6 +42,8 @@ def lasting_server(settings: Settings, ports: Sequence[int]) -> Iterator[tuple[C
 
 def _child(settings: Settings, port: int) -> None:
     follow_parent()
+    from subskill.local.server import serve  # here, so that the demo itself need not load the API
+
     serve(settings, _HOST, port)
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import httpx
 from filelock import FileLock, Timeout
 
-from app.http.authentication import admin_secret
-from app.settings import Settings
+from app.settings import Settings, admin_secret
 from subskill_client import Client, SubskillError
 
 _LOCK_SECONDS = 0.2  # a command that is looking for a server holds the lock for an instant

@@ -11,11 +11,11 @@ import uvicorn
 from pydantic import SecretStr
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.http.authentication import new_secret
+from app.contexts.evidence import hurry_settling
 from app.jobs.presence import live_workers
 from app.main import create_app
 from app.services import Services
-from app.settings import Settings
+from app.settings import Settings, new_secret
 from app.storage.database import Database
 from subskill.local.discovery import address
 from subskill.local.settings import prepare
@@ -39,7 +39,7 @@ def private_server(settings: Settings) -> Iterator[Client]:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            with _standing_in(settings, services.database), Client(url, key) as client:
+            with _running_jobs(settings, services.database), Client(url, key) as client:
                 yield client
         finally:
             server.should_exit = services.closing = True
@@ -47,7 +47,7 @@ def private_server(settings: Settings) -> Iterator[Client]:
 
 
 @contextmanager
-def _standing_in(settings: Settings, database: Database) -> Iterator[None]:
+def _running_jobs(settings: Settings, database: Database) -> Iterator[None]:
     """Run the jobs of any queue that has no worker. A command that ends well leaves none of them waiting."""
     runners = {queue: Runner(settings, database, queue) for queue in ("train", "fit")}  # training adds fits
     leaving = threading.Event()
@@ -67,6 +67,8 @@ def _standing_in(settings: Settings, database: Database) -> Iterator[None]:
     thread.start()
     try:
         yield
+        with database.writing() as connection:
+            hurry_settling(connection)
         leaving.set()
         thread.join()
     finally:

@@ -9,6 +9,7 @@ import httpx
 import uvicorn
 from pydantic import SecretStr
 
+from app.contexts.evidence import hurry_settling
 from app.main import create_app
 from app.services import Services
 from app.settings import Settings
@@ -29,6 +30,8 @@ class InProcess:
     names: dict[str, list[str]]  # all that its webhooks can resolve
 
     def drain(self):
+        with self.database.writing() as connection:
+            hurry_settling(connection)
         for queue in ("train", "fit"):
             Runner(self.settings, self.database, queue).drain()
 

@@ -15,6 +15,7 @@ app.processes.SPAWN = multiprocessing.get_context("forkserver")
 # What libraries load only when they are first used.
 _LATE = ("torch._dynamo", "celery.apps.worker", "kombu.transport.redis", "aiosqlite", "uvloop")
 _LATE += ("sqlalchemy.dialects.postgresql.psycopg", "sqlalchemy.dialects.sqlite.aiosqlite", "pytest")
+_LATE += ("scipy.integrate", "scipy.interpolate", "scipy.signal", "scipy.spatial")
 
 for package in map(importlib.import_module, ("subskill", "app", "worker")):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
