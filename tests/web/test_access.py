@@ -87,11 +87,8 @@ def test_a_read_key_can_compare_trials_without_a_model_and_is_offered_no_change(
 def test_the_api_reference_works_with_nothing_from_outside(coach, service):
     answer = coach.page.goto(f"{service.url}/docs")
     assert answer.headers["content-security-policy"].startswith("default-src 'none'")
-    coach.page.locator('[data-path="/healthz"]').click(
-        timeout=PATIENCE * 1000
-    )  # it draws every endpoint first
-    coach.button("Try it out").click()
-    coach.button("Execute").click()
+    for part in ('[data-path="/healthz"]', ".try-out__btn", ".execute"):
+        coach.page.locator(part).click(timeout=PATIENCE * 1000)  # it draws every endpoint first
     expect(coach.page.locator(".live-responses-table tbody .response-col_status")).to_have_text("200")
 
 

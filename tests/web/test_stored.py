@@ -139,6 +139,11 @@ def test_a_contexts_settings_are_set_before_and_after_it_has_laps(coach, cohort)
     expect(coach.field("Context").get_by_role("option")).to_have_text([HOME])
 
 
+def test_a_context_has_a_vehicle_only_where_the_spec_names_one(coach, service):
+    coach.visit(rowers(service, people=1, pieces=1), view="contexts")
+    expect(coach.card("Settings").locator(".field > span")).to_have_text(["Course", "Length (m)"])
+
+
 def test_corners_are_named_and_moved_on_the_map_which_stays_put(coach, cohort):
     cohort.add_laps("ann", 0)
     before = ok(cohort.get(f"contexts/{HOME}", wait=30))["segments"]

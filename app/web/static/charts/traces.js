@@ -35,14 +35,15 @@ export function traces(domain, frame, pair, shown) {
   if (!names.some((name) => shown.has(name)))
     names.slice(0, subtle ? 2 : 3).forEach((name) => shown.add(name));
   const gap = runningGap(frame, pair);
+  const sides = [
+    { label: labels[1], kind: "after" },
+    { label: labels[0], kind: "before" },
+  ].slice(0, alone ? 1 : 2);
 
   function channel(name, index) {
     const { unit, factor } = domain.shown(domain.channels[name].unit);
     const [first, second] = [before, after].map((trial) => converted(trial[name], factor));
-    const series = [
-      { label: labels[1], values: second, kind: "after" },
-      { label: labels[0], values: first, kind: "before" },
-    ].slice(0, alone ? 1 : 2);
+    const series = sides.map((side) => ({ ...side, values: { before: first, after: second }[side.kind] }));
     // A small difference can be worth much, yet hardly shows beside a channel's whole range.
     const change = {
       label: "Difference",
@@ -73,14 +74,8 @@ export function traces(domain, frame, pair, shown) {
     };
     return h("label", h("input", { type: "checkbox", checked: shown.has(name), onchange }), title(name));
   };
-  const key = legend(
-    [
-      { label: labels[1], kind: "after" },
-      { label: labels[0], kind: "before" },
-    ].slice(0, alone ? 1 : 2),
-  );
   const choices =
     names.length > 1 &&
     h("div.choices.screen-only", { role: "group", "aria-label": "Channels" }, names.map(toggle));
-  return h("div.traces", h("div.spread-out", key, choices), gap, plots);
+  return h("div.traces", h("div.spread-out", legend(sides), choices), gap, plots);
 }

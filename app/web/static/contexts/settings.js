@@ -1,8 +1,8 @@
 // What a coach states about a context. Its lines and length decide how files are cut, so changing them cuts all anew.
 
-import { get, request } from "../core/api.js";
+import { get, isUnderWay, request } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { fixed } from "../core/format.js";
+import { fixed, title } from "../core/format.js";
 import { action, field, muted, outcomeOf } from "../core/parts.js";
 import { redraw } from "../core/route.js";
 import { checkName, typedNumber, typedPosition } from "../core/typed.js";
@@ -46,10 +46,11 @@ export function settingsForm(domain, context, contexts, { message, onsaved }) {
       size: 26,
     });
   const hasPosition = Object.hasOwn(domain.channels, "latitude");
+  // One that is set must be there to clear, whatever the spec says.
+  const equipment = domain.display.equipment ?? (context.vehicle && "equipment");
   const labels = [
     setting("course", "Course", context.course, { read: checkName, blank: context.id, list: "courses" }),
-    (domain.axis === "distance" || context.vehicle) &&
-      setting("vehicle", "Vehicle", context.vehicle, { read: String, maxlength: 100 }),
+    equipment && setting("vehicle", title(equipment), context.vehicle, { read: String, maxlength: 100 }),
   ].filter(Boolean);
   const cutting = [
     hasPosition && line("start_line", "Start line"),
@@ -76,7 +77,7 @@ export function settingsForm(domain, context, contexts, { message, onsaved }) {
       return;
     let job = await request("POST", path("reset"), { body });
     fill(outcome, "Cutting the files again…");
-    while (["queued", "running"].includes(job.state)) job = await get(["jobs", job.id], { wait: WAIT });
+    while (isUnderWay(job)) job = await get(["jobs", job.id], { wait: WAIT });
     fill(outcome);
     if (job.state !== "succeeded") throw new Error(job.error ?? "That was cancelled.");
     await onsaved("The files were cut again.");

@@ -68,6 +68,8 @@ export async function all(path, query = {}) {
   return items;
 }
 
+export const isUnderWay = (job) => job?.state === "queued" || job?.state === "running";
+
 function address(path, query) {
   // A slash or a dot would change which endpoint is called, so the server would never get to refuse it.
   for (const segment of path) checkName(String(segment));

@@ -15,7 +15,7 @@ export async function study(
 ) {
   const { outing, best, usual, focus } = debrief;
   const noun = title(domain.words.trial);
-  const [usualFacts, form] = [h("div.zoomed"), h("div")];
+  const [usualFacts, form] = [h("div.zoomed"), attaching(domain, person, trials, refresh, saved)];
 
   function onchoose(name) {
     const segment = debrief.segments.find((one) => one.name === name);
@@ -47,20 +47,12 @@ export async function study(
   }
   const items = new Map(outing.map((trial) => [trial.trial_id, item(trial)]));
 
-  let shown;
   function onshow(chosen, rival) {
     for (const [id, { firstChild: button }] of items) {
       button.ariaPressed = String(id === chosen);
       button.classList.toggle("rival", id === rival);
     }
-    const trial = trials.find(({ id }) => id === chosen);
-    const isSaved = shown === undefined && chosen === saved;
-    if (chosen !== shown)
-      fill(
-        form,
-        attaching(domain, person, trial, () => refresh(chosen), isSaved),
-      );
-    shown = chosen;
+    form.show(chosen);
   }
 
   const numbers = new Map(outing.map(({ trial_id: id, number }) => [id, `${noun} ${number}`]));

@@ -1,12 +1,10 @@
 // Starts a training job, or picks up the one that is under way, and follows it to its end.
 
-import { get, request } from "../core/api.js";
+import { get, isUnderWay, request } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { action, link, readOnly, slot } from "../core/parts.js";
 
 const POLL_SECONDS = 1;
-
-const isUnderWay = (job) => job?.state === "queued" || job?.state === "running";
 
 const stateText = ({ state, progress }) =>
   state === "queued" ? "Training: waiting for a worker" : `Training: ${Math.round(100 * progress)}%`;

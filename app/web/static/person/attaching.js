@@ -7,8 +7,23 @@ import { title } from "../core/format.js";
 import { action, field, outcomeOf } from "../core/parts.js";
 import { typedMetric } from "../core/typed.js";
 
-/** `trial` is updated in place, and then `onchange` is awaited. `isSaved` says that this was just done. */
-export function attaching(domain, person, trial, onchange, isSaved = false) {
+/**
+ * Its method `show(id)` gives it the form for one of `trials`. That is updated in place, and then `onchange(id)`
+ * is awaited. `saved` is the id of one to which this was just done.
+ */
+export function attaching(domain, person, trials, onchange, saved) {
+  const element = h("div");
+  let shown;
+  element.show = (id) => {
+    if (id === shown) return; // what is being typed stays while the other side of the overlay changes
+    const [trial, isSaved] = [trials.find((one) => one.id === id), shown === undefined && id === saved];
+    fill(element, formFor(domain, person, trial, onchange, isSaved));
+    shown = id;
+  };
+  return element;
+}
+
+function formFor(domain, person, trial, onchange, isSaved) {
   if (!domain.allows("write") || domain.ratings.length + Object.keys(domain.conditions).length === 0)
     return null;
   const form = h("form.outcome.screen-only");
@@ -48,7 +63,7 @@ export function attaching(domain, person, trial, onchange, isSaved = false) {
       Object.assign(trial, await request("PATCH", person.path("trials", trial.id), { body }));
       draw();
       fill(outcome, "Saved.");
-      await onchange();
+      await onchange(trial.id);
     }
     const button = action(`Save for this ${domain.words.trial}`, save);
     const fields = h(

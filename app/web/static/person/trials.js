@@ -25,24 +25,10 @@ export async function trialsTab(domain, person) {
       get(domain.path("contexts", name)),
       othersAt(domain, person, name),
     ]);
-    const [contrast, form] = [new Contrast(domain, context), h("div")];
-    const attached = () => Promise.all([drawList(), onchange()]);
-    let shown;
-    const onshow = (chosen) => {
-      if (chosen !== shown)
-        fill(
-          form,
-          attaching(
-            domain,
-            person,
-            trials.find(({ id }) => id === chosen),
-            attached,
-          ),
-        );
-      shown = chosen;
-    };
+    const contrast = new Contrast(domain, context);
+    const form = attaching(domain, person, trials, () => Promise.all([drawList(), onchange()]));
     const comparable = trials.filter((trial) => trial.restorable && trial.context === name);
-    overlay = new Overlay(domain, person, contrast, { trials: comparable, others, onshow });
+    overlay = new Overlay(domain, person, contrast, { trials: comparable, others, onshow: form.show });
     await overlay.show(id);
     const caveat = muted(`One ${noun} holds noise as well as skill, so look for what comes back in others.`);
     return h(
