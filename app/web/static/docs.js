@@ -1,7 +1,1 @@
-SwaggerUIBundle({
-  url: "openapi.json",
-  dom_id: "#reference",
-  deepLinking: true,
-  validatorUrl: null,
-  defaultModelsExpandDepth: 0, // drawing every schema at once takes seconds, and each endpoint shows its own
-});
+SwaggerUIBundle({ url: "openapi.json", dom_id: "#reference", deepLinking: true, validatorUrl: null });
