@@ -11,7 +11,7 @@ from models.recipe import Belief
 from models.sail import contexts
 from models.sail.circumstances import adverse_sessions, candidates, identified
 from models.sail.features import Summary, reader_for
-from models.sail.offsets import solve
+from models.sail.offsets import Mixed
 from models.sail.parts import Context, Local, Record, Shared
 
 
@@ -30,7 +30,7 @@ def build(shared: Shared, built: Mapping[int, Context], key: int, cohort: Cohort
     study, values = study.without_outliers(values, shared.variance.trial.diagonal().sqrt())
     cells = study.cells(values, 0)
     prior = elsewhere.mean, elsewhere.covariance
-    known = solve(cells, shared.variance, transfer.difficulty, shared.slices.features, *prior)
+    known = Mixed(cells, shared.variance, shared.slices.features, *prior).solve(transfer.difficulty)
     others = {other: context.local for other, context in built.items() if other != key}
     return contexts.build(shared, study, reader, cells, known, sibling_of(key, cohort, others), share=0)
 

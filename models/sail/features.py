@@ -57,12 +57,11 @@ def learn_shapes(summaries: Sequence[Summary], encodings: Sequence[Encoding], pe
     stack = torch.cat(rows, dim=1)
     channels = int(stack.any(2).any(1).sum().clamp_min(1))
     count = min(max(min(SHAPES // channels, people // MIN_PEOPLE), 2), 8)
-    sizes, vectors = (part[..., -count:] for part in torch.linalg.eigh(stack.mT @ stack))
-    sizes = sizes.where(sizes > 1e-6 * sizes[:, -1:], 0)
+    stack = torch.linalg.qr(stack, mode="r").R  # no more rows than there are people, or outputs
+    sizes, vectors = (part[..., -count:] for part in torch.linalg.eigh(stack @ stack.mT))
+    shapes: Tensor = (vectors.mT @ stack) * (sizes > 1e-6 * sizes[:, -1:])[..., None] / people**0.5
     # An eigenvector's sign is arbitrary, and would differ between processors.
-    vectors = vectors * vectors.gather(1, vectors.abs().argmax(1, keepdim=True)).sign()
-    shapes: Tensor = vectors.mT * (sizes / people).sqrt()[..., None]
-    return shapes
+    return shapes * shapes.gather(2, shapes.abs().argmax(2, keepdim=True)).sign()
 
 
 def reader_for(shapes: Tensor, summary: Summary, encoding: Encoding) -> Tensor:

@@ -12,8 +12,6 @@ from torch import Tensor
 from models.sail.statistics import ITERATIONS, average
 from models.sail.variance import Variance, foretold
 
-SWAP = 0.35
-"""How far a swap is expected to move another subskill's metrics, for each standard deviation swapped."""
 TAIL = 8.0
 """Degrees of freedom of the Student prior on how far loadings lie from those within a person."""
 
@@ -41,10 +39,9 @@ def learn_loadings(
     `weights` [K, P] read the slices from features.
     """
     means, axes, errors = _posterior(people, variance.trial, weights[visible])
-    loadings, to_all = torch.zeros_like(weights.T), torch.eye(len(weights), dtype=torch.float64)[visible]
-    for column, k in enumerate(visible.nonzero()[:, 0].tolist()):
-        error = axes * errors[:, column, column] @ axes.T
-        loadings[:, k] = with_swaps(means[:, column], error, own.any(0) & ~own[k])
+    by_slice = axes * errors.diagonal(dim1=1, dim2=2).T[:, None] @ axes.T
+    to_all = torch.eye(len(weights), dtype=torch.float64)[visible]
+    loadings = _swapped(means.T, by_slice, (own.any(0) & ~own)[visible]).T @ to_all
     habits = _left(variance.person, loadings, weights) + torch.eye(len(loadings)) / 1000
     worth = to_all.T @ torch.tensordot(axes[0] ** 2, errors, dims=1) @ to_all
     return loadings, worth, foretold(habits, variance.forecast)
@@ -86,15 +83,17 @@ def _shrunk(estimates: Tensor, gram: Tensor, variation: Tensor) -> tuple[Tensor,
     return means, errors
 
 
-def with_swaps(mean: Tensor, error: Tensor, others: Tensor) -> Tensor:
-    """One slice's loadings [P], once swapping it must leave the `others` [P] where they were.
+def _swapped(means: Tensor, errors: Tensor, others: Tensor) -> Tensor:
+    """The loadings [K, P], with their errors [K, P, P], once a swap must leave the `others` [K, P] still.
 
     Over all pairs of people the swap loss is a quadratic penalty on those loadings, so no donor need be
-    drawn.
+    drawn. It gives way as far as they are larger than their errors explain.
     """
-    system = error[others][:, others] + SWAP**2 * torch.eye(int(others.sum()))
-    moved: Tensor = error[:, others] @ torch.linalg.solve(system, mean[others])
-    return mean - moved
+    squares, chance = (part[others].mean() for part in (means**2, errors.diagonal(dim1=1, dim2=2)))
+    spill = (squares - chance).maximum(chance / others.sum()).nan_to_num() + 1e-6
+    system = errors * (others[:, None] & others[..., None]) + spill * torch.eye(means.shape[1])
+    moved: Tensor = errors @ torch.linalg.solve(system, (means * others)[..., None])
+    return means - moved[..., 0]
 
 
 def _regression(covariance: Tensor, read: Tensor) -> tuple[Tensor, Tensor]:

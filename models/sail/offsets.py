@@ -55,61 +55,58 @@ class Solution:
     covariance: Tensor  # [U, L, L]
 
 
-def solve(
-    cells: Cells,
-    variance: Variance,
-    difficulty: Difficulty | None,
-    loadings: Tensor,
-    mean: Tensor,
-    covariance: Tensor,
-) -> Solution:
-    """`mean` and `covariance` are what is known of each period apart from these cells.
+class Mixed:
+    """The people in some cells, given the `mean` and `covariance` known of each period apart from those."""
 
-    With no `difficulty`, the cells are already net of their offsets.
-    """
-    seen, root = cells.counts > 0, cells.counts.clamp_min(1e-3).rsqrt()
-    both = seen[:, None] & seen[..., None]
-    identity = torch.eye(seen.shape[1], dtype=torch.float64)
-    precision = torch.addcmul(variance.context, variance.trial, root[:, None] * root[..., None])
-    precision = torch.linalg.inv(precision.where(both, identity)).mul_(both)
-    hessian = loadings.T @ _sums(precision, cells.period, len(mean)) @ loadings
-    covariance = torch.linalg.solve(covariance @ hessian + torch.eye(len(hessian[0])), covariance)
-    people = loadings @ covariance @ loadings.T
-    centre = difficulty.centre if difficulty else torch.zeros(())
-    prior = 1 / difficulty.variances(cells) if difficulty else FLAT**3 + _context_means(cells)[1]
+    def __init__(self, cells: Cells, variance: Variance, loadings: Tensor, mean: Tensor, covariance: Tensor):
+        seen, root = cells.counts > 0, cells.counts.clamp_min(1e-3).rsqrt()
+        both, identity = seen[:, None] & seen[..., None], torch.eye(seen.shape[1], dtype=torch.float64)
+        noise = torch.addcmul(variance.context, variance.trial, root[:, None] * root[..., None])
+        self.cells, self.loadings, self.prior_mean = cells, loadings, mean
+        self.precision = torch.linalg.inv(noise.where(both, identity)).mT.mul_(both)
+        hessian = loadings.T @ _sums(self.precision, cells.period, len(mean)) @ loadings
+        self.covariance = torch.linalg.solve(covariance @ hessian + torch.eye(len(hessian[0])), covariance)
+        self.residuals = cells.means - (mean @ loadings.T)[cells.period]
 
-    def pulls(residuals: Tensor) -> Tensor:
-        return _sums(_times(precision, residuals), cells.period, len(mean))
+    def mean(self, offsets: Tensor | float = 0) -> Tensor:
+        """[U, L] Each period's latent vector, were these the cells' offsets."""
+        pulls = _times(self.precision, (self.residuals - offsets).nan_to_num())
+        pulls = _sums(pulls, self.cells.period, len(self.prior_mean)) @ self.loadings
+        return self.prior_mean + _times(self.covariance, pulls)
 
-    def gradient(residuals: Tensor) -> Tensor:
-        left = residuals - _times(people, pulls(residuals))[cells.period]
-        return _sums(_times(precision, left), cells.context, len(prior))
+    def solve(self, difficulty: Difficulty) -> Solution:
+        cells, precision, prior = self.cells, self.precision, 1 / difficulty.variances(self.cells)
+        people = self.loadings @ self.covariance @ self.loadings.T
 
-    blocks = torch.zeros(len(prior), *identity.shape, dtype=torch.float64)
-    for rows in torch.arange(len(seen)).split(512):
-        own = precision[rows]
-        blocks.index_add_(0, cells.context[rows], own - own @ people[cells.period[rows]] @ own)
-    inverse = torch.linalg.inv(blocks + prior.diag_embed())
+        def gradient(residuals: Tensor) -> Tensor:
+            pulls = _times(precision, residuals)
+            explained = _times(people, _sums(pulls, cells.period, len(people)))[cells.period]
+            return _sums(pulls - _times(precision, explained), cells.context, len(prior))
 
-    # Conjugate gradients, preconditioned by each context's own block.
-    data = (cells.means - centre - (mean @ loadings.T)[cells.period]).nan_to_num()
-    offsets, left = torch.zeros_like(prior), gradient(data)
-    direction = _times(inverse, left)
-    size = (left * direction).sum()
-    for _ in range(STEPS):
-        if size < 1e-8:
-            break
-        change = gradient(direction[cells.context]) + prior * direction
-        step = size / (direction * change).sum()
-        offsets, left = offsets + step * direction, left - step * change
-        turned, before = _times(inverse, left), size
-        size = (left * turned).sum()
-        direction = turned + size / before * direction
+        blocks = precision.new_zeros(len(prior), *precision.shape[1:])
+        for rows in torch.arange(len(precision)).split(512):
+            own = precision[rows]
+            blocks.index_add_(0, cells.context[rows], own - own @ people[cells.period[rows]] @ own)
+        inverse = torch.linalg.inv(blocks + prior.diag_embed())
 
-    mean = mean + _times(covariance, pulls(data - offsets[cells.context]) @ loadings)
-    known = 1 / torch.linalg.inv(blocks + identity / FLAT)[:, 0, 0].clamp_min(TINY)
-    unseen = _context_means(cells)[1] == 0
-    return Solution((centre + offsets).masked_fill(unseen, torch.nan), known, mean, covariance)
+        # Conjugate gradients, preconditioned by each context's own block.
+        offsets = difficulty.centre.expand_as(prior)
+        left = gradient((self.residuals - difficulty.centre).nan_to_num())
+        direction = _times(inverse, left)
+        size = (left * direction).sum()
+        for _ in range(STEPS):
+            if size < 1e-5 * len(prior):
+                break
+            change = gradient(direction[cells.context]) + prior * direction
+            step = size / (direction * change).sum()
+            offsets, left = offsets + step * direction, left - step * change
+            turned, before = _times(inverse, left), size
+            size = (left * turned).sum()
+            direction = turned + size / before * direction
+
+        known = 1 / torch.linalg.inv(blocks + torch.eye(len(blocks[0])) / FLAT)[:, 0, 0].clamp_min(TINY)
+        mean, unseen = self.mean(offsets[cells.context]), _context_means(cells)[1] == 0
+        return Solution(offsets.masked_fill(unseen, torch.nan), known, mean, self.covariance)
 
 
 def _context_means(cells: Cells) -> tuple[Tensor, Tensor]:
@@ -121,7 +118,8 @@ def _sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
 
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return (matrices @ vectors[..., None])[..., 0]
+    """Of symmetric matrices, which are quicker to multiply from the left."""
+    return (vectors[:, None] @ matrices)[:, 0]
 
 
 def clubs(cells: Cells, person: Tensor) -> Tensor:

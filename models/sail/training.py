@@ -1,6 +1,7 @@
 """Training. Each step is least squares or a method of moments, so there is no learning rate to tune."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from functools import reduce
 from operator import add
@@ -19,7 +20,7 @@ from models.sail.extension import effects_of, sibling_of
 from models.sail.features import Features, Summary, learn_shapes, reader_for
 from models.sail.loadings import People
 from models.sail.model import Sail
-from models.sail.offsets import Difficulty, Solution, clubs, solve
+from models.sail.offsets import Difficulty, Mixed, Solution, clubs
 from models.sail.parts import Local, Shared, Transfer
 from models.sail.slices import Slices, learn_slices
 from models.sail.statistics import Moments, average, group_means, regress, winsorised
@@ -30,7 +31,8 @@ ROUNDS = 2
 
 
 def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], None]) -> Trained:
-    with torch.device(device), torch.inference_mode():
+    # A default device is a hook on every operation, which takes a third of a small cohort's time.
+    with nullcontext() if device == "cpu" else torch.device(device), torch.inference_mode():
         model = _train(cohort.to(device), seed, progress)
     return Sail.load(model.state())
 
@@ -173,14 +175,14 @@ def _embed(
     drills, results = Drills.norms(cohort)
     drilled = cohort.shows & ~drills.centre.isnan()
 
-    def from_trials(cells: Cells, variance: Variance, difficulty: Difficulty | None) -> Solution:
+    def from_trials(cells: Cells, variance: Variance) -> Mixed:
         person = variance.person.expand(cohort.periods, -1, -1)
-        return solve(cells, variance, difficulty, identity, torch.zeros_like(person[:, 0]), person)
+        return Mixed(cells, variance, identity, torch.zeros_like(person[:, 0]), person)
 
     identity = torch.eye(trials.shape[1], dtype=torch.float64)
     guesses = (1 - TRIAL_SHARE) * identity, CONTEXT_SHARE * identity, TRIAL_SHARE / 2 * identity
     variance = Variance(*guesses, 0 * identity[0])
-    known = from_trials(cells, variance, difficulty)
+    known = from_trials(cells, variance).solve(difficulty)
     # At first each club's features are about its own mean, so its results must be too.
     club = clubs(cells, cohort.person)
     means, members = group_means(results, club, len(club), torch.ones(len(club)))
@@ -193,14 +195,17 @@ def _embed(
                 variance, forecast=learn_forecast(net_trials, cells.period[cell], weights, metrics)
             )
         variance = learn_variance(net, net_trials, cell, weights, variance.forecast)
-        shown = from_trials(net, variance, None)
-        everyone = People(shown.mean, average(shown.covariance, people), people, len(trials) - len(net.means))
+        shown = from_trials(net, variance)
+        everyone = People(
+            shown.mean(), average(shown.covariance, people), people, len(trials) - len(net.means)
+        )
         slices, drills = learn_slices(everyone, variance, own, drills, targets, drilled)
         targets, prior = (
             results,
             drills.condition(results, cohort.drill_counts, slices.prior, club, slices.shown_prior),
         )
-        known = solve(cells, variance, difficulty, slices.features, *prior)
+        del shown  # it holds a matrix for each cell
+        known = Mixed(cells, variance, slices.features, *prior).solve(difficulty)
     return variance, slices, _with_trial_metrics(drills, features, variance, slices, difficulty), known
 
 

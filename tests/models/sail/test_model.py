@@ -9,10 +9,10 @@ import torch
 
 from models.cohort import Cohort, Results, Trials
 from models.sail.bases import REACH, Bases, alpha
-from models.sail.loadings import with_swaps
 from models.sail.model import Sail
 from models.sail.training import SAIL
-from tests.assessment.rowers import LAKE, Rower, lake_model, modelled, records, rowers
+from sports.spec import DomainSpec
+from tests.assessment.rowers import LAKE, SPEC, Rower, lake_model, modelled, records, rowers
 from tests.models.sail.loss import at_one_moment, reconstruction_loss
 
 
@@ -99,16 +99,19 @@ def test_training_recovers_the_parameters_of_data_that_the_model_drew():
         assert torch.corrcoef(torch.stack([belief.mean[:, k], latent[:, k]]))[0, 1] > 0.88
 
 
-def test_swaps_keep_a_slice_off_the_metrics_of_other_subskills():
-    """Among eight people, a habit that lowers the second's metric happens to go with the first subskill."""
-    mean, error = (
-        torch.tensor([1.0, 0.8, 0.5]).double(),
-        torch.tensor([[0, 0, 0], [0, 1, 0.5], [0, 0.5, 1]]).double(),
-    )
-    own, other, shape = with_swaps(mean, error, torch.tensor([False, True, False]))
-    assert own == 1
-    assert 0 < other < 0.1
-    assert 0.1 < shape < 0.2, "the trajectory gives way with the metric that is read from it"
+def test_swaps_keep_a_slice_off_each_metric_of_another_subskill(rng):
+    """The catch has two metrics. Among twelve people, how they disagree goes with power by chance."""
+    stated = SPEC.model_dump()
+    stated["metrics"]["splash"] = {"better": "lower"}
+    stated["subskills"]["catch"]["metrics"].append("splash")
+    spills = []
+    for seed in range(5):
+        people = records(12, seed, trials=1)
+        for rower, person in zip(rowers(12, seed), people, strict=True):
+            person.trials[0].metrics["splash"] = 8 - rower.catch + rng.normal(0, 1)
+        model = modelled(people, spec=DomainSpec.model_validate(stated)).trained
+        spills.append(model.shared.slices.loadings[1:3, 0].abs().mean())
+    assert np.mean(spills) < 0.035
 
 
 def test_a_habit_that_goes_with_a_subskill_by_chance_stays_out_of_its_basis(rng):
@@ -134,11 +137,15 @@ def test_a_gap_that_is_a_warp_moves_a_person_s_own_feature():
     assert (moved - true)[:, 0].norm() < (added - true)[:, 0].norm() / 2
 
 
-def test_the_weak_gain_more_from_the_same_step_where_the_cohort_shows_it():
-    model = lake_model().trained
-    tapering = Sail(
-        replace(model.shared, taper=torch.tensor(0.3)), {LAKE.key: model.contexts[LAKE.key].local}
-    )
-    step = model.space.steps[0]
-    weak, strong = (tapering.gain(LAKE.key, level * step, (level + 1) * step)[0] for level in (-2, 1))
-    assert weak > 2 * strong > 0
+@pytest.mark.parametrize(("curvature", "least", "most"), [(0, 0.8, 1.7), (1, 2.5, 10)])
+def test_the_weak_gain_more_from_the_same_step_if_the_cohort_shows_it(rng, curvature, least, most):
+    people = []
+    for rower in rowers(40, seed=1):
+        people.append(replace(rower, power=0).record(rng, drills=False))
+        for trial in people[-1].trials:
+            trial.aligned["time"] *= 1 + 0.05 * curvature * np.exp(-rower.catch / 2)
+            trial.metrics["duration"] = trial.aligned["time"][-1]
+    model = modelled(people).trained
+    step = model.space.steps[1]
+    weak, strong = (model.gain(LAKE.key, level * step, (level + 1) * step)[0] for level in (-2, 1))
+    assert least < weak / strong < most
