@@ -1,4 +1,4 @@
-"""The measures of sections 5.1 to 5.3, on one fold. docs/evaluation.md defines them. NaN is "cannot say"."""
+"""The measures of sections 5.1 to 5.3, on one fold. docs/comparison.md defines them. NaN is "cannot say"."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -19,10 +19,13 @@ CLASS, LESSON = 12, 0.75  # people, and standard deviations that each of their s
 
 
 def real_rain(paddock: Paddock) -> Iterator[Figure]:
-    """Trained on Melbourne's dry laps. Then the wet laps of the race arrive, or the whole drying race."""
+    """Trained on Melbourne's dry laps. Then the wet laps of the race arrive, or the whole drying race.
+
+    Figures are the worst of those two, each with the usual window and with the last 8 laps.
+    """
     domain = real("melbourne", paddock.data, paddock.cache)
     contexts = list(domain.contexts.values())
-    for declared, how in ((True, "declared"), (False, "undeclared")):
+    for declared, how in ((True, "Declared"), (False, "Undeclared")):
 
         def on(*surfaces: str, declared: bool = declared) -> list[Person]:
             people = []
@@ -34,13 +37,15 @@ def real_rain(paddock: Paddock) -> Iterator[Figure]:
             return people
 
         dry = Club.trained(contexts, on("dry"))
-        for laps, surfaces in (("Wet laps", ("dry", "wet")), ("Whole race", ("dry", "wet", "damp"))):
+        moves, ranks = [], []
+        for surfaces in (("dry", "wet"), ("dry", "wet", "damp")):
             raced = [p for p in on(*surfaces) if len(p.trials) > len(dry.people[p.name].trials)]
             before, club = dry.positions(dry.people[p.name] for p in raced), dry.after(contexts, raced)
-            for last in (8, None):
-                after, case = club.positions(raced, last), f"{laps}, {how}" + f", `last={last}`" * bool(last)
-                yield Figure(f"{case}: the median moves", np.median(after) - np.median(before), -10, 10, 1)
-                yield Figure(f"{case}: rank with the dry", float(spearman(before, after)))
+            for after in (club.positions(raced, last) for last in (8, None)):
+                moves.append(np.median(after) - np.median(before))
+                ranks.append(float(spearman(before, after)))
+        yield Figure(f"{how}: the median moves", max(moves, key=abs), -10, 10, 1)
+        yield Figure(f"{how}: rank with the dry", min(ranks))
 
 
 def wet_newcomer(paddock: Paddock) -> Iterator[Figure]:

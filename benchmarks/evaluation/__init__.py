@@ -1,1 +1,1 @@
-"""Rebuilds the tables of docs/evaluation.md: python -m benchmarks.evaluation --help"""
+"""Rebuilds the docs' tables: python -m benchmarks.evaluation --help"""

@@ -1,4 +1,4 @@
-"""Runs the chosen methods afresh, then rebuilds docs/evaluation.md from those runs and the cached rest."""
+"""Runs the chosen methods afresh, then rebuilds the docs' tables from those runs and the cached rest."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""The tables of docs/evaluation.md, from whatever runs the cache holds."""
+"""The tables of docs/evaluation.md and docs/comparison.md, from whatever runs the cache holds."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial

@@ -18,7 +18,7 @@ REDRAWN = ("counterfactual", "segments")
 """Of a what-if, whose channels are now kept in step. Its gain, scores and current trial are as they were."""
 
 
-def _has_changed(where, name, now):
+def _changed_since_the_first(where, name, now):
     if where.endswith("/counterfactuals.metrics"):
         return name not in now  # nobody measured it for this person
     if name in REDRAWN and ("/counterfactuals" in where or "/recommendations" in where):
@@ -26,16 +26,16 @@ def _has_changed(where, name, now):
     return name.endswith("against=expert")  # the expert was a plain mean, slow laps and all
 
 
-def check_same(now, then, where, slack):
+def check_same(now, then, where, slack, first):
     """Fields may be added and prose reworded. Another processor may round the last digit otherwise."""
     if isinstance(then, dict):
         for name in then.keys() - PROSE:
-            if not _has_changed(where, name, now):
-                check_same(now[name], then[name], f"{where}.{name}", slack)
+            if not (first and _changed_since_the_first(where, name, now)):
+                check_same(now[name], then[name], f"{where}.{name}", slack, first)
     elif isinstance(then, list):
         assert len(now) == len(then), where
         for index, pair in enumerate(zip(now, then, strict=True)):
-            check_same(*pair, f"{where}[{index}]", slack)
+            check_same(*pair, f"{where}[{index}]", slack, first)
     elif isinstance(then, float):
         assert now == pytest.approx(then, rel=1e-4, abs=slack), where
     else:
@@ -56,7 +56,8 @@ def test_a_release_s_data_gives_the_same_answers_and_takes_more(release, empty_d
             now = answers(service.http, *asked["about"])
             # 0.1.0's own fit of the paper's recipe stops where rounding lets it, which differs by processor.
             recipe = now[f"/v1/domains/{asked['about'][0]}/models"]["items"][0]["report"]["recipe"]
-            check_same(now, asked["answers"], "", 0.2 if recipe == "paper" else 0.011)
+            first = release.name == "0.1.0"
+            check_same(now, asked["answers"], "", 0.2 if first and recipe == "paper" else 0.011, first)
 
             domain = f"/v1/domains/{asked['about'][0]}"
             place = {"context": context, "recorded_at": day(9)}
