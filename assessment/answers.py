@@ -71,7 +71,7 @@ class SegmentGain(BaseModel):
     end: float
     gain: float | None = Field(description="Null unless the performance measure is a sum, as lap time is.")
     differences: list[str] = Field(description="What would differ here, in the athlete's terms.")
-    facts: SkipValidation[dict[str, Fact]] = Field(description="`own` is now, and `reference` the what-if.")
+    facts: dict[str, Fact] = Field(description="`own` is now, and `reference` the what-if.")
 
 
 class Shift(BaseModel):

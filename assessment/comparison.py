@@ -23,7 +23,7 @@ class SegmentGap(BaseModel):
     start: float
     end: float
     gap: float | None = Field(description="Null unless the performance measure is a sum, as lap time is.")
-    facts: SkipValidation[dict[str, Fact]]
+    facts: dict[str, Fact]
     differences: list[str] = Field(
         description="What the reference does differently here: as an order only where it is the better."
     )

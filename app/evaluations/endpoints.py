@@ -64,6 +64,5 @@ async def get_evaluation_file(domain: Slug, job: RowId, file: Label, services: S
         raise ConflictError(f"Job {job} has the state {row.state}: files come with one that has succeeded.")
     if file not in row.result["files"]:
         raise NotFoundError(f"The evaluation has no such file: ask for {', '.join(row.result['files'])}.")
-    evaluation = Evaluation(**row.result["evaluation"]).model_dump_json()
-    files = await services.compute(lambda: files_of(evaluation), long=True)
-    return Response(files[file], media_type=MEDIA_TYPES[file.rpartition(".")[2]])
+    content = await services.compute(files_of(Evaluation(**row.result["evaluation"]))[file], long=True)
+    return Response(content, media_type=MEDIA_TYPES[file.rpartition(".")[2]])

@@ -1,16 +1,13 @@
-"""An evaluation's table and plots. They are drawn on demand, so that a job's row stays small."""
+"""An evaluation's table and plots. They are made on demand, so that a job's row stays small."""
 
-from functools import lru_cache
+from collections.abc import Callable
 
+from assessment.evaluation.plots import plots
 from assessment.evaluation.results import Evaluation
 from assessment.evaluation.table import markdown
 
 MEDIA_TYPES = {"md": "text/markdown", "png": "image/png"}
 
 
-@lru_cache(maxsize=4)  # callers fetch all of an evaluation's files in a row
-def files_of(evaluation_json: str) -> dict[str, bytes]:
-    from assessment.evaluation.plots import plots  # most processes never need matplotlib
-
-    evaluation = Evaluation.model_validate_json(evaluation_json)
-    return {"table.md": markdown(evaluation).encode(), **plots(evaluation)}
+def files_of(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
+    return {"table.md": lambda: markdown(evaluation).encode(), **plots(evaluation)}

@@ -1,10 +1,9 @@
 """An evaluation as pictures."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from io import BytesIO
 from typing import NamedTuple
-
-from matplotlib.figure import Figure
 
 from assessment.evaluation.results import Evaluation, MethodName
 from assessment.evaluation.summaries import COMPOSITES, MEASURES
@@ -23,8 +22,8 @@ class Mark(NamedTuple):
 Panels = dict[str, dict[MethodName, Mark]]
 
 
-def plots(evaluation: Evaluation) -> dict[str, bytes]:
-    """PNG files by name. One with nothing to show is left out."""
+def plots(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
+    """By file name, what draws each as PNG. One with nothing to show is left out."""
     measures: Panels = {}
     for name, kind in MEASURES.items():
         marks = measures[f"{kind.title} ({'higher' if kind.better > 0 else 'lower'} is better)"] = {}
@@ -56,11 +55,15 @@ def plots(evaluation: Evaluation) -> dict[str, bytes]:
         "ratings.png": ("Agreement with the ratings, with 90% bootstrap intervals", ratings),
     }
     return {
-        file: _draw(heading, panels) for file, (heading, panels) in figures.items() if any(panels.values())
+        file: partial(_draw, heading, panels)
+        for file, (heading, panels) in figures.items()
+        if any(panels.values())
     }
 
 
 def _draw(heading: str, panels: Mapping[str, Mapping[MethodName, Mark]]) -> bytes:
+    from matplotlib.figure import Figure  # most processes never need it
+
     panels = {name: marks for name, marks in panels.items() if marks}
     methods = [method for method in TITLES if any(method in marks for marks in panels.values())]
     columns, rows = min(len(panels), COLUMNS), -(-len(panels) // COLUMNS)

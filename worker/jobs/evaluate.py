@@ -22,5 +22,5 @@ def run(job: Attempt) -> Store:
     }
     settings = EvaluationSettings(**job.row.params | named)
     evaluation = evaluate(spec, contexts, list(people.values()), settings, job.progress)
-    result = {"evaluation": evaluation.model_dump(), "files": list(files_of(evaluation.model_dump_json()))}
+    result = {"evaluation": evaluation.model_dump(), "files": list(files_of(evaluation))}
     return lambda *_: result

@@ -90,7 +90,7 @@ def test_an_evaluation_survives_json_and_names_nobody(evaluation):
 
 def test_the_table_and_plots_show_the_measures(evaluation):
     assert f"| SimCLR | {value(evaluation, 'simclr', 'silhouette'):.3f} (" in markdown(evaluation)
-    pictures = plots(evaluation)
+    pictures = {name: draw() for name, draw in plots(evaluation).items()}
     assert set(pictures) == {"measures.png", "composites.png", "ratings.png"}
     assert all(picture.startswith(b"\x89PNG") for picture in pictures.values())
 
