@@ -34,6 +34,7 @@ def _describe(connection: Connection, domain: Domain, rows: Sequence[Record]) ->
             created_at=row.created_at,
             trials=0,
             last_recorded_at=None,
+            last_context=None,
             contexts={},
             skill=row.skill
             and SkillSummary(model=domain.current_version, stale=row.stale, **orjson.loads(row.skill)),
@@ -45,13 +46,13 @@ def _describe(connection: Connection, domain: Domain, rows: Sequence[Record]) ->
         .join_from(trials, contexts)
         .where(trials.c.participant_id.in_(people), trials.c.counts)
         .group_by(trials.c.participant_id, contexts.c.name)
-        .order_by(func.max(trials.c.recorded_at))
+        .order_by(func.max(trials.c.recorded_at), func.max(trials.c.id))
     )
     for person_id, context, count, latest in connection.execute(tallies):
         person = people[person_id]
         person.contexts[context] = count
         person.trials += count
-        person.last_recorded_at = latest
+        person.last_recorded_at, person.last_context = latest, context
     return list(people.values())
 
 

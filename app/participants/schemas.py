@@ -26,5 +26,6 @@ class Participant(BaseModel):
     created_at: datetime
     trials: int = Field(description="Those that count.")
     last_recorded_at: datetime | None
+    last_context: str | None = Field(description="That of their latest trial.")
     contexts: dict[str, int] = Field(description="Trials that count, by context.", examples=[{"cota": 4}])
     skill: SkillSummary | None = Field(description="Under the current model. Null until their first fit.")

@@ -105,6 +105,7 @@ def test_history_is_paged_and_ends_at_present_skill(trained):
 def test_the_cohort_table_and_the_expert_come_from_the_current_model(trained):
     row = ok(trained.get("participants", limit=1))["items"][0]
     assert (row["id"], row["contexts"], row["last_recorded_at"]) == ("p0", {HOME: 3, AWAY: 3}, day(5))
+    assert row["last_context"] == AWAY
     assert row["skill"]["percentile"] == trained.skill("p0")["percentile"]
     trial = trained.trials("p7")[0]["id"]
     assert ok(trained.get(f"participants/p7/trials/{trial}/comparison", against="expert"))["model"] == 1
