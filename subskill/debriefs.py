@@ -1,7 +1,7 @@
 """A debrief as text."""
 
 from subskill import output
-from subskill.output import counted, interval, number
+from subskill.output import Unit, counted
 from subskill_client import UsageError
 from subskill_client.answers import Debrief, Json
 
@@ -9,20 +9,20 @@ _AGAINST = {"expert": "the expert", "best": "their own best", "other": "the othe
 
 
 def show(spec: Json, answer: Debrief, segment: str | None = None) -> None:
-    words, unit = spec["display"], answer["measure"]["unit"]
+    words, unit = spec["display"], Unit.shown_for(spec, answer["measure"]["unit"])
     conditions = (f"{name} {value}" for name, value in answer["conditions"].items())
     about = ", ".join([answer["started_at"][:10], counted(answer["trials"], words["trial"]), *conditions])
     output.heading(f"Debrief: {answer['participant']} in {spec['id']}, {answer['context']} ({about})")
     output.say(answer["summary"])
     if answer["best"]:
         figures = {"Best": answer["best"]["value"], "ideal": answer["ideal"], "spread": answer["spread"]}
-        shown = (f"{name} {number(v, 3)} {unit}".rstrip() for name, v in figures.items() if v is not None)
+        shown = (f"{name} {unit.amount(v, 3)}" for name, v in figures.items() if v is not None)
         output.say("", ", ".join(shown) + ".")
     if answer["focus"]:
         output.heading(f"To fix, against {_AGAINST[answer['against']]}")
     for rank, item in enumerate(answer["focus"], 1):
         subskill = f", {item['subskill']}" if item["subskill"] else ""
-        output.say(f"{rank}. {item['segment']}: loses {interval(item['loss'], 2, unit)}{subskill}")
+        output.say(f"{rank}. {item['segment']}: loses {unit.interval(item['loss'], 2)}{subskill}")
         output.say(f"   {item['advice']} {item['why']}", *_drill(item["drill"]))
     for title, lines in (
         (
@@ -36,7 +36,7 @@ def show(spec: Json, answer: Debrief, segment: str | None = None) -> None:
             output.heading(title)
             output.say(*lines)
     if segment:
-        _facts(answer, segment)
+        _facts(spec, answer, segment)
     named = {item["subskill"] for item in answer["focus"]}
     measured = [f"{name}: {text}" for name, text in answer["measured"].items() if name in named]
     if measured or answer["notes"]:
@@ -47,14 +47,12 @@ def _drill(text: str | None) -> list[str]:
     return [f"   Drill: {text}"] if text else []
 
 
-def _facts(answer: Debrief, name: str) -> None:
+def _facts(spec: Json, answer: Debrief, name: str) -> None:
     facts = {segment["name"]: segment["facts"] for segment in answer["segments"]}
     if name not in facts:
         raise UsageError(f"There is no segment {name}: choose one of {', '.join(facts)}.")
+    shown = ((fact, Unit.shown_for(spec, fact["unit"])) for fact in facts[name].values())
     output.table(
         [name, "Own", "Reference", "Unit"],
-        (
-            [f["label"], number(f["own"], 2), number(f["reference"], 2), f["unit"]]
-            for f in facts[name].values()
-        ),
+        ([f["label"], u.number(f["own"], 2), u.number(f["reference"], 2), u.unit] for f, u in shown),
     )

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import orjson
 from rich import box, progress
@@ -12,7 +13,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
 
-from subskill_client.answers import Estimate, Job
+from subskill_client.answers import Estimate, Job, Json
 
 _MISSING = "-"
 
@@ -90,11 +91,33 @@ def number(value: float | None, decimals: int = 0) -> str:
     return _MISSING if value is None else f"{value:z.{decimals}f}"
 
 
-def interval(estimate: Estimate | None, decimals: int = 0, unit: str = "") -> str:
-    if estimate is None:
-        return _MISSING
-    value, low, high = (number(v, decimals) for v in (estimate["value"], estimate["low"], estimate["high"]))
-    return f"{value} {unit}".rstrip() + f" ({low} to {high})"
+def interval(estimate: Estimate | None) -> str:
+    return Unit().interval(estimate, 0)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Prints values in the unit that the domain shows them in, as the server's own sentences do."""
+
+    unit: str = ""
+    factor: float = 1
+
+    @classmethod
+    def shown_for(cls, spec: Json, unit: str) -> "Unit":
+        shown = spec["display"]["units"].get(unit)
+        return cls(shown["unit"], shown["factor"]) if shown else cls(unit)
+
+    def number(self, value: float | None, decimals: int) -> str:
+        return number(value and value * self.factor, decimals)
+
+    def amount(self, value: float, decimals: int) -> str:
+        return f"{self.number(value, decimals)} {self.unit}".rstrip()
+
+    def interval(self, estimate: Estimate | None, decimals: int) -> str:
+        if estimate is None:
+            return _MISSING
+        low, high = self.number(estimate["low"], decimals), self.number(estimate["high"], decimals)
+        return f"{self.amount(estimate['value'], decimals)} ({low} to {high})"
 
 
 def counted(count: int, noun: str) -> str:

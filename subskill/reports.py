@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from subskill import output
-from subskill.output import counted, interval, number
+from subskill.output import Unit, counted, interval, number
 from subskill_client.answers import Counterfactual, Json, Percentile, Recommendations, SegmentGain, Skill
 
 _GAIN_DECIMALS = 2
@@ -12,17 +12,14 @@ _INFERRED = "*"
 _SEGMENT_HEADS = ("Segment", "Gain", "What would differ")
 
 
-def _unit(spec: Json) -> str:
+def _unit(spec: Json) -> Unit:
     """Of the performance measure. `duration` need not be declared."""
-    return str(spec["metrics"].get(spec["performance"]["metric"], {"unit": "s"})["unit"])
+    return Unit.shown_for(spec, spec["metrics"].get(spec["performance"]["metric"], {"unit": "s"})["unit"])
 
 
-def _gain(segment: SegmentGain, unit: str) -> str | None:
-    return None if segment["gain"] is None else f"{number(segment['gain'], _GAIN_DECIMALS)} {unit}"
-
-
-def _segment(segment: SegmentGain, unit: str) -> list[str | None]:
-    return [segment["name"], _gain(segment, unit), ", ".join(segment["differences"])]
+def _segment(segment: SegmentGain, unit: Unit) -> list[str | None]:
+    gain = None if segment["gain"] is None else unit.amount(segment["gain"], _GAIN_DECIMALS)
+    return [segment["name"], gain, ", ".join(segment["differences"])]
 
 
 def _brief(subskill: Json | None) -> str | None:
@@ -115,7 +112,7 @@ def what_if(spec: Json, answer: Counterfactual) -> None:
     output.heading(f"What if: {place}")
     for name, shift in answer["scores"].items():
         output.say(f"{name} goes from {number(shift['current'])} to {number(shift['counterfactual'])}.")
-    gain = interval(answer["gain"], _GAIN_DECIMALS, unit)
+    gain = unit.interval(answer["gain"], _GAIN_DECIMALS)
     output.say(f"Gain in {spec['performance']['metric']}, with its 90% interval: {gain}.")
     changed = [segment for segment in answer["segments"] if segment["gain"] or segment["differences"]]
     largest = sorted(changed, key=lambda segment: -abs(segment["gain"] or 0))[:_SHOWN_SEGMENTS]
@@ -132,7 +129,7 @@ def recommendations(spec: Json, answer: Recommendations) -> None:
             [
                 item["subskill"],
                 f"{number(item['step']['current'])} to {number(item['step']['counterfactual'])}",
-                interval(item["gain"], _GAIN_DECIMALS, _unit(spec)),
+                _unit(spec).interval(item["gain"], _GAIN_DECIMALS),
                 item["evidence"] + ("" if item["clear"] else ", within noise"),
             ]
             for item in answer["items"]

@@ -1,3 +1,4 @@
+from sports.baseball.spec import BASEBALL
 from subskill import output, reports
 
 
@@ -35,3 +36,13 @@ def test_the_cohort_keeps_groups_apart_and_shows_how_far_past_a_reference_someon
     assert "-45 (-65 to -25), below the novice" in lake
     assert "130 (110 to 150), beyond the expert" in lake
     assert "r2" in river
+
+
+def test_a_gain_is_in_the_unit_that_the_sport_shows(capsys):
+    spec = {"id": "hitters"} | BASEBALL.model_dump()
+    segment = {"name": "stride", "gain": 0.44704, "differences": []}
+    gain = {"value": 0.44704, "low": 0, "high": 0.89408}
+    about = {"participant": "h1", "context": "tee", "model": 1, "scores": {}, "notes": []}
+    reports.what_if(spec, about | {"gain": gain, "segments": [segment]})
+    printed = capsys.readouterr().out
+    assert ("1.00 mph (0.00 to 2.00)" in printed, "m/s" in printed) == (True, False)
