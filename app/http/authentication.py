@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from app.errors import UnauthenticatedError
 from app.http.caller import Caller
-from app.settings import Settings, admin_secret, new_secret  # noqa: F401
+from app.settings import Settings, admin_secret
 from app.storage.columns import now
 from app.storage.database import Database
 from app.storage.tables.operations import keys

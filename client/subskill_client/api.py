@@ -1,5 +1,6 @@
 """Requests, pages and jobs. A request is sent again only where a repeat cannot count twice."""
 
+import ssl
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -43,6 +44,8 @@ class Api:
             base_url=self.url,
             headers={"Authorization": f"Bearer {key.strip()}"},
             timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
+            # Loading the authorities is slow, and plain HTTP needs none.
+            verify=url.startswith("https://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             trust_env=host not in _LOOPBACK,  # a proxy cannot reach our loopback
         )
 

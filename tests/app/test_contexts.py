@@ -10,6 +10,13 @@ PATH = f"contexts/{HOME}"
 LINE = {"latitude": 33.532623, "longitude": -86.619583}
 
 
+@pytest.fixture(scope="module")
+def club(service):
+    cohort = rowers(service)
+    cohort.train()
+    return cohort
+
+
 def test_settings_stay_until_changed_and_are_fixed_once_there_are_trials(cohort):
     assert ok(cohort.put(PATH, {"start_line": LINE}), 201)["start_line"] == LINE
     assert ok(cohort.put(PATH, {"vehicle": "GT3"}))["start_line"] == LINE
@@ -21,20 +28,17 @@ def test_settings_stay_until_changed_and_are_fixed_once_there_are_trials(cohort)
     assert context["length"] == pytest.approx(3075, rel=0.02)
 
 
-def test_segments_are_renamed_in_every_answer(service):
-    cohort = rowers(service)
-    cohort.train()
-
+def test_segments_are_renamed_in_every_answer(club):
     def names():
-        answer = ok(cohort.post("participants/r0/counterfactuals", {"context": "lake", "changes": {}}))
+        answer = ok(club.post("participants/r0/counterfactuals", {"context": "lake", "changes": {}}))
         return [segment["name"] for segment in answer["segments"]]
 
     first, second, *rest = names()
     for _ in range(2):
-        ok(cohort.put("contexts/lake", {"segment_names": {first: "Start"}}))
+        ok(club.put("contexts/lake", {"segment_names": {first: "Start"}}))
     assert names() == ["Start", second, *rest]
-    refused(cohort.put("contexts/lake", {"segment_names": {second: "Start"}}), 422)
-    refused(cohort.put("contexts/lake", {"segment_names": {"T99": "Finish"}}), 422)
+    refused(club.put("contexts/lake", {"segment_names": {second: "Start"}}), 422)
+    refused(club.put("contexts/lake", {"segment_names": {"T99": "Finish"}}), 422)
 
 
 def test_a_reset_keeps_ids_exclusions_moves_and_deletions(cohort):
@@ -69,17 +73,15 @@ def test_an_upload_that_a_reset_cannot_use_comes_back_with_the_next(service):
     assert len(cohort.trials("r")) == 2
 
 
-def test_a_new_context_gets_bases_with_its_first_person_and_again_after_a_reset(service):
-    cohort = rowers(service)
-    cohort.train()
-    ok(cohort.upload("r0", rowing.piece(100, length=1000), "river"), 201)
-    eventually(cohort.is_idle)
-    assert [cohort.skill("r0")[name] for name in ("model", "trials", "unused_trials")] == [1, 3, 0]
-    assert ok(cohort.get("participants/r7/prediction", context="river"))["axis"]["values"][-1] == 1000
-    service.finished(cohort.post("contexts/river/reset", {"length": 1010}))
-    eventually(cohort.is_idle)
-    assert ok(cohort.get("contexts/river"))["modelled"]
-    assert ok(cohort.get("participants/r7/prediction", context="river"))["axis"]["values"][-1] == 1010
+def test_a_new_context_gets_bases_with_its_first_person_and_again_after_a_reset(service, club):
+    ok(club.upload("r0", rowing.piece(100, length=1000), "river"), 201)
+    eventually(club.is_idle)
+    assert [club.skill("r0")[name] for name in ("model", "trials", "unused_trials")] == [1, 3, 0]
+    assert ok(club.get("participants/r7/prediction", context="river"))["axis"]["values"][-1] == 1000
+    service.finished(club.post("contexts/river/reset", {"length": 1010}))
+    eventually(club.is_idle)
+    assert ok(club.get("contexts/river"))["modelled"]
+    assert ok(club.get("participants/r7/prediction", context="river"))["axis"]["values"][-1] == 1010
 
 
 def test_a_real_race_is_cut_again_at_the_official_line(embedded_service, real_data):

@@ -82,7 +82,7 @@ def test_oversized_and_bottomless_bodies_are_refused(capped):
 
 
 def test_files_past_a_limit_or_past_the_server_s_memory_are_refused(capped):
-    zeros = gzip.compress(b"0" * 64 * MIB, 6)
+    zeros = gzip.compress(b"0" * 8 * MIB, 6) * 8
     files = {
         "once unpacked": zeros * 64,
         "memory": zeros * 15,

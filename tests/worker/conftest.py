@@ -7,14 +7,14 @@ from sqlalchemy import select
 from app.domains.store import create_presets
 from app.jobs.store import request_job
 from app.storage.database import Database
-from app.storage.schema import migrate
+from app.storage.tables import metadata
 from app.storage.tables.operations import jobs
 
 
 @pytest.fixture
 def database(empty_database):
-    migrate(empty_database.database)
     database = Database(empty_database.database)
+    metadata.create_all(database.engine)  # quicker than the migrations, whose own tests show that they agree
     create_presets(database)
     yield database
     database.engine.dispose()
