@@ -46,9 +46,8 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
         spans, marked, closed = runs_between(outing, start, finish), True, False
     else:
         spans, marked = _spans(outing, marks, settings.length), len(marks.moments) > 1
-        closed = (
-            marks.closed and not settings.finish_line and not _is_a_run(outing, spans, marks, settings.length)
-        )
+        stated_finish = finish and settings.finish_line
+        closed = marks.closed and not stated_finish and not _is_a_run(outing, spans, marks, settings.length)
     spans = [
         span for span in spans if outing.metres(*span) >= SHORTEST_LAP and span[1] - span[0] >= QUICKEST_LAP
     ]

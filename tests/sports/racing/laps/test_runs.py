@@ -120,3 +120,19 @@ def test_a_day_of_runs_that_nothing_marks_is_refused_with_the_remedy():
     speed = np.interp(time, [10, 20, 50, 60, 80, 85, 120], [0, 30, 25, 0, 0, 6, 6])
     with pytest.raises(InputError, match="a start and a finish line"):
         read(as_csv({"time": time, "speed": speed}, "speed"))
+
+
+def test_a_finish_line_at_the_start_line_makes_a_circuit():
+    data = as_csv(drive(TRACK, [FAST] * 3, start=2500, stop=2500), "speed", *GPS)
+    reading = read(data, start_line=TRACK.line(), finish_line=TRACK.line())
+    assert reading.layout.closed
+    assert lap_times(reading) == pytest.approx([TRACK.lap_time(FAST)], abs=0.05)
+
+
+def test_a_lap_with_position_for_only_a_third_of_it_is_placed_by_its_speed():
+    channels = drive(TRACK, [FAST])
+    whole = read(as_csv(channels, "speed", *GPS))
+    for name in GPS:
+        channels[name][channels["distance"] > 1000] = np.nan
+    [lap] = counted(read(as_csv(channels, "speed", *GPS), whole.layout))
+    assert lap.aligned["time"] == pytest.approx(whole.trials[0].aligned["time"], abs=0.1)
