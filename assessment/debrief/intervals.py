@@ -9,7 +9,15 @@ from scipy.special import ndtri
 
 from assessment.answers import Estimate
 from assessment.debrief.costs import Costs
-from assessment.debrief.samples import ALPHA, Difference, Sample, benjamini_hochberg, median_ratio, robust_sd
+from assessment.debrief.samples import (
+    ALPHA,
+    MAD_TO_SD,
+    Difference,
+    Sample,
+    benjamini_hochberg,
+    median_ratio,
+    robust_sd,
+)
 from sports.facts import DECIMALS, average
 from sports.signals import Mask
 from sports.trial import Array
@@ -52,8 +60,11 @@ def to_others(
     gap = replace(gap, value=gap.value - lead * sensitivity)
     if np.isnan(gap.error).all() and (known := np.isfinite(gap.value).sum()) >= _FEWEST:
         # One trial a side shows no noise, but it can be no more than the segments differ among themselves.
-        noise = robust_sd(gap.value - median_ratio(gap.value, sensitivity) * sensitivity)
-        gap = Difference(gap.value, np.full(len(sensitivity), noise), np.full(len(sensitivity), known - 1))
+        # Where there is more to lose there is more noise, so flat-out kinks must not set it for the corners.
+        excess = gap.value - median_ratio(gap.value, sensitivity) * sensitivity
+        in_proportion = MAD_TO_SD * median_ratio(np.abs(excess), sensitivity) * sensitivity
+        noise = np.maximum(robust_sd(excess), in_proportion)
+        gap = Difference(gap.value, noise, np.full(len(sensitivity), known - 1))
     margin = gap.margin()
     p_values = gap.p_value()
     if stages and (count := stages.value.shape[1]) > 1:

@@ -11,6 +11,7 @@ from sports.signals import Mask
 from sports.trial import Array
 
 ALPHA = 0.05  # in each tail of a 90% interval
+MAD_TO_SD = 1.4826  # from a median absolute deviation to a normal standard deviation
 _WINSORISED = 6  # one trial in so many is pulled in at either end
 _PRIOR_DF = 3  # degrees of freedom that a side's variance takes from both sides together
 
@@ -91,7 +92,7 @@ def median_ratio(values: Array, weights: Array) -> float:
 def robust_sd(values: Array) -> float:
     """A standard deviation about 0 that a few large values do not move."""
     known = np.abs(values[np.isfinite(values)])
-    return 1.4826 * float(np.median(known)) if len(known) else np.nan
+    return MAD_TO_SD * float(np.median(known)) if len(known) else np.nan
 
 
 def lower_median(values: Array) -> Array:

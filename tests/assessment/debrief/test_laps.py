@@ -241,3 +241,14 @@ def test_a_corner_that_the_rain_slows_most_is_not_put_down_to_the_driver():
     for history in (dry + outing(23, day=2, **rain), outing(23, conditions=WET, **rain) + dry):
         item = next(each for each in ask(history, cohort).follow_up if each.segment == "T3")
         assert (item.changed, "conditions" in item.text) == (False, True)
+
+
+def test_with_one_lap_a_side_the_other_corners_show_the_noise():
+    assert named(ask(outing(26, laps=1, slow={3: 4}), [outing(25, laps=1)])) == [("T3", "minimum_speed")]
+    answers = [ask(outing(seed, laps=1), [outing(500 + seed, laps=1)]) for seed in range(30)]
+    assert sum(bool(answer.focus) for answer in answers) <= 6
+
+
+def test_an_expert_who_is_asked_for_in_other_conditions_comes_with_a_note():
+    answer = ask(outing(27, pace=0.85, conditions=WET), EXPERTS, "expert")
+    assert answer.notes == ["The reference had another surface, and its losses include that."]
