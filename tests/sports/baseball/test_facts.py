@@ -56,3 +56,10 @@ def test_nobody_is_told_to_slow_down(better):
     said = described(swing(), swing(hands=7, hips=410), better)
     assert said["contact"][1] == ["the what-if moves the hands 2.2 mph slower"]
     assert said["hip turn"][1][0] == "the what-if turns the hips 90 deg/s slower"
+
+
+def test_the_brace_is_the_share_of_its_speed_that_the_lead_thigh_has_shed():
+    soft, firm = (swing() | {"thigh_speed": np.maximum(burst(200, -0.09), kept)} for kept in (100, 40))
+    facts, said = described(soft, firm)["contact"]
+    assert (facts["thigh_brace"].own, facts["thigh_brace"].reference) == pytest.approx((50, 80), abs=0.5)
+    assert said == ["brace the lead leg, shedding 30% more of the thigh's speed"]

@@ -170,3 +170,17 @@ def test_a_metric_is_a_statistic_of_a_channel_over_the_trial_or_a_part(statistic
     domain = spec(metrics=metrics, phases={"down": 0, "up": {"channel": "knee", "at": "min"}})
     (trial,) = read(squats([4]), domain).trials
     assert measure(domain, trial.samples, trial.aligned) == {"own": pytest.approx(value, rel=0.01)}
+
+
+def test_a_repetition_that_lacks_the_channel_it_is_aligned_by_spoils_no_other():
+    channels = squats([2] * 3)
+    channels["bar"] = np.where(channels["time"] < 4, np.gradient(channels["knee"]), np.nan)
+    trials = read(channels, spec(repetitions=SQUATS.repetitions, alignment={"channel": "bar"})).trials
+    assert [trial.skipped is None for trial in trials] == [True, True, False]
+    assert "by bar, which the trial lacks" in trials[2].skipped
+
+
+@pytest.mark.parametrize(("alignment", "agree"), [(None, True), ({"channel": "knee", "at": "min"}, False)])
+def test_far_longer_trials_need_a_new_axis_only_where_they_are_not_stretched(alignment, agree):
+    short, alike, long = (common_layout([squats([s])], spec(alignment=alignment)) for s in (1, 1.5, 3))
+    assert (Declared().agree(short, alike), Declared().agree(short, long)) == (True, agree)

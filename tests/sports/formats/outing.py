@@ -146,6 +146,7 @@ def nmea(kinds=("GGA", "RMC"), north=1):
         bodies = {
             "GGA": f"GPGGA,{clock},{place},1,09,0.9,100.0,M,47.0,M,,",
             "RMC": f"GNRMC,{clock},A,{place},{knots:.5f},0.0,{at:%d%m%y},,",
+            "GNS": f"GNGNS,{clock},{place},AA,09,0.9,100.0,47.0,,",
             "GLL": f"GPGLL,{place},{clock},A",
             "VTG": f"GPVTG,0.0,T,,M,{knots:.5f},N,{knots * 1.852:.3f},K",
         }

@@ -64,8 +64,9 @@ def test_xml_that_holds_no_recording_says_so(text, cause):
         read(text)
 
 
-def test_nmea_takes_speed_from_its_own_sentence_and_south_as_negative():
-    recording = read(outing.nmea(("GLL", "VTG"), north=0))
+@pytest.mark.parametrize("fix", ["GLL", "GNS"])
+def test_nmea_takes_speed_from_its_own_sentence_and_south_as_negative(fix):
+    recording = read(outing.nmea((fix, "VTG"), north=0))
     assert_channel(recording, "speed", SPEED)
     assert_channel(recording, "latitude", -LATITUDE)
     assert recording.recorded_at is None

@@ -27,9 +27,9 @@ POSITION = {"Lat": LATITUDE, "Lon": LONGITUDE}
 
 
 @pytest.mark.parametrize("per_metre_a_second", [1, 3.6, 1 / 0.44704])
-@pytest.mark.parametrize("witness", [POSITION, {"Distance [m]": DISTANCE}, {"X [m]": X, "Y [m]": Y}])
-def test_an_unstated_unit_of_speed_is_settled_by_where_the_car_went(per_metre_a_second, witness):
-    assert_channel(read(table({"Time": TIME, "Speed": SPEED * per_metre_a_second} | witness)), "speed", SPEED)
+@pytest.mark.parametrize("travel", [POSITION, {"Distance [m]": DISTANCE}, {"X [m]": X, "Y [m]": Y}])
+def test_an_unstated_unit_of_speed_is_settled_by_where_the_car_went(per_metre_a_second, travel):
+    assert_channel(read(table({"Time": TIME, "Speed": SPEED * per_metre_a_second} | travel)), "speed", SPEED)
 
 
 @pytest.mark.parametrize(
@@ -46,6 +46,9 @@ def test_an_unstated_unit_of_speed_is_settled_by_where_the_car_went(per_metre_a_
         ("Distance", DISTANCE / 1000, "distance", DISTANCE),
         ("Long Accel", ACCELERATION / G, "longitudinal_accel", ACCELERATION),
         ("Long Accel", ACCELERATION, "longitudinal_accel", ACCELERATION),
+        ("Lateral Accel", np.sin(TIME), "lateral_accel", G * np.sin(TIME)),
+        ("Lateral Accel", 12 * np.sin(TIME), "lateral_accel", 12 * np.sin(TIME)),
+        ("Brake Pressure [%]", BRAKE, "brake", BRAKE),
         ("Lat G", ACCELERATION / G, "lateral_accel", ACCELERATION),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from sports.errors import InputError
 from tests.sports.racing.laps.synthetic import (
     FAST,
     GPS,
@@ -124,3 +125,17 @@ def test_laps_in_rain_count_where_the_file_states_it_and_are_held_against_each_o
     reading = read("\n".join(stated).encode())
     assert reasons(reading) == [None] * 7 + [SAFETY_CAR, None]
     assert [lap.conditions["surface"] for lap in counted(reading)] == ["dry"] * 5 + ["wet"] * 3
+
+
+def test_a_lone_lap_in_a_queue_is_told_from_a_slow_driver_s_by_its_shape():
+    layout = read(as_csv(drive(TRACK, [FAST]), "speed", *GPS)).layout
+    queue, novice = (read(as_csv(drive(TRACK, [lap]), "speed", *GPS), layout) for lap in (QUEUE, NOVICE))
+    assert "does not follow the corners" in queue.trials[0].skipped
+    assert len(counted(novice)) == 1
+
+
+def test_a_stated_lap_time_stands_unless_the_lap_s_own_clock_rules_it_out():
+    channels, seconds = drive(TRACK, [FAST]), TRACK.lap_time(FAST)
+    assert lap_times(read(as_json(channels, "speed", metrics={"duration": seconds + 0.2}))) == [seconds + 0.2]
+    with pytest.raises(InputError, match="Give it in seconds"):
+        read(as_json(channels, "speed", metrics={"duration": 1000 * seconds}))
