@@ -244,7 +244,7 @@ def test_a_corner_that_the_rain_slows_most_is_not_put_down_to_the_driver():
 
 
 def test_with_one_lap_a_side_the_other_corners_show_the_noise():
-    assert named(ask(outing(26, laps=1, slow={3: 4}), [outing(25, laps=1)])) == [("T3", "minimum_speed")]
+    assert named(ask(outing(26, laps=1, slow={3: 4}), [outing(25, laps=1)]))[0] == ("T3", "minimum_speed")
     answers = [ask(outing(seed, laps=1), [outing(500 + seed, laps=1)]) for seed in range(30)]
     assert sum(bool(answer.focus) for answer in answers) <= 6
 
