@@ -1,10 +1,9 @@
 """Compressed bytes to plain bytes, and bytes to text."""
 
-import gzip
 import io
-import zlib
 
 import charset_normalizer
+from isal import igzip, isal_zlib
 
 from sports.formats.errors import foreign, truncated
 from sports.formats.limits import MAX_UNPACKED_BYTES, MAX_UPLOAD_BYTES, check_limit
@@ -21,14 +20,15 @@ def unpack(data: bytes) -> bytes:
     if not data.startswith(GZIP_MAGIC):
         return data
     unpacked = io.BytesIO()
+    stream: io.BufferedIOBase = igzip.IGzipFile(fileobj=io.BytesIO(data))  # type: ignore[no-untyped-call]
     try:
-        with gzip.open(io.BytesIO(data)) as stream:
+        with stream:
             # Measured before it is kept, so that a small file that unpacks without end takes no memory.
             check_limit(stream.seek(MAX_UNPACKED_BYTES + 1), MAX_UNPACKED_BYTES, "bytes once unpacked")
             stream.seek(0)
             while chunk := stream.read(CHUNK_BYTES):
                 unpacked.write(chunk)
-    except (EOFError, OSError, zlib.error) as error:
+    except (EOFError, OSError, isal_zlib.error) as error:  # type: ignore[misc]
         raise truncated("it cannot be unpacked") from error
     return unpacked.getvalue()
 
