@@ -4,13 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from assessment.debrief import figures
 from assessment.debrief.advice import advice, drill, why
-from assessment.debrief.answers import (
-    Debrief,
-    Focus,
-    Measure,
-    OutingTrial,
-    Pattern,
-)
+from assessment.debrief.answers import Debrief, Focus, Measure, OutingTrial, Pattern
 from assessment.debrief.follow_up import follow_up
 from assessment.debrief.outings import Trials, unlike, usual
 from assessment.debrief.patterns import patterns

@@ -4,11 +4,7 @@ from statistics import stdev
 
 import numpy as np
 
-from assessment.debrief.answers import (
-    Best,
-    EarlierOuting,
-    Reference,
-)
+from assessment.debrief.answers import Best, EarlierOuting, Reference
 from assessment.debrief.outings import Trials, best_of, sign, usual, values
 from assessment.debrief.review import Review
 from assessment.debrief.samples import Sample

@@ -120,10 +120,7 @@ def _acceleration_unit(acceleration: Series, speed: Series) -> str | None:
     grid = _grid(acceleration)
     if len(grid) < MIN_STEPS:
         return None
-    measured, expected = (
-        np.std(_between(acceleration, grid)),
-        np.std(np.diff(_at(speed, grid)) / STEP),
-    )
+    measured, expected = np.std(_between(acceleration, grid)), np.std(np.diff(_at(speed, grid)) / STEP)
     scales = (("m/s^2", 1.0), ("g", GRAVITY))
     return next(
         (u for u, scale in scales if abs(measured * scale - expected) < ACCELERATION_TOLERANCE * expected),
