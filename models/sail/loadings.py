@@ -64,11 +64,11 @@ def _posterior(people: People, trial: Tensor, read: Tensor) -> tuple[Tensor, Ten
     variation, turn = torch.linalg.eigh(whitening @ _left(trial, within, read) @ whitening.T)
     axes[:, :count] = axes[:, :count] @ turn
     apart, errors = turn.T @ whitening @ (between - within), torch.linalg.inv(gram).repeat(len(axes), 1, 1)
-    believed, errors[:count] = _shrunk(apart, gram, variation.clamp_min(1e-4)[:, None])
+    believed, errors[:count] = shrunk_estimates(apart, gram, variation.clamp_min(1e-4)[:, None])
     return between + axes[:, :count] @ (believed - apart), axes, errors
 
 
-def _shrunk(estimates: Tensor, gram: Tensor, variation: Tensor) -> tuple[Tensor, Tensor]:
+def shrunk_estimates(estimates: Tensor, gram: Tensor, variation: Tensor) -> tuple[Tensor, Tensor]:
     """Empirical Bayes for `estimates` [J, K] with precision `gram`, and a prior that scales with `variation`.
 
     The scale's own prior is flat, as in James and Stein's J - 2, or a few that are small would make it 0.
