@@ -8,7 +8,7 @@ import pytest
 from subskill.simulation import Simulation
 from subskill_client import Client
 from tests.harness import rowing
-from tests.harness.cohorts import Cohort, lap, ok, outing
+from tests.harness.cohorts import Cohort, day, lap, ok, outing
 from tests.harness.commands import CommandLine, environment, rowing_folder, run
 
 
@@ -121,6 +121,16 @@ def test_a_model_travels_in_a_file_and_its_context_can_be_set_up(cli, club, embe
     )
     second = cli.json("context", "eight", "-d", other.name, "--course", "lake")
     assert [(part["name"], part["start"]) for part in second["segments"]] == [("Start", 0), ("Finish", 400)]
+
+
+def test_a_what_if_for_an_earlier_date_takes_the_context_of_that_time(cli, club, embedded_service):
+    other = Cohort(embedded_service, rowing.SPEC)
+    ok(other.request("POST", "models/import", content=club.get("models/1/export").content), 201)
+    for number, context in enumerate(("lake", "river")):
+        ok(other.upload("r", rowing.piece(number), context, recorded_at=day(9 * number)), 201)
+    assert (
+        cli.json("what-if", "r", "-d", other.name, "--by", "power=5", "--until", day(1))["context"] == "lake"
+    )
 
 
 def test_ratings_come_from_the_index_or_from_a_sheet_that_names_files(cli, embedded_service, tmp_path):

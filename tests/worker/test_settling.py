@@ -7,6 +7,7 @@ from tests.harness import rowing
 from tests.harness.cohorts import Cohort, ok
 from tests.harness.deployment import eventually
 from tests.harness.in_process import in_process
+from worker.runner import Runner
 
 
 def test_slow_uploads_are_cut_again_once_and_as_soon_as_someone_waits(empty_database, monkeypatch):
@@ -22,7 +23,7 @@ def test_slow_uploads_are_cut_again_once_and_as_soon_as_someone_waits(empty_data
 
         for number in range(4):
             upload(number)
-        working = pool.submit(service.drain)
+        working = pool.submit(Runner(service.settings, service.database, "train").drain)
         eventually(lambda: not cohort.jobs(state="queued"))
         for number in range(4, 8):
             upload(number)
