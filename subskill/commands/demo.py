@@ -12,8 +12,7 @@ from subskill.commands.serving import DEFAULT_PORT
 from subskill.commands.simulating import simulated_domain
 from subskill_client import Client, Domain
 
-# How many contexts, and how many trials in each over two outings. One swing shows less than one lap.
-_SPORTS = {"racing": (2, 8), "baseball": (1, 12)}
+_TRIALS = {"racing": 8, "baseball": 12}  # over two outings; one swing shows less than one lap
 _PEOPLE = 20
 _SHOWN = "sim-07"
 _STEP = 25
@@ -31,7 +30,7 @@ def demo(
     settings = load_settings()
     output.say("Starting the demo. All its people, laps and swings are simulated.")
     with demo_server(settings, [port] if port else [DEFAULT_PORT, 0]) as (client, is_ours):
-        for sport in _SPORTS:
+        for sport in _TRIALS:
             _assess(_trained(client, sport))
             output.say("")
         output.say(f"The coach's page: {client.url}", style="bold")
@@ -39,8 +38,8 @@ def demo(
             f"The API: {client.url}/docs",
             # Not the key itself: it is this machine's admin key, and output ends up in logs and screenshots.
             f"To print the key for both: {_program()} keys admin",
-            f"The simulated people are in the domains {' and '.join(map(simulated_domain, _SPORTS))}.",
-            f"The domains {' and '.join(_SPORTS)} are for your own.",
+            f"The simulated people are in the domains {' and '.join(map(simulated_domain, _TRIALS))}.",
+            f"The domains {' and '.join(_TRIALS)} are for your own.",
             "The server stays up until you press Ctrl-C." if is_ours else "That server was running already.",
         )
 
@@ -60,7 +59,8 @@ def _trained(client: Client, sport: str) -> Domain:
         return client.domain(name)
     from subskill.simulation import Simulation
 
-    domain = Simulation(sport, _PEOPLE, *_SPORTS[sport], seed=0, outings=2, faults=True).send(client, name)
+    cohort = Simulation(sport, _PEOPLE, contexts=1, trials=_TRIALS[sport], seed=0, outings=2, faults=True)
+    domain = cohort.send(client, name)
     with output.job_bar(f"Training {name}") as progress:
         domain.train(progress=progress)
     return domain
