@@ -120,6 +120,14 @@ def test_a_person_opens_on_their_latest_debrief_which_follows_up_and_prints_on_a
     assert [coach.printed_pages(paper) for paper in ("A4", "Letter")] == [1, 1]
 
 
+def test_the_latest_context_opens_though_its_name_is_a_number(coach, service):
+    cohort = Cohort(service, rowing.SPEC)
+    for number, context in enumerate(("lake", "500")):  # JavaScript puts such keys first
+        ok(cohort.upload("ann", rowing.piece(number), context, recorded_at=minute(100 * number)), 201)
+    coach.person(cohort, "ann")
+    expect(coach.field("Context")).to_have_value("500")
+
+
 def test_a_first_lap_with_speed_alone_has_a_debrief_that_says_what_was_measured(coach, cohort):
     body = json.loads(SIMULATOR.trial(DRIVERS[0], HOME, 0))
     body["channels"] = {name: body["channels"][name] for name in ("time", "distance", "speed")}

@@ -33,7 +33,7 @@ export function debriefTab(domain, person, route) {
   }
   const page = slot();
   let choice = {
-    context: visited.includes(route.context) ? route.context : visited.at(-1),
+    context: visited.includes(route.context) ? route.context : person.last_context,
     until: route.until ?? "",
     rival: route.rival ?? "",
   };

@@ -55,7 +55,8 @@ export async function reportTab(domain, person, route) {
 
   const modelled = contexts.filter(({ modelled }) => modelled).map(({ id }) => id);
   const visited = Object.keys(person.contexts).filter((id) => modelled.includes(id));
-  const context = modelled.includes(route.context) ? route.context : (visited.at(-1) ?? modelled[0]);
+  const preferred = [route.context, person.last_context, visited.at(-1), modelled[0]];
+  const context = preferred.find((id) => modelled.includes(id));
   const choices = modelled.map((id) => [id, visited.includes(id) ? id : `${id} (no ${domain.words.trials})`]);
   const picker = select(choices, context, (chosen) => {
     remember({ context: chosen });
