@@ -3,6 +3,7 @@ everything. The tests of installing and of Compose start theirs the slow way."""
 
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -48,7 +49,14 @@ def _run(arguments, cwd, env, stdout, stderr):
     sys.argv = ["subskill", *arguments]
     with mock.patch.object(util, "spawnv_passfds", _fork_instead):
         forkserver.ensure_running()
+    threading.Thread(target=_stop_with_the_tests, daemon=True).start()
     import_module("subskill.main").main()
+
+
+def _stop_with_the_tests():
+    """On Ctrl-C, pytest-xdist may kill a worker before it has stopped its services."""
+    multiprocessing.parent_process().join()
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _fork_instead(_, command, kept):
