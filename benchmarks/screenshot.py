@@ -43,7 +43,7 @@ def fill(client: Client) -> str:
 def photograph(address: str, key: str) -> bytes:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+            executable_path=shutil.which("chromium-headless-shell"), args=["--disable-background-networking"]
         )
         page = browser.new_page(viewport={"width": WIDTH, "height": 1600}, locale="en-US", timezone_id="UTC")
         page.goto(address)
