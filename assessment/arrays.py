@@ -76,7 +76,10 @@ class Columns:
             name: part.values[0] for name, part in self.spec.conditions.items() if part.values
         }
         peak = self.channels.index(self.spec.peak_of) if self.spec.peak_of in self.channels else -1
-        return Design(self.timed, peak, torch.tensor(twin), torch.from_numpy(self.declared([first])[0]))
+        main = torch.tensor(
+            [name == next(iter(first), None) for name, _ in self.conditions], dtype=torch.bool
+        )
+        return Design(self.timed, peak, torch.tensor(twin), torch.from_numpy(self.declared([first])[0]), main)
 
     @cached_property
     def shows(self) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Fits one person with the model frozen."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -20,7 +21,7 @@ from sports.trial import Array
 
 BATCH = 64
 PAST = 32
-"""Trials before the window that serve as its prior, when conditions leave its own saying little."""
+"""The most trials before the window that serve as its prior, when its own say little."""
 DECIMALS = 6
 """Of an embedding. Fitted alone or in a batch, it then comes out the same."""
 
@@ -95,10 +96,12 @@ def window_of(model: Model, person: Person, last: int, group: str | None = None)
     if groups := [model.group(trial.context) for trial in usable.trials]:
         group = group if group in groups else groups[-1]
     usable = recent(usable, last + PAST, lambda key: model.group(key) == group)
-    window = usable.trials[-last:]
-    if len(window) < len(usable.trials) and _worth(model, window) < len(window) / 2:
-        return usable
-    return Person(person.name, window, person.drills)
+    trials = usable.trials
+    if last < len(trials) and _worth(model, trials[-last:]) < last / 2:
+        # As far back as makes up a usual window, so that it stands where it stood before these trials.
+        enough = float(max(last, model.spec.window))
+        last = bisect_left(range(len(trials)), enough, last, key=lambda count: _worth(model, trials[-count:]))
+    return Person(person.name, trials[-last:], person.drills)
 
 
 def _worth(model: Model, trials: Sequence[TrialRecord]) -> float:
@@ -192,15 +195,17 @@ class Step:
 
     values: Array
     deviations: Array  # had they not changed
-    discounted: bool = False  # a fall was put down to conditions
+    rival: Array | None = None  # the values, were a fall that is put down to conditions one of skill
 
 
 def step(model: Model, first: Person, second: Person) -> Step:
     """The two must share no trial or drill."""
     cohort, (rows, _) = model.cohort([first, second]), model.readout
     if model.situated:
-        change, covariance, discounted = model.situated.step(cohort)
-        return Step(rows @ change.numpy(), deviations(rows, covariance.numpy()), discounted)
+        accounts = model.situated.step(cohort)
+        values, *rivals = (rows @ change.numpy() for change, _ in accounts)
+        spreads = [deviations(rows, covariance.numpy()) for _, covariance in accounts]
+        return Step(values, np.max(spreads, axis=0), *rivals)
     # Each fit keeps a share of the truth and adds noise. What trials can never show is lost from both, and
     # cancels.
     belief, prior = model.trained.fit(cohort), model.trained.space.prior.numpy()

@@ -10,7 +10,7 @@ from assessment.errors import NotReadyError, RefusedError
 from assessment.fitting import fit_all, step, window_of
 from assessment.model import Model
 from assessment.records import Person
-from assessment.skill import estimate, skill, strangeness
+from assessment.skill import LINKS, UNVOUCHED, estimate, skill, strangeness
 
 FALSE_ALARMS = 0.05
 """The chance of claiming any change, over all the scores, in someone who has not changed."""
@@ -80,6 +80,11 @@ def change(
         if not part.trials:
             raise NotReadyError(f"This participant has no trial to compare {when}. Choose other dates.")
     then, now = fit_all(model, (first, second), last)
+    if then.group != now.group:
+        raise NotReadyError(
+            f"The earlier trials are in the group {then.group} and the later in {now.group}, so they do not "
+            f"compare. {LINKS}"
+        )
     moved = step(model, first, second)
     deviations = moved.deviations * model.about.calibration.widening
     deviations *= max(strangeness(model, then), strangeness(model, now))
@@ -87,20 +92,15 @@ def change(
     measured = [*model.trained.space.measured.tolist(), model.about.scales.no_percentile is None]
     seen = np.r_[then.observed & now.observed, True] & measured
     threshold = -ndtri(FALSE_ALARMS / 2 / max(seen.sum(), 1))
+    rivals = moved.values if moved.rival is None else moved.rival
     *scores, percentile = (
-        Difference(**dict(estimate(gap, deviation)), changed=bool(abs(gap) > threshold * deviation))
-        if both
-        else None
-        for gap, deviation, both in zip(moved.values, deviations, seen, strict=True)
+        _difference(value, rival, deviation, threshold) if both else None
+        for both, value, rival, deviation in zip(seen, moved.values, rivals, deviations, strict=True)
     )
     unseen = ", ".join(name for k, name in enumerate(model.spec.subskills) if measured[k] and not seen[k])
     notes = [f"Not observed at both dates, so no change is claimed: {unseen}."] if unseen else []
-    if moved.discounted:
-        notes.append(
-            "A later outing was far worse, and too few known people were there to tell bad conditions "
-            "from skill, "
-            "so it shows no change. Declare its conditions, or add others' trials from that day."
-        )
+    if moved.rival is not None:
+        notes.append(f"{UNVOUCHED} A change is claimed only if it holds either way.")
     return ChangeOverTime(
         trials_before=then.trials,
         trials_after=now.trials,
@@ -108,4 +108,14 @@ def change(
         percentile=percentile,
         scores=dict(zip(model.spec.subskills, scores, strict=True)),
         notes=notes,
+    )
+
+
+def _difference(value: float, rival: float, deviation: float, threshold: float) -> Difference:
+    low, high = sorted((value, rival))
+    return Difference(
+        value=estimate(value, deviation).value,
+        low=estimate(low, deviation).low,
+        high=estimate(high, deviation).high,
+        changed=bool(max(low, -high) > threshold * deviation),
     )

@@ -10,7 +10,7 @@ from assessment.errors import NotReadyError, RefusedError
 from assessment.fitting import Fit
 from assessment.model import Model
 from assessment.records import Context
-from assessment.skill import LINKS, cautions, strangeness
+from assessment.skill import LINKS, Z99, cautions, strangeness
 from models.recipe import Outcome, State
 from sports.spec import Conditions
 from sports.trial import Channels
@@ -74,7 +74,12 @@ def _drawn(model: Model, outcome: Outcome) -> Channels:
 
 def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Prediction:
     trial, sign = typical(model, fit, context, conditions), model.columns.signs[-1]
-    low, high = sorted(sign * trial.outcome.performance_range.numpy())
+    ends = trial.outcome.performance_range.tolist()
+    if fit.rival.size:  # the other account of an outing that may have met bad conditions
+        rival, (habits, _) = torch.from_numpy(fit.rival), _under(model, context, {}, trial.conditions)
+        other = model.trained.predict(context.key, rival[0], rival[1:], habits, Z99)
+        ends += other.performance_range.tolist()
+    low, *_, high = sorted(sign * end for end in ends)
     notes = cautions(model, fit) + trial.notes
     if context.key not in fit.habits:
         notes.append(f"No recent trial at {context.name} is used here: this follows from skill alone.")

@@ -1,8 +1,8 @@
 """Who stands for novice and for expert, and the scales that follow from them (section 5.5)."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -25,6 +25,8 @@ MIN_GAP = 2.0
 CHANCE = 0.05
 WILD = 5.0
 MIN_REPEATS = 6
+MIN_RANKED = 4
+"""People in a group, for a rank among them to mean anything."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,19 @@ class References:
     experts: frozenset[int]
     novices: frozenset[int]
     widened: tuple[str, ...] = ()  # the ends that were kept until now
+    groups: Mapping[int, str] = field(default_factory=dict)  # of each context, when these were last used
+
+    def linked_since(self, periods: Sequence[Person], now: Groups) -> bool:
+        """Whether they were the best and worst of separate groups, which can now be told apart."""
+        ends = self.experts | self.novices
+        keys = {t.context for period in periods for t in period.trials if t.id in ends} & self.groups.keys()
+        return len({now.of_context.get(key) for key in keys}) < len({self.groups[key] for key in keys})
 
     @property
     def notes(self) -> list[str]:
         return [
-            f"The {end} references were chosen anew, as many who joined since lie beyond the old ones. "
-            "Percentiles and scores are on a wider scale than the last model's."
+            f"The {end} references were chosen anew, as many who were not compared with the old ones lie "
+            "beyond them. Percentiles and scores are on a wider scale than the last model's."
             for end in self.widened
         ]
 
@@ -157,6 +166,8 @@ def scales(
     percents = torch.linspace(0, 1, 101).double()
     by_group = {
         g: positions[[g == own for own in member_of]].quantile(percents).tolist()
+        if member_of.count(g) >= MIN_RANKED
+        else []
         for g in sorted({*member_of})
     }
     return Scales(

@@ -12,6 +12,11 @@ Z90, Z99 = 1.6449, 2.5758
 """Standard deviations either way that hold 90% and 99%."""
 MAX_WIDENING = 4.0
 LINKS = "Contexts are linked in training, by people who have been in both or by drill results."
+UNVOUCHED = (
+    "An outing may have met bad conditions, and too few known people met them to tell that from skill, so "
+    "the intervals allow for both. If its conditions were the usual ones, declare them. Otherwise add "
+    "trials that others made in them."
+)
 
 
 def estimate(value: float, deviation: float, decimals: int = 2) -> Estimate:
@@ -71,12 +76,7 @@ def cautions(model: Model, fit: Fit) -> list[str]:
             "or nothing links it to this person's latest."
         )
     if fit.rival.size:
-        notes.append(
-            "An outing was far worse than expected, and too few known people were there to tell bad "
-            "conditions from "
-            "skill, so the intervals allow for both. Declare its conditions, or add others' trials from "
-            "that day."
-        )
+        notes.append(UNVOUCHED)
     for index in np.flatnonzero(fit.unused_drills):
         name = model.columns.metrics[index]
         low, high = np.sort(model.columns.signs[index] * model.trained.space.drill_range[:, index].numpy())
@@ -119,11 +119,8 @@ def skill(model: Model, fit: Fit) -> Skill:
         percentile = Percentile(
             **clamped, position=position.value, position_low=position.low, position_high=position.high
         )
-        if fit.group in scales.group_positions or fit.group in (
-            None,
-            *model.about.groups.of_context.values(),
-        ):
-            cohort = scales.group_positions.get(fit.group or "", scales.positions)
+        trained_there = fit.group in (None, *model.about.groups.of_context.values())
+        if cohort := scales.group_positions.get(fit.group or "", scales.positions * trained_there):
             rank = round(float(np.interp(scores(model, fit)[0][-1], cohort, np.arange(101))), 1)
     if model.about.format > 1 and (scales.group_positions or (percentile and rank is None)):
         notes.append(f"These figures compare only within the group {fit.group}. {LINKS}")

@@ -1,7 +1,7 @@
 """Trains a model, and tries it on people whom it has not seen."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -156,9 +156,11 @@ class _Trainer:
         """
         trained, columns = self.weights(cohort, progress), self.columns
         performances = references.performances(columns, cohort, trained)
-        chosen = references.choose(cohort, performances, *named or ((), ()), kept)
-        alike = named is not None and not all(named) and references.perform_alike(performances)
         groups = find_groups(trained, columns, self.contexts, cohort)
+        linked = kept is not None and kept.linked_since(cohort, groups)
+        chosen = references.choose(cohort, performances, *named or ((), ()), None if linked else kept)
+        chosen = replace(chosen, widened=("expert", "novice")) if linked else chosen
+        alike = named is not None and not all(named) and references.perform_alike(performances)
         about = About(
             spec=columns.spec,
             recipe=self.settings.recipe,

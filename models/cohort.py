@@ -60,6 +60,7 @@ class Design:
     peak: int = -1  # or else the channel whose highest value it is, if any
     twin: Tensor = NOTHING  # [M], true for a subskill's metric that is the performance measure again
     first_values: Tensor = NOTHING  # [J], 1 for the value that a condition lists first. NaN for a number
+    main: Tensor = NOTHING  # [J], true for the values of the first condition that lists any, such as weather
     courses: Mapping[int, int] = field(default_factory=dict)  # by context
 
 

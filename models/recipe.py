@@ -105,10 +105,10 @@ class Situated(Extensible, Protocol):
     def worth(self, key: int, days: Tensor, conditions: Tensor) -> float:
         """How many trials under usual conditions say as much as these do."""
 
-    def step(self, cohort: Cohort) -> tuple[Tensor, Tensor, bool]:
+    def step(self, cohort: Cohort) -> list[tuple[Tensor, Tensor]]:
         """The change [L] from the first period to the second, and its covariance if there was none.
 
-        Last, whether a fall was put down to conditions that nobody can vouch for.
+        If it puts a fall down to conditions that nobody can vouch for, the other account comes second.
         """
 
     def performances(self, cohort: Cohort) -> dict[int, Tensor]:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from statistics import median
 
 import torch
 from torch import Tensor
 
+from models.cohort import Design, Trials
 from models.sail.statistics import MAD, TINY, average, group_means
 
 QUORUM = 3
@@ -27,15 +28,11 @@ class Effects:
     column: Tensor  # [E], of `Trials.conditions`, or -1 for a session
     centre: Tensor  # [E], the value at which a condition has no effect
     scale: Tensor  # [E]
+    implied: Tensor  # [E, J], what a trial that leaves it out has of it, given its weather
     start: Tensor  # [E], the day of the first trial that it was learned from
     end: Tensor  # [E]
     variance: Tensor  # [E], that it adds to a person's mean trial, in units of one trial's
     values: Tensor  # [E, T * D + M], on the trajectory and then on the transformed metrics
-
-    @staticmethod
-    def none(width: int) -> "Effects":
-        empty = torch.zeros(0, dtype=torch.float64)
-        return Effects(empty.long(), empty, empty, empty, empty, empty, torch.zeros(0, width))
 
     def __len__(self) -> int:
         return len(self.column)
@@ -49,9 +46,18 @@ class Effects:
     def design(self, conditions: Tensor, days: Tensor) -> Tensor:
         """[N, E] How much of each effect each trial has."""
         declared = torch.nn.functional.pad(conditions, (0, 1))[:, self.column]
-        declared = ((declared - self.centre) / self.scale).nan_to_num().clamp(-5, 5)
+        declared = ((declared - self.centre) / self.scale).clamp(-5, 5)
+        declared = declared.where(~declared.isnan(), conditions.nan_to_num() @ self.implied.T)
         during = (self.start <= days[:, None]) & (days[:, None] <= self.end)
         return torch.where(self.column < 0, during.double(), declared)
+
+    def among_people(self, noise: float) -> "Effects":
+        """An effect on one person is another's give or take a tenth, even if a queue on the track hides that.
+
+        It is taken to matter no more than one trial's `noise` does.
+        """
+        interaction = (self.values[:, -1].double() / 10) ** 2 / noise
+        return replace(self, variance=self.variance + interaction.nan_to_num().clamp_max(1))
 
 
 def usual_values(conditions: Tensor, first: Tensor) -> Tensor:
@@ -60,15 +66,19 @@ def usual_values(conditions: Tensor, first: Tensor) -> Tensor:
     return torch.where(undeclared, first == 1, conditions.nan_to_num().mean(0) > 1 / 2) & ~first.isnan()
 
 
-def candidates(conditions: Tensor, days: Tensor, first: Tensor, skipped: Tensor) -> Effects:
+def candidates(conditions: Tensor, days: Tensor, design: Design, usual: Tensor, skipped: Tensor) -> Effects:
     """A row, with no effect yet, for each column that is not `skipped` and that varies among these trials."""
-    numeric = first.isnan()
+    numeric = design.first_values.isnan()
     centre = conditions.nanmedian(0).values.where(numeric, 0)
     spread = (conditions - centre).square().nanmean(0).sqrt()
     (column,) = ((spread > 0) & ~skipped).nonzero(as_tuple=True)
     start = days[:, None].where((conditions - centre).nan_to_num() != 0, torch.inf).amin(0)[column]
-    scale = spread.where(numeric, 1)[column]
-    return Effects(column, centre[column], scale, start, start, 0 * start, torch.zeros(len(column), 0))
+    centre, scale = centre[column], spread.where(numeric, 1)[column]
+    # Someone in the rain who names no tyre is on what the others in the rain are on.
+    amounts, weather = (conditions[:, column] - centre).T / scale[:, None], conditions.nan_to_num()
+    implied = amounts.nan_to_num() @ weather / ((~amounts.isnan()).double() @ weather)
+    implied = implied.nan_to_num().where(design.main & ~usual, 0)
+    return Effects(column, centre, scale, implied, start, start, 0 * start, torch.zeros(len(column), 0))
 
 
 def contrasts(design: Tensor, person: Tensor) -> Tensor:
@@ -85,26 +95,27 @@ def identified(gram: Tensor) -> Tensor:
     return gram.diagonal() >= 1 / 2
 
 
-def adverse_sessions(
+def with_sessions(
+    conditions: Effects,
     values: Tensor,
-    days: Tensor,
+    trials: Trials,
     person: Tensor,
     asked: Tensor,
-    undone: Tensor,
     expected: Mapping[int, Tensor],
 ) -> tuple[Effects, Tensor]:
-    """Sessions among the `asked` trials in which people did worse than before, and the days that had a
-    quorum.
+    """The `conditions`, and then the sessions among the `asked` trials in which people did worse than before.
 
     People do not get worse together, though a class does get better together. The last column of `values`
-    [N, X] is performance. `undone` [N] was just taken from it for conditions that these same trials taught,
-    which may hide a bad session. `expected` stands in for the past of those who have none here.
+    [N, X] is performance. `expected` stands in for the past of those who have none here. The days that had a
+    quorum come second.
     """
-    values, order = values.clone(), days.argsort(stable=True).tolist()
-    when, who, fresh = days.tolist(), person.tolist(), asked.tolist()
-    noise = _noise(values[:, -1].tolist(), who, order)
+    shifts = conditions.design(trials.conditions, trials.days).float() @ conditions.values
+    # These same trials taught those conditions, which may hide a bad session.
+    values, undone, order = values - shifts, shifts[:, -1], trials.days.argsort(stable=True).tolist()
+    when, who, fresh = trials.days.tolist(), person.tolist(), asked.tolist()
+    noise = max(_noise(values[:, -1].tolist(), who, order), TINY)
     pasts: dict[int, list[Tensor]] = defaultdict(list, {one: [row] for one, row in expected.items()})
-    found, vouched, last_bad = Effects.none(values.shape[1]), set(), -torch.inf
+    found, vouched, last_bad = conditions, set(), -torch.inf
     for session in _sessions([row for row in order if values[row, -1].isfinite()], when, who, fresh, pasts):
         known = [row for row in session if pasts[who[row]] and fresh[row]]
         people = len({who[row] for row in known})
@@ -123,15 +134,16 @@ def adverse_sessions(
                 weights = (4 * (scatter + noise) / (losses - middle).square().clamp_min(TINY)).clamp_max(1)
                 effect = average(values[known] - usual, weights).nan_to_num()
                 values[session] -= effect
-                added = max(scatter / max(noise, TINY) - 2, 0) + 1 / people / PAST
+                added = max(scatter / noise - 2, 0) + 1 / people / PAST
                 zero, one, first, last, variance = torch.tensor(
                     [[0, 1, start, end, added]], dtype=torch.float64
                 ).T
-                found += Effects(torch.tensor([-1]), zero, one, first, last, variance, effect[None].float())
+                column, implied = torch.tensor([-1]), torch.zeros_like(trials.conditions[:1])
+                found += Effects(column, zero, one, implied, first, last, variance, effect[None].float())
                 last_bad = end
         for trial in session:
             pasts[who[trial]].append(values[trial])
-    return found, torch.tensor(sorted(vouched), dtype=torch.float64)
+    return found.among_people(noise), torch.tensor(sorted(vouched), dtype=torch.float64)
 
 
 def _sessions(

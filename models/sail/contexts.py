@@ -8,7 +8,7 @@ from torch import Tensor
 
 from models.cohort import Trials
 from models.sail.bases import PLACE, REACH, Bases, bands
-from models.sail.circumstances import QUORUM, Effects, adverse_sessions, contrasts
+from models.sail.circumstances import QUORUM, Effects, contrasts, with_sessions
 from models.sail.encoder import Encoding
 from models.sail.features import Summary, read
 from models.sail.offsets import Solution
@@ -47,10 +47,9 @@ def local_record(
     gram, products = condition_moments(trials, values, conditions)
     effects = expected + torch.linalg.solve(gram + torch.eye(len(gram)), products - gram @ expected)
     conditions = replace(conditions, values=effects.float())
-    shifts = conditions.design(trials.conditions, trials.days).float() @ conditions.values
     everyone = torch.ones_like(trials.period, dtype=torch.bool)
-    sessions, vouched = adverse_sessions(values - shifts, trials.days, person, everyone, shifts[:, -1], {})
-    return Record(conditions + sessions, torch.tensor(len(conditions) + len(sessions)), vouched[:0])
+    found, vouched = with_sessions(conditions, values, trials, person, everyone, {})
+    return Record(found, torch.tensor(len(found)), vouched[:0])
 
 
 @dataclass(frozen=True)

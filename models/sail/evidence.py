@@ -15,12 +15,15 @@ from models.sail.variance import downweighted
 GROSS = 10.0
 """Standard deviations past which a feature is a fault, such as a wrong unit, unless performance is too."""
 MAX_OUTINGS = 32
+RARE = 0.1
+"""How often undeclared conditions are bad, and how often declared ones that nobody has met are harmless."""
 POSSIBLE, PROBABLE = 0.25, 0.95
 """The chances of bad conditions at which the interval allows for them, and at which the estimate does."""
 
 
 @dataclass(frozen=True)
 class Outing:
+    key: int
     observation: Observation
     trajectories: Tensor  # [n, T, D], as under usual conditions
     rows: Tensor  # [n], of those
@@ -38,6 +41,7 @@ class Visit:
     values: Tensor  # [n, P]
     weights: Tensor  # [n]
     days: Tensor  # [n]
+    weather: list[int]  # the column of each trial's value for the main condition, or -1
 
 
 def outings(shared: Shared, contexts: Mapping[int, Context], cohort: Cohort) -> list[list[Outing]]:
@@ -45,10 +49,11 @@ def outings(shared: Shared, contexts: Mapping[int, Context], cohort: Cohort) -> 
     visits: list[list[Visit]] = [[] for _ in range(cohort.periods)]
     for key, trials in cohort.contexts.items():
         values, weights, trajectories = contexts[key].residuals(trials)
+        declared = torch.nn.functional.pad((trials.conditions == 1) & cohort.design.main, (1, 0))
+        weather = declared.int().argmax(1) - 1
         for period, rows in _by_period(trials.period):
-            visits[period].append(
-                Visit(key, trajectories, rows, values[rows], weights[rows], trials.days[rows])
-            )
+            own = values[rows], weights[rows], trials.days[rows], weather[rows].tolist()
+            visits[period].append(Visit(key, trajectories, rows, *own))
     return [_outings(shared, contexts, own) if own else [] for own in visits]
 
 
@@ -78,15 +83,25 @@ def _outings(shared: Shared, contexts: Mapping[int, Context], visits: Sequence[V
             counts = trust @ (own == own).double()
             mean = (trust @ own.nan_to_num() / counts).nan_to_num_()
             sound = mean.abs() < GROSS + 3 * abs(float(mean[0]))
-            vouched = day // 1 in context.vouched
             seen = Observation(
-                key, day, mean, counts * sound, context.loadings, context.persistent, variance.trial, vouched
-            )
+                key, day, mean, counts * sound, context.loadings, context.persistent, variance.trial,
+                *_weather(context, day, visit.weather[part]),
+            )  # fmt: skip
             found.append(
-                Outing(seen, visit.trajectories, visit.rows[part], trust, len(sound) - int(sound.sum()))
+                Outing(key, seen, visit.trajectories, visit.rows[part], trust, len(sound) - int(sound.sum()))
             )
         start += len(when)
     return sorted(found, key=lambda outing: outing.observation.day)[-MAX_OUTINGS:]
+
+
+def _weather(context: Context, day: float, declared: Sequence[int]) -> tuple[float, int]:
+    """`Observation.adverse` and `weather`, from what an outing's trials declare."""
+    unusual = [column for column in declared if column >= 0 and not context.shared.transfer.usual[column]]
+    if day // 1 in context.vouched or (min(declared) >= 0 and not unusual):
+        chance = 0.0
+    else:
+        chance = 1 - RARE if any(context.unknown[column] for column in unusual) else RARE
+    return chance, unusual[-1] if unusual else -1
 
 
 def _together(days: Sequence[float], now: float) -> Iterator[slice]:

@@ -9,7 +9,7 @@ from torch import Tensor
 from models.cohort import Cohort
 from models.recipe import Belief
 from models.sail import contexts
-from models.sail.circumstances import adverse_sessions, candidates, identified
+from models.sail.circumstances import candidates, identified, with_sessions
 from models.sail.features import Summary, reader_for
 from models.sail.offsets import Mixed
 from models.sail.parts import Context, Local, Record, Shared
@@ -59,21 +59,20 @@ def revise(
 
     skipped = shared.transfer.usual.clone()
     skipped[kept.column[kept.column >= 0]] = True
-    new = candidates(trials.conditions, trials.days, cohort.design.first_values, skipped)
+    new = candidates(trials.conditions, trials.days, cohort.design, shared.transfer.usual, skipped)
     new = new[identified(contexts.condition_moments(trials, values[:, -1:], new)[0])]
     gram, products = contexts.condition_moments(trials, values, new)
     effects, variance = effects_of(gram, products)
     new = replace(new, values=effects.float(), variance=variance)
-    shifts = new.design(trials.conditions, trials.days).float() @ new.values
 
     trained = (trials.days <= local.until) & torch.isin(trials.days // 1, local.days)
     covered = (kept.design(trials.conditions, trials.days) * (kept.column < 0)).any(1)
     asked = ~trained & ~covered & (trials.days >= since)
     person = cohort.person[trials.period]
     pasts = {int(cohort.person[period]): row for period, row in expected.items()}
-    sessions, vouched = adverse_sessions(values - shifts, trials.days, person, asked, shifts[:, -1], pasts)
+    new, vouched = with_sessions(new, values, trials, person, asked, pasts)
     vouched = torch.cat([record.vouched[record.vouched <= since], vouched]).unique()
-    return Record(kept + new + sessions, record.trained, vouched)
+    return Record(kept + new, record.trained, vouched)
 
 
 def effects_of(gram: Tensor, products: Tensor) -> tuple[Tensor, Tensor]:

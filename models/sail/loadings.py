@@ -48,39 +48,51 @@ def learn_loadings(
 
 
 def _posterior(people: People, trial: Tensor, read: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The loadings' means [P, K], and the axes [P, P] along which they err, each with a covariance [K, K].
+    """The loadings' means [P, K], and the axes [P, J] along which they err, each with a covariance [K, K].
 
     The regression between people errs along the principal components of their habits. A subskill is a little
-    better on one trial and worse on the next, while a habit stays put. So along the components that this
-    many people and repeats can show, the prior is the regression within a person.
+    better on one trial and worse on the next, while a habit stays put, so the prior is the regression within
+    a person. Only the components that this many people and repeats can show are evidence of how far to
+    believe it: along the others, the two agree for want of data.
     """
     (between, gram), (within, _) = _regression(people.covariance, read), _regression(trial, read)
-    spare = max(float(people.weights.sum()) - len(read) - 1, 1)
-    count, gram = min(int(min(spare, people.repeats) * 2 / 3), len(trial) - len(read)), gram * spare
+    spare, free = max(float(people.weights.sum()) - len(read) - 1, 1), len(trial) - len(read)
     sizes, vectors = (part.flip(-1) for part in torch.linalg.eigh(_left(people.covariance, between, read)))
-    sizes = sizes.clamp_min(1e-6).sqrt()
-    axes, whitening = vectors * sizes, (vectors / sizes).T[:count]
-    # Turned so that one person's trials vary independently along them, as people do.
-    variation, turn = torch.linalg.eigh(whitening @ _left(trial, within, read) @ whitening.T)
-    axes[:, :count] = axes[:, :count] @ turn
-    apart, errors = turn.T @ whitening @ (between - within), torch.linalg.inv(gram).repeat(len(axes), 1, 1)
-    believed, errors[:count] = shrunk_estimates(apart, gram, variation.clamp_min(1e-4)[:, None])
-    return between + axes[:, :count] @ (believed - apart), axes, errors
+    sizes, noise, gram = sizes.clamp_min(1e-6).sqrt(), _left(trial, within, read), gram * spare
+
+    def along(count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Turned so that one person's trials vary independently along them, as people do."""
+        whitening = (vectors / sizes).T[:count]
+        variation, turn = torch.linalg.eigh(whitening @ noise @ whitening.T)
+        apart = turn.T @ whitening @ (between - within)
+        return (vectors * sizes)[:, :count] @ turn, apart, variation.clamp_min(1e-4)[:, None]
+
+    shown = min(int(min(spare, people.repeats) * 2 / 3), free)
+    axes, apart, variation = along(free)
+    if shown < 3:
+        return between, axes, torch.linalg.inv(gram).expand(free, -1, -1)
+    _, _, scale = shrunk_estimates(*along(shown)[1:], gram)
+    believed, errors, _ = shrunk_estimates(apart, variation, gram, scale)
+    return between + axes @ (believed - apart), axes, errors
 
 
-def shrunk_estimates(estimates: Tensor, gram: Tensor, variation: Tensor) -> tuple[Tensor, Tensor]:
-    """Empirical Bayes for `estimates` [J, K] with precision `gram`, and a prior that scales with `variation`.
+def shrunk_estimates(
+    estimates: Tensor, variation: Tensor, gram: Tensor, given: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The posterior of `estimates` [J, K] with precision `gram`, under a prior of `variation` times a scale.
 
-    The scale's own prior is flat, as in James and Stein's J - 2, or a few that are small would make it 0.
+    Unless it is `given`, that scale [K] is estimated. Its own prior is flat, as in James and Stein's J - 2,
+    or a few estimates that are small by chance would make it 0.
     """
-    prior, flat = variation.expand_as(estimates), len(estimates) / max(len(estimates) - 2, 1 / 2)
-    for _ in range(4 * ITERATIONS):
+    prior, count = variation.expand_as(estimates), len(estimates)
+    for _ in range(4 * ITERATIONS if given is None else ITERATIONS):
         errors = torch.linalg.inv(gram + (1 / prior).diag_embed())
         means = (errors @ (estimates @ gram)[..., None])[..., 0]
         squares = means**2 + errors.diagonal(dim1=1, dim2=2)
-        scale = flat * (squares / prior).sum(0) / (variation / prior).sum(0)
+        found = count / (count - 2) * (squares / prior).sum(0) / (variation / prior).sum(0)
+        scale = found if given is None else given
         prior = (TAIL * scale * variation + squares) / (TAIL + 1)
-    return means, errors
+    return means, errors, scale
 
 
 def _swapped(means: Tensor, errors: Tensor, others: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ alpha = alpha(slice) + the person's deviation at that place
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -20,6 +21,8 @@ from models.state import pack, unpack
 
 OBSERVED = 0.4
 """Trials show a subskill once they remove this share of the variance that the other subskills leave."""
+STRONG = 1.645
+"""The slice at a score of 100, which a what-if reaches with no weak place left."""
 FAULT = 8.0
 """The misfit that a feature in the wrong unit adds."""
 
@@ -75,7 +78,7 @@ class Sail:
         covariance = account.posterior.covariance
         observed = (self._own_parts @ covariance * self._own_parts).sum(1) < 1 - OBSERVED
         observed &= self.slices.visible
-        for outing in own:
+        for outing in (outing for outing in own if self.contexts[outing.key].comparable):
             observed |= (self.slices.shown_by & (outing.observation.counts > 0)).any(1)
         if len(seen) > len(own):
             observed |= (self._tests & (cohort.drill_counts[period] > 0)).any(1)
@@ -103,7 +106,7 @@ class Sail:
         if not own:
             return {}
         account = evidence.account(evidence.observations(self.shared, person, 0, own), self.slices.prior)
-        keys = {outing.observation.source for outing in own}
+        keys = {outing.key for outing in own}
         return {
             key: self._habits(key, own, account, belief.mean[0]) for key in person.contexts if key in keys
         }
@@ -113,7 +116,7 @@ class Sail:
     ) -> State:
         """The person's random effects in one context."""
         context, variance, seen = self.contexts[key], self.shared.variance, account.posterior.observations
-        here = [outing for outing in own if outing.observation.source == key]
+        here = [outing for outing in own if outing.key == key]
         here = [o for o in here if all(o.observation is not seen[bad] for bad in account.discounted)] or here
         effect, spread = account.posterior.in_context(key, context.loadings)
         trials, weights = evidence.weighted_trials(here, float(variance.person[0, 0] / variance.trial[0, 0]))
@@ -168,7 +171,8 @@ class Sail:
         steps = (moved - latent)[: self.subskills]
         rises = self._tapered(latent, moved)[:, None] / (2 * REACH)
         if "deviations" in habits:
-            closed = (steps.abs() / REACH).clamp_max(1)[:, None]
+            gaps = (STRONG - latent[: self.subskills]).clamp(STRONG / 4, STRONG)
+            closed = (steps.abs() / gaps).clamp_max(1)[:, None]
             rises = steps.sign()[:, None] * (rises.abs() - closed * habits["deviations"]).clamp_min(0)
         trajectory = self.contexts[key].bases.altered(now.trajectory, rises * self.slices.visible[:, None])
         gain, deviation = self.gain(key, latent, moved)
@@ -217,8 +221,7 @@ class Sail:
 
     def under(self, key: int, habits: State, conditions: Tensor) -> tuple[State, Tensor]:
         effects, features = self.contexts[key].local.record.effects, self.shared.features
-        unknown = (conditions.nan_to_num() != 0) & ~self.shared.transfer.usual
-        unknown[effects.column[effects.column >= 0]] = False
+        unknown = (conditions.nan_to_num() != 0) & self.contexts[key].unknown
         design = effects.design(conditions[None], torch.tensor([torch.nan]))[0]
         if not design.any():
             return habits, unknown
@@ -232,24 +235,27 @@ class Sail:
         return habits | shifted, unknown
 
     @torch.inference_mode()
-    def step(self, cohort: Cohort) -> tuple[Tensor, Tensor, bool]:
+    def step(self, cohort: Cohort) -> list[tuple[Tensor, Tensor]]:
         first, second = (
             evidence.observations(self.shared, cohort, period, own)
             for period, own in enumerate(self._outings(cohort))
         )
-        chances = Posterior(first + second, self.slices.prior).adverse()
-        # A first outing has no past to have fallen from.
+        both, prior = first + second, self.slices.prior
+        # A first outing has no past to have fallen from, so only what it declares can discount it.
         bad = [
-            index for index, chance in chances.items() if chance > evidence.PROBABLE and index >= len(first)
+            index
+            for index, chance in Posterior(both, prior).adverse().items()
+            if chance > evidence.PROBABLE and (index >= len(first) or both[index].adverse > 1 / 2)
         ]
-        return *Posterior(first + second, self.slices.prior, bad).step(len(first)), bool(bad)
+        # Other weather suits other people, as another context does.
+        both = [replace(part, source=(part.source, part.weather)) for part in both]
+        return [Posterior(both, prior, each).step(len(first)) for each in ([bad, []] if bad else [[]])]
 
     def worth(self, key: int, days: Tensor, conditions: Tensor) -> float:
         effects = self.contexts[key].local.record.effects
         design = effects.design(conditions, days)
         weights = weights_for(design**2 @ effects.variance, torch.zeros(len(days), dtype=torch.long))
-        # A bad session is taken out alike for everyone, though it slows each person in a way of their own.
-        return float(weights.where(~design[:, effects.column < 0].any(1), weights / 4).sum())
+        return float(weights.sum() / self.contexts[key].local.uncertainty[0].clamp_min(1))
 
     def performances(self, cohort: Cohort) -> dict[int, Tensor]:
         return {key: self.contexts[key].residuals(trials)[0][:, 0] for key, trials in cohort.contexts.items()}

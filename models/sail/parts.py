@@ -107,6 +107,17 @@ class Context:
     def vouched(self) -> set[float]:
         return {*self.local.days.tolist(), *self.local.record.vouched.tolist()}
 
+    @cached_property
+    def unknown(self) -> Tensor:
+        """[J] The columns of conditions whose effect here nobody has shown."""
+        columns, unknown = self.local.record.effects.column, ~self.shared.transfer.usual
+        return unknown.index_fill(0, columns[columns >= 0], False)
+
+    @cached_property
+    def comparable(self) -> bool:
+        """False where its only visitor says no more of the context than the context says of them."""
+        return bool(self.local.people > 1 or self.local.uncertainty[0] < 1)
+
     def residuals(self, trials: Trials) -> tuple[Tensor, Tensor, Tensor]:
         """Each trial's features [N, P] less the average blend's, its weight, and its trajectory."""
         features, (middle, offsets) = self.shared.features, self._origin

@@ -4,7 +4,7 @@ A latent vector drifts, as an Ornstein-Uhlenbeck process whose stationary distri
 prior for an outing is the cohort, or the person's past widened by the time since.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -17,8 +17,8 @@ MEMORY = 365.0
 """Days in which the correlation with a person's past falls to 1/e."""
 DAY_FORM = 0.01
 """The share of a person's variance that is new each day."""
-ADVERSE = (0.1, 4.0)
-"""How often undeclared conditions are bad, and by how many standard deviations of the cohort's trials."""
+ADVERSE = 4.0
+"""What bad conditions cost, in standard deviations of the cohort's trials."""
 FLAT = 1e3
 
 
@@ -26,14 +26,15 @@ FLAT = 1e3
 class Observation:
     """The mean reconstruction error, at a latent vector of 0, of one outing's trials or one day's drills."""
 
-    source: int | None  # the context, or None for drills
+    source: Hashable  # the context, or None for drills
     day: float
     residual: Tensor  # [F]
     counts: Tensor  # [F], 0 for what was not seen
     loadings: Tensor  # [F, L]
     persistent: Tensor  # [F, F], the covariance of what every outing from this source shares
     noise: Tensor  # [F, F], of one trial
-    vouched: bool = True  # enough others were there to tell the day's conditions from skill
+    adverse: float = 0  # the prior chance that it met bad conditions which are not allowed for
+    weather: int = -1  # the column of the main condition's value, if that is declared and not the usual one
 
 
 class Posterior:
@@ -94,13 +95,14 @@ class Posterior:
         factor, innovations, _ = self._solved
         chances = {}
         for index, (part, rows) in enumerate(zip(self.observations, self.rows, strict=True)):
-            if part.vouched or not self.seen[rows.start]:
+            if not part.adverse or not self.seen[rows.start]:
                 continue
             start, end = (int(self.seen[:edge].sum()) for edge in (rows.start, rows.stop))
-            if (surprise := float(innovations[start])) < 0:  # performance is the first feature
+            surprise = min(float(innovations[start]), 0)  # performance is the first feature
+            if surprise or part.adverse > 1 / 2:
                 usual = float(factor[start, start]) ** 2
-                bad = ADVERSE[1] ** 2 * float(self.signal[rows.start, rows.start] + part.noise[0, 0])
-                odds = log(2 * ADVERSE[0] / (1 - ADVERSE[0])) + log(usual / (usual + bad)) / 2
+                bad = ADVERSE**2 * float(self.signal[rows.start, rows.start] + part.noise[0, 0])
+                odds = log(2 * part.adverse / (1 - part.adverse)) + log(usual / (usual + bad)) / 2
                 odds += surprise**2 / 2 * bad / (usual + bad)
                 # An expert in the rain is slow in a way that no novice is.
                 odds += max(float(innovations[start:end].square().mean()) - 2, 0)

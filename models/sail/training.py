@@ -116,7 +116,9 @@ def _conditions(
     everywhere, first = list(cohort.contexts.values()), cohort.design.first_values
     declared = torch.cat([trials.conditions for trials in everywhere])
     usual = usual_values(declared, first)
-    rows = candidates(declared, torch.cat([trials.days for trials in everywhere]), first, usual)
+    rows = candidates(
+        declared, torch.cat([trials.days for trials in everywhere]), cohort.design, usual, usual
+    )
     rows = rows[
         identified(
             sum(

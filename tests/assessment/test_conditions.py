@@ -167,3 +167,71 @@ def test_what_was_learned_beside_a_model_is_learned_once_and_outlasts_its_trials
     assert assess(after(revised, PAST), people[0], 4) == assess(model, people[0], 4), (
         "the trials were deleted"
     )
+
+
+def collapse(rng, **conditions):
+    strong = Rower("new", 1.5, 1.5).record(rng, 12, drills=False, day=30)
+    person = joined(strong, Rower("new", -4, -4).record(rng, drills=False, day=400, **conditions))
+    return person, (START + timedelta(days=100), START + timedelta(days=500))
+
+
+def test_a_lone_fall_leaves_the_change_and_the_next_trial_as_unsure_as_the_skill(model, rng):
+    person, dates = collapse(rng)
+    moved, foretold = change(model, person, *dates), predict(model, fit(model, person), LAKE).performance
+    assert moved.percentile.low < -100 < 0 < moved.percentile.high
+    assert not moved.changed
+    times = [trial.metrics["duration"] for trial in person.trials]
+    assert foretold.low < np.median(times[:12]) < np.median(times[12:]) < foretold.high
+
+
+def test_a_lone_fall_in_conditions_that_are_declared_to_be_the_usual_ones_is_a_fall(model, rng):
+    person, dates = collapse(rng, declared=True)
+    answer, moved = assess(model, person), change(model, person, *dates)
+    assert answer.percentile.position_high < 0
+    assert moved.changed
+    assert not any("bad conditions" in note for note in answer.notes + moved.notes)
+
+
+def test_a_stranger_in_declared_conditions_that_nobody_has_met_may_be_much_better(model, rng):
+    """Even if they look average."""
+    person = Rower("new").record(rng, drills=False, day=30, declared=True)
+    plain = assess(model, person).percentile
+    for trial in person.trials:
+        trial.conditions["water"] = "rough"
+    assert plain.position_high < 75 < 110 < assess(model, person).percentile.position_high
+
+
+def test_a_stranger_seen_only_in_unknown_conditions_is_not_foretold_to_be_slow_in_the_usual_ones(model, rng):
+    rower = Rower("new", 1, 1)
+    fitted = fit(model, rower.record(rng, drills=False, day=30, water="rough", declared=True))
+    foretold = predict(model, fitted, LAKE, {"water": "flat"}).performance
+    assert foretold.low < rower.piece(rng).metrics["duration"] < foretold.high
+
+
+def test_a_change_from_one_weather_to_another_is_less_sure(rng):
+    widths = []
+    for water in ("flat", "rough"):
+        days = ((30, "flat"), (31, water))
+        person = joined(*(Rower("new").record(rng, 16, day=d, water=w, declared=True) for d, w in days))
+        moved = change(all_weather(), person, START + timedelta(days=30.5), START + timedelta(days=32))
+        widths.append(moved.scores["catch"].high - moved.scores["catch"].low)
+    assert widths[1] > 1.35 * widths[0]
+
+
+def test_someone_who_leaves_out_a_condition_has_what_the_others_in_that_weather_have(model, rng):
+    """The rough day was also windy, and the wind is all that one of them does not state."""
+    later = [
+        joined(*(r.record(rng, 2, drills=False, day=d, declared=True, **met) for d, met in days))
+        for r in CLUB
+        for days in [((6, {}), (7, {"water": "rough", "wind": 10 + rng.normal(0, 3)}))]
+    ]
+    vague = CLUB[0].record(rng, drills=False, day=7, water="rough", wind=10, declared=True)
+    plain = position(revised := after(model, list(map(joined, PAST, later))), vague)
+    for trial in vague.trials:
+        del trial.conditions["wind"]
+    assert position(revised, vague) == pytest.approx(plain, abs=20)
+
+
+def test_a_window_of_declared_bad_weather_leans_on_the_past_too(model, rng):
+    people = outing(rng, water="rough", declared=True)
+    assert len(window_of(after(model, people), people[0], 4).trials) == len(people[0].trials)

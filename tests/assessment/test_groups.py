@@ -1,6 +1,7 @@
 """People who seldom or never share a context are compared as far as they can be, and no further."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from assessment.errors import NotReadyError
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.forecast import rank_correlation
+from assessment.history import change
 from assessment.model import Model
 from assessment.prediction import predict
 from assessment.recommendations import recommend
@@ -18,13 +20,16 @@ from tests.assessment.rowers import (
     LAKE,
     LAYOUT,
     RIVER,
+    START,
     Rower,
     after,
     assess,
     joined,
     modelled,
     position,
+    records,
     rowers,
+    training,
 )
 
 
@@ -125,3 +130,41 @@ def test_a_rekeyed_model_answers_alike_and_holds_only_the_contexts_that_it_is_gi
     assert assess(moved, there) == assess(model, person).model_copy(update={"group": "river"})
     assert not moved.has_context(LAKE.key)
     assert b"lake" not in moved.to_bytes()
+
+
+def test_no_change_is_measured_from_one_group_to_another(rng):
+    model = two_clubs(rng, drills=False)
+    person = joined(
+        *(Rower("new").record(rng, 4, c, drills=False, day=d) for c, d in ((LAKE, 0), (RIVER, 9)))
+    )
+    with pytest.raises(NotReadyError, match="group lake and the later in river"):
+        change(model, person, START + timedelta(days=1), START + timedelta(days=10))
+
+
+def test_a_group_of_one_has_no_rank_and_no_observed_score_even_once_trained_on(rng):
+    alone = Rower("new", -2, -2).record(rng, context=RIVER, drills=False)
+    answer = assess(modelled([*records(12, seed=1, drills=False), alone]), alone)
+    assert (answer.group, answer.cohort_rank) == ("river", None)
+    assert answer.subskills["catch"].evidence == "inferred"
+
+
+def test_many_trials_alone_in_a_new_context_do_not_push_out_those_that_place_a_person(model, rng):
+    rower = Rower("new", 1, -1)
+    home = rower.record(rng, 8, drills=False)
+    person = joined(home, rower.record(rng, 20, RIVER, drills=False, day=1))
+    before, now = (
+        assess(m, p).percentile for m, p in ((model, home), (after(model, [person], RIVER), person))
+    )
+    assert now.position_high - now.position_low < 1.3 * (before.position_high - before.position_low)
+
+
+def test_references_that_were_chosen_in_separate_groups_are_chosen_anew_once_those_are_linked(rng):
+    ranked = sorted(rowers(16, seed=1), key=pace)
+    apart = [r.record(rng, 2, LAKE if n >= 8 else RIVER, drills=False) for n, r in enumerate(ranked)]
+    first = training(apart)
+    kept = replace(first.references, groups=first.model.about.groups.of_context)
+    assert not training(apart, kept).references.widened
+    visits = (r.record(rng, 2, drills=False, day=1) for r in ranked[:8:2])
+    second = training([*map(joined, apart[:8:2], visits), *apart[1:8:2], *apart[8:]], kept)
+    assert second.references.experts <= {trial.id for person in apart[12:] for trial in person.trials}
+    assert "chosen anew" in second.report.notes[-1]

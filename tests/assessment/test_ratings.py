@@ -37,7 +37,7 @@ def trained(spec, rng):
 
 @pytest.mark.parametrize("evidence", ["catch_slip", "mark"])
 def test_unrated_people_are_ranked_from_their_metrics_or_their_trajectories(rng, evidence):
-    model, others = trained(spec_with(catch=[evidence]), rng), rowers(20, seed=2)
+    model, others = trained(spec_with(catch=[evidence]), rng), rowers(40, seed=2)
     answers, truth = [assess(model, marked(r, rng, 0)) for r in others], np.array([r.catch for r in others])
     assert rank_correlation(np.array([answer.percentile.position for answer in answers]), truth) > 0.85
     assert (

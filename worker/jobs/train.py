@@ -17,6 +17,7 @@ from app.models.store import add_model, record_roles, trials_in_role
 from app.storage.tables.cohort import participants, trials
 from app.storage.tables.models import Role, model_trials, models
 from app.trials.records import load_people
+from assessment.model import Model
 from assessment.records import Person
 from assessment.references import References
 from assessment.training import TrainingSettings, train
@@ -90,7 +91,8 @@ def _last_model(connection: Connection, domain_id: int) -> int | None:
 def _kept(connection: Connection, model_id: int) -> References:
     roles = Role.COHORT, Role.EXPERT, Role.NOVICE
     cohort, experts, novices = (trials_in_role(connection, model_id, role) for role in roles)
-    return References(cohort, experts, novices)
+    weights = connection.scalars(select(models.c.weights).where(models.c.id == model_id)).one()
+    return References(cohort, experts, novices, groups=Model.from_bytes(weights).about.groups.of_context)
 
 
 def _references(connection: Connection, model_id: int | None) -> set[int]:

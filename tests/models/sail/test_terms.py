@@ -96,7 +96,7 @@ def test_a_few_people_still_show_that_speed_and_time_go_together():
 
 def test_a_few_estimates_that_are_small_by_chance_do_not_make_the_prior_certain():
     estimates = torch.tensor([[0.8], [-0.9], [0.7], [-0.6]]).double()
-    _, errors = shrunk_estimates(estimates, torch.eye(1).double(), torch.ones(4, 1).double())
+    _, errors, _ = shrunk_estimates(estimates, torch.ones(4, 1).double(), torch.eye(1).double())
     assert errors.min() > 0.3
 
 
