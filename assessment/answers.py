@@ -108,6 +108,7 @@ class HistoryPoint(BaseModel):
     trial: int
     recorded_at: datetime
     trials: int
+    group: str | None = Field(description="Points compare only within one.")
     percentile: Percentile | None
     scores: dict[str, Estimate | None]
 
@@ -129,6 +130,7 @@ class TrialEmbedding(BaseModel):
     trial: int
     recorded_at: datetime
     trials: int = Field(description="How many earlier trials the embedding rests on.")
+    group: str | None = Field(description="Embeddings compare only within one.")
     embedding: list[float]
 
 

@@ -38,6 +38,7 @@ def history(
                 trial=trial.id,
                 recorded_at=trial.recorded_at,
                 trials=fitted.trials,
+                group=fitted.group,
                 percentile=answer.percentile,
                 scores={name: part.score for name, part in answer.subskills.items()},
             )
@@ -59,7 +60,11 @@ def trial_embeddings(model: Model, person: Person, last: int) -> list[TrialEmbed
         )
     return [
         TrialEmbedding(
-            trial=trial.id, recorded_at=trial.recorded_at, trials=fitted.trials, embedding=fitted.embedding
+            trial=trial.id,
+            recorded_at=trial.recorded_at,
+            trials=fitted.trials,
+            group=fitted.group,
+            embedding=fitted.embedding,
         )
         for trial, fitted in zip(person.trials, fit_all(model, windows, last), strict=True)
         if fitted.trials

@@ -151,9 +151,9 @@ class Context:
     def worth_error(self) -> Tensor:
         """[K, K] The covariance of what each slice is worth to one person here.
 
-        As far as trials miss a subskill, what is read for it may be another, whose credit it takes.
+        What is read for one subskill may partly be another, whose credit it then takes.
         """
         slices, worth = self.shared.slices, self.local.worth[0]
         usual = worth.square().sum() / slices.visible.sum().clamp_min(1)
         unfamiliar = PRIOR_ROWS / (self.local.people + PRIOR_ROWS)
-        return slices.worth + (slices.unshown * (worth**2 + usual) * (1 + 2 * unfamiliar)).diag()
+        return slices.worth + (slices.misread * (worth**2 + usual) * (1 + 2 * unfamiliar)).diag()

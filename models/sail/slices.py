@@ -27,19 +27,13 @@ TRACE = 2.5
 class Slices:
     shown: Tensor  # [K, K], the covariance of z - u
     unshown: Tensor  # [K], the variance of u
+    misread: Tensor  # [K], the variance of what is read for it and may be another subskill
     habits: Tensor  # [P, P]
     loadings: Tensor  # [P, K]
     worth: Tensor  # [K, K], the covariance of the error in performance's loadings
     measured: Tensor  # [K]
     visible: Tensor  # [K], it shapes trials, beyond what the other subskills explain
     shown_by: Tensor  # [K, P], the metrics that count as observing each
-
-    @staticmethod
-    def none(subskills: int, person: Tensor) -> "Slices":
-        """Before any is learned, every feature is a habit."""
-        zeros = torch.zeros(subskills, len(person), dtype=torch.float64)
-        square, no = zeros @ zeros.T, zeros.any(1)
-        return Slices(square, (~no).double(), person, zeros.T, square, no, no, zeros.bool())
 
     @cached_property
     def prior(self) -> Tensor:
@@ -93,7 +87,7 @@ def learn_slices(
         visible[k] |= _partial_t(targets[:, k], readings[k].held_out, others, people.weights) > TRACE
         if visible[k]:
             rivals[:, k] = people.features @ readings[k].weights
-    size, noise = torch.zeros_like(unshown), torch.ones_like(unshown)
+    size, noise, misread = torch.zeros_like(unshown), torch.ones_like(unshown), unshown.clone()
     for k in sorted(readings, key=lambda k: not visible[k]):
         reading = readings[k] if visible[k] else _inferred(people, targets[:, k], weights * visible[:, None])
         left = max(reading.residual - float(reading.weights @ people.error @ reading.weights), 0.02)
@@ -101,10 +95,13 @@ def learn_slices(
         hidden = left - error + reading.error
         size[k] = (reading.weights @ people.covariance @ reading.weights + hidden).sqrt()
         weights[k], unshown[k] = reading.weights / size[k], hidden / size[k] ** 2
+        misread[k] = reading.error / size[k] ** 2  # drills tell the rest from other subskills
 
     loadings, worth, habits = learn_loadings(people, variance, weights, visible, own)
     shown = weights @ people.covariance @ weights.T + 1e-6 * torch.eye(len(weights))
-    slices = Slices(shown, unshown, habits, loadings, worth, own.any(1) | drilled.any(1), visible, shown_by)
+    slices = Slices(
+        shown, unshown, misread, habits, loadings, worth, own.any(1) | drilled.any(1), visible, shown_by
+    )
     return slices, drills.tied(drilled.T * size @ slices.parts[0], drilled.T.double() @ noise)
 
 

@@ -11,7 +11,7 @@ from assessment.errors import NotReadyError
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.forecast import rank_correlation
-from assessment.history import change
+from assessment.history import change, history, trial_embeddings
 from assessment.model import Model
 from assessment.prediction import predict
 from assessment.recommendations import recommend
@@ -137,6 +137,8 @@ def test_no_change_is_measured_from_one_group_to_another(rng):
     person = joined(
         *(Rower("new").record(rng, 4, c, drills=False, day=d) for c, d in ((LAKE, 0), (RIVER, 9)))
     )
+    assert [point.group for point in history(model, person)] == ["lake"] * 4 + ["river"] * 4
+    assert [row.group for row in trial_embeddings(model, person, 16)] == ["lake"] * 4 + ["river"] * 3
     with pytest.raises(NotReadyError, match="group lake and the later in river"):
         change(model, person, START + timedelta(days=1), START + timedelta(days=10))
 
