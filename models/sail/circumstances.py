@@ -106,12 +106,13 @@ def with_sessions(
     """The `conditions`, and then the sessions among the `asked` trials in which people did worse than before.
 
     People do not get worse together, though a class does get better together. The last column of `values`
-    [N, X] is performance. `expected` stands in for the past of those who have none here. The days that had a
-    quorum come second.
+    [N, X] is performance, and the effects are taken from them in place. `expected` stands in for the past of
+    those who have none here. The days that had a quorum come second.
     """
-    shifts = conditions.design(trials.conditions, trials.days).float() @ conditions.values
+    design = conditions.design(trials.conditions, trials.days).float()
+    values.addmm_(design, conditions.values, alpha=-1)
     # These same trials taught those conditions, which may hide a bad session.
-    values, undone, order = values - shifts, shifts[:, -1], trials.days.argsort(stable=True).tolist()
+    undone, order = design @ conditions.values[:, -1], trials.days.argsort(stable=True).tolist()
     when, who, fresh = trials.days.tolist(), person.tolist(), asked.tolist()
     noise = max(_noise(values[:, -1].tolist(), who, order), TINY)
     pasts: dict[int, list[Tensor]] = defaultdict(list, {one: [row] for one, row in expected.items()})

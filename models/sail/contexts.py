@@ -30,7 +30,7 @@ def condition_moments(trials: Trials, values: Tensor, rows: Effects) -> tuple[Te
     """The normal equations [E, E] and [E, X] for these conditions' effects on `values` [N, X]."""
     design = rows.design(trials.conditions, trials.days)
     weights = contrasts(design, trials.period)
-    return weights.T @ design, (weights.T.float() @ (values - values.nanmean(0)).nan_to_num()).double()
+    return weights.T @ design, (weights.T.float() @ (values - values.nanmean(0)).nan_to_num_()).double()
 
 
 def local_record(

@@ -24,7 +24,7 @@ def group_means(values: Tensor, group: Tensor, groups: int, weights: Tensor) -> 
     seen = ~values.isnan() * weights.to(values.dtype).view(-1, *[1] * (values.ndim - 1))
     zeros = values.new_zeros(groups, *values.shape[1:])
     counts = zeros.index_add(0, group, seen)
-    return zeros.index_add_(0, group, seen * values.nan_to_num()) / counts, counts
+    return zeros.index_add_(0, group, values.nan_to_num().mul_(seen)) / counts, counts
 
 
 def winsorised(values: Tensor, reach: float = 5.0) -> Tensor:

@@ -24,7 +24,7 @@ from assessment.training import TrainingSettings, train
 from worker.attempt import Attempt, Store
 from worker.jobs.settle import bring_up_to_date
 
-MAX_TRIALS, MAX_EACH = 12_000, 200
+MAX_TRIALS, MAX_EACH = 7_000, 200
 """A larger domain trains on a sample of its people, each with at most so many trials in a context."""
 _TRIALS_A_PERSON = 8  # a person costs as much memory as so many trials do
 
