@@ -1,6 +1,7 @@
 PYTHON ?= python3
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
+unexport PYTHONDONTWRITEBYTECODE  # the tests start many processes, and each would compile the project anew
 
 .PHONY: install demo test lint lock
 
