@@ -139,12 +139,15 @@ class ConditionSpec(_Part):
 
     values: list[Label] | None = Field(None, min_length=1, max_length=32)
     unit: Unit = ""
+    minimum: Number | None = Field(None, description="A number below this is refused as impossible.")
     description: Description = ""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if self.values and self.unit:
             raise ValueError("a condition has values or a unit, not both")
+        if self.values and self.minimum is not None:
+            raise ValueError("a condition has values or a minimum, not both")
         if self.values and len({value.casefold() for value in self.values}) < len(self.values):
             raise ValueError("a condition's values must differ by more than letter case")
         return self
@@ -157,7 +160,11 @@ class ConditionSpec(_Part):
             number = float(given)
         except ValueError:
             return None
-        return number if abs(number) <= LARGEST_CONDITION else None
+        return number if self.allows(number) else None
+
+    def allows(self, numbers: float | NDArray[np.float64]) -> bool | NDArray[np.bool_]:
+        least = -LARGEST_CONDITION if self.minimum is None else self.minimum
+        return (numbers >= least) & (numbers <= LARGEST_CONDITION)
 
 
 class SubskillSpec(_Part):
@@ -278,6 +285,7 @@ class DomainSpec(_Part):
                 if str(stated).strip().casefold() == "unknown":
                     continue
                 number = f"a number in {condition.unit}" if condition.unit else "a number"
+                number += "" if condition.minimum is None else f", {condition.minimum:g} or more"
                 takes = f"one of {', '.join(condition.values)}" if condition.values else number
                 raise InputError(f"The condition {name} cannot be {stated}: give {takes}.")
             conditions[name] = value

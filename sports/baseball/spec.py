@@ -85,7 +85,9 @@ BASEBALL = DomainSpec(
     },
     performance=PerformanceSpec(metric="hand_speed", better="higher"),
     conditions={
-        "pitch_speed": ConditionSpec(unit="m/s", description="How fast the ball comes: 0 off a tee.")
+        "pitch_speed": ConditionSpec(
+            unit="m/s", minimum=0, description="How fast the ball comes: 0 off a tee."
+        )
     },
     display=Display(
         trial="swing",

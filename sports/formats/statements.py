@@ -12,7 +12,7 @@ from sports.formats.log import LONG_TABLE, TABLE, Column, Log
 from sports.formats.names import NO_UNIT, key, split_unit
 from sports.formats.vocabulary import Term, Vocabulary
 from sports.recording import Condition, Series
-from sports.spec import LARGEST_CONDITION, ConditionSpec
+from sports.spec import ConditionSpec
 from sports.trial import Array, RecognisedColumn
 from sports.units import convert
 
@@ -98,9 +98,10 @@ def _numbers(column: Column, spec: ConditionSpec, term: Term) -> Array:
     if column.labels:
         raise InputError(f"{column.name!r} holds {listing(list(column.labels))}, which is not a number.")
     values = _converted(column, column.unit, spec.unit)
-    valid = (values >= term.low) & (values <= term.high) & (np.abs(values) <= LARGEST_CONDITION)
+    valid = (values >= term.low) & (values <= term.high) & spec.allows(values)
     if 1 - valid.mean() > MAX_STRAY:
-        raise InputError(f"{column.name!r} reaches {max(values, key=abs):g} {spec.unit}, which cannot be.")
+        worst = max(values[~valid], key=abs)
+        raise InputError(f"{column.name!r} reaches {worst:g} {spec.unit}, which cannot be.")
     return np.where(valid, values, np.nan)
 
 

@@ -166,8 +166,8 @@ _CONDITIONS = {
         values=["soft", "medium", "hard", "intermediate", "wet", "slick", "road"],
         description="The tyres' compound or kind.",
     ),
-    "tyre_age": ConditionSpec(unit="laps", description="Laps that the tyres have done."),
-    "fuel": ConditionSpec(unit="kg", description="Fuel on board."),
+    "tyre_age": ConditionSpec(unit="laps", minimum=0, description="Laps that the tyres have done."),
+    "fuel": ConditionSpec(unit="kg", minimum=0, description="Fuel on board."),
     "track_temp": ConditionSpec(unit="degC", description="Temperature of the track's surface."),
 }
 

@@ -88,3 +88,32 @@ def test_a_json_trial_sent_again_with_other_conditions_is_the_same_trial(embedde
     for water, status in (("flat", 201), ("rough", 200)):
         ok(crew.upload("r", json.dumps(body | {"conditions": {"water": water}}), "lake"), status)
         assert [trial["conditions"] for trial in crew.trials("r")] == [{"water": water}]
+
+
+def test_a_condition_below_its_minimum_is_refused_wherever_it_is_given(trained):
+    person, trial = "participants/p0", trained.trials("p0")[0]
+    fuel, body = {"conditions": {"fuel": -5}}, lap()
+    what_if = {"context": HOME, "changes": {"control_inputs": {"by": 5}}}
+    for answer in (
+        trained.get(f"{person}/prediction", context=HOME, condition="fuel=-5"),
+        trained.get(f"{person}/recommendations", context=HOME, condition="tyre_age=-1"),
+        trained.post(f"{person}/counterfactuals", what_if | fuel),
+        trained.upload("p0", body, condition="fuel=-5"),
+        trained.upload("p0", json.dumps(json.loads(body) | fuel)),
+        trained.patch(f"{person}/trials/{trial['id']}", fuel),
+        trained.patch(f"{person}/uploads/{trial['upload_id']}", fuel),
+    ):
+        assert "0 or more" in refused(answer, 422)
+    cold = ok(trained.get(f"{person}/prediction", context=HOME, condition=["fuel=0", "track_temp=-5"]))
+    assert (cold["conditions"]["fuel"], cold["conditions"]["track_temp"]) == (0, -5)
+
+
+def test_a_file_s_own_condition_below_its_minimum_is_left_out_and_noted(embedded_service):
+    crew = Cohort(embedded_service, RATED | {"conditions": {"load": {"unit": "kg", "minimum": 0}}})
+    channels = json.loads(rowing.piece())["channels"]
+    rows = [",".join(map(str, (*row, -5))) for row in zip(*channels.values(), strict=True)]
+    answer = ok(crew.upload("r", "\n".join([",".join([*channels, "load"]), *rows]), "lake"), 201)
+    assert answer["trials"][0]["conditions"] == {}
+    assert "reaches -5 kg" in str(answer)
+    swings = ok(embedded_service.http.get("/v1/domains/baseball"))
+    assert swings["conditions"]["pitch_speed"]["minimum"] == 0
