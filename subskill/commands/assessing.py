@@ -1,4 +1,6 @@
+import time
 from datetime import datetime
+from http import HTTPStatus
 from typing import Annotated, Literal
 
 import typer
@@ -7,7 +9,11 @@ from subskill import debriefs, output, reports
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, AsJson, Condition, DomainName, Until, Url, pairs
 from subskill.sheets import parse_number
-from subskill_client import Participant, UsageError
+from subskill_client import ApiError, Domain, Participant, UsageError
+from subskill_client.answers import Json
+
+_WAIT_SECONDS = 30  # for all the pending fits together
+_SUMMARY = ("model", "stale", "trials", "percentile", "cohort_rank", "group", "unusual")
 
 Model = Annotated[int | None, typer.Option(help="A version. Default: the current one.")]
 Last = Annotated[int | None, typer.Option(help="How many recent trials. Default: the domain's window.")]
@@ -19,6 +25,23 @@ def latest_context(person: Participant, until: datetime | None = None) -> str:
     if not trials:
         raise UsageError(f"{person.name} has no trials: give --context.")
     return trials[-1]["context"]
+
+
+def _fitted(cohort: Domain, person: Json, deadline: float) -> Json:
+    """With the summary that the list of participants gives once their fit has ended."""
+    if person["skill"] and not person["skill"]["stale"]:
+        return person
+    try:
+        answer: Json = dict(cohort.participant(person["id"]).skill(wait=max(deadline - time.monotonic(), 0)))
+    except ApiError as error:
+        if error.status != HTTPStatus.CONFLICT:
+            raise
+        return person | {"skill": None}  # they have nothing that the model can use
+    subskills = {
+        name: {"evidence": part["evidence"], "score": part["score"]}
+        for name, part in answer["subskills"].items()
+    }
+    return person | {"skill": {name: answer[name] for name in _SUMMARY} | {"subskills": subskills}}
 
 
 def skill(
@@ -37,10 +60,13 @@ def skill(
     with connected(url) as client:
         cohort = client.domain(domain)
         if participant is None:
-            people = list(cohort.participants())
+            spec, people = cohort.describe(), list(cohort.participants())
+            if spec["current_model"]:
+                deadline = time.monotonic() + _WAIT_SECONDS
+                people = [_fitted(cohort, person, deadline) for person in people]
             if as_json:
                 return output.print_json({"items": people})
-            return reports.cohort(cohort.describe(), people)
+            return reports.cohort(spec, people)
         answer = cohort.participant(participant).skill(context, model=model, last=last, until=until)
         return output.print_json(answer) if as_json else reports.skill(cohort.describe(), answer)
 

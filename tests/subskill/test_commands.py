@@ -10,6 +10,7 @@ from subskill_client import Client
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, day, lap, ok, outing
 from tests.harness.commands import CommandLine, environment, rowing_folder, run
+from tests.harness.deployment import eventually
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +97,25 @@ def test_answers_are_the_servers_own_as_json_and_as_tables(cli, club):
 
     best = ok(club.get("participants/r2/recommendations", context="lake"))["items"][0]
     assert f"{best['gain']['value']:.2f} s" in cli("recommend", "r2", "-d", club.name).stdout
+
+
+def test_the_table_of_everyone_is_whole_while_fits_are_pending(cli, club, embedded_service):
+    other = Cohort(embedded_service, rowing.SPEC)
+    ok(other.request("POST", "models/import", content=club.get("models/1/export").content), 201)
+    for number in range(2):
+        ok(other.upload(f"r{number}", rowing.piece(number), "lake"), 201)
+    (unused,) = ok(other.upload("idle", rowing.piece(2), "lake"), 201)["trials"]
+    ok(other.patch(f"participants/idle/trials/{unused['id']}", {"excluded": True}))
+    eventually(other.is_idle)
+    whole = ok(other.get("participants"))["items"]
+    assert [bool(person["skill"]) for person in whole] == [True, True, False]
+
+    theirs = "participant_id IN (SELECT participant_id FROM trials WHERE id = :trial)"
+    embedded_service.sql(f"DELETE FROM fits WHERE {theirs}", trial=other.trials("r0")[0]["id"])
+    embedded_service.sql(f"UPDATE fits SET revision = 0 WHERE {theirs}", trial=other.trials("r1")[0]["id"])
+    missing, stale, _ = (person["skill"] for person in ok(other.get("participants"))["items"])
+    assert (missing, stale["stale"]) == (None, True)
+    assert cli.json("skill", "-d", other.name)["items"] == whole
 
 
 def test_a_debrief_and_the_tables_are_the_servers_own(cli, club):
