@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, exists, select
 
 from app.contexts.store import Course
 from app.domains.store import Domain
-from app.jobs.store import ACTIVE, AWAITED, ensure_job
+from app.jobs.store import ACTIVE, AWAITED, PATIENT, ensure_job
 from app.storage.tables.cohort import contexts, layouts, uploads
 from app.storage.tables.operations import jobs
 from sports.layout import SURVEYED
@@ -19,8 +19,10 @@ _FIRST_RANKS = (
     .order_by(uploads.c.rank)
     .limit(SURVEYED)
 )
-_SETTLING = jobs.c.state.in_(ACTIVE), jobs.c.queue == "train", jobs.c.kind == "settle"
-_IS_SETTLING = select(exists().where(*_SETTLING, jobs.c.domain_id == bindparam("domain")))
+_UNDER_WAY = jobs.c.state.in_(ACTIVE), jobs.c.queue == "train"
+_IS_SETTLING = select(
+    exists().where(*_UNDER_WAY, jobs.c.kind == "settle", jobs.c.domain_id == bindparam("domain"))
+)
 
 
 def first_ranks(connection: Connection, context_ids: Collection[int | None]) -> list[str]:
@@ -54,8 +56,9 @@ def ensure_settling(connection: Connection, domain: Domain) -> None:
 
 
 def hurry_settling(connection: Connection, domain: Domain | None = None) -> None:
-    """Someone waits for it, so it need not wait for uploads to pause. In one domain, or in all."""
-    waiting = jobs.update().where(*_SETTLING, jobs.c.priority != AWAITED).values(priority=AWAITED)
+    """Someone waits for it, so no job need wait for uploads to pause. In one domain, or in all."""
+    patient = jobs.update().where(*_UNDER_WAY, jobs.c.kind.in_(PATIENT), jobs.c.priority != AWAITED)
+    waiting = patient.values(priority=AWAITED)
     connection.execute(waiting.filter_by(domain_id=domain.id) if domain else waiting)
 
 

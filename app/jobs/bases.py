@@ -1,20 +1,25 @@
 """Noticing what a frozen model has yet to learn beside its weights."""
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select
 
 from app.jobs.store import ensure_job
 from app.storage.tables.cohort import contexts, layouts, trials
 from app.storage.tables.models import Role, bases, model_trials, models
 
-MISSING_BASES = (
-    select(models.c.id, layouts.c.id)
-    .join_from(models, contexts, contexts.c.domain_id == models.c.domain_id)
-    .join(layouts, layouts.c.context_id == contexts.c.id)
-    .where(models.c.domain_id == bindparam("domain"))
-    .where(~exists().where(bases.c.model_id == models.c.id, bases.c.layout_id == layouts.c.id))
-    .where(exists().where(trials.c.context_id == contexts.c.id, trials.c.counts))
-)
-"""Pairs of a model's id and the id of a layout that has trials."""
+
+def missing_bases(domain_id: ColumnElement[int]) -> Select[int, int]:
+    """Pairs of a model's id and the id of a layout that has trials."""
+    return (
+        select(models.c.id, layouts.c.id)
+        .join_from(models, contexts, contexts.c.domain_id == models.c.domain_id)
+        .join(layouts, layouts.c.context_id == contexts.c.id)
+        .where(models.c.domain_id == domain_id)
+        .where(~exists().where(bases.c.model_id == models.c.id, bases.c.layout_id == layouts.c.id))
+        .where(exists().where(trials.c.context_id == contexts.c.id, trials.c.counts))
+    )
+
+
+MISSING_BASES = missing_bases(bindparam("domain"))
 _ANY_MISSING = MISSING_BASES.limit(1)
 
 

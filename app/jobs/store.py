@@ -16,6 +16,7 @@ from app.storage.tables.operations import jobs
 Queue = Literal["fit", "train"]
 QUEUES: tuple[Queue, ...] = get_args(Queue)
 ACTIVE = ("queued", "running")
+PATIENT = ("settle", "bases")  # kinds that wait for uploads to pause
 PEOPLE_PARAMS = ("experts", "novices", "groups", "ratings")  # lists of ids or of [id, value], for erasure
 
 JOBS = select(jobs, domains.c.name.label("domain")).join(domains)

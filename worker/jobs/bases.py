@@ -21,6 +21,7 @@ from assessment.extension import build_bases, is_news
 from assessment.model import Model
 from assessment.records import Person
 from worker.attempt import Attempt, Store
+from worker.pause import wait_for_pause
 
 MAX_TRIALS = 2000
 """The latest in one context that are looked at. What was learned from earlier ones is kept."""
@@ -39,6 +40,7 @@ class _Learned:
 
 
 def run(job: Attempt) -> Store:
+    wait_for_pause(job)
     domain_id, seen = job.row.domain_id, _SEEN.setdefault(job.library, {})
     with job.database.reading() as connection:
         contexts_by_key = {context.key: context for context in load_contexts(connection, domain_id)}
