@@ -44,7 +44,7 @@ _CORNER = {
     "facts": {"brake_point": _FACT},
 }
 _COLUMNS = {"model": 1, "dimensions": ["control_inputs_0", "control_inputs_1"], "next": None}
-_ROW = {"participant": "sim-07", "trials": 4, "embedding": [0.12, -0.4]}
+_ROW = {"participant": "sim-07", "trials": 4, "group": "cota", "embedding": [0.12, -0.4]}
 
 EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
     ContextRequest: _LINE | {"vehicle": "GR86"},
@@ -163,6 +163,7 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
                 "trial": 41,
                 "recorded_at": _WHEN,
                 "trials": 4,
+                "group": "cota",
                 "percentile": _PERCENTILE,
                 "scores": {"control_inputs": _SCORE},
             }

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -8,6 +8,9 @@ from app.http.limits import MAX_PAGE
 from app.http.pages import Cursor, Page
 
 Format = Literal["json", "csv", "npz"]
+Group = Annotated[
+    str | None, Field(description="That of the trials it rests on. Embeddings compare only within one.")
+]
 
 
 class EmbeddingsQuery(Input):
@@ -22,6 +25,7 @@ class EmbeddingsQuery(Input):
 class PersonEmbedding(BaseModel):
     participant: str
     trials: int = Field(description="How many trials the embedding rests on.")
+    group: Group
     embedding: list[float]
 
 
@@ -34,6 +38,7 @@ class TrialRow(BaseModel):
     seen_in_training: bool = Field(
         description="The model learned from this trial: keep it out of a test set."
     )
+    group: Group
     embedding: list[float]
 
 

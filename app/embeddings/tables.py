@@ -14,7 +14,13 @@ from app.http.responses import render
 from app.http.spreadsheet import to_csv
 
 _EMBEDDING = "embedding"
-_DTYPES: dict[object, object] = {str: str, int: np.int64, bool: bool, datetime: "datetime64[us]"}
+_DTYPES: dict[object, object] = {
+    str: str,
+    str | None: str,
+    int: np.int64,
+    bool: bool,
+    datetime: "datetime64[us]",
+}
 
 
 @dataclass(frozen=True)
@@ -51,10 +57,11 @@ def _csv(table: Table) -> bytes:
 
 
 def _npz(table: Table) -> bytes:
-    """Plain arrays only, so that it loads without pickle. Times are UTC."""
+    """Plain arrays only, so that it loads without pickle. Times are UTC, and no text is ""."""
     arrays: dict[str, Any] = {"model": np.array(table.model), "dimensions": np.array(table.dimensions)}
     for name, kind in table.labels.items():
         values = [value.replace(tzinfo=None) if kind is datetime else value for value in table.column(name)]
+        values = ["" if value is None else value for value in values]
         arrays[name] = np.array(values, _DTYPES[kind])  # type: ignore[call-overload]
     arrays[_EMBEDDING] = np.array(table.column(_EMBEDDING), np.float64).reshape(-1, len(table.dimensions))
     buffer = io.BytesIO()

@@ -207,8 +207,24 @@ class HistoryPoint(TypedDict):
     trial: int
     recorded_at: str
     trials: int
+    group: str | None  # points compare only within one
     percentile: Percentile | None
     scores: dict[str, Estimate | None]
+
+
+class Difference(Estimate):
+    changed: bool  # beyond noise
+
+
+class Change(TypedDict):
+    participant: str
+    model: int
+    trials_before: int
+    trials_after: int
+    changed: bool
+    percentile: Difference | None
+    scores: dict[str, Difference | None]
+    notes: list[str]
 
 
 class Embeddings(TypedDict):
@@ -218,6 +234,7 @@ class Embeddings(TypedDict):
     dimensions: NDArray[np.str_]
     participant: NDArray[np.str_]
     trials: NDArray[np.int64]
+    group: NDArray[np.str_]  # embeddings compare only within one
     embedding: Array
 
 

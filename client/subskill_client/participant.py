@@ -107,9 +107,15 @@ class Participant:
         metrics: Mapping[str, float | None] | None = None,
         conditions: Mapping[str, str | float | None] | None = None,
         excluded: bool | None = None,
+        recorded_at: Moment | None = None,
     ) -> answers.Trial:
-        """Attach ratings, outcomes or conditions, where None removes one; or exclude or restore the trial."""
-        body = {"metrics": metrics, "conditions": conditions, "excluded": excluded}
+        """Attach ratings, outcomes or conditions (None removes one), or exclude, restore or re-date it."""
+        body = {
+            "metrics": metrics,
+            "conditions": conditions,
+            "excluded": excluded,
+            "recorded_at": recorded_at,
+        }
         answer = self._api.request("PATCH", f"{self.path}/trials/{trial}", body, repeatable=True)
         return cast(answers.Trial, answer.json())
 
@@ -171,6 +177,13 @@ class Participant:
         path = f"{self.path}/history"
         model = model or self._api.get(path, last=last, limit=1)["model"]
         return list(self._api.items(path, model=model, last=last))
+
+    def change(
+        self, before: Moment, after: Moment, *, model: int | None = None, last: int | None = None
+    ) -> answers.Change:
+        """How each score changed between two dates, and whether that exceeds noise."""
+        params = {"before": before, "after": after, "model": model, "last": last}
+        return cast(answers.Change, self._api.get(f"{self.path}/change", **params))
 
     def erase(self) -> answers.Json:
         """The answer names the models that learned from the person."""

@@ -1,7 +1,10 @@
 """Conditions, new contexts and groups, through the API and the jobs that follow an upload."""
 
+import csv
+import io
 import json
 
+import numpy as np
 import pytest
 
 from tests.harness import rowing
@@ -56,6 +59,16 @@ def test_one_known_person_is_advised_in_a_new_context_and_a_stranger_is_not_comp
     ok(club.upload("stranger", rowing.piece(999), "canal", recorded_at=day(21)), 201)
     assert club.skill("stranger")["group"] == "canal"
     assert "Nothing links" in refused(club.get("participants/stranger/prediction", context="lake"), 409)
+
+    ok(club.upload("stranger", rowing.piece(998), "canal", recorded_at=day(22)), 201)
+    ok(club.upload("stranger", rowing.piece(997), "canal", recorded_at=day(23)), 201)
+    for path in ("embeddings", "embeddings/trials"):
+        arrays = np.load(io.BytesIO(club.get(path, model=1, format="npz").content))
+        sheet = csv.DictReader(io.StringIO(club.get(path, model=1, format="csv").text))
+        listed = [(each["participant"], each["group"]) for each in ok(club.get(path, model=1))["items"]]
+        assert {(who == "stranger", group) for who, group in listed} == {(False, "lake"), (True, "canal")}
+        assert list(zip(arrays["participant"], arrays["group"], strict=True)) == listed
+        assert [(each["participant"], each["group"]) for each in sheet] == listed
 
 
 def test_needs_name_a_performance_measure_that_no_trial_has(service):

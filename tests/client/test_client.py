@@ -7,7 +7,7 @@ import pytest
 
 from subskill_client import ApiError, Client, JobError, UsageError, answers
 from tests.harness import rowing
-from tests.harness.cohorts import Cohort, rowers
+from tests.harness.cohorts import Cohort, day, rowers
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,13 @@ def test_a_file_is_new_once_whether_sent_by_path_or_content(empty, tmp_path):
     assert_shape(first["trials"][0], answers.Trial)
 
 
+def test_a_trial_is_redated_and_keeps_its_date_through_other_changes(empty):
+    person, moment = empty.participant("p"), datetime(2025, 3, 1, tzinfo=UTC)
+    [trial] = person.upload(rowing.piece(), "lake", recorded_at=day(0))["trials"]
+    person.update_trial(trial["id"], recorded_at=moment)
+    assert person.update_trial(trial["id"], excluded=False)["recorded_at"] == "2025-03-01T00:00:00Z"
+
+
 def test_an_id_cannot_reach_into_the_path_or_the_query(empty):
     name = "Zoë #1?x=%41&y"
     empty.participant(name).upload(rowing.piece(), "a&dry_run=true")
@@ -94,6 +101,9 @@ def test_answers_have_the_shapes_that_their_types_promise(client, trained_rowers
         (advice, answers.Recommendations),
         (advice["items"][0], answers.Recommendation),
         (person.history()[-1], answers.HistoryPoint),
+        (person.change(day(0), day(2)), answers.Change),
+        (person.change(day(0), day(2))["scores"]["power"], answers.Difference),
+        (trained_rowers.embeddings(1), answers.Embeddings),
         (next(client.items("/v1/jobs")), answers.Job),
         (trained_rowers.trial_embeddings(1, last=2), answers.TrialEmbeddings),
     ]:
