@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.app.upkeep import finish_upkeep
 from tests.harness.cohorts import ok
 
 
@@ -18,3 +19,10 @@ def _no_work_left_behind(request):
             # One that has a model may be shared.
             if datetime.fromisoformat(domain["created_at"]) > started and not domain["current_model"]:
                 ok(http.delete(path), 204)
+
+
+@pytest.fixture
+def trained(trained):
+    """What earlier tests added has been learned."""
+    finish_upkeep(trained)
+    return trained

@@ -9,6 +9,7 @@ from fastapi.routing import iter_route_contexts
 
 from app.main import create_app
 from app.settings import Settings, admin_secret
+from tests.app.modes import distributed_only, embedded_only
 from tests.harness.cohorts import Cohort, ok, refused, rowers
 
 # Written out here, and not read from the routes, so that loosening one fails a test.
@@ -43,6 +44,7 @@ def make_key(service, **request):
     return ok(service.http.post("/v1/keys", json={"name": "test", **request}), 201)
 
 
+@embedded_only
 def test_the_walk_covers_every_documented_operation(service):
     paths = ok(service.http.get("/openapi.json"))["paths"]
     documented = {(method.upper(), path) for path in paths for method in paths[path]}
@@ -50,6 +52,7 @@ def test_the_walk_covers_every_documented_operation(service):
 
 
 @pytest.mark.parametrize("key", [None, "wrong"])
+@distributed_only
 def test_every_route_needs_a_key(service, key):
     with service.client(key) as client:
         for method, path, _ in ROUTES:
@@ -59,6 +62,7 @@ def test_every_route_needs_a_key(service, key):
 
 
 @pytest.mark.parametrize("scope", SCOPES)
+@distributed_only
 def test_every_route_checks_the_scope(service, scope):
     with service.client(make_key(service, scope=scope)["key"]) as client:
         assert ok(client.get("/v1/keys/current"))["scope"] == scope
@@ -121,6 +125,7 @@ def test_no_secret_is_stored_listed_or_logged(service):
         ("PUT /v1/domains/large", True, b"413"),
     ],
 )
+@embedded_only
 def test_a_huge_body_is_refused_before_any_of_it_is_sent(service, request_line, signed, status):
     key = f"Authorization: Bearer {service.key}\r\n" * signed
     with socket.create_connection(("127.0.0.1", service.port), timeout=30) as connection:

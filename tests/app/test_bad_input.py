@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.app.modes import distributed_only, embedded_only
 from tests.harness.cohorts import AWAY, HOME, Cohort, lap, ok, refused
 
 
@@ -59,6 +60,7 @@ def test_a_bad_lap_names_its_cause_and_stores_nothing(cohort):
         pytest.param(b"[" * 200_000, "not JSON", id="bottomless"),
     ],
 )
+@distributed_only
 def test_a_bad_body_gives_422_and_never_500(service, body, cause):
     response = service.http.post("/v1/domains/racing/participants/nobody/metrics", content=body)
     assert cause in refused(response, 422)
@@ -78,6 +80,7 @@ def test_true_is_no_number_and_a_number_is_not_true(embedded_service):
     assert ok(cohort.put("", {"window": 4.0, "preset": "racing"}))["window"] == 4
 
 
+@embedded_only
 def test_a_chunked_body_is_cut_off_at_the_limit(service):
     chunks = (b" " * 2**16 for _ in range(20))
     assert "1 MiB" in refused(service.http.put("/v1/domains/large", content=chunks), 413)
@@ -103,6 +106,7 @@ def test_a_chunked_body_is_cut_off_at_the_limit(service):
         ("/v2", 404, "/docs"),
     ],
 )
+@distributed_only
 def test_a_bad_url_names_its_cause(service, path, status, cause):
     assert cause in refused(service.http.get(path), status)
 
@@ -113,12 +117,14 @@ def test_a_wrong_method_is_told_all_the_right_ones(embedded_service):
         assert ("method" in refused(response, 405), response.headers["Allow"]) == (True, allowed)
 
 
+@distributed_only
 def test_a_plus_sign_typed_into_a_url_is_still_an_offset(cohort):
     path = f"participants/p/trials?context={HOME}&recorded_at=2025-06-01T12:00:00+02:00"
     ok(cohort.request("POST", path, content=lap()), 201)
     assert cohort.trials("p")[0]["recorded_at"] == "2025-06-01T10:00:00Z"
 
 
+@distributed_only
 def test_an_accent_typed_on_a_mac_names_the_same_person(cohort):
     for form in ("NFC", "NFD"):
         ok(
@@ -131,6 +137,7 @@ def test_an_accent_typed_on_a_mac_names_the_same_person(cohort):
     assert cohort.people() == ["équipe 1"]
 
 
+@distributed_only
 def test_any_id_is_refused_or_comes_back_unchanged(service):
     cohort = Cohort(service)
 

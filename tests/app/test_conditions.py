@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.app.modes import distributed_only
 from tests.harness import rowing
 from tests.harness.cohorts import HOME, Cohort, lap, ok, outing, refused
 
@@ -90,6 +91,7 @@ def test_a_json_trial_sent_again_with_other_conditions_is_the_same_trial(embedde
         assert [trial["conditions"] for trial in crew.trials("r")] == [{"water": water}]
 
 
+@distributed_only
 def test_a_condition_below_its_minimum_is_refused_wherever_it_is_given(trained):
     person, trial = "participants/p0", trained.trials("p0")[0]
     fuel, body = {"conditions": {"fuel": -5}}, lap()

@@ -6,6 +6,7 @@ import pytest
 
 from app.debrief.schemas import DebriefAnswer
 from sports.simulator import Fault
+from tests.app.modes import distributed_only, embedded_only
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok, refused
 
 PLACE = 2
@@ -37,6 +38,7 @@ def as_own_key(cohort, who):
     return get
 
 
+@embedded_only
 def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
     first = drive(cohort, "ann", FAULTY)
     alone = ok(debrief(cohort, "ann"))
@@ -119,6 +121,7 @@ def test_any_two_laps_can_be_overlaid_and_the_slower_gives_no_orders(embedded_se
     refused(compared(best, against="best", against_trial=worst["id"]), 422)
 
 
+@distributed_only
 def test_a_model_names_the_subskill_and_what_is_wrong_with_a_question_is_said(trained):
     answers = [ok(debrief(trained, f"p{n}")) for n in range(10)]
     focus = [item for answer in answers for item in answer["focus"] if item["cause"]]

@@ -1,4 +1,5 @@
 from sports.spec import DomainSpec
+from tests.app.modes import embedded_only
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, ok, refused, rowers
 
@@ -10,6 +11,7 @@ def test_the_built_in_domains_exist_and_say_what_training_needs(service):
     refused(service.http.delete("/v1/domains/racing"), 409)
 
 
+@embedded_only
 def test_a_preset_takes_more_metrics_without_losing_its_own(service):
     before = ok(service.http.get("/v1/domains/racing"))["subskills"]
     added = {
@@ -31,11 +33,13 @@ def test_the_spec_that_is_shown_can_be_put_back(cohort):
     assert ok(cohort.put("", {name: shown[name] for name in DomainSpec.model_fields})) == shown
 
 
+@embedded_only
 def test_a_chosen_performance_metric_keeps_its_direction(service):
     cohort = Cohort(service, {"preset": "baseball", "performance": {"metric": "bat_speed"}})
     assert ok(cohort.get())["performance"] == {"metric": "bat_speed", "better": "higher"}
 
 
+@embedded_only
 def test_an_unsound_spec_names_its_fault(cohort):
     assert "racing or baseball" in refused(cohort.put("", {"preset": "golf"}), 422)
     assert "speed" in refused(

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.app.modes import embedded_only
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, ok, refused, rowers
 
@@ -22,6 +23,7 @@ def evaluated(service):
     return cohort, job
 
 
+@embedded_only
 def test_the_table_and_every_plot_can_be_fetched(evaluated):
     cohort, job = evaluated
     evaluation, files = job["result"]["evaluation"], job["result"]["files"]
@@ -65,6 +67,7 @@ def test_an_evaluation_that_failed_has_no_files(service, evaluated):
     assert "failed" in refused(evaluated[0].get(f"evaluations/{job['id']}/table.md"), 409)
 
 
+@embedded_only
 def test_a_stranger_or_an_empty_domain_is_refused_before_any_work(service, evaluated):
     assert "nobody" in refused(evaluated[0].post("evaluations", {"ratings": {"nobody": 1}}), 422)
     assert "too little" in refused(Cohort(service, rowing.SPEC).post("evaluations"), 409)

@@ -1,8 +1,10 @@
+from tests.app.modes import distributed_only
 from tests.harness import rowing
 from tests.harness.cohorts import day, ok, refused, rowers
 from tests.harness.deployment import eventually
 
 
+@distributed_only
 def test_too_few_people_and_no_model_yet_say_what_to_do(service):
     cohort = rowers(service, people=7, pieces=1)
     assert "add 1 more" in refused(cohort.post("models"), 409)
@@ -39,6 +41,7 @@ def test_versions_count_up_keep_answering_and_are_never_reused(service):
     assert cohort.train() == ok(cohort.get("models/current"))["model"] == 3
 
 
+@distributed_only
 def test_references_stay_when_the_class_improves_unless_reanchored(service):
     cohort = rowers(service)
 

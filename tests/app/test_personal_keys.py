@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.http.personal import NAMING
+from tests.app.modes import embedded_only
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, day, lap, ok, outing, refused, rowers
 from tests.harness.commands import CommandLine, environment
@@ -102,6 +103,7 @@ def id_fields(node, schemas, name=None):
     return {found for own, value in inner for found in id_fields(value, schemas, own)}
 
 
+@embedded_only
 def test_every_operation_and_every_field_that_takes_an_id_is_classed(club):
     assert club.operations.keys() == CLOSED | OPEN.keys()
     documented = {

@@ -5,9 +5,11 @@ import csv
 import numpy as np
 import pytest
 
+from tests.app.modes import distributed_only
 from tests.harness.cohorts import ok
 
 
+@distributed_only
 def test_five_drivers_whom_the_model_has_not_seen_get_believable_answers(cohort, real_data):
     folder = real_data / "laps/gr-cup"
     with (folder / "index.csv").open() as index:

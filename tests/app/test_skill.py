@@ -5,8 +5,9 @@ import uuid
 import numpy as np
 import pytest
 
+from tests.app.modes import distributed_only
+from tests.app.upkeep import finish_upkeep
 from tests.harness.cohorts import AWAY, HOME, day, ok, refused
-from tests.harness.deployment import eventually
 
 
 @pytest.fixture
@@ -71,6 +72,7 @@ def test_skill_in_one_context_uses_only_its_trials(trained):
     assert "no context" in refused(trained.get("participants/p0/skill", context="monza"), 404)
 
 
+@distributed_only
 def test_counterfactuals_add_up_and_refuse_what_cannot_be_changed(trained):
     def what_if(changes):
         return trained.post("participants/p7/counterfactuals", {"context": HOME, "changes": changes})
@@ -111,8 +113,10 @@ def test_the_cohort_table_and_the_expert_come_from_the_current_model(trained):
     assert ok(trained.get(f"participants/p7/trials/{trial}/comparison", against="expert"))["model"] == 1
 
 
+@distributed_only
 def test_embeddings_agree_in_every_format_and_a_name_is_never_a_formula(trained):
     trained.add_laps("=1+1;=2", 13)
+    finish_upkeep(trained)
     answer = ok(trained.get("embeddings", model=1))
     names, matrix = ([row[name] for row in answer["items"]] for name in ("participant", "embedding"))
     assert matrix[0] == trained.skill("p0")["embedding"]
@@ -138,8 +142,8 @@ def test_an_etag_holds_until_the_embeddings_change(trained, newcomer):
             "GET", "embeddings", params={"model": 1, **params}, headers={"If-None-Match": tag}
         ).status_code
 
+    finish_upkeep(trained)
     tag = trained.get("embeddings", model=1).headers["ETag"]
-    eventually(trained.is_idle)
     assert (status(tag), status(tag, last=1), status(tag, format="csv")) == (304, 200, 200)
     trained.add_laps(newcomer, 12)
     assert status(tag) == 200

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.app.modes import embedded_only
 from tests.harness import rowing
 from tests.harness.cohorts import AWAY, HOME, Cohort, day, lap, ok, outing, refused
 
@@ -75,6 +76,7 @@ def test_deleting_an_upload_deletes_its_trials(cohort):
     assert listed(cohort, "p", status="all") == kept
 
 
+@embedded_only
 def test_a_trial_is_compared_without_a_model_and_the_gaps_add_up(cohort):
     fast, slow = sorted((lap(1), lap(7)), key=lambda body: json.loads(body)["channels"]["time"][-1])
     [trial] = ok(cohort.upload("slow", slow), 201)["trials"]

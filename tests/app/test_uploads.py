@@ -10,6 +10,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 
+from tests.app.modes import embedded_only
 from tests.harness import rowing
 from tests.harness.cohorts import HOME, Cohort, day, lap, ok, outing, refused
 
@@ -31,6 +32,7 @@ def test_the_first_upload_makes_the_person_and_the_context_and_says_so(cohort):
     assert (kept["size"], kept["digest"]) == (len(body), hashlib.sha256(body).hexdigest())
 
 
+@embedded_only
 def test_an_outing_is_cut_into_dated_laps_and_its_stubs_are_explained(cohort):
     laps = [lap(), lap(), lap()]
     answer = ok(cohort.upload("p", outing(laps), recorded_at=day(0)), 201)
@@ -126,6 +128,7 @@ def test_a_file_from_another_vehicle_is_refused_unless_the_caller_insists(cohort
     assert ok(cohort.get(f"contexts/{HOME}"))["vehicle"] == "GT3 Cup"
 
 
+@embedded_only
 def test_a_form_field_that_would_be_ignored_is_refused(cohort):
     form = {"files": {"file": lap()}, "data": {"recorded_at": day(0)}, "params": {"context": HOME}}
     assert "URL" in refused(cohort.request("POST", "participants/p/trials", **form), 422)

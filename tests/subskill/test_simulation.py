@@ -47,7 +47,8 @@ def test_every_second_person_cures_their_fault_for_the_last_outing(tmp_path):
     [
         ({"outings": 5}, "more trials"),
         ({"conditions": {"surface": "icy"}}, "dry, damp"),
-        ({"conditions": {"fuel": "-5"}}, "0 to 200"),
+        ({"conditions": {"fuel": "-5"}}, "0 or more"),
+        ({"conditions": {"fuel": "300"}}, "0 to 200"),
     ],
 )
 def test_what_cannot_be_simulated_is_refused_with_its_cause(tmp_path, options, cause):
