@@ -15,6 +15,7 @@ def newcomer(trained):
     """Someone whom the model has not seen, with four laps at home on days 0 to 3."""
     who = uuid.uuid4().hex
     trained.add_laps(who, 12, 4)
+    finish_upkeep(trained)
     return who
 
 
@@ -54,6 +55,7 @@ def test_nothing_recorded_or_measured_later_changes_an_earlier_answer(trained, n
         ),
         201,
     )
+    finish_upkeep(trained)
     assert earlier() == before
     assert trained.skill(newcomer)["embedding"] != now["embedding"]
 
@@ -142,7 +144,6 @@ def test_an_etag_holds_until_the_embeddings_change(trained, newcomer):
             "GET", "embeddings", params={"model": 1, **params}, headers={"If-None-Match": tag}
         ).status_code
 
-    finish_upkeep(trained)
     tag = trained.get("embeddings", model=1).headers["ETag"]
     assert (status(tag), status(tag, last=1), status(tag, format="csv")) == (304, 200, 200)
     trained.add_laps(newcomer, 12)
