@@ -179,7 +179,8 @@ def segment_gains(
 def describe(model: Model, layout: Layout, now: Typical, then: Changed) -> list[SegmentGain]:
     gains = segment_gains(model.columns, layout, now.channels, then.channels)
     better = [(then.gain.value if gain is None else gain) > 0 for gain in gains]
-    described = describe_change(model.spec, layout, now.channels, then.channels, better)
+    raised = [name for name, score in then.scores.items() if score.counterfactual > score.current]
+    described = describe_change(model.spec, layout, now.channels, then.channels, better, raised)
     return [
         SegmentGain(
             name=part.name, start=part.start, end=part.end, gain=gain, differences=phrases, facts=facts

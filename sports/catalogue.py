@@ -1,6 +1,6 @@
 """The built-in sports. A new one is a folder and a line here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,13 +47,20 @@ def facts_of(spec: DomainSpec) -> FactReader:
 
 
 def describe_change(
-    spec: DomainSpec, layout: Layout, current: Channels, changed: Channels, better: Sequence[bool]
+    spec: DomainSpec,
+    layout: Layout,
+    current: Channels,
+    changed: Channels,
+    better: Sequence[bool],
+    raised: Collection[str] = (),
 ) -> list[tuple[dict[str, Fact], list[str]]]:
     """Each segment's facts and phrases for a what-if. `better` says where `changed` is the better trial."""
     facts = facts_of(spec).read(spec, layout, stacked([current, changed]))
     # Where the clock is not the measure, a change of tempo comes along with the gain and need not cause it.
     costly = facts.quantities.keys() - {TIME}
-    return contrast(spec, facts.quantities, (facts.values[0], facts.values[1]), better, "the what-if", costly)
+    return contrast(
+        spec, facts.quantities, (facts.values[0], facts.values[1]), better, "the what-if", costly, raised
+    )
 
 
 def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:

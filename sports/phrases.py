@@ -37,12 +37,14 @@ def phrases(
     better: bool,
     subject: str,
     costly: Collection[str] | None = None,
+    raised: Collection[str] = (),
 ) -> list[str]:
     """The largest differences, causes before results.
 
     A phrase is an order only if the other side is `better` here, and is not known to be worse in that
     very fact. Where it is known which differences are `costly`, one whose better side is not declared must be
-    among them. Any other phrase is a statement about `subject`.
+    among them. Any other phrase is a statement about `subject`. That a subskill which was `raised` made one
+    of its own facts worse is noise in the drawing, and is left unsaid.
     """
     found = []
     for name, fact in facts.items():
@@ -54,7 +56,8 @@ def phrases(
             gain = quantity.improvement(fact.own, fact.reference)
             plausible = quantity.cause and (costly is None or name in costly)
             wanted = better and (gain > 0 or (gain == 0 and plausible))
-            found.append((quantity.cause, wanted, abs(change) / quantity.least, name, change))
+            if gain >= 0 or quantity.subskill not in raised:
+                found.append((quantity.cause, wanted, abs(change) / quantity.least, name, change))
     found.sort(reverse=True)
     said = []
     for _, wanted, _, name, change in [each for each in found if each[0]][:MOST_PHRASES] or found[:1]:
@@ -70,10 +73,11 @@ def contrast(
     better: Sequence[bool],
     subject: str,
     costly: Collection[str] | None = None,
+    raised: Collection[str] = (),
 ) -> list[tuple[dict[str, Fact], list[str]]]:
     """Each segment's facts and phrases, from the values [S, Q] of either side."""
     facts = paired(quantities, *pair)
     return [
-        (each, phrases(spec, quantities, each, wanted, subject, costly))
+        (each, phrases(spec, quantities, each, wanted, subject, costly, raised))
         for each, wanted in zip(facts, better, strict=True)
     ]

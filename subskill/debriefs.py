@@ -15,7 +15,11 @@ def show(spec: Json, answer: Debrief, segment: str | None = None) -> None:
     output.heading(f"Debrief: {answer['participant']} in {spec['id']}, {answer['context']} ({about})")
     output.say(answer["summary"])
     if answer["best"]:
-        figures = {"Best": answer["best"]["value"], "ideal": answer["ideal"], "spread": answer["spread"]}
+        figures = {
+            "Best": answer["best"]["value"],
+            "ideal": answer["ideal"],
+            "usual spread": answer["usual_spread"],
+        }
         shown = (f"{name} {unit.amount(v, 3)}" for name, v in figures.items() if v is not None)
         output.say("", ", ".join(shown) + ".")
     if answer["focus"]:

@@ -19,7 +19,9 @@ MODELS = select(*(column for column in models.c if column.name != "weights"))
 
 def no_model(version: int | None) -> ProblemError:
     if version is None:
-        return ConflictError("The domain has no model yet: upload trials, then train one with POST models.")
+        return ConflictError(
+            "The domain has no model yet: upload trials, then train one with `subskill train` or POST models."
+        )
     return NotFoundError(f"The domain has no model {version}: GET models lists those that it has.")
 
 

@@ -16,9 +16,9 @@ TRIALS = (
         *(column for column in trials.c if column.name not in ("fingerprint", "aligned", "samples")),
         participants.c.name.label("participant"),
         contexts.c.name.label("context"),
-        case((trials.c.counts, null()), else_=func.coalesce(trials.c.skipped, "A caller excluded it.")).label(
-            "reason"
-        ),
+        case(
+            (trials.c.counts, null()), else_=func.coalesce(trials.c.skipped, "It was excluded on request.")
+        ).label("reason"),
     )
     .join_from(trials, participants)
     .join_from(trials, contexts)

@@ -141,7 +141,7 @@ def test_conditions_and_ratings_come_from_the_index_or_are_given_for_all(coach, 
     coach.field("Water").select_option("calm")
     coach.field("Wind (m/s)").fill("strong")
     coach.press("Upload")
-    expect(coach.alert).to_have_text("Enter wind as a number alone, such as 12.5.")
+    expect(coach.alert).to_have_text("Enter wind as a number alone, without its unit.")
     coach.field("Wind (m/s)").fill("4")
     coach.press("Upload")
     stored = [(trial["conditions"], trial["metrics"].get("mark")) for trial in cohort.trials("ann")]

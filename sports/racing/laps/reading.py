@@ -40,7 +40,7 @@ def _assumptions(outing: Outing, marks: Marks, laps: list[Stretch], course: Cour
     if marks.guessed and outing.position is None:
         notes.append("The file marks no line, so its laps were found by how its speed repeats.")
     if course.guessed_line and len(laps) > 1:
-        remedy = " Set the context's start_line to correct that." if course.line else ""
+        remedy = " Set the context's start line to correct that." if course.line else ""
         notes.append(
             "Nothing shows where the start line is, so laps run from a place of our choosing, and their "
             f"times differ a little from the official ones.{remedy}"

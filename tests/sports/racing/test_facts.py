@@ -43,8 +43,8 @@ def only(lap, *names):
     return {name: lap[name] for name in ("time", "speed", *names)}
 
 
-def described(current, changed, layout=LAYOUT, better=True):
-    return describe_change(RACING, layout, current, changed, [better] * len(layout.segments))
+def described(current, changed, layout=LAYOUT, better=True, raised=()):
+    return describe_change(RACING, layout, current, changed, [better] * len(layout.segments), raised)
 
 
 def phrases(current, changed, **options):
@@ -97,6 +97,11 @@ def test_a_harder_stop_is_read_from_the_speed():
 def test_what_is_worse_or_belongs_to_a_slower_lap_is_no_order():
     assert phrases(corner(), corner(brake_at=294)) == ["the what-if brakes 6 m earlier"]
     assert phrases(corner(), corner(brake_at=314), better=False)[0] == "the what-if brakes 14 m later"
+
+
+def test_a_raised_subskill_is_not_said_to_worsen_its_own_facts():
+    assert phrases(corner(), corner(brake_at=294), raised=["perceptual_ability"]) == []
+    assert phrases(corner(), corner(brake_at=294), raised=["know_how"]) == ["the what-if brakes 6 m earlier"]
 
 
 def test_what_is_too_small_to_act_on_is_not_said():

@@ -147,7 +147,7 @@ export async function segmentsEditor(domain, context) {
       `Each has a name and a start. `,
       context.fixed_segments
         ? `They apply to everyone on the course ${context.course}. `
-        : `These were found from the data, and later files may move them until you save them. `,
+        : `These were found from the data. Once they are saved, later files no longer move them. `,
       editable && how,
     ),
     !outline && trace,

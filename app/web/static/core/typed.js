@@ -26,7 +26,7 @@ export function typedNumber(typed, what) {
   if (/^-?[1-9]\d{0,2},\d{3}$/.test(text)) {
     throw new Error(`Write ${text.replace(",", "")} or ${text.replace(",", ".")}: ${text} could be either.`);
   }
-  if (!/^[-+]?\d*[.,]?\d+$/.test(text)) throw new Error(`Enter ${what} as a number alone, such as 12.5.`);
+  if (!/^[-+]?\d*[.,]?\d+$/.test(text)) throw new Error(`Enter ${what} as a number alone, without its unit.`);
   const number = Number(text.replace(",", "."));
   if (Math.abs(number) > LARGEST) throw new Error(`${text} is too large for ${what}: check the digits.`);
   return number;
