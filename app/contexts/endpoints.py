@@ -2,7 +2,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
 from app.contexts.answers import describe_context
-from app.contexts.evidence import hurry_settling
+from app.contexts.evidence import hurry_upkeep
 from app.contexts.schemas import ContextAnswer, ContextSummary
 from app.contexts.sharing import has_trials
 from app.contexts.store import drop_unused_layouts, find_context
@@ -36,7 +36,7 @@ async def get_context(domain: Slug, context: Slug, services: Service, wait: Wait
             answer = describe_context(connection, stored, context)
         if wait and not answer.settled:
             with services.database.writing() as connection:
-                hurry_settling(connection, stored)
+                hurry_upkeep(connection, stored.id)
         return answer
 
     async for _ in services.polls(wait):

@@ -55,11 +55,11 @@ def ensure_settling(connection: Connection, domain: Domain) -> None:
         ensure_job(connection, domain.id, "settle")
 
 
-def hurry_settling(connection: Connection, domain: Domain | None = None) -> None:
+def hurry_upkeep(connection: Connection, domain_id: int | None = None) -> None:
     """Someone waits for it, so no job need wait for uploads to pause. In one domain, or in all."""
     patient = jobs.update().where(*_UNDER_WAY, jobs.c.kind.in_(PATIENT), jobs.c.priority != AWAITED)
     waiting = patient.values(priority=AWAITED)
-    connection.execute(waiting.filter_by(domain_id=domain.id) if domain else waiting)
+    connection.execute(waiting.filter_by(domain_id=domain_id) if domain_id else waiting)
 
 
 def settle_if_changed(connection: Connection, domain: Domain, courses: Collection[str]) -> None:

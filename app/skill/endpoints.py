@@ -25,6 +25,7 @@ from app.skill.subject import (
     context_of,
     find_subject,
     fit_now,
+    learned_from_others,
     model_of,
     present_fit,
     refit_is_coming,
@@ -35,7 +36,7 @@ from assessment.model import Model
 from assessment.prediction import predict
 from assessment.recommendations import recommend
 from assessment.records import Context
-from assessment.skill import skill
+from assessment.skill import UNVOUCHED, skill
 from sports.spec import Conditions
 
 router = guarded_router(PARTICIPANT, "skill")
@@ -46,6 +47,16 @@ async def get_skill(
     domain: Slug, participant: Slug, query: Annotated[SkillQuery, Query()], services: Service
 ) -> Response:
     """Percentile, embedding and subskill scores. With `wait`, a stale answer is held until it is fresh."""
+    subject, answer = await _skill(services, domain, participant, query)
+    is_unsettled = query.wait and UNVOUCHED.encode() in answer.body
+    if is_unsettled and await learned_from_others(services, subject, query.wait):
+        _, answer = await _skill(services, domain, participant, query)
+    return answer
+
+
+async def _skill(
+    services: Services, domain: str, participant: str, query: SkillQuery
+) -> tuple[Subject, Response]:
     database, usual = services.database, not (query.last or query.until or query.context)
     subject = await find_subject(database, domain, participant, query.model, query.context)
     if query.wait and await bases_are_coming(database, subject):
@@ -61,7 +72,8 @@ async def get_skill(
                 break
         usual = subject.fresh or coming
     if usual and subject.skill:
-        return respond(subject.skill, participant=participant, model=subject.version, stale=not subject.fresh)
+        stale = not subject.fresh
+        return subject, respond(subject.skill, participant=participant, model=subject.version, stale=stale)
 
     def assess() -> bytes:
         key = subject.layout_id if query.context else None
@@ -69,7 +81,7 @@ async def get_skill(
             skill(model_of(services, subject), fit_now(services, subject, query.last, query.until, key))
         )
 
-    return respond(
+    return subject, respond(
         await services.compute(assess), participant=participant, model=subject.version, stale=False
     )
 

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Integer, Text, bindparam, exists, func, select
 
+from app.contexts.evidence import hurry_upkeep
 from app.contexts.store import no_context
 from app.domains.store import find_domain, no_domain
 from app.errors import ConflictError
@@ -78,10 +80,11 @@ _REFITTING = select(
         domains.c.id == bindparam("domain_id"), domains.c.current_version == bindparam("version")
     )
 )
+_LEARNS = exists().where(
+    jobs.c.domain_id == bindparam("domain_id"), jobs.c.kind == "bases", jobs.c.state.in_(ACTIVE)
+)
 _BUILDING = select(
-    exists().where(
-        jobs.c.domain_id == bindparam("domain_id"), jobs.c.kind == "bases", jobs.c.state.in_(ACTIVE)
-    )
+    _LEARNS
     & exists().where(
         trials.c.participant_id == bindparam("person"),
         trials.c.counts,
@@ -123,6 +126,22 @@ async def bases_are_coming(database: Database, subject: Subject) -> bool:
         _BUILDING, person=subject.person, domain_id=subject.domain_id, model_id=subject.model_id
     )
     return bool(row and row[0])
+
+
+async def learned_from_others(services: Services, subject: Subject, seconds: float) -> bool:
+    """Waits for the job that tells a day's conditions from everyone's trials. False if there is none."""
+
+    def hurry() -> bool:
+        with services.database.writing() as connection:
+            hurry_upkeep(connection, subject.domain_id)
+            return bool(connection.scalar(select(_LEARNS), {"domain_id": subject.domain_id}))
+
+    waited = False
+    async for _ in services.polls(seconds):
+        if not await run_in_threadpool(hurry):
+            break
+        waited = True
+    return waited
 
 
 def model_of(services: Services, subject: Subject) -> Model:

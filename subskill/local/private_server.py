@@ -11,7 +11,7 @@ import uvicorn
 from pydantic import SecretStr
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.contexts.evidence import hurry_settling
+from app.contexts.evidence import hurry_upkeep
 from app.jobs.presence import live_workers
 from app.main import create_app
 from app.services import Services
@@ -68,7 +68,7 @@ def _running_jobs(settings: Settings, database: Database) -> Iterator[None]:
     try:
         yield
         with database.writing() as connection:
-            hurry_settling(connection)
+            hurry_upkeep(connection)
         leaving.set()
         thread.join()
     finally:

@@ -33,7 +33,6 @@ def test_a_rough_day_moves_nobody_and_predictions_take_conditions(club):
     before = [club.skill(f"r{person}")["percentile"]["position"] for person in range(4)]
     for person in range(4):
         row(club, person, 9, slower=5, condition="water=rough")
-    eventually(club.is_idle)
     after = [club.skill(f"r{person}", last=1)["percentile"]["position"] for person in range(4)]
     assert after == pytest.approx(before, abs=15)
 

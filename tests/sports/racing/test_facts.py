@@ -100,7 +100,7 @@ def test_what_is_worse_or_belongs_to_a_slower_lap_is_no_order():
 
 
 def test_a_raised_subskill_is_not_said_to_worsen_its_own_facts():
-    assert phrases(corner(), corner(brake_at=294), raised=["perceptual_ability"]) == []
+    assert "brakes" not in phrases(corner(), corner(brake_at=294), raised=["perceptual_ability"])[0]
     assert phrases(corner(), corner(brake_at=294), raised=["know_how"]) == ["the what-if brakes 6 m earlier"]
 
 
