@@ -9,7 +9,6 @@ import pytest
 
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, day, ok, refused
-from tests.harness.deployment import eventually
 
 PEOPLE = 8
 

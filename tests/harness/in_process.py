@@ -9,7 +9,7 @@ import httpx
 import uvicorn
 from pydantic import SecretStr
 
-from app.contexts.evidence import hurry_settling
+from app.contexts.evidence import hurry_upkeep
 from app.main import create_app
 from app.services import Services
 from app.settings import Settings
@@ -31,7 +31,7 @@ class InProcess:
 
     def drain(self):
         with self.database.writing() as connection:
-            hurry_settling(connection)
+            hurry_upkeep(connection)
         for queue in ("train", "fit"):
             Runner(self.settings, self.database, queue).drain()
 
