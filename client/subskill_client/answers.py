@@ -188,6 +188,7 @@ class Debrief(TypedDict):
     best: Json | None
     ideal: float | None
     spread: float | None
+    usual_spread: float | None
     segments: list[SegmentReview]
     focus: list[Focus]
     strengths: list[Json]
