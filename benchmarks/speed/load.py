@@ -1,5 +1,6 @@
 """HTTP load from wrk, which takes little of the cores that it shares with the server."""
 
+import random
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +41,8 @@ def side_by_side(*loads: Load) -> list[Result]:
 
 def _run(load: Load, seconds: int) -> list[float]:
     with NamedTemporaryFile("w") as listed:
-        print(*load.requests, sep="\n", file=listed, flush=True)
+        # In a new order, or a short turn would only repeat the last one, whose answers may be kept.
+        print(*random.sample(load.requests, len(load.requests)), sep="\n", file=listed, flush=True)
         command = ["wrk", "-t1", f"-c{load.connections}", f"-d{seconds}s", "-s", str(_SCRIPT)]
         command += [
             "-H",
