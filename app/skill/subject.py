@@ -83,6 +83,7 @@ _REFITTING = select(
 _LEARNS = exists().where(
     jobs.c.domain_id == bindparam("domain_id"), jobs.c.kind == "bases", jobs.c.state.in_(ACTIVE)
 )
+_LEARNING = select(_LEARNS)
 _BUILDING = select(
     _LEARNS
     & exists().where(
@@ -131,15 +132,16 @@ async def bases_are_coming(database: Database, subject: Subject) -> bool:
 async def learned_from_others(services: Services, subject: Subject, seconds: float) -> bool:
     """Waits for the job that tells a day's conditions from everyone's trials. False if there is none."""
 
-    def hurry() -> bool:
+    def hurry() -> None:
         with services.database.writing() as connection:
             hurry_upkeep(connection, subject.domain_id)
-            return bool(connection.scalar(select(_LEARNS), {"domain_id": subject.domain_id}))
 
     waited = False
     async for _ in services.polls(seconds):
-        if not await run_in_threadpool(hurry):
+        row = await services.database.first(_LEARNING, domain_id=subject.domain_id)
+        if not (row and row[0]):
             break
+        await run_in_threadpool(hurry)
         waited = True
     return waited
 

@@ -107,10 +107,9 @@ class Frozen:
     def load(cls, architecture: type[Decoder], state: State) -> "Frozen":
         keys = sorted({int(name.split(".")[1]) for name in state if name.startswith("bases.")})
         bases = {key: unpack(Bases, f"bases.{key}", state) for key in keys}
-        former = (
-            {"space.visible": state["space.traced"]} if "space.traced" in state else {}
-        )  # format 1's name
-        space = unpack(Space, "space", state | former)
+        if "space.traced" in state:  # format 1's name
+            state = state | {"space.visible": state["space.traced"]}
+        space = unpack(Space, "space", state)
         # Release 0.1.0 had one alpha for the whole embedding, which is this decoder with a single slice.
         slices = len(space.prior) // state[DECODER + "code.0.weight"].shape[1]
         decoder = architecture(len(bases[keys[0]].scale), len(space.prior), slices)

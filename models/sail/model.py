@@ -253,8 +253,8 @@ class Sail:
 
     def worth(self, key: int, days: Tensor, conditions: Tensor) -> float:
         effects = self.contexts[key].local.record.effects
-        design = effects.design(conditions, days)
-        weights = weights_for(design**2 @ effects.variance, torch.zeros(len(days), dtype=torch.long))
+        added = effects.design(conditions, days) ** 2 @ effects.variance
+        weights = weights_for(added, torch.zeros(len(days), dtype=torch.long))
         return float(weights.sum() / self.contexts[key].local.uncertainty[0].clamp_min(1))
 
     def performances(self, cohort: Cohort) -> dict[int, Tensor]:
