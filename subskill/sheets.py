@@ -53,7 +53,7 @@ def parse_number(text: str) -> float:
 
 def read_text(path: Path) -> str:
     from sports.errors import InputError
-    from sports.formats.text import decode  # loads an encoding detector, which most commands do without
+    from sports.formats.decoding import decode  # loads an encoding detector, which most commands do without
 
     if path.stat().st_size > _MAX_BYTES:
         raise UsageError(f"{path} is over {_MAX_BYTES // 2**20} MiB: split it.")

@@ -16,8 +16,7 @@ from app.errors import ProblemError
 from app.http.limits import body_chunks
 from app.uploads.readers import is_large
 from sports.errors import TooLargeError
-from sports.formats.limits import MAX_UPLOAD_BYTES, check_limit
-from sports.formats.text import GZIP_MAGIC, decode
+from sports.formats.decoding import GZIP_MAGIC, MAX_UPLOAD_BYTES, check_limit, decode
 
 _CHUNK_BYTES = 2**20
 _MAX_KEPT_BYTES = 450 * 2**20  # it is held in memory, here and in its reader

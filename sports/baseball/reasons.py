@@ -5,7 +5,7 @@ import numpy as np
 from sports.baseball import metrics
 from sports.baseball.finding import HIDDEN_SECONDS, SHAPE_SECONDS, Swing
 from sports.baseball.motion import Motion
-from sports.formats.errors import listing
+from sports.formats.decoding import listing
 from sports.signals import runs
 from sports.spec import DomainSpec
 from sports.trial import Trial

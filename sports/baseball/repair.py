@@ -8,7 +8,7 @@ import numpy as np
 from sports.baseball.filtering import MAX_GAP, MIN_RATE, longest_step
 from sports.baseball.skeleton import SIDES, Skeleton
 from sports.baseball.tracking import held_until_snap, repeated, stalled, without_jumps
-from sports.formats.errors import listing
+from sports.formats.decoding import listing
 from sports.signals import Mask, median, runs
 from sports.trial import Array, Channels
 

@@ -11,9 +11,9 @@ from sports.baseball.motion import Motion, marker_motion
 from sports.baseball.sensors import TERMS, SensorVocabulary, sensor_motion
 from sports.baseball.skeleton import skeleton_of
 from sports.errors import InputError
+from sports.formats.decoding import unpack
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import read_file
-from sports.formats.text import unpack
 from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch
 from sports.recording import Recording, Series
 from sports.resampling import resample

@@ -8,7 +8,7 @@ import scipy
 from scipy.ndimage import median_filter
 
 from sports.errors import InputError
-from sports.formats.limits import check_limit
+from sports.formats.decoding import check_limit
 from sports.recording import Series
 from sports.resampling import resample
 from sports.spec import Repetitions

@@ -12,7 +12,7 @@ from sports.declared.copies import same_trial
 from sports.declared.repetitions import Cut, cut
 from sports.declared.survey import agree, merged, sketch_of, survey
 from sports.errors import InputError
-from sports.formats.limits import MAX_SAMPLES, check_limit
+from sports.formats.decoding import MAX_SAMPLES, check_limit
 from sports.formats.reading import read_file
 from sports.formats.vocabulary import Vocabulary
 from sports.layout import ContextSettings, Layout, Sketch

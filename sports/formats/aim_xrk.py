@@ -5,11 +5,9 @@ from functools import partial
 import libxrk
 import numpy as np
 
-from sports.formats.dates import parse_date
-from sports.formats.errors import printable, truncated
+from sports.formats.decoding import MAX_COLUMNS, MAX_SAMPLES, check_limit, printable, truncated
 from sports.formats.isolation import run_isolated
-from sports.formats.limits import MAX_COLUMNS, MAX_SAMPLES, check_limit
-from sports.formats.log import Column, Log, unique_names
+from sports.formats.log import Column, Log, parse_date, unique_names
 from sports.formats.vocabulary import Vocabulary
 
 MESSAGE_ENDS = (b")", b">")

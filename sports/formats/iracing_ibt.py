@@ -7,10 +7,8 @@ from dataclasses import replace
 import irsdk
 import numpy as np
 
-from sports.formats.dates import from_unix
-from sports.formats.errors import printable, truncated
-from sports.formats.limits import MAX_COLUMNS, MAX_ROWS, MAX_SAMPLES, check_limit
-from sports.formats.log import Column, Log, unique_names
+from sports.formats.decoding import MAX_COLUMNS, MAX_ROWS, MAX_SAMPLES, check_limit, printable, truncated
+from sports.formats.log import Column, Log, from_unix, unique_names
 from sports.formats.vocabulary import Vocabulary
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn

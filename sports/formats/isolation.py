@@ -15,7 +15,7 @@ from typing import TypeVar, cast
 import psutil
 
 from sports.errors import InputError, TooLargeError
-from sports.formats.errors import printable, truncated
+from sports.formats.decoding import printable, truncated
 
 MAX_MEMORY_BYTES = 4 * 2**30
 WATCH_EVERY = 0.02  # s

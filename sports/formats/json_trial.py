@@ -12,12 +12,18 @@ from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationErr
 from pydantic_core import PydanticCustomError
 
 from sports.errors import InputError
-from sports.formats.errors import listing, printable
-from sports.formats.limits import MAX_COLUMNS, MAX_JSON_BYTES, MAX_JSON_VALUES, MAX_MAGNITUDE, check_limit
+from sports.formats.decoding import (
+    MAX_COLUMNS,
+    MAX_JSON_BYTES,
+    MAX_JSON_VALUES,
+    MAX_MAGNITUDE,
+    check_limit,
+    decode,
+    listing,
+    printable,
+)
 from sports.formats.log import JSON, Column, Log
-from sports.formats.names import key
-from sports.formats.text import decode
-from sports.formats.vocabulary import Vocabulary
+from sports.formats.vocabulary import Vocabulary, key
 from sports.recording import Condition
 from sports.spec import DURATION, TIME, DomainSpec, Unit
 from sports.trial import Array, RecognisedColumn

@@ -1,10 +1,17 @@
-"""What a format's reader gives: columns under the file's own names and units."""
+"""The log that a format's reader returns: columns under the file's own names and units, and its date.
 
+`recognition` turns a log into a recording, whose channels have the domain's names and units.
+"""
+
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from sports.formats.errors import printable
+import dateutil.parser
+
+from sports.formats.decoding import printable
 from sports.layout import StartLine
 from sports.recording import Statements
 from sports.trial import Array, RecognisedColumn
@@ -47,3 +54,27 @@ def place(latitude: float, longitude: float) -> StartLine | None:
     """None for coordinates that are not on Earth."""
     on_earth = abs(latitude) <= 90 and abs(longitude) <= 180
     return StartLine(latitude=latitude, longitude=longitude) if on_earth else None
+
+
+YEARS = range(1998, 2097)  # outside these, a logger's clock was never set
+
+
+def parse_date(text: str, day_first: bool | None = None) -> datetime | None:
+    """None for no date, and for one such as 03/04/2025 in a format that leaves the order open."""
+    orders = [True, False] if day_first is None else [day_first]
+    if re.match(r"\s*\d{4}", text):
+        orders = [False]
+    try:
+        dates = {
+            dateutil.parser.parse(text[:80], default=datetime.min, dayfirst=order, ignoretz=True)  # noqa: DTZ901
+            for order in orders
+        }
+    except (ValueError, ArithmeticError):
+        return None
+    date = dates.pop()
+    return None if dates or date.year not in YEARS else date.replace(tzinfo=UTC)
+
+
+def from_unix(seconds: float) -> datetime | None:
+    first, last = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (YEARS.start, YEARS.stop))
+    return datetime.fromtimestamp(seconds, UTC) if first <= seconds < last else None

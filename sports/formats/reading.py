@@ -1,41 +1,46 @@
-"""Telling a file's format from its content. A new format is one module and one entry here."""
+"""Reads an upload into a recording, choosing the reader from the file's content.
+
+This is the entry point of `sports.formats`. To add a format, write its reader and list it here.
+"""
 
 from dataclasses import replace
-from typing import Protocol, TypeVar
 
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats import aim_xrk, doves, gpx, iracing_ibt, json_trial, motec_ld, motec_ldx, nmea, vbo
+from sports.formats import aim_xrk, doves, gps, iracing_ibt, json_trial, motec, vbo
+from sports.formats.decoding import head, unpack
 from sports.formats.log import Log
 from sports.formats.recognition import recognise
-from sports.formats.tables import forza, garage61, long, motec_aim, racecapture, racechrono, trackaddict, wide
-from sports.formats.tables.clock import is_time
-from sports.formats.tables.header import find_table
-from sports.formats.tables.table import Table
-from sports.formats.text import head, unpack
+from sports.formats.tables import loggers, plain
+from sports.formats.tables.cells import is_time
+from sports.formats.tables.table import find_table
 from sports.formats.vocabulary import Vocabulary
 from sports.recording import Recording
 from sports.spec import TIME
 
-Source_contra = TypeVar("Source_contra", contravariant=True)
-
-
-class Format(Protocol[Source_contra]):
-    def matches(self, source: Source_contra, /) -> bool: ...
-
-    def read(self, source: Source_contra, vocabulary: Vocabulary, /) -> Log: ...
-
-
-class TextFormat(Protocol):
-    def matches(self, head: str, /) -> bool: ...
-
-    def read(self, data: bytes, vocabulary: Vocabulary, /) -> Log: ...
-
-
-FILES: tuple[Format[bytes], ...] = (json_trial, motec_ld, aim_xrk, iracing_ibt)
-TEXTS: tuple[TextFormat, ...] = (vbo, gpx, nmea, doves)
-TABLES: tuple[Format[Table], ...] = (motec_aim, racechrono, trackaddict, racecapture, forza, garage61, long)
+# Each format is a function that recognises it and a function that reads it. The first match is used.
+FILES = (
+    (json_trial.matches, json_trial.read),
+    (motec.matches, motec.read),
+    (aim_xrk.matches, aim_xrk.read),
+    (iracing_ibt.matches, iracing_ibt.read),
+)
+TEXTS = (
+    (vbo.matches, vbo.read),
+    (gps.is_gpx, gps.read_gpx),
+    (gps.is_nmea, gps.read_nmea),
+    (doves.matches, doves.read),
+)
+TABLES = (
+    (loggers.is_motec_aim, loggers.read_motec_aim),
+    (loggers.is_racechrono, loggers.read_racechrono),
+    (loggers.is_trackaddict, loggers.read_trackaddict),
+    (loggers.is_racecapture, loggers.read_racecapture),
+    (loggers.is_forza, loggers.read_forza),
+    (loggers.is_garage61, loggers.read_garage61),
+    (plain.is_long, plain.read_long),
+)
 
 
 def read_file(data: bytes, vocabulary: Vocabulary) -> Recording:
@@ -43,8 +48,8 @@ def read_file(data: bytes, vocabulary: Vocabulary) -> Recording:
     # A damaged file's numbers may overflow. They come out as NaN or infinity, and are dropped as invalid.
     with np.errstate(all="ignore"):
         log = _read_log(unpack(data), vocabulary)
-        if (sidecar := vocabulary.options.sidecar) and log.format == motec_ld.FORMAT:
-            log = motec_ldx.with_sidecar(log, sidecar)
+        if (sidecar := vocabulary.options.sidecar) and log.format == motec.FORMAT:
+            log = motec.with_sidecar(log, sidecar)
         elif sidecar is not None:
             cause = "only a MoTeC .ld has one" if sidecar else "it is empty"
             log = replace(log, notes=[*log.notes, f"The .ldx was not used: {cause}."])
@@ -54,12 +59,12 @@ def read_file(data: bytes, vocabulary: Vocabulary) -> Recording:
 def _read_log(data: bytes, vocabulary: Vocabulary) -> Log:
     if not data or data.isspace():
         raise InputError("The upload is empty. Send a file, or one trial as JSON.")
-    if file_format := next((entry for entry in FILES if entry.matches(data)), None):
-        return file_format.read(data, vocabulary)
+    if reader := next((read for matches, read in FILES if matches(data)), None):
+        return reader(data, vocabulary)
     opening = head(data)
-    if text_format := next((entry for entry in TEXTS if entry.matches(opening)), None):
-        return text_format.read(data, vocabulary)
-    if motec_ldx.ROOT in opening:
+    if reader := next((read for matches, read in TEXTS if matches(opening)), None):
+        return reader(data, vocabulary)
+    if motec.ROOT in opening:
         raise InputError(
             "The upload is a MoTeC .ldx, which holds no samples. Send its .ld, with this beside it."
         )
@@ -70,5 +75,4 @@ def _read_log(data: bytes, vocabulary: Vocabulary) -> Log:
         return found[0] if (found := vocabulary.lookup(name)) else None
 
     table = find_table(data, channel_of)
-    read = next((entry.read for entry in TABLES if entry.matches(table)), wide.read)
-    return read(table, vocabulary)
+    return next((read for matches, read in TABLES if matches(table)), plain.read_wide)(table, vocabulary)

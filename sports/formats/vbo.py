@@ -7,17 +7,12 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from sports.formats.dates import parse_date
-from sports.formats.errors import printable, truncated
-from sports.formats.limits import MAX_COLUMNS, check_limit
-from sports.formats.log import Column, Log, place, unique_names
-from sports.formats.names import key, split_unit, without_device
-from sports.formats.tables import wide
-from sports.formats.tables.cells import read_cells
-from sports.formats.tables.clock import DAY, clock_of, unwrap
+from sports.formats.decoding import MAX_COLUMNS, check_limit, open_text, printable, truncated
+from sports.formats.log import Column, Log, parse_date, place, unique_names
+from sports.formats.tables.cells import DAY, clock_of, read_cells, unwrap
+from sports.formats.tables.plain import log_of, wanted_columns
 from sports.formats.tables.table import Table, labelled_line
-from sports.formats.text import open_text
-from sports.formats.vocabulary import Vocabulary
+from sports.formats.vocabulary import Vocabulary, key, split_unit, without_device
 from sports.layout import StartLine
 
 HEAD_LENGTH = 2**21  # [circuit details] may hold an outline of the circuit
@@ -38,11 +33,11 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     clock_name = next((name for name in table.names if key(name) == "time"), None)
     if clock_name is None:
         raise truncated("it names no column time")
-    cells = read_cells(table, [clock_name, *wide.wanted_columns(table, vocabulary)])
+    cells = read_cells(table, [clock_name, *wanted_columns(table, vocabulary)])
     digits = cells.numbers(clock_name)  # hhmmss.ss
     seconds = digits // 10_000 * 3600 + digits // 100 % 100 * 60 + digits % 100
     clock = clock_of(cells, clock_name, unwrap(seconds, DAY), "s")
-    log = wide.log_of("Racelogic .vbo", cells, clock, vocabulary)
+    log = log_of("Racelogic .vbo", cells, clock, vocabulary)
     columns = [_in_degrees(column) for column in log.columns]
     start, finish = (_gate(kind, sections["laptiming"], columns) for kind in ("start", "finish"))
     return replace(

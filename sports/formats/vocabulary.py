@@ -1,19 +1,61 @@
-"""Which of a file's columns are which of a domain's channels."""
+"""Decides which of a file's columns hold which of a domain's channels, conditions and metrics.
 
+Readers use the vocabulary to parse only the columns that are wanted, and `recognition` uses it to name them.
+Names are compared without their case, punctuation, unit or device.
+"""
+
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import ClassVar
 
 from sports.errors import InputError
-from sports.formats.errors import listing
-from sports.formats.limits import MAX_MAGNITUDE
+from sports.formats.decoding import MAX_MAGNITUDE, listing
 from sports.formats.log import Column
-from sports.formats.names import key, split_unit, without_device
 from sports.recording import Series
 from sports.spec import DISTANCE, TIME, DomainSpec
 from sports.trial import ReadOptions
-from sports.units import alternatives, compatible
+from sports.units import alternatives, compatible, is_unit
+
+NO_UNIT = {"", "-", "--", "..", "#", "(null)", "no", "none", "n/a", "bool", "boolean", "on/off"}
+_BRACKETED = re.compile(r"(.+?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
+_SUFFIXED = re.compile(
+    r"(.+?)(?:\s+in\s+|[\s_,/]+)(m[_/ ]s[_^]?2?|km[_/ ]h|deg[_/]s|[^\s_,]+)", re.IGNORECASE
+)
+_SOURCE = re.compile(r"\s+[*#]\w.*")  # "Speed (m/s) *obd", and the "speed #2" of a repeated name
+_DEVICE = re.compile(r"[-_ ](obd|calc|canbus|can|gps|imu|acc|data)(?=\s*[(\[]|$)", re.IGNORECASE)
+_PUNCTUATION = re.compile(r"[\W_]")
+MAX_NAME_LENGTH = 200
+
+
+@lru_cache(maxsize=4096)
+def _short_key(name: str) -> str:
+    return _PUNCTUATION.sub("", name.casefold())
+
+
+def key(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return _short_key(name[:MAX_NAME_LENGTH])
+
+
+def without_device(name: str) -> str:
+    return _DEVICE.sub("", name)
+
+
+@lru_cache(maxsize=4096)
+def split_unit(name: str) -> tuple[str, str]:
+    """The key and the unit of "Speed [km/h]", "Speed (mph) *OBD", "speed_kmh" or "Speed in km/h"."""
+    name = _SOURCE.sub("", unicodedata.normalize("NFKC", name)).strip()
+    if match := _BRACKETED.fullmatch(name):
+        return key(match[1]), match[2].strip()
+    if match := _SUFFIXED.fullmatch(name):
+        unit = re.sub("[_ ]", "/", match[2], count=1).replace("_", "")
+        if is_unit(unit) and not unit.isdigit():
+            return key(match[1]), unit
+    return key(name), "%" if name.endswith("%") else ""
+
 
 SECOND_CHOICE = 1000  # added to the rank of a name that is known only without its device: "speed-obd"
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.errors import listing, tally
+from sports.formats.decoding import listing, tally
 from sports.formats.log import JSON, Column
 from sports.formats.reading import read_file
 from sports.formats.vocabulary import Vocabulary

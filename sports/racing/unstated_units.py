@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sports.formats.log import Column
-from sports.formats.names import key
+from sports.formats.vocabulary import key
 from sports.recording import Series
 from sports.resampling import resample
 from sports.trial import Array

@@ -9,8 +9,7 @@ import numpy as np
 import scipy
 
 from sports.errors import InputError
-from sports.formats.errors import printable, truncated
-from sports.formats.limits import MAX_LINE_LENGTH, MAX_SAMPLES, check_limit
+from sports.formats.decoding import MAX_LINE_LENGTH, MAX_SAMPLES, check_limit, decode, printable, truncated
 from sports.formats.markers.capture import (
     MAX_COORDINATE,
     MAX_MARKERS,
@@ -20,7 +19,6 @@ from sports.formats.markers.capture import (
     frame_times,
 )
 from sports.formats.markers.rows import header_number
-from sports.formats.text import decode
 from sports.trial import Array
 
 FORMAT = "BVH"

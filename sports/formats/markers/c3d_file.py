@@ -14,9 +14,8 @@ import ezc3d
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.errors import printable, truncated
+from sports.formats.decoding import MAX_SAMPLES, check_limit, printable, truncated
 from sports.formats.isolation import run_isolated
-from sports.formats.limits import MAX_SAMPLES, check_limit
 from sports.formats.markers.capture import MAX_MARKERS, Capture, by_marker, check_complete, frame_times
 from sports.trial import Array
 

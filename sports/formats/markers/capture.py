@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.errors import printable, truncated
-from sports.formats.limits import check_limit
+from sports.formats.decoding import check_limit, printable, truncated
 from sports.recording import Statements
 from sports.trial import Array
 

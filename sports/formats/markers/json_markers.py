@@ -8,7 +8,7 @@ from pydantic import Field
 
 from sports.errors import InputError
 from sports.formats import json_trial
-from sports.formats.limits import MAX_JSON_BYTES, check_limit
+from sports.formats.decoding import MAX_JSON_BYTES, check_limit
 from sports.formats.log import JSON
 from sports.formats.markers.capture import Capture, by_marker, frame_times, stamped_times, triplets
 from sports.spec import TIME, DomainSpec

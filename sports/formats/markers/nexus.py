@@ -3,10 +3,9 @@
 import re
 
 from sports.errors import InputError
-from sports.formats.errors import printable, truncated
+from sports.formats.decoding import decode, printable, truncated
 from sports.formats.markers.capture import Capture, by_marker, frame_times
 from sports.formats.markers.rows import Sheet, header_number
-from sports.formats.text import decode
 
 _SECTION = re.compile(
     r'(?im)^"?(Trajectories|Devices|Model Outputs|Events|Joints|Segments)[",;\t ]*\n[",;\t \n]{0,4096}\d'

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from sports.formats.errors import truncated
+from sports.formats.decoding import truncated
 from sports.formats.markers.capture import Capture, by_marker, check_complete, frame_times, triplets
 from sports.formats.markers.rows import Sheet, header_number
 

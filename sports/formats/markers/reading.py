@@ -3,9 +3,9 @@
 import numpy as np
 
 from sports.formats import json_trial
+from sports.formats.decoding import head
 from sports.formats.markers import bvh, c3d_file, json_markers, nexus, qualisys, table, trc
 from sports.formats.markers.capture import Capture
-from sports.formats.text import head
 from sports.formats.vocabulary import Vocabulary
 
 TEXT_FORMATS = (trc, qualisys, nexus, bvh)

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.errors import printable, truncated
-from sports.formats.limits import MAX_COLUMNS, check_limit
+from sports.formats.decoding import MAX_COLUMNS, check_limit, open_text, printable, truncated
 from sports.formats.tables.cells import read_cells
 from sports.formats.tables.table import HEAD_LENGTH, HEAD_LINES, Table, split_line
-from sports.formats.text import open_text
 from sports.trial import Array
 
 _NUMBER = re.compile(r"[-+]?[.,]?\d")

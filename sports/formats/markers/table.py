@@ -5,14 +5,11 @@ import re
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.errors import listing
+from sports.formats.decoding import listing
 from sports.formats.markers.capture import Capture, by_marker, coordinate, stamped_times, triplets
-from sports.formats.names import split_unit
-from sports.formats.tables.cells import read_cells
-from sports.formats.tables.clock import is_time, read_clock, time_columns
-from sports.formats.tables.header import find_table
-from sports.formats.tables.table import Table
-from sports.formats.vocabulary import Vocabulary
+from sports.formats.tables.cells import is_time, read_cells, read_clock, time_columns
+from sports.formats.tables.table import Table, find_table
+from sports.formats.vocabulary import Vocabulary, split_unit
 from sports.spec import TIME
 from sports.units import compatible
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from sports.formats.errors import printable, truncated
+from sports.formats.decoding import printable, truncated
 from sports.formats.markers.capture import (
     Capture,
     by_marker,

@@ -1,18 +1,30 @@
-"""The cells of a table's wanted columns, and their reading as numbers."""
+"""Interprets a table's cells as numbers, words and times.
+
+`table` supplies the text of the wanted columns. The time column may hold seconds, Unix time, clock times or
+timestamps, and becomes the clock that the readers in `plain` and `loggers` put their columns on.
+"""
 
 import re
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property, reduce
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sports.errors import InputError
-from sports.formats.errors import printable
-from sports.formats.tables.rows import parse_rows
-from sports.formats.tables.table import Table
-from sports.trial import Array
+from sports.formats.decoding import printable, tally, truncated
+from sports.formats.log import from_unix, parse_date
+from sports.formats.tables.table import Table, parse_rows
+from sports.formats.vocabulary import NO_UNIT, Vocabulary, key, split_unit
+from sports.signals import Indexes, Mask
+from sports.spec import TIME
+from sports.trial import Array, RecognisedColumn
+from sports.units import alternatives, compatible, convert
 
 MISSING = r"(?i)^(|-+|\?|-?nan(\(ind\))?|na|n/a|null|none|nat|[-+]?inf(inity)?|#.*)$"
 TRUE, FALSE = r"(?i)^(true|on|yes)$", r"(?i)^(false|off|no)$"
@@ -138,3 +150,164 @@ def read_cells(table: Table, names: list[str]) -> Cells:
         for name, cells in zip(names, block, strict=True):
             chunks[name].append(_tidied(cells))
     return Cells(table, {name: pa.chunked_array(chunks[name], pa.string()) for name in names})
+
+
+TIME_NAMES = (
+    "time sessiontime totaltime elapsedtime timeelapsed elapsed timestamp t seconds secs sec timems times "
+    "millis datetime utctime timeutc utc gpstime unixtime epoch timeofday clock clocktime logtime runtime "
+    "interval currentracetime curracetime racetime timestampms zeit tiempo temps tempo date laptime "
+    "currentlaptime"
+)
+_RANKS = {name: rank for rank, name in enumerate(TIME_NAMES.split())}
+STAMP = (
+    r"^(?:(?P<date>\d+[-/.]\d+[-/.]\d+|\d+[- ]\pL+[- ]\d+)[Tt ,]+|(?P<days>\d+) days?,? )?"
+    r"(?:(?P<h>\d+):)?(?P<m>\d+):(?P<s>\d+(?:[.,]\d+)?)\s*(?P<half>[AaPp][Mm])?\s*(?:[Zz]|UTC|[-+][\d:]+)?$"
+)
+HOUR, DAY = 3600, 86_400
+MAX_JITTER = 0.5  # seconds by which a logger may write a row late
+MAX_JITTER_SHARE = 0.05
+FINER = 1.5  # times as many different values, for which a later column is preferred
+
+
+@dataclass(frozen=True)
+class Clock:
+    column: RecognisedColumn | None
+    rows: Indexes  # those that have a time, in time order
+    time: Array  # of those rows, in seconds from the first
+    origin: float = 0.0  # the first row's time as the file gives it, in seconds
+    recorded_at: datetime | None = None
+    notes: Sequence[str] = ()
+
+
+def is_time(name: str) -> bool:
+    return _rank(name) < len(_RANKS)
+
+
+def time_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
+    """Columns that may hold the time, best first."""
+    if TIME in vocabulary.options.columns:
+        return [name for name in table.names if vocabulary.is_stated(TIME, name)]
+    if table.clock:
+        return [table.clock]
+    return sorted(
+        (name for name in table.names if is_time(name) and not vocabulary.declares(name)), key=_rank
+    )
+
+
+def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Clock:
+    """From the best time column that is sound. The date comes from any that has one."""
+    clocks, faults = [], []
+    for name in time_columns(cells.table, vocabulary):
+        try:
+            clocks.append(_clock(cells, name, vocabulary, ordered))
+        except InputError as fault:
+            faults.append(fault)
+    if not clocks:
+        raise faults[0]
+    moments = [np.count_nonzero(np.diff(clock.time)) for clock in clocks]
+    best = next(clock for clock, count in zip(clocks, moments, strict=True) if count * FINER >= max(moments))
+    dates = (clock.recorded_at for clock in clocks if clock.recorded_at)
+    notes = list(best.notes)
+    untimed = _filled(cells)
+    untimed[best.rows] = False
+    if len(lines := np.flatnonzero(untimed)):
+        notes.append(f"Rows without a time were left out: {len(lines):,}, from line {cells.line(lines[0])}.")
+    return replace(best, recorded_at=next(dates, None), notes=notes)
+
+
+def _filled(cells: Cells) -> Mask:
+    plain = (np.isfinite(values) for values in cells.plain.values())
+    other = (pc.is_valid(text).to_numpy() for name, text in cells.text.items() if name not in cells.plain)
+    return np.array(reduce(np.logical_or, chain(plain, other)))
+
+
+def clock_at_rate(cells: Cells, rate: float) -> Clock:
+    """For a table without time, whose every row that is not blank is the next sample."""
+    rows = np.flatnonzero(_filled(cells) if cells.text else [])
+    if len(rows) < 2 or rate <= 0:
+        raise truncated("it holds no samples")
+    return Clock(None, rows, np.arange(len(rows)) / rate)
+
+
+def clock_of(cells: Cells, name: str, seconds: Array, unit: str, ordered: bool = True) -> Clock:
+    rows = np.flatnonzero(np.isfinite(seconds))
+    seconds = seconds[rows]
+    if len(rows) < 2 or np.ptp(seconds) == 0:
+        raise InputError(f"The column {name!r} holds fewer than two times. Send a whole trial.")
+    lag = np.maximum.accumulate(seconds) - seconds
+    allowed = MAX_JITTER if (lag > 0).mean() <= MAX_JITTER_SHARE else 0
+    if ordered and lag.max() > allowed:
+        raise InputError(
+            f"Time runs backwards at line {cells.line(int(rows[np.argmax(lag > allowed)]))}, in the column "
+            f"{name!r}. Put the rows in time order, with one outing a file and a time that never restarts."
+        )
+    order = np.argsort(seconds, kind="stable")
+    origin = float(seconds[order[0]])
+    column = RecognisedColumn(column=name, channel=TIME, unit=unit)
+    notes = tally("Rows out of time order were put in order", int((lag > 0).sum())) if ordered else []
+    # Rounded, because a float holds Unix time only to a quarter of a microsecond.
+    return Clock(column, rows[order], np.round(seconds[order] - origin, 6), origin, from_unix(origin), notes)
+
+
+def unwrap(seconds: Array, period: float) -> Array:
+    """Clock times that go on rising past midnight."""
+    known = np.isfinite(seconds)
+    seconds = seconds.copy()
+    seconds[known] += period * np.cumsum(np.diff(seconds[known], prepend=0) < -0.9 * period)
+    return seconds
+
+
+def _rank(name: str) -> int:
+    return _RANKS.get(split_unit(name)[0], _RANKS.get(key(name), len(_RANKS)))
+
+
+def _clock(cells: Cells, name: str, vocabulary: Vocabulary, ordered: bool) -> Clock:
+    if name not in cells.plain and holds(cells.text[name], ":"):
+        return clock_of(cells, name, _stamps(cells, name), "s", ordered)
+    numbers = cells.numbers(name)
+    unit = _unit(cells.table, name, np.unique(numbers[np.isfinite(numbers)]), vocabulary)
+    return clock_of(cells, name, convert(numbers, unit, "s"), unit, ordered)
+
+
+def _unit(table: Table, name: str, moments: Array, vocabulary: Vocabulary) -> str:
+    if stated := vocabulary.stated_unit(TIME, name):
+        return stated
+    places = (table.units[table.names.index(name)], split_unit(name)[1])
+    written = next((unit for unit in places if unit.casefold() not in NO_UNIT), "")
+    for unit in (written, key(name), key(name).removeprefix(TIME)):
+        if compatible(unit, "s"):
+            return unit
+    if len(moments) < 2:
+        return "s"
+    for unit in ("s", "ms", "us", "ns"):
+        if from_unix(convert(moments[:1], unit, "s")[0]):
+            return unit
+    if not written and vocabulary.is_in_seconds(float(np.median(np.diff(moments)))):
+        return "s"
+    cause = (
+        f"has the unknown unit {written!r}" if written else "states no unit, and its values do not settle it"
+    )
+    raise InputError(f"The column {name!r} {cause}. State the unit of time: {alternatives('s')}.")
+
+
+def _stamps(cells: Cells, name: str) -> Array:
+    """Seconds since 1970 where the date is certain, else since the first midnight."""
+    text = cells.text[name]
+    with suppress(pa.ArrowInvalid):
+        return floats(pc.cast(pc.cast(text, pa.timestamp("ns", "UTC")), pa.int64())) / 1e9
+    cells.require(name, pc.match_substring_regex(text, STAMP), "a time")
+    parts = pc.extract_regex(text, STAMP)
+
+    def number(part: str) -> Array:
+        return floats(pc.utf8_lpad(pc.replace_substring(pc.struct_field(parts, part), ",", "."), 1, "0"))
+
+    hours, half = number("h"), pc.utf8_lower(pc.struct_field(parts, "half"))
+    if holds(half, "m"):
+        hours = hours % 12 + 12 * floats(pc.equal(half, "pm"))
+    seconds = number("days") * DAY + hours * HOUR + number("m") * 60 + number("s")
+    dates = pc.struct_field(parts, "date")
+    with suppress(pa.ArrowInvalid):
+        return seconds + floats(pc.cast(pc.cast(dates, pa.timestamp("s")), pa.int64()))
+    first = parse_date(dates.drop_null()[0].as_py())
+    # A spreadsheet shows 59:59.9 and then 00:00.0 on the hour.
+    return unwrap(seconds, DAY if holds(text, ":.*:") else HOUR) + (first.timestamp() if first else 0)

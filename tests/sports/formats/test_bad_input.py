@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sports.errors import InputError, TooLargeError
-from sports.formats import limits
+from sports.formats import decoding
 from sports.formats.isolation import run_isolated
 from tests.sports.formats.outing import read
 from tests.sports.formats.seeds import NASTY, SEEDS, TRIAL, assert_sound_or_refused
@@ -109,11 +109,11 @@ def test_deep_nesting_is_refused():
 @pytest.mark.parametrize(
     ("text", "what"),
     [
-        (lambda: "time,speed" + ",c" * limits.MAX_COLUMNS + "\n0,1\n", "columns"),
-        (lambda: "time,speed\n" + "1,2\n" * (limits.MAX_ROWS + 1), "rows"),
-        (lambda: "time,speed\n" + "1" * 2 * limits.MAX_LINE_LENGTH, "characters in a line"),
+        (lambda: "time,speed" + ",c" * decoding.MAX_COLUMNS + "\n0,1\n", "columns"),
+        (lambda: "time,speed\n" + "1,2\n" * (decoding.MAX_ROWS + 1), "rows"),
+        (lambda: "time,speed\n" + "1" * 2 * decoding.MAX_LINE_LENGTH, "characters in a line"),
         (lambda: "time [s],speed [m/s]\n0,1\n1,2\n1e7,3\n", "seconds"),
-        (lambda: '{"channels": {"time": [' + "0," * limits.MAX_JSON_VALUES, "values"),
+        (lambda: '{"channels": {"time": [' + "0," * decoding.MAX_JSON_VALUES, "values"),
     ],
 )
 def test_an_upload_past_a_limit_is_refused(text, what):
@@ -122,6 +122,6 @@ def test_an_upload_past_a_limit_is_refused(text, what):
 
 
 def test_a_gzip_bomb_is_refused(monkeypatch):
-    monkeypatch.setattr("sports.formats.text.MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr("sports.formats.decoding.MAX_UNPACKED_BYTES", 2**20)
     with pytest.raises(TooLargeError, match="once unpacked"):
         read(gzip.compress(bytes(2**20)) * 4000)

@@ -1,0 +1,115 @@
+"""Unpacks and decodes an upload within the limits on its size, and words the refusals that readers share.
+
+Every reader gets its bytes from `unpack` and its text from `open_text`, so a limit that is enforced here
+holds for every format.
+"""
+
+import io
+
+import charset_normalizer
+from isal import igzip, isal_zlib
+
+from sports.errors import InputError, TooLargeError
+
+MAX_UPLOAD_BYTES = 2**30
+MAX_UNPACKED_BYTES = 2**30
+MAX_JSON_BYTES = 2**26
+MAX_JSON_VALUES = 3_000_000
+MAX_XML_BYTES = 2**26
+MAX_XML_TAGS = 1_500_000
+MAX_SENTENCES = 1_000_000
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 2_000
+MAX_SAMPLES = 30_000_000  # in the columns that are read
+MAX_LINE_LENGTH = 2**18
+MAX_SECONDS = 25 * 3600
+MAX_MAGNITUDE = 1e12  # its square still fits the model's 32-bit floats
+
+
+def check_limit(count: float, limit: int, what: str) -> None:
+    if count > limit:
+        raise TooLargeError(
+            f"The upload has more than {limit:,} {what}. Export a shorter stretch or fewer channels."
+        )
+
+
+def check_xml(text: str) -> None:
+    """XML is parsed whole."""
+    check_limit(len(text), MAX_XML_BYTES, "characters of XML")
+    check_limit(text.count("<"), MAX_XML_TAGS, "tags in its XML")
+    if "<!ENTITY" in text:
+        raise foreign("its XML declares entities, which no logger does")
+
+
+def truncated(evidence: str) -> InputError:
+    return InputError(f"The file is truncated or damaged: {evidence}. Export or copy it again, whole.")
+
+
+def foreign(evidence: str) -> InputError:
+    return InputError(
+        f"The file is in no format that is read here: {evidence}. "
+        "Send the logger's own file, or a CSV export with a header row, time and the domain's channels."
+    )
+
+
+def printable(text: str, length: int = 100) -> str:
+    """Text from a file, made fit to store and to quote."""
+    return "".join(filter(str.isprintable, " ".join(text[: 4 * length].split())))[:length]
+
+
+def listing(names: list[str], most: int = 30) -> str:
+    shown = ", ".join(printable(name, 40) for name in names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def tally(what: str, count: int) -> list[str]:
+    """A note on how often something was done, if it was."""
+    return [f"{what}: {count:,}."] if count else []
+
+
+GZIP_MAGIC = b"\x1f\x8b"
+ENCODINGS = {"utf_8": "utf_8_sig", "utf_16": "utf_16", "cp1252": "cp1252"}
+CHUNK_BYTES = 2**20
+SAMPLE_BYTES = 2**16
+
+
+def unpack(data: bytes) -> bytes:
+    """The content of a gzip file, or any other data as it is."""
+    check_limit(len(data), MAX_UPLOAD_BYTES, "bytes")
+    if not data.startswith(GZIP_MAGIC):
+        return data
+    unpacked = io.BytesIO()
+    stream: io.BufferedIOBase = igzip.IGzipFile(fileobj=io.BytesIO(data))  # type: ignore[no-untyped-call]
+    try:
+        with stream:
+            # Measured before it is kept, so that a small file that unpacks without end takes no memory.
+            check_limit(stream.seek(MAX_UNPACKED_BYTES + 1), MAX_UNPACKED_BYTES, "bytes once unpacked")
+            stream.seek(0)
+            while chunk := stream.read(CHUNK_BYTES):
+                unpacked.write(chunk)
+    except (EOFError, OSError, isal_zlib.error) as error:  # type: ignore[misc]
+        raise truncated("it cannot be unpacked") from error
+    return unpacked.getvalue()
+
+
+def open_text(data: bytes) -> io.TextIOWrapper:
+    """The data as a stream of text with Unix line ends and no byte order mark."""
+    end = data.find(b"\n", SAMPLE_BYTES, 2 * SAMPLE_BYTES)
+    sample = data[: end + end % 2 if end > 0 else 2 * SAMPLE_BYTES]  # cut between characters
+    found = charset_normalizer.from_bytes(sample, cp_isolation=list(ENCODINGS), threshold=1.0)
+    # In our order, not the library's: numbers give it no language to judge by.
+    encoding = next(
+        (ENCODINGS[name] for name in ENCODINGS if name in {match.encoding for match in found}), None
+    )
+    if encoding is None:
+        raise foreign("it is not text in UTF-8, UTF-16 or Windows-1252")
+    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
+
+
+def decode(data: bytes) -> str:
+    return open_text(data).read()
+
+
+def head(data: bytes) -> str:
+    """Enough of the text to tell its format by."""
+    return open_text(data).read(SAMPLE_BYTES)

@@ -1,0 +1,263 @@
+"""Reads the text tables that particular loggers and games export into logs.
+
+Each format has a function that recognises its table, and one that reads it as a wide table and then adds
+what that format states: units, beacons, the vehicle and the date.
+"""
+
+import re
+from dataclasses import replace
+from datetime import timedelta
+from itertools import accumulate
+
+import numpy as np
+
+from sports.formats.decoding import MAX_SECONDS, open_text, tally, truncated
+from sports.formats.log import Column, Log, from_unix, parse_date, place
+from sports.formats.tables.cells import clock_at_rate, clock_of, is_time, read_cells, time_columns
+from sports.formats.tables.plain import log_of, read_timed, timed_cells, wanted_columns
+from sports.formats.tables.table import Table
+from sports.formats.vocabulary import Vocabulary, key, split_unit
+from sports.layout import StartLine
+from sports.trial import Array
+
+# Forza's "Data Out" packets, as recorders save them: a row a packet, with no units.
+
+RACE_TIME = ("currentracetime", "curracetime")  # unlike the packets' own clock, it stands still in a pause
+RACING = "israceon"
+_SPELLINGS = {
+    "speed": ("m/s", "speed"),
+    "x": ("m", "positionx"),
+    "y": ("m", "positionz"),  # Y is height
+    "distance": ("m", "distance distancetraveled disttraveled"),
+    "throttle": ("0-255", "accelerator accel throttle"),
+    "brake": ("0-255", "brake"),
+    "lateral_accel": ("m/s^2", "accelerationx"),
+    "longitudinal_accel": ("m/s^2", "accelerationz"),
+    "lap": ("", "lap lapnumber lapno"),
+    "lap_timer": ("s", "currentlaptime curlaptime currentlap"),
+}
+FIELDS = {name: (channel, unit) for channel, (unit, names) in _SPELLINGS.items() for name in names.split()}
+NOT_AS_NAMED = ("positiony", "steer", "fuel")  # height, a share of full lock, and a share of the tank
+BREAK = 10.0  # seconds put where the race was rewound or restarted, so that no lap spans it
+
+
+def is_forza(table: Table) -> bool:
+    keys = set(map(key, table.names))
+    return not keys.isdisjoint(RACE_TIME) and {"positionz", "speed"} <= keys
+
+
+def read_forza(table: Table, vocabulary: Vocabulary) -> Log:
+    fields = {name: FIELDS[key(name)] for name in table.names if key(name) in FIELDS}
+    race_time = next(name for name in table.names if key(name) in RACE_TIME)
+    flags = [name for name in table.names if key(name) == RACING]
+    table = replace(table, units=[fields.get(name, ("", ""))[1] for name in table.names])
+    cells = timed_cells(replace(table, clock=race_time), vocabulary, [race_time, *flags, *fields])
+    seconds = cells.numbers(race_time).copy()
+    if flags:
+        seconds[cells.numbers(flags[0]) == 0] = np.nan  # in a menu every field is zero
+    steps = np.diff(seconds[timed := np.isfinite(seconds)])
+    seconds[timed] = np.append(0, np.cumsum(np.where(steps < 0, BREAK, steps)))[: timed.sum()]
+    clock = clock_of(cells, race_time, seconds, "s")
+    log = log_of("Forza CSV", cells, clock, vocabulary, {name: f[0] for name, f in fields.items()})
+    stated = vocabulary.options.columns.values()
+    return replace(
+        log,
+        columns=[c for c in log.columns if key(c.name) not in NOT_AS_NAMED or c.name in stated],
+        notes=log.notes + tally("Rewinds and restarts were read as gaps", int((steps < 0).sum())),
+    )
+
+
+# Garage 61's CSV: one iRacing lap at 60 Hz, with no time column and no units.
+
+GARAGE61_RATE = 60.0
+GARAGE61_UNITS = {
+    "speed": "m/s",
+    "lapdistpct": "fraction",
+    "throttle": "fraction",
+    "brake": "fraction",
+    "steeringwheelangle": "rad",
+    "lataccel": "m/s^2",
+    "longaccel": "m/s^2",
+}
+MIN_COVERED = 0.995  # of the lap
+
+
+def is_garage61(table: Table) -> bool:
+    return {"speed", "lapdistpct"} <= set(map(key, table.names)) and not any(map(is_time, table.names))
+
+
+def read_garage61(table: Table, vocabulary: Vocabulary) -> Log:
+    table = replace(table, units=[GARAGE61_UNITS.get(key(name), "") for name in table.names])
+    progress = next(name for name in table.names if key(name) == "lapdistpct")
+    cells = read_cells(table, [progress, *wanted_columns(table, vocabulary)])
+    clock = clock_at_rate(cells, GARAGE61_RATE)
+    fraction = cells.numbers(progress)
+    covered = np.diff(np.unwrap(fraction[np.isfinite(fraction)], period=1)).sum()
+    if not covered >= MIN_COVERED:
+        raise truncated(f"a Garage 61 export is one whole lap, and this covers {covered:.0%} of one")
+    log = log_of("Garage 61 CSV", cells, clock, vocabulary)
+    return replace(log, single_trial=bool(np.rint(covered) == 1))
+
+
+# The CSV of MoTeC i2 and of AiM Race Studio 2 and 3, which share one layout of labelled rows.
+
+AIM = "AiM CSV"
+FORMATS = {"moteccsvfile": "MoTeC CSV", "aimcsvfile": AIM}
+SLACK = 1.5  # seconds between the last row and the header's duration, which AiM rounds
+EDGE = 0.1  # seconds by which a lap's own marker may lie outside its rows
+_WHOLE_LAPS = re.compile(r"laps? ?\d+(?P<several>\s*(-|,|to)\s*(lap ?)?\d+\b(?!:))?", re.IGNORECASE)
+
+
+def is_motec_aim(table: Table) -> bool:
+    return key(table.value("Format")) in FORMATS
+
+
+def read_motec_aim(table: Table, vocabulary: Vocabulary) -> Log:
+    rate = _numbers(table.value("Sample Rate"))
+    if not time_columns(table, vocabulary) and rate and "hz" in map(key, table.field("Sample Rate")):
+        cells = read_cells(table, wanted_columns(table, vocabulary))
+        clock = clock_at_rate(cells, rate[0])
+    else:
+        cells, clock = read_timed(table, vocabulary)
+    end = float(clock.time[-1])
+    if end < (duration := _seconds(table.value("Duration"))) - SLACK:
+        raise truncated(
+            f"its header promises {duration:.0f} s, but its rows stop at {end:.0f} s, so no lap is read"
+        )
+    name = FORMATS[key(table.value("Format"))]
+    start = clock.origin or _seconds(table.value("Start Time"))  # within the outing
+    beacons = _beacons(table, start, end)
+    between = [beacon for beacon in beacons if SLACK < beacon < end - SLACK]
+    whole_laps = _WHOLE_LAPS.match(table.value("Range") or table.value("Segment"))
+    if whole_laps:
+        beacons = [0.0, *between, end]
+    elif name == AIM:
+        beacons = between  # it lists the end of the export as a marker
+    day, time = (table.value(f"Log {label}") or table.value(label) for label in ("Date", "Time"))
+    date = parse_date(f"{day} {time}")
+    return replace(
+        log_of(name, cells, clock, vocabulary),
+        beacons=beacons,
+        single_trial=bool(whole_laps and not whole_laps["several"] and not between),
+        recorded_at=date + timedelta(seconds=start) if date and 0 <= start < MAX_SECONDS else date,
+        vehicle=table.value("Vehicle"),
+    )
+
+
+def _beacons(table: Table, start: float, end: float) -> list[float]:
+    """Markers count from the start of the outing or of the export, whichever puts more inside it."""
+    markers = np.unique(_numbers(" ".join(table.field("Beacon Markers"))))
+    readings = (times[(times > -EDGE) & (times < end + EDGE)] for times in (markers - start, markers))
+    return sorted(max(readings, key=len).clip(0, end).tolist())
+
+
+def _numbers(text: str) -> list[float]:
+    mark = r"\." if "." in text else ","
+    return [float(number.replace(",", ".")) for number in re.findall(rf"\d{{1,9}}(?:{mark}\d+)?", text)]
+
+
+def _seconds(text: str) -> float:
+    """From "194.983" or "0:03:14.983"."""
+    return sum(part * 60.0**power for power, part in enumerate(_numbers(text)[:3][::-1]))
+
+
+# RaceCapture's .log: each channel at its own rate, under a heading like "Speed"|"MPH"|0|150|10.
+
+LAST_LAP_TIME, RUNNING_LAP_TIME = "laptime", "elapsedtime"
+
+
+def is_racecapture(table: Table) -> bool:
+    return {"interval", "utc"} <= {split_unit(name)[0] for name in table.names}
+
+
+def read_racecapture(table: Table, vocabulary: Vocabulary) -> Log:
+    names = {split_unit(name)[0]: name for name in reversed(table.names)}
+    # UTC is 0 until the first fix, and then steps back and forth.
+    interval, utc = names["interval"], names["utc"]
+    timers = [name for name in table.names if split_unit(name)[0] == RUNNING_LAP_TIME]
+    cells, clock = read_timed(replace(table, clock=interval), vocabulary, also=[utc, *timers])
+    log = log_of("RaceCapture log", cells, clock, vocabulary, dict.fromkeys(timers, "lap_timer"))
+    starts = cells.numbers(utc)[clock.rows] / 1000 - clock.time
+    known = starts[starts > 0]
+    return replace(
+        log,
+        columns=[column for column in log.columns if split_unit(column.name)[0] != LAST_LAP_TIME],
+        recorded_at=from_unix(float(np.median(known))) if len(known) else None,
+    )
+
+
+# RaceChrono's CSV, versions 2 and 3.
+
+LAP_NAMES = ("lap", "lapnumber")
+MAX_STEP = 1.5  # seconds: a counter that changes over a pause says nothing of when the line was passed
+
+
+def is_racechrono(table: Table) -> bool:
+    return any("usingracechrono" in key("".join(row)) for row in table.preamble)
+
+
+def read_racechrono(table: Table, vocabulary: Vocabulary) -> Log:
+    counters = [name for name in table.names if key(name) in LAP_NAMES][:1]
+    cells, clock = read_timed(table, vocabulary, also=counters)
+    log = log_of("RaceChrono CSV", cells, clock, vocabulary)
+    if not counters:
+        return log
+    # The counter is empty before the first timed lap and after the last, so those edges are crossings too.
+    laps = np.nan_to_num(cells.numbers(counters[0])[clock.rows], nan=-1)
+    crossed = (np.diff(laps) != 0) & (np.diff(clock.time) < MAX_STEP)
+    changes = clock.time[1:][crossed]
+    apart = np.diff(changes, prepend=-np.inf, append=np.inf) > MAX_STEP  # unlike the edges of one empty cell
+    return replace(log, beacons=changes[apart[:-1] & apart[1:]].tolist())
+
+
+# TrackAddict's CSV: lap times in comments, and GPS and OBD values held between flagged updates.
+
+FLAGS = ("gpsupdate", "obdupdate", "gpsdelay")
+FROM_GPS = ("latitude", "longitude", "speed")
+_LAP = re.compile(r'"?# Lap (\d{1,4}): (\d\d):(\d\d):(\d\d[.,]\d+)')
+_POINT = re.compile(r"(-?\d{1,2}\.\d+)[, ]+(-?\d{1,3}\.\d+)")
+
+
+def is_trackaddict(table: Table) -> bool:
+    return "gpsupdate" in map(key, table.names)
+
+
+def read_trackaddict(table: Table, vocabulary: Vocabulary) -> Log:
+    flagged = [name for name in table.names if key(name) in FLAGS]
+    cells, clock = read_timed(table, vocabulary, also=flagged)
+    flags = {key(name): np.nan_to_num(cells.numbers(name)[clock.rows]) for name in flagged}
+    log = log_of("TrackAddict CSV", cells, clock, vocabulary)
+    start, end = (_point(dict(log.header).get(label, "")) for label in ("Start Point", "End Point"))
+    return replace(
+        log,
+        columns=[_updates(column, flags) for column in log.columns],
+        beacons=[time - clock.origin for time in _crossings(table.data) if time > clock.origin],
+        start_line=start or end,  # a circuit has only an end point
+        finish_line=end if start not in (None, end) else None,
+        vehicle=dict(log.header).get("Vehicle"),
+    )
+
+
+def _updates(column: Column, flags: dict[str, Array]) -> Column:
+    if "*obd" in column.name.lower() and "obdupdate" in flags:
+        fresh, time = flags["obdupdate"] != 0, column.time
+    elif split_unit(column.name)[0] in FROM_GPS:
+        fresh, time = flags["gpsupdate"] != 0, np.maximum(column.time - flags.get("gpsdelay", 0), 0)
+    else:
+        return column
+    return replace(column, time=np.maximum.accumulate(time[fresh]), values=column.values[fresh])
+
+
+def _crossings(data: bytes) -> list[float]:
+    """Lap 0 runs from the start of the recording, so the times add up only if none is missing."""
+    laps = [match for match in map(_LAP.match, open_text(data)) if match]
+    if [int(lap[1]) for lap in laps] != list(range(len(laps))):
+        return []
+    return list(
+        accumulate(int(lap[2]) * 3600 + int(lap[3]) * 60 + float(lap[4].replace(",", ".")) for lap in laps)
+    )
+
+
+def _point(text: str) -> StartLine | None:
+    found = _POINT.match(text)
+    return place(float(found[1]), float(found[2])) if found else None

@@ -1,0 +1,180 @@
+"""Reads a table that is in no logger's own layout into a log.
+
+A wide table has one column for each channel. A long table has one row for each channel and moment, in any
+order. The readers in `loggers` build on the functions for wide tables.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sports.errors import InputError
+from sports.formats.decoding import MAX_COLUMNS, check_limit, listing, printable
+from sports.formats.log import LONG_TABLE, TABLE, Column, Log
+from sports.formats.tables.cells import NUMBER, Cells, Clock, read_cells, read_clock, time_columns
+from sports.formats.tables.table import Table
+from sports.formats.vocabulary import Vocabulary, key
+from sports.resampling import GAP_STEPS
+from sports.trial import Array
+
+IDENTITIES = {
+    *("vehicle", "vehicleid", "vehiclenumber", "car", "carid", "carnumber"),
+    *("driver", "driverid", "drivernumber", "drivername", "participant", "participantid", "athlete"),
+}
+
+
+def read_wide(table: Table, vocabulary: Vocabulary) -> Log:
+    return log_of(TABLE, *read_plain(table, vocabulary), vocabulary)
+
+
+def wanted_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
+    return [name for name in table.names if vocabulary.wants(name)]
+
+
+def read_timed(table: Table, vocabulary: Vocabulary, also: Sequence[str] = ()) -> tuple[Cells, Clock]:
+    cells = timed_cells(table, vocabulary, also)
+    return cells, read_clock(cells, vocabulary)
+
+
+def read_plain(
+    table: Table, vocabulary: Vocabulary, also: Sequence[str] = (), ordered: bool = True
+) -> tuple[Cells, Clock]:
+    """As `read_timed`, for a table that may have been put together from several people's data."""
+    identities = [name for name in table.names if key(name) in IDENTITIES and not vocabulary.lookup(name)]
+    cells = timed_cells(table, vocabulary, [*identities, *also])
+    for name in identities:
+        if len(found := pc.unique(cells.text[name]).drop_null()) > 1:
+            raise InputError(
+                f"The table holds several cars or people: its column {name!r} has "
+                f"{listing(found[:1000].to_pylist(), 8)}. Split it, and post each one's rows alone."
+            )
+    return cells, read_clock(cells, vocabulary, ordered)
+
+
+def log_of(
+    format: str, cells: Cells, clock: Clock, vocabulary: Vocabulary, meanings: Mapping[str, str] | None = None
+) -> Log:
+    """`meanings` gives our names for the columns whose meaning the format fixes."""
+    table, meanings, columns = cells.table, meanings or {}, []
+    filled: list[str] = []
+    for name in dict.fromkeys([*wanted_columns(table, vocabulary), *meanings]):
+        if vocabulary.holds_words(name):
+            values, labels = cells.words(name)
+            columns.append(Column(name, "", clock.time, values[clock.rows], labels))
+        elif cells.is_numeric(name) and (clock.column is None or name != clock.column.column):
+            values = cells.numbers(name)[clock.rows]
+            if vocabulary.lookup(name) and is_written_on_change(clock.time, values):
+                values, filled = carried_forward(values), [*filled, name]
+            unit = table.units[table.names.index(name)]
+            columns.append(Column(name, unit, clock.time, values, meaning=meanings.get(name, "")))
+    notes = list(clock.notes)
+    if filled:
+        notes.append(f"An empty cell was read as an unchanged value in: {listing(filled)}.")
+    return Log(
+        format,
+        columns,
+        table.names,
+        clock.column,
+        header=table.labelled(),
+        recorded_at=clock.recorded_at,
+        notes=notes,
+    )
+
+
+def timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> Cells:
+    """Those of the time columns, the wanted ones and `also`."""
+    times = time_columns(table, vocabulary)
+    if not times:
+        raise InputError(
+            f"No time column was found among: {listing(table.names)}. "
+            "State which column holds time, or export the file with one."
+        )
+    cells = read_cells(table, [*times, *wanted_columns(table, vocabulary), *also])
+    if times[0] in cells.plain:
+        return cells
+    # Notes, totals and repeats of the header have words where a sample has its time.
+    timed = pc.fill_null(pc.match_substring_regex(cells.text[times[0]], r"^[-+.,]?\d"), True)
+    if pc.all(timed).as_py():
+        return cells
+    # Their numbers are kept without a time, so that they are counted among the rows left out.
+    text = {}
+    for name, column in cells.text.items():
+        kept = timed if name in times else pc.or_kleene(timed, pc.match_substring_regex(column, NUMBER))
+        text[name] = pc.if_else(kept, column, None)
+    return Cells(table, text)
+
+
+MAX_REPEATS = 0.02  # of the values: a change may be too small to show once it is rounded
+MIN_WAITS = 3
+MIN_AGREEING = 0.8  # of the waits
+
+
+def is_written_on_change(time: Array, values: Array) -> bool:
+    """Such a column repeats no value. After each wait it goes on from where it was, or leaves a stop."""
+    written = np.isfinite(values)
+    if written.all() or written.sum() <= MIN_WAITS:
+        return False
+    values, waits, empty_cells = values[written], np.diff(time[written]), np.diff(np.flatnonzero(written)) > 1
+    if ((jumps := np.abs(np.diff(values))) == 0).mean() > MAX_REPEATS:
+        return False
+    at_stop = (values[:-1] == values.min()) | (values[:-1] == values.max())
+    if at_stop.all():
+        return True  # a switch
+    long = empty_cells & (waits > GAP_STEPS * np.quantile(waits, 0.1))
+    if long.sum() < MIN_WAITS:
+        return False
+    return bool((at_stop | (jumps <= np.quantile(jumps[~long], 0.99)))[long].mean() >= MIN_AGREEING)
+
+
+def carried_forward(values: Array) -> Array:
+    return values[np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values)), 0))]
+
+
+NAME_COLUMNS = (
+    "telemetryname channel channelname signal signalname variable parameter pid name sensor metric key"
+)
+VALUE_COLUMNS = "telemetryvalue value val reading"
+UNIT_COLUMNS = "unit units"
+
+
+def is_long(table: Table) -> bool:
+    return bool(_find(table, NAME_COLUMNS) and _find(table, VALUE_COLUMNS))
+
+
+def read_long(table: Table, vocabulary: Vocabulary) -> Log:
+    (name,), (value,), unit = (_find(table, keys) for keys in (NAME_COLUMNS, VALUE_COLUMNS, UNIT_COLUMNS))
+    cells, clock = read_plain(table, vocabulary, also=[name, value, *unit], ordered=False)
+    labels = pc.unique(cells.text[name]).drop_null()
+    check_limit(len(labels), MAX_COLUMNS, "channels")
+    names = {label: printable(label) for label in labels.to_pylist()}
+    wanted = pa.array([label for label in names if vocabulary.wants(names[label])], pa.string())
+    channel = pc.index_in(cells.text[name], wanted)
+    worded = pa.array([label for label in names if vocabulary.holds_words(names[label])], pa.string())
+    in_words = pc.is_in(cells.text[name], worded)
+    # Other channels may hold text.
+    numbers = cells.only(pc.and_not(pc.is_valid(channel), in_words)).numbers(value)
+    positions, words = cells.only(in_words).words(value) if len(worded) else (numbers, [])
+    channel_by_time = pc.fill_null(channel, -1).to_numpy()[clock.rows]
+    order = np.argsort(channel_by_time, kind="stable")
+    edges = np.searchsorted(channel_by_time[order], np.arange(len(wanted) + 1))
+    columns = []
+    for index, label in enumerate(wanted.to_pylist()):
+        moments = order[edges[index] : edges[index + 1]]
+        rows = clock.rows[moments]
+        units = pc.unique(cells.text[unit[0]].take(rows)).drop_null().to_pylist() if unit else []
+        if len(units) > 1:
+            raise InputError(f"The channel {names[label]!r} has several units: {listing(units)}. Use one.")
+        values, said = (positions, words) if vocabulary.holds_words(names[label]) else (numbers, [])
+        columns.append(
+            Column(names[label], printable("".join(units)), clock.time[moments], values[rows], said)
+        )
+    log = log_of(LONG_TABLE, cells, clock, vocabulary)  # such as a lap counter on every row
+    others = [column for column in table.names if column not in (name, value, *unit)]
+    return replace(log, columns=columns + log.columns, names=[*names.values(), *others])
+
+
+def _find(table: Table, keys: str) -> list[str]:
+    return [name for wanted in keys.split() for name in table.names if key(name) == wanted][:1]
