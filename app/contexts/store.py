@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select
 
 from app.domains.store import Domain
 from app.errors import NotFoundError, OutdatedError
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, layouts, trials, uploads, votes
-from app.storage.tables.models import bases
+from app.storage.tables.models import bases, models
+from app.storage.tables.operations import jobs
 from assessment.records import Context
 from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec
@@ -138,3 +139,34 @@ def drop_unused_layouts(connection: Connection, domain: Domain) -> None:
     gone = connection.scalars(unused).all()
     for table in (layouts, votes):
         connection.execute(table.delete().where(table.c.context_id.in_(gone)))
+
+
+def has_pending_work(context_id: ColumnElement[int] | int) -> ColumnElement[bool]:
+    """Return the SQL condition that a queued or running job may still change this context's layout or trials.
+
+    Those jobs are a reset of its course, the measuring of a new metric, and a training that has yet to
+    survey it. A training reports no progress until its surveys are stored.
+    """
+    context, sibling, layout, job = contexts.alias(), contexts.alias(), layouts.alias(), jobs.alias()
+    on_course = (sibling.c.domain_id == context.c.domain_id) & (sibling.c.course == context.c.course)
+    is_target = exists().where(on_course, sibling.c.name == job.c.params["context"].as_string())
+    is_trained = exists().where(
+        on_course,
+        layout.c.context_id == sibling.c.id,
+        bases.c.layout_id == layout.c.id,
+        models.c.id == bases.c.model_id,
+        layout.c.created_at <= models.c.created_at,
+    )
+    will_reset = (job.c.kind == "reset") & is_target.correlate(context, job)
+    will_survey = (job.c.kind == "train") & (job.c.progress == 0) & ~is_trained.correlate(context)
+    return (
+        exists()
+        .where(
+            context.c.id == context_id,
+            job.c.domain_id == context.c.domain_id,
+            job.c.state.in_(("queued", "running")),
+            job.c.queue == "train",
+            will_reset | will_survey | (job.c.kind == "measure"),
+        )
+        .correlate_except(context, job)
+    )
