@@ -13,8 +13,8 @@ import numpy as np
 
 from sports.errors import InputError
 from sports.layout import ContextSettings, Layout, StartLine
-from sports.racing.laps.position import to_degrees
-from sports.racing.laps.reading import read_laps
+from sports.racing.laps.outing import to_degrees
+from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING

@@ -6,12 +6,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from sports.layout import StartLine
-from sports.racing.laps.course import CONFIRMING, SURELY_WHOLE, TRACES, Course
-from sports.racing.laps.matching import match
-from sports.racing.laps.passes import FURTHEST_LINE
-from sports.racing.laps.position import to_degrees, to_metres
-from sports.racing.laps.signs import flipped
-from sports.racing.laps.stretch import LENGTH_TOLERANCE, SAME_LINE, SLACK
+from sports.racing.laps.course import CONFIRMING, SURELY_WHOLE, TRACES, Course, flipped
+from sports.racing.laps.locate import match
+from sports.racing.laps.outing import FURTHEST_LINE, LENGTH_TOLERANCE, SAME_LINE, SLACK, to_degrees, to_metres
 from sports.signals import Points, bridged, median
 from sports.trial import Array, Channels
 

@@ -1,15 +1,25 @@
-"""A layout or a sketch as arrays: what a lap is placed against."""
+"""The course's shape, and where positions lie on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
+import scipy
+from scipy.ndimage import gaussian_filter1d
 
 from sports.layout import Layout, Sketch, StartLine
-from sports.racing.laps.outline import Outline, curvature, outline_through
-from sports.signals import Points
+from sports.signals import Mask, Points, correlation
 from sports.trial import Array, Channels
+
+OFF_CIRCUIT = 25.0  # m from the outline
+HEADING_WEIGHT = 20.0  # m that a radian of heading counts for, which tells neighbouring stretches apart
+FINE = 8  # points of the searched outline between two of the layout's
+SAME_MAP = 0.9  # of the positions that lie on the outline as they are
+PROBES = 60  # positions that are enough to tell whether a file lies on the outline
+
 
 CELLS = 300
 CORNERING = ("steering", "lateral_accel")
@@ -24,6 +34,107 @@ LIKELY_WHOLE = 1.0  # it ends at the speed that it starts with
 SURELY_WHOLE = 2.5  # it ends at the place where it starts, or runs between two marks
 CONFIRMING = 3  # laps of one extent, which prove it as well
 SPEED_AT_LINE = 0.05  # of the speed at the line, by which two flying laps differ there
+
+
+# Lines and glances differ so much between drivers that they alone must mirror this well to be flipped.
+MIRRORED = 0.8
+
+
+def curvature(points: Points, closed: bool) -> Array:
+    """Per metre, positive to the left. The point after the last is the first if `closed`."""
+    steps = np.roll(points, -1) - points
+    turns = np.angle(steps * np.roll(steps, 1).conj())
+    if not closed:
+        turns[[0, -1]] = 0
+    return np.asarray(gaussian_filter1d(turns, 1, mode="wrap") / (np.abs(steps[:-1]).mean() + 1e-9))
+
+
+class Projection(NamedTuple):
+    along: Array  # metres past the line
+    left: Array
+    normal: Points
+    on: Mask
+
+    def bias(self) -> complex:
+        """GPS is off by a few metres, the same way for minutes on end, and by another few the next day."""
+        return _bias(self.normal[self.on], self.left[self.on])
+
+    def unbiased_along(self) -> Array:
+        return np.asarray(self.along + (self.bias() * self.normal.conj()).imag)
+
+
+class Outline:
+    def __init__(self, coarse: Points, length: float, closed: bool) -> None:
+        self.length, self.closed, self.coarse = length, closed, coarse[:-1]
+        ends = np.append(coarse[:-1], coarse[0] if closed else coarse[-1])
+        spline = scipy.interpolate.CubicSpline(
+            np.linspace(0, length, len(coarse)), ends, bc_type="periodic" if closed else "natural"
+        )
+        self.places = np.linspace(0, length, FINE * len(self.coarse), endpoint=False)
+        self.points, self.slopes = spline(self.places), spline(self.places, 1)
+        self.tangents = _unit(self.slopes)
+        self.tree = scipy.spatial.KDTree(_with_heading(self.points, self.tangents), balanced_tree=False)
+
+    def project(self, points: Points, heading: Points, reach: float = OFF_CIRCUIT) -> Projection:
+        gap, nearest = self.tree.query(
+            _with_heading(points, _unit(heading)), distance_upper_bound=1.3 * reach
+        )
+        nearest %= len(self.points)
+        tangent = self.tangents[nearest]
+        local = (points - self.points[nearest]) * tangent.conj()
+        along = self.places[nearest] + local.real / np.maximum(np.abs(self.slopes[nearest]), 1e-3)
+        return Projection(along, local.imag, 1j * tangent, np.isfinite(gap) & (np.abs(local.imag) < reach))
+
+    def unbiased(self, place: Array, side: Array) -> Array:
+        """One lap's offsets, less what a shift of the whole lap on the map explains."""
+        normal = 1j * self.tangents[(place / self.places[1]).astype(int) % len(self.points)]
+        seen = np.isfinite(side)
+        return np.asarray(side - (_bias(normal[seen], side[seen]) * normal.conj()).real)
+
+    def mapping(self, points: Points, heading: Points, loop: Points) -> Callable[[Points], Points]:
+        """From a map of x and y, which may be moved, turned or mirrored, to the outline's.
+
+        `loop` is one lap of the positions, spaced as the layout's points are.
+        """
+        every = max(len(points) // PROBES, 1)
+        points, heading = points[::every], heading[::every]
+
+        def share(move: Callable[[Points], Points]) -> float:
+            return float(self.project(move(points), move(points + heading) - move(points)).on.mean())
+
+        if (plain := share(np.asarray)) > SAME_MAP or self.project(points, -heading).on.mean() > SAME_MAP:
+            return np.asarray
+        fits = (self._rigid_fit(loop, view) for view in (np.asarray, np.conj))
+        _, move = max(fits, key=lambda fit: fit[0])
+        return move if share(move) > plain else np.asarray
+
+    def _rigid_fit(
+        self, loop: Points, view: Callable[[Points], Points]
+    ) -> tuple[float, Callable[[Points], Points]]:
+        """Procrustes analysis, over every place at which the lap might start."""
+        ours, centre = view(loop), self.coarse.mean()
+        overlap = np.fft.ifft(np.fft.fft(self.coarse - centre) * np.fft.fft(ours - ours.mean()).conj())
+        best = overlap[np.argmax(np.abs(overlap)) if self.closed else 0]
+        return abs(best), lambda points: (view(points) - ours.mean()) * np.exp(1j * np.angle(best)) + centre
+
+
+@lru_cache(maxsize=16)
+def outline_through(points: bytes, length: float, closed: bool) -> Outline:
+    """Kept, since an import reads lap after lap against one layout."""
+    return Outline(np.frombuffer(points, np.complex128), length, closed)
+
+
+def _bias(normal: Points, left: Array) -> complex:
+    directions = np.array([normal.real, normal.imag])
+    return complex(*np.linalg.solve(directions @ directions.T + np.eye(2), directions @ left))
+
+
+def _unit(vectors: Points) -> Points:
+    return np.asarray(vectors / (np.abs(vectors) + 1e-12))
+
+
+def _with_heading(points: Points, direction: Points) -> Array:
+    return np.column_stack([points, HEADING_WEIGHT * direction]).view(np.float64)
 
 
 @dataclass(frozen=True)
@@ -94,3 +205,18 @@ class Course:
 def ends_at_start_speed(speed: Array) -> bool:
     """Whether a lap ends at about the speed that it starts with, as a whole flying lap does."""
     return bool(abs(speed[-1] - speed[0]) < SPEED_AT_LINE * speed[0])
+
+
+def flipped(lap: Channels, reference: Channels) -> list[str]:
+    """The lap's channels that are signed the other way than the reference, which lies on the same points."""
+    bend = next((reference[name] for name in (*CORNERING, CURVATURE) if name in reference), None)
+    agreement = {}
+    for name in (name for name in CORNERING if name in lap):
+        known = reference.get(name, bend)
+        # With nothing to hold it against, the way that the circuit turns on the whole is positive.
+        turn = lap[name] if name == "steering" else lap[name] / np.maximum(lap["speed"], 1) ** 2
+        agreement[name] = float(np.nansum(turn)) if known is None else correlation(lap[name], known)
+    habit = -MIRRORED if agreement and max(agreement.values()) < 0 else MIRRORED
+    for name in (name for name in SIDEWAYS if name in lap):
+        agreement[name] = habit + (correlation(lap[name], reference[name]) if name in reference else 0)
+    return [name for name, value in agreement.items() if value < 0]

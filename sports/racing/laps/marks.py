@@ -1,22 +1,76 @@
 """When each of a file's own lap signals says that the car crossed the line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import median_filter
+import scipy
+from scipy.ndimage import gaussian_filter1d, median_filter
 
-from sports.racing.laps.outing import FRACTION, LONGEST_GAP, Outing
-from sports.racing.laps.position import STANDSTILL
-from sports.racing.laps.stretch import SHORTEST_LAP
+from sports.racing.laps.course import CELLS
+from sports.racing.laps.locate import SAME_CIRCUIT, cells_of, features, similarity_of
+from sports.racing.laps.outing import (
+    FRACTION,
+    GATE,
+    LENGTH_TOLERANCE,
+    LONGEST_GAP,
+    SHORTEST_LAP,
+    SLACK,
+    STANDSTILL,
+    TRACK_WIDTH,
+    Outing,
+    most_missing,
+    returns,
+)
 from sports.recording import Recording, Series
-from sports.signals import median
+from sports.signals import (
+    Indexes,
+    Mask,
+    bridged,
+    median,
+    parabolic_peak,
+    running_sum,
+    runs,
+    sliding_correlation,
+    standardised,
+)
 from sports.spec import DISTANCE
-from sports.trial import Array
+from sports.trial import Array, Channels
 
 OVERHANG = 0.5  # s outside a file within which its line may lie
 HIGHEST_COUNT = 5000
 SHORTEST_COUNT = 10.0  # s for which a counter must hold a value that it then takes back
 LEAST_RESTART = 5.0  # s by which a lap timer falls at the line
+
+
+BEFORE_TOP_SPEED = 3.0  # s: where a line is guessed, on the fastest straight and clear of the braking
+RETURN_PACE = 0.6  # of a run's mean speed, which the way to its start and from its finish stays under
+MOSTLY = 0.6  # of the stretches between passes of a good line are laps of one length
+ANCHORS = 12
+
+
+POSITION_ERROR = 1.5  # m from lap to lap, besides what lies between two fixes
+SLOW_RECEIVER = 5.0  # m more for each second between fixes, as such receivers are poor ones
+DRIVING_ERROR = 4.0  # m, where the driving around two marks is just alike
+UNLIKE_ERROR = 60.0  # m more, for each unit of correlation that it lacks
+ODOMETER_ERROR = 0.0015  # of a lap, by which a driver's lines differ in length
+ALIKE = 0.8  # the least correlation that checks a mark
+ODD_CORNER = 2.5  # times those errors that one lone mark may be off, as after running wide
+GOOD_ENOUGH = 0.25  # s within which the driving must show a mark, to stand in for it
+DISPUTE = 0.5  # s between two signals' lap times
+BETTER = 1.5  # times as near to the check that a second signal must be, if it passes
+FAR_BETTER = 3.0  # and if it fails too
+
+
+REPEATING = 0.85  # the correlation of speed between two laps, where their length is unknown
+CLOSELY_REPEATING = 0.95  # the same, with fewer than FEWEST_REPEATS
+FEWEST_REPEATS = 2.5  # one lap of an oval repeats twice by itself
+QUICKEST_REPEAT = 25.0  # s
+SURE_REPEAT = 60.0  # s; no part of a lap that repeats lasts so long
+MOST_STEPS = 50_000  # of the trace that is searched for a period
+WINDOW = 0.35  # of a lap, either side of the line, that shows where the line is
+SEARCH = 0.08  # of a lap, either side of where the line is thought to be
+TEMPLATE_OVERHANG = 0.02  # of a lap that may lie outside the file
 
 
 @dataclass(frozen=True)
@@ -28,6 +82,9 @@ class Marks:
     closed: bool = True  # else they are the starts and finishes of runs
     unsure: tuple[float, ...] = ()  # those of the moments that other signals dispute and cannot mend
     notes: tuple[str, ...] = ()
+
+
+NONE = Marks(np.empty(0))
 
 
 def stated_marks(recording: Recording, outing: Outing) -> list[Marks]:
@@ -108,3 +165,400 @@ def _counter_steps(counter: Series) -> Array:
     after = first[1:][np.diff(count[first]) != 0]
     # A step that comes after a long gap may lie anywhere in it.
     return np.asarray(time[after][time[after] - time[after - 1] <= LONGEST_GAP])
+
+
+def find_marks(recording: Recording, outing: Outing, length: float | None) -> Marks:
+    """Crossings of the file's own line, or of any one point of the circuit where the file knows no line."""
+    own = stated_marks(recording, outing)
+    counts = [_regular_laps(marks.moments, outing, length) for marks in own]
+    if any(counts):
+        # One that lacks a mark or two may still be the one that is right.
+        ranked = sorted(zip(counts, own, strict=True), key=lambda pair: -pair[0])
+        best = [marks for count, marks in ranked if count > max(counts) / 2]
+        return reconciled(best, outing, length or usual_length(np.diff(outing.driven(best[0].moments))))
+    if outing.position is not None and (runs := [one for one in own if _holds_a_run(one.moments, outing)]):
+        return replace(runs[0], closed=False)
+    if length and outing.odometer[-1] < (1 + LENGTH_TOLERANCE) * length:
+        found = NONE
+    elif outing.position is not None:
+        found = _by_position(outing)
+    else:
+        found = NONE if recording.single_trial else _by_speed(outing, length, recording.best_lap_time)
+    # A file that is one lap keeps its own mark at either end, which is more exact than ours.
+    if own and (len(found.moments) < 2 or len(outing.with_ends(own[0].moments)) == len(found.moments) == 2):
+        return own[0]
+    return found
+
+
+def usual_length(lengths: Array) -> float:
+    """The length that most laps share, and the longest of those that tie. 0 if none is a lap's."""
+    lengths = np.sort(lengths[lengths >= SHORTEST_LAP])
+    if not lengths.size:
+        return 0.0
+    low, high = np.searchsorted(lengths, np.outer([0.97, 1.03], lengths))
+    best = np.argmax((high - low) + np.arange(len(lengths)) / (2 * len(lengths)))
+    return float(lengths[(low[best] + high[best]) // 2])
+
+
+def _regular_laps(moments: Array, outing: Outing, length: float | None) -> int:
+    if len(moments) < 2:
+        return 0
+    lengths = np.diff(outing.driven(moments))
+    if outing.position is not None:
+        places = np.interp(moments, outing.time, bridged(outing.time, outing.position))
+        unseen = np.isnan(np.interp(moments, outing.time, outing.position))
+        closes = np.abs(np.diff(places)) < 2 * GATE + LENGTH_TOLERANCE * lengths / 2
+        lengths = lengths[closes | unseen[1:] | unseen[:-1]]
+    usual = length or usual_length(lengths)
+    return int(np.sum(np.abs(lengths / usual - 1) < LENGTH_TOLERANCE)) if usual else 0
+
+
+def _holds_a_run(moments: Array, outing: Outing) -> bool:
+    """Whether the car races between two marks only. Between a circuit's split times it races throughout."""
+    bounds = outing.with_ends(moments)
+    lengths = np.diff(outing.driven(bounds))
+    paces = np.pad(lengths / np.diff(bounds) * (lengths > 3 * SHORTEST_LAP), 1)
+    return any(
+        start in moments
+        and end in moments
+        and max(paces[index], paces[index + 2]) < RETURN_PACE * paces[index + 1]
+        for index, (start, end) in enumerate(pairwise(bounds))
+    )
+
+
+def _by_position(outing: Outing) -> Marks:
+    assert outing.position is not None
+    first, last = outing.ends
+    moving = np.isfinite(outing.position) & (outing.speed > STANDSTILL)
+    again, _ = returns(outing, float(outing.time[np.argmax(moving)]))
+    again = again[np.diff(outing.driven(again), prepend=-np.inf) >= SHORTEST_LAP]
+    if len(again) > 1 and outing.speed[0] > STANDSTILL:
+        reach = most_missing(outing.metres(*again[-2:]), outing.stride(last))
+        # No chance makes a file end where it starts, so it was cut at the line.
+        if abs(outing.metres(again[-1], last)) < (reach if len(again) == 2 else SLACK + outing.stride(last)):
+            return Marks(again)
+    fast = np.flatnonzero(moving & (outing.speed >= np.quantile(outing.speed[moving], 0.99)))
+    straight = max(outing.time[fast[len(fast) // 2]] - BEFORE_TOP_SPEED, first)
+    found = within(returns(outing, straight)[0], outing)
+    if _regular_laps(found, outing, None) < max(len(found) - 1, 1) * MOSTLY:
+        # A poor receiver shows some parts of a circuit better than others.
+        anchors = outing.when(outing.driven(straight) + np.arange(1, ANCHORS) * SHORTEST_LAP)
+        others = [again, *(within(returns(outing, anchor)[0], outing) for anchor in anchors)]
+        found = max([found, *others], key=lambda one: (_regular_laps(one, outing, None), -len(one)))
+        found = found if len(found) > 1 else again
+    return Marks(found, guessed=True)
+
+
+def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> Marks:
+    (first, last), total = outing.ends, float(outing.odometer[-1])
+    stated = None
+    if best_time and QUICKEST_REPEAT < best_time < last - first - 1:
+        stated = _lap_of(outing, best_time)
+    metres = period(outing, length) or (0.0 if stated is None else outing.metres(*stated))
+    if not metres and length:
+        return _by_template(outing, fastest(outing, length), length)
+    if not metres:
+        return NONE
+    laps = round(total / metres)
+    if outing.speed[0] > STANDSTILL and abs(total - laps * metres) < SLACK + 0.001 * total:
+        return reconciled([Marks(outing.when(np.linspace(0, total, laps + 1)))], outing, metres)
+    lap = fastest(outing, metres) if stated is None else stated
+    if stated is None and total > 3 * metres:
+        rows = outing.rows(*lap)
+        line = outing.driven(outing.time[rows][np.argmax(outing.speed[rows])] - BEFORE_TOP_SPEED)
+        lap = outing.when(line + np.array([0, metres] if line + metres < total else [-metres, 0]))
+    elif stated is None and last - outing.when(total - metres) < 1.01 * np.ptp(lap):
+        lap = outing.when(np.array([total - metres, total]))  # a simulator ends its file at the line
+    return _by_template(outing, lap, metres)
+
+
+def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
+    """That lap's two ends, and those of the laps like it."""
+    first, last = outing.driven(lap)
+    found = crossings(outing, cells_of(outing, first, last, CELLS), metres)
+    return repaired(found, outing, metres) if len(found.moments) > 2 else Marks(lap, guessed=True)
+
+
+def _lap_of(outing: Outing, seconds: float) -> Array:
+    """The lap of a stated best time: in no such time does the car go much further."""
+    starts = outing.time[outing.time <= outing.time[-1] - seconds - 1]
+    best = starts[np.argmax(outing.driven(starts + seconds) - outing.driven(starts))]
+    return np.array([best, best + seconds])
+
+
+def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
+    """The first signal that the check bears out. Failing that, the first, with its wrong marks moved."""
+    first = repaired(signals[0], outing, length)
+    found, error = _check(first.moments, outing, length)
+    checked = np.isfinite(error)
+    if np.count_nonzero(checked) < 2:
+        rivals = [one for one in signals[1:] if len(one.moments) >= len(signals[0].moments)]
+        return _disputed(first, rivals, outing)
+    against = "speed trace" if outing.position is None else "position"
+    misses = _misses(first, found, outing)
+    # It takes more to overrule a mark than the check's own error.
+    allowed = error + (not first.timed) * outing.interval * np.interp(found, outing.time, outing.speed)
+    allowed += ODOMETER_ERROR * length * (outing.position is None)
+    usual, guesses = median(misses[checked]), np.isin(first.moments, first.unsure)
+    wrong, erratic = _wrong(misses, allowed, guesses, outing)
+    if outing.position is None:
+        # Corners are taken early or late, but a lap's length hardly varies.
+        sure = checked & ~guesses
+        if BETTER * _length_spread(misses, found, sure, outing) < _length_spread(
+            0 * misses, found, sure, outing
+        ):
+            wrong, erratic = np.zeros_like(wrong), False
+
+    for other in (repaired(one, outing, length) for one in signals[1:]):
+        theirs = _misses(other, found, outing)
+        both = checked & (np.abs(theirs) < SEARCH * length)
+        if np.count_nonzero(both) < 2:
+            continue
+        passes = not _wrong(theirs[both], allowed[both], guesses[both], outing)[0].any()
+        worst = [_worst_miss(one[both], allowed[both]) for one in (misses, theirs)]
+        is_nearer = wrong.any() and worst[0] > worst[1] * (BETTER if passes else FAR_BETTER)
+        spreads = [_length_spread(one, found, both & ~guesses, outing) for one in (misses, theirs)]
+        is_evener = spreads[0] > FAR_BETTER * spreads[1] + ODOMETER_ERROR * length
+        if is_nearer or (is_evener and outing.position is None and other.signal != "lap counter"):
+            note = (
+                f"The file's {first.signal} and its {against} disagree, so its {other.signal} cut the laps."
+            )
+            return replace(other, notes=(*other.notes, note)) if other.signal != first.signal else other
+    if not (wrong | guesses).any():
+        return first
+
+    replaced = wrong | guesses | erratic
+    moments = np.where(checked & replaced, outing.when(outing.driven(found) + usual), first.moments)
+    notes = first.notes
+    if wrong.any() and first.signal:
+        worst = np.abs(moments - first.moments)[wrong].max()
+        notes += (
+            f"The file's {first.signal} and its {against} disagree by up to {worst:.1f} s on when the line "
+            f"is crossed. Laps were cut by the {against} there.",
+        )
+    if outing.position is None and first.signal:
+        checked = error < GOOD_ENOUGH * np.interp(moments, outing.time, outing.speed)
+    unsure = tuple(moments[replaced & ~checked])
+    return replace(first, moments=moments, timed=first.timed and not erratic, unsure=unsure, notes=notes)
+
+
+def _wrong(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tuple[Mask, bool]:
+    """Which marks the check overrules, and whether they are so many that none can be trusted."""
+    checked = np.isfinite(allowed)
+    off = np.abs(misses - median(misses[checked]))
+    wrong = (off > allowed / 2) & ~guesses & (_worst_miss(misses[checked], allowed[checked]) > 1)
+    erratic = bool(np.count_nonzero(wrong) > max(np.count_nonzero(checked) / 3, 1))
+    if outing.position is None and not erratic:
+        wrong &= off > ODD_CORNER * allowed
+    return wrong, erratic
+
+
+def _length_spread(misses: Array, found: Array, sure: Mask, outing: Outing) -> float:
+    """The metres by which laps would usually differ in length, between marks that miss `found` by so much."""
+    lengths = np.diff(outing.driven(found) + misses)[sure[1:] & sure[:-1]]
+    return float(np.abs(lengths - median(lengths)).mean()) if lengths.size else 0.0
+
+
+def _worst_miss(misses: Array, allowed: Array) -> float:
+    """How far the worst lap is off, in multiples of what is allowed. A slow drift of GPS harms no lap."""
+    return float((np.abs(np.diff(misses)) / np.maximum(allowed[1:], allowed[:-1])).max())
+
+
+def repaired(marks: Marks, outing: Outing, length: float) -> Marks:
+    """Without the marks that fall inside a lap, and with those that were missed, which are unsure."""
+    moments, driven = marks.moments, outing.driven(marks.moments)
+    kept, added, index = list(moments[:1]), list[float](), 0
+    while index < len(moments) - 1:
+        after = min(max(int(driven.searchsorted(driven[index] + length)), index + 1), len(moments) - 1)
+        nearest = min(max(after - 1, index + 1), after, key=lambda i: abs(driven[i] - driven[index] - length))
+        if abs((driven[nearest] - driven[index]) / length - 1) > LENGTH_TOLERANCE:
+            nearest = index + 1
+        laps = (driven[nearest] - driven[index]) / length
+        if 1.5 < laps < nearest - index + 4 and abs(laps - round(laps)) < LENGTH_TOLERANCE:
+            added.extend(outing.when(np.linspace(driven[index], driven[nearest], round(laps) + 1)[1:-1]))
+        kept.append(moments[nearest])
+        index = nearest
+    notes = marks.notes
+    if marks.signal and (added or len(kept) < len(moments)):
+        notes += (
+            f"Repaired the file's {marks.signal}: {len(moments) - len(kept)} of its marks fell inside a lap, "
+            f"and it missed {len(added)}.",
+        )
+    return replace(marks, moments=np.sort(kept + added), unsure=(*marks.unsure, *added), notes=notes)
+
+
+def _check(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]:
+    """When the car was at one and the same place near each mark, and how many metres that may be off."""
+    unchecked = np.full(len(moments), np.inf)
+    if outing.position is None:
+        if outing.odometer[-1] < 1.2 * length:
+            return moments, unchecked
+        found, similarity = aligned_marks(outing, moments, length)
+        error = (DRIVING_ERROR + UNLIKE_ERROR * (1 - similarity)) * max(1, length / 4000)
+        return found, np.where(similarity > ALIKE, error, np.inf)
+    # The quickest laps start on the track, and not in the pit lane.
+    starts = moments[np.argsort(np.diff(moments) / np.diff(outing.driven(moments)))]
+    found, aside = max((returns(outing, start) for start in starts[:3]), key=lambda passes: len(passes[0]))
+    if not found.size:
+        return moments, unchecked
+    nearest = _nearest(found, moments)
+    found, aside = found[nearest], aside[nearest]
+    near = np.abs(outing.driven(found) - outing.driven(moments)) < SEARCH * length
+    # A pass that is further to the side than a driver's line explains is as far off along the track.
+    error = POSITION_ERROR + np.maximum(aside - TRACK_WIDTH / 3, 0)
+    error += outing.fix_interval * (SLOW_RECEIVER + 0.6 * np.interp(found, outing.time, outing.speed))
+    return np.where(near, found, moments), np.where(near, error, np.inf)
+
+
+def _misses(marks: Marks, found: Array, outing: Outing) -> Array:
+    """The metres by which each mark is late."""
+    return np.asarray(outing.driven(marks.moments[_nearest(marks.moments, found)]) - outing.driven(found))
+
+
+def _disputed(first: Marks, others: list[Marks], outing: Outing) -> Marks:
+    """With nothing to check against, two signals that give different lap times leave the laps unsure."""
+    rivals = [one for one in others if one.signal not in (first.signal, "lap counter")]
+    gaps = [
+        np.abs(np.diff(one.moments[_nearest(one.moments, first.moments)] - first.moments)).max()
+        for one in rivals
+    ]
+    if first.signal != "beacons" and gaps and min(gaps) > DISPUTE + 2 * outing.interval:
+        return replace(first, unsure=tuple(first.moments))
+    return first
+
+
+def _nearest(moments: Array, targets: Array) -> Indexes:
+    return np.asarray(np.searchsorted((moments[1:] + moments[:-1]) / 2, targets))
+
+
+def period(outing: Outing, length: float | None) -> float | None:
+    """The metres after which speed repeats, about `length` if that is known. None for a single lap."""
+    # The way out of the pits and the way back are like no other lap.
+    count = min(len(outing.time), MOST_STEPS)
+    grid, step = np.linspace(0, outing.odometer[-1], count, retstep=True)
+    speed = np.interp(grid, outing.odometer, outing.speed)
+    first, last = np.flatnonzero(speed >= median(speed))[[0, -1]]
+    if (count := last - first + 1) < CELLS / 10:
+        return None
+    trace = standardised(np.maximum(speed[first : last + 1], np.quantile(speed, 0.05)))
+    lags = np.arange(int(count / 1.4))
+    sums, squares = running_sum(np.array([trace, trace**2]))
+    overlap, early, late = count - lags, sums[count - lags], sums[-1] - sums[lags]
+    spread = (squares[count - lags] - early**2 / overlap) * (squares[-1] - squares[lags] - late**2 / overlap)
+    products = scipy.signal.correlate(trace, trace, method="fft")[count - 1 :][lags] - early * late / overlap
+    autocorrelation = products / np.sqrt(np.maximum(spread, 1e-9))
+    pace = median(1 / np.maximum(speed, 1))
+    peaks = scipy.signal.find_peaks(autocorrelation, height=REPEATING / 3, prominence=0.2)[0]
+    if length:
+        peaks = peaks[np.abs(peaks * step / length - 1) < LENGTH_TOLERANCE]
+        return (
+            float(parabolic_peak(autocorrelation, peaks[np.argmax(autocorrelation[peaks])]) * step)
+            if peaks.size
+            else None
+        )
+    for peak in peaks[peaks * step * pace > QUICKEST_REPEAT * 0.8][:20]:
+        metres = parabolic_peak(autocorrelation, peak) * step
+        if _is_a_lap(outing, metres, float(autocorrelation[peak]), trace, peak):
+            return float(metres)
+    return None
+
+
+def _is_a_lap(outing: Outing, metres: float, autocorrelation: float, trace: Array, lag: int) -> bool:
+    """Whether the repeats are laps, and not the like halves or quarters of one."""
+    laps, seconds = outing.odometer[-1] / metres, float(np.ptp(fastest(outing, metres)))
+    if seconds < QUICKEST_REPEAT:
+        return False
+    from_rest = outing.speed[0] < STANDSTILL  # so the file is no single flying lap
+    sure = seconds >= SURE_REPEAT or from_rest
+    if laps < FEWEST_REPEATS:
+        return bool(sure and laps > 1.5 and autocorrelation > (REPEATING if from_rest else CLOSELY_REPEATING))
+    # A stop shifts all that follows it, so each lap is held against the next one alone.
+    starts = np.arange(0, max(len(trace) - 2 * lag, 0) + 1, lag // 2)
+    pairs = [(trace[at : at + lag], trace[at + lag : at + 2 * lag]) for at in starts]
+    alike = [standardised(one[: len(next_)]) @ standardised(next_) / len(next_) for one, next_ in pairs]
+    return bool(np.quantile(alike, 0.7) > REPEATING and (sure or abs(laps - round(laps)) > 0.02))
+
+
+def fastest(outing: Outing, metres: float) -> Array:
+    """The start and the end of the quickest stretch of that length."""
+    starts = outing.odometer[outing.odometer <= max(outing.odometer[-1] - metres, 0)]
+    starts = np.append(starts, max(outing.odometer[-1] - metres, 0))
+    best = np.argmin(outing.when(starts + metres) - outing.when(starts))
+    return outing.when(starts[best] + np.array([0, metres]))
+
+
+def crossings(outing: Outing, template: Channels, length: float, closed: bool = True) -> Marks:
+    """The start and the end of every stretch of that length which resembles the template, one lap's cells."""
+    ours, theirs = _trace(outing, length), features(template)
+    margin = round(TEMPLATE_OVERHANG * CELLS)
+    ours = np.pad(ours, ((0, 0), (margin, margin)), "edge")
+    if ours.shape[1] < CELLS:
+        return Marks(np.empty(0), guessed=True)
+    similarity = similarity_of(
+        np.array([sliding_correlation(*pair) for pair in zip(ours, theirs, strict=False)])
+    )
+    peaks = scipy.signal.find_peaks(np.pad(similarity, 1), height=SAME_CIRCUIT, distance=0.85 * CELLS)[0] - 1
+    starts = np.array([parabolic_peak(similarity, peak) - margin for peak in peaks])
+    ends = np.sort(np.concatenate([starts, starts + CELLS]))
+    if not ends.size or not closed:
+        return Marks(outing.when(ends * length / CELLS), guessed=True)
+    # The end of one lap and the start of the next are one crossing.
+    groups = np.split(ends, np.flatnonzero(np.diff(ends) > 0.15 * CELLS) + 1)
+    rough = outing.when(np.array([group.mean() for group in groups]) * length / CELLS)
+    moments, similarity = aligned_marks(outing, rough, length)
+    moments = np.where(sure := similarity > SAME_CIRCUIT, moments, rough)
+    return Marks(within(moments, outing), guessed=True, unsure=tuple(moments[~sure]) if sure.any() else ())
+
+
+def aligned_marks(outing: Outing, moments: Array, length: float) -> tuple[Array, Array]:
+    """Each moment moved to where the driving around it is most like that around the others, and how like."""
+    # Changes, with the wildest cut off, so that neither pace nor a crawl through the pits weighs much.
+    changes = np.gradient(gaussian_filter1d(_trace(outing, length), 1.5), axis=1)
+    trace = np.tanh(changes / (np.quantile(np.abs(changes), 0.9, axis=1, keepdims=True) + 1e-9))
+    step = length / CELLS
+    cells, reach, search = np.arange(trace.shape[1]), round(WINDOW * CELLS), round(SEARCH * CELLS)
+    around = np.arange(-reach, reach + 1)
+    taper, shifts = np.cos(np.pi / 2 * around / reach) ** 2, np.arange(-search, search + 1)
+
+    # The odometer does not carry across a long gap or a visit to the pits.
+    stops = outing.time[[stop.start for stop in runs(outing.speed < STANDSTILL)]]
+    breaks = np.sort(outing.driven(np.concatenate([np.mean(outing.long_gaps, axis=0), stops]))) / step
+
+    def read(at: Array) -> Array:
+        values = np.array([np.interp(at, cells, row, left=np.nan, right=np.nan) for row in trace])
+        stint = breaks.searchsorted(at)
+        return np.where(stint == stint[len(at) // 2], values, np.nan)
+
+    given = outing.driven(moments) / step
+    places, similarity = given.copy(), np.zeros(len(given))
+    windows = np.array([read(place + around) for place in places])
+    for _ in range(2):
+        total, count = np.nansum(windows, axis=0), np.isfinite(windows).sum(axis=0)
+        for index, place in enumerate(given):
+            total, count = total - np.nan_to_num(windows[index]), count - np.isfinite(windows[index])
+            others = total / np.where(count, count, np.nan)
+            near = read(place + np.arange(-reach - search, reach + search + 1))
+            scores = _weighted_correlation(near[:, shifts[:, None] + around + reach + search], others, taper)
+            best = int(np.argmax(scores))
+            if 0 < best < 2 * search:
+                places[index], similarity[index] = place + parabolic_peak(scores, best) - search, scores[best]
+            windows[index] = read(places[index] + around)
+            total, count = total + np.nan_to_num(windows[index]), count + np.isfinite(windows[index])
+    sure = similarity > SAME_CIRCUIT
+    return outing.when((places - (median((places - given)[sure]) if sure.any() else 0)) * step), similarity
+
+
+def _trace(outing: Outing, length: float) -> Array:
+    count = int(outing.odometer[-1] / length * CELLS) + 1
+    return features(cells_of(outing, 0, count * length / CELLS, count))
+
+
+def _weighted_correlation(shifted: Array, others: Array, taper: Array) -> Array:
+    """At each shift, as a mean over the features. 0 where the two share too little."""
+    seen = np.isfinite(shifted + others[:, None])
+    ours, theirs = np.where(seen, shifted, 0), np.where(seen, others[:, None], 0)
+    total, first, second = seen @ taper + 1e-9, ours @ taper, theirs @ taper
+    product = (ours * theirs) @ taper - first * second / total
+    spread = (ours**2 @ taper - first**2 / total) * (theirs**2 @ taper - second**2 / total)
+    enough = total > 0.35 * taper.sum()
+    return np.asarray((enough * product / np.sqrt(np.maximum(spread, 1e-9))).mean(axis=0))

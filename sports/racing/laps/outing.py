@@ -1,20 +1,71 @@
-"""A recording on one timeline, with its faults masked and the distance driven known throughout."""
+"""Where a lap lies in an outing. A stretch holds no samples: those stay in the outing until it is aligned."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from sports.errors import InputError
 from sports.layout import StartLine
-from sports.racing.laps.position import STANDSTILL
-from sports.racing.laps.stretch import Span
 from sports.signals import Points, bridged, median, runs
 from sports.trial import Array, Channels
+from sports.units import METRES_PER_DEGREE
 
+SHORTEST_LAP = 100.0  # m
+LENGTH_TOLERANCE = 0.07  # lines, tyres and GPS make laps of one circuit differ by less than this
+SLACK = 15.0  # m: without position, a place is no surer than this
+SAME_LINE = 30.0  # m between two lines that count as one
+UNSURE = (
+    "Unsure lap time: the file's signals disagree on when the car crossed the line, or none of them shows "
+    "it. Restore the lap if its time is right."
+)
+
+Span = tuple[float, float]
+"""A start and an end, in seconds from the start of the file."""
+
+
+STANDSTILL = 2.0  # m/s
 FRACTION = "lap_fraction"
 LONGEST_GAP = 3.0  # s
 REACTION = 2.0  # s from the signal to start until the car moves
 LAUNCH = 8.0  # m from the start of a run within which the car may stand
+
+
+GATE = 25.0  # m from a point within which a car passes it
+FURTHEST_LINE = 60.0  # m from the driven line: a start line may be given at the pit wall
+SAME_WAY = np.radians(60)
+ALL = slice(0, None)
+TRACK_WIDTH = 15.0  # m
+
+
+@dataclass(frozen=True)
+class Placing:
+    rows: slice  # of the outing: those of the lap, and a few either side
+    place: Array  # metres past the course's line at each
+    side: Array | None = None  # metres left of the outline at each
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Its start or end lies outside the recording if the file misses the line by a little."""
+
+    start: float
+    end: float
+    placing: Placing | None = None  # None for no whole lap
+    fault: str | None = None  # why it does not count
+    note: str | None = None  # what was repaired or assumed, as the end of a sentence about the lap
+
+
+def most_missing(length: float, stride: float) -> float:
+    """The metres that a whole lap may lack, where `stride` is the metres between samples."""
+    return max(min(0.02 * length, 100), SLACK, 2 * stride)
+
+
+def completed(missing: float) -> str:
+    """The note for a file that was not cut just at the line."""
+    if missing > 0:
+        return f"is {missing:.0f} m short of a whole one, so its time was made up at the speed of its ends"
+    return f"is {-missing:.0f} m more than a whole one, so it was timed from line to line"
 
 
 @dataclass(frozen=True)
@@ -125,3 +176,83 @@ class Outing:
                     "the lap. Only laps without a stop count."
                 )
         return None
+
+
+def passes(
+    outing: Outing, point: complex, heading: complex = 0, reach: float = GATE, rows: slice = ALL
+) -> tuple[Array, Array]:
+    """The moments of closest approach, and how far to the side each is. With a heading, only those that way.
+
+    A file may end a little short of the point: its last heading is then carried on.
+    """
+    assert outing.position is not None
+    seen = rows.start + np.flatnonzero(np.isfinite(outing.position[rows]))
+    points, driven = outing.position[seen] - point, outing.odometer[seen]
+    beyond = most_missing(driven[-1] - driven[0], outing.stride(outing.time[seen[-1]]))
+    onward = points[-1] - np.interp(driven[-1] - 10, driven, points)
+    points = np.append(points, points[-1] + beyond * onward / (abs(onward) + 1e-9))
+    driven = np.append(driven, driven[-1] + beyond)
+    steps = points[1:] - points[:-1]
+    share = np.clip(-(points[:-1] * steps.conj()).real / (np.abs(steps) ** 2 + 1e-9), 0, 1)
+    gaps = np.abs(points[:-1] + share * steps)
+    # A straight line across a long gap passes wherever it likes.
+    near = (
+        (gaps < reach)
+        & (np.abs(np.angle(steps * np.conj(heading) + 1e-12)) < SAME_WAY)
+        & (np.diff(driven) < 2 * SHORTEST_LAP)
+    )
+    best = np.array([run.start + np.argmin(gaps[run]) for run in runs(near)], int)
+    return outing.when(driven[best] + share[best] * (driven[best + 1] - driven[best])), gaps[best]
+
+
+def returns(outing: Outing, moment: float, rows: slice = ALL) -> tuple[Array, Array]:
+    """The passes of the place where the car is at that moment, itself among them if it has a position."""
+    assert outing.position is not None
+    seen = np.isfinite(outing.position[rows])
+    driven, here = outing.odometer[rows][seen], float(outing.driven(moment))
+    if not seen.any() or np.abs(driven - here).min() > max(GATE, outing.stride(moment)):
+        return np.empty(0), np.empty(0)
+    nearest = min(max(here, driven[0]), driven[-1] - 10)
+    point, ahead = np.interp([nearest, nearest + 10], driven, outing.position[rows][seen])
+    moments, gaps = passes(outing, point, ahead - point, rows=rows)
+    return outing.when(outing.driven(moments) + here - nearest), gaps
+
+
+def runs_between(outing: Outing, start: StartLine, finish: StartLine) -> list[Span]:
+    """From each pass of the start line to the next pass of the finish line."""
+    starts, finishes = _passes_of(outing, start, "start"), _passes_of(outing, finish, "finish")
+    latest = np.searchsorted(outing.driven(starts), outing.driven(finishes) - SHORTEST_LAP) - 1
+    before, first = np.unique(latest, return_index=True)
+    return [(float(starts[i]), float(finishes[j])) for i, j in zip(before, first, strict=True) if i >= 0]
+
+
+def never_near(name: str) -> InputError:
+    return InputError(
+        f"The car never comes within {FURTHEST_LINE:.0f} m of this context's {name} line. Check the "
+        "line's latitude and longitude, or post the file to its own circuit's context."
+    )
+
+
+def _passes_of(outing: Outing, line: StartLine, name: str) -> Array:
+    assert outing.origin is not None
+    point = complex(to_metres(line.latitude, line.longitude, outing.origin))
+    _, gaps = passes(outing, point, reach=FURTHEST_LINE)
+    if not gaps.size:
+        raise never_near(name)
+    # Another stretch of a small course may come near the line too.
+    return passes(outing, point, reach=gaps.min() + TRACK_WIDTH / 2)[0]
+
+
+def to_metres(latitude: Array | float, longitude: Array | float, origin: StartLine) -> Points:
+    east = ((np.asarray(longitude) - origin.longitude + 180) % 360 - 180) * _cos_latitude(origin)
+    return np.asarray(METRES_PER_DEGREE * (east + 1j * (np.asarray(latitude) - origin.latitude)))
+
+
+def to_degrees(point: complex, origin: StartLine) -> StartLine:
+    longitude = origin.longitude + point.real / METRES_PER_DEGREE / _cos_latitude(origin)
+    latitude = origin.latitude + point.imag / METRES_PER_DEGREE
+    return StartLine(latitude=min(max(latitude, -90), 90), longitude=(longitude + 180) % 360 - 180)
+
+
+def _cos_latitude(origin: StartLine) -> float:
+    return float(np.cos(np.radians(origin.latitude)))

@@ -16,12 +16,20 @@ from sports.racing.laps.course import (
     Course,
     ends_at_start_speed,
 )
-from sports.racing.laps.marks import Marks
-from sports.racing.laps.outing import FRACTION, Outing
-from sports.racing.laps.passes import returns, runs_between
-from sports.racing.laps.position import STANDSTILL, to_degrees, to_metres
-from sports.racing.laps.start_line import usual_length
-from sports.racing.laps.stretch import LENGTH_TOLERANCE, SHORTEST_LAP, Span, most_missing
+from sports.racing.laps.marks import Marks, usual_length
+from sports.racing.laps.outing import (
+    FRACTION,
+    LENGTH_TOLERANCE,
+    SHORTEST_LAP,
+    STANDSTILL,
+    Outing,
+    Span,
+    most_missing,
+    returns,
+    runs_between,
+    to_degrees,
+    to_metres,
+)
 from sports.recording import Recording
 from sports.signals import Points, bridged, cell_means
 

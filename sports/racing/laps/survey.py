@@ -9,9 +9,7 @@ from sports.layout import Axis, ContextSettings, Layout, Sketch, surveyed
 from sports.racing.laps.averaging import SAME_EXTENT, Registered, mean_lap, place_of, register
 from sports.racing.laps.corners import find_corners
 from sports.racing.laps.course import SURELY_WHOLE, Course
-from sports.racing.laps.passes import never_near
-from sports.racing.laps.position import to_degrees
-from sports.racing.laps.stretch import LENGTH_TOLERANCE, SAME_LINE, SLACK
+from sports.racing.laps.outing import LENGTH_TOLERANCE, SAME_LINE, SLACK, never_near, to_degrees
 from sports.signals import sliding_correlation
 from sports.spec import DISTANCE, DomainSpec
 

@@ -1,19 +1,62 @@
-"""An outing's laps as trials: aligned, judged and measured."""
+"""The way from a recording to its trials."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from sports.racing.laps.alignment import align
-from sports.racing.laps.course import CORNERING, CURVATURE, Course
-from sports.racing.laps.judging import judge
-from sports.racing.laps.outing import Outing
-from sports.racing.laps.signs import flipped
-from sports.racing.laps.stretch import Stretch
+from sports.layout import ContextSettings, Layout
+from sports.racing.laps.clean import clean
+from sports.racing.laps.course import CORNERING, CURVATURE, SURELY_WHOLE, Course, flipped
+from sports.racing.laps.cut import cut
+from sports.racing.laps.marks import Marks, find_marks
+from sports.racing.laps.outing import SLACK, STANDSTILL, Outing, Stretch, most_missing
+from sports.racing.laps.sketching import sketch_of
+from sports.racing.laps.survey import SAME_SCALE, survey
+from sports.racing.laps.validate import judge
 from sports.racing.metrics import measure
-from sports.recording import Condition
+from sports.recording import Condition, Recording
+from sports.signals import cell_means
 from sports.spec import DISTANCE, DURATION, TIME, DomainSpec
-from sports.trial import Channels, Trial
+from sports.trial import Array, Channels, Reading, Trial
 
 OFFSET = "lateral_offset"
+
+
+def read_laps(
+    recording: Recording, spec: DomainSpec, settings: ContextSettings, given: Layout | None
+) -> Reading:
+    outing, layout, sketch = clean(recording, spec), given, None
+    if layout is None:
+        sketch = sketch_of(recording, outing, find_marks(recording, outing, settings.length), settings)
+        layout = survey([sketch], spec, settings, None)
+    course = Course.of_layout(layout)
+    marks = find_marks(recording, outing, course.length)
+    laps = cut(outing, marks, course, recording.best_lap_time)
+    trials, repairs = to_trials(outing, laps, course, spec, recording.conditions.get("surface"))
+    notes = [*outing.notes, *marks.notes, *repairs, *_assumptions(outing, marks, laps, course)]
+    usable = any(trial.skipped is None for trial in trials)
+    reading = recording.reading(trials, layout if usable else given, notes)
+    return replace(reading, sketch=sketch, sketch_deferred=given is not None)
+
+
+def _assumptions(outing: Outing, marks: Marks, laps: list[Stretch], course: Course) -> list[str]:
+    notes = []
+    if marks.guessed and outing.position is None:
+        notes.append("The file marks no line, so its laps were found by how its speed repeats.")
+    if course.guessed_line and len(laps) > 1:
+        remedy = " Set the context's start line to correct that." if course.line else ""
+        notes.append(
+            "Nothing shows where the start line is, so laps run from a place of our choosing, and their "
+            f"times differ a little from the official ones.{remedy}"
+        )
+    if course.wholeness < SURELY_WHOLE:
+        driven = next(outing.metres(lap.start, lap.end) for lap in laps if lap.placing)
+        if abs(driven / course.length - 1) > SAME_SCALE:
+            notes.append(
+                f"By its own speed the file's lap is {driven:.0f} m long, and the context's is "
+                f"{course.length:.0f} m. It is taken as whole until more uploads show which is right."
+            )
+    return notes
 
 
 def to_trials(
@@ -97,3 +140,42 @@ def _inside(outing: Outing, lap: Stretch) -> slice:
     first, last = outing.time.searchsorted([lap.start - 1e-6, lap.end + 1e-6])
     first = min(first, len(outing.time) - 1)
     return slice(first, max(last, first + 1))
+
+
+def align(outing: Outing, lap: Stretch, channels: Channels, course: Course) -> Channels:
+    """The channels, given at the rows of the lap's placing, as means over each cell of the axis."""
+    assert lap.placing is not None
+    rows, place, axis, length = lap.placing.rows, lap.placing.place, course.axis, course.length
+    time, speed, duration = outing.time[rows], np.maximum(outing.speed[rows], STANDSTILL), lap.end - lap.start
+    slack = max(SLACK, 2 * outing.interval * speed[-1])
+    channels = channels | {TIME: outing.channels["speed"][rows]}
+    if course.closed and max(place[0], length - place[-1]) > most_missing(length, slack / 2):
+        # A whole lap that begins elsewhere on the circuit: its end goes before its beginning.
+        first = np.interp(lap.start, time, place)
+        inside = np.flatnonzero((place >= first) & (place < first + length) & (time <= lap.end))
+        order = inside[np.argsort(place[inside] % length)]
+        order, beyond = np.r_[order[-1], order, order[0]], np.r_[-1, np.zeros(len(order)), 1]
+        turns = beyond - place[order] // length
+        time, place, speed = time[order] + turns * duration, place[order] + turns * length, speed[order]
+        channels = {name: values[order] for name, values in channels.items()}
+
+    aligned = cell_means(place, channels, np.concatenate([[0], (axis[1:] + axis[:-1]) / 2, [length]]))
+    inside_lap = np.minimum(np.maximum(axis, place[0]), place[-1])
+    elapsed = _moments(place, time, speed, inside_lap)
+    elapsed += (axis - inside_lap) / np.where(axis < length / 2, speed[0], speed[-1])
+    if not course.closed:
+        # A car may wait at the start for any time, and its run begins when it pulls away.
+        elapsed[0] = min(lap.start, elapsed[1] - 1e-3)
+    elapsed = (elapsed - elapsed[0]) * duration / (elapsed[-1] - elapsed[0])
+    unseen = np.where(axis == inside_lap, np.isnan(aligned[TIME]), np.abs(axis - inside_lap) > slack)
+    aligned[TIME] = np.where(unseen, np.nan, elapsed)
+    return {name: one for name, one in aligned.items() if np.isfinite(one).any()}
+
+
+def _moments(place: Array, time: Array, speed: Array, at: Array) -> Array:
+    """When the car is at these places, as if it gains speed evenly between two rows."""
+    row = np.minimum(np.maximum(np.searchsorted(place, at) - 1, 0), len(place) - 2)
+    share = (at - place[row]) / np.maximum(place[row + 1] - place[row], 1e-9)
+    before, after = speed[row], speed[row + 1]
+    there = np.sqrt(before**2 + share * (after**2 - before**2))
+    return np.asarray(time[row] + (time[row + 1] - time[row]) * share * (before + after) / (before + there))

@@ -7,7 +7,7 @@ import pytest
 
 from sports.errors import InputError
 from sports.layout import ContextSettings
-from sports.racing.laps.reading import read_laps
+from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing

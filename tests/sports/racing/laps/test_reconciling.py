@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sports.layout import ContextSettings
-from sports.racing.laps.reading import read_laps
+from sports.racing.laps.trials import read_laps
 from sports.racing.spec import RACING
 from sports.recording import Recording, Series
 from tests.sports.racing.laps import damage
