@@ -22,6 +22,7 @@ class ReadOptions(BaseModel):
 
     columns: dict[str, str] = Field(default_factory=dict)  # our channel or marker -> its name in the file
     units: dict[str, str] = Field(default_factory=dict)  # our channel, or its name in the file -> unit
+    rate: float | None = None  # samples a second, where the file has no clock or a wrong one
     sidecar: str | None = None  # the text of the file that the logger saved beside it, such as MoTeC's .ldx
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from subskill.sheets import Row, read_sheet
+from subskill.sheets import Row, parse_number, read_sheet
 from subskill.times import parse_time
 from subskill.values import Declared
 from subskill_client import UsageError
 
 INDEX = "index.csv"
 
-_COLUMNS = ("file", "participant", "context", "recorded_at")
+_COLUMNS = ("file", "participant", "context", "recorded_at", "rate")
 _LITTER = ("thumbs.db", "desktop.ini")
 
 
@@ -25,6 +25,7 @@ class Entry:
     recorded_at: datetime | None = None
     conditions: dict[str, str | float] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
+    rate: float | None = None
 
 
 def list_files(source: Path, participant: str | None, context: str | None, declared: Declared) -> list[Entry]:
@@ -35,7 +36,7 @@ def list_files(source: Path, participant: str | None, context: str | None, decla
             name: value for name, value in (("participant", participant), ("context", context)) if value
         }
         required = [name for name in ("file", "participant", "context") if name not in stated]
-        rows = read_sheet(index, required, [*stated, "recorded_at", *declared.columns])
+        rows = read_sheet(index, required, [*stated, "recorded_at", "rate", *declared.columns])
         declared.mention_others(rows, _COLUMNS)
         entries = (_entry(index.parent, row, stated, declared) for row in rows)
         return [entry for entry in entries if not _is_sidecar(entry.path)]
@@ -58,9 +59,12 @@ def _entry(folder: Path, row: Row, stated: dict[str, str], declared: Declared) -
     name = row.value("file", str)
     participant, context = (stated.get(c) or row.value(c, str) for c in ("participant", "context"))
     recorded_at = row.value("recorded_at", parse_time) if row.cells.get("recorded_at") else None
+    # A domain's own rating or condition named "rate", such as a stroke rate, keeps its column.
+    has_rate = row.cells.get("rate") and "rate" not in declared.columns
+    rate = row.value("rate", parse_number) if has_rate else None
     path = folder / name.replace("\\", "/")
     return Entry(
-        name, path, participant, context, recorded_at, declared.conditions(row), declared.ratings(row)
+        name, path, participant, context, recorded_at, declared.conditions(row), declared.ratings(row), rate
     )
 
 

@@ -37,7 +37,7 @@ def store_resent(intake: Intake, earlier: Record) -> tuple[int, list[Record]]:
         keep_file(connection, earlier.id, intake.file)
         connection.execute(uploads.update().filter_by(id=earlier.id), intake.file_columns)
         intake.notes.append(
-            "This content came before with other units, columns or conditions, and was replaced."
+            "This content came before with other units, columns, rate or conditions, and was replaced."
         )
     if is_replaced or earlier.unlinked or arrival.placement.recut:
         upload = connection.execute(UPLOADS.where(uploads.c.id == earlier.id)).one()

@@ -32,6 +32,13 @@ class UploadQuery(Input):
         description="CHANNEL=UNIT, for a unit that the file does not state.",
         examples=[["speed=mph"]],
     )
+    rate: float | None = Field(
+        None,
+        ge=0.01,
+        le=100_000,
+        description="Samples a second, for a file with no time column. It overrules the file's own rate.",
+        examples=[60],
+    )
     condition: list[Pair] = Field(
         default_factory=list,
         max_length=_MAX_PAIRS,
@@ -52,6 +59,7 @@ class UploadQuery(Input):
         return ReadOptions(
             columns=by_name("column of", self.column),
             units=by_name("unit of", self.unit),
+            rate=self.rate,
             sidecar=sidecar,
         )
 

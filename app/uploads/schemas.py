@@ -9,6 +9,7 @@ from sports.spec import Conditions
 class StatedOptions(BaseModel):
     columns: dict[str, str] = Field(default_factory=dict)
     units: dict[str, str] = Field(default_factory=dict)
+    rate: float | None = Field(None, description="The samples a second that the caller stated.")
     sidecar: bool = Field(False, description="A second file, such as an .ldx, is kept with it.")
 
     @field_validator("sidecar", mode="before")

@@ -44,6 +44,7 @@ class Participant:
         recorded_at: Moment | None = None,
         columns: Mapping[str, str] | None = None,
         units: Mapping[str, str] | None = None,
+        rate: float | None = None,
         conditions: answers.Conditions | None = None,
         metrics: Mapping[str, float] | None = None,
         label: str | None = None,
@@ -52,6 +53,7 @@ class Participant:
     ) -> answers.Upload:
         """A file as its logger saved it, by path or content. `columns` and `units` go by channel.
 
+        `rate` is the samples a second of a file that has no time column, or a wrong one.
         A MoTeC `.ld` that is given by path is sent with the `.ldx` beside it.
         """
         params = {
@@ -59,6 +61,7 @@ class Participant:
             "recorded_at": recorded_at,
             "column": pairs(columns),
             "unit": pairs(units),
+            "rate": rate,
             "condition": pairs(conditions),
             "metric": pairs(metrics),
             "label": label,

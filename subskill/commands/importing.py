@@ -42,6 +42,9 @@ def import_files(
         list[str] | None, typer.Option(metavar="CHANNEL=COLUMN", help="Name a column that is not recognised.")
     ] = None,
     unit: Annotated[list[str] | None, typer.Option(metavar="CHANNEL=UNIT", help="State a unit.")] = None,
+    rate: Annotated[
+        float | None, typer.Option(metavar="HZ", help="Samples a second, where no index.csv says.")
+    ] = None,
     condition: Condition = None,
     any_vehicle: Annotated[
         bool, typer.Option("--any-vehicle", help="Take files that name another vehicle than their context's.")
@@ -66,6 +69,7 @@ def import_files(
             recorded_at=entry.recorded_at,
             columns=columns,
             units=units,
+            rate=rate if entry.rate is None else entry.rate,
             conditions=conditions | entry.conditions,
             metrics=entry.metrics,
             label=label_of(entry.name),
