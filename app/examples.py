@@ -138,6 +138,7 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "current": _SPEED,
         "counterfactual": _FASTER,
         "gain": _GAIN,
+        "clear": True,
         "segments": [_CORNER | {"gain": 0.21}],
         "metrics": {"steering_roughness": {"current": 1.9, "counterfactual": 1.2}},
         "scores": {"control_inputs": _STEP},
@@ -148,6 +149,8 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
             {
                 "subskill": "control_inputs",
                 "evidence": "observed",
+                "potential": {"value": 1.1, "low": 0.6, "high": 1.7},
+                "expert_score": 88.0,
                 "step": _STEP,
                 "gain": _GAIN,
                 "clear": True,

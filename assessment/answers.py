@@ -84,6 +84,7 @@ class Counterfactual(Situation):
     current: Traces
     counterfactual: Traces
     gain: Estimate = Field(description="In the performance measure's unit, positive when better.")
+    clear: bool = Field(description="The gain, or the loss from a lowered score, stands out from noise.")
     segments: list[SegmentGain]
     metrics: dict[str, Shift] = Field(description="Those that have been measured for this person.")
     scores: dict[str, Shift] = Field(description="Each changed score, after any bounding.")
@@ -93,14 +94,18 @@ class Counterfactual(Situation):
 class Recommendation(BaseModel):
     subskill: str
     evidence: Evidence
+    potential: Estimate = Field(
+        description="The gain from reaching the expert's level in this subskill. It is 0 at or beyond it."
+    )
+    expert_score: float = Field(description="The expert's level in this subskill.")
     step: Shift = Field(description="The score now, and after one realistic step.")
-    gain: Estimate
-    clear: bool = Field(description="The gain stands out from noise.")
+    gain: Estimate = Field(description="Of that step. A what-if of the same step has the same gain.")
+    clear: bool = Field(description="The step's gain stands out from noise.")
     segments: list[SegmentGain] = Field(description="The three where most of the change lies.")
 
 
 class Recommendations(Situation):
-    items: list[Recommendation]
+    items: list[Recommendation] = Field(description="The largest potential first.")
     notes: list[str]
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from assessment import drawing
@@ -13,7 +14,7 @@ from assessment.records import Context
 from assessment.skill import LINKS, Z99, cautions, strangeness
 from models.recipe import Outcome, State
 from sports.spec import Conditions
-from sports.trial import Channels
+from sports.trial import Array, Channels
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Typical:
     notes: list[str]
 
 
-def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Typical:
-    """Conditions that are not given are those of the person's latest trial."""
+def require_linked(model: Model, fit: Fit, context: Context) -> None:
+    """Refuse unless the model can carry this participant's skill over to the context."""
     model.require(context)
     if (group := model.group(context.key)) != fit.group:
         raise NotReadyError(
@@ -34,6 +35,11 @@ def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | N
             f"group {group}, "
             f"so there is nothing to predict from. Add a trial there. {LINKS}"
         )
+
+
+def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Typical:
+    """Conditions that are not given are those of the person's latest trial."""
+    require_linked(model, fit, context)
     if unknown := sorted(set(conditions or ()) - set(model.spec.conditions)):
         known = ", ".join(model.spec.conditions) or "none"
         raise RefusedError(
@@ -92,13 +98,18 @@ def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | N
     )
 
 
+def expert_latent(model: Model) -> Array:
+    """Return the expected latent vector of a participant at a percentile of 100."""
+    if reason := model.about.scales.no_percentile:
+        raise NotReadyError(reason)
+    rows, offsets = model.readout
+    toward = model.trained.space.prior.numpy() @ rows[-1]
+    return np.asarray(toward * (100 - offsets[-1]) / (rows[-1] @ toward))
+
+
 def expert_trial(model: Model, context: Context, conditions: Conditions) -> Channels:
     """The typical trial of those at a percentile of 100."""
     model.require(context)
-    (rows, offsets), prior = model.readout, model.trained.space.prior.numpy()
-    if reason := model.about.scales.no_percentile:
-        raise NotReadyError(reason)
-    toward = prior @ rows[-1]
-    latent = torch.from_numpy(toward * (100 - offsets[-1]) / (rows[-1] @ toward))
+    latent, prior = torch.from_numpy(expert_latent(model)), model.trained.space.prior
     habits, _ = _under(model, context, {}, conditions)
-    return _drawn(model, model.trained.predict(context.key, latent, torch.from_numpy(prior), habits, 0))
+    return _drawn(model, model.trained.predict(context.key, latent, prior, habits, 0))

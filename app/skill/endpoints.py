@@ -30,13 +30,12 @@ from app.skill.subject import (
     present_fit,
     refit_is_coming,
 )
-from assessment.counterfactual import By, Change, Donor, To, what_if
 from assessment.fitting import Fit
 from assessment.model import Model
 from assessment.prediction import predict
-from assessment.recommendations import recommend
 from assessment.records import Context
 from assessment.skill import UNVOUCHED, skill
+from assessment.what_if import By, Change, Donor, To, recommend, what_if
 from sports.spec import Conditions
 
 router = guarded_router(PARTICIPANT, "skill")

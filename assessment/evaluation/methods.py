@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from assessment.answers import Traces
-from assessment.counterfactual import By, Change, Donor, what_if
 from assessment.evaluation.folds import Fold
 from assessment.evaluation.results import MethodName
 from assessment.extension import build_bases
@@ -18,6 +17,7 @@ from assessment.prediction import predict
 from assessment.records import Context, Person
 from assessment.skill import skill
 from assessment.training import TrainingSettings, assemble, train
+from assessment.what_if import By, Change, Donor, what_if
 from models.baselines import objectives, plain
 from models.baselines.neural import Embed, train_encoder
 from models.baselines.probes import Probes

@@ -8,15 +8,14 @@ import numpy as np
 
 from assessment import history
 from assessment.answers import ChangeOverTime, Counterfactual, Estimate, Recommendations, Skill
-from assessment.counterfactual import Change, what_if
 from assessment.extension import build_bases
 from assessment.fitting import Fit, fit
 from assessment.model import Model
 from assessment.prediction import predict
-from assessment.recommendations import recommend
 from assessment.records import Context, Person
 from assessment.skill import estimates, skill
 from assessment.training import TrainingSettings, train
+from assessment.what_if import Change, recommend, what_if
 from sports.racing.spec import RACING
 from sports.trial import Array
 

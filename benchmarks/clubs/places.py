@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from assessment.counterfactual import By, Change, To
 from assessment.records import Context, Person, TrialRecord
+from assessment.what_if import By, Change, To
 from benchmarks.clubs.club import Club
 from benchmarks.clubs.figure import Figure
 from benchmarks.clubs.paddock import HOME, SIMULATOR, Paddock

@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from assessment.counterfactual import By, what_if
 from assessment.errors import RefusedError
 from assessment.extension import build_bases, is_news
 from assessment.fitting import fit, window_of
 from assessment.forecast import rank_correlation
 from assessment.history import change
 from assessment.prediction import expert_trial, predict
+from assessment.what_if import By, what_if
 from tests.assessment.rowers import (
     LAKE,
     START,

@@ -6,7 +6,6 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from assessment.counterfactual import Donor, what_if
 from assessment.errors import NotReadyError
 from assessment.extension import build_bases
 from assessment.fitting import fit
@@ -14,8 +13,8 @@ from assessment.forecast import rank_correlation
 from assessment.history import change, history, trial_embeddings
 from assessment.model import Model
 from assessment.prediction import predict
-from assessment.recommendations import recommend
 from assessment.records import Context
+from assessment.what_if import Donor, recommend, what_if
 from tests.assessment.rowers import (
     LAKE,
     LAYOUT,

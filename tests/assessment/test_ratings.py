@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from assessment.counterfactual import By, what_if
 from assessment.fitting import fit
 from assessment.forecast import rank_correlation
 from assessment.training import TrainingSettings, shortfalls, train
+from assessment.what_if import By, what_if
 from sports.spec import DomainSpec
 from tests.assessment.rowers import LAKE, SPEC, Rower, assess, modelled, position, rowers
 

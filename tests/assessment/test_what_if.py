@@ -1,15 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from assessment.counterfactual import By, Donor, To, what_if
 from assessment.drawing import coherent
 from assessment.errors import RefusedError
 from assessment.evaluation.measures import cosine
 from assessment.fitting import fit
-from assessment.recommendations import recommend
+from assessment.what_if import By, Donor, To, potentials, recommend, what_if
 from sports.racing.spec import RACING
+from sports.spec import MetricSpec
 from tests.assessment.rowers import DISTANCE, LAKE, Rower, lake_model, score
 
 
@@ -92,21 +94,57 @@ def test_what_cannot_be_changed_is_refused(model, fitted, subskill, cause):
         what_if(model, fitted, LAKE, {subskill: By(10)})
 
 
-def test_recommendations_put_the_largest_gain_first_and_leave_out_the_traceless(model, fitted):
+def test_recommendations_put_the_largest_potential_first_and_leave_out_the_traceless(model, fitted):
     answer = recommend(model, fitted, LAKE)
     assert [item.subskill for item in answer.items] == ["power", "catch"]
     first = answer.items[0]
     assert first.clear
-    whole = what_if(model, fitted, LAKE, {"power": By(first.step.counterfactual - first.step.current)})
-    assert first.gain.value == pytest.approx(whole.gain.value, rel=1e-3)
+    whole = what_if(model, fitted, LAKE, {"power": To(first.step.counterfactual)})
     largest = sorted(whole.segments, key=lambda segment: -segment.gain)[:3]
     assert [segment.name for segment in first.segments] == [segment.name for segment in largest]
 
 
-def test_gains_that_are_too_close_to_rank_are_said_to_be(model, rng):
-    answer = recommend(model, fit(model, Rower("new", 1.5, -1.5).record(rng, 8)), LAKE)
-    assert "too close to rank" in answer.notes[0]
-    assert answer.notes[0].endswith("lowest in catch.")
+@given(st.floats(-2.5, 2.5), st.floats(-2.5, 2.5))
+def test_a_step_has_one_gain_and_one_verdict_however_it_is_asked_for(power, catch):
+    model = lake_model()
+    fitted = fit(model, Rower("new", power, catch).record(np.random.default_rng(0)))
+    items = recommend(model, fitted, LAKE).items
+    assert [item.potential for item in items] == [each.gain for each in potentials(model, fitted, LAKE)]
+    assert items[0].potential.value >= items[1].potential.value >= 0
+    for item in items:
+        for change in (To(item.step.counterfactual), By(item.step.counterfactual - item.step.current)):
+            answer = what_if(model, fitted, LAKE, {item.subskill: change})
+            assert (answer.gain, answer.clear) == (item.gain, item.clear)
+        to_expert = {item.subskill: To(max(item.expert_score, item.step.current))}
+        assert what_if(model, fitted, LAKE, to_expert).gain.value == pytest.approx(item.potential.value)
+        assert item.potential.low <= item.potential.value <= item.potential.high
+
+
+def test_someone_who_beats_the_expert_at_what_matters_most_is_told_of_their_weak_subskill(model, rng):
+    strong, weak = recommend(model, fit(model, Rower("new", 2.5, -1.5).record(rng, 8)), LAKE).items[::-1]
+    assert (weak.subskill, strong.potential.value) == ("catch", 0)
+    assert weak.potential.low > 0
+
+
+def test_potentials_that_are_too_close_to_rank_are_said_to_be(model):
+    rowers = (Rower("new", power, -1.5) for power in np.linspace(-1.5, 2, 15))
+    answers = [recommend(model, fit(model, r.record(np.random.default_rng(0), 8)), LAKE) for r in rowers]
+    gaps = [answer.items[0].potential.value - answer.items[1].potential.value for answer in answers]
+    assert "too close to rank" in answers[np.argmin(gaps)].notes[0]
+    assert not any("too close" in note for note in answers[np.argmax(gaps)].notes)
+
+
+@given(st.floats(-3, 3), st.floats(-200, 200))
+def test_a_subskill_s_own_metric_follows_its_score_and_stays_possible(level, points):
+    model = lake_model()
+    metrics = model.spec.metrics | {"erg_watts": MetricSpec(better="higher", minimum=240, maximum=260)}
+    about = model.about.model_copy(update={"spec": model.spec.model_copy(update={"metrics": metrics})})
+    fitted = fit(model, Rower("new", level, level).record(np.random.default_rng(0), drills=True))
+    answer = what_if(replace(model, about=about), fitted, LAKE, {"power": By(points), "catch": By(points)})
+    watts, slip = answer.metrics["erg_watts"], answer.metrics["catch_slip"]
+    assert 240 <= min(watts.current, watts.counterfactual) <= max(watts.current, watts.counterfactual) <= 260
+    assert (watts.counterfactual - watts.current) * points >= 0
+    assert (slip.counterfactual - slip.current) * points <= 0
 
 
 def test_a_novice_far_below_the_cohort_is_still_told_what_to_work_on(model, rng):

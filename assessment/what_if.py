@@ -1,0 +1,377 @@
+"""What a participant would gain by changing a subskill: what-ifs, potentials and recommendations.
+
+Each starts from a participant's fit under a frozen model, and moves their latent vector along one or more
+subskills. `_gain` values every such move, so a step has the same gain and verdict wherever it appears.
+`potentials` ranks the subskills for the recommendations and for the debrief's priority alike.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from assessment import drawing
+from assessment.answers import Counterfactual, Estimate, Recommendation, Recommendations, SegmentGain, Shift
+from assessment.arrays import Columns
+from assessment.errors import NotReadyError, RefusedError
+from assessment.fitting import Fit
+from assessment.model import Model
+from assessment.prediction import Typical, expert_latent, require_linked, typical
+from assessment.records import Context
+from assessment.skill import LINKS, Z90, cautions, estimate, evidence, scores, strangeness
+from sports.catalogue import PRESETS, describe_change
+from sports.layout import Layout
+from sports.spec import DURATION, TIME, Conditions, DomainSpec
+from sports.trial import Array, Channels
+
+LOWEST, HIGHEST = -25.0, 125.0
+"""The cohort says nothing of scores beyond these."""
+STEPS = {0: 25.0, 50: 20.0, 100: 12.0, 120: 0.0}
+"""The points in one realistic step, by score. The strong have less to find."""
+MAIN_SEGMENTS = 3
+SCORE_DECIMALS, GAIN_DECIMALS = 2, 6
+_SIZES = {"range", "sd", "variation", "mean_abs", "max_abs", "rms", "roughness"}  # never negative
+_VALUES = {"mean", "median", "min", "max"}  # within their channel's own range
+
+
+@dataclass(frozen=True)
+class To:
+    score: float
+
+
+@dataclass(frozen=True)
+class By:
+    points: float
+
+
+@dataclass(frozen=True)
+class Donor:
+    fit: Fit
+
+
+Change = To | By | Donor
+
+
+@dataclass(frozen=True)
+class Changed:
+    """A participant's typical trial after some of their subskills have changed."""
+
+    channels: Channels
+    merits: Array  # [M], the metrics, turned so that higher is better
+    gain: Estimate
+    scores: dict[str, Shift]
+    notes: list[str]
+
+    @property
+    def clear(self) -> bool:
+        """Whether the gain stands out from noise, or the loss does where a score was lowered."""
+        lowered = any(score.counterfactual < score.current for score in self.scores.values())
+        return self.gain.low > 0 or (lowered and self.gain.high < 0)
+
+
+# What-ifs
+
+
+@torch.inference_mode()
+def what_if(
+    model: Model,
+    fit: Fit,
+    context: Context,
+    changes: Mapping[str, Change],
+    conditions: Conditions | None = None,
+) -> Counterfactual:
+    """Return the participant's typical trial beside the same trial with some subskills changed."""
+    now = typical(model, fit, context, conditions)
+    then = _apply(model, fit, context, now, changes)
+    return Counterfactual(
+        conditions=now.conditions,
+        axis=context.layout.axis,
+        current=drawing.traces(now.channels),
+        counterfactual=drawing.traces(then.channels),
+        gain=then.gain,
+        clear=then.clear,
+        segments=_describe(model, context.layout, now, then),
+        metrics=_metrics(model, fit, now, then),
+        scores=then.scores,
+        notes=then.notes + cautions(model, fit) + now.notes,
+    )
+
+
+def _apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mapping[str, Change]) -> Changed:
+    """Move the participant's latent vector, and draw a physically possible trial that has the gain."""
+    spec, columns, latent = model.spec, model.columns, torch.from_numpy(fit.mean)
+    moved, shifts, notes = _move(model, fit, changes)
+    outcome, _ = model.trained.change(context.key, now.outcome, latent, moved, now.habits)
+    changed = [_index(model, name) for name, shift in shifts.items() if shift.counterfactual != shift.current]
+    before = now.outcome.metrics.numpy()
+    if not model.trained.space.visible[changed].any():
+        merits = np.where(columns.shows[changed].any(0).numpy(), outcome.metrics.numpy(), before)
+        return Changed(now.channels, merits, estimate(0, 0), shifts, notes)
+
+    gain = _gain(model, fit, context, moved)
+    channels = drawing.bounded(spec, columns.aligned(outcome.trajectory.numpy()))
+    if performance := drawing.performance(spec, now.channels):
+        if columns.timed:
+            # The typical trial's clock was scaled to the predicted time. The change is added to that.
+            channels[TIME] += now.channels[TIME] - columns.aligned(now.outcome.trajectory.numpy())[TIME]
+        performance += columns.signs[-1] * gain.value
+        channels = drawing.scaled_to(spec, channels, performance)
+    channels = drawing.coherent(spec, np.array(context.layout.axis.values), now.channels, channels)
+    if performance:
+        channels = drawing.scaled_to(spec, channels, performance)
+    is_performance = np.array(columns.metrics) == spec.performance.metric
+    merits = np.where(is_performance, before[-1] + gain.value, outcome.metrics.numpy())
+    return Changed(channels, merits, gain, shifts, notes)
+
+
+def _move(
+    model: Model, fit: Fit, changes: Mapping[str, Change]
+) -> tuple[torch.Tensor, dict[str, Shift], list[str]]:
+    """Return the changed latent vector, each changed score, and notes on them.
+
+    Scores are rounded first, as the caller sees them, so that `to` and `by` can name exactly the same step.
+    """
+    space, (rows, _) = model.trained.space, model.readout
+    present = scores(model, fit)[0].round(SCORE_DECIMALS).tolist()
+    moved = torch.from_numpy(fit.mean)
+    shifts, notes = {}, []
+    for name, change in changes.items():
+        k = _index(model, name)
+        current = reached = present[k]
+        if isinstance(change, Donor):
+            if change.fit.group != fit.group:
+                raise NotReadyError(
+                    f"The donor of {name} is in another group, so the scores do not compare. {LINKS}"
+                )
+            moved = model.trained.swap(moved, torch.from_numpy(change.fit.mean), k)
+            asked = reached = current + float(rows[k] @ (moved.numpy() - fit.mean))
+        else:
+            asked = change.score if isinstance(change, To) else current + change.points
+        asked = round(asked, SCORE_DECIMALS)
+        target = min(max(asked, min(LOWEST, current)), max(HIGHEST, current))
+        moved = moved + (target - reached) * _one_point(model, k)
+        shifts[name] = Shift(current=current, counterfactual=target)
+        if target != asked:
+            notes.append(
+                f"A score of {asked:.0f} in {name} is far outside the cohort, "
+                f"so it was bounded to {target:.0f}."
+            )
+        if not space.visible[k]:
+            notes.append(f"Trials show no trace of {name}, so no gain is claimed for it.")
+        elif not fit.observed[k]:
+            notes.append(f"This person's {name} is inferred from their other subskills, not observed.")
+    return moved, shifts, notes
+
+
+def _index(model: Model, name: str) -> int:
+    """Return the position of a subskill that can be changed."""
+    names = list(model.spec.subskills)
+    if name not in names:
+        raise RefusedError(f"This model has no subskill {name}. Change one of: {', '.join(names)}.")
+    if not model.trained.space.measured[names.index(name)]:
+        raise RefusedError(
+            f"{name} is unmeasured: the cohort has no metric for it, so it cannot be changed. "
+            "Post trials or drill results that show it, and train again."
+        )
+    return names.index(name)
+
+
+def _one_point(model: Model, k: int) -> torch.Tensor:
+    """Return the change of a latent vector that raises one score by 1 and leaves the others."""
+    step = model.trained.space.steps[k]
+    return step / float(model.readout[0][k] @ step.numpy())
+
+
+def _gain(model: Model, fit: Fit, context: Context, moved: torch.Tensor) -> Estimate:
+    """Return what the performance gains if the participant's latent vector becomes `moved`.
+
+    For someone unlike the cohort the size of the gain is less sure, but not its direction.
+    """
+    gain = estimate(*model.trained.gain(context.key, torch.from_numpy(fit.mean), moved), GAIN_DECIMALS)
+    factor = strangeness(model, fit)
+    low = gain.low / factor if gain.low > 0 else gain.low * factor
+    high = gain.high * factor if gain.high > 0 else gain.high / factor
+    return Estimate(value=gain.value, low=round(low, GAIN_DECIMALS), high=round(high, GAIN_DECIMALS))
+
+
+def _metrics(model: Model, fit: Fit, now: Typical, then: Changed) -> dict[str, Shift]:
+    """Return the performance and the participant's measured metrics, before and after the change.
+
+    A model's linear estimates know no bounds, and in a small cohort a weak loading may have the wrong sign.
+    So each value is kept possible, and a subskill's own metrics move only in the direction of its score.
+    """
+    spec, columns = model.spec, model.columns
+    measured = fit.grounds.metrics if fit.grounds else {}
+    directions = {
+        metric: np.sign(shift.counterfactual - shift.current)
+        for name, shift in then.scores.items()
+        for metric in spec.subskills[name].metrics
+        if metric != spec.performance.metric
+    }
+    before = now.outcome.metrics.numpy()
+    backwards = (then.merits - before) * [directions.get(name, 0) for name in columns.metrics] < 0
+    merits = np.array([before, np.where(backwards, before, then.merits)])
+    # A metric that is best near a value stays on the participant's own side of that value.
+    own = np.array([measured.get(name, np.nan) for name in columns.metrics])
+    near = columns.targets + np.copysign(merits.clip(max=0), own - columns.targets)
+    bounds = np.array([_bounds(spec, name) for name in columns.metrics]).T
+    values = np.where(np.isnan(columns.targets), columns.signs * merits, near).clip(*bounds) + 0.0
+    return {
+        name: Shift(current=current, counterfactual=changed)
+        for name, current, changed in zip(columns.metrics, *values.tolist(), strict=True)
+        if np.isfinite(current) and (name in measured or name == spec.performance.metric)
+    }
+
+
+def _bounds(spec: DomainSpec, name: str) -> tuple[float, float]:
+    """Return the narrowest range that is declared or implied for a metric.
+
+    A model keeps the spec that it was trained under, so today's preset may know bounds that it lacks.
+    """
+    metric = spec.metric(name)
+    ranges = [(metric.minimum, metric.maximum)]
+    if spec.preset and (preset := PRESETS[spec.preset].spec.metrics.get(name)) and preset.unit == metric.unit:
+        ranges.append((preset.minimum, preset.maximum))
+    if name == DURATION or metric.statistic in _SIZES:
+        ranges.append((0, None))
+    if metric.channel and metric.statistic in _VALUES:
+        ranges.append((spec.channels[metric.channel].minimum, spec.channels[metric.channel].maximum))
+    return (
+        max((low for low, _ in ranges if low is not None), default=-np.inf),
+        min((high for _, high in ranges if high is not None), default=np.inf),
+    )
+
+
+def _segment_gains(
+    columns: Columns, layout: Layout, current: Channels, changed: Channels
+) -> list[float | None]:
+    """Return how much better `changed` is in each segment, where performance is a sum along the trial."""
+    if not columns.timed or TIME not in current:
+        return [None] * len(layout.segments)
+    running = columns.signs[-1] * (changed[TIME] - current[TIME])
+    edges = [layout.segments[0].start, *(segment.end for segment in layout.segments)]
+    return list(np.diff(np.interp(edges, layout.axis.values, running)).round(GAIN_DECIMALS + 2) + 0.0)
+
+
+def _describe(model: Model, layout: Layout, now: Typical, then: Changed) -> list[SegmentGain]:
+    """Return each segment's gain, and what would differ there."""
+    gains = _segment_gains(model.columns, layout, now.channels, then.channels)
+    better = [(then.gain.value if gain is None else gain) > 0 for gain in gains]
+    raised = [name for name, score in then.scores.items() if score.counterfactual > score.current]
+    described = describe_change(model.spec, layout, now.channels, then.channels, better, raised)
+    return [
+        SegmentGain(
+            name=part.name, start=part.start, end=part.end, gain=gain, differences=phrases, facts=facts
+        )
+        for part, gain, (facts, phrases) in zip(layout.segments, gains, described, strict=True)
+    ]
+
+
+# Potentials and recommendations
+
+
+@dataclass(frozen=True)
+class Potential:
+    """What a participant would gain by reaching the expert's level in one subskill."""
+
+    subskill: str
+    score: float
+    expert_score: float
+    gain: Estimate
+
+
+@torch.inference_mode()
+def potentials(model: Model, fit: Fit, context: Context) -> list[Potential]:
+    """Rank the subskills that show in trials by the participant's potential in each, the largest first.
+
+    A potential is 0 at or beyond the expert's level. Its interval allows for the uncertainty of the
+    participant's score as well as that of the gain from a given step.
+    """
+    require_linked(model, fit, context)
+    space, (rows, offsets) = model.trained.space, model.readout
+    latent, (present, deviations) = torch.from_numpy(fit.mean), scores(model, fit)
+    # Where the references do not differ there is no expert, and the cohort's strong end stands in.
+    no_expert = model.about.scales.no_percentile
+    levels = np.full(len(rows), 100.0) if no_expert else rows @ expert_latent(model) + offsets
+    found = []
+    for k, name in enumerate(model.spec.subskills):
+        if not (space.measured[k] and space.visible[k]):
+            continue
+        score, target = (round(float(value), SCORE_DECIMALS) for value in (present[k], levels[k]))
+        point, gap = _one_point(model, k), min(target, HIGHEST) - score
+        gain, *others = (
+            _gain(model, fit, context, latent + max(gap + side * Z90 * deviations[k], 0) * point)
+            for side in (0, -1, 1)
+        )
+        least, most = sorted(other.value for other in others)
+        low = gain.value - float(np.hypot(gain.value - gain.low, gain.value - least))
+        high = gain.value + float(np.hypot(gain.high - gain.value, most - gain.value))
+        low = max(low, min(gain.low, 0))  # doubt about the score can shrink a gain, but not reverse it
+        widened = Estimate(value=gain.value, low=round(low, GAIN_DECIMALS), high=round(high, GAIN_DECIMALS))
+        found.append(Potential(name, score, target, widened))
+    # Among potentials of 0, the first is the subskill in which the participant leads the expert by least.
+    return sorted(found, key=lambda each: (-each.gain.value, each.score - each.expert_score))
+
+
+@torch.inference_mode()
+def recommend(
+    model: Model, fit: Fit, context: Context, conditions: Conditions | None = None
+) -> Recommendations:
+    """Return the subskills in the order of their potential, each with one realistic step and its gain."""
+    now, ranked = typical(model, fit, context, conditions), potentials(model, fit, context)
+    kinds = dict(zip(model.spec.subskills, evidence(model, fit), strict=True))
+    items = []
+    for potential in ranked:
+        name, step = potential.subskill, float(np.interp(potential.score, list(STEPS), list(STEPS.values())))
+        then = _apply(model, fit, context, now, {name: By(step)})
+        items.append(
+            Recommendation(
+                subskill=name,
+                evidence=kinds[name],
+                potential=potential.gain,
+                expert_score=potential.expert_score,
+                step=then.scores[name],
+                gain=then.gain,
+                clear=then.clear,
+                segments=_main_segments(model, context, now, then),
+            )
+        )
+    notes = _ranking_notes(items) + cautions(model, fit) + now.notes
+    shown = {item.subskill for item in items}
+    if traceless := [name for name, kind in kinds.items() if kind != "unmeasured" and name not in shown]:
+        notes.append(f"Trials show no trace of {', '.join(traceless)}, so no gain is claimed there.")
+    return Recommendations(conditions=now.conditions, items=items, notes=notes)
+
+
+def _ranking_notes(items: list[Recommendation]) -> list[str]:
+    """Say so if the order of the recommendations means little."""
+    if not any(item.clear for item in items):
+        return ["No subskill's gain stands out from noise. More participants would settle it."]
+    if all(item.step.current >= item.expert_score for item in items):
+        return ["This person is at the expert's level in every subskill. Their smallest lead comes first."]
+    best = items[0].potential
+    # Two potentials are close if they are within one standard deviation of their difference.
+    close = [
+        item.subskill
+        for item in items[1:]
+        if Z90 * (best.value - item.potential.value)
+        < np.hypot(best.value - best.low, item.potential.high - item.potential.value)
+    ]
+    names = ", ".join([items[0].subskill, *close])
+    return [f"The potentials of {names} are too close to rank for sure."] if close else []
+
+
+def _main_segments(model: Model, context: Context, now: Typical, then: Changed) -> list[SegmentGain]:
+    """Return the segments that gain most or, where gains do not add up, those that change most."""
+    segments = _describe(model, context.layout, now, then)
+    axis = np.array(context.layout.axis.values)
+    change = np.zeros_like(axis)
+    for name, values in now.channels.items() if segments[0].gain is None else ():
+        if name != TIME and (spread := np.nanstd(values)) > 0:
+            change += np.nan_to_num((then.channels[name] - values) / spread) ** 2
+    sizes = [
+        change[(axis >= part.start) & (axis <= part.end)].sum() if part.gain is None else part.gain
+        for part in segments
+    ]
+    return [segments[index] for index in np.argsort(sizes)[::-1][:MAIN_SEGMENTS]]
