@@ -20,7 +20,7 @@ from app.http.openapi import complete_openapi
 from app.http.problems import handle_problems
 from app.models.library import Library
 from app.services import Services
-from app.skill.rendering import render_dropped_answers
+from app.skill.service import render_dropped_answers
 from app.sweeper import keep_sweeping
 from app.uploads.readers import Readers
 from app.webhooks.courier import Courier

@@ -14,7 +14,7 @@ from app.http.responses import render
 from app.http.routes import DOMAIN, Service, guarded_router
 from app.models.library import Library
 from app.models.store import find_model
-from app.skill.everyone import SkillRequest, skills
+from app.skill.service import SkillRequest, skills
 from app.storage.columns import Clock
 from app.storage.database import Database
 from app.storage.tables.cohort import contexts, participants, trials

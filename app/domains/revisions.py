@@ -1,6 +1,7 @@
 """Whatever bears on a person's skill raises their revision and queues a fit, in the same transaction."""
 
 from collections.abc import Collection
+from datetime import datetime
 
 from sqlalchemy import Connection, bindparam
 
@@ -13,7 +14,10 @@ _RAISE = participants.update().values(revision=participants.c.revision + 1)
 _RAISE_SOME = _RAISE.where(participants.c.id.in_(bindparam("people", expanding=True)))
 
 
-def raise_revisions(connection: Connection, domain: Domain, people: Collection[int]) -> None:
+def trials_changed(
+    connection: Connection, domain: Domain, people: Collection[int], since: datetime | None = None
+) -> None:
+    """Record that these people's trials or drill results changed, none of them dated before `since`."""
     if not people:
         return
     connection.execute(_RAISE_SOME, {"people": list(people)})

@@ -1,7 +1,7 @@
 from fastapi import Response
 from sqlalchemy import select
 
-from app.domains.revisions import raise_revisions
+from app.domains.revisions import trials_changed
 from app.domains.store import find_domain
 from app.drills.schemas import DrillRequest, DrillResults
 from app.errors import NotFoundError, ProblemError
@@ -43,7 +43,7 @@ def add_drill_results(
             )
             drill = connection.execute(insert.returning(drills.c.id)).scalar_one()
             record_event(connection, "drills.added", stored.id, person, id=drill)
-            raise_revisions(connection, stored, [person])
+            trials_changed(connection, stored, [person], measured_at)
     return DrillResults(id=drill, measured_at=measured_at, values=body.values)
 
 
@@ -67,4 +67,4 @@ def delete_drill_results(domain: Slug, participant: Slug, results: RowId, servic
         if not connection.execute(drills.delete().filter_by(id=results, participant_id=person)).rowcount:
             raise NotFoundError(f"{participant} has no drill results {results}: GET metrics lists them.")
         record_event(connection, "drills.removed", stored.id, person, id=results)
-        raise_revisions(connection, stored, [person])
+        trials_changed(connection, stored, [person])

@@ -23,7 +23,7 @@ from app.http.routes import DOMAIN, Service, guarded_router
 from app.models.library import Library
 from app.models.store import find_model
 from app.services import Services
-from app.skill.everyone import SkillRequest
+from app.skill.service import SkillRequest
 from app.storage.database import Database
 from app.storage.tables.cohort import participants
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlalchemy import select
 
 from app.embeddings.schemas import PersonEmbedding, TrialRow
-from app.skill.everyone import SkillRequest, skills
+from app.skill.service import SkillRequest, skills
 from app.storage.database import Database
 from app.storage.tables.cohort import contexts, trials
 from app.storage.tables.models import Role, model_trials

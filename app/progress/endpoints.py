@@ -15,7 +15,7 @@ from app.progress.schemas import (
     HistoryAnswer,
     HistoryQuery,
 )
-from app.skill.subject import Subject, find_subject, model_of
+from app.skill.service import Subject, find_subject, model_of
 from app.storage.database import Database
 from app.trials.records import load_person
 from assessment.history import change, history

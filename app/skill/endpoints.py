@@ -19,7 +19,7 @@ from app.skill.schemas import (
     SkillQuery,
     ToScore,
 )
-from app.skill.subject import (
+from app.skill.service import (
     Subject,
     bases_are_coming,
     context_of,

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
-from app.domains.revisions import raise_revisions
+from app.domains.revisions import trials_changed
 from app.domains.store import Domain
 from app.events.store import EventType, record_event
 
@@ -38,4 +38,4 @@ def journalled(connection: Connection, domain: Domain) -> Iterator[Journal]:
     for (kind, person, about), ids in journal.entries.items():
         if told := set(ids) - added if kind == "trials.changed" else set(ids):
             record_event(connection, kind, domain.id, person, **dict(about), trials=sorted(told))
-    raise_revisions(connection, domain, {person for _, person, _ in journal.entries})
+    trials_changed(connection, domain, {person for _, person, _ in journal.entries})

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import Connection, func, select
 
 from app.contexts.store import load_contexts
-from app.domains.revisions import raise_revisions
+from app.domains.revisions import trials_changed
 from app.domains.store import Domain, find_domain
 from app.jobs.bases import MISSING_BASES, since_training
 from app.models.library import Library
@@ -80,7 +80,7 @@ def run(job: Attempt) -> Store:
 
     def store(connection: Connection, domain: Domain) -> dict[str, Any]:
         kept = [part for part in learned if _stored(connection, domain, part)]
-        raise_revisions(connection, domain, {who for part in kept for who in _affected(connection, part)})
+        trials_changed(connection, domain, {who for part in kept for who in _affected(connection, part)})
         return {"contexts": sorted({contexts_by_key[part.key].name for part in kept})}
 
     return store

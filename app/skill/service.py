@@ -1,8 +1,12 @@
-"""One round trip that finds what an answer about a person needs: domain, model, context and stored fit."""
+"""Finds the model and the fit that an answer about a person rests on."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
+import orjson
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Integer, Text, bindparam, exists, func, select
 
@@ -10,20 +14,24 @@ from app.contexts.evidence import hurry_upkeep
 from app.contexts.store import no_context
 from app.domains.store import find_domain, no_domain
 from app.errors import ConflictError
+from app.http.responses import render
 from app.jobs.store import ACTIVE
+from app.models.freshness import wait_until_fresh
 from app.models.library import Library
 from app.models.store import no_model
 from app.participants.store import no_participant
 from app.services import Services
 from app.skill.schemas import FitQuery
-from app.storage.database import Database
+from app.storage.database import Database, Record
 from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
 from app.storage.tables.models import bases, fits, models
 from app.storage.tables.operations import jobs
 from app.trials.records import load_person
+from assessment.errors import NotReadyError
 from assessment.fitting import PAST, Fit, fit
 from assessment.model import Model
 from assessment.records import Context
+from assessment.skill import skill
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +49,7 @@ class Subject:
     context_id: int | None = None
     layout_id: int | None = None
     layout_revision: int | None = None
+    stale: bool = False
 
 
 _VERSION = func.coalesce(bindparam("version", type_=Integer), domains.c.current_version)
@@ -113,6 +122,19 @@ async def find_subject(
     return Subject(**row._asdict())
 
 
+async def fresh_subject(
+    services: Services,
+    domain: str,
+    participant: str,
+    version: int | None,
+    context: str | None = None,
+    until: datetime | None = None,
+    wait: float = 0,
+) -> Subject:
+    stale = await wait_until_fresh(services, domain, participant, version, until, wait)
+    return replace(await find_subject(services.database, domain, participant, version, context), stale=stale)
+
+
 async def refit_is_coming(database: Database, subject: Subject) -> bool:
     """Workers keep only the current model's fits fresh."""
     row = await database.first(
@@ -146,7 +168,7 @@ async def learned_from_others(services: Services, subject: Subject, seconds: flo
     return waited
 
 
-def model_of(services: Services, subject: Subject) -> Model:
+def model_of(services: Services, subject: Subject, until: datetime | None = None) -> Model:
     return services.part(Library).model(subject.model_id, subject.model_revision)
 
 
@@ -176,3 +198,64 @@ def present_fit(services: Services, subject: Subject, query: FitQuery) -> Fit:
         if stored.grounds and stored.group == group:
             return stored
     return fit_now(services, subject, query.last, query.until, group=group)
+
+
+@dataclass(frozen=True)
+class SkillRequest:
+    model_id: int
+    model: Model
+    people: Sequence[Record]  # id and name, by id
+    last: int
+    until: datetime | None = None
+    usual: bool = True  # the question that stored fits answer
+
+
+def skills(database: Database, asked: SkillRequest) -> Iterator[tuple[str, dict[str, Any] | None]]:
+    """Each person's skill answer, never a stale one. None if they have nothing that the model can use."""
+    stored = _fresh_skills(database, asked) if asked.usual else {}
+    for row in asked.people:
+        if (rendered := stored.get(row.id)) is None:
+            with database.reading() as connection:
+                person = load_person(connection, row.id, asked.until, asked.last + PAST)
+            with suppress(NotReadyError):
+                rendered = render(skill(asked.model, fit(asked.model, person, asked.last)))
+        yield row.name, orjson.loads(rendered) if rendered else None
+
+
+def _fresh_skills(database: Database, asked: SkillRequest) -> dict[int, bytes]:
+    ids = [row.id for row in asked.people] or [0]
+    query = select(fits.c.participant_id, fits.c.skill).join(participants)
+    query = query.where(
+        fits.c.model_id == asked.model_id,
+        fits.c.participant_id.between(ids[0], ids[-1]),
+        fits.c.revision == participants.c.revision,
+        fits.c.skill.is_not(None),
+    )
+    with database.reading() as connection:
+        return {row.participant_id: row.skill for row in connection.execute(query)}
+
+
+_BATCH = 500
+_DROPPED = fits.c.skill.is_(None) & fits.c.fit.is_not(None)
+_STORE = fits.update().where(
+    _DROPPED, fits.c.model_id == bindparam("model"), fits.c.participant_id == bindparam("person")
+)
+
+
+def render_dropped_answers(database: Database, library: Library) -> None:
+    waiting = select(fits.c.participant_id, fits.c.fit, models.c.id, models.c.revision).join(models)
+    while True:
+        with database.reading() as connection:
+            rows = connection.execute(waiting.where(_DROPPED).limit(_BATCH)).all()
+        if not rows:
+            return
+        answers = [
+            {
+                "model": row.id,
+                "person": row.participant_id,
+                "skill": render(skill(library.model(row.id, row.revision), Fit.from_bytes(row.fit))),
+            }
+            for row in rows
+        ]
+        with database.writing() as connection:
+            connection.execute(_STORE, answers)
