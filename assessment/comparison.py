@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field, SkipValidation
 
 from assessment.answers import Traces
 from assessment.debrief.outings import sign
-from assessment.debrief.samples import Sample
 from assessment.drawing import traces
 from assessment.records import TrialRecord
+from assessment.statistics import Sample
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Fact, average, segment_times, stacked
 from sports.layout import Axis, Layout

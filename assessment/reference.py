@@ -17,9 +17,9 @@ from typing import Literal
 
 import numpy as np
 
-from assessment.debrief.samples import Sample
 from assessment.errors import NotReadyError, RefusedError
 from assessment.records import TrialRecord
+from assessment.statistics import Sample
 from sports.spec import DISTANCE, DURATION, Conditions, DomainSpec
 
 Trials = Sequence[TrialRecord]

@@ -69,7 +69,7 @@ def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"There is no preset {name}: choose {' or '.join(PRESETS)}, or give a full spec.")
     preset = PRESETS[name].spec.model_dump()
     merged = preset | stated | {"display": preset["display"] | stated.get("display", {})}
-    for part in ("channels", "metrics", "subskills", "conditions"):
+    for part in ("channels", "metrics", "subskills", "conditions", "facts"):
         added = stated.get(part, {})
         merged[part] = preset[part] | {key: preset[part].get(key, {}) | value for key, value in added.items()}
     for key, subskill in preset["subskills"].items():

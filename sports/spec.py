@@ -140,6 +140,11 @@ class ConditionSpec(_Part):
     values: list[Label] | None = Field(None, min_length=1, max_length=32)
     unit: Unit = ""
     minimum: Number | None = Field(None, description="A number below this is refused as impossible.")
+    low_grip: list[Label] = Field(
+        default_factory=list,
+        max_length=32,
+        description="The values under which advice to go faster needs three trials on each side.",
+    )
     description: Description = ""
 
     @model_validator(mode="after")
@@ -176,6 +181,15 @@ class SubskillSpec(_Part):
     description: Description = ""
 
 
+class FactSpec(_Part):
+    """How the debrief words its advice about one fact."""
+
+    step: Number | None = Field(
+        None, gt=0, description="The largest change that is asked for at once, in the fact's unit."
+    )
+    cue: Description = Field("", description="How to improve it. Without a step, this is the whole advice.")
+
+
 class PerformanceSpec(_Part):
     metric: Name = DURATION
     better: Better = "lower"
@@ -188,6 +202,7 @@ class DomainSpec(_Part):
     metrics: dict[Name, MetricSpec] = Field(default_factory=dict, max_length=128)
     subskills: dict[Name, SubskillSpec] = Field(min_length=1, max_length=16)
     conditions: dict[Name, ConditionSpec] = Field(default_factory=dict, max_length=16)
+    facts: dict[Name, FactSpec] = Field(default_factory=dict, max_length=128)
     performance: PerformanceSpec = PerformanceSpec()
     window: int = Field(16, ge=1, le=200, description="How many recent trials make up present skill.")
     repetitions: Repetitions | None = Field(None, description="How to cut a recording into several trials.")

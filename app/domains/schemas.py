@@ -10,6 +10,7 @@ from sports.spec import (
     Display,
     DomainSpec,
     Event,
+    FactSpec,
     MetricSpec,
     Name,
     PerformanceSpec,
@@ -44,6 +45,7 @@ class DomainRequest(Input):
     metrics: dict[Name, MetricSpec] = Field(default_factory=dict)
     subskills: dict[Name, SubskillSpec] = Field(default_factory=dict)
     conditions: dict[Name, ConditionSpec] = Field(default_factory=dict)
+    facts: dict[Name, FactSpec] = Field(default_factory=dict)
     performance: PerformanceSpec | None = None
     window: int | None = Field(None, description="How many recent trials make up present skill.")
     repetitions: Repetitions | None = None

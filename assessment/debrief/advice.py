@@ -4,8 +4,8 @@ import numpy as np
 
 from assessment.debrief.causes import Fault
 from assessment.debrief.review import Review
-from assessment.debrief.samples import Sample
 from assessment.debrief.words import amount, listed, sentence
+from assessment.statistics import Sample
 from sports.facts import Quantity
 from sports.spec import DomainSpec
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from assessment.debrief.losses import Losses
-from assessment.debrief.samples import lower_median, median_ratio, robust_sd
+from assessment.statistics import lower_median, median_ratio, robust_sd
 from sports.trial import Array
 
 MOST_FIXES, MOST_PERSONAL = 3, 2

@@ -6,7 +6,7 @@ import numpy as np
 
 from assessment.debrief.costs import find_costs
 from assessment.debrief.review import Review
-from assessment.debrief.samples import ALPHA, Difference, Sample, lower_median, median_ratio
+from assessment.statistics import ALPHA, Difference, Sample, lower_median, median_ratio
 from sports.facts import Facts
 from sports.signals import Mask
 from sports.trial import Array

@@ -7,8 +7,8 @@ import numpy as np
 from assessment.debrief.answers import Best, EarlierOuting, Reference
 from assessment.debrief.outings import Trials, best_of, sign, usual, values
 from assessment.debrief.review import Review
-from assessment.debrief.samples import Sample
 from assessment.debrief.selection import everyones
+from assessment.statistics import Sample
 from sports.facts import DECIMALS
 from sports.spec import DomainSpec
 

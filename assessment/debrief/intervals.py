@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from assessment.answers import Estimate
 from assessment.debrief.costs import Costs
-from assessment.debrief.samples import (
+from assessment.statistics import (
     ALPHA,
     MAD_TO_SD,
     Difference,

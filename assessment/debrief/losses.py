@@ -6,8 +6,8 @@ import numpy as np
 
 from assessment.debrief.costs import Costs, find_costs
 from assessment.debrief.intervals import Estimates, to_best, to_others
-from assessment.debrief.samples import ALPHA, Difference, Sample, median_ratio
 from assessment.debrief.selection import Selection, everyones
+from assessment.statistics import ALPHA, Difference, Sample, median_ratio
 from sports.facts import average
 from sports.layout import Layout
 from sports.signals import Mask

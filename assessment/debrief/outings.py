@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from assessment.debrief.samples import Sample
 from assessment.records import TrialRecord
+from assessment.statistics import Sample
 from sports.spec import DISTANCE, DURATION, DomainSpec
 
 Trials = Sequence[TrialRecord]

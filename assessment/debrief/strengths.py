@@ -7,8 +7,8 @@ import numpy as np
 from assessment.debrief.advice import carried_into
 from assessment.debrief.answers import Strength
 from assessment.debrief.review import Review
-from assessment.debrief.samples import Sample, robust_sd
 from assessment.debrief.words import amount, sentence
+from assessment.statistics import Sample, robust_sd
 from sports.signals import Mask
 
 MOST_STRENGTHS, MOST_GAINS, FEWEST_TRIALS = 3, 2, 4

@@ -6,6 +6,7 @@ from sports.spec import (
     ConditionSpec,
     Display,
     DomainSpec,
+    FactSpec,
     MetricSpec,
     ShownUnit,
     SubskillSpec,
@@ -21,8 +22,9 @@ def _kept(unit: str, description: str) -> ChannelSpec:
     return ChannelSpec(unit=unit, modelled=False, description=description)
 
 
-def _metric(better: Better, unit: str, description: str) -> MetricSpec:
-    return MetricSpec(better=better, unit=unit, description=description)
+def _metric(better: Better, unit: str, description: str, minimum: float | None = 0) -> MetricSpec:
+    maximum = 100 if unit == "%" else None
+    return MetricSpec(better=better, unit=unit, minimum=minimum, maximum=maximum, description=description)
 
 
 def _drill(better: Better, unit: str, possible: tuple[float, float], description: str) -> MetricSpec:
@@ -58,6 +60,9 @@ _CHANNELS = {
     ),
     "gaze_yaw": ChannelSpec(unit="deg", description="How far to the side the driver looks."),
     "gaze_pitch": ChannelSpec(unit="deg", description="How far above the horizon the driver looks."),
+    "gear": ChannelSpec(
+        unit="", interpolation="hold", modelled=False, description="The gear that is engaged, from 1."
+    ),
     "latitude": _kept("deg", "Position north of the equator."),
     "longitude": _kept("deg", "Position east of Greenwich."),
     "x": _kept("m", "Position along a map's first axis."),
@@ -68,7 +73,7 @@ _METRICS = {
     "cornering_g": _metric("higher", "g", "Sideways grip used in the corners."),
     "apex_speed": _metric("higher", "m/s", "Speed through the corners, where nothing shows cornering_g."),
     "skidpad_g": _drill("higher", "g", (0, 6), "Drill: the most sideways grip held on a skidpad."),
-    "gaze_lead": _metric("higher", "s", "How long before the car turns the eyes do."),
+    "gaze_lead": _metric("higher", "s", "How long before the car turns the eyes do.", minimum=None),
     "gaze_scatter": _metric("lower", "deg", "How much the eyes dart about."),
     "fixation_share": _drill(
         "higher", "%", (0, 100), "Drill: time spent looking at the next reference point."
@@ -161,7 +166,9 @@ _SUBSKILLS = {
 }
 
 _CONDITIONS = {
-    "surface": ConditionSpec(values=["dry", "damp", "wet"], description="How wet the track is."),
+    "surface": ConditionSpec(
+        values=["dry", "damp", "wet"], low_grip=["damp", "wet"], description="How wet the track is."
+    ),
     "tyre": ConditionSpec(
         values=["soft", "medium", "hard", "intermediate", "wet", "slick", "road"],
         description="The tyres' compound or kind.",
@@ -171,6 +178,34 @@ _CONDITIONS = {
     "track_temp": ConditionSpec(unit="degC", description="Temperature of the track's surface."),
 }
 
+_DISTANCE_STEP = FactSpec(step=10.0)  # m: about two car lengths
+_SPEED_STEP = FactSpec(step=0.83)  # m/s: 3 km/h
+
+_FACTS = {
+    **dict.fromkeys(
+        (
+            "coasting_in",
+            "brake_point",
+            "second_brake_point",
+            "brake_release",
+            "trail_braking",
+            "throttle_point",
+            "acceleration_point",
+            "full_throttle",
+        ),
+        _DISTANCE_STEP,
+    ),
+    **dict.fromkeys(("turn_in_speed", "minimum_speed", "through_speed", "exit_speed"), _SPEED_STEP),
+    **dict.fromkeys(("lift", "throttle_lift"), FactSpec(step=10.0)),
+    "brake_applications": FactSpec(cue="Start braking where you do now, and make it one smooth application."),
+    "braking_strength": FactSpec(step=round(0.1 * GRAVITY, 2)),
+    "line_width": FactSpec(step=1.0),
+    "gaze": FactSpec(step=5.0),
+    "gear": FactSpec(step=1.0),
+    "steering_lock": FactSpec(step=15.0),
+    "steering_corrections": FactSpec(cue="Turn the wheel once, and hold it steady until you unwind it."),
+}
+
 RACING = DomainSpec(
     preset="racing",
     axis="distance",
@@ -178,6 +213,7 @@ RACING = DomainSpec(
     metrics=_METRICS,
     subskills=_SUBSKILLS,
     conditions=_CONDITIONS,
+    facts=_FACTS,
     display=Display(
         trial="lap",
         segment="corner",

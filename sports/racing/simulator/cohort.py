@@ -18,6 +18,7 @@ from sports.spec import Conditions
 
 _CORRELATION = 0.45  # between any two subskills
 _RELIABILITY = 0.7  # the share of a drill's variance that is skill
+_EXPERT, _WEAK = 1.5, -1.0  # standard deviations of skill
 _PEOPLE, _LAPS, _DRILLS = range(1, 4)  # keeps the random streams apart
 
 
@@ -58,11 +59,16 @@ class LapSimulator:
             people.append(SimulatedPerson(f"sim-{number:02}", skills, habits=int(rng.integers(2**31))))
         return people
 
+    def specialist(self, person: SimulatedPerson, weak: str) -> SimulatedPerson:
+        """Return the person as an expert at everything but one subskill, in which they are below average."""
+        return replace(person, skills=dict.fromkeys(person.skills, _EXPERT) | {weak: _WEAK})
+
     def corners(self, context: str) -> list[Corner]:
         """Those that need braking, which a fault's `place` counts from 0. They are the same in every car."""
         return corners_of(_parts(context)[0])
 
     def faults(self, context: str) -> list[Fault]:
+        """Return the faults that simulated cohorts draw from. The others are only planted on purpose."""
         places = range(len(self.corners(context)))
         return [Fault(cause, context, place) for place in places for cause in (*CAUSES, WEAK_CORNER)]
 

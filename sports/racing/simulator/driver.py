@@ -75,24 +75,31 @@ class Driver:
         car, offset = self._car, self._line()
         path = self._circuit.centre + offset * self._circuit.left
         lengths, curvature = geometry(path)
-        demands = self._faults.on_grip(self._demands(curvature))
-        ceiling = self._brake_early(car.braking_ceiling(lengths, curvature, demands))
+        demands = self._faults.on_demands(self._demands(curvature))
+        margin = self._faults.margin(self._margin())
+        curvature, wide = self._faults.overshot(margin, curvature)
+        offset, path = offset + wide, path + wide * self._circuit.left
+        ceiling = car.braking_ceiling(lengths, curvature, demands)
+        ceiling = np.minimum(ceiling, self._circuit.ahead(ceiling, np.maximum(margin, 0)))
         squared = car.squared_speeds(lengths, curvature, ceiling, demands)
-        if self._faults.are_on_throttle:
-            ceiling, demands = self._faults.on_throttle(squared, ceiling, demands)
+        ceiling, demands, slides = self._faults.on_pedals(squared, ceiling, demands)
+        if self._faults:
             squared = car.squared_speeds(lengths, curvature, ceiling, demands)
         squared = gaussian_filter1d(squared, _CHASSIS_LAG / STEP, mode="wrap")
         speed = np.sqrt(squared)
         acceleration = (np.roll(squared, -1) - np.roll(squared, 1)) / (2 * (lengths + np.roll(lengths, 1)))
-        throttle, brake = car.pedals(speed, acceleration, demands.drag)
+        throttle, brake = car.pedals(speed, acceleration + slides.scrub, demands.drag)
         corrections = self._corrections(squared * curvature)
         gaze_yaw, gaze_pitch = self._look(path, speed)
+        brake = np.minimum(brake * 0.9 * self._habit(0.08), 1)
+        lock = car.steering(speed, curvature) * self._balance()
+        lock -= slides.catching * (lock + np.sign(lock) * slides.opposite_lock)
         return {
             "distance": lengths,
             "speed": speed,
             "throttle": 100 * throttle,
-            "brake": 100 * np.minimum(brake * 0.9 * self._habit(0.08), 1),
-            "steering": car.steering(speed, curvature) * self._balance() + corrections,
+            "brake": 100 * brake,
+            "steering": lock + corrections,
             # The car's inertia swallows most of a quick correction.
             "lateral_accel": squared * curvature + 0.06 * corrections,
             "longitudinal_accel": acceleration,
@@ -106,7 +113,8 @@ class Driver:
     def _line(self) -> Array:
         """Know-how uses the track's width. Eyes that stay near the bonnet let the car wander."""
         racing, timid = self._circuit.racing_line, self._circuit.timid_line
-        line = racing + (_TIMIDITY * self._know_how * self._habit(0.08)) * (timid - racing)
+        timidity = np.maximum(_TIMIDITY * self._know_how * self._habit(0.08) + self._faults.timidity(), 0)
+        line = racing + timidity * (timid - racing)
         late_apex = 2.0 * self._style.standard_normal() + 2.0 * self._noise(_CORNER)
         drift = gaussian_filter1d(line, 30.0 / STEP, order=1, mode="wrap") / STEP
         wander = (0.2 + 0.15 * self._gaze) * self._noise(35.0) + 0.25 * self._quirk(_CORNER)
@@ -140,10 +148,9 @@ class Driver:
             drag=float(np.exp(0.05 * self._rng.standard_normal())),
         )
 
-    def _brake_early(self, ceiling: Array) -> Array:
+    def _margin(self) -> Array:
         """Someone unsure of the distance leaves a margin, and is down to the corner's speed too soon."""
-        margin = (1.0 + _MARGIN * self._perception) * np.exp(0.4 * self._noise(_CORNER))
-        return np.minimum(ceiling, self._circuit.ahead(ceiling, margin + self._faults.margin()))
+        return np.asarray((1.0 + _MARGIN * self._perception) * np.exp(0.4 * self._noise(_CORNER)))
 
     def _balance(self) -> Array:
         """Lock as a multiple of the usual: more while the front slides, less while the rear does."""

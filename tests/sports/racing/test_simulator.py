@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sports.racing.simulator import CAUSES, WEAK_CORNER, LapSimulator
+from sports.racing.simulator import CAUSES, OVER_THE_LIMIT, TWO_STAGE, WEAK_CORNER, LapSimulator
 from sports.racing.spec import RACING
 from sports.simulator import Fault, SimulatedPerson
 
@@ -108,7 +108,7 @@ def time_at(lap, places):
     return np.interp(places, lap["distance"], lap["time"])
 
 
-@pytest.mark.parametrize("cause", [*CAUSES, WEAK_CORNER])
+@pytest.mark.parametrize("cause", [*CAUSES, *OVER_THE_LIMIT, TWO_STAGE, WEAK_CORNER])
 def test_a_fault_costs_time_at_its_own_corner_and_on_no_other_circuit(cause):
     corners, faulty = SIMULATOR.corners("sim-ridge"), with_fault(cause)
     edges = [corner.start for corner in corners]
@@ -146,6 +146,42 @@ def test_each_cause_leaves_its_own_trace():
     assert abs(late[brake_point]) < 1
     assert coasting[lift] < -50
     assert coasting[brake_point] >= 0
+
+
+def in_corner(*faults):
+    """The channels of one corner, driven with these (cause, size) pairs."""
+    corner = SIMULATOR.corners("sim-ridge")[3]
+    lap = drive(replace(AVERAGE, faults=tuple(Fault(cause, "sim-ridge", 3, size) for cause, size in faults)))
+    inside = (lap["distance"] > corner.start) & (lap["distance"] < corner.end)
+    return {name: values[inside] for name, values in lap.items()}
+
+
+@pytest.mark.parametrize(
+    "fault", [("overshoot", 1), ("early_brake", -1.5)], ids=["planted", "too much advice"]
+)
+def test_braking_past_the_last_point_makes_the_apex_later_and_slower(fault):
+    usual, deep = in_corner(), in_corner(fault)
+    brake_points = [lap["distance"][(lap["brake"] > 10).argmax()] for lap in (usual, deep)]
+    apexes = [lap["distance"][lap["speed"].argmin()] for lap in (usual, deep)]
+    assert np.diff(brake_points) > 15
+    assert np.diff(apexes) > 10
+    assert deep["speed"].min() < usual["speed"].min() - 1
+
+
+@pytest.mark.parametrize("fault", [("slide", 1), ("slow_apex", -1.5)], ids=["planted", "too much advice"])
+def test_a_slide_takes_opposite_lock(fault):
+    opposite = [
+        (-np.sign(lap["lateral_accel"]) * lap["steering"]).max() for lap in (in_corner(), in_corner(fault))
+    ]
+    assert opposite[0] < 20 < 50 < opposite[1]
+
+
+def test_two_stage_braking_releases_the_brake_in_between():
+    presses = [
+        np.diff((lap["brake"] > 15).astype(int)).clip(0).sum()
+        for lap in (in_corner(), in_corner((TWO_STAGE, 1)))
+    ]
+    assert presses == [1, 2]
 
 
 def test_rain_costs_most_where_grip_matters_and_keeps_the_order_of_drivers():

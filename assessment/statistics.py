@@ -1,4 +1,8 @@
-"""Means and their errors from a handful of trials, of which one may hold a spin or a lost marker."""
+"""Robust means, their standard errors and significance tests, for a handful of trials.
+
+The segment comparison and the advice are built on these. One trial in a few may hold a spin or a lost marker,
+so means are winsorised, and every function leaves out NaN.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -40,7 +44,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Difference:
-    """One sample's mean less another's."""
+    """One sample's mean minus another's, with its standard error and degrees of freedom."""
 
     value: Array
     error: Array  # NaN where neither sample has two values
@@ -63,23 +67,23 @@ class Difference:
         return Difference(self.value[:, index], self.error[:, index], self.df[:, index])
 
     def margin(self) -> Array:
-        """Half the width of the interval."""
+        """Return half the width of the 90% interval."""
         return np.asarray(self.error * stdtrit(self.df, 1 - ALPHA))
 
     def p_value(self) -> Array:
-        """One-sided, by Welch's test."""
+        """Return the one-sided p-value of Welch's test."""
         return np.asarray(stdtr(self.df, -np.abs(self.value) / np.maximum(self.error, 1e-12)))
 
 
 def benjamini_hochberg(p_values: Array) -> Mask:
-    """The discoveries, of which one in ten at most is expected to be false."""
+    """Return the discoveries, of which one in ten at most is expected to be false."""
     ordered = np.sort(p_values[np.isfinite(p_values)])
     passed = ordered[ordered <= ALPHA * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
     return np.asarray(p_values <= passed.max(initial=-1))
 
 
 def median_ratio(values: Array, weights: Array) -> float:
-    """The k for which most `values` are near k times their weight: a weighted median of the ratios."""
+    """Return the weighted median of values / weights: the k for which most values are near k * weight."""
     known = np.isfinite(values) & (weights > 0)
     if not known.any():
         return 0.0
@@ -90,12 +94,12 @@ def median_ratio(values: Array, weights: Array) -> float:
 
 
 def robust_sd(values: Array) -> float:
-    """A standard deviation about 0 that a few large values do not move."""
+    """Return a standard deviation about 0 that a few large values do not move."""
     known = np.abs(values[np.isfinite(values)])
     return MAD_TO_SD * float(np.median(known)) if len(known) else np.nan
 
 
 def lower_median(values: Array) -> Array:
-    """The lower median of each column, leaving out NaN."""
+    """Return the lower median of each column, leaving out NaN."""
     rank = np.maximum(np.isfinite(values).sum(0) - 1, 0) // 2
     return np.asarray(np.take_along_axis(np.sort(values, 0), rank[None], 0)[0])
