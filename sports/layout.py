@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from sports.errors import InputError
@@ -52,10 +54,16 @@ class Layout(BaseModel):
     closed: bool = True  # whether a trial ends where it starts
     confirmed: bool = False  # marks, position or several uploads show that the axis is one whole trial
     guessed_line: bool = False  # nothing showed where a trial starts, so the sport chose a place
-    fixed_segments: bool = True  # a user knows them, by setting or naming them, so surveys keep them
+    fixed_segments: bool = True  # a user set or named them, so they are carried to every later layout
+
+    @property
+    def version(self) -> str:
+        """A digest of all that gives a place on the axis its meaning. Naming segments does not change it."""
+        geometry = self.model_dump_json(include={"axis", "start_line", "finish_line", "reference"})
+        return hashlib.sha256(geometry.encode()).hexdigest()[:12]
 
     def with_segments(self, starts: Sequence[tuple[str, float]], fixed: bool = True) -> "Layout":
-        """With segments of these names that begin at these places. Raises InputError."""
+        """Return the layout with segments of these names that begin at these places. Raises InputError."""
         first, last = self.axis.values[0], self.axis.values[-1]
         names, places = [name for name, _ in starts], [place for _, place in starts]
         if len(set(names)) < len(names):
@@ -67,6 +75,46 @@ class Layout(BaseModel):
         bounds = [first, *places[1:], last]  # the first holds all that comes before the second
         segments = [Segment(name=name, start=bounds[i], end=bounds[i + 1]) for i, name in enumerate(names)]
         return self.model_copy(update={"segments": segments, "fixed_segments": fixed})
+
+    def check_distinct(self, starts: Sequence[tuple[str, float]]) -> None:
+        """Raise InputError for two segments that start at one point of the axis: the first would be empty."""
+        for (name, start), (next_name, next_start) in pairwise(sorted(starts, key=lambda pair: pair[1])):
+            point, next_point = np.searchsorted(self.axis.values, [start, next_start])
+            if point == next_point < len(self.axis.values):
+                step = self.axis.values[1] - self.axis.values[0]
+                raise InputError(
+                    f"The segments {name} and {next_name} start at the same place. Remove one, or put their "
+                    f"starts at least {1.01 * step:.3g} {self.axis.unit} apart."
+                )
+
+    def with_spaced_segments(self, starts: Sequence[tuple[str, float]]) -> "Layout":
+        """Return `with_segments` of these ordered starts, moving any that coincide or lie off the axis."""
+        values = self.axis.values
+        places = [max(float(start), values[0]) for _, start in starts]
+        for index in range(1, len(places)):
+            if places[index] <= places[index - 1]:
+                places[index] = places[index - 1] + values[1] - values[0]
+        end = values[-1]
+        for index in reversed(range(len(places))):
+            end = places[index] = places[index] if places[index] < end else end - (values[1] - values[0])
+        return self.with_segments([(name, place) for (name, _), place in zip(starts, places, strict=True)])
+
+    def as_anchor(self) -> "Layout":
+        """Return a rounded copy, which can locate the segments on a later layout.
+
+        An anchor outlasts the files that shaped it, so it keeps no more of anyone's trial than that needs.
+        """
+        reference = {
+            name: [float(f"{value:.2g}") for value in trace] for name, trace in self.reference.items()
+        }
+        outline = self.outline and [(round(east, 0), round(north, 0)) for east, north in self.outline]
+        return self.model_copy(update={"reference": reference, "outline": outline})
+
+
+def stretch_segments(anchor: Layout, layout: Layout) -> Layout:
+    """Return `layout` with the segments of `anchor` at the same shares of the axis."""
+    scale = layout.axis.values[-1] / anchor.axis.values[-1]
+    return layout.with_spaced_segments([(part.name, part.start * scale) for part in anchor.segments])
 
 
 class Sketch(BaseModel):

@@ -1,11 +1,11 @@
 """What a sport must do for the rest of the product."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from sports.layout import ContextSettings, Layout, Sketch
 from sports.spec import DomainSpec
-from sports.trial import Channels, Reading, ReadOptions
+from sports.trial import Channels, Reading, ReadOptions, Trial
 
 
 class Sport(Protocol):
@@ -27,11 +27,23 @@ class Sport(Protocol):
     ) -> Layout:
         """The layout that most of the evidence shows, in whatever order it is given.
 
-        `previous` breaks a tie between two courses, and its segments are kept if they are fixed.
+        `previous` breaks a tie between two courses, and keeps its line where the sketches only guess one.
         """
 
     def agree(self, held: Layout, later: Layout) -> bool:
         """Whether a layout that is in use is near enough to a later survey to stay in use."""
+
+    def carry_segments(self, anchor: Layout, layout: Layout) -> Layout | None:
+        """Return `layout` with the segments of `anchor` at the same places. None if it is another course."""
+
+    def realign(
+        self, trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+    ) -> list[Channels] | None:
+        """Return the aligned channels of all of one file's stored trials on a new layout of their course.
+
+        `recorded` names the channels that the file itself held. The result must be what cutting the file
+        again would give. Where the sport cannot be sure of that, it returns None or raises InputError.
+        """
 
     def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
         """Whether an upload is certainly from that layout's course."""

@@ -61,6 +61,8 @@ def resurvey(cutter: Cutter, spec: DomainSpec, course: Course, sketches: Sequenc
     ranks = sorted(by_rank)[:SURVEYED]
     chosen = [unpack_sketch(by_rank[rank]) for rank in ranks]
     layout = cutter.run(partial(sport_of(spec).survey, chosen, spec, course.settings, course.layout))
+    if course.layout and course.layout.fixed_segments:
+        layout = sport_of(spec).carry_segments(course.layout, layout) or layout
     with cutter.database.reading() as connection:
         sources = _owners(connection, [each.upload_id for each in sketches if each.rank in ranks])
     origin = course.origin if layout == course.layout else None

@@ -1,6 +1,6 @@
 """Baseball as a sport: from an upload to aligned swings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from sports.errors import InputError
 from sports.formats.decoding import unpack
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import read_file
-from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch
+from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments
 from sports.recording import Recording, Series
 from sports.resampling import resample
 from sports.spec import DURATION, TIME, DomainSpec
@@ -35,6 +35,8 @@ SAME_WITHIN = 0.015
 
 
 class Baseball:
+    carry_segments = staticmethod(stretch_segments)
+
     def read(
         self,
         data: bytes,
@@ -74,6 +76,11 @@ class Baseball:
 
     def agree(self, held: Layout, later: Layout) -> bool:
         return True
+
+    def realign(
+        self, trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+    ) -> list[Channels] | None:
+        return None  # the samples do not record the moment that a swing is aligned on
 
     def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
         return False

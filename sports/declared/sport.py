@@ -10,12 +10,12 @@ import numpy as np
 from sports.declared.alignment import align
 from sports.declared.copies import same_trial
 from sports.declared.repetitions import Cut, cut
-from sports.declared.survey import agree, merged, sketch_of, survey
+from sports.declared.survey import agree, merged, realign, sketch_of, survey
 from sports.errors import InputError
 from sports.formats.decoding import MAX_SAMPLES, check_limit
 from sports.formats.reading import read_file
 from sports.formats.vocabulary import Vocabulary
-from sports.layout import ContextSettings, Layout, Sketch
+from sports.layout import ContextSettings, Layout, Sketch, stretch_segments
 from sports.recording import Recording
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Channels, Reading, ReadOptions, Trial
@@ -27,6 +27,8 @@ class Declared:
     same = staticmethod(same_trial)
     survey = staticmethod(survey)
     agree = staticmethod(agree)
+    carry_segments = staticmethod(stretch_segments)
+    realign = staticmethod(realign)
 
     def read(
         self,

@@ -1,6 +1,6 @@
 """A declared sport's layout: the typical trial's extent, events and shape, and its phases as segments."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from statistics import median_high
 
 import numpy as np
@@ -9,6 +9,7 @@ from sports.declared.alignment import (
     EVENTS,
     LENGTH_TOLERANCE,
     TEMPLATE,
+    align,
     event_shares,
     events_of,
     progress_of,
@@ -16,8 +17,8 @@ from sports.declared.alignment import (
 )
 from sports.declared.warping import mean_shape
 from sports.layout import SURVEYED, Axis, ContextSettings, Layout, Sketch, surveyed
-from sports.spec import DISTANCE, DomainSpec, Event, Warp
-from sports.trial import Array, Channels
+from sports.spec import DISTANCE, DURATION, TIME, DomainSpec, Event, Warp
+from sports.trial import Array, Channels, Trial
 
 POINTS = 161
 SEGMENTS = 8
@@ -63,9 +64,6 @@ def survey(
         reference[EVENTS] = [place / (POINTS - 1) for place in places]
     axis = Axis(name=spec.axis, unit="m" if spec.axis == DISTANCE else "s", values=values.tolist())
     layout = Layout(axis=axis, segments=[], reference=reference, closed=False)
-    if previous and previous.fixed_segments:
-        stretch = extent / previous.axis.values[-1]
-        return layout.with_segments([(part.name, part.start * stretch) for part in previous.segments])
     phases = spec.phases or {f"S{i + 1}": i / SEGMENTS for i in range(SEGMENTS)}
     found = iter(places)
     starts = [next(found) if isinstance(s, Event) else round(s * (POINTS - 1)) for s in phases.values()]
@@ -80,6 +78,19 @@ def agree(held: Layout, later: Layout) -> bool:
     if held.axis.name == DISTANCE:
         return abs(ratio - 1) < LENGTH_TOLERANCE / 2
     return EVENTS not in held.reference or 1 / 2 < ratio < 2
+
+
+def realign(
+    trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+) -> list[Channels] | None:
+    """Return stored trials' channels on a new layout. No layout decides where a declared trial is cut."""
+    realigned = []
+    for trial in trials:
+        aligned = align(trial.samples, spec, layout) if trial.aligned else {}
+        if aligned:
+            aligned[TIME] *= trial.metrics[DURATION] / trial.samples[TIME][-1]
+        realigned.append(aligned)
+    return realigned
 
 
 def _sketch(extent: float, events: Array, shape: Channels, trials: int) -> Sketch:

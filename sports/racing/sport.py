@@ -1,25 +1,30 @@
 """Racing as a sport: an upload becomes laps."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from sports.errors import InputError
 from sports.layout import ContextSettings, Layout
 from sports.racing.laps.duplicates import same_lap
-from sports.racing.laps.survey import agree, lies_on, survey
+from sports.racing.laps.survey import agree, carry_segments, lies_on, survey
 from sports.racing.laps.trials import read_laps
 from sports.racing.metrics import measure
 from sports.racing.reading import read_recording
-from sports.spec import DURATION, DomainSpec
-from sports.trial import Reading, ReadOptions, Trial
+from sports.recording import Recording
+from sports.spec import DURATION, TIME, DomainSpec
+from sports.statistics import seen
+from sports.trial import Channels, Reading, ReadOptions, Trial
 
 TIMING_TOLERANCE = 0.05
 """A stated lap time may be the official one, which differs a little from the logger's."""
+SAME_DURATION = 2e-4  # s: stored samples are rounded
 
 
 class Racing:
     survey = staticmethod(survey)
     agree = staticmethod(agree)
     lies_on = staticmethod(lies_on)
+    carry_segments = staticmethod(carry_segments)
     measure = staticmethod(measure)
     same = staticmethod(same_lap)
 
@@ -34,6 +39,21 @@ class Racing:
         recording = read_recording(data, spec, options)
         reading = read_laps(recording, spec, settings, layout)
         return replace(reading, trials=[_with_given(trial, recording.metrics) for trial in reading.trials])
+
+    def realign(
+        self, trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+    ) -> list[Channels] | None:
+        """Realign a lap that is a whole file. Laps of an outing are cut where the layout has its line, and
+        need the rows on either side of it, so their file is cut again."""
+        lap, *others = trials
+        duration = lap.samples[TIME][-1]
+        if others or abs(lap.metrics[DURATION] - duration) > SAME_DURATION:
+            return None
+        channels = {name: series for name in {*recorded} - {TIME} if (series := seen(lap.samples, name))}
+        recording = Recording("stored", channels, end=duration, single_trial=True)
+        again, *others = read_laps(recording, spec, ContextSettings(), layout).trials
+        is_same = again.skipped == lap.skipped and abs(again.metrics[DURATION] - duration) < SAME_DURATION
+        return [again.aligned] if is_same and not others else None
 
 
 def _with_given(trial: Trial, given: dict[str, float]) -> Trial:

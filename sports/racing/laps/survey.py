@@ -1,35 +1,100 @@
-"""A course's layout, from the sketches of its uploads. The order in which they came plays no part."""
+"""Surveys a course: sketches it from each outing, and averages the sketches into a layout.
+
+A sketch is the mean of one outing's quickest laps, and depends on no other outing. A survey registers the
+sketches to each other, takes the course that most of them show, and averages those. The order in which the
+sketches are given plays no part. Laps are then cut by the layout and aligned to it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
-from sports.layout import Axis, ContextSettings, Layout, Sketch, surveyed
-from sports.racing.laps.averaging import SAME_EXTENT, Registered, mean_lap, place_of, register
+from sports.errors import InputError
+from sports.layout import Axis, ContextSettings, Layout, Sketch, StartLine, surveyed
 from sports.racing.laps.corners import find_corners
-from sports.racing.laps.course import SURELY_WHOLE, Course
-from sports.racing.laps.outing import LENGTH_TOLERANCE, SAME_LINE, SLACK, never_near, to_degrees
-from sports.signals import sliding_correlation
+from sports.racing.laps.course import (
+    CELLS,
+    CONFIRMING,
+    LIKELY_WHOLE,
+    MAYBE_WHOLE,
+    SURELY_WHOLE,
+    TRACES,
+    Course,
+    ends_at_start_speed,
+    flipped,
+)
+from sports.racing.laps.locate import match
+from sports.racing.laps.marks import Marks, usual_length
+from sports.racing.laps.outing import (
+    FRACTION,
+    FURTHEST_LINE,
+    LENGTH_TOLERANCE,
+    SAME_LINE,
+    SHORTEST_LAP,
+    SLACK,
+    STANDSTILL,
+    Outing,
+    Span,
+    most_missing,
+    never_near,
+    returns,
+    runs_between,
+    to_degrees,
+    to_metres,
+)
+from sports.recording import Recording
+from sports.signals import Points, bridged, cell_means, median, sliding_correlation
 from sports.spec import DISTANCE, DomainSpec
+from sports.trial import Array, Channels
 
 PART = 0.8  # the least correlation of speed between part of a lap and that part of another
 SAME_SPEED = 0.08  # by which one driver's speed differs at one place from lap to lap
 SAME_SCALE = 0.02  # by which two loggers' metres differ
 CERTAIN = 0.98  # the share of a lap on an outline that leaves no room for another chicane
+SAME_EXTENT = 0.005  # of a lap, within which two are both whole or both cut short
+ON_OUTLINE = 0.9  # the least share of a lap that lies on the outline of its course
+AVERAGED = 5  # laps
+ON_PACE = 1.04  # of the quickest lap's pace
+QUICKEST_LAP = 8.0  # s
+LEAST_POSITION = 0.85  # of a lap, for it to show the outline
+SAME_POINT = 5.0  # m between a start and a finish line that are one
+FOR_A_RUN = (
+    "If the course ends elsewhere than it starts, as a hill climb does, give the context a start and a "
+    "finish line, or its length if the file is just one run."
+)
+
+
+@dataclass(frozen=True)
+class Registered:
+    lap: Course
+    place: Array  # of each of its points, along the lap that it was registered to
+    points: Points | None  # on that lap's map, less `bias`
+    bias: complex = 0
+    on_outline: float = 0.0
+
+    @classmethod
+    def itself(cls, lap: Course) -> "Registered":
+        return cls(lap, lap.axis, lap.points, on_outline=1.0)
+
+    @property
+    def covered(self) -> float:
+        return float(self.place[-1] - self.place[0])
 
 
 def survey(
     sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
 ) -> Layout:
-    """Raises InputError if the stated start line is on none of the sketches."""
+    """Return the layout that most of the sketches show. Raises InputError if none passes the stated line.
+
+    `previous` breaks a tie between two courses, and keeps its line where the sketches only guess one.
+    """
     held = None if previous is None else Course.of_layout(previous)
-    kept = previous is not None and previous.fixed_segments
     sketched = [Course.of_sketch(sketch) for sketch in surveyed(sketches)]
     laps = _most_shown(_as_stated(sketched, settings), held)
     line = settings.start_line
-    if kept and held and not line and all(one.lap.guessed_line for one in laps):
-        # Segments that a user knows were laid out from that line, so no new guess moves it.
+    if held and not line and all(one.lap.guessed_line for one in laps):
         course = replace(mean_lap(laps, held.line), guessed_line=True)
     else:
         course = mean_lap(laps, line)
@@ -37,7 +102,7 @@ def survey(
     points, finish = course.points, None
     if not course.closed and points is not None and course.line is not None:
         finish = settings.finish_line or to_degrees(complex(points[-1]), course.line)
-    layout = Layout(
+    return Layout(
         axis=Axis(name=DISTANCE, unit="m", values=course.axis.tolist()),
         segments=find_corners(course),
         start_line=course.line,
@@ -49,7 +114,6 @@ def survey(
         guessed_line=course.guessed_line,
         fixed_segments=False,
     )
-    return layout.with_segments(_carried_over(previous, course)) if previous and kept else layout
 
 
 def agree(held: Layout, later: Layout) -> bool:
@@ -133,19 +197,272 @@ def _more_whole(lap: Course, other: Course) -> bool | None:
     return (lap is short) == bool(repeats or short.wholeness == SURELY_WHOLE)
 
 
-def _carried_over(previous: Layout, course: Course) -> list[tuple[str, float]]:
-    """The names and starts of its segments, at the same places of the track if the line has moved."""
-    held = Course.of_layout(previous)
-    names = [one.name for one in previous.segments]
-    starts = np.array([one.start for one in previous.segments])
-    if (found := register(held, course)) is not None:
-        moved = np.interp(starts, held.axis, found.place)
-        if np.abs((moved - starts + course.length / 2) % course.length - course.length / 2).max() > SAME_LINE:
-            starts = (moved % course.length if course.closed else np.maximum(moved, 0)).round()
-            # The line now parts one segment, whose name goes with the longer part.
-            if course.closed and starts.min() > course.length - starts.max():
-                starts[np.argmax(starts)] = 0
-    by_start = {
-        float(start): name for name, start in zip(names, starts, strict=True) if start < course.length
-    }
-    return [(name, start) for start, name in sorted(by_start.items())]
+def carry_segments(anchor: Layout, layout: Layout) -> Layout | None:
+    """Return `layout` with the segments of `anchor` at the same places on the track, wherever its line is.
+
+    None if the two are not of one course. A length that is far off may only be in the wrong unit.
+    """
+    held, course = Course.of_layout(anchor), Course.of_layout(layout)
+    found = register(held, course) or register(replace(held, length=course.length), course)
+    if found is None:
+        return None
+    saved = np.array([segment.start for segment in anchor.segments])
+    starts = np.interp(saved, held.axis, found.place).round()
+    if np.abs((starts - saved + course.length / 2) % course.length - course.length / 2).max() < SLACK:
+        starts = saved  # no place is known better than that, so the user's own numbers stay
+    elif course.closed:
+        starts %= course.length
+        # The line divides one segment, whose name goes with the part that holds more of its corner.
+        slowness = course.traces["speed"].max() - course.traces["speed"]
+        if slowness[course.axis < starts.min()].sum() > slowness[course.axis >= starts.max()].sum():
+            starts[np.argmax(starts)] = 0
+    order = np.argsort(starts, kind="stable")
+    return layout.with_spaced_segments([(anchor.segments[index].name, starts[index]) for index in order])
+
+
+def register(lap: Course, onto: Course) -> Registered | None:
+    """None if the two are not of one course."""
+    if abs(lap.length / onto.length - 1) > LENGTH_TOLERANCE:
+        return None
+    shares = lap.axis / lap.length
+    if lap.points is None or onto.points is None:
+        found = match(lap.cells, lap.length, onto)
+        return Registered(lap, found.at(shares), None) if found.fits else None
+    outline, points = onto.outline, lap.points
+    if lap.line is not None and onto.line is not None:
+        points = points + to_metres(lap.line.latitude, lap.line.longitude, onto.line)
+    else:
+        points = outline.mapping(points, np.gradient(points), points[:-1])(points)
+    seen = outline.project(points, np.gradient(points))
+    if lap.closed != onto.closed or seen.on.mean() < ON_OUTLINE:
+        return None
+    ahead = (seen.unbiased_along() - shares * onto.length)[seen.on]
+    ahead = np.interp(shares, shares[seen.on], np.unwrap(ahead, period=onto.length) if onto.closed else ahead)
+    if onto.closed:
+        ahead = gaussian_filter1d(ahead[:-1], 2, mode="wrap")[np.arange(len(ahead)) % (len(ahead) - 1)]
+    elif np.abs(ahead[[0, -1]]).max() > FURTHEST_LINE:
+        return None
+    place = np.maximum.accumulate(shares * onto.length + ahead)
+    return Registered(lap, place, points - seen.bias(), seen.bias(), float(seen.on.mean()))
+
+
+def mean_lap(laps: list[Registered], line: StartLine | None) -> Course:
+    """The first lap is the one that the rest were registered to. The result starts at `line`, if it can."""
+    first = laps[0].lap
+    whole = [one for one in laps if abs(one.covered - first.length) < max(SAME_EXTENT * first.length, SLACK)]
+    # Of two that differ, the shorter is more likely cut short than the longer is to overlap itself.
+    covered = sorted(one.covered for one in whole if one.points is not None or first.points is None)
+    period = covered[len(covered) // 2]
+    start, guessed = _usual_start(whole, period)
+    shares = first.axis / first.length
+
+    def along(one: Registered, values: Array) -> Array:
+        places, margin = start + shares * period, period / len(shares)
+        if first.closed:
+            outside = (places < one.place[0] - 1e-6) | (places > one.place[-1] + 1e-6)
+            places = np.where(outside, one.place[0] + (places - one.place[0]) % period, places)
+        inside = (places > one.place[0] - margin) & (places < one.place[-1] + margin)
+        return np.where(inside, np.interp(places, one.place, values), np.nan)
+
+    def outline() -> Points:
+        mapped = [(along(one, one.points), one.bias) for one in laps if one.points is not None]  # type: ignore[arg-type]
+        tracks = np.array([points for points, _ in mapped])
+        north = np.where(np.isnan(tracks), np.nan, tracks.imag)
+        mean = _trimmed_mean(tracks.real) + 1j * _trimmed_mean(north)
+        return np.asarray(mean + np.mean([bias for _, bias in mapped]))
+
+    points, origin = None if first.points is None else outline(), first.line
+    if points is not None and origin is not None:
+        if line is not None and (past := place_of(line, points, origin)) is not None:
+            start, guessed = start + past * period * first.closed, False
+            points = outline()
+        else:
+            line = to_degrees(complex(points[0]), origin)
+        points, origin = points - to_metres(line.latitude, line.longitude, origin), line
+    traces = _mean_traces(
+        [{name: along(one, values) for name, values in one.lap.traces.items()} for one in laps]
+    )
+    scale = median(np.array([one.lap.length / one.covered for one in whole]))
+    wholeness = SURELY_WHOLE if len(whole) >= CONFIRMING else max(one.lap.wholeness for one in whole)
+    return replace(
+        first,
+        length=period * scale,
+        traces=traces,
+        points=points,
+        line=origin,
+        wholeness=wholeness,
+        guessed_line=guessed,
+    )
+
+
+def place_of(line: StartLine, points: Points, origin: StartLine) -> float | None:
+    """The share of the way along an outline at which it passes a line. None if it does not."""
+    fine = np.linspace(0, 1, 100 * len(points))
+    track = np.interp(fine, np.linspace(0, 1, len(points)), points)
+    gaps = np.abs(track - to_metres(line.latitude, line.longitude, origin))
+    return float(fine[np.argmin(gaps)]) if gaps.min() < FURTHEST_LINE else None
+
+
+def _usual_start(laps: list[Registered], period: float) -> tuple[float, bool]:
+    """Where most laps start, and whether that is a guess. One known line outweighs all guesses."""
+    known = [one for one in laps if not one.lap.guessed_line]
+    starts = np.array([one.place[0] for one in known or laps])
+    apart = (starts - starts[:, None] + period / 2) % period - period / 2
+    near = np.abs(apart) < SAME_LINE
+    best = int(np.argmax(near.sum(axis=1)))
+    return float(starts[best]) + median(apart[best, near[best]]), not known
+
+
+def _mean_traces(laps: list[Channels]) -> Channels:
+    """Left and right are as most of the laps have them. What only one of several shows is left out."""
+    reference = {name: values for lap in reversed(laps) for name, values in lap.items()}
+    flips = [flipped(lap, reference) for lap in laps]
+    means = {}
+    for name in TRACES:
+        having = [
+            (lap[name], -1 if name in flip else 1)
+            for lap, flip in zip(laps, flips, strict=True)
+            if name in lap
+        ]
+        if len(having) >= min(len(laps), 2) and (name != "lateral_offset" or 2 * len(having) >= len(laps)):
+            usual = -1 if sum(sign for _, sign in having) < 0 else 1
+            means[name] = usual * _trimmed_mean(np.array([sign * values for values, sign in having]))
+    return means
+
+
+def _trimmed_mean(rows: Array) -> Array:
+    """Of the middle half at each point. Unlike a median, it is no one lap's value."""
+    ordered, counts = np.sort(rows, axis=0), np.isfinite(rows).sum(axis=0)
+    ranks = np.arange(len(rows))[:, None]
+    middle = (ranks >= counts // 4) & (ranks < counts - counts // 4)
+    means = ordered.sum(axis=0, where=middle) / np.where(counts, middle.sum(axis=0), np.nan)
+    return bridged(np.arange(len(means), dtype=float), means)
+
+
+def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: ContextSettings) -> Sketch:
+    """Raises InputError if the outing holds no whole lap or run."""
+    start = settings.start_line or (None if marks.timed and marks.closed else recording.start_line)
+    finish = settings.finish_line or recording.finish_line
+    if start and finish and abs(to_metres(finish.latitude, finish.longitude, start)) < SAME_POINT:
+        finish = None
+    if start and finish and outing.origin is not None:
+        spans, marked, closed = runs_between(outing, start, finish), True, False
+    else:
+        spans, marked = _spans(outing, marks, settings.length), len(marks.moments) > 1
+        stated_finish = finish and settings.finish_line
+        closed = marks.closed and not stated_finish and not _is_a_run(outing, spans, marks, settings.length)
+    spans = [
+        span for span in spans if outing.metres(*span) >= SHORTEST_LAP and span[1] - span[0] >= QUICKEST_LAP
+    ]
+    if closed and outing.position is not None:
+        spans = [whole for span in spans if (whole := _closed(outing, span, marks))]
+    if not spans:
+        raise InputError(
+            f"The file holds no whole lap: in {np.ptp(outing.time):.0f} s and {outing.odometer[-1]:.0f} m "
+            "the car does not go from the start line round to it again. Send a file with at least one whole "
+            f"lap. {FOR_A_RUN}"
+        )
+    spans = _usual(outing, spans, settings.length, closed)
+    quickest = [span for span in spans if _pace(outing, span) < ON_PACE * _pace(outing, spans[0])]
+    laps = [_lap(outing, span, closed, marked, marks.guessed) for span in quickest[:AVERAGED]]
+    first, *others = sorted(laps, key=lambda lap: lap.points is None)
+    if others or (start and first.line):
+        alike = [found for lap in others if (found := register(lap, first))]
+        first = mean_lap([Registered.itself(first), *alike], start)
+    return first.sketch(len(spans))
+
+
+def _spans(outing: Outing, marks: Marks, length: float | None) -> list[Span]:
+    if len(marks.moments) > 1:
+        return list(pairwise(marks.moments.tolist()))
+    spans = list(pairwise(outing.with_ends(marks.moments).tolist()))
+    shortest, *_, longest = sorted(2 * [outing.metres(*span) for span in spans])
+    # Either side of a lone mark, only a lap and a stub or two equal laps are whole.
+    whole = length or not 0.03 < shortest / longest < 0.99
+    return spans if whole and outing.distance_channel != FRACTION else []
+
+
+def _is_a_run(outing: Outing, spans: list[Span], marks: Marks, length: float | None) -> bool:
+    """Whether a course ends elsewhere than it starts, where no finish line says so."""
+    if outing.position is None:
+        launched = [
+            span for span in spans if outing.speed_at(span[0]) <= STANDSTILL < outing.speed_at(span[1])
+        ]
+        return bool(marks.signal and len(marks.moments) > 1 and launched) and all(
+            outing.interruption(*span) for span in spans
+        )
+    if not length or any(_closed(outing, span, marks) for span in spans):
+        return False
+    # Part of a lap is none: the way from its end to its start makes up the stated length.
+    points = bridged(outing.time, outing.position)
+    gaps = [abs(np.diff(np.interp(span, outing.time, points))[0]) for span in spans]
+    misses = [outing.metres(*span) - length for span in spans]
+    return any(abs(miss) < abs(miss + gap) for miss, gap in zip(misses, gaps, strict=True))
+
+
+def _closed(outing: Outing, span: Span, marks: Marks) -> Span | None:
+    """The span up to where the car is back at its start. None if position shows that it is not."""
+    assert outing.position is not None
+    if marks.signal is None and len(marks.moments) > 1:
+        return span  # position gave the marks
+    reach = most_missing(outing.metres(*span), outing.stride(span[1]))
+    again, _ = returns(
+        outing, span[0], outing.rows(span[0], float(outing.when(outing.driven(span[1]) + reach)))
+    )
+    misses = np.abs(outing.driven(again) - outing.driven(span[1]))
+    if misses.size and misses.min() < reach:
+        return span[0], float(again[np.argmin(misses)])
+    return span if np.isnan(np.interp(span, outing.time, outing.position)).any() else None
+
+
+def _usual(outing: Outing, spans: list[Span], length: float | None, closed: bool) -> list[Span]:
+    """The uninterrupted spans that have the course's length, the quickest first."""
+    spans = spans if closed else [(outing.launch(start), end) for start, end in spans]
+    faults = [outing.interruption(*span, flying=closed) for span in spans]
+    whole = [span for span, fault in zip(spans, faults, strict=True) if fault is None]
+    if not whole:
+        remedy = f" {FOR_A_RUN}" if closed else ""
+        raise InputError(f"No lap of the file can show this new context's circuit. {faults[0]}{remedy}")
+    whole.sort(key=lambda span: _pace(outing, span))
+    lengths = np.array([outing.metres(*span) for span in whole])
+    usual = usual_length(lengths) if closed else lengths[0]
+    misses = np.abs(lengths / (length or usual) - 1)
+    if misses.min() > LENGTH_TOLERANCE:
+        raise InputError(
+            f"The file's laps are {usual:.0f} m long, and this context's length is set to {length:.0f} m. "
+            "Send whole laps of this circuit, or correct the context's length."
+        )
+    return [span for span, miss in zip(whole, misses, strict=True) if miss < misses.min() + 0.015]
+
+
+def _pace(outing: Outing, span: Span) -> float:
+    return (span[1] - span[0]) / outing.metres(*span)
+
+
+def _lap(outing: Outing, span: Span, closed: bool, marked: bool, guessed: bool) -> Course:
+    rows, (first, last) = outing.rows(*span), outing.driven(span)
+    place, length = outing.odometer[rows] - first, float(last - first)
+    axis = np.arange(CELLS + 1) * length / CELLS
+    known = {name: outing.channels[name][rows] for name in TRACES if name in outing.channels}
+    means = cell_means(place, known | {"speed": outing.speed[rows]}, np.r_[0, axis[1:] - axis[1] / 2, length])
+    traces = {name: bridged(axis, one) for name, one in means.items() if np.isfinite(one).mean() > 0.5}
+    points: Points | None = None
+    line: StartLine | None = None
+    if outing.position is not None and (seen := np.isfinite(outing.position[rows])).mean() > LEAST_POSITION:
+        place, track = place[seen], outing.position[rows][seen]
+        if closed:
+            inside = place < place[0] + length - 1
+            place = np.concatenate([[place[inside][-1] - length], place[inside], [place[0] + length]])
+            track = np.concatenate([track[inside][-1:], track[inside], track[:1]])
+        points = np.interp(axis, place, track)
+        if outing.origin is not None:
+            line, points = to_degrees(complex(points[0]), outing.origin), points - points[0]
+    proven = marked or (closed and points is not None)
+    wholeness = (
+        SURELY_WHOLE
+        if proven
+        else LIKELY_WHOLE
+        if closed and ends_at_start_speed(outing.speed[rows])
+        else MAYBE_WHOLE
+    )
+    return Course(length, traces, points, line, closed, wholeness, guessed)

@@ -10,8 +10,7 @@ from sports.racing.laps.course import CORNERING, CURVATURE, SURELY_WHOLE, Course
 from sports.racing.laps.cut import cut
 from sports.racing.laps.marks import Marks, find_marks
 from sports.racing.laps.outing import SLACK, STANDSTILL, Outing, Stretch, most_missing
-from sports.racing.laps.sketching import sketch_of
-from sports.racing.laps.survey import SAME_SCALE, survey
+from sports.racing.laps.survey import SAME_SCALE, sketch_of, survey
 from sports.racing.laps.validate import judge
 from sports.racing.metrics import measure
 from sports.recording import Condition, Recording

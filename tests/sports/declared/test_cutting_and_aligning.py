@@ -25,8 +25,8 @@ def read(channels, domain, layout=None):
     return Declared().read(table(channels).encode(), domain, ContextSettings(), layout, ReadOptions())
 
 
-def common_layout(trials, domain, previous=None):
-    return Declared().survey([read(t, domain).sketch for t in trials], domain, ContextSettings(), previous)
+def common_layout(trials, domain):
+    return Declared().survey([read(t, domain).sketch for t in trials], domain, ContextSettings(), None)
 
 
 def squats(seconds, rest=0.0, noise=0.0):
@@ -111,7 +111,7 @@ def test_the_layout_does_not_follow_upload_order_and_keeps_names_that_a_coach_ga
     domain = spec(alignment={"warp": ["knee"]}, phases=PHASES)
     assert common_layout(THROWS, domain) == common_layout(THROWS[::-1], domain)
     named = common_layout(THROWS[:1], domain).with_segments([("down", 0), ("up", 1.5)])
-    later = common_layout(THROWS, domain, named)
+    later = Declared().carry_segments(named, common_layout(THROWS, domain))
     assert [(s.name, s.start / later.axis.values[-1]) for s in later.segments] == [
         ("down", 0),
         ("up", pytest.approx(0.5)),

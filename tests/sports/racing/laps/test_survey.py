@@ -7,6 +7,7 @@ import pytest
 
 from sports.errors import InputError
 from sports.layout import Layout
+from sports.racing.laps.survey import carry_segments
 from sports.racing.sport import Racing
 from tests.sports.racing.laps.synthetic import (
     FAST,
@@ -154,7 +155,7 @@ def test_left_and_right_are_as_most_loggers_have_them():
 
 def test_a_later_lap_with_position_brings_the_outline_and_named_segments_stay():
     named = reading("speed").layout.with_segments([("Village", 0), ("Loop", 1234)])
-    layout = survey(reading("speed"), reading("speed", *GPS), previous=named)
+    layout = carry_segments(named, survey(reading("speed"), reading("speed", *GPS)))
     assert not agree(named, layout)
     assert starts(layout) == {"Village": 0, "Loop": 1234}
     assert layout.start_line.latitude == pytest.approx(TRACK.line().latitude, abs=3e-5)
@@ -162,15 +163,24 @@ def test_a_later_lap_with_position_brings_the_outline_and_named_segments_stay():
 
 def test_named_segments_stay_on_their_piece_of_track_when_the_line_moves():
     named = reading(*GPS).layout.with_segments([("A", 0), ("B", 1000), ("C", 2000)])
-    layout = survey(reading(*GPS), previous=named, start_line=TRACK.line(1200))
+    layout = carry_segments(named.as_anchor(), survey(reading(*GPS), start_line=TRACK.line(1200)))
     assert starts(layout) == pytest.approx({"B": 0, "C": 800, "A": 1800}, abs=3)
+
+
+@pytest.mark.parametrize("names", [("speed",), ("speed", "steering"), ("speed", *GPS)])
+def test_an_anchor_finds_its_places_on_its_own_circuit_and_on_no_other(names):
+    anchor = reading(*names).layout.with_segments([("A", 0), ("B", 1000), ("C", 2000)]).as_anchor()
+    moved = read(lap(*names, track=turned(1200))).layout
+    assert starts(carry_segments(anchor, moved)) == pytest.approx({"B": 0, "C": 800, "A": 1800}, abs=15)
+    for other in range(2, 6):
+        assert carry_segments(anchor, read(lap(*names, track=circuit(other))).layout) is None
 
 
 def test_a_layout_stored_by_the_first_release_keeps_its_names_and_its_guessed_line():
     released = read(lap("speed", *GPS, track=turned(900))).layout.with_segments([("T1", 0), ("T2", 700)])
     stored = Layout(**released.model_dump(include={"axis", "segments", "start_line", "outline", "reference"}))
     outing = as_csv(drive(TRACK, [FAST] * 4, start=500, stop=500), "speed", *GPS)
-    layout = survey(read(outing), previous=stored)
+    layout = carry_segments(stored, survey(read(outing), previous=stored))
     assert agree(stored, layout)
     assert (starts(layout), layout.start_line) == (starts(stored), stored.start_line)
     assert lap_times(read(outing, stored)) == pytest.approx([SECONDS] * 3, abs=0.02)
