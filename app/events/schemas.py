@@ -15,11 +15,12 @@ class Event(BaseModel):
     domain: str = Field(examples=["racing"])
     participant: str | None = Field(examples=["sim-07"])
     created_at: datetime
+    timestamp: datetime = Field(description="The same time, under the name that Standard Webhooks gives it.")
     data: dict[str, Any] = Field(examples=[{"context": "cota", "upload_id": 5, "trials": [41, 42]}])
 
     @classmethod
     def of(cls, row: Record) -> "Event":
-        return cls(**row._asdict() | {"id": row.position})
+        return cls(**row._asdict() | {"id": row.position, "timestamp": row.created_at})
 
 
 class EventPage(Page[Event]):

@@ -5,7 +5,7 @@ positions are given afterwards, by one transaction at a time, to the events that
 
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, case, func, select
 
 from app.storage.columns import Clock, Lists
 from app.storage.database import upsert
@@ -38,9 +38,12 @@ def number_events(connection: Connection) -> None:
             break
     connection.execute(counters.update().filter_by(name=_LAST).values(value=last))
     if has_webhooks:
-        pairs = select(webhooks.c.id, events.c.id, Clock()).join_from(events, domains).join(webhooks, _WANTED)
+        # A disabled webhook's deliveries are logged as failed, so that they can be resent once it is enabled.
+        enabled = webhooks.c.disabled_at.is_(None)
+        start = case((enabled, Clock())), case((enabled, "pending"), else_="failed")
+        pairs = select(webhooks.c.id, events.c.id, *start).join_from(events, domains).join(webhooks, _WANTED)
         pairs = pairs.where(events.c.position > first).order_by(events.c.position)
-        connection.execute(deliveries.insert().from_select(["webhook_id", "event_id", "due"], pairs))
+        connection.execute(deliveries.insert().from_select(["webhook_id", "event_id", "due", "state"], pairs))
 
 
 def extent(connection: Connection) -> tuple[int, int]:

@@ -1,3 +1,5 @@
+"""The requests and answers of the webhook endpoints."""
+
 import re
 from datetime import datetime
 from typing import Literal
@@ -6,7 +8,7 @@ import httpx
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.events.store import EventType
-from app.http.fields import Input, Slug
+from app.http.fields import Input, RowId, Slug
 from app.http.pages import PageQuery
 
 State = Literal["pending", "delivered", "failed"]
@@ -27,7 +29,7 @@ class WebhookRequest(Input):
     def _whole(cls, text: str) -> str:
         try:
             url = httpx.URL(text)
-            is_whole = _HOST.fullmatch(url.raw_host) and 0 < (url.port or 1) < 2**16
+            is_whole = _HOST.fullmatch(url.raw_host) and url.host.strip(".") and 0 < (url.port or 1) < 2**16
         except (httpx.InvalidURL, UnicodeError):
             is_whole = False
         if not is_whole:
@@ -41,6 +43,25 @@ class Webhook(BaseModel):
     types: list[EventType] | None
     domains: list[str] | None
     created_at: datetime
+    disabled_at: datetime | None = Field(description="While this is set, nothing is sent.")
+
+
+class WebhookChange(Input):
+    enabled: bool
+
+
+class SecretRotation(Input):
+    overlap_hours: float = Field(24, ge=0, le=720, description="How long earlier secrets go on signing.")
+
+
+class Resending(Input):
+    deliveries: list[RowId] | None = Field(
+        None, max_length=1000, description="All that failed, unless given."
+    )
+
+
+class Resent(BaseModel):
+    resent: int = Field(description="How many failed deliveries were queued again.")
 
 
 class NewWebhook(Webhook):
@@ -51,6 +72,7 @@ class Attempt(BaseModel):
     at: datetime
     status: int | None = Field(description="The receiver's HTTP status, if it answered.")
     error: str | None = Field(description="Null if the receiver took the event.")
+    retry_after: float | None = Field(None, description="Seconds that the receiver asked us to wait.")
 
 
 class Delivery(BaseModel):

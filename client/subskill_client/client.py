@@ -110,5 +110,20 @@ class Client(Api):
         """Newest first, each with its attempts."""
         return self.items(f"{_WEBHOOKS}/{webhook}/deliveries", state=state)
 
+    def enable_webhook(self, webhook: int, enabled: bool = True) -> Webhook:
+        """Enable or disable a webhook. A receiver that answers 410 disables its own."""
+        body = {"enabled": enabled}
+        return cast(Webhook, self.request("PATCH", f"{_WEBHOOKS}/{webhook}", body, repeatable=True).json())
+
+    def rotate_webhook_secret(self, webhook: int, *, overlap_hours: float | None = None) -> NewWebhook:
+        """Replace the secret. The old one also signs during the overlap, which is 24 hours by default."""
+        body = {"overlap_hours": overlap_hours}
+        return cast(NewWebhook, self.request("POST", f"{_WEBHOOKS}/{webhook}/secret", body).json())
+
+    def resend_deliveries(self, webhook: int, deliveries: Sequence[int] | None = None) -> int:
+        """Queue failed deliveries again, by default all of them, and return their number."""
+        body = {"deliveries": deliveries}
+        return int(self.request("POST", f"{_WEBHOOKS}/{webhook}/resend", body).json()["resent"])
+
     def delete_webhook(self, webhook: int) -> None:
         self.request("DELETE", f"{_WEBHOOKS}/{webhook}")

@@ -28,6 +28,7 @@ class Event(TypedDict):
     domain: str
     participant: str | None
     created_at: str
+    timestamp: str
     data: Json
 
 
@@ -37,6 +38,7 @@ class Webhook(TypedDict):
     types: list[str] | None
     domains: list[str] | None
     created_at: str
+    disabled_at: str | None
 
 
 class NewWebhook(Webhook):
@@ -47,6 +49,7 @@ class Attempt(TypedDict):
     at: str
     status: int | None
     error: str | None
+    retry_after: float | None
 
 
 class Delivery(TypedDict):

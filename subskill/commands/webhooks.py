@@ -1,3 +1,5 @@
+"""The commands under `subskill webhooks`."""
+
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -40,12 +42,13 @@ def list_webhooks(url: Url = None, as_json: AsJson = False) -> None:
         return
     output.heading(output.counted(len(made), "webhook"))
     output.table(
-        ["Id", "URL", "Types", "Domains"],
+        ["Id", "URL", "Types", "Domains", "State"],
         (
             [
                 each["id"],
                 each["url"],
                 *(", ".join(some or ["all"]) for some in (each["types"], each["domains"])),
+                "disabled" if each["disabled_at"] else "enabled",
             ]
             for each in made
         ),
@@ -68,9 +71,10 @@ def deliveries(
         return
     output.heading(f"Deliveries of webhook {webhook}" if log else "There are none.")
     output.table(
-        ["Event", "Type", "State", "Attempts", "Next (UTC)", "Last error"],
+        ["Id", "Event", "Type", "State", "Attempts", "Next (UTC)", "Last error"],
         (
             [
+                each["id"],
                 each["event"],
                 each["type"],
                 each["state"],
@@ -81,6 +85,51 @@ def deliveries(
             for each in log
         ),
     )
+
+
+@webhooks.command()
+def resend(
+    webhook: WebhookId,
+    delivery: Annotated[list[int] | None, typer.Option(help="Only the one with this id. Repeatable.")] = None,
+    url: Url = None,
+) -> None:
+    """Send a webhook's failed deliveries again."""
+    with connected(url) as client:
+        count = client.resend_deliveries(webhook, delivery)
+    output.say(f"Failed deliveries that will be sent again: {count}.")
+
+
+@webhooks.command()
+def rotate(
+    webhook: WebhookId,
+    overlap_hours: Annotated[float, typer.Option(min=0, help="How long the old secret also signs.")] = 24,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replace a webhook's signing secret and print the new one, which cannot be shown again."""
+    with connected(url) as client:
+        rotated = client.rotate_webhook_secret(webhook, overlap_hours=overlap_hours)
+    if as_json:
+        output.print_json(rotated)
+    else:
+        output.say(f"The old secret also signs for {overlap_hours:g} hours. The new one is:", stderr=True)
+        output.say(rotated["secret"])
+
+
+@webhooks.command()
+def enable(webhook: WebhookId, url: Url = None) -> None:
+    """Enable a webhook that was disabled, by you or by its receiver's 410."""
+    with connected(url) as client:
+        client.enable_webhook(webhook)
+    output.say(f"Webhook {webhook} is enabled. `subskill webhooks resend {webhook}` sends what it missed.")
+
+
+@webhooks.command()
+def disable(webhook: WebhookId, url: Url = None) -> None:
+    """Send nothing to a webhook until it is enabled again."""
+    with connected(url) as client:
+        client.enable_webhook(webhook, False)
+    output.say(f"Webhook {webhook} is disabled.")
 
 
 @webhooks.command()

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from app.settings import Settings
-from app.webhooks import sending
-from app.webhooks.addresses import AddressGuard, PrivateAddressError, is_public
+from app.webhooks import delivery
+from app.webhooks.delivery import AddressGuard, PrivateAddressError, is_public
 from app.webhooks.schemas import WebhookRequest
 from tests.harness import rowing
 from tests.harness.certificates import self_signed
@@ -67,8 +67,15 @@ def test_every_address_of_a_name_must_be_public_or_listed(listed, found, allowed
     assert chosen == (found if allowed else None)
 
 
+@pytest.mark.parametrize("listed", ["", "other.test,", " , ."])
+def test_an_empty_entry_of_the_list_allows_no_host(listed):
+    with fake_resolver() as names, pytest.raises(PrivateAddressError):  # noqa: PT012
+        names["."] = [HERE]
+        AddressGuard(listed).addresses(httpx.URL("https://./"))
+
+
 @pytest.mark.parametrize(
-    "url", ["", "hooks", "file:///hooks", "http://", "http:///a", "http://a:0x", "http://[a"]
+    "url", ["", "http://./", "hooks", "file:///hooks", "http://", "http:///a", "http://a:0x", "http://[a"]
 )
 def test_what_is_no_web_address_is_refused(url):
     with pytest.raises(ValidationError):
@@ -111,7 +118,7 @@ def test_by_default_nothing_reaches_this_machine_by_address_or_by_name(tmp_path)
 def test_it_connects_to_the_address_that_it_checked_and_verifies_the_name(tmp_path, monkeypatch):
     """No real resolver knows these names, so a second lookup would fail."""
     certificate, tls = self_signed(tmp_path, "DNS:hooks.test")
-    monkeypatch.setattr(sending, "_trusted", httpx.create_ssl_context)  # not cached
+    monkeypatch.setattr(delivery, "_trusted", httpx.create_ssl_context)  # not cached
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     with (
         receiver(tls=tls) as app,

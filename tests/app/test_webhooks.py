@@ -3,12 +3,13 @@
 import json
 import sys
 import threading
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from app.webhooks.store import RETRY_SECONDS
+from app.webhooks.service import RETRY_SECONDS
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, lap, ok, outing, refused
 from tests.harness.commands import CommandLine, environment, run
@@ -102,6 +103,71 @@ def test_a_delivery_is_retried_with_backoff_until_it_is_taken_or_given_up(rowers
         assert "503" in ended["attempts"][-1]["error"]
 
 
+def test_410_disables_a_webhook_and_what_it_missed_can_be_resent(service, rowers):
+    statuses = [410]
+    with (
+        receiver(lambda _: (statuses.pop() if statuses else 204, {})) as app,
+        Subscription(rowers, app.url, types=["trials.added"]) as hook,
+    ):
+        add_piece(rowers)
+        assert hook.after(1)["state"] == "failed"
+        add_piece(rowers, seed=1)
+        eventually(lambda: len(hook.log(state="failed")) == 2)
+        assert len(app.requests) == 1
+        assert "disabled" in refused(service.http.post(f"{hook.path}/resend"), 409)
+        assert ok(service.http.patch(hook.path, json={"enabled": True}))["disabled_at"] is None
+        chosen = {"deliveries": [hook.log()[0]["id"]]}
+        assert ok(service.http.post(f"{hook.path}/resend", json=chosen)) == {"resent": 1}
+        assert ok(service.http.post(f"{hook.path}/resend")) == {"resent": 1}
+        eventually(lambda: len(hook.log(state="delivered")) == 2)
+    assert len({request.headers["webhook-id"] for request in app.requests}) == 2
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+def test_retry_after_holds_back_every_delivery_of_that_webhook(rowers, as_date):
+    later = datetime.now(UTC) + timedelta(hours=1)
+    header = format_datetime(later, usegmt=True) if as_date else "3600"
+    with (
+        receiver(lambda _: (429, {"Retry-After": header})) as app,
+        receiver() as other,
+        Subscription(rowers, app.url, types=["trials.added"]) as hook,
+        Subscription(rowers, other.url, types=["trials.added"]),
+    ):
+        add_piece(rowers)
+        hook.after(1)
+        hook.hurry()
+        add_piece(rowers, seed=1)
+        eventually(lambda: len(other.requests) == 2)
+        due = [datetime.fromisoformat(each["next_attempt_at"]) for each in hook.log()]
+    assert (len(app.requests), len(due)) == (1, 2)
+    assert all(-2 < (moment - later).total_seconds() < 300 for moment in due)
+
+
+def test_a_pending_delivery_is_signed_with_both_secrets_during_a_rotation(service, rowers):
+    taking = threading.Event()
+    with (
+        receiver(lambda _: (204 if taking.is_set() else 500, {})) as app,
+        Subscription(rowers, app.url, types=["trials.added"]) as hook,
+    ):
+        add_piece(rowers)
+        hook.after(1)
+        second = ok(service.http.post(f"{hook.path}/secret"))["secret"]
+        both = eventually(lambda: [r for r in app.requests if " " in r.headers["webhook-signature"]])[0]
+        taking.set()
+        hook.hurry()
+        eventually(lambda: hook.log(state="delivered"))
+        third = ok(service.http.post(f"{hook.path}/secret", json={"overlap_hours": 0}))["secret"]
+        add_piece(rowers, seed=1)
+        eventually(lambda: len(hook.log(state="delivered")) == 2)
+    last = app.requests[-1]
+    for secret in (hook.secret, second):
+        event = Webhook(secret).verify(both.body, both.headers)
+        assert event["timestamp"] == event["created_at"]
+        with pytest.raises(WebhookVerificationError):
+            Webhook(secret).verify(last.body, last.headers)
+    assert Webhook(third).verify(last.body, last.headers)["type"] == "trials.added"
+
+
 def test_a_redirect_is_not_followed(rowers):
     with (
         receiver() as inner,
@@ -168,6 +234,11 @@ def test_the_commands_manage_webhooks_and_list_events(embedded_service, tmp_path
         add_piece(cohort, "r1", 1)
         assert app.url in cli("webhooks", "list").stdout
         eventually(lambda: "answered 500" in cli("webhooks", "deliveries", made["id"]).stdout)
+        assert cli.json("webhooks", "rotate", made["id"])["secret"] != made["secret"]
+        cli("webhooks", "disable", made["id"])
+        assert "disabled" in cli("webhooks", "list").stdout
+        cli("webhooks", "enable", made["id"])
+        assert "again: 1." in cli("webhooks", "resend", made["id"]).stdout
         cli("webhooks", "delete", made["id"])
     assert app.url not in cli("webhooks", "list").stdout
     add_piece(cohort, "r2", 2)

@@ -65,6 +65,9 @@ webhooks = table(
     Column("types", Json),  # null: all of them
     Column("domains", Json),
     required("secret", Text),
+    Column("old_secrets", Json),  # rotated secrets, each with the Unix time until which it still signs
+    Column("disabled_at", Moment),
+    Column("paused_until", Double),  # on the database's clock, as the receiver asked with Retry-After
 )
 
 deliveries = table(
@@ -74,5 +77,6 @@ deliveries = table(
     required("state", Text, default="pending"),
     Column("due", Double),  # on the database's clock; null once it has ended
     required("attempts", Json, default=[]),
+    Column("resent_after", Integer),  # how many attempts had been made when it was last resent
     Index(None, "webhook_id", "due"),
 )
