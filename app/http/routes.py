@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
 from starlette.convertors import StringConvertor, register_url_convertor
 
-from app.errors import ProblemError
+from app.errors import ForbiddenError, ProblemError
 from app.http.authentication import Keys
 from app.http.caller import Caller, Scope
 from app.http.limits import MAX_JSON_BYTES, RateLimit, body_chunks, parse_json
@@ -75,7 +75,7 @@ class GuardedRoute(APIRoute):
         self.openapi_extra = (READ if self.methods == {"GET"} else ADMIN) | (self.openapi_extra or {})
         is_open = self.openapi_extra["x-personal"] = self.name in OPEN
         scope: Scope = self.openapi_extra["x-scope"]
-        may_end_keys = scope == "admin" and self.methods == {"DELETE"}  # a key, or whom it was for
+        may_end_keys = not is_open and self.methods == {"DELETE"}  # a key, or whom it was for
         repeatable = {
             parameter.alias: getattr(parameter.field_info.annotation, "__origin__", None) is list
             for parameter in get_flat_params(self.dependant)
@@ -87,7 +87,8 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             services: Services = request.app.state.services
-            caller = await services.part(Keys).authenticate(request.headers.get("authorization"))
+            keys, authorization = services.part(Keys), request.headers.get("authorization")
+            caller = await keys.authenticate(authorization)
             request.state.caller = caller
             services.part(RateLimit).take(caller.id)
             caller.require(scope, request.path_params.get("domain"))
@@ -98,7 +99,14 @@ class GuardedRoute(APIRoute):
             _check_parameters(request, repeatable)
             response = await handle(await _JsonRequest(request).load(body, caller) if body else request)
             if may_end_keys:
-                services.part(Keys).forget()
+                keys.forget()
+            # While a request waited, one of its people may have been removed and their name given to another.
+            if (
+                caller.personal
+                and request.method == "GET"
+                and await keys.authenticate(authorization) != caller
+            ):
+                raise ForbiddenError("The key changed during the request: ask again.", code="participant")
             return response
 
         return guarded

@@ -5,7 +5,6 @@ from sqlalchemy import select
 from app.errors import ConflictError
 from app.http.fields import Slug
 from app.http.routes import ADMIN, PARTICIPANT, WRITE, Service, guarded_router
-from app.keys.store import withdraw_participant
 from app.participants.store import find_participant
 from app.privacy.erasure import erase
 from app.privacy.export import export
@@ -28,7 +27,6 @@ def erase_participant(domain: Slug, participant: Slug, response: Response, servi
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
         erasure = erase(connection, stored, person, participant)
-        withdraw_participant(connection, stored.name, participant)
     if not services.database.scrub():
         response.status_code = 202
         erasure.notes.append(_IN_LOG)

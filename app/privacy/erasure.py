@@ -12,6 +12,7 @@ from app.domains.store import Domain
 from app.events.store import record_erasure
 from app.http.responses import render
 from app.jobs.store import PEOPLE_PARAMS, restart_jobs
+from app.keys.store import withdraw_participant
 from app.privacy.schemas import Erasure
 from app.storage.arrays import unpack_channels
 from app.storage.tables.cohort import contexts, copies, layouts, participants, trials, uploads, votes
@@ -40,6 +41,7 @@ def erase(connection: Connection, domain: Domain, person: int, name: str) -> Era
         connection, domain.id, select(participants.c.created_at).filter_by(id=person).scalar_subquery()
     )
     connection.execute(participants.delete().where(participants.c.id == person))
+    withdraw_participant(connection, domain.name, name)
     _redact_jobs(connection, domain, person, name)
     # Nothing says whose these are.
     connection.execute(

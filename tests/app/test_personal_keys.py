@@ -26,6 +26,7 @@ CLOSED = {
     *("erase_participant", "remove_empty_participant", "export_participant"),
     *("create_key", "list_keys", "revoke_key"),
     *("create_webhook", "list_webhooks", "list_deliveries", "delete_webhook"),
+    *("update_webhook", "rotate_webhook_secret", "resend_deliveries"),
 }
 LAKE = {"params": {"context": "lake"}}
 # Each with what a request needs to succeed. They are made in this order.
@@ -245,6 +246,17 @@ def test_a_key_says_why_it_has_stopped(service):
 def test_a_key_that_makes_no_sense_is_refused(embedded_service, limits, cause):
     body = {"name": "phone", "domains": ["racing"], "participants": [ME]} | limits
     assert cause in refused(embedded_service.http.post("/v1/keys", json=body), 422)
+
+
+def test_a_key_ends_with_a_person_who_is_removed_as_empty(service):
+    cohort = Cohort(service, rowing.SPEC)
+    upload = ok(cohort.upload(ME, rowing.piece(), "lake"), 201)["upload_id"]
+    with service.client(make_key(cohort, ME)["key"]) as phone:
+        ok(phone.get(f"{cohort.path}/participants/{ME}"))
+        ok(cohort.patch(f"participants/{ME}/uploads/{upload}", {"participant": OTHER}))
+        ok(cohort.delete(f"participants/{ME}/if-empty"), 204)
+        ok(cohort.upload(ME, rowing.piece(1), "lake"), 201)
+        refused(phone.get(f"{cohort.path}/participants/{ME}/trials"), 401)
 
 
 def test_a_key_does_not_pass_to_a_new_person_or_domain_of_the_same_name(service):

@@ -1,19 +1,21 @@
 import shutil
 from concurrent.futures import ProcessPoolExecutor
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import NullPool, create_engine, inspect, select
+from sqlalchemy import NullPool, create_engine, inspect, select, text
 
 import migrations
 from app.processes import SPAWN
 from app.storage.backups import back_up, restore
 from app.storage.columns import now
-from app.storage.schema import StorageError, migrate
+from app.storage.schema import StorageError, migrate, rebuilding, upgrade
 from app.storage.tables import metadata
 from app.storage.tables.cohort import domains, drills, participants
+from app.storage.tables.operations import events, keys
 
 # SQLite can make this change only by building the table anew, which endangers its children and its ids.
 NEXT = """
@@ -67,6 +69,28 @@ def test_the_migrations_make_exactly_the_tables_that_the_code_uses(empty_databas
     migrate(empty_database.database)
     with create_engine(empty_database.database, poolclass=NullPool).connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_an_upgrade_ends_the_keys_of_people_who_were_removed_as_empty(empty_database):
+    with rebuilding(empty_database.database) as connection:
+        upgrade(connection, "004")
+        columns = "created_at, name, spec, last_version"
+        connection.execute(text(f"INSERT INTO domains ({columns}) VALUES ('2026-01-01', 'd', '{{}}', 0)"))
+        removal = now()
+        connection.execute(
+            events.insert().values(domain_id=1, type="", erased="Gus", data={}, created_at=removal)
+        )
+        for digest, (people, days) in enumerate([(["Gus"], -1), (["Gus", "Ida"], -1), (["Gus"], 1)]):
+            key = {"name": "", "scope": "read", "domains": ["d"], "participants": people}
+            connection.execute(
+                keys.insert().values(digest=str(digest), created_at=removal + timedelta(days), **key)
+            )
+        upgrade(connection)
+        left = [
+            (key.participants, bool(key.revoked_at))
+            for key in connection.execute(select(keys).order_by(keys.c.id))
+        ]
+    assert left == [([], True), (["Ida"], False), (["Gus"], False)]
 
 
 def test_a_later_migration_keeps_the_data_and_never_reuses_an_id(engine, next_release):
