@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE  # the tests start many processes, and each wou
 install: .venv/installed
 
 .venv/installed: pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON.")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Python 3.11 to 3.14 is needed: set PYTHON.")'
 	$(PYTHON) -m venv .venv
 ifeq ($(shell uname)$(if $(TORCH_INDEX),,-default),Linux)
 	@# PyPI's build for Linux brings 3 GB of CUDA. Without --no-deps, an old pip rejects this index's other packages.

@@ -2,6 +2,7 @@
 workers also look there, so a lost or doubled message is harmless."""
 
 import logging
+import os
 import ssl
 import threading
 from collections.abc import Sequence
@@ -16,6 +17,15 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 1
 _MOST_AT_ONCE = 1000  # of a whole cohort's fits; a task first runs the jobs that are ahead of its own
+# Celery prefers these variables to any configuration. Where they are set, they are another application's.
+_CELERY_OVERRIDES = (
+    "BROKER_URL",
+    "BROKER_READ_URL",
+    "BROKER_WRITE_URL",
+    "RESULT_BACKEND",
+    "LOADER",
+    "CONFIG_MODULE",
+)
 
 
 def task_name(kind: str) -> str:
@@ -25,6 +35,8 @@ def task_name(kind: str) -> str:
 def celery_app(settings: Settings, **transport: object) -> Celery:
     assert settings.broker_url is not None
     url = settings.broker_url.get_secret_value()
+    for variable in _CELERY_OVERRIDES:
+        os.environ.pop(f"CELERY_{variable}", None)
     app = Celery("subskill", broker=url, set_as_current=False)
     app.conf.update(
         task_ignore_result=True,

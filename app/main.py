@@ -23,7 +23,7 @@ from app.services import Services
 from app.skill.service import render_dropped_answers
 from app.sweeper import keep_sweeping
 from app.uploads.readers import Readers
-from app.webhooks.courier import Courier
+from app.webhooks.delivery import Courier
 
 _BUSIEST = ("skill", "intake", "jobs")  # routes are tried in order
 

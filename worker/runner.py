@@ -16,7 +16,7 @@ from app.jobs import leases, presence
 from app.logs import request_id
 from app.models.library import Library
 from app.settings import Settings
-from app.storage.database import Database, Record
+from app.storage.database import Database, Record, full_disk_cause
 from app.storage.tables.cohort import participants
 from assessment.errors import NotReadyError, RefusedError
 from sports.errors import InputError
@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _RENEW_SECONDS = 0.5
 _GRACE_SECONDS = 5  # for work that is past its time limit to notice
+_FULL_DISK_SECONDS = 2
 _REFUSALS = (ProblemError, RefusedError, NotReadyError, InputError)
 
 
@@ -48,6 +49,7 @@ class Runner:
         self._busy = threading.Lock()
         self._is_called = False
         self._dropped_job = False
+        self._postponed: tuple[Record, str] | None = None  # a job to hand back, and the full disk that it met
         self._last_job = time.monotonic()
 
     def stay_present(self) -> None:
@@ -86,6 +88,7 @@ class Runner:
             if self.stopping.is_set():
                 return None
             try:
+                self._hand_back_postponed()
                 if self._dropped_job:
                     with self._database.writing() as connection:
                         leases.forfeit(connection, self.name, self._settings.max_attempts)
@@ -132,11 +135,25 @@ class Runner:
             self._fail(job, str(error), 1)
             return "refused"
         except Exception as error:
+            if cause := full_disk_cause(error):
+                self._postponed = job.row, cause
+                self._hand_back_postponed()
+                return "postponed"
             log.exception("job crashed", extra={"fields": {"job": job.row.id}})
             message = f"The job crashed ({type(error).__name__}). The worker's log has the cause."
             self._fail(job, message, self._settings.max_attempts)
             return "crashed"
         return "succeeded"
+
+    def _hand_back_postponed(self) -> None:
+        """Queue a job that met a full disk again, and pause. The attempt does not count, since the job is not
+        at fault. If even this cannot be written, it is tried again before any other job is taken."""
+        if self._postponed:
+            log.error("disk full", extra={"fields": {"job": self._postponed[0].id}})
+            with self._database.writing() as connection:
+                leases.release(connection, *self._postponed)
+            self._postponed = None
+            self.stopping.wait(_FULL_DISK_SECONDS)
 
     def _fail(self, job: Attempt, error: str, max_attempts: int) -> None:
         with self._database.writing() as connection:

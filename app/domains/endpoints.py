@@ -12,7 +12,7 @@ from app.http.routes import Authenticated, Service, guarded_router
 from app.jobs.store import ensure_job
 from app.keys.store import withdraw_domain
 from app.storage.tables.cohort import domains
-from app.webhooks.store import unsubscribe_domain
+from app.webhooks.service import unsubscribe_domain
 from sports.catalogue import PRESETS
 from sports.spec import DURATION, DomainSpec
 

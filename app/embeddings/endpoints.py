@@ -65,7 +65,12 @@ def _answer(
         "ETag": f'"{hashlib.sha256(render(state)).hexdigest()[:32]}"',
         "Cache-Control": "private, no-cache",
     }
-    if headers["ETag"] in request.headers.get("if-none-match", ""):
+    known = {
+        tag.strip().removeprefix("W/")
+        for line in request.headers.getlist("if-none-match")
+        for tag in line.split(",")
+    }
+    if known & {headers["ETag"], "*"}:
         return Response(status_code=304, headers=headers)
     headers |= next_link(request, cursor)
     model, last = services.part(Library).model(found.id, found.revision), query.last or stored.spec.window

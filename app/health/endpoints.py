@@ -1,3 +1,5 @@
+"""The endpoints that tell an operator how the service is: liveness, readiness and Prometheus metrics."""
+
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +11,7 @@ from prometheus_client import generate_latest
 from pydantic import BaseModel, Field
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.health.gauges import JobGauges
+from app.health.service import Disk, JobGauges, full_disks
 from app.http.routes import Authenticated, Service, guarded_router
 from app.jobs.presence import live_workers
 from app.storage.database import Database
@@ -26,11 +28,13 @@ _DATABASE_PROBE, _BROKER_PROBE = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
 class Readiness(BaseModel):
     status: Literal["ready", "degraded", "unavailable"] = Field(
-        description="Degraded: uploads and reads work, but the broker is down or a queue has no worker."
+        description="Degraded: the broker is down, a queue has no worker or the temporary folder is full. "
+        "Unavailable: the database does not answer, or its disk is full."
     )
     database: bool
     broker: bool | None = Field(description="Null in embedded mode.")
     workers: dict[str, int] = Field(description="Live workers, by queue.", examples=[{"fit": 1, "train": 1}])
+    disks_full: list[Disk] = Field([], description="Those that have no room.")
 
 
 @probes.get("/healthz")
@@ -42,16 +46,21 @@ async def get_health() -> dict[str, str]:
 @probes.get("/readyz", responses={503: {"model": Readiness}})
 async def get_readiness(response: Response, services: Service) -> Readiness:
     """503 if requests cannot be served. The body says what else is down."""
-    workers, reachable = await asyncio.gather(
-        _probe(_DATABASE_PROBE, lambda: _workers(services.database)),
+    state, reachable = await asyncio.gather(
+        _probe(_DATABASE_PROBE, lambda: _workers_and_disks(services.database)),
         _probe(_BROKER_PROBE, lambda: services.broker and services.broker.reachable()),
     )
     broker = bool(reachable) if services.broker else None
-    if workers is None:
+    if state is None:
         response.status_code = 503
         return Readiness(status="unavailable", database=False, broker=broker, workers={})
-    whole = broker is not False and all(workers.values())
-    return Readiness(status="ready" if whole else "degraded", database=True, broker=broker, workers=workers)
+    workers, full = state
+    readiness = Readiness(status="ready", database=True, broker=broker, workers=workers, disks_full=full)
+    if "database" in full:
+        response.status_code, readiness.status = 503, "unavailable"
+    elif full or broker is False or not all(workers.values()):
+        readiness.status = "degraded"
+    return readiness
 
 
 async def _probe(thread: ThreadPoolExecutor, look: Callable[[], Result]) -> Result | None:
@@ -61,9 +70,10 @@ async def _probe(thread: ThreadPoolExecutor, look: Callable[[], Result]) -> Resu
         return None
 
 
-def _workers(database: Database) -> dict[str, int]:
+def _workers_and_disks(database: Database) -> tuple[dict[str, int], list[Disk]]:
     with database.reading() as connection:
-        return live_workers(connection)
+        workers = live_workers(connection)
+    return workers, full_disks(database)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.errors import ProblemError
+from app.storage.database import full_disk_cause
 from assessment.errors import NotReadyError, RefusedError
 from sports.errors import InputError, TooLargeError
 
@@ -85,12 +86,18 @@ async def _explain(request: Request, error: Exception) -> Response:
 
 
 async def _unavailable(_: Request, error: Exception) -> Response:
-    log.error("database unavailable", extra={"fields": {"error": str(error).partition("\n")[0]}})
+    cause = full_disk_cause(error)
+    if cause is None and isinstance(error, OSError):
+        raise error
+    fields = {"error": str(error).partition("\n")[0]}
+    log.error("disk full" if cause else "database unavailable", extra={"fields": fields})
+    if cause:
+        return problem(503, f"{cause} Nothing was changed: try again then.", {"Retry-After": "5"})
     return problem(503, "The database did not answer: try again shortly.", {"Retry-After": "1"})
 
 
 def handle_problems(app: FastAPI) -> None:
     for kind in (ProblemError, RequestValidationError, HTTPException, ClientDisconnect, *_STATUSES):
         app.add_exception_handler(kind, _explain)
-    for kind in (OperationalError, InterfaceError, PoolTimeoutError):
+    for kind in (OperationalError, InterfaceError, PoolTimeoutError, OSError):
         app.add_exception_handler(kind, _unavailable)

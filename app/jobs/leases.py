@@ -67,9 +67,10 @@ def fail(connection: Connection, job: Record, error: str, max_attempts: int) -> 
     _count_failure(connection, _held(job), error, max_attempts)
 
 
-def release(connection: Connection, job: Record) -> None:
-    """Hand the job back untried, as a worker does when it is asked to stop."""
-    publish(connection, connection.execute(_held(job).values(state="queued", progress=0).returning(*MESSAGE)))
+def release(connection: Connection, job: Record, reason: str | None = None) -> None:
+    """Queue the job again without counting a failure, because its worker is stopping or a disk is full."""
+    queued = _held(job).values(state="queued", progress=0, error=reason)
+    publish(connection, connection.execute(queued.returning(*MESSAGE)))
 
 
 def expire(connection: Connection, max_attempts: int) -> int:

@@ -1,6 +1,8 @@
 """Connections and transactions, alike on PostgreSQL and SQLite."""
 
 import asyncio
+import errno
+import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +17,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.ext.asyncio import create_async_engine
 
 Record = Row[*tuple[Any, ...]]
+
+DATABASE_FULL = "The database's disk is full: free some space on it."
 
 _POOL_SIZE = 8
 _TURN_SECONDS = 30
@@ -61,6 +65,25 @@ def _prepare_postgres(connection: Any, _: object) -> None:
     connection.rollback()
 
 
+def is_database_full(error: BaseException) -> bool:
+    """Whether the database refused a statement because its disk is full."""
+    cause = error.orig if isinstance(error, DBAPIError) else None
+    sqlite_codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+    return isinstance(cause, psycopg.errors.DiskFull) or getattr(cause, "sqlite_errorcode", 0) in sqlite_codes
+
+
+def full_disk_cause(error: BaseException) -> str | None:
+    """Return a sentence that names the full disk behind an error, or None for any other error."""
+    if is_database_full(error):
+        return DATABASE_FULL
+    # If the folder is full before its first use, tempfile reports that it found no usable folder.
+    if isinstance(error, OSError) and (
+        error.errno in (errno.ENOSPC, errno.EDQUOT) or "No usable temporary directory" in str(error)
+    ):
+        return "The server's temporary folder is full: free some space there, or set TMPDIR to a larger one."
+    return None
+
+
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that can be given an ON CONFLICT clause."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
@@ -85,6 +108,7 @@ class Database:
         defaults = _SQLITE if self.is_sqlite else _POSTGRES
         arguments = {name: value for name, value in defaults.items() if name not in url.query}
         self.needs_scrub = self.is_sqlite  # the last run may have ended before it could
+        self.was_full = False  # a write found the disk full, and no probe has found room since
         options: dict[str, Any] = {
             "connect_args": arguments,
             "pool_size": _POOL_SIZE,
@@ -121,10 +145,14 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         jobs: list[Record] = []
-        with self.engine.begin() as connection:
-            connection.exec_driver_sql(self._begin_writing)
-            connection.info[_JOBS] = jobs
-            yield connection
+        try:
+            with self.engine.begin() as connection:
+                connection.exec_driver_sql(self._begin_writing)
+                connection.info[_JOBS] = jobs
+                yield connection
+        except DBAPIError as error:
+            self.was_full |= is_database_full(error)
+            raise
         if self._publisher:
             self._publisher(jobs)
 

@@ -6,9 +6,9 @@ import resource
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TypeVar, cast
 
@@ -30,21 +30,22 @@ def run_isolated(
     """`parse` must pickle. Raises InputError where the file is at fault, and RuntimeError where we are."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SUBSKILL_")}
     environment |= {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-    with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
-        pickle.dump((parse, data, seconds), question)
-        question.seek(0)
-        command = [sys.executable, "-P", "-m", __name__]
-        with subprocess.Popen(command, stdin=question, stdout=answer, env=environment) as child:
-            try:
-                _watch(child, seconds, memory)
-            finally:
-                child.kill()
-        answer.seek(0)
-        if answer.read(1) != PARSING or -child.returncode in (signal.SIGKILL, signal.SIGTERM):
-            raise RuntimeError(f"The process for decoding a file failed or was ended ({child.returncode}).")
-        if child.returncode:
-            raise truncated("its contents could not be decoded")
-        result = pickle.load(answer)
+    command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+    with (
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as child,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        exchange = pool.submit(child.communicate, pickle.dumps((parse, data, seconds)))
+        try:
+            _watch(child, seconds, memory)
+        finally:
+            child.kill()
+        answer, _ = exchange.result()
+    if not answer.startswith(PARSING) or -child.returncode in (signal.SIGKILL, signal.SIGTERM):
+        raise RuntimeError(f"The process for decoding a file failed or was ended ({child.returncode}).")
+    if child.returncode:
+        raise truncated("its contents could not be decoded")
+    result = pickle.loads(memoryview(answer)[len(PARSING) :])
     if isinstance(result, InputError):
         raise result
     return cast(T, result)

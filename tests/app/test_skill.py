@@ -146,5 +146,6 @@ def test_an_etag_holds_until_the_embeddings_change(trained, newcomer):
 
     tag = trained.get("embeddings", model=1).headers["ETag"]
     assert (status(tag), status(tag, last=1), status(tag, format="csv")) == (304, 200, 200)
+    assert (status("*"), status(f'"other", W/{tag}'), status('"*"')) == (304, 304, 200)
     trained.add_laps(newcomer, 12)
     assert status(tag) == 200

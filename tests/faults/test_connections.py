@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
-from app.broker import Broker
+from app.broker import Broker, celery_app
 from app.settings import Settings
 from app.storage.database import Database
 from tests.harness import rowing
@@ -78,3 +78,10 @@ def test_redis_over_tls_gets_no_password_unless_its_certificate_is_trusted_and_i
         listener.join(30)
     assert not listener.is_alive(), "it never connected"
     assert any(b"hidden" in said for said in heard) == is_spoken_to
+
+
+@pytest.mark.parametrize("variable", ["BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL"])
+def test_celery_s_own_variables_do_not_override_the_broker(monkeypatch, variable):
+    monkeypatch.setenv(f"CELERY_{variable}", "redis://127.0.0.1:6379/7")
+    app = celery_app(Settings(broker_url="redis://127.0.0.1:6379/3"))
+    assert (app.connection_for_read().virtual_host, app.connection_for_write().virtual_host) == ("3", "3")

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from importlib import import_module
 from multiprocessing import connection, forkserver, util
@@ -45,6 +46,7 @@ def _run(arguments, cwd, env, stdout, stderr):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT), number)
     os.environ.clear()
     os.environ.update(env)
+    tempfile.tempdir = None  # so that it follows the new environment
     os.chdir(cwd)
     sys.argv = ["subskill", *arguments]
     with mock.patch.object(util, "spawnv_passfds", _fork_instead):
