@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from sqlalchemy import Column, ColumnElement, select, true
 
-from app.cohort.columns import Paths, Row, flat, person_columns, trial_columns
 from app.cohort.schemas import CohortQuery, CohortTable, PersonRow, TableQuery, TrialMetrics, TrialTable
+from app.cohort.service import Paths, Row, flat, person_columns, trial_columns
 from app.domains.store import Domain, find_domain
 from app.http.fields import Slug
 from app.http.pages import next_link, read_page
@@ -54,7 +54,10 @@ def _table(
 async def get_cohort_table(
     domain: Slug, query: Annotated[CohortQuery, Query()], request: Request, services: Service
 ) -> Response:
-    """Everyone's percentile and scores, with their intervals. None is stale."""
+    """Everyone's percentile and scores, with their intervals.
+
+    The coach's page shows the unclamped `position`, which the CSV repeats as `percentile_on_page`.
+    """
 
     def work() -> Response:
         stored, as_of = _committed_until(services.database, domain)

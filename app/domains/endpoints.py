@@ -3,7 +3,7 @@ from sqlalchemy import Connection, select
 
 from app.domains.revisions import raise_all_revisions
 from app.domains.schemas import DomainAnswer, DomainRequest
-from app.domains.specs import check_change, spec_from
+from app.domains.service import check_change, spec_from
 from app.domains.store import census, create_domain, find_domain
 from app.errors import ConflictError
 from app.http.fields import Slug

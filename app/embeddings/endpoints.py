@@ -7,7 +7,6 @@ from pydantic import BaseModel
 from sqlalchemy import select
 
 from app.domains.store import find_domain
-from app.embeddings.rows import person_rows, trial_rows
 from app.embeddings.schemas import (
     EmbeddingsQuery,
     PersonEmbedding,
@@ -15,7 +14,7 @@ from app.embeddings.schemas import (
     TrialEmbeddings,
     TrialRow,
 )
-from app.embeddings.tables import WRITERS, Table
+from app.embeddings.service import WRITERS, Table, person_rows, trial_rows
 from app.http.fields import Slug
 from app.http.pages import PageQuery, next_link, read_page
 from app.http.responses import render

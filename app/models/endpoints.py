@@ -10,9 +10,8 @@ from app.http.routes import DOMAIN, WRITE, Authenticated, Service, guarded_route
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.store import request_job
-from app.models.describing import describe_model
 from app.models.schemas import CurrentModel, ModelAnswer, TrainingRequest
-from app.models.store import MODELS, find_model, make_current
+from app.models.store import MODELS, describe_model, find_model, make_current
 from app.storage.tables.cohort import domains
 from app.storage.tables.models import models
 

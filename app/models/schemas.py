@@ -14,7 +14,7 @@ class TrainingRequest(Input):
     until: Time | None = Field(None, description="Use nothing that was recorded or measured later.")
     experts: list[Slug] = Field(default_factory=list, max_length=1000)
     novices: list[Slug] = Field(default_factory=list, max_length=1000)
-    reanchor: bool = Field(False, description="Choose references anew instead of keeping the last model's.")
+    reanchor: bool = Field(False, description="Choose references anew, not the current model's.")
     recipe: Recipe = "default"
     augment: bool | None = Field(
         None, description="Add synthetic people to a small cohort of swings. By default only `paper` does."
@@ -42,7 +42,9 @@ class ModelSettings(BaseModel):
 class ModelAnswer(ModelSettings):
     model: int = Field(description="The version.", examples=[1])
     current: bool
-    created_at: datetime
+    created_at: datetime = Field(description="When it was added to this domain.")
+    trained_at: datetime | None = Field(description="Null if it was imported from a file that does not say.")
+    imported: bool
     contexts: list[str] = Field(description="Those that it has bases for, added ones included.")
     references: References
     report: Report

@@ -1,18 +1,21 @@
-"""Finding models, and the rows beside them that say whose trials they used."""
+"""Finds, adds and describes model versions, and records whose trials each one used."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, true
 
 from app.domains.store import Domain
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.store import record_event
+from app.http.caller import Caller
 from app.jobs.bases import ensure_bases
 from app.jobs.store import ensure_fits
+from app.models.schemas import ModelAnswer, References
 from app.storage.columns import Clock
 from app.storage.database import Record
-from app.storage.tables.cohort import domains, participants, trials
-from app.storage.tables.models import Role, bases, model_trials, models
+from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
+from app.storage.tables.models import Kind, Role, bases, extension_inputs, extensions, model_trials, models
 
 MODELS = select(*(column for column in models.c if column.name != "weights"))
 
@@ -26,7 +29,7 @@ def no_model(version: int | None) -> ProblemError:
 
 
 def find_model(connection: Connection, domain: Domain, version: int | None) -> Record:
-    """The current model, unless a version is given."""
+    """Return the row of the given version, or of the current one, without its weights."""
     wanted = models.c.version == (version or domain.current_version)
     row = connection.execute(MODELS.where(models.c.domain_id == domain.id, wanted)).first()
     if row is None:
@@ -37,7 +40,7 @@ def find_model(connection: Connection, domain: Domain, version: int | None) -> R
 def add_model(
     connection: Connection, domain: Domain, weights: bytes, layout_ids: Iterable[int], **described: object
 ) -> tuple[int, int]:
-    """As the next version, which is current if none is. Returns its id and that version."""
+    """Store a model as the next version, current if none is, and return its id and that version."""
     version = domain.last_version + 1
     connection.execute(domains.update().where(domains.c.id == domain.id).values(last_version=version))
     insert = models.insert().values(domain_id=domain.id, version=version, weights=weights, **described)
@@ -70,8 +73,11 @@ def record_roles(
     roles: Mapping[Role, Iterable[int]],
     owners: Mapping[int, int],
 ) -> None:
-    """`owners` maps every trial that the work read to its participant. If one of those people was erased
-    meanwhile, the work is refused: nobody could have told them that this model holds their movement."""
+    """Record what a new model used each trial for. `owners` maps each trial that was read to its participant.
+
+    If one of those people was erased meanwhile, the model is refused, because their erasure could not report
+    that it holds their movement.
+    """
     members = select(participants.c.id).where(participants.c.domain_id == domain_id)
     if not set(owners.values()) <= set(connection.scalars(members)):
         raise OutdatedError("A participant was erased while their trials were in use: start the job again.")
@@ -84,3 +90,48 @@ def record_roles(
     ]
     if rows:
         connection.execute(model_trials.insert(), rows)
+
+
+def basis_participants(
+    connection: Connection, model_id: int, layout_id: int, until: datetime | None = None
+) -> set[int]:
+    """Return everyone whose trials in a context went into a model's bases there, as they stood at `until`."""
+    trained = (
+        select(model_trials.c.participant_id)
+        .join(trials, trials.c.id == model_trials.c.trial_id)
+        .join(layouts, layouts.c.context_id == trials.c.context_id)
+        .join(bases, (bases.c.model_id == model_id) & (bases.c.layout_id == layouts.c.id))
+        .where(model_trials.c.model_id == model_id, model_trials.c.role == Role.BASIS)
+        .where(layouts.c.id == layout_id)
+    )
+    added = (
+        select(extension_inputs.c.participant_id)
+        .join(extensions)
+        .filter_by(model_id=model_id, layout_id=layout_id, kind=Kind.BASES)
+        .where(extensions.c.weights.is_not(None), extensions.c.moment <= until if until else true())
+    )
+    return set(connection.scalars(trained.union(added)))
+
+
+def describe_model(connection: Connection, domain: Domain, model: Record, caller: Caller) -> ModelAnswer:
+    def people(role: Role) -> list[str]:
+        names = select(participants.c.name).join(model_trials).distinct()
+        names = names.where(caller.sees_participant(participants.c.name))
+        return sorted(
+            connection.scalars(names.where(model_trials.c.model_id == model.id, model_trials.c.role == role))
+        )
+
+    known = select(contexts.c.name).join(layouts).join(bases, bases.c.layout_id == layouts.c.id)
+    return ModelAnswer(
+        model=model.version,
+        current=model.version == domain.current_version,
+        created_at=model.created_at,
+        trained_at=model.trained_at,
+        imported=model.imported,
+        contexts=sorted(connection.scalars(known.where(bases.c.model_id == model.id))),
+        references=References(
+            experts=people(Role.EXPERT), novices=people(Role.NOVICE), gap=model.reference_gap
+        ),
+        report=model.report,
+        **model.settings,
+    )

@@ -6,9 +6,8 @@ from app.errors import ConflictError
 from app.http.fields import Slug
 from app.http.routes import ADMIN, PARTICIPANT, WRITE, Service, guarded_router
 from app.participants.store import find_participant
-from app.privacy.erasure import erase
-from app.privacy.export import export
 from app.privacy.schemas import Erasure
+from app.privacy.service import erase, export
 from app.storage.tables.cohort import drills, trials, uploads
 from app.storage.tables.models import model_trials
 

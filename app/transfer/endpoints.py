@@ -7,13 +7,10 @@ from app.errors import ProblemError
 from app.http.fields import Slug, Version
 from app.http.limits import body_chunks
 from app.http.routes import ADMIN, DOMAIN, Authenticated, Service, guarded_router
-from app.models.describing import describe_model
 from app.models.library import Library
 from app.models.schemas import ModelAnswer
-from app.models.store import find_model
-from app.transfer.bundle import MAX_BYTES, Bundle
-from app.transfer.exporting import exported
-from app.transfer.importing import store_model
+from app.models.store import describe_model, find_model
+from app.transfer.service import MAX_BYTES, Bundle, exported, store_model
 from app.uploads.cutter import Cutter, with_cutter
 from sports.errors import TooLargeError
 

@@ -59,5 +59,6 @@ def test_references_stay_when_the_class_improves_unless_reanchored(service):
     assert references()["experts"] == first["experts"]
     assert references(reanchor=True)["experts"] == ["star0", "star1"]
     assert references(experts=["r6"], until=day(2))["experts"] == ["r6"]
+    assert references()["experts"] == first["experts"], "those of the current model, not of the newest"
     reports = [model["report"]["participants"] for model in ok(cohort.get("models"))["items"]]
-    assert reports == [8, 10, 10, 8]
+    assert reports == [8, 10, 10, 8, 10]

@@ -22,6 +22,7 @@ def test_the_cohort_table_has_everyone_s_skill_and_can_be_limited_to_what_change
     row, score = sheet(cohort.get("cohort", format="csv"))[3], skill["subskills"]["power"]["score"]
     assert [float(row[name]) for name in ("power", "power_low", "power_high")] == list(score.values())
     assert (float(row["position"]), row["model"]) == (skill["percentile"]["position"], "1")
+    assert [row[f"percentile_on_page{end}"] for end in ("", "_low")] == [row["position"], row["position_low"]]
 
     assert ok(cohort.get("cohort", since=table["as_of"]))["items"] == []
     ok(cohort.upload("r5", rowing.piece(99), "lake", recorded_at=day(2)), 201)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from app.transfer.bundle import MAX_BYTES, Bundle, Manifest
+from app.transfer.schemas import Manifest
+from app.transfer.service import MAX_BYTES, Bundle
 from tests.harness import rowing
 from tests.harness.cohorts import AWAY, HOME, Cohort, day, lap, ok, refused, rowers
 
@@ -37,6 +38,9 @@ def test_the_same_laps_give_the_same_scores_on_the_other_side(trained, service, 
     if not laps_first:
         drive()
     assert (model["model"], model["current"], model["references"]["experts"]) == (1, True, [])
+    original = ok(trained.get("models/1"))
+    assert (model["imported"], original["imported"]) == (True, False)
+    assert model["trained_at"] == original["trained_at"] < model["created_at"]
     here, there = club.skill("guest"), trained.skill("p4")
     for field in ("embedding", "percentile", "cohort_rank", "subskills"):
         assert here[field] == there[field]

@@ -1,4 +1,4 @@
-"""Train a domain's next model."""
+"""The `train` job: loads a domain's cohort, trains on it, and stores the result as the next version."""
 
 import hashlib
 from collections.abc import Collection
@@ -13,7 +13,8 @@ from app.domains.store import Domain, find_domain
 from app.errors import OutdatedError
 from app.events.store import record_event
 from app.models.schemas import ModelSettings
-from app.models.store import add_model, record_roles, trials_in_role
+from app.models.store import add_model, find_model, record_roles, trials_in_role
+from app.storage.columns import now
 from app.storage.tables.cohort import participants, trials
 from app.storage.tables.models import Role, model_trials, models
 from app.trials.records import load_people
@@ -34,11 +35,13 @@ def run(job: Attempt) -> Store:
     params = job.row.params
     until = params["until"] and datetime.fromisoformat(params["until"])
     with job.database.reading() as connection:
-        spec = find_domain(connection, job.row.domain_id).spec
+        stored = find_domain(connection, job.row.domain_id)
+        spec = stored.spec
         contexts = load_contexts(connection, job.row.domain_id)
-        last = None if params["reanchor"] else _last_model(connection, job.row.domain_id)
-        kept = _kept(connection, last) if last else None
-        first = {*params["experts"], *params["novices"], *_references(connection, last)}
+        inherits = stored.current_version is not None and not params["reanchor"]
+        current = find_model(connection, stored, None).id if inherits else None
+        kept = _kept_references(connection, current) if current else None
+        first = {*params["experts"], *params["novices"], *_reference_people(connection, current)}
         people, everyone = _sample(connection, job.row.domain_id, until, first)
     named = {
         side: [people[who].name for who in params[side] if who in people] for side in ("experts", "novices")
@@ -73,6 +76,7 @@ def run(job: Attempt) -> Store:
             weights,
             [context.key for context in contexts if training.model.has_context(context.key)],
             settings={name: params[name] for name in ModelSettings.model_fields},
+            trained_at=now(),
             report=training.report.model_dump(),
             reference_gap=training.reference_gap,
         )
@@ -83,19 +87,14 @@ def run(job: Attempt) -> Store:
     return store
 
 
-def _last_model(connection: Connection, domain_id: int) -> int | None:
-    last: int | None = connection.scalar(select(func.max(models.c.id)).where(models.c.domain_id == domain_id))
-    return last
-
-
-def _kept(connection: Connection, model_id: int) -> References:
+def _kept_references(connection: Connection, model_id: int) -> References:
     roles = Role.COHORT, Role.EXPERT, Role.NOVICE
     cohort, experts, novices = (trials_in_role(connection, model_id, role) for role in roles)
     weights = connection.scalars(select(models.c.weights).where(models.c.id == model_id)).one()
     return References(cohort, experts, novices, groups=Model.from_bytes(weights).about.groups.of_context)
 
 
-def _references(connection: Connection, model_id: int | None) -> set[int]:
+def _reference_people(connection: Connection, model_id: int | None) -> set[int]:
     ends = model_trials.c.role.in_((Role.EXPERT, Role.NOVICE))
     return set(
         connection.scalars(select(model_trials.c.participant_id).filter_by(model_id=model_id).where(ends))
@@ -105,7 +104,10 @@ def _references(connection: Connection, model_id: int | None) -> set[int]:
 def _sample(
     connection: Connection, domain_id: int, until: datetime | None, first: Collection[int]
 ) -> tuple[dict[int, Person], int]:
-    """Those to train on, and how many have trials. They are ordered by a hash, so the sample is stable."""
+    """Return the people to train on, and how many have trials in all.
+
+    A sample takes `first` and then the others in the order of a hash of their names, so that it is stable.
+    """
     members = participants.c.domain_id == domain_id
     counted = (
         select(participants.c.id, participants.c.name, func.count().label("trials"))

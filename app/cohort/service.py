@@ -1,4 +1,4 @@
-"""The tables' rows laid flat, for CSV. The columns follow the spec, so they are the same on every page."""
+"""Builds the tables of participants and of trials, and lays their rows flat for CSV."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -21,6 +21,8 @@ def person_columns(spec: DomainSpec) -> Paths:
         for suffix, end in _ENDS.items():
             _add(paths, name + suffix, "subskills", name, "score", end)
         _add(paths, f"{name}_evidence", "subskills", name, "evidence")
+    for suffix in _ENDS:  # under headings that tell a spreadsheet's reader which figures the page shows
+        _add(paths, f"percentile_on_page{suffix}", "percentile", f"position{suffix}")
     return paths
 
 

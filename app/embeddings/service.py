@@ -1,17 +1,51 @@
-"""Rows of embeddings as JSON, CSV or .npz."""
+"""Builds the tables of embeddings, and writes them as JSON, CSV or .npz."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
+from sqlalchemy import select
 
-from app.embeddings.schemas import Format
+from app.embeddings.schemas import Format, PersonEmbedding, TrialRow
 from app.http.responses import render
 from app.http.spreadsheet import to_csv
+from app.skill.service import SkillRequest, skills
+from app.storage.database import Database
+from app.storage.tables.cohort import contexts, trials
+from app.storage.tables.models import Role, model_trials
+from app.trials.records import load_person
+from assessment.history import trial_embeddings
+
+
+def person_rows(database: Database, asked: SkillRequest) -> Iterator[PersonEmbedding]:
+    """Someone with nothing that the model can use has no row."""
+    for name, answer in skills(database, asked):
+        if answer:
+            yield PersonEmbedding(participant=name, **answer)
+
+
+def trial_rows(database: Database, asked: SkillRequest) -> Iterator[TrialRow]:
+    learned = select(model_trials.c.trial_id).where(
+        model_trials.c.model_id == asked.model_id, model_trials.c.role.in_((Role.TRAINED, Role.BASIS))
+    )
+    names = select(trials.c.id, contexts.c.name).join(contexts)
+    for row in asked.people:
+        with database.reading() as connection:
+            person = load_person(connection, row.id, asked.until)
+            seen = set(connection.scalars(learned.where(model_trials.c.participant_id == row.id)))
+            context = dict(connection.execute(names.where(trials.c.participant_id == row.id)).all())
+        for found in trial_embeddings(asked.model, person, asked.last):
+            yield TrialRow(
+                participant=row.name,
+                context=context[found.trial],
+                seen_in_training=found.trial in seen,
+                **vars(found),
+            )
+
 
 _EMBEDDING = "embedding"
 _DTYPES: dict[object, object] = {

@@ -1,4 +1,4 @@
-"""From a request to a spec, and whether a domain's spec may be changed to it."""
+"""Turns a request into a domain's spec, and checks that stored results keep their meaning under it."""
 
 from collections.abc import Iterator
 
