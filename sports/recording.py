@@ -53,6 +53,7 @@ class Statements:
     notes: list[str] = field(default_factory=list)  # what was dropped, repaired or assumed
     identity: str | None = None  # as in `Reading`
     beacons: list[float] = field(default_factory=list)  # when the logger saw the line, as it claims
+    rewinds: list[float] = field(default_factory=list)  # when a game set the file's clock back
     best_lap_time: float | None = None  # as the header claims
     start_line: StartLine | None = None
     finish_line: StartLine | None = None

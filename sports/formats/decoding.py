@@ -96,6 +96,8 @@ def open_text(data: bytes) -> io.TextIOWrapper:
     """The data as a stream of text with Unix line ends and no byte order mark."""
     end = data.find(b"\n", SAMPLE_BYTES, 2 * SAMPLE_BYTES)
     sample = data[: end + end % 2 if end > 0 else 2 * SAMPLE_BYTES]  # cut between characters
+    if sample.isascii() and b"\0" not in sample:
+        return io.TextIOWrapper(io.BytesIO(data), "utf_8", errors="replace")
     found = charset_normalizer.from_bytes(sample, cp_isolation=list(ENCODINGS), threshold=1.0)
     # In our order, not the library's: numbers give it no language to judge by.
     encoding = next(

@@ -73,6 +73,7 @@ class Vocabulary:
     """A domain's channels under their own names and units. A sport adds what its loggers call them."""
 
     condition_terms: ClassVar[Mapping[str, Term]] = {}
+    allows_rewinds: ClassVar[bool] = False  # whether files may come from a game that sets its clock back
     reads_metrics: ClassVar[bool] = True  # whether a column may hold one of the domain's metrics
 
     def __init__(self, spec: DomainSpec, options: ReadOptions, terms: Mapping[str, Term] | None = None):

@@ -1,6 +1,7 @@
 """An upload's racing channels, whatever the file's format."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from sports.formats.decoding import listing, tally
 from sports.formats.log import JSON, Column
 from sports.formats.reading import read_file
 from sports.formats.vocabulary import Vocabulary, key
-from sports.racing.vocabulary import CONDITION_TERMS, TERMS
+from sports.racing.vocabulary import CONDITION_TERMS, MAP_AXES, TERMS, WORDS
 from sports.recording import Recording, Series
 from sports.resampling import resample
 from sports.spec import DomainSpec
@@ -60,7 +61,12 @@ NAMED_UNITS = {
 
 class RacingVocabulary(Vocabulary):
     condition_terms = CONDITION_TERMS
+    allows_rewinds = True
     reads_metrics = False
+
+    def holds_words(self, name: str) -> bool:
+        found = self.lookup(name)
+        return found[0] in WORDS if found else super().holds_words(name)
 
     def in_unit_of(self, condition: str, column: Column) -> Column:
         if condition == "fuel" and compatible(column.unit, "l"):
@@ -68,8 +74,10 @@ class RacingVocabulary(Vocabulary):
         return column
 
     def refine(self, channel: str, column: Column) -> tuple[str, Column] | None:
-        if channel == "lap":
-            return channel, replace(column, unit="")
+        if channel in WORDS and column.labels:
+            column = _as_numbers(column, WORDS[channel])
+        if channel in TERMS and not TERMS[channel].unit:
+            return (channel, replace(column, unit="")) if len(column.values) > 1 else None
         if channel not in TERMS or channel == "speed":
             return channel, column
         if not column.values.any() or column.unit == "calculated":
@@ -94,9 +102,12 @@ class RacingVocabulary(Vocabulary):
         return step <= MAX_STEP_IN_SECONDS
 
     def insists(self, channel: str, column: Column, plain: bool) -> bool:
-        # X and Y may be anything, and steering in percent is no angle: asking for a unit would not help.
+        """Insist on speed, and on a plain table's channels where a stated unit would make them usable."""
+        if channel == "steering" and not column.unit and np.abs(column.values).max() <= FULL_FRACTION:
+            return False  # games give a share of full lock, which is no angle
         other_quantity = is_unit(column.unit) and not compatible(column.unit, self.terms[channel].unit)
-        return channel == "speed" or (plain and not other_quantity and channel not in ("x", "y", "lap_timer"))
+        optional = channel in (*MAP_AXES, *WORDS, "lap_timer")
+        return channel == "speed" or (plain and not other_quantity and not optional)
 
     def choices(self, channel: str) -> str:
         if channel == "brake":
@@ -111,7 +122,7 @@ def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recor
         restated = options.model_copy(update={"units": in_g | options.units})
         recording = read_file(data, RacingVocabulary(spec, restated, TERMS))
         recording.notes.append("The accelerations are labelled m/s^2, but the change in speed shows g.")
-    recording = with_real_travel(recording)
+    recording = _without_height(with_real_travel(recording), options)
     channels, notes = _with_valid_position(recording)
     lost = [column for column in recording.columns if column.channel in recording.channels.keys() - channels]
     ignored = recording.ignored + [column.column for column in lost]
@@ -129,6 +140,40 @@ def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recor
         columns=[column for column in recording.columns if column not in lost],
         ignored=ignored,
         notes=recording.notes + notes,
+    )
+
+
+def _as_numbers(column: Column, words: Mapping[str, float]) -> Column:
+    """Return a column of words as numbers, without the rows whose word stands for none."""
+    numbers = np.full(len(column.labels), np.nan)
+    for index, label in enumerate(column.labels):
+        with suppress(ValueError):
+            numbers[index] = float(words.get(label.casefold(), label.replace(",", ".")))
+    values = numbers[column.values.astype(int)]
+    known = np.isfinite(values)
+    return replace(column, time=column.time[known], values=values[known], labels=())
+
+
+def _without_height(recording: Recording, options: ReadOptions) -> Recording:
+    """Return the recording with its map in x and y. Games disagree on which of three axes points up."""
+    if "z" not in recording.channels:
+        return recording
+    axes = [axis for axis in MAP_AXES if axis in recording.channels]
+    if len(axes) == len(MAP_AXES):
+        axes.remove(
+            min(axes, key=lambda axis: (axis in options.columns, recording.channels[axis].values.std()))
+        )
+    renamed = dict(zip(axes, "xy", strict=False))
+    renamed |= {name: name for name in ({c.channel for c in recording.columns} - MAP_AXES.keys())}
+    return replace(
+        recording,
+        channels={renamed[name]: series for name, series in recording.channels.items() if name in renamed},
+        columns=[
+            column.model_copy(update={"channel": renamed[column.channel]})
+            for column in recording.columns
+            if column.channel in renamed
+        ],
+        ignored=recording.ignored + [c.column for c in recording.columns if c.channel not in renamed],
     )
 
 
@@ -207,7 +252,7 @@ def certain_unit(
     peak = float(np.quantile(np.abs(column.values), 0.99))
     if channel in ("throttle", "brake", "brake_on", "lap_fraction"):
         return _share_unit(channel, column.name, float(column.values.max()), default)
-    if channel == "lap":
+    if not TERMS[channel].unit:
         return ""
     found = default or _shown_unit(channel, Series(column.time, column.values), peak, known)
     return found or NAMED_UNITS.get(key(column.name))
@@ -236,7 +281,7 @@ def _shown_unit(channel: str, series: Series, peak: float, known: Mapping[str, S
     match channel:
         case "latitude" | "longitude":
             return "deg"
-        case "x" | "y" if "speed" in known:
+        case "x" | "y" | "z" if "speed" in known:
             return "m"  # `is_path` checks it
         case "steering" if peak > MAX_RADIANS:
             return "deg"

@@ -2,6 +2,12 @@
 
 from sports.formats.vocabulary import Term
 
+MAP_AXES = {"x": " easting", "y": " northing", "z": ""}  # two of them span the map, and the third is height
+MAP_NAMES = (
+    "pos{0} position{0} {0}pos {0}position worldposition{0} worldpos{0} motionworldposition{0} carcoord{0} "
+    "carcoordinates{0} chassisworldpos{0}"
+)
+
 TERMS = {
     "latitude": Term("deg", "lat gpslatitude gpslat vboxlatmin positionlat breitengrad latitud", -90, 90),
     "longitude": Term(
@@ -27,12 +33,7 @@ TERMS = {
         -3e4,
         1e10,
     ),
-    "x": Term(
-        "m", "posx positionx xpos xposition worldpositionx carcoordx chassisworldposx easting", -1e8, 1e8
-    ),
-    "y": Term(
-        "m", "posy positiony ypos yposition worldpositiony carcoordy chassisworldposy northing", -1e8, 1e8
-    ),
+    **{axis: Term("m", MAP_NAMES.format(axis) + name, -1e8, 1e8) for axis, name in MAP_AXES.items()},
     # The driver's own pedals come before what the car's aids and its engine make of them.
     "throttle": Term(
         "%",
@@ -103,7 +104,27 @@ TERMS = {
     "lap_timer": Term(
         "s", "runninglaptime laptimerunning lapcurrentlaptime currentlaptime laptime", -10, 1e5
     ),
+    "gear": Term("", "ngear gearpos gearposition currentgear selectedgear ecugear gang", -1, 10),
+    # A game's verdict on the lap so far, stated either way round.
+    "lap_valid": Term(
+        "", "isvalidlap validlap islapvalid currentlapvalid iscurrentlapvalid lapvalidity", 0, 1
+    ),
+    "lap_invalid": Term(
+        "",
+        "currentlapinvalid mcurrentlapinvalid iscurrentlapinvalid invalidlap isinvalidlap islapinvalid "
+        "lapinvalidated mlapinvalidated currentlapinvalidated",
+        0,
+        1,
+    ),
 }
+
+_YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
+WORDS = {
+    "gear": {"r": -1, "n": 0},
+    "lap_valid": _YES_OR_NO | {"valid": 1, "invalid": 0},
+    "lap_invalid": _YES_OR_NO | {"valid": 0, "invalid": 1},
+}
+"""The channels that a table may hold as words, and the number that each word stands for."""
 
 CONDITION_TERMS = {
     "surface": Term("", "tracksurface trackcondition trackconditions trackwetness"),

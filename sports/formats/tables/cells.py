@@ -7,7 +7,7 @@ timestamps, and becomes the clock that the readers in `plain` and `loggers` put 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, reduce
 from itertools import chain
@@ -29,6 +29,7 @@ from sports.units import alternatives, compatible, convert
 MISSING = r"(?i)^(|-+|\?|-?nan(\(ind\))?|na|n/a|null|none|nat|[-+]?inf(inity)?|#.*)$"
 TRUE, FALSE = r"(?i)^(true|on|yes)$", r"(?i)^(false|off|no)$"
 MAX_LABELS = 100
+MAX_BLIND_CAST = 5000  # rows
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 # 1,234 may be a thousand or a fraction. 0,234 and 1,23 and 1.234,5 can only have a decimal comma.
 DECIMAL = r"^[-+]?(0?|\d{{4,}}|.*{other}\d{{3}}){mark}\d|{mark}(\d{{1,2}}|\d{{4,}})([eE].*)?$"
@@ -40,11 +41,13 @@ class Cells:
 
     table: Table
     text: dict[str, pa.ChunkedArray]
+    converted: dict[str, Array] = field(default_factory=dict)  # columns already known to be plain numbers
 
     @cached_property
     def plain(self) -> dict[str, Array]:
         """The columns that hold nothing but numbers as programs write them, which is the usual case."""
-        return {name: values for name, text in self.text.items() if (values := _cast(text)) is not None}
+        others = {name: _cast(text) for name, text in self.text.items() if name not in self.converted}
+        return self.converted | {name: values for name, values in others.items() if values is not None}
 
     def numbers(self, name: str) -> Array:
         text = self.text[name]
@@ -128,7 +131,8 @@ def floats(values: pa.ChunkedArray) -> Array:
 
 def _cast(text: pa.Array | pa.ChunkedArray) -> Array | None:
     try:
-        pc.cast(text[:100], pa.float64())  # a cast that fails is slow, so a column of words should fail early
+        if len(text) > MAX_BLIND_CAST:
+            pc.cast(text[:100], pa.float64())  # a cast that fails is slow, so words should fail early
         values = pc.cast(text, pa.float64())
     except pa.ArrowInvalid:
         return None
@@ -136,9 +140,7 @@ def _cast(text: pa.Array | pa.ChunkedArray) -> Array | None:
     return numbers if np.isfinite(numbers).sum() == len(text) - text.null_count else None
 
 
-def _tidied(cells: pa.Array) -> pa.Array:
-    if _cast(cells) is not None:
-        return cells
+def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.match_substring_regex(cells, MISSING), None, cells)
 
@@ -148,8 +150,12 @@ def read_cells(table: Table, names: list[str]) -> Cells:
     chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
     for block in parse_rows(table, [table.names.index(name) for name in names]):
         for name, cells in zip(names, block, strict=True):
-            chunks[name].append(_tidied(cells))
-    return Cells(table, {name: pa.chunked_array(chunks[name], pa.string()) for name in names})
+            chunks[name].append(cells)
+    text = {name: pa.chunked_array(chunks.pop(name), pa.string()) for name in names}
+    converted = {name: values for name in names if (values := _cast(text[name])) is not None}
+    for name in text.keys() - converted.keys():
+        text[name] = _tidied(text[name])
+    return Cells(table, text, converted)
 
 
 TIME_NAMES = (
@@ -177,6 +183,7 @@ class Clock:
     origin: float = 0.0  # the first row's time as the file gives it, in seconds
     recorded_at: datetime | None = None
     notes: Sequence[str] = ()
+    rewinds: Sequence[float] = ()  # when a game's clock was set back; `time` runs on there
 
 
 def is_time(name: str) -> bool:
@@ -204,6 +211,7 @@ def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Cl
             faults.append(fault)
     if not clocks:
         raise faults[0]
+    clocks.sort(key=lambda clock: bool(clock.rewinds))
     moments = [np.count_nonzero(np.diff(clock.time)) for clock in clocks]
     best = next(clock for clock, count in zip(clocks, moments, strict=True) if count * FINER >= max(moments))
     dates = (clock.recorded_at for clock in clocks if clock.recorded_at)
@@ -249,6 +257,26 @@ def clock_of(cells: Cells, name: str, seconds: Array, unit: str, ordered: bool =
     return Clock(column, rows[order], np.round(seconds[order] - origin, 6), origin, from_unix(origin), notes)
 
 
+def game_clock(cells: Cells, name: str, seconds: Array, unit: str) -> Clock:
+    """Return a clock that runs on by one usual step wherever the column steps back, as in a game's rewind."""
+    timed = np.flatnonzero(np.isfinite(seconds))
+    steps = np.diff(seconds[timed])
+    if not (back := steps < 0).any() or not (steps > 0).any():
+        return clock_of(cells, name, seconds, unit)
+    seconds = seconds.copy()
+    seconds[timed[1:]] += np.cumsum(np.where(back, np.median(steps[steps > 0]) - steps, 0))
+    clock = clock_of(cells, name, seconds, unit)
+    return replace(clock, rewinds=clock.time[1:][back].tolist())
+
+
+def _is_rewound(seconds: Array) -> bool:
+    """Whether a clock is set back now and then. One that returns to its start joins outings or laps."""
+    seconds = seconds[np.isfinite(seconds)]
+    late = np.maximum.accumulate(seconds) - seconds > MAX_JITTER
+    seldom = np.count_nonzero(np.diff(seconds) < 0) <= MAX_JITTER_SHARE * len(seconds)
+    return bool(late.any() and seldom and seconds[late].min() > seconds[0] + 2 * MAX_JITTER)
+
+
 def unwrap(seconds: Array, period: float) -> Array:
     """Clock times that go on rising past midnight."""
     known = np.isfinite(seconds)
@@ -263,10 +291,14 @@ def _rank(name: str) -> int:
 
 def _clock(cells: Cells, name: str, vocabulary: Vocabulary, ordered: bool) -> Clock:
     if name not in cells.plain and holds(cells.text[name], ":"):
-        return clock_of(cells, name, _stamps(cells, name), "s", ordered)
-    numbers = cells.numbers(name)
-    unit = _unit(cells.table, name, np.unique(numbers[np.isfinite(numbers)]), vocabulary)
-    return clock_of(cells, name, convert(numbers, unit, "s"), unit, ordered)
+        seconds, unit = _stamps(cells, name), "s"
+    else:
+        numbers = cells.numbers(name)
+        unit = _unit(cells.table, name, np.unique(numbers[np.isfinite(numbers)]), vocabulary)
+        seconds = convert(numbers, unit, "s")
+    if ordered and vocabulary.allows_rewinds and _is_rewound(seconds):
+        return game_clock(cells, name, seconds, unit)
+    return clock_of(cells, name, seconds, unit, ordered)
 
 
 def _unit(table: Table, name: str, moments: Array, vocabulary: Vocabulary) -> str:

@@ -11,9 +11,9 @@ from itertools import accumulate
 
 import numpy as np
 
-from sports.formats.decoding import MAX_SECONDS, open_text, tally, truncated
+from sports.formats.decoding import MAX_SECONDS, open_text, truncated
 from sports.formats.log import Column, Log, from_unix, parse_date, place
-from sports.formats.tables.cells import clock_at_rate, clock_of, is_time, read_cells, time_columns
+from sports.formats.tables.cells import clock_at_rate, game_clock, is_time, read_cells, time_columns
 from sports.formats.tables.plain import log_of, read_timed, timed_cells, wanted_columns
 from sports.formats.tables.table import Table
 from sports.formats.vocabulary import Vocabulary, key, split_unit
@@ -38,7 +38,6 @@ _SPELLINGS = {
 }
 FIELDS = {name: (channel, unit) for channel, (unit, names) in _SPELLINGS.items() for name in names.split()}
 NOT_AS_NAMED = ("positiony", "steer", "fuel")  # height, a share of full lock, and a share of the tank
-BREAK = 10.0  # seconds put where the race was rewound or restarted, so that no lap spans it
 
 
 def is_forza(table: Table) -> bool:
@@ -55,15 +54,11 @@ def read_forza(table: Table, vocabulary: Vocabulary) -> Log:
     seconds = cells.numbers(race_time).copy()
     if flags:
         seconds[cells.numbers(flags[0]) == 0] = np.nan  # in a menu every field is zero
-    steps = np.diff(seconds[timed := np.isfinite(seconds)])
-    seconds[timed] = np.append(0, np.cumsum(np.where(steps < 0, BREAK, steps)))[: timed.sum()]
-    clock = clock_of(cells, race_time, seconds, "s")
+    clock = game_clock(cells, race_time, seconds, "s")
     log = log_of("Forza CSV", cells, clock, vocabulary, {name: f[0] for name, f in fields.items()})
     stated = vocabulary.options.columns.values()
     return replace(
-        log,
-        columns=[c for c in log.columns if key(c.name) not in NOT_AS_NAMED or c.name in stated],
-        notes=log.notes + tally("Rewinds and restarts were read as gaps", int((steps < 0).sum())),
+        log, columns=[c for c in log.columns if key(c.name) not in NOT_AS_NAMED or c.name in stated]
     )
 
 
@@ -130,7 +125,9 @@ def read_motec_aim(table: Table, vocabulary: Vocabulary) -> Log:
     between = [beacon for beacon in beacons if SLACK < beacon < end - SLACK]
     whole_laps = _WHOLE_LAPS.match(table.value("Range") or table.value("Segment"))
     if whole_laps:
-        beacons = [0.0, *between, end]
+        # The rows stop up to a sample before the lap does, and the header times the lap itself.
+        exact = 0 < duration - end < 1.5 * end / (len(clock.time) - 1)
+        beacons = [0.0, *between, duration if exact else end]
     elif name == AIM:
         beacons = between  # it lists the end of the export as a marker
     day, time = (table.value(f"Log {label}") or table.value(label) for label in ("Date", "Time"))

@@ -81,6 +81,7 @@ def log_of(
         header=table.labelled(),
         recorded_at=clock.recorded_at,
         notes=notes,
+        rewinds=list(clock.rewinds),
     )
 
 

@@ -102,10 +102,10 @@ def test_forza_goes_by_race_time_with_pedals_to_255_and_a_map_of_x_and_z(spellin
     assert not recording.conditions
 
 
-def test_a_rewind_in_forza_is_a_gap():
+def test_the_clock_runs_on_through_a_rewind_in_forza():
     recording = read(outing.forza_csv(TIME - 5 * (TIME > 30)))
-    assert np.diff(recording.channels["speed"].time).max() == pytest.approx(10)
-    assert recording.notes[-1] == "Rewinds and restarts were read as gaps: 1."
+    assert recording.channels["speed"].time == pytest.approx(TIME)
+    assert recording.rewinds == pytest.approx([30.1])
 
 
 def test_lap_times_are_placed_where_they_bring_the_car_back_to_one_spot():

@@ -65,13 +65,35 @@ def test_a_column_goes_to_the_channel_and_unit_that_its_values_show(column, writ
         ({"Time": TIME, "Speed": SPEED}, "unit of speed: m/s, km/h, mph"),
         ({"Time": TIME * 1000, "Speed [m/s]": SPEED}, "unit of time"),
         (BASE | {"Brake": BRAKE}, "unit of brake.*pedal travel.*pressure"),
-        (BASE | {"Steering": STEERING / 70}, "unit of steering"),
+        (BASE | {"Steering": np.radians(STEERING)}, "unit of steering"),
         ({"Time": TIME, "Speed [m/s]": SPEED * 5}, "State its true unit"),
     ],
 )
 def test_an_unclear_unit_is_asked_for_by_name(columns, asked):
     with pytest.raises(InputError, match=asked):
         read(table(columns))
+
+
+def test_steering_as_a_share_of_full_lock_is_left_out_with_a_note():
+    recording = read(table(BASE | {"steerAngle": STEERING / 70}))
+    assert set(recording.channels) == {"speed"}
+    assert "steering was not read" in recording.notes[0]
+
+
+@pytest.mark.parametrize("order", ["xyz", "xzy", "zxy"])
+def test_the_map_is_read_from_the_two_axes_that_are_not_height(order):
+    east, north, height = 300 * np.cos(DISTANCE / 300), 300 * np.sin(DISTANCE / 300), 9 * np.sin(TIME / 9)
+    axes = {f"position_{axis}": values for axis, values in zip(order, (east, north, height), strict=True)}
+    recording = read(table(BASE | axes))
+    assert np.hypot(*(recording.channels[axis].values for axis in "xy")) == pytest.approx(300, abs=0.01)
+    assert recording.ignored == [f"position_{order[2]}"]
+
+
+def test_gears_and_a_games_verdict_may_be_words():
+    rows = [f"{i / 10},30,{'RN12'[i % 4]},{'Invalid' if i > 5 else 'Valid'}" for i in range(8)]
+    channels = read("\n".join(["time,speed [m/s],Gear,LapValidity", *rows])).channels
+    assert channels["gear"].values.tolist() == [-1, 0, 1, 2] * 2
+    assert channels["lap_valid"].values.tolist() == [1] * 6 + [0] * 2
 
 
 @pytest.mark.parametrize("marker", [-1, -999, 65535, 6553.5, 3.4e38])
