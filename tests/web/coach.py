@@ -32,9 +32,8 @@ class Coach:
         page.on("pageerror", lambda error: self.faults.append(error))
         page.on("console", self._heard)
         page.on("request", self._requested)
-        page.on(
-            "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else self._alerted(dialog)
-        )
+        page.on("dialog", self._asked)
+        self.questions, self.agrees = [], True
 
     def _heard(self, message):
         # The API's refusals are logged too, and the page is meant to show those.
@@ -45,9 +44,10 @@ class Coach:
         if not request.url.startswith((f"{self.url}/", "data:", "blob:")):
             self.faults.append(request.url)
 
-    def _alerted(self, dialog):
-        self.faults.append(dialog.message)
-        dialog.dismiss()
+    def _asked(self, dialog):
+        """Records the question, and answers it as `agrees` says. The page has no use for an alert."""
+        (self.faults if dialog.type == "alert" else self.questions).append(dialog.message)
+        dialog.accept() if self.agrees else dialog.dismiss()
 
     def sign_in(self, key, **route):
         self.page.goto(f"{self.url}/#{urlencode(route)}")
@@ -57,6 +57,7 @@ class Coach:
     def leave(self):
         """Back to the sign-in form, without the cost of loading the page's modules again."""
         self.page.unroute_all(behavior="ignoreErrors")
+        self.questions, self.agrees = [], True
         self.page.set_viewport_size(DESK)
         self.page.evaluate("() => { sessionStorage.clear(); dispatchEvent(new Event('redraw')); }")
 

@@ -37,7 +37,7 @@ def track_day(service):
 
 def first_outing(coach, cohort):
     """Opens it against the coach, and gives the API's own answer."""
-    coach.person(cohort, "ann", until=minute(60), rival="other=coach")
+    coach.person(cohort, "ann", until=minute(60), reference="other=coach")
     return ok(cohort.get("participants/ann/debrief", context=HOME, until=minute(60), other="coach"))
 
 
@@ -152,7 +152,7 @@ def test_from_a_folder_to_a_debrief_and_a_report_in_a_declared_sport(coach, serv
         coach.page.get_by_label("Choose a folder").set_input_files(folder)
     else:  # WebDriver cannot pick a folder
         coach.page.get_by_label("Choose files").set_input_files(sorted(folder.iterdir()))
-    expect(coach.main).to_contain_text(re.compile("1 file not in index.csv, and left out: (club/)?notes.txt"))
+    expect(coach.main).to_contain_text(re.compile("1 file not in the index, and left out: (club/)?notes.txt"))
     coach.button("Upload").click()
     expect(coach.main).to_contain_text("16 files read: 16 pieces taken, 0 skipped")
     assert [trial["recorded_at"][:10] for trial in cohort.trials("r7")] == ["2025-03-01", "2025-03-02"]

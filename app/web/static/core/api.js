@@ -1,33 +1,38 @@
-// The HTTP API. The key travels in a header, and is kept only until the tab closes.
+// The page's client for the HTTP API. Every request goes through here, and every error is reworded here.
+// The API key travels in a header, and is kept only until the tab closes.
 
-import { checkName } from "./typed.js";
+import { spaced } from "./format.js";
+import { parseName } from "./forms.js";
 
-const KEY = "subskill.key";
-const REASON = "subskill.signed-out";
-const PAGE = 1000;
+const KEY_ITEM = "subskill.key";
+const SIGN_OUT_REASON_ITEM = "subskill.signed-out";
+const PAGE_SIZE = 1000;
 const UNAUTHENTICATED = 401;
 
-const keptKey = () => sessionStorage.getItem(KEY);
+const storedKey = () => sessionStorage.getItem(KEY_ITEM);
 
-export const hasKey = () => keptKey() !== null;
+export const hasKey = () => storedKey() !== null;
 
-/** Why the server stopped taking the last key, if it did. */
-export const signOutReason = () => sessionStorage.getItem(REASON);
+/** Returns why the server stopped accepting the last key, or null. */
+export const signOutReason = () => sessionStorage.getItem(SIGN_OUT_REASON_ITEM);
 
-export function keepKey(key) {
-  sessionStorage.setItem(KEY, key);
-  sessionStorage.removeItem(REASON);
+export function storeKey(key) {
+  sessionStorage.setItem(KEY_ITEM, key);
+  sessionStorage.removeItem(SIGN_OUT_REASON_ITEM);
 }
 
 export function signOut(reason) {
-  sessionStorage.removeItem(KEY);
-  if (reason) sessionStorage.setItem(REASON, reason);
+  sessionStorage.removeItem(KEY_ITEM);
+  if (reason) sessionStorage.setItem(SIGN_OUT_REASON_ITEM, reason);
   location.reload();
 }
 
-/** `path` is a list of segments under /v1. A `body` is a file or a form, or else is sent as JSON. */
-async function send(method, path, { query = {}, body, key = keptKey() } = {}) {
-  const response = await fetch(address(path, query), {
+/**
+ * Sends a request to `path`, a list of segments under /v1. A `body` is sent as JSON unless it is a file or a
+ * form. A refusal is thrown as an Error that also has the fields of the API's problem document.
+ */
+async function send(method, path, { query = {}, body, key = storedKey() } = {}) {
+  const response = await fetch(urlOf(path, query), {
     method,
     headers: { Authorization: `Bearer ${key}` },
     body: body instanceof Blob || body instanceof FormData ? body : JSON.stringify(body),
@@ -37,9 +42,9 @@ async function send(method, path, { query = {}, body, key = keptKey() } = {}) {
   if (response.ok) return response;
   const { status } = response;
   const isProblem = response.headers.get("Content-Type") === "application/problem+json";
-  const detail = isProblem ? (await response.json()).detail : `The server answered ${status}.`;
-  if (status === UNAUTHENTICATED && hasKey() && key === keptKey()) signOut(detail);
-  throw Object.assign(new Error(detail), { status });
+  const problem = isProblem ? await response.json() : { status, detail: `The server answered ${status}.` };
+  if (status === UNAUTHENTICATED && hasKey() && key === storedKey()) signOut(problem.detail);
+  throw Object.assign(new Error(inPageTerms(problem.detail)), problem);
 }
 
 export async function request(method, path, options) {
@@ -47,34 +52,68 @@ export async function request(method, path, options) {
   return response.status === 204 ? null : response.json();
 }
 
-/** Saves an answer as a file. A link could not, since it would not carry the key. */
-export async function download(name, path, query) {
-  const href = URL.createObjectURL(await (await send("GET", path, { query })).blob());
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
 export const get = (path, query) => request("GET", path, { query });
 
-/** Every item of a list. */
-export async function all(path, query = {}) {
+/** Returns the items of every page of a list. */
+export async function getAll(path, query = {}) {
   const items = [];
   let cursor;
   do {
-    const page = await get(path, { ...query, limit: PAGE, cursor });
+    const page = await get(path, { ...query, limit: PAGE_SIZE, cursor });
     items.push(...page.items);
     cursor = page.next;
   } while (cursor);
   return items;
 }
 
-export const isUnderWay = (job) => job?.state === "queued" || job?.state === "running";
+/** Saves a response as a file. A plain link cannot do this, because it would not send the key. */
+export async function download(fileName, path, query) {
+  const href = URL.createObjectURL(await (await send("GET", path, { query })).blob());
+  Object.assign(document.createElement("a"), { href, download: fileName }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
 
-function address(path, query) {
+export const isUnfinished = (job) => job?.state === "queued" || job?.state === "running";
+
+/** Turns an object into the NAME=VALUE strings that a repeated query parameter takes. */
+export const namedValues = (values) => Object.entries(values).map((pair) => pair.join("="));
+
+function urlOf(path, query) {
   // A slash or a dot would change which endpoint is called, so the server would never get to refuse it.
-  for (const segment of path) checkName(String(segment));
+  for (const segment of path) parseName(String(segment));
   const pairs = Object.entries(query).flatMap(([name, values]) =>
     [values ?? []].flat().map((value) => [name, value]),
   );
   return `v1/${path.map(encodeURIComponent).join("/")}?${new URLSearchParams(pairs)}`;
 }
+
+/** Names a request's field from its dotted path: ".segments.1.name" is "The name of segment 2". */
+function describeField(path) {
+  const numbered = path.replace(/s?\.(\d+)(?=\.|$)/g, (_, index) => ` ${Number(index) + 1}`);
+  const parts = numbered.split(".").filter((part) => part && part !== "[key]");
+  return `The ${parts.toReversed().map(spaced).join(" of ") || "entry"}`;
+}
+
+// The API words its errors for programmers. Each pair is one such wording and what a coach reads instead.
+const REWORDINGS = [
+  [/should match pattern '.*?'(?=; |\.$)/g, "has a character that is not allowed"],
+  [
+    /(^|\.?; )(?:body|query|path)((?:\.[^\s:.]+)+|(?=:))/g,
+    (_, gap, path) => (gap && ". ") + describeField(path),
+  ],
+  [/: (?:String|Input|List|Value|Dictionary) (should|has)/g, " $1"],
+  [/ after validation/g, ""],
+  [/add any_vehicle=true/, "tick the box"],
+  [/: GET .* lists .*$/, ": reload the page to see what there is now."],
+  [/PUT another at models\/current/, "switch to another"],
+  [/ with `subskill train` or POST models/, ""],
+  [
+    /`?\b(column|unit)=(\w+)=[\w/^%]*`?/g,
+    (_, part, channel) => `the ${part} of ${spaced(channel)} under “Columns and units”`,
+  ],
+  [/`?\brate=\w+`?/g, "the sample rate under “Columns and units”"],
+];
+
+/** Rewords a message from the API so that it names the page's fields, and no endpoint or parameter. */
+export const inPageTerms = (message) =>
+  REWORDINGS.reduce((text, [pattern, replacement]) => text.replace(pattern, replacement), message);

@@ -1,124 +1,196 @@
-// A domain as the views use it: the API's answer, the words and units that its spec gives, and what the key may do.
+// A domain as the views use it: the API's answer, the words and units of its spec, and what the key may do.
+// The page knows no sport, so every view takes its vocabulary from here.
 
-import { clock, decimalsFor, fixed, plural, range, spaced, title, withUnit } from "./format.js";
-import { href } from "./route.js";
+import { inPageTerms } from "./api.js";
+import { h } from "./elements.js";
+import {
+  count,
+  decimalsFor,
+  durationText,
+  fixed,
+  labelWithUnit,
+  plural,
+  range,
+  spaced,
+  title,
+  withUnit,
+} from "./format.js";
+import { hrefOf } from "./navigation.js";
 
 const SCOPES = ["read", "write", "admin"];
+const CONDITION_DIGITS = 4;
 
-// `subskill simulate` and the demo say so in the ids that they choose, and only ever fill an empty domain.
+// `subskill simulate` and the demo mark simulated data in the ids that they choose.
 export const isSimulatedDomain = (id) => /^simulated\b/i.test(id);
 export const isSimulatedPerson = (id) => /^sim-\d+(-\d+)?$/.test(id);
 
 export class Domain {
-  /** `founder` is the domain's first participant, if it has one. */
-  constructor(answer, caller, founder) {
-    Object.assign(this, answer);
-    this.words = {
-      ...answer.display,
-      trials: plural(answer.display.trial),
-      segments: plural(answer.display.segment),
-    };
-    this.caller = caller;
-    /** The only people whom the key can see, or null if it sees the cohort. */
-    this.own = caller.participants;
-    this.simulated = isSimulatedDomain(this.id) || isSimulatedPerson(founder?.id);
+  constructor(answer, apiKey, firstParticipant) {
+    Object.assign(this, answer, { apiKey });
+    const { trial, segment } = answer.display;
+    this.words = { ...answer.display, trials: plural(trial), segments: plural(segment) };
+    /** The participants to whom the key is limited, or null if it can see the whole cohort. */
+    this.keyParticipants = apiKey.participants;
+    // A simulation only ever fills an empty domain, so the first participant tells for all.
+    this.isSimulated = isSimulatedDomain(this.id) || isSimulatedPerson(firstParticipant?.id);
   }
 
   allows(scope) {
-    return SCOPES.indexOf(this.caller.scope) >= SCOPES.indexOf(scope);
+    return SCOPES.indexOf(this.apiKey.scope) >= SCOPES.indexOf(scope);
   }
 
-  /** The same, for what the whole cohort shares. */
-  allowsShared(scope) {
-    return !this.own && this.allows(scope);
+  /** Returns whether the key may change what the whole cohort shares, such as a context. */
+  get allowsCohortChanges() {
+    return !this.keyParticipants && this.allows("write");
   }
 
-  subskill(name) {
-    return this.subskills[name]?.label || spaced(name);
-  }
-
+  /** Returns the path of an API resource in this domain. */
   path(...segments) {
     return ["domains", this.id, ...segments];
   }
 
+  /** Returns the link to a view of this domain. */
   href(view, route = {}) {
-    return href({ domain: this.id, view, ...route });
+    return hrefOf({ domain: this.id, view, ...route });
   }
 
-  /** A segment's name where there is little room: "Bend at 640 m" among bends is "640 m". */
-  brief(name) {
-    return name.replace(`${title(this.words.segment)} at `, "").replaceAll("_", " ");
+  subskillLabel(name) {
+    return title(this.subskills[name]?.label || name);
   }
 
-  /** The unit in which to show a declared one, and the factor that leads there. */
-  shown(unit) {
+  /** Shortens a segment's name for a chart: where segments are called bends, "Bend at 640 m" is "640 m". */
+  shortSegmentName(name) {
+    return spaced(name.replace(`${title(this.words.segment)} at `, ""));
+  }
+
+  countTrials(number) {
+    return count(number, this.words.trial);
+  }
+
+  /** Returns the `unit` in which a declared unit is displayed, and the `factor` that converts to it. */
+  displayUnit(unit) {
     return Object.hasOwn(this.display.units, unit) ? this.display.units[unit] : { unit, factor: 1 };
   }
 
+  /** Returns a metric's `label`, with its display `unit` and `factor`. */
   metric(name) {
     if (name === "duration") return { label: this.words.duration, unit: "s", factor: 1 };
-    return { label: spaced(name), ...this.shown(this.metrics[name]?.unit ?? "") };
+    return { label: spaced(name), ...this.displayUnit(this.metrics[name]?.unit ?? "") };
   }
 
+  /** The performance measure, in the form that `metric` returns. */
   get measure() {
     return this.metric(this.performance.metric);
   }
 
-  /** With enough decimals to tell it from any `other` value that stands beside it. */
+  /** Formats a metric's value, with one more decimal if that is needed to tell it from `other`. */
   metricText(name, value, other = value) {
     if (value === undefined) return "–";
-    if (name === "duration") return clock(value);
+    if (name === "duration") return durationText(value);
     const { unit, factor } = this.metric(name);
-    const [usual, telling] = [
-      decimalsFor([value * factor, other * factor]),
-      decimalsFor([(value - other) * factor], 1),
-    ];
-    return withUnit(fixed(value * factor, Math.min(Math.max(usual, telling), usual + 1)), unit);
+    const usual = decimalsFor([value * factor, other * factor]);
+    const needed = decimalsFor([(value - other) * factor], 1);
+    return withUnit(fixed(value * factor, Math.min(Math.max(usual, needed), usual + 1)), unit);
   }
 
-  /** A value that someone entered, as they entered it. */
-  exactText(name, value) {
+  /** Formats a metric's value that someone entered, without rounding away any of its digits. */
+  enteredText(name, value) {
     const { unit, factor } = this.metric(name);
     return withUnit(Number((value * factor).toPrecision(5)), unit);
   }
 
-  /** A trial's performance, if it has one. */
+  /** Returns a trial's value of the performance measure, or undefined if it has none. */
   performanceOf({ duration, metrics }) {
     return { duration, ...metrics }[this.performance.metric];
   }
 
-  /** A difference in the performance measure, without its sign. `scale` is the largest that stands beside it. */
-  amountText(value, scale = value) {
+  performanceText(value, other) {
+    return this.metricText(this.performance.metric, value, other);
+  }
+
+  /** Formats the size of a difference in performance, with the decimals that suit `largest`. */
+  amountText(value, largest = value) {
     const { unit, factor } = this.measure;
-    return withUnit(fixed(Math.abs(value) * factor, this.#decimals(scale)), unit);
+    return withUnit(fixed(Math.abs(value) * factor, this.#decimals(largest)), unit);
   }
 
-  /** Times go to the hundredth, and other measures to two digits. */
-  #decimals(scale) {
-    return this.performance.metric === "duration" ? 2 : decimalsFor([scale * this.measure.factor], 2);
+  /** Times are shown to the hundredth of a second, and other measures to two significant digits. */
+  #decimals(largest) {
+    return this.performance.metric === "duration" ? 2 : decimalsFor([largest * this.measure.factor], 2);
   }
 
-  /** A gain in words, since a plus sign means worse in one sport and better in another. */
+  /**
+   * Describes a gain as an unsigned `amount` and `interval`, and an `effect` such as "better lap time".
+   * Words give the direction because a plus sign means worse in one sport and better in another.
+   */
   gainText({ value, low, high }) {
     const { label, unit, factor } = this.measure;
     const decimals = this.#decimals(Math.max(-low, high));
-    const show = (gain) => fixed(gain * factor, decimals);
+    const format = (gain) => fixed(gain * factor, decimals);
     return {
-      amount: withUnit(show(Math.abs(value)), unit),
+      amount: withUnit(format(Math.abs(value)), unit),
       effect: `${value < 0 ? "worse" : "better"} ${label}`,
-      part: (gain) => withUnit(show(gain), unit),
-      interval: withUnit(range(value < 0 ? { low: -high, high: -low } : { low, high }, show), unit),
+      formatPart: (gain) => withUnit(format(gain), unit),
+      interval: withUnit(range(value < 0 ? { low: -high, high: -low } : { low, high }, format), unit),
     };
   }
 
-  /** The API's notes but for those `shown` already, in the page's own words for subskills and trials. */
-  plain(notes, shown = []) {
+  get hasConditions() {
+    return Object.keys(this.conditions).length > 0;
+  }
+
+  conditionsText(conditions = {}) {
+    const format = (value, unit) =>
+      typeof value === "number" ? withUnit(Number(value.toPrecision(CONDITION_DIGITS)), unit) : value;
+    return Object.entries(conditions)
+      .map(([name, value]) => `${spaced(name)} ${format(value, this.conditions[name]?.unit)}`)
+      .join(", ");
+  }
+
+  /** Names the context of an answer, and its conditions if it has any. */
+  situationText({ context, conditions }) {
+    return labelWithUnit(context, this.conditionsText(conditions));
+  }
+
+  /** Returns the API's notes in the spec's words for subskills and trials, without those `alreadyShown`. */
+  reword(texts, alreadyShown = []) {
     const { trial, trials } = this.words;
-    const own = new Map([
-      ...Object.keys(this.subskills).map((name) => [name, this.subskill(name).toLowerCase()]),
+    const replacements = new Map([
+      ...Object.keys(this.subskills).map((name) => [name, this.subskillLabel(name).toLowerCase()]),
       ...Object.entries({ trial, trials, Trials: title(trials) }),
     ]);
-    const spell = (word) => own.get(word) ?? word;
-    return notes.filter((note) => !shown.includes(note)).map((note) => note.replace(/\w+/g, spell));
+    return texts
+      .filter((text) => !alreadyShown.includes(text))
+      .map((text) => inPageTerms(text).replace(/\w+/g, (word) => replacements.get(word) ?? word));
   }
+}
+
+const definitions = ({ words, window }) => ({
+  Subskill: `One ability behind performance, judged from the last ${window} ${words.trials} and any drills.`,
+  Score: "0 is the cohort’s weak end in a subskill and 100 its strong end. It can pass either.",
+  Percentile:
+    "A place from the novice reference (0) to the expert one (100), or past either. It is not a rank.",
+  "90% range": "The truth should lie inside it 9 times in 10. Bars and bands draw it.",
+  Observed: `The person’s own ${words.trials} or drills show this subskill.`,
+  Unreliable: `In this cohort, a person’s earlier and later ${words.trials} often disagree on it.`,
+  Inferred: "Nothing shows it directly: it is a guess from their other subskills.",
+  Unmeasured: "The cohort has no metric for it, so there is no score.",
+  "Unusual data": "Unlike anyone else’s, so the ranges are wider. Check the units and the equipment.",
+  Gain: `The model’s estimate of how much ${words.trials} would improve, with all else as it is.`,
+  Potential: "The gain from reaching the expert’s level in one subskill.",
+  Noise: `What varies from ${words.trial} to ${words.trial} while the person stays the same.`,
+  Context: `Where ${words.trials} can be compared: ${words.context}.`,
+  Outing: `${title(words.trials)} with no long break between them.`,
+  Ideal: `The outing’s best ${words.segments}, added up.`,
+  Usual: `The mean of the outing’s ${words.trials}, but for any that are far off or in other conditions.`,
+  Spread: `The standard deviation of the same ${words.trials}: the smaller, the more consistent.`,
+  Course: `Contexts on one course share its map and its ${words.segments}.`,
+  Model: "What was learned from the cohort. Scores compare only under one model.",
+  Reference: `The ${words.trials} that set the ends of the percentile: the best and worst, unless named.`,
+});
+
+/** Builds the glossary at the foot of a view. False entries of `terms` are left out. */
+export function glossary(domain, terms) {
+  const entry = (term) => h("div", h("dt", `${term}:`), " ", h("dd", definitions(domain)[term]));
+  return h("dl.terms", terms.filter(Boolean).map(entry));
 }

@@ -1,173 +1,179 @@
-// A slider for each subskill, and the trial that would follow.
+// The report's what-if: a slider for each subskill's score, and the trial that the model predicts for them.
+// The route's `scores` holds the sliders that were moved, as a query.
 
 import { difference } from "../charts/traces.js";
 import { request } from "../core/api.js";
-import { conditionFields, hasConditions, situation } from "../core/conditions.js";
-import { fill, h } from "../core/dom.js";
+import { fill, h, muted, notes, slot, tag } from "../core/elements.js";
 import { fixed, title } from "../core/format.js";
-import { muted, notes, slot, tag } from "../core/parts.js";
-import { Contrast } from "./contrast.js";
+import { conditionFields } from "../core/forms.js";
+import { currentRoute, parseQuery, updateRoute } from "../core/navigation.js";
+import { PairCharts } from "./comparison.js";
 
-const [LOWEST, HIGHEST] = [-25, 125]; // the API bounds scores here
-const LABELS = ["Now", "What if"];
+const [MIN_SCORE, MAX_SCORE] = [-25, 125]; // the API's bounds
+const LABELS = { before: "Now", after: "What if" };
 
-/** The element has a method `tryOut(recommendation)`. It opens on the `first` one. */
-export function whatIf(domain, person, skill, context, first) {
-  const sliders = Object.entries(skill.subskills).map(([name, part]) =>
-    slider(name, title(domain.subskill(name)), part, update),
+/**
+ * Builds the what-if, which opens on the route's scores, or else on the step of `firstRecommendation`.
+ * Its method `tryStep(recommendation)` moves the sliders to another recommendation's step.
+ */
+export function whatIf(domain, person, skill, context, firstRecommendation) {
+  const sliders = Object.entries(skill.subskills).map(
+    ([name, part]) => new ScoreSlider(name, domain.subskillLabel(name), part, update),
   );
-  const summary = slot();
-  const contrast = new Contrast(domain, context);
+  const charts = new PairCharts(domain, context);
   const conditions = conditionFields(domain, {}, "Their latest");
-  const [remarks, measured, byTitle, caveat] = [h("div"), h("div.measured"), h("h3"), muted()];
-  let changedSince = false;
+  const [summary, remarks, metrics, segmentsTitle, caveat] = [
+    slot(),
+    h("div"),
+    h("div.measured"),
+    h("h3"),
+    muted(),
+  ];
+  const targets = () =>
+    sliders.filter(({ target }) => target !== null).map(({ name, target }) => [name, target]);
+  const saveInRoute = () => updateRoute({ scores: String(new URLSearchParams(targets())) || "unchanged" });
+  let isOutdated = false;
   summary.ariaLive = "polite";
 
-  // One request at a time: a drag is answered as fast as the server can, and always ends on its last value.
+  // One request runs at a time, so a drag is answered as fast as the server can, and ends on its last value.
   function update() {
-    changedSince = true;
-    if (summary.ariaBusy === "true") return;
-    changedSince = false;
-    summary.load(draw).then(() => changedSince && update());
-  }
-
-  async function ask(moved) {
-    const changes = Object.fromEntries(moved.map(({ name, to }) => [name, { to }]));
-    const stated = conditions.changes();
-    const body = {
-      context: context.id,
-      model: skill.model,
-      changes,
-      ...(Object.keys(stated).length > 0 && { conditions: stated }),
-    };
-    return request("POST", person.path("counterfactuals"), { body });
+    isOutdated = summary.ariaBusy === "true";
+    if (!isOutdated) summary.load(draw).then(() => isOutdated && update());
   }
 
   async function draw() {
-    const moved = sliders.filter(({ to }) => to !== null);
-    const answer = await ask(moved).catch((error) => {
-      contrast.show(null);
-      for (const outdated of [remarks, measured, byTitle, caveat]) fill(outdated);
+    const changes = Object.fromEntries(targets().map(([name, to]) => [name, { to }]));
+    const body = { context: context.id, model: skill.model, changes };
+    if (Object.keys(conditions.changes()).length > 0) body.conditions = conditions.changes();
+    const answer = await request("POST", person.path("counterfactuals"), { body }).catch((error) => {
+      charts.show(null);
+      for (const part of [remarks, metrics, segmentsTitle, caveat]) fill(part);
       throw error;
     });
-    const { current: before, counterfactual: after } = answer;
+    const { axis, segments, current: before, counterfactual: after } = answer;
     const { segment } = domain.words;
-    const addsUp = answer.segments[0].gain !== null;
-    const running = addsUp && before.time && difference(before.time, after.time);
-    contrast.show({
-      ...answer,
+    const isAdditive = segments[0].gain !== null;
+    const runningGap = isAdditive && before.time ? difference(before.time, after.time) : null;
+    charts.show({
+      axis,
+      segments,
       before,
       after,
-      running: running || null,
+      runningGap,
       labels: LABELS,
-      factLabels: LABELS,
-      subtle: true,
+      ownSide: "before",
+      isWhatIf: true,
     });
-    fill(remarks, notes(domain.plain(answer.notes, skill.notes)));
-    fill(byTitle, addsUp ? `Gain by ${segment}` : `By ${segment}`);
+    fill(remarks, notes(domain.reword(answer.notes, skill.notes)));
+    fill(segmentsTitle, isAdditive ? `Gain by ${segment}` : `By ${segment}`);
     fill(
       caveat,
-      addsUp && `These add up to the total. One ${segment}’s share is less sure than the total is.`,
+      isAdditive && `These add up to the total. One ${segment}’s share is less sure than the total is.`,
     );
-    fill(measured, shifts(domain, answer));
-    return moved.length > 0 ? headline(domain, answer) : muted("Move a slider to see what would change.");
+    fill(metrics, metricChanges(domain, answer));
+    return Object.keys(changes).length > 0
+      ? gainHeadline(domain, answer)
+      : muted("Move a slider to see what would change.");
   }
 
-  function set(recommendation) {
-    const { subskill, step } = recommendation ?? {};
-    for (const one of sliders) one.move(one.name === subskill ? Math.round(step.counterfactual) : null);
+  /** Moves the sliders to `scores`, by subskill, and the others back to the person's own. */
+  function setScores(scores) {
+    for (const slider of sliders) slider.move(Number(scores[slider.name]));
     update();
   }
 
-  const reset = h("button.quiet.screen-only", { onclick: () => set(null) }, "Reset the sliders");
-  const others =
-    hasConditions(domain) &&
-    h(
-      "details.screen-only",
-      { onchange: update },
-      h("summary", "In other conditions"),
-      h("div.row.fields", conditions.fields),
-    );
+  function chooseScores(scores) {
+    setScores(scores);
+    saveInRoute();
+  }
+
+  const scoresOf = (recommendation) =>
+    recommendation ? { [recommendation.subskill]: recommendation.step.counterfactual } : {};
+  const conditionControls = [h("summary", "In other conditions"), h("div.row.fields", conditions.elements)];
   const controls = h(
     "div.controls",
+    { onchange: saveInRoute },
     summary,
     sliders.map(({ element }) => element),
-    muted("A range here is wider than for a step above, since the present score is itself unsure."),
-    reset,
-    others,
+    h("button.quiet.screen-only", { onclick: () => chooseScores({}) }, "Reset the sliders"),
+    domain.hasConditions && h("details.screen-only", { onchange: update }, conditionControls),
     remarks,
   );
-  const panels = h("div.panels", controls, contrast.overview, h("div", byTitle, contrast.bySegment, caveat));
-  const element = h("div.what-if", panels, measured, contrast.zoom, contrast.traces, contrast.facts);
-  element.tryOut = (recommendation) => {
-    set(recommendation);
+  const panels = h(
+    "div.panels",
+    controls,
+    charts.overview,
+    h("div", segmentsTitle, charts.bySegment, caveat),
+  );
+  const element = h("div.what-if", panels, metrics, charts.zoomControls, charts.traces, charts.facts);
+  element.tryStep = (recommendation) => {
+    chooseScores(scoresOf(recommendation));
     sliders.find(({ name }) => name === recommendation.subskill).input.focus({ preventScroll: true });
     element.closest("section").scrollIntoView();
   };
-  set(first);
+  const { scores } = currentRoute();
+  setScores(scores ? parseQuery(scores) : scoresOf(firstRecommendation));
   return element;
 }
 
-/** `to` is the whole score that it shows and that is asked for, or null while it stands at the person's own. */
-function slider(name, label, { score, evidence }, onchange) {
-  const now = Math.round(score?.value ?? 0);
-  const [min, max] = [Math.min(LOWEST, now), Math.max(HIGHEST, now)];
-  const input = h("input", { type: "range", min, max, disabled: !score, "aria-label": label });
-  const value = h("span.number");
-  const self = {
-    name,
-    input,
-    element: h(
-      "label.slider",
-      h("span", label, evidence === "inferred" && [" ", tag("Inferred", "caution")]),
-      value,
-      input,
-    ),
-    move(to) {
-      self.to = to === now ? null : to;
-      input.value = score ? (to ?? now) : min;
-      fill(value, score ? [fixed(now), self.to !== null && h("b", ` → ${fixed(to)}`)] : "unmeasured");
-      self.element.classList.toggle("moved", self.to !== null);
-    },
-  };
-  input.addEventListener("input", () => {
-    self.move(input.valueAsNumber);
-    onchange();
-  });
-  return self;
+class ScoreSlider {
+  /** The score to ask the what-if for, or null while the slider stands at the person's own. */
+  target = null;
+  #readout = h("span.number");
+
+  constructor(name, label, { score, evidence }, onmove) {
+    this.name = name;
+    this.current = score && Math.round(score.value);
+    const oninput = () => {
+      this.move(this.input.valueAsNumber);
+      onmove();
+    };
+    const bounds = { min: Math.min(MIN_SCORE, this.current), max: Math.max(MAX_SCORE, this.current) };
+    this.input = h("input", { type: "range", ...bounds, disabled: !score, "aria-label": label, oninput });
+    const caption = h("span", label, evidence === "inferred" && [" ", tag("Inferred", "caution")]);
+    this.element = h("label.slider", caption, this.#readout, this.input);
+  }
+
+  /** Moves it to `score`, or back to the person's own if that is NaN. */
+  move(score) {
+    const { current, input } = this;
+    const isMoved = current !== null && Number.isFinite(score) && score !== current;
+    this.target = isMoved ? score : null;
+    input.value = this.target ?? current ?? input.min;
+    fill(
+      this.#readout,
+      current === null ? "unmeasured" : fixed(current),
+      isMoved && h("b", ` → ${fixed(score)}`),
+    );
+    this.element.classList.toggle("moved", isMoved);
+  }
 }
 
-/** The metrics of the subskills that were moved: what a drill or a logger would show afterwards. */
-function shifts(domain, { scores, metrics }) {
+/** Lists the metrics of the subskills that were moved, as a drill or a logger would show them afterwards. */
+function metricChanges(domain, { scores, metrics }) {
+  function entry(name) {
+    const { current: before, counterfactual: after } = metrics[name];
+    const text = [
+      `${title(name)} ${domain.metricText(name, before, after)} → `,
+      h("b", domain.metricText(name, after, before)),
+    ];
+    return h("span", { title: domain.metrics[name]?.description }, text);
+  }
   const names = Object.keys(scores).flatMap((subskill) => domain.subskills[subskill]?.metrics ?? []);
-  const rows = names
-    .filter((name) => Object.hasOwn(metrics, name))
-    .map((name) => {
-      const { current: now, counterfactual: then } = metrics[name];
-      const text = [
-        `${title(name)} ${domain.metricText(name, now, then)} → `,
-        h("b", domain.metricText(name, then, now)),
-      ];
-      return h("span", { title: domain.metrics[name]?.description }, text);
-    });
-  return rows.length > 0 && [h("h3", "What would be measured"), rows];
+  const entries = names.filter((name) => Object.hasOwn(metrics, name)).map(entry);
+  return entries.length > 0 && [h("h3", "What would be measured"), entries];
 }
 
-function headline(domain, answer) {
-  const { gain } = answer;
-  const { amount, effect, interval } = domain.gainText(gain);
-  const unclear = gain.low < 0 && gain.high > 0;
-  // The API says nothing either way, and "0 to 0" would pass for certainty that there is nothing to gain.
+function gainHeadline(domain, answer) {
+  const { gain, clear = gain.low > 0 || gain.high < 0 } = answer;
+  // An interval of "0 to 0" means that the model makes no claim, but it would read as certainty of no gain.
   if (gain.low === 0 && gain.high === 0) return h("p", h("strong.figure.muted", "No gain claimed"));
+  const { amount, effect, interval } = domain.gainText(gain);
   return [
-    h(
-      "p",
-      h("strong.figure", { class: unclear ? "muted" : gain.value < 0 && "worse" }, amount),
-      ` ${effect}`,
-    ),
+    h("p", h("strong.figure", { class: clear ? gain.value < 0 && "worse" : "muted" }, amount), ` ${effect}`),
     muted(
-      `90% range ${interval}, at ${situation(domain, answer)}. `,
-      unclear && tag("Could be noise", "caution"),
+      `90% range ${interval}, at ${domain.situationText(answer)}. `,
+      !clear && tag("Could be noise", "caution"),
     ),
   ];
 }

@@ -1,5 +1,7 @@
 // Reads the index.csv that says whose each file is, as `subskill import` does.
 
+import { findSimilar, parseNumber } from "../core/forms.js";
+
 const REQUIRED = ["file", "participant", "context"];
 const DELIMITERS = [",", ";", "\t", "|"];
 const YEAR_FIRST = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d?:\d\d)(:\d\d(?:\.\d+)?)?)? ?(Z|[+-]\d\d:?\d\d)?$/i;
@@ -8,7 +10,7 @@ const columnName = (cell) => cell.toLowerCase().replace(/[ -]/g, "_");
 const isHeader = (row) => REQUIRED.every((name) => row.map(columnName).includes(name));
 
 /** Its rows, as objects by column name. */
-export async function readIndex(file) {
+export async function readIndex(domain, file) {
   const text = await file.text();
   if (/[\0\ufffd]/.test(text)) throw new Error("index.csv is not UTF-8 text: save it as “CSV UTF-8”.");
   const rows = DELIMITERS.map((delimiter) => parse(text, delimiter)).find((rows) => rows.some(isHeader));
@@ -34,7 +36,24 @@ export async function readIndex(file) {
     };
   }
 
-  return rows.flatMap(entry);
+  const given = (cells, names) =>
+    Object.keys(names)
+      .map((name) => [name, Object.hasOwn(cells, name.toLowerCase()) && cells[name.toLowerCase()]])
+      .filter(([, text]) => text);
+  const number = ([name, text]) => [name, parseNumber(text, `${name} in index.csv`)];
+  const condition = ([name, text]) => {
+    const { values } = domain.conditions[name];
+    return values ? [name, findSimilar(values, text) ?? text] : number([name, text]);
+  };
+  const item = (cells) => ({
+    file: cells.file,
+    participant: cells.participant,
+    context: cells.context,
+    recorded_at: cells.recorded_at,
+    conditions: Object.fromEntries(given(cells, domain.conditions).map(condition)),
+    metrics: Object.fromEntries(given(cells, domain.metrics).map(number)),
+  });
+  return { items: rows.flatMap(entry).map(item), notes: [] };
 }
 
 function parse(text, delimiter) {
