@@ -1,24 +1,23 @@
-"""Which files an import sends, and as whose."""
+"""Decides which files `subskill import` sends, and for which participant and context."""
 
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from subskill.sheets import Row, parse_number, read_sheet
-from subskill.times import parse_time
-from subskill.values import Declared
+from sports.formats.sheets import DeclaredColumns, read_index
+from subskill import output
 from subskill_client import UsageError
 
 INDEX = "index.csv"
 
-_COLUMNS = ("file", "participant", "context", "recorded_at", "rate")
+_INDEX_NAMES = (INDEX, "index.xlsx")
 _LITTER = ("thumbs.db", "desktop.ini")
 
 
 @dataclass(frozen=True)
 class Entry:
-    name: str
+    file: str
     path: Path
     participant: str
     context: str
@@ -28,17 +27,20 @@ class Entry:
     rate: float | None = None
 
 
-def list_files(source: Path, participant: str | None, context: str | None, declared: Declared) -> list[Entry]:
-    """What the folder's index lists, or else its files. A faulty index is refused before anything is sent."""
+def list_files(
+    source: Path, participant: str | None, context: str | None, declared: DeclaredColumns
+) -> list[Entry]:
+    """Return what the folder's index lists, or else its files. A faulty index is refused as a whole."""
     files = [source] if source.is_file() else sorted(source.iterdir(), key=_natural_order)
-    if index := next((file for file in files if file.name.lower() == INDEX), None):
-        stated = {
-            name: value for name, value in (("participant", participant), ("context", context)) if value
-        }
-        required = [name for name in ("file", "participant", "context") if name not in stated]
-        rows = read_sheet(index, required, [*stated, "recorded_at", "rate", *declared.columns])
-        declared.mention_others(rows, _COLUMNS)
-        entries = (_entry(index.parent, row, stated, declared) for row in rows)
+    indexes = [file for file in files if file.name.lower() in _INDEX_NAMES]
+    if len(indexes) > 1:
+        raise UsageError(f"{source} has both {indexes[0].name} and {indexes[1].name}: keep one.")
+    if indexes:
+        (index,) = indexes
+        stated = {key: value for key, value in (("participant", participant), ("context", context)) if value}
+        listed, notes = read_index(index.read_bytes(), str(index), declared, stated)
+        output.say(*notes, stderr=True)
+        entries = (Entry(path=index.parent / each.file.replace("\\", "/"), **vars(each)) for each in listed)
         return [entry for entry in entries if not _is_sidecar(entry.path)]
     if not (participant and context):
         raise UsageError(
@@ -50,22 +52,6 @@ def list_files(source: Path, participant: str | None, context: str | None, decla
     if not chosen:
         raise UsageError(f"{source} holds no files. Folders inside it are not searched: import each.")
     return [Entry(file.name, file, participant, context) for file in chosen]
-
-
-def _entry(folder: Path, row: Row, stated: dict[str, str], declared: Declared) -> Entry:
-    for column, value in stated.items():
-        if row.cells.get(column, "") not in ("", value):
-            raise UsageError(f"{row.place} names another {column} than --{column}: leave the option out.")
-    name = row.value("file", str)
-    participant, context = (stated.get(c) or row.value(c, str) for c in ("participant", "context"))
-    recorded_at = row.value("recorded_at", parse_time) if row.cells.get("recorded_at") else None
-    # A domain's own rating or condition named "rate", such as a stroke rate, keeps its column.
-    has_rate = row.cells.get("rate") and "rate" not in declared.columns
-    rate = row.value("rate", parse_number) if has_rate else None
-    path = folder / name.replace("\\", "/")
-    return Entry(
-        name, path, participant, context, recorded_at, declared.conditions(row), declared.ratings(row), rate
-    )
 
 
 def _is_sidecar(file: Path) -> bool:

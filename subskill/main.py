@@ -5,6 +5,7 @@ import sys
 import typer
 
 from app.processes import collect_less
+from sports.errors import InputError
 from subskill import output
 from subskill.commands import (
     assessing,
@@ -65,6 +66,6 @@ def main() -> None:
     collect_less()
     try:
         cli(prog_name="subskill")
-    except (SubskillError, OSError) as error:
+    except (SubskillError, InputError, OSError) as error:
         output.say(f"Error: {error}", style="red", stderr=True)
-        sys.exit(_MISUSED if isinstance(error, UsageError) else _FAILED)
+        sys.exit(_MISUSED if isinstance(error, UsageError | InputError) else _FAILED)

@@ -5,10 +5,19 @@ from typing import Annotated
 
 import typer
 
-from subskill.times import parse_time
+from sports.errors import InputError
+from sports.formats.sheets import parse_time
 from subskill_client import UsageError
 
 DEFAULT_DOMAIN = "racing"
+
+
+def time_option(text: str) -> datetime:
+    try:
+        return parse_time(text)
+    except InputError as error:
+        raise typer.BadParameter(str(error)) from None
+
 
 DomainName = Annotated[str, typer.Option("--domain", "-d", envvar="SUBSKILL_DOMAIN")]
 Url = Annotated[
@@ -18,7 +27,7 @@ Url = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 Until = Annotated[
     datetime | None,
-    typer.Option(parser=parse_time, metavar="TIME", help="Use nothing that was recorded later."),
+    typer.Option(parser=time_option, metavar="TIME", help="Use nothing that was recorded later."),
 ]
 Condition = Annotated[
     list[str] | None, typer.Option(metavar="CONDITION=VALUE", help="Such as surface=wet. Repeatable.")

@@ -1,19 +1,21 @@
-from fastapi import Response
+from fastapi import Request, Response
 from sqlalchemy import Connection, select
 
 from app.domains.revisions import raise_all_revisions
-from app.domains.schemas import DomainAnswer, DomainRequest
+from app.domains.schemas import DomainAnswer, DomainRequest, Index
 from app.domains.service import check_change, spec_from
 from app.domains.store import census, create_domain, find_domain
 from app.errors import ConflictError
 from app.http.fields import Slug
+from app.http.limits import MAX_INDEX_BYTES, body_chunks
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import Authenticated, Service, guarded_router
+from app.http.routes import WRITE, Authenticated, Service, guarded_router
 from app.jobs.store import ensure_job
 from app.keys.store import withdraw_domain
 from app.storage.tables.cohort import domains
 from app.webhooks.service import unsubscribe_domain
 from sports.catalogue import PRESETS
+from sports.formats import sheets
 from sports.spec import DURATION, DomainSpec
 
 router = guarded_router("/v1/domains", "domains")
@@ -55,6 +57,33 @@ def get_domain(domain: Slug, services: Service) -> DomainAnswer:
     """The spec in full, and what is still needed before training can start."""
     with services.database.reading() as connection:
         return _describe(connection, domain)
+
+
+_SHEET = {
+    "required": True,
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
+
+
+@router.post("/{domain}/index", openapi_extra=WRITE | {"requestBody": _SHEET})
+async def read_index(
+    domain: Slug,
+    request: Request,
+    services: Service,
+    participant: Slug | None = None,
+    context: Slug | None = None,
+) -> Index:
+    """Parse a folder's index, as CSV or a workbook, the way `subskill import` does. Nothing is stored."""
+    content = b"".join([chunk async for chunk in body_chunks(request, MAX_INDEX_BYTES)])
+    stated = {key: value for key, value in (("participant", participant), ("context", context)) if value}
+
+    def parse() -> Index:
+        with services.database.reading() as connection:
+            declared = sheets.DeclaredColumns(_describe(connection, domain).model_dump())
+        items, notes = sheets.read_index(content, "The index", declared, stated, complete=False)
+        return Index(items=items, notes=notes)
+
+    return await services.compute(parse, long=True)
 
 
 @router.put("/{domain}", responses={201: {"model": DomainAnswer}})

@@ -1,9 +1,10 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from app.http.fields import Input
+from sports.formats.sheets import IndexEntry
 from sports.spec import (
     ChannelSpec,
     ConditionSpec,
@@ -64,3 +65,8 @@ class DomainAnswer(DomainSpec):
     participants: int = Field(description="Those with a trial that counts.")
     trials: int = Field(description="Those that count.")
     needs: list[str] = Field(description="What is still needed before training can start.")
+
+
+class Index(BaseModel):
+    items: list[IndexEntry] = Field(description="One for each row. An empty participant or context is null.")
+    notes: list[str]

@@ -11,6 +11,7 @@ from sports.errors import TooLargeError
 
 MAX_HEAD_BYTES = 2**16
 MAX_JSON_BYTES = 2**20
+MAX_INDEX_BYTES = 2**21
 MAX_NESTING = 16
 MAX_PAGE = 1000
 MAX_WAIT_SECONDS = 60

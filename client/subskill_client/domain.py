@@ -49,6 +49,11 @@ class Domain:
             Json, self._api.request("PUT", f"{self.path}/contexts/{segment(name)}", encode(fields)).json()
         )
 
+    def read_index(self, file: str | PathLike[str] | bytes) -> Json:
+        """Parse a folder's index as `subskill import` does, and return its `items` and `notes`."""
+        body = file if isinstance(file, bytes) else Path(file)
+        return cast(Json, self._api.request("POST", f"{self.path}/index", body, repeatable=True).json())
+
     def cohort_table(self, *, since: Moment | None = None, model: int | None = None) -> Table:
         """Everyone's percentile and scores, or only of those who changed `since` an earlier `as_of`."""
         return self._table("cohort", since=since, model=model)

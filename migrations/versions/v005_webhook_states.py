@@ -1,5 +1,6 @@
-"""Adds what webhooks need to be disabled, paused and rotated, and takes removed people off their keys."""
+"""Adds what webhooks need to be disabled, paused and rotated, and repairs some keys and vehicle names."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
@@ -17,6 +18,16 @@ def upgrade() -> None:
     op.add_column("webhooks", sa.Column("paused_until", sa.Double()))
     op.add_column("deliveries", sa.Column("resent_after", sa.Integer()))
     _withdraw_removed_participants(op.get_bind())
+    _repair_vehicle_names(op.get_bind())
+
+
+def _repair_vehicle_names(connection: sa.Connection) -> None:
+    """Release 0.2.0 read iRacing's UTF-8 as Latin-1. The next file would seem to name another vehicle."""
+    contexts = sa.table("contexts", sa.column("id"), sa.column("vehicle"))
+    for key, vehicle in connection.execute(sa.select(contexts).where(contexts.c.vehicle.is_not(None))).all():
+        with suppress(UnicodeError):
+            repaired = vehicle.encode("latin-1").decode("utf-8")
+            connection.execute(contexts.update().where(contexts.c.id == key).values(vehicle=repaired))
 
 
 def _withdraw_removed_participants(connection: sa.Connection) -> None:

@@ -2,10 +2,9 @@
 
 from functools import partial
 
-import libxrk
 import numpy as np
 
-from sports.formats.decoding import MAX_COLUMNS, MAX_SAMPLES, check_limit, printable, truncated
+from sports.formats.decoding import MAX_COLUMNS, MAX_SAMPLES, check_limit, load_library, printable, truncated
 from sports.formats.isolation import run_isolated
 from sports.formats.log import Column, Log, parse_date, unique_names
 from sports.formats.vocabulary import Vocabulary
@@ -26,6 +25,7 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
 
 
 def _decode(data: bytes, vocabulary: Vocabulary) -> Log:
+    libxrk = load_library("libxrk", "AiM .xrk")
     outing = libxrk.aim_xrk(data)
     check_limit(len(outing.channels), MAX_COLUMNS, "channels")
     names = unique_names(outing.channels)

@@ -4,7 +4,10 @@ Every reader gets its bytes from `unpack` and its text from `open_text`, so a li
 holds for every format.
 """
 
+import importlib
 import io
+import re
+from typing import Any
 
 import charset_normalizer
 from isal import igzip, isal_zlib
@@ -13,11 +16,12 @@ from sports.errors import InputError, TooLargeError
 
 MAX_UPLOAD_BYTES = 2**30
 MAX_UNPACKED_BYTES = 2**30
-MAX_JSON_BYTES = 2**26
+MAX_TEXT_BYTES = 2**28
+MAX_DOCUMENT_BYTES = 2**26
 MAX_JSON_VALUES = 3_000_000
-MAX_XML_BYTES = 2**26
 MAX_XML_TAGS = 1_500_000
 MAX_SENTENCES = 1_000_000
+MAX_FIT_MESSAGES = 300_000
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_SAMPLES = 30_000_000  # in the columns that are read
@@ -31,14 +35,6 @@ def check_limit(count: float, limit: int, what: str) -> None:
         raise TooLargeError(
             f"The upload has more than {limit:,} {what}. Export a shorter stretch or fewer channels."
         )
-
-
-def check_xml(text: str) -> None:
-    """XML is parsed whole."""
-    check_limit(len(text), MAX_XML_BYTES, "characters of XML")
-    check_limit(text.count("<"), MAX_XML_TAGS, "tags in its XML")
-    if "<!ENTITY" in text:
-        raise foreign("its XML declares entities, which no logger does")
 
 
 def truncated(evidence: str) -> InputError:
@@ -71,6 +67,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 ENCODINGS = {"utf_8": "utf_8_sig", "utf_16": "utf_16", "cp1252": "cp1252"}
 CHUNK_BYTES = 2**20
 SAMPLE_BYTES = 2**16
+_XML_DECLARATION = re.compile(r"^\s*<\?xml[^>]{0,200}>")
 
 
 def unpack(data: bytes) -> bytes:
@@ -93,7 +90,45 @@ def unpack(data: bytes) -> bytes:
 
 
 def open_text(data: bytes) -> io.TextIOWrapper:
-    """The data as a stream of text with Unix line ends and no byte order mark."""
+    """Return a stream of the data's text, with Unix line ends and no byte order mark.
+
+    Every format that is made of lines is read through this, so no reader meets a line that is too long.
+    """
+    stream = _text_stream(data)
+    longest, start = MAX_LINE_LENGTH * (2 if stream.encoding == "utf_16" else 1), 0
+    while (end := start + longest) < len(data):
+        start = 1 + max(data.rfind(b"\n", start, end + 1), data.rfind(b"\r", start, end + 1))
+        check_limit(0 if start else MAX_LINE_LENGTH + 1, MAX_LINE_LENGTH, "characters in a line")
+    return stream
+
+
+def decode(data: bytes) -> str:
+    """Return the whole text of a format that is made of lines."""
+    check_limit(len(data), MAX_TEXT_BYTES, "bytes of text in a format that is read whole")
+    check_limit(max(data.count(b"\n"), data.count(b"\r")), MAX_ROWS, "rows")
+    return open_text(data).read()
+
+
+def decode_document(data: bytes, kind: str) -> str:
+    """Return the text of JSON or XML, which is parsed whole and may be a single line."""
+    check_limit(len(data), MAX_DOCUMENT_BYTES, f"bytes of {kind}")
+    return _text_stream(data).read()
+
+
+def checked_xml(text: str) -> str:
+    """Return XML without its declaration, whose encoding no longer holds once the text is decoded."""
+    check_limit(text.count("<"), MAX_XML_TAGS, "tags in its XML")
+    if "<!ENTITY" in text:
+        raise foreign("its XML declares entities, which no logger does")
+    return _XML_DECLARATION.sub("", text, count=1)
+
+
+def head(data: bytes) -> str:
+    """Return enough of the text to tell its format by."""
+    return _text_stream(data).read(SAMPLE_BYTES)
+
+
+def _text_stream(data: bytes) -> io.TextIOWrapper:
     end = data.find(b"\n", SAMPLE_BYTES, 2 * SAMPLE_BYTES)
     sample = data[: end + end % 2 if end > 0 else 2 * SAMPLE_BYTES]  # cut between characters
     if sample.isascii() and b"\0" not in sample:
@@ -108,10 +143,15 @@ def open_text(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
 
 
-def decode(data: bytes) -> str:
-    return open_text(data).read()
+def load_library(name: str, format: str) -> Any:
+    """Import the library that reads a format, once a file needs it.
 
-
-def head(data: bytes) -> str:
-    """Enough of the text to tell its format by."""
-    return open_text(data).read(SAMPLE_BYTES)
+    A library that is missing or broken on this system then costs that format alone, and not the service.
+    """
+    try:
+        return importlib.import_module(name)
+    except (ImportError, OSError) as error:
+        raise InputError(
+            f"This server cannot read {format}, because its library {name} does not load "
+            f"({type(error).__name__}). Send a CSV export, or have the operator install it again."
+        ) from error

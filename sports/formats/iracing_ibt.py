@@ -3,16 +3,26 @@
 import re
 import struct
 from dataclasses import replace
+from typing import Any
 
-import irsdk
 import numpy as np
 
-from sports.formats.decoding import MAX_COLUMNS, MAX_ROWS, MAX_SAMPLES, check_limit, printable, truncated
+from sports.formats.decoding import (
+    MAX_COLUMNS,
+    MAX_DOCUMENT_BYTES,
+    MAX_ROWS,
+    MAX_SAMPLES,
+    check_limit,
+    load_library,
+    printable,
+    truncated,
+)
 from sports.formats.log import Column, Log, from_unix, unique_names
 from sports.formats.vocabulary import Vocabulary
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn
 
+FORMAT = "iRacing .ibt"
 DISK_HEADER_AT = 112
 HEADERS_END = 144
 VARIABLE_BYTES = 144
@@ -20,6 +30,7 @@ TYPES = dict(enumerate(("u1", "u1", "<i4", "<u4", "<f4", "<f8")))
 CLOCK = "SessionTime"
 # From "dry" and "mostly dry", through two grades of "lightly wet", to "extremely wet".
 WETNESS = dict(enumerate(("dry", "dry", "damp", "damp", "wet", "wet", "wet"), 1))
+_UTF8 = re.compile(rb"Encoding: UTF-?8")
 _OPENING = struct.Struct("<i4xi20xi")  # version, rows a second, buffers
 
 
@@ -33,6 +44,7 @@ def matches(data: bytes) -> bool:
 def read(data: bytes, vocabulary: Vocabulary) -> Log:
     if len(data) < HEADERS_END:
         raise truncated("it ends within its header")
+    irsdk = load_library("irsdk", FORMAT)
     header, disk = irsdk.Header(data), irsdk.DiskSubHeader(data, DISK_HEADER_AT)
     variables = _variables(data, header)
     wanted = [name for name, variable in variables.items() if variable.count == 1 and vocabulary.wants(name)]
@@ -43,12 +55,14 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     # The clock starts again when practice gives way to qualifying.
     steps = np.diff(_values(records, variables[CLOCK]))
     time = np.append(0, np.cumsum(np.where(steps >= 0, steps, 1 / header.tick_rate)))
-    session = data[header.session_info_offset : header.var_buf[0].buf_offset].decode("latin-1")
+    session = _session_text(
+        data[header.session_info_offset : header.var_buf[0].buf_offset][:MAX_DOCUMENT_BYTES]
+    )
     columns = (
         Column(name, _unit(variables[name]), time, _values(records, variables[name])) for name in wanted
     )
     return Log(
-        "iRacing .ibt",
+        FORMAT,
         [_in_words(column, session) for column in columns],
         list(variables),
         clock=RecognisedColumn(column=CLOCK, channel=TIME, unit="s"),
@@ -57,16 +71,22 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
     )
 
 
-def _variables(data: bytes, header: irsdk.Header) -> dict[str, irsdk.VarHeader]:
+def _session_text(session: bytes) -> str:
+    """Decode the session's YAML, which is Windows-1252 unless its first lines declare UTF-8."""
+    return session.decode("utf-8" if _UTF8.search(session, 0, 2**10) else "cp1252", errors="replace")
+
+
+def _variables(data: bytes, header: Any) -> dict[str, Any]:
     start, end = header.var_header_offset, header.var_header_offset + header.num_vars * VARIABLE_BYTES
     if not HEADERS_END <= start < end <= len(data):
         raise truncated("it ends within its list of channels")
     check_limit(header.num_vars, MAX_COLUMNS, "channels")
+    irsdk = load_library("irsdk", FORMAT)
     variables = [irsdk.VarHeader(data, offset) for offset in range(start, end, VARIABLE_BYTES)]
     return dict(zip(unique_names(variable.name for variable in variables), variables, strict=True))
 
 
-def _records(data: bytes, header: irsdk.Header, stated: int) -> np.ndarray:
+def _records(data: bytes, header: Any, stated: int) -> np.ndarray:
     start, size = header.var_buf[0].buf_offset, header.buf_len
     if size <= 0 or not HEADERS_END <= start <= len(data) - size:
         raise truncated("it holds no samples")
@@ -79,7 +99,7 @@ def _records(data: bytes, header: irsdk.Header, stated: int) -> np.ndarray:
     return np.frombuffer(data, np.uint8, count * size, start).reshape(count, size)
 
 
-def _values(records: np.ndarray, variable: irsdk.VarHeader) -> Array:
+def _values(records: np.ndarray, variable: Any) -> Array:
     kind = np.dtype(TYPES.get(variable.type, "u1"))
     if variable.type not in TYPES or not 0 <= variable.offset <= records.shape[1] - kind.itemsize:
         raise truncated(f"the channel {printable(variable.name)} lies outside its records")
@@ -87,7 +107,7 @@ def _values(records: np.ndarray, variable: irsdk.VarHeader) -> Array:
     return cells.view(kind)[:, 0].astype(np.float64)
 
 
-def _unit(variable: irsdk.VarHeader) -> str:
+def _unit(variable: Any) -> str:
     return "fraction" if variable.unit == "%" else printable(variable.unit)  # iRacing's percent is 0 to 1
 
 

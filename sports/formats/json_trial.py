@@ -14,11 +14,10 @@ from pydantic_core import PydanticCustomError
 from sports.errors import InputError
 from sports.formats.decoding import (
     MAX_COLUMNS,
-    MAX_JSON_BYTES,
     MAX_JSON_VALUES,
     MAX_MAGNITUDE,
     check_limit,
-    decode,
+    decode_document,
     listing,
     printable,
 )
@@ -120,11 +119,11 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
 
 def parse(data: bytes, model: type[M], shape: str) -> tuple[M, str]:
     """The body, within the limits on JSON, and its identity. `shape` is the example that a refusal shows."""
-    check_limit(len(data), MAX_JSON_BYTES, "bytes of JSON")
+    text = decode_document(data, "JSON")
     check_limit(data.count(b":"), MAX_COLUMNS, "keys in its JSON")
     check_limit(data.count(b",") + data.count(b"["), MAX_JSON_VALUES, "values in its JSON")
     try:
-        content = orjson.loads(decode(data))
+        content = orjson.loads(text)
         return model.model_validate(content), _identity(content)
     except orjson.JSONDecodeError as error:
         fault = f": {error}"

@@ -13,7 +13,7 @@ from sports.formats.decoding import (
     MAX_COLUMNS,
     MAX_SAMPLES,
     check_limit,
-    check_xml,
+    checked_xml,
     printable,
     tally,
     truncated,
@@ -170,7 +170,7 @@ def with_sidecar(log: Log, text: str) -> Log:
 
 
 def _parse(text: str) -> ElementTree.Element:
-    check_xml(text)
+    text = checked_xml(text)
     if ROOT not in text:
         raise InputError(
             "The file sent beside the recording is not a MoTeC .ldx. Send that, or leave it out."

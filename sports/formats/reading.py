@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats import aim_xrk, doves, gps, iracing_ibt, json_trial, motec, vbo
+from sports.formats import aim_xrk, doves, gps, iracing_ibt, json_trial, motec, vbo, workbooks
 from sports.formats.decoding import head, unpack
 from sports.formats.log import Log
 from sports.formats.recognition import recognise
@@ -25,10 +25,12 @@ FILES = (
     (motec.matches, motec.read),
     (aim_xrk.matches, aim_xrk.read),
     (iracing_ibt.matches, iracing_ibt.read),
+    (gps.is_fit, gps.read_fit),
 )
 TEXTS = (
     (vbo.matches, vbo.read),
     (gps.is_gpx, gps.read_gpx),
+    (gps.is_laptimer, gps.read_laptimer),
     (gps.is_nmea, gps.read_nmea),
     (doves.matches, doves.read),
 )
@@ -43,11 +45,19 @@ TABLES = (
 )
 
 
+def open_upload(data: bytes) -> tuple[bytes, list[str]]:
+    """Return what an upload holds, without its compression and with a workbook as CSV, and notes on that."""
+    data = unpack(data)
+    return workbooks.samples_as_csv(data) if workbooks.is_workbook(data) else (data, [])
+
+
 def read_file(data: bytes, vocabulary: Vocabulary) -> Recording:
     """Raises InputError, and nothing else, for data that cannot be read."""
     # A damaged file's numbers may overflow. They come out as NaN or infinity, and are dropped as invalid.
     with np.errstate(all="ignore"):
-        log = _read_log(unpack(data), vocabulary)
+        data, notes = open_upload(data)
+        log = _read_log(data, vocabulary)
+        log = replace(log, notes=[*notes, *log.notes])
         if (sidecar := vocabulary.options.sidecar) and log.format == motec.FORMAT:
             log = motec.with_sidecar(log, sidecar)
         elif sidecar is not None:

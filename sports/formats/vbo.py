@@ -14,6 +14,7 @@ from sports.formats.tables.plain import log_of, wanted_columns
 from sports.formats.tables.table import Table, labelled_line
 from sports.formats.vocabulary import Vocabulary, key, split_unit, without_device
 from sports.layout import StartLine
+from sports.units import compatible, is_unit
 
 HEAD_LENGTH = 2**21  # [circuit details] may hold an outline of the circuit
 STANDARD_UNITS = {"velocity": "km/h", "latacc": "g", "longacc": "g"}
@@ -29,7 +30,7 @@ def matches(head: str) -> bool:
 
 def read(data: bytes, vocabulary: Vocabulary) -> Log:
     sections, first_row = _sections(data)
-    table = _table(data, sections, first_row)
+    table = _table(data, sections, first_row, vocabulary)
     clock_name = next((name for name in table.names if key(name) == "time"), None)
     if clock_name is None:
         raise truncated("it names no column time")
@@ -57,20 +58,19 @@ def _sections(data: bytes) -> tuple[dict[str, list[str]], int]:
     for number, line in enumerate(map(str.strip, open_text(data).read(HEAD_LENGTH).split("\n"))):
         if line.startswith("[") and line.endswith("]"):
             section = line[1:-1].lower()
-        elif line:
+        elif line or section == "channel units":
             sections[section].append(line)
             if section == "data":
                 return sections, number
     raise truncated("it has no rows of data")
 
 
-def _table(data: bytes, sections: dict[str, list[str]], start: int) -> Table:
+def _table(data: bytes, sections: dict[str, list[str]], start: int, vocabulary: Vocabulary) -> Table:
     header = sections["header"]
     names = " ".join(sections["column names"]).replace(",", " ").split() or header
     check_limit(len(names), MAX_COLUMNS, "columns")
     titles = header if len(header) == len(names) else [title for title in header if "velocity" in title][:1]
-    # [channel units] leaves out the standard channels, which come first.
-    listed = ([""] * len(names) + sections["channel units"])[-len(names) :]
+    listed = _listed_units(sections["channel units"], names, vocabulary)
     units = []
     for index, name in enumerate(names):
         title = titles[index] if titles is header else "".join(titles) * (key(name) == "velocity")
@@ -81,6 +81,26 @@ def _table(data: bytes, sections: dict[str, list[str]], start: int) -> Table:
         )
     delimiter = next((mark for mark in "\t " if mark in sections["data"][0]), ",")
     return Table(data, delimiter, [], unique_names(names), units, start)
+
+
+def _listed_units(lines: list[str], names: list[str], vocabulary: Vocabulary) -> list[str]:
+    """Return each column's line of [channel units], where a blank line means that it has no unit.
+
+    The section leaves out the standard channels, which come first, so it is matched from its end. One blank
+    line usually closes it, but writers differ. Any other number is used only if the units then fit better.
+    """
+    blanks = next((count for count, line in enumerate(reversed(lines)) if line), 0)
+    channels = [found[0] if (found := vocabulary.lookup(name)) else None for name in names]
+
+    def matched(closing: int) -> list[str]:
+        return ([""] * len(names) + lines[: len(lines) - closing])[-len(names) :]
+
+    def fitting(units: list[str]) -> int:
+        pairs = zip(channels, units, strict=True)
+        known = [(vocabulary.terms[name].unit, unit) for name, unit in pairs if name and is_unit(unit)]
+        return sum(1 if compatible(*pair) else -1 for pair in known)
+
+    return max(map(matched, [min(blanks, 1), *range(min(blanks, len(names)) + 1)]), key=fitting)
 
 
 def _in_degrees(column: Column) -> Column:

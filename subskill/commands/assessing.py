@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from sports.formats.sheets import parse_number
 from subskill import debriefs, output, reports
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, AsJson, Condition, DomainName, Until, Url, pairs
-from subskill.sheets import parse_number
 from subskill_client import ApiError, Domain, Participant, UsageError
 from subskill_client.answers import Json
 

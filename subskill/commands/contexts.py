@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
+from sports.formats.sheets import parse_number
 from subskill import output
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url, pairs
-from subskill.sheets import parse_number
 from subskill_client import UsageError
 from subskill_client.answers import Json
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from sports.formats.decoding import decode_document
 from subskill import output, reports
 from subskill.connection import connected
 from subskill.options import AsJson, Url
-from subskill.sheets import read_text
 from subskill_client import UsageError
 from subskill_client.answers import Json
 
@@ -38,7 +38,7 @@ def domain(
 
 
 def _read_spec(path: Path) -> Json:
-    text = read_text(path)
+    text = decode_document(path.read_bytes(), "JSON")
     try:
         spec = json.loads(text)
     except (ValueError, RecursionError) as error:

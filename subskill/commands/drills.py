@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
+from sports.formats.sheets import column_name, is_number, parse_number, read_sheet, time_parser
 from subskill import output
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url
-from subskill.sheets import column_name, is_number, parse_number, read_sheet
-from subskill.times import parse_time
 from subskill_client import ApiError, SubskillError, UsageError
 
 # The date is required, since it is what makes a sheet that is sent again count once.
@@ -27,7 +26,8 @@ class _Results:
 
 def drills(
     file: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, help="CSV: participant, measured_at and metrics.")
+        Path,
+        typer.Argument(exists=True, dir_okay=False, help="A sheet: participant, measured_at and metrics."),
     ],
     domain: DomainName = DEFAULT_DOMAIN,
     url: Url = None,
@@ -59,14 +59,16 @@ def _read(file: Path, metrics: Sequence[str]) -> list[_Results]:
     """Columns of text are notes. One of numbers that names no metric is more likely a misspelt one."""
     by_column = {column_name(metric): metric for metric in metrics}
     found = []
-    for row in read_sheet(file, _REQUIRED, list(by_column)):
+    rows = read_sheet(file.read_bytes(), str(file), _REQUIRED, list(by_column))
+    parse_time = time_parser(rows, "measured_at")
+    for row in rows:
         for column, cell in row.cells.items():
             if column not in (*_REQUIRED, *by_column) and is_number(cell):
                 raise UsageError(
                     f"{row.place} has a number under {column or 'no heading'}, which is not a metric: "
                     f"delete the column, or name it as one of {', '.join(metrics)}."
                 )
-        values = {name: row.value(c, parse_number) for c, name in by_column.items() if row.cells.get(c)}
+        values = {name: row.value(c, parse_number) for c, name in by_column.items() if row.has(c)}
         if values:
             who, when = row.value("participant", str), row.value("measured_at", parse_time)
             found.append(_Results(row.place, who, when, values))

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
+from sports.formats.sheets import by_participant, parse_number
 from subskill import output
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url
-from subskill.sheets import by_participant, parse_number
 
 _TABLE = "table.md"
 _PLOTS = ("measures.png", "composites.png", "ratings.png")
@@ -34,8 +34,8 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Compare methods on held-out participants."""
-    rated = by_participant(ratings, rating_column, parse_number) if ratings else {}
-    grouped = by_participant(groups, group_column, str.casefold) if groups else {}
+    rated = by_participant(ratings.read_bytes(), str(ratings), rating_column, parse_number) if ratings else {}
+    grouped = by_participant(groups.read_bytes(), str(groups), group_column, str.casefold) if groups else {}
     out.mkdir(parents=True, exist_ok=True)  # before the long work, in case it cannot be made
     with connected(url) as client, output.job_bar(f"Evaluating {domain}") as progress:
         evaluation = client.domain(domain).evaluate(

@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from sports.formats.sheets import DeclaredColumns
 from subskill import output
 from subskill.connection import connected
 from subskill.folders import Entry, label_of, list_files
 from subskill.options import DEFAULT_DOMAIN, AsJson, Condition, DomainName, Url, pairs
 from subskill.output import counted
-from subskill.values import Declared
 from subskill_client import ApiError, Domain, UsageError
 from subskill_client.answers import Upload
 
@@ -72,14 +72,14 @@ def import_files(
             rate=rate if entry.rate is None else entry.rate,
             conditions=conditions | entry.conditions,
             metrics=entry.metrics,
-            label=label_of(entry.name),
+            label=label_of(entry.file),
             any_vehicle=any_vehicle,
             dry_run=dry_run,
         )
 
     with connected(url) as client:
         cohort = client.domain(domain)
-        entries = list_files(folder, participant, context, Declared(cohort.describe()))
+        entries = list_files(folder, participant, context, DeclaredColumns(cohort.describe()))
         with output.progress_bar("Importing") as show:
             outcomes = _send_all(entries, lambda e: _outcome(e, partial(upload, cohort, e), dry_run), show)
         needs = cohort.describe()["needs"]
@@ -101,7 +101,7 @@ def _send_all(
 
     def send_in_turn(positions: list[int]) -> None:
         for position in takewhile(lambda _: not stopped.is_set(), positions):
-            show(len(outcomes) / len(entries), entries[position].name)
+            show(len(outcomes) / len(entries), entries[position].file)
             outcomes[position] = send(entries[position])
 
     by_person: dict[str, list[int]] = defaultdict(list)
@@ -116,7 +116,7 @@ def _send_all(
 
 
 def _outcome(entry: Entry, upload: Callable[[], Upload], dry_run: bool) -> Outcome:
-    outcome = partial(Outcome, entry.name, entry.participant, entry.context)
+    outcome = partial(Outcome, entry.file, entry.participant, entry.context)
     try:
         answer = upload()
     except OSError as error:

@@ -5,8 +5,7 @@ import typer
 
 from subskill import output
 from subskill.connection import connected
-from subskill.options import AsJson, Url
-from subskill.times import parse_time
+from subskill.options import AsJson, Url, time_option
 
 keys = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -28,7 +27,7 @@ def create(
     participant: Annotated[
         list[str] | None, typer.Option(help="Limit it to these people, in one --domain. Repeatable.")
     ] = None,
-    expires: Annotated[datetime | None, typer.Option(parser=parse_time, metavar="TIME")] = None,
+    expires: Annotated[datetime | None, typer.Option(parser=time_option, metavar="TIME")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:

@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
+from sports.formats.sheets import DeclaredColumns, Row, parse_number, read_sheet
 from subskill import output
 from subskill.connection import connected
 from subskill.folders import label_of
 from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url
-from subskill.sheets import Row, parse_number, read_sheet
-from subskill.values import Declared
 from subskill_client import ApiError, Participant, SubskillError, UsageError
 from subskill_client.answers import Trial
 
@@ -19,7 +18,7 @@ _PLACING = ("participant", "file", "repetition", "trial")
 def rate(
     file: Annotated[
         Path,
-        typer.Argument(exists=True, dir_okay=False, help="CSV: participant, file or trial, and ratings."),
+        typer.Argument(exists=True, dir_okay=False, help="A sheet: participant, file or trial, and ratings."),
     ],
     domain: DomainName = DEFAULT_DOMAIN,
     url: Url = None,
@@ -28,9 +27,9 @@ def rate(
     """Attach a sheet's ratings, outcomes and conditions to stored trials."""
     with connected(url) as client:
         cohort = client.domain(domain)
-        declared = Declared(cohort.describe())
-        rows = read_sheet(file, ["participant"], [*_PLACING, *declared.columns])
-        declared.mention_others(rows, _PLACING)
+        declared = DeclaredColumns(cohort.describe())
+        rows = read_sheet(file.read_bytes(), str(file), ["participant"], [*_PLACING, *declared.columns])
+        output.say(*declared.unused_note(rows, _PLACING), stderr=True)
         stored = cache(lambda name: _stored(cohort.participant(name)))
         changes: dict[tuple[str, int], Row] = {}
         for row in rows:

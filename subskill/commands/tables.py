@@ -6,8 +6,7 @@ import typer
 
 from subskill import output
 from subskill.connection import connected
-from subskill.options import DEFAULT_DOMAIN, DomainName, Url
-from subskill.times import parse_time
+from subskill.options import DEFAULT_DOMAIN, DomainName, Url, time_option
 from subskill_client import Client
 
 
@@ -18,7 +17,7 @@ def table(
     domain: DomainName = DEFAULT_DOMAIN,
     since: Annotated[
         datetime | None,
-        typer.Option(parser=parse_time, metavar="TIME", help="Only what changed from then on."),
+        typer.Option(parser=time_option, metavar="TIME", help="Only what changed from then on."),
     ] = None,
     url: Url = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of CSV.")] = False,

@@ -40,6 +40,7 @@ OPEN = {
     "get_change": {"params": {"before": day(0), "after": day(9)}},
     "create_counterfactual": {"json": {"context": "lake", "changes": {"power": {"by": 10}}}},
     "upload_trials": LAKE | {"content": rowing.piece(900)},
+    "read_index": {"content": f"file,participant,context\na.csv,{ME},lake"},
     "add_drill_results": {"json": {"values": {"erg_watts": 280}}},
     "update_upload": {"json": {"label": "mine"}},
     "update_trial": {"json": {"excluded": True}},

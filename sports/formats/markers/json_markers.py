@@ -8,7 +8,7 @@ from pydantic import Field
 
 from sports.errors import InputError
 from sports.formats import json_trial
-from sports.formats.decoding import MAX_JSON_BYTES, check_limit
+from sports.formats.decoding import MAX_DOCUMENT_BYTES, check_limit
 from sports.formats.log import JSON
 from sports.formats.markers.capture import Capture, by_marker, frame_times, stamped_times, triplets
 from sports.spec import TIME, DomainSpec
@@ -29,7 +29,7 @@ class JsonCapture(json_trial.JsonBody):
 
 
 def matches(data: bytes) -> bool:
-    check_limit(len(data), MAX_JSON_BYTES, "bytes of JSON")
+    check_limit(len(data), MAX_DOCUMENT_BYTES, "bytes of JSON")
     return re.search(rb'"markers"|[_.: ][xX]"', data.replace(b"\0", b"")) is not None
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property, reduce
 from itertools import chain
 
@@ -164,6 +164,7 @@ TIME_NAMES = (
     "interval currentracetime curracetime racetime timestampms zeit tiempo temps tempo date laptime "
     "currentlaptime"
 )
+DATE_NAMES = ("date", "utcdate", "dateutc", "gpsdate", "logdate", "sessiondate", "datum", "fecha")
 _RANKS = {name: rank for rank, name in enumerate(TIME_NAMES.split())}
 STAMP = (
     r"^(?:(?P<date>\d+[-/.]\d+[-/.]\d+|\d+[- ]\pL+[- ]\d+)[Tt ,]+|(?P<days>\d+) days?,? )?"
@@ -214,13 +215,38 @@ def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Cl
     clocks.sort(key=lambda clock: bool(clock.rewinds))
     moments = [np.count_nonzero(np.diff(clock.time)) for clock in clocks]
     best = next(clock for clock, count in zip(clocks, moments, strict=True) if count * FINER >= max(moments))
-    dates = (clock.recorded_at for clock in clocks if clock.recorded_at)
-    notes = list(best.notes)
+    recorded_at, notes = next((clock.recorded_at for clock in clocks if clock.recorded_at), None), []
+    if recorded_at is None:
+        recorded_at, notes = _separate_date(cells, clocks)
+    notes += best.notes
     untimed = _filled(cells)
     untimed[best.rows] = False
     if len(lines := np.flatnonzero(untimed)):
         notes.append(f"Rows without a time were left out: {len(lines):,}, from line {cells.line(lines[0])}.")
-    return replace(best, recorded_at=next(dates, None), notes=notes)
+    return replace(best, recorded_at=recorded_at, notes=notes)
+
+
+def date_columns(table: Table) -> list[str]:
+    return [name for name in table.names if split_unit(name)[0] in DATE_NAMES]
+
+
+def _separate_date(cells: Cells, clocks: list[Clock]) -> tuple[datetime | None, list[str]]:
+    """Return when the recording began, from a column of dates and one of times of day, and notes on that."""
+    columns = (cells.text[name].drop_null() for name in date_columns(cells.table) if name in cells.text)
+    text = next((column[0].as_py() for column in columns if len(column)), None)
+    if text is None:
+        return None, []
+    # Six bare digits could be in any order.
+    day = None if text.isdecimal() and len(text) != 8 else parse_date(text)
+    if day is None:
+        return None, [f"The date {printable(text, 40)!r} is unclear, and was not used. State recorded_at."]
+    for clock in clocks:
+        if clock.column and clock.origin >= 1 and holds(cells.text[clock.column.column], ":.*:"):
+            midnight = day.replace(hour=0, minute=0, second=0, microsecond=0)
+            return midnight + timedelta(seconds=clock.origin % DAY), []
+    return day, [] if ":" in text else [
+        "The file gives a date but no time of day, so it is dated at midnight."
+    ]
 
 
 def _filled(cells: Cells) -> Mask:

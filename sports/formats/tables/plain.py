@@ -14,7 +14,15 @@ import pyarrow.compute as pc
 from sports.errors import InputError
 from sports.formats.decoding import MAX_COLUMNS, check_limit, listing, printable
 from sports.formats.log import LONG_TABLE, TABLE, Column, Log
-from sports.formats.tables.cells import NUMBER, Cells, Clock, read_cells, read_clock, time_columns
+from sports.formats.tables.cells import (
+    NUMBER,
+    Cells,
+    Clock,
+    date_columns,
+    read_cells,
+    read_clock,
+    time_columns,
+)
 from sports.formats.tables.table import Table
 from sports.formats.vocabulary import Vocabulary, key
 from sports.resampling import GAP_STEPS
@@ -93,7 +101,7 @@ def timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> Ce
             f"No time column was found among: {listing(table.names)}. "
             "State which column holds time, or export the file with one."
         )
-    cells = read_cells(table, [*times, *wanted_columns(table, vocabulary), *also])
+    cells = read_cells(table, [*times, *date_columns(table), *wanted_columns(table, vocabulary), *also])
     if times[0] in cells.plain:
         return cells
     # Notes, totals and repeats of the header have words where a sample has its time.

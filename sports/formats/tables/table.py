@@ -95,9 +95,7 @@ def head_lines(data: bytes) -> dict[int, str]:
     if "\0" in head.rstrip("\0"):
         raise foreign("it is not text")
     numbered = enumerate(io.StringIO(head))
-    lines = dict(islice(((at, line.rstrip("\n")) for at, line in numbered if line.strip(BLANK)), HEAD_LINES))
-    check_limit(max(map(len, lines.values()), default=0), MAX_LINE_LENGTH, "characters in a line")
-    return lines
+    return dict(islice(((at, line.rstrip("\n")) for at, line in numbered if line.strip(BLANK)), HEAD_LINES))
 
 
 def is_comment(row: list[str]) -> bool:
@@ -231,7 +229,6 @@ def parse_rows(table: Table, columns: list[int]) -> Iterator[list[pa.Array]]:
 
 
 def _check_last_row(table: Table, lines: list[str]) -> None:
-    check_limit(len(lines[-1]) + 1, MAX_LINE_LENGTH, "characters in a line")
     *before, last = (_cells(table, line) for line in lines)
     shortest = min(filter(None, map(len, before)), default=len(table.names))
     if last and ((len(last) < shortest and not table.uneven) or lines[-1].count('"') % 2):

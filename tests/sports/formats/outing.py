@@ -1,11 +1,14 @@
 """A small made-up outing, written as each logger would write it."""
 
+import io
 import struct
 from datetime import UTC, datetime, timedelta
 from functools import reduce
 from operator import xor
 
 import numpy as np
+import openpyxl
+from fitdecode.utils import compute_crc
 
 from sports.racing.reading import read_recording
 from sports.racing.spec import RACING
@@ -196,6 +199,53 @@ def dovex(header="timestamp,sats,hdop,lat,lng,speed_mph,rpm\n", laps=""):
     )
 
 
+def laptimer(lap_times=(25.0, 30.0), kind=2, track=lambda lap: "Ring"):
+    laps, start = [], 0
+    for number, seconds in enumerate(lap_times):
+        end = start + round(seconds * RATE)
+        fixes = "".join(
+            f"<fix><date>{f'{MOMENTS[row]:%d-%b-%y,%H:%M:%S.%f}'.upper()[:-4]}</date>"
+            f"<coordinate>{LATITUDE[row]:.8f},{LONGITUDE[row]:.8f},9</coordinate>"
+            f"<speed>{SPEED[row] * 3.6:.4f}</speed>"
+            f"<relativeToStart>0,00:{(row - start) / RATE:05.2f}</relativeToStart></fix>\n"
+            for row in range(start, end + 1)
+        )
+        laps.append(
+            f"<lap><lapTime>00:{seconds:05.2f}</lapTime><vehicle>Caf\xe9 racer</vehicle>"
+            f"<track>{track(number)}</track>"
+            f"<lapRecordingType>{kind}</lapRecordingType><recording>{fixes}</recording></lap>"
+        )
+        start = end
+    return f'<?xml version="1.0" encoding="windows-1252"?><LapTimerDB>{"".join(laps)}</LapTimerDB>'.encode(
+        "cp1252"
+    )
+
+
+def fit():
+    """One record a second, with a timestamp, a position and a speed."""
+    fields = bytes([253, 4, 0x86, 0, 4, 0x85, 1, 4, 0x85, 6, 2, 0x84])
+    body = struct.pack("<3BHB", 0x40, 0, 0, 20, 4) + fields
+    for row in range(0, len(TIME), RATE):
+        place = (round(degrees[row] * 2**31 / 180) for degrees in (LATITUDE, LONGITUDE))
+        body += struct.pack(
+            "<BIiiH", 0, int(MOMENTS[row].timestamp()) - 631_065_600, *place, round(SPEED[row] * 1000)
+        )
+    data = struct.pack("<BBHI4s", 12, 0x20, 2100, len(body), b".FIT") + body
+    return data + struct.pack("<H", compute_crc(data))
+
+
+def workbook(**worksheets):
+    """An .xlsx with these worksheets, each a list of rows."""
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, cells in worksheets.items():
+        sheet = book.create_sheet(name)
+        for row in cells:
+            sheet.append(list(row))
+    book.save(file)
+    return file.getvalue()
+
+
 def ldx(*beacons):
     markers = "".join(f'<Marker ClassName="BCN" Time="{1e6 * time:e}"/>\n' for time in beacons)
     return (
@@ -227,7 +277,7 @@ def ld(*channels):
     return bytes(head) + entries + samples
 
 
-def ibt(time=TIME, stated=None, more=()):
+def ibt(time=TIME, stated=None, more=(), opening=b"", car=b"GT4"):
     variables = [
         ("SessionTime", "s", 5, time + 900),
         ("Speed", "m/s", 4, SPEED.astype("<f4")),
@@ -241,10 +291,10 @@ def ibt(time=TIME, stated=None, more=()):
         for i, (name, unit, kind, _) in enumerate(variables)
     )
     tyres = b' - TireIndex: 0\n   TireCompoundType: "Hard"\n - TireIndex: 1\n   TireCompoundType: "Wet"\n'
-    session = b" DriverCarIdx: 1\n DriverTires:\n" + tyres + b" Drivers:\n"
+    session = opening + b" DriverCarIdx: 1\n DriverTires:\n" + tyres + b" Drivers:\n"
     session += b"".join(
         b" - CarIdx: %d\n   UserName: [x\n   CarScreenName: %s\n" % entry
-        for entry in enumerate((b"Pace", b"GT4"))
+        for entry in enumerate((b"Pace", car))
     )
     at = 144 + len(headers)
     head = struct.pack(

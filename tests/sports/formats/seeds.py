@@ -25,6 +25,8 @@ SEEDS = {
     "garage61": outing.garage61_csv().encode(),
     "vbo": outing.vbo().encode(),
     "gpx": outing.gpx().encode(),
+    "fit": outing.fit(),
+    "laptimer": outing.laptimer((5.0, 6.0)),
     "nmea": outing.nmea().encode(),
     "racecapture": outing.racecapture_log().encode(),
     "forza": outing.forza_csv().encode(),

@@ -44,7 +44,7 @@ def test_a_truncated_file_says_so(seed):
 @pytest.mark.parametrize(
     "data",
     [
-        b"PK\x03\x04\x14\x00\x06\x00" * 9,
+        b"7z\xbc\xaf\x27\x1c\x00\x04" * 9,
         b"\x89PNG\r\n\x1a\n\0\0\x81\x8d",
         b"<html>Sign in</html>",
         b"Dear coach, hello.",

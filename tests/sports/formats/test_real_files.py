@@ -1,12 +1,15 @@
 import gzip
+from datetime import datetime
 
 import numpy as np
 import pytest
 
+from sports.declared.sport import Declared
 from sports.errors import InputError
 from sports.layout import ContextSettings
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
+from sports.spec import DomainSpec
 from sports.trial import ReadOptions
 from tests.sports.formats.outing import read
 
@@ -105,3 +108,37 @@ def test_the_lap_times_in_a_doves_header_are_placed_near_the_true_line(load):
     for name, line in (("latitude", 28.412719), ("longitude", -81.379652)):
         series = recording.channels[name]
         assert np.interp(recording.beacons, series.time, series.values) == pytest.approx(line, abs=1e-4)
+
+
+KART = [44.814, 45.178, 44.969, 44.928, 44.786, 44.635]
+KART_LINE = {"latitude": 44.831659, "longitude": 11.223826}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "times", "error", "first_lap"),
+    [
+        ("harrys-1.hlptr", {}, [177.51], 0.01, "2022-05-31T08:01:34Z"),
+        ("harrys-2.hlptr", {}, [177.52], 0.01, "2022-06-24T08:01:34Z"),
+        ("harrys-laptimer.csv", {}, KART, 0.05, "2026-07-04T09:04:03Z"),
+        ("date-and-time.csv", {}, KART, 0.05, "2026-07-14T09:04:03Z"),
+        ("kart.fit", {"start_line": KART_LINE}, KART, 0.1, "2026-07-04T09:04:03Z"),
+        ("kart.xlsx", {}, KART, 0.05, None),
+    ],
+)
+def test_reported_files_give_their_lap_times_and_dates(real_data, name, settings, times, error, first_lap):
+    data = (real_data / "reported" / name).read_bytes()
+    reading = Racing().read(data, RACING, ContextSettings(**settings), None, ReadOptions())
+    laps = [trial for trial in reading.trials if not trial.skipped]
+    assert [lap.metrics["duration"] for lap in laps] == pytest.approx(times, abs=error)
+    if first_lap:
+        late = reading.recorded_at - datetime.fromisoformat(first_lap)
+        assert late.total_seconds() + laps[0].offset == pytest.approx(0, abs=2)
+
+
+def test_a_reported_workbook_gives_its_repetitions(real_data):
+    spec = DomainSpec.model_validate_json((real_data / "reported/squat.json").read_bytes())
+    data = (real_data / "reported/squats.xlsx").read_bytes()
+    trials = Declared().read(data, spec, ContextSettings(), None, ReadOptions()).trials
+    assert [trial.samples["knee_angle"].min() for trial in trials] == pytest.approx(
+        [102, 100, 99, 101, 93], abs=2
+    )

@@ -1,4 +1,6 @@
-"""GPX, NMEA, RaceCapture, Forza, Doves, and the .ldx beside an .ld."""
+"""The formats of receivers, watches, apps and games, workbooks, and the .ldx beside an .ld."""
+
+import sys
 
 import numpy as np
 import pytest
@@ -136,3 +138,96 @@ def test_the_ends_of_a_run_come_from_the_loggers_own_gates():
     recording = read("# Start Point: 45.0, 8.999 @ 0 deg\n" + outing.trackaddict_csv())
     assert (recording.start_line.longitude, recording.finish_line.longitude) == (8.999, 9.001)
     assert read(outing.trackaddict_csv()).finish_line is None
+
+
+def test_each_nmea_sentence_s_own_date_orders_outings_across_midnight():
+    def rmc(clock, day):
+        return f"$GPRMC,{clock},A,4500.000,N,00900.000,E,50.0,0.0,{day},,"
+
+    evening = [rmc(f"22000{second}", "160925") for second in range(3)]
+    morning = [rmc(f"01000{second}", "170925") for second in range(3)]
+    undated = "$GPGGA,005959,4500.000,N,00900.000,E,1,08,1.0,9,M,,M,,"
+    recording = read("\n".join([*evening, undated, *morning]))
+    assert recording.recorded_at == START.replace(hour=22, minute=0, second=0)
+    assert recording.channels["latitude"].time.tolist() == [0, 1, 2, 10_799, 10_800, 10_801, 10_802]
+
+
+@pytest.mark.parametrize("units", ["bar\n\npsi\n\n", "bar\n\npsi\n\n\n\n", "bar\n\npsi\n"])
+def test_a_blank_line_among_a_vbo_s_units_is_a_channel_without_one(units):
+    head, _, samples = outing.vbo().partition("[data]\n")
+    head = head.replace("bar\n\n", units).replace("Brake Pres\n", "Brake Pres\nFlag\nOil\n")
+    text = head.replace("Brake_Pres", "Brake_Pres Flag Oil") + "[data]\n" + samples.replace("\n", " 1 60\n")
+    assert_channel(read(text), "brake_pressure", BRAKE)
+
+
+@pytest.mark.parametrize(
+    ("opening", "encoding"), [(b"---\nWeekendInfo:\n Encoding: UTF8\n", "utf-8"), (b"", "cp1252")]
+)
+def test_iracing_s_session_text_is_read_in_the_encoding_that_it_declares(opening, encoding):
+    assert read(outing.ibt(opening=opening, car="Huracán".encode(encoding))).vehicle == "Huracán"
+
+
+def test_a_fit_file_gives_its_records_and_is_refused_when_cut_short():
+    recording = read(outing.fit())
+    for name, values in (("latitude", LATITUDE), ("longitude", LONGITUDE)):
+        assert_channel(recording, name, values[::10], TIME[::10])
+    assert recording.channels["speed"].values == pytest.approx(SPEED[::10], abs=1e-3)
+    assert recording.recorded_at == START
+    with pytest.raises(InputError, match="truncated"):
+        read(outing.fit()[:-40])
+
+
+def test_laptimer_s_laps_become_one_outing_with_their_lap_times_as_beacons():
+    recording = read(outing.laptimer())
+    assert_channel(recording, "speed", SPEED[:551], TIME[:551])
+    assert (recording.beacons, recording.recorded_at, recording.vehicle) == ([0, 25, 55], START, "Café racer")
+    assert read(outing.laptimer(kind=1)).beacons == []
+    with pytest.raises(InputError, match="several tracks: 0, 1"):
+        read(outing.laptimer(track=str))
+
+
+@pytest.mark.parametrize("day", ["2025-09-16", "16-SEP-25", "16/09/2025", "9/16/2025", "20250916"])
+def test_a_separate_date_column_dates_the_recording(day):
+    clock = [f"{moment:%H:%M:%S.%f}" for moment in outing.MOMENTS]
+    recording = read(outing.table({"Date": [day] * len(TIME), "Time": clock, "Speed [m/s]": SPEED}))
+    assert (recording.recorded_at, recording.notes) == (START, [])
+
+
+@pytest.mark.parametrize("day", ["03/04/2025", "030425"])
+def test_a_date_column_that_reads_two_ways_is_not_used(day):
+    recording = read(outing.table({"Date": [day] * len(TIME), "Time [s]": TIME, "Speed [m/s]": SPEED}))
+    assert recording.recorded_at is None
+    assert "State recorded_at" in recording.notes[0]
+
+
+def test_a_workbook_is_read_from_its_one_worksheet_of_samples():
+    moments = [moment.replace(tzinfo=None) for moment in outing.MOMENTS]
+    samples = [["Track day"], [], ["Time", "Speed [m/s]"], *zip(moments, SPEED, strict=True)]
+    recording = read(outing.workbook(Notes=[["Pressures", 1.9]], Run=samples))
+    assert_channel(recording, "speed", SPEED)
+    assert (recording.recorded_at, recording.notes) == (
+        START,
+        ["The worksheet Run was read, and not: Notes."],
+    )
+    with pytest.raises(InputError, match="several worksheets: Morning, Evening"):
+        read(outing.workbook(Morning=samples, Evening=samples[:300]))
+    with pytest.raises(InputError, match="Line 6 has 'fast'"):
+        read(outing.workbook(Run=[[], *samples[:4], [moments[1], "fast"], *samples[5:]]))
+    with pytest.raises(InputError, match="truncated"):
+        read(outing.workbook(Run=samples)[:-100])
+
+
+@pytest.mark.parametrize(
+    ("library", "data"),
+    [
+        ("gpxpy", outing.gpx()),
+        ("pynmea2", outing.nmea()),
+        ("irsdk", outing.ibt()),
+        ("fitdecode", outing.fit()),
+    ],
+    ids=lambda value: str(value)[:9],
+)
+def test_a_library_that_does_not_load_costs_only_its_format(monkeypatch, library, data):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(InputError, match=f"its library {library} does not load"):
+        read(data)
