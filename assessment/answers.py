@@ -151,6 +151,7 @@ class Report(BaseModel):
 
     recipe: str
     participants: int
+    rated_participants: int | None = Field(None, description="How many of them have the performance measure.")
     trials: int
     contexts: list[str]
     folds: int

@@ -97,14 +97,16 @@ def window_of(model: Model, person: Person, last: int, group: str | None = None)
         group = group if group in groups else groups[-1]
     usable = recent(usable, last + PAST, lambda key: model.group(key) == group)
     trials = usable.trials
-    if last < len(trials) and _worth(model, trials[-last:]) < last / 2:
+    if last < len(trials) and _effective_trials(model, trials[-last:]) < last / 2:
         # As far back as makes up a usual window, so that it stands where it stood before these trials.
         enough = float(max(last, model.spec.window))
-        last = bisect_left(range(len(trials)), enough, last, key=lambda count: _worth(model, trials[-count:]))
+        last = bisect_left(
+            range(len(trials)), enough, last, key=lambda count: _effective_trials(model, trials[-count:])
+        )
     return Person(person.name, trials[-last:], person.drills)
 
 
-def _worth(model: Model, trials: Sequence[TrialRecord]) -> float:
+def _effective_trials(model: Model, trials: Sequence[TrialRecord]) -> float:
     if not model.situated:
         return len(trials)
     total = 0.0
@@ -114,11 +116,12 @@ def _worth(model: Model, trials: Sequence[TrialRecord]) -> float:
             in_days([t.recorded_at for t in own]),
             model.columns.declared([t.conditions for t in own]),
         )
-        total += model.situated.worth(key, torch.from_numpy(days), torch.from_numpy(conditions))
+        total += model.situated.effective_trials(
+            key, torch.from_numpy(days), torch.from_numpy(conditions), model.columns.design
+        )
     return total
 
 
-@torch.inference_mode()
 def fit(
     model: Model,
     person: Person,
@@ -126,26 +129,36 @@ def fit(
     context: int | None = None,
     group: str | None = None,
 ) -> Fit:
+    """Fit one person from their `last` trials, in one `context` or `group` if that is given."""
     last = last or model.spec.window
     asked = recent(person, len(person.trials), lambda key: context in (None, key))
-    window = window_of(model, asked, last, group)
-    used = {trial.context for trial in window.trials}
-    unused = sum(trial.context not in used for trial in asked.trials[-last:])
-    cohort = model.cohort([window])
-    belief = model.trained.fit(cohort)
-    if not window.trials and not belief.observed.any():
-        raise NotReadyError(
-            f"This participant's {unused} recent trials are kept but unused: the model has no bases for "
-            f"their context. {model.awaited}"
-            if unused
-            else "This participant has no trial or drill result that the model can use here. Post a trial."
-        )
-    (fitted,) = read_belief(model, [window], last, cohort, belief)
-    return replace(fitted, unused_trials=unused, habits=model.trained.habits(cohort, belief))
+    if fitted := fit_many(model, [asked], last, group)[0]:
+        return fitted
+    raise NotReadyError(
+        f"This participant's {len(asked.trials[-last:])} recent trials are kept but unused: the model has no "
+        f"bases for their context. {model.awaited}"
+        if asked.trials
+        else "This participant has no trial or drill result that the model can use here. Post a trial."
+    )
+
+
+@torch.inference_mode()
+def fit_many(model: Model, people: Sequence[Person], last: int, group: str | None = None) -> list[Fit | None]:
+    """Return what `fit` gives each person, or None for one with nothing that the model can use."""
+    fits: list[Fit | None] = []
+    for person in people:
+        window = window_of(model, person, last, group)
+        used = {trial.context for trial in window.trials}
+        cohort = model.cohort([window])
+        belief = model.trained.fit(cohort, with_habits=True)
+        (fitted,) = read_belief(model, [window], last, cohort, belief)
+        unused = sum(trial.context not in used for trial in person.trials[-last:])
+        fits.append(replace(fitted, unused_trials=unused) if used or belief.observed.any() else None)
+    return fits
 
 
 def fit_all(model: Model, people: Iterable[Person], last: int) -> Iterator[Fit]:
-    """Many fits at once, for scores and embeddings only: they hold no habits."""
+    """Fit many people in batches, for scores and embeddings only: the fits hold no habits."""
     windows = (window_of(model, person, last) for person in people)
     while batch := list(islice(windows, BATCH)):
         cohort = model.cohort(batch)
@@ -172,7 +185,7 @@ def read_belief(
             unused_trials=0,
             unused_drills=(np.isfinite(results) & ~((low <= results) & (results <= high))).any(0)
             & shows.any(0),
-            habits={},
+            habits=belief.habits.get(row, {}),
             rival=np.vstack(belief.rivals[row]) if row in belief.rivals else np.zeros(0),
             grounds=_grounds(model, window),
         )

@@ -7,7 +7,8 @@ import numpy as np
 from assessment.arrays import Columns
 from assessment.model import Groups, Model
 from assessment.records import Context, Person
-from models.recipe import Situated, Trained
+from models.recipe import Trained
+from models.sail.model import Sail
 
 
 def find_groups(
@@ -22,7 +23,7 @@ def find_groups(
         links.setdefault(person.name, set()).update(trial.context for trial in person.trials)
         if _is_drilled(trained, columns, person):
             links[None] |= links[person.name]
-    if isinstance(trained, Situated) and trained.alike():
+    if isinstance(trained, Sail) and trained.alike():
         links[None] = set(names.values())
     members = {key: {key} for key in names.values()}
     for linked in links.values():
@@ -38,17 +39,17 @@ def find_groups(
     )
 
 
-def group_for(model: Model, context: Context, visitors: Iterable[Person], keys: set[int]) -> str | None:
-    """Of a context that came after training, given its visitors' trials in the contexts `keys`."""
-    if not (trained := set(model.about.groups.of_context.values())):
+def group_for(model: Model, context: Context, founders: Iterable[Person]) -> str | None:
+    """Return the group of a context that came after training, from its founders' trials in trained ones."""
+    if not model.about.groups.of_context:
         return None
     votes: list[str | None] = []
-    for person in visitors:
-        votes += {model.group(trial.context) for trial in person.trials if trial.context in keys}
+    for person in founders:
+        votes += {model.group(trial.context) for trial in person.trials if model.trained_on(trial.context)}
         if _is_drilled(model.trained, model.columns, person) or (model.situated and model.situated.alike()):
             votes.append(model.about.groups.drilled)
     named = sorted(vote for vote in votes if vote)
-    return max(named, key=lambda group: (group in trained, named.count(group)), default=context.name)
+    return max(named, key=named.count, default=context.name)
 
 
 def _is_drilled(trained: Trained, columns: Columns, person: Person) -> bool:

@@ -1,15 +1,17 @@
 """A person over time, under one model."""
 
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import groupby
 
 import numpy as np
 from scipy.special import ndtri
 
 from assessment.answers import ChangeOverTime, Difference, HistoryPoint, TrialEmbedding
 from assessment.errors import NotReadyError, RefusedError
-from assessment.fitting import fit_all, step, window_of
-from assessment.model import Model
-from assessment.records import Person
+from assessment.fitting import Fit, fit_all, step, window_of
+from assessment.model import INSTANT, Model
+from assessment.records import Person, TrialRecord
 from assessment.skill import LINKS, UNVOUCHED, estimate, skill, strangeness
 
 FALSE_ALARMS = 0.05
@@ -19,19 +21,9 @@ FALSE_ALARMS = 0.05
 def history(
     model: Model, person: Person, last: int | None = None, trials: slice = slice(None)
 ) -> list[HistoryPoint]:
-    rows = [
-        (i, trial) for i, trial in list(enumerate(person.trials))[trials] if model.has_context(trial.context)
-    ]
-    windows = [
-        Person(
-            person.name,
-            person.trials[: i + 1],
-            [d for d in person.drills if d.measured_at <= trial.recorded_at],
-        )
-        for i, trial in rows
-    ]
+    """Return the skill that was known just after each of these trials."""
     points = []
-    for (_, trial), fitted in zip(rows, fit_all(model, windows, last or model.spec.window), strict=True):
+    for trial, fitted in _past_fits(model, person, last or model.spec.window, trials, including=True):
         answer = skill(model, fitted)
         points.append(
             HistoryPoint(
@@ -48,16 +40,6 @@ def history(
 
 def trial_embeddings(model: Model, person: Person, last: int) -> list[TrialEmbedding]:
     """Section 5.4: for each trial, the embedding that a coaching model could have had just before it."""
-    windows = []
-    for index, trial in enumerate(person.trials):
-        # Bases that were built from this trial or later ones did not exist yet.
-        unbuilt = {
-            key for key, added in model.additions.items() if added.built_at >= trial.recorded_at.timestamp()
-        }
-        trials = [earlier for earlier in person.trials[:index] if earlier.context not in unbuilt]
-        windows.append(
-            Person(person.name, trials, [d for d in person.drills if d.measured_at < trial.recorded_at])
-        )
     return [
         TrialEmbedding(
             trial=trial.id,
@@ -66,9 +48,30 @@ def trial_embeddings(model: Model, person: Person, last: int) -> list[TrialEmbed
             group=fitted.group,
             embedding=fitted.embedding,
         )
-        for trial, fitted in zip(person.trials, fit_all(model, windows, last), strict=True)
+        for trial, fitted in _past_fits(model, person, last, slice(None), including=False)
         if fitted.trials
     ]
+
+
+def _past_fits(
+    model: Model, person: Person, last: int, trials: slice, including: bool
+) -> Iterator[tuple[TrialRecord, Fit]]:
+    """Yield each trial with the fit from what anyone had recorded before it, or `including` it."""
+    rows = []
+    for index, trial in list(enumerate(person.trials))[trials]:
+        moment = trial.recorded_at if including else trial.recorded_at - INSTANT
+        known, earlier = model.as_of(moment), person.trials[: index + including]
+        if not including:
+            # Earlier releases kept one building of a context's bases, which may come from later trials.
+            unbuilt = {key for key, added in known.additions.items() if added.built_at > moment.timestamp()}
+            earlier = [other for other in earlier if other.context not in unbuilt]
+        elif not known.has_context(trial.context):
+            continue
+        drills = [drill for drill in person.drills if drill.measured_at <= moment]
+        rows.append((known, trial, Person(person.name, earlier, drills)))
+    for _, same in groupby(rows, key=lambda row: id(row[0])):
+        models, asked, windows = zip(*same, strict=True)
+        yield from zip(asked, fit_all(models[0], windows, last), strict=True)
 
 
 def change(
@@ -77,7 +80,7 @@ def change(
     """Compares what was known up to `before` with only what came after it, so that they share no noise."""
     if after <= before:
         raise RefusedError("The second date must be later than the first.")
-    first, whole = person.until(before), person.until(after)
+    model, first, whole = model.as_of(after), person.until(before), person.until(after)
     second = Person(person.name, whole.trials[len(first.trials) :], whole.drills[len(first.drills) :])
     second = window_of(model, second, last := last or model.spec.window)
     first = window_of(model, first, last, model.group(second.trials[-1].context) if second.trials else None)

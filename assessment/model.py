@@ -3,26 +3,37 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from functools import cached_property
+from math import inf
+from threading import Lock
 
 import numpy as np
 import safetensors.torch
 import torch
+from cachetools import LRUCache
 from pydantic import BaseModel
 
-from assessment.arrays import Columns
+from assessment.arrays import DAY, Columns
 from assessment.errors import NotReadyError
 from assessment.records import Context, Person
 from models.cohort import Cohort
 from models.format1.model import StoredModel
-from models.recipe import Extensible, Recipe, Situated, State, Trained
+from models.recipe import Extensible, Recipe, State, Trained
 from models.recipes import RECIPES
+from models.sail.day_effects import DayEffect
+from models.sail.model import Sail
+from models.state import unpack
 from sports.catalogue import PRESETS
 from sports.spec import DomainSpec
 from sports.trial import Array
 
 FORMAT = 2
-ADDITION = "addition"
+ADDITION, DAY_EFFECT = "addition", "day_effect"
+INSTANT = timedelta(microseconds=1)
+STAGES_KEPT = 4
+"""Combinations of added bases that stay loaded, for answers about the past."""
+_LOADING = Lock()
 MIN_PEOPLE_IN_CONTEXT = 4
 """For the paper's recipe, and for an evaluation."""
 MIN_PEOPLE_TO_SHARE = 3
@@ -67,6 +78,7 @@ class About(BaseModel):
     scales: Scales
     calibration: Calibration
     groups: Groups = Groups()
+    trained_until: float = 0  # the timestamp of the last training trial
 
 
 class Addition(BaseModel):
@@ -75,14 +87,66 @@ class Addition(BaseModel):
     key: int
     built_at: float  # when the last trial in its bases was made
     group: str | None = None
+    staged: bool = False  # false as stored by 0.1.0 and 0.2.0, whose one building serves every date
+
+
+@dataclass(frozen=True)
+class AddedBases:
+    addition: Addition
+    state: State
 
 
 @dataclass(frozen=True)
 class Model:
+    """A model version, which never changes, with the rows that were learned beside it after training."""
+
     about: About
-    trained: Trained
+    frozen: Trained
     recipe: Recipe
-    additions: dict[int, Addition] = field(default_factory=dict)
+    stages: Mapping[tuple[int, float], AddedBases] = field(default_factory=dict)  # by context and time
+    day_effects: Mapping[int, Mapping[int, DayEffect]] = field(default_factory=dict)  # by context and day
+    now: float = inf  # only what was known by this timestamp is used
+    _loaded: LRUCache[frozenset[tuple[int, float]], Trained] = field(
+        default_factory=lambda: LRUCache(STAGES_KEPT), compare=False, repr=False
+    )
+
+    @cached_property
+    def additions(self) -> dict[int, Addition]:
+        """The stage that is in force in each added context."""
+        known = (part.addition for _, part in sorted(self.stages.items()))
+        return {a.key: a for a in known if a.built_at <= self.now or not a.staged}
+
+    @cached_property
+    def trained(self) -> Trained:
+        """The weights that answer: the frozen ones, with the added bases and the day effects."""
+        trained = self.frozen
+        if stages := frozenset((key, addition.built_at) for key, addition in self.additions.items()):
+            with _LOADING:
+                if stages not in self._loaded:
+                    added = {name: value for s in stages for name, value in self.stages[s].state.items()}
+                    self._loaded[stages] = self.recipe.load(self.frozen.state() | added)
+                trained = self._loaded[stages]
+        if self.day_effects and isinstance(trained, Sail):
+            return trained.with_day_effects(self.day_effects, self.now / DAY)
+        return trained
+
+    def as_of(self, moment: datetime | None) -> "Model":
+        """Return the model with only what was learned from trials recorded by `moment`, if one is given."""
+        if moment is None or moment.timestamp() >= min(self.now, self.last_learned):
+            return self
+        return replace(self, now=moment.timestamp())
+
+    @cached_property
+    def last_learned(self) -> float:
+        """The timestamp after which `as_of` changes nothing."""
+        days = [(max(days) + 1) * DAY for days in self.day_effects.values()]
+        return max([*days, *(built_at for _, built_at in self.stages)], default=-inf)
+
+    def without_added_contexts(self) -> "Model":
+        return replace(self, stages={})
+
+    def trained_on(self, key: int) -> bool:
+        return self.frozen.has_context(key)
 
     @property
     def spec(self) -> DomainSpec:
@@ -106,8 +170,9 @@ class Model:
         return [f"{subskill}_{index}" for subskill in self.spec.subskills for index in range(width)]
 
     @cached_property
-    def situated(self) -> Situated | None:
-        return self.trained if isinstance(self.trained, Situated) else None
+    def situated(self) -> Sail | None:
+        """The default recipe's weights, which also know places, conditions and time."""
+        return self.trained if isinstance(self.trained, Sail) else None
 
     @cached_property
     def extensible(self) -> Extensible | None:
@@ -127,7 +192,7 @@ class Model:
         """What a context that has no bases is waiting for."""
         if not self.extensible:
             return RETRAIN
-        people = self.recipe.min_visitors
+        people = self.recipe.min_participants
         return (
             f"They are built once {people} participants have trials there."
             if people > 1
@@ -151,14 +216,26 @@ class Model:
         if about.format == 1:
             about.spec = _with_relations(about.spec)
             recipe = replace(recipe, load=StoredModel) if about.recipe == "default" else recipe
-        additions = _merge(state, added)
-        return Model(about, recipe.load(state), recipe, additions)
+        return Model(about, recipe.load(state), recipe).extended(*added)
 
     def extended(self, *added: bytes) -> "Model":
-        """The same model, with what was learned beside it after training."""
-        state = self.trained.state()
-        additions = self.additions | _merge(state, added)
-        return replace(self, trained=self.recipe.load(state), additions=additions)
+        """Return the model with these rows, in any order: stages of bases and day effects.
+
+        Release 0.2.0 also stored what trials had met in a trained context, which belongs with the weights.
+        """
+        stages, days, records = dict(self.stages), dict(self.day_effects), dict[str, torch.Tensor]()
+        for state in map(safetensors.torch.load, added):
+            if DAY_EFFECT in state:
+                key, day = state[DAY_EFFECT].tolist()
+                days[key] = {**days.get(key, {}), day: unpack(DayEffect, DAY_EFFECT, state)}
+            elif addition := _pop_addition(state):
+                stages[addition.key, addition.built_at] = AddedBases(addition, state)
+            else:
+                records |= state
+        frozen = self.recipe.load(self.frozen.state() | records) if records else self.frozen
+        same_bases = not records and all(self.stages.get(stage) is part for stage, part in stages.items())
+        loaded = self._loaded if same_bases else LRUCache(STAGES_KEPT)
+        return replace(self, frozen=frozen, stages=stages, day_effects=days, _loaded=loaded)
 
     def shareable(self, key: int) -> bool:
         return self.has_context(key) and (
@@ -192,16 +269,13 @@ def as_tensor(part: BaseModel) -> torch.Tensor:
     return torch.frombuffer(bytearray(part.model_dump_json().encode()), dtype=torch.uint8)
 
 
-def _merge(state: State, added: Sequence[bytes]) -> dict[int, Addition]:
-    additions = []
-    for blob in added:
-        state |= safetensors.torch.load(blob)
-        if ADDITION in state:
-            additions.append(Addition.model_validate_json(state.pop(ADDITION).numpy().tobytes()))
-        elif "built_at" in state:  # format 1
-            key, moment = state.pop("built_at").tolist()
-            additions.append(Addition(key=key, built_at=moment))
-    return {addition.key: addition for addition in additions}
+def _pop_addition(state: State) -> Addition | None:
+    if ADDITION in state:
+        return Addition.model_validate_json(state.pop(ADDITION).numpy().tobytes())
+    if "built_at" in state:  # format 1
+        key, moment = state.pop("built_at").tolist()
+        return Addition(key=key, built_at=moment)
+    return None
 
 
 def _with_relations(spec: DomainSpec) -> DomainSpec:

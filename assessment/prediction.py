@@ -59,7 +59,7 @@ def _under(model: Model, context: Context, habits: State, conditions: Conditions
     unknown = list(conditions)
     if conditions and model.situated:
         declared = torch.from_numpy(model.columns.declared([conditions])[0])
-        habits, columns = model.situated.under(context.key, habits, declared)
+        habits, columns = model.situated.under(context.key, habits, declared, model.columns.design)
         unknown = [
             name
             for (name, _), lacking in zip(model.columns.conditions, columns.tolist(), strict=True)

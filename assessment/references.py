@@ -14,7 +14,8 @@ from assessment.errors import RefusedError
 from assessment.model import Groups, Scales
 from assessment.records import Context, Person
 from assessment.skill import Z90
-from models.recipe import Belief, Situated, Trained
+from models.recipe import Belief, Trained
+from models.sail.model import Sail
 
 SHARE = 0.15
 """Of the cohort at each end, and never under two people."""
@@ -63,7 +64,7 @@ def performances(
     """
     result: list[list[float]] = [[] for _ in periods]
     cohort = columns.cohort(periods)
-    net = trained.performances(cohort) if isinstance(trained, Situated) else {}
+    net = trained.performances(cohort) if isinstance(trained, Sail) else {}
     for key, trials in cohort.contexts.items():
         rated = ~trials.metrics[:, -1].isnan()
         values, owners = trials.metrics[rated, -1], trials.period[rated]

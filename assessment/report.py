@@ -67,6 +67,7 @@ def report(
     model: Model,
     contexts: Sequence[Context],
     cohort: Sequence[Person],
+    rated: int,
     folds: int,
     results: Sequence[HeldOut],
     forecasts: Sequence[Forecast],
@@ -98,6 +99,7 @@ def report(
     return Report(
         recipe=model.about.recipe,
         participants=people,
+        rated_participants=rated,
         trials=sum(len(period.trials) for period in cohort),
         contexts=sorted(context.name for context in contexts if model.has_context(context.key)),
         folds=folds,

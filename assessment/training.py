@@ -74,12 +74,12 @@ def train(
 ) -> Training:
     columns, recipe = Columns(spec), RECIPES[settings.recipe]
     usable = sound(columns, people)
-    cohort = _trainable(usable, recipe.min_visitors)
+    cohort = _trainable(usable, recipe.min_participants)
     plain = references.performances(columns, cohort) if cohort else []
     with_measure = {period.name for period, values in zip(cohort, plain, strict=True) if values}
     if (rated := len(with_measure)) < MIN_PEOPLE:
-        shared = f", in contexts that at least {recipe.min_visitors} of them share" * (
-            recipe.min_visitors > 1
+        shared = f", in contexts that at least {recipe.min_participants} of them share" * (
+            recipe.min_participants > 1
         )
         raise NotReadyError(
             f"Training needs {MIN_PEOPLE} participants with the performance measure "
@@ -94,7 +94,7 @@ def train(
     results: list[HeldOut] = []
     foretold: list[Forecast] = []
     for index, names in enumerate(splits):
-        part = _shared_contexts([p for p in cohort if p.name not in names], recipe.min_visitors - 1)
+        part = _shared_contexts([p for p in cohort if p.name not in names], recipe.min_participants - 1)
         if len({period.name for period in part} & with_measure) >= MIN_PEOPLE // 2:
             rehearsal, _ = trainer.model(part, stage(index), uncalibrated(spec))
             held_out = [period for period in cohort if period.name in names]
@@ -105,7 +105,7 @@ def train(
     calibration, named = calibrate(spec, rated, results), (settings.experts, settings.novices)
     final, chosen = trainer.model(cohort, stage(len(splits)), calibration, named, kept)
     trials = frozenset(trial.id for period in cohort for trial in period.trials)
-    summary = report(final, contexts, cohort, len(splits), results, foretold)
+    summary = report(final, contexts, cohort, rated, len(splits), results, foretold)
     summary.notes += chosen.notes + _left_out(recipe, people, usable, cohort)
     return Training(final, summary, chosen, references.gaps(columns, contexts, cohort, chosen), trials)
 
@@ -119,7 +119,7 @@ def assemble(
 ) -> Model:
     """One training by any recipe, with no held-out report and so no correction of its intervals."""
     trainer = _Trainer(Columns(spec), contexts, recipe, settings, "cpu")
-    cohort = _trainable(sound(trainer.columns, people), recipe.min_visitors)
+    cohort = _trainable(sound(trainer.columns, people), recipe.min_participants)
     return trainer.model(cohort, lambda _: None, uncalibrated(spec))[0]
 
 
@@ -168,6 +168,7 @@ class _Trainer:
             scales=references.scales(trained, columns, cohort, chosen, groups, alike),
             calibration=calibration,
             groups=groups,
+            trained_until=max(period.trials[-1].recorded_at for period in cohort).timestamp(),
         )
         return Model(about, trained, self.recipe), chosen
 
@@ -179,13 +180,13 @@ def _left_out(recipe: Recipe, *stages: Sequence[Person]) -> list[str]:
             given - usable,
             "are off by about their own size, as a wrong unit would be. Look for unusual trials",
         ),
-        (usable - trained, f"are in contexts that fewer than {recipe.min_visitors} participants share"),
+        (usable - trained, f"are in contexts that fewer than {recipe.min_participants} participants share"),
     )
     return [f"Trials left out of training: {count}. They {why}." for count, why in reasons if count]
 
 
-def _trainable(people: Sequence[Person], min_visitors: int) -> list[Person]:
-    usable = _shared_contexts(sorted(people, key=lambda person: person.name), min_visitors)
+def _trainable(people: Sequence[Person], min_participants: int) -> list[Person]:
+    usable = _shared_contexts(sorted(people, key=lambda person: person.name), min_participants)
     return [period for person in usable for period in periods(person)]
 
 

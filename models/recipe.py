@@ -35,6 +35,8 @@ class Belief:
     misfit: Tensor  # [U], how unlike the cohort they are; only its ratio to other people's matters
     rivals: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
     """By period, another mean and covariance, where undeclared conditions cannot be told from skill."""
+    habits: dict[int, dict[int, State]] = field(default_factory=dict)
+    """By period and context, what a person's trials show that their latent vector does not, if asked for."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,8 @@ class Trained(Protocol):
 
     def has_context(self, key: int) -> bool: ...
 
-    def fit(self, cohort: Cohort) -> Belief:
+    def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
         """Section 3.1: find each period's latent vector, changing nothing else."""
-
-    def habits(self, person: Cohort, belief: Belief) -> dict[int, State]:
-        """By context, what one person's own trials show that their latent vector does not. May be empty."""
 
     def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
         """Equation 1 for one latent vector [L]. `habits` is empty where the person has no trial."""
@@ -86,38 +85,9 @@ class Extensible(Trained, Protocol):
         """What a context that came after training needs. Merged into `state()`, it loads as one model."""
 
 
-@runtime_checkable
-class Situated(Extensible, Protocol):
-    """A model that knows places, conditions and time, which the paper's does not."""
-
-    def alike(self) -> bool:
-        """Whether contexts differ less than people do, so that none needs linking to the others."""
-
-    def visitors(self, key: int) -> int:
-        """How many people a context's bases were learned from."""
-
-    def revised(self, key: int, cohort: Cohort, since: float) -> State:
-        """What trials have met in a context from the day `since`. It is merged as bases are."""
-
-    def under(self, key: int, habits: State, conditions: Tensor) -> tuple[State, Tensor]:
-        """`habits` with the effect of these conditions [J], and the columns [J] whose effect is unknown."""
-
-    def worth(self, key: int, days: Tensor, conditions: Tensor) -> float:
-        """How many trials under usual conditions say as much as these do."""
-
-    def step(self, cohort: Cohort) -> list[tuple[Tensor, Tensor]]:
-        """The change [L] from the first period to the second, and its covariance if there was none.
-
-        If it puts a fall down to conditions that nobody can vouch for, the other account comes second.
-        """
-
-    def performances(self, cohort: Cohort) -> dict[int, Tensor]:
-        """By context, each trial's performance net of the context and its conditions, on one scale."""
-
-
 @dataclass(frozen=True)
 class Recipe:
     train: Callable[[Cohort, int, str, Callable[[float], None]], Trained]  # cohort, seed, device, progress
     load: Callable[[State], Trained]
     augments: bool = False  # it learns better from a small cohort when synthetic people are added
-    min_visitors: int = 4  # people whom a context needs for bases
+    min_participants: int = 4  # people whom a context needs for bases

@@ -1,14 +1,14 @@
 """A domain as the service keeps it, through the functions that its jobs and endpoints call."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 
 from assessment import history
 from assessment.answers import ChangeOverTime, Counterfactual, Estimate, Recommendations, Skill
-from assessment.extension import build_bases
+from assessment.extension import extend
 from assessment.fitting import Fit, fit
 from assessment.model import Model
 from assessment.prediction import predict
@@ -24,19 +24,19 @@ from sports.trial import Array
 class Club:
     model: Model
     people: Mapping[str, Person]
+    contexts: Sequence[Context]
 
     @classmethod
     def trained(cls, contexts: Sequence[Context], people: Sequence[Person]) -> "Club":
         model = train(RACING, contexts, people, TrainingSettings()).model
-        return cls(model, {person.name: person for person in people})
+        return cls(model, {person.name: person for person in people}, contexts)
 
     def after(self, contexts: Sequence[Context], uploads: Iterable[Person]) -> "Club":
         """Once these people's records are as given, and the jobs that follow are done. Nothing trains."""
         people = {**self.people, **{person.name: person for person in uploads}}
-        model = self.model
-        for context in sorted(contexts, key=lambda context: context.key):
-            model = model.extended(build_bases(model, context, list(people.values()), contexts))
-        return replace(self, model=model, people=people)
+        known = {context.key: context for context in (*self.contexts, *contexts)}
+        model = extend(self.model, list(known.values()), list(people.values()))
+        return Club(model, people, list(known.values()))
 
     def fit(self, person: Person, last: int | None = None) -> Fit:
         return fit(self.model, person, last)

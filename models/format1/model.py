@@ -51,7 +51,7 @@ class StoredModel:
         return Space(prior, embedding, readout, steps, self.levels["measured"], shown, plausible)
 
     @torch.inference_mode()
-    def fit(self, cohort: Cohort) -> Belief:
+    def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
         """One Newton step on the loss `constant - 2 z.pull + z.hessian.z`."""
         drills, width = self.drills, self.width
         results = (cohort.drills - drills["centre"]) / drills["spread"]
@@ -77,7 +77,8 @@ class StoredModel:
         covariance = torch.linalg.inv(hessian + torch.linalg.inv(self.space.prior))
         mean = (covariance @ pull[..., None])[..., 0]
         misfit = (constant - (pull * mean).sum(1)) / terms.clamp_min(1)
-        return Belief(mean, covariance, self._observed(hessian, covariance), misfit)
+        habits = self._habits(cohort, mean) if with_habits else {}
+        return Belief(mean, covariance, self._observed(hessian, covariance), misfit, habits=habits)
 
     def _summaries(self, key: int, trials: Trials) -> Iterator[tuple[int, Tensor, Tensor, Tensor]]:
         """Each period, its winsorised mean measures [P], the weight behind them, and its trials' weights."""
@@ -108,20 +109,21 @@ class StoredModel:
         observed: Tensor = seen[:, width:] | by_metric | by_shape
         return observed
 
-    def habits(self, person: Cohort, belief: Belief) -> dict[int, State]:
-        latent, habits = belief.mean[0], {}
-        for key, trials in person.contexts.items():
-            ((_, means, counts, weights),) = self._summaries(key, trials)
-            mean, seen = weighted_mean(trials.trajectories, weights)
-            start = self._blend(key, latent, SEEN_HABITS)
-            own = start + self.contexts[key].shrunk(mean - start, seen) - self._blend(key, latent)
-            here = self.between_contexts.diagonal()
-            share = here / (here + self.between_trials.diagonal() / counts)
-            habits[key] = {
-                "trajectory": own.where(seen.any(0), 0).nan_to_num().float(),
-                "measures": (share * (means - latent[: self.width])).nan_to_num(),
-                "share": share[self.performance, None],
-            }
+    def _habits(self, cohort: Cohort, latents: Tensor) -> dict[int, dict[int, State]]:
+        habits: dict[int, dict[int, State]] = {}
+        for key, trials in cohort.contexts.items():
+            for period, means, counts, weights in self._summaries(key, trials):
+                latent = latents[period]
+                mean, seen = weighted_mean(trials.trajectories[trials.period == period], weights)
+                start = self._blend(key, latent, SEEN_HABITS)
+                own = start + self.contexts[key].shrunk(mean - start, seen) - self._blend(key, latent)
+                here = self.between_contexts.diagonal()
+                share = here / (here + self.between_trials.diagonal() / counts)
+                habits.setdefault(period, {})[key] = {
+                    "trajectory": own.where(seen.any(0), 0).nan_to_num().float(),
+                    "measures": (share * (means - latent[: self.width])).nan_to_num(),
+                    "share": share[self.performance, None],
+                }
         return habits
 
     def _blend(self, key: int, latent: Tensor, style: float = 1.0) -> Tensor:

@@ -38,7 +38,7 @@ class Frozen:
     def has_context(self, key: int) -> bool:
         return key in self.bases
 
-    def fit(self, cohort: Cohort) -> Belief:
+    def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
         observations: list[list[Observation]] = [[] for _ in range(cohort.periods)]
         for key in sorted(cohort.contexts.keys() & self.bases.keys()):
             bases, trials = self.bases[key], cohort.contexts[key]
@@ -54,9 +54,6 @@ class Frozen:
         has_trials = torch.tensor([bool(own) for own in observations])
         misfit = torch.tensor(list(map(_misfit, observations, z)), dtype=torch.float64)
         return Belief(z - self.readout.centre, covariance, has_trials[:, None] & self.space.visible, misfit)
-
-    def habits(self, person: Cohort, belief: Belief) -> dict[int, State]:
-        return {}
 
     def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
         bases, readout = self.bases[key], self.readout

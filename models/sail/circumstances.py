@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from models.cohort import Design, Trials
+from models.sail.day_effects import QUORUM
 from models.sail.statistics import MAD, TINY, average, group_means
 
-QUORUM = 3
-"""People who can vouch for a session or a day. An effect of fewer would be one person's own trials."""
 PAST = 16
 """Trials of a person that a session is compared with."""
 SIGNIFICANT = 3.0
@@ -95,34 +94,25 @@ def identified(gram: Tensor) -> Tensor:
     return gram.diagonal() >= 1 / 2
 
 
-def with_sessions(
-    conditions: Effects,
-    values: Tensor,
-    trials: Trials,
-    person: Tensor,
-    asked: Tensor,
-    expected: Mapping[int, Tensor],
-) -> tuple[Effects, Tensor]:
-    """The `conditions`, and then the sessions among the `asked` trials in which people did worse than before.
+def with_sessions(conditions: Effects, values: Tensor, trials: Trials, person: Tensor) -> Effects:
+    """Return the `conditions`, and then the training sessions in which people did worse than before.
 
     People do not get worse together, though a class does get better together. The last column of `values`
-    [N, X] is performance, and the effects are taken from them in place. `expected` stands in for the past of
-    those who have none here. The days that had a quorum come second.
+    [N, X] is performance, and the effects are taken from them in place.
     """
     design = conditions.design(trials.conditions, trials.days).float()
     values.addmm_(design, conditions.values, alpha=-1)
     # These same trials taught those conditions, which may hide a bad session.
     undone, order = design @ conditions.values[:, -1], trials.days.argsort(stable=True).tolist()
-    when, who, fresh = trials.days.tolist(), person.tolist(), asked.tolist()
+    when, who = trials.days.tolist(), person.tolist()
     noise = max(_noise(values[:, -1].tolist(), who, order), TINY)
-    pasts: dict[int, list[Tensor]] = defaultdict(list, {one: [row] for one, row in expected.items()})
-    found, vouched, last_bad = conditions, set(), -torch.inf
-    for session in _sessions([row for row in order if values[row, -1].isfinite()], when, who, fresh, pasts):
-        known = [row for row in session if pasts[who[row]] and fresh[row]]
+    pasts: dict[int, list[Tensor]] = defaultdict(list)
+    found, last_bad = conditions, -torch.inf
+    for session in _sessions([row for row in order if values[row, -1].isfinite()], when, who, pasts):
+        known = [row for row in session if pasts[who[row]]]
         people = len({who[row] for row in known})
         if people >= QUORUM:
             start, end = when[session[0]], when[session[-1]]
-            vouched |= {start // 1, end // 1}
             before = torch.tensor([median(float(v[-1]) for v in pasts[who[row]][-PAST:]) for row in known])
             losses = values[known, -1].double() - before
             middle = float(losses.quantile(0.5))
@@ -144,11 +134,11 @@ def with_sessions(
                 last_bad = end
         for trial in session:
             pasts[who[trial]].append(values[trial])
-    return found.among_people(noise), torch.tensor(sorted(vouched), dtype=torch.float64)
+    return found.among_people(noise)
 
 
 def _sessions(
-    order: list[int], when: list[float], who: list[int], fresh: list[bool], pasts: Mapping[int, list[Tensor]]
+    order: list[int], when: list[float], who: list[int], pasts: Mapping[int, list[Tensor]]
 ) -> Iterator[list[int]]:
     """The shortest runs of trials with a quorum, such as one lap of a race: a track dries by the minute."""
     run: list[int] = []
@@ -156,7 +146,7 @@ def _sessions(
     known: set[int] = set()
     for index, row in enumerate(order):
         if run and when[row] > when[run[-1]]:
-            over = when[row] - when[run[-1]] > 1 / 4 or fresh[row] != fresh[run[-1]]
+            over = when[row] - when[run[-1]] > 1 / 4
             if not over and who[row] in present:
                 # The last few of a day are not left without a quorum.
                 coming = {who[r] for r in order[index : index + 4 * PAST] if when[r] - when[row] < 1 / 4}

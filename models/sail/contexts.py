@@ -8,7 +8,8 @@ from torch import Tensor
 
 from models.cohort import Trials
 from models.sail.bases import PLACE, REACH, Bases, bands
-from models.sail.circumstances import QUORUM, Effects, contrasts, with_sessions
+from models.sail.circumstances import Effects, contrasts, with_sessions
+from models.sail.day_effects import QUORUM
 from models.sail.encoder import Encoding
 from models.sail.features import Summary, read
 from models.sail.offsets import Solution
@@ -47,9 +48,7 @@ def local_record(
     gram, products = condition_moments(trials, values, conditions)
     effects = expected + torch.linalg.solve(gram + torch.eye(len(gram)), products - gram @ expected)
     conditions = replace(conditions, values=effects.float())
-    everyone = torch.ones_like(trials.period, dtype=torch.bool)
-    found, vouched = with_sessions(conditions, values, trials, person, everyone, {})
-    return Record(found, torch.tensor(len(found)), vouched[:0])
+    return Record(with_sessions(conditions, values, trials, person), trials.days[:0])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from models.cohort import Cohort
+from models.sail.day_effects import ADVERSE_PRIOR, Shift
 from models.sail.drills import BIAS, PLAUSIBLE
 from models.sail.parts import Context, Shared
 from models.sail.posterior import Observation, Posterior, correlation
@@ -15,8 +16,6 @@ from models.sail.variance import downweighted
 GROSS = 10.0
 """Standard deviations past which a feature is a fault, such as a wrong unit, unless performance is too."""
 MAX_OUTINGS = 32
-RARE = 0.1
-"""How often undeclared conditions are bad, and how often declared ones that nobody has met are harmless."""
 POSSIBLE, PROBABLE = 0.25, 0.95
 """The chances of bad conditions at which the interval allows for them, and at which the estimate does."""
 
@@ -42,18 +41,23 @@ class Visit:
     weights: Tensor  # [n]
     days: Tensor  # [n]
     weather: list[int]  # the column of each trial's value for the main condition, or -1
+    shifts: list[Shift | None]  # each trial's day effect
 
 
-def outings(shared: Shared, contexts: Mapping[int, Context], cohort: Cohort) -> list[list[Outing]]:
+def outings(
+    shared: Shared, contexts: Mapping[int, Context], cohort: Cohort, shifts: Mapping[int, list[Shift | None]]
+) -> list[list[Outing]]:
     """By period, oldest first."""
     visits: list[list[Visit]] = [[] for _ in range(cohort.periods)]
     for key, trials in cohort.contexts.items():
-        values, weights, trajectories = contexts[key].residuals(trials)
+        values, weights, trajectories = contexts[key].residuals(trials, shifts[key])
         declared = torch.nn.functional.pad((trials.conditions == 1) & cohort.design.main, (1, 0))
         weather = declared.int().argmax(1) - 1
         for period, rows in _by_period(trials.period):
             own = values[rows], weights[rows], trials.days[rows], weather[rows].tolist()
-            visits[period].append(Visit(key, trajectories, rows, *own))
+            visits[period].append(
+                Visit(key, trajectories, rows, *own, [shifts[key][r] for r in rows.tolist()])
+            )
     return [_outings(shared, contexts, own) if own else [] for own in visits]
 
 
@@ -85,7 +89,7 @@ def _outings(shared: Shared, contexts: Mapping[int, Context], visits: Sequence[V
             sound = mean.abs() < GROSS + 3 * abs(float(mean[0]))
             seen = Observation(
                 key, day, mean, counts * sound, context.loadings, context.persistent, variance.trial,
-                *_weather(context, day, visit.weather[part]),
+                *_weather(context, day, visit.weather[part], visit.shifts[part.stop - 1]),
             )  # fmt: skip
             found.append(
                 Outing(key, seen, visit.trajectories, visit.rows[part], trust, len(sound) - int(sound.sum()))
@@ -94,13 +98,14 @@ def _outings(shared: Shared, contexts: Mapping[int, Context], visits: Sequence[V
     return sorted(found, key=lambda outing: outing.observation.day)[-MAX_OUTINGS:]
 
 
-def _weather(context: Context, day: float, declared: Sequence[int]) -> tuple[float, int]:
+def _weather(context: Context, day: float, declared: Sequence[int], shift: Shift | None) -> tuple[float, int]:
     """`Observation.adverse` and `weather`, from what an outing's trials declare."""
     unusual = [column for column in declared if column >= 0 and not context.shared.transfer.usual[column]]
-    if day // 1 in context.vouched or (min(declared) >= 0 and not unusual):
+    if day // 1 in context.vouched or (shift and shift.witnessed) or (min(declared) >= 0 and not unusual):
         chance = 0.0
     else:
-        chance = 1 - RARE if any(context.unknown[column] for column in unusual) else RARE
+        unknown = not shift and any(context.unknown[column] for column in unusual)
+        chance = 1 - ADVERSE_PRIOR if unknown else ADVERSE_PRIOR
     return chance, unusual[-1] if unusual else -1
 
 

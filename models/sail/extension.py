@@ -1,7 +1,6 @@
-"""What a frozen model learns beside its weights: bases for a new context, and what later trials met."""
+"""Builds the bases of a context that came after training."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,10 +8,9 @@ from torch import Tensor
 from models.cohort import Cohort
 from models.recipe import Belief
 from models.sail import contexts
-from models.sail.circumstances import candidates, identified, with_sessions
 from models.sail.features import Summary, reader_for
 from models.sail.offsets import Mixed
-from models.sail.parts import Context, Local, Record, Shared
+from models.sail.parts import Context, Local, Shared
 
 
 def build(shared: Shared, built: Mapping[int, Context], key: int, cohort: Cohort, elsewhere: Belief) -> Local:
@@ -31,7 +29,7 @@ def build(shared: Shared, built: Mapping[int, Context], key: int, cohort: Cohort
     cells = study.cells(values, 0)
     prior = elsewhere.mean, elsewhere.covariance
     known = Mixed(cells, shared.variance, shared.slices.features, *prior).solve(transfer.difficulty)
-    others = {other: context.local for other, context in built.items() if other != key}
+    others = {other: context.local for other, context in built.items()}
     return contexts.build(shared, study, reader, cells, known, sibling_of(key, cohort, others), share=0)
 
 
@@ -40,39 +38,6 @@ def sibling_of(key: int, cohort: Cohort, built: Mapping[int, Local]) -> Local | 
     courses, points = cohort.design.courses, cohort.contexts[key].trajectories.shape[1]
     same = (local for other, local in built.items() if key in courses and courses.get(other) == courses[key])
     return max((s for s in same if len(s.bases.expert) == points), key=lambda s: int(s.people), default=None)
-
-
-def revise(
-    context: Context, cohort: Cohort, key: int, since: float, expected: Mapping[int, Tensor]
-) -> Record:
-    """Conditions that training never met, and adverse sessions since, as the people whom it knows show them.
-
-    What was found before the day `since` is kept: `cohort` need not reach back so far.
-    """
-    shared, local, trials = context.shared, context.local, cohort.contexts[key]
-    record = local.record
-    kept = record.effects[
-        (torch.arange(len(record.effects)) < record.trained) | (record.effects.start < since)
-    ]
-    values = contexts.flat(trials, shared.features.transform)
-    values -= kept.design(trials.conditions, trials.days).float() @ kept.values
-
-    skipped = shared.transfer.usual.clone()
-    skipped[kept.column[kept.column >= 0]] = True
-    new = candidates(trials.conditions, trials.days, cohort.design, shared.transfer.usual, skipped)
-    new = new[identified(contexts.condition_moments(trials, values[:, -1:], new)[0])]
-    gram, products = contexts.condition_moments(trials, values, new)
-    effects, variance = effects_of(gram, products)
-    new = replace(new, values=effects.float(), variance=variance)
-
-    trained = (trials.days <= local.until) & torch.isin(trials.days // 1, local.days)
-    covered = (kept.design(trials.conditions, trials.days) * (kept.column < 0)).any(1)
-    asked = ~trained & ~covered & (trials.days >= since)
-    person = cohort.person[trials.period]
-    pasts = {int(cohort.person[period]): row for period, row in expected.items()}
-    new, vouched = with_sessions(new, values, trials, person, asked, pasts)
-    vouched = torch.cat([record.vouched[record.vouched <= since], vouched]).unique()
-    return Record(kept + new, record.trained, vouched)
 
 
 def effects_of(gram: Tensor, products: Tensor) -> tuple[Tensor, Tensor]:

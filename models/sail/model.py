@@ -5,16 +5,19 @@ alpha = alpha(slice) + the person's deviation at that place
 """
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from models.cohort import Cohort
+from models.cohort import Cohort, Design
 from models.recipe import Belief, Outcome, Space, State
 from models.sail import evidence, extension
 from models.sail.bases import REACH, alpha
+from models.sail.day_effects import DayEffect, Departures, Shift, Timeline, day_effect_from, estimate_day
 from models.sail.parts import Context, Local, Shared, weights_for
 from models.sail.posterior import Posterior, correlation
 from models.state import pack, unpack
@@ -32,6 +35,7 @@ class Sail:
         self.shared, self.slices = shared, shared.slices
         self.contexts = {key: Context(shared, local) for key, local in contexts.items()}
         self.subskills = len(shared.slices.visible)
+        self.timelines: Mapping[int, Timeline] = {}
 
     @staticmethod
     def load(state: State) -> "Sail":
@@ -57,34 +61,53 @@ class Sail:
         )
 
     @torch.inference_mode()
-    def fit(self, cohort: Cohort) -> Belief:
+    def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
         """Section 3.1: minimises the reconstruction loss, with the drills' and the prior's."""
-        fits = [self._fit(cohort, period, own) for period, own in enumerate(self._outings(cohort))]
-        means, covariances, observed, misfits, rivals = zip(*fits, strict=True)
-        mean, covariance, seen = map(torch.stack, (means, covariances, observed))
-        rival = {period: other for period, other in enumerate(rivals) if other}
-        return Belief(mean, covariance, seen, torch.tensor(misfits, dtype=torch.float64), rival)
+        prior, periods = self.slices.prior, cohort.periods
+        belief = Belief(
+            prior.new_zeros(periods, len(prior)),
+            prior.repeat(periods, 1, 1),
+            torch.zeros(periods, self.subskills, dtype=torch.bool),
+            prior.new_zeros(periods),
+        )
+        for period, own in enumerate(self._outings(cohort)):
+            if not (seen := evidence.observations(self.shared, cohort, period, own)):
+                continue
+            account = evidence.account(seen, prior)
+            mean, covariance = account.posterior.mean, account.posterior.covariance
+            belief.mean[period], belief.covariance[period] = mean, covariance
+            drilled = (cohort.drill_counts[period] > 0) & (len(seen) > len(own))
+            belief.observed[period] = self._observed(covariance, own, drilled)
+            faults = sum(outing.faults for outing in own) / max(len(own), 1)
+            belief.misfit[period] = account.posterior.misfit + FAULT * faults
+            if account.rival:
+                belief.rivals[period] = account.rival.mean, account.rival.covariance
+            if with_habits:
+                keys = sorted({outing.key for outing in own})
+                belief.habits[period] = {key: self._habits(key, own, account, mean) for key in keys}
+        return belief
 
     def _outings(self, cohort: Cohort) -> list[list[evidence.Outing]]:
-        return evidence.outings(self.shared, self.contexts, cohort)
+        shifts = {
+            key: self._shifts(key, trials.days, trials.conditions, cohort.design)
+            for key, trials in cohort.contexts.items()
+        }
+        return evidence.outings(self.shared, self.contexts, cohort, shifts)
 
-    def _fit(
-        self, cohort: Cohort, period: int, own: list[evidence.Outing]
-    ) -> tuple[Tensor, Tensor, Tensor, float, tuple[Tensor, Tensor] | None]:
-        prior = self.slices.prior
-        if not (seen := evidence.observations(self.shared, cohort, period, own)):
-            return torch.zeros_like(prior[0]), prior, torch.zeros_like(self.slices.visible), 0.0, None
-        account = evidence.account(seen, prior)
-        covariance = account.posterior.covariance
+    def _shifts(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> list[Shift | None]:
+        """Return each trial's day effect."""
+        if key not in self.timelines:
+            return [None] * len(days)
+        unknown = self.contexts[key].unknown_values(conditions, design)
+        return list(map(self.timelines[key].shift, days.tolist(), unknown))
+
+    def _observed(self, covariance: Tensor, own: list[evidence.Outing], drilled: Tensor) -> Tensor:
+        """Return [K] which subskills the person's own trials, or their results for `drilled` [M], show."""
         observed = (self._own_parts @ covariance * self._own_parts).sum(1) < 1 - OBSERVED
         observed &= self.slices.visible
         for outing in (outing for outing in own if self.contexts[outing.key].comparable):
             observed |= (self.slices.shown_by & (outing.observation.counts > 0)).any(1)
-        if len(seen) > len(own):
-            observed |= (self._tests & (cohort.drill_counts[period] > 0)).any(1)
-        misfit = account.posterior.misfit + FAULT * sum(outing.faults for outing in own) / max(len(own), 1)
-        rival = (account.rival.mean, account.rival.covariance) if account.rival else None
-        return account.posterior.mean, covariance, observed, misfit, rival
+        return observed | (self._tests & drilled).any(1)
 
     @cached_property
     def _own_parts(self) -> Tensor:
@@ -100,16 +123,6 @@ class Sail:
     def _tests(self) -> Tensor:
         """[K, M] The results that observe each subskill."""
         return self.shared.shows & self.shared.drills.loadings.any(1)
-
-    def habits(self, person: Cohort, belief: Belief) -> dict[int, State]:
-        (own,) = self._outings(person)
-        if not own:
-            return {}
-        account = evidence.account(evidence.observations(self.shared, person, 0, own), self.slices.prior)
-        keys = {outing.key for outing in own}
-        return {
-            key: self._habits(key, own, account, belief.mean[0]) for key in person.contexts if key in keys
-        }
 
     def _habits(
         self, key: int, own: list[evidence.Outing], account: evidence.Account, latent: Tensor
@@ -199,38 +212,102 @@ class Sail:
         return self.slices.features[0]
 
     def bases_for(self, key: int, cohort: Cohort) -> State:
-        elsewhere = self.fit(cohort.within(self.contexts.keys() - {key}))
+        elsewhere = self.fit(cohort.within(self.contexts.keys()))
         return pack(extension.build(self.shared, self.contexts, key, cohort, elsewhere), f"context.{key}")
 
     # What follows is beyond the paper: `models.recipe.Situated`.
 
-    def revised(self, key: int, cohort: Cohort, since: float) -> State:
-        expected = {}
-        earlier = cohort.within(self.contexts.keys() - {key})
-        if earlier.contexts:
-            belief = self.fit(earlier)
-            for period in (
-                torch.cat([trials.period for trials in earlier.contexts.values()]).unique().tolist()
-            ):
-                usual = self.predict(key, belief.mean[period], belief.covariance[period], {}, 0)
-                metrics = self.shared.features.transform(usual.metrics)
-                expected[period] = torch.cat([usual.trajectory.flatten(), metrics]).float()
-        return pack(
-            extension.revise(self.contexts[key], cohort, key, since, expected), f"context.{key}.record"
-        )
+    def with_day_effects(self, effects: Mapping[int, Mapping[int, DayEffect]], now: float) -> "Sail":
+        model = copy(self)
+        model.timelines = {key: Timeline(days, now) for key, days in effects.items()}
+        return model
 
-    def under(self, key: int, habits: State, conditions: Tensor) -> tuple[State, Tensor]:
-        effects, features = self.contexts[key].local.record.effects, self.shared.features
-        unknown = (conditions.nan_to_num() != 0) & self.contexts[key].unknown
-        design = effects.design(conditions[None], torch.tensor([torch.nan]))[0]
-        if not design.any():
+    def accounted_until(self, key: int, day: int) -> float:
+        context = self.contexts[key]
+        if day in context.local.record.vouched:
+            return day + 1
+        return float(context.local.until) if day in context.vouched else -torch.inf
+
+    @torch.inference_mode()
+    def day_effect(self, key: int, before: Cohort, today: Cohort, newcomers: Tensor) -> DayEffect | None:
+        context, variance, prior = self.contexts[key], self.shared.variance, self.slices.prior
+        trials = today.contexts[key]
+        day, spread = int(trials.days[0]), float(variance.person[0, 0]) ** 0.5
+        features, _, trajectories = context.residuals(trials)
+        latents, effects = (
+            prior.new_zeros(today.periods, len(prior)),
+            features.new_zeros(today.periods, len(variance.trial)),
+        )
+        known_at, uncertainty, shared = prior.new_full((3, today.periods), torch.nan)
+        for period, own in enumerate(self._outings(before)):
+            if not own:
+                continue
+            seen = evidence.observations(self.shared, before, period, own)
+            posterior = evidence.account(seen, prior).posterior
+            latents[period], known_at[period] = posterior.mean, seen[-1].day
+            if any(outing.key == key for outing in own):
+                effects[period], uncertainty[period] = posterior.in_context(key, context.loadings)
+                shared[period] = 0
+            else:
+                shared[period] = context.local.uncertainty[1] * spread**2
+                level = context.loadings[0] @ posterior.covariance @ context.loadings[0]
+                uncertainty[period] = level + variance.context[0, 0]
+
+        owner, noise = trials.period, float(variance.trial[0, 0])
+        missed = (
+            features - torch.stack([context.loadings @ latent for latent in latents])[owner] - effects[owner]
+        )
+        drift = 2 * (1 - correlation(trials.days - known_at[owner])) * spread**2
+        poor = features[:, 0] < -2 * (spread**2 + noise) ** 0.5
+        order = trials.days.argsort(stable=True)
+        departures = Departures(
+            time=trials.days[order].numpy(),
+            person=owner[order].numpy(),
+            condition=np.array(context.unknown_values(trials.conditions[order], today.design)),
+            performance=missed[:, 0].where(trials.days > known_at[owner], torch.nan)[order].numpy(),
+            uncertainty=(uncertainty[owner] + drift)[order].numpy(),
+            shared=shared[owner][order].numpy(),
+            newcomer=newcomers[owner][order].numpy(),
+            doubtful=(poor & newcomers[owner])[order].numpy(),
+            noise=noise,
+            spread=spread,
+        )
+        earlier = self.timelines[key].lasting if key in self.timelines else {}
+        lasting = {column: shift for column, (_, shift) in earlier.items() if column in departures.condition}
+        scale, metrics = self.shared.features.spread, self.shared.features.metrics
+        estimates = estimate_day(departures, {c: float(s.values[-1] / scale[0]) for c, s in lasting.items()})
+        if not estimates and not lasting:
+            return None
+        expected = torch.stack([self._blend(key, *pair) for pair in zip(latents, effects, strict=True)])
+        on_metrics = torch.zeros_like(trials.metrics)
+        on_metrics[:, metrics] = (missed * scale)[:, : len(metrics)]
+        values = torch.cat([(trajectories - expected[owner]).flatten(1), on_metrics], dim=1)[order].float()
+        effect = day_effect_from(estimates, values, lasting, day)
+        return replace(effect, values=context.smoothed(effect.values))
+
+    def under(self, key: int, habits: State, conditions: Tensor, design: Design) -> tuple[State, Tensor]:
+        context, features = self.contexts[key], self.shared.features
+        effects = context.local.record.effects
+        unknown = (conditions.nan_to_num() != 0) & context.unknown
+        amounts = effects.design(conditions[None], torch.tensor([torch.nan]))[0]
+        values, added = amounts.float() @ effects.values, amounts**2 @ effects.variance
+        (column,) = context.unknown_values(conditions[None], design)
+        if key in self.timelines and column in self.timelines[key].lasting:
+            # What was measured under that value includes whatever else was declared with it, such as tyres.
+            _, shift = self.timelines[key].lasting[column]
+            values, added, unknown = (
+                values + shift.values,
+                added + shift.variance,
+                unknown & design.first_values.isnan(),
+            )
+        elif not amounts.any():
             return habits, unknown
-        shift, metrics = (design.float() @ effects.values).tensor_split([-len(features.transform)])
+        along, metrics = values.tensor_split([-len(features.transform)])
         metrics = metrics[features.metrics] / features.spread[: len(features.metrics)]
         shifted = {
-            "trajectory": habits.get("trajectory", 0) + shift.view_as(self.contexts[key].bases.expert),
+            "trajectory": habits.get("trajectory", 0) + along.view_as(context.bases.expert),
             "metrics": habits.get("metrics", 0) + metrics,
-            "added": design**2 @ effects.variance,
+            "added": added,
         }
         return habits | shifted, unknown
 
@@ -251,9 +328,10 @@ class Sail:
         both = [replace(part, source=(part.source, part.weather)) for part in both]
         return [Posterior(both, prior, each).step(len(first)) for each in ([bad, []] if bad else [[]])]
 
-    def worth(self, key: int, days: Tensor, conditions: Tensor) -> float:
+    def effective_trials(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> float:
         effects = self.contexts[key].local.record.effects
         added = effects.design(conditions, days) ** 2 @ effects.variance
+        added += torch.tensor([s.variance if s else 0.0 for s in self._shifts(key, days, conditions, design)])
         weights = weights_for(added, torch.zeros(len(days), dtype=torch.long))
         return float(weights.sum() / self.contexts[key].local.uncertainty[0].clamp_min(1))
 

@@ -1,14 +1,16 @@
 """The weights: those that all contexts share, and each context's own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from models.cohort import Trials
+from models.cohort import Design, Trials
 from models.sail.bases import REACH, Bases
 from models.sail.circumstances import Effects
+from models.sail.day_effects import NO_CONDITION, Shift
 from models.sail.drills import Drills
 from models.sail.encoder import Encoder
 from models.sail.features import Features, read
@@ -53,11 +55,10 @@ class Shared:
 
 @dataclass(frozen=True)
 class Record:
-    """What trials met in one context. It grows after training, beside the model."""
+    """The conditions and adverse sessions that came with a context's bases."""
 
     effects: Effects
-    trained: Tensor  # [], how many of those came with the bases
-    vouched: Tensor  # the days on which known people showed what the conditions were
+    vouched: Tensor  # days after training that release 0.2.0 found to be accounted for. Empty otherwise
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,27 @@ class Local:
     record: Record
 
 
-def corrected(trials: Trials, transform: Transform, effects: Effects) -> tuple[Tensor, Tensor, Tensor | None]:
-    """Trajectories and transformed metrics as under usual conditions, and the variance [N] that this adds."""
+def corrected(
+    trials: Trials, transform: Transform, effects: Effects, shifts: Sequence[Shift | None] = ()
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Return trajectories and transformed metrics as under usual conditions, and the variance [N] added.
+
+    `shifts` are the trials' day effects. One that was witnessed replaces a session that training found.
+    """
     trajectories, metrics = trials.trajectories, transform(trials.metrics)
-    if not len(effects) or not (design := effects.design(trials.conditions, trials.days)).any():
+    design = effects.design(trials.conditions, trials.days) if len(effects) else metrics[:, :0]
+    if not design.any() and not any(shifts):
         return trajectories, metrics, None
-    shifts, on_metrics = (design.float() @ effects.values).tensor_split([-len(transform)], dim=1)
-    return trajectories - shifts.view_as(trajectories), metrics - on_metrics, design**2 @ effects.variance
+    for row, shift in enumerate(shifts):
+        if shift and shift.witnessed:
+            design[row, effects.column < 0] = 0
+    values, added = design.float() @ effects.values, design**2 @ effects.variance
+    for row, shift in enumerate(shifts):
+        if shift:
+            values[row] += shift.values
+            added[row] += shift.variance
+    on_trajectories, on_metrics = values.tensor_split([-len(transform)], dim=1)
+    return trajectories - on_trajectories.view_as(trajectories), metrics - on_metrics, added
 
 
 def weights_for(added: Tensor | None, period: Tensor) -> Tensor:
@@ -118,10 +133,18 @@ class Context:
         """False where its only visitor says no more of the context than the context says of them."""
         return bool(self.local.people > 1 or self.local.uncertainty[0] < 1)
 
-    def residuals(self, trials: Trials) -> tuple[Tensor, Tensor, Tensor]:
+    def unknown_values(self, conditions: Tensor, design: Design) -> list[int]:
+        """Return each trial's first declared value that training never met, or NO_CONDITION."""
+        declared = (conditions == 1) & self.unknown & ~design.first_values.isnan()
+        first: list[int] = (torch.nn.functional.pad(declared, (1, 0)).int().argmax(1) + NO_CONDITION).tolist()
+        return first
+
+    def residuals(self, trials: Trials, shifts: Sequence[Shift | None] = ()) -> tuple[Tensor, Tensor, Tensor]:
         """Each trial's features [N, P] less the average blend's, its weight, and its trajectory."""
         features, (middle, offsets) = self.shared.features, self._origin
-        trajectories, metrics, added = corrected(trials, features.transform, self.local.record.effects)
+        trajectories, metrics, added = corrected(
+            trials, features.transform, self.local.record.effects, shifts
+        )
         values = features(metrics, read(trajectories - middle, self.local.reader)) - offsets
         return values, weights_for(added, trials.period), trajectories
 
@@ -135,6 +158,22 @@ class Context:
         used, spread = (part[metrics:] for part in (shared.features.used, shared.features.spread))
         shapes = (by_slice + by_habit).flatten(0, 1)[used - len(shared.features.transform)] / spread[:, None]
         return torch.cat([self.local.worth @ shown + habits[:metrics], shapes])
+
+    def smoothed(self, values: Tensor) -> Tensor:
+        """Project effects [S, T * D + M] on a few shapes of each channel that are frozen in the model.
+
+        Their features stay as they are, but they can no longer hold the trace of anyone's trial.
+        """
+        level = self.bases.middle.nan_to_num().T[..., None]
+        shapes = torch.cat([self.local.reader[..., :-1], self.bases.habits.mT, level, level != 0], dim=2)
+        shapes = torch.nn.functional.normalize(shapes.double(), dim=1)  # [D, T, shapes]
+        along, metrics = values.tensor_split([self.bases.middle.numel()], dim=1)
+        along = along.unflatten(1, self.bases.middle.shape).permute(2, 1, 0).double()
+        gram = shapes.mT @ shapes + 1e-8 * torch.eye(shapes.shape[2])
+        inverse = torch.linalg.solve(gram, shapes.mT)
+        # One effect at a time, so that rounding does not depend on how many later ones there are.
+        rows = [(shapes @ (inverse @ one.contiguous()))[..., 0].T.flatten() for one in along.split(1, dim=2)]
+        return torch.cat([torch.stack(rows).float(), metrics], dim=1)
 
     @cached_property
     def persistent(self) -> Tensor:

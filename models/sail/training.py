@@ -258,4 +258,4 @@ def _taper(levels: Tensor, known: Solution, slices: Slices, people: Tensor) -> T
     )
 
 
-SAIL = Recipe(train, Sail.load, min_visitors=1)
+SAIL = Recipe(train, Sail.load, min_participants=1)

@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from assessment.extension import build_bases
+from assessment.extension import extend
 from assessment.fitting import fit
 from assessment.records import Context, Drill, Person, TrialRecord
 from assessment.skill import skill
@@ -123,9 +123,9 @@ def lake_model():
     return training(records(60, seed=0, trials=6)).model
 
 
-def after(model, people, context=LAKE):
-    """Once the job that follows their uploads is done."""
-    return model.extended(build_bases(model, context, people, [LAKE, RIVER, POOL]))
+def after(model, people):
+    """Once the jobs that follow their uploads are done."""
+    return extend(model, [LAKE, RIVER, POOL], people)
 
 
 def position(model, person, last=None):

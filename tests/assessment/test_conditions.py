@@ -1,6 +1,5 @@
 """Skill holds still when conditions change, declared or not, and moves when it is skill that changed."""
 
-from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 
@@ -8,7 +7,6 @@ import numpy as np
 import pytest
 
 from assessment.errors import RefusedError
-from assessment.extension import build_bases, is_news
 from assessment.fitting import fit, window_of
 from assessment.forecast import rank_correlation
 from assessment.history import change
@@ -154,19 +152,6 @@ def test_a_novice_on_a_day_that_others_vouch_for_is_known_to_be_one(model, rng):
     novice = Rower("new", -5, -5).record(rng, drills=False, day=7)
     assert assess(model, novice).percentile.position_high > 50
     assert assess(after(model, [*outing(rng), novice]), novice).percentile.position_high < 0
-
-
-def test_what_was_learned_beside_a_model_is_learned_once_and_outlasts_its_trials(model, rng):
-    people = outing(rng, water="rough")
-    revised = after(model, people)
-    assert is_news(model, build_bases(model, LAKE, people))
-    assert not is_news(revised, build_bases(revised, LAKE, people))
-    recent = [replace(p, trials=r.record(rng, day=60).trials) for p, r in zip(people, CLUB, strict=True)]
-    later = revised.extended(build_bases(revised, LAKE, recent, since=START + timedelta(days=59)))
-    assert assess(later, people[0]) == assess(revised, people[0])
-    assert assess(after(revised, PAST), people[0], 4) == assess(model, people[0], 4), (
-        "the trials were deleted"
-    )
 
 
 def collapse(rng, **conditions):

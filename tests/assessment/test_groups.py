@@ -86,7 +86,7 @@ def test_one_known_person_alone_in_a_new_context_counts_and_is_advised(model, rn
     rower = Rower("new", 1, -1)
     home = rower.record(rng, 8)
     person = joined(home, rower.record(rng, context=RIVER, drills=False, day=1))
-    extended = after(model, [person], RIVER)
+    extended = after(model, [person])
     answer = assess(extended, person)
     assert (answer.trials, answer.unused_trials, answer.group) == (12, 0, "lake")
     assert answer.percentile.position == pytest.approx(position(model, home), abs=3)
@@ -96,12 +96,12 @@ def test_one_known_person_alone_in_a_new_context_counts_and_is_advised(model, rn
     assert not extended.shareable(RIVER.key), "its bases are this person's own trials"
 
     better = joined(person, rower.better(power=1.5).record(rng, 8, RIVER, drills=False, day=100))
-    assert position(after(model, [better], RIVER), better) > answer.percentile.position + 20
+    assert position(after(model, [better]), better) > answer.percentile.position + 20
 
 
 def test_a_stranger_alone_in_a_new_context_is_a_group_of_their_own(model, rng):
     person = Rower("new", 2, 2).record(rng, context=RIVER, drills=False)
-    answer = assess(after(model, [person], RIVER), person)
+    answer = assess(after(model, [person]), person)
     assert (answer.group, answer.cohort_rank) == ("river", None)
     assert answer.percentile.position_high - answer.percentile.position_low > 80
 
@@ -153,9 +153,7 @@ def test_many_trials_alone_in_a_new_context_do_not_push_out_those_that_place_a_p
     rower = Rower("new", 1, -1)
     home = rower.record(rng, 8, drills=False)
     person = joined(home, rower.record(rng, 20, RIVER, drills=False, day=1))
-    before, now = (
-        assess(m, p).percentile for m, p in ((model, home), (after(model, [person], RIVER), person))
-    )
+    before, now = (assess(m, p).percentile for m, p in ((model, home), (after(model, [person]), person)))
     assert now.position_high - now.position_low < 1.3 * (before.position_high - before.position_low)
 
 

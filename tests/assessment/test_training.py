@@ -215,6 +215,6 @@ def test_what_a_subskill_is_worth_depends_on_the_context(rng, trained_there):
     model = modelled(people if trained_there else [replace(p, trials=p.trials[:4]) for p in people])
     if not trained_there:
         model = model.extended(build_bases(model, POOL, people))
-    fitted = fit(model, Rower("new").record(rng))
+    fitted = fit(model, Rower("new", -1, -1).record(rng))  # with room to improve in both
     assert [recommend(model, fitted, place).items[0].subskill for place in (LAKE, POOL)] == ["power", "catch"]
     assert not recommend(model, fitted, POOL).items[1].clear

@@ -17,7 +17,7 @@ from app.storage.tables.cohort import contexts, layouts, participants, trials
 from app.storage.tables.models import Role, bases, model_trials, models
 from app.trials.records import load_people, load_trials
 from assessment.errors import NotReadyError
-from assessment.extension import build_bases, is_news
+from assessment.extension import build_bases
 from assessment.model import Model
 from assessment.records import Person
 from worker.attempt import Attempt, Store
@@ -64,14 +64,14 @@ def run(job: Attempt) -> Store:
         ):
             continue
         with job.database.reading() as connection:
-            people, since = _visitors(connection, key, model.spec.window)
+            people, _ = _visitors(connection, key, model.spec.window)
         try:
             weights = build_bases(
-                model, contexts_by_key[key], list(people.values()), list(contexts_by_key.values()), since
+                model, contexts_by_key[key], list(people.values()), list(contexts_by_key.values())
             )
         except NotReadyError:
             continue
-        if is_news(model, weights):
+        if model.extended(weights).additions != model.additions:
             owners = {t.id: who for who, person in people.items() for t in person.trials if t.context == key}
             loaded = {model_id: model.extended(weights)}
             learned.append(_Learned(model_id, key, weights, owners, key in loaded[model_id].additions))

@@ -22,7 +22,7 @@ def reconstruction_loss(model, person):
     """
     model = Sail.load(model.state())  # whatever a fit has cached cannot be differentiated through
     shared, ((key, context),) = model.shared, ((key, model.contexts[key]) for key in person.contexts)
-    (outings,) = evidence.outings(shared, model.contexts, person)
+    (outings,) = model._outings(person)
     terms = []
     for part in evidence.observations(shared, person, 0, outings):
         seen, root = part.counts > 0, part.counts.rsqrt()

@@ -183,7 +183,7 @@ def test_someone_new_to_a_context_of_one_visitor_is_not_scored_by_that_visitor_s
     odd = visitor.record(rng, context=RIVER, drills=False, day=1)
     for trial in odd.trials:
         trial.aligned["effort"] -= 12
-    model = after(lake_model(), [joined(visitor.record(rng), odd)], RIVER)
+    model = after(lake_model(), [joined(visitor.record(rng), odd)])
     found = score(model, Rower("new").record(rng, 8, RIVER, drills=False, day=1), "power")
     assert found.value == pytest.approx(50, abs=25)
 
