@@ -292,7 +292,7 @@ export class TrialOverlay {
       return (
         !isSingle && [
           gapHeadline(this.domain, answer, { before, after }),
-          notes(this.domain.reword(answer.notes)),
+          notes(this.domain.reword(answer.notes ?? [])),
         ]
       );
     });
