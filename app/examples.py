@@ -12,13 +12,14 @@ from app.intake.schemas import UploadChange
 from app.jobs.schemas import Job
 from app.keys.schemas import KeyRequest
 from app.models.schemas import CurrentModel, TrainingRequest
+from app.predictions.schemas import CounterfactualAnswer, PredictionAnswer, RecommendationsAnswer
 from app.progress.schemas import ChangeAnswer, ComparisonAnswer, HistoryAnswer
-from app.skill.schemas import CounterfactualAnswer, PredictionAnswer, RecommendationsAnswer, SkillAnswer
+from app.skill.schemas import SkillAnswer
 from sports.layout import ContextSettings
 
 _WHEN = "2026-03-01T14:30:00Z"
 _WHO = {"participant": "sim-07", "model": 1}
-_WHERE = _WHO | {"context": "cota", "conditions": {"surface": "dry"}, "notes": []}
+_WHERE = _WHO | {"context": "cota", "stale": False, "conditions": {"surface": "dry"}, "notes": []}
 _LINE = {"start_line": {"latitude": 30.1335, "longitude": -97.6422}}
 _DRILL = {"values": {"skidpad_g": 0.92}, "measured_at": _WHEN}
 _AXIS = {"name": "distance", "unit": "m", "values": [0.0, 5.0, 10.0]}
@@ -73,6 +74,10 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "participant": "sim-07",
         "context": "cota",
         "model": 1,
+        "stale": False,
+        "outings": [{"started_at": _WHEN, "ended_at": "2026-03-01T14:50:00Z", "trials": 9}],
+        "condition_sets": [{"conditions": {}, "trials": 9}],
+        "advice_source": None,
         "against": "expert",
         "trials": 9,
         "started_at": _WHEN,
@@ -161,9 +166,11 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
     },
     HistoryAnswer: _WHO
     | {
+        "stale": False,
         "items": [
             {
                 "trial": 41,
+                "outing": 3,
                 "recorded_at": _WHEN,
                 "trials": 4,
                 "group": "cota",
@@ -175,6 +182,7 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
     },
     ChangeAnswer: _WHO
     | {
+        "stale": False,
         "trials_before": 8,
         "trials_after": 8,
         "changed": True,

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import BaseModel, Field, SkipValidation
 
 from assessment.answers import Traces
-from assessment.debrief.outings import sign
 from assessment.drawing import traces
 from assessment.records import TrialRecord
+from assessment.reference import sign
 from assessment.statistics import Sample
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Fact, average, segment_times, stacked

@@ -117,6 +117,17 @@ def outings(trials: Trials) -> list[list[TrialRecord]]:
     return runs
 
 
+def outing_numbers(trials: Trials) -> dict[int, int]:
+    """Number one participant's outings in any contexts from 1, and return each trial's number by its id."""
+    by_context = defaultdict(list)
+    for trial in trials:
+        by_context[trial.context].append(trial)
+    runs = sorted(
+        (run for own in by_context.values() for run in outings(own)), key=lambda run: run[0].recorded_at
+    )
+    return {trial.id: number for number, run in enumerate(runs, 1) for trial in run}
+
+
 def usual_conditions(spec: DomainSpec) -> Conditions:
     """Return the value that each named condition has when a trial does not declare it: its first."""
     return {name: condition.values[0] for name, condition in spec.conditions.items() if condition.values}

@@ -1,16 +1,32 @@
-from typing import Self
+"""The debrief's query, and the fields that the service adds to the diagnosis."""
 
-from pydantic import Field, model_validator
+from datetime import datetime
+from typing import Literal, Self
 
-from app.http.fields import Input, Slug, Time
-from assessment.debrief.answers import Against, Debrief
+from pydantic import BaseModel, Field, model_validator
+
+from app.http.fields import Input, Slug, Time, Version, Wait
+from app.predictions.schemas import ConditionPair
+from assessment.debrief.answers import Debrief
+from assessment.reference import Against
+from sports.spec import Conditions
+
+AdviceSource = Literal["lesson", "debrief", "reconstructed"]
 
 
 class DebriefQuery(Input):
     context: Slug
-    until: Time | None = Field(None, description="Review the person's last outing up to this time.")
+    until: Time | None = Field(None, description="Use no trial that anyone recorded later.")
     against: Against | None = Field(None, description="`expert` where there is one, else `best`.")
     other: Slug | None = Field(None, description="The participant to compare with.")
+    condition: list[ConditionPair] = Field(
+        default_factory=list,
+        max_length=16,
+        description="CONDITION=VALUE. Review the trials that have it, and not the largest comparable set.",
+        examples=[["surface=wet"]],
+    )
+    model: Version | None = Field(None, description="The current model, unless given.")
+    wait: Wait = 0
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -20,7 +36,28 @@ class DebriefQuery(Input):
         return self
 
 
-class DebriefAnswer(Debrief):
+class OutingSpan(BaseModel):
+    started_at: datetime
+    ended_at: datetime = Field(description="As `until`, it gives that outing's debrief.")
+    trials: int
+
+
+class ConditionSet(BaseModel):
+    conditions: Conditions = Field(description="Those in which the sets differ. Send them as `condition`.")
+    trials: int
+
+
+class DebriefHeading(BaseModel):
     participant: str = Field(examples=["sim-07"])
     context: str
-    model: int | None = Field(description="The current model, if there is one.")
+    model: int | None = Field(description="The model that ranked the subskills, if there is one.")
+    outings: list[OutingSpan] = Field(description="The person's outings here up to `until`, oldest first.")
+    condition_sets: list[ConditionSet] = Field(description="The outing's comparable sets, the largest first.")
+    advice_source: AdviceSource | None = Field(
+        description="What `follow_up` reports on: a recorded lesson, or the debrief that was served for the "
+        "previous outing. If there was neither, it is `reconstructed` from the trials up to then."
+    )
+
+
+class DebriefAnswer(Debrief, DebriefHeading):
+    stale: bool = Field(description="Work is pending that may change this answer. `wait` waits for it.")

@@ -1,9 +1,8 @@
 """Finds, adds and describes model versions, and records whose trials each one used."""
 
 from collections.abc import Iterable, Mapping
-from datetime import datetime
 
-from sqlalchemy import Connection, select, true
+from sqlalchemy import Connection, select
 
 from app.domains.store import Domain
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
@@ -15,7 +14,7 @@ from app.models.schemas import ModelAnswer, References
 from app.storage.columns import Clock
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
-from app.storage.tables.models import Kind, Role, bases, extension_inputs, extensions, model_trials, models
+from app.storage.tables.models import Role, bases, model_trials, models
 
 MODELS = select(*(column for column in models.c if column.name != "weights"))
 
@@ -90,27 +89,6 @@ def record_roles(
     ]
     if rows:
         connection.execute(model_trials.insert(), rows)
-
-
-def basis_participants(
-    connection: Connection, model_id: int, layout_id: int, until: datetime | None = None
-) -> set[int]:
-    """Return everyone whose trials in a context went into a model's bases there, as they stood at `until`."""
-    trained = (
-        select(model_trials.c.participant_id)
-        .join(trials, trials.c.id == model_trials.c.trial_id)
-        .join(layouts, layouts.c.context_id == trials.c.context_id)
-        .join(bases, (bases.c.model_id == model_id) & (bases.c.layout_id == layouts.c.id))
-        .where(model_trials.c.model_id == model_id, model_trials.c.role == Role.BASIS)
-        .where(layouts.c.id == layout_id)
-    )
-    added = (
-        select(extension_inputs.c.participant_id)
-        .join(extensions)
-        .filter_by(model_id=model_id, layout_id=layout_id, kind=Kind.BASES)
-        .where(extensions.c.weights.is_not(None), extensions.c.moment <= until if until else true())
-    )
-    return set(connection.scalars(trained.union(added)))
 
 
 def describe_model(connection: Connection, domain: Domain, model: Record, caller: Caller) -> ModelAnswer:

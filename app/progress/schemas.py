@@ -1,11 +1,13 @@
+"""The queries and answers of histories, changes and trial comparisons."""
+
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from app.http.fields import Input, Last, RowId, Slug, Time, Version
+from app.http.fields import Input, Last, RowId, Slug, Time, Version, Wait
 from app.http.limits import MAX_PAGE
 from app.http.pages import Page
-from app.skill.schemas import Heading
+from app.predictions.schemas import FreshHeading
 from assessment.answers import ChangeOverTime, HistoryPoint
 from assessment.comparison import Comparison
 
@@ -13,6 +15,7 @@ from assessment.comparison import Comparison
 class HistoryQuery(Input):
     model: Version | None = None
     last: Last | None = None
+    wait: Wait = 0
     limit: int = Field(200, ge=1, le=MAX_PAGE)
     cursor: str = Field("0", pattern=r"^[0-9]{1,9}$", description="The `next` of the page before.")
 
@@ -22,6 +25,7 @@ class ChangeQuery(Input):
     after: Time = Field(description="The later date.")
     model: Version | None = None
     last: Last | None = None
+    wait: Wait = 0
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -37,6 +41,8 @@ class ComparisonQuery(Input):
     against: Against | None = Field(None, description="`usual`, unless `other` or `against_trial` is given.")
     other: Slug | None = Field(None, description="The participant to compare with.")
     against_trial: RowId | None = Field(None, description="Any trial of the same context to compare with.")
+    until: Time | None = Field(None, description="Choose the reference from trials recorded by this time.")
+    model: Version | None = Field(None, description="Whose experts to use. The current model, unless given.")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -50,11 +56,15 @@ class ComparisonQuery(Input):
         return self
 
 
-class HistoryAnswer(Page[HistoryPoint], Heading):
+class OutingPoint(HistoryPoint):
+    outing: int = Field(description="Numbers the person's outings from 1, over all contexts.")
+
+
+class HistoryAnswer(Page[OutingPoint], FreshHeading):
     pass
 
 
-class ChangeAnswer(ChangeOverTime, Heading):
+class ChangeAnswer(ChangeOverTime, FreshHeading):
     pass
 
 

@@ -1,42 +1,25 @@
-from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Query, Response
 
 from app.http.fields import Slug
 from app.http.responses import render, respond
-from app.http.routes import PARTICIPANT, READ, Service, guarded_router
+from app.http.routes import PARTICIPANT, Service, guarded_router
 from app.services import Services
 from app.skill.schemas import (
-    ByPoints,
-    CounterfactualAnswer,
-    CounterfactualRequest,
-    FromDonor,
-    PredictionAnswer,
-    RecommendationsAnswer,
-    SituationQuery,
     SkillAnswer,
     SkillQuery,
-    ToScore,
 )
 from app.skill.service import (
     Subject,
     bases_are_coming,
-    context_of,
     find_subject,
     fit_now,
     learned_from_others,
     model_of,
-    present_fit,
     refit_is_coming,
 )
-from assessment.fitting import Fit
-from assessment.model import Model
-from assessment.prediction import predict
-from assessment.records import Context
 from assessment.skill import UNVOUCHED, skill
-from assessment.what_if import By, Change, Donor, To, recommend, what_if
-from sports.spec import Conditions
 
 router = guarded_router(PARTICIPANT, "skill")
 
@@ -83,64 +66,3 @@ async def _skill(
     return subject, respond(
         await services.compute(assess), participant=participant, model=subject.version, stale=False
     )
-
-
-async def _in_context(
-    services: Services,
-    subject: Subject,
-    participant: str,
-    query: SituationQuery | CounterfactualRequest,
-    answer: Callable[[Model, Fit, Context, Conditions], object],
-    **heading: object,
-) -> Response:
-    def work() -> bytes:
-        model, context = model_of(services, subject), context_of(services, subject)
-        model.require(context)
-        return render(answer(model, present_fit(services, subject, query), context, query.conditions))
-
-    rendered = await services.compute(work)
-    return respond(rendered, participant=participant, model=subject.version, context=query.context, **heading)
-
-
-@router.get("/prediction", response_model=PredictionAnswer)
-async def get_prediction(
-    domain: Slug, participant: Slug, query: Annotated[SituationQuery, Query()], services: Service
-) -> Response:
-    """The person's expected trial in a context, and the performance of their next one."""
-    subject = await find_subject(services.database, domain, participant, query.model, query.context)
-    return await _in_context(services, subject, participant, query, predict)
-
-
-@router.get("/recommendations", response_model=RecommendationsAnswer)
-async def get_recommendations(
-    domain: Slug, participant: Slug, query: Annotated[SituationQuery, Query()], services: Service
-) -> Response:
-    """Subskills ranked by what one realistic step would gain in a context, best first."""
-    subject = await find_subject(services.database, domain, participant, query.model, query.context)
-    return await _in_context(services, subject, participant, query, recommend, next=None)
-
-
-@router.post("/counterfactuals", response_model=CounterfactualAnswer, openapi_extra=READ)
-async def create_counterfactual(
-    domain: Slug, participant: Slug, body: CounterfactualRequest, services: Service
-) -> Response:
-    """The same trial with some subskills changed, and what that gains. Nothing is stored."""
-    subject = await find_subject(services.database, domain, participant, body.model, body.context)
-    donors = {
-        change.donor: await find_subject(
-            services.database, domain, change.donor, subject.version, body.context
-        )
-        for change in body.changes.values()
-        if isinstance(change, FromDonor)
-    }
-
-    def resolved(change: ToScore | ByPoints | FromDonor) -> Change:
-        if isinstance(change, FromDonor):
-            return Donor(present_fit(services, donors[change.donor], body))
-        return To(change.to) if isinstance(change, ToScore) else By(change.by)
-
-    def answer(model: Model, fit: Fit, context: Context, conditions: Conditions) -> object:
-        changes = {name: resolved(change) for name, change in body.changes.items()}
-        return what_if(model, fit, context, changes, conditions)
-
-    return await _in_context(services, subject, participant, body, answer)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assessment.debrief.outings import Trials, is_timed, sign, values
 from assessment.debrief.regression import Regression, by_level, regress
-from assessment.debrief.selection import People, everyones
+from assessment.reference import People, Trials, everyones, is_timed, sign, values
 from sports.catalogue import facts_of
 from sports.facts import Facts, average, segment_times, stacked
 from sports.layout import Layout

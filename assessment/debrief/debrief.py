@@ -6,13 +6,12 @@ from assessment.debrief import figures
 from assessment.debrief.advice import advice, drill, why
 from assessment.debrief.answers import Debrief, Focus, Measure, OutingTrial, Pattern
 from assessment.debrief.follow_up import follow_up
-from assessment.debrief.outings import Trials, unlike, usual
 from assessment.debrief.patterns import patterns
 from assessment.debrief.review import Review
-from assessment.debrief.selection import everyones
 from assessment.debrief.strengths import strengths
 from assessment.debrief.summary import summarise
-from assessment.debrief.words import counted, listed, measure_name
+from assessment.debrief.words import counted, measure_name
+from assessment.reference import Trials, everyones, usual
 from sports.catalogue import facts_of
 
 
@@ -34,7 +33,7 @@ def debrief(
         started_at=outing[0].recorded_at,
         ended_at=outing[-1].recorded_at,
         previous=before and figures.earlier(before),
-        conditions=outing[-1].conditions,
+        conditions=selection.used[-1].conditions,
         measure=Measure(
             metric=measure,
             unit=spec.metric(measure).unit,
@@ -93,13 +92,6 @@ def _focus(review: Review, recurring: Sequence[Pattern], has_model: bool) -> lis
 def _notes(review: Review) -> list[str]:
     spec, selection, notes = review.spec, review.selection, []
     trial, measure = spec.display.trial, measure_name(spec)
-    last = selection.outing[-1]
-    differing = [names for each in selection.outing if (names := unlike(spec, each, last))]
-    if differing:
-        which = listed(sorted({name for each in differing for name in each}))
-        notes.append(f"Losses leave out {counted(len(differing), trial)} with another {which} than the last.")
-    if slow := len(selection.outing) - len(selection.used) - len(differing):
-        notes.append(f"Losses leave out {counted(slow, trial)} well off the pace of the rest.")
     if review.unexplained_gap:
         notes.append(
             f"This outing is {review.unexplained_gap:.0%} slower than {review.reference}, and declares no "

@@ -5,9 +5,8 @@ from statistics import stdev
 import numpy as np
 
 from assessment.debrief.answers import Best, EarlierOuting, Reference
-from assessment.debrief.outings import Trials, best_of, sign, usual, values
 from assessment.debrief.review import Review
-from assessment.debrief.selection import everyones
+from assessment.reference import Trials, best_of, everyones, sign, usual, values
 from assessment.statistics import Sample
 from sports.facts import DECIMALS
 from sports.spec import DomainSpec

@@ -8,8 +8,8 @@ from assessment.debrief.causes import Fault
 from assessment.debrief.change import changes
 from assessment.debrief.intervals import Estimates
 from assessment.debrief.review import Review
-from assessment.debrief.selection import slower
 from assessment.debrief.words import amount, sentence
+from assessment.reference import slower
 from assessment.statistics import ALPHA
 
 _BORNE_OUT = 0.002  # a p-value: small, since a fact goes with its time and so shares much of its noise

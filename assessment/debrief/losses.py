@@ -6,7 +6,7 @@ import numpy as np
 
 from assessment.debrief.costs import Costs, find_costs
 from assessment.debrief.intervals import Estimates, to_best, to_others
-from assessment.debrief.selection import Selection, everyones
+from assessment.reference import Selection, everyones
 from assessment.statistics import ALPHA, Difference, Sample, median_ratio
 from sports.facts import average
 from sports.layout import Layout

@@ -7,10 +7,9 @@ import numpy as np
 
 from assessment.debrief.advice import drill
 from assessment.debrief.answers import Pattern
-from assessment.debrief.outings import sign, usual
 from assessment.debrief.review import Review
-from assessment.debrief.selection import everyones
 from assessment.debrief.words import amount, counted, listed
+from assessment.reference import everyones, sign, usual
 
 RECURS, MOST_PATTERNS = 3, 2
 _NEARLY_ALL = 0.8

@@ -8,8 +8,8 @@ import numpy as np
 from assessment.debrief.answers import SegmentReview
 from assessment.debrief.causes import Fault, choose, find_faults
 from assessment.debrief.losses import find_losses
-from assessment.debrief.selection import Selection, everyones, slower
 from assessment.debrief.words import spoken
+from assessment.reference import Selection, everyones, slower
 from sports.facts import DECIMALS, average
 from sports.layout import Layout
 from sports.phrases import paired, phrases

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from assessment.debrief.answers import Against, Debrief
 from assessment.debrief.debrief import debrief
-from assessment.debrief.outings import Trials
 from assessment.debrief.review import Review
-from assessment.debrief.selection import Others, select_trials
+from assessment.reference import Others, Trials, select_trials
 from sports.layout import Layout
 from sports.spec import DomainSpec
 

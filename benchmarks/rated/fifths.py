@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from assessment.debrief.outings import Trials
+from assessment.reference import Trials
 from benchmarks.debrief.asking import ask
 from benchmarks.rated.cohort import SPEC, Rated, read_cohort, unrated
 from sports.trial import Array

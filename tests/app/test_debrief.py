@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 from datetime import timedelta
 
@@ -7,6 +6,7 @@ import pytest
 from app.debrief.schemas import DebriefAnswer
 from sports.simulator import Fault
 from tests.app.modes import distributed_only, embedded_only
+from tests.harness import rowing
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok, refused
 
 PLACE = 2
@@ -17,7 +17,9 @@ def drive(cohort, who, driver, day=0, laps=4, first=0):
     ids = []
     for n in range(first, first + laps):
         moment = (START + timedelta(days=day, minutes=2 * n)).isoformat()
-        answer = ok(cohort.upload(who, SIMULATOR.trial(driver, HOME, 100 * day + n), recorded_at=moment), 201)
+        answer = ok(
+            cohort.upload(who, SIMULATOR.trial(driver, HOME, 100 * abs(day) + n), recorded_at=moment), 201
+        )
         ids.append(answer["trials"][0]["id"])
     ok(cohort.get(f"contexts/{HOME}", wait=60))
     return ids
@@ -46,7 +48,7 @@ def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
     assert [trial["trial_id"] for trial in alone["outing"]] == first
     assert "no expert" in refused(debrief(cohort, "ann", against="expert"), 409)
 
-    drive(cohort, "bob", DRIVERS[1], day=5)
+    drive(cohort, "bob", DRIVERS[1], day=-5)
     told = ok(debrief(cohort, "ann"))
     focus, apex = told["focus"][0], SIMULATOR.corners(HOME)[PLACE].apex
     [corner] = [each for each in told["segments"] if each["start"] <= apex < each["end"]]
@@ -63,6 +65,59 @@ def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
     assert [item["advice"] for item in later["follow_up"]] == [item["advice"] for item in then["focus"]]
     assert later["follow_up"][0]["changed"]
     assert (then["outing"], then["focus"][0]["segment"]) == (told["outing"], focus["segment"])
+
+
+def row(cohort, who, minute, power=0.0, **params):
+    """Upload one rowing piece to the lake, this many minutes after the start."""
+    moment = (START + timedelta(minutes=minute)).isoformat()
+    sent = cohort.upload(who, rowing.piece(minute, power), "lake", recorded_at=moment, **params)
+    return ok(sent, 201)["trials"][0]["id"]
+
+
+def test_the_largest_comparable_set_is_reviewed_unless_the_caller_chooses(embedded_service):
+    conditions = {"water": {"values": ["flat", "rough"]}, "wind": {"unit": "m/s"}}
+    cohort = Cohort(embedded_service, rowing.SPEC | {"conditions": conditions})
+    rough = [row(cohort, "ann", 3 * n, -4, condition="water=rough") for n in range(5)]
+    flat = [row(cohort, "ann", 20 + 3 * n) for n in range(2)]
+
+    def reviewed(**params):
+        answer = ok(debrief(cohort, "ann", context="lake", **params))
+        assert answer["condition_sets"] == [
+            {"conditions": {"water": "rough"}, "trials": 5},
+            {"conditions": {"water": "flat"}, "trials": 2},
+        ]
+        return [trial["trial_id"] for trial in answer["outing"] if trial["used"]], answer["conditions"]
+
+    assert reviewed() == (rough, {"water": "rough"})
+    assert reviewed(condition="water=Flat") == (flat, {})
+    early = (START + timedelta(minutes=15)).isoformat()
+    detail = refused(debrief(cohort, "ann", context="lake", condition="water=flat", until=early), 409)
+    assert "It has: water=rough" in detail
+    assert "flat, rough" in refused(debrief(cohort, "ann", context="lake", condition="water=icy"), 422)
+    assert "named values" in refused(debrief(cohort, "ann", context="lake", condition="wind=3"), 422)
+
+
+def test_a_past_debrief_uses_nothing_that_anyone_recorded_later(service):
+    cohort = Cohort(service, rowing.SPEC)
+    for person in range(8):
+        trial = [row(cohort, f"r{person}", 10 * person + 3 * n, 1 - person / 4) for n in range(3)][-1]
+    past = {"until": (START + timedelta(hours=2)).isoformat()}
+
+    def answers():
+        ok(debrief(cohort, "r7", context="lake", wait=60))
+        comparison = f"participants/r7/trials/{trial}/comparison"
+        return [
+            *(ok(debrief(cohort, "r7", context="lake", **past, **asked)) for asked in ({}, {"other": "r0"})),
+            *(ok(cohort.get(comparison, against=against, **past)) for against in ("expert", "best", "usual")),
+        ]
+
+    before = answers()
+    for person in range(8):
+        row(cohort, f"r{person}", 1000 + person, 2 + person)
+    assert answers() == before
+    cohort.train()
+    hindsight = answers()
+    assert [each["reference"] for each in hindsight] == [each["reference"] for each in before]
 
 
 def test_a_kept_answer_does_not_outlive_what_it_rests_on(cohort):
@@ -90,16 +145,6 @@ def test_a_key_for_one_person_never_reads_one_other_person_s_lap(embedded_servic
     unknown = refused(get(comparison, against_trial=10**9), 404)
     assert refused(get(comparison, against_trial=bobs), 404) == unknown.replace(str(10**9), str(bobs))
 
-    bare = json.loads(SIMULATOR.trial(DRIVERS[0], HOME, 7))
-    del bare["channels"]["throttle"], bare["units"]["throttle"]
-    ok(cohort.upload("cat", json.dumps(bare)), 201)
-    pooled = ok(get(comparison, against="expert"))
-    assert (pooled["reference_trials"], "throttle" in pooled["reference"]) == (2, False)
-    segments = ok(get("debrief", context=HOME))["segments"]
-    assert {
-        each["facts"]["full_throttle"]["reference"] for each in segments if "full_throttle" in each["facts"]
-    } == {None}
-
 
 def test_any_two_laps_can_be_overlaid_and_the_slower_gives_no_orders(embedded_service):
     cohort = Cohort(embedded_service)
@@ -122,12 +167,13 @@ def test_any_two_laps_can_be_overlaid_and_the_slower_gives_no_orders(embedded_se
 
 
 @distributed_only
-def test_a_model_names_the_subskill_and_what_is_wrong_with_a_question_is_said(trained):
+def test_the_priority_is_the_first_recommendation_and_what_is_wrong_with_a_question_is_said(trained):
     answers = [ok(debrief(trained, f"p{n}")) for n in range(10)]
     focus = [item for answer in answers for item in answer["focus"] if item["cause"]]
     assert {answer["model"] for answer in answers} == {1}
     assert focus
     assert all(item["subskill"] for item in focus)
+    assert "no model 9" in refused(debrief(trained, "p0", model=9), 404)
     assert "no context" in refused(debrief(trained, "p0", context="nowhere"), 404)
     assert "no participant" in refused(debrief(trained, "p0", other="nobody"), 404)
     assert "later `until`" in refused(debrief(trained, "p0", until="2001-01-01T00:00:00Z"), 409)

@@ -7,8 +7,8 @@ import numpy as np
 
 from assessment.debrief.debrief import debrief
 from assessment.debrief.review import Review
-from assessment.debrief.selection import Others, select_trials
 from assessment.records import TrialRecord
+from assessment.reference import Others, select_trials
 from sports.layout import Axis, Layout, Segment
 from sports.racing.spec import RACING
 
