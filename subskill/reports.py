@@ -79,8 +79,13 @@ def skill(spec: Json, answer: Skill) -> None:
         ),
     )
     output.say("Scores run from the cohort's weak end (0) to its strong end (100).", *answer["notes"])
-    if answer["stale"]:
-        output.say("The latest upload is not in this answer yet: check that a worker is running.")
+    if_stale(answer["stale"])
+
+
+def if_stale(stale: bool) -> None:
+    """Print a warning under an answer that pending work may change."""
+    if stale:
+        output.say("Pending work may change this answer: ask again, and check that a worker is running.")
 
 
 def cohort(spec: Json, people: list[Json]) -> None:
@@ -113,21 +118,24 @@ def what_if(spec: Json, answer: Counterfactual) -> None:
     for name, shift in answer["scores"].items():
         output.say(f"{name} goes from {number(shift['current'])} to {number(shift['counterfactual'])}.")
     gain = unit.interval(answer["gain"], _GAIN_DECIMALS)
-    output.say(f"Gain in {spec['performance']['metric']}, with its 90% interval: {gain}.")
+    verdict = "" if answer["clear"] else " That is within noise."
+    output.say(f"Gain in {spec['performance']['metric']}, with its 90% interval: {gain}.{verdict}")
     changed = [segment for segment in answer["segments"] if segment["gain"] or segment["differences"]]
     largest = sorted(changed, key=lambda segment: -abs(segment["gain"] or 0))[:_SHOWN_SEGMENTS]
     output.table(_SEGMENT_HEADS, (_segment(each, unit) for each in largest))
     output.say(*answer["notes"])
+    if_stale(answer["stale"])
 
 
 def recommendations(spec: Json, answer: Recommendations) -> None:
     place = f"{answer['participant']} in {spec['id']}, {answer['context']} (model {answer['model']})"
     output.heading(f"What to work on: {place}")
     output.table(
-        ["Subskill", "Step", "Gain (90% interval)", "Evidence"],
+        ["Subskill", "Potential (90% interval)", "Next step", "Its gain", "Evidence"],
         (
             [
                 item["subskill"],
+                _unit(spec).interval(item["potential"], _GAIN_DECIMALS),
                 f"{number(item['step']['current'])} to {number(item['step']['counterfactual'])}",
                 _unit(spec).interval(item["gain"], _GAIN_DECIMALS),
                 item["evidence"] + ("" if item["clear"] else ", within noise"),
@@ -145,6 +153,7 @@ def recommendations(spec: Json, answer: Recommendations) -> None:
         ),
     )
     output.say(*answer["notes"])
+    if_stale(answer["stale"])
 
 
 def model(domain: str, described: Json) -> None:

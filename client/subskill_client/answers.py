@@ -73,13 +73,13 @@ class Subskill(TypedDict):
 class _Assessed(TypedDict):
     participant: str
     model: int
+    stale: bool  # pending work may change the answer
     notes: list[str]
 
 
 class Skill(_Assessed):
     trials: int
     unused_trials: int
-    stale: bool
     unusual: bool
     percentile: Percentile | None
     group: str | None  # percentiles and ranks compare only within one
@@ -128,6 +128,7 @@ class Counterfactual(_Assessed):
     current: Traces
     counterfactual: Traces
     gain: Estimate
+    clear: bool
     segments: list[SegmentGain]
     metrics: dict[str, Shift]
     scores: dict[str, Shift]
@@ -136,6 +137,8 @@ class Counterfactual(_Assessed):
 class Recommendation(TypedDict):
     subskill: str
     evidence: Evidence
+    potential: Estimate
+    expert_score: float
     step: Shift
     gain: Estimate
     clear: bool
@@ -178,6 +181,11 @@ class FollowUp(TypedDict):
 class Debrief(TypedDict):
     participant: str
     context: str
+    model: int | None
+    stale: bool
+    outings: list[Json]
+    condition_sets: list[Json]
+    advice_source: Literal["lesson", "debrief", "brief", "reconstructed"] | None
     against: Literal["expert", "best", "other"]
     trials: int
     started_at: str
@@ -208,6 +216,7 @@ class HistoryPoint(TypedDict):
     trial: int
     recorded_at: str
     trials: int
+    outing: int
     group: str | None  # points compare only within one
     percentile: Percentile | None
     scores: dict[str, Estimate | None]
@@ -220,6 +229,7 @@ class Difference(Estimate):
 class Change(TypedDict):
     participant: str
     model: int
+    stale: bool
     trials_before: int
     trials_after: int
     changed: bool

@@ -12,6 +12,7 @@ from subskill_client.api import Api
 from subskill_client.wire import Moment, encode, pairs, segment, with_arrays, with_nulls, with_sidecar
 
 _CREATED = 201
+_WAIT = 30.0  # seconds
 
 
 class Basis(TypedDict, total=False):
@@ -26,6 +27,7 @@ class Setting(Basis, total=False):
     """And the conditions to answer for: by default, those of the person's latest trial."""
 
     conditions: answers.Conditions | None
+    wait: float  # seconds to wait for pending work that could change the answer
 
 
 class Participant:
@@ -136,7 +138,9 @@ class Participant:
         answer = with_arrays(self._api.get(f"{self.path}/trials/{trial}"), "samples")
         return cast(answers.Traces, answer["samples"])
 
-    def skill(self, context: str | None = None, *, wait: float = 30, **basis: Unpack[Basis]) -> answers.Skill:
+    def skill(
+        self, context: str | None = None, *, wait: float = _WAIT, **basis: Unpack[Basis]
+    ) -> answers.Skill:
         """Waits up to `wait` seconds for the fit that follows an upload, and is `stale` if none came."""
         answer = self._api.get(f"{self.path}/skill", context=context, wait=wait, **basis)
         answer["embedding"] = np.array(answer["embedding"], np.float64)
@@ -151,10 +155,33 @@ class Participant:
         until: Moment | None = None,
         against: Literal["expert", "best", "other"] | None = None,
         other: str | None = None,
+        conditions: Mapping[str, str] | None = None,
+        model: int | None = None,
+        wait: float = _WAIT,
     ) -> answers.Debrief:
-        """The review of their latest outing there. It needs no model and no cohort."""
-        params = {"context": context, "until": until, "against": against, "other": other}
-        return cast(answers.Debrief, self._api.get(f"{self.path}/debrief", **params))
+        """Return the review of their latest outing there. It needs no model and no cohort.
+
+        `conditions` chooses which of the outing's trials are reviewed. The answer is `stale` if work that
+        could change it is still pending after `wait` seconds.
+        """
+        params = {"until": until, "against": against, "other": other, "condition": pairs(conditions)}
+        answer = self._api.get(f"{self.path}/debrief", context=context, model=model, wait=wait, **params)
+        return cast(answers.Debrief, answer)
+
+    def comparison(
+        self,
+        trial: int,
+        *,
+        against: Literal["usual", "best", "expert"] | None = None,
+        other: str | None = None,
+        against_trial: int | None = None,
+        until: Moment | None = None,
+        model: int | None = None,
+    ) -> answers.Json:
+        """Return one of their trials beside a reference: by default, their usual trial."""
+        params = {"against": against, "other": other, "against_trial": against_trial, "until": until}
+        answer = self._api.get(f"{self.path}/trials/{trial}/comparison", model=model, **params)
+        return cast(answers.Json, with_arrays(answer, "trial", "reference"))
 
     def prediction(self, context: str, **setting: Unpack[Setting]) -> answers.Prediction:
         answer = self._in_context("prediction", context, setting)
@@ -164,7 +191,7 @@ class Participant:
         self, context: str, changes: Mapping[str, Mapping[str, float | str]], **setting: Unpack[Setting]
     ) -> answers.Counterfactual:
         """Each subskill's change is `{"to": SCORE}`, `{"by": POINTS}` or `{"donor": PARTICIPANT}`."""
-        body = {"context": context, "changes": changes, **setting}
+        body = {"context": context, "changes": changes, "wait": _WAIT, **setting}
         answer = self._api.request("POST", f"{self.path}/counterfactuals", body, repeatable=True).json()
         return cast(answers.Counterfactual, with_arrays(answer, "current", "counterfactual"))
 
@@ -173,19 +200,28 @@ class Participant:
 
     def _in_context(self, question: str, context: str, setting: Setting) -> Any:
         condition = pairs(setting.pop("conditions", None))
+        setting.setdefault("wait", _WAIT)
         return self._api.get(f"{self.path}/{question}", context=context, condition=condition, **setting)
 
-    def history(self, *, model: int | None = None, last: int | None = None) -> list[answers.HistoryPoint]:
+    def history(
+        self, *, model: int | None = None, last: int | None = None, wait: float = _WAIT
+    ) -> list[answers.HistoryPoint]:
         """Skill after each trial, all under one model, even if another becomes current meanwhile."""
         path = f"{self.path}/history"
-        model = model or self._api.get(path, last=last, limit=1)["model"]
+        model = self._api.get(path, model=model, last=last, limit=1, wait=wait)["model"]
         return list(self._api.items(path, model=model, last=last))
 
     def change(
-        self, before: Moment, after: Moment, *, model: int | None = None, last: int | None = None
+        self,
+        before: Moment,
+        after: Moment,
+        *,
+        model: int | None = None,
+        last: int | None = None,
+        wait: float = _WAIT,
     ) -> answers.Change:
         """How each score changed between two dates, and whether that exceeds noise."""
-        params = {"before": before, "after": after, "model": model, "last": last}
+        params = {"before": before, "after": after, "model": model, "last": last, "wait": wait}
         return cast(answers.Change, self._api.get(f"{self.path}/change", **params))
 
     def erase(self) -> answers.Json:

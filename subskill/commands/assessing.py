@@ -1,3 +1,5 @@
+"""The commands that ask about a participant: skill, debrief, what-if and recommend."""
+
 import time
 from datetime import datetime
 from http import HTTPStatus
@@ -17,6 +19,9 @@ _SUMMARY = ("model", "stale", "trials", "percentile", "cohort_rank", "group", "u
 
 Model = Annotated[int | None, typer.Option(help="A version. Default: the current one.")]
 Last = Annotated[int | None, typer.Option(help="How many recent trials. Default: the domain's window.")]
+Wait = Annotated[
+    float, typer.Option(min=0, max=60, help="Seconds to wait for work that may change the answer.")
+]
 Context = Annotated[str | None, typer.Option(help="Default: that of the person's latest trial.")]
 
 
@@ -82,17 +87,29 @@ def debrief(
     other: Annotated[
         str | None, typer.Option(metavar="PARTICIPANT", help="Compare with them instead.")
     ] = None,
+    condition: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION=VALUE", help="Review the outing's trials that have it. Repeatable."),
+    ] = None,
+    model: Model = None,
+    wait: Wait = _WAIT_SECONDS,
     segment: Annotated[str | None, typer.Option(help="Also show this segment's facts.")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Review a person's latest outing: what to fix, and whether last time's fixes worked."""
+    conditions = pairs("--condition", condition)
     with connected(url) as client:
         cohort = client.domain(domain)
         person = cohort.participant(participant)
         context = context or latest_context(person, until)
-        answer = person.debrief(context, until=until, against=against, other=other)
-        return output.print_json(answer) if as_json else debriefs.show(cohort.describe(), answer, segment)
+        answer = person.debrief(
+            context, until=until, against=against, other=other, conditions=conditions, model=model, wait=wait
+        )
+        if as_json:
+            return output.print_json(answer)
+        debriefs.show(cohort.describe(), answer, segment)
+        return reports.if_stale(answer["stale"])
 
 
 def what_if(
@@ -146,7 +163,7 @@ def recommend(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rank subskills by what one realistic step would gain."""
+    """Rank subskills by what reaching the expert's level would gain, each with one realistic step."""
     conditions = pairs("--condition", condition)
     with connected(url) as client:
         cohort = client.domain(domain)

@@ -43,6 +43,6 @@ def test_a_gain_is_in_the_unit_that_the_sport_shows(capsys):
     segment = {"name": "stride", "gain": 0.44704, "differences": []}
     gain = {"value": 0.44704, "low": 0, "high": 0.89408}
     about = {"participant": "h1", "context": "tee", "model": 1, "scores": {}, "notes": []}
-    reports.what_if(spec, about | {"gain": gain, "segments": [segment]})
+    reports.what_if(spec, about | {"gain": gain, "clear": False, "stale": False, "segments": [segment]})
     printed = capsys.readouterr().out
     assert ("1.00 mph (0.00 to 2.00)" in printed, "m/s" in printed) == (True, False)
