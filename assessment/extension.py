@@ -10,6 +10,7 @@ Both are also append-only in time. A later trial never changes what `Model.as_of
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
@@ -203,7 +204,8 @@ def extend(model: Model, contexts: Sequence[Context], people: Sequence[Person]) 
 
     model = with_days(model, [context.key for context in contexts if model.trained_on(context.key)])
     for context in (context for context in contexts if not model.trained_on(context.key)):
-        stages = bases_stages(model, context.key, visits_to(context.key, people))
-        model = model.extended(*(build_bases(model, context, people, contexts, stage) for stage in stages))
+        for stage in bases_stages(model, context.key, visits_to(context.key, people)):
+            with suppress(NotReadyError):
+                model = model.extended(build_bases(model, context, people, contexts, stage))
         model = with_days(model, [context.key])
     return model

@@ -13,7 +13,7 @@ import torch
 
 from assessment.errors import NotReadyError
 from assessment.evaluation.table import table
-from benchmarks.clubs import ageing, places, scattered, weather
+from benchmarks.clubs import ageing, learning, places, scattered, weather
 from benchmarks.clubs.figure import Figure
 from benchmarks.clubs.paddock import Paddock
 from benchmarks.evaluation.cache import CACHE
@@ -29,6 +29,9 @@ CASES: dict[str, Callable[[Paddock], Iterator[Figure]]] = {
     "a-year-later": ageing.a_year_later,
     "real-change": ageing.real_change,
     "false-alarms": ageing.false_alarms,
+    "pupils": learning.pupils,
+    "real-learners": learning.real_learners,
+    "real-veterans": learning.real_veterans,
     "thin-data": scattered.thin_data,
     "new-circuit": scattered.new_circuit,
     "two-groups": scattered.two_groups,

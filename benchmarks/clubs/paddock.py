@@ -28,7 +28,7 @@ HOME = SIMULATOR.contexts[0]
 MEMBERS, NEWCOMERS, LAPS = 32, 24, 8
 LAP_SEEDS = 1000
 """A day's laps have the seeds from this many times the day's number."""
-READER, SURVEYORS = Reader("racing"), 3
+READER, SURVEYORS = Reader(RACING), 3
 
 
 @dataclass

@@ -52,7 +52,7 @@ class Simulation:
 class Simulating:
     def __init__(self, preset: str) -> None:
         self.subskills, self.simulator = PRESETS[preset].spec.subskills, PRESETS[preset].simulator()
-        self.domain, self.reader, self.ids = Domain(preset), Reader(preset), count(1)
+        self.domain, self.reader, self.ids = Domain(preset), Reader(PRESETS[preset].spec), count(1)
         self.home, self.away = self.simulator.contexts[:2]
         surveyors = self.simulator.people(SURVEYED, POPULATION_SEED)
         for key, context in enumerate((self.home, self.away)):
