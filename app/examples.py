@@ -8,13 +8,13 @@ from app.contexts.schemas import ContextRequest
 from app.debrief.schemas import DebriefAnswer
 from app.drills.schemas import DrillRequest, DrillResults
 from app.embeddings.schemas import PersonEmbeddings, TrialEmbeddings
-from app.intake.schemas import UploadChange
 from app.jobs.schemas import Job
 from app.keys.schemas import KeyRequest
 from app.models.schemas import CurrentModel, TrainingRequest
 from app.predictions.schemas import CounterfactualAnswer, PredictionAnswer, RecommendationsAnswer
 from app.progress.schemas import ChangeAnswer, ComparisonAnswer, HistoryAnswer
 from app.skill.schemas import SkillAnswer
+from app.trials.schemas import UploadChange
 from sports.layout import ContextSettings
 
 _WHEN = "2026-03-01T14:30:00Z"

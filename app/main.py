@@ -22,10 +22,10 @@ from app.models.library import Library
 from app.services import Services
 from app.skill.service import render_dropped_answers
 from app.sweeper import keep_sweeping
-from app.uploads.readers import Readers
+from app.trials.readers import Readers
 from app.webhooks.delivery import Courier
 
-_BUSIEST = ("skill", "intake", "jobs")  # routes are tried in order
+_BUSIEST = ("skill", "trials", "jobs")  # routes are tried in order
 
 
 def _routers() -> Iterator[APIRouter]:

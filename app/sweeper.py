@@ -16,7 +16,7 @@ from app.settings import Settings
 from app.storage.columns import now
 from app.storage.database import Database
 from app.storage.tables.operations import jobs
-from app.uploads.files import drop_abandoned_files
+from app.trials.files import drop_abandoned_files
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Contexts: one task under one set of conditions, and its layout."""
+"""Contexts, the courses that they lie on, and the layouts that their trials are aligned to."""

@@ -1,43 +1,50 @@
+"""The endpoints that list, describe, change, reset and delete contexts."""
+
+from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from app.contexts.answers import describe_context
-from app.contexts.evidence import hurry_upkeep
-from app.contexts.schemas import ContextAnswer, ContextSummary
-from app.contexts.sharing import has_trials
-from app.contexts.store import drop_unused_layouts, find_context
+from app.contexts.layouts import Relayout
+from app.contexts.schemas import ContextAnswer, ContextRequest, ContextSummary
+from app.contexts.service import change_context, describe_context, prepare_joining, remove_context
+from app.contexts.store import find_context, setup_of
 from app.domains.store import find_domain
-from app.errors import ConflictError
 from app.http.fields import Slug, Wait
 from app.http.pages import Page, Paging, read_page
-from app.http.routes import DOMAIN, Service, guarded_router
+from app.http.routes import DOMAIN, WRITE, Authenticated, Service, guarded_router
+from app.jobs.endpoints import accepted
+from app.jobs.schemas import Job
+from app.jobs.store import request_job
 from app.storage.tables.cohort import contexts
+from app.trials.readers import with_cutter
+from sports.layout import ContextSettings
 
 router = guarded_router(DOMAIN + "/contexts", "contexts")
 
 
 @router.get("")
-def list_contexts(domain: Slug, page: Paging, services: Service) -> Page[ContextSummary]:
+def list_contexts(
+    domain: Slug, page: Paging, caller: Authenticated, services: Service
+) -> Page[ContextSummary]:
     """The domain's contexts, oldest first."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         query = select(contexts.c.id, contexts.c.name).where(contexts.c.domain_id == stored.id)
         rows, cursor = read_page(connection, query, page, contexts.c.id)
-        return Page(items=[describe_context(connection, stored, row.name) for row in rows], next=cursor)
+        return Page(
+            items=[describe_context(connection, stored, row.name, caller) for row in rows], next=cursor
+        )
 
 
 @router.get("/{context}")
-async def get_context(domain: Slug, context: Slug, services: Service, wait: Wait = 0) -> ContextAnswer:
+async def get_context(
+    domain: Slug, context: Slug, caller: Authenticated, services: Service, wait: Wait = 0
+) -> ContextAnswer:
     """A context with its axis, segments and outline. `wait` holds the request until it is `settled`."""
 
     def read() -> ContextAnswer:
         with services.database.reading() as connection:
-            stored = find_domain(connection, domain)
-            answer = describe_context(connection, stored, context)
-        if wait and not answer.settled:
-            with services.database.writing() as connection:
-                hurry_upkeep(connection, stored.id)
-        return answer
+            return describe_context(connection, find_domain(connection, domain), context, caller)
 
     async for _ in services.polls(wait):
         if (answer := await run_in_threadpool(read)).settled:
@@ -45,13 +52,45 @@ async def get_context(domain: Slug, context: Slug, services: Service, wait: Wait
     return answer
 
 
+@router.put("/{context}", openapi_extra=WRITE, responses={201: {"model": ContextAnswer}})
+async def put_context(
+    domain: Slug,
+    context: Slug,
+    body: ContextRequest,
+    response: Response,
+    caller: Authenticated,
+    services: Service,
+) -> ContextAnswer:
+    """Make a context or change it. Once its course has trials, line and length change only by a reset."""
+
+    def store(joining: Relayout | None = None) -> ContextAnswer:
+        with services.database.writing() as connection:
+            stored = find_domain(connection, domain, lock=True)
+            response.status_code = 200 if setup_of(connection, stored, context).id else 201
+            change_context(connection, stored, context, body, joining)
+            return describe_context(connection, stored, context, caller)
+
+    if (course := body.course) is None:
+        return await run_in_threadpool(store)
+    return await with_cutter(services, lambda cutter: store(prepare_joining(cutter, domain, context, course)))
+
+
+@router.post("/{context}/reset", status_code=202)
+def reset_context(
+    domain: Slug, context: Slug, response: Response, services: Service, body: ContextSettings | None = None
+) -> Job:
+    """Cut the kept uploads of the context's course again, by a new line and length. Whatever is left out is
+    found anew, and with no body the present settings stay. Trials keep their ids, owners and exclusions."""
+    with services.database.writing() as connection:
+        stored = find_domain(connection, domain, lock=True)
+        _, setup = find_context(connection, stored, context)
+        params = {"context": context, "settings": (body or setup.course.settings).model_dump()}
+        job = request_job(connection, stored.id, "reset", params, services.settings.max_queued_jobs)
+    return accepted(job, response)
+
+
 @router.delete("/{context}", status_code=204)
 def delete_context(domain: Slug, context: Slug, services: Service) -> None:
     """Delete a context that has no trials."""
     with services.database.writing() as connection:
-        stored = find_domain(connection, domain, lock=True)
-        context_id, setup = find_context(connection, stored, context)
-        if has_trials(connection, [setup]):
-            raise ConflictError(f"The context {context} has trials: move or delete them first.")
-        connection.execute(contexts.delete().where(contexts.c.id == context_id))
-        drop_unused_layouts(connection, stored)
+        remove_context(connection, find_domain(connection, domain, lock=True), context)

@@ -1,3 +1,5 @@
+"""The requests and answers of the context endpoints."""
+
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -5,11 +7,14 @@ from pydantic import BaseModel, Field
 from app.http.fields import Input, Label, Slug
 from sports.layout import Axis, ContextSettings, Segment, StartLine
 
+_SEND_BACK = "As the context gave it. The request is refused if the layout has changed since."
+
 
 class SegmentStart(Input):
     name: Label
     start: float = Field(description="On the axis. A segment ends where the next one starts.")
     end: float | None = Field(None, description="Ignored, so that an answer's segments can be sent back.")
+    layout_version: Label | None = Field(None, description=_SEND_BACK)
 
 
 class ContextRequest(ContextSettings):
@@ -21,6 +26,11 @@ class ContextRequest(ContextSettings):
     segment_names: dict[Label, Label] = Field(
         default_factory=dict, description="New names, by present name.", examples=[{"T11": "Hairpin"}]
     )
+    layout_version: Label | None = Field(None, description=_SEND_BACK)
+
+
+class ContextSegment(Segment):
+    layout_version: str | None = Field(description="The context's, so that it comes back with the segment.")
 
 
 class ContextSummary(BaseModel):
@@ -32,9 +42,17 @@ class ContextSummary(BaseModel):
     start_line: StartLine | None = Field(description="As stated, or else as found.")
     finish_line: StartLine | None
     length: float | None = Field(description="In metres: as stated, or else as found.")
-    segments: list[Segment]
-    fixed_segments: bool = Field(description="A caller has set or named them, so later uploads leave them.")
-    settled: bool = Field(description="The layout has been surveyed from the present uploads.")
+    layout_version: str | None = Field(
+        description="Changes with the line or the axis. Null without a layout."
+    )
+    segments: list[ContextSegment]
+    fixed_segments: bool = Field(
+        description="A caller has set or named them, so every later layout has them."
+    )
+    unplaced_segments: list[str] = Field(
+        description="Saved segments that are kept, but have no place until a file of their course arrives."
+    )
+    settled: bool = Field(description="No queued or running job may change its layout or trials.")
     participants: int = Field(description="Those with a trial here that counts.")
     trials: int = Field(description="Those that count.")
     modelled: bool = Field(description="The current model has bases for it, so it can predict here.")

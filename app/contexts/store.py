@@ -1,32 +1,49 @@
-"""Finding contexts, each with its course."""
+"""Reads and writes contexts, each with its course and that course's layout.
 
-from dataclasses import dataclass, field
+Models know a context by the id of its row in the layouts table, so each context on a course has its own copy
+of the course's layout. Uploads read a `ContextSetup` here, cut their file by it outside any transaction, and
+call `require_unchanged` before they store the result. `layouts` decides when a layout is replaced.
+"""
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select
+import uuid
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
 
 from app.domains.store import Domain
 from app.errors import NotFoundError, OutdatedError
 from app.storage.database import Record
-from app.storage.tables.cohort import contexts, layouts, trials, uploads, votes
+from app.storage.tables.cohort import anchors, contexts, layouts, trials, uploads
 from app.storage.tables.models import bases, models
 from app.storage.tables.operations import jobs
 from assessment.records import Context
+from sports.catalogue import sport_of
 from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec
 
-FEW_UPLOADS = 2
-"""A layout that rests on no more than these may be wrong."""
+CONFIRMING_FILES = 3
+"""A layout may be wrong until its course has this many files."""
 
-_FURTHER = select(uploads.c.id).where(uploads.c.context_id == contexts.c.id).offset(FEW_UPLOADS).limit(1)
 _ORIGIN = func.coalesce(layouts.c.origin, layouts.c.id)
+_SIBLINGS = contexts.alias("siblings")
+_CONFIRMING_FILE = (
+    select(uploads.c.id)
+    .join(_SIBLINGS, _SIBLINGS.c.id == uploads.c.context_id)
+    .where(_SIBLINGS.c.domain_id == contexts.c.domain_id, _SIBLINGS.c.course == contexts.c.course)
+    .offset(CONFIRMING_FILES - 1)
+    .limit(1)
+)
 _SETUPS = (
     select(
         *contexts.c["id", "name", "settings", "course", "course_stated"],
         contexts.c.equipment.label("equipment"),
-        *layouts.c["revision", "stamp", "sources", "surveyed", "checked", "pinned", "disowned"],
+        *layouts.c["revision", "stamp", "sources", "surveyed", "disowned"],
         layouts.c.id.label("layout_id"),
         _ORIGIN.label("origin"),
-        _FURTHER.scalar_subquery().is_not(None).label("is_established"),
+        _CONFIRMING_FILE.scalar_subquery().is_(None).label("has_few_files"),
     )
     .outerjoin_from(contexts, layouts)
     .where(contexts.c.domain_id == bindparam("domain"))
@@ -34,111 +51,118 @@ _SETUPS = (
 )
 _NAMED = _SETUPS.where(contexts.c.name == bindparam("name"))
 _ON_COURSE = _SETUPS.where(contexts.c.course == bindparam("name"))
-_CACHED = 64
-_layouts: dict[str, Layout] = {}  # by stamp
+_MAX_CACHED_LAYOUTS = 64
+_layouts_by_stamp: dict[str, Layout] = {}
 
 
 @dataclass(frozen=True)
-class Course:
+class CourseSetup:
     """What the contexts on one course share. The layouts table says what the last fields mean."""
 
     name: str
     settings: ContextSettings = field(default_factory=ContextSettings)
     layout: Layout | None = None
-    origin: int | None = None  # names the axis and line; None until the layout is stored
+    origin: int | None = None  # identifies the axis and the line; None until the layout is stored
     sources: list[int] = field(default_factory=list, compare=False)
     surveyed: list[str] = field(default_factory=list, compare=False)
-    checked: list[str] = field(default_factory=list, compare=False)
-    pinned: bool = field(default=False, compare=False)
     disowned: bool = False
 
 
 @dataclass(frozen=True)
-class Setup:
-    """All that decides how an upload to a context is cut. Equal setups cut alike."""
+class ContextSetup:
+    """All that decides how an upload to a context is cut. Equal setups cut a file alike."""
 
     name: str
     spec: DomainSpec
-    course: Course
+    course: CourseSetup
     layout_id: int | None = None
     revision: int | None = None
     id: int | None = field(default=None, compare=False)  # None until the context exists
     equipment: str | None = field(default=None, compare=False)
     course_stated: bool = field(default=False, compare=False)
-    is_established: bool = field(default=False, compare=False)  # it has more than a few uploads
+    has_few_files: bool = field(default=True, compare=False)  # its course has under CONFIRMING_FILES
 
     @property
     def layout(self) -> Layout | None:
         return self.course.layout
 
 
-def _layout(connection: Connection, row: Record) -> Layout:
-    if (layout := _layouts.get(row.stamp)) is None:
-        stored = connection.execute(select(layouts.c.layout).filter_by(id=row.layout_id)).scalar_one()
-        if len(_layouts) >= _CACHED:
-            _layouts.clear()
-        layout = _layouts[row.stamp] = Layout.model_validate(stored)
-    return layout
-
-
-def _setup(connection: Connection, row: Record, spec: DomainSpec) -> Setup:
-    course = Course(row.course, ContextSettings.model_validate(row.settings))
-    if row.layout_id:
-        made = row.sources, row.surveyed, row.checked, row.pinned, row.disowned
-        course = Course(course.name, course.settings, _layout(connection, row), row.origin, *made)
-    about = row.id, row.equipment, row.course_stated, row.is_established
-    return Setup(row.name, spec, course, row.layout_id, row.revision, *about)
-
-
 def no_context(name: object) -> NotFoundError:
     return NotFoundError(f"There is no context {name} in this domain: GET contexts lists them.")
 
 
-def setup_of(connection: Connection, domain: Domain, name: str) -> Setup:
-    """A context that does not exist yet would be on the course of its own name."""
+def setup_of(connection: Connection, domain: Domain, name: str) -> ContextSetup:
+    """Return a context's setup. One that does not exist yet would be on the course of its own name."""
     if row := connection.execute(_NAMED, {"domain": domain.id, "name": name}).first():
         return _setup(connection, row, domain.spec)
     sharing = setups_on(connection, domain, name)
-    return Setup(name, domain.spec, sharing[0].course if sharing else Course(name))
+    return ContextSetup(name, domain.spec, sharing[0].course if sharing else CourseSetup(name))
 
 
-def setups_on(connection: Connection, domain: Domain, course: str | None = None) -> list[Setup]:
-    """Those of one course, or of all."""
+def setups_on(connection: Connection, domain: Domain, course: str | None = None) -> list[ContextSetup]:
+    """Return the setups of the contexts on one course, or on all courses."""
     rows = connection.execute(_ON_COURSE if course else _SETUPS, {"domain": domain.id, "name": course})
     return [_setup(connection, row, domain.spec) for row in rows.all()]
 
 
-def find_context(connection: Connection, domain: Domain, name: str) -> tuple[int, Setup]:
+def find_context(connection: Connection, domain: Domain, name: str) -> tuple[int, ContextSetup]:
+    """Return the id and setup of a context that must exist."""
     setup = setup_of(connection, domain, name)
     if setup.id is None:
         raise no_context(name)
     return setup.id, setup
 
 
-def require_unchanged(connection: Connection, domain: Domain, setup: Setup) -> Setup:
-    """The context as it is now, under the domain's lock, provided that it still cuts as `setup` did."""
+def require_unchanged(connection: Connection, domain: Domain, setup: ContextSetup) -> ContextSetup:
+    """Return the context's present setup. Raises OutdatedError if it no longer cuts files as `setup` did."""
     present = setup_of(connection, domain, setup.name)
     if present != setup:
         raise OutdatedError(f"The context {setup.name} kept changing while files were read: try again.")
     return present
 
 
+def _setup(connection: Connection, row: Record, spec: DomainSpec) -> ContextSetup:
+    course = CourseSetup(row.course, ContextSettings.model_validate(row.settings))
+    if row.layout_id:
+        provenance = row.origin, row.sources, row.surveyed, row.disowned
+        course = CourseSetup(course.name, course.settings, _cached_layout(connection, row), *provenance)
+    details = row.id, row.equipment, row.course_stated, row.has_few_files
+    return ContextSetup(row.name, spec, course, row.layout_id, row.revision, *details)
+
+
+def _cached_layout(connection: Connection, row: Record) -> Layout:
+    if (layout := _layouts_by_stamp.get(row.stamp)) is None:
+        stored = connection.execute(select(layouts.c.layout).filter_by(id=row.layout_id)).scalar_one()
+        if len(_layouts_by_stamp) >= _MAX_CACHED_LAYOUTS:
+            _layouts_by_stamp.clear()
+        layout = _layouts_by_stamp[row.stamp] = Layout.model_validate(stored)
+    return layout
+
+
 def load_contexts(connection: Connection, domain_id: int) -> list[Context]:
+    """Return the domain's contexts that have a layout, as the records that the assessment takes."""
     query = select(layouts.c.id, contexts.c.name, layouts.c.layout, _ORIGIN).join_from(layouts, contexts)
     rows = connection.execute(query.where(contexts.c.domain_id == domain_id).order_by(layouts.c.id))
     return [Context(key, name, Layout.model_validate(layout), course) for key, name, layout, course in rows]
 
 
-def drop_unused_layouts(connection: Connection, domain: Domain) -> None:
-    """Those of the courses that have no trial and that no model knows."""
-    own = select(contexts.c.id).filter_by(domain_id=domain.id)
-    modelled = select(layouts.c.context_id).join(bases, bases.c.layout_id == layouts.c.id)
-    used = select(contexts.c.course).filter_by(domain_id=domain.id)
-    used = used.where(exists().where(trials.c.context_id == contexts.c.id) | contexts.c.id.in_(modelled))
-    unused = own.where(contexts.c.course.not_in(connection.scalars(used).all()))
-    gone = connection.scalars(unused).all()
-    for table in (layouts, votes):
-        connection.execute(table.delete().where(table.c.context_id.in_(gone)))
+def has_trials(connection: Connection, setups: Sequence[ContextSetup]) -> bool:
+    theirs = trials.c.context_id.in_([setup.id for setup in setups])
+    return connection.execute(select(exists().where(theirs))).scalar_one()
+
+
+def _was_trained_on(layout_id: ColumnElement[int]) -> ColumnElement[bool]:
+    """Return the SQL condition that a model was trained on a layout, or was imported with it."""
+    layout = layouts.alias()
+    known = bases.c.layout_id == layout.c.id, models.c.id == bases.c.model_id
+    condition = exists().where(layout.c.id == layout_id, *known, layout.c.created_at <= models.c.created_at)
+    return condition.correlate_except(layout, bases, models)
+
+
+def is_trained_on(connection: Connection, setups: Sequence[ContextSetup]) -> bool:
+    """Return whether a model was trained on the layout of any of these contexts, or was imported with it."""
+    theirs = layouts.c.id.in_([setup.layout_id for setup in setups])
+    return bool(connection.scalar(select(layouts.c.id).where(theirs, _was_trained_on(layouts.c.id)).limit(1)))
 
 
 def has_pending_work(context_id: ColumnElement[int] | int) -> ColumnElement[bool]:
@@ -150,13 +174,7 @@ def has_pending_work(context_id: ColumnElement[int] | int) -> ColumnElement[bool
     context, sibling, layout, job = contexts.alias(), contexts.alias(), layouts.alias(), jobs.alias()
     on_course = (sibling.c.domain_id == context.c.domain_id) & (sibling.c.course == context.c.course)
     is_target = exists().where(on_course, sibling.c.name == job.c.params["context"].as_string())
-    is_trained = exists().where(
-        on_course,
-        layout.c.context_id == sibling.c.id,
-        bases.c.layout_id == layout.c.id,
-        models.c.id == bases.c.model_id,
-        layout.c.created_at <= models.c.created_at,
-    )
+    is_trained = exists().where(on_course, layout.c.context_id == sibling.c.id, _was_trained_on(layout.c.id))
     will_reset = (job.c.kind == "reset") & is_target.correlate(context, job)
     will_survey = (job.c.kind == "train") & (job.c.progress == 0) & ~is_trained.correlate(context)
     return (
@@ -169,4 +187,139 @@ def has_pending_work(context_id: ColumnElement[int] | int) -> ColumnElement[bool
             will_reset | will_survey | (job.c.kind == "measure"),
         )
         .correlate_except(context, job)
+    )
+
+
+def find_anchor(connection: Connection, domain: Domain, course: str) -> Layout | None:
+    """Return the segments that a user saved for a course, on the layout that they were saved against."""
+    stored = connection.scalar(select(anchors.c.layout).filter_by(domain_id=domain.id, course=course))
+    return Layout.model_validate(stored) if stored else None
+
+
+def save_anchor(connection: Connection, domain: Domain, course: str, layout: Layout) -> None:
+    """Keep a layout's segments with the course itself, so that they outlast that layout."""
+    key = {"domain_id": domain.id, "course": course}
+    connection.execute(anchors.delete().filter_by(**key))
+    connection.execute(anchors.insert(), key | {"layout": layout.as_anchor().model_dump()})
+
+
+def put_on_course(
+    connection: Connection, domain: Domain, setups: Sequence[ContextSetup], course: CourseSetup
+) -> None:
+    """Put contexts on a course, creating those that do not exist, and give all its contexts its layout.
+
+    A context whose axis changes gets a new layout id, and the caller must realign its trials. So any other
+    context on the course must have this layout already, or none.
+    """
+    names = {setup.name for setup in setups}
+    others = [other for other in setups_on(connection, domain, course.name) if other.name not in names]
+    if any(other.layout and other.course != course for other in others):
+        raise OutdatedError(f"The course {course.name} kept changing while files were read: try again.")
+    course = _with_saved_segments(connection, domain, setups, course)
+    for setup in (*setups, *others):
+        course = _write_context(connection, domain, setup, course)
+
+
+def _with_saved_segments(
+    connection: Connection, domain: Domain, setups: Sequence[ContextSetup], course: CourseSetup
+) -> CourseSetup:
+    """Return the course with the segments that a user saved, placed on its layout.
+
+    A course that has none takes over those of a context that joins it, or of a layout that is imported.
+    """
+    anchor = find_anchor(connection, domain, course.name)
+    if anchor and course.origin:
+        return course
+    is_taken_over = anchor is None
+    for setup in setups:
+        anchor = anchor or find_anchor(connection, domain, setup.course.name)
+    if anchor is None and course.layout and course.layout.fixed_segments:
+        anchor = course.layout
+    if anchor is None:
+        return course
+    placed = course.layout and sport_of(domain.spec).carry_segments(anchor, course.layout)
+    if placed and any(setup.course.disowned for setup in setups):
+        save_anchor(connection, domain, course.name, placed)  # the old one was shaped by an erased person
+    elif is_taken_over:
+        save_anchor(connection, domain, course.name, anchor)
+    return replace(course, layout=placed or course.layout)
+
+
+def _write_context(
+    connection: Connection, domain: Domain, setup: ContextSetup, course: CourseSetup
+) -> CourseSetup:
+    """Write one context and its copy of the layout. Returns the course with the origin that it now has."""
+    context = {"course": course.name, "settings": course.settings.model_dump()}
+    if (context_id := setup.id) is None:
+        insert = contexts.insert().values(domain_id=domain.id, name=setup.name, **context)
+        context_id = connection.execute(insert.returning(contexts.c.id)).scalar_one()
+    else:
+        connection.execute(contexts.update().filter_by(id=context_id), context)
+    values: dict[str, Any] = {name: vars(course)[name] for name in ("sources", "surveyed", "disowned")}
+    if course.layout and setup.layout_id and setup.course.origin == course.origin:
+        if course.layout != setup.layout:
+            values |= _layout_columns(course.layout) | {"revision": layouts.c.revision + 1}
+        connection.execute(layouts.update().filter_by(id=setup.layout_id).values(values))
+        return course
+    connection.execute(layouts.delete().filter_by(context_id=context_id))
+    if course.layout is None:
+        return course
+    values |= _layout_columns(course.layout) | {"context_id": context_id, "origin": course.origin}
+    layout_id = connection.execute(layouts.insert().returning(layouts.c.id), values).scalar_one()
+    return replace(course, origin=course.origin or layout_id)
+
+
+def _layout_columns(layout: Layout) -> dict[str, Any]:
+    length = layout.axis.values[-1] if layout.outline else None
+    return {"layout": layout.model_dump(), "stamp": uuid.uuid4().hex, "mapped_length": length}
+
+
+def free_course_name(connection: Connection, domain: Domain, wanted: str) -> str:
+    """Return `wanted`, with a number after it if a course has that name already."""
+    taken = set(connection.scalars(select(contexts.c.course).filter_by(domain_id=domain.id)))
+    names = (wanted if number == 1 else f"{wanted[:58]}-{number}" for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def add_source(connection: Connection, upload_id: int, giver: int, taker: int) -> None:
+    """Record that a trial has moved to `taker`, so that erasing them reports any layout that it shaped."""
+    kept = select(uploads.c.rank, *contexts.c["domain_id", "course"]).join_from(uploads, contexts)
+    upload = connection.execute(kept.where(uploads.c.id == upload_id)).one()
+    rows = select(*layouts.c["id", "sources", "surveyed"]).join(contexts)
+    for row in connection.execute(rows.filter_by(domain_id=upload.domain_id, course=upload.course)).all():
+        if upload.rank in row.surveyed if row.surveyed else giver in row.sources:
+            sources = sorted({*row.sources, taker})
+            connection.execute(layouts.update().filter_by(id=row.id).values(sources=sources))
+
+
+def clear_emptied(connection: Connection, domain: Domain, context_ids: Collection[int]) -> None:
+    """Make those of these contexts that have lost their last trial forget what their files told them.
+
+    That is their vehicle, their layout, and a course that they were found to share. A wrong first file,
+    once deleted, then does not shut out the right ones. What a user stated stays, segments included.
+    """
+    empty = contexts.c.id.in_(context_ids) & ~exists().where(trials.c.context_id == contexts.c.id)
+    equipment = case((contexts.c.equipment_stated, contexts.c.equipment))
+    cleared = contexts.update().where(empty).values(equipment=equipment).returning(contexts.c.name)
+    names = connection.scalars(cleared).all()
+    for setup in (setup_of(connection, domain, name) for name in names):
+        was_found = setup.course.name != setup.name and not setup.course_stated
+        is_shared = was_found and len(setups_on(connection, domain, setup.course.name)) > 1
+        if is_shared and not is_trained_on(connection, [setup]):
+            own = CourseSetup(free_course_name(connection, domain, setup.name))
+            _write_context(connection, domain, setup, own)
+    if names:
+        drop_unused_layouts(connection, domain)
+
+
+def drop_unused_layouts(connection: Connection, domain: Domain) -> None:
+    """Delete the layouts that no trial or model needs, and the segments of courses that no context is on."""
+    own = select(contexts.c.id).filter_by(domain_id=domain.id)
+    courses = select(contexts.c.course).filter_by(domain_id=domain.id)
+    modelled = select(layouts.c.context_id).join(bases, bases.c.layout_id == layouts.c.id)
+    used = courses.where(exists().where(trials.c.context_id == contexts.c.id) | contexts.c.id.in_(modelled))
+    unused = connection.scalars(own.where(contexts.c.course.not_in(connection.scalars(used).all()))).all()
+    connection.execute(layouts.delete().where(layouts.c.context_id.in_(unused)))
+    connection.execute(
+        anchors.delete().filter_by(domain_id=domain.id).where(anchors.c.course.not_in(courses))
     )

@@ -12,7 +12,7 @@ from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
 from app.participants.store import ensure_participant, find_participant
 from app.storage.columns import now
 from app.storage.tables.cohort import drills
-from app.trials.dates import check_past
+from app.trials.store import check_past
 from sports.spec import DURATION
 
 router = guarded_router(PARTICIPANT + "/metrics", "drills")

@@ -16,7 +16,7 @@ from app.storage.tables.operations import jobs
 Queue = Literal["fit", "train"]
 QUEUES: tuple[Queue, ...] = get_args(Queue)
 ACTIVE = ("queued", "running")
-PATIENT = ("settle", "bases")  # kinds that wait for uploads to pause
+PATIENT = ("bases",)  # kinds that wait for uploads to pause
 PEOPLE_PARAMS = ("experts", "novices", "groups", "ratings")  # lists of ids or of [id, value], for erasure
 
 JOBS = select(jobs, domains.c.name.label("domain")).join(domains)
@@ -59,6 +59,13 @@ def ensure_job(connection: Connection, domain_id: int, kind: str, person: int | 
         publish(connection, waiting)  # again, since a worker may have passed over the locked row
     else:
         _add(connection, "fit" if person else "train", domain_id=domain_id, kind=kind, participant_id=person)
+
+
+def hurry_upkeep(connection: Connection, domain_id: int | None = None) -> None:
+    """Someone waits for it, so no job need wait for uploads to pause. In one domain, or in all."""
+    patient = jobs.c.state.in_(ACTIVE), jobs.c.queue == "train", jobs.c.kind.in_(PATIENT)
+    waiting = jobs.update().where(*patient, jobs.c.priority != AWAITED).values(priority=AWAITED)
+    connection.execute(waiting.filter_by(domain_id=domain_id) if domain_id else waiting)
 
 
 def ensure_fits(connection: Connection, domain_id: int) -> None:

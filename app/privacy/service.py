@@ -15,7 +15,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, exists, select
 
-from app.contexts.sharing import clear_emptied
+from app.contexts.store import clear_emptied
 from app.domains.store import Domain
 from app.drills.schemas import DrillResults
 from app.events.store import record_erasure
@@ -25,15 +25,12 @@ from app.keys.store import withdraw_participant
 from app.privacy.schemas import Erasure
 from app.storage.arrays import unpack_channels
 from app.storage.database import Database
-from app.storage.tables.cohort import contexts, copies, drills, layouts, participants, trials, uploads, votes
+from app.storage.tables.cohort import contexts, copies, drills, layouts, participants, trials, uploads
 from app.storage.tables.models import Role, fits, model_trials, models
 from app.storage.tables.operations import jobs
-from app.trials.holding import hand_over
-from app.trials.schemas import Trial
-from app.trials.store import TRIALS
-from app.uploads.files import keep_file, read_file
-from app.uploads.schemas import Upload
-from app.uploads.store import LISTED_UPLOADS
+from app.trials.files import keep_file, read_file
+from app.trials.schemas import Trial, Upload
+from app.trials.store import LISTED_UPLOADS, TRIALS, hand_over
 from sports.spec import DURATION
 
 _RETRAIN = "The listed models learned from this person: train a new one, make it current and delete them."
@@ -58,9 +55,8 @@ def erase(connection: Connection, domain: Domain, person: int, name: str) -> Era
     withdraw_participant(connection, domain.name, name)
     _redact_jobs(connection, domain, person, name)
     # Nothing says whose these are.
-    connection.execute(
-        votes.delete().where(votes.c.context_id.in_(select(contexts.c.id).filter_by(domain_id=domain.id)))
-    )
+    in_domain = layouts.c.context_id.in_(select(contexts.c.id).filter_by(domain_id=domain.id))
+    connection.execute(layouts.update().where(in_domain).values(refused_rank=None, refused_sketch=None))
     record_erasure(connection, domain.id, name)
     clear_emptied(connection, domain, visited)
     shaped = _disown_layouts(connection, domain, person)

@@ -10,12 +10,11 @@ import orjson
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Integer, Text, bindparam, exists, func, select
 
-from app.contexts.evidence import hurry_upkeep
 from app.contexts.store import no_context
 from app.domains.store import find_domain, no_domain
 from app.errors import ConflictError
 from app.http.responses import render
-from app.jobs.store import ACTIVE
+from app.jobs.store import ACTIVE, hurry_upkeep
 from app.models.freshness import wait_until_fresh
 from app.models.library import Library
 from app.models.store import no_model

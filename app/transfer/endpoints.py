@@ -11,7 +11,7 @@ from app.models.library import Library
 from app.models.schemas import ModelAnswer
 from app.models.store import describe_model, find_model
 from app.transfer.service import MAX_BYTES, Bundle, exported, store_model
-from app.uploads.cutter import Cutter, with_cutter
+from app.trials.readers import Cutter, with_cutter
 from sports.errors import TooLargeError
 
 router = guarded_router(DOMAIN + "/models", "models")

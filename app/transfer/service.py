@@ -13,8 +13,8 @@ import numpy as np
 import safetensors.numpy
 from sqlalchemy import Connection
 
-from app.contexts.store import Setup, setups_on
-from app.courses.adoption import prepare_layout
+from app.contexts.service import prepare_layout
+from app.contexts.store import ContextSetup, setups_on
 from app.domains.service import spec_conflict
 from app.domains.store import Domain, find_domain
 from app.errors import ConflictError, ProblemError
@@ -23,8 +23,8 @@ from app.models.store import add_model
 from app.storage.database import Record
 from app.storage.tables.cohort import trials
 from app.transfer.schemas import ExportedContext, Manifest
+from app.trials.readers import Cutter
 from app.trials.records import load_trials, most_recent
-from app.uploads.cutter import Cutter
 from assessment.answers import Report
 from assessment.errors import NotReadyError
 from assessment.fitting import fit
@@ -116,7 +116,7 @@ def exported(connection: Connection, domain: Domain, stored: Record, model: Mode
     return Bundle(manifest, model.rekeyed({key: position for position, key in enumerate(contexts)}, names))
 
 
-def _anonymous_layout(connection: Connection, setup: Setup) -> Layout | None:
+def _anonymous_layout(connection: Connection, setup: ContextSetup) -> Layout | None:
     """Return a context's layout without any one person's traces, or None if that is impossible.
 
     A layout that too few people shaped, as all of release 0.1.0's, takes the mean traces of everyone there.

@@ -1,1 +1,1 @@
-"""Trials: reading, excluding, moving and deleting them."""
+"""Uploaded files and the trials that are cut from them."""

@@ -1,31 +1,98 @@
+"""The endpoints that upload, list, change and delete a participant's trials and files."""
+
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from app.contexts.sharing import clear_emptied
-from app.contexts.store import find_context, setup_of
+from app.contexts.layouts import Placement, place_file
+from app.contexts.store import clear_emptied, find_context, setup_of
 from app.http.fields import RowId, Slug
-from app.http.pages import Page, read_page
+from app.http.pages import Page, Paging, read_page
 from app.http.responses import render, respond
-from app.http.routes import PARTICIPANT, WRITE, Service, guarded_router
+from app.http.routes import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
 from app.participants.store import find_participant
 from app.storage.arrays import unpack_channels
 from app.storage.tables.cohort import trials, uploads
-from app.trials.changes import change_trial
-from app.trials.holding import remove_trial
-from app.trials.journal import journalled
-from app.trials.schemas import Trial, TrialChange, TrialsQuery, TrialWithSamples
-from app.trials.store import TRIALS, find_trial
-from app.uploads.cutter import Cutter, with_cutter
-from app.uploads.placing import Placement, place
-from app.uploads.store import UPLOADS
+from app.trials.cutting import KeptFile
+from app.trials.files import compress, needs_large_reader, receive_file
+from app.trials.intake import take_in
+from app.trials.readers import Cutter, with_cutter
+from app.trials.schemas import (
+    Trial,
+    TrialChange,
+    TrialsQuery,
+    TrialWithSamples,
+    Upload,
+    UploadAnswer,
+    UploadChange,
+    UploadQuery,
+)
+from app.trials.service import change_trial, change_upload, describe_uploads, require_owners
+from app.trials.store import (
+    LISTED_UPLOADS,
+    TRIALS,
+    UPLOADS,
+    check_past,
+    find_trial,
+    find_upload,
+    journalled,
+    remove_trial,
+    remove_upload,
+)
 
-router = guarded_router(PARTICIPANT + "/trials", "trials")
+router = guarded_router(PARTICIPANT, "trials")
+
+_FILE = {"type": "string", "format": "binary"}
+_BODY = {
+    "required": True,
+    "content": {
+        "application/octet-stream": {"schema": _FILE},
+        "multipart/form-data": {
+            "schema": {
+                "type": "object",
+                "properties": {"file": _FILE, "sidecar": _FILE},
+                "required": ["file"],
+            }
+        },
+        "application/json": {
+            "schema": {"type": "object"},
+            "example": {"channels": {"time": [0, 0.1], "speed": [151.2, 152.0]}, "units": {"speed": "km/h"}},
+        },
+    },
+}
 
 
-@router.get("")
+@router.post(
+    "/trials",
+    status_code=201,
+    openapi_extra=WRITE | {"requestBody": _BODY},
+    responses={200: {"model": UploadAnswer}},
+)
+async def upload_trials(
+    domain: Slug,
+    participant: Slug,
+    query: Annotated[UploadQuery, Query()],
+    request: Request,
+    response: Response,
+    caller: Authenticated,
+    services: Service,
+) -> UploadAnswer:
+    """Upload a file as its logger saved it, or one trial as JSON. The same content again gives 200."""
+    check_past(query.recorded_at)
+
+    def store(cutter: Cutter) -> tuple[UploadAnswer, bool]:
+        file = KeptFile(compress(body.file), query.options(sidecar))
+        return take_in(cutter, caller, domain, participant, query, file, body.size or 0)
+
+    async with receive_file(request) as (body, sidecar):
+        answer, is_new = await with_cutter(services, store, await needs_large_reader(body))
+    response.status_code = 201 if is_new else 200
+    return answer
+
+
+@router.get("/trials")
 def list_trials(
     domain: Slug, participant: Slug, query: Annotated[TrialsQuery, Query()], services: Service
 ) -> Page[Trial]:
@@ -41,7 +108,7 @@ def list_trials(
     return Page(items=[Trial(**row._asdict()) for row in rows], next=cursor)
 
 
-@router.get("/{trial}", response_model=TrialWithSamples)
+@router.get("/trials/{trial}", response_model=TrialWithSamples)
 def get_trial(domain: Slug, participant: Slug, trial: RowId, services: Service) -> Response:
     """One trial with its samples, at the rate at which they were recorded."""
     with services.database.reading() as connection:
@@ -50,9 +117,9 @@ def get_trial(domain: Slug, participant: Slug, trial: RowId, services: Service) 
     return respond(render({"samples": unpack_channels(samples)}), **vars(Trial(**row._asdict())))
 
 
-@router.patch("/{trial}", openapi_extra=WRITE)
+@router.patch("/trials/{trial}", openapi_extra=WRITE)
 async def update_trial(
-    domain: Slug, participant: Slug, trial: RowId, body: TrialChange, services: Service
+    domain: Slug, participant: Slug, trial: RowId, body: TrialChange, caller: Authenticated, services: Service
 ) -> Trial:
     """Exclude, restore, redate or rate a trial, set its conditions, or move it to a person or context."""
 
@@ -61,7 +128,7 @@ async def update_trial(
             stored, person = find_participant(connection, domain, participant, lock=True)
             row = find_trial(connection, person, trial)
             with journalled(connection, stored) as journal:
-                owner = change_trial(connection, stored, row, body, destination, journal)
+                owner = change_trial(connection, stored, caller, row, body, destination, journal)
             return Trial(**find_trial(connection, owner, trial)._asdict())
 
     def move(cutter: Cutter) -> Trial:
@@ -71,13 +138,13 @@ async def update_trial(
             upload = connection.execute(UPLOADS.where(uploads.c.id == row.upload_id)).one()
             setup = setup_of(connection, stored, body.context or row.context)
         return store(
-            None if setup.id == row.context_id else place(cutter, stored, setup, *cutter.kept(upload))
+            None if setup.id == row.context_id else place_file(cutter, stored, setup, cutter.kept(upload))
         )
 
     return await (with_cutter(services, move) if body.context else run_in_threadpool(store))
 
 
-@router.delete("/{trial}", status_code=204, openapi_extra=WRITE)
+@router.delete("/trials/{trial}", status_code=204, openapi_extra=WRITE)
 def delete_trial(domain: Slug, participant: Slug, trial: RowId, services: Service) -> None:
     """Delete a trial, from every upload that holds it. An upload goes with its last trial."""
     with services.database.writing() as connection:
@@ -86,3 +153,57 @@ def delete_trial(domain: Slug, participant: Slug, trial: RowId, services: Servic
             clear_emptied(
                 connection, stored, remove_trial(connection, find_trial(connection, person, trial), journal)
             )
+
+
+@router.get("/uploads")
+def list_uploads(domain: Slug, participant: Slug, page: Paging, services: Service) -> Page[Upload]:
+    """The files that are kept for this person, in order of arrival."""
+    with services.database.reading() as connection:
+        _, person = find_participant(connection, domain, participant)
+        theirs = LISTED_UPLOADS.where(uploads.c.participant_id == person)
+        rows, cursor = read_page(connection, theirs, page, uploads.c.id)
+        return Page(items=describe_uploads(connection, person, rows), next=cursor)
+
+
+@router.patch("/uploads/{upload}", openapi_extra=WRITE)
+async def update_upload(
+    domain: Slug,
+    participant: Slug,
+    upload: RowId,
+    body: UploadChange,
+    caller: Authenticated,
+    services: Service,
+) -> Upload:
+    """Label or redate a file, set the conditions of its trials, or move it to another person or context."""
+
+    def store(destination: Placement | None = None) -> Upload:
+        with services.database.writing() as connection:
+            stored, person = find_participant(connection, domain, participant, lock=True)
+            row = find_upload(connection, person, upload)
+            with journalled(connection, stored) as journal:
+                owner = change_upload(connection, stored, caller, row, body, destination, journal)
+            return describe_uploads(connection, owner, [find_upload(connection, owner, upload)])[0]
+
+    def move(cutter: Cutter) -> Upload:
+        with services.database.reading() as connection:
+            stored, person = find_participant(connection, domain, participant)
+            row = find_upload(connection, person, upload)
+            setup = setup_of(connection, stored, body.context or row.context)
+        return store(
+            None if setup.id == row.context_id else place_file(cutter, stored, setup, cutter.kept(row))
+        )
+
+    return await (with_cutter(services, move) if body.context else run_in_threadpool(store))
+
+
+@router.delete("/uploads/{upload}", status_code=204, openapi_extra=WRITE)
+def delete_upload(
+    domain: Slug, participant: Slug, upload: RowId, caller: Authenticated, services: Service
+) -> None:
+    """Delete a file, and those of its trials that no other kept file holds."""
+    with services.database.writing() as connection:
+        stored, person = find_participant(connection, domain, participant, lock=True)
+        find_upload(connection, person, upload)
+        require_owners(connection, caller, upload)
+        with journalled(connection, stored) as journal:
+            clear_emptied(connection, stored, remove_upload(connection, upload, journal))

@@ -1,138 +1,195 @@
-"""Making an upload's stored trials match a cut of it: the first, or a later one by another layout."""
+"""Makes an upload's stored trials match a cut of its file: the first cut, or a later one by another layout.
 
-from collections.abc import Sequence
+A new trial that takes mostly the same seconds of the file as an earlier one replaces it, and keeps its id,
+participant, date, exclusion and whatever was attached. Intake and `Relayout` both store trials through here.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import Connection, bindparam, select
 
-from app.contexts.store import Setup
+from app.contexts.store import ContextSetup
 from app.storage.database import Record
 from app.storage.tables.cohort import copies, trials
-from app.trials.attached import overlaid
-from app.trials.copies import find_copies
-from app.trials.holding import hand_over, hold, span_of
-from app.trials.journal import Journal
-from app.trials.store import WANTED, counts
-from app.uploads.cutting import Cut, CutTrial, mostly_within, same_stretch
+from app.trials.cutting import CutFile, CutTrial, RealignedTrials
+from app.trials.duplicates import find_duplicates
+from app.trials.store import WANTED, Journal, counts, hand_over, hold_copy, with_attached, without_removed
 
 _NOT_FOUND = "The context's present layout finds no trial here."
-_ROUNDING = 1e-4  # s
+_DATE_ROUNDING = 1e-4  # s
+_JUST_AFTER = timedelta(milliseconds=1)
 _EARLIER = select(
-    *trials.c[
-        "id", "participant_id", "context_id", "recorded_at", "start", "duration", "excluded", "attached"
-    ],
+    *trials.c["id", "participant_id", "context_id", "recorded_at", "start", "duration"],
+    *trials.c["excluded", "restorable", "attached", "metrics"],
     WANTED.label("wanted"),
     select(copies).where(copies.c.trial_id == trials.c.id).exists().label("copied"),
 ).where(trials.c.upload_id == bindparam("upload"))
 _LINKS = select(copies, trials.c.context_id).join(trials).where(copies.c.upload_id == bindparam("upload"))
-_INSERT = trials.insert().returning(trials.c.id)
+_INSERT = trials.insert().returning(*trials.c["id", "upload_id", "participant_id", "recorded_at", "counts"])
+
+
+class FileSpan(Protocol):
+    """Some seconds of a file."""
+
+    @property
+    def start(self) -> float: ...
+
+    @property
+    def duration(self) -> float: ...
+
+
+Part = TypeVar("Part", bound=FileSpan)
+
+
+def _overlap(first: FileSpan, second: FileSpan) -> float:
+    ends = first.start + first.duration, second.start + second.duration
+    return min(ends) - max(first.start, second.start)
+
+
+def same_span(first: FileSpan, second: FileSpan) -> bool:
+    """Return whether two cuts of one file took mostly the same seconds."""
+    return _overlap(first, second) >= max(first.duration, second.duration) / 2
+
+
+def _mostly_within(span: FileSpan, parts: Iterable[Part]) -> Part | None:
+    """Return the part that holds at least half of the span."""
+    best = max(parts, key=lambda part: _overlap(part, span), default=None)
+    return best if best and _overlap(best, span) >= span.duration / 2 else None
 
 
 @dataclass(frozen=True)
 class Matcher:
-    """For one upload's trials in one context."""
+    """Stores one upload's trials in one context."""
 
     connection: Connection
     journal: Journal
     upload: Record
-    setup: Setup
+    setup: ContextSetup
 
-    def add(self, trial: CutTrial, old: Record | None = None, not_before: datetime | None = None) -> None:
-        """`old` is an earlier trial that most of it was part of."""
-        values = self._values(trial, old)
+    def add(self, new: Sequence[CutTrial], not_before: datetime | None = None) -> None:
+        """Insert a new upload's trials. Any that would lie before `not_before` are dated just after it."""
+        rows = [self._columns(trial, None) for trial in new]
         if not_before:
-            values["recorded_at"] = max(values["recorded_at"], not_before)
-        trial_id = self.connection.execute(_INSERT, values).scalar_one()
-        if values["counts"]:
-            self.journal.added(values["participant_id"], trial_id, self.setup.name, self.upload.id)
+            for order, row in enumerate(rows, 1):
+                row["recorded_at"] = max(row["recorded_at"], not_before + order * _JUST_AFTER)
+        self._insert(rows)
 
-    def match(self, cut: Cut, seek_copies: bool = False) -> set[int]:
-        """A trial that takes the place of an earlier one keeps its id, owner, date, exclusion and what was
-        attached. One that was deleted or moved to another context does not come back. Returns the uploads
-        that have taken over a trial which this one no longer holds whole: they must be matched again."""
-        key = {"upload": self.upload.id}
-        earlier, links = (
-            self.connection.execute(_EARLIER, key).all(),
-            self.connection.execute(_LINKS, key).all(),
-        )
+    def match(self, cut: CutFile, seek_duplicates: bool = False) -> set[int]:
+        """Replace the upload's trials by a new cut. One that was deleted or moved away does not come back.
+
+        Returns the uploads that took over a trial which this one no longer holds whole. Those must be
+        matched again.
+        """
+        earlier, links = self._stored()
         unmatched = {old.id: old for old in earlier if old.context_id == self.setup.id}
-        self._unlink([link.trial_id for link in links if link.context_id == self.setup.id])
+        if unlinked := [link.trial_id for link in links if link.context_id == self.setup.id]:
+            own = copies.delete().filter_by(upload_id=self.upload.id)
+            self.connection.execute(own.where(copies.c.trial_id.in_(unlinked)))
         new: list[tuple[CutTrial, Record | None]] = []
         for trial in cut.trials:
-            old, link = mostly_within(trial, earlier), mostly_within(trial, links)
-            if (
-                span_of(trial, self.upload.removed)
-                or (old or link or self.upload).context_id != self.setup.id
-            ):
+            old, link = _mostly_within(trial, earlier), _mostly_within(trial, links)
+            if self._was_deleted(trial) or (old or link or self.upload).context_id != self.setup.id:
                 continue
-            if link and trial.restorable and same_stretch(link, trial):
-                hold(self.connection, self.upload.id, link.trial_id, trial)
+            if link and trial.restorable and same_span(link, trial):
+                hold_copy(self.connection, self.upload.id, link.trial_id, trial.start, trial.duration)
             elif old and old.copied and not trial.restorable:
                 new.append((trial, None))
-            elif old and old.id in unmatched and same_stretch(old, trial):
+            elif old and old.id in unmatched and same_span(old, trial):
                 self._replace(unmatched.pop(old.id), trial)
             else:
                 new.append((trial, old))
         new_holders = self._retire(list(unmatched.values()), _NOT_FOUND)
-        self._add_unless_copies(cut, new, seek_copies or bool(links))
+        sought = [trial for trial, _ in new] if seek_duplicates or links else []
+        found = find_duplicates(
+            self.connection, self.setup, self.upload.participant_id, cut, sought, self.upload.id
+        )
+        for trial in sought:
+            if trial.start in found:
+                hold_copy(self.connection, self.upload.id, found[trial.start].id, trial.start, trial.duration)
+        self._insert([self._columns(trial, old) for trial, old in new if trial.start not in found])
         return new_holders
 
-    def set_aside(self, reason: str) -> set[int]:
-        """The upload cannot be cut. Its rows stay, with their exclusions, for a layout that can cut it."""
-        earlier = self.connection.execute(_EARLIER, {"upload": self.upload.id}).all()
-        return self._retire([old for old in earlier if old.context_id == self.setup.id], reason, keep=True)
+    def lacks_trials(self, cut: CutFile) -> bool:
+        """Return whether the cut has a usable trial that is neither stored nor known to have been deleted."""
+        earlier, links = self._stored()
+        usable = [trial for trial in cut.trials if trial.skipped is None and not self._was_deleted(trial)]
+        return not all(_mostly_within(trial, [*earlier, *links]) for trial in usable)
 
-    def _add_unless_copies(self, cut: Cut, new: Sequence[tuple[CutTrial, Record | None]], seek: bool) -> None:
-        sought = [trial for trial, _ in new] if seek else []
-        place = self.setup.id or 0, self.upload.participant_id
-        found = find_copies(self.connection, self.setup.spec, *place, cut, sought, self.upload.id)
-        for trial, old in new:
-            if trial.start in found:
-                hold(self.connection, self.upload.id, found[trial.start].id, trial)
-            else:
-                self.add(trial, old)
-
-    def _unlink(self, ids: list[int]) -> None:
-        if ids:
+    def realign(self, realigned: RealignedTrials) -> bool:
+        """Store realigned trials. Returns False if the upload has gained a trial since they were read."""
+        for old in self._stored()[0]:
+            if old.context_id != self.setup.id or not old.restorable:
+                continue
+            if old.id not in realigned:
+                return False
+            aligned, measured = realigned[old.id]
+            metrics = without_removed(old.metrics | measured | old.attached.get("metrics", {}))
             self.connection.execute(
-                copies.delete().filter_by(upload_id=self.upload.id).where(copies.c.trial_id.in_(ids))
+                trials.update().filter_by(id=old.id), {"aligned": aligned, "metrics": metrics}
             )
+            if old.wanted:
+                self.journal.changed(old)
+        return True
+
+    def set_aside(self, reason: str) -> set[int]:
+        """Stop the trials of an upload that cannot be cut from counting. Returns what `match` returns.
+
+        Their rows stay, with their exclusions, for a later layout that can cut the file.
+        """
+        own = [old for old in self._stored()[0] if old.context_id == self.setup.id]
+        return self._retire(own, reason, keep=True)
+
+    def _stored(self) -> tuple[Sequence[Record], Sequence[Record]]:
+        """Return the trials that were taken from the upload, and its links to those that it has copies of."""
+        key = {"upload": self.upload.id}
+        return self.connection.execute(_EARLIER, key).all(), self.connection.execute(_LINKS, key).all()
+
+    def _was_deleted(self, trial: CutTrial) -> bool:
+        return any(start <= trial.start + trial.duration / 2 < end for start, end in self.upload.removed)
+
+    def _insert(self, rows: list[dict[str, Any]]) -> None:
+        for trial in self.connection.execute(_INSERT, rows) if rows else []:
+            if trial.counts:
+                self.journal.added(trial, self.setup.name)
 
     def _replace(self, old: Record, trial: CutTrial) -> None:
-        values = self._values(trial, old)
+        values = self._columns(trial, old)
         self.connection.execute(trials.update().filter_by(id=old.id), values)
         if old.wanted or values["counts"]:
-            self.journal.changed(old.participant_id, old.id)
+            self.journal.changed(old, values["recorded_at"])
 
     def _retire(self, rows: list[Record], reason: str, keep: bool = False) -> set[int]:
-        """A row that a caller has rated or ruled on is kept, though it no longer counts."""
+        """Remove trials that the new cut lacks. One that a caller rated or ruled on stays, as skipped."""
         copied = [old.id for old in rows if old.copied]
         new_holders = hand_over(self.connection, trials.c.id.in_(copied)) if copied else {}
         for old in (old for old in rows if old.id not in new_holders):
-            if keep or old.excluded is not None or old.attached.get("metrics"):
-                idle = {"counts": False, "restorable": False, "skipped": reason, "fingerprint": b""}
-                self.connection.execute(trials.update().filter_by(id=old.id), idle)
-                note = self.journal.changed
+            is_kept = keep or old.excluded is not None or old.attached.get("metrics")
+            if is_kept:
+                skipped = {"counts": False, "restorable": False, "skipped": reason, "fingerprint": b""}
+                self.connection.execute(trials.update().filter_by(id=old.id), skipped)
             else:
                 self.connection.execute(trials.delete().filter_by(id=old.id))
-                note = self.journal.removed
-            if old.wanted:
-                note(old.participant_id, old.id)
+            if old.wanted and is_kept:
+                self.journal.changed(old)
+            elif old.wanted:
+                self.journal.removed(old)
         return set(new_holders.values())
 
     def _date(self, trial: CutTrial, old: Record | None) -> datetime:
-        """By its place in the file, unless the trial before it had a date of its own."""
+        """Return a trial's date by its place in the file, unless the trial that it replaces had its own."""
         start: datetime = self.upload.recorded_at
-        has_own = old and abs((old.recorded_at - start).total_seconds() - old.start) > _ROUNDING
+        has_own = old and abs((old.recorded_at - start).total_seconds() - old.start) > _DATE_ROUNDING
         return old.recorded_at if old and has_own else start + timedelta(seconds=trial.start)
 
-    def _values(self, trial: CutTrial, old: Record | None) -> dict[str, Any]:
+    def _columns(self, trial: CutTrial, old: Record | None) -> dict[str, Any]:
+        """Return a trial's row. `old` is the earlier trial that most of it was part of."""
         origin, excluded = old or self.upload, old.excluded if old else None
         return (
             vars(trial)
-            | overlaid(trial, old.attached if old else {"conditions": self.upload.conditions})
+            | with_attached(trial, old.attached if old else {"conditions": self.upload.conditions})
             | {
                 "upload_id": self.upload.id,
                 "participant_id": origin.participant_id,

@@ -11,8 +11,8 @@ import uvicorn
 from pydantic import SecretStr
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.contexts.evidence import hurry_upkeep
 from app.jobs.presence import live_workers
+from app.jobs.store import hurry_upkeep
 from app.main import create_app
 from app.services import Services
 from app.settings import Settings, new_secret

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.harness.cohorts import HOME, Cohort, day, lap, ok, outing, refused
+from tests.harness.cohorts import HOME, Cohort, day, lap, ok, outing
 
 LAPS = [lap(seed=seed) for seed in range(4)]
 HALF, WHOLE = outing(LAPS[:2]), outing(LAPS)
@@ -72,35 +72,3 @@ def test_a_copy_is_found_among_many_trials_of_the_same_duration(embedded_service
     stored = [ok(cohort.upload("p", lift(number)), 201)["trials"] for number in range(30)]
     for number in (0, 15, 29):
         assert ids(ok(cohort.upload("p", lift(number, shift=5)))["trials"]) == ids(stored[number])
-
-
-def as_released_first(service, whole):
-    """0.1.0 noted a file's copies only as stretches to leave out, and had no sketches or fingerprints."""
-    upload = {"id": whole["upload_id"]}
-    held = service.sql("SELECT start, start + duration FROM copies WHERE upload_id = :id", **upload)
-    service.sql("DELETE FROM copies WHERE upload_id = :id", **upload)
-    spans = f"'{json.dumps([list(span) for span in held])}'"
-    service.sql(f"UPDATE uploads SET removed = {spans}, unlinked = {spans} WHERE id = :id", **upload)
-    theirs = "participant_id = (SELECT participant_id FROM uploads WHERE id = :id)"
-    service.sql(f"UPDATE uploads SET rank = NULL, sketch = NULL WHERE {theirs}", **upload)
-    service.sql(f"UPDATE trials SET fingerprint = NULL WHERE {theirs}", **upload)
-
-
-def test_copies_that_the_first_release_stored_last_too(cohort):
-    half, whole = both(cohort)
-    ok(cohort.get(f"contexts/{HOME}", wait=60))
-    as_released_first(cohort.deployment, whole)
-    refused(cohort.upload("q", LAPS[3]), 409)
-    delete(cohort, half)
-    assert ids(cohort.trials("p")) == ids(whole["trials"])
-
-
-def test_trials_that_the_first_release_lost_come_back_with_their_file(embedded_service):
-    cohort = Cohort(embedded_service)
-    half, whole = both(cohort)
-    ok(cohort.get(f"contexts/{HOME}", wait=60))
-    as_released_first(embedded_service, whole)
-    for table, column in (("trials", "upload_id"), ("uploads", "id")):
-        embedded_service.sql(f"DELETE FROM {table} WHERE {column} = :id", id=half["upload_id"])
-    assert len(cohort.trials("p")) == 2
-    assert [ok(cohort.upload("p", WHOLE))["added"] for _ in range(2)] == [2, 0]

@@ -62,6 +62,8 @@ def test_a_new_cut_keeps_ids_exclusions_and_ratings(embedded_service):
     ok(cohort.patch(path, {"excluded": True, "metrics": {"erg_watts": 1}}))
     for number in range(1, 5):
         ok(cohort.upload("r", rowing.piece(number), "lake"), 201)
+    assert settled(cohort, "lake")["length"] == 495
+    embedded_service.finished(cohort.post("contexts/lake/reset"))
     assert settled(cohort, "lake")["length"] == 500
     assert [ok(cohort.get(path))[name] for name in ("counts", "restorable")] == [False, True]
     assert ok(cohort.get(path))["metrics"]["erg_watts"] == 1

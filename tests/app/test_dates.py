@@ -66,9 +66,24 @@ def test_a_file_is_redated_by_sending_it_again_or_by_a_patch(cohort):
     assert [round((start(t) - was).total_seconds()) for t, was in zip(again, first, strict=True)] == [
         3 * 86400
     ] * 2
-    ok(cohort.patch(f"participants/p/uploads/{upload['upload_id']}", {"recorded_at": day(1)}))
     assert ok(cohort.upload("p", laps[1], recorded_at=day(9)))["trials"][0]["recorded_at"] == day(9)
-    assert [start(trial).day for trial in cohort.trials("p")] == [2, 10]
+    ok(cohort.patch(f"participants/p/uploads/{upload['upload_id']}", {"recorded_at": day(1)}))
+    assert [start(trial).day for trial in cohort.trials("p")] == [2, 2]
+
+
+@pytest.mark.parametrize("corrected", ["trials", "uploads"])
+def test_no_upload_overwrites_a_corrected_date(embedded_service, corrected):
+    cohort, laps = Cohort(embedded_service), [lap(), lap()]
+    [trial] = ok(cohort.upload("p", outing(laps[:1]), recorded_at=day(0)), 201)["trials"]
+    path = f"participants/p/{corrected}/{trial['id' if corrected == 'trials' else 'upload_id']}"
+    ok(cohort.patch(path, {"recorded_at": day(1)}))
+    [date] = [trial["recorded_at"] for trial in cohort.trials("p")]
+    embedded_service.finished(cohort.post(f"contexts/{HOME}/reset"))
+    for body in (outing(laps[:1]), laps[0], outing(laps)):
+        assert "corrected earlier" in " ".join(cohort.upload("p", body, recorded_at=day(5)).json()["notes"])
+        assert cohort.trials("p")[0]["recorded_at"] == date
+    ok(cohort.patch(path, {"recorded_at": day(2)}))
+    assert [start(trial).day for trial in cohort.trials("p")] == [3, 6]
 
 
 def test_undated_outings_sent_in_a_row_keep_their_order_also_when_cut_again(embedded_service):

@@ -309,7 +309,7 @@ def test_everything_stops_cleanly_and_work_waits_for_its_workers_without_piling_
     assert cohort.skill("r0", last=100)["trials"] == before + 3
     gauges = dict(line.rsplit(" ", 1) for line in service.http.get("/metrics").text.splitlines())
     depths = [float(gauges[f'subskill_queue_depth{{queue="{queue}"}}']) for queue in ("fit", "train")]
-    assert depths == [2, 1 + len(cohort.jobs(state="queued", kind="settle"))]
+    assert depths == [2, 1]
     assert float(gauges['subskill_queue_age_seconds{queue="fit"}']) > 0
 
     with ThreadPoolExecutor(1) as pool:

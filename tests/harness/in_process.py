@@ -9,7 +9,7 @@ import httpx
 import uvicorn
 from pydantic import SecretStr
 
-from app.contexts.evidence import hurry_upkeep
+from app.jobs.store import hurry_upkeep
 from app.main import create_app
 from app.services import Services
 from app.settings import Settings
@@ -48,7 +48,7 @@ def in_process(settings):
     port, services = free_port(), Services(settings.model_copy(update={"api_key": SecretStr(KEY)}))
     server = uvicorn.Server(uvicorn.Config(create_app(services), port=port, log_config=None, ws="none"))
     thread = threading.Thread(target=server.run)
-    with fake_resolver() as names, mock.patch("app.uploads.readers.SPAWN", FORKING):
+    with fake_resolver() as names, mock.patch("app.trials.readers.SPAWN", FORKING):
         thread.start()
         try:
             eventually(lambda: server.started or not thread.is_alive())

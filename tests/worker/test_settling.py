@@ -4,34 +4,10 @@ from datetime import timedelta
 from app.storage.columns import now
 from app.storage.tables.cohort import uploads
 from tests.harness import rowing
-from tests.harness.cohorts import Cohort, day, ok, rowers
+from tests.harness.cohorts import day, ok, rowers
 from tests.harness.deployment import eventually
 from tests.harness.in_process import in_process
 from worker.runner import Runner
-
-
-def test_slow_uploads_are_cut_again_once_and_as_soon_as_someone_waits(empty_database, monkeypatch):
-    monkeypatch.setattr("worker.pause._PAUSE_A_TRIAL", 100)  # as if each file held thousands
-    monkeypatch.setattr("worker.pause._LONGEST_PAUSE", 100)
-    with in_process(empty_database) as service, ThreadPoolExecutor(1) as pool:
-        cohort = Cohort(service, rowing.SPEC)
-
-        def upload(number):
-            ok(cohort.upload("r", rowing.piece(number, length=495 + number), "lake"), 201)
-            with service.database.writing() as connection:
-                connection.execute(uploads.update().values(created_at=now() - timedelta(seconds=20)))
-
-        for number in range(4):
-            upload(number)
-        working = pool.submit(Runner(service.settings, service.database, "train").drain)
-        eventually(lambda: not cohort.jobs(state="queued"))
-        for number in range(4, 8):
-            upload(number)
-        assert not ok(cohort.get("contexts/lake"))["settled"]
-        assert ok(cohort.get("contexts/lake", wait=30))["settled"]
-        working.result()
-        recuts = ok(service.http.get("/v1/events", params={"type": "trials.changed"}))["items"]
-        assert [len(event["data"]["trials"]) for event in recuts] == [8]
 
 
 def test_bases_wait_for_an_import_to_pause_unless_a_context_has_none(empty_database, monkeypatch):

@@ -1,4 +1,4 @@
-"""Measure, on the stored trials, the metrics that a domain's spec has gained."""
+"""The `measure` job, which measures on the stored trials the metrics that a domain's spec has gained."""
 
 from sqlalchemy import select
 
@@ -6,8 +6,7 @@ from app.domains.store import find_domain
 from app.errors import OutdatedError
 from app.storage.arrays import unpack_channels
 from app.storage.tables.cohort import contexts, trials
-from app.trials.attached import present
-from app.trials.journal import journalled
+from app.trials.store import journalled, without_removed
 from sports.spec import DomainSpec
 from sports.statistics import measure
 from worker.attempt import Attempt, Store
@@ -21,7 +20,7 @@ def run(job: Attempt) -> Store:
 
 
 def measure_stored(job: Attempt) -> int:
-    """A batch a transaction, so that uploads go on. Returns how many trials gained a metric."""
+    """Measure the trials in batches, so that uploads go on. Returns how many gained a metric."""
     with job.database.reading() as connection:
         spec = find_domain(connection, job.row.domain_id).spec
         whole = select(trials.c.id, trials.c.metrics).join(contexts).where(trials.c.restorable)
@@ -48,13 +47,13 @@ def _measure_batch(job: Attempt, spec: DomainSpec, ids: list[int]) -> int:
         domain = find_domain(connection, job.row.domain_id, lock=True)
         if domain.spec != spec:
             raise OutdatedError("The domain's spec kept changing while its trials were measured.")
-        stored = select(*trials.c["id", "participant_id", "metrics", "attached"]).where(
+        stored = select(*trials.c["id", "participant_id", "recorded_at", "metrics", "attached"]).where(
             trials.c.id.in_(found)
         )
         with journalled(connection, domain) as journal:
             for trial in connection.execute(stored).all():
-                metrics = present(found[trial.id] | trial.metrics | trial.attached.get("metrics", {}))
+                metrics = without_removed(found[trial.id] | trial.metrics | trial.attached.get("metrics", {}))
                 if metrics != trial.metrics:
                     connection.execute(trials.update().filter_by(id=trial.id), {"metrics": metrics})
-                    journal.changed(trial.participant_id, trial.id)
+                    journal.changed(trial)
     return len(journal.trials("trials.changed"))

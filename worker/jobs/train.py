@@ -23,7 +23,7 @@ from assessment.records import Person
 from assessment.references import References
 from assessment.training import TrainingSettings, train
 from worker.attempt import Attempt, Store
-from worker.jobs.settle import bring_up_to_date
+from worker.jobs.reset import prepare_training
 
 MAX_TRIALS, MAX_EACH = 7_000, 200
 """A larger domain trains on a sample of its people, each with at most so many trials in a context."""
@@ -31,7 +31,7 @@ _TRIALS_A_PERSON = 8  # a person costs as much memory as so many trials do
 
 
 def run(job: Attempt) -> Store:
-    bring_up_to_date(job)
+    prepare_training(job)
     params = job.row.params
     until = params["until"] and datetime.fromisoformat(params["until"])
     with job.database.reading() as connection:

@@ -51,13 +51,19 @@ layouts = table(
     Column("mapped_length", Double),  # its axis's, if it has an outline by which files can find it
     Column("origin", Id),  # the id of the row that it was copied from, for another context on the course
     required("surveyed", Json, default=[]),  # the ranks of the uploads that it was made from
-    required("checked", Json, default=[]),  # those of the uploads that it was last compared with
-    required("pinned", Boolean, default=False),  # a model that was made elsewhere or earlier needs it
     required("disowned", Boolean, default=False),  # someone who shaped it has been erased
+    Column("refused_rank", Text),  # of the last file that it refused while its course had few files
+    Column("refused_sketch", LargeBinary),
 )
 
-# The sketches of uploads that a layout refused while it rested on few others.
-votes = table("votes", owner("context", index=True), required("rank", Text), required("sketch", LargeBinary))
+# The segments that a user saved for a course, on a rounded copy of the layout that they were saved against.
+anchors = Table(
+    "anchors",
+    metadata,
+    owner("domain", primary_key=True),
+    Column("course", Text, primary_key=True),
+    required("layout", Json),
+)
 
 uploads = table(
     "uploads",
@@ -73,9 +79,9 @@ uploads = table(
     required("removed", Json, default=[]),  # [start, end] in seconds, of trials that must not come back
     Column("label", Prose),
     required("conditions", Json, default={}),  # a caller's, attached to each trial that is taken from it
-    Column("unlinked", Json),  # 0.1.0 noted copies as removed too: these spans probably were
     Column("rank", Text),  # its place among the evidence for a layout, if it is any
-    Column("sketch", LargeBinary),  # empty if it has none, and null if it has not been looked for
+    Column("sketch", LargeBinary),  # kept if reading the file happened to make it
+    Column("channels", Json),  # those that the file itself records
     UniqueConstraint("domain_id", "identity"),
     Index(None, "context_id", "rank"),
 )
@@ -108,8 +114,8 @@ trials = table(
     required("tags", Json),
     _changed_at(),
     required("conditions", Json, default={}),
-    required("attached", Json, default={}),  # a caller's part of the metrics and conditions
-    Column("fingerprint", LargeBinary),  # null in 0.1.0's until it is first needed
+    required("attached", Json, default={}),  # a caller's part of the metrics, conditions and date
+    Column("fingerprint", LargeBinary),  # empty unless the trial is whole
     required("aligned", LargeBinary),
     required("samples", LargeBinary),
     Index(None, "participant_id", "recorded_at", "id"),

@@ -1,28 +1,39 @@
-"""Files are read in processes of their own. A thread would hold the interpreter's lock against every other
-request, and a native library that crashed on a damaged file would take the server with it."""
+"""Runs `cutting` outside any transaction: in a reader process for a request, and in its own for a job.
+
+Readers are processes, because a thread would hold the interpreter's lock against every other request, and a
+native library that crashed on a damaged file would take the server with it.
+"""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import asynccontextmanager
-from typing import TypeVar
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
 
-from app.errors import ProblemError
+from fastapi.concurrency import run_in_threadpool
+from sqlalchemy import select
+
+from app.contexts.store import CourseSetup
+from app.errors import OutdatedError, ProblemError
 from app.processes import SPAWN, follow_parent
-from app.uploads.cutting import cut_upload
+from app.services import Services
+from app.storage.database import Database, Record
+from app.storage.tables.cohort import uploads
+from app.trials.cutting import CutFile, KeptFile, cut_file
+from app.trials.files import read_file
 from sports.errors import TooLargeError
+from sports.spec import DomainSpec
+from sports.trial import ReadOptions
 
 Result = TypeVar("Result")
 
 MAX_READ_SECONDS = 600
-_LARGE_BYTES = 2 * 2**20
+_RETRIES = 4
 _SMALL_READERS = min(max(os.cpu_count() or 1, 2), 8)
-
-
-def is_large(size: int) -> bool:
-    return size > _LARGE_BYTES
 
 
 class Reader:
@@ -36,10 +47,10 @@ class Reader:
         return ProcessPoolExecutor(1, SPAWN, follow_parent)
 
     def warm(self) -> None:
-        self._pool.submit(repr, cut_upload)  # unpickling the function imports the sports
+        self._pool.submit(repr, cut_file)  # unpickling the function imports the sports
 
     def run(self, work: Callable[[], Result]) -> Result:
-        """Waits for it, so call this from a thread."""
+        """Run `work` in the process and return its result. This blocks, so call it from a thread."""
         for _ in range(2):  # the process may have died before it was given this file
             try:
                 return self._pool.submit(work).result(MAX_READ_SECONDS)
@@ -82,7 +93,7 @@ class Readers:
 
     @asynccontextmanager
     async def reader(self, large: bool) -> AsyncIterator[Reader]:
-        """Held from loading a file until it is stored, which bounds the memory that uploads can take."""
+        """Yield an idle reader. It is held until a file is stored, which bounds the memory of uploads."""
         reader = await self._idle[large].get()
         try:
             yield reader
@@ -93,3 +104,35 @@ class Readers:
         for readers in self._all.values():
             for reader in readers:
                 reader.stop()
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """Loads kept files, and cuts them wherever `run` runs its work."""
+
+    database: Database
+    run: Callable[[Callable[[], Any]], Any]
+
+    def cut(self, file: KeptFile, spec: DomainSpec, course: CourseSetup) -> CutFile:
+        cut: CutFile = self.run(partial(cut_file, file, spec, course.settings, course.layout))
+        return cut
+
+    def kept(self, upload: Record) -> KeptFile:
+        with self.database.reading() as connection:
+            if not connection.scalar(select(uploads.c.id).filter_by(id=upload.id, digest=upload.digest)):
+                raise OutdatedError("A file was replaced or deleted while it was read: try again.")
+            return KeptFile(read_file(connection, upload.id), ReadOptions(**upload.options))
+
+
+async def with_cutter(services: Services, work: Callable[[Cutter], Result], large: bool = True) -> Result:
+    """Run `work` in a thread, with a reader process to itself."""
+    async with services.part(Readers).reader(large) as reader:
+        return await run_in_threadpool(retried, partial(work, Cutter(services.database, reader.run)))
+
+
+def retried(work: Callable[[], Result]) -> Result:
+    """Run `work`, and again from the start if what it read changed before it could store anything."""
+    for _ in range(_RETRIES):
+        with suppress(OutdatedError):
+            return work()
+    return work()

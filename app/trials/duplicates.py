@@ -6,13 +6,14 @@ from math import isclose
 
 from sqlalchemy import BindParameter, Connection, bindparam, select, union_all
 
+from app.contexts.store import ContextSetup
 from app.storage.arrays import unpack_channels
 from app.storage.database import Record
 from app.storage.tables.cohort import trials
+from app.trials.cutting import CutFile, CutTrial
 from app.trials.store import WANTED
-from app.uploads.cutting import Cut, CutTrial
 from sports.catalogue import sport_of
-from sports.fingerprint import distances, fingerprint
+from sports.fingerprint import distances
 from sports.spec import DomainSpec
 
 _TOLERANCE = 0.005  # between the signatures of two exports
@@ -35,12 +36,11 @@ _IN_FULL = select(*trials.c["id", "participant_id", "recorded_at", "metrics", "a
 )
 
 
-def find_copies(
+def find_duplicates(
     connection: Connection,
-    spec: DomainSpec,
-    context_id: int,
+    setup: ContextSetup,
     person: int,
-    cut: Cut,
+    cut: CutFile,
     sought: Sequence[CutTrial],
     upload_id: int | None,
 ) -> dict[float, Record]:
@@ -49,10 +49,10 @@ def find_copies(
     whole = [(trial, abs(trial.signature) * _TOLERANCE) for trial in sought if trial.restorable]
     if not whole:
         return {}
-    place = {"context": context_id, "person": person}
+    place = {"context": setup.id, "person": person}
     span = {"low": min(t.signature - m for t, m in whole), "high": max(t.signature + m for t, m in whole)}
     own = connection.execute(_THEIRS, place | span).all()
-    theirs, by_signature = _fingerprints(connection, spec, own), defaultdict(list)
+    theirs, by_signature = {key: value for key, value, _ in own if value}, defaultdict(list)
     for key, _, signature in own:
         by_signature[round(signature, 6)].append(key)
     their_ids, their_prints = list(theirs), list(theirs.values())
@@ -63,7 +63,7 @@ def find_copies(
             "signature": trial.signature,
             "high": trial.signature + margin,
         }
-        others = _fingerprints(connection, spec, connection.execute(_ANYONES, place | near).all())
+        others = {key: value for key, value, _ in connection.execute(_ANYONES, place | near) if value}
         ids = their_ids + [key for key in others if key not in theirs]
         prints = their_prints + [value for key, value in others.items() if key not in theirs]
         apart = distances(trial.fingerprint, prints)
@@ -74,24 +74,12 @@ def find_copies(
             connection.execute(_IN_FULL, {"ids": nearest, "upload": upload_id or 0}).all() if nearest else []
         )
         ordered = sorted(rows, key=lambda row: nearest.index(row.id))
-        if copy := next((row for row in ordered if _is_copy(spec, cut, trial, row)), None):
+        if copy := next((row for row in ordered if _is_copy(setup.spec, cut, trial, row)), None):
             found[trial.start] = copy
     return found
 
 
-def _fingerprints(connection: Connection, spec: DomainSpec, rows: Sequence[Record]) -> dict[int, bytes]:
-    prints = {key: value for key, value, _ in rows if value != b""}  # a stub has an empty one
-    for key in [key for key, value in prints.items() if value is None]:
-        samples = connection.execute(select(trials.c.samples).filter_by(id=key)).scalar_one()
-        prints[key] = fingerprint(spec, unpack_channels(samples))
-        # The trial is not changed by this, and another person's upload may be doing the same.
-        free = select(trials.c.id).filter_by(id=key).with_for_update(key_share=True, skip_locked=True)
-        unchanged = trials.update().where(trials.c.id.in_(free)).values(changed_at=trials.c.changed_at)
-        connection.execute(unchanged.values(fingerprint=prints[key]))
-    return prints
-
-
-def _is_copy(spec: DomainSpec, cut: Cut, trial: CutTrial, other: Record) -> bool:
+def _is_copy(spec: DomainSpec, cut: CutFile, trial: CutTrial, other: Record) -> bool:
     # Equal traces that come with different results, as from a rig that rounds coarsely, are two trials.
     stated = (
         {*cut.stated_metrics} & {*other.metrics} & {*trial.metrics} - {*other.attached.get("metrics", {})}

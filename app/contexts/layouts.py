@@ -1,0 +1,483 @@
+"""Decides which layout a course has, and moves its stored trials to a new one.
+
+The rule has three parts:
+
+1. A course's layout is surveyed from its first file, and is replaced when the second or third file shows
+   that it is wrong (`place_upload`).
+2. The first training that includes the course surveys it afresh, from files that only their content
+   selects, so that the order of uploading has no effect on the model (`survey_for_training`).
+3. After that only a reset changes it (`prepare_reset`).
+
+Everything here reads and computes outside any transaction. It returns a `Placement` or a `Relayout`, which
+the caller stores under the domain's lock, and which raises OutdatedError if the course changed meanwhile.
+"""
+
+import pickle
+import tempfile
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+from sqlalchemy import Connection, exists, func, select
+
+from app.contexts.store import (
+    CONFIRMING_FILES,
+    ContextSetup,
+    CourseSetup,
+    find_context,
+    has_trials,
+    is_trained_on,
+    put_on_course,
+    require_unchanged,
+    setup_of,
+    setups_on,
+)
+from app.domains.store import Domain, find_domain
+from app.errors import OutdatedError, ProblemError
+from app.http.caller import Caller
+from app.storage.arrays import unpack_sketch
+from app.storage.database import Record
+from app.storage.tables.cohort import contexts, copies, layouts, participants, trials, uploads
+from app.trials.cutting import CutFile, KeptFile, RealignedTrials, realign_trials
+from app.trials.matching import Matcher
+from app.trials.readers import Cutter
+from app.trials.store import UPLOADS, Journal, journalled
+from assessment.records import Progress
+from sports.catalogue import sport_of
+from sports.errors import InputError
+from sports.layout import SURVEYED, ContextSettings, Layout
+from sports.spec import DomainSpec
+
+_SIMILAR_LENGTH = 1.1  # the ratio of two lengths within which they may be of one course
+_CATCH_UP_ROUNDS = 3
+_UNCHANGED = "No upload can be cut that way, so nothing was changed."
+
+_UploadVersion = tuple[int, str, str]  # an upload's id, digest and options
+
+
+class Relayout:
+    """Moves contexts and their stored trials to a layout. Until all is stored, answers use the old one.
+
+    Stored trials are realigned where the new layout would not cut their file differently. Other files are
+    cut again. The results wait on disk, since a course's trials need not fit in memory.
+    """
+
+    def __init__(
+        self,
+        setups: Sequence[ContextSetup],
+        course: CourseSetup,
+        *,
+        without: int | None = None,
+        cut_again: bool = False,
+    ) -> None:
+        """`without` is an upload that the caller replaces. `cut_again` reads every file anew."""
+        self.setups, self.course, self._without = setups, course, without
+        held, sport = setups[0].layout, sport_of(setups[0].spec)
+        self._may_realign = bool(
+            not cut_again and held and course.layout and sport.agree(held, course.layout)
+        )
+        self.failures: dict[int, str] = {}  # by upload, why the layout cannot use it
+        self._spool_offsets: dict[_UploadVersion, int] = {}
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - lives until the results are stored
+
+    def __del__(self) -> None:
+        self._spool.close()
+
+    @property
+    def uploads(self) -> int:
+        return len(self._spool_offsets)
+
+    def prepare(self, cutter: Cutter, progress: Progress = lambda _: None) -> "Relayout":
+        """Realign or cut every upload, and then those that have arrived meanwhile."""
+        for _ in range(_CATCH_UP_ROUNDS):
+            with cutter.database.reading() as connection:
+                waiting = [
+                    row for row in self._uploads(connection) if _version(row) not in self._spool_offsets
+                ]
+            for done, upload in enumerate(waiting):
+                progress(done / len(waiting))
+                self.failures.pop(upload.id, None)
+                result = self._realign(cutter, upload) or self._cut(cutter, upload)
+                self._spool_offsets[_version(upload)] = self._spool.seek(0, 2)
+                pickle.dump(result, self._spool)
+            if not waiting:
+                break
+        return self
+
+    def store(self, connection: Connection, domain: Domain) -> None:
+        """Store the layout and all its trials. The caller holds the domain's lock."""
+        before = [require_unchanged(connection, domain, setup) for setup in self.setups]
+        present = {upload.id: upload for upload in self._uploads(connection)}
+        if not all(_version(upload) in self._spool_offsets for upload in present.values()):
+            raise _kept_changing()
+        sources = select(func.count()).where(participants.c.id.in_(self.course.sources))
+        if connection.scalar(sources) != len(self.course.sources):
+            raise OutdatedError("Someone whose upload shaped the new layout has been erased: try again.")
+        put_on_course(connection, domain, before, self.course)
+        setups = [setup_of(connection, domain, setup.name) for setup in self.setups]
+        waiting = deque(present.values())
+        with journalled(connection, domain) as journal:
+            while waiting:
+                new_holders = self._store_upload(connection, journal, setups, waiting.popleft())
+                waiting.extend(present[holder] for holder in new_holders if holder in present)
+
+    def _uploads(self, connection: Connection) -> list[Record]:
+        """Return the uploads that belong to these contexts or have a trial there, oldest first."""
+        ids = [setup.id for setup in self.setups]
+        own = select(uploads.c.id).where(uploads.c.context_id.in_(ids)).correlate(None)
+        holding = own.union(select(trials.c.upload_id).where(trials.c.context_id.in_(ids)))
+        rows = connection.execute(UPLOADS.where(uploads.c.id.in_(holding)).order_by(uploads.c.id))
+        return [row for row in rows if row.id != self._without]
+
+    def _realign(self, cutter: Cutter, upload: Record) -> RealignedTrials | None:
+        if not self._may_realign or upload.channels is None or upload.removed:
+            return None
+        assert self.course.layout is not None
+        with cutter.database.reading() as connection:
+            if _shares_trials(connection, upload.id):
+                return None
+            own = select(trials).filter_by(upload_id=upload.id).order_by(trials.c.start)
+            rows = [row._asdict() for row in connection.execute(own)]
+        if {row["context_id"] for row in rows} - {setup.id for setup in self.setups}:
+            return None
+        work = partial(realign_trials, rows, upload.channels, self.setups[0].spec, self.course.layout)
+        realigned: RealignedTrials | None = cutter.run(work)
+        return realigned
+
+    def _cut(self, cutter: Cutter, upload: Record) -> CutFile | None:
+        try:
+            cut = cutter.cut(cutter.kept(upload), self.setups[0].spec, self.course)
+        except InputError as error:
+            self.failures[upload.id] = str(error)
+            return None
+        if not any(trial.restorable for trial in cut.trials):
+            self.failures[upload.id] = cut.verdict or "It holds no whole trial of the context's layout."
+            return None
+        return cut
+
+    def _store_upload(
+        self, connection: Connection, journal: Journal, setups: list[ContextSetup], upload: Record
+    ) -> set[int]:
+        """Store one upload's trials. Returns the uploads that took over one of them, to be stored again."""
+        self._spool.seek(self._spool_offsets[_version(upload)])
+        result: CutFile | RealignedTrials | None = pickle.load(self._spool)
+        matchers = [Matcher(connection, journal, upload, setup) for setup in setups]
+        if result is None:
+            return {holder for matcher in matchers for holder in matcher.set_aside(self.failures[upload.id])}
+        if not isinstance(result, CutFile):
+            if not all(matcher.realign(result) for matcher in matchers):
+                raise _kept_changing()
+            return set()
+        if upload.context_id in {setup.id for setup in setups}:
+            is_sketch_valid = self.setups[0].course.settings == self.course.settings
+            evidence = (
+                {"rank": result.rank, "channels": result.channels} if is_sketch_valid else result.evidence
+            )
+            connection.execute(uploads.update().filter_by(id=upload.id), evidence)
+        return {holder for matcher in matchers for holder in matcher.match(result)}
+
+
+def _version(upload: Record) -> _UploadVersion:
+    return upload.id, upload.digest, str(upload.options)
+
+
+def _kept_changing() -> OutdatedError:
+    return OutdatedError("The context kept changing while it was cut again: try when uploads pause.")
+
+
+def _shares_trials(connection: Connection, upload_id: int) -> bool:
+    """Return whether another upload holds any of this upload's trials, whichever of the two came first."""
+    holds_copies = exists().where(copies.c.upload_id == upload_id)
+    is_copied = exists().where(trials.c.upload_id == upload_id, copies.c.trial_id == trials.c.id)
+    return bool(connection.scalar(select(holds_copies | is_copied)))
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A file that has been cut for a context, and the course that the context must be on to take it."""
+
+    setup: ContextSetup  # as it was read
+    course: CourseSetup  # as it will be
+    cut: CutFile
+    relayout: Relayout | None = None  # of the course's other files, if this one replaces their layout
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether storing the file changes nothing that participants share."""
+        return self.setup.layout_id is not None and self.course == self.setup.course
+
+    def store(self, connection: Connection, domain: Domain, person: int) -> tuple[int, ContextSetup]:
+        """Make the context ready for the file, which is `person`'s. Returns the context's id and setup."""
+        setup, course = require_unchanged(connection, domain, self.setup), self.course
+        if self.is_routine and setup.id:
+            return setup.id, setup
+        if course.origin is None:
+            course = replace(course, sources=sorted({*course.sources, person}))
+        if self.relayout:
+            self.relayout.course = course
+            self.relayout.store(connection, domain)
+        else:
+            put_on_course(connection, domain, [setup], course)
+        return find_context(connection, domain, setup.name)
+
+
+def place_file(cutter: Cutter, domain: Domain, setup: ContextSetup, file: KeptFile) -> Placement:
+    """Cut a file by its context's layout. A first file joins the course that it lies on, or starts one."""
+    cut = cutter.cut(file, setup.spec, setup.course)
+    if setup.layout:
+        return Placement(setup, setup.course, cut)
+    for course in _courses_beneath(cutter, domain, setup, cut):
+        if shared := _usable_cut(cutter, file, setup.spec, course):
+            note = f"It was recorded on the course {course.name}, so it shares that line and segments."
+            return Placement(setup, course, shared, notes=(note,))
+    surveyed = [cut.rank] if cut.rank else []
+    return Placement(setup, replace(setup.course, layout=cut.layout, surveyed=surveyed), cut)
+
+
+def _courses_beneath(cutter: Cutter, domain: Domain, setup: ContextSetup, cut: CutFile) -> list[CourseSetup]:
+    """Return the known courses that a first file's position lies on, unless a user has said where it is."""
+    if not cut.sketch or setup.course_stated or setup.course != CourseSetup(setup.course.name):
+        return []
+    sketch = unpack_sketch(cut.sketch)
+    alike = layouts.c.mapped_length.between(sketch.extent / _SIMILAR_LENGTH, sketch.extent * _SIMILAR_LENGTH)
+    names = select(contexts.c.course).join(layouts).where(contexts.c.domain_id == domain.id, alike)
+    with cutter.database.reading() as connection:
+        if any(other.name != setup.name for other in setups_on(connection, domain, setup.course.name)):
+            return []
+        known = dict.fromkeys(connection.scalars(names.order_by(contexts.c.id)))
+        courses = [setups_on(connection, domain, name)[0].course for name in known]
+    sport = sport_of(setup.spec)
+    return [one for one in courses if one.layout and cutter.run(partial(sport.lies_on, sketch, one.layout))]
+
+
+def _usable_cut(cutter: Cutter, file: KeptFile, spec: DomainSpec, course: CourseSetup) -> CutFile | None:
+    with suppress(InputError):
+        if (cut := cutter.cut(file, spec, course)).usable:
+            return cut
+    return None
+
+
+def place_upload(
+    cutter: Cutter, domain: Domain, setup: ContextSetup, file: KeptFile, caller: Caller, dry_run: bool
+) -> Placement:
+    """Cut an upload as `place_file` does, unless it shows that a course's first layout is wrong.
+
+    A first file may be cut short, in the wrong unit or from elsewhere. Its layout would then mistime or
+    refuse the very files that could correct it, so the course's next files are surveyed as they arrive.
+    """
+    if not (setup.layout_id and setup.has_few_files and 0 < len(setup.course.surveyed) < CONFIRMING_FILES):
+        return place_file(cutter, domain, setup, file)
+    accepted = _usable_cut(cutter, file, setup.spec, setup.course)
+    own = accepted
+    if not (own and own.sketch):
+        own = _usable_cut(cutter, file, setup.spec, replace(setup.course, layout=None))
+    if own and own.rank and own.sketch:
+        if correction := _correct_layout(cutter, domain, setup, file, own, bool(accepted), caller):
+            return correction
+        if not accepted and not dry_run:
+            remembered = {"refused_rank": own.rank, "refused_sketch": own.sketch}
+            with cutter.database.writing() as connection:
+                find_domain(connection, domain.id, lock=True)
+                connection.execute(layouts.update().filter_by(id=setup.layout_id), remembered)
+    return Placement(setup, setup.course, accepted) if accepted else place_file(cutter, domain, setup, file)
+
+
+def _correct_layout(
+    cutter: Cutter,
+    domain: Domain,
+    setup: ContextSetup,
+    file: KeptFile,
+    own: CutFile,
+    fits: bool,
+    caller: Caller,
+) -> Placement | None:
+    """Return the file's placement on a new layout, if surveying with it shows that the present one is wrong.
+
+    `own` is the file as its own sketch cuts it. A file that the present layout refuses has the support of the
+    last one that it refused, and prevails only if more files fit the new layout than are lost to it.
+    """
+    assert own.rank
+    assert own.sketch
+    held, arrivals = setup.course, [_RankedSketch(own.rank, own.sketch)]
+    with cutter.database.reading() as connection:
+        sharing = setups_on(connection, domain, held.name)
+        same = select(*uploads.c["id", "context_id"]).filter_by(domain_id=domain.id, identity=own.identity)
+        earlier = connection.execute(same).first()
+        last = select(*layouts.c["refused_rank", "refused_sketch"]).filter_by(id=setup.layout_id)
+        refused = connection.execute(last.where(layouts.c.refused_rank != own.rank)).first()
+    if setup not in sharing:
+        raise _kept_changing()
+    if earlier and earlier.context_id != setup.id:
+        return None
+    if refused and not fits:
+        arrivals.append(_RankedSketch(*refused))
+    replaced = earlier.id if earlier else None
+    kept = [one for one in _sketches(cutter, sharing, held.settings) if one.upload_id != replaced]
+    try:
+        surveyed = _survey(cutter, setup.spec, held, [*kept, *arrivals], held.layout)
+    except InputError:
+        return None
+    if surveyed.origin or (fits and _agree(setup.spec, held, surveyed)):
+        return None
+    if (cut := _usable_cut(cutter, file, setup.spec, surveyed)) is None:
+        return None
+    relayout = Relayout(sharing, surveyed, without=replaced).prepare(cutter)
+    lost = len(relayout.failures)
+    if not fits and len(arrivals) + relayout.uploads - lost + _was_cut_short(held, surveyed) <= lost:
+        return None
+    with cutter.database.reading() as connection:
+        losers = select(participants.c.name).join(uploads).where(uploads.c.id.in_(relayout.failures))
+        if not all(caller.sees(name) for name in connection.scalars(losers)):
+            return None  # a key for some participants cannot overrule the files of others
+    notes = []
+    if relayout.uploads:
+        notes.append(
+            "With this file the context's layout was surveyed anew, and its earlier files were cut again."
+        )
+    if lost:
+        notes.append(f"Of those, {lost} no longer fit and do not count. Their trials give the reason.")
+    return Placement(setup, surveyed, cut, relayout, tuple(notes))
+
+
+def _was_cut_short(held: CourseSetup, surveyed: CourseSetup) -> bool:
+    """Return whether the present layout is a little shorter than the survey. That breaks a tie between two
+    files, since a recording can lack its end but cannot have too much."""
+    ours, theirs = (course.layout.axis.values[-1] if course.layout else 0 for course in (held, surveyed))
+    return theirs / _SIMILAR_LENGTH < ours < theirs
+
+
+def survey_for_training(cutter: Cutter, domain_id: int, name: str) -> None:
+    """Survey a course afresh and store the result, unless a model was trained on its layout."""
+    with cutter.database.reading() as connection:
+        setups = setups_on(connection, find_domain(connection, domain_id), name)
+        if not setups or setups[0].layout is None or is_trained_on(connection, setups):
+            return
+    held = setups[0].course
+    if not (sketches := _sketches(cutter, setups, held.settings)):
+        return
+    # A line that is only a guess stays where it is once a user has laid out segments from it.
+    previous = held.layout if held.layout and held.layout.fixed_segments else None
+    try:
+        surveyed = _survey(cutter, setups[0].spec, held, sketches, previous)
+    except InputError:
+        return
+    if surveyed.origin:
+        return
+    relayout = Relayout(setups, surveyed).prepare(cutter)
+    with cutter.database.writing() as connection:
+        domain = find_domain(connection, domain_id, lock=True)
+        if 2 * len(relayout.failures) <= relayout.uploads and not is_trained_on(connection, setups):
+            relayout.store(connection, domain)
+
+
+def prepare_reset(
+    cutter: Cutter, domain_id: int, context: str, settings: ContextSettings, progress: Progress
+) -> Relayout:
+    """Survey a context's course by these settings, and cut all its files again.
+
+    With the same settings, a layout that a model was trained on stays if the survey agrees with it, since a
+    new one would move that model's scores. Raises ProblemError if no file can be cut.
+    """
+    with cutter.database.reading() as connection:
+        domain = find_domain(connection, domain_id)
+        setups = setups_on(connection, domain, find_context(connection, domain, context)[1].course.name)
+        is_trained = is_trained_on(connection, setups)
+    held = setups[0].course
+    same_lines = settings.model_copy(update={"length": held.settings.length}) == held.settings
+    if sketches := _sketches(cutter, setups, settings, of_all=True):
+        target = held if settings == held.settings else CourseSetup(held.name, settings)
+        course = _survey(cutter, domain.spec, target, sketches, held.layout if same_lines else None)
+        if target is held and is_trained and not held.disowned and _agree(domain.spec, held, course):
+            course = held
+    else:
+        course = _unsurveyed_course(cutter, setups, settings)
+    relayout = Relayout(setups, course, cut_again=True).prepare(cutter, progress)
+    if relayout.failures and len(relayout.failures) == relayout.uploads:
+        raise ProblemError(f"{_UNCHANGED} {min(relayout.failures.items())[1]}")
+    return relayout
+
+
+def _unsurveyed_course(cutter: Cutter, setups: list[ContextSetup], settings: ContextSettings) -> CourseSetup:
+    """Return a course with new settings where no file gave a sketch: it has no files, none fits the
+    settings, or its sport has one layout for all courses."""
+    held = setups[0].course
+    with cutter.database.reading() as connection:
+        theirs = UPLOADS.where(uploads.c.context_id.in_([setup.id for setup in setups]))
+        first = connection.execute(theirs.order_by(uploads.c.id).limit(1)).first()
+        is_empty = not has_trials(connection, setups)
+    if is_empty:
+        return held if settings == held.settings else CourseSetup(held.name, settings)
+    try:
+        if first:
+            cutter.cut(cutter.kept(first), setups[0].spec, CourseSetup(held.name, settings))
+    except InputError as error:
+        raise ProblemError(f"{_UNCHANGED} {error}") from None
+    return replace(held, settings=settings, disowned=False)
+
+
+@dataclass(frozen=True)
+class _RankedSketch:
+    rank: str
+    sketch: bytes
+    upload_id: int | None = None  # None for a file that is not stored
+
+
+def _sketches(
+    cutter: Cutter, setups: Sequence[ContextSetup], settings: ContextSettings, of_all: bool = False
+) -> list[_RankedSketch]:
+    """Return the sketches of the course's first files by rank. A file that has no stored one is read again.
+
+    Files that the present layout cannot use are left out unless `of_all`, just as if they had been refused.
+    """
+    spec, course = setups[0].spec, CourseSetup(setups[0].course.name, settings)
+    query = UPLOADS.where(uploads.c.context_id.in_([setup.id for setup in setups]))
+    if not of_all:
+        is_whole = exists().where(trials.c.upload_id == uploads.c.id, trials.c.restorable)
+        holds_copies = exists().where(copies.c.upload_id == uploads.c.id)
+        query = query.where(uploads.c.rank.is_not(None), is_whole | holds_copies)
+    with cutter.database.reading() as connection:
+        ranked = sorted(connection.execute(query), key=lambda row: (row.rank is None, row.rank or ""))
+
+    def sketches() -> Iterator[_RankedSketch]:
+        for upload in ranked:
+            with cutter.database.reading() as connection:
+                stored = connection.scalar(select(uploads.c.sketch).filter_by(id=upload.id))
+            if stored and upload.rank and settings == setups[0].course.settings:
+                yield _RankedSketch(upload.rank, stored, upload.id)
+                continue
+            with suppress(InputError):
+                cut = cutter.cut(cutter.kept(upload), spec, course)
+                if cut.rank and cut.sketch:
+                    yield _RankedSketch(cut.rank, cut.sketch, upload.id)
+
+    return list(islice(sketches(), SURVEYED))
+
+
+def _survey(
+    cutter: Cutter,
+    spec: DomainSpec,
+    held: CourseSetup,
+    sketches: Sequence[_RankedSketch],
+    previous: Layout | None,
+) -> CourseSetup:
+    """Return the course as the sketches show it. It keeps its origin only if its layout is the same."""
+    unpacked = [unpack_sketch(one.sketch) for one in sketches]
+    layout: Layout = cutter.run(partial(sport_of(spec).survey, unpacked, spec, held.settings, previous))
+    ids = [one.upload_id for one in sketches]
+    senders = select(uploads.c.participant_id).where(uploads.c.id.in_(ids))
+    performers = select(trials.c.participant_id).where(trials.c.upload_id.in_(ids))
+    with cutter.database.reading() as connection:
+        sources = sorted(connection.scalars(senders.union(performers)))
+    course = CourseSetup(
+        held.name, held.settings, layout, None, sources, sorted(one.rank for one in sketches)
+    )
+    is_same = held.layout and held.layout.version == layout.version
+    return replace(course, layout=held.layout, origin=held.origin) if is_same else course
+
+
+def _agree(spec: DomainSpec, held: CourseSetup, surveyed: CourseSetup) -> bool:
+    return bool(held.layout and surveyed.layout and sport_of(spec).agree(held.layout, surveyed.layout))

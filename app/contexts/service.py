@@ -1,0 +1,235 @@
+"""Describes a context, and applies what a user states about it: its course, line, length and segments.
+
+A context that joins another course, or that takes the layout of an imported model, has its trials moved to
+that layout first, outside the transaction.
+"""
+
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection, distinct, exists, func, select
+
+from app.contexts.layouts import Relayout
+from app.contexts.schemas import ContextAnswer, ContextRequest, ContextSegment
+from app.contexts.store import (
+    ContextSetup,
+    CourseSetup,
+    drop_unused_layouts,
+    find_anchor,
+    find_context,
+    free_course_name,
+    has_pending_work,
+    has_trials,
+    put_on_course,
+    require_unchanged,
+    save_anchor,
+    setup_of,
+    setups_on,
+)
+from app.domains.store import Domain, find_domain
+from app.errors import ConflictError, OutdatedError, ProblemError
+from app.http.caller import Caller
+from app.storage.tables.cohort import contexts, trials
+from app.storage.tables.models import bases, models
+from app.trials.readers import Cutter
+from sports.layout import ContextSettings, Layout
+from sports.spec import DISTANCE
+
+
+def describe_context(connection: Connection, domain: Domain, name: str, caller: Caller) -> ContextAnswer:
+    context_id, setup = find_context(connection, domain, name)
+    counted = select(func.count(distinct(trials.c.participant_id)), func.count())
+    people, count = connection.execute(
+        counted.where(trials.c.context_id == context_id, trials.c.counts)
+    ).one()
+    current = select(models.c.id).filter_by(domain_id=domain.id, version=domain.current_version)
+    modelled = exists().where(bases.c.layout_id == setup.layout_id, bases.c.model_id.in_(current))
+    created_at, is_modelled, is_pending = connection.execute(
+        select(contexts.c.created_at, modelled, has_pending_work(context_id)).where(
+            contexts.c.id == context_id
+        )
+    ).one()
+    layout, settings = setup.layout, setup.course.settings
+    found_length = layout.axis.values[-1] if layout and domain.spec.axis == DISTANCE else None
+    version = layout.version if layout else None
+    segments = (
+        [ContextSegment(**vars(part), layout_version=version) for part in layout.segments] if layout else []
+    )
+    anchor = find_anchor(connection, domain, setup.course.name)
+    saved = [part.name for part in anchor.segments] if anchor else []
+    return ContextAnswer(
+        id=name,
+        created_at=created_at,
+        vehicle=setup.equipment,
+        course=setup.course.name,
+        settings=settings,
+        start_line=settings.start_line or (layout.start_line if layout else None),
+        finish_line=settings.finish_line or (layout.finish_line if layout else None),
+        length=settings.length or found_length,
+        layout_version=version,
+        segments=segments,
+        fixed_segments=bool(layout and layout.fixed_segments),
+        unplaced_segments=[] if {*saved} <= {part.name for part in segments} else saved,
+        settled=not is_pending,
+        participants=people,
+        trials=count,
+        modelled=is_modelled,
+        axis=layout.axis if layout else None,
+        outline=layout.outline if layout else None,
+    )
+
+
+def remove_context(connection: Connection, domain: Domain, name: str) -> None:
+    context_id, setup = find_context(connection, domain, name)
+    if has_trials(connection, [setup]):
+        raise ConflictError(f"The context {name} has trials: move or delete them first.")
+    connection.execute(contexts.delete().where(contexts.c.id == context_id))
+    drop_unused_layouts(connection, domain)
+
+
+def change_context(
+    connection: Connection, domain: Domain, name: str, body: ContextRequest, joining: Relayout | None
+) -> None:
+    """Create or change a context. `joining` is what `prepare_joining` returned for the request's course."""
+    setup = setup_of(connection, domain, name)
+    if joining:
+        joining.store(connection, domain)
+    elif body.course and body.course != setup.course.name:
+        _join(connection, domain, setup, body.course)
+    elif setup.id is None:
+        put_on_course(connection, domain, [setup], setup.course)
+    sharing = setups_on(connection, domain, body.course or setup.course.name)
+    course = _with_settings(connection, sharing, name, body)
+    if body.segments or body.segment_names:
+        layout = _with_segments(course, body)
+        save_anchor(connection, domain, course.name, layout)
+        course = replace(course, layout=layout)
+    if course != sharing[0].course:
+        put_on_course(connection, domain, sharing, course)
+    stated: dict[str, object] = {"course_stated": True} if body.course else {}
+    if "vehicle" in body.model_fields_set:
+        stated |= {"equipment": body.vehicle, "equipment_stated": body.vehicle is not None}
+    if stated:
+        connection.execute(contexts.update().filter_by(domain_id=domain.id, name=name), stated)
+    if course.name != setup.course.name:
+        drop_unused_layouts(connection, domain)
+
+
+def _with_settings(
+    connection: Connection, sharing: list[ContextSetup], name: str, body: ContextRequest
+) -> CourseSetup:
+    course = sharing[0].course
+    stated = body.model_fields_set & set(ContextSettings.model_fields)
+    settings = course.settings.model_copy(update={field: getattr(body, field) for field in stated})
+    if settings == course.settings:
+        return course
+    if has_trials(connection, sharing):
+        raise ConflictError(
+            f"The trials on {name}'s course were cut by its present line and length. To cut them again, "
+            f"have an admin POST the new settings to contexts/{name}/reset."
+        )
+    return CourseSetup(course.name, settings)
+
+
+def _with_segments(course: CourseSetup, body: ContextRequest) -> Layout:
+    """Return the course's layout with the request's segments, unless they were made for another layout."""
+    if (layout := course.layout) is None:
+        raise ConflictError(f"The course {course.name} has no segments yet: upload a trial first.")
+    versions = {body.layout_version, *(segment.layout_version for segment in body.segments or [])}
+    if versions - {None, layout.version}:
+        raise ConflictError(
+            f"The layout of the course {course.name} has changed since these segments were read, so they "
+            "would lie in the wrong places. Nothing was saved: read the context, and repeat the change.",
+            code="outdated",
+        )
+    if body.segments:
+        starts = [(segment.name, segment.start) for segment in body.segments]
+        layout.check_distinct(starts)
+        layout = layout.with_segments(starts)
+    names, present = body.segment_names, [segment.name for segment in layout.segments]
+    # A name that is already in place is let through, so that the request can be repeated.
+    if unknown := [old for old, new in names.items() if old not in present and new not in present]:
+        raise ProblemError(f"There is no segment {unknown[0]}: rename one of {', '.join(present)}.")
+    return layout.with_segments([(names.get(part.name, part.name), part.start) for part in layout.segments])
+
+
+def prepare_joining(cutter: Cutter, domain: str, context: str, course: str) -> Relayout | None:
+    """Return the context's trials on the course's layout, or None if they need no other layout to join."""
+    with cutter.database.reading() as connection:
+        stored = find_domain(connection, domain)
+        setup, others = setup_of(connection, stored, context), setups_on(connection, stored, course)
+    if not others or others[0].course.origin in (None, setup.course.origin):
+        return None
+    return _prepare_move(cutter, setup, others[0].course)
+
+
+def _join(connection: Connection, domain: Domain, setup: ContextSetup, name: str) -> None:
+    """Put a context on a course that is new, has no layout, or has the context's own."""
+    others = setups_on(connection, domain, name)
+    theirs = others[0].course if others else CourseSetup(name)
+    if theirs.layout and theirs.origin != setup.course.origin:
+        raise OutdatedError(f"The course {name} kept changing: try again.")
+    if theirs.layout or (theirs.settings != ContextSettings() and not has_trials(connection, [setup])):
+        put_on_course(connection, domain, [setup], theirs)
+    elif theirs.settings in (ContextSettings(), setup.course.settings):
+        put_on_course(connection, domain, [setup], replace(setup.course, name=name))
+    else:
+        raise ConflictError(
+            f"The course {name} has another line or length than {setup.name}'s trials were cut by: reset "
+            f"{setup.name} to those first."
+        )
+
+
+def _prepare_move(cutter: Cutter, setup: ContextSetup, course: CourseSetup) -> Relayout:
+    """Return the context's trials on another course. Raises ConflictError rather than lose any that count."""
+    relayout = Relayout([setup], course).prepare(cutter)
+    with cutter.database.reading() as connection:
+        counted = select(trials.c.upload_id).filter_by(context_id=setup.id, counts=True)
+        lost = connection.scalar(counted.where(trials.c.upload_id.in_(relayout.failures)).limit(1))
+    if lost:
+        raise ConflictError(
+            f"The upload {lost} in {setup.name} does not fit the course {course.name}, so nothing was "
+            f"changed. {relayout.failures[lost]}"
+        )
+    return relayout
+
+
+@dataclass(frozen=True)
+class Adoption:
+    """A context's move to the layout that an imported model was trained on."""
+
+    setup: ContextSetup
+    relayout: Relayout | None  # None if the context has that layout already
+
+    def store(self, connection: Connection, domain: Domain) -> int:
+        """Store the move under the domain's lock. Returns the id of the context's layout."""
+        if self.relayout is None:
+            require_unchanged(connection, domain, self.setup)
+        else:
+            course = self.relayout.course
+            others = [
+                one for one in setups_on(connection, domain, course.name) if one.name != self.setup.name
+            ]
+            if others and _is_same_course(others[0].course, course):
+                self.relayout.course = others[0].course
+            elif others:
+                self.relayout.course = replace(course, name=free_course_name(connection, domain, course.name))
+            self.relayout.store(connection, domain)
+        layout_id = setup_of(connection, domain, self.setup.name).layout_id
+        assert layout_id is not None
+        return layout_id
+
+
+def prepare_layout(
+    cutter: Cutter, domain: Domain, context: str, course: str, layout: Layout, settings: ContextSettings
+) -> Adoption:
+    """Prepare to give a context, which need not exist, the layout of a model that is being imported."""
+    with cutter.database.reading() as connection:
+        setup = setup_of(connection, domain, context)
+    if setup.layout_id and setup.layout and setup.layout.version == layout.version:
+        return Adoption(setup, None)
+    return Adoption(setup, _prepare_move(cutter, setup, CourseSetup(course, settings, layout)))
+
+
+def _is_same_course(first: CourseSetup, second: CourseSetup) -> bool:
+    versions = {course.layout and course.layout.version for course in (first, second)}
+    return len(versions) == 1 and first.settings == second.settings

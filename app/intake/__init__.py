@@ -1,1 +1,0 @@
-"""Taking uploads in, and moving and deleting them with their trials."""

@@ -1,0 +1,178 @@
+"""Turns a file into rows that are ready to store, and stored rows into those of a new layout.
+
+This runs in a reader process or a worker, and uses no database. Arrays are packed here, so that they cross
+to the storing process once, as bytes.
+"""
+
+import hashlib
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import isclose
+from typing import Any
+
+from isal import igzip
+
+from app.storage.arrays import pack_aligned, pack_samples, pack_sketch, unpack_channels
+from sports.catalogue import sport_of
+from sports.errors import InputError
+from sports.fingerprint import fingerprint
+from sports.layout import ContextSettings, Layout
+from sports.spec import DURATION, Conditions, DomainSpec
+from sports.statistics import measure
+from sports.trial import ReadOptions, RecognisedColumn, Trial
+
+_MAX_REASONS = 5
+_HOW_TO_RESTORE = re.compile(r" Restore [^.]*\.")  # a refused file leaves no trial to restore
+
+RealignedTrials = dict[int, tuple[bytes, dict[str, float]]]
+"""By trial id: its packed aligned channels, and the metrics that changed with them."""
+
+
+@dataclass(frozen=True)
+class KeptFile:
+    content: bytes  # as gzip
+    options: ReadOptions
+
+
+@dataclass(frozen=True)
+class CutTrial:
+    """One trial of a file. Its fields are columns of the trials table."""
+
+    start: float
+    duration: float
+    signature: float
+    skipped: str | None
+    restorable: bool
+    channels: list[str]
+    metrics: dict[str, float]
+    conditions: Conditions
+    tags: dict[str, str]
+    fingerprint: bytes
+    aligned: bytes
+    samples: bytes
+
+
+@dataclass(frozen=True)
+class CutFile:
+    """A file's trials, and all else that reading it showed."""
+
+    format: str
+    trials: list[CutTrial]
+    layout: Layout | None  # the upload's own, if it was given none
+    columns: list[RecognisedColumn]
+    ignored: list[str]
+    recorded_at: datetime | None
+    equipment: str | None
+    digest: str
+    identity: str
+    stated_metrics: list[str]
+    notes: list[str]
+    channels: list[str]  # those that the file itself records
+    rank: str | None  # None if it shows nothing of its course
+    sketch: bytes | None  # None if the file was cut by a given layout and needed none
+
+    @property
+    def evidence(self) -> dict[str, object]:
+        """The columns of its upload that are read when its course gets a new layout."""
+        return {"channels": self.channels, "rank": self.rank, "sketch": self.sketch}
+
+    @property
+    def usable(self) -> bool:
+        return any(trial.skipped is None for trial in self.trials)
+
+    @property
+    def verdict(self) -> str:
+        """The first few reasons for which its trials were skipped."""
+        reasons = dict.fromkeys(trial.skipped.rstrip(".") + "." for trial in self.trials if trial.skipped)
+        return _HOW_TO_RESTORE.sub("", " ".join(list(reasons)[:_MAX_REASONS]))
+
+
+def cut_file(file: KeptFile, spec: DomainSpec, settings: ContextSettings, layout: Layout | None) -> CutFile:
+    """Cut a file into trials by `layout`, or else by the survey of its own sketch. Raises InputError."""
+    data = igzip.decompress(file.content)  # type: ignore[no-untyped-call]
+    reading = sport_of(spec).read(data, spec, settings, layout, file.options)
+    digest = hashlib.sha256(data).hexdigest()
+    identity, dated = reading.identity or digest, reading.recorded_at
+    channels = sorted({column.channel for column in reading.columns})
+    return CutFile(
+        reading.format,
+        [_packed(trial, spec) for trial in reading.trials],
+        None if layout else reading.layout,
+        reading.columns,
+        reading.ignored,
+        dated and dated.replace(tzinfo=dated.tzinfo or UTC),
+        reading.vehicle,
+        digest,
+        identity,
+        reading.stated_metrics,
+        reading.notes,
+        channels,
+        survey_rank(channels, spec, identity) if reading.sketch or reading.sketch_deferred else None,
+        pack_sketch(reading.sketch) if reading.sketch else None,
+    )
+
+
+def survey_rank(channels: Collection[str], spec: DomainSpec, identity: str) -> str:
+    """Return a key that sorts first the files that record most, and the rest by their content alone.
+
+    A channel that is kept without being modelled, such as latitude, places the trial, so it counts most.
+    """
+    recorded = [spec.channels[name] for name in channels if name in spec.channels]
+    modelled = sum(channel.modelled for channel in recorded)
+    return f"{int(modelled == len(recorded))}{99 - modelled}{identity[:21]}"
+
+
+def realign_trials(
+    rows: Sequence[dict[str, Any]], recorded: Collection[str], spec: DomainSpec, layout: Layout
+) -> RealignedTrials | None:
+    """Align all of one file's stored trials to a new layout. Returns None if the file must be cut again."""
+    stored = [
+        Trial(
+            unpack_channels(row["samples"]),
+            unpack_channels(row["aligned"]),
+            row["metrics"],
+            skipped=row["skipped"],
+        )
+        for row in rows
+    ]
+    if not rows or any(
+        bool(trial.aligned) != row["restorable"] for trial, row in zip(stored, rows, strict=True)
+    ):
+        return None  # an earlier layout set these aside, and this one may fit them
+    try:
+        results = sport_of(spec).realign(stored, recorded, spec, layout)
+    except InputError:
+        return None
+    if results is None:
+        return None
+    realigned = {}
+    for row, trial, aligned in zip(rows, stored, results, strict=True):
+        if aligned:
+            # A stored metric that differs from its measurement was stated by the file, and stays.
+            before, after = (measure(spec, trial.samples, channels) for channels in (trial.aligned, aligned))
+            stated = {
+                n for n in before if not isclose(before[n], trial.metrics.get(n, before[n]), rel_tol=1e-3)
+            }
+            changed = {n: value for n, value in after.items() if n not in stated and value != before.get(n)}
+            realigned[row["id"]] = pack_aligned(aligned), changed
+    return realigned
+
+
+def _packed(trial: Trial, spec: DomainSpec) -> CutTrial:
+    measured = measure(spec, trial.samples, trial.aligned) if trial.aligned else {}
+    return CutTrial(
+        start=float(trial.offset),
+        duration=float(trial.metrics[DURATION]),
+        signature=float(trial.signature),
+        skipped=trial.skipped,
+        restorable=bool(trial.aligned),
+        channels=list(trial.samples),
+        metrics={name: float(value) for name, value in (measured | trial.metrics).items()},
+        conditions=trial.conditions,
+        tags=trial.tags,
+        fingerprint=fingerprint(spec, trial.samples) if trial.aligned else b"",
+        aligned=pack_aligned(trial.aligned),
+        samples=pack_samples(trial.samples),
+    )

@@ -1,1 +1,0 @@
-"""Uploads: the kept files, and reading them."""
