@@ -19,7 +19,7 @@ from sports.catalogue import sport_of
 from sports.errors import InputError
 from sports.fingerprint import fingerprint
 from sports.layout import ContextSettings, Layout
-from sports.spec import DURATION, Conditions, DomainSpec
+from sports.spec import DURATION, TIME, Conditions, DomainSpec
 from sports.statistics import measure
 from sports.trial import ReadOptions, RecognisedColumn, Trial
 
@@ -98,7 +98,7 @@ def cut_file(file: KeptFile, spec: DomainSpec, settings: ContextSettings, layout
     channels = sorted({column.channel for column in reading.columns})
     return CutFile(
         reading.format,
-        [_packed(trial, spec) for trial in reading.trials],
+        [_packed(trial, spec, channels) for trial in reading.trials],
         None if layout else reading.layout,
         reading.columns,
         reading.ignored,
@@ -160,7 +160,7 @@ def realign_trials(
     return realigned
 
 
-def _packed(trial: Trial, spec: DomainSpec) -> CutTrial:
+def _packed(trial: Trial, spec: DomainSpec, recorded: Collection[str]) -> CutTrial:
     measured = measure(spec, trial.samples, trial.aligned) if trial.aligned else {}
     return CutTrial(
         start=float(trial.offset),
@@ -174,5 +174,5 @@ def _packed(trial: Trial, spec: DomainSpec) -> CutTrial:
         tags=trial.tags,
         fingerprint=fingerprint(spec, trial.samples) if trial.aligned else b"",
         aligned=pack_aligned(trial.aligned),
-        samples=pack_samples(trial.samples),
+        samples=pack_samples(trial.samples, derived=trial.samples.keys() - {TIME, *recorded}),
     )
