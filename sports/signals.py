@@ -21,6 +21,11 @@ def median(values: Array) -> float:
     return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
+def quantile(values: Array, share: float) -> float:
+    """Return the value that this share of the values lies below, without `np.quantile`'s overhead."""
+    return float(np.sort(values)[int(share * len(values))])
+
+
 def running_sum(steps: Array) -> Array:
     """From zero, along the last axis."""
     sums = np.zeros((*steps.shape[:-1], steps.shape[-1] + 1))

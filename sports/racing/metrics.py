@@ -1,207 +1,287 @@
-"""What one lap shows of a driver's subskills.
+"""Measures what each lap shows of a driver's subskills: the last step from a file to its trials.
 
-Each metric is a weighted mean over the lap, so that it moves smoothly and no single sample decides it.
+Channels are averaged to 10 Hz and then smoothed, so that no metric depends on a faster logger's rate. Each
+metric is a weighted mean over the lap, so that it moves smoothly and no single sample decides it. All the
+laps of an outing are measured at once, laid end to end in one array.
 """
 
 import math
-from collections import defaultdict
+from collections.abc import Collection, Sequence
 from functools import cache
 
 import numpy as np
 
-from sports.signals import parabolic_peak
+from sports.signals import Indexes, integral, parabolic_peak, quantile
+from sports.spec import TIME
 from sports.trial import Array, Channels
 from sports.units import METRES_PER_DEGREE
 
-_GRAVITY = 9.81  # rounded, as it is in the metrics that release 0.1.0 stored
-_SHORTEST_LAP = 5.0  # s
-_LONGEST_LAP = 7200.0  # s: the work grows with the clock, however few the samples
-_CRAWL = 2.0  # m/s; a path's curvature means nothing below this
-_CHASSIS = 0.4  # s: blurs away kerbs, gear changes and vibration
-_FOOT = 0.2  # s: blurs away a pedal sensor's noise
-_TREND = 1.0  # s: blurs away a brief lift
-_POSITION = 0.5  # s: blurs away a position's jitter
-_POSITION_SLACK = 1.3  # the factor by which position and speed may disagree on how fast the car goes
-_LEAST_SOUND = 0.95  # the share of a lap on which they must agree
-_BRAKING = (2.0, 4.0)  # m/s^2: slowing goes from drag alone to certainly the brakes
-_ROLLING = (1.5, 2.5)  # m/s^2: slowing goes from drag alone to perhaps a light brake
-_EXITING = (0.0, 2.0)  # m/s^2: the car goes from holding its speed to leaving a corner
-_GAINING = (0.0, 1.0)  # m/s^2: the car goes from holding its speed to certainly gaining
-_DRIVING = (5.0, 20.0)  # %: the throttle goes from shut to driving the car
-_LOAD_DISCOUNT = 4.0  # steering counts e^-4 as much under a typical corner's load as on a straight
+TICK = 0.1  # s
+GRAVITY = 9.81  # rounded, as it is in the metrics that release 0.1.0 stored
+MIN_LAP_TIME = 5.0  # s
+MAX_LAP_TIME = 7200.0  # s: the work grows with the clock, however few the samples
+MAX_BRIDGE = 2.0  # s; a longer hole stays unknown
+MIN_SEEN = 0.8  # the share of a lap that a mean must cover
+CRAWL = 2.0  # m/s; a path's curvature means nothing below this
 
+QUICK_MOVEMENTS = {
+    "steering": ("steering_roughness", 0.112),
+    "gaze_yaw": ("gaze_scatter", 0.112),
+    "throttle": ("throttle_roughness", 0.3),
+}
+"""For each channel, the metric of its quick movements, and the most seconds a sample that show them."""
 
-STEP = 0.1  # s
-_LONGEST_BRIDGE = 2.0  # s; a longer hole stays unknown
-_LEAST_SEEN = 0.8  # the share of a lap that a mean must cover
-_QUICK = 0.3  # s
-_LEADS = np.arange(-10, 41)  # ticks
-_LEAST_MATCH = 0.3  # a correlation
+# The standard deviations of Gaussian blurs, in seconds, and what each one removes.
+FOOT = 0.2  # a pedal sensor's noise
+QUICK = 0.3  # corrections of the wheel and darts of the eye
+CHASSIS = 0.4  # kerbs, gear changes and vibration
+POSITION = 0.5  # a position's jitter
+TREND = 1.0  # a brief lift
+MARGIN = round(3 * TREND / TICK)  # ticks around each lap, which keep the widest blur from its neighbours
+
+POSITION_SLACK = 1.3  # the factor by which position and speed may disagree on how fast the car goes
+MIN_SOUND = 0.95  # the share of a lap on which they must agree
+BRAKING = (2.0, 4.0)  # m/s^2: slowing goes from drag alone to certainly the brakes
+ROLLING = (1.5, 2.5)  # m/s^2: slowing goes from drag alone to perhaps a light brake
+EXITING = (0.0, 2.0)  # m/s^2: the car goes from holding its speed to leaving a corner
+GAINING = (0.0, 1.0)  # m/s^2: the car goes from holding its speed to certainly gaining
+DRIVING = (5.0, 20.0)  # %: the throttle goes from shut to driving the car
+LOAD_DISCOUNT = 4.0  # steering counts e^-4 as much under a typical corner's load as on a straight
+LEADS = np.arange(-10, 41)  # ticks by which the eyes may lead the car
+MIN_GAZE_MATCH = 0.3  # a correlation
 
 
 def measure(samples: Channels) -> dict[str, float]:
-    """The metrics that these channels show. One that they cannot show is left out."""
-    if not _SHORTEST_LAP <= np.ptp(samples["time"]) <= _LONGEST_LAP:
-        return {}
-    lap = at_10_hz(samples)
-    if "speed" not in lap:
-        return {}
-    speed = np.maximum(blurred(lap["speed"], _CHASSIS), _CRAWL)
-    gaining = rate(lap["speed"], _CHASSIS)
-    slowing = np.maximum(-gaining, 0)
-    lateral = _lateral_accel(lap, speed)
-
-    found = {"braking_g": mean(slowing, slowing**2) / _GRAVITY}
-    if lateral is None:
-        # Corner speed mixes grip with line, so it stands in only where neither can be seen.
-        found["apex_speed"] = mean(speed, speed**-4)
-    else:
-        found |= _cornering(np.abs(lateral), slowing, speed)
-    if "lateral_offset" in lap:
-        offset = blurred(lap["lateral_offset"], _CHASSIS)
-        found["track_use"] = 2 * mean(np.abs(offset - mean(offset, speed)), speed)
-    if "throttle" in lap:
-        found |= _footwork(lap, gaining)
-    if "steering" in lap:
-        load = lap["steering"] * speed**2 if lateral is None else lateral
-        found["steering_roughness"] = _steering_roughness(lap["steering"], load)
-    if "gaze_yaw" in lap:
-        found["gaze_scatter"] = mean(np.abs(band_passed(lap["gaze_yaw"])))
-        curvature = lap.get("steering") if lateral is None else lateral / speed**2
-        if curvature is not None:
-            found["gaze_lead"] = lead(blurred(lap["gaze_yaw"], _CHASSIS), curvature)
-    return {name: value for name, value in found.items() if math.isfinite(value)}
+    """Return the metrics of one lap. One that its channels cannot show is left out."""
+    time = samples[TIME]
+    slow = [name for name, values in samples.items() if undersampled(name, time, values)]
+    return measure_laps(time, samples, [slice(0, len(time))], slow)[0]
 
 
-def _lateral_accel(lap: Channels, speed: Array) -> Array | None:
-    """From the accelerometer, else from how fast the path turns."""
-    if "lateral_accel" in lap:
-        return blurred(lap["lateral_accel"], _CHASSIS)
-    if "x" not in lap or "y" not in lap:
-        return None
-    velocity = rate(lap["x"], _POSITION) + 1j * rate(lap["y"], _POSITION)
-    turning = np.gradient(np.unwrap(np.nan_to_num(np.angle(velocity))), STEP)
-    # A fix that freezes or jumps reads as a violent turn. One that does so often is out of step all lap.
-    sound = (np.abs(velocity) < _POSITION_SLACK * speed) & (speed < _POSITION_SLACK * np.abs(velocity))
-    if not mean(sound.astype(float), np.isfinite(velocity * speed).astype(float)) >= _LEAST_SOUND:
-        return np.full_like(speed, np.nan)
-    return blurred(np.where(sound, turning, np.nan), _CHASSIS / 2) * speed
+def undersampled(name: str, time: Array, values: Array) -> bool:
+    """Whether a channel is updated too seldom for its metric of quick movements, which would read low."""
+    if name not in QUICK_MOVEMENTS:
+        return False
+    seen = np.isfinite(values)
+    waits = np.diff(time[seen][1:][np.diff(values[seen]) != 0])
+    # Long waits are those of a control that is held still, and say nothing of the logger.
+    return bool(waits.size and waits[waits < 1.9 * quantile(waits, 0.25)].mean() > QUICK_MOVEMENTS[name][1])
 
 
-def _cornering(lateral: Array, slowing: Array, speed: Array) -> dict[str, float]:
-    turning = lateral / speed  # rad/s: as a weight, it counts every degree of every corner alike
-    return {
-        "cornering_g": mean(lateral, turning * lateral**2) / _GRAVITY,
-        "entry_g": mean(np.hypot(lateral, slowing), slowing) / _GRAVITY,
-        "corner_radius": 1 / mean(turning / speed, turning),
-    }
+def measure_laps(
+    time: Array, channels: Channels, laps: Sequence[slice], slow_channels: Collection[str]
+) -> list[dict[str, float]]:
+    """Return the metrics of each lap, given as rows of the channels. `slow_channels` are undersampled."""
+    metrics: list[dict[str, float]] = [{} for _ in laps]
+    # A channel that never changes in a lap is a dead sensor. Laps with the same live channels go together.
+    groups: dict[tuple[str, ...], list[int]] = {}
+    names = [name for name in _MEASURED if name in channels]
+    values = np.array([channels[name] for name in names]).reshape(len(names), len(time))
+    for index, rows in enumerate(laps):
+        if MIN_LAP_TIME <= time[rows.stop - 1] - time[rows.start] <= MAX_LAP_TIME:
+            alive = np.fmax.reduce(values[:, rows], axis=1) > np.fmin.reduce(values[:, rows], axis=1)
+            groups.setdefault(tuple(name for name, on in zip(names, alive, strict=True) if on), []).append(
+                index
+            )
+    left_out = {QUICK_MOVEMENTS[name][0] for name in slow_channels}
+    for live, indexes in groups.items():
+        if "speed" in live:
+            ticks = _Ticks(time, [laps[index] for index in indexes])
+            with np.errstate(divide="ignore", invalid="ignore"):
+                found = _metrics(ticks, ticks.resampled(_sources({name: channels[name] for name in live})))
+            for name, by_lap in found.items():
+                for index, value in zip(indexes, by_lap.tolist(), strict=True):
+                    if math.isfinite(value) and name not in left_out:
+                        metrics[index][name] = value
+    return metrics
 
 
-def _footwork(lap: Channels, gaining: Array) -> dict[str, float]:
-    slowing = -gaining
-    # Braking is told from the speed, since brake sensors differ. A blip for a downshift is no fault.
-    off_brake = 1 - _ramp(slowing, _BRAKING)
-    throttle = blurred(lap["throttle"], _FOOT)
-    pressed = throttle / 100 * off_brake
-    lifting = np.maximum(-rate(pressed, STEP), 0)
-    rolling = (1 - _ramp(throttle, _DRIVING)) * (1 - _ramp(slowing, _ROLLING))
-    # Rolling on the way into a corner is a misjudged brake point, so only the wait for the exit counts.
-    exiting = _ramp(np.roll(gaining, -round(_TREND / STEP)), _EXITING)
-    return {
-        "coasting": 100 * mean(rolling * exiting),
-        "throttle_roughness": 100 * mean(lifting * _ramp(rate(lap["speed"], _TREND), _GAINING)),
-        "part_throttle": 100 * mean(4 * pressed * (1 - pressed)),
-    }
+_POSITIONS = ("x", "y", "latitude", "longitude")
+_MEASURED = ("speed", "throttle", "steering", "lateral_accel", "lateral_offset", "gaze_yaw", *_POSITIONS)
 
 
-def _steering_roughness(steering: Array, load: Array) -> float:
-    """Fast drivers correct more at the limit than slow ones do, so movements there hardly count."""
-    load = np.abs(blurred(load, _CHASSIS))
-    return mean(np.abs(band_passed(steering)), np.exp(-_LOAD_DISCOUNT * load / mean(load, load)))
+def _sources(channels: Channels) -> Channels:
+    """Return the channels that the metrics read. Position, as x and y, stands in for lateral_accel."""
+    sources = {name: values for name, values in channels.items() if name not in _POSITIONS}
+    if "lateral_accel" in channels:
+        return sources
+    if "x" in channels and "y" in channels:
+        return sources | {"x": channels["x"], "y": channels["y"]}
+    if "latitude" in channels and "longitude" in channels:
+        north, east = (channels[name] - np.fmax.reduce(channels[name]) for name in ("latitude", "longitude"))
+        east *= math.cos(math.radians(np.fmax.reduce(channels["latitude"])))
+        return sources | {"x": METRES_PER_DEGREE * east, "y": METRES_PER_DEGREE * north}
+    return sources
 
 
-def _ramp(values: Array, ends: tuple[float, float]) -> Array:
-    return np.interp(values, ends, (0.0, 1.0))
+class _Ticks:
+    """The 10 Hz clocks of several laps, end to end, with a margin around each that repeats its end values."""
 
+    def __init__(self, time: Array, laps: list[slice]) -> None:
+        self.time = time
+        firsts, lasts = time[np.array([(rows.start, rows.stop - 1) for rows in laps])].T
+        self.counts = np.ceil((lasts - firsts) / TICK).astype(int) - 1
+        self.sizes = self.counts + 2 * MARGIN
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.origins = self.each(self.starts + MARGIN)
+        self.elapsed = np.arange(len(self.origins)) - self.origins
+        within = np.minimum(np.maximum(self.elapsed, 0), self.each(self.counts - 1))
+        self.inside = within == self.elapsed
+        self.margins = np.flatnonzero(~self.inside)
+        self.nearest = (self.origins + within)[self.margins]
+        self.edges = self.each(firsts) + TICK * self.elapsed
 
-def at_10_hz(samples: Channels) -> Channels:
-    """Each channel's mean over every tick, NaN inside gaps. Latitude and longitude become x and y.
+    def each(self, by_lap: Array | Indexes) -> Array:
+        """Spread one value a lap over that lap's ticks."""
+        return np.asarray(np.repeat(by_lap, self.sizes))
 
-    A channel that never changes is a dead sensor, and is left out.
-    """
-    time = samples["time"]
-    edges = np.arange(time[0], time[-1], STEP)
-    alike: dict[bytes, list[str]] = defaultdict(list)  # channels that were sampled at the same moments
-    for name, values in samples.items():
-        if np.fmax.reduce(values) > np.fmin.reduce(values):
-            alike[np.isfinite(values).tobytes()].append(name)
-    lap: Channels = {}
-    for pattern, names in alike.items():
-        seen = np.frombuffer(pattern, bool)
-        means = _tick_means(time[seen], np.array([samples[name][seen] for name in names]), edges)
-        lap.update(zip(names, means, strict=True))
-    if "latitude" in lap and "longitude" in lap and not ("x" in lap and "y" in lap):
-        lap["x"] = METRES_PER_DEGREE * np.cos(np.radians(np.nanmean(samples["latitude"]))) * lap["longitude"]
-        lap["y"] = METRES_PER_DEGREE * lap["latitude"]
-    return lap
+    def padded(self, values: Array) -> Array:
+        values[self.margins] = values[self.nearest]
+        return values
 
+    def resampled(self, channels: Channels) -> Channels:
+        """Return each channel's mean over every tick. Picking samples would alias a logger's vibration."""
+        means, pattern = {}, None
+        for name, values in channels.items():
+            seen = np.isfinite(values)
+            if pattern is None or (seen != pattern).any():
+                pattern, time = seen, self.time[seen]
+                spans = np.diff(time)
+                row = np.interp(self.edges, time[:-1], np.arange(len(spans))).astype(int)
+                past, span = self.edges - time[row], spans[row]
+                past[(span > MAX_BRIDGE) | (past < -1e-6) | (past > span + 1e-6)] = np.nan
+                late = past * past / (2 * span)
+                early, after = past - late, row + 1
+            values = values[seen]
+            area = integral(time, values)[row] + early * values[row] + late * values[after]
+            means[name] = self.padded(np.append(area[1:] - area[:-1], 0) / TICK)
+        return means
 
-def _tick_means(time: Array, values: Array, edges: Array) -> Array:
-    # Averaging, where picking samples would fold a fast logger's vibration into slow wobbles.
-    spans = np.diff(time)
-    areas = np.zeros_like(values)
-    np.cumsum(spans * (values[:, 1:] + values[:, :-1]) / 2, axis=1, out=areas[:, 1:])
-    at = np.clip(np.searchsorted(time, edges, side="right") - 1, 0, len(spans) - 1)
-    past, first = edges - time[at], values[:, at]
-    integral = areas[:, at] + past * (first + (values[:, at + 1] - first) * (past / spans[at] / 2))
-    integral[:, (spans[at] > _LONGEST_BRIDGE) | (edges < time[0]) | (edges > time[-1])] = np.nan
-    return np.asarray(np.diff(integral) / STEP)
+    def blurred(self, values: Array, seconds: float) -> Array:
+        """Return a Gaussian blur with that standard deviation."""
+        return self.padded(np.convolve(values, _gaussian(seconds), "same"))
 
+    def slope(self, values: Array) -> Array:
+        """Return the change a second, as `np.gradient` would give it for each lap alone."""
+        slope = np.convolve(values, (0.5 / TICK, 0, -0.5 / TICK), "same")
+        slope[self.starts + MARGIN] *= 2
+        slope[self.starts + MARGIN + self.counts - 1] *= 2
+        return self.padded(slope)
 
-def blurred(values: Array, seconds: float) -> Array:
-    """A Gaussian blur with that standard deviation."""
-    kernel = _gaussian(seconds)
-    reach = len(kernel) // 2
-    return np.convolve(values.take(np.arange(-reach, len(values) + reach), mode="clip"), kernel, "valid")
+    def rate(self, values: Array, seconds: float) -> Array:
+        return self.blurred(self.slope(values), seconds)
+
+    def band_passed(self, values: Array) -> Array:
+        """Return the movements of about 0.7 to 2.5 Hz: faster than any corner, slower than sensor noise."""
+        rest = values - self.blurred(values, QUICK)
+        return self.blurred(rest - self.blurred(rest, QUICK), TICK)
+
+    def later(self, values: Array, seconds: float) -> Array:
+        """Return the values so much later in the lap, whose end is followed by its own start."""
+        return np.asarray(
+            values[self.origins + (self.elapsed + round(seconds / TICK)) % self.each(self.counts)]
+        )
+
+    def mean(self, values: Array, weights: Array | None = None) -> Array:
+        """Return each lap's weighted mean. It is NaN where too little was seen, or nothing has any weight."""
+        weights = self.inside * (1.0 if weights is None else weights)
+        weighted = values * weights
+        if not (seen := np.isfinite(weighted)).all():
+            enough = np.add.reduceat(seen & self.inside, self.starts) >= MIN_SEEN * self.counts
+            weighted, weights = np.where(seen, weighted, 0), np.where(seen, weights, 0) * self.each(enough)
+            weighted *= self.each(enough)
+        return np.asarray(np.add.reduceat(weighted, self.starts) / np.add.reduceat(weights, self.starts))
 
 
 @cache
 def _gaussian(seconds: float) -> Array:
-    reach = int(3 * seconds / STEP + 0.5)
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * STEP / seconds) ** 2)
+    reach = int(3 * seconds / TICK + 0.5)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * TICK / seconds) ** 2)
     return np.asarray(kernel / kernel.sum())
 
 
-def rate(values: Array, seconds: float) -> Array:
-    """The change a second, blurred."""
-    return blurred(np.gradient(values, STEP), seconds)
+def _metrics(ticks: _Ticks, laps: Channels) -> Channels:
+    """Return every metric that the channels show, with one value a lap."""
+    speed = np.maximum(ticks.blurred(laps["speed"], CHASSIS), CRAWL)
+    gaining = ticks.rate(laps["speed"], CHASSIS)
+    slowing = np.maximum(-gaining, 0)
+    lateral = _lateral_accel(ticks, laps, speed)
+
+    found = {"braking_g": ticks.mean(slowing, slowing**2) / GRAVITY}
+    if lateral is None:
+        # Corner speed mixes grip with line, so it stands in only where neither can be seen.
+        found["apex_speed"] = ticks.mean(speed, 1 / np.square(speed**2))
+    else:
+        grip = np.abs(lateral)
+        turning = grip / speed  # rad/s: as a weight, it counts every degree of every corner alike
+        found["cornering_g"] = ticks.mean(grip, turning * grip**2) / GRAVITY
+        found["entry_g"] = ticks.mean(np.sqrt(grip**2 + slowing**2), slowing) / GRAVITY
+        found["corner_radius"] = 1 / ticks.mean(turning / speed, turning)
+    if "lateral_offset" in laps:
+        offset = ticks.blurred(laps["lateral_offset"], CHASSIS)
+        found["track_use"] = 2 * ticks.mean(np.abs(offset - ticks.each(ticks.mean(offset, speed))), speed)
+    if "throttle" in laps:
+        found |= _footwork(ticks, laps, gaining)
+    if "steering" in laps:
+        # Fast drivers correct more at the limit than slow ones do, so movements there hardly count.
+        load = np.abs(ticks.blurred(laps["steering"] * speed**2 if lateral is None else lateral, CHASSIS))
+        weights = np.exp(-LOAD_DISCOUNT * load / ticks.each(ticks.mean(load, load)))
+        found["steering_roughness"] = ticks.mean(np.abs(ticks.band_passed(laps["steering"])), weights)
+    if "gaze_yaw" in laps:
+        found["gaze_scatter"] = ticks.mean(np.abs(ticks.band_passed(laps["gaze_yaw"])))
+        curvature = laps.get("steering") if lateral is None else lateral / speed**2
+        if curvature is not None:
+            found["gaze_lead"] = _lead(ticks, ticks.blurred(laps["gaze_yaw"], CHASSIS), curvature)
+    return found
 
 
-def band_passed(values: Array) -> Array:
-    """The movements of about 0.7 to 2.5 a second: faster than any corner, slower than a sensor's noise."""
-    rest = values - blurred(values, _QUICK)
-    return blurred(rest - blurred(rest, _QUICK), STEP)
+def _lateral_accel(ticks: _Ticks, laps: Channels, speed: Array) -> Array | None:
+    """Return the sideways acceleration from the accelerometer, or else from how fast the path turns."""
+    if "lateral_accel" in laps:
+        return ticks.blurred(laps["lateral_accel"], CHASSIS)
+    if "x" not in laps:
+        return None
+    east, north = ticks.rate(laps["x"], POSITION), ticks.rate(laps["y"], POSITION)
+    turns = np.arctan2(
+        east[:-1] * north[1:] - north[:-1] * east[1:], east[:-1] * east[1:] + north[:-1] * north[1:]
+    )
+    turning = ticks.slope(np.append(0, np.cumsum(np.where(np.isnan(turns), 0, turns))))
+    # A fix that freezes or jumps reads as a violent turn. One that does so often is out of step all lap.
+    ratio = np.sqrt(east**2 + north**2) / speed
+    sound = (ratio < POSITION_SLACK) & (ratio > 1 / POSITION_SLACK)
+    sound &= ticks.each(ticks.mean(sound.astype(float), np.isfinite(ratio).astype(float)) >= MIN_SOUND)
+    return ticks.blurred(np.where(sound, turning, np.nan), CHASSIS / 2) * speed
 
 
-def mean(values: Array, weights: Array | None = None) -> float:
-    """NaN where too little of the lap was seen, or nothing in it has any weight."""
-    weights = np.ones(len(values)) if weights is None else weights
-    if math.isfinite(weighted := values @ weights):
-        return float(weighted / total) if (total := weights.sum()) > 0 else math.nan
-    seen = np.isfinite(values) & np.isfinite(weights)
-    total = weights[seen].sum()
-    if seen.mean() < _LEAST_SEEN or total <= 0:
-        return math.nan
-    return float(values[seen] @ weights[seen] / total)
+def _footwork(ticks: _Ticks, laps: Channels, gaining: Array) -> Channels:
+    """Return the metrics of the throttle. Braking is told from the speed, since brake sensors differ."""
+    throttle = ticks.blurred(laps["throttle"], FOOT)
+    pressed = throttle / 100 * (1 - _ramp(-gaining, BRAKING))  # a blip for a downshift is no fault
+    lifting = np.maximum(-ticks.rate(pressed, TICK), 0)
+    rolling = (1 - _ramp(throttle, DRIVING)) * (1 - _ramp(-gaining, ROLLING))
+    # Rolling on the way into a corner is a misjudged brake point, so only the wait for the exit counts.
+    exiting = _ramp(ticks.later(gaining, TREND), EXITING)
+    return {
+        "coasting": 100 * ticks.mean(rolling * exiting),
+        "throttle_roughness": 100 * ticks.mean(lifting * _ramp(ticks.rate(laps["speed"], TREND), GAINING)),
+        "part_throttle": 100 * ticks.mean(4 * pressed * (1 - pressed)),
+    }
 
 
-def lead(first: Array, second: Array) -> float:
-    """Seconds by which `second` follows `first`, whichever way each is signed. NaN if it does not follow."""
-    first, second = (np.nan_to_num(values - mean(values)) for values in (first, second))
-    around = second.take(np.arange(_LEADS[0], len(second) + _LEADS[-1]), mode="wrap")
-    match = np.abs(np.correlate(around, first))
-    best = int(match.argmax())
-    perfect = np.linalg.norm(first) * np.linalg.norm(second)
-    if not 0 < best < len(match) - 1 or match[best] <= _LEAST_MATCH * perfect:
-        return math.nan
-    return float(STEP * (_LEADS[0] + parabolic_peak(match, best)))
+def _lead(ticks: _Ticks, first: Array, second: Array) -> Array:
+    """Return the seconds by which `second` follows `first` in each lap, whichever way each is signed."""
+    first, second = (np.nan_to_num(values - ticks.each(ticks.mean(values))) for values in (first, second))
+    leads = np.full(len(ticks.starts), np.nan)
+    for lap, (start, count) in enumerate(zip(ticks.starts + MARGIN, ticks.counts, strict=True)):
+        ours, theirs = first[start : start + count], second[start : start + count]
+        match = np.abs(np.correlate(theirs.take(np.arange(LEADS[0], count + LEADS[-1]), mode="wrap"), ours))
+        best = int(match.argmax())
+        follows = match[best] > MIN_GAZE_MATCH * math.sqrt((ours @ ours) * (theirs @ theirs))
+        if follows and 0 < best < len(match) - 1:
+            leads[lap] = TICK * (LEADS[0] + parabolic_peak(match, best))
+    return leads
+
+
+def _ramp(values: Array, ends: tuple[float, float]) -> Array:
+    """Return 0 below the first end, 1 above the second, and a straight line between."""
+    return np.minimum(np.maximum((values - ends[0]) / (ends[1] - ends[0]), 0), 1)

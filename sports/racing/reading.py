@@ -14,6 +14,7 @@ from sports.formats.vocabulary import Vocabulary, key
 from sports.racing.vocabulary import CONDITION_TERMS, MAP_AXES, TERMS, WORDS
 from sports.recording import Recording, Series
 from sports.resampling import resample
+from sports.signals import quantile
 from sports.spec import DomainSpec
 from sports.trial import Array, ReadOptions
 from sports.units import GRAVITY, METRES_PER_DEGREE, alternatives, compatible, convert, is_unit
@@ -249,7 +250,7 @@ def certain_unit(
     channel: str, column: Column, known: Mapping[str, Series], default: str | None
 ) -> str | None:
     """`default` is the unit that the format promises where it states none."""
-    peak = float(np.quantile(np.abs(column.values), 0.99))
+    peak = quantile(np.abs(column.values), 0.99)
     if channel in ("throttle", "brake", "brake_on", "lap_fraction"):
         return _share_unit(channel, column.name, float(column.values.max()), default)
     if not TERMS[channel].unit:
@@ -265,11 +266,15 @@ def is_path(known: Mapping[str, Series]) -> bool:
     grid = _grid(known["x"])
     speed = _between(known["speed"], grid)
     seen = np.isfinite(resample(known["x"], grid))
-    moving = (speed > MOVING) & seen[:-1] & seen[1:]
-    ratios = (_travelled(known["x"], known["y"], grid) / COMPARISON_STEP)[moving] / speed[moving]
+    travelled = _travelled(known["x"], known["y"], grid) / COMPARISON_STEP
+    # In a pause, a game repeats its last position and its last speed.
+    moving = (
+        (speed > MOVING) & seen[:-1] & seen[1:] & ((np.diff(speed, prepend=0) != 0) | (travelled > MOVING))
+    )
+    ratios = travelled[moving] / speed[moving]
     if len(ratios) < MIN_STEPS:
         return False
-    low, usual, high = np.quantile(ratios, (0.1, 0.5, 0.9))
+    low, usual, high = (quantile(ratios, share) for share in (0.1, 0.5, 0.9))
     return bool(high - low < PATH_SPREAD * usual and 1 / PATH_SCALE < usual < PATH_SCALE)
 
 

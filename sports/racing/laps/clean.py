@@ -1,56 +1,71 @@
-"""Mask a recording's faults, and check speed, distance and position against each other."""
+"""Turns a recording into an `Outing`: the first step from a file to its laps.
+
+Spikes and held values are dropped, the channels are put on one timeline with their gaps masked, and speed,
+distance, position and the accelerometers are checked against each other. Whatever fails is noted.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solveh_banded
-from scipy.ndimage import median_filter
+from scipy.linalg.lapack import dpbsv
+from scipy.ndimage import gaussian_filter1d, median_filter
 
 from sports.errors import InputError
 from sports.layout import StartLine
-from sports.racing.laps.outing import FRACTION, STANDSTILL, Outing, to_metres
+from sports.racing.laps.continuity import invalid_stretches, measured_breaks, stated_rewinds, timer_breaks
+from sports.racing.laps.outing import FRACTION, MAX_BRAKING, STANDSTILL, Break, Outing, to_metres
+from sports.racing.metrics import undersampled
 from sports.recording import Recording, Series
-from sports.signals import Mask, Points, bridged, integral, median, rising, running_sum
+from sports.signals import (
+    Mask,
+    Points,
+    bridged,
+    correlation,
+    integral,
+    median,
+    quantile,
+    rising,
+    running_sum,
+)
 from sports.spec import DISTANCE, TIME, DomainSpec
-from sports.trial import Array
+from sports.trial import Array, Channels
 
-FASTEST = 150.0  # m/s: a derived speed above this is a jump in position or distance
-DISTANCE_CHANNELS = (FRACTION, DISTANCE)
-FEWEST_SAMPLES = 10
-LONGEST_HOLD = 1.5  # s for which a logger repeats a speed that it has not measured again
-LONGEST_COAST = 60.0  # s of a gap for which the car is taken to go on: a clock may jump by years
-STOP = 0.5  # s at a standstill
-HARDEST_BRAKING = 60.0  # m/s²
+MIN_SAMPLES = 10
+MAX_SPEED = 150.0  # m/s: a derived speed above this is a jump in position or distance
+MAX_HOLD = 1.5  # s for which a logger repeats a speed that it has not measured again
+MAX_COAST = 60.0  # s of a gap for which the car is taken to go on: a clock may jump by years
+MIN_STOP = 0.5  # s at a standstill
+MIN_GAP = 0.7  # s; anything shorter is interpolated
+MAX_INTERVAL = 2.0  # s between the samples of the slowest logger
+
 WRONG_UNIT = 1.5  # the least ratio of two units of speed is 1.6, of miles to kilometres
-MOST_DISAGREEING = 0.12  # of the time in motion
-EXACT = 0.05  # m between distance and speed in any one step, which leaves no noise to smooth
+MAX_DISAGREEING = 0.12  # of the time in motion, in which position may disagree with speed
+EXACT_DISTANCE = 0.05  # m between distance and speed in any one step, which leaves no noise to smooth
+MIN_AGREEMENT = 0.6  # correlation of an accelerometer with the motion that it should show
+MAX_GAIN_ERROR = 1.5  # the factor by which it may read too high or too low
+AGREEMENT_STEP = 0.5  # s between the points at which the two are compared
+
 DRIFT = 0.05  # m²/s³: how freely a distance or a place departs from the integral of speed
-
-
 JERK = 3.0  # m²/s⁵: how freely a car changes its acceleration
-SPARSE = 0.25  # s between fixes, beyond which much of what looks like noise is cornering
+SPARSE_FIXES = 0.25  # s between fixes, beyond which much of what looks like noise is cornering
 SPIKE = 60.0  # m from the neighbouring fixes, beyond what the car's own movement explains
-FEWEST_FIXES = 10
 
-
-SHORTEST_GAP = 0.7  # s; anything shorter is interpolated
-SLOWEST_RATE = 2.0  # s between samples
-
-
-KNOT_STEP = 0.1  # s
-LONGEST_BRIDGE = 12.0  # s; longer gaps are shortened, so that cost follows the samples and not the clock
-LEAST_OUTLIER = 3.0  # m
+KNOT_STEPS = (0.1, 0.25)  # s: a spline has a knot for each sample, within these bounds
+MAX_BRIDGE = 12.0  # s; longer gaps are shortened, so that cost follows the samples and not the clock
+MIN_OUTLIER = 3.0  # m
 NOISE_STEP = 0.25  # s; closer samples are often interpolated, and hide their noise
-MOST_NOISE = 5.0  # m
-ROUNDS = 5
-_OTHERS = np.array([np.delete(np.arange(5), index) for index in range(5)])
+MAX_NOISE = 5.0  # m
+ROBUST_ROUNDS = 4
 
 
 @dataclass(frozen=True)
 class Curve:
+    """A smoothed signal, which is linear between its knots."""
+
     time: Array
     values: NDArray[Any]
 
@@ -58,80 +73,107 @@ class Curve:
         return np.asarray(np.interp(time, self.time, self.values))
 
     def slope(self) -> "Curve":
-        return Curve(self.time, np.gradient(self.values) / np.gradient(self.time))
+        return Curve((self.time[1:] + self.time[:-1]) / 2, np.diff(self.values) / np.diff(self.time))
 
 
 @dataclass(frozen=True)
 class Path:
+    """The car's position through a recording, in metres on a local map."""
+
     curve: Curve
     fixes: Array  # when the position was really seen
     speed: Array  # at the fixes
     origin: StartLine | None  # None for x and y, whose map is unknown
-    spikes: int  # how many fixes were dropped as impossible
+    breaks: list[Break]
 
 
 def clean(recording: Recording, spec: DomainSpec) -> Outing:
+    """Return the recording as an outing. Raises InputError if nothing moves, or if a unit is wrong."""
     notes: list[str] = []
     series = dict(recording.channels)
-    if sparse := [name for name, one in series.items() if len(one.time) < FEWEST_SAMPLES]:
-        notes.append(f"Not used, for having under {FEWEST_SAMPLES} samples: {', '.join(sparse)}.")
+    if sparse := [name for name, one in series.items() if len(one.time) < MIN_SAMPLES]:
+        notes.append(f"Not used, for having under {MIN_SAMPLES} samples: {', '.join(sparse)}.")
         series = {name: one for name, one in series.items() if name not in sparse}
     if "speed" in series and series["speed"].values.max() < STANDSTILL:
         del series["speed"]
-    path = find_path(series)
-    if path is not None and path.spikes:
-        notes.append(f"Dropped {path.spikes} of the positions as spikes.")
-    followed = next(
-        (name for name in DISTANCE_CHANNELS if name in series and np.ptp(series[name].values) > 0), None
-    )
-    if "speed" in series:
-        speed = _measured_speed(series["speed"], notes)
-        if path is not None:
-            _check_unit(speed, path.fixes, path.speed, "position")
-    else:
-        speed = _derived_speed(series, path)
-        notes.append(f"Speed was derived from {DISTANCE if path is None else 'position'}.")
-    series["speed"] = speed
+    speed_notes: list[str] = []
+    measured = _measured_speed(series["speed"], speed_notes) if "speed" in series else None
+    path = _find_path(series, measured, notes)
+    if measured is None:
+        speed_notes.append(f"Speed was derived from {DISTANCE if path is None else 'position'}.")
+    elif path is not None:
+        _check_unit(measured, path.fixes, path.speed, "position")
+    speed = series["speed"] = measured or _derived_speed(series, path)
+    notes += speed_notes
 
-    kept = {
-        name: one for name, one in series.items() if name in spec.channels and name not in (TIME, DISTANCE)
-    }
+    kept = {name: series[name] for name in series if name in spec.channels and name not in (TIME, DISTANCE)}
     ends = [np.array([0, recording.end])] if recording.single_trial and recording.end else []
-    time = timeline([one.time for one in kept.values()] + ends)
+    time = _timeline([one.time for one in kept.values()] + ends)
     channels = {
-        name: on_timeline(one, time, hold=spec.channels[name].interpolation == "hold")
+        name: _on_timeline(one, time, hold=spec.channels[name].interpolation == "hold")
         for name, one in kept.items()
     }
-    odometer = integral(
-        running_sum(np.minimum(np.diff(time), LONGEST_COAST)), np.interp(time, speed.time, speed.values)
+    clock = running_sum(np.minimum(np.diff(time), MAX_COAST))
+    odometer = rolled = integral(clock, np.interp(time, speed.time, speed.values))
+    followed = next(
+        (one for one in (FRACTION, DISTANCE) if one in series and np.ptp(series[one].values)), None
     )
-    if followed is not None:
-        odometer = _corrected(time, odometer, speed, series[followed], in_metres=followed == DISTANCE)
-    position, origin, fix_interval = None, None, 0.0
-    if path is not None and (position := _trusted_position(path, time, channels["speed"])) is not None:
-        origin, fix_interval = path.origin, median(np.diff(path.fixes))
-    elif path is not None:
+    distance = None
+    if followed and (distance := _in_metres(series[followed], followed, time, rolled, speed)):
+        odometer = _corrected(time, rolled, distance)
+
+    position, doubtful = (
+        (None, time[:0]) if path is None else _checked_position(path, time, channels["speed"])
+    )
+    if path is not None and position is None:
         notes.append("Position often disagrees with speed, so it was not used to cut or place laps.")
-    # From position, a hairpin between two fixes looks like a moment at rest.
-    stop = STOP if "speed" in recording.channels else max(STOP, 3 * fix_interval)
-    odometer = rising(odometer - odometer[0])
-    return Outing(time, channels, odometer, followed, speed.time, position, origin, fix_interval, stop, notes)
+        path = None
+    # Only the most direct signal of progress is asked for breaks, as the others have faults of their own.
+    breaks = stated_rewinds(recording) + (path.breaks if path else [])
+    if path is None and distance:
+        breaks += measured_breaks(distance.time, distance.values, measured)
+    if path is None and "lap_timer" in series:
+        breaks += timer_breaks(series["lap_timer"], speed)
+
+    fix_interval = median(np.diff(path.fixes)) if path else 0.0
+    outing = Outing(
+        time=time,
+        channels=channels,
+        odometer=rising(odometer - odometer[0]),
+        rolled=rolled,
+        distance_channel=followed,
+        seen=speed.time,
+        position=position,
+        doubtful=doubtful,
+        origin=path.origin if path else None,
+        fix_interval=fix_interval,
+        # From position, a hairpin between two fixes looks like a moment at rest.
+        shortest_stop=MIN_STOP if measured else max(MIN_STOP, 3 * fix_interval),
+        breaks=breaks,
+        invalid=invalid_stretches(recording),
+        undersampled=[name for name, one in kept.items() if undersampled(name, one.time, one.values)],
+        notes=notes,
+    )
+    return replace(outing, channels=_without_false_accelerations(outing, notes))
+
+
+# Speed and distance
 
 
 def _measured_speed(speed: Series, notes: list[str]) -> Series:
-    """Without repeats of a held value, and without spikes and dropouts."""
+    """Return the speed without repeats of a held value, and without spikes and dropouts."""
     time, values = speed.time, np.maximum(speed.values, 0)
     fresh = np.append(True, values[1:] != values[:-1])
     if np.count_nonzero(fresh) < len(fresh) / 2:
         holds = np.diff(np.append(time[fresh], time[-1]))
-        usual = min(2 * median(holds), LONGEST_HOLD)
+        usual = min(2 * median(holds), MAX_HOLD)
         keep = fresh | (holds[np.cumsum(fresh) - 1] > usual)
         keep[-1] = True
         # Inside a long run the logger's own rate would hide how seldom speed is measured.
         keep &= fresh | np.append(np.diff(time // max(usual / 2, 0.05)) > 0, True)
         time, values = time[keep], values[keep]
     step = np.gradient(time)
-    possible = np.abs(values - median_filter(values, 7, mode="nearest")) < 3 + HARDEST_BRAKING / 2 * step
+    possible = np.abs(values - median_filter(values, 7, mode="nearest")) < 3 + MAX_BRAKING / 2 * step
     if possible.all():
         return Series(time, values)
     notes.append(f"Dropped {np.count_nonzero(~possible)} of the values of speed as spikes.")
@@ -139,21 +181,23 @@ def _measured_speed(speed: Series, notes: list[str]) -> Series:
 
 
 def _derived_speed(series: dict[str, Series], path: Path | None) -> Series:
+    """Return the speed that position or distance implies, for a file that records none."""
     if path is not None:
-        return Series(path.fixes, np.minimum(path.speed, FASTEST))
+        return Series(path.fixes, np.minimum(path.speed, MAX_SPEED))
     if DISTANCE not in series or np.ptp(series[DISTANCE].values) == 0:
         raise InputError(
             "Nothing in the file shows a car moving, so it holds no lap. Send at least "
-            f"{FEWEST_SAMPLES} samples of speed, position or distance, or state which columns hold them."
+            f"{MIN_SAMPLES} samples of speed, position or distance, or state which columns hold them."
         )
     time, steps = series[DISTANCE].time, np.diff(series[DISTANCE].values)
     rate = steps / np.diff(time)
-    rate[(rate < 0) | (steps > 50 + FASTEST * np.diff(time))] = np.nan
+    rate[(rate < 0) | (steps > 50 + MAX_SPEED * np.diff(time))] = np.nan
     driven = running_sum(np.nan_to_num(bridged(time[1:], rate)) * np.diff(time))
     return Series(time, np.maximum(smoothing_spline(time, driven, 3, 10.0, 0.05).slope().at(time), 0))
 
 
 def _check_unit(speed: Series, time: Array, implied: Array, source: str) -> None:
+    """Raise InputError if the stated speed is out by a whole unit from what another signal implies."""
     stated = np.interp(time, speed.time, speed.values)
     moving = (stated > STANDSTILL) & (implied > STANDSTILL / 4)
     ratio = median(stated[moving] / implied[moving]) if moving.any() else 1.0
@@ -164,40 +208,36 @@ def _check_unit(speed: Series, time: Array, implied: Array, source: str) -> None
         )
 
 
-def _corrected(time: Array, odometer: Array, speed: Series, distance: Series, in_metres: bool) -> Array:
-    """The integral of speed, led by a distance channel that may reset, jump or count whole metres."""
-    expected = np.interp(distance.time, time, odometer)
+def _in_metres(distance: Series, name: str, time: Array, rolled: Array, speed: Series) -> Series | None:
+    """Return a distance or a lap fraction in metres, without held values. None if it hardly advances."""
     ticks = np.flatnonzero(np.append(True, np.diff(distance.time // 2) > 0))
-    moments, driven, counted = distance.time[ticks], np.diff(expected[ticks]), np.diff(distance.values[ticks])
-    if in_metres:
+    moments, counted = distance.time[ticks], np.diff(distance.values[ticks])
+    driven = np.diff(np.interp(moments, time, rolled))
+    if name == DISTANCE:
         _check_unit(speed, (moments[1:] + moments[:-1]) / 2, counted / np.diff(moments), DISTANCE)
     onward = (counted > 0) & (driven > STANDSTILL)
     fresh = np.append(True, distance.values[1:] != distance.values[:-1])
-    if not onward.any() or np.count_nonzero(fresh) < FEWEST_SAMPLES:
-        return odometer
-    scale = 1.0 if in_metres else median(driven[onward] / counted[onward])
-    steps = np.diff(expected[fresh])
-    gains = scale * np.diff(distance.values[fresh]) - steps
-    gains[np.abs(gains) > 30 + steps / 2] = 0
-    if np.abs(gains).max() < EXACT:
-        return np.asarray(odometer + np.interp(time, distance.time[fresh], running_sum(gains)))
-    return np.asarray(
-        odometer + smoothing_spline(distance.time[fresh], running_sum(gains), 2, DRIFT, 0.005).at(time)
-    )
-
-
-def _trusted_position(path: Path, time: Array, speed: Array) -> Points | None:
-    """None where positions often move otherwise than the car does."""
-    seen = covered(path.fixes, time) & (time >= path.fixes[0]) & (time <= path.fixes[-1])
-    moving = seen & (speed > STANDSTILL)
-    disagreeing = np.abs(np.interp(time, path.fixes, path.speed) - speed) > 5 + speed / 5
-    if np.count_nonzero(disagreeing & moving) >= MOST_DISAGREEING * np.count_nonzero(moving):
+    if not onward.any() or np.count_nonzero(fresh) < MIN_SAMPLES:
         return None
-    return np.where(seen, path.curve.at(time), np.nan)
+    scale = 1.0 if name == DISTANCE else median(driven[onward] / counted[onward])
+    return Series(distance.time[fresh], scale * distance.values[fresh])
 
 
-def find_path(channels: dict[str, Series]) -> Path | None:
-    """None if the recording has no position, or one that never moves."""
+def _corrected(time: Array, rolled: Array, distance: Series) -> Array:
+    """Return the integral of speed, led by a distance that may reset, jump or count whole metres."""
+    steps = np.diff(np.interp(distance.time, time, rolled))
+    gains = np.diff(distance.values) - steps
+    gains[np.abs(gains) > 30 + steps / 2] = 0
+    if np.abs(gains).max() < EXACT_DISTANCE:
+        return np.asarray(rolled + np.interp(time, distance.time, running_sum(gains)))
+    return np.asarray(rolled + smoothing_spline(distance.time, running_sum(gains), 2, DRIFT, 0.005).at(time))
+
+
+# Position
+
+
+def _find_path(channels: dict[str, Series], speed: Series | None, notes: list[str]) -> Path | None:
+    """Return the smoothed position. None if the recording has no position, or one that never moves."""
     origin = None
     if "latitude" in channels and "longitude" in channels:
         time, north, east = _paired(channels["latitude"], channels["longitude"])
@@ -210,86 +250,156 @@ def find_path(channels: dict[str, Series]) -> Path | None:
         points = east + 1j * north
     else:
         return None
-    if len(time) >= FEWEST_FIXES:
-        time, points = _fresh(time, points, channels.get("speed"))
-    if len(time) < FEWEST_FIXES:
+    if len(time) >= MIN_SAMPLES:
+        time, points = _fresh(time, points, speed)
+    if len(time) < MIN_SAMPLES:
         return None
     step = median(np.diff(time))
     inliers = _inliers(points, step)
     time, points = time[inliers], points[inliers]
-    if len(time) < FEWEST_FIXES or np.abs(points - points[0]).max() < SPIKE / 2:
+    if len(time) < MIN_SAMPLES or np.abs(points - points[0]).max() < SPIKE / 2:
         return None
-    curve = smoothing_spline(time, points, 3, JERK * max(1, step / SPARSE), least_noise=0.05)
-    return Path(curve, time, np.abs(curve.slope().at(time)), origin, len(inliers) - len(time))
+    if spikes := len(inliers) - len(time):
+        notes.append(f"Dropped {spikes} of the positions as spikes.")
+    breaks = measured_breaks(time, points, speed)
+    curve = smoothing_spline(time, points, 3, JERK * max(1, step / SPARSE_FIXES), 0.05, breaks)
+    path_speed = np.abs(curve.slope().at(time))
+    for one in breaks:
+        path_speed[time.searchsorted(one.start) : time.searchsorted(one.end, "right")] = np.nan
+    return Path(curve, time, np.nan_to_num(bridged(time, path_speed)), origin, breaks)
 
 
 def _paired(first: Series, second: Series) -> tuple[Array, Array, Array]:
-    """Both coordinates at the first one's moments, where the second was seen about then."""
-    if np.array_equal(first.time, second.time):
+    """Return the first coordinate's moments at which the second is known too, and both coordinates."""
+    if _same(first.time, second.time):
         return first.time, first.values, second.values
     after = np.clip(np.searchsorted(second.time, first.time), 1, len(second.time) - 1)
     since, until = first.time - second.time[after - 1], second.time[after] - first.time
-    usual = np.median(np.diff(second.time))
+    usual = median(np.diff(second.time))
     near = (since == 0) | (until == 0) | ((since > 0) & (until > 0) & (since + until < 4 * usual))
     return first.time[near], first.values[near], np.interp(first.time[near], second.time, second.values)
 
 
 def _fresh(time: Array, points: Points, speed: Series | None) -> tuple[Array, Points]:
-    """Without the fixes that a logger repeats while the car moves on."""
+    """Return the fixes without those that a logger repeats while the car moves on."""
     if (fresh := np.append(True, points[1:] != points[:-1])).all():
         return time, points
+    latest = np.cumsum(fresh) - 1
     moved = np.abs(np.diff(points[fresh])) / np.diff(time[fresh])
-    moving = np.r_[moved > STANDSTILL / 2, False][np.cumsum(fresh) - 1]
-    moving |= time - time[fresh][np.cumsum(fresh) - 1] < 1
+    moving = np.append(moved > STANDSTILL / 2, False)[latest] | (time - time[fresh][latest] < 1)
     if speed is not None:
         moving |= np.interp(time, speed.time, speed.values) > STANDSTILL
     return time[fresh | ~moving], points[fresh | ~moving]
 
 
 def _inliers(points: Points, step: float) -> Mask:
-    """False for the spikes that are so far out that they would drag a smoother along."""
-    reach = max(3, round(1 / max(step, 0.01)))
-    strides = np.abs(np.diff(points))
-    if strides.max() < SPIKE / 3:
+    """Return False for the spikes that are so far out that they would drag a smoother along."""
+    if np.abs(np.diff(points)).max() < SPIKE:
         return np.ones(len(points), bool)
-    width = 2 * reach + 1
+    width = 2 * max(3, round(1 / max(step, 0.01))) + 1
     east, north = (median_filter(part, width, mode="mirror") for part in (points.real, points.imag))
     stride = median_filter(np.abs(np.gradient(points)), 3 * width, mode="mirror")
     return np.asarray(np.abs(points - east - 1j * north) < SPIKE + stride * width / 3)
 
 
-def timeline(clocks: list[Array]) -> Array:
-    """The fastest channel's moments, the others' where it is silent, and one moment inside each gap."""
+def _checked_position(path: Path, time: Array, speed: Array) -> tuple[Points | None, Array]:
+    """Return the position on the timeline, and when it disagrees with speed. None if it often does."""
+    seen = _covered(path.fixes, time) & (time >= path.fixes[0]) & (time <= path.fixes[-1])
+    moving = seen & (speed > STANDSTILL)
+    doubtful = time[moving & (np.abs(np.interp(time, path.fixes, path.speed) - speed) > 5 + speed / 5)]
+    if len(doubtful) >= MAX_DISAGREEING * np.count_nonzero(moving):
+        return None, doubtful
+    return np.where(seen, path.curve.at(time), np.nan), doubtful
+
+
+# Accelerometers
+
+
+def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
+    """Return the channels without an accelerometer that contradicts the car's speed and path.
+
+    A logger may be mounted askew, and one on a motorcycle leans with it and feels no cornering.
+    """
+    names = [name for name in ("lateral_accel", "longitudinal_accel") if name in outing.channels]
+    grid = np.arange(outing.time[0], min(outing.time[-1], outing.time[0] + 3600), AGREEMENT_STEP)
+    if not names or len(grid) < 3 * MIN_SAMPLES:
+        return outing.channels
+
+    def blurred(values: Array) -> Array:
+        return np.asarray(
+            gaussian_filter1d(values, 0.5 + outing.fix_interval / AGREEMENT_STEP, mode="nearest")
+        )
+
+    speed = np.interp(grid, outing.time, outing.speed)
+    forward, sideways = blurred((speed[2:] - speed[:-2]) / (2 * AGREEMENT_STEP)), None
+    if outing.position is not None:
+        steps = np.diff(np.interp(grid, outing.time, outing.position))
+        turning = np.angle(steps[1:] * steps[:-1].conj()) / AGREEMENT_STEP
+        sideways = blurred(turning * speed[1:-1] * (speed[1:-1] > STANDSTILL))
+    channels = dict(outing.channels)
+    for name in names:
+        reading = channels[name]
+        felt = np.diff(np.interp(grid, outing.time, integral(outing.time, np.nan_to_num(reading))))
+        felt = blurred((felt[1:] + felt[:-1]) / (2 * AGREEMENT_STEP))
+        felt[np.isnan(np.interp(grid[1:-1], outing.time, reading))] = np.nan
+        motion, source = (sideways, "path") if name == "lateral_accel" else (forward, "speed")
+        if motion is None:
+            # Without a path, a sideways reading is known to be false only if it shows the braking.
+            motion, source = forward, "speed"
+            is_false = abs(correlation(felt, forward)) > (1 + MIN_AGREEMENT) / 2
+        else:
+            both = np.isfinite(felt + motion)
+            if np.count_nonzero(both) < 3 * MIN_SAMPLES or (spread := motion[both].std()) < 0.5:
+                continue
+            agreement, gain = abs(correlation(felt, motion)), felt[both].std() / spread
+            # A noisy path overstates the motion, so only the part that both share shows too low a gain.
+            is_false = agreement < MIN_AGREEMENT or not agreement / MAX_GAIN_ERROR < gain < MAX_GAIN_ERROR
+        if is_false:
+            del channels[name]
+            notes.append(
+                f"{name} was left out: it disagrees with the car's {source}, as when the logger's axes are "
+                "swapped or it leans with a motorcycle."
+            )
+    return channels
+
+
+# The timeline
+
+
+def _timeline(clocks: list[Array]) -> Array:
+    """Return the fastest channel's moments, the others' where it is silent, and one inside each gap."""
     time, *others = sorted(clocks, key=len, reverse=True)
     for other in others:
         if not _same(other, time):
-            extra = other[~covered(time, other) | (other < time[0]) | (other > time[-1])]
+            extra = other[~_covered(time, other) | (other < time[0]) | (other > time[-1])]
             time = np.union1d(time, extra) if extra.size else time
     gaps = np.flatnonzero(np.diff(time) > _longest_step(time))
     return np.insert(time, gaps + 1, (time[gaps] + time[gaps + 1]) / 2) if gaps.size else time
 
 
-def on_timeline(series: Series, time: Array, hold: bool) -> Array:
-    """NaN in the channel's gaps."""
+def _on_timeline(series: Series, time: Array, hold: bool) -> Array:
+    """Return a channel's values on the timeline, with NaN in its gaps."""
     if _same(series.time, time):
         return series.values
     if hold:
         values = series.values[np.maximum(np.searchsorted(series.time, time, "right") - 1, 0)]
     else:
         values = np.interp(time, series.time, series.values)
-    return np.where(covered(series.time, time), values, np.nan)
+    return np.where(_covered(series.time, time), values, np.nan)
 
 
-def covered(samples: Array, time: Array) -> Mask:
-    """Which moments lie outside the gaps between samples, and no more than a step beyond their ends."""
+def _covered(samples: Array, time: Array) -> Mask:
+    """Return which moments lie outside the gaps between samples, and at most a step beyond their ends."""
+    covered = np.ones(len(time), bool)
     if _same(samples, time):
-        return np.ones(len(time), bool)
+        return covered
     longest = _longest_step(samples)
-    bounds = np.concatenate([[-np.inf], samples, [np.inf]])
-    after = np.searchsorted(bounds, time)
-    inside = (bounds[after] - bounds[after - 1] <= longest) | (bounds[after] == time)
-    beyond = np.maximum(samples[0] - time, time - samples[-1])
-    return np.asarray(inside | ((beyond > 0) & (beyond <= longest)))
+    gaps = np.flatnonzero(np.diff(samples) > longest)
+    firsts = time.searchsorted([-np.inf, *samples[gaps], samples[-1] + longest], "right")
+    lasts = time.searchsorted([samples[0] - longest, *samples[gaps + 1], np.inf])
+    for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
+        covered[first:last] = False
+    return covered
 
 
 def _same(first: Array, second: Array) -> bool:
@@ -297,62 +407,84 @@ def _same(first: Array, second: Array) -> bool:
 
 
 def _longest_step(time: Array) -> float:
-    """The longest time between two samples that is not a gap."""
-    steps = np.sort(time[1:] - time[:-1])
-    return max(SHORTEST_GAP, 1.9 * min(float(steps[int(0.9 * len(steps))]), SLOWEST_RATE))
+    """Return the longest time between two samples that is not a gap."""
+    return max(MIN_GAP, 1.9 * min(quantile(time[1:] - time[:-1], 0.9), MAX_INTERVAL))
+
+
+# Smoothing
 
 
 def smoothing_spline(
-    time: Array, metres: NDArray[Any], order: int, process_noise: float, least_noise: float
+    time: Array,
+    metres: NDArray[Any],
+    order: int,
+    process_noise: float,
+    min_noise: float,
+    breaks: Sequence[Break] = (),
 ) -> Curve:
-    """A penalised spline that ignores outliers, and smooths only as much as the samples' own noise asks.
+    """Fit a penalised spline that ignores outliers, and smooths only as much as the samples' noise asks.
 
-    `process_noise` is the spectral density of its derivative of that `order`, as in a Kalman smoother.
+    `process_noise` is the spectral density of the derivative of that `order`, as in a Kalman smoother.
+    The stretches between `breaks` are fitted apart, so that a jump does not bend the laps beside it.
     """
-    steps = np.minimum(time[1:] - time[:-1], LONGEST_BRIDGE)
+    cuts = time.searchsorted(sorted(edge for one in breaks for edge in (one.start + 1e-6, one.end - 1e-6)))
+    pieces = [
+        _fit(time[rows], metres[rows], order, process_noise, min_noise)
+        for rows in map(slice, [0, *cuts], [*cuts, None])
+    ]
+    return Curve(np.concatenate([one.time for one in pieces]), np.concatenate([one.values for one in pieces]))
+
+
+def _fit(time: Array, metres: NDArray[Any], order: int, process_noise: float, min_noise: float) -> Curve:
+    """Fit one unbroken stretch, by iteratively reweighted least squares on a banded system."""
+    if len(time) < MIN_SAMPLES:
+        return Curve(time, metres)
+    steps = np.minimum(time[1:] - time[:-1], MAX_BRIDGE)
     clock, usual = running_sum(steps), median(steps)
-    count = max(order + 1, int(clock[-1] / max(KNOT_STEP, usual / 4)) + 1)
+    count = max(order + 1, int(clock[-1] / min(max(usual, KNOT_STEPS[0]), KNOT_STEPS[1]) + 0.5) + 1)
     step = clock[-1] / (count - 1)
-    knots = step * np.arange(count)
     left = np.minimum((clock / step).astype(int), count - 2)
-    share = clock / step - left
+    share, right = clock / step - left, left + 1
 
     stencil = np.array([(-1) ** i * math.comb(order, i) for i in range(order + 1)], float)
-    penalty, ones = (
-        np.zeros((order + 1, count)),
-        np.ones(count - order) / (process_noise * step ** (2 * order - 1)),
-    )
+    penalty = np.zeros((order + 1, count), order="F")
+    ones = np.full(count - order, 1 / (process_noise * step ** (2 * order - 1)))
     for band in range(order + 1):
         penalty[band, : count - band] = np.convolve(ones, stencil[band:] * stencil[: order + 1 - band])
 
     def gather(on_left: Array, on_right: Array) -> Array:
-        return np.asarray(np.bincount(left, on_left, count) + np.bincount(left + 1, on_right, count))
+        return np.asarray(np.bincount(left, on_left, count) + np.bincount(right, on_right, count))
 
     centre = metres.mean()
-    parts = [(metres - centre).real, (metres - centre).imag] if np.iscomplexobj(metres) else [metres - centre]
-    noise, spiky = _noise(time, metres, usual)
-    noise, weight = max(noise, least_noise), np.ones(len(time))
+    centred = metres - centre
+    parts = [centred.real, centred.imag] if np.iscomplexobj(metres) else [centred]
+    noise, spiky = _noise(time, centred, usual)
+    noise, weight = max(noise, min_noise), np.ones(len(time))
     # Only a stiff curve shows the spikes, so it loosens as they lose their weight.
-    for stiffness in np.geomspace(max(noise, LEAST_OUTLIER), noise, ROUNDS) if spiky else [noise]:
-        lower, upper = weight * (1 - share), weight * share
+    for remaining in range(ROBUST_ROUNDS if spiky else 1)[::-1]:
+        stiffness = noise * max(MIN_OUTLIER / noise, 1) ** (remaining / (ROBUST_ROUNDS - 1))
+        upper = weight * share
+        lower = weight - upper
         bands = penalty * stiffness**2
-        bands[0] += gather(lower * (1 - share), upper * share) + 1e-12 * bands[0].max()
+        bands[0] += gather(lower * (1 - share), upper * share) + 1e-12 * bands[0, order]
         bands[1] += np.bincount(left, lower * share, count)
         targets = np.array([gather(lower * part, upper * part) for part in parts]).T
-        solved = solveh_banded(bands, targets, lower=True, check_finite=False)
-        fitted = (solved[:, 0] + 1j * solved[:, 1] if len(parts) > 1 else solved[:, 0]) + centre
-        if spiky:
-            error = np.abs(metres - np.interp(clock, knots, fitted))
-            weight = np.maximum((1 + (error / max(6 * median(error), LEAST_OUTLIER)) ** 2) ** -2, 1e-9)
-    return Curve(np.interp(knots, clock, time), fitted)
+        solved = dpbsv(bands, targets, lower=True, overwrite_ab=True, overwrite_b=True)[1]
+        fitted = solved[:, 0] + 1j * solved[:, 1] if len(parts) > 1 else solved[:, 0]
+        if remaining:
+            error = np.abs(centred - fitted[left] - share * (fitted[right] - fitted[left]))
+            weight = np.maximum(1 / (1 + (error / max(6 * median(error), MIN_OUTLIER)) ** 2) ** 2, 1e-9)
+    return Curve(np.interp(step * np.arange(count), clock, time), fitted + centre)
 
 
 def _noise(time: Array, metres: NDArray[Any], step: float) -> tuple[float, bool]:
-    """How far samples lie from a cubic through their neighbours, and whether any is a spike."""
+    """Return how far samples usually lie from a cubic through their neighbours, and if any is a spike."""
     apart = int(min(max(NOISE_STEP / step, 1), len(time) // 5))
-    rows = np.arange(len(time) - 4 * apart) + apart * np.arange(5)[:, None]
-    times = time[rows]
-    weights = 1 / (times[:, None] - times[_OTHERS]).prod(axis=1)
-    misses = np.abs((weights * metres[rows]).sum(axis=0)) / np.sqrt((weights**2).sum(axis=0))
+    windows = [slice(k * apart, len(time) - (4 - k) * apart) for k in range(5)]
+    times = np.array([time[rows] for rows in windows])
+    # The weights of a fourth divided difference, which is zero for any cubic.
+    weights = 1 / math.prod(times - times[np.arange(5) - shift] for shift in range(1, 5))
+    misses = np.abs(sum(weight * metres[rows] for weight, rows in zip(weights, windows, strict=True)))
+    misses /= np.sqrt((weights**2).sum(axis=0))
     noise = 1.5 * median(misses)
-    return min(noise, MOST_NOISE), bool(misses.max() > max(LEAST_OUTLIER, 6 * noise))
+    return min(noise, MAX_NOISE), bool(misses.max() > max(MIN_OUTLIER, 6 * noise))

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from sports.layout import Layout, Sketch, StartLine
-from sports.signals import Mask, Points, correlation
+from sports.racing.laps.outing import TRACK_WIDTH
+from sports.signals import Mask, Points, correlation, median, quantile, running_sum, runs
 from sports.trial import Array, Channels
 
 OFF_CIRCUIT = 25.0  # m from the outline
@@ -20,6 +21,15 @@ FINE = 8  # points of the searched outline between two of the layout's
 SAME_MAP = 0.9  # of the positions that lie on the outline as they are
 PROBES = 60  # positions that are enough to tell whether a file lies on the outline
 
+
+MIN_DEPARTURE = 7.0  # m from the outline: about half a track's width
+LINE_MULTIPLE = 3.0  # times what the rest of the lap shows, by which a departure stands out
+NOISE_MULTIPLE = 2.0  # times what nine in ten stretches on the path gain
+MIN_GAIN = 12.0  # m by which a departure is shorter or longer than the usual path
+MIN_SAVED = 0.6  # s that a cut saves, if it gains less than that
+MISSED_CORNER_SPEED = 1.6  # times the usual speed at a corner, where no position shows the cut
+SAME_LENGTH = 0.006  # of a lap, by which one driver's lines differ in length
+MAX_OFF_CIRCUIT = 0.1  # of a lap
 
 CELLS = 300
 CORNERING = ("steering", "lateral_accel")
@@ -88,7 +98,7 @@ class Outline:
     def unbiased(self, place: Array, side: Array) -> Array:
         """One lap's offsets, less what a shift of the whole lap on the map explains."""
         normal = 1j * self.tangents[(place / self.places[1]).astype(int) % len(self.points)]
-        seen = np.isfinite(side)
+        seen = np.abs(side) < TRACK_WIDTH
         return np.asarray(side - (_bias(normal[seen], side[seen]) * normal.conj()).real)
 
     def mapping(self, points: Points, heading: Points, loop: Points) -> Callable[[Points], Points]:
@@ -146,6 +156,7 @@ class Course:
     closed: bool = True
     wholeness: float = LIKELY_WHOLE
     guessed_line: bool = False
+    laps: int = 1  # that a sketch was chosen from
 
     @classmethod
     def of_layout(cls, layout: Layout) -> "Course":
@@ -165,7 +176,8 @@ class Course:
         traces = {name: np.array(values) for name, values in sketch.traces.items()}
         points = traces.pop("x") + 1j * traces.pop("y") if "x" in traces else None
         closed, wholeness, guessed = (sketch.facts[name] for name in ("closed", "wholeness", "guessed_line"))
-        return cls(sketch.extent, traces, points, sketch.start_line, bool(closed), wholeness, bool(guessed))
+        line, laps = sketch.start_line, sketch.trials
+        return cls(sketch.extent, traces, points, line, bool(closed), wholeness, bool(guessed), laps)
 
     def sketch(self, laps: int) -> Sketch:
         traces = self.traces | ({} if self.points is None else {"x": self.points.real, "y": self.points.imag})
@@ -200,6 +212,77 @@ class Course:
     def outline(self) -> Outline:
         assert self.points is not None
         return outline_through(self.points.tobytes(), self.length, self.closed)
+
+
+class Departure(NamedTuple):
+    """Where a lap leaves the usual path."""
+
+    place: float
+    offset: float  # m to the side, at most
+    gain: float  # m by which the way is shorter
+
+
+def departure(
+    place: Array, side: Array, rolled: Array, speed: Array, usual_speed: Array, either_way: bool = False
+) -> Departure | None:
+    """Return where a lap leaves the course's path, from its offset and speed at evenly spaced places.
+
+    Drivers' lines differ, and GPS drifts. So the lap must be further to the side than it is at its other
+    corners, and its speed must confirm it: by a way that is shorter or longer, or by the time that it saves.
+    With `either_way`, the course may be the one that cuts.
+    """
+    aside = np.abs(side)
+    if not (seen := aside[np.isfinite(aside)]).size or seen.max() < MIN_DEPARTURE:
+        return None
+    limit = max(MIN_DEPARTURE, LINE_MULTIPLE * quantile(seen, 0.75))
+    # The metres and the seconds that the lap gains from point to point, beyond what it gains anywhere.
+    steps = np.diff(place)
+    gains, slowness = steps - np.diff(rolled), usual_speed / speed
+    savings = steps * ((median(slowness) - slowness) / usual_speed)[1:]
+    # The two halves of a chicane are one departure, though the car crosses the path between them.
+    is_beside = maximum_filter1d(aside > limit / 2, 5)
+    *leads, beside = running_sum(np.array([gains - median(gains), savings, is_beside[1:]]))
+    aside = np.nan_to_num(aside)
+    for run in runs(is_beside):
+        first, last = run.start, run.stop - 1
+        if (offset := float(aside[run].max())) < limit or first == last:
+            continue
+        gain, saved = (lead[last] - lead[first] for lead in leads)
+        # Stretches as long gain something on the path too, by the driver's line and by noise.
+        on_path = beside[last - first :] == beside[: first - last]
+        changes = (np.abs(lead[last - first :] - lead[: first - last])[on_path] for lead in leads)
+        usual = [NOISE_MULTIPLE * quantile(np.append(change, 0), 0.9) for change in changes]
+        # From the racing line, the track's far edge is a whole width away on the outside of a corner.
+        if gain < 0 and (either_way or offset > TRACK_WIDTH):
+            saved = -saved if either_way else 0
+        elif gain < 0:
+            continue
+        is_far = np.count_nonzero(aside[run] >= OFF_CIRCUIT) > MAX_OFF_CIRCUIT * len(aside)
+        if is_far or abs(gain) > max(MIN_GAIN, usual[0]) or saved > max(MIN_SAVED, usual[1]):
+            return Departure(float(place[run][np.argmax(aside[run])]), offset, float(gain))
+    return None
+
+
+def missed_corner(speed: Array, usual: Array) -> int | None:
+    """Return the point at which a lap goes far too fast to have taken the corner that the usual lap takes."""
+    ratio = speed / usual
+    missed = (ratio > MISSED_CORNER_SPEED * max(median(ratio), 0.8)) & (usual < median(usual))
+    # The usual lap may have had a rolling start, or have ended behind a flag.
+    missed[: len(missed) // 20] = missed[-len(missed) // 20 :] = False
+    return int(np.argmax(ratio * missed)) if np.count_nonzero(missed) > 1 else None
+
+
+def length_outliers(lengths: Array, stride: float) -> Array:
+    """Return the metres by which each lap of an outing is longer than usual, or 0 if its line explains that.
+
+    `stride` is the metres by which a lap's ends may be off. Of two laps, the longer is the usual one.
+    """
+    if not len(lengths):
+        return lengths
+    usual = quantile(lengths, 0.5)
+    spread = median(np.abs(lengths - usual)) if len(lengths) > CONFIRMING else 0
+    limit = max(max(MIN_DEPARTURE, SAME_LENGTH * usual) + stride, 2 * LINE_MULTIPLE * spread)
+    return np.where(np.abs(lengths - usual) > limit, lengths - usual, 0)
 
 
 def ends_at_start_speed(speed: Array) -> bool:

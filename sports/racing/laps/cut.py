@@ -6,15 +6,23 @@ from itertools import pairwise
 import numpy as np
 
 from sports.errors import InputError
-from sports.racing.laps.course import CELLS, CONFIRMING, ELSEWHERE, SURELY_WHOLE, Course, ends_at_start_speed
+from sports.racing.laps.course import (
+    CELLS,
+    CONFIRMING,
+    ELSEWHERE,
+    MAX_OFF_CIRCUIT,
+    SURELY_WHOLE,
+    Course,
+    ends_at_start_speed,
+)
 from sports.racing.laps.locate import SAME_CIRCUIT_ELSEWHERE, Match, Trajectory, cells_of, follow, match
 from sports.racing.laps.marks import Marks, crossings, repaired
 from sports.racing.laps.outing import (
     FRACTION,
     FURTHEST_LINE,
     LENGTH_TOLERANCE,
+    MIN_LAP_LENGTH,
     SAME_LINE,
-    SHORTEST_LAP,
     SLACK,
     TRACK_WIDTH,
     UNSURE,
@@ -32,7 +40,6 @@ SHORTEST_STUB = 0.5  # s of a neighbouring lap that are worth listing
 STATED_TIME = 1.5  # samples by which a lap may differ from the time that the file states for it
 
 
-MOST_OFF_CIRCUIT = 0.1  # of a lap's distance
 FURTHEST_FIX = 150.0  # m from the line, over which speed alone still tells when it was crossed
 LEAST_ERROR = 1.5  # m by which a lap's two ends may differ in place, besides what its jitter explains
 JITTERS = 25
@@ -51,7 +58,9 @@ def cut(outing: Outing, marks: Marks, course: Course, best_time: float | None) -
     if laps is None:
         laps = cut_by_matching(outing, marks, course)
     if not any(lap.placing for lap in laps):
-        raise InputError(next((lap.fault for lap in laps if lap.fault), _no_lap(outing, marks, course)))
+        faults = [one.reason.format(into=f"{one.start:.0f}") for one in outing.breaks[:1]]
+        faults += [lap.fault for lap in laps if lap.fault][:1] or [_no_lap(outing, marks, course)]
+        raise InputError(" ".join(faults))
     if best_time and not marks.timed:
         laps = _with_stated_time(outing, laps, best_time)
     return _with_the_rest(outing, laps)
@@ -80,7 +89,7 @@ def _with_the_rest(outing: Outing, laps: list[Stretch]) -> list[Stretch]:
     first, last = outing.ends
     stretches, reached, stub = [], first, max(1.5 * outing.interval, SHORTEST_STUB)
     for lap in laps:
-        between = outing.metres(reached, lap.start) > SHORTEST_LAP
+        between = outing.metres(reached, lap.start) > MIN_LAP_LENGTH
         if between or (reached == first and lap.start > first + stub):
             stretches.append(Stretch(reached, lap.start))
         stretches.append(lap)
@@ -165,22 +174,24 @@ class _Cutter:
         own = slice(max(rows.start - trajectory.first, 0), rows.stop - trajectory.first)
         place, side, steps = trajectory.place[own] - line, trajectory.side[own], np.diff(self.driven[own])
         rows = slice(trajectory.first + own.start, trajectory.first + own.start + len(place))
-        off, unseen = steps[np.isinf(side[1:])].sum(), steps[np.isnan(side[1:])].sum()
+        unseen = steps[np.isnan(side[1:])].sum()
         driven, covered = outing.metres(*span), float(np.ptp(self.place_at(span)))
         allowed = LENGTH_TOLERANCE * (2 if unseen < length / 2 else 0.5)
-        if off > MOST_OFF_CIRCUIT * length or abs(driven - covered) > allowed * covered:
+        if abs(driven - covered) > allowed * covered:
             fault = (
-                f"The car left this context's circuit: it drove {driven:.0f} m for a lap of {length:.0f} m, "
-                f"{off:.0f} m of them off the outline. If this is another layout, post it to its own context."
+                f"Off course: the car drives {driven:.0f} m for a lap of {length:.0f} m. If this is another "
+                "layout, post it to a context of its own."
             )
             return Stretch(start, end, fault=fault)
-        side = self.course.outline.unbiased(place, np.where(np.isfinite(side), side, np.nan))
+        side = self.course.outline.unbiased(place, side)
         # Offsets that are often wider than a track show the receiver, not the line.
-        sound = np.count_nonzero(np.abs(side) > TRACK_WIDTH) < MOST_OFF_CIRCUIT * len(side)
+        shows_line = np.count_nonzero(np.abs(side) > TRACK_WIDTH) < MAX_OFF_CIRCUIT * len(side)
         note = None
-        if unseen > MOST_OFF_CIRCUIT * length:
+        if unseen > MAX_OFF_CIRCUIT * length:
             note = f"has no position for {unseen:.0f} m, where it was placed by its speed"
-        return Stretch(start, end, Placing(rows, place, side if sound else None), note=note)
+        return Stretch(
+            start, end, Placing(rows, place, side, trajectory.residual[own], shows_line), note=note
+        )
 
 
 def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretch]:

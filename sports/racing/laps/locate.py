@@ -12,17 +12,29 @@ from sports.racing.laps.course import (
     CORNERING,
     CURVATURE,
     ELSEWHERE,
+    MIN_DEPARTURE,
     OFF_CIRCUIT,
     SAME_MAP,
     Course,
     curvature,
 )
 from sports.racing.laps.outing import SAME_LINE, STANDSTILL, Outing, to_metres
-from sports.signals import Indexes, Points, bridged, cell_means, correlation, median, rising, standardised
+from sports.signals import (
+    Indexes,
+    Points,
+    bridged,
+    cell_means,
+    correlation,
+    median,
+    rising,
+    running_sum,
+    standardised,
+)
 from sports.trial import Array, Channels
 
 PHONE = 0.8  # s between fixes, of a receiver that strays twice as far
 FIX_STEP = 0.2  # s
+DOUBT_TIME = 1.0  # s around a false position, over which smoothing spreads it
 JITTER_TIME = 4.0  # s
 LEAST_SEEN = 0.6  # of a lap; with less position than that, speed places it better
 
@@ -48,6 +60,7 @@ class Trajectory:
     first: int  # the row of the outing at which it starts
     place: Array  # metres along the outline at each row, counting on from lap to lap
     side: Array  # metres left of it: NaN without a position, and infinite off the course
+    residual: Array  # metres by which position alone puts the car ahead of `place`
     fixes: Array  # the places at which the car was seen on the course
     jitter: float  # m by which position and speed usually disagree
 
@@ -79,10 +92,16 @@ def follow(outing: Outing, marks: Array, course: Course) -> list[Trajectory] | N
 
     side = np.interp(outing.time, outing.time[rows], np.where(on, seen.left, 0))
     side[np.interp(outing.time, outing.time[rows], on) < 0.5] = np.inf
-    side[np.isnan(points)] = np.nan
+    # A position that contradicts the speed shows the receiver's error, and not that the car left the course.
+    near_doubt = np.diff(
+        outing.doubtful.searchsorted([outing.time - DOUBT_TIME, outing.time + DOUBT_TIME]), axis=0
+    )
+    side[np.isnan(points) | ((near_doubt[0] > 0) & (np.abs(side) > MIN_DEPARTURE / 2))] = np.nan
     rows, ahead = rows[on], (seen.unbiased_along() - outing.odometer[rows])[on]
     if course.closed:
-        return [_trajectory(outing, rows, np.unwrap(ahead, period=course.length), side, slice(0, None))]
+        return [
+            _trajectory(outing, rows, _unwrapped(outing, rows, ahead, course.length), side, slice(0, None))
+        ]
     # Within a run, place keeps pace with the odometer.
     jumps = np.flatnonzero(np.abs(np.diff(ahead)) > SAME_LINE + 0.05 * course.length) + 1
     return [
@@ -94,14 +113,33 @@ def follow(outing: Outing, marks: Array, course: Course) -> list[Trajectory] | N
     ]
 
 
+def _unwrapped(outing: Outing, rows: Indexes, ahead: Array, length: float) -> Array:
+    """Return the lead of place over the odometer, counting on from lap to lap.
+
+    The odometer says nothing across a break. There the car stays in its lap, unless it lands over half a lap
+    before where it was. So a car that is put back before the line starts a new lap when it gets there.
+    """
+    laps = -np.round(np.diff(ahead) / length)
+    along = (ahead + outing.odometer[rows]) % length
+    for one in outing.breaks:
+        first, last = outing.time[rows].searchsorted([one.start, one.end]) + np.array([-1, 1])
+        if 0 <= first < last < len(rows):
+            turns = (ahead + outing.odometer[rows])[[first, last]] // length
+            laps[first:last] = 0
+            laps[first] = (along[last] < along[first] - length / 2) + turns[0] - turns[1]
+            ahead[first + 1 : last] = ahead[last]
+    return np.asarray(ahead + length * running_sum(laps))
+
+
 def _trajectory(outing: Outing, rows: Indexes, ahead: Array, side: Array, within: slice) -> Trajectory:
     # Lines gain or lose under a metre within seconds. Where position jitters more, speed knows better.
     time, driven = outing.time[rows], outing.odometer[rows]
     seconds = max(FIX_STEP, outing.fix_interval)
     jitter = median(np.abs(ahead - gaussian_filter1d(ahead, JITTER_TIME / seconds, mode="nearest")))
-    ahead = smoothing_spline(time, ahead, 2, DRIFT, least_noise=min(0.2 + 2 * jitter**2, 5)).at(time)
-    place = rising(outing.odometer[within] + np.interp(outing.odometer[within], driven, ahead))
-    return Trajectory(within.start, place, side[within], place[rows - within.start], jitter)
+    smooth = smoothing_spline(time, ahead, 2, DRIFT, min(0.2 + 2 * jitter**2, 5), outing.breaks).at(time)
+    place = rising(outing.odometer[within] + np.interp(outing.odometer[within], driven, smooth))
+    residual = np.interp(outing.odometer[within], driven, ahead - smooth)
+    return Trajectory(within.start, place, side[within], residual, place[rows - within.start], jitter)
 
 
 def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, bool]:

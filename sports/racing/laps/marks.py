@@ -13,8 +13,8 @@ from sports.racing.laps.outing import (
     FRACTION,
     GATE,
     LENGTH_TOLERANCE,
-    LONGEST_GAP,
-    SHORTEST_LAP,
+    MAX_GAP,
+    MIN_LAP_LENGTH,
     SLACK,
     STANDSTILL,
     TRACK_WIDTH,
@@ -111,7 +111,7 @@ def within(moments: Array, outing: Outing) -> Array:
     """Those inside the recording, and at least a short lap after the one before."""
     slack = max(2 * outing.interval, OVERHANG)
     moments = np.sort(moments[(moments >= outing.time[0] - slack) & (moments <= outing.time[-1] + slack)])
-    return np.asarray(moments[np.diff(outing.driven(moments), prepend=-np.inf) >= SHORTEST_LAP])
+    return np.asarray(moments[np.diff(outing.driven(moments), prepend=-np.inf) >= MIN_LAP_LENGTH])
 
 
 def _timer_zeros(timer: Series) -> Array:
@@ -131,17 +131,17 @@ def _timer_zeros(timer: Series) -> Array:
 def _distance_resets(distance: Series, outing: Outing) -> tuple[Array, ...]:
     """A distance that resets to above zero either counts from there or was reset late: a reading for each."""
     time, values = distance.time, distance.values
-    after = np.flatnonzero((np.diff(values) < -SHORTEST_LAP) & (values[1:] < values[:-1] / 2)) + 1
+    after = np.flatnonzero((np.diff(values) < -MIN_LAP_LENGTH) & (values[1:] < values[:-1] / 2)) + 1
     if not after.size:
         return ()
     # A dropout to zero comes back, and is no reset.
     later = np.minimum(np.searchsorted(time, time[after] + 2), len(time) - 1)
     earlier = np.maximum(np.searchsorted(time, time[after] - 2) - 1, 0)
-    after = after[values[later] < values[earlier] - SHORTEST_LAP / 2]
+    after = after[values[later] < values[earlier] - MIN_LAP_LENGTH / 2]
     speed = np.maximum(np.interp(time[after], outing.time, outing.speed), STANDSTILL)
     zeros, step = time[after] - values[after] / speed, time[after] - time[after - 1]
     # Nor can it be followed far back into a gap.
-    early = zeros < time[after] - np.minimum(1.5 * step, LONGEST_GAP)
+    early = zeros < time[after] - np.minimum(1.5 * step, MAX_GAP)
     return (np.where(early, time[after] - step / 2, zeros), zeros) if early.any() else (zeros,)
 
 
@@ -164,7 +164,7 @@ def _counter_steps(counter: Series) -> Array:
     first = first[(around[:-2] != around[2:]) | (np.diff(time[first], append=np.inf) > SHORTEST_COUNT)]
     after = first[1:][np.diff(count[first]) != 0]
     # A step that comes after a long gap may lie anywhere in it.
-    return np.asarray(time[after][time[after] - time[after - 1] <= LONGEST_GAP])
+    return np.asarray(time[after][time[after] - time[after - 1] <= MAX_GAP])
 
 
 def find_marks(recording: Recording, outing: Outing, length: float | None) -> Marks:
@@ -175,7 +175,8 @@ def find_marks(recording: Recording, outing: Outing, length: float | None) -> Ma
         # One that lacks a mark or two may still be the one that is right.
         ranked = sorted(zip(counts, own, strict=True), key=lambda pair: -pair[0])
         best = [marks for count, marks in ranked if count > max(counts) / 2]
-        return reconciled(best, outing, length or usual_length(np.diff(outing.driven(best[0].moments))))
+        lengths = np.diff(outing.driven(best[0].moments))[outing.unbroken(best[0].moments)]
+        return reconciled(best, outing, length or usual_length(lengths))
     if outing.position is not None and (runs := [one for one in own if _holds_a_run(one.moments, outing)]):
         return replace(runs[0], closed=False)
     if length and outing.odometer[-1] < (1 + LENGTH_TOLERANCE) * length:
@@ -192,7 +193,7 @@ def find_marks(recording: Recording, outing: Outing, length: float | None) -> Ma
 
 def usual_length(lengths: Array) -> float:
     """The length that most laps share, and the longest of those that tie. 0 if none is a lap's."""
-    lengths = np.sort(lengths[lengths >= SHORTEST_LAP])
+    lengths = np.sort(lengths[lengths >= MIN_LAP_LENGTH])
     if not lengths.size:
         return 0.0
     low, high = np.searchsorted(lengths, np.outer([0.97, 1.03], lengths))
@@ -203,7 +204,7 @@ def usual_length(lengths: Array) -> float:
 def _regular_laps(moments: Array, outing: Outing, length: float | None) -> int:
     if len(moments) < 2:
         return 0
-    lengths = np.diff(outing.driven(moments))
+    lengths = np.diff(outing.driven(moments)) * outing.unbroken(moments)
     if outing.position is not None:
         places = np.interp(moments, outing.time, bridged(outing.time, outing.position))
         unseen = np.isnan(np.interp(moments, outing.time, outing.position))
@@ -217,7 +218,7 @@ def _holds_a_run(moments: Array, outing: Outing) -> bool:
     """Whether the car races between two marks only. Between a circuit's split times it races throughout."""
     bounds = outing.with_ends(moments)
     lengths = np.diff(outing.driven(bounds))
-    paces = np.pad(lengths / np.diff(bounds) * (lengths > 3 * SHORTEST_LAP), 1)
+    paces = np.pad(lengths / np.diff(bounds) * (lengths > 3 * MIN_LAP_LENGTH), 1)
     return any(
         start in moments
         and end in moments
@@ -231,7 +232,7 @@ def _by_position(outing: Outing) -> Marks:
     first, last = outing.ends
     moving = np.isfinite(outing.position) & (outing.speed > STANDSTILL)
     again, _ = returns(outing, float(outing.time[np.argmax(moving)]))
-    again = again[np.diff(outing.driven(again), prepend=-np.inf) >= SHORTEST_LAP]
+    again = again[np.diff(outing.driven(again), prepend=-np.inf) >= MIN_LAP_LENGTH]
     if len(again) > 1 and outing.speed[0] > STANDSTILL:
         reach = most_missing(outing.metres(*again[-2:]), outing.stride(last))
         # No chance makes a file end where it starts, so it was cut at the line.
@@ -242,7 +243,7 @@ def _by_position(outing: Outing) -> Marks:
     found = within(returns(outing, straight)[0], outing)
     if _regular_laps(found, outing, None) < max(len(found) - 1, 1) * MOSTLY:
         # A poor receiver shows some parts of a circuit better than others.
-        anchors = outing.when(outing.driven(straight) + np.arange(1, ANCHORS) * SHORTEST_LAP)
+        anchors = outing.when(outing.driven(straight) + np.arange(1, ANCHORS) * MIN_LAP_LENGTH)
         others = [again, *(within(returns(outing, anchor)[0], outing) for anchor in anchors)]
         found = max([found, *others], key=lambda one: (_regular_laps(one, outing, None), -len(one)))
         found = found if len(found) > 1 else again
@@ -522,7 +523,8 @@ def aligned_marks(outing: Outing, moments: Array, length: float) -> tuple[Array,
 
     # The odometer does not carry across a long gap or a visit to the pits.
     stops = outing.time[[stop.start for stop in runs(outing.speed < STANDSTILL)]]
-    breaks = np.sort(outing.driven(np.concatenate([np.mean(outing.long_gaps, axis=0), stops]))) / step
+    slips = [one.start for one in outing.breaks]
+    breaks = np.sort(outing.driven(np.concatenate([np.mean(outing.long_gaps, axis=0), stops, slips]))) / step
 
     def read(at: Array) -> Array:
         values = np.array([np.interp(at, cells, row, left=np.nan, right=np.nan) for row in trace])

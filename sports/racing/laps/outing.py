@@ -7,11 +7,11 @@ import numpy as np
 
 from sports.errors import InputError
 from sports.layout import StartLine
-from sports.signals import Points, bridged, median, runs
+from sports.signals import Mask, Points, bridged, median, runs
 from sports.trial import Array, Channels
 from sports.units import METRES_PER_DEGREE
 
-SHORTEST_LAP = 100.0  # m
+MIN_LAP_LENGTH = 100.0  # m
 LENGTH_TOLERANCE = 0.07  # lines, tyres and GPS make laps of one circuit differ by less than this
 SLACK = 15.0  # m: without position, a place is no surer than this
 SAME_LINE = 30.0  # m between two lines that count as one
@@ -25,8 +25,9 @@ Span = tuple[float, float]
 
 
 STANDSTILL = 2.0  # m/s
+MAX_BRAKING = 60.0  # m/s²
 FRACTION = "lap_fraction"
-LONGEST_GAP = 3.0  # s
+MAX_GAP = 3.0  # s
 REACTION = 2.0  # s from the signal to start until the car moves
 LAUNCH = 8.0  # m from the start of a run within which the car may stand
 
@@ -34,15 +35,28 @@ LAUNCH = 8.0  # m from the start of a run within which the car may stand
 GATE = 25.0  # m from a point within which a car passes it
 FURTHEST_LINE = 60.0  # m from the driven line: a start line may be given at the pit wall
 SAME_WAY = np.radians(60)
+SAME_PATH_STEPS = np.arange(50, 401, 50)  # m before and after a place, at which two passes are compared
 ALL = slice(0, None)
 TRACK_WIDTH = 15.0  # m
+
+
+@dataclass(frozen=True)
+class Break:
+    """Seconds of a recording that no lap may overlap and still count."""
+
+    start: float
+    end: float
+    reason: str  # with `{into}` for the seconds into the lap
+    delay: float = 0.0  # s for which it may linger into the next lap, which it then does not spoil
 
 
 @dataclass(frozen=True)
 class Placing:
     rows: slice  # of the outing: those of the lap, and a few either side
     place: Array  # metres past the course's line at each
-    side: Array | None = None  # metres left of the outline at each
+    side: Array | None = None  # metres left of the outline at each: NaN if unseen, and infinite far off it
+    residual: Array | None = None  # metres by which position alone puts the car ahead of `place`
+    shows_line: bool = False  # whether `side` is precise enough to show the driver's line
 
 
 @dataclass(frozen=True)
@@ -73,12 +87,17 @@ class Outing:
     time: Array
     channels: Channels  # NaN in gaps; always holds speed
     odometer: Array  # metres, never missing or falling
+    rolled: Array  # metres by speed alone
     distance_channel: str | None  # the distance or lap fraction that the odometer follows, besides speed
     seen: Array  # the moments at which the car's progress was measured
     position: Points | None  # NaN in gaps
+    doubtful: Array  # the moments at which position moves otherwise than speed says
     origin: StartLine | None
     fix_interval: float  # s between positions
     shortest_stop: float  # s
+    breaks: list[Break]  # where time, speed and progress part: pauses, rewinds and jumps
+    invalid: list[Break]  # where a game rules the lap out
+    undersampled: list[str]  # the channels that are too slow for their metric of quick movements
     notes: list[str]
 
     @cached_property
@@ -94,7 +113,7 @@ class Outing:
     def long_gaps(self) -> tuple[Array, Array]:
         """When each begins, and when it ends."""
         moments = np.concatenate([self.time[:1], self.seen, self.time[-1:]])
-        long = np.flatnonzero(moments[1:] - moments[:-1] > LONGEST_GAP + 1.5 * self.interval)
+        long = np.flatnonzero(moments[1:] - moments[:-1] > MAX_GAP + 1.5 * self.interval)
         return moments[long], moments[long + 1]
 
     @property
@@ -116,6 +135,12 @@ class Outing:
     def metres(self, start: float, end: float) -> float:
         first, last = self.driven((start, end))
         return float(last - first)
+
+    def rolled_between(self, start: float, end: float) -> float:
+        """Return the metres between two moments by speed alone, which a game's lap distance does not show."""
+        first, last = np.interp((start, end), self.time, self.rolled)
+        early, late = max(self.time[0] - start, 0), max(end - self.time[-1], 0)
+        return float(last - first + early * self.speed[0] + late * self.speed[-1])
 
     def speed_at(self, moment: float) -> float:
         return max(float(np.interp(moment, self.time, self.speed)), STANDSTILL)
@@ -153,28 +178,49 @@ class Outing:
         launch = self.launch(start)
         return start if marked and launch - start < REACTION else launch
 
+    def unbroken(self, moments: Array) -> Mask:
+        """Return whether the odometer carries from each moment to the next, with no break between them."""
+        starts = np.sort([one.start for one in self.breaks])
+        return np.asarray(np.diff(starts.searchsorted(moments)) == 0)
+
     def interruption(self, start: float, end: float, flying: bool = True) -> str | None:
-        """A long gap or a stop, which need no other lap to be seen. Only a run may start from rest."""
-        before, after = self.long_gaps
+        """Return why the car was not driven in one go between two moments. Only a run may start from rest."""
+        found = [
+            one
+            for one in (*self.breaks, *self.invalid)
+            if one.end > start + one.delay and one.start < end - one.delay / 4
+        ]
+        halt = self._gap(start, end) or self._stop(start, end, flying)
+        # A pause or a restart may show as a gap or a stop too, and is then its cause.
+        if halt and not any(one.start - 1 < halt.end and halt.start < one.end + 1 for one in found):
+            found = [halt]
+        return found[0].reason.format(into=f"{max(found[0].start - start, 0):.0f}") if found else None
+
+    def _gap(self, start: float, end: float) -> Break | None:
         # One that the lap only reaches into counts whole, since it hides when the line was crossed.
-        overlaps = np.minimum(after, end) - np.maximum(before, start)
-        if (inside := np.flatnonzero(overlaps > 1.5 * self.interval)).size:
-            seconds, into = after[inside[0]] - before[inside[0]], max(before[inside[0]] - start, 0)
-            return (
-                f"Long gap: nothing was recorded for {seconds:.1f} s, {into:.0f} s into the "
-                f"lap. Gaps of up to {LONGEST_GAP:.0f} s are allowed: check the logger's power and signal."
-            )
-        rows = self.rows(start, end)
-        time, slow = self.time[rows], self.speed[rows] < STANDSTILL
-        for stop in runs(slow):
-            first, last = stop.start, stop.stop - 1
-            if first == 0 and flying:
-                return "Out-lap: the car starts from a stop. Only flying laps count."
-            if first > 0 and (seconds := time[last] - time[first] + self.interval) >= self.shortest_stop:
-                return (
-                    f"Pit stop or spin: the car stops for {seconds:.0f} s, {time[first] - start:.0f} s into "
-                    "the lap. Only laps without a stop count."
+        for before, after in zip(*self.long_gaps, strict=True):
+            if min(after, end) - max(before, start) > 1.5 * self.interval:
+                reason = (
+                    f"Long gap: nothing was recorded for {after - before:.1f} s, {{into}} s into the lap. "
+                    f"Gaps of up to {MAX_GAP:.0f} s are allowed: check the logger's power and signal."
                 )
+                return Break(before, after, reason)
+        return None
+
+    def _stop(self, start: float, end: float, flying: bool) -> Break | None:
+        rows = self.rows(start, end)
+        time, speed = self.time[rows], self.speed[rows]
+        for stop in runs(speed < STANDSTILL):
+            first, last = time[stop][[0, -1]]
+            if stop.start == 0 and flying:
+                return Break(first, last, "Out-lap: the car starts from a stop. Only flying laps count.")
+            if stop.start > 0 and (seconds := last - first + self.interval) >= self.shortest_stop:
+                at_once = speed[stop.start - 1] > STANDSTILL + MAX_BRAKING * (first - time[stop.start - 1])
+                cause = "Pause: the car stops dead" if at_once else "Pit stop or spin: the car stops"
+                reason = (
+                    f"{cause} for {seconds:.0f} s, {{into}} s into the lap. Only laps without a stop count."
+                )
+                return Break(first, last, reason)
         return None
 
 
@@ -199,14 +245,18 @@ def passes(
     near = (
         (gaps < reach)
         & (np.abs(np.angle(steps * np.conj(heading) + 1e-12)) < SAME_WAY)
-        & (np.diff(driven) < 2 * SHORTEST_LAP)
+        & (np.diff(driven) < 2 * MIN_LAP_LENGTH)
     )
     best = np.array([run.start + np.argmin(gaps[run]) for run in runs(near)], int)
     return outing.when(driven[best] + share[best] * (driven[best + 1] - driven[best])), gaps[best]
 
 
 def returns(outing: Outing, moment: float, rows: slice = ALL) -> tuple[Array, Array]:
-    """The passes of the place where the car is at that moment, itself among them if it has a position."""
+    """Return the passes of the place where the car is at that moment, and how far to the side each is.
+
+    Another stretch of track may run beside that place. It parts from this one within a few hundred metres in
+    both directions, whereas the pit lane or a cut parts from it in one direction at most.
+    """
     assert outing.position is not None
     seen = np.isfinite(outing.position[rows])
     driven, here = outing.odometer[rows][seen], float(outing.driven(moment))
@@ -215,13 +265,21 @@ def returns(outing: Outing, moment: float, rows: slice = ALL) -> tuple[Array, Ar
     nearest = min(max(here, driven[0]), driven[-1] - 10)
     point, ahead = np.interp([nearest, nearest + 10], driven, outing.position[rows][seen])
     moments, gaps = passes(outing, point, ahead - point, rows=rows)
-    return outing.when(outing.driven(moments) + here - nearest), gaps
+    found = outing.driven(moments) + here - nearest
+    around = np.append(here, found)[:, None, None] + np.outer([-1, 1], SAME_PATH_STEPS)
+    paths = np.interp(around, outing.odometer, outing.position, left=np.nan, right=np.nan)
+    # The odometer does not carry across a long gap or a break.
+    cuts = np.sort(outing.driven(np.append(outing.long_gaps[0], [one.start for one in outing.breaks])))
+    paths[cuts.searchsorted(around) != cuts.searchsorted(np.append(here, found))[:, None, None]] = np.nan
+    apart = np.fmax.reduce(np.abs(paths[1:] - paths[0]), axis=2)
+    kept = ~(np.fmin.reduce(apart, axis=1) > FURTHEST_LINE * (1 + outing.fix_interval))
+    return outing.when(found[kept]), gaps[kept]
 
 
 def runs_between(outing: Outing, start: StartLine, finish: StartLine) -> list[Span]:
     """From each pass of the start line to the next pass of the finish line."""
     starts, finishes = _passes_of(outing, start, "start"), _passes_of(outing, finish, "finish")
-    latest = np.searchsorted(outing.driven(starts), outing.driven(finishes) - SHORTEST_LAP) - 1
+    latest = np.searchsorted(outing.driven(starts), outing.driven(finishes) - MIN_LAP_LENGTH) - 1
     before, first = np.unique(latest, return_index=True)
     return [(float(starts[i]), float(finishes[j])) for i, j in zip(before, first, strict=True) if i >= 0]
 

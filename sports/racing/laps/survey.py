@@ -19,11 +19,15 @@ from sports.racing.laps.course import (
     CONFIRMING,
     LIKELY_WHOLE,
     MAYBE_WHOLE,
+    OFF_CIRCUIT,
     SURELY_WHOLE,
     TRACES,
     Course,
+    departure,
     ends_at_start_speed,
     flipped,
+    length_outliers,
+    missed_corner,
 )
 from sports.racing.laps.locate import match
 from sports.racing.laps.marks import Marks, usual_length
@@ -31,8 +35,8 @@ from sports.racing.laps.outing import (
     FRACTION,
     FURTHEST_LINE,
     LENGTH_TOLERANCE,
+    MIN_LAP_LENGTH,
     SAME_LINE,
-    SHORTEST_LAP,
     SLACK,
     STANDSTILL,
     Outing,
@@ -162,12 +166,20 @@ def _most_shown(laps: list[Course], held: Course | None) -> list[Registered]:
         laps = [lap for lap, one in found if one is None]
     largest = [group for group in groups if len(group) == max(map(len, groups))]
 
-    def claim(group: list[Registered]) -> tuple[bool, bool]:
+    def claim(group: list[Registered]) -> tuple[bool, bool, bool]:
         lap = group[0].lap
         whole = all(_more_whole(lap, other[0].lap) is not False for other in largest)
-        return whole, held is not None and register(lap, held) is not None
+        # A path that only one lap takes may be a cut, so of two on one circuit the longer is the course.
+        rivals = [other[0].lap for other in largest if other is not group]
+        lone = sum(one.lap.laps for one in group) == 1 and any(_cuts(lap, rival) for rival in rivals)
+        return whole, not lone, held is not None and register(lap, held) is not None
 
     return largest[0] if len(largest) == 1 else max(largest, key=claim)
+
+
+def _cuts(lap: Course, other: Course) -> bool:
+    """Whether a lap is a shorter way round the same circuit as another."""
+    return lap.length < other.length and register(lap, other, same_path=False) is not None
 
 
 def _typical(laps: list[Course]) -> Course:
@@ -220,8 +232,8 @@ def carry_segments(anchor: Layout, layout: Layout) -> Layout | None:
     return layout.with_spaced_segments([(anchor.segments[index].name, starts[index]) for index in order])
 
 
-def register(lap: Course, onto: Course) -> Registered | None:
-    """None if the two are not of one course."""
+def register(lap: Course, onto: Course, same_path: bool = True) -> Registered | None:
+    """Return a lap's places on another. None if it is of another circuit or, with `same_path`, cuts it."""
     if abs(lap.length / onto.length - 1) > LENGTH_TOLERANCE:
         return None
     shares = lap.axis / lap.length
@@ -243,7 +255,14 @@ def register(lap: Course, onto: Course) -> Registered | None:
     elif np.abs(ahead[[0, -1]]).max() > FURTHEST_LINE:
         return None
     place = np.maximum.accumulate(shares * onto.length + ahead)
-    return Registered(lap, place, points - seen.bias(), seen.bias(), float(seen.on.mean()))
+    bias = seen.bias()
+    side = np.where(seen.on, seen.left - (bias * seen.normal.conj()).real, OFF_CIRCUIT)
+    # The lap's own points serve as the axis, so that it does not matter where on the course it starts.
+    usual = np.interp(place, onto.axis, onto.traces["speed"], period=onto.length if onto.closed else None)
+    speed, usual = np.maximum([lap.traces["speed"], usual], 0.1)
+    if same_path and departure(place, side, lap.axis, speed, usual, either_way=True):
+        return None
+    return Registered(lap, place, points - bias, bias, float(seen.on.mean()))
 
 
 def mean_lap(laps: list[Registered], line: StartLine | None) -> Course:
@@ -352,7 +371,7 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
         stated_finish = finish and settings.finish_line
         closed = marks.closed and not stated_finish and not _is_a_run(outing, spans, marks, settings.length)
     spans = [
-        span for span in spans if outing.metres(*span) >= SHORTEST_LAP and span[1] - span[0] >= QUICKEST_LAP
+        span for span in spans if outing.metres(*span) >= MIN_LAP_LENGTH and span[1] - span[0] >= QUICKEST_LAP
     ]
     if closed and outing.position is not None:
         spans = [whole for span in spans if (whole := _closed(outing, span, marks))]
@@ -362,14 +381,40 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
             "the car does not go from the start line round to it again. Send a file with at least one whole "
             f"lap. {FOR_A_RUN}"
         )
+    unmarked = closed and outing.position is None and not marks.moments.size
+    if unmarked and (fault := outing.interruption(*spans[0])):
+        raise InputError(
+            "The file has no position and marks no line, and its speed, at "
+            f"{1 / outing.interval:.0f} Hz, does not repeat closely enough to show laps. Nor is it one lap. "
+            f"{fault} Export it with position or a lap counter. {FOR_A_RUN}"
+        )
     spans = _usual(outing, spans, settings.length, closed)
-    quickest = [span for span in spans if _pace(outing, span) < ON_PACE * _pace(outing, spans[0])]
-    laps = [_lap(outing, span, closed, marked, marks.guessed) for span in quickest[:AVERAGED]]
+    laps = [_lap(outing, span, closed, marked, marks.guessed) for span in spans[: 2 * AVERAGED - 1]]
+    laps = _on_usual_path(outing, spans[: len(laps)], laps)
     first, *others = sorted(laps, key=lambda lap: lap.points is None)
     if others or (start and first.line):
         alike = [found for lap in others if (found := register(lap, first))]
         first = mean_lap([Registered.itself(first), *alike], start)
     return first.sketch(len(spans))
+
+
+def _on_usual_path(outing: Outing, spans: list[Span], laps: list[Course]) -> list[Course]:
+    """Return the quickest of the laps that take the usual path, which is that of the lap of median length.
+
+    The laps are sorted by pace, and the very quickest may be so because it cuts the course.
+    """
+    lengths = np.array([outing.rolled_between(*span) for span in spans])
+    typical = laps[np.argsort(lengths)[len(laps) // 2]]
+    speed = np.maximum(np.median([lap.traces["speed"] for lap in laps], axis=0), 0.1)
+
+    def is_usual(lap: Course, excess: float) -> bool:
+        if lap.points is not None and typical.points is not None:
+            return lap is typical or register(lap, typical) is not None
+        return not excess and (len(laps) < CONFIRMING or missed_corner(lap.traces["speed"], speed) is None)
+
+    judged = zip(spans, laps, length_outliers(lengths, outing.stride(spans[0][0])), strict=True)
+    usual = [(_pace(outing, span), lap) for span, lap, excess in judged if is_usual(lap, excess)]
+    return [lap for pace, lap in usual if pace < ON_PACE * usual[0][0]][:AVERAGED] or [typical]
 
 
 def _spans(outing: Outing, marks: Marks, length: float | None) -> list[Span]:

@@ -1,4 +1,10 @@
-"""The way from a recording to its trials."""
+"""Turns a recording into trials, and is the place to start reading this package.
+
+    recording -> clean -> marks -> cut (with locate) -> align -> validate -> measure -> trials
+
+A recording that comes with no layout is first sketched, and read against the survey of its own sketch.
+An outing's whole laps are aligned together, laid end to end in one array.
+"""
 
 from dataclasses import replace
 
@@ -6,50 +12,59 @@ import numpy as np
 
 from sports.layout import ContextSettings, Layout
 from sports.racing.laps.clean import clean
-from sports.racing.laps.course import CORNERING, CURVATURE, SURELY_WHOLE, Course, flipped
+from sports.racing.laps.course import CORNERING, CURVATURE, OFF_CIRCUIT, SURELY_WHOLE, Course, flipped
 from sports.racing.laps.cut import cut
 from sports.racing.laps.marks import Marks, find_marks
-from sports.racing.laps.outing import SLACK, STANDSTILL, Outing, Stretch, most_missing
+from sports.racing.laps.outing import SLACK, STANDSTILL, Outing, Placing, Stretch, most_missing
 from sports.racing.laps.survey import SAME_SCALE, sketch_of, survey
-from sports.racing.laps.validate import judge
-from sports.racing.metrics import measure
+from sports.racing.laps.validate import Lap, validate
+from sports.racing.metrics import QUICK_MOVEMENTS, measure_laps
 from sports.recording import Condition, Recording
-from sports.signals import cell_means
+from sports.signals import Indexes, bridged, cell_means
 from sports.spec import DISTANCE, DURATION, TIME, DomainSpec
 from sports.trial import Array, Channels, Reading, Trial
 
 OFFSET = "lateral_offset"
+GEAR = "gear"
+# Aligned for `validate` alone, and named so that no channel of a domain can collide with them.
+ROLLED, SIDE = " rolled", " side"
 
 
 def read_laps(
     recording: Recording, spec: DomainSpec, settings: ContextSettings, given: Layout | None
 ) -> Reading:
+    """Return a recording's laps, on the given layout or else on its own. Raises InputError if it has none."""
     outing, layout, sketch = clean(recording, spec), given, None
+    marks = find_marks(recording, outing, settings.length if given is None else given.axis.values[-1])
     if layout is None:
-        sketch = sketch_of(recording, outing, find_marks(recording, outing, settings.length), settings)
+        sketch = sketch_of(recording, outing, marks, settings)
         layout = survey([sketch], spec, settings, None)
+        marks = find_marks(recording, outing, layout.axis.values[-1])
     course = Course.of_layout(layout)
-    marks = find_marks(recording, outing, course.length)
-    laps = cut(outing, marks, course, recording.best_lap_time)
-    trials, repairs = to_trials(outing, laps, course, spec, recording.conditions.get("surface"))
-    notes = [*outing.notes, *marks.notes, *repairs, *_assumptions(outing, marks, laps, course)]
+    stretches = cut(outing, marks, course, recording.best_lap_time)
+    trials, repairs = _to_trials(outing, stretches, course, spec, recording.conditions.get("surface"))
+    notes = [*outing.notes, *marks.notes, *repairs, *_assumptions(outing, marks, stretches, course)]
     usable = any(trial.skipped is None for trial in trials)
     reading = recording.reading(trials, layout if usable else given, notes)
     return replace(reading, sketch=sketch, sketch_deferred=given is not None)
 
 
-def _assumptions(outing: Outing, marks: Marks, laps: list[Stretch], course: Course) -> list[str]:
-    notes = []
+def _assumptions(outing: Outing, marks: Marks, stretches: list[Stretch], course: Course) -> list[str]:
+    """Return a note for each thing that the file does not show, and that had to be assumed or left out."""
+    notes = [
+        f"{QUICK_MOVEMENTS[name][0]} was left out: {name} is logged too slowly to show quick movements."
+        for name in outing.undersampled
+    ]
     if marks.guessed and outing.position is None:
         notes.append("The file marks no line, so its laps were found by how its speed repeats.")
-    if course.guessed_line and len(laps) > 1:
+    if course.guessed_line and len(stretches) > 1:
         remedy = " Set the context's start line to correct that." if course.line else ""
         notes.append(
             "Nothing shows where the start line is, so laps run from a place of our choosing, and their "
             f"times differ a little from the official ones.{remedy}"
         )
     if course.wholeness < SURELY_WHOLE:
-        driven = next(outing.metres(lap.start, lap.end) for lap in laps if lap.placing)
+        driven = next(outing.metres(lap.start, lap.end) for lap in stretches if lap.placing)
         if abs(driven / course.length - 1) > SAME_SCALE:
             notes.append(
                 f"By its own speed the file's lap is {driven:.0f} m long, and the context's is "
@@ -58,123 +73,185 @@ def _assumptions(outing: Outing, marks: Marks, laps: list[Stretch], course: Cour
     return notes
 
 
-def to_trials(
-    outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec, surface: Condition | None
+def _to_trials(
+    outing: Outing, stretches: list[Stretch], course: Course, spec: DomainSpec, surface: Condition | None
 ) -> tuple[list[Trial], list[str]]:
-    """One trial a stretch, and notes on what was done to those that count."""
-    aligned = [_aligned(outing, lap, course, spec) for lap in laps]
-    faults = [_fault(outing, lap, index, len(laps), course.closed) for index, lap in enumerate(laps)]
-    durations = [float(lap.end - lap.start) for lap in laps]
-    # Rain slows a lap as a safety car does, so each is held against those on the same surface.
-    surfaces, reasons = [surface and surface.during(lap.start, lap.end) for lap in laps], faults
-    for kind in dict.fromkeys(surfaces):
-        speeds = [one.get("speed") if on == kind else None for one, on in zip(aligned, surfaces, strict=True)]
-        reasons = judge(speeds, durations, reasons, course, 2 * outing.shortest_stop)
-    counted = [index for index, reason in enumerate(reasons) if reason is None]
-    notes = [f"The lap from {max(laps[i].start, 0):.0f} s {laps[i].note}." for i in counted if laps[i].note]
+    """Return one trial for each stretch, and notes on what was done to those that count."""
+    whole = {index: one for index, one in enumerate(stretches) if one.placing}
+    aligned = dict(zip(whole, _align(outing, list(whole.values()), course, spec), strict=True))
+    reasons = [_fault(outing, one, index, len(stretches), course) for index, one in enumerate(stretches)]
+    laps = [
+        Lap(
+            index,
+            one.end - one.start,
+            surface and surface.during(one.start, one.end),
+            np.maximum(bridged(course.axis, aligned[index]["speed"]), 0.1),
+            aligned[index].pop(ROLLED),
+            aligned[index].pop(SIDE, None),
+            outing.rolled_between(one.start, one.end),
+            reasons[index],
+        )
+        for index, one in whole.items()
+        if "speed" in aligned[index]
+    ]
+    notes = validate(laps, course, outing.stride(stretches[-1].start), 2 * outing.shortest_stop)
+    for lap in laps:
+        reasons[lap.index] = lap.skipped
+    counted = [index for index in whole if reasons[index] is None]
+    notes += [
+        f"The lap from {max(whole[i].start, 0):.0f} s {whole[i].note}." for i in counted if whole[i].note
+    ]
 
     # One logger recorded them all, and its quickest lap shows best which way it counts.
-    best = min(counted or [i for i, one in enumerate(aligned) if one], key=durations.__getitem__)
+    best = min(counted or whole, key=lambda index: whole[index].end - whole[index].start)
     if mirrored := flipped(aligned[best], _signed_reference(course)):
         notes.append(f"Left and right were swapped to match the course's other laps: {', '.join(mirrored)}.")
-    derived = course.derives_offset and OFFSET in spec.modelled_channels
+    derives_offset = course.derives_offset and OFFSET in spec.modelled_channels
+    rows = [_inside(outing, one) for one in stretches]
+    measured = measure_laps(outing.time, outing.channels, [rows[i] for i in whole], outing.undersampled)
+    metrics_of = dict(zip(whole, measured, strict=True))
 
     trials = []
-    for lap, channels, duration, reason in zip(laps, aligned, durations, reasons, strict=True):
-        rows = _inside(outing, lap)
-        samples = {TIME: outing.time[rows], DISTANCE: outing.odometer[rows]}
-        samples = {name: values - values[0] for name, values in samples.items()}
-        samples |= {name: values[rows] for name, values in outing.channels.items()}
-        measured = measure(samples) if channels else {}
-        signed = {name: -values if name in mirrored else values for name, values in channels.items()}
-        if derived and lap.placing and lap.placing.side is not None:
-            # After measuring: it is taken from the usual line, not from the track's middle.
-            side = np.interp(outing.time[rows], outing.time[lap.placing.rows], lap.placing.side)
-            samples.setdefault(OFFSET, side)
-            signed |= {OFFSET: channels[OFFSET]} if OFFSET in channels else {}
-        metrics = {name: measured[name] for name in measured if name in spec.metrics} | {DURATION: duration}
-        offset = max(float(lap.start), 0.0)
-        trials.append(Trial(samples, signed, metrics, offset=offset, skipped=reason, signature=duration))
+    for index, (one, own, reason) in enumerate(zip(stretches, rows, reasons, strict=True)):
+        time, driven, duration = outing.time[own], outing.odometer[own], float(one.end - one.start)
+        samples = {TIME: time - time[0], DISTANCE: driven - driven[0]}
+        samples |= {name: values[own] for name, values in outing.channels.items()}
+        if derives_offset and one.placing and (offsets := _offsets(one.placing)) is not None:
+            # No metric reads it: it is taken from the usual line, and not from the track's middle.
+            samples.setdefault(OFFSET, np.interp(time, outing.time[one.placing.rows], offsets))
+        channels = {
+            name: -values if name in mirrored and not (name == OFFSET and derives_offset) else values
+            for name, values in aligned.get(index, {}).items()
+            if name not in (ROLLED, SIDE)
+        }
+        metrics = {name: value for name, value in metrics_of.get(index, {}).items() if name in spec.metrics}
+        metrics[DURATION] = duration
+        offset = max(float(one.start), 0.0)
+        trials.append(Trial(samples, channels, metrics, offset=offset, skipped=reason, signature=duration))
     return trials, notes
 
 
 def _signed_reference(course: Course) -> Channels:
+    """Return the course's traces, with its curvature if nothing else shows which way is left."""
     if course.points is None or any(name in course.traces for name in CORNERING):
         return course.traces
     return course.traces | {CURVATURE: np.resize(course.cells[CURVATURE], len(course.axis))}
 
 
-def _aligned(outing: Outing, lap: Stretch, course: Course, spec: DomainSpec) -> Channels:
-    if lap.placing is None:
-        return {}
-    rows, modelled = lap.placing.rows, spec.modelled_channels
-    channels = {name: outing.channels[name][rows] for name in modelled if name in outing.channels}
-    if course.derives_offset:
-        # This course measures offset from its outline, and one from the track's middle would not compare.
-        channels.pop(OFFSET, None)
-        if lap.placing.side is not None:
-            channels[OFFSET] = lap.placing.side
-    return align(outing, lap, channels, course)
-
-
-def _fault(outing: Outing, lap: Stretch, index: int, count: int, closed: bool) -> str | None:
-    if lap.placing is not None:
-        return outing.interruption(lap.start, lap.end, flying=closed) or lap.fault
-    if not closed:
-        return lap.fault or "Not a run: the car is on its way to the start or from the finish."
-    if index == 0 and not lap.fault:
+def _fault(outing: Outing, stretch: Stretch, index: int, count: int, course: Course) -> str | None:
+    """Return why a stretch does not count, as far as that shows without comparing it with other laps."""
+    start, end = stretch.start, stretch.end
+    if stretch.placing is not None:
+        return outing.interruption(start, end, flying=course.closed) or stretch.fault
+    if not course.closed:
+        return stretch.fault or "Not a run: the car is on its way to the start or from the finish."
+    if index == 0 and not stretch.fault:
         return "Out-lap or part of a lap: the file begins away from the start line. Only whole laps count."
-    if index == count - 1 and not lap.fault:
+    if index == count - 1 and not stretch.fault:
         return "In-lap or part of a lap: the file ends away from the start line. Only whole laps count."
     return (
-        outing.interruption(lap.start, lap.end)
-        or lap.fault
-        or f"Not a whole lap: {outing.metres(lap.start, lap.end):.0f} m lie between two crossings of the "
-        "line. Only whole laps count."
+        outing.interruption(start, end)
+        or stretch.fault
+        or f"Not a whole lap: {outing.metres(start, end):.0f} m lie between two crossings of the line. "
+        "Only whole laps count."
     )
 
 
-def _inside(outing: Outing, lap: Stretch) -> slice:
-    """The rows between the lap's start and its end, and at least one."""
-    first, last = outing.time.searchsorted([lap.start - 1e-6, lap.end + 1e-6])
+def _inside(outing: Outing, stretch: Stretch) -> slice:
+    """Return the rows between a stretch's start and its end, and at least one."""
+    first, last = outing.time.searchsorted([stretch.start - 1e-6, stretch.end + 1e-6]).tolist()
     first = min(first, len(outing.time) - 1)
     return slice(first, max(last, first + 1))
 
 
-def align(outing: Outing, lap: Stretch, channels: Channels, course: Course) -> Channels:
-    """The channels, given at the rows of the lap's placing, as means over each cell of the axis."""
+def _offsets(placing: Placing) -> Array | None:
+    """Return the metres left of the outline, if the position is precise enough to show a driver's line."""
+    if placing.side is None or not placing.shows_line:
+        return None
+    return np.where(np.isinf(placing.side), np.nan, placing.side)
+
+
+# Alignment
+
+
+def _align(outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec) -> list[Channels]:
+    """Return each lap's channels as means over the cells of the course's axis, and its elapsed time."""
+    axis, length = course.axis, course.length
+    parts = [_in_course_order(outing, lap, course) for lap in laps]
+    sizes = np.array([len(rows) for rows, _ in parts])
+    rows = np.concatenate([rows for rows, _ in parts])
+    joined = {name: np.concatenate([columns[name] for _, columns in parts]) for name in parts[0][1]}
+    # Each lap has a stretch of one long axis to itself, and rows of NaN part it from its neighbours.
+    shifts = 10 * length * np.arange(len(laps))[:, None]
+    place = joined[DISTANCE] + np.repeat(shifts, sizes)
+    lasts = np.cumsum(sizes) - 1
+    firsts = lasts - sizes + 1
+    channels = {
+        name: outing.channels[name][rows] for name in spec.modelled_channels if name in outing.channels
+    }
+    if course.derives_offset:
+        # This course measures offset from its outline, and one from the track's middle would not compare.
+        channels[OFFSET] = joined[OFFSET]
+    channels["speed"] = outing.channels["speed"][rows]
+    for values in channels.values():
+        values[firsts[1:]] = values[lasts[:-1]] = np.nan
+    edges = np.concatenate([[0], (axis[1:] + axis[:-1]) / 2, [length]]) + shifts
+    aligned = {
+        name: np.append(means, 0).reshape(edges.shape)[:, :-1]
+        for name, means in cell_means(place, channels, edges.ravel()).items()
+    }
+
+    speed, points = np.maximum(outing.speed[rows], STANDSTILL), axis + shifts
+    inside = np.minimum(np.maximum(points, place[firsts, None]), place[lasts, None])
+    moments = _moments(place, joined[TIME], speed, inside)
+    moments += (points - inside) / np.where(axis < length / 2, speed[firsts, None], speed[lasts, None])
+    starts, ends = np.array([(lap.start, lap.end) for lap in laps]).T[..., None]
+    if not course.closed:
+        # A car may wait at the start for any time, and its run begins when it pulls away.
+        moments[:, :1] = np.minimum(starts, moments[:, 1:2] - 1e-3)
+    elapsed = (moments - moments[:, :1]) * (ends - starts) / (moments[:, -1:] - moments[:, :1])
+    slack = np.maximum(SLACK, 2 * outing.interval * speed[lasts, None])
+    unseen = np.where(points == inside, np.isnan(aligned["speed"]), np.abs(points - inside) > slack)
+    aligned[TIME] = np.where(unseen, np.nan, elapsed)
+    if GEAR in outing.channels:
+        aligned[GEAR] = outing.channels[GEAR][rows[np.minimum(place.searchsorted(inside), lasts[:, None])]]
+    aligned[ROLLED] = np.interp(inside, place, joined[ROLLED]) + points - inside
+    aligned[SIDE] = np.interp(inside, place, joined[SIDE])
+    present = {name: np.isfinite(values).any(axis=1).tolist() for name, values in aligned.items()}
+    return [{name: aligned[name][lap] for name in aligned if present[name][lap]} for lap in range(len(laps))]
+
+
+def _in_course_order(outing: Outing, lap: Stretch, course: Course) -> tuple[Indexes, Channels]:
+    """Return a lap's rows in order of place with both ends doubled, and what is known of each row's place."""
     assert lap.placing is not None
-    rows, place, axis, length = lap.placing.rows, lap.placing.place, course.axis, course.length
-    time, speed, duration = outing.time[rows], np.maximum(outing.speed[rows], STANDSTILL), lap.end - lap.start
-    slack = max(SLACK, 2 * outing.interval * speed[-1])
-    channels = channels | {TIME: outing.channels["speed"][rows]}
-    if course.closed and max(place[0], length - place[-1]) > most_missing(length, slack / 2):
+    own, place, length = lap.placing.rows, lap.placing.place, course.length
+    order, turns = np.arange(-1, len(place) + 1), np.zeros(1)
+    order[[0, -1]] = 0, len(place) - 1
+    if course.closed and max(place[0], length - place[-1]) > most_missing(length, outing.stride(lap.end)):
         # A whole lap that begins elsewhere on the circuit: its end goes before its beginning.
+        time = outing.time[own]
         first = np.interp(lap.start, time, place)
         inside = np.flatnonzero((place >= first) & (place < first + length) & (time <= lap.end))
         order = inside[np.argsort(place[inside] % length)]
-        order, beyond = np.r_[order[-1], order, order[0]], np.r_[-1, np.zeros(len(order)), 1]
+        order, beyond = np.r_[order[[-1, -1]], order, order[[0, 0]]], np.r_[-1, -1, 0 * order, 1, 1]
         turns = beyond - place[order] // length
-        time, place, speed = time[order] + turns * duration, place[order] + turns * length, speed[order]
-        channels = {name: values[order] for name, values in channels.items()}
-
-    aligned = cell_means(place, channels, np.concatenate([[0], (axis[1:] + axis[:-1]) / 2, [length]]))
-    inside_lap = np.minimum(np.maximum(axis, place[0]), place[-1])
-    elapsed = _moments(place, time, speed, inside_lap)
-    elapsed += (axis - inside_lap) / np.where(axis < length / 2, speed[0], speed[-1])
-    if not course.closed:
-        # A car may wait at the start for any time, and its run begins when it pulls away.
-        elapsed[0] = min(lap.start, elapsed[1] - 1e-3)
-    elapsed = (elapsed - elapsed[0]) * duration / (elapsed[-1] - elapsed[0])
-    unseen = np.where(axis == inside_lap, np.isnan(aligned[TIME]), np.abs(axis - inside_lap) > slack)
-    aligned[TIME] = np.where(unseen, np.nan, elapsed)
-    return {name: one for name, one in aligned.items() if np.isfinite(one).any()}
+    unknown, offsets = np.full(len(order), np.nan), _offsets(lap.placing)
+    side = unknown if lap.placing.side is None else lap.placing.side[order]
+    residual = 0 if lap.placing.residual is None else lap.placing.residual[order]
+    rows = own.start + order
+    return rows, {
+        DISTANCE: place[order] + turns * length,
+        TIME: outing.time[rows] + turns * (lap.end - lap.start),
+        ROLLED: outing.rolled[rows] + turns * length - residual,
+        OFFSET: unknown if offsets is None else offsets[order],
+        SIDE: np.minimum(side, OFF_CIRCUIT),
+    }
 
 
 def _moments(place: Array, time: Array, speed: Array, at: Array) -> Array:
-    """When the car is at these places, as if it gains speed evenly between two rows."""
+    """Return when the car is at these places, as if it gains speed evenly between two rows."""
     row = np.minimum(np.maximum(np.searchsorted(place, at) - 1, 0), len(place) - 2)
     share = (at - place[row]) / np.maximum(place[row + 1] - place[row], 1e-9)
     before, after = speed[row], speed[row + 1]
-    there = np.sqrt(before**2 + share * (after**2 - before**2))
+    there = np.sqrt(np.maximum(before**2 + share * (after**2 - before**2), 0))
     return np.asarray(time[row] + (time[row + 1] - time[row]) * share * (before + after) / (before + there))

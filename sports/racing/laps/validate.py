@@ -1,112 +1,186 @@
-"""Which laps show what a driver can do. Each is judged against the driver's own laps where there are any."""
+"""Decides which whole laps count: the step between aligning an outing's laps and making trials of them.
+
+A lap must keep to the path that most laps take, and be driven in earnest. Each is compared, place by place,
+with the driver's own laps where there are any, and otherwise with the course's reference lap.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter1d
 
-from sports.racing.laps.course import Course
+from sports.racing.laps.course import SURELY_WHOLE, Course, departure, length_outliers, missed_corner
 from sports.racing.laps.locate import is_flat
-from sports.signals import bridged, correlation, median, runs
+from sports.signals import correlation, median, runs
 from sports.trial import Array
 
 CRAWL = 0.55  # of the driver's own speed at that place
-CRAWL_ALONE = 0.42  # of the layout's speed, once that is scaled to the driver's pace
+CRAWL_ALONE = 0.42  # of the reference lap's speed, once that is scaled to the driver's pace
 CRAWL_TIME = 2.0  # s
 PIT_ZONE = 0.02  # of a lap, either side of the line
-SLOW = 1.08
+MIN_POSITION = 0.9  # of a lap, for its position to show whether it kept to the course
+
+NEIGHBOURS = 3  # laps
+SLOW = 1.08  # times the driver's own lap time
 FALLING_BACK = 1.12  # times one of the laps just before
+SLOWER_THAN_BEFORE = 1.18
+SLOWER_THAN_AFTER = 1.32  # more, as a novice improves quickly
 OWN_CORRELATION = 0.8  # the least correlation of speed between two laps that one driver drives freely
 CLOSE_CORRELATION = 0.88  # the same, for a lap that is FALLING_BACK: improvement does not explain that
 ANY_CORRELATION = 0.4  # and between any two drivers' laps
-SHARE_OF_PERIOD = 0.025  # of a lap's time: what it may lose to a slow period and still count
-
-
-NEIGHBOURS = 3  # laps
-SLOWER_THAN_BEFORE = 1.18
-SLOWER_THAN_AFTER = 1.32  # more, as a novice improves quickly
+AROUND = 9  # laps that show whether a driver has settled to a pace
+SETTLED = 0.03  # of their median, within which most of them then are
 EASING = 1.12  # of the time that a stretch takes at the pace of the lap's best quarter
 EASING_SPAN = 0.1  # of a lap, over which that is measured
 SLOW_PERIOD = 0.08  # of a lap's time, lost in one go
-AROUND = 9  # laps that show whether a driver has settled to a pace
-SETTLED = 0.03  # of their median, within which most of them then are
+SHARE_OF_PERIOD = 0.025  # of a lap's time: what it may lose to a slow period and still count
+SAME_LOSS = 0.04  # of the speed, within which straights and corners are slowed alike
+
+OWN_CONTEXT = "If this is another layout, post it to a context of its own."
+SAFETY_CAR = "Safety-car, warm-up or cool-down lap"
 
 
-def judge(
-    speeds: list[Array | None],
-    durations: list[float],
-    faults: list[str | None],
-    course: Course,
-    crawl_time: float,
-) -> list[str | None]:
-    """Why each stretch of an outing does not count, from its aligned speed, its time and any fault.
+@dataclass
+class Lap:
+    """A whole lap on the course's axis, and the reason so far found for skipping it."""
 
-    `crawl_time` is how many seconds the logger may make a car seem to crawl.
+    index: int  # among the outing's stretches
+    duration: float
+    surface: Hashable  # as the file states it
+    speed: Array  # never missing
+    rolled: Array  # metres since the line, by speed alone
+    side: Array | None  # metres left of the outline, NaN where unseen
+    length: float  # metres between its own two ends, by speed alone
+    skipped: str | None
+
+
+def validate(laps: list[Lap], course: Course, stride: float, crawl_time: float) -> list[str]:
+    """Set `skipped` on each lap that does not count, and return notes on what was assumed.
+
+    `stride` is the metres by which a lap's ends may be off, and `crawl_time` the seconds for which the logger
+    may make a car seem to crawl.
     """
-    whole = {i: np.maximum(bridged(course.axis, one), 0.1) for i, one in enumerate(speeds) if one is not None}
-    flying, reasons = [index for index in whole if faults[index] is None], list(faults)
-    if not flying:
-        return reasons
-    times = [durations[index] for index in flying]
-    fastest = sorted(flying, key=durations.__getitem__)[:NEIGHBOURS]
-    peers = [whole[index] for index in fastest if durations[index] < SLOW * min(times)]
-    own = np.median(peers, axis=0) if len(peers) > 1 else peers[0]
-    verdicts = _judged([whole[index] for index in flying], times, own, course, max(CRAWL_TIME, crawl_time))
-    lost = lost_to_slow_periods(whole, own, course) if len(flying) > 1 else {}
-    for order, (index, verdict) in enumerate(zip(flying, verdicts, strict=True)):
-        reasons[index] = verdict
-        if verdict or index == fastest[0]:
+    _skip_off_course([lap for lap in laps if not lap.skipped], course, stride)
+    notes = []
+    for surface in dict.fromkeys(lap.surface for lap in laps):
+        group = [lap for lap in laps if lap.surface == surface]
+        flying = [lap for lap in group if not lap.skipped]
+        if not flying:
             continue
-        if (usual := settled_pace(times, order)) and durations[index] > SLOW * usual:
-            reasons[index] = _slow(durations[index], usual)
-        elif lost[index] > SHARE_OF_PERIOD * min(times):
-            reasons[index] = (
-                f"Safety-car, warm-up or cool-down lap: it loses {lost[index]:.1f} s in a stretch driven "
-                "far off the driver's own pace. Restore it if it was driven in earnest."
+        own = _skip_slow(group, course, max(CRAWL_TIME, crawl_time))
+        for spell in _low_grip_spells(flying, own):
+            skipped = [lap for lap in spell if lap.skipped]
+            for lap in skipped:
+                lap.skipped = None
+            _skip_slow(spell, course, max(CRAWL_TIME, crawl_time))
+            if rescued := sum(not lap.skipped for lap in skipped):
+                notes.append(
+                    f"Slow laps that are driven in earnest, as in rain, were counted: {rescued}. State the "
+                    "surface, so that they are not taken for a loss of skill."
+                )
+    return notes
+
+
+def _skip_off_course(laps: list[Lap], course: Course, stride: float) -> None:
+    """Skip the laps that leave the usual path, as position shows or else as their length and speed do."""
+    outliers = length_outliers(np.array([lap.length for lap in laps]), stride)
+    usual = np.maximum(course.traces["speed"], 0.1)
+    for lap, excess in zip(laps, outliers, strict=True):
+        if lap.side is not None and (found := departure(course.axis, lap.side, lap.rolled, lap.speed, usual)):
+            way = f"{abs(found.gain):.0f} m {'shorter' if found.gain > 0 else 'longer'}"
+            # The pit lane lies beside the course too.
+            lap.skipped = _crawl(lap.speed, usual, course.axis, CRAWL, np.inf) or (
+                f"Off course: at {found.place:.0f} m the car {'cuts' if found.gain > 0 else 'leaves'} the "
+                f"path that most laps take, by about {found.offset:.0f} m and on a way {way}. {OWN_CONTEXT}"
             )
-    return reasons
+        elif lap.side is None or np.isfinite(lap.side).mean() < MIN_POSITION:
+            lap.skipped = _without_position(lap, excess, laps, usual, course)
 
 
-def _judged(
-    speeds: list[Array], durations: list[float], own: Array, course: Course, crawl_time: float
-) -> list[str | None]:
-    """Why each of the uninterrupted laps does not count, as a whole."""
-    axis, reference = course.axis, np.maximum(course.traces["speed"], 0.1)
-    reasons: list[str | None] = []
-    for index, (speed, duration) in enumerate(zip(speeds, durations, strict=True)):
-        alone = speed is own
-        usual = reference if alone else own
-        slower = float(np.mean(1 / speed) / np.mean(1 / usual))
-        fell_back = duration > FALLING_BACK * min(durations[max(index - NEIGHBOURS, 0) : index + 1])
-        least = ANY_CORRELATION if alone else CLOSE_CORRELATION if fell_back else OWN_CORRELATION
-        held_up = slower > SLOW and not is_flat(usual) and correlation(speed, usual) < least
-        if held_up and alone:
-            reasons.append(
-                "Safety-car or cool-down lap: it is slow, and its speed does not follow the corners."
-            )
-        else:
-            crawl = _crawl(speed, usual, axis, CRAWL_ALONE if alone else CRAWL, crawl_time)
-            slow = _slow(duration, min(durations)) if held_up else None
-            reasons.append(slow if slow and median(speed / usual) < 1 / SLOW else crawl or slow)
+def _without_position(lap: Lap, excess: float, laps: list[Lap], usual: Array, course: Course) -> str | None:
+    """Return why a lap that is `excess` metres longer than the others, or misses a corner, does not count."""
+    if excess < 0:
+        return (
+            f"Off course: by its speed the lap is {-excess:.0f} m shorter than the outing's others, so it "
+            "cuts the course or rows were lost."
+        )
+    # A lap in a queue, or with a spin, is longer too. Its speed names that cause better.
+    if excess > 0 and lap.duration * (1 - excess / lap.length) < SLOW * min(one.duration for one in laps):
+        return (
+            f"Off course: by its speed the lap is {excess:.0f} m longer than the outing's others, so it "
+            "leaves the course or holds a pause or a rewind."
+        )
+    if course.wholeness == SURELY_WHOLE and (corner := missed_corner(lap.speed, usual)) is not None:
+        ratio = lap.speed[corner] / usual[corner]
+        return (
+            f"Off course: at {course.axis[corner]:.0f} m the car goes {ratio:.1f} times as fast as most laps "
+            f"do, so it misses the corner there. {OWN_CONTEXT}"
+        )
+    return None
 
-    for order, limit in ((1, SLOWER_THAN_BEFORE), (-1, SLOWER_THAN_AFTER)):
+
+def _skip_slow(laps: list[Lap], course: Course, crawl_time: float) -> Array:
+    """Skip the laps on one surface that are not driven in earnest, and return the driver's own speed."""
+    flying = [lap for lap in laps if not lap.skipped]
+    times = [lap.duration for lap in flying]
+    fastest = sorted(flying, key=lambda lap: lap.duration)[:NEIGHBOURS]
+    peers = [lap.speed for lap in fastest if lap.duration < SLOW * min(times)]
+    own = np.median(peers, axis=0) if len(peers) > 1 else peers[0]
+    for order, lap in enumerate(flying):
+        fell_back = lap.duration > FALLING_BACK * min(times[max(order - NEIGHBOURS, 0) : order + 1])
+        lap.skipped = _misshapen(lap, own, course, fell_back, min(times), crawl_time)
+    if len(flying) == 1:
+        return own
+
+    for ordered, limit in ((flying, SLOWER_THAN_BEFORE), (flying[::-1], SLOWER_THAN_AFTER)):
         recent: list[float] = []
-        for index in range(len(durations))[::order]:
-            if reasons[index] is None and recent and durations[index] > limit * min(recent[-NEIGHBOURS:]):
-                reasons[index] = _slow(durations[index], min(recent[-NEIGHBOURS:]))
-            if reasons[index] is None:
-                recent.append(durations[index])
-    return reasons
+        for lap in ordered:
+            if not lap.skipped and recent and lap.duration > limit * min(recent[-NEIGHBOURS:]):
+                lap.skipped = _slow(lap.duration, min(recent[-NEIGHBOURS:]))
+            if not lap.skipped:
+                recent.append(lap.duration)
+    lost = _lost_to_slow_periods(laps, own, course)
+    for order, lap in enumerate(flying):
+        if lap.skipped or lap is fastest[0]:
+            continue
+        if lap.duration > SLOW * min(times) and lap.duration > SLOW * (usual := _settled_pace(times, order)):
+            lap.skipped = _slow(lap.duration, usual)
+        elif lost[lap.index] > SHARE_OF_PERIOD * min(times):
+            lap.skipped = (
+                f"{SAFETY_CAR}: it loses {lost[lap.index]:.1f} s in a stretch driven far off the driver's "
+                "own pace. Restore it if it was driven in earnest."
+            )
+    return own
+
+
+def _misshapen(
+    lap: Lap, own: Array, course: Course, fell_back: bool, best: float, crawl_time: float
+) -> str | None:
+    """Return why a lap's speed, taken place by place, is not that of free driving."""
+    alone = lap.speed is own
+    usual = np.maximum(course.traces["speed"], 0.1) if alone else own
+    least = ANY_CORRELATION if alone else CLOSE_CORRELATION if fell_back else OWN_CORRELATION
+    is_slower = (1 / lap.speed).sum() > SLOW * (1 / usual).sum()
+    held_up = is_slower and not is_flat(usual) and correlation(lap.speed, usual) < least
+    if held_up and alone:
+        return "Safety-car or cool-down lap: it is slow, and its speed does not follow the corners."
+    crawl = _crawl(lap.speed, usual, course.axis, CRAWL_ALONE if alone else CRAWL, crawl_time)
+    slow = _slow(lap.duration, best) if held_up else None
+    return slow if slow and median(lap.speed / usual) < 1 / SLOW else crawl or slow
 
 
 def _slow(duration: float, own: float) -> str:
     return (
-        f"Safety-car, warm-up or cool-down lap: {duration:.1f} s is {duration / own - 1:.0%} slower than the "
-        f"driver's own {own:.1f} s in this outing. Restore it if it was driven in earnest, as in rain."
+        f"{SAFETY_CAR}: {duration:.1f} s is {duration / own - 1:.0%} slower than the driver's own "
+        f"{own:.1f} s in this outing. Restore it if it was driven in earnest."
     )
 
 
 def _crawl(speed: Array, usual: Array, axis: Array, limit: float, seconds: float) -> str | None:
-    """A stretch far slower than the rest of the lap would have it: the pit lane, or a spin."""
+    """Name a stretch that is far slower than the rest of the lap would have it: the pit lane, or a spin."""
     ratio = speed / usual
     for stretch in runs(ratio < limit * median(ratio)):
         first, last = stretch.start, stretch.stop - 1
@@ -117,41 +191,66 @@ def _crawl(speed: Array, usual: Array, axis: Array, limit: float, seconds: float
             return f"In-lap: it ends at {found}, as in the pit lane or behind a safety car."
         if np.sum(axis[1] / speed[stretch]) >= seconds:
             return (
-                f"Spin or off: the car falls to {found} at {axis[first]:.0f} m. "
+                f"Spin or off: the recorded speed falls to {found} at {axis[first]:.0f} m. "
                 "Restore the lap if it was driven in earnest."
             )
     return None
 
 
-def settled_pace(durations: list[float], index: int) -> float | None:
-    """The lap time that the driver keeps to around that lap. None for one who is erratic or improving."""
+def _low_grip_spells(flying: list[Lap], own: Array) -> list[list[Lap]]:
+    """Return each spell of slow laps that lack grip rather than effort, as in rain that nobody declared.
+
+    Rain costs most in the corners, while a safety car or a cool-down costs most on the straights. Where both
+    lose alike, only a spell of several laps is taken for rain.
+    """
+    best = min(lap.duration for lap in flying)
+    spells = []
+    for is_slow, run in groupby(flying, key=lambda lap: lap.duration > SLOW * best):
+        if is_slow and not is_flat(own):
+            corners, straights = np.array_split(np.argsort(own), 4)[::3]
+            contrasts = [
+                (lap, median((lap.speed / own)[straights]) - median((lap.speed / own)[corners]))
+                for lap in run
+                if correlation(lap.speed, own) > CLOSE_CORRELATION
+            ]
+            earnest = [lap for lap, contrast in contrasts if contrast > -SAME_LOSS]
+            if len(earnest) >= NEIGHBOURS or any(contrast > SAME_LOSS for _, contrast in contrasts):
+                spells.append(earnest)
+    return spells
+
+
+def _settled_pace(durations: list[float], index: int) -> float:
+    """Return the lap time that the driver keeps to around a lap. Infinite if erratic or still improving."""
     first = max(min(index - AROUND // 2, len(durations) - AROUND), 0)
     around = np.array(durations[first : first + AROUND])
     usual = median(around)
     alike = np.count_nonzero(np.abs(around / usual - 1) < SETTLED)
-    return usual if alike > max(NEIGHBOURS, len(around) / 2) else None
+    return usual if alike > max(NEIGHBOURS, len(around) / 2) else np.inf
 
 
-def lost_to_slow_periods(speeds: dict[int, Array], own: Array, course: Course) -> dict[int, float]:
-    """The seconds that each lap loses to long stretches far off the driver's `own` speed."""
+def _lost_to_slow_periods(laps: list[Lap], own: Array, course: Course) -> dict[int, float]:
+    """Return the seconds that each lap loses to long stretches far off the driver's `own` speed.
+
+    A stretch runs on from one lap into the next, so that where the line lies plays no part.
+    """
     usual, width = course.axis[1] / own[:-1], round(EASING_SPAN * len(own))
-    lost: dict[int, float] = {}
-    indices = np.array(list(speeds))
-    for stint in np.split(indices, np.flatnonzero((np.diff(indices) > 1) | (not course.closed)) + 1):
-        seconds = np.array([course.axis[1] / speeds[index][:-1] for index in stint])
+    indexes, speeds = np.array([lap.index for lap in laps]), np.array([lap.speed[:-1] for lap in laps])
+    lost: list[float] = []
+    for stint in np.split(speeds, np.flatnonzero((np.diff(indexes) > 1) | (not course.closed)) + 1):
+        seconds = course.axis[1] / stint
         taken, due = (uniform_filter1d(one.ravel(), width) for one in (seconds, np.tile(usual, len(stint))))
         slowness = (taken / due).reshape(seconds.shape)
-        pace = _pace_shown(np.maximum(np.quantile(slowness, 0.25, axis=1), 1))[:, None]
+        pace = _pace_shown(np.maximum(np.sort(slowness)[:, len(usual) // 4], 1))[:, None]
         losses, counted = (seconds - pace * usual).ravel(), np.zeros(seconds.size)
         for period in runs((slowness > EASING * pace).ravel()):
             if losses[period].sum() > SLOW_PERIOD * usual.sum():
                 counted[period] = losses[period]
-        lost |= dict(zip(stint.tolist(), counted.reshape(seconds.shape).sum(axis=1).tolist(), strict=True))
-    return lost
+        lost += counted.reshape(seconds.shape).sum(axis=1).tolist()
+    return dict(zip(indexes.tolist(), lost, strict=True))
 
 
 def _pace_shown(quarters: Array) -> Array:
-    """Each lap's own, unless the laps around it show that the driver was not trying in any part of it."""
+    """Return the pace of each lap's best quarter, unless the laps around show that it was slow throughout."""
     around = sliding_window_view(np.pad(quarters, NEIGHBOURS, "edge"), 2 * NEIGHBOURS + 1)
     before, after = around[:, :NEIGHBOURS].min(axis=1), around[:, -NEIGHBOURS:].min(axis=1)
     shown = np.minimum(before * SLOWER_THAN_BEFORE, after * SLOWER_THAN_AFTER) / EASING

@@ -99,8 +99,13 @@ def test_a_fast_noisy_logger_gives_the_same_metrics():
     assert measure(fast) == pytest.approx(METRICS, rel=0.05)
 
 
-def test_a_slow_logger_gives_nearly_the_same_metrics():
-    assert measure(at(LAP["time"][::2])) == pytest.approx(METRICS, rel=0.15)
+@pytest.mark.parametrize("held", [False, True])
+def test_a_slow_logger_gives_the_same_metrics_without_those_that_it_would_flatter(held):
+    slow = at(LAP["time"][::2])
+    if held:
+        slow = LAP | {name: slow[name].repeat(2)[: len(LAP["time"])] for name in ("steering", "gaze_yaw")}
+    kept = {name: METRICS[name] for name in METRICS.keys() - {"steering_roughness", "gaze_scatter"}}
+    assert measure(slow) == pytest.approx(kept, rel=0.15)
 
 
 def test_scattered_missing_samples_change_little():
