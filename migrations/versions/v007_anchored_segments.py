@@ -21,7 +21,7 @@ from sports.spec import DomainSpec
 from sports.trial import ReadOptions
 
 revision = "007"
-down_revision = "006"
+down_revision = "008"
 
 ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 SAME_SIGNATURE = 0.005
