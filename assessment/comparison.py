@@ -1,4 +1,7 @@
-"""One trial against the mean of others, by segment. It needs no model."""
+"""Compares one trial with the mean of others: their traces, the running gap, and each segment's facts.
+
+It needs no model. The reference comes from `assessment.reference`, and the facts from `assessment.segments`.
+"""
 
 from collections.abc import Sequence
 
@@ -9,11 +12,10 @@ from assessment.answers import Traces
 from assessment.drawing import traces
 from assessment.records import TrialRecord
 from assessment.reference import sign
+from assessment.segments import compare_segments, low_grip
 from assessment.statistics import Sample
-from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Fact, average, segment_times, stacked
 from sports.layout import Axis, Layout
-from sports.phrases import contrast
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Array, Channels
 
@@ -47,6 +49,7 @@ class Comparison(BaseModel):
 def compare(
     spec: DomainSpec, layout: Layout, trial: TrialRecord, reference: Sequence[TrialRecord]
 ) -> Comparison:
+    """Return a trial against the mean of the reference's trials."""
     metrics = {
         name: (value, float(Sample.of(np.array(values)).mean))
         for name, value in trial.metrics.items()
@@ -72,11 +75,10 @@ def compare(
         if running is None
         else (segment_times(layout, running[None])[0].round(8) + 0.0).tolist()
     )
-    behind = [(gap or 0) > 0 if part is None else part > 0 for part in gaps]
-    facts = facts_of(spec).read(spec, layout, channels)
-    pair = facts.values[0], Sample.of(facts.values[1:]).mean
-    # With no clock, one pair of trials does not show which of their differences made one the better.
-    described = contrast(spec, facts.quantities, pair, behind, "the reference", None if timed else ())
+    # One trial is too little to ask for more speed on a low-grip surface.
+    behind = [((gap or 0) if part is None else part) > 0 and not low_grip(spec, [trial]) for part in gaps]
+    compared = compare_segments(spec, layout, [trial.aligned], [each.aligned for each in reference])
+    described = compared.describe(behind, "the reference")
     return Comparison(
         axis=layout.axis,
         trial=traces(mine),
@@ -93,6 +95,7 @@ def compare(
 
 
 def _typical(spec: DomainSpec, trials: Channels) -> Channels:
+    """Return the mean trace of each channel, from the stacked trials."""
     means = {name: average(values) for name, values in trials.items() if np.isfinite(values).any()}
     for name, mean in means.items() if spec.display.sequence else ():
         # Peaks come at slightly different moments, so their mean trace is flatter than any of them.
@@ -102,7 +105,7 @@ def _typical(spec: DomainSpec, trials: Channels) -> Channels:
 
 
 def _completed(pace: Array, usual: Array, duration: float) -> Array:
-    """The total time in a trial's gaps is known, and is shared out as the other side spends it."""
+    """Return the pace with its gaps filled: their total time is shared out as the other side spends it."""
     if (missing := np.isnan(pace)).any():
         left = max(duration - np.nansum(pace), 0.5 * usual[missing].sum())
         pace = np.where(missing, usual * left / usual[missing].sum(), pace)

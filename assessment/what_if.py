@@ -19,8 +19,9 @@ from assessment.fitting import Fit
 from assessment.model import Model
 from assessment.prediction import Typical, expert_latent, require_linked, typical
 from assessment.records import Context
+from assessment.segments import compare_segments
 from assessment.skill import LINKS, Z90, cautions, estimate, evidence, scores, strangeness
-from sports.catalogue import PRESETS, describe_change
+from sports.catalogue import PRESETS
 from sports.layout import Layout
 from sports.spec import DURATION, TIME, Conditions, DomainSpec
 from sports.trial import Array, Channels
@@ -259,7 +260,8 @@ def _describe(model: Model, layout: Layout, now: Typical, then: Changed) -> list
     gains = _segment_gains(model.columns, layout, now.channels, then.channels)
     better = [(then.gain.value if gain is None else gain) > 0 for gain in gains]
     raised = [name for name, score in then.scores.items() if score.counterfactual > score.current]
-    described = describe_change(model.spec, layout, now.channels, then.channels, better, raised)
+    compared = compare_segments(model.spec, layout, [now.channels], [then.channels])
+    described = compared.describe(better, "the what-if", raised)
     return [
         SegmentGain(
             name=part.name, start=part.start, end=part.end, gain=gain, differences=phrases, facts=facts

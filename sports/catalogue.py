@@ -1,6 +1,6 @@
 """The built-in sports. A new one is a folder and a line here."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +11,14 @@ from sports.baseball.sport import Baseball
 from sports.declared.facts import DeclaredFacts
 from sports.declared.sport import Declared
 from sports.errors import InputError
-from sports.facts import Fact, FactReader, stacked
-from sports.layout import Layout
-from sports.phrases import contrast
+from sports.facts import FactReader
 from sports.racing.facts.reader import LapFacts
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
 from sports.simulator import Simulator
-from sports.spec import TIME, DomainSpec
+from sports.spec import DomainSpec
 from sports.sport import Sport
-from sports.trial import Channels
 
 
 @dataclass(frozen=True)
@@ -44,23 +41,6 @@ def sport_of(spec: DomainSpec) -> Sport:
 
 def facts_of(spec: DomainSpec) -> FactReader:
     return PRESETS[spec.preset].facts if spec.preset else DeclaredFacts()
-
-
-def describe_change(
-    spec: DomainSpec,
-    layout: Layout,
-    current: Channels,
-    changed: Channels,
-    better: Sequence[bool],
-    raised: Collection[str] = (),
-) -> list[tuple[dict[str, Fact], list[str]]]:
-    """Each segment's facts and phrases for a what-if. `better` says where `changed` is the better trial."""
-    facts = facts_of(spec).read(spec, layout, stacked([current, changed]))
-    # Where the clock is not the measure, a change of tempo comes along with the gain and need not cause it.
-    costly = facts.quantities.keys() - {TIME}
-    return contrast(
-        spec, facts.quantities, (facts.values[0], facts.values[1]), better, "the what-if", costly, raised
-    )
 
 
 def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from app.http.fields import Input, Slug, Time, Version, Wait
 from app.predictions.schemas import ConditionPair
-from assessment.debrief.answers import Debrief
+from assessment.advice.schemas import Debrief
 from assessment.reference import Against
 from sports.spec import Conditions
 

@@ -38,9 +38,9 @@ from app.storage.database import Database, Record
 from app.storage.tables.answers import Source, lessons
 from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
 from app.storage.tables.models import models
-from assessment.debrief.answers import Debrief, Focus
-from assessment.debrief.debrief import debrief
-from assessment.debrief.review import Review
+from assessment.advice.debrief import debrief
+from assessment.advice.diagnosis import Diagnosis
+from assessment.advice.schemas import Debrief, Focus
 from assessment.errors import NotReadyError
 from assessment.reference import (
     Against,
@@ -191,9 +191,9 @@ def _work_out(
     def layout_of(where: Record) -> Layout:
         return services.part(Library).context(where.layout_id, where.revision).layout
 
-    def diagnosed(where: _Visit, selection: Selection, ranking: dict[str, float]) -> Review:
+    def diagnosed(where: _Visit, selection: Selection, ranking: dict[str, float]) -> Diagnosis:
         loaded = selection.loaded(loader(services.database, selection.trials))
-        return Review(spec, layout_of(where.context), loaded)
+        return Diagnosis(spec, layout_of(where.context), loaded, ranking)
 
     conditions = spec.read_conditions(by_name("condition", query.condition))
     selection = select_trials(spec, history, here.others, query.against, conditions)
@@ -210,7 +210,9 @@ def _work_out(
         for where in (elsewhere if now.focus else [])
     }
     layout = layout_of(context)
-    answer = debrief(history, now, before, patterns_in, subject is not None)
+    answer = debrief(
+        history, now, before, patterns_in, given_advice(layout, lesson.items) if lesson else None
+    )
 
     sets = comparable_sets(spec, selection.outing)
     source: AdviceSource = "debrief" if lesson else "reconstructed"

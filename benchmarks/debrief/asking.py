@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from assessment.debrief.answers import Against, Debrief
-from assessment.debrief.debrief import debrief
-from assessment.debrief.review import Review
-from assessment.reference import Others, Trials, select_trials
+from assessment.advice.debrief import debrief
+from assessment.advice.diagnosis import Diagnosis
+from assessment.advice.schemas import Debrief
+from assessment.reference import Against, Others, Trials, select_trials
 from sports.layout import Layout
 from sports.spec import DomainSpec
 
@@ -17,8 +17,9 @@ def ask(
     cohort: Sequence[Trials] = (),
     against: Against | None = None,
 ) -> Debrief:
+    """Return the debrief of the last outing in `history`, with no model."""
     others = Others(dict(enumerate(cohort, 1)))
-    now = Review(spec, layout, select_trials(spec, history, others, against))
+    now = Diagnosis(spec, layout, select_trials(spec, history, others, against), {})
     earlier = history[: len(history) - len(now.selection.outing)]
-    before = Review(spec, layout, select_trials(spec, earlier, others, against)) if earlier else None
+    before = Diagnosis(spec, layout, select_trials(spec, earlier, others, against), {}) if earlier else None
     return debrief(history, now, before)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from assessment.debrief.answers import Debrief
+from assessment.advice.schemas import Debrief
 from assessment.records import TrialRecord
 from benchmarks.clubs.figure import Figure
 from benchmarks.debrief.asking import ask

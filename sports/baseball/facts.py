@@ -18,7 +18,7 @@ _MILLISECONDS = ShownUnit(unit="ms", factor=1000)
 
 
 def _moment(label: str, order: str, better: int = 0, subskill: str = _CHAIN, drill: int = 0) -> Quantity:
-    """One that has no known better direction is reported, and never advised."""
+    """Describe a moment of the swing. One with no known better direction is never advised."""
     return Quantity(
         label,
         "s",
@@ -26,7 +26,7 @@ def _moment(label: str, order: str, better: int = 0, subskill: str = _CHAIN, dri
         f"{order} {{}} later",
         f"{order} {{}} sooner",
         better,
-        subskill=subskill,
+        subskills=(subskill,),
         drill=drill,
         cause=bool(better),
         place=True,
@@ -34,10 +34,10 @@ def _moment(label: str, order: str, better: int = 0, subskill: str = _CHAIN, dri
     )
 
 
-def _turning(label: str, order: str) -> Quantity:
-    return Quantity(
-        label, "deg/s", 15, f"{order} {{}} faster", f"{order} {{}} slower", 1, subskill=_CHAIN, drill=1
-    )
+def _turning(label: str, order: str, *upstream: str) -> Quantity:
+    """Describe a link's top speed, with the facts earlier in the chain that feed it."""
+    more, less = f"{order} {{}} faster", f"{order} {{}} slower"
+    return Quantity(label, "deg/s", 15, more, less, 1, subskills=(_CHAIN,), drill=1, upstream=upstream)
 
 
 def _moving(label: str, order: str) -> Quantity:
@@ -51,7 +51,8 @@ _SEPARATION = Quantity(
     "let the hips get {} further ahead of the shoulders",
     "keep the hips {} closer to the shoulders",
     1,
-    subskill=_CHAIN,
+    subskills=(_CHAIN,),
+    channel="pelvis_speed",
 )
 _BRACE = Quantity(
     "Lead leg brace",
@@ -60,7 +61,8 @@ _BRACE = Quantity(
     "brace the lead leg, shedding {} more of the thigh's speed",
     "shed {} less of the lead thigh's speed",
     1,
-    subskill="thigh_pausing",
+    subskills=("thigh_pausing",),
+    channel="thigh_speed",
 )
 _PHASED = {
     "thigh_start": (_STRIDE, _moment("Lead thigh starts", "start the lead thigh")),
@@ -69,20 +71,29 @@ _PHASED = {
         _STRIDE,
         replace(_turning("Lead thigh speed", "move the lead thigh"), better=0, cause=False),
     ),
-    "pelvis_start": (_HIPS, _moment("Hips start", "start the hips", -1)),
+    # Slow hips pass half of their peak sooner than quick ones, so an early start is no merit.
+    "pelvis_start": (_HIPS, _moment("Hips start", "start the hips")),
     "separation": (_HIPS, _SEPARATION),
     "pelvis_peak_at": (_HIPS, _moment("Hips peak", "reach the hips' top speed")),
-    "pelvis_peak_speed": (_HIPS, _turning("Hip speed", "turn the hips")),
+    "pelvis_peak_speed": (_HIPS, _turning("Hip speed", "turn the hips", "thigh_brace")),
     "torso_start": (_SHOULDERS, _moment("Shoulders start", "start the shoulders")),
     "pelvis_stop": (_SHOULDERS, _moment("Hips stop", "stop the hips", -1, "pelvis_pausing")),
     "torso_peak_at": (_SHOULDERS, _moment("Shoulders peak", "reach the shoulders' top speed")),
-    "torso_peak_speed": (_SHOULDERS, _turning("Shoulder speed", "turn the shoulders")),
+    "torso_peak_speed": (
+        _SHOULDERS,
+        _turning("Shoulder speed", "turn the shoulders", "pelvis_peak_speed", "separation", "pelvis_stop"),
+    ),
     "thigh_brace": (_CONTACT, _BRACE),
     "thigh_stop": (_CONTACT, _moment("Lead thigh stops", "stop the lead thigh")),
     "arm_start": (_CONTACT, _moment("Arm starts", "start the arm")),
     "hand_start": (_CONTACT, _moment("Hands start", "let the hands go", 1, drill=2)),
     "arm_peak_at": (_CONTACT, _moment("Arm peaks", "reach the arm's top speed")),
-    "arm_peak_speed": (_CONTACT, _turning("Arm speed", "swing the arm")),
+    "arm_peak_speed": (
+        _CONTACT,
+        _turning(
+            "Arm speed", "swing the arm", "torso_peak_speed", "pelvis_peak_speed", "separation", "hand_start"
+        ),
+    ),
     "hand_peak_at": (_CONTACT, _moment("Hands peak", "reach the hands' top speed")),
     "hand_peak_speed": (_CONTACT, _moving("Hand speed", "move the hands")),
     "bat_start": (_CONTACT, _moment("Bat starts", "start the bat")),
@@ -93,7 +104,12 @@ _PHASED = {
     "hand_stop": (_FINISH, _moment("Hands stop", "stop the hands")),
     "bat_stop": (_FINISH, _moment("Bat stops", "stop the bat")),
 }
-QUANTITIES = {name: quantity for name, (_, quantity) in _PHASED.items()}
+QUANTITIES = {
+    name: replace(
+        quantity, channel=quantity.channel or f"{name.split('_')[0]}_speed", peak=name.endswith("_peak_at")
+    )
+    for name, (_, quantity) in _PHASED.items()
+}
 _PEAKS = {
     "thigh": THIGH_MOVING,
     "pelvis": TURNING,

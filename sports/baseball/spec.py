@@ -5,6 +5,7 @@ from sports.spec import (
     ConditionSpec,
     Display,
     DomainSpec,
+    FactSpec,
     MetricSpec,
     PerformanceSpec,
     ShownUnit,
@@ -82,6 +83,19 @@ BASEBALL = DomainSpec(
             ],
             description="Bracing the lead thigh, so that the body has a firm side to turn against.",
         ),
+    },
+    facts={
+        "separation": FactSpec(cue="Keep your chest closed while your hips begin to open."),
+        "pelvis_peak_speed": FactSpec(
+            cue="Push off the back foot, and drive the back hip round to the ball."
+        ),
+        "pelvis_stop": FactSpec(cue="Stop your hips square to the target, and let your shoulders whip past."),
+        "torso_peak_speed": FactSpec(
+            cue="Turn your chest all the way through, and do not leave it to your arms."
+        ),
+        "thigh_brace": FactSpec(cue="Land on a firm front leg, and straighten it as you turn."),
+        "hand_start": FactSpec(cue="Keep your hands back until your chest has begun to turn."),
+        "arm_peak_speed": FactSpec(cue="Loosen your grip, and let your turn throw the arm through the ball."),
     },
     performance=PerformanceSpec(metric="hand_speed", better="higher"),
     conditions={

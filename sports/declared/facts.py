@@ -82,7 +82,8 @@ def _quantity(
         f"keep {words} {{}} lower",
         1 if better == "higher" else -1 if better == "lower" else 0,
         near=better.near if isinstance(better, Near) else None,
-        subskill=next((key for key, part in spec.subskills.items() if name in part.metrics), None),
+        subskills=tuple(key for key, part in spec.subskills.items() if name in part.metrics),
+        channel=channel,
     )
 
 

@@ -111,6 +111,14 @@ _SUBSKILLS = {
             "lap, and stop when the car first runs wide of the apex.",
             "On a skidpad, build speed until the car drifts off the circle, then hold it just below that "
             "for a minute each way.",
+            "In one slow corner, count three as you come off the brake, so that it is fully released before "
+            "the apex and the car rolls through without scrubbing.",
+            "In one fast corner with room outside it, make your lift a little smaller each lap, and go back "
+            "a step as soon as the car needs a correction.",
+            "For three laps, aim the car at the outside edge of each exit, and open the wheel as soon as "
+            "you pass the apex.",
+            "Drive three laps just below your pace, as if a string tied the wheel to the pedals: the more "
+            "lock, the less pedal. Count every correction as a miss.",
         ],
         description="Keeping the car at the limit of its grip through a corner.",
     ),
@@ -131,6 +139,8 @@ _SUBSKILLS = {
             "throttle, and open it as the wheel unwinds.",
             "Mark turn-in, apex and exit for each corner, and drive three laps at an easy pace touching "
             "all three.",
+            "Take the corner in each of the two gears for three laps, and keep the one that gives the higher "
+            "speed at the next marker.",
         ],
         description="Knowing the racing line and the technique of a corner.",
     ),
@@ -140,6 +150,7 @@ _SUBSKILLS = {
         drills=[
             "For three laps, open the throttle once a corner: wait until you can go to full in one "
             "squeeze, and count every lift as a miss.",
+            "For three laps, turn the wheel once a corner, with a light grip: one movement in, one out.",
         ],
         description="Working the wheel and the pedals smoothly and precisely.",
     ),
@@ -160,6 +171,8 @@ _SUBSKILLS = {
             "length later, for as long as you still make the apex.",
             "On a clear straight, practise stops that reach full pressure at once and then ease off, each"
             " a little shorter than the last.",
+            "Brake one marker early for three laps and touch the apex every time. Move the marker back only "
+            "while you can still be on the throttle by the apex.",
         ],
         description="Judging speed and distance, above all where to brake.",
     ),
@@ -179,7 +192,7 @@ _CONDITIONS = {
 }
 
 _DISTANCE_STEP = FactSpec(step=10.0)  # m: about two car lengths
-_SPEED_STEP = FactSpec(step=0.83)  # m/s: 3 km/h
+_SPEED_STEP = 0.8333  # m/s: 3 km/h
 
 _FACTS = {
     **dict.fromkeys(
@@ -188,22 +201,27 @@ _FACTS = {
             "brake_point",
             "second_brake_point",
             "brake_release",
-            "trail_braking",
             "throttle_point",
             "acceleration_point",
             "full_throttle",
         ),
         _DISTANCE_STEP,
     ),
-    **dict.fromkeys(("turn_in_speed", "minimum_speed", "through_speed", "exit_speed"), _SPEED_STEP),
+    "turn_in_speed": FactSpec(step=_SPEED_STEP),
+    "minimum_speed": FactSpec(step=_SPEED_STEP, cue="Keep your brake point, and ease off the brake sooner."),
+    "through_speed": FactSpec(step=_SPEED_STEP, cue="Stay on the throttle for longer, with a smaller lift."),
+    "exit_speed": FactSpec(
+        step=_SPEED_STEP, cue="Unwind the wheel sooner, and use all the road on the way out."
+    ),
     **dict.fromkeys(("lift", "throttle_lift"), FactSpec(step=10.0)),
-    "brake_applications": FactSpec(cue="Start braking where you do now, and make it one smooth application."),
+    "brake_applications": FactSpec(
+        cue="Brake in one smooth application, without coming off the pedal in between."
+    ),
     "braking_strength": FactSpec(step=round(0.1 * GRAVITY, 2)),
     "line_width": FactSpec(step=1.0),
     "gaze": FactSpec(step=5.0),
     "gear": FactSpec(step=1.0),
     "steering_lock": FactSpec(step=15.0),
-    "steering_corrections": FactSpec(cue="Turn the wheel once, and hold it steady until you unwind it."),
 }
 
 RACING = DomainSpec(

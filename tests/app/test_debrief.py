@@ -54,7 +54,8 @@ def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
     [corner] = [each for each in told["segments"] if each["start"] <= apex < each["end"]]
     assert (told["against"], focus["segment"], focus["cause"]) == ("expert", corner["name"], "brake_point")
     point = corner["facts"]["brake_point"]
-    assert focus["advice"].startswith(f"Brake {point['reference'] - point['own']:.0f} m later")
+    assert focus["advice"].startswith("Brake 10 m later")
+    assert f"{point['reference'] - point['own']:.0f} m later" in focus["why"]
     assert point["reference"] - point["own"] == pytest.approx(45, abs=15)
     assert ok(debrief(cohort, "ann", other="bob"))["focus"][0]["loss"] == focus["loss"]
 

@@ -1,79 +1,292 @@
-"""The facts of a corner, in the order in which they go wrong."""
+"""What each fact of a corner means to a coach, and the ways in which a driver goes over the limit.
+
+This is the racing knowledge that the advice draws on: which facts can cause a loss in which stage of a
+corner, which inputs change a speed, and which subskills lie behind each. `reader` measures the facts.
+"""
 
 from dataclasses import replace
+from typing import Any
 
-from sports.facts import TIME_TAKEN, Quantity
-from sports.racing.facts.stages import APEX, ENTRY, EXIT
+from sports.facts import TIME_TAKEN, Incident, Quantity
+from sports.racing.facts.corners import APEX, ENTRY, EXIT
 from sports.units import GRAVITY
 
 _KMH = 1 / 3.6
-_JUDGING, _HANDLING, _KNOWING, _INPUTS = (
-    "perceptual_ability",
-    "vehicle_handling",
-    "know_how",
-    "control_inputs",
-)
+_JUDGING, _HANDLING, _KNOWING = "perceptual_ability", "vehicle_handling", "know_how"
+_INPUTS, _GAZE = "control_inputs", "gaze_control"
+BRAKE = "brake"
+"""Stands for whichever channel shows the braking."""
 
 
-def _speed(
-    label: str, order: str, least: float = 1.0, words: tuple[str, str] = ("faster", "slower")
-) -> Quantity:
-    more, less = (order.replace("{}", f"{{}} {word}") for word in words)
-    return Quantity(label, "m/s", least * _KMH, more, less, better=1, cause=False)
+def _fact(label: str, unit: str, least: float, order: str, ways: str, channel: str, **rest: Any) -> Quantity:
+    """Describe a fact. `ways` is "more/less", and ends `order` or replaces its `<>`.
+
+    A fact can be a cause if it is given the stage whose loss it explains.
+    """
+    more, less = ((order if "<>" in order else f"{order} <>").replace("<>", way) for way in ways.split("/"))
+    return Quantity(label, unit, least, more, less, cause="stage" in rest, channel=channel, **rest)
 
 
-def _place(label: str, order: str, least: float, better: int = 0) -> Quantity:
-    return Quantity(
-        label, "m", least, f"{order} {{}} later", f"{order} {{}} earlier", better, cause=False, place=True
+def _speed(label: str, order: str, ways: str = "faster/slower", least: float = 1, **rest: Any) -> Quantity:
+    return _fact(label, "m/s", least * _KMH, order, ways, "speed", better=1, plausible=45 * _KMH, **rest)
+
+
+def _place(label: str, order: str, channel: str, least: float = 5, **rest: Any) -> Quantity:
+    plausible = 80 if channel == BRAKE else 150
+    return _fact(
+        label, "m", least, f"{order} {{}}", "later/earlier", channel, place=True, plausible=plausible, **rest
     )
 
 
-def _amount(label: str, unit: str, least: float, more: str, less: str, better: int) -> Quantity:
-    return Quantity(label, unit, least, more, less, better, cause=False)
+def _less(label: str, unit: str, least: float, order: str, channel: str, **rest: Any) -> Quantity:
+    return _fact(label, unit, least, order, "more/less", channel, better=-1, **rest)
 
 
-def _cause(
-    quantity: Quantity, stage: int, subskill: str, drill: int = 0, companion: str | None = None
-) -> Quantity:
-    return replace(quantity, cause=True, stage=stage, subskill=subskill, drill=drill, companion=companion)
-
-
-_MORE_OR_LESS = ("more", "less")
-_COASTING_IN = _amount(
-    "Coasting on entry", "m", 6, "coast {} more on the way in", "coast {} less on the way in", -1
-)
-_BRAKING = _amount("Braking strength", "m/s^2", 0.06 * GRAVITY, "brake {} harder", "brake {} more gently", 1)
-_LINE = _amount(
-    "Width of the line", "m", 1.0, "take a line {} wider in and out", "take a line {} narrower", 1
-)
-_LIFT = _amount(
-    "Lift after the exit", "%", 3, "lift {} more after the exit", "lift {} less after the exit", -1
-)
-_GAZE = _amount(
-    "Gaze ahead", "deg", 3, "look {} further into the corner", "look {} less far into the corner", 1
-)
+_CORNERING = (_HANDLING, _GAZE, _KNOWING, _INPUTS)
+_HANDS = (("steering_corrections", -1), ("steering_lock", -1))
+_LINE = (("line_width", 1), ("gaze", 1))
 
 QUANTITIES = {
     "arrival_speed": _speed("Arrival speed", "arrive {}"),
-    "coasting_in": _cause(_COASTING_IN, ENTRY, _KNOWING),
-    "brake_point": _cause(_place("Brake point", "brake", 3, 1), ENTRY, _JUDGING, 0, "braking_strength"),
-    "braking_strength": _cause(_BRAKING, ENTRY, _JUDGING, 1, "brake_point"),
+    "coasting_in": _less(
+        "Coasting on entry",
+        "m",
+        15,
+        "coast {} <> before braking",
+        "throttle",
+        stage=ENTRY,
+        subskills=(_KNOWING, _JUDGING),
+    ),
+    "brake_point": _place(
+        "Brake point",
+        "brake",
+        BRAKE,
+        3,
+        better=1,
+        stage=ENTRY,
+        subskills=(_JUDGING,),
+        companions=("braking_strength", "brake_applications"),
+    ),
+    "second_brake_point": _place(
+        "Second brake point",
+        "start the second braking",
+        BRAKE,
+        3,
+        better=1,
+        stage=ENTRY,
+        subskills=(_JUDGING,),
+    ),
+    "braking_strength": _fact(
+        "Braking strength",
+        "m/s^2",
+        0.06 * GRAVITY,
+        "brake {}",
+        "harder/more gently",
+        BRAKE,
+        better=1,
+        stage=ENTRY,
+        subskills=(_JUDGING, _HANDLING),
+        drill=1,
+        companions=("brake_point",),
+    ),
+    "brake_applications": _fact(
+        "Brake applications",
+        "",
+        0.6,
+        "brake in",
+        "more stages/fewer stages",
+        BRAKE,
+        better=-1,
+        stage=ENTRY,
+        subskills=(_JUDGING, _INPUTS),
+        drill=1,
+    ),
     "entry_speed": _speed("Entry speed", "enter {}"),
-    "brake_release": _place("Brake release", "release the brake", 5),
-    "line_width": _cause(_LINE, APEX, _KNOWING, 1),
-    "minimum_speed": _cause(
-        _speed("Minimum speed", "carry {} at the apex", 1, _MORE_OR_LESS), APEX, _HANDLING
+    "turn_in_speed": replace(_speed("Turn-in speed", "turn in {}", least=1.5), better=0),
+    "trail_braking": _fact(
+        "Trail braking", "m", 8, "trail the brake {} <> into the turn", "further/less far", BRAKE
     ),
-    "through_speed": _cause(
-        _speed("Speed through", "carry {} through the corner", 1, _MORE_OR_LESS), APEX, _HANDLING
+    "brake_release": _place("Brake release", "release the brake", BRAKE, subskills=(_HANDLING,), drill=2),
+    "minimum_speed": _speed(
+        "Minimum speed",
+        "carry {} <> at the apex",
+        "more/less",
+        stage=APEX,
+        subskills=_CORNERING,
+        inputs=(
+            ("brake_release", -1),
+            ("braking_strength", -1),
+            ("gear", 1),
+            *_LINE,
+            *_HANDS,
+            ("brake_point", 1),
+            ("throttle_point", -1),
+        ),
     ),
-    "gaze": _cause(_GAZE, APEX, "gaze_control"),
-    "minimum_at": _place("Slowest point", "reach the slowest point", 5),
-    "throttle_point": _cause(_place("Throttle pick-up", "pick up the throttle", 5, -1), EXIT, _KNOWING),
-    "full_throttle": _cause(_place("Full throttle", "reach full throttle", 5, -1), EXIT, _INPUTS),
-    "throttle_lift": _cause(_LIFT, EXIT, _INPUTS),
-    "exit_speed": _cause(_speed("Exit speed", "leave the corner {}", 1.5), EXIT, _HANDLING),
-    "coasting": _amount("Coasting", "m", 6, "coast {} more", "coast {} less", -1),
-    "mean_speed": _speed("Mean speed", "run {} on average", 0.2),
-    "time": replace(TIME_TAKEN, better=-1),
+    "lift": _less(
+        "Lift through the corner",
+        "%",
+        4,
+        "lift {} <> through the corner",
+        "throttle",
+        stage=APEX,
+        subskills=_CORNERING,
+        drill=3,
+    ),
+    "through_speed": _speed(
+        "Speed through",
+        "carry {} <> through the corner",
+        "more/less",
+        stage=APEX,
+        subskills=_CORNERING,
+        drill=3,
+    ),
+    "line_width": _fact(
+        "Width of the line",
+        "m",
+        1,
+        "take a line {}",
+        "wider in and out/narrower",
+        "lateral_offset",
+        better=1,
+        stage=APEX,
+        subskills=(_KNOWING, _GAZE),
+        drill=1,
+    ),
+    "gaze": _fact(
+        "Gaze ahead",
+        "deg",
+        3,
+        "look {} <> into the corner",
+        "further/less far",
+        "gaze_yaw",
+        better=1,
+        stage=APEX,
+        subskills=(_GAZE,),
+    ),
+    "gear": _fact(
+        "Gear", "", 0.75, "take the corner one gear", "higher/lower", "gear", subskills=(_KNOWING,), drill=2
+    ),
+    "steering_lock": _fact(
+        "Steering lock",
+        "deg",
+        10,
+        "use {} <> steering lock",
+        "more/less",
+        "steering",
+        subskills=(_INPUTS,),
+        drill=1,
+    ),
+    "steering_corrections": _less(
+        "Largest steering correction",
+        "deg",
+        10,
+        "make {} <> of a steering correction",
+        "steering",
+        subskills=(_INPUTS,),
+        drill=1,
+    ),
+    "opposite_lock": _less("Opposite lock", "deg", 10, "use {} <> opposite lock", "steering"),
+    "opposite_lock_in": _less(
+        "Opposite lock on entry", "deg", 10, "use {} <> opposite lock on entry", "steering"
+    ),
+    "minimum_at": _place("Slowest point", "reach the slowest point", "speed"),
+    "speed_scrubbed": _less("Speed lost after the apex", "m/s", _KMH, "lose {} <> after the apex", "speed"),
+    "throttle_point": _place(
+        "Throttle pick-up",
+        "pick up the throttle",
+        "throttle",
+        better=-1,
+        stage=EXIT,
+        subskills=(_KNOWING, _HANDLING, _GAZE),
+    ),
+    "acceleration_point": _place(
+        "Start of acceleration",
+        "get back on the throttle",
+        "speed",
+        better=-1,
+        stage=EXIT,
+        subskills=(_KNOWING, _HANDLING, _INPUTS),
+    ),
+    "full_throttle": _place(
+        "Full throttle",
+        "reach full throttle",
+        "throttle",
+        better=-1,
+        stage=EXIT,
+        subskills=(_INPUTS, _KNOWING, _HANDLING),
+    ),
+    "throttle_lift": _less(
+        "Lift after the exit",
+        "%",
+        3,
+        "lift {} <> after the exit",
+        "throttle",
+        stage=EXIT,
+        subskills=(_INPUTS, _HANDLING, _GAZE),
+    ),
+    "exit_speed": _speed(
+        "Exit speed",
+        "leave the corner {}",
+        least=1.5,
+        stage=EXIT,
+        subskills=(_HANDLING, _INPUTS, _KNOWING),
+        drill=4,
+        inputs=(
+            ("throttle_point", -1),
+            ("full_throttle", -1),
+            ("acceleration_point", -1),
+            ("gear", 0),
+            ("line_width", 1),
+            *_HANDS,
+        ),
+    ),
+    "coasting": _less("Coasting", "m", 6, "coast {}", "throttle"),
+    "mean_speed": _speed("Mean speed", "run {} <> on average"),
+    "time": replace(TIME_TAKEN, least=0.05, better=-1),
 }
+"""In the order in which they happen, which is the order in which causes are sought."""
+
+_SLOWER_IN = (("brake_point", -1), ("second_brake_point", -1), ("turn_in_speed", -1), ("through_speed", -1))
+_OVERSHOOT = Incident(
+    "overshoot",
+    signs=(
+        {"turn_in_speed": 1, "minimum_speed": -1.5},
+        {"turn_in_speed": 1, "minimum_at": 1, "brake_release": 1, "exit_speed": -1},
+    ),
+    happened="went in too deep",
+    remedies=_SLOWER_IN,
+    cue="Have the car slowed by the apex, so that you can drive out of it.",
+    subskills=(_JUDGING, _HANDLING),
+    drill=2,
+)
+# A slower driver can be over their own limit while entering no faster than the reference.
+_LATE_APEX = replace(_OVERSHOOT, signs=({"minimum_at": 3, "brake_release": 3, "minimum_speed": -2},))
+_SLIDE = Incident(
+    "slide",
+    signs=({"opposite_lock": 2.5}, {"steering_corrections": 5}),
+    happened="had to catch a slide",
+    remedies=(("full_throttle", 1), ("acceleration_point", 1), ("through_speed", -1)),
+    cue="Squeeze the throttle on as you unwind the wheel.",
+    subskills=(_HANDLING, _INPUTS),
+    drill=5,
+)
+_ENTRY_SLIDE = replace(
+    _SLIDE,
+    signs=({"opposite_lock_in": 2.5},),
+    happened="had to catch a slide on the way in",
+    remedies=_SLOWER_IN,
+    cue="Do more of the slowing in a straight line, and come off the brake smoothly as you turn.",
+)
+_SCRUB = replace(
+    _SLIDE,
+    signs=({"speed_scrubbed": 4},),
+    happened="lost speed after the apex, as a car does when it slides or runs wide,",
+)
+
+
+def incidents(has_steering: bool) -> tuple[Incident, ...]:
+    """Return the incidents to look for, in order. The speed shows a slide only where no steering does."""
+    return (
+        (_ENTRY_SLIDE, _OVERSHOOT, _SLIDE, _LATE_APEX) if has_steering else (_OVERSHOOT, _SCRUB, _LATE_APEX)
+    )

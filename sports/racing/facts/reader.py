@@ -1,46 +1,75 @@
-"""Reads every corner of many laps at once."""
+"""Reads the facts of every corner of many aligned laps at once.
+
+`corners` finds the bends that the laps share, `inputs` measures the pedals and the wheel in them, and this
+module adds the speeds and the line. `quantities` says what each fact means.
+"""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from sports.facts import Facts, average, segment_times, spans
+from sports.facts import Facts, Quantity, average, segment_times, spans
 from sports.layout import Layout
-from sports.racing.facts.bends import AROUND, Bends, find_bends
-from sports.racing.facts.footwork import BRAKES, footwork
-from sports.racing.facts.quantities import QUANTITIES
-from sports.racing.facts.stages import attribution
+from sports.racing.facts.corners import AROUND, Bends, attribution, find_bends, over_spans, territories
+from sports.racing.facts.inputs import BRAKES, pedals, same_way_round, shared_brake, steering
+from sports.racing.facts.quantities import BRAKE, QUANTITIES, incidents
 from sports.racing.laps.course import CURVATURE, Course
-from sports.signals import Indexes, bridged
+from sports.signals import bridged
 from sports.spec import TIME, DomainSpec
 from sports.trial import Array, Channels
 
 _BOTTOM = 0.5  # m/s above the minimum: the stretch whose middle is the slowest point
 _CRAWL = 2.0  # m/s
 _PLAIN_LINE = 2.0  # m
+_TURN_IN = 0.4  # of the speed that is shed for the apex, which the usual lap has still to lose as it turns in
+_UNDER_POWER = 20.0  # % of throttle
+_NOTABLE_LOCK = 0.12  # of the lock in the lap's tight corners, because steering ratios differ tenfold
 
 
 class LapFacts:
+    """The fact reader of the racing preset."""
+
     def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
         axis, (starts, ends), speed = np.array(layout.axis.values), spans(layout), trials["speed"]
         step = axis[1] - axis[0]
         usual = np.maximum(bridged(axis, average(speed)), _CRAWL)
         bends = find_bends(usual, step, starts)
+        edges = territories(speed, bends, starts)
+        sideways = next((name for name in ("lateral_accel", "steering") if name in trials), None)
+        turning = same_way_round(trials[sideways]) if sideways else None
 
-        in_bends = _in_bends(layout, trials, bends, step)
+        in_bends = pedals(trials, bends, step, turning) | _speeds_and_line(layout, trials, usual, bends, step)
         everywhere = np.full((len(in_bends), len(speed), len(starts)), np.nan)
         everywhere[..., bends.segments] = list(in_bends.values())
         found = dict(zip(in_bends, everywhere, strict=True))
         found["arrival_speed"] = speed[:, starts]
-        found["mean_speed"] = _sums(speed, starts, ends) / np.maximum(ends - starts, 1)
-        found["through_speed"] = found["mean_speed"].copy()
-        found["through_speed"][:, bends.segments] = np.nan
+        found["mean_speed"] = over_spans(np.add, speed, starts, ends) / np.maximum(ends - starts, 1)
         found["time"] = segment_times(layout, trials[TIME])
-        minimum = found["minimum_speed"][:, bends.segments]
-        laps = speed, trials[TIME]
-        return Facts.of(
-            QUANTITIES, found, partial(attribution, laps, usual, minimum, bends, starts, step, layout.closed)
+
+        no_bend = np.ones(len(starts))
+        no_bend[bends.segments] = np.nan
+        found["through_speed"] = found["mean_speed"] * no_bend
+        driven = np.gradient(speed, axis=1) > 0
+        if (throttle := trials.get("throttle")) is not None:
+            held_back = np.fmax.reduce(throttle, axis=1)[:, None] - throttle
+            lengths = np.maximum(np.diff(edges), 1)
+            found["lift"] = over_spans(np.add, held_back, edges[:-1], edges[1:]) / lengths * no_bend
+            driven = throttle > _UNDER_POWER
+        if turning is not None and "steering" in trials:
+            # A driver lifts to catch a slide, so the power counts if it was on just before.
+            driven = driven | np.roll(driven, 1, 1) | np.roll(driven, 2, 1)
+            wide = np.minimum(starts, edges[:-1]), np.maximum(ends, edges[1:])
+            found |= steering(trials, turning, driven, *wide)
+
+        minimum = in_bends["minimum_speed"]
+        return replace(
+            Facts.of(_quantities(trials), found),
+            attribution=partial(
+                attribution, (speed, trials[TIME]), usual, minimum, bends, edges, step, layout.closed
+            ),
+            incidents=incidents("steering" in trials and np.isfinite(trials["steering"]).any(1).all()),
         )
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:
@@ -64,15 +93,26 @@ class LapFacts:
         return said if "speed" in channels else {}
 
 
-def _sums(values: Array, starts: Indexes, ends: Indexes) -> Array:
-    """[..., T] -> [..., S], from each start to just before its end."""
-    sums = np.add.reduceat(values, np.column_stack([starts, ends]).ravel(), axis=-1)[..., ::2]
-    return np.where(ends > starts, sums, 0)
+def _quantities(laps: Channels) -> dict[str, Quantity]:
+    """Return the quantities, fitted to the channels that these laps have."""
+    braking = shared_brake(laps) or "speed"
+    fitted = {name: replace(q, channel=braking) for name, q in QUANTITIES.items() if q.channel == BRAKE}
+    if "steering" in laps:
+        least = _NOTABLE_LOCK * np.quantile(np.nan_to_num(average(np.abs(laps["steering"]))), 0.95) + 1e-3
+        fitted |= {name: replace(q, least=least) for name, q in QUANTITIES.items() if q.channel == "steering"}
+    if "throttle" in laps:
+        # Speed that is missing with the throttle wide open is down to the car, a tow or the corner before.
+        fitted["through_speed"] = replace(QUANTITIES["through_speed"], cause=False)
+    return QUANTITIES | fitted
 
 
-def _in_bends(layout: Layout, laps: Channels, bends: Bends, step: float) -> Channels:
+def _speeds_and_line(layout: Layout, laps: Channels, usual: Array, bends: Bends, step: float) -> Channels:
+    """Return the facts [N, B] that are read around the apex which the laps share."""
     reach = max(round(AROUND / step), 1)
-    entry, leaving = np.maximum(bends.apex - reach, bends.top), bends.leaving
+    entry, leaving = (
+        np.maximum(bends.apex - reach, bends.apex_top),
+        np.minimum(bends.apex + reach, bends.leaving),
+    )
     points = bends.apex[:, None] + np.arange(-reach, reach + 1)
     middle = (points >= entry[:, None]) & (points <= leaving[:, None])
     points = points.clip(entry[:, None], leaving[:, None])
@@ -80,13 +120,21 @@ def _in_bends(layout: Layout, laps: Channels, bends: Bends, step: float) -> Chan
     speed = laps["speed"]
     minimum = speed[:, points].min(-1)
     bottom = middle * np.maximum(minimum[..., None] + _BOTTOM - speed[:, points], 0)
-    found = footwork(laps, bends, step) | {
+    turning_in = usual[bends.apex] + _TURN_IN * (usual[bends.apex_top] - usual[bends.apex])
+    faster = bends.between(bends.apex_top, bends.apex) & (usual[bends.points] > turning_in[:, None])
+    after_apex = speed[:, np.minimum(bends.final[:, None] + np.arange(1, reach + 1), bends.leaving[:, None])]
+    found = {
+        "entry_speed": np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0).max(-1),
+        "turn_in_speed": speed[
+            :, np.maximum(bends.apex_top + faster.sum(-1), bends.apex - reach).clip(max=bends.apex - 1)
+        ],
         "minimum_speed": minimum,
         "minimum_at": step * (bottom * points).sum(-1) / bottom.sum(-1),
-        "exit_speed": speed[:, leaving],
+        "speed_scrubbed": (np.maximum.accumulate(after_apex, -1) - after_apex).max(-1),
+        "exit_speed": speed[:, bends.leaving],
     }
-    approach = np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0)
-    found["entry_speed"] = approach.max(-1)
+    if "gear" in laps:
+        found["gear"] = np.fmin.reduce(np.where(laps["gear"] >= 1, laps["gear"], np.nan)[:, points], -1)
     if "gaze_yaw" in laps:
         gaze = average(np.where(points <= bends.apex[:, None], laps["gaze_yaw"][:, points], np.nan), -1)
         found["gaze"] = gaze * np.sign(average(gaze))
@@ -98,7 +146,7 @@ def _in_bends(layout: Layout, laps: Channels, bends: Bends, step: float) -> Chan
 
 
 def _sides(layout: Layout, bends: Bends, inward: Array) -> Array:
-    """1 where the inside of the bend is toward a higher offset, -1 where not, and NaN if nothing shows it.
+    """Return 1 where a bend's inside is toward a higher offset, -1 where not, and NaN if nothing shows it.
 
     The width of a line is a second difference of its offset, so a receiver's bias does not enter it, and the
     difference between two laps is the same whichever line the offset is measured from.

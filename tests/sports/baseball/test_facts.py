@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from assessment.segments import compare_segments
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT
-from sports.catalogue import describe_change
 
 AXIS = np.array(LAYOUT.axis.values)
 HALF_WIDTH = 0.05 * np.sqrt(2 * np.log(2))
@@ -22,7 +22,9 @@ def swing(hips_at=-0.03, hands=8.0, hips=500):
 
 
 def described(current, changed, better=True):
-    found = describe_change(BASEBALL, LAYOUT, current, changed, [better] * len(LAYOUT.segments))
+    found = compare_segments(
+        BASEBALL.model_copy(update={"facts": {}}), LAYOUT, [current], [changed]
+    ).describe([better] * len(LAYOUT.segments), "the what-if")
     return {segment.name: each for segment, each in zip(LAYOUT.segments, found, strict=True)}
 
 
@@ -42,12 +44,9 @@ def test_a_second_burst_in_the_follow_through_moves_nothing():
     assert all(phrases == [] for _, phrases in described(swing(), late).values())
 
 
-def test_earlier_hips_give_separation_and_the_phrases_come_largest_first():
+def test_earlier_hips_give_separation_and_their_early_start_is_no_merit_of_its_own():
     said = described(swing(), swing(hips_at=-0.06))
-    assert said["hip turn"][1] == [
-        "let the hips get 15 deg further ahead of the shoulders",
-        "start the hips 30 ms sooner",
-    ]
+    assert said["hip turn"][1] == ["let the hips get 15 deg further ahead of the shoulders"]
     assert said["stride"][1] == []
 
 

@@ -3,7 +3,7 @@ import typing
 import numpy as np
 import pytest
 
-from sports.catalogue import describe_change
+from assessment.segments import compare_segments
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec, Statistic
 from sports.statistics import measure
@@ -27,13 +27,18 @@ def spec(**metrics):
 
 
 def said(domain, changed):
-    return [phrases for _, phrases in describe_change(domain, HALVES, LIFT, LIFT | changed, [True, True])]
+    return [
+        phrases
+        for _, phrases in compare_segments(domain, HALVES, [LIFT], [LIFT | changed]).describe(
+            [True, True], "the what-if"
+        )
+    ]
 
 
 @pytest.mark.parametrize("statistic", typing.get_args(Statistic))
 def test_a_fact_is_the_spec_s_own_metric_within_the_segment(statistic):
     domain = spec(bend={"better": "lower", "statistic": statistic})
-    [(facts, _)] = describe_change(domain, WHOLE, LIFT, LIFT, [True])
+    [(facts, _)] = compare_segments(domain, WHOLE, [LIFT], [LIFT]).describe([True], "the what-if")
     assert facts["bend"].own == pytest.approx(measure(domain, LIFT, LIFT)["bend"], abs=1e-4)
 
 
@@ -41,7 +46,8 @@ def test_phrases_name_the_channels_that_changed_in_that_segment():
     late = AXIS > 5
     changed = {"knee": LIFT["knee"] - 4 * late, "bar": LIFT["bar"] + 0.25 * late}
     down, up = said(spec(), changed)
-    assert (down, up[0], "keep knee 4 deg lower" in up) == ([], "keep bar 0.25 m higher", True)
+    assert (down, up[0]) == ([], "the what-if keeps bar 0.25 m higher")
+    assert "the what-if keeps knee 4 deg lower" in up
 
 
 def test_a_metric_that_is_best_near_a_value_is_an_order_only_toward_it():
@@ -53,7 +59,7 @@ def test_a_metric_that_is_best_near_a_value_is_an_order_only_toward_it():
 @pytest.mark.parametrize(("statistic", "unit"), [("max", "deg"), ("roughness", "deg/s"), ("variation", "")])
 def test_a_metric_with_no_unit_has_that_of_its_channel(statistic, unit):
     domain = spec(bend={"better": "lower", "statistic": statistic, "unit": ""})
-    [(facts, _)] = describe_change(domain, WHOLE, LIFT, LIFT, [True])
+    [(facts, _)] = compare_segments(domain, WHOLE, [LIFT], [LIFT]).describe([True], "the what-if")
     assert facts["bend"].unit == unit
 
 

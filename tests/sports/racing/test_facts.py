@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sports.catalogue import describe_change, facts_of
+from assessment.segments import compare_segments
+from sports.catalogue import facts_of
 from sports.facts import stacked
 from sports.layout import Axis, Layout, Segment
-from sports.racing.facts.stages import APEX, ENTRY, EXIT
+from sports.racing.facts.corners import APEX, ENTRY, EXIT
 from sports.racing.spec import RACING
 
+ANY_STEP = RACING.model_copy(update={"facts": {}})  # so that a difference of any size can be an order
 AXIS = np.arange(0, 1001, 10.0)
 LAYOUT = Layout(
     axis=Axis(name="distance", unit="m", values=AXIS.tolist()),
@@ -44,7 +46,9 @@ def only(lap, *names):
 
 
 def described(current, changed, layout=LAYOUT, better=True, raised=()):
-    return describe_change(RACING, layout, current, changed, [better] * len(layout.segments), raised)
+    return compare_segments(ANY_STEP, layout, [current], [changed]).describe(
+        [better] * len(layout.segments), "the what-if", raised
+    )
 
 
 def phrases(current, changed, **options):
@@ -128,9 +132,9 @@ def test_arriving_faster_is_not_called_braking_earlier():
     assert not [phrase for phrase in phrases(lap, faster) if "earlier" in phrase]
 
 
-def test_a_thinly_spread_gain_is_given_as_average_speed():
+def test_a_thinly_spread_gain_is_not_worth_a_word():
     changed = timed(corner() | {"speed": corner()["speed"] + 0.5 / 3.6})
-    assert phrases(corner(), changed) == ["run 0.5 km/h faster on average"]
+    assert phrases(corner(), changed) == []
 
 
 def test_a_straight_has_no_apex():

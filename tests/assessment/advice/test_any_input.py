@@ -9,15 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.http.responses import render
+from assessment.advice.schemas import Debrief
 from assessment.comparison import compare
-from assessment.debrief.answers import Debrief
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT as PHASES
 from sports.catalogue import onto_preset
 from sports.racing.spec import RACING
 from sports.spec import DomainSpec
-from tests.assessment.debrief import oval
-from tests.assessment.debrief.test_estimated import CLASS, QUARTERS, SQUAD, TRACING, swings, tracings
+from tests.assessment.advice import oval
+from tests.assessment.advice.test_estimated import CLASS, QUARTERS, SQUAD, TRACING, swings, tracings
 
 LAPS = oval.outing(1, laps=4, early={2: 30}) + oval.outing(2, day=1, laps=4)
 TRACES = tracings(1, 2, 20) + [replace(t, recorded_at=LAPS[-1].recorded_at) for t in tracings(2, 3, 20)]
@@ -74,7 +74,12 @@ def test_the_answer_is_whole(sport, seed, share):
     Debrief.model_validate(sent)
     assert "nan" not in render(answer).decode().replace("_", " ").lower().split()
     assert len(answer.focus) <= 3
-    assert all(0 < item.loss.low <= item.loss.value <= item.loss.high for item in answer.focus)
+    assert all(item.loss.low <= item.loss.value <= item.loss.high for item in answer.focus)
+    for item in (item for item in answer.focus if item.step):
+        limit = spec.facts[item.step.fact].step if item.step.fact in spec.facts else np.inf
+        assert 0 < abs(item.step.change) <= limit
+        assert 0 <= item.step.gain.low <= item.step.gain.value <= item.loss.value
+    assert {item.example_trial for item in answer.focus} <= {t.trial_id for t in answer.outing if t.used}
     assert all(fact["own"] is not None for each in sent["segments"] for fact in each["facts"].values())
     if comparison.running_gap:
         assert np.isclose(sum(each.gap for each in comparison.segments), comparison.gap)

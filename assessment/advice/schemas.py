@@ -58,16 +58,42 @@ class SegmentReview(BaseModel):
     differences: list[str] = Field(description="What the reference clearly does differently here.")
 
 
-class Focus(BaseModel):
+class Step(BaseModel):
+    """What to change next time."""
+
+    fact: str
+    change: float = Field(description="Signed, in the fact's unit, and within the step that the spec sets.")
+    unit: str
+    gain: Estimate = Field(description="That this one step should bring, in the measure's unit.")
+
+
+class Shown(BaseModel):
+    """Where a fault can be seen."""
+
     segment: str
-    subskill: str | None = Field(description="Null without a model.")
+    subskill: str | None = Field(
+        description="The one that most limits the person, of those that can cause it. Null without a model."
+    )
+    fact: str | None = Field(description="The fact of the segment that shows it.")
+    example_trial: int = Field(description="A trial that shows it.")
+    reference_trial: int | None = Field(
+        description="Against their own best, the trial to set the example against."
+    )
+    drill: str | None = Field(description="Null where a pattern or an earlier item already gives it.")
+
+
+class Focus(Shown):
+    cause: str | None = Field(
+        description="A fact, `overshoot`, `slide` or `inconsistency`. Null if none stands out."
+    )
     loss: Estimate = Field(
         description="That it causes: with what it passes on, and without what it inherits."
     )
-    cause: str | None = Field(description="The fact that goes wrong first. Null if none clearly does.")
-    advice: str
-    why: str
-    drill: str | None = Field(description="Null where a pattern or an earlier item already gives it.")
+    step: Step | None = Field(description="Null if the advice has no size.")
+    advice: str = Field(description="The step, in words.")
+    why: str = Field(description="The evidence, with the whole gap to the reference.")
+    cautions: list[str] = Field(description="Show them with the advice.")
+    trials: int = Field(description="How many of the person's trials it rests on.")
 
 
 class Strength(BaseModel):
@@ -75,13 +101,11 @@ class Strength(BaseModel):
     text: str
 
 
-class Pattern(BaseModel):
+class Pattern(Shown):
     cause: str
-    subskill: str | None = Field(description="Null without a model.")
-    segments: list[str] = Field(description="Where it shows in this context.")
+    segments: list[str] = Field(description="Where it shows in this context. `segment` is the costliest.")
     contexts: list[str] = Field(description="Other contexts in whose latest outing it shows too.")
     text: str
-    drill: str | None
 
 
 class FollowUp(BaseModel):
@@ -108,7 +132,7 @@ class Debrief(BaseModel):
     started_at: datetime
     ended_at: datetime = Field(description="When its last trial was recorded.")
     previous: EarlierOuting | None
-    conditions: Conditions = Field(description="Of its last trial.")
+    conditions: Conditions = Field(description="Of the trials that are reviewed.")
     measure: Measure
     outing: list[OutingTrial]
     best: Best | None = Field(description="Null if no trial has the measure.")
@@ -118,6 +142,7 @@ class Debrief(BaseModel):
     usual_spread: float | None = Field(description="The standard deviation of those.")
     reference: Reference | None = Field(description="Null when there is nothing to compare with.")
     segments: list[SegmentReview]
+    priority: str | None = Field(description="The first of the recommendations. Null without a model.")
     focus: list[Focus] = Field(description="At most three things to fix, the largest loss first.")
     strengths: list[Strength]
     patterns: list[Pattern]

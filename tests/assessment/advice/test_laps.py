@@ -1,12 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from assessment.errors import NotReadyError
 from sports.catalogue import onto_preset
 from sports.spec import DomainSpec
-from tests.assessment.debrief.oval import EXPERTS, LAYOUT, ask, lap, named, outing, record, review
+from tests.assessment.advice.oval import EXPERTS, LAYOUT, ask, lap, named, outing, record, review
 
 WET = {"surface": "wet"}
 
@@ -15,14 +13,14 @@ WET = {"surface": "wet"}
     ("fault", "cause", "subskill", "advice"),
     [
         ({"early": {3: 20}}, "brake_point", "perceptual_ability", "m later."),
-        ({"slow": {3: 2}}, "minimum_speed", "vehicle_handling", "Carry 7 km/h more at the apex."),
+        ({"slow": {3: 2}}, "minimum_speed", "vehicle_handling", "arry 3 km/h more at the apex."),
         ({"late": {3: 20}}, "throttle_point", "know_how", "m earlier."),
         ({"early": {3: 20}, "slow": {3: 1}}, "brake_point", "perceptual_ability", "m later."),
     ],
 )
 def test_a_fault_is_named_by_the_cause_that_comes_first(fault, cause, subskill, advice):
     history = outing(1, **fault)
-    first = ask(history, has_model=True).focus[0]
+    first = ask(history, ranking=[subskill]).focus[0]
     assert (first.segment, first.cause, first.subskill) == ("T3", cause, subskill)
     assert advice in first.advice
     cost = history[0].metrics["duration"] - outing(1)[0].metrics["duration"]
@@ -68,15 +66,30 @@ def test_a_fault_in_one_corner_of_two_circuits_is_a_pattern_with_the_coach_s_dri
     assert (pattern.segments, pattern.contexts, pattern.drill) == (["T1"], ["spa"], "Use the cones.")
 
 
-def test_a_large_change_is_to_be_made_in_steps():
-    assert "Work up to it" in ask(outing(7, early={1: 60})).focus[0].advice
-    assert "Work up to it" not in ask(outing(7, early={1: 15})).focus[0].advice
+def test_a_large_change_is_asked_for_one_step_at_a_time_and_the_summary_says_so():
+    answer = ask(outing(7, early={1: 60}))
+    item = answer.focus[0]
+    assert (item.advice, item.step.fact, item.step.change, item.trials) == (
+        "Brake 10 m later.",
+        "brake_point",
+        10,
+        8,
+    )
+    gap = answer.segments[2].facts["brake_point"]
+    assert f"brakes {gap.reference - gap.own:.0f} m later" in item.why
+    assert item.step.gain.value == pytest.approx(item.loss.value * 10 / (gap.reference - gap.own), rel=0.3)
+    assert all(words in answer.summary for words in ("Work up to it", "going by 8 laps"))
+    assert all(phrase.startswith("the expert") for phrase in answer.segments[2].differences)
+    assert ask(outing(7, early={1: 12})).focus[0].cautions == []
 
 
-def test_someone_who_varies_much_is_still_told_to_take_small_steps():
-    rng = np.random.default_rng(0)
-    history = [record(lap(rng, early={1: 45 + 9 * n}), minute=3 * n) for n in range(8)]
-    assert "Work up to it, about 15 m at a time." in ask(history).focus[0].advice
+def test_a_coach_can_set_the_step():
+    spec = DomainSpec(**onto_preset("racing", {"facts": {"brake_point": {"step": 5}}}))
+    assert ask(outing(7, early={1: 60}), spec=spec).focus[0].advice == "Brake 5 m later."
+
+
+def test_no_order_comes_from_a_difference_too_large_to_believe():
+    assert "brake_point" not in [item.cause for item in ask(outing(7, early={1: 130})).focus]
 
 
 @pytest.mark.parametrize(
@@ -99,13 +112,19 @@ def test_a_corner_s_name_is_fitted_into_sentences_and_kept_in_fields(name, said)
     assert (answer.focus[0].segment, answer.follow_up[0].segment) == (name, name)
 
 
-@pytest.mark.parametrize("cohort", [EXPERTS, []], ids=["expert", "best"])
-def test_noise_alone_is_seldom_a_focus_and_the_summary_says_so(cohort):
-    answers = [ask(outing(seed), cohort) for seed in range(20)]
-    assert sum(bool(answer.focus) for answer in answers) <= (2 if cohort else 6)
+def test_noise_alone_is_seldom_a_focus_and_the_summary_says_so():
+    answers = [ask(outing(seed)) for seed in range(20)]
+    assert sum(bool(answer.focus) for answer in answers) <= 2
     for answer in (answer for answer in answers if not answer.focus):
         shows = any(each.clear and each.loss.value > 0 for each in answer.segments)
         assert ("cause is not clear yet" if shows else "No corner stands out") in answer.summary
+
+
+def test_alone_noise_is_something_to_try_and_never_a_proven_fault():
+    for answer in (ask(outing(seed), []) for seed in range(8)):
+        assert {item.cause for item in answer.focus} == {"inconsistency"}
+        assert all(item.step.gain.low == 0 for item in answer.focus if item.step)
+        assert "not a proven fault" in answer.summary
 
 
 def test_one_spin_is_no_fault():
@@ -121,10 +140,19 @@ def test_alone_a_fault_on_some_laps_or_since_last_time_is_found():
         for pair in zip(outing(9, laps=4), outing(10, laps=4, early={6: 20}), strict=True)
         for each in pair
     ]
-    since = outing(9, laps=3) + outing(9, day=1, laps=12, early={6: 12})
-    for history in (sometimes, since):
+    since = outing(9, laps=5) + outing(9, day=1, laps=12, early={6: 12})
+    for history, cause in ((sometimes, "inconsistency"), (since, "brake_point")):
         answer = ask(history, [])
-        assert (answer.against, named(answer)[0]) == ("best", ("T6", "brake_point"))
+        first = answer.focus[0]
+        assert (answer.against, first.segment, first.cause, first.step.fact) == (
+            "best",
+            "T6",
+            cause,
+            "brake_point",
+        )
+    first = ask(sometimes, []).focus[0]
+    assert first.example_trial in [trial.id for trial in sometimes[1::2]]
+    assert first.reference_trial in [trial.id for trial in sometimes[::2]]
 
 
 def test_the_outing_s_figures_and_the_personal_best():
@@ -188,10 +216,13 @@ def test_the_expert_is_one_who_met_the_same_conditions():
     assert answer.reference.value == pytest.approx(np.mean([t.metrics["duration"] for t in rival]), abs=0.1)
 
 
-def test_a_drying_outing_is_judged_on_its_last_conditions():
-    wet = [replace(trial, conditions=WET) for trial in outing(19, laps=4, pace=0.99)]
-    answer = ask(wet + outing(20, laps=3))
-    assert [each.used for each in answer.outing] == [False] * 4 + [True] * 3
+@pytest.mark.parametrize(("own", "theirs", "advised"), [(2, 8, False), (8, 2, False), (3, 3, True)])
+def test_in_the_wet_nobody_is_told_to_go_faster_from_under_three_laps_a_side(own, theirs, advised):
+    wet = {"pace": 0.88, "conditions": WET}
+    answer = ask(outing(19, laps=own, slow={3: 3}, **wet), [outing(20, laps=theirs, **wet)])
+    assert (bool(answer.focus), "no advice to go faster" in answer.summary) == (advised, not advised)
+    orders = [each for segment in answer.segments for each in segment.differences if "expert" not in each]
+    assert advised or (orders, answer.patterns) == ([], [])
 
 
 @pytest.mark.parametrize("pace", [1.0, 0.9])
@@ -216,19 +247,9 @@ def test_having_been_chosen_as_the_worst_is_no_gain():
     assert np.mean([item.gain.value for each in items for item in each]) == pytest.approx(0, abs=0.035)
 
 
-@pytest.mark.parametrize(
-    ("own", "other", "said"), [(74.6, 77.4, ("74.6 km/h", "77.4 km/h")), (74.1, 77.2, ("74 km/h", "77 km/h"))]
-)
-def test_the_two_values_bear_out_the_advice(own, other, said):
-    now = review(outing(1))
-    speed = now.quantities[now.keys.index("minimum_speed")]
-    assert "3 km/h" in speed.order(now.spec, (other - own) / 3.6)
-    assert speed.both(now.spec, own / 3.6, other / 3.6) == said
-
-
 def test_advice_from_one_lap_says_so():
-    assert "one lap" in ask(outing(1, laps=1, slow={3: 3})).notes[0]
-    assert ask(outing(1, slow={3: 3})).notes == []
+    assert "rests on 1 lap" in ask(outing(1, laps=1, slow={3: 3})).summary
+    assert "rests on" not in ask(outing(1, slow={3: 3})).summary
 
 
 def test_a_segment_s_time_is_clear_only_if_its_loss_is():
@@ -251,4 +272,5 @@ def test_with_one_lap_a_side_the_other_corners_show_the_noise():
 
 def test_an_expert_who_is_asked_for_in_other_conditions_comes_with_a_note():
     answer = ask(outing(27, pace=0.85, conditions=WET), EXPERTS, "expert")
-    assert answer.notes == ["The reference had another surface, and its losses include that."]
+    assert answer.notes[0] == "The reference had another surface, and its losses include that."
+    assert answer.focus == []

@@ -10,7 +10,7 @@ from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT as PHASES
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec
-from tests.assessment.debrief.oval import ask, named, record
+from tests.assessment.advice.oval import ask, named, record
 
 TRACING = DomainSpec(
     axis="time",
@@ -46,7 +46,7 @@ CLASS = [tracings(n, 1 + n % 5 / 2, 10 + 5 * (n // 5)) for n in range(25)]
 
 
 def debriefed(history, cohort=CLASS):
-    return ask(history, cohort, spec=TRACING, layout=QUARTERS, has_model=True)
+    return ask(history, cohort, spec=TRACING, layout=QUARTERS, ranking=["accuracy"])
 
 
 def test_an_unrated_person_is_told_where_the_raters_would_mark_them_down():
@@ -138,13 +138,20 @@ def test_two_hitters_who_trail_everywhere_get_the_advice_that_is_their_own(weak,
     ]
 
 
-def test_a_habit_of_every_swing_is_a_pattern_with_its_drill():
-    [pattern] = swung(swings(51, stopping=0.1)).patterns
-    assert (pattern.cause, "8 of 8 swings" in pattern.text, "belt buckle" in pattern.drill) == (
-        "pelvis_stop",
-        True,
-        True,
-    )
+def test_hips_that_never_stop_get_their_cue_and_their_drill():
+    answer = swung(swings(51, stopping=0.1))
+    [item] = (item for item in (*answer.focus, *answer.patterns) if item.cause == "pelvis_stop")
+    assert "belt buckle" in item.drill
+    assert BASEBALL.facts["pelvis_stop"].cue in answer.summary
+
+
+def test_a_slow_arm_is_followed_back_to_the_hips_and_the_numbers_go_in_why():
+    answer = swung(swings(50, hips=0.7, shoulders=0.72, arm=0.68))
+    assert named(answer) == [("hip turn", "pelvis_peak_speed")]
+    [item] = answer.focus
+    assert (item.advice, item.step) == (BASEBALL.facts["pelvis_peak_speed"].cue, None)
+    assert "deg/s faster" in item.why
+    assert not [strength for strength in answer.strengths if "hips" in strength.text]
 
 
 def test_the_best_hitter_is_praised_and_not_told_to_slow_down():

@@ -5,8 +5,8 @@ from itertools import count
 
 import numpy as np
 
-from assessment.debrief.debrief import debrief
-from assessment.debrief.review import Review
+from assessment.advice.debrief import debrief
+from assessment.advice.diagnosis import Diagnosis
 from assessment.records import TrialRecord
 from assessment.reference import Others, select_trials
 from sports.layout import Axis, Layout, Segment
@@ -64,15 +64,17 @@ def outing(seed, day=0, laps=8, conditions=None, **driving):
 EXPERTS = [outing(1000), outing(1001)]
 
 
-def review(history, cohort=EXPERTS, against=None, spec=RACING, layout=LAYOUT):
-    return Review(spec, layout, select_trials(spec, history, Others(dict(enumerate(cohort, 1))), against))
+def review(history, cohort=EXPERTS, against=None, spec=RACING, layout=LAYOUT, ranking=()):
+    """`ranking` is the subskills in the order of a model's recommendations."""
+    selection = select_trials(spec, history, Others(dict(enumerate(cohort, 1))), against)
+    return Diagnosis(spec, layout, selection, {name: 1 / rank for rank, name in enumerate(ranking, 1)})
 
 
-def ask(history, *arguments, elsewhere=None, has_model=False, **options):
+def ask(history, *arguments, elsewhere=None, given=None, **options):
     now = review(history, *arguments, **options)
     earlier = history[: len(history) - len(now.selection.outing)]
     return debrief(
-        history, now, review(earlier, *arguments, **options) if earlier else None, elsewhere, has_model
+        history, now, review(earlier, *arguments, **options) if earlier else None, elsewhere, given
     )
 
 

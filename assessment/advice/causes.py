@@ -1,0 +1,186 @@
+"""Traces each loss that `losses` found back to its cause, and chooses which faults to work on.
+
+A segment's cause is sought in a fixed order. An incident such as a slide comes first, because any advice to
+go faster would make it worse. Otherwise the cause is the first fact that is well off, in the first stage that
+has a fair part of the loss, followed up the chain to whatever feeds it. `diagnosis` puts faults into words.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from assessment.advice.losses import MIN_TRIALS, Losses
+from assessment.statistics import lower_median, median_ratio, robust_sd
+from sports.facts import Incident, average
+from sports.trial import Array
+
+INCONSISTENCY = "inconsistency"
+_MAX_FOCUS, _MAX_PERSONAL = 3, 2
+_FAIR_PART = 0.75  # of the largest stage's loss: an earlier stage that loses this much holds the cause
+_COMPARABLE = 0.5  # of the largest difference in a stage: an earlier fact that is this far off is the cause
+_SHOWN = 0.25  # of the loss that a segment causes, which the clock must show there or in the next
+_OWN_LINK = 2.0  # standard deviations by which a link must be the weaker to be at fault itself
+_UNUSUAL = 4.0  # multiples of a fact's least size, for each standard deviation from people of the same level
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One segment's loss, and its explanation."""
+
+    segment: int
+    fact: str | None  # what goes wrong first, if anything clearly does
+    personal: bool = False  # it costs more than the person's general level explains
+    incident: Incident | None = None
+    proven: bool = True  # False where the person merely does not repeat their best
+    effect: tuple[int, str] | None = None  # the segment and the fact further down the chain that lose
+
+    @property
+    def cause(self) -> str | None:
+        return self.incident.cause if self.incident else self.fact if self.proven else INCONSISTENCY
+
+    @property
+    def losing(self) -> int:
+        """The segment whose loss this explains."""
+        return self.effect[0] if self.effect else self.segment
+
+
+def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fault]:
+    """Return a fault for each segment that has one, the costliest first. Causes are sought `among` facts."""
+    caused, compared, costs = losses.caused, losses.compared, losses.costs
+    sizes, stages = _fact_sizes(losses), np.nan_to_num(losses.stages)
+    personal = losses.excess > (robust_sd(losses.excess) if costs.timed else 0)
+    # What someone does in every segment does not explain why one of them stands out.
+    unusual_sizes = sizes - np.fmin(lower_median(sizes), sizes)
+    if losses.unusual is not None:
+        unusual_sizes = _UNUSUAL * losses.unusual
+    habits = [median_ratio(stage, costs.sensitivity) for stage in stages.T]
+    unusual_stages = stages - np.outer(costs.sensitivity, habits)
+    candidate = (
+        compared.differs & (sizes >= 1) & [among is None or name in among for name in compared.columns]
+    )
+    sizes, unusual_sizes = (np.where(candidate, np.nan_to_num(each), 0) for each in (sizes, unusual_sizes))
+
+    # Wasting a quick arrival is a loss too, but nobody can be told so while the clock shows none.
+    shown = np.fmax(losses.shown.value, 0)
+    borne_out = losses.ahead | (shown + np.roll(shown, -1) > _SHOWN * caused.value)
+    variable = _least_repeatable(losses)
+    faults = []
+    for segment in np.flatnonzero((caused.value > costs.min_loss) & borne_out).tolist():
+        proven = bool(caused.clear[segment])
+        if compared.over_the_limit(segment):
+            occurrence = compared.occurrences[segment]
+            # One that comes and goes makes the loss too variable to be clear, and is a fault all the same.
+            if proven or segment in variable or (occurrence.severity >= 1).sum() >= MIN_TRIALS:
+                shows_it = next(iter(occurrence.incident.signs[0]))
+                faults.append(Fault(segment, shows_it, bool(personal[segment]), occurrence.incident))
+        elif proven or segment in variable:
+            fact = None
+            if personal[segment] and proven:
+                fact = _first_fact(losses, unusual_stages[segment], unusual_sizes[segment])
+            fact = fact or _first_fact(losses, stages[segment], sizes[segment])
+            faults.append(_up_the_chain(losses, Fault(segment, fact, bool(personal[segment]), proven=proven)))
+    faults.sort(key=lambda fault: (not fault.proven, -caused.value[fault.losing]))
+    distinct = {(fault.segment, fault.fact): fault for fault in reversed(faults)}
+    return [fault for fault in faults if fault in distinct.values()]
+
+
+def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault], bool]) -> list[Fault]:
+    """Return at most three of the faults, in their order, with one that `supports` the priority if any does.
+
+    Incidents and the faults that are most the person's own are taken before the costliest, because the slow
+    lose most wherever anyone would.
+    """
+    # A loss with no known cause gives nobody anything to do.
+    faults = [fault for fault in faults if fault.fact] or faults[:1]
+    excess = losses.excess
+    own = sorted((f for f in faults if f.personal and f.proven), key=lambda fault: -excess[fault.losing])
+    ranked = [*own[:_MAX_PERSONAL], *(fault for fault in faults if fault.incident)]
+    # Estimates rank by what each fact is worth to anyone, so without a clock everyone would be told the same.
+    ranked += faults if losses.costs.timed or not own else []
+    ranked = list({id(fault): fault for fault in ranked}.values())
+    if not any(map(supports, ranked[:_MAX_FOCUS])) and (support := next(filter(supports, faults), None)):
+        ranked = [*(fault for fault in ranked[: _MAX_FOCUS - 1] if fault.segment != support.segment), support]
+    return [fault for fault in faults if fault in ranked[:_MAX_FOCUS]]
+
+
+def find_input(losses: Losses, fault: Fault) -> str | None:
+    """Return the input that clearly differs in the way that explains an outcome, such as a low speed."""
+    if fault.incident or not fault.fact:
+        return None
+    compared = losses.compared
+    sizes = {
+        name: abs(gap) / compared.quantities[name].least
+        for name, direction in compared.quantities[fault.fact].inputs
+        if (gap := compared.clear_gap(fault.segment, name)) and gap * direction >= 0
+    }
+    return next((name for name, size in sizes.items() if size >= _COMPARABLE * max(sizes.values())), None)
+
+
+def _least_repeatable(losses: Losses) -> set[int]:
+    """Return the more variable half of the segments, for someone who has only their own best to go by."""
+    if losses.best_rows is None or len(losses.used) < MIN_TRIALS:
+        return set()
+    shown = losses.costs.shown[losses.used]
+    variance = average((shown - average(shown)) ** 2)
+    return set(np.flatnonzero(variance >= lower_median(variance)).tolist())
+
+
+def _first_fact(losses: Losses, stages: Array, sizes: Array) -> str | None:
+    """Return the first fact that is well off, in the first stage that has a fair part of the loss."""
+    quantities = losses.compared.quantities
+    stage_of = np.array([quantity.stage for quantity in quantities.values()])
+    # An outcome such as the exit speed, however far off, does not outrank an input that comes before it.
+    is_input = np.array([not quantity.inputs for quantity in quantities.values()])
+    for stage in np.flatnonzero((stages >= _FAIR_PART * stages.max()) | (stages == stages.max())):
+        here = np.where(stage_of == stage, sizes, 0)
+        if len(large := np.flatnonzero(here >= max(_COMPARABLE * (here * is_input).max(), 1))):
+            return list(quantities)[large[0]]
+    return None
+
+
+def _up_the_chain(losses: Losses, fault: Fault) -> Fault:
+    """Return the fault moved up its chain, for as long as an earlier link clearly falls short too.
+
+    It stays at a link that is much weaker than those before it, for someone of that level.
+    """
+    compared, unusual = losses.compared, losses.unusual
+    if fault.fact is None or unusual is None:
+        return fault
+    effect = fault.effect or (fault.segment, fault.fact)
+    links = [
+        (unusual[segment, compared.columns[name]], segment, name)
+        for name in compared.quantities[fault.fact].upstream
+        if name in compared.columns
+        for segment in np.flatnonzero(compared.shortfall[:, compared.columns[name]] >= 1).tolist()
+    ]
+    if not links or max(links)[0] < unusual[effect[0], compared.columns[effect[1]]] - _OWN_LINK:
+        return fault
+    _, segment, fact = max(links)
+    return _up_the_chain(losses, replace(fault, segment=segment, fact=fact, effect=effect))
+
+
+def fact_costs(losses: Losses) -> Array | None:
+    """Return what the regression says that each fact's difference costs [S, Q], or None without one."""
+    compared, regression = losses.compared, losses.costs.regression
+    if regression is None:
+        return None
+    own, reference = (
+        regression.fact_costs(compared.facts, s.mean) for s in (compared.own, compared.reference)
+    )
+    return own - reference
+
+
+def _fact_sizes(losses: Losses) -> Array:
+    """Return how much worse than the reference's each possible cause is [S, Q]. From 1 it is worth a word."""
+    compared = losses.compared
+    if (costs := fact_costs(losses)) is not None:
+        costs = np.where(compared.differs & (costs > 0), costs, np.nan)
+        return np.asarray(costs / np.fmin.reduce(costs, axis=None))
+    quantities, gap = compared.quantities.values(), compared.difference.value
+    pairs = zip(quantities, compared.own.mean.T, compared.reference.mean.T, gap.T, strict=True)
+    worse = [
+        q.improvement(own, other) if q.better or q.near is not None else abs(by)
+        for q, own, other, by in pairs
+    ]
+    return np.asarray(np.array(worse).T / compared.least * [quantity.cause for quantity in quantities])

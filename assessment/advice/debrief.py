@@ -1,0 +1,368 @@
+"""Assembles the debrief of an outing from its diagnosis: its figures, segments, praise and summary."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import stdev
+from typing import Any
+
+import numpy as np
+
+from assessment.advice.causes import fact_costs
+from assessment.advice.diagnosis import Diagnosis, amount, counted, listed, measure_name, sentence
+from assessment.advice.follow_up import follow_up
+from assessment.advice.schemas import (
+    Best,
+    Debrief,
+    EarlierOuting,
+    Focus,
+    Measure,
+    OutingTrial,
+    Pattern,
+    Reference,
+    SegmentReview,
+    Strength,
+)
+from assessment.reference import GivenAdvice, Trials, best_of, everyones, sign, usual, values
+from assessment.statistics import ALPHA, Sample, robust_sd
+from sports.catalogue import facts_of
+from sports.facts import DECIMALS, average, written
+from sports.spec import DURATION, TIME, DomainSpec
+from sports.trial import Array
+
+_MAX_STRENGTHS, _MAX_GAINS = 3, 2
+_MIN_REPEATS = 4  # trials, before a segment is called consistent
+
+
+def debrief(
+    history: Trials,
+    now: Diagnosis,
+    before: Diagnosis | None = None,
+    elsewhere: Mapping[str, Diagnosis] | None = None,
+    given: Sequence[GivenAdvice] | None = None,
+) -> Debrief:
+    """Return the debrief of the last outing in `history`, which is the person's trials in one context.
+
+    `before` is the diagnosis of the outing before, `given` what they were told after it if that was not its
+    focus, and `elsewhere` the diagnoses of their other contexts, by name.
+    """
+    spec, selection = now.spec, now.selection
+    outing, measure, used = selection.outing, spec.performance.metric, {trial.id for trial in selection.used}
+    if before and given is None:
+        given = [as_given(item) for item in before.focus]
+    focus, patterns, segments = (
+        [item.model_copy() for item in now.focus],
+        now.patterns(elsewhere or {}),
+        _segments(now),
+    )
+    drills = set()
+    with_drills: list[Focus | Pattern] = [*patterns, *focus]
+    for item in with_drills:
+        item.drill = None if item.drill in drills else item.drill
+        drills.add(item.drill)
+    answer = Debrief(
+        against=selection.against,
+        trials=len(outing),
+        started_at=outing[0].recorded_at,
+        ended_at=outing[-1].recorded_at,
+        previous=before and _earlier(before),
+        conditions=selection.used[-1].conditions,
+        measure=Measure(
+            metric=measure,
+            unit=spec.metric(measure).unit,
+            better=spec.performance.better,
+            additive=now.losses.costs.timed,
+        ),
+        outing=[
+            OutingTrial(
+                number=n,
+                trial_id=t.id,
+                recorded_at=t.recorded_at,
+                value=t.metrics.get(measure),
+                used=t.id in used,
+            )
+            for n, t in enumerate(outing, 1)
+        ],
+        best=_best(spec, outing, history[: -len(outing)]),
+        ideal=_ideal(now),
+        spread=_spread(spec, outing),
+        usual=usual(spec, selection.used),
+        usual_spread=_spread(spec, selection.used),
+        reference=_reference(now),
+        segments=segments,
+        priority=now.priority,
+        focus=focus,
+        strengths=_strengths(now, segments),
+        patterns=patterns,
+        follow_up=follow_up(before, now, given or []) if before else [],
+        measured=facts_of(spec).measured({name for trial in selection.used for name in trial.aligned}),
+        summary="",
+        notes=[*selection.notes, *_notes(now)],
+    )
+    answer.summary = " ".join([result_of(now, history), *_summary(now, answer)])
+    return answer
+
+
+def as_given(item: Focus) -> GivenAdvice:
+    """Return what the next debrief needs in order to follow a focus item up."""
+    step = (item.step.fact, item.step.change) if item.step else (None, None)
+    return GivenAdvice(item.segment, item.cause, item.advice, *step)
+
+
+# The figures
+
+
+def _best_value(spec: DomainSpec, trials: Trials) -> float | None:
+    return trial.metrics[spec.performance.metric] if (trial := best_of(spec, trials)) else None
+
+
+def _best(spec: DomainSpec, outing: Trials, earlier: Trials) -> Best | None:
+    if (trial := best_of(spec, outing)) is None:
+        return None
+    value, record = trial.metrics[spec.performance.metric], _best_value(spec, earlier)
+    beaten = record is None or sign(spec) * (value - record) > 0
+    return Best(trial_id=trial.id, value=value, personal_best=beaten, previous_best=record)
+
+
+def _spread(spec: DomainSpec, trials: Trials) -> float | None:
+    return round(stdev(known), DECIMALS) if len(known := values(spec, trials)) > 1 else None
+
+
+def _ideal(now: Diagnosis) -> float | None:
+    """Return the sum of the outing's best segments, where they add up."""
+    if not now.losses.costs.timed:
+        return None
+    turned, whole = -sign(now.spec), np.array(values(now.spec, now.selection.outing))
+    # A trial with a gap has segments of unknown time, so it may itself be better than the known ones' sum.
+    return turned * float(
+        np.fmin(np.fmin.reduce(now.losses.costs.shown[: len(whole)]).sum(), min(turned * whole))
+    )
+
+
+def _reference(now: Diagnosis) -> Reference | None:
+    spec, losses, count = now.spec, now.losses, now.selection.reference_trials
+    if np.isnan(now.compared.reference.mean).all():
+        return None
+    if now.selection.against != "best":
+        return Reference(value=usual(spec, everyones(now.selection.reference)), trials=count)
+    total = -sign(spec) * float((Sample.of(losses.costs.shown[losses.used]).mean - losses.shown.value).sum())
+    return Reference(
+        value=round(total, DECIMALS) if losses.costs.timed and np.isfinite(total) else None, trials=count
+    )
+
+
+def _earlier(before: Diagnosis) -> EarlierOuting:
+    spec, outing, used = before.spec, before.selection.outing, before.selection.used
+    return EarlierOuting(
+        started_at=outing[0].recorded_at,
+        ended_at=outing[-1].recorded_at,
+        trials=len(outing),
+        conditions=used[-1].conditions,
+        best=_best_value(spec, outing),
+        usual=usual(spec, used),
+    )
+
+
+def _segments(now: Diagnosis) -> list[SegmentReview]:
+    losses, compared, costs = now.losses, now.compared, fact_costs(now.losses)
+    faulty = {fault.segment for fault in now.faults if fault.proven and not now.withheld}
+    costly = np.full(compared.differs.shape, losses.costs.timed) if costs is None else costs > 0
+    described = compared.describe([s in faulty for s in range(len(now.names))], now.reference, costly=costly)
+    spreads, cost_spreads = _deviations(compared.own_trials), _deviations(losses.costs.shown[losses.used])
+    # What the best of one's own trials did is worth trying before it is beyond noise.
+    clear = compared.actionable & ~(compared.difference.p_value() >= ALPHA)
+    reviews = []
+    for index, (segment, (facts, differences)) in enumerate(zip(now.layout.segments, described, strict=True)):
+        loss, clear_loss = losses.shown.at(index), bool(losses.shown.clear[index])
+        for name, spread, differs in zip(
+            compared.columns, spreads[index], clear[index].tolist(), strict=True
+        ):
+            if name in facts:
+                facts[name].spread, facts[name].clear = spread, differs
+        if losses.costs.timed and TIME in facts:
+            facts[TIME].clear = clear_loss
+            facts[TIME].reference = loss and round(facts[TIME].own + sign(now.spec) * loss.value, DECIMALS)
+        reviews.append(
+            SegmentReview(
+                **dict(segment),
+                loss=loss,
+                clear=clear_loss,
+                spread=cost_spreads[index],
+                facts=facts,
+                differences=differences,
+            )
+        )
+    return reviews
+
+
+def _deviations(trials: Array) -> Any:
+    """Return standard deviations over the trials as lists, with None where under two values are known."""
+    count = np.isfinite(trials).sum(0)
+    variances = average((trials - average(trials)) ** 2) * count / np.maximum(count - 1, 1)
+    deviations = np.sqrt(variances).round(DECIMALS).astype(object)
+    deviations[count < 2] = None
+    return deviations.tolist()
+
+
+# The words
+
+
+def _strengths(now: Diagnosis, segments: list[SegmentReview]) -> list[Strength]:
+    """Return what the person does well, in segments that have no clear loss and no incident."""
+    losses = now.losses
+    fair = ~(losses.shown.clear & (losses.shown.value > 0)) & ~(
+        losses.caused.clear & (losses.caused.value > 0)
+    )
+    blamed = [each for fault in now.chosen for each in (fault.segment, now.carried_into(fault))]
+    fair[[*(each for each in blamed if each is not None), *now.compared.occurrences]] = False
+    first: dict[int, str] = {}
+    for segment, text in _quick_segments(now, segments) if losses.costs.timed else _better_facts(now):
+        if fair[segment]:
+            first.setdefault(segment, sentence(text))
+    return [Strength(segment=now.names[i], text=text) for i, text in first.items()][:_MAX_STRENGTHS]
+
+
+def _quick_segments(now: Diagnosis, segments: list[SegmentReview]) -> Iterator[tuple[int, str]]:
+    shown, excess, sensitivity = now.losses.shown, now.losses.excess, now.losses.costs.sensitivity
+    main = sensitivity >= np.median(sensitivity)  # praise for a flat-out kink would be empty
+    if now.selection.against != "best":
+        gained = [i for i in np.argsort(shown.value).tolist() if shown.clear[i] and shown.value[i] < 0]
+        for index in gained[:_MAX_GAINS]:
+            yield (
+                index,
+                f"you gain {amount(now.spec, shown.value[index])} on {now.reference} in {now.spoken(index)}",
+            )
+        if not gained and (main & (excess < -robust_sd(excess))).any():
+            index = int(np.nanargmin(np.where(main, excess, np.nan)))
+            yield index, f"you take {now.spoken(index)} better than your pace elsewhere would suggest"
+    spreads = [(each.spread, index) for index, each in enumerate(segments) if each.spread is not None]
+    if spreads and len(now.selection.used) >= _MIN_REPEATS:
+        spread, index = min(spreads)
+        yield (
+            index,
+            f"you are most consistent in {now.spoken(index)}, to about {amount(now.spec, max(spread, 0.01))}",
+        )
+
+
+def _better_facts(now: Diagnosis) -> Iterator[tuple[int, str]]:
+    compared = now.compared
+    for column, (fact, quantity) in sorted(
+        enumerate(compared.quantities.items()), key=lambda each: compared.shortfall[:, each[0]].min()
+    ):
+        segment = int(compared.shortfall[:, column].argmin())
+        if compared.shortfall[segment, column] <= -1 and now.selection.against != "best":
+            done = quantity.order(now.spec, -compared.gap(segment, fact))
+            where = (
+                f" in {now.spoken(segment)}" if np.isfinite(compared.own.mean[:, column]).sum() > 1 else ""
+            )
+            yield segment, f"you {done} than {now.reference}{where}"
+
+
+def _notes(now: Diagnosis) -> Iterator[str]:
+    trial, measure = now.spec.display.trial, measure_name(now.spec)
+    if now.withheld:
+        yield now.withheld
+    if now.unexplained_gap:
+        yield (
+            f"This outing is {now.unexplained_gap:.0%} slower than {now.reference}, and declares no "
+            "conditions. If they were worse, the advice asks too much: declare them before following it."
+        )
+    if now.losses.costs.regression:
+        rated = counted(len(everyones(now.selection.rated)), trial)
+        yield (
+            f"Losses are estimates, from how the facts go with {measure} in {rated}. "
+            "What goes together need not be cause and effect."
+        )
+    elif not now.losses.costs.timed:
+        yield f"No fact goes clearly with {measure} yet. More {trial}s that have one would show which do."
+
+
+def result_of(now: Diagnosis, history: Trials) -> str:
+    """Return a summary's first sentence, such as "7 laps, with a best lap time of 1:32.406."."""
+    spec, outing = now.spec, now.selection.outing
+    trials, best = counted(len(outing), spec.display.trial), _best(spec, outing, history[: -len(outing)])
+    if best is None:
+        return sentence(f"{trials}, with no {measure_name(spec)} yet")
+    which = "best " if len(outing) > 1 else ""
+    text = f"{trials}, with a {which}{measure_name(spec)} of {_result(spec, best.value)}"
+    if best.personal_best and best.previous_best is not None:
+        text += f": a personal best, from {_result(spec, best.previous_best)}"
+    return sentence(text)
+
+
+def _summary(now: Diagnosis, answer: Debrief) -> Iterator[str]:
+    """Yield the sentences that follow the result: last time, what to work on, a pattern and a strength."""
+    spec, words = now.spec, now.spec.display
+    if (
+        answer.best
+        and answer.ideal is not None
+        and _result(spec, answer.ideal) != _result(spec, answer.best.value)
+    ):
+        yield f"Your best {words.segment}s add up to {_result(spec, answer.ideal)}."
+    if changed := [item.text for item in answer.follow_up if item.changed]:
+        yield from changed
+    elif names := dict.fromkeys(now.spoken(now.names.index(item.segment)) for item in answer.follow_up):
+        yield f"Last time's focus ({listed(list(names))}) shows no clear change yet."
+    yield from _what_to_fix(now, answer) if answer.focus else _nothing_clear(now, answer)
+    if now.withheld:
+        yield now.withheld
+    if now.priority:
+        label = (spec.subskills[now.priority].label or now.priority.replace("_", " ")).lower()
+        shows = [
+            now.spoken(f.segment)
+            for f, item in zip(now.chosen, now.focus, strict=True)
+            if item.subskill == now.priority
+        ]
+        where = (
+            f"which shows in {listed(shows)}" if shows else f"though no one {words.segment} shows it clearly"
+        )
+        yield f"Overall you have most to gain in {label}, {where}."
+    yield from (pattern.text for pattern in answer.patterns[:1])
+    yield from (f"Done well: {each.text[0].lower()}{each.text[1:]}" for each in answer.strengths[:1])
+
+
+def _what_to_fix(now: Diagnosis, answer: Debrief) -> Iterator[str]:
+    (fault, *others), item, trial = now.chosen, answer.focus[0], now.spec.display.trial
+    cost = "an estimated " * (not answer.measure.additive) + amount(now.spec, item.loss.value)
+    against = "your pace elsewhere" if now.losses.ahead else now.reference
+    lead = f"Work first on {now.spoken(fault.segment)}, which costs {cost} against {against}"
+    if not fault.proven:
+        lead = f"Your better {trial}s gain {cost} in {now.spoken(fault.segment)}"
+    happened = f" You {fault.incident.happened.rstrip(',')}." if fault.incident else ""
+    yield f"{lead}, going by {counted(item.trials, trial)}.{happened} {item.advice}"
+    yield from item.cautions
+    if others := [other for other in others if other.segment != fault.segment]:
+        places = (
+            now.spoken(f.segment) + (f", where you {f.incident.happened.rstrip(',')}" if f.incident else "")
+            for f in others
+        )
+        yield f"Then look at {', and at '.join(dict.fromkeys(places))}."
+
+
+def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
+    spec, words = now.spec, now.spec.display
+    losses = [
+        (each.clear and each.loss.value > 0, each.loss.value, i)
+        for i, each in enumerate(answer.segments)
+        if each.loss
+    ]
+    if not losses:
+        yield f"There is too little to compare with yet to say what to fix: add more {words.trial}s."
+        return
+    clear, value, index = max(losses)
+    if clear:
+        unclear = "" if now.withheld else f", but its cause is not clear yet: more {words.trial}s may show it"
+        loss = f"{amount(spec, value)} in {now.spoken(index)}"
+        yield f"The clearest loss to {now.reference} is {loss}{unclear}."
+        return
+    yield f"No {words.segment} stands out from {words.trial}-to-{words.trial} noise against {now.reference}."
+    if value > now.losses.costs.min_loss:
+        yield f"The largest gap is {amount(spec, value)} in {now.spoken(index)}."
+
+
+def _result(spec: DomainSpec, value: float) -> str:
+    """Write a trial's performance, such as 1:32.406."""
+    if spec.performance.metric != DURATION:
+        text = written(spec, value, spec.metric(spec.performance.metric).unit, abs(value) / 100)
+        return re.sub(r"^(-?\d+)(?:\.0+|(\.\d*?)0+)\b", r"\1\2", text)  # a mark of 4 is not 4.00
+    minutes, seconds = divmod(round(value, 3), 60)
+    return f"{minutes:.0f}:{seconds:06.3f}" if minutes else f"{seconds:.3f} s"

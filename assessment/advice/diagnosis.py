@@ -1,0 +1,411 @@
+"""Turns an outing's faults into advice: one step for each, with its reason, gain, cautions and evidence.
+
+A `Diagnosis` is what the service works out for the latest outing, the one before it and other contexts.
+`debrief` assembles its answer from those. Every order that a debrief gives is sized and worded here.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from assessment.advice.causes import Fault, choose_focus, fact_costs, find_faults, find_input
+from assessment.advice.losses import MIN_TRIALS, find_losses
+from assessment.advice.schemas import Focus, Pattern, Step
+from assessment.answers import Estimate
+from assessment.reference import Selection, alike, everyones, sign, slower, usual, usual_conditions
+from assessment.segments import LOW_GRIP_TRIALS, as_statement, low_grip
+from sports.facts import DECIMALS, Incident, Quantity, average, written
+from sports.layout import Layout
+from sports.spec import DURATION, DomainSpec, FactSpec
+
+_REFERENCES = {"expert": "the expert", "best": "your best", "other": "the reference"}
+_GAIN_RANGE = (0.3, 2.3)  # times the predicted gain, which held nine in ten real gains of simulated drivers
+_CURED = 0.6  # of an incident's own loss, which one step back from the limit recovers
+_CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
+_RECURS, _MAX_PATTERNS = 3, 2
+_NEARLY_ALL = 0.8
+_UNUSUAL = 0.5  # standard deviations among people of one level
+
+
+class Diagnosis:
+    """One outing's losses, faults and advice.
+
+    `potentials` is what the person would gain in each subskill, the priority first, or empty without a model.
+    """
+
+    def __init__(
+        self, spec: DomainSpec, layout: Layout, selection: Selection, potentials: Mapping[str, float]
+    ) -> None:
+        self.spec, self.layout, self.selection, self.potentials = spec, layout, selection, potentials
+        self.priority = next(iter(potentials), None)
+        self.losses = find_losses(spec, layout, selection)
+        self.compared = self.losses.compared
+        self.names = [segment.name for segment in layout.segments]
+        self.reference = _REFERENCES[selection.against]
+
+    # What to work on
+
+    @cached_property
+    def withheld(self) -> str | None:
+        """Why nobody is told to go faster, if the surface has little grip and there are too few trials."""
+        spec, selection = self.spec, self.selection
+        theirs = everyones(selection.reference)
+        comparable = len(alike(spec, theirs, selection.used[-1]))
+        count = min(
+            len(selection.used), selection.reference_trials if comparable == len(theirs) else comparable
+        )
+        if count >= LOW_GRIP_TRIALS or not (surface := low_grip(spec, selection.used)):
+            return None
+        return (
+            f"There is no advice to go faster: that needs {LOW_GRIP_TRIALS} {surface} {spec.display.trial}s "
+            "on each side of the comparison."
+        )
+
+    @cached_property
+    def unexplained_gap(self) -> float:
+        """The share by which an outing in undeclared conditions is slower than other people's.
+
+        It may be skill or it may be the day, and only the conditions would tell which.
+        """
+        selection, named = self.selection, usual_conditions(self.spec).keys()
+        if selection.against == "best" or not named or named & selection.used[-1].conditions.keys():
+            return 0
+        return slower(self.spec, selection.used, everyones(selection.reference))
+
+    @cached_property
+    def faults(self) -> list[Fault]:
+        """Every fault that may be advised on, the costliest first."""
+        return [fault for fault in find_faults(self.losses) if fault.incident or not self.withheld]
+
+    @cached_property
+    def chosen(self) -> list[Fault]:
+        """The faults of the focus. One of them shows the priority, if any loss can be traced to it."""
+
+        def supports(fault: Fault) -> bool:
+            return self.priority is not None and self.subskill(fault) == self.priority
+
+        faults = self.faults
+        if self.priority and not self.withheld and not any(map(supports, faults)):
+            own = [name for name, each in self.compared.quantities.items() if self.priority in each.subskills]
+            faults = faults + [fault for fault in find_faults(self.losses, own) if supports(fault)][:1]
+        return choose_focus(self.losses, faults, supports)
+
+    @cached_property
+    def focus(self) -> list[Focus]:
+        """At most three things to work on, each with its drill."""
+        return [self._item(fault) for fault in self.chosen]
+
+    def subskill(self, fault: Fault) -> str | None:
+        """Return the subskill in which this person has most to gain, of those that can cause the fault."""
+        possible = [name for kind in self._kinds(fault) for name in kind.subskills] if self.potentials else []
+        return max(possible, key=lambda name: self.potentials.get(name, -np.inf), default=None)
+
+    def _kinds(self, fault: Fault) -> Sequence[Incident | Quantity]:
+        """Return what the sport says of the fault: of its incident, or of its input and its fact."""
+        facts = (find_input(self.losses, fault), fault.fact)
+        return [fault.incident] if fault.incident else [self.compared.quantities[f] for f in facts if f]
+
+    def _drill(self, fault: Fault) -> str | None:
+        for kind in self._kinds(fault):
+            if kind.subskills and (drills := self.spec.subskills[kind.subskills[0]].drills):
+                return drills[min(kind.drill, len(drills) - 1)]
+        return None
+
+    def _item(self, fault: Fault) -> Focus:
+        loss, (advice, step) = self.losses.caused.at(fault.losing), self._advice(fault)
+        assert loss is not None
+        return Focus(
+            segment=self.names[fault.segment],
+            cause=fault.cause,
+            subskill=self.subskill(fault),
+            loss=loss,
+            step=step,
+            advice=advice,
+            why=" ".join(map(sentence, [*self._evidence(fault), *self._cost(fault)])),
+            cautions=list(self._cautions(fault, step)),
+            trials=len(self.selection.used),
+            drill=self._drill(fault),
+            **self._example(fault),
+        )
+
+    # The step
+
+    def _advice(self, fault: Fault) -> tuple[str, Step | None]:
+        """Return the advice in words, and its step if it has a size."""
+        segment, fact, compared, trial = fault.segment, fault.fact, self.compared, self.spec.display.trial
+        if fault.incident:
+            for remedy, direction in fault.incident.remedies:
+                if np.isfinite(compared.gap(segment, remedy)):
+                    # How far over the limit they are is unknown, so a whole step back is the safe size.
+                    change = direction * min(compared.max_step(remedy), 4 * compared.quantities[remedy].least)
+                    order = sentence(compared.quantities[remedy].order(self.spec, change))
+                    return f"{order} {fault.incident.cue}", self._step(fault, remedy, change)
+            return fault.incident.cue, None
+        if fact is None:
+            model = self.reference if fault.proven else f"your best {trial} here"
+            return f"Overlay it on {model}, as no one cause stands out.", None
+
+        quantity, gap = compared.quantities[fact], compared.gap(segment, fact)
+        wording = self.spec.facts.get(fact, FactSpec())
+        if not compared.max_step(fact):
+            return wording.cue, None
+        change = self._sized(fact, gap)
+        order, cue = quantity.order(self.spec, change), wording.cue
+        if means := find_input(self.losses, fault):
+            order, cue = f"{self._in_proportion(segment, means, change / gap)}, to {order}", ""
+        for companion in (name for name in quantity.companions if name in compared.columns):
+            if compared.shortfall[segment, compared.columns[companion]] >= 1:
+                also = self._in_proportion(segment, companion, change / gap)
+                order += f" and {also.removeprefix(order.split()[0] + ' ')}"
+        if not fault.proven:
+            order = f"try to {order}, as on your better {trial}s"
+        return f"{sentence(order)} {cue}".strip(), self._step(fault, fact, change)
+
+    def _sized(self, fact: str, wanted: float) -> float:
+        """Return a change within the spec's step, and no smaller than anyone can act on."""
+        size = min(max(abs(wanted), self.compared.quantities[fact].least), self.compared.max_step(fact))
+        return float(np.sign(wanted) * size)
+
+    def _in_proportion(self, segment: int, fact: str, share: float) -> str:
+        """Return the order to close the same share of another fact's gap."""
+        change = self._sized(fact, share * self.compared.gap(segment, fact))
+        return self.compared.quantities[fact].order(self.spec, change)
+
+    def _step(self, fault: Fault, fact: str, change: float) -> Step:
+        """Return the step with its gain: its share of the gap, times the loss that the gap causes."""
+        losses, segment, quantity = self.losses, fault.losing, self.compared.quantities[fact]
+        loss = float(losses.caused.value[segment])
+        if fault.incident:
+            gain = _CURED * max(float(losses.excess[segment]), loss / 4)
+        else:
+            estimated = None if fault.effect else fact_costs(losses)
+            part = (
+                losses.stages[segment, quantity.stage]
+                if estimated is None
+                else estimated[segment, self.compared.columns[fact]]
+            )
+            gain = float(np.clip(part, loss / 10, loss)) * min(
+                change / self.compared.gap(fault.segment, fact), 1
+            )
+        low, high = gain * np.array(_GAIN_RANGE)
+        low = low if fault.proven and losses.caused.low[segment] > 0 else 0
+        value, low, high = (round(float(each), DECIMALS) for each in (gain, low, high))
+        estimate = Estimate(value=value, low=low, high=high)
+        return Step(fact=fact, change=round(change, DECIMALS), unit=quantity.unit, gain=estimate)
+
+    # The reasons
+
+    def _evidence(self, fault: Fault) -> Iterator[str]:
+        """Yield what the trials show, with the whole gap to the reference."""
+        segment, compared, words = fault.segment, self.compared, self.spec.display
+        facts = [fault.fact, find_input(self.losses, fault)]
+        if fault.incident:
+            count, trials = (compared.occurrences[segment].severity >= 1).sum(), len(self.selection.used)
+            often = f"on {count} of {trials} {words.trial}s" if count else f"on a usual {words.trial}"
+            yield f"you {fault.incident.happened} {often if trials > 1 else f'on this {words.trial}'}"
+            facts = [*dict.fromkeys(name for sign in fault.incident.signs[:1] for name in sign)]
+        elif not fault.proven:
+            yield f"this is one of the {words.segment}s that you repeat least well"
+        for fact in (
+            fact
+            for fact in facts
+            if fact and abs(compared.gap(segment, fact)) >= compared.quantities[fact].least
+        ):
+            yield self._difference(segment, fact)
+        if fault.effect:
+            yield f"further down the chain, {self._difference(*fault.effect)}"
+
+    def _difference(self, segment: int, fact: str) -> str:
+        """Return a sentence such as "the expert brakes 26 m later"."""
+        quantity, gap = self.compared.quantities[fact], self.compared.gap(segment, fact)
+        order = quantity.order(self.spec, gap)
+        own = quantity.text(self.spec, self.compared.own.mean[segment, self.compared.columns[fact]], gap)
+        own = "" if quantity.place else f" (your {quantity.label.lower()}: {own})"
+        if self.selection.against == "best":
+            return f"on your better {self.spec.display.trial}s you {order}{own}"
+        return as_statement(self.reference, order) + own
+
+    def _cost(self, fault: Fault) -> Iterator[str]:
+        """Yield what the fault costs, and what that is measured from."""
+        words, losses = self.spec.display, self.losses
+        cost = amount(self.spec, losses.caused.value[fault.losing])
+        if not losses.costs.timed:
+            yield f"that goes with a loss of about {cost}"
+        elif not fault.proven:
+            yield f"those {words.trial}s gain {cost} on your usual one"
+        elif (after := self.carried_into(fault)) is None:
+            yield f"it costs {cost} a {words.trial}"
+        else:
+            yield f"it costs {cost}, counting what it goes on to lose in {self.spoken(after)}"
+        if losses.ahead:
+            yield f"you lead {self.reference} overall, so that is measured from your own lead elsewhere"
+        elif fault.personal and self.selection.against != "best":
+            yield f"that is more than your other {words.segment}s would suggest"
+
+    def carried_into(self, fault: Fault) -> int | None:
+        """Return the next segment, if the clock shows a good part of this one's loss there."""
+        losses, after = self.losses, (fault.segment + 1) % len(self.names)
+        later = losses.caused.value[fault.segment] > _CARRIED * losses.shown.value[fault.segment]
+        can_be = self.compared.facts.attribution is not None and (after or self.layout.closed)
+        return after if later and can_be and losses.shown.value[after] > losses.costs.min_loss else None
+
+    def _cautions(self, fault: Fault, step: Step | None) -> Iterator[str]:
+        trial, compared, trials = self.spec.display.trial, self.compared, len(self.selection.used)
+        if not fault.proven and not fault.incident:
+            yield "This is something to try, not a proven fault."
+        if trials < MIN_TRIALS:
+            yield f"This rests on {counted(trials, trial)}, too few to tell a mistake from a habit."
+        if fault.incident:
+            return
+        if (
+            step
+            and abs(compared.gap(fault.segment, step.fact))
+            > abs(step.change) + compared.quantities[step.fact].least
+        ):
+            yield "Work up to it: this is one step, and the next can wait until it feels easy."
+        if occurrence := compared.occurrences.get(fault.segment):
+            count = int((occurrence.severity >= 1).sum())
+            often = f"on {count} of {counted(trials, trial)}"
+            yield f"You {occurrence.incident.happened} {often}: step back if it recurs."
+        if surface := low_grip(self.spec, self.selection.used):
+            yield f"Grip changes from {trial} to {trial} in the {surface}, so leave a margin."
+        if self.unexplained_gap:
+            yield f"Follow it only if the conditions were the same as for {self.reference}."
+
+    def _example(self, fault: Fault) -> dict[str, Any]:
+        """Return the fact that shows the fault, a trial that has it, and any trial to set that against."""
+        losses, compared, segment = self.losses, self.compared, fault.segment
+        costs, against = losses.costs.stages[:, fault.losing].sum(-1), None
+        shows = (costs[losses.used] - average(costs[losses.used])) / losses.caused.value[fault.losing] + 1
+        if fault.fact:
+            column, gap = compared.columns[fault.fact], compared.gap(segment, fault.fact)
+            own, theirs = compared.own_trials[:, segment, column], compared.reference.mean[segment, column]
+            shows = np.minimum(shows, (theirs - own) / (gap or np.nan))
+        if fault.incident:
+            shows = compared.occurrences[segment].severity
+        if losses.best_rows is not None:
+            # Of their best trials here, the one that differs most in the fact.
+            best = (
+                np.nan_to_num(compared.reference_trials[:, segment, column] * gap, nan=-np.inf).argmax()
+                if fault.fact
+                else 0
+            )
+            trials = {
+                trial.id: trial for trial in (*self.selection.outing, *everyones(self.selection.reference))
+            }
+            against = list(trials)[losses.best_rows[best, segment]]
+        # The plainest case but one in five, which may be a spin or traffic and not the fault.
+        ranked = np.argsort(-np.nan_to_num(shows, nan=-np.inf))
+        row = ranked[int((shows >= 1).sum()) // 5]
+        return {"fact": fault.fact, "example_trial": self.selection.used[row].id, "reference_trial": against}
+
+    # Patterns
+
+    def patterns(self, elsewhere: Mapping[str, "Diagnosis"]) -> list[Pattern]:
+        """Return the faults that recur, each named once. `elsewhere` is the person's other contexts."""
+        found = [*self._across_segments(elsewhere), *self._across_trials()][:_MAX_PATTERNS]
+        return [
+            Pattern(
+                cause=faults[0].cause or "",
+                subskill=self.subskill(faults[0]),
+                segments=[self.names[segment] for segment in sorted(fault.segment for fault in faults)],
+                contexts=contexts,
+                text=text,
+                drill=self._drill(faults[0]),
+                segment=self.names[faults[0].segment],
+                **self._example(faults[0]),
+            )
+            for faults, contexts, text in found
+        ]
+
+    def _across_segments(
+        self, elsewhere: Mapping[str, "Diagnosis"]
+    ) -> Iterator[tuple[list[Fault], list[str], str]]:
+        """Yield each cause of loss in three segments, or in the focus both here and in another context."""
+        lost, by_cause = self.losses.caused.value, defaultdict(list)
+        for fault in (fault for fault in self.faults if fault.fact and fault.proven):
+            by_cause[fault.cause, self.compared.gap(fault.segment, fault.fact or "") > 0].append(fault)
+        for faults in sorted(by_cause.values(), key=lambda each: -sum(lost[fault.losing] for fault in each)):
+            first = faults[0]
+            contexts = [
+                name for name, there in elsewhere.items() if first.cause in (f.cause for f in there.chosen)
+            ]
+            if len(faults) >= _RECURS or (contexts and any(fault in self.chosen for fault in faults)):
+                where = listed(
+                    [self.spoken(segment) for segment in sorted(fault.segment for fault in faults)]
+                )
+                cost = amount(self.spec, sum(lost[fault.losing] for fault in faults))
+                what = (
+                    f"the {first.cause}" if first.incident else f"your {self._kinds(first)[-1].label.lower()}"
+                )
+                also = f" It shows at {listed(contexts)} too." if contexts else ""
+                yield faults, contexts, f"One fault, {what}, costs {cost} over {where}.{also}"
+
+    def _across_trials(self) -> Iterator[tuple[list[Fault], list[str], str]]:
+        """Yield the habits of nearly every trial that are unusual at the person's level, as in a swing.
+
+        What someone who outperforms the reference does differently is not known to be a fault.
+        """
+        compared, unusual, count = self.compared, self.losses.unusual, len(self.selection.used)
+        if unusual is None or self.selection.against == "best" or count < _RECURS or self.withheld:
+            return
+        own, theirs = (
+            usual(self.spec, self.selection.used),
+            usual(self.spec, everyones(self.selection.reference)),
+        )
+        if own is not None and theirs is not None and sign(self.spec) * (own - theirs) >= 0:
+            return
+        worse = ((compared.own_trials - compared.reference.mean) * compared.difference.value > 0).sum(0)
+        found = (np.isfinite(compared.own.mean).sum(0) == 1) & (compared.shortfall >= 1)
+        found &= (unusual > _UNUSUAL) & (worse >= _NEARLY_ALL * count)
+        named = {fact for fault in self.chosen for fact in (fault.fact, fault.effect and fault.effect[1])}
+        for segment, column in sorted(np.argwhere(found).tolist(), key=lambda at: -unusual[tuple(at)]):
+            fact = list(compared.quantities)[column]
+            if compared.quantities[fact].cause and fact not in named:
+                often = f"{worse[segment, column]} of {counted(count, self.spec.display.trial)}"
+                text = (
+                    f"A habit shows in {self.spoken(segment)} of {often}: {self._difference(segment, fact)}."
+                )
+                yield (
+                    [Fault(segment, fact)],
+                    [],
+                    f"{text} {self.spec.facts.get(fact, FactSpec()).cue}".strip(),
+                )
+
+    def spoken(self, segment: int) -> str:
+        """Return a segment's name within a sentence: "the corner at 640 m", "the hip turn phase" or "T4"."""
+        name, noun = self.names[segment], f" {self.spec.display.segment}"
+        if re.match(r"[A-Z][a-z]+ at \d", name):
+            return f"the {name[0].lower()}{name[1:]}"
+        if re.fullmatch(r"(?!the )[a-z][a-z_ -]*", name):
+            return f"the {name.replace('_', ' ').removesuffix(noun)}{noun}"
+        return name
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def measure_name(spec: DomainSpec) -> str:
+    name = spec.performance.metric
+    return spec.display.duration if name == DURATION else name.replace("_", " ")
+
+
+def amount(spec: DomainSpec, value: float) -> str:
+    """Write the size of a loss or a gain, to about two figures."""
+    size, unit = abs(value), spec.metric(spec.performance.metric).unit
+    if spec.performance.metric == DURATION:
+        return written(spec, size, unit, min(size, 0.01))
+    return f"{written(spec, size, unit, min(size / 5, 1))} {'of' if unit else 'in'} {measure_name(spec)}"

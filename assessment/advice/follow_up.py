@@ -1,0 +1,139 @@
+"""Reports what came of the advice that was given after the previous outing.
+
+A segment that was chosen as the worst tends to improve anyway, and grip, fuel and tyres change every segment.
+So a gain is measured net of regression to the mean, and of what the other segments did. `debrief` calls this.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from assessment.advice.diagnosis import Diagnosis, amount, sentence
+from assessment.advice.losses import MIN_TRIALS, Estimates, find_costs
+from assessment.advice.schemas import FollowUp
+from assessment.reference import GivenAdvice, slower
+from assessment.statistics import ALPHA, Difference, Sample, lower_median, median_ratio
+from sports.trial import Array
+
+_BORNE_OUT = 0.002  # a p-value: small, since a fact goes with its time and so shares much of its noise
+_PLAIN = 2.0  # standard errors, beyond which a segment's own excess is evidence that it has a fault
+_DAY = 0.1  # of the variance between trials, taken for that between days where no other segment shows it
+
+
+def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -> list[FollowUp]:
+    """Return each item's outcome.
+
+    A gain counts if it is beyond noise with all the items allowed for, or if it is so by itself and the fact
+    that was advised on has clearly moved the same way.
+    """
+    if not given:
+        return []
+    spec, earlier, later = now.spec, before.selection.used, now.selection.used
+    # The two outings are read together, so that their corners and braking zones are matched.
+    costs = find_costs(spec, now.layout, [*earlier, *later], {}, before.losses.costs.regression)
+    quantities, segments = costs.facts.quantities, [now.names.index(item.segment) for item in given]
+    stages = [
+        _gain(before, costs.stages[..., stage], before.losses.stages[:, stage], segments)
+        for stage in range(costs.stages.shape[-1])
+    ]
+    value, error, df = np.array([(gain.value, gain.error, gain.df) for gain in stages]).swapaxes(0, 1)
+    # The stage that was blamed is what the advice was about. The others add only noise unless they changed
+    # too, as when a later brake point spoils the exit.
+    counted = np.array(
+        [g.p_value() < ALPHA / len(stages) / np.where(g.value < 0, 1, len(given)) for g in stages]
+    )
+    for item, segment in zip(given, segments, strict=True):
+        counted[quantities[item.cause].stage if item.cause in quantities else slice(None), segment] = True
+    gap = Difference(value.sum(0, where=counted), np.sqrt((error**2).sum(0, where=counted)), df.min(0))
+    p_values = gap.p_value()
+    gains = Estimates(gap.value, gap.value - gap.margin(), gap.value + gap.margin(), p_values < ALPHA)
+
+    # How each fact moved, beyond how it moved in most segments.
+    old, new = Sample.of(costs.facts.values[: len(earlier)]), Sample.of(costs.facts.values[len(earlier) :])
+    moves = Difference.between(new, old)
+    everywhere = np.where(np.isfinite(moves.value).sum(0) > MIN_TRIALS, lower_median(moves.value), 0)
+    moves = replace(moves, value=moves.value - everywhere)
+
+    # Rain can turn a flat-out kink into a corner, and the other segments do not show that. So a change in the
+    # direction of the day's is not claimed. Unless conditions are declared, a quicker day may be learning.
+    other_conditions = earlier[-1].conditions != later[-1].conditions
+    worse_day = slower(spec, later, earlier) > 0
+    better_day = other_conditions and slower(spec, earlier, later) > 0
+    items = []
+    for item, segment in zip(given, segments, strict=True):
+        name, gain, moved = now.spoken(segment), gains.at(segment), ""
+        if item.fact in quantities and item.change:
+            at, quantity = (segment, list(quantities).index(item.fact)), quantities[item.fact]
+            if moves.value[at] * item.change * gap.value[segment] > 0 and moves.p_value()[at] < _BORNE_OUT:
+                was, became = (quantity.text(spec, side.mean[at], moves.value[at]) for side in (old, new))
+                moved = f" ({quantity.label.lower()} from {was} to {became})"
+        changed = bool(gains.clear[segment] and (p_values[segment] < ALPHA / len(given) or moved))
+        with_the_day = better_day if gap.value[segment] > 0 else worse_day
+        if gain is None:
+            text = f"too few {spec.display.trial}s show {name} to tell whether it changed"
+        elif (changed and with_the_day) or (other_conditions and not costs.timed):
+            changed, text = False, f"a change in {name} cannot be told from the change of conditions"
+        elif changed:
+            way = "better" if gain.value > 0 else "worse"
+            text = f"{name} is {way} than last time by {amount(spec, gain.value)}"
+            text += "" if worse_day or better_day else moved
+        else:
+            text = f"{name} has not clearly changed"
+        items.append(
+            FollowUp(
+                segment=item.segment,
+                cause=item.cause,
+                advice=item.advice,
+                gain=gain,
+                changed=changed,
+                text=sentence(text),
+            )
+        )
+    return items
+
+
+def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> Difference:
+    """Return each segment's gain in one stage, from the `costs` [N, S] of both outings' trials."""
+    count, sensitivity = len(before.selection.used), before.losses.costs.sensitivity
+    earlier, later = (
+        _with_variance_floor(Sample.of(part), sensitivity) for part in (costs[:count], costs[count:])
+    )
+    gap = Difference.between(earlier, later)
+    controls = np.isfinite(gap.value) & (gap.value != 0)
+    luck = np.where(earlier.count > 2, earlier.variance / np.maximum(earlier.count, 1), gap.error**2 / 2)
+    value = gap.value - _regression_to_mean(np.where(controls, loss, np.nan), luck, sensitivity)
+    controls[advised] = False
+    if not before.losses.costs.timed or controls.sum() < MIN_TRIALS:
+        return Difference(value, np.sqrt(gap.error**2 + _DAY * (earlier.variance + later.variance)), gap.df)
+
+    # What feels the conditions most is what general pace costs most, and what varies most between trials.
+    if (errors := np.nan_to_num(gap.error)).any():
+        sensitivity = sensitivity + errors / errors.sum()
+    shares = sensitivity[controls]
+    value = value - median_ratio(value[controls], shares) * sensitivity
+    # Rain does not slow all corners alike. The others' scatter beyond their noise shows by how much.
+    unevenness = max((value**2 - errors**2)[controls].sum(), 0) / (shares @ shares)
+    variance = errors**2 + unevenness * sensitivity**2
+    variance += sensitivity**2 * variance[controls].sum() / shares.sum() ** 2
+    return Difference(value, np.sqrt(variance), np.where(np.isnan(gap.error), controls.sum() - 1, gap.df))
+
+
+def _with_variance_floor(sample: Sample, sensitivity: Array) -> Sample:
+    """Raise each variance to the ordinary one, because a few trials can agree by chance."""
+    deviations = np.where(sample.variance > 0, np.sqrt(sample.variance), np.nan)
+    ordinary = median_ratio(deviations, sensitivity) * sensitivity
+    return replace(sample, variance=np.nan_to_num(np.maximum(deviations, ordinary) ** 2))
+
+
+def _regression_to_mean(loss: Array, noise: Array, sensitivity: Array) -> Array:
+    """Return the part of each segment's excess loss that was noise, and would not have recurred.
+
+    It is the empirical Bayes share of noise. A few segments hold real faults and most hold none, so the
+    variance of what persists is taken half from all of them and half from the segment itself.
+    """
+    excess = loss - median_ratio(loss, sensitivity) * sensitivity
+    known, beyond = np.isfinite(excess + noise), excess**2 - noise
+    overall = np.maximum(beyond[known].sum(), 0) / ((sensitivity[known] ** 2).sum() + 1e-18) * sensitivity**2
+    persistent = (overall + np.maximum(excess**2 - _PLAIN**2 * noise, 0)) / 2
+    return np.asarray(np.nan_to_num(excess * noise / np.maximum(noise + persistent, 1e-18)))

@@ -1,0 +1,305 @@
+"""Measures what each segment of an outing loses to its reference, and how sure that is.
+
+Where the performance is a time, the clock gives each segment's cost. Elsewhere a regression of the
+performance on the facts estimates it. Arrays are over N trials, S segments, Q kinds of fact and K stages of
+a segment, with NaN where nothing is known. `causes` explains the losses that are found here.
+"""
+
+from dataclasses import dataclass, replace
+from math import isnan
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from assessment.answers import Estimate
+from assessment.reference import People, Selection, Trials, everyones, is_timed, sign, values
+from assessment.segments import SegmentComparison
+from assessment.statistics import (
+    ALPHA,
+    MAD_TO_SD,
+    Difference,
+    Sample,
+    benjamini_hochberg,
+    median_ratio,
+    robust_sd,
+)
+from sports.catalogue import facts_of
+from sports.facts import DECIMALS, Facts, average, segment_times, stacked
+from sports.layout import Layout
+from sports.signals import Indexes, Mask
+from sports.spec import TIME, DomainSpec
+from sports.trial import Array
+
+MIN_TRIALS = 3  # that show a variance, or segments that show a scatter
+_MIN_TIME = 0.0007  # of a trial's time: a smaller loss is not worth a word
+_MIN_ESTIMATE = 0.1  # the same without a clock, in standard deviations of the performance
+_MIN_RATED = 6  # trials with a performance that a regression needs
+_DECLARED, _UNDECLARED = 1.65, 2.6  # standard errors put down to chance, by whether a better side is declared
+_TENTATIVE = 0.25  # the p-value below which a fact of someone's best trials is worth trying
+
+
+@dataclass(frozen=True)
+class Regression:
+    """What each fact is worth where no clock tells, learned from trials that have a performance."""
+
+    slopes: dict[str, float]  # the performance that a unit of each fact brings, over a whole trial
+    error: float  # of their common scale, as a share of it
+    spread: float  # the standard deviation of the performance
+
+    def fact_costs(self, facts: Facts, of: Array) -> Array:
+        """Return what each fact in `of` [..., S, Q] takes from the performance, up to a constant."""
+        slopes = np.array([self.slopes.get(name, np.nan) for name in facts.quantities])
+        return np.asarray(
+            -slopes * _merits(facts, of) / np.maximum(np.isfinite(facts.values).any(0).sum(0), 1)
+        )
+
+
+def _regress(facts: Facts, performance: Array, people: Indexes) -> Regression | None:
+    """Fit the last trials of `facts` to their performance, which is turned so that higher is better.
+
+    It is partial least squares with one component, in which a fact is weighted by the part of its correlation
+    with performance that chance does not explain. A full regression would share the credit among correlated
+    facts differently for every few trials.
+    """
+    if len(performance) < _MIN_RATED or not np.ptp(performance):
+        return None
+    merits = _merits(facts, facts.values[-len(performance) :])
+    features = average(merits - average(merits), 1)  # centred first, since a trial may lack some segments
+    features -= average(features)
+    sizes = np.sqrt(average(features**2))
+    sizes = np.where(sizes > 1e-12, sizes, np.inf)
+    features, outcome = np.nan_to_num(features / sizes), performance - performance.mean()
+    correlations = (outcome @ features / len(outcome) / outcome.std()).clip(-0.999, 0.999)
+
+    # One person's trials resemble each other, so they count for fewer (Moulton's design effect).
+    members, both = np.arange(people.max() + 1)[:, None] == people, np.column_stack([features, outcome])
+    per_person = members.sum(1)
+    between = ((members @ both) ** 2 / per_person[:, None]).sum(0) / np.maximum((both**2).sum(0), 1e-12)
+    counts = len(outcome) / (1 + (per_person @ per_person / len(outcome) - 1) * between[:-1] * between[-1])
+    declared = np.array([1 if q.near is not None else q.better for q in facts.quantities.values()])
+    chance = np.where(declared, _DECLARED, _UNDECLARED) / np.sqrt(np.maximum(counts - 3, 0.1))
+    weights = np.sign(correlations) * np.tanh(np.maximum(np.arctanh(np.abs(correlations)) - chance, 0))
+    weights *= np.array([q.cause for q in facts.quantities.values()]) & (declared * correlations >= 0)
+    if not weights.any():
+        return None
+
+    composite = features @ weights
+    slope = composite @ outcome / (composite @ composite)
+    explained = slope**2 * composite.var() / outcome.var()
+    error = np.sqrt(max(1 - explained, 0) / explained / max(counts[weights != 0].min() - 2, 1))
+    slopes = zip(facts.quantities, (slope * weights / sizes).tolist(), strict=True)
+    return Regression({name: each for name, each in slopes if each}, float(error), float(outcome.std()))
+
+
+def _merits(facts: Facts, of: Array) -> Array:
+    """Return the facts, with one that is best near a value replaced by how near it is."""
+    targets = np.array([np.nan if q.near is None else q.near for q in facts.quantities.values()])
+    return np.where(np.isnan(targets), of, -np.abs(of - targets))
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What each segment of each trial cost, up to a constant for each segment."""
+
+    facts: Facts
+    shown: Array  # [N, S]: where the clock shows it
+    stages: Array  # [N, S, K]: where it was caused
+    sizes: Array  # [S]: each segment's share of the whole
+    sensitivity: Array  # [S]: the share of a general lack of pace that it causes
+    min_loss: float  # that is reported
+    timed: bool = False
+    regression: Regression | None = None
+    residuals: Array | None = None  # [N, S, Q]: standard deviations above what trials of the same level show
+
+
+def find_costs(
+    spec: DomainSpec, layout: Layout, trials: Trials, rated: People, regression: Regression | None = None
+) -> Costs:
+    """Return the trials' costs. A regression that is needed and not given is fitted to `rated`."""
+    channels = stacked([trial.aligned for trial in (*trials, *everyones(rated))])
+    facts = facts_of(spec).read(spec, layout, channels)
+    if is_timed(spec) and TIME in channels:
+        times = segment_times(layout, channels[TIME])
+        shown, sizes = -sign(spec) * times, np.nan_to_num(average(times))
+        stages, sensitivity = facts.attribution() if facts.attribution else (shown[..., None], sizes)
+        min_loss = max(
+            _MIN_TIME * sizes.sum(), facts.quantities[TIME].least if TIME in facts.quantities else 0
+        )
+        return Costs(facts, shown, stages, _shares(sizes), _shares(sensitivity), min_loss, timed=True)
+
+    performance = sign(spec) * np.array(values(spec, everyones(rated)))
+    people = np.repeat(np.arange(len(rated)), [len(own) for own in rated.values()])
+    if (regression := regression or _regress(facts, performance, people)) is None:
+        even, unknown = _shares(np.ones(len(layout.segments))), np.full(facts.values.shape[:2], np.nan)
+        return Costs(facts, unknown, unknown[..., None], even, even, 0)
+    # A fact that one trial lacks counts as usual.
+    parts = regression.fact_costs(
+        facts, np.where(np.isnan(facts.values), average(facts.values), facts.values)
+    )
+    shown = np.where(np.isfinite(parts).any(-1), np.nansum(parts, -1), np.nan)
+    level = np.nansum(shown, 1)
+    sizes, left = _shares(_by_level(shown, level)[0]), _by_level(facts.values, level)[1]
+    residuals = left / np.maximum(np.sqrt(average(left**2)), 1e-12)
+    min_loss = _MIN_ESTIMATE * regression.spread
+    return Costs(facts, shown, shown[..., None], sizes, sizes, min_loss, False, regression, residuals)
+
+
+def _by_level(columns: Array, level: Array) -> tuple[Array, Array]:
+    """Return each column's regression slope on a trial's overall level, and the column's residuals."""
+    centred, level = columns - average(columns), (level - level.mean()).reshape(-1, *[1] * (columns.ndim - 1))
+    slopes = average(centred * level) / max(level.var(), 1e-18)
+    return slopes, centred - slopes * level
+
+
+def _shares(sizes: Array) -> Array:
+    sizes = np.fmax(sizes, 1e-9)
+    return np.asarray(sizes / sizes.sum())
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A value for each segment, with its 90% interval and whether it is beyond noise."""
+
+    value: Array
+    low: Array
+    high: Array
+    clear: Mask
+
+    def at(self, segment: int) -> Estimate | None:
+        value, low, high = (
+            round(float(each[segment]), DECIMALS) for each in (self.value, self.low, self.high)
+        )
+        return None if isnan(value + low + high) else Estimate(value=value, low=low, high=high)
+
+    def reported(self, costs: Costs) -> Self:
+        """Return these with the regression's relative error added, and with no trifling loss called clear."""
+        error = costs.regression.error if costs.regression else 0
+        ends = np.array([self.low, self.high])[..., None] * np.exp(ndtri([ALPHA, 1 - ALPHA]) * error)
+        clear = self.clear & (np.abs(self.value) > costs.min_loss)
+        return replace(self, low=ends[0].min(-1), high=ends[1].max(-1), clear=clear)
+
+
+@dataclass(frozen=True)
+class Losses:
+    """One outing against its reference."""
+
+    costs: Costs  # of the outing's trials first
+    used: list[int]  # the rows of the trials that are reviewed
+    compared: SegmentComparison
+    shown: Estimates  # where the clock shows it
+    caused: Estimates  # where it began
+    stages: Array  # [S, K]: the caused loss by stage
+    best_rows: Indexes | None  # [M, S], against their own best: each segment's best trials, the best first
+    ahead: bool  # of the reference all round, so that what is caused is measured from that lead
+
+    @property
+    def excess(self) -> Array:
+        """The loss that each segment causes beyond what the person's general level explains."""
+        value, sensitivity = self.caused.value, self.costs.sensitivity
+        return value - sensitivity * (
+            median_ratio(value, sensitivity) if self.costs.timed else np.nansum(value)
+        )
+
+    @property
+    def unusual(self) -> Array | None:
+        """Without a clock: how many standard deviations [S, Q] each fact is off for someone of this level,
+        on the side on which it differs from the reference."""
+        residuals, side = self.costs.residuals, np.sign(self.compared.difference.value)
+        return None if residuals is None else average(residuals[self.used]) * side
+
+
+def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losses:
+    """Return the losses of the selection's reviewed trials to its reference."""
+    references = everyones(selection.reference)
+    distinct = {trial.id: trial for trial in (*selection.outing, *references)}
+    rows = {key: row for row, key in enumerate(distinct)}
+    mine, theirs = [rows[t.id] for t in selection.used], np.array([rows[t.id] for t in references])
+    costs = find_costs(spec, layout, list(distinct.values()), selection.rated)
+    facts, total, lead, best_rows = costs.facts, costs.stages.sum(-1), 0.0, None
+
+    if selection.against == "best":
+        # Facts come from each segment's best third, because one trial mostly shows its sensors' noise.
+        best_rows = theirs[total[theirs].argsort(0)[: max(len(theirs) // 3, 1)]]
+        segments, comparable = np.arange(total.shape[1]), np.isfinite(total[theirs]).sum(0) > 1
+        best = np.where(comparable[:, None], facts.values[best_rows, segments], np.nan)
+        compared = SegmentComparison(spec, facts, facts.values[mine], best, _TENTATIVE)
+        stages = Sample.of(costs.stages[mine]).mean - average(costs.stages[best_rows, segments])
+        caused = _to_best(total[mine], total[theirs], costs, len(best_rows))
+        shown = _to_best(costs.shown[mine], costs.shown[theirs], costs, 1 if costs.timed else len(best_rows))
+        if len(earlier := theirs[theirs >= len(selection.outing)]):
+            # Only a decline since the last outing, beyond what the day did to every segment, is proven.
+            since = _to_trials(costs, mine, earlier, net=True)
+            shown, caused = (
+                replace(best, clear=decline.clear & (decline.value > 0))
+                for best, decline in zip((shown, caused), since[:2], strict=True)
+            )
+    else:
+        compared = SegmentComparison(spec, facts, facts.values[mine], facts.values[theirs])
+        shown, caused, stages, lead = _to_trials(costs, mine, theirs)
+    ahead = bool(lead < -costs.min_loss)
+    return Losses(
+        costs, mine, compared, shown.reported(costs), caused.reported(costs), stages, best_rows, ahead
+    )
+
+
+def _to_trials(
+    costs: Costs, mine: list[int], theirs: Indexes, net: bool = False
+) -> tuple[Estimates, Estimates, Array, float]:
+    """Return the shown and the caused loss of some rows to others, the latter by stage, and the lead.
+
+    For someone who is ahead all round, the question is where they fall short of their own lead, so caused
+    losses are measured from that. With `net`, they are measured from an all-round loss too.
+    """
+    table = np.dstack([costs.shown, costs.stages.sum(-1), costs.stages])
+    gaps = Difference.between(Sample.of(table[mine]), Sample.of(table[theirs]))
+    shown, caused, stages = gaps.column(0), gaps.column(1), gaps.column(slice(2, None))
+    overall = median_ratio(caused.value, costs.sensitivity) * costs.timed
+    lead = overall if net else min(overall + np.sqrt(np.nansum(caused.margin() ** 2)) / 2, 0)
+    caused = replace(caused, value=caused.value - lead * costs.sensitivity)
+    shown = replace(shown, value=shown.value - net * lead * costs.sensitivity)
+    return (
+        _tested(shown, np.maximum(costs.sensitivity, costs.sizes)),
+        _tested(caused, costs.sensitivity, stages),
+        stages.value,
+        lead,
+    )
+
+
+def _tested(gap: Difference, sensitivity: Array, stages: Difference | None = None) -> Estimates:
+    """Test each segment's gap, controlling false discoveries among the segments."""
+    if np.isnan(gap.error).all() and (known := np.isfinite(gap.value).sum()) >= MIN_TRIALS:
+        # One trial a side shows no noise, but it can be no more than the segments differ among themselves.
+        # Where there is more to lose there is more noise, so flat-out kinks must not set it for the corners.
+        excess = gap.value - median_ratio(gap.value, sensitivity) * sensitivity
+        in_proportion = MAD_TO_SD * median_ratio(np.abs(excess), sensitivity) * sensitivity
+        noise = np.maximum(robust_sd(excess), in_proportion)
+        gap = Difference(gap.value, noise, np.full(len(sensitivity), known - 1))
+    margin, p_values = gap.margin(), gap.p_value()
+    if stages and (count := stages.value.shape[1]) > 1:
+        # A fault often stands out in one stage before it does in their sum. Each test gets half of the risk.
+        same_way = stages.value * gap.value[:, None] > 0
+        plainest = np.where(same_way, np.nan_to_num(stages.p_value(), nan=1), 1).min(1)
+        p_values = np.where(p_values < ALPHA, 2 * np.minimum(p_values, plainest * count), p_values)
+    return Estimates(gap.value, gap.value - margin, gap.value + margin, benjamini_hochberg(p_values))
+
+
+def _to_best(used: Array, pool: Array, costs: Costs, count: int) -> Estimates:
+    """Estimate the loss of the trials [N, S] that are `used` to the `count` best of `pool`.
+
+    The best of several trials is ahead by luck alone, so no loss is clear, and the interval's low end leaves
+    out what luck gives at the person's ordinary variation.
+    """
+    own, whole, sensitivity = Sample.of(used), Sample.of(pool), costs.sensitivity
+    value = np.where(whole.count > 1, own.mean - average(np.sort(pool, 0)[:count]), np.nan)
+    deviation = np.sqrt(np.where(own.count >= MIN_TRIALS, own.variance, whole.variance))
+    margin = Difference(
+        value, deviation / np.sqrt(np.maximum(own.count, 1)), np.maximum(whole.df, 1)
+    ).margin()
+    # A straight causes little, but its time still varies.
+    ordinary = np.maximum(
+        *(median_ratio(deviation, shares) * shares for shares in (sensitivity, costs.sizes))
+    )
+    luck = ordinary * ndtri(1 - count / 2 / max(len(pool), 2))
+    low = np.minimum(np.maximum(value - margin - luck, 0), value)
+    return Estimates(value, low, value + margin, np.zeros(len(value), bool))

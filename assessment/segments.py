@@ -1,0 +1,208 @@
+"""Compares two sets of trials segment by segment: their facts, which of those differ, and how to say so.
+
+This is the one segment comparison. The debrief (`assessment.advice`), the comparison of one trial
+(`assessment.comparison`) and the what-if all get their facts and phrases from it, so they share its rules
+on what may be given as an order. S is the number of segments, and Q the number of kinds of fact.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf, isnan
+
+import numpy as np
+
+from assessment.reference import Trials
+from assessment.statistics import ALPHA, MAD_TO_SD, Difference, Sample, lower_median
+from sports.catalogue import facts_of
+from sports.facts import DECIMALS, Fact, Facts, Incident, Quantity, stacked
+from sports.layout import Layout
+from sports.signals import Mask
+from sports.spec import TIME, DomainSpec, FactSpec
+from sports.trial import Array, Channels
+
+LOW_GRIP_TRIALS = 3
+"""On a low-grip surface, each side needs this many trials before anyone is told to go faster."""
+_MAX_PHRASES = 3
+_NOISE = 1.3  # standard deviations by which each of an incident's signs must stand out
+_OFTEN, _RARELY = 1 / 3, 1 / 10  # of the trials: an incident counts if it comes often, or rarely but severely
+_SEVERE = 2.0
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """An incident in one segment."""
+
+    incident: Incident
+    severity: Array  # of each own trial: 1 or more where it happened
+    established: bool  # it is more than a rare, slight slip, so it comes before any other advice here
+
+
+@dataclass(frozen=True)
+class SegmentComparison:
+    """The facts of one's own trials against those of a reference."""
+
+    spec: DomainSpec
+    facts: Facts
+    own_trials: Array  # [N, S, Q]
+    reference_trials: Array  # [M, S, Q]
+    alpha: float = ALPHA  # the one-sided p-value below which a fact differs
+
+    @property
+    def quantities(self) -> Mapping[str, Quantity]:
+        return self.facts.quantities
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.quantities)}
+
+    @cached_property
+    def least(self) -> Array:
+        return np.array([quantity.least for quantity in self.quantities.values()])
+
+    @cached_property
+    def own(self) -> Sample:
+        return Sample.of(self.own_trials)
+
+    @cached_property
+    def reference(self) -> Sample:
+        return Sample.of(self.reference_trials)
+
+    @cached_property
+    def difference(self) -> Difference:
+        """The own mean minus the reference's [S, Q]."""
+        return Difference.between(self.own, self.reference)
+
+    @cached_property
+    def actionable(self) -> Mask:
+        """[S, Q]: the difference is large enough to act on, and not too large to believe."""
+        size = np.abs(self.difference.value)
+        return np.asarray((size >= self.least) & (size <= [q.plausible for q in self.quantities.values()]))
+
+    @cached_property
+    def differs(self) -> Mask:
+        """[S, Q]: the difference is actionable, and beyond the noise if the trials show any."""
+        return np.asarray(self.actionable & ~(self.difference.p_value() >= self.alpha))
+
+    @cached_property
+    def shortfall(self) -> Array:
+        """[S, Q]: how much better the reference is, in multiples of `least`. It is 0 unless they differ."""
+        pairs = zip(self.quantities.values(), self.own.mean.T, self.reference.mean.T, strict=True)
+        better = np.array([quantity.improvement(own, other) for quantity, own, other in pairs]).T
+        return np.where(self.differs, better / self.least, 0)
+
+    def gap(self, segment: int, fact: str) -> float:
+        """Return the change that would bring a fact to the reference's value, or NaN if either lacks it."""
+        return -float(self.difference.value[segment, self.columns[fact]]) if fact in self.columns else np.nan
+
+    def clear_gap(self, segment: int, fact: str) -> float:
+        """Return the same change, or 0 unless the two sides clearly differ."""
+        clear = fact in self.columns and self.differs[segment, self.columns[fact]]
+        return self.gap(segment, fact) if clear else 0.0
+
+    def max_step(self, fact: str) -> float:
+        """Return the largest change in a fact that one order may ask for: none, if it has only a cue."""
+        wording = self.spec.facts.get(fact, FactSpec())
+        return wording.step or (0 if wording.cue else inf)
+
+    @cached_property
+    def occurrences(self) -> dict[int, Occurrence]:
+        """The incident of each segment that has one: the first that is established, or else the first."""
+        found: dict[int, Occurrence] = {}
+        if not self.facts.incidents:
+            return found
+        # The scatter about each side's median, which the incidents themselves hardly widen.
+        sides = [side - lower_median(side) for side in (self.own_trials, self.reference_trials)]
+        scatter = MAD_TO_SD * lower_median(np.abs(np.concatenate(sides)))
+        trials = (self.own_trials - self.reference.mean) / np.fmax(self.least, _NOISE * scatter)
+        usual = self.difference.value / np.fmax(self.least, _NOISE * self.difference.error)
+        for incident in self.facts.incidents:
+            severity, habit = self._severity(incident, trials), self._severity(incident, usual) >= 1
+            established = (
+                habit | ((severity >= 1).mean(0) >= _OFTEN) | ((severity >= _SEVERE).mean(0) >= _RARELY)
+            )
+            for segment in np.flatnonzero(established | (severity >= _SEVERE).any(0)).tolist():
+                if segment not in found or established[segment] > found[segment].established:
+                    found[segment] = Occurrence(incident, severity[:, segment], bool(established[segment]))
+        return found
+
+    def _severity(self, incident: Incident, differences: Array) -> Array:
+        """Return [..., S]: the multiple of its threshold that an incident's strongest sign reaches."""
+        severity = np.zeros(differences.shape[:-1])
+        for sign in (sign for sign in incident.signs if sign.keys() <= self.columns.keys()):
+            reached = differences[..., [self.columns[fact] for fact in sign]] / list(sign.values())
+            severity = np.fmax(severity, reached.min(-1))
+        return severity
+
+    def over_the_limit(self, segment: int) -> bool:
+        """Return whether an incident is established in a segment."""
+        return segment in self.occurrences and self.occurrences[segment].established
+
+    def describe(
+        self,
+        better: Sequence[bool],
+        subject: str,
+        raised: Collection[str] = (),
+        costly: Mask | None = None,
+    ) -> list[tuple[dict[str, Fact], list[str]]]:
+        """Return each segment's facts, and its largest differences as phrases, causes before results.
+
+        A phrase is an order only if the reference is `better` in the segment and in that very fact, nobody
+        is over the limit there, and it asks for one step at most. A fact with no declared better direction
+        must be known to be `costly` [S, Q]. Any other phrase is a statement about `subject`. That a subskill
+        which a what-if `raised` made one of its own facts worse is noise in the drawing, and is left unsaid.
+        """
+        kinds, described = list(self.quantities.items()), []
+        own, reference = (side.mean.round(DECIMALS).tolist() for side in (self.own, self.reference))
+        for segment, wanted in enumerate(better):
+            facts = {
+                name: Fact(
+                    q.label, mine, None if isnan(theirs) else theirs, q.unit, q.place, q.channel, q.peak
+                )
+                for (name, q), mine, theirs in zip(kinds, own[segment], reference[segment], strict=True)
+                if not isnan(mine)
+            }
+            found = []
+            for column in np.flatnonzero(self.differs[segment]).tolist():
+                (name, quantity), shortfall = kinds[column], self.shortfall[segment, column]
+                unsaid = shortfall < 0 and any(each in raised for each in quantity.subskills[:1])
+                # That a segment took less time is no account of how.
+                if not unsaid and (quantity.cause or name != TIME):
+                    helps = shortfall > 0 or (
+                        shortfall == 0 and costly is not None and costly[segment, column]
+                    )
+                    size = abs(self.gap(segment, name)) / quantity.least
+                    found.append((quantity.cause, bool(wanted and helps), size, name))
+            found.sort(reverse=True)
+            phrases = []
+            for cause, helps, _, name in [each for each in found if each[0]][:_MAX_PHRASES] or found[:1]:
+                gap = self.gap(segment, name)
+                order = self.quantities[name].order(self.spec, gap)
+                safe = abs(gap) <= self.max_step(name) * 1.001 and not self.over_the_limit(segment)
+                phrases.append(order if cause and helps and safe else as_statement(subject, order))
+            described.append((facts, phrases))
+        return described
+
+
+def compare_segments(
+    spec: DomainSpec, layout: Layout, own: Sequence[Channels], reference: Sequence[Channels]
+) -> SegmentComparison:
+    """Compare two sets of aligned trials. They are read together, so that their events are matched.
+
+    The trials are described as they are: no difference is put down to noise.
+    """
+    facts = facts_of(spec).read(spec, layout, stacked([*own, *reference]))
+    return SegmentComparison(spec, facts, facts.values[: len(own)], facts.values[len(own) :], alpha=1)
+
+
+def low_grip(spec: DomainSpec, trials: Trials) -> str | None:
+    """Return the low-grip condition that the last of these trials declares, such as "damp"."""
+    declared = trials[-1].conditions
+    return next((str(declared[n]) for n, c in spec.conditions.items() if declared.get(n) in c.low_grip), None)
+
+
+def as_statement(subject: str, order: str) -> str:
+    """Turn an order such as "brake 14 m later" into "the reference brakes 14 m later"."""
+    verb, rest = order.split(" ", 1)
+    ending = "es" if verb.endswith(("ch", "sh", "s")) else "s"
+    return f"{subject} {verb[:-1] + 'ies' if verb.endswith('ry') else verb + ending} {rest}"
