@@ -6,7 +6,7 @@ duplicates. Content that came before keeps its upload, and takes whatever the re
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
@@ -19,7 +19,7 @@ from app.contexts.store import ContextSetup, setup_of
 from app.domains.store import Domain, find_domain
 from app.errors import ConflictError, ProblemError
 from app.http.caller import Caller
-from app.http.fields import FIRST_YEAR
+from app.http.fields import FIRST_YEAR, by_name
 from app.participants.store import ensure_participant
 from app.storage.columns import now
 from app.storage.database import Record
@@ -47,6 +47,7 @@ from app.trials.store import (
     redate_upload,
     with_attached,
 )
+from sports.spec import DISTANCE, TIME, DomainSpec
 from sports.trial import ReadOptions
 
 _HOW_TO_MOVE = "If that was a mistake, move the file or its trials, or delete them and send it again."
@@ -85,6 +86,7 @@ def take_in(
         stored = find_domain(connection, domain)
         setup = setup_of(connection, stored, query.context)
     attached = check_attached(stored.spec, query.metrics(), query.conditions())
+    file = replace(file, options=_with_declared_names(file.options, stored.spec))
     placement = place_upload(cutter, stored, setup, file, caller, query.dry_run)
     arrival = _Arrival(caller, participant, query, file.options, attached, size, placement)
     if query.dry_run:
@@ -102,6 +104,17 @@ def take_in(
             with suppress(_NeedsDomainLockError, IntegrityError):  # someone may be storing the same content
                 return store(content, shared=True)
         return store(content, shared=False)
+
+
+def _with_declared_names(options: ReadOptions, spec: DomainSpec) -> ReadOptions:
+    """Return the options with each channel that `column=` names in any letter case spelled as in the spec."""
+    declared = (TIME, DISTANCE, *spec.channels)
+    spellings = {name.casefold(): name for name in declared} | {name: name for name in declared}
+    pairs = [
+        f"{spellings.get(name) or spellings.get(name.casefold(), name)}={column}"
+        for name, column in options.columns.items()
+    ]
+    return options.model_copy(update={"columns": by_name("column of", pairs)})
 
 
 @dataclass(frozen=True)

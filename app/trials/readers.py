@@ -5,15 +5,19 @@ native library that crashed on a damaged file would take the server with it.
 """
 
 import asyncio
+import io
 import os
+import pickle
+import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
+from cachetools import LRUCache, cached
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
@@ -26,6 +30,7 @@ from app.storage.tables.cohort import uploads
 from app.trials.cutting import CutFile, KeptFile, cut_file
 from app.trials.files import read_file
 from sports.errors import TooLargeError
+from sports.layout import Layout
 from sports.spec import DomainSpec
 from sports.trial import ReadOptions
 
@@ -33,7 +38,31 @@ Result = TypeVar("Result")
 
 MAX_READ_SECONDS = 600
 _RETRIES = 4
+_CACHED_OBJECTS = 32
 _SMALL_READERS = min(max(os.cpu_count() or 1, 2), 8)
+
+
+class _WorkPickler(pickle.Pickler):
+    """Pickles each spec and layout once, and has a reader load it once, though every file comes with it."""
+
+    def reducer_override(self, value: object) -> Any:
+        return (
+            (_load_once, (_dump_once(value)[1],)) if type(value) in (DomainSpec, Layout) else NotImplemented
+        )
+
+
+@cached(LRUCache(_CACHED_OBJECTS), key=id, lock=threading.Lock())
+def _dump_once(value: object) -> tuple[object, bytes]:
+    return value, pickle.dumps(value)  # the cache keeps the object alive, so its id is not reused
+
+
+@lru_cache(_CACHED_OBJECTS)
+def _load_once(pickled: bytes) -> Any:
+    return pickle.loads(pickled)
+
+
+def _run_pickled(work: bytes) -> Any:
+    return pickle.loads(work)()
 
 
 class Reader:
@@ -51,9 +80,12 @@ class Reader:
 
     def run(self, work: Callable[[], Result]) -> Result:
         """Run `work` in the process and return its result. This blocks, so call it from a thread."""
+        message = io.BytesIO()
+        _WorkPickler(message).dump(work)
         for _ in range(2):  # the process may have died before it was given this file
             try:
-                return self._pool.submit(work).result(MAX_READ_SECONDS)
+                result: Result = self._pool.submit(_run_pickled, message.getvalue()).result(MAX_READ_SECONDS)
+                return result
             except BrokenProcessPool:
                 self.stop()
             except MemoryError:
