@@ -102,6 +102,11 @@ class Coach:
         shown.wait_for_element_state("hidden")
         self.settle()
 
+    def reload(self):
+        self.page.reload()
+        expect(self.page.locator("h1")).to_be_visible()
+        self.settle()
+
     def settle(self):
         expect(self.page.locator("[aria-busy=true]")).to_have_count(0)
 

@@ -12,7 +12,7 @@ from sports.simulator import Fault
 from tests.harness import rowing
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok
 from tests.harness.commands import rowing_folder
-from tests.web.coach import in_both_browsers, numbers
+from tests.web.coach import PHONE, RATED, in_both_browsers, numbers
 
 LAPS = 6
 
@@ -58,17 +58,33 @@ def test_a_debrief_numbers_the_laps_and_puts_its_fixes_on_the_map(coach, track_d
         [lap["number"], pytest.approx(lap["value"], abs=0.0051)] for lap in debrief["outing"]
     ]
 
-    # Choosing a fix zooms to its corner, with the facts that its advice was made from.
+    for item, shown in zip(debrief["focus"], coach.page.locator("li.fix").all(), strict=True):
+        expect(shown).to_contain_text(f"from {item['trials']} lap")
+        expect(shown.locator(".notes li")).to_have_text(item["cautions"])
+        gain = [abs(item["step"]["gain"]["value"])] if item["step"] else []
+        assert [numbers(each)[0] for each in shown.locator(".step b").all()] == pytest.approx(
+            gain, abs=0.0051
+        )
+
+    # Choosing a fix opens its example against its reference, at its corner, with its fact marked.
     fix = next(fix for fix in debrief["focus"] if fix["cause"] == "brake_point")
     corner = next(each for each in debrief["segments"] if each["name"] == fix["segment"])
     fact = corner["facts"]["brake_point"]
-    coach.button(f"Show {fix['segment']}").click()
+    coach.field("Against").select_option("against=usual")
+    coach.page.set_viewport_size(PHONE)
+    with coach.page.expect_request("**/comparison?*") as asked:
+        coach.press(f"Show {fix['segment']}")
+    assert f"trials/{fix['example_trial']}/comparison?other=coach&until=" in asked.value.url
+    expect(coach.page.get_by_role("img", name="Speed (km/h)")).to_be_in_viewport(ratio=1)
+    coach.reload()  # All of that is in the address.
     expect(coach.field("Zoom")).to_have_value(corner["name"])
+    expect(coach.field("Lap")).to_have_value(str(fix["example_trial"]))
+    expect(coach.main).to_contain_text(f"The upright lines mark “{fact['label']}”")
     row = coach.page.locator(".beside .facts tr", has_text=fact["label"])
     own, _, reference, difference = numbers(row)
     assert [own, reference] == pytest.approx([fact["own"], fact["reference"]], abs=0.51)
     assert difference == own - reference
-    expect(coach.page.locator(".facts .cause")).to_contain_text(corner["facts"][fix["cause"]]["label"])
+    expect(coach.page.locator(".facts .cause")).to_contain_text(2 * [fact["label"]])
     ticks = [
         float(text.split()[0])
         for text in coach.page.locator(".plot").first.locator(".tick").all_text_contents()
@@ -112,12 +128,56 @@ def test_a_person_opens_on_their_latest_debrief_which_follows_up_and_prints_on_a
     expect(coach.page.locator(".summary")).to_have_text(debrief["summary"])
     expect(coach.page.locator(".remarks")).to_contain_text(f"Better {debrief['follow_up'][0]['text']}")
 
+    expect(coach.page.locator(".remarks")).to_contain_text(debrief["follow_up"][0]["advice"])
+
     coach.field("Outing").select_option(index=1)
     expect(coach.page.locator("li.fix").first).to_contain_text(debrief["follow_up"][0]["advice"])
     coach.page.evaluate("() => { window.print = () => (document.title = 'printed'); }")
     coach.button("Print debrief").click()
     expect(coach.page).to_have_title("printed")
     assert [coach.printed_pages(paper) for paper in ("A4", "Letter")] == [1, 1]
+
+
+def test_every_outing_is_in_the_menu_and_takes_conditions_and_shows_nothing_later(coach, service):
+    cohort = Cohort(service, RATED)
+    for number, start in enumerate((0, 3, 6, 300, 303, 600)):
+        ok(cohort.upload("ann", rowing.piece(number), "lake", recorded_at=minute(start)), 201)
+    coach.person(cohort, "ann")
+    coach.field("Outing").select_option(index=2)
+    coach.reload()
+    expect(coach.field("Outing").get_by_role("option")).to_contain_text(["1 trial", "2 trials", "3 trials"])
+    expect(coach.field("Trial").get_by_role("option")).to_have_count(3)
+    coach.field("Against").select_option("against=usual")
+    expect(coach.page.locator("p.gap")).to_contain_text("from 2 trials")
+
+    form = coach.page.locator("form", has_text="The outing's conditions".replace("'", "\u2019"))
+    form.locator("summary").click()
+    form.get_by_label("Water").select_option("rough")
+    coach.press("Save for the outing")
+    expect(form).to_contain_text("Saved.")
+    assert [trial["conditions"].get("water") for trial in cohort.trials("ann")] == 3 * ["rough"] + 3 * [None]
+
+    coach.button("Trial 3").click()
+    coach.card("Trial by trial").get_by_label("Water").select_option("calm")
+    coach.press("Save for this trial")
+    expect(coach.page.locator("h2 small").first).to_contain_text("water rough")
+    coach.field("Conditions").select_option("water=calm")
+    expect(coach.page.locator("h2 small").first).to_contain_text("water calm")
+    assert coach.fits_a_phone()
+
+
+def test_a_debrief_names_the_priority_and_updates_when_it_is_stale(coach, trained):
+    debrief, held = ok(trained.get("participants/p3/debrief", context=HOME, wait=60)), []
+    coach.page.route("**/debrief?*", lambda route: held.append(route), times=1)
+    coach.page.route("**/debrief?*", lambda route: route.fulfill(json=debrief | {"stale": True}), times=1)
+    coach.person(trained, "p3", context=HOME)
+    expect(coach.main).to_contain_text("This debrief may change")
+    held.pop().continue_()
+    expect(coach.main).not_to_contain_text("This debrief may change")
+
+    priority = coach.page.locator(".priority a").inner_text()
+    coach.follow(priority)
+    expect(coach.page.locator(".recommendation h3").first).to_have_text(f"1. {priority}")
 
 
 def test_the_latest_context_opens_though_its_name_is_a_number(coach, service):

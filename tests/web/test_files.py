@@ -1,3 +1,6 @@
+import json
+
+import pytest
 from playwright.sync_api import expect
 
 from tests.harness import rowing
@@ -30,8 +33,7 @@ def test_a_dropped_file_shows_what_was_taken_and_skipped_and_can_be_taken_back(c
     coach.press("Upload")
     expect(coach.alert).to_contain_text("furlongs")
     coach.page.get_by_text("Columns and units").click()
-    coach.field("Channel").fill("speed")
-    coach.field("Unit").fill("km/h")
+    coach.field("Unit of speed").fill("km/h")
     coach.button("Upload").click()
     row = coach.page.locator(".files > li")
     expect(row).to_contain_text("2 laps taken, 2 skipped")
@@ -148,6 +150,76 @@ def test_conditions_and_ratings_come_from_the_index_or_are_given_for_all(coach, 
     assert stored == [({"water": "rough", "wind": 4}, 3.5), ({"water": "calm", "wind": 4}, None)]
 
 
+def test_each_file_keeps_its_own_conditions(coach, service):
+    cohort = Cohort(service, RATED)
+
+    def conditions(who):
+        return {trial["file"]: trial["conditions"] for trial in cohort.trials(who)}
+
+    coach.visit(cohort, view="upload")
+    for seed, (name, water) in enumerate((("unstated", ""), ("calm", "calm"), ("rough", "rough"))):
+        coach.choose([(name, rowing.piece(seed))])
+        coach.field("Water").select_option(water)
+        send(coach, "ann", "lake")
+    for row in coach.page.locator(".files > li").all():
+        row.get_by_text("Columns and units").click()
+        row.get_by_role("button", name="Read it again").click()
+        coach.settle()
+    assert conditions("ann") == {"unstated": {}, "calm": {"water": "calm"}, "rough": {"water": "rough"}}
+
+    coach.choose([("next", rowing.piece(3)), ("windy", rowing.piece(4))])
+    coach.page.locator(".files > li", has_text="windy").get_by_text("Conditions").click()
+    coach.field("Wind of windy").fill("9")
+    coach.field("Wind (m/s)").fill("2")
+    assert coach.fits_a_phone()
+    send(coach, "bea")
+    assert conditions("bea") == {"next": {"wind": 2}, "windy": {"wind": 9}}
+
+
+def test_a_refused_files_columns_are_offered_and_named_in_any_letter_case(coach, service):
+    cohort, channels = Cohort(service, rowing.SPEC), json.loads(rowing.piece())["channels"]
+    rows = [
+        f"{t},{d},{v}" for t, d, v in zip(*(channels[n] for n in ("time", "distance", "speed")), strict=True)
+    ]
+    coach.visit(cohort, view="upload")
+    coach.choose([("boat.csv", "\n".join(["Ticker,Gone,Quick", *rows]).encode())])
+    send(coach, "ann", "lake")
+    expect(coach.alert).to_be_visible()
+    coach.page.get_by_text("Columns and units").click()
+    offered = coach.field("Column of speed").evaluate(
+        "input => [...input.list.options].map(one => one.value)"
+    )
+    assert offered == ["Ticker", "Gone", "Quick"]
+    for label, text in (("Column of distance", "gone"), ("Column of speed", "QUICK")):
+        coach.field(label).fill(text)
+    coach.button("Name another column").click()
+    for label, text in (("Channel", "Time"), ("Column", "ticker")):
+        coach.field(label).fill(text)
+    assert coach.fits_a_phone()
+    coach.press("Upload")
+    assert [trial["duration"] for trial in cohort.trials("ann")] == pytest.approx(
+        [channels["time"][-1]], abs=0.01
+    )
+
+
+def test_a_file_without_a_clock_is_given_its_rate_and_keeps_it(coach, service):
+    cohort, channels = Cohort(service, rowing.SPEC), json.loads(rowing.piece())["channels"]
+    rows = [f"{d},{v}" for d, v in zip(channels["distance"], channels["speed"], strict=True)]
+    file = ("frames.csv", "\n".join(["distance,speed", *rows]).encode())
+    coach.visit(cohort, view="upload")
+    coach.choose([file])
+    send(coach, "ann", "lake")
+    expect(coach.alert).to_contain_text("rate")
+    coach.page.get_by_text("Columns and units").click()
+    coach.field("Samples or frames a second").fill("1,8")
+    coach.press("Upload")
+    coach.reload()
+    coach.choose([file])
+    send(coach, "ann", "lake")
+    expect(coach.main).to_contain_text("Columns and units: 1.8 Hz")
+    assert [trial["duration"] for trial in cohort.trials("ann")] == pytest.approx([200 / 1.8], abs=0.01)
+
+
 def test_what_a_logger_saved_beside_a_file_goes_with_it(coach, cohort, real_data):
     markers = "".join(f'<Marker ClassName="BCN" Time="{time}"/>' for time in (24_324_000, 190_167_000))
     log = (real_data / "laps/formats/motec.ld").read_bytes()
@@ -172,19 +244,18 @@ def test_an_index_is_read_as_spreadsheets_save_it_or_the_fault_is_named(coach, s
     coach.visit(cohort, view="upload")
     header, files = "file,participant,context,recorded_at\n", {"a.json": rowing.piece(), "Thumbs.db": b"x"}
     for index, fault in (
-        (b"file,who\na.json,r1", "No line of index.csv names the columns"),
-        (f"{header}a.json,Zoë,lake".encode("cp1252"), "not UTF-8"),
-        (f"{header}a.json,r1,lake,01/02/2025".encode(), "Row 2 of index.csv has the time “01/02/2025”"),
+        (b"what,who\na.json,r1", "file"),
+        (f"{header}a.json,r1,lake,01/02/2025".encode(), "01/02/2025"),
         (f"{header}a.json,r1,lake\na.json,r2,lake".encode(), "lists a.json twice"),
     ):
         coach.choose((files | {"index.csv": index}).items())
         expect(coach.page.get_by_role("alert")).to_contain_text(fault)
 
     saved = (
-        "\ufeffClub day, March;;;\r\n\r\nFile;Participant;Context;Recorded at\r\n"
+        "Club day, March;;;\r\n\r\nFile;Participant;Context;Recorded at\r\n"
         'a.json;"Zoë; B";lake;2025-03-01 9:30\r\n;;;\r\n'
     )
-    coach.choose((files | {"Index.CSV": saved.encode()}).items())
+    coach.choose((files | {"Index.CSV": saved.encode("utf-16")}).items())
     expect(coach.main.locator(".notes")).to_have_count(0)
     coach.button("Upload").click()
     expect(coach.main).to_contain_text("1 file read")

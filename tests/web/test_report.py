@@ -1,6 +1,8 @@
+import csv
 import itertools
 import json
 import re
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from playwright.sync_api import expect
 
 from sports.catalogue import PRESETS
 from tests.harness import rowing
-from tests.harness.cohorts import AWAY, HOME, Cohort, day, ok
+from tests.harness.cohorts import AWAY, HOME, Cohort, day, ok, rowers
 from tests.harness.deployment import eventually
 from tests.web.coach import MARKUP, RATED, numbers
 
@@ -46,7 +48,8 @@ def test_the_report_gives_the_apis_figures_each_with_its_range_and_evidence(coac
         estimate = [part["score"][side] for side in ("value", "low", "high")] if part["score"] else []
         assert numbers(row.locator(".number")) == pytest.approx(estimate, abs=0.51)
     first = coach.page.locator(".recommendation").first
-    assert numbers(first.locator(".figure")) == pytest.approx([abs(best["gain"]["value"])], abs=0.051)
+    assert numbers(first.locator(".figure")) == pytest.approx([abs(best["potential"]["value"])], abs=0.0051)
+    assert numbers(first.locator(".step b")) == pytest.approx([abs(best["gain"]["value"])], abs=0.0051)
     expect(first).to_contain_text("90% range")
     expect(coach.card("Progress")).to_contain_text("3 laps up to Jan 3, 2025 with 3 laps since")
     expect(coach.page.locator(".trust")).to_contain_text("With 10 participants these figures are rough")
@@ -63,7 +66,8 @@ def test_the_report_gives_the_apis_figures_each_with_its_range_and_evidence(coac
 
 
 def test_a_slider_redraws_gain_corners_map_and_traces_from_the_keyboard(coach, trained):
-    best = ok(trained.get("participants/p3/recommendations", context=HOME))["items"][0]["subskill"]
+    first = ok(trained.get("participants/p3/recommendations", context=HOME))["items"][0]
+    best = first["subskill"]
     answer = ok(
         trained.post("participants/p3/counterfactuals", {"context": HOME, "changes": {best: {"to": 125}}})
     )
@@ -78,7 +82,10 @@ def test_a_slider_redraws_gain_corners_map_and_traces_from_the_keyboard(coach, t
     )
     coach.page.get_by_role("button", name="Try it in the what-if").first.press("Enter")
     coach.settle()
-    assert asked[-1]["changes"] == {best: {"to": numbers(what_if.locator(".slider.moved b"))[0]}}
+    # A step has one gain and one verdict, wherever it appears.
+    assert asked[-1]["changes"] == {best: {"to": first["step"]["counterfactual"]}}
+    expect(what_if.locator(".figure")).to_have_text(coach.page.locator(".step b").first.inner_text())
+    expect(what_if.get_by_text("Could be noise")).to_have_count(0 if first["clear"] else 1)
     for key in ("Home", "ArrowRight", "End"):  # faster than the answers come
         coach.page.keyboard.press(key)
     coach.settle()
@@ -95,6 +102,8 @@ def test_a_slider_redraws_gain_corners_map_and_traces_from_the_keyboard(coach, t
     drawings[1].hover(position={"x": drawings[1].bounding_box()["width"] - 1, "y": 10})
     assert numbers(what_if.locator(".values").first)[1] == pytest.approx(answer["gain"]["value"], abs=0.02)
 
+    coach.reload()
+    expect(what_if.locator(".slider.moved")).to_contain_text("→ 125")
     what_if.get_by_text("In other conditions").click()
     coach.field("Surface").select_option("wet")
     coach.settle()
@@ -210,13 +219,26 @@ def test_the_cohort_sorts_either_way_within_groups_and_shows_who_is_past_a_refer
         person["skill"]["group"] = "apart"
     coach.page.reload()
     expect(coach.main).to_contain_text("their scores cannot be compared")
-    assert sorted([names(0), names(1)]) == sorted([weakest_first[8::-2], weakest_first[::-2]])
+    assert sorted([names(0), names(1)]) == sorted([weakest_first[::2], weakest_first[1::2]])  # as before
+
+    coach.field("Sort by").select_option(label="Name")
+    coach.field("Find").fill("p")
+    coach.follow("Model")
+    coach.page.go_back()
+    expect(coach.field("Sort by")).to_have_value("by-name")
+    expect(coach.field("Find")).to_have_value("p")
+    assert names() == sorted(names())
 
 
 def test_tables_are_downloaded_and_a_model_is_taken_to_another_domain(coach, service, trained):
     coach.visit(trained)
     for button, table in (("Download scores", "cohort"), ("Download laps", "trials")):
         assert coach.download(button).read_bytes() == trained.get(table, format="csv").content
+    [column] = re.findall("the column “(.+?)”", coach.main.inner_text())
+    rows = csv.DictReader(trained.get("cohort", format="csv").content.decode("utf-8-sig").splitlines())
+    [exported] = [float(row[column]) for row in rows if row["participant"] == "p3"]
+    shown = coach.page.get_by_role("row", name="p3").locator("[data-label=Percentile] b")
+    assert numbers(shown) == pytest.approx([exported], abs=0.51)
     coach.follow("Model")
     exported = coach.download("Export model 1").read_bytes()
 
@@ -227,6 +249,15 @@ def test_tables_are_downloaded_and_a_model_is_taken_to_another_domain(coach, ser
         coach.field("Import a model").set_input_files({"name": "model", "mimeType": "", "buffer": content})
         expect(shown).to_be_visible()
     assert ok(club.get())["current_model"] == 1
+    trained_at = datetime.fromisoformat(ok(trained.get("models/1"))["created_at"])
+    expect(coach.page.locator(".heading")).to_contain_text(
+        re.compile(rf"Trained on {trained_at:%b %-d, %Y, %-I:%M}.* Imported on")
+    )
+
+    coach.press("Delete this model")
+    expect(coach.card("No laps yet")).to_be_visible()
+    assert coach.questions == ["Delete model 1? Nobody will have scores until there is another."]
+    assert ok(club.get("models"))["items"] == []
 
 
 def test_training_shows_in_every_view_until_it_ends(coach, trained):
@@ -253,8 +284,48 @@ def test_a_models_report_says_how_well_it_foretells_ratings(coach, service):
     for person, number in itertools.product(range(10), range(2)):
         piece = rowing.piece(2 * person + number, power=person % 3 - 1, catch=person / 3 - 1.5)
         ok(cohort.upload(f"r{person}", piece, "lake", metric=f"mark={1 + 0.4 * person}"), 201)
+    for person in (10, 11):
+        ok(cohort.upload(f"r{person}", rowing.piece(2 * person), "lake"), 201)
     forecast = ok(cohort.get(f"models/{cohort.train()}"))["report"]["forecast"]
     coach.visit(cohort, view="model")
     model, _, duration, metric = numbers(coach.page.locator(".findings li", has_text="foretell a person"))
     expected = [forecast[method] for method in ("model", "duration", "best_metric")]
     assert [model, duration, metric] == pytest.approx(expected, abs=0.0051)
+    expect(coach.card("How far to trust it")).to_contain_text("12 participants (only 10 with any mark)")
+
+    # Entered as a drill, the rating would move the percentile although no subskill uses it.
+    coach.page.goto(f"{service.url}/#domain={cohort.name}&view=person&participant=r0&tab=drills")
+    expect(coach.field("Drill or test").get_by_role("option")).to_have_text(["Erg watts", "Catch slip"])
+
+
+def test_the_masthead_follows_a_training_that_starts_after_a_cancelled_one(coach, trained):
+    [job], held = trained.jobs(kind="train"), []
+    first, second = (job | {"id": name, "state": "running", "progress": 0.4, "result": None} for name in "12")
+    coach.page.route("**/v1/jobs?*", lambda route: route.fulfill(json={"items": [first]}))
+    coach.page.route("**/v1/jobs/1?*", lambda route: route.fulfill(json=first | {"state": "cancelled"}))
+    coach.page.route("**/v1/jobs/2?*", lambda route: held.append(route))
+    coach.page.route(re.compile(r"/models\?$"), lambda route: route.fulfill(json=second))
+    coach.visit(trained, view="model")
+    expect(coach.page.get_by_role("banner")).to_contain_text("Training cancelled")
+    coach.button("Train a model").click()
+    expect(coach.page.get_by_role("banner")).to_contain_text("Training: 40%")
+
+
+def test_a_drill_that_is_set_aside_says_so_on_its_row_and_progress_ends_on_the_scores(coach, service):
+    cohort = rowers(service, people=8)
+    for person in range(8):
+        ok(cohort.post(f"participants/r{person}/metrics", {"values": {"erg_watts": 255 + 11 * person}}), 201)
+    cohort.train()
+    coach.person(cohort, "r0", tab="drills")
+    for watts, said in (("34000", "Saved, but not used"), ("340", "Saved. Power went from")):
+        coach.field("Result").fill(watts)
+        coach.press("Save result")
+        expect(coach.card("Enter a result")).to_contain_text(said)
+    warned = coach.card("Results so far").get_by_role("row").filter(has_text="if it is a typo")
+    expect(warned).to_contain_text(["34000"])
+    assert warned.count() == 1
+
+    coach.follow("Report")
+    score = coach.page.locator(".subskills li", has_text="Power").locator(".number b").inner_text()
+    expect(coach.page.get_by_role("img", name=re.compile(f"^Power: from .* to {score}$"))).to_be_visible()
+    expect(coach.card("Progress")).to_contain_text("also use what came after the last trial")

@@ -1,5 +1,7 @@
 """Putting right what is stored: files, trials, drill results and contexts."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -37,6 +39,127 @@ def test_stored_files_are_moved_and_deleted_and_then_the_person_is_removed(coach
     coach.button("Remove ann").click()
     expect(coach.page.locator("h1")).to_have_text(cohort.name)
     assert cohort.people() == ["Bea"]
+
+
+def test_a_move_says_what_it_takes_from_an_overlapping_file_and_checks_the_vehicle(coach, cohort):
+    laps = [lap(seed=seed) for seed in range(3)]
+    for label, part in (("early.csv", laps[:2]), ("late.csv", laps[1:])):
+        ok(cohort.upload("ann", outing(part, vehicle="Kart"), label=label), 201)
+    ok(cohort.put("contexts/cars", {"vehicle": "Saloon"}), 201)
+    coach.person(cohort, "ann", tab="trials")
+    sources = coach.card("All laps").get_by_role("row").filter(has_text="Counts").locator("th small")
+    assert sorted(sources.all_text_contents()) == [
+        "Lap 1 of early.csv",
+        "Lap 2 of early.csv",
+        "Lap 2 of late.csv",
+    ]
+
+    coach.follow("Files")
+    early, late = (
+        coach.page.locator(".files > li", has=coach.page.locator(f"b:text('{name}')"))
+        for name in ("early", "late")
+    )
+    early.get_by_text("Move or change").click()
+    early.get_by_label("Participant").fill("bea")
+    early.get_by_role("button", name="Save").click()
+    expect(late).to_contain_text(f"1 lap at {HOME}")
+    assert coach.questions == [
+        f"Move early.csv and its 2 laps to bea at {HOME}? "
+        "That includes 1 that it shares with late.csv, which keeps only its other 1."
+    ]
+    assert [len(cohort.trials(who)) for who in ("ann", "bea")] == [1, 2]
+
+    late.get_by_text("Move or change").click()
+    late.get_by_label("Context").fill("cars")
+    coach.press("Save")
+    expect(coach.alert).to_contain_text("tick the box")
+    coach.main.get_by_label("They are the same").check()
+    coach.press("Save")
+    assert {trial["context"] for trial in cohort.trials("ann")} == {"cars"}
+
+
+def test_a_drill_result_whose_answer_was_lost_counts_once(coach, service):
+    cohort = rowers(service, people=1, pieces=1)
+
+    def lose_answer(route):
+        route.fetch()
+        route.abort()
+
+    coach.person(cohort, "r0", tab="drills")
+    coach.page.route(re.compile(r"/metrics\?$"), lose_answer, times=1)
+    coach.field("Result").fill("300")
+    coach.press("Save result")
+    expect(coach.alert).to_contain_text("The server did not answer")
+    coach.press("Save result")
+    assert len(ok(cohort.get("participants/r0/metrics"))["items"]) == 1
+    coach.field("Result").fill("300")  # The same result again is a new one.
+    coach.press("Save result")
+    assert len(ok(cohort.get("participants/r0/metrics"))["items"]) == 2
+
+
+def test_nothing_typed_is_lost_without_a_warning(coach, service):
+    cohort = rowers(service, people=1, pieces=2)
+    ok(cohort.put("contexts/river", {}), 201)
+    coach.visit(cohort, view="contexts")
+    coach.field("Name of S2").fill("Bridge")
+    coach.press("Save settings")
+    expect(coach.card("Segments")).to_contain_text("Not saved yet")
+
+    coach.agrees = False
+    coach.field("Context").select_option("river")
+    coach.page.get_by_role("link", name="Model").click()
+    coach.button("Sign out").click()
+    coach.field("Course").fill("elsewhere")
+    coach.press("Save settings")
+    assert coach.questions == 4 * ["Your changes to the segments are not saved. Discard them?"]
+    expect(coach.field("Context")).to_have_value("lake")
+    assert "view=contexts" in coach.page.url
+    coach.field("Course").fill("lake")
+    coach.press("Save the segments")
+    assert ok(cohort.get("contexts/lake"))["segments"][1]["name"] == "Bridge"
+
+    coach.questions.clear()
+    coach.follow("Cohort")
+    coach.follow("r0")
+    coach.follow("Trials")
+    shown = coach.field("Trial").input_value()
+    coach.field("Erg watts").fill("123")
+    coach.field("Trial").select_option(index=1)
+    expect(coach.field("Trial")).to_have_value(shown)
+    expect(coach.field("Erg watts")).to_have_value("123")
+    assert coach.questions == ["Your changes to this trial are not saved. Discard them?"]
+
+
+def test_mistakes_in_a_context_are_questioned_or_refused_in_the_pages_words(coach, service):
+    cohort = rowers(service, people=1, pieces=1)
+    ok(cohort.put("contexts/river", {}), 201)
+    coach.visit(cohort, view="contexts", context="river")
+    coach.field("Course").fill("Lake")
+    coach.press("Save settings")
+    coach.press("Yes, use lake")
+    assert ok(cohort.get("contexts/river"))["course"] == "lake"
+
+    coach.field("Context").select_option("lake")
+    coach.settle()
+    start = coach.field("Start of S2").input_value()
+    coach.field("Start of S3").fill(start)
+    coach.press("Save the segments")
+    expect(coach.alert).to_have_text(f"S2 and S3 both start at {start} m: move or remove one.")
+    coach.field("Start of S3").fill("130")
+    coach.field("Name of S2").fill("x" * 300)
+    coach.press("Save the segments")
+    expect(coach.alert).to_have_text(
+        re.compile(r"^The name of segment 2 should have at most \d+ characters.$")
+    )
+
+    theirs = [{"name": "Out", "start": 0}, {"name": "Home", "start": 250}]
+    ok(cohort.put("contexts/lake", {"segments": theirs}))
+    coach.field("Name of S2").fill("Bridge")
+    coach.press("Save the segments")
+    expect(coach.alert).to_contain_text("changed while you were editing")
+    expect(coach.field("Name of S2")).to_have_value("Bridge")
+    coach.press("Load the new segments")
+    expect(coach.field("Name of Home")).to_be_visible()
 
 
 def test_a_double_click_restores_once_and_the_counts_follow(coach, service):

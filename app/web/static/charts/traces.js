@@ -95,13 +95,12 @@ export function channelPlots(domain, viewport, pair, requiredChannel) {
 /** Returns each link of the chain, with its unit and its `before` and `after` series. */
 function chainLinks(domain, pair) {
   // The time of each peak is one of the API's facts, so that the charts and the tables of facts agree.
-  const facts = Object.assign({}, ...pair.segments.map((segment) => segment.facts));
+  const facts = pair.segments.flatMap((segment) => Object.values(segment.facts));
   return sharedChannels(domain, pair).map((channel, index) => {
     const { unit, factor } = domain.displayUnit(domain.channels[channel].unit);
-    const name = channel.replace(/_speed$/, "");
-    const peak = facts[`${name}_peak_at`] ?? facts[`${channel}_peak_at`];
+    const peak = facts.find((fact) => fact.peak && fact.channel === channel);
     const series = (side) => ({
-      label: title(name),
+      label: title(channel.replace(/_speed$/, "")),
       values: scaled(pair[side][channel], factor),
       kind: `${side} colour-${index % SEQUENCE_COLOURS}`,
       peak: side === pair.ownSide ? peak?.own : peak?.reference,

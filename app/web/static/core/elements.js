@@ -47,7 +47,9 @@ export const link = (text, href, isCurrent) => h("a", { href, "aria-current": is
 export const primaryLink = (text, href) => h("p", h("a.button.primary", { href }, text));
 
 /** Shows an error. Its optional `choices` are pairs of a button's label and click handler. */
-export function errorMessage({ message, choices }) {
+export function errorMessage(error) {
+  const { message, choices } = error;
+  if (error instanceof TypeError) console.error(error); // This is a bug in the page, so log its stack.
   const button = ([label, onclick]) => h("button", { type: "button", onclick }, label);
   return h("p.problem", { role: "alert" }, message, choices && h("span.row", choices.map(button)));
 }

@@ -159,6 +159,6 @@ export class VehicleOverride {
 
   /** Shows the checkbox if `error` is the refusal that it overrides. */
   offerFor(error) {
-    if (error.detail?.includes("any_vehicle")) this.element.hidden = false;
+    if (error.code === "vehicle") this.element.hidden = false;
   }
 }

@@ -121,12 +121,12 @@ function recommendations(domain, answer, skill, tryStep) {
   const { items } = answer;
   const remarks = domain.reword(answer.notes, skill.notes);
   if (items.length === 0) return notes(remarks);
-  const potentialOf = (item) => item.potential ?? item.gain;
-  const limits = extent([0, ...items.map(potentialOf).flatMap(({ low, high }) => [low, high])]);
+
+  const limits = extent([0, ...items.flatMap(({ potential }) => [potential.low, potential.high])]);
 
   function detailed(item, index) {
     const { subskill, evidence, step, clear, segments } = item;
-    const [potential, gain] = [potentialOf(item), item.gain].map((estimate) => domain.gainText(estimate));
+    const [potential, gain] = [item.potential, item.gain].map((estimate) => domain.gainText(estimate));
     const label = domain.subskillLabel(subskill);
     const segmentLine = ({ name, gain: part, differences }) => [
       h(
@@ -153,7 +153,7 @@ function recommendations(domain, answer, skill, tryStep) {
       ),
       h("p.muted.screen-only", domain.subskills[subskill]?.description),
       h("p", h("strong.figure", potential.amount), ` ${potential.effect} at the expert’s level`),
-      intervalBar(potentialOf(item), { limits, marks: [0], faint: !clear }),
+      intervalBar(item.potential, { limits, marks: [0], faint: !clear }),
       muted(`90% range ${potential.interval}`),
       h(
         "p.step",
@@ -167,9 +167,9 @@ function recommendations(domain, answer, skill, tryStep) {
   }
 
   function brief(item) {
-    const { amount, interval } = domain.gainText(potentialOf(item));
+    const { amount, interval } = domain.gainText(item.potential);
     const [direction, caveat] = [
-      potentialOf(item).value < 0 ? " worse" : "",
+      item.potential.value < 0 ? " worse" : "",
       item.clear ? "" : ", could be noise",
     ];
     return `${domain.subskillLabel(item.subskill).toLowerCase()}, ${amount}${direction} (${interval}${caveat})`;

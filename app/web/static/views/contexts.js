@@ -18,6 +18,7 @@ import {
   slot,
   statusLine,
   svg,
+  warning,
 } from "../core/elements.js";
 import { count, decimalsFor, fixed, joined, labelWithUnit, spaced, title } from "../core/format.js";
 import { KnownNames, numberInput, OptionalFields, parseNumber } from "../core/forms.js";
@@ -46,7 +47,14 @@ export async function contextsView(domain, route) {
     return settingsCard.load(async () => {
       const context = await loading;
       fill(totals, `${domain.countTrials(context.trials)} by ${count(context.participants, "participant")}`);
-      return card("Settings", settingsForm(domain, context, { courseNames, message, reload }));
+      const unplaced = context.unplaced_segments.join(", ");
+      return [
+        unplaced &&
+          warning(
+            `These saved names fit no file here now, and will come back with one that they fit: ${unplaced}.`,
+          ),
+        card("Settings", settingsForm(domain, context, { courseNames, message, reload })),
+      ];
     });
   }
 
@@ -97,6 +105,7 @@ async function segmentsEditor(domain, context) {
   const showUnsaved = () => fill(status, "Not saved yet.");
   form.addEventListener("input", showUnsaved);
   let focusedRow;
+  let layoutVersion = context.layout_version;
   let rows = context.segments.map(buildRow);
 
   function buildRow({ name, start }) {
@@ -214,7 +223,14 @@ async function segmentsEditor(domain, context) {
           `${segments[index].name} and ${name} both start at ${positionText(start)}: move or remove one.`,
         );
     }
-    await request("PUT", domain.path("contexts", context.id), { body: { segments } });
+    // The server refuses starts that were placed on an older layout, where they meant other places.
+    const body = { segments, layout_version: layoutVersion };
+    const saved = await request("PUT", domain.path("contexts", context.id), { body }).catch((error) => {
+      if (error.code !== "outdated") throw error;
+      const message = `Not saved: the map or its ${nouns} changed while you were editing. Your names are still listed above.`;
+      throw { message, choices: [[`Load the new ${nouns}`, () => confirmDiscard() && redraw()]] };
+    });
+    layoutVersion = saved.layout_version;
     markSaved(form);
     fill(status, "Saved.");
   }

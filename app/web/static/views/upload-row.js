@@ -247,7 +247,8 @@ export class UploadRow {
     this.prepare();
     this.state = "failed";
     this.#vehicleOverride.offerFor(error);
-    if (error.columns) this.#readOptions.offerColumns(error.columns);
+    // A sequence's channels are computed from markers, so no column of the file is one of them.
+    if (error.columns && !this.batch.domain.display.sequence) this.#readOptions.offerColumns(error.columns);
     fill(this.#outcome, errorMessage(error), kept, this.#vehicleOverride.element, this.#settings());
   }
 
@@ -402,11 +403,9 @@ class ReadOptionsEditor {
    * Opens the editor for a refused file, with a line for each channel and the file's columns to choose from.
    */
   offerColumns(names) {
-    // A sequence's channels are computed from markers, so no column of the file is one of them.
-    this.show(this.options, null, this.domain.display.sequence ? [] : channelNames(this.domain));
+    this.show(this.options, null, channelNames(this.domain));
     this.#setFileColumns(names);
     fill(this.#remark, `Leave a line empty to have it recognised. The file’s columns: ${names.join(", ")}.`);
-    this.element.open = true;
   }
 
   #setFileColumns(names) {

@@ -1,7 +1,7 @@
 // The Add files view. It collects files from a drop or a dialog, pairs them with any index among them, and
 // sends them in turn. Each file's row is in upload-row.js.
 
-import { getAll } from "../core/api.js";
+import { getAll, request } from "../core/api.js";
 import { glossary } from "../core/domain.js";
 import {
   actionButton,
@@ -21,7 +21,6 @@ import {
 import { count, joined } from "../core/format.js";
 import { KnownNames } from "../core/forms.js";
 import { hrefOf } from "../core/navigation.js";
-import { readIndex } from "./index-file.js";
 import { noModelCard } from "./models.js";
 import { channelNames, FileFields, trialTally, UploadRow } from "./upload-row.js";
 
@@ -283,7 +282,7 @@ async function pairWithIndexes(domain, picked) {
   const [entries, missing, remarks] = [new Map(), [], []];
   for (const index of indexes) {
     const folder = index.path.replace(INDEX, "$1");
-    const sheet = await readIndex(domain, index.file);
+    const sheet = await request("POST", domain.path("index"), { body: index.file });
     remarks.push(...sheet.notes);
     for (const { file: name, ...statements } of sheet.items) {
       const path = (folder + name.replaceAll("\\", "/").replace(/^\.\//, "")).normalize();
