@@ -152,16 +152,17 @@ export class Domain {
     return labelWithUnit(context, this.conditionsText(conditions));
   }
 
-  /** Returns the API's notes in the spec's words for subskills and trials, without those `alreadyShown`. */
+  /** Returns the API's notes in the page's words, without those that are `alreadyShown`. */
   reword(texts, alreadyShown = []) {
     const { trial, trials } = this.words;
     const replacements = new Map([
       ...Object.keys(this.subskills).map((name) => [name, this.subskillLabel(name).toLowerCase()]),
+      ...Object.keys(this.conditions).map((name) => [`${name}=`, `${spaced(name)} `]),
       ...Object.entries({ trial, trials, Trials: title(trials) }),
     ]);
     return texts
       .filter((text) => !alreadyShown.includes(text))
-      .map((text) => inPageTerms(text).replace(/\w+/g, (word) => replacements.get(word) ?? word));
+      .map((text) => inPageTerms(text).replace(/\w+=?/g, (word) => replacements.get(word) ?? word));
   }
 }
 

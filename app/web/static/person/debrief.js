@@ -228,19 +228,20 @@ function keyFigures(domain, { debrief, referenceLabel }) {
       : best.personal_best
         ? tag("Personal best", "good")
         : `record ${exact(best.previous_best)}`;
+  const hasBetterIdeal = ideal !== null && domain.amountText(best.value - ideal) !== domain.amountText(0);
+  // The last outing's pace says nothing about this one's if the conditions differ.
+  const isComparable =
+    previous?.usual != null &&
+    Object.entries(previous.conditions).every(
+      ([name, value]) => typeof value === "number" || value === debrief.conditions[name],
+    );
   const usedTrials = domain.countTrials(outing.filter(({ used }) => used).length);
   return h(
     "dl.figures",
     figure(`Best ${domain.measure.label}`, exact(best.value), record),
-    ideal !== null &&
-      outing.length > 1 &&
-      figure("Ideal", exact(ideal), `${domain.amountText(best.value - ideal)} better`),
+    hasBetterIdeal && figure("Ideal", exact(ideal), `${domain.amountText(best.value - ideal)} better`),
     spread != null && [
-      figure(
-        "Usual",
-        text(usual),
-        previous?.usual != null ? `last time ${text(previous.usual)}` : usedTrials,
-      ),
+      figure("Usual", text(usual), isComparable ? `last time ${text(previous.usual)}` : usedTrials),
       figure("Spread", `±${domain.amountText(spread)}`),
     ],
     debrief.against !== "best" &&

@@ -399,9 +399,7 @@ class ReadOptionsEditor {
     this.#summarise();
   }
 
-  /**
-   * Opens the editor for a refused file, with a line for each channel and the file's columns to choose from.
-   */
+  /** Gives a refused file a line for each channel, with the file's columns to choose from. */
   offerColumns(names) {
     this.show(this.options, null, channelNames(this.domain));
     this.#setFileColumns(names);
