@@ -45,12 +45,19 @@ class Problem(BaseModel):
         description="Why a key was refused. With 401: missing, unknown, revoked or expired. "
         "With 403, what it lacks: scope, domain or participant.",
     )
+    columns: list[str] | None = Field(None, description="The column names of a table that was refused.")
 
 
 def problem(
-    status: int, detail: str, headers: Mapping[str, str] | None = None, code: str | None = None
+    status: int,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    code: str | None = None,
+    columns: list[str] | None = None,
 ) -> Response:
-    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, code=code)
+    document = Problem(
+        title=HTTPStatus(status).phrase, status=status, detail=detail, code=code, columns=columns
+    )
     return Response(document.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
@@ -82,7 +89,8 @@ async def _explain(request: Request, error: Exception) -> Response:
             return problem(error.status_code, _ROUTING.get(error.status_code, error.detail), headers)
         case ClientDisconnect():
             return problem(400, "The body broke off, and nothing was stored: send it again.")
-    return problem(next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error))
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return problem(status, str(error), columns=error.columns if isinstance(error, InputError) else None)
 
 
 async def _unavailable(_: Request, error: Exception) -> Response:

@@ -16,8 +16,9 @@ from isal import igzip
 
 from app.storage.arrays import pack_aligned, pack_samples, pack_sketch, unpack_channels
 from sports.catalogue import sport_of
-from sports.errors import InputError
+from sports.errors import InputError, TooLargeError
 from sports.fingerprint import fingerprint
+from sports.formats.reading import column_names
 from sports.layout import ContextSettings, Layout
 from sports.spec import DURATION, TIME, Conditions, DomainSpec
 from sports.statistics import measure
@@ -92,7 +93,11 @@ class CutFile:
 def cut_file(file: KeptFile, spec: DomainSpec, settings: ContextSettings, layout: Layout | None) -> CutFile:
     """Cut a file into trials by `layout`, or else by the survey of its own sketch. Raises InputError."""
     data = igzip.decompress(file.content)  # type: ignore[no-untyped-call]
-    reading = sport_of(spec).read(data, spec, settings, layout, file.options)
+    try:
+        reading = sport_of(spec).read(data, spec, settings, layout, file.options)
+    except InputError as error:
+        error.columns = None if isinstance(error, TooLargeError) else column_names(data)
+        raise
     digest = hashlib.sha256(data).hexdigest()
     identity, dated = reading.identity or digest, reading.recorded_at
     channels = sorted({column.channel for column in reading.columns})

@@ -9,7 +9,7 @@ import numpy as np
 
 from sports.errors import InputError
 from sports.formats import aim_xrk, doves, gps, iracing_ibt, json_trial, motec, vbo, workbooks
-from sports.formats.decoding import head, unpack
+from sports.formats.decoding import head, printable, unpack
 from sports.formats.log import Log
 from sports.formats.recognition import recognise
 from sports.formats.tables import loggers, plain
@@ -64,6 +64,17 @@ def read_file(data: bytes, vocabulary: Vocabulary) -> Recording:
             cause = "only a MoTeC .ld has one" if sidecar else "it is empty"
             log = replace(log, notes=[*log.notes, f"The .ldx was not used: {cause}."])
         return recognise(log, vocabulary)
+
+
+def column_names(data: bytes) -> list[str] | None:
+    """Return the names of an upload's columns, recognised or not, or None if it is not a plain table."""
+    try:
+        data, _ = open_upload(data)
+        if any(matches(data) for matches, _ in FILES) or any(matches(head(data)) for matches, _ in TEXTS):
+            return None
+        return [printable(name) for name in find_table(data, lambda name: name).names if name]
+    except InputError:
+        return None
 
 
 def _read_log(data: bytes, vocabulary: Vocabulary) -> Log:
