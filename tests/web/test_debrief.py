@@ -150,7 +150,7 @@ def test_every_outing_is_in_the_menu_and_takes_conditions_and_shows_nothing_late
     coach.field("Against").select_option("against=usual")
     expect(coach.page.locator("p.gap")).to_contain_text("from 2 trials")
 
-    form = coach.page.locator("form", has_text="The outing's conditions".replace("'", "\u2019"))
+    form = coach.page.locator("form", has_text="The outing\u2019s conditions")
     form.locator("summary").click()
     form.get_by_label("Water").select_option("rough")
     coach.press("Save for the outing")

@@ -48,11 +48,9 @@ def test_a_move_says_what_it_takes_from_an_overlapping_file_and_checks_the_vehic
     ok(cohort.put("contexts/cars", {"vehicle": "Saloon"}), 201)
     coach.person(cohort, "ann", tab="trials")
     sources = coach.card("All laps").get_by_role("row").filter(has_text="Counts").locator("th small")
-    assert sorted(sources.all_text_contents()) == [
-        "Lap 1 of early.csv",
-        "Lap 2 of early.csv",
-        "Lap 2 of late.csv",
-    ]
+    named = [f"Lap {trial['number']} of {trial['file']}" for trial in cohort.trials("ann")]
+    assert sources.all_text_contents() == named[::-1]
+    assert len(set(named)) == 3
 
     coach.follow("Files")
     early, late = (
@@ -152,14 +150,13 @@ def test_mistakes_in_a_context_are_questioned_or_refused_in_the_pages_words(coac
         re.compile(r"^The name of segment 2 should have at most \d+ characters.$")
     )
 
-    theirs = [{"name": "Out", "start": 0}, {"name": "Home", "start": 250}]
-    ok(cohort.put("contexts/lake", {"segments": theirs}))
+    assert service.finished(cohort.post("contexts/lake/reset", {"length": 505}))["state"] == "succeeded"
     coach.field("Name of S2").fill("Bridge")
     coach.press("Save the segments")
-    expect(coach.alert).to_contain_text("changed while you were editing")
+    expect(coach.alert).to_contain_text("measured again while you were editing")
     expect(coach.field("Name of S2")).to_have_value("Bridge")
     coach.press("Load the new segments")
-    expect(coach.field("Name of Home")).to_be_visible()
+    expect(coach.field("Name of S2")).to_have_value("S2")
 
 
 def test_a_double_click_restores_once_and_the_counts_follow(coach, service):

@@ -294,18 +294,15 @@ function focusList(domain, { focus, measure, reference }, showExample) {
 
   function focusItem(item, index) {
     const { amount, interval } = domain.gainText(item.loss);
-    const gain = item.step?.gain && domain.gainText(item.step.gain);
+    const gain = item.step && domain.gainText(item.step.gain);
     const cause = Object.hasOwn(CAUSE_LABELS, item.cause) && tag(CAUSE_LABELS[item.cause], "caution");
-    const basis = joined(
-      [`Loss: 90% range ${interval}`, item.trials && `from ${domain.countTrials(item.trials)}`],
-      ", ",
-    );
+    const basis = `Loss: 90% range ${interval}, from ${domain.countTrials(item.trials)}`;
     const name = h("h3", h("b.badge", index + 1), title(item.segment), cause);
     return h(
       "li.fix",
       h("div.spread-out", name, h("b.worse", !measure.additive && "about ", amount)),
       h("p.advice", item.advice),
-      notes(item.cautions ?? []),
+      notes(item.cautions),
       h("p", item.why, subskillTag(domain, item.subskill)),
       gain &&
         h(
@@ -365,7 +362,7 @@ export function measuredNote(domain, entries) {
 function usualFactsTable(domain, { debrief, referenceLabel }, { name, facts }) {
   const item = debrief.focus.find(({ segment }) => segment === name);
   return factsTable(domain, facts, [title(name), "Usual", referenceLabel], {
-    highlighted: item?.fact ?? item?.cause,
+    highlighted: item?.fact,
   });
 }
 

@@ -203,7 +203,7 @@ export async function filesTab(domain, person) {
    * Returns, for each file that holds some of the same trials as `file`, that file and the number `shared`.
    */
   const overlaps = (file) =>
-    (file.shared ?? []).map(({ upload_id: id, trials }) => ({
+    file.shared.map(({ upload_id: id, trials }) => ({
       other: files.find((one) => one.id === id),
       shared: trials,
     }));

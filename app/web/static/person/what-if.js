@@ -165,7 +165,7 @@ function metricChanges(domain, { scores, metrics }) {
 }
 
 function gainHeadline(domain, answer) {
-  const { gain, clear = gain.low > 0 || gain.high < 0 } = answer;
+  const { gain, clear } = answer;
   // An interval of "0 to 0" means that the model makes no claim, but it would read as certainty of no gain.
   if (gain.low === 0 && gain.high === 0) return h("p", h("strong.figure.muted", "No gain claimed"));
   const { amount, effect, interval } = domain.gainText(gain);

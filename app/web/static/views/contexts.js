@@ -227,7 +227,8 @@ async function segmentsEditor(domain, context) {
     const body = { segments, layout_version: layoutVersion };
     const saved = await request("PUT", domain.path("contexts", context.id), { body }).catch((error) => {
       if (error.code !== "outdated") throw error;
-      const message = `Not saved: the map or its ${nouns} changed while you were editing. Your names are still listed above.`;
+      const message =
+        "Not saved: the course was measured again while you were editing, so these starts have moved.";
       throw { message, choices: [[`Load the new ${nouns}`, () => confirmDiscard() && redraw()]] };
     });
     layoutVersion = saved.layout_version;

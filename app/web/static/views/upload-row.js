@@ -66,7 +66,9 @@ export class FileFields {
   }
 
   #set(key, value, origin) {
-    this.#controls.get(key).value = value;
+    const control = this.#controls.get(key);
+    const offered = [...(control.options ?? [])].map((option) => option.value);
+    control.value = findSimilar(offered, String(value)) ?? value;
     this.#origins.set(key, origin);
     this.onchange(key, value);
   }
