@@ -80,7 +80,7 @@ def test_a_debrief_numbers_the_laps_and_puts_its_fixes_on_the_map(coach, track_d
     expect(coach.field("Zoom")).to_have_value(corner["name"])
     expect(coach.field("Lap")).to_have_value(str(fix["example_trial"]))
     expect(coach.main).to_contain_text(f"The upright lines mark “{fact['label']}”")
-    row = coach.page.locator(".beside .facts tr", has_text=fact["label"])
+    row = coach.page.locator(".beside .facts .cause")
     own, _, reference, difference = numbers(row)
     assert [own, reference] == pytest.approx([fact["own"], fact["reference"]], abs=0.51)
     assert difference == own - reference

@@ -334,7 +334,7 @@ function findings(domain, debrief, showExample) {
   ];
   const pattern = (item) => [
     [item.text, subskillTag(domain, item.subskill), " "],
-    item.example_trial && showMeButton(item, `the pattern at ${item.segment}`, showExample),
+    showMeButton(item, `the pattern at ${item.segment}`, showExample),
     drillLine(item.drill),
   ];
   const section = (label, items) => items.length > 0 && h("div", h("h3", label), h("ul", listItems(items)));
@@ -433,17 +433,8 @@ async function trialByTrial(domain, person, review) {
     debrief.reference ? reference : NO_REFERENCE,
   );
 
-  async function showExample({
-    segment,
-    cause,
-    fact = cause,
-    example_trial: trial,
-    reference_trial: referenceTrial,
-  }) {
-    await overlay.choose(
-      trial ?? typical.trial_id,
-      referenceTrial ? `against_trial=${referenceTrial}` : reference,
-    );
+  async function showExample({ segment, fact, example_trial: trial, reference_trial: ownTrial }) {
+    await overlay.choose(trial, ownTrial ? `against_trial=${ownTrial}` : reference);
     charts.zoomTo(segment, { fact });
     overlay.headline.scrollIntoView({ block: "start" });
   }
