@@ -11,7 +11,7 @@ import scipy
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from sports.layout import Layout, Sketch, StartLine
-from sports.racing.laps.outing import TRACK_WIDTH
+from sports.racing.laps.outing import SLACK, TRACK_WIDTH
 from sports.signals import Mask, Points, correlation, median, quantile, running_sum, runs
 from sports.trial import Array, Channels
 
@@ -28,7 +28,7 @@ NOISE_MULTIPLE = 2.0  # times what nine in ten stretches on the path gain
 MIN_GAIN = 12.0  # m by which a departure is shorter or longer than the usual path
 MIN_SAVED = 0.6  # s that a cut saves, if it gains less than that
 MISSED_CORNER_SPEED = 1.6  # times the usual speed at a corner, where no position shows the cut
-SAME_LENGTH = 0.006  # of a lap, by which one driver's lines differ in length
+SAME_LENGTH = 0.005  # of a lap, by which one driver's lines differ in length
 MAX_OFF_CIRCUIT = 0.1  # of a lap
 
 CELLS = 300
@@ -281,8 +281,9 @@ def length_outliers(lengths: Array, stride: float) -> Array:
         return lengths
     usual = quantile(lengths, 0.5)
     spread = median(np.abs(lengths - usual)) if len(lengths) > CONFIRMING else 0
-    limit = max(max(MIN_DEPARTURE, SAME_LENGTH * usual) + stride, 2 * LINE_MULTIPLE * spread)
-    return np.where(np.abs(lengths - usual) > limit, lengths - usual, 0)
+    limit = max(max(SLACK, SAME_LENGTH * usual) + stride, 4 * spread)
+    # A driver who runs wide adds more to a lap than any legal line takes off it.
+    return np.where((lengths < usual - limit) | (lengths > usual + 1.5 * limit), lengths - usual, 0)
 
 
 def ends_at_start_speed(speed: Array) -> bool:

@@ -116,9 +116,14 @@ def within(moments: Array, outing: Outing) -> Array:
 
 def _timer_zeros(timer: Series) -> Array:
     """When a running lap timer last read zero. One that shows the last lap's time gives no such moment."""
-    restarts = np.flatnonzero(np.diff(timer.values) < -LEAST_RESTART) + 1
+    restarts = 1 + np.flatnonzero(
+        timer.values[1:] < np.minimum(timer.values / 2, timer.values - LEAST_RESTART)[:-1]
+    )
     found = []
     for time, values in zip(np.split(timer.time, restarts), np.split(timer.values, restarts), strict=True):
+        # Only the start of a lap shows its zero: a pause or a rewind shifts all that follows.
+        early = max(int(time.searchsorted(time[0] + 2 * LEAST_RESTART)), 10)
+        time, values = time[:early], values[:early]
         running = np.append(values[0] < LEAST_RESTART and len(values) < 3, np.diff(values) > 0)
         zeros = np.sort((time - values)[running])
         constant = len(zeros) and zeros[3 * len(zeros) // 4] - zeros[len(zeros) // 4] < 1
@@ -277,6 +282,11 @@ def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
     """That lap's two ends, and those of the laps like it."""
     first, last = outing.driven(lap)
     found = crossings(outing, cells_of(outing, first, last, CELLS), metres)
+    if len(found.moments) < outing.odometer[-1] / metres / 2:
+        # The quickest lap may be so by a cut or a jump, and is then like no other.
+        shift = metres if first < outing.odometer[-1] - last else -metres
+        other = crossings(outing, cells_of(outing, first + 1.5 * shift, last + 1.5 * shift, CELLS), metres)
+        found = max(found, other, key=lambda marks: len(marks.moments))
     return repaired(found, outing, metres) if len(found.moments) > 2 else Marks(lap, guessed=True)
 
 

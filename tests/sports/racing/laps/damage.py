@@ -27,6 +27,7 @@ class Outing:
     channels: dict
     crossings: np.ndarray  # of the true line
     rng: np.random.Generator
+    spoiled: int | None = None  # the lap that must not count
 
     @property
     def lap_times(self):
@@ -112,6 +113,83 @@ def gap(outing):
     outing.channels = without(outing.channels, start, start + outing.rng.uniform(1, 15))
 
 
+def pause(outing):
+    row, count, rows = _somewhere(outing)
+    _replay(outing, np.r_[rows[:row], np.full(count, row), rows[row:]])
+
+
+def pause_without_rows(outing):
+    row, count, _ = _somewhere(outing)
+    outing.crossings[outing.spoiled + 1 :] += count / 10
+    outing.channels["time"][row:] += count / 10
+
+
+def rewind(outing):
+    row, count, rows = _somewhere(outing)
+    _replay(outing, np.r_[rows[:row], rows[row - count :]])
+
+
+def rewind_played_backwards(outing):
+    row, count, rows = _somewhere(outing)
+    _replay(outing, np.r_[rows[:row], rows[row : row - count : -2], rows[row - count :]])
+
+
+def jump(outing):
+    row, count, rows = _somewhere(outing)
+    _replay(outing, np.r_[rows[:row], rows[row + count :]])
+
+
+def restart(outing):
+    """The game puts the car back a little before the line, so the lap that follows is a whole one."""
+    row, _, rows = _somewhere(outing)
+    time, lap = outing.channels["time"], outing.spoiled
+    back = int(time.searchsorted(outing.crossings[lap] - 4))
+    again = outing.crossings[lap:] + (row - back) * time[1]
+    crossings = np.r_[outing.crossings[: lap + 1], again]
+    _replay(outing, np.r_[rows[:row], rows[back:]])
+    outing.crossings = crossings
+
+
+def cut(outing):
+    """The car goes straight across the bend where that gains most, at the speed of its entry."""
+    row, _, rows = _somewhere(outing)
+    channels, step = outing.channels, outing.channels["time"][1]
+    points, driven = channels["x"] + 1j * channels["y"], np.cumsum(channels["speed"]) * step
+    starts = np.arange(row - 100, row + 50)
+    for metres in range(60, 1000, 20):
+        ends = driven.searchsorted(driven[starts] + metres)
+        gains = metres - np.abs(points[ends] - points[starts])
+        if gains.max() > max(25, outing.track.length / 80):
+            break
+    first, last = starts[gains.argmax()], ends[gains.argmax()]
+    speeds = channels["speed"][[first, last]]
+    count = round(abs(points[last] - points[first]) / speeds.mean() / step)
+    ends = {name: channels[name][[first, last]] for name in (*GPS, "distance")}
+    _replay(outing, np.r_[rows[:first], np.full(count, first), rows[last:]])
+    across, speed = slice(first, first + count), np.linspace(*speeds, count)
+    outing.channels["speed"][across] = speed
+    outing.channels["steering"][across] = outing.channels["lateral_accel"][across] = 0
+    for name, (before, after) in ends.items():
+        outing.channels[name][across] = before + (after - before) * (np.cumsum(speed) - speed) / speed.sum()
+    outing.mark(outing.crossings)
+
+
+def _somewhere(outing):
+    """Choose the lap to spoil. Return a row well inside it, 1.5 to 4 s in rows, and all the rows."""
+    outing.spoiled = lap = int(outing.rng.integers(5))
+    time = outing.channels["time"]
+    moment = outing.crossings[lap] + outing.rng.uniform(0.3, 0.55) * outing.lap_times[lap]
+    return int(time.searchsorted(moment)), int(outing.rng.integers(15, 40)), np.arange(len(time))
+
+
+def _replay(outing, rows):
+    """Put these rows under a clock that runs evenly, as a logger of a game's packets does."""
+    time = outing.channels["time"]
+    outing.channels = {name: values[rows] for name, values in outing.channels.items()}
+    outing.channels["time"] = time[1] * np.arange(len(rows))
+    outing.crossings[outing.spoiled + 1 :] += time[1] * (len(rows) - len(time))
+
+
 def _lose_position(outing, start, end):
     for name in GPS:
         outing.channels[name][(outing.channels["time"] > start) & (outing.channels["time"] < end)] = np.nan
@@ -128,3 +206,13 @@ DAMAGE = [
     hole_in_position,
     gap,
 ]
+SPOILING = {
+    pause: {"Pause or rewind"},
+    pause_without_rows: {"Pause or rewind", "Long gap"},
+    rewind: {"Rewind or restart", "Pause or rewind"},
+    rewind_played_backwards: {"Rewind or restart", "Pause or rewind"},
+    jump: {"Jump"},
+    restart: {"Rewind or restart", "Jump"},
+    cut: {"Off course"},
+}
+"""Damage after which a lap must not count, and the reasons that are true of it."""

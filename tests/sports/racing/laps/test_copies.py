@@ -1,9 +1,18 @@
+from dataclasses import astuple
 from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.signal import lfilter
 
+from sports.layout import ContextSettings
+from sports.racing.laps.trials import read_laps
+from sports.racing.reading import read_recording
+from sports.racing.spec import RACING
 from sports.racing.sport import Racing
+from sports.recording import Series
+from sports.trial import ReadOptions
 from tests.sports.racing.laps.synthetic import FAST, GPS, TRACK, as_csv, as_json, counted, drive, read
 
 FULL = ("speed", "distance", "steering", "lateral_accel", *GPS)
@@ -35,9 +44,27 @@ def test_laps_of_a_noise_free_driver_a_hundredth_apart_are_different_laps(names)
     assert not any(same(*pair) for pair in combinations(laps, 2))
 
 
-def test_laps_that_differ_only_in_steering_or_in_sensor_noise_are_different_laps():
-    channels, rng = drive(TRACK, [FAST]), np.random.default_rng(0)
-    original = lap(channels, "speed", "steering").aligned
-    for name, noise in (("steering", 3), ("speed", 0.1)):
-        changed = channels | {name: channels[name] + rng.normal(0, noise, len(channels[name]))}
-        assert not same(original, lap(changed, "speed", "steering").aligned)
+def test_laps_that_differ_only_in_steering_are_different_laps():
+    channels = drive(TRACK, [FAST])
+    changed = channels | {"steering": channels["steering"] + 3 * np.sin(channels["time"] / 2)}
+    assert not same(*(lap(one, "speed", "steering").aligned for one in (channels, changed)))
+
+
+@pytest.mark.parametrize("name", ["laps/formats/garage61-a.csv", "laps/gr-cup/car007-cota-2.csv"])
+@pytest.mark.parametrize(
+    "smooth",
+    [
+        lambda values, rate: uniform_filter1d(values, int(rate)),
+        lambda values, rate: median_filter(values, int(rate / 2) | 1),
+        lambda values, rate: lfilter([1], [1 + rate / 4, -rate / 4], values - values[0]) + values[0],
+    ],
+    ids=["moving average", "median", "delaying"],
+)
+def test_a_filtered_export_is_the_same_lap(real_data, name, smooth):
+    recording = read_recording((real_data / name).read_bytes(), RACING, ReadOptions())
+    original = read_laps(recording, RACING, ContextSettings(), None)
+    for channel in recording.channels.keys() & set(RACING.modelled_channels):
+        time, values = astuple(recording.channels[channel])
+        recording.channels[channel] = Series(time, smooth(values, len(time) / time[-1]))
+    (copy,) = read_laps(recording, RACING, ContextSettings(), original.layout).trials
+    assert same(original.trials[0].aligned, copy.aligned)

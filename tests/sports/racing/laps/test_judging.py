@@ -127,6 +127,18 @@ def test_laps_in_rain_count_where_the_file_states_it_and_are_held_against_each_o
     assert [lap.conditions["surface"] for lap in counted(reading)] == ["dry"] * 5 + ["wet"] * 3
 
 
+@pytest.mark.parametrize(
+    ("wet", "count"),
+    [(FAST * (0.65 + 0.2 * FAST / FAST.max()), 1), (TRACK.speeds(grip=7, braking=6.5), 3), (FAST / 1.25, 4)],
+    ids=["slow in the corners", "less grip", "slow throughout"],
+)
+def test_laps_in_undeclared_rain_count_and_a_safety_car_after_them_does_not(wet, count):
+    assert TRACK.lap_time(wet) > 1.2 * TRACK.lap_time(FAST)
+    reading = read(as_csv(outing([FAST] * 4 + [wet] * count + [slowed(wet, 300, 2700, 18)]), "speed", "lap"))
+    assert reasons(reading) == [None] * (4 + count) + [SAFETY_CAR]
+    assert "as in rain" in reading.notes[0]
+
+
 def test_a_lone_lap_in_a_queue_is_told_from_a_slow_driver_s_by_its_shape():
     layout = read(as_csv(drive(TRACK, [FAST]), "speed", *GPS)).layout
     queue, novice = (read(as_csv(drive(TRACK, [lap]), "speed", *GPS), layout) for lap in (QUEUE, NOVICE))

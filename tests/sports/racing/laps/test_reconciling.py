@@ -8,7 +8,7 @@ from sports.racing.laps.trials import read_laps
 from sports.racing.spec import RACING
 from sports.recording import Recording, Series
 from tests.sports.racing.laps import damage
-from tests.sports.racing.laps.damage import DAMAGE, LOGGERS, outing
+from tests.sports.racing.laps.damage import DAMAGE, LOGGERS, SPOILING, outing
 from tests.sports.racing.laps.synthetic import (
     FAST,
     GPS,
@@ -20,6 +20,7 @@ from tests.sports.racing.laps.synthetic import (
     lap_times,
     read,
     reasons,
+    survey,
 )
 
 
@@ -59,6 +60,81 @@ def test_a_damaged_outing_gives_right_lap_times_or_skips_with_a_reason(seed, har
     assert all(len(lap.skipped) > 30 for lap in reading.trials if lap.skipped is not None)
     lost = {damage.gap: 2, damage.hole_in_position: 4, damage.lap_without_position: 3}.get(harm, 0)
     assert len(counted(reading)) >= 5 - 2 * pits - lost
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(0, 10_000),
+    st.sampled_from(list(SPOILING)),
+    st.sampled_from(LOGGERS),
+    st.sampled_from([1100.0, 3000.0, 5500.0]),
+    st.booleans(),
+)
+def test_a_lap_that_is_not_one_continuous_legal_pass_is_skipped_and_spoils_no_other(
+    seed, harm, names, length, known
+):
+    made = outing(seed, length)
+    harm(made)
+    other = drive(made.track, [made.track.speeds(grip=11)])
+    unmarked = [name for name in names if name not in ("lap", "lap_timer", "distance")]
+    layout = cut(other, unmarked).layout if known or len(unmarked) == len(names) else None
+    reading = cut(made.channels, names, layout, made.track.line())
+    for lap in counted(reading):
+        index = np.abs(made.crossings - lap.offset).argmin()
+        assert index != made.spoiled
+        error = 0.12 if GPS[0] in names else 0.4
+        assert lap.metrics["duration"] == pytest.approx(made.lap_times[index], abs=error)
+    assert len(counted(reading)) >= 4
+    # Speed alone shows that a lap has the wrong length, and not why.
+    if {"speed", GPS[0]} <= {*names} or (harm is not damage.cut and "distance" in names):
+        middle = made.crossings[made.spoiled] + 0.4 * made.lap_times[made.spoiled]
+        spoiled = [lap for lap in reading.trials if lap.offset < middle][-1]
+        assert spoiled.skipped.split(":")[0] in SPOILING[harm]
+
+
+def test_a_lone_lap_that_cuts_the_course_loses_to_an_honest_one_whichever_comes_first():
+    made = outing(seed=1)
+    damage.cut(made)
+    time, spans = made.channels["time"], np.array([made.crossings[:-1], made.crossings[1:]]).T
+    short, honest = (
+        as_json(
+            {n: v[(time > first - 0.05) & (time < last + 0.05)] for n, v in made.channels.items()},
+            "speed",
+            *GPS,
+        )
+        for first, last in spans[[made.spoiled, made.spoiled - 1]]
+    )
+    for first, second in ((short, honest), (honest, short)):
+        held = read(first)
+        layout = survey(held, read(second), previous=held.layout)
+        assert (reasons(read(short, layout)), reasons(read(honest, layout))) == (["Off course"], [None])
+
+
+@pytest.mark.parametrize("names", [("speed", *GPS), ("speed",)])
+def test_swapped_accelerometer_axes_are_left_out(names):
+    channels = drive(TRACK, [FAST])
+    forward = np.gradient(channels["speed"], channels["time"])
+    swapped = channels | {"lateral_accel": forward, "longitudinal_accel": channels["lateral_accel"]}
+    names = (*names, "lateral_accel", "longitudinal_accel")
+    assert cut(channels | {"longitudinal_accel": forward}, names).notes == []
+    assert counted(cut(swapped, names))[0].metrics == counted(cut(channels, names[:-2]))[0].metrics
+
+
+def test_a_leaning_motorcycle_gets_its_cornering_from_its_path():
+    channels = drive(TRACK, [FAST])
+    reading = cut(
+        channels | {"lateral_accel": channels["lateral_accel"] / 9}, ("speed", "lateral_accel", *GPS)
+    )
+    assert counted(reading)[0].metrics["cornering_g"] == pytest.approx(12 / 9.81, rel=0.15)
+    assert "leans with a motorcycle" in reading.notes[0]
+
+
+def test_steering_that_is_logged_slowly_beside_a_fast_speed_shows_no_roughness():
+    channels = drive(TRACK, [FAST], rate=20)
+    channels["steering"][np.arange(len(channels["time"])) % 4 > 0] = np.nan
+    reading = cut(channels, ("speed", "steering"))
+    assert "steering_roughness" not in counted(reading)[0].metrics
+    assert "logged too slowly" in reading.notes[0]
 
 
 @pytest.mark.parametrize("names", LOGGERS[2:])
