@@ -72,3 +72,32 @@ def test_a_copy_is_found_among_many_trials_of_the_same_duration(embedded_service
     stored = [ok(cohort.upload("p", lift(number)), 201)["trials"] for number in range(30)]
     for number in (0, 15, 29):
         assert ids(ok(cohort.upload("p", lift(number, shift=5)))["trials"]) == ids(stored[number])
+
+
+def files_of(cohort, who):
+    uploads = ok(cohort.get(f"participants/{who}/uploads"))["items"]
+    return [
+        (upload["context"], upload["trials"], [other["trials"] for other in upload["shared"]])
+        for upload in uploads
+    ]
+
+
+def test_a_moved_file_takes_its_shared_laps_and_the_other_file_no_longer_lists_them(cohort):
+    half, whole = both(cohort)
+    assert files_of(cohort, "p") == [(HOME, 2, [2]), (HOME, 4, [2])]
+    ok(cohort.patch(f"participants/p/uploads/{half['upload_id']}", {"participant": "q"}))
+    assert files_of(cohort, "p") == files_of(cohort, "q") == [(HOME, 2, [])]
+    assert ids(cohort.trials("q") + cohort.trials("p")) == ids(whole["trials"])
+    reset(cohort, length=3100)
+    ok(cohort.patch(f"participants/q/uploads/{half['upload_id']}", {"participant": "p"}))
+    assert files_of(cohort, "p") == [(HOME, 2, [2]), (HOME, 4, [2])]
+
+
+@pytest.mark.parametrize("move", [{"participant": "q"}, {"context": "other"}])
+def test_a_file_whose_laps_all_move_with_another_follows_them(cohort, move):
+    _, whole = both(cohort)
+    ok(cohort.patch(f"participants/p/uploads/{whole['upload_id']}", move))
+    who, context = move.get("participant", "p"), move.get("context", HOME)
+    assert files_of(cohort, who) == [(context, 2, [2]), (context, 4, [2])]
+    assert {trial["context"] for trial in cohort.trials(who, status="all")} == {context}
+    assert ids(cohort.trials(who)) == ids(whole["trials"])

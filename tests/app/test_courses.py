@@ -1,14 +1,20 @@
-"""Layouts that follow the evidence, and contexts that share them."""
+"""When a course's layout changes, what outlasts that, and contexts that share one."""
 
 import json
+from unittest import mock
 
 import pytest
 
+from app.trials.readers import Cutter
 from tests.harness import rowing
 from tests.harness.cohorts import AWAY, HOME, Cohort, day, lap, ok, refused, rowers
 from tests.harness.deployment import eventually
+from tests.harness.in_process import in_process
+from tests.sports.racing.laps import synthetic
+from tests.sports.racing.laps.test_survey import turned
 
 SHARED = ("course", "start_line", "length", "axis", "segments")
+CORNERS = {"Village": 0, "Loop": 1000, "Hairpin": 2000}
 
 
 @pytest.fixture
@@ -69,7 +75,7 @@ def test_a_new_cut_keeps_ids_exclusions_and_ratings(embedded_service):
     assert ok(cohort.get(path))["metrics"]["erg_watts"] == 1
 
 
-def test_a_first_file_from_elsewhere_is_outvoted_and_a_later_one_is_not(drivers):
+def test_a_first_file_from_elsewhere_is_replaced_and_a_later_one_is_not(drivers):
     ok(drivers.upload("lost", lap(context=AWAY), HOME), 201)
     once = lap()
     for _ in range(2):
@@ -167,3 +173,114 @@ def test_set_segments_leave_a_trained_model_and_its_fits_as_they_are(embedded_se
     assert (cohort.skill("r0"), after["gain"]) == (skill, pytest.approx(before["gain"]))
     assert [segment["name"] for segment in after["segments"]] == ["Out", "Home"]
     assert sum(s["gain"] for s in after["segments"]) == pytest.approx(after["gain"]["value"], abs=1e-3)
+
+
+def outing_from(line, pace=1.0, channels=("speed", *synthetic.GPS), marked=False):
+    """Three laps of the synthetic circuit, in a file that shows no line, or one lap cut at `line` metres."""
+    if marked:
+        track = turned(line)
+        return synthetic.as_json(synthetic.drive(track, [track.speeds() * pace]), *channels)
+    driven = synthetic.drive(synthetic.TRACK, [synthetic.FAST * pace] * 3, start=line, stop=500)
+    return synthetic.as_csv(driven, *channels)
+
+
+def name_corners(cohort):
+    ok(cohort.put(f"contexts/{HOME}", {"segments": [{"name": n, "start": s} for n, s in CORNERS.items()]}))
+
+
+def starts(cohort, context=HOME):
+    return {segment["name"]: segment["start"] for segment in settled(cohort, context)["segments"]}
+
+
+def test_an_import_changes_nothing_that_was_answered_and_leaves_no_work(drivers):
+    drivers.add_laps("p", 0)
+    before = shared(drivers, HOME), drivers.trials("p")
+    for driver in range(1, 5):
+        drivers.add_laps(f"q{driver}", driver)
+    assert (shared(drivers, HOME), drivers.trials("p"), drivers.jobs()) == (*before, [])
+
+
+def test_corner_names_stay_on_their_corners_when_the_line_is_set_and_set_back(drivers):
+    ok(drivers.upload("p", outing_from(0, marked=True)), 201)
+    ok(drivers.upload("p", outing_from(500, 0.98)), 201)
+    name_corners(drivers)
+    for line, expected in ((1200, {"Loop": 0, "Hairpin": 800, "Village": 1800}), (0, CORNERS)):
+        settings = {"start_line": synthetic.TRACK.line(line).model_dump()}
+        assert drivers.deployment.finished(drivers.post(f"contexts/{HOME}/reset", settings))["result"]
+        assert starts(drivers) == pytest.approx(expected, abs=5)
+
+
+@pytest.mark.parametrize("channels", [("speed",), ("speed", *synthetic.GPS)])
+def test_corner_names_outlast_the_only_file_and_wait_for_their_own_circuit(drivers, channels):
+    def replace_file(upload, body):
+        ok(drivers.delete(f"participants/p/uploads/{upload}"), 204)
+        assert settled(drivers)["unplaced_segments"] == list(CORNERS)
+        return ok(drivers.upload("p", body), 201)["upload_id"]
+
+    upload = ok(drivers.upload("p", outing_from(0, channels=channels, marked=True)), 201)["upload_id"]
+    name_corners(drivers)
+    upload = replace_file(upload, lap(context=AWAY))
+    assert not starts(drivers).keys() & CORNERS.keys()
+    replace_file(upload, outing_from(1200, 0.97, channels, marked=True))
+    assert starts(drivers) == pytest.approx({"Loop": 0, "Hairpin": 800, "Village": 1800}, abs=15)
+    assert settled(drivers)["unplaced_segments"] == []
+
+
+def test_a_context_brings_its_corner_names_to_a_course_that_has_none(drivers):
+    ok(drivers.put(f"contexts/{HOME}", {"course": "mine"}), 201)
+    ok(drivers.upload("p", outing_from(0, marked=True)), 201)
+    name_corners(drivers)
+    ok(drivers.put("contexts/other", {"course": "ring"}), 201)
+    ok(drivers.upload("q", outing_from(1200, 0.97, marked=True), "other"), 201)
+    ok(drivers.put(f"contexts/{HOME}", {"course": "ring"}))
+    assert starts(drivers) == starts(drivers, "other")
+    assert starts(drivers) == pytest.approx({"Loop": 0, "Hairpin": 800, "Village": 1800}, abs=5)
+
+
+def test_segments_that_were_read_before_the_line_moved_are_refused(drivers):
+    ok(drivers.upload("p", outing_from(1000)), 201)
+    read = settled(drivers)
+    ok(drivers.upload("q", outing_from(1200, 0.97, marked=True)), 201)
+    present = settled(drivers)
+    assert present["start_line"] != read["start_line"]
+    renamed = [segment | {"name": f"T{number}"} for number, segment in enumerate(read["segments"])]
+    bare = [{"name": segment["name"], "start": segment["start"]} for segment in renamed]
+    for body in ({"segments": renamed}, {"segments": bare, "layout_version": read["layout_version"]}):
+        assert ok(drivers.put(f"contexts/{HOME}", body), 409)["code"] == "outdated"
+    assert settled(drivers) == present
+    for _ in range(2):  # naming segments makes no new version
+        ok(drivers.put(f"contexts/{HOME}", {"segments": bare, "layout_version": present["layout_version"]}))
+
+
+@pytest.mark.parametrize("second", [1203, 1203.5])
+def test_two_segments_cannot_start_at_one_place(drivers, second):
+    ok(drivers.upload("p", outing_from(0, marked=True)), 201)
+    segments = [{"name": n, "start": s} for n, s in (("Start", 0), ("Eau", 1203), ("Rouge", second))]
+    assert "Eau and Rouge" in refused(drivers.put(f"contexts/{HOME}", {"segments": segments}), 422)
+
+
+def test_a_first_training_realigns_laps_whatever_their_order_and_is_awaited(empty_database):
+    bodies = [lap(driver % 8, seed=driver) for driver in range(16)]
+
+    def outcome(order):
+        cohort = Cohort(service)
+        for number in order:
+            ok(cohort.upload(f"p{number % 8}", bodies[number], recorded_at=day(number // 8)), 201)
+        first, ids = settled(cohort)["layout_version"], [trial["id"] for trial in cohort.trials("p3")]
+        training = cohort.post("models")
+        assert not ok(cohort.get(f"contexts/{HOME}"))["settled"]
+        with mock.patch.object(Cutter, "cut", autospec=True, side_effect=Cutter.cut) as cut:
+            assert service.finished(training)["state"] == "succeeded"
+        assert not any(call.args[3].layout for call in cut.call_args_list)  # files were only sketched
+        assert settled(cohort)["layout_version"] != first
+        assert [trial["id"] for trial in cohort.trials("p3")] == ids
+        answers = settled(cohort)["segments"], cohort.skill("p3")["embedding"]
+        for path, is_settled in (("models", True), (f"contexts/{HOME}/reset", False)):
+            job = ok(cohort.post(path), 202)
+            assert ok(cohort.get(f"contexts/{HOME}"))["settled"] == is_settled
+            assert service.http.post(f"/v1/jobs/{job['id']}/cancel").is_success
+        return answers
+
+    with in_process(empty_database) as service:
+        (segments, embedding), other = outcome(range(16)), outcome(reversed(range(16)))
+    assert other == (segments, pytest.approx(embedding, abs=1e-3))

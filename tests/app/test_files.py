@@ -97,3 +97,41 @@ def test_a_metric_that_is_added_later_is_measured_on_stored_trials(service):
     ok(cohort.upload("r", bodies[1], "lake"), 201)
     highest = [max(json.loads(body)["channels"]["speed"]) for body in bodies]
     assert [trial["metrics"]["top_speed"] for trial in cohort.trials("r")] == pytest.approx(highest)
+
+
+@pytest.mark.parametrize("moved", ["uploads", "trials"])
+def test_a_move_gets_the_same_vehicle_check_as_an_upload(embedded_service, moved):
+    cohort = Cohort(embedded_service)
+    ok(cohort.upload("q", outing([lap()], vehicle="Kart"), "karts"), 201)
+    [trial] = ok(cohort.upload("p", outing([lap()], vehicle="GT3")), 201)["trials"]
+    path = f"participants/p/{moved}/{trial['id' if moved == 'trials' else 'upload_id']}"
+    assert ok(cohort.patch(path, {"context": "karts"}), 409)["code"] == "vehicle"
+    assert ok(cohort.patch(path, {"context": "new"}))["context"] == "new"
+    assert ok(cohort.patch(path, {"context": "karts", "any_vehicle": True}))["context"] == "karts"
+    assert ok(cohort.get("contexts/karts"))["vehicle"] == "Kart"
+
+
+def test_a_person_s_key_cannot_relabel_a_file_that_holds_another_s_trial(embedded_service):
+    cohort, body = Cohort(embedded_service), outing([lap(), lap()])
+    first, _ = ok(cohort.upload("p", body, label="monday.csv"), 201)["trials"]
+    assert [(trial["file"], trial["number"]) for trial in cohort.trials("p")] == [
+        ("monday.csv", 1),
+        ("monday.csv", 2),
+    ]
+    assert ok(cohort.patch(f"participants/p/trials/{first['id']}", {"participant": "q"}))["file"] is None
+    limits = {"name": "phone", "scope": "write", "domains": [cohort.name], "participants": ["p"]}
+    with embedded_service.client(
+        ok(embedded_service.http.post("/v1/keys", json=limits), 201)["key"]
+    ) as phone:
+        for label, status in (("monday.csv", 200), ("mine.csv", 403)):
+            query = {"context": HOME, "label": label}
+            ok(phone.post(f"{cohort.path}/participants/p/trials", content=body, params=query), status)
+    assert ok(cohort.get("participants/p/uploads"))["items"][0]["label"] == "monday.csv"
+
+
+def test_a_refused_file_s_columns_are_offered_and_can_be_named_in_any_case(embedded_service):
+    cohort, body = Cohort(embedded_service), outing([lap()], speed="Pace").replace(b"Time,", b"Uhr1,")
+    assert ok(cohort.upload("p", body), 422)["columns"] == ["Uhr1", "Lap", "Distance", "Pace", "Throttle"]
+    ok(cohort.upload("p", body, column=["Time=uhr1", "SPEED=pace"]), 201)
+    again = ok(cohort.upload("p", body, column=["time=uhr1", "speed=pace"]))
+    assert "nothing was added" in " ".join(again["notes"])
