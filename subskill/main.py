@@ -17,6 +17,7 @@ from subskill.commands import (
     events,
     importing,
     keys,
+    lessons,
     rating,
     serving,
     simulating,
@@ -46,6 +47,7 @@ cli.command()(rating.rate)
 cli.command()(training.train)
 cli.command()(training.models)
 cli.command()(assessing.debrief)
+cli.command()(assessing.brief)
 cli.command()(assessing.skill)
 cli.command()(assessing.what_if)
 cli.command()(assessing.recommend)
@@ -58,6 +60,7 @@ cli.command()(serving.migrate)
 cli.command()(storage.backup)
 cli.command()(storage.restore)
 cli.command()(events.events)
+cli.add_typer(lessons.lessons, name="lessons")
 cli.add_typer(keys.keys, name="keys")
 cli.add_typer(webhooks.webhooks, name="webhooks")
 

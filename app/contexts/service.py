@@ -25,12 +25,15 @@ from app.contexts.store import (
     setup_of,
     setups_on,
 )
+from app.disclosure import own_people
 from app.domains.store import Domain, find_domain
 from app.errors import ConflictError, OutdatedError, ProblemError
 from app.http.caller import Caller
+from app.storage.columns import Lists
 from app.storage.tables.cohort import contexts, trials
 from app.storage.tables.models import bases, models
 from app.trials.readers import Cutter
+from assessment.pooling import MIN_POOLED
 from sports.layout import ContextSettings, Layout
 from sports.spec import DISTANCE
 
@@ -56,14 +59,15 @@ def describe_context(connection: Connection, domain: Domain, name: str, caller: 
     )
     anchor = find_anchor(connection, domain, setup.course.name)
     saved = [part.name for part in anchor.segments] if anchor else []
+    mapped = layout if layout and _may_see_map(connection, domain, setup, caller) else None
     return ContextAnswer(
         id=name,
         created_at=created_at,
         vehicle=setup.equipment,
         course=setup.course.name,
         settings=settings,
-        start_line=settings.start_line or (layout.start_line if layout else None),
-        finish_line=settings.finish_line or (layout.finish_line if layout else None),
+        start_line=settings.start_line or (mapped.start_line if mapped else None),
+        finish_line=settings.finish_line or (mapped.finish_line if mapped else None),
         length=settings.length or found_length,
         layout_version=version,
         segments=segments,
@@ -74,8 +78,30 @@ def describe_context(connection: Connection, domain: Domain, name: str, caller: 
         trials=count,
         modelled=is_modelled,
         axis=layout.axis if layout else None,
-        outline=layout.outline if layout else None,
+        outline=mapped.outline if mapped else None,
     )
+
+
+def _may_see_map(connection: Connection, domain: Domain, setup: ContextSetup, caller: Caller) -> bool:
+    """Return whether the caller may see where a course is, and its outline.
+
+    A key for some participants may if nobody else's files shaped it, or if enough others have mapped it too.
+    """
+    own, course = own_people(connection, caller, domain.id), setup.course
+    if own is None or (own >= set(course.sources) and not course.disowned):
+        return True
+    located = (
+        select(trials.c.participant_id)
+        .join(contexts)
+        .distinct()
+        .where(
+            contexts.c.domain_id == domain.id,
+            contexts.c.course == course.name,
+            trials.c.participant_id.not_in(own),
+            Lists(trials.c.channels, "latitude") | Lists(trials.c.channels, "x"),
+        )
+    )
+    return len(connection.scalars(located.limit(MIN_POOLED)).all()) == MIN_POOLED
 
 
 def remove_context(connection: Connection, domain: Domain, name: str) -> None:

@@ -1,11 +1,11 @@
-"""The HTTP route of the debrief."""
+"""The HTTP routes of the debrief and the brief."""
 
 from typing import Annotated
 
 from fastapi import BackgroundTasks, Query, Response
 
-from app.debrief.schemas import DebriefAnswer, DebriefQuery
-from app.debrief.service import serve_debrief
+from app.debrief.schemas import BriefAnswer, BriefQuery, DebriefAnswer, DebriefQuery
+from app.debrief.service import serve_brief, serve_debrief
 from app.http.fields import Slug
 from app.http.responses import respond
 from app.http.routes import PARTICIPANT, Authenticated, Service, guarded_router
@@ -25,3 +25,16 @@ async def get_debrief(
     """The latest outing in a context: what to fix, why, and what came of last time. Needs no model."""
     served, stale = await serve_debrief(services, caller, domain, participant, query, afterwards)
     return respond(served.rendered, stale=stale)
+
+
+@router.get("/brief", response_model=BriefAnswer)
+async def get_brief(
+    domain: Slug,
+    participant: Slug,
+    query: Annotated[BriefQuery, Query()],
+    services: Service,
+    caller: Authenticated,
+) -> Response:
+    """One steady cue, its cautions and the person's skill, short enough for a prompt or a voice."""
+    answer = await serve_brief(services, caller, domain, participant, query)
+    return Response(answer, media_type="application/json")

@@ -1,4 +1,4 @@
-"""The debrief's query, and the fields that the service adds to the diagnosis."""
+"""The queries of the debrief and the brief, and what the service adds to a diagnosis to answer them."""
 
 from datetime import datetime
 from typing import Literal, Self
@@ -8,10 +8,11 @@ from pydantic import BaseModel, Field, model_validator
 from app.http.fields import Input, Slug, Time, Version, Wait
 from app.predictions.schemas import ConditionPair
 from assessment.advice.schemas import Debrief
+from assessment.answers import Estimate, Percentile
 from assessment.reference import Against
 from sports.spec import Conditions
 
-AdviceSource = Literal["lesson", "debrief", "reconstructed"]
+MAX_BRIEF_BYTES = 2500
 
 
 class DebriefQuery(Input):
@@ -53,11 +54,35 @@ class DebriefHeading(BaseModel):
     model: int | None = Field(description="The model that ranked the subskills, if there is one.")
     outings: list[OutingSpan] = Field(description="The person's outings here up to `until`, oldest first.")
     condition_sets: list[ConditionSet] = Field(description="The outing's comparable sets, the largest first.")
-    advice_source: AdviceSource | None = Field(
-        description="What `follow_up` reports on: a recorded lesson, or the debrief that was served for the "
-        "previous outing. If there was neither, it is `reconstructed` from the trials up to then."
+    advice_source: Literal["lesson", "debrief", "brief", "reconstructed"] | None = Field(
+        description="What `follow_up` reports on: a recorded lesson, or the debrief or brief that was served "
+        "for the previous outing. With none, it is `reconstructed` from the trials up to then."
     )
 
 
 class DebriefAnswer(Debrief, DebriefHeading):
     stale: bool = Field(description="Work is pending that may change this answer. `wait` waits for it.")
+
+
+class BriefQuery(Input):
+    context: Slug
+    wait: Wait = 0
+
+
+class BriefSkill(BaseModel):
+    percentile: Percentile | None
+    subskills: dict[str, Estimate] = Field(description="Each measured subskill's score.")
+
+
+class BriefAnswer(BaseModel):
+    participant: str = Field(examples=["sim-07"])
+    context: str
+    model: int | None
+    stale: bool = Field(description="Work is pending that may change this answer. `wait` waits for it.")
+    cue: str | None = Field(description="The one thing to do next. It holds steady from trial to trial.")
+    segment: str | None = Field(description="Where to do it.")
+    cause: str | None
+    summary: str
+    cautions: list[str] = Field(description="Give them with the cue.")
+    priority: str | None = Field(description="The subskill with the most potential. Null without a model.")
+    skill: BriefSkill | None = Field(description="Null without a model.")

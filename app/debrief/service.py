@@ -1,13 +1,13 @@
-"""Gathers what a debrief rests on, has it diagnosed, and remembers the advice that was served.
+"""Gathers what a debrief or a brief rests on, has it diagnosed, and remembers the advice that was served.
 
 `app.references` lists the trials and `assessment.reference` chooses among them. The model, if there is one,
-ranks the subskills just as it does for the recommendations. The focus of each debrief is stored in the
-`lessons` table, from which the next outing's debrief reads what it is to follow up.
+ranks the subskills just as it does for the recommendations. What was served is stored in the `lessons`
+table, from which the next outing's debrief reads what it is to follow up.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,9 +18,18 @@ from sqlalchemy import Connection, Text, bindparam, cast, func, select, true
 from sqlalchemy.exc import IntegrityError
 
 from app.contexts.store import no_context
-from app.debrief.schemas import AdviceSource, ConditionSet, DebriefHeading, DebriefQuery, OutingSpan
+from app.debrief.schemas import (
+    MAX_BRIEF_BYTES,
+    BriefAnswer,
+    BriefQuery,
+    BriefSkill,
+    ConditionSet,
+    DebriefHeading,
+    DebriefQuery,
+    OutingSpan,
+)
 from app.disclosure import own_people
-from app.domains.store import Domain, no_domain
+from app.domains.store import no_domain
 from app.errors import ConflictError, ProblemError
 from app.http.caller import Caller
 from app.http.fields import by_name
@@ -38,24 +47,28 @@ from app.storage.database import Database, Record
 from app.storage.tables.answers import Source, lessons
 from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
 from app.storage.tables.models import models
-from assessment.advice.debrief import debrief
+from assessment.advice.debrief import as_given, debrief, result_of
 from assessment.advice.diagnosis import Diagnosis
-from assessment.advice.schemas import Debrief, Focus
+from assessment.advice.follow_up import follow_up
+from assessment.advice.schemas import FollowUp
+from assessment.brief import Cue, next_cue
 from assessment.errors import NotReadyError
+from assessment.fitting import Fit
 from assessment.reference import (
     Against,
     GivenAdvice,
-    Others,
-    Selection,
     Trials,
     comparable_sets,
     distinguishing_conditions,
     is_race,
+    named_conditions,
     outings,
     select_trials,
 )
+from assessment.skill import skill
 from assessment.what_if import potentials
 from sports.layout import Layout
+from sports.spec import Conditions
 
 ELSEWHERE = 2
 """A pattern is also sought in this many of the participant's latest other contexts. That is done only in a
@@ -65,18 +78,244 @@ _CACHED_DEBRIEFS = 256
 LessonItem = dict[str, Any]
 """One item of a row of `lessons`: a segment's name and bounds, and what was said about it."""
 
+_LAST_TRIALS = (
+    select(trials.c.context_id, func.max(trials.c.recorded_at).label("at"))
+    .where(trials.c.participant_id == bindparam("person"), trials.c.counts)
+    .group_by(trials.c.context_id)
+)
+_VISITED, _VISITED_BY = (
+    CONTEXTS.join(last, last.c.context_id == contexts.c.id).order_by(last.c.at.desc(), contexts.c.id)
+    for last in (
+        _LAST_TRIALS.subquery(),
+        _LAST_TRIALS.where(trials.c.recorded_at <= bindparam("until")).subquery(),
+    )
+)
+_TOLD = (
+    select(lessons)
+    .where(lessons.c.participant_id == bindparam("person"), lessons.c.context_id == bindparam("context"))
+    .where(lessons.c.given_at >= bindparam("since"))
+    .order_by(lessons.c.given_at.desc(), lessons.c.id.desc())
+)
+
+
+class Reviewer:
+    """Diagnoses one participant's outings for one request. Each method reads what it needs and no more."""
+
+    def __init__(
+        self,
+        services: Services,
+        caller: Caller,
+        domain: str,
+        participant: str,
+        query: DebriefQuery,
+        subject: Subject | None,
+    ) -> None:
+        self.services, self.query, self.subject = services, query, subject
+        with services.database.reading() as connection:
+            self.domain, self.person = find_participant(connection, domain, participant)
+            visited = connection.execute(
+                _VISITED_BY if query.until else _VISITED, {"person": self.person, "until": query.until}
+            )
+            self.elsewhere = {row.name: row for row in visited}
+            if query.context not in self.elsewhere:
+                raise self._never_there(connection, participant)
+            self.context = self.elsewhere.pop(query.context)
+            every = list_own(connection, self.context.id, self.person)
+            self.other = self._find_other(connection, query.other) if query.other else None
+            own = own_people(connection, caller, self.domain.id)
+        self.spec, self.layout = self.domain.spec, self._layout_of(self.context)
+        self.peers = Peers(services, self.domain, self.person, subject.version if subject else None, own)
+        self.history = [trial for trial in every if not query.until or trial.recorded_at <= query.until]
+        self.outings = outings(self.history)
+        self.is_latest = len(self.history) == len(every)
+
+    def _never_there(self, connection: Connection, participant: str) -> ProblemError:
+        name = self.query.context
+        if connection.scalar(select(contexts.c.id).filter_by(domain_id=self.domain.id, name=name)) is None:
+            return no_context(name)
+        remedy = "by then: give a later `until`" if self.query.until else "yet: upload an outing"
+        return ConflictError(f"{participant} has no trial that counts in {name} {remedy}.")
+
+    def _find_other(self, connection: Connection, name: str) -> tuple[int, Trials]:
+        _, other = find_participant(connection, self.domain.name, name)
+        if other == self.person:
+            raise ProblemError("`other` is the person themselves: use against=best.")
+        if not (theirs := list_own(connection, self.context.id, other, recorded_by(self.query.until))):
+            raise self._never_there(connection, name)
+        return other, theirs
+
+    def _layout_of(self, context: Record) -> Layout:
+        return self.services.part(Library).context(context.layout_id, context.revision).layout
+
+    def _diagnose(
+        self,
+        context: Record,
+        history: Trials,
+        until: datetime | None,
+        against: Against | None,
+        ranking: dict[str, float],
+        conditions: Conditions | None = None,
+    ) -> Diagnosis:
+        """Return the diagnosis of the last outing in `history`, using nobody's trials from after `until`."""
+        with self.services.database.reading() as connection:
+            others = self.peers.at(connection, context, outings(history)[-1], until)
+        if against == "other" and self.other:
+            theirs = [trial for trial in self.other[1] if not until or trial.recorded_at <= until]
+            others = replace(others, named={self.other[0]: theirs} if theirs else {})
+        selection = select_trials(self.spec, history, others, against, conditions)
+        loaded = selection.loaded(loader(self.services.database, selection.trials))
+        return Diagnosis(self.spec, self._layout_of(context), loaded, ranking)
+
+    def fit(self, until: datetime | None) -> Fit | None:
+        """Return the participant's fit as of `until`, if there is a model that can use their trials."""
+        with suppress(NotReadyError):
+            if self.subject:
+                return present_fit(self.services, self.subject, FitQuery.model_construct(until=until))
+        return None
+
+    def _ranking(self, fit: Fit | None, until: datetime | None) -> dict[str, float]:
+        """Return each subskill's potential, in the order of the recommendations, if there are any."""
+        with suppress(NotReadyError):
+            if self.subject and fit:
+                model, context = (
+                    model_of(self.services, self.subject, until),
+                    context_of(self.services, self.subject),
+                )
+                return {each.subskill: each.gain.value for each in potentials(model, fit, context)}
+        return {}
+
+    def latest(self, fit: Fit | None, conditions: Conditions | None = None) -> Diagnosis:
+        """Return the diagnosis of the latest outing."""
+        until, against = self.query.until, self.query.against
+        return self._diagnose(
+            self.context, self.history, until, against, self._ranking(fit, until), conditions
+        )
+
+    def previous(self, *, with_priority: bool) -> Diagnosis:
+        """Return the diagnosis of the outing before the latest, as it would have been when that ended."""
+        earlier = self.history[: -len(self.outings[-1])]
+        until = earlier[-1].recorded_at
+        ranking = self._ranking(self.fit(until), until) if with_priority else {}
+        try:
+            return self._diagnose(self.context, earlier, until, self.query.against, ranking)
+        except NotReadyError:  # the reference that was asked for had no trials yet
+            return self._diagnose(self.context, earlier, until, "best", ranking)
+
+    def other_contexts(self) -> dict[str, Diagnosis]:
+        """Return the diagnosis of the latest outing in each context where a pattern is sought."""
+        until, found = self.query.until, {}
+        for context in list(self.elsewhere.values())[: ELSEWHERE * is_race(self.spec)]:
+            with self.services.database.reading() as connection:
+                history = list_own(connection, context.id, self.person, recorded_by(until))
+            if history:
+                against: Against | None = "best" if self.query.against == "best" else None
+                found[context.name] = self._diagnose(context, history, until, against, {})
+        return found
+
+    def told_since(self, moment: datetime) -> list[Record]:
+        """Return this participant's rows of `lessons` here from a moment on, the latest first."""
+        wanted = {"person": self.person, "context": self.context.id, "since": moment}
+        with self.services.database.reading() as connection:
+            return list(connection.execute(_TOLD, wanted))
+
+    def outcomes(self, items: list[LessonItem]) -> list[FollowUp]:
+        """Return what came of advice that was given between the last two outings."""
+        given = [_as_given(self.layout, item) for item in items]
+        return follow_up(self.previous(with_priority=False), self.latest(None), given)
+
+
+async def find_ranking_model(
+    services: Services, caller: Caller, domain: str, participant: str, query: DebriefQuery
+) -> Subject | None:
+    """Return the participant under the model that their recommendations would use, if there is one."""
+    asked = ContextQuery.model_construct(context=query.context, model=query.model, until=query.until)
+    try:
+        return await permitted_subject(services, caller, domain, participant, asked, shows_traces=False)
+    except ConflictError:
+        return None
+
+
+# What was said
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What was served about one participant's latest outing, to be stored for the next one's follow-up."""
+
+    person: int
+    context: int
+    outing_started_at: datetime
+    given_at: datetime  # when the outing's last trial was recorded
+    items: list[LessonItem]
+
+    @staticmethod
+    def about(reviewer: Reviewer, items: list[LessonItem]) -> "Advice":
+        first, last = (reviewer.outings[-1][end].recorded_at for end in (0, -1))
+        return Advice(reviewer.person, reviewer.context.id, first, last, items)
+
+
+def lesson_item(layout: Layout, segment: str, **said: object) -> LessonItem:
+    """Return an item to store, with the bounds that will find its segment again if that is renamed."""
+    found = next(each for each in layout.segments if each.name == segment)
+    return {"segment": segment, "start": found.start, "end": found.end, **said}
+
+
+def present_segment(layout: Layout, item: LessonItem) -> str:
+    """Return today's name of the segment that an item was about.
+
+    A segment keeps its bounds when it is renamed, and keeps a name that a coach gave it when the line moves.
+    """
+    middle = (item["start"] + item["end"]) / 2
+    same_bounds = [each for each in layout.segments if (each.start, each.end) == (item["start"], item["end"])]
+    same_name = [each for each in layout.segments if each.name == item["segment"] and layout.fixed_segments]
+    around = [each for each in layout.segments if each.end > middle]
+    return [*same_bounds, *same_name, *around, layout.segments[-1]][0].name
+
+
+def _as_given(layout: Layout, item: LessonItem) -> GivenAdvice:
+    words = item.get("advice") or item.get("note") or item.get("drill") or ""
+    return GivenAdvice(
+        present_segment(layout, item), item.get("cause"), words, item.get("fact"), item.get("change")
+    )
+
+
+def _record(database: Database, advice: Advice, source: Source) -> None:
+    """Store what was served about an outing, in place of what the same source served about it before."""
+    row = {"participant_id": advice.person, "context_id": advice.context, "source": source}
+    wanted = {"person": advice.person, "context": advice.context, "since": advice.outing_started_at}
+    with database.reading() as connection:
+        stored = [old for old in connection.execute(_TOLD, wanted) if old.source == source]
+    if any((old.given_at, old.items) == (advice.given_at, advice.items) for old in stored):
+        return
+    # The participant may have been erased since the answer was worked out.
+    with suppress(IntegrityError), database.writing() as connection:
+        replaced = [old.id for old in stored if old.given_at <= advice.given_at]
+        connection.execute(lessons.delete().where(lessons.c.id.in_(replaced)))
+        connection.execute(lessons.insert(), row | {"given_at": advice.given_at, "items": advice.items})
+
+
+def _last_told(reviewer: Reviewer) -> Record | None:
+    """Return what the participant was told between the starts of their last two outings.
+
+    That is the last lesson, or else what was served after the most trials, by the order of `Source`.
+    """
+    before, now = (outing[0].recorded_at for outing in reviewer.outings[-2:])
+    return max(
+        (row for row in reviewer.told_since(before) if row.given_at < now),
+        key=lambda row: (row.source == Source.LESSON, row.given_at, -list(Source).index(row.source)),
+        default=None,
+    )
+
+
+# The debrief
+
 
 @dataclass(frozen=True)
 class ServedDebrief:
-    debrief: Debrief
     rendered: bytes  # with its heading, apart from `stale`
-    person: int
-    context_id: int
-    items: list[LessonItem]  # its focus
+    advice: Advice
     is_latest: bool  # the participant has no later trial in the context
 
-
-# Serving, with a cache
 
 _caches: WeakKeyDictionary[Services, LRUCache[Hashable, ServedDebrief]] = WeakKeyDictionary()
 _DOMAIN = select(domains.c.id).where(domains.c.name == bindparam("domain")).scalar_subquery()
@@ -120,235 +359,107 @@ async def serve_debrief(
     if (served := cache.get(key)) is not None:
         return served, stale
 
-    subject = None
-    if query.model or state.current_version:
-        asked = ContextQuery.model_construct(context=query.context, model=query.model, until=query.until)
-        with suppress(ConflictError):  # a debrief needs no model, so it goes on without one that is withheld
-            subject = await permitted_subject(
-                services, caller, domain, participant, asked, shows_traces=False
-            )
-    served = await services.compute(lambda: _work_out(services, caller, domain, participant, query, subject))
+    has_model = query.model or state.current_version
+    subject = await find_ranking_model(services, caller, domain, participant, query) if has_model else None
+    served = await services.compute(
+        lambda: _debrief(Reviewer(services, caller, domain, participant, query, subject), participant)
+    )
     if await database.first(_STATE, domain=domain) == state:
         cache[key] = served
     if served.is_latest:
-        is_default = query.model_fields_set <= {"context", "wait", "against"} and not query.against
+        is_variant = query.against or query.condition or query.model or query.until
         afterwards.add_task(
-            _record_advice, database, served, Source.DEBRIEF if is_default else Source.VARIANT
+            _record, database, served.advice, Source.VARIANT if is_variant else Source.DEBRIEF
         )
     return served, stale
 
 
-# Working one out
-
-
-@dataclass(frozen=True)
-class _Visit:
-    """A participant's trials in one context up to some moment, and whom they could be compared with then."""
-
-    context: Record
-    history: Trials
-    others: Others
-
-
-def _work_out(
-    services: Services,
-    caller: Caller,
-    domain: str,
-    participant: str,
-    query: DebriefQuery,
-    subject: Subject | None,
-) -> ServedDebrief:
-    with services.database.reading() as connection:
-        stored, person = find_participant(connection, domain, participant)
-        spec, own = stored.spec, own_people(connection, caller, stored.id)
-        peers = Peers(services, stored, person, subject.version if subject else None, own)
-        visited = _visited(connection, person, query.until)
-        if (context := visited.pop(query.context, None)) is None:
-            raise _never_there(connection, stored, participant, query)
-        other = _find_other(connection, stored, person, query.other) if query.other else None
-
-        def visit(where: Record, history: Trials, until: datetime | None, other: int | None = None) -> _Visit:
-            others = peers.at(connection, where, outings(history)[-1], until)
-            if other:
-                theirs = list_own(connection, where.id, other, recorded_by(until))
-                others = replace(others, named={other: theirs} if theirs else {})
-            return _Visit(where, history, others)
-
-        every = list_own(connection, context.id, person)
-        history = [trial for trial in every if not query.until or trial.recorded_at <= query.until]
-        here = visit(context, history, query.until, other)
-        if other and not here.others.named:
-            raise _never_there(connection, stored, query.other or "", query)
-        runs = outings(history)
-        earlier = history[: -len(runs[-1])]
-        then = visit(context, earlier, earlier[-1].recorded_at, other) if earlier else None
-        lesson = _last_lesson(connection, person, context.id, runs[-2], runs[-1]) if then else None
-        elsewhere = [
-            visit(where, list_own(connection, where.id, person, recorded_by(query.until)), query.until)
-            for where in list(visited.values())[: ELSEWHERE * is_race(spec)]
-        ]
-
-    def layout_of(where: Record) -> Layout:
-        return services.part(Library).context(where.layout_id, where.revision).layout
-
-    def diagnosed(where: _Visit, selection: Selection, ranking: dict[str, float]) -> Diagnosis:
-        loaded = selection.loaded(loader(services.database, selection.trials))
-        return Diagnosis(spec, layout_of(where.context), loaded, ranking)
-
-    conditions = spec.read_conditions(by_name("condition", query.condition))
-    selection = select_trials(spec, history, here.others, query.against, conditions)
-    now, before = diagnosed(here, selection, _ranking(services, subject, query.until)), None
-    if then:
-        ranking = {} if lesson else _ranking(services, subject, earlier[-1].recorded_at)
-        try:
-            before = diagnosed(then, select_trials(spec, earlier, then.others, query.against), ranking)
-        except NotReadyError:  # the reference that was asked for had no trials yet
-            before = diagnosed(then, select_trials(spec, earlier, then.others, "best"), ranking)
-    against: Against | None = "best" if query.against == "best" else None
-    patterns_in = {
-        where.context.name: diagnosed(where, select_trials(spec, where.history, where.others, against), {})
-        for where in (elsewhere if now.focus else [])
-    }
-    layout = layout_of(context)
-    answer = debrief(
-        history, now, before, patterns_in, given_advice(layout, lesson.items) if lesson else None
+def _debrief(reviewer: Reviewer, participant: str) -> ServedDebrief:
+    spec, query, layout = reviewer.spec, reviewer.query, reviewer.layout
+    now = reviewer.latest(
+        reviewer.fit(query.until), spec.read_conditions(by_name("condition", query.condition))
     )
+    before, given, source = None, None, None
+    if len(reviewer.outings) > 1:
+        told = _last_told(reviewer)
+        before = reviewer.previous(with_priority=told is None)
+        given = [_as_given(layout, item) for item in told.items] if told else None
+        source = "reconstructed" if told is None else told.source.replace(Source.VARIANT, Source.DEBRIEF)
+    answer = debrief(reviewer.history, now, before, reviewer.other_contexts() if now.focus else {}, given)
 
-    sets = comparable_sets(spec, selection.outing)
-    source: AdviceSource = "debrief" if lesson else "reconstructed"
+    sets = comparable_sets(spec, now.selection.outing)
     heading = DebriefHeading(
         participant=participant,
         context=query.context,
-        model=subject.version if subject else None,
+        model=reviewer.subject.version if reviewer.subject else None,
         outings=[
             OutingSpan(started_at=run[0].recorded_at, ended_at=run[-1].recorded_at, trials=len(run))
-            for run in runs
+            for run in reviewer.outings
         ],
         condition_sets=[
             ConditionSet(conditions=distinct, trials=len(members))
             for members, distinct in zip(sets, distinguishing_conditions(spec, sets), strict=True)
         ],
-        advice_source=then and ("lesson" if lesson and lesson.source == Source.LESSON else source),
+        advice_source=source,
     )
-    items = [_focus_item(layout, focus) for focus in answer.focus]
-    rendered = render(vars(heading) | vars(answer))
-    return ServedDebrief(answer, rendered, person, context.id, items, len(history) == len(every))
-
-
-def _visited(connection: Connection, person: int, until: datetime | None) -> dict[str, Record]:
-    """Return the contexts in which the participant has a trial that counts, by name, the latest first."""
-    last = (
-        select(trials.c.context_id, func.max(trials.c.recorded_at).label("at"))
-        .where(trials.c.participant_id == person, trials.c.counts, recorded_by(until))
-        .group_by(trials.c.context_id)
-        .subquery()
+    items = [lesson_item(layout, **vars(as_given(item)), drill=item.drill) for item in now.focus]
+    return ServedDebrief(
+        render(vars(heading) | vars(answer)), Advice.about(reviewer, items), reviewer.is_latest
     )
-    query = CONTEXTS.join(last, last.c.context_id == contexts.c.id).order_by(last.c.at.desc(), contexts.c.id)
-    return {row.name: row for row in connection.execute(query)}
 
 
-def _never_there(
-    connection: Connection, domain: Domain, participant: str, query: DebriefQuery
-) -> ProblemError:
-    if connection.scalar(select(contexts.c.id).filter_by(domain_id=domain.id, name=query.context)) is None:
-        return no_context(query.context)
-    remedy = "by then: give a later `until`" if query.until else "yet: upload an outing"
-    return ConflictError(f"{participant} has no trial that counts in {query.context} {remedy}.")
+# The brief
 
 
-def _find_other(connection: Connection, domain: Domain, person: int, name: str) -> int:
-    _, other = find_participant(connection, domain.name, name)
-    if other == person:
-        raise ProblemError("`other` is the person themselves: use against=best.")
-    return other
-
-
-def _ranking(services: Services, subject: Subject | None, until: datetime | None) -> dict[str, float]:
-    """Return each subskill's potential, in the order of the recommendations, if there are any."""
-    if subject is None:
-        return {}
-    model, context = model_of(services, subject, until), context_of(services, subject)
-    try:
-        model.require(context)
-        ranked = potentials(
-            model, present_fit(services, subject, FitQuery.model_construct(until=until)), context
-        )
-    except NotReadyError:
-        return {}
-    return {potential.subskill: potential.gain.value for potential in ranked}
-
-
-# The advice that was given
-
-
-def _focus_item(layout: Layout, focus: Focus) -> LessonItem:
-    segment = next(segment for segment in layout.segments if segment.name == focus.segment)
-    said = {"cause": focus.cause, "advice": focus.advice, "drill": focus.drill}
-    return {"segment": segment.name, "start": segment.start, "end": segment.end, **said}
-
-
-def _record_advice(database: Database, served: ServedDebrief, source: Source) -> None:
-    """Store a debrief's focus in place of what was stored for its outing before.
-
-    A look at a variant does not replace the default debrief of the same trials.
-    """
-    row = {"participant_id": served.person, "context_id": served.context_id}
-    outing = (
-        select(lessons)
-        .filter_by(**row)
-        .where(lessons.c.source != Source.LESSON, lessons.c.given_at >= served.debrief.started_at)
+async def serve_brief(
+    services: Services, caller: Caller, domain: str, participant: str, asked: BriefQuery
+) -> bytes:
+    """Return the rendered brief. Its cue is stored first, since the next request starts from it."""
+    stale = await wait_until_fresh(services, domain, participant, None, None, asked.wait)
+    query = DebriefQuery(context=asked.context)
+    subject = await find_ranking_model(services, caller, domain, participant, query)
+    return await services.compute(
+        lambda: _brief(Reviewer(services, caller, domain, participant, query, subject), participant, stale)
     )
-    with database.reading() as connection:
-        stored = connection.execute(outing).all()
-    for old in (old for old in stored if old.given_at == served.debrief.ended_at):
-        if (old.source, source) == (Source.DEBRIEF, Source.VARIANT) or (old.source, old.items) == (
-            source,
-            served.items,
-        ):
-            return
-    # The participant may have been erased since the answer was worked out.
-    with suppress(IntegrityError), database.writing() as connection:
-        replaced = [old.id for old in stored if old.given_at <= served.debrief.ended_at]
-        connection.execute(lessons.delete().where(lessons.c.id.in_(replaced)))
-        said = {"source": source, "given_at": served.debrief.ended_at, "items": served.items}
-        connection.execute(lessons.insert(), row | said)
 
 
-def _last_lesson(
-    connection: Connection, person: int, context: int, before: Trials, now: Trials
-) -> Record | None:
-    """Return the last lesson between the starts of two outings, or else the last debrief's advice."""
-    between = select(lessons).where(
-        lessons.c.participant_id == person,
-        lessons.c.context_id == context,
-        lessons.c.given_at >= before[0].recorded_at,
-        lessons.c.given_at < now[0].recorded_at,
-    )
-    order = (lessons.c.source == Source.LESSON).desc(), lessons.c.given_at.desc(), lessons.c.id.desc()
-    return connection.execute(between.order_by(*order).limit(1)).first()
+def _brief(reviewer: Reviewer, participant: str, stale: bool) -> bytes:
+    services, subject, fit = reviewer.services, reviewer.subject, reviewer.fit(None)
+    # A cue is for the next trial, so it rests on those in the conditions of the last one.
+    now = reviewer.latest(fit, named_conditions(reviewer.spec, reviewer.history[-1].conditions))
+    told = reviewer.told_since(reviewer.outings[-2:][0][0].recorded_at)
+    held = None
+    for item in next((row.items for row in told if row.source == Source.BRIEF), []):
+        stored = {field.name: item[field.name] for field in fields(Cue)}
+        held = Cue(**stored | {"segment": present_segment(reviewer.layout, item)})
+    cue = next_cue(held, now)
+    items = [lesson_item(reviewer.layout, **vars(cue))] if cue else []
+    _record(services.database, Advice.about(reviewer, items), Source.BRIEF)
 
-
-def given_advice(layout: Layout, items: Sequence[LessonItem]) -> list[GivenAdvice]:
-    """Return a lesson's items as a follow-up takes them."""
-    return [
-        GivenAdvice(
-            present_segment(layout, item),
-            item.get("cause"),
-            item["advice"],
-            item.get("fact"),
-            item.get("change"),
-        )
-        for item in items
+    summary = [result_of(now, reviewer.history)]
+    summary += [
+        item.why for item in now.focus if cue and (item.segment, item.cause) == (cue.segment, cue.cause)
     ]
-
-
-def present_segment(layout: Layout, item: LessonItem) -> str:
-    """Return today's name of the segment that an item was about.
-
-    A segment keeps its bounds when it is renamed, and a name that a coach gave it when the line is moved.
-    """
-    middle = (item["start"] + item["end"]) / 2
-    same_bounds = [each for each in layout.segments if (each.start, each.end) == (item["start"], item["end"])]
-    same_name = [each for each in layout.segments if each.name == item["segment"] and layout.fixed_segments]
-    around = [each for each in layout.segments if each.end > middle]
-    return [*same_bounds, *same_name, *around, layout.segments[-1]][0].name
+    known = skill(model_of(services, subject), fit) if subject and fit else None
+    answer = BriefAnswer(
+        participant=participant,
+        context=reviewer.query.context,
+        model=subject.version if subject else None,
+        stale=stale,
+        cue=cue.advice if cue else None,
+        segment=cue.segment if cue else None,
+        cause=cue.cause if cue else None,
+        summary=" ".join(summary),
+        cautions=[*(cue.cautions if cue else []), *([now.withheld] if now.withheld else [])],
+        priority=now.priority,
+        skill=known
+        and BriefSkill(
+            percentile=known.percentile,
+            subskills={name: own.score for name, own in known.subskills.items() if own.score},
+        ),
+    )
+    # Only a spec with many long names comes near the limit. The highest scores matter least to a coach.
+    while len(rendered := render(answer)) > MAX_BRIEF_BYTES and answer.skill and answer.skill.subskills:
+        scores = answer.skill.subskills
+        del scores[max(scores, key=lambda name: scores[name].value)]
+    return rendered

@@ -14,6 +14,8 @@ EventType = Literal[
     "trials.removed",
     "drills.added",
     "drills.removed",
+    "lessons.added",
+    "lessons.removed",
     "skill.updated",
     "model.trained",
     "model.imported",

@@ -7,7 +7,8 @@ from app.http.caller import Caller
 # By operation id. These answer about the participant in their path.
 _OWN = {
     *("get_participant", "get_skill", "get_prediction", "get_recommendations", "create_counterfactual"),
-    *("get_history", "get_change", "compare_trial", "get_debrief"),
+    *("get_history", "get_change", "compare_trial", "get_debrief", "get_brief"),
+    *("add_lesson", "list_lessons", "delete_lesson"),
     *("upload_trials", "list_uploads", "update_upload", "delete_upload"),
     *("list_trials", "get_trial", "update_trial", "delete_trial"),
     *("add_drill_results", "list_drill_results", "delete_drill_results"),

@@ -22,6 +22,7 @@ from app.events.store import record_erasure
 from app.http.responses import render
 from app.jobs.store import PEOPLE_PARAMS, restart_jobs
 from app.keys.store import withdraw_participant
+from app.lessons.service import export_lessons
 from app.privacy.schemas import Erasure
 from app.storage.arrays import unpack_channels
 from app.storage.database import Database
@@ -172,6 +173,7 @@ def _entries(database: Database, domain: str, person: int, name: str) -> Iterato
             "trials": [Trial(**row._asdict()) for row in own_trials],
             "metrics": [DrillResults(values=row.results, **row._asdict()) for row in results],
             "skill": [{"model": version, **orjson.loads(skill)} for version, skill in skills],
+            "lessons": export_lessons(connection, person),
         }
         yield "participant.json", render(summary)
         for row in own_trials:

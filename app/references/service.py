@@ -180,8 +180,8 @@ class Peers:
     ) -> SyntheticExpert | None:
         """Return the expert's trial as a model draws it, if it can."""
         library, spec = self.services.part(Library), self.domain.spec
-        model = library.model(stored.id, stored.revision)
-        if self.own is not None and context.layout_id not in model.about.groups.of_context:
+        model = library.model(stored.id, stored.revision).as_of(until)
+        if self.own is not None and not model.trained_on(context.layout_id):
             return None  # bases that were added on this server hold local people's trials
         conditions = {name: value for name, value in like.conditions.items() if name in model.spec.conditions}
         try:

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
@@ -167,6 +167,35 @@ class Participant:
         params = {"until": until, "against": against, "other": other, "condition": pairs(conditions)}
         answer = self._api.get(f"{self.path}/debrief", context=context, model=model, wait=wait, **params)
         return cast(answers.Debrief, answer)
+
+    def brief(self, context: str, *, wait: float = _WAIT) -> answers.Json:
+        """Return one steady cue, its cautions and their skill, short enough for a prompt or a voice."""
+        return cast(answers.Json, self._api.get(f"{self.path}/brief", context=context, wait=wait))
+
+    def add_lesson(
+        self,
+        context: str,
+        items: Sequence[Mapping[str, str | None]] | None = None,
+        *,
+        coach: str | None = None,
+        given_at: Moment | None = None,
+    ) -> answers.Json:
+        """Record what they were taught, which is by default the debrief's focus.
+
+        Each item has a `segment`, and may have a `cause`, a `drill` and a `note`.
+        """
+        # Dated here and not by the server, which counts the same lesson at the same moment once.
+        body = {"context": context, "items": items, "coach": coach, "given_at": given_at or datetime.now(UTC)}
+        return cast(
+            answers.Json, self._api.request("POST", f"{self.path}/lessons", body, repeatable=True).json()
+        )
+
+    def lessons(self, context: str | None = None) -> Iterator[answers.Json]:
+        """Yield their lessons, oldest first, each item with its outcome at the next outing."""
+        return self._api.items(f"{self.path}/lessons", context=context)
+
+    def delete_lesson(self, lesson: int) -> None:
+        self._api.request("DELETE", f"{self.path}/lessons/{lesson}")
 
     def comparison(
         self,

@@ -1,4 +1,4 @@
-"""The commands that ask about a participant: skill, debrief, what-if and recommend."""
+"""The commands that ask about a participant: skill, debrief, brief, what-if and recommend."""
 
 import time
 from datetime import datetime
@@ -110,6 +110,24 @@ def debrief(
             return output.print_json(answer)
         debriefs.show(cohort.describe(), answer, segment)
         return reports.if_stale(answer["stale"])
+
+
+def brief(
+    participant: str,
+    domain: DomainName = DEFAULT_DOMAIN,
+    context: Context = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give one cue for a person's next trial."""
+    with connected(url) as client:
+        person = client.domain(domain).participant(participant)
+        answer = person.brief(context or latest_context(person))
+    if as_json:
+        return output.print_json(answer)
+    cue = f"{answer['segment']}: {answer['cue']}" if answer["cue"] else "There is nothing clear to change."
+    output.say(cue, *answer["cautions"], answer["summary"])
+    return reports.if_stale(answer["stale"])
 
 
 def what_if(

@@ -1,3 +1,6 @@
+import io
+import json
+import zipfile
 from dataclasses import replace
 from datetime import timedelta
 
@@ -8,7 +11,12 @@ from sports.simulator import Fault
 from tests.app.modes import distributed_only, embedded_only
 from tests.harness import rowing
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok, refused
+from tests.harness.deployment import eventually
 
+ADVICE = (
+    "SELECT source FROM lessons JOIN contexts ON contexts.id = context_id "
+    "JOIN domains ON domains.id = domain_id WHERE domains.name = :name"
+)
 PLACE = 2
 FAULTY = replace(DRIVERS[1], faults=(Fault("early_brake", HOME, PLACE, 1.5),))
 
@@ -65,7 +73,86 @@ def test_a_fault_is_found_and_its_cure_seen_as_the_club_grows(cohort):
     then = ok(debrief(cohort, "ann", until=later["previous"]["ended_at"]))
     assert [item["advice"] for item in later["follow_up"]] == [item["advice"] for item in then["focus"]]
     assert later["follow_up"][0]["changed"]
+    assert [each["ended_at"] for each in later["outings"]] == [then["ended_at"], later["ended_at"]]
     assert (then["outing"], then["focus"][0]["segment"]) == (told["outing"], focus["segment"])
+
+
+def test_a_follow_up_reports_on_what_was_really_said(cohort):
+    drive(cohort, "bob", DRIVERS[1], day=-5)
+    drive(cohort, "ann", FAULTY)
+    told = ok(debrief(cohort, "ann"))["focus"]
+    assert ok(debrief(cohort, "ann", against="best"))["focus"] != told
+    eventually(lambda: len(cohort.deployment.sql(ADVICE, name=cohort.name)) == 2)
+    assert cohort.delete("participants/bob").is_success
+    ok(cohort.put(f"contexts/{HOME}", {"segment_names": {told[0]["segment"]: "Hairpin"}}))
+
+    drive(cohort, "ann", DRIVERS[1], day=1)
+    later = ok(debrief(cohort, "ann"))
+    assert [item["advice"] for item in later["follow_up"]] == [item["advice"] for item in told]
+    first = later["follow_up"][0]
+    assert (later["advice_source"], first["segment"], first["changed"]) == ("debrief", "Hairpin", True)
+    assert ok(debrief(cohort, "ann", until=later["previous"]["ended_at"]))["focus"] != told
+
+    assert cohort.delete("participants/ann").is_success
+    assert cohort.deployment.sql(ADVICE, name=cohort.name) == []
+
+
+def test_a_lesson_is_followed_up_listed_exported_and_deleted(cohort):
+    drive(cohort, "bob", DRIVERS[1], day=-5)
+    drive(cohort, "ann", FAULTY)
+    told, lessons = ok(debrief(cohort, "ann")), "participants/ann/lessons"
+    body = {"context": HOME, "given_at": (START + timedelta(hours=1)).isoformat(), "coach": "head coach"}
+    default = ok(cohort.post(lessons, body), 201)
+    assert [item["advice"] for item in default["items"]] == [item["advice"] for item in told["focus"]]
+    assert ok(cohort.post(lessons, body)) == default
+
+    faulty, sound = told["focus"][0]["segment"], told["segments"][-1]["name"]
+    items = [
+        {"segment": faulty, "cause": "brake_point", "drill": "markers"},
+        {"segment": sound, "cause": "eyes", "note": "Look up."},
+    ]
+    own = ok(cohort.post(lessons, body | {"items": items}), 201)
+    assert faulty in refused(cohort.post(lessons, body | {"items": [{"segment": "T99"}]}), 422)
+    assert "no context" in refused(cohort.post(lessons, {"context": "nowhere", "items": items}), 404)
+    assert ok(cohort.get(lessons))["items"] == [default, own]
+
+    drive(cohort, "ann", DRIVERS[1], day=1)
+    later = ok(debrief(cohort, "ann"))
+    said = [(item["segment"], item["advice"], item["changed"]) for item in later["follow_up"]]
+    assert (later["advice_source"], said) == (
+        "lesson",
+        [(faulty, "markers", True), (sound, "Look up.", False)],
+    )
+    outcomes = [item["outcome"]["gain"] for item in ok(cohort.get(lessons))["items"][1]["items"]]
+    assert outcomes == [item["gain"] for item in later["follow_up"]]
+    with zipfile.ZipFile(io.BytesIO(cohort.get("participants/ann/export").content)) as archive:
+        exported = json.loads(archive.read("participant.json"))["lessons"]
+    assert [row["source"] for row in exported][:3] == ["debrief", "lesson", "lesson"]
+
+    for lesson in (own, default):
+        ok(cohort.delete(f"{lessons}/{lesson['id']}"), 204)
+    refused(cohort.delete(f"{lessons}/{own['id']}"), 404)
+    assert ok(debrief(cohort, "ann"))["advice_source"] == "debrief"
+    asked = {"domain": cohort.name, "type": ["lessons.added", "lessons.removed"]}
+    eventually(lambda: len(ok(cohort.deployment.http.get("/v1/events", params=asked))["items"]) == 4)
+
+
+@embedded_only
+def test_a_brief_holds_its_cue_until_the_fault_is_cured(cohort):
+    def lap(driver, number):
+        drive(cohort, "ann", driver, laps=1, first=number)
+        answer = cohort.get("participants/ann/brief", context=HOME)
+        assert len(answer.content) <= 2500
+        return ok(answer)["segment"], ok(answer)["cue"]
+
+    drive(cohort, "bob", DRIVERS[1], day=-5)
+    lap(FAULTY, 0)
+    [(corner, cue)] = {lap(FAULTY, number) for number in range(1, 4)}
+    assert cue.startswith("Brake 10 m later")
+    cured = [lap(DRIVERS[1], number) for number in range(4, 8)]
+    assert cured[0] == (corner, cue), "one good lap may be chance"
+    assert cured[-1] != (corner, cue)
+    assert ok(debrief(cohort, "ann"))["focus"][0]["segment"] == corner, "the outing's mean still shows it"
 
 
 def row(cohort, who, minute, power=0.0, **params):
@@ -173,6 +260,9 @@ def test_the_priority_is_the_first_recommendation_and_what_is_wrong_with_a_quest
     focus = [item for answer in answers for item in answer["focus"] if item["cause"]]
     assert {answer["model"] for answer in answers} == {1}
     assert focus
+    for person, answer in enumerate(answers):
+        advised = ok(trained.get(f"participants/p{person}/recommendations", context=HOME))
+        assert answer["priority"] == advised["items"][0]["subskill"]
     assert all(item["subskill"] for item in focus)
     assert "no model 9" in refused(debrief(trained, "p0", model=9), 404)
     assert "no context" in refused(debrief(trained, "p0", context="nowhere"), 404)

@@ -170,3 +170,26 @@ def test_what_one_stranger_did_in_a_context_or_a_condition_is_not_predicted(serv
         for question in ("prediction", "recommendations"):
             assert "give away" in refused(ask(question, context="river", wait=60), 409)
     assert ok(get("debrief", context="river"))["model"] is None
+
+
+def test_a_course_that_one_stranger_has_mapped_shows_no_position(embedded_service, real_data):
+    club = Club(embedded_service, 0)
+    club.cohort = cohort = Cohort(embedded_service)
+    files = iter(sorted((real_data / "laps/barber-gps").glob("car*")))
+
+    def maps(person):
+        get = club.key(person)
+        [listed] = ok(get("../../contexts"))["items"]
+        answer = ok(get("../../contexts/barber"))
+        return {each is not None for each in (answer["outline"], answer["start_line"], listed["start_line"])}
+
+    def upload(person):
+        ok(cohort.upload(f"r{person}", next(files).read_bytes(), "barber"), 201)
+
+    upload(1)
+    assert (maps(0), maps(1)) == ({False}, {True})
+    upload(0)
+    upload(2)
+    assert maps(0) == {False}
+    upload(3)
+    assert maps(0) == {True}

@@ -29,6 +29,7 @@ CLOSED = {
     *("update_webhook", "rotate_webhook_secret", "resend_deliveries"),
 }
 LAKE = {"params": {"context": "lake"}}
+LESSON = {"context": "lake", "items": [{"segment": "S1"}]}
 # Each with what a request needs to succeed. They are made in this order.
 OPEN = {
     **dict.fromkeys(("get_health", "get_readiness", "get_current_key", "list_domains", "get_domain")),
@@ -36,7 +37,9 @@ OPEN = {
     **dict.fromkeys(("list_participants", "get_participant", "get_skill", "get_history")),
     **dict.fromkeys(("list_uploads", "list_trials", "get_trial", "list_drill_results")),
     **dict.fromkeys(("list_jobs", "get_job", "list_events", "compare_trial")),
-    **dict.fromkeys(("get_prediction", "get_recommendations", "get_debrief"), LAKE),
+    **dict.fromkeys(("get_prediction", "get_recommendations", "get_debrief", "get_brief"), LAKE),
+    "add_lesson": {"json": LESSON},
+    **dict.fromkeys(("list_lessons", "delete_lesson")),
     "get_change": {"params": {"before": day(0), "after": day(9)}},
     "create_counterfactual": {"json": {"context": "lake", "changes": {"power": {"by": 10}}}},
     "upload_trials": LAKE | {"content": rowing.piece(900)},
@@ -46,7 +49,7 @@ OPEN = {
     "update_trial": {"json": {"excluded": True}},
     **dict.fromkeys(("delete_drill_results", "delete_trial", "delete_upload")),
 }
-ROWS = ("trial", "upload", "results", "job")
+ROWS = ("trial", "upload", "results", "job", "lesson")
 NOT_PEOPLE = {"domain", "context", *ROWS, "against_trial"}
 
 
@@ -59,7 +62,14 @@ def rows_of(cohort, who):
     drill = ok(cohort.post(f"participants/{who}/metrics", {"values": {"erg_watts": 250}}), 201)
     first, second = cohort.trials(who)[:2]
     job = cohort.jobs(kind="fit")[0]["id"]
-    return {"trial": first["id"], "upload": second["upload_id"], "results": drill["id"], "job": job}
+    lesson = ok(cohort.post(f"participants/{who}/lessons", LESSON), 201)["id"]
+    return {
+        "trial": first["id"],
+        "upload": second["upload_id"],
+        "results": drill["id"],
+        "job": job,
+        "lesson": lesson,
+    }
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,8 @@ class Source(StrEnum):
 
     LESSON = "lesson"  # a coach recorded it
     DEBRIEF = "debrief"  # the focus of the default debrief, as it was last served for an outing
-    VARIANT = "variant"  # the same, of a debrief with another reference, conditions or model
+    BRIEF = "brief"  # the cue that the brief last gave in an outing
+    VARIANT = "variant"  # the focus of a debrief with another reference, conditions or model
 
 
 lessons = table(

@@ -1,0 +1,1 @@
+"""Lessons: what a coach told a participant, and what came of it."""

@@ -1,0 +1,47 @@
+"""The HTTP routes of a participant's lessons."""
+
+from typing import Annotated
+
+from fastapi import BackgroundTasks, Query, Response, status
+
+from app.http.fields import RowId, Slug
+from app.http.pages import Page
+from app.http.routes import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
+from app.lessons import service
+from app.lessons.schemas import Lesson, LessonQuery, LessonRequest
+
+router = guarded_router(PARTICIPANT + "/lessons", "lessons")
+
+
+@router.post("", status_code=201, openapi_extra=WRITE, responses={200: {"model": Lesson}})
+async def add_lesson(
+    domain: Slug,
+    participant: Slug,
+    body: LessonRequest,
+    response: Response,
+    services: Service,
+    caller: Authenticated,
+    afterwards: BackgroundTasks,
+) -> Lesson:
+    """Record what a person was taught, for the next debrief to follow up. The same lesson again gives 200."""
+    lesson, is_new = await service.add_lesson(services, caller, domain, participant, body, afterwards)
+    response.status_code = status.HTTP_201_CREATED if is_new else status.HTTP_200_OK
+    return lesson
+
+
+@router.get("")
+async def list_lessons(
+    domain: Slug,
+    participant: Slug,
+    query: Annotated[LessonQuery, Query()],
+    services: Service,
+    caller: Authenticated,
+) -> Page[Lesson]:
+    """The person's lessons, oldest first, each item with its outcome at the next outing."""
+    return await service.list_lessons(services, caller, domain, participant, query)
+
+
+@router.delete("/{lesson}", status_code=204, openapi_extra=WRITE)
+def delete_lesson(domain: Slug, participant: Slug, lesson: RowId, services: Service) -> None:
+    """Delete one lesson."""
+    service.delete_lesson(services, domain, participant, lesson)

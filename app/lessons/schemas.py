@@ -1,0 +1,72 @@
+"""The requests and answers of lessons."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from app.http.fields import Input, Label, Slug, Time
+from app.http.pages import PageQuery
+from assessment.answers import Estimate
+
+MAX_ITEMS = 20
+
+Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=300)]
+Note = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=2000)]
+
+
+class ItemRequest(Input):
+    segment: Label = Field(description="The name of one of the context's segments.")
+    cause: Label | None = Field(
+        None, description="A fact, `overshoot`, `slide`, `inconsistency` or your own."
+    )
+    drill: Line | None = Field(None, description="Any short name for what they were to practise.")
+    note: Note | None = None
+    advice: Note | None = Field(
+        None, description="What they were told. By default, the follow-up quotes `note`."
+    )
+
+
+class LessonRequest(Input):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"context": "cota", "coach": "head coach"}]})
+
+    context: Slug
+    given_at: Time | None = Field(None, description="Now, unless given.")
+    coach: Label | None = None
+    items: list[ItemRequest] | None = Field(
+        None,
+        min_length=1,
+        max_length=MAX_ITEMS,
+        description="By default, the focus of the debrief as of then.",
+    )
+
+
+class LessonQuery(PageQuery):
+    context: Slug | None = None
+
+
+class Outcome(BaseModel):
+    """What the first outing after a lesson showed. It is that outing's follow-up."""
+
+    gain: Estimate | None = Field(description="Positive when better, beyond the other segments' change.")
+    changed: bool = Field(description="Beyond noise, either way, allowing for all the items.")
+    text: str
+
+
+class LessonItemAnswer(BaseModel):
+    segment: str = Field(description="Its present name.")
+    cause: str | None = None
+    drill: str | None = None
+    note: str | None = None
+    advice: str | None = None
+    outcome: Outcome | None = Field(
+        None, description="Null until there is an outing before it and one after."
+    )
+
+
+class Lesson(BaseModel):
+    id: int
+    context: str = Field(examples=["cota"])
+    given_at: datetime
+    coach: str | None
+    items: list[LessonItemAnswer]
