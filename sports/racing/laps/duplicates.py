@@ -19,7 +19,7 @@ DERIVATIVES = 4  # that stand for a filter, delay included
 MAX_TIME_APART = 1.0  # s, in the median
 SPEED_TOLERANCES = ((0.025, 0.55), (0.12, 0.12))
 """What may be left of the difference in speed, in m/s and as a share of it. A heavy filter leaves more."""
-CHANNEL_TOLERANCE = 0.07  # of a channel's standard deviation, in the median
+CHANNEL_TOLERANCE = 0.06  # of a channel's standard deviation, in the median
 OTHER_SENSOR = 0.05  # m/s by which a speed that is derived from position differs from a measured one
 NEGLIGIBLE = 1e-4  # m/s
 SAME_PATH = 0.05  # m, in the median: six decimals of a degree are 0.1 m

@@ -46,7 +46,7 @@ def test_laps_of_a_noise_free_driver_a_hundredth_apart_are_different_laps(names)
 
 def test_laps_that_differ_only_in_steering_are_different_laps():
     channels = drive(TRACK, [FAST])
-    changed = channels | {"steering": channels["steering"] + 3 * np.sin(channels["time"] / 2)}
+    changed = channels | {"steering": channels["steering"] + 3 * np.sin(channels["time"] / 4)}
     assert not same(*(lap(one, "speed", "steering").aligned for one in (channels, changed)))
 
 
