@@ -51,6 +51,14 @@ class ChannelSpec(_Part):
     modelled: bool = Field(True, description="False for a channel that is only kept, such as latitude.")
     rate_of: Name | None = Field(None, description="It is how fast that channel changes, in what-ifs too.")
     opposes: Name | None = Field(None, description="What-ifs do not make it overlap more with that channel.")
+    angle: tuple[Label, Label, Label] | None = Field(
+        None, description="Derive it from three keypoints, as the angle at the middle one."
+    )
+    distance: tuple[Label, Label] | None = Field(None, description="Derive it from two keypoints.")
+    speed: Label | None = Field(None, description="Derive it as the speed of this keypoint.")
+    relative_to: tuple[Label, Label] | None = Field(
+        None, description="Divide the distance or the speed by the usual distance between these keypoints."
+    )
     description: Description = ""
 
     @model_validator(mode="after")
@@ -58,6 +66,23 @@ class ChannelSpec(_Part):
         if self.minimum is not None and self.maximum is not None and self.minimum >= self.maximum:
             raise ValueError("minimum must be below maximum")
         return self
+
+    @model_validator(mode="after")
+    def _derivable(self) -> Self:
+        if sum(map(bool, (self.angle, self.distance, self.speed))) > 1:
+            raise ValueError("a channel is one of an angle, a distance and a speed")
+        if self.relative_to and not (self.distance or self.speed):
+            raise ValueError("only a distance or a speed can be relative_to two keypoints")
+        for points in (self.angle, self.distance, self.relative_to):
+            if points and len(set(points)) < len(points):
+                raise ValueError(f"name different keypoints, not {', '.join(points)}")
+        return self
+
+    @property
+    def keypoints(self) -> tuple[str, ...]:
+        """The keypoints that the channel is derived from. Empty for a channel that is only read."""
+        measured = self.angle or self.distance or ((self.speed,) if self.speed else ())
+        return (*measured, *(self.relative_to or ()))
 
 
 class Near(_Part):
@@ -252,6 +277,8 @@ class DomainSpec(_Part):
             raise ValueError(
                 "a preset cuts and aligns its own trials: leave out repetitions, alignment and phases"
             )
+        if self.preset and any(channel.keypoints for channel in self.channels.values()):
+            raise ValueError("a preset reads its own channels: leave out angle, distance and speed")
         if self.alignment and self.axis != TIME:
             raise ValueError("on a distance axis trials are aligned by place: leave out alignment")
         starts = list(self.phases.values())

@@ -1,22 +1,122 @@
-"""How fast each segment moves through a whole recording, whatever the laboratory's axes are."""
+"""Computes how fast each body segment moves through a whole recording, from a skeleton or from sensors.
 
-from dataclasses import dataclass, field
+Samples are put on an even time grid and low-pass filtered, more strongly where they are noisy, and then
+differentiated. The result does not depend on the laboratory's axes. `swings` finds the swings in it.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import scipy
+from scipy.ndimage import uniform_filter1d
 
-from sports.baseball.filtering import TimeGrid
-from sports.baseball.repair import repaired
-from sports.baseball.skeleton import BAT, SIDES, Skeleton
-from sports.trial import Array, Channels
+from sports.baseball.skeleton import (
+    BAT,
+    FROZEN,
+    LEAST_MOVING,
+    LEAST_TURNING,
+    Repairs,
+    Skeleton,
+    check_frames,
+    longest_step,
+)
+from sports.errors import InputError, TooLargeError
+from sports.formats.log import Column
+from sports.formats.markers.capture import SIDES
+from sports.formats.markers.cleaning import (
+    MAX_CUTOFF,
+    MIN_FRAMES,
+    cutoff_for,
+    find_freezes,
+    lengths,
+    low_pass,
+)
+from sports.formats.vocabulary import Term, Vocabulary
+from sports.recording import Recording, Series
+from sports.signals import Mask, median, runs
+from sports.spec import DomainSpec
+from sports.trial import Array, Channels, ReadOptions
+from sports.units import compatible
 
+WORKING_RATE = 240  # Hz. Filters act alike from here up
+MAX_POINTS = 500_000
+BAT_CUTOFF = 30.0  # Hz. The bat turns several times faster than the body
 AXIS_SECONDS = 0.6
 MAX_BEHIND = 0.05  # m. Hands farther behind the chest than this, on average, mean mirrored coordinates
 GRIP = 0.35  # m. Wrists closer than this hold one bat
+REPLICAS = 8
+# The vectors whose speeds are measured: each is the first joint's position, less the second's if it has one.
+VECTORS = {
+    "pelvis": ("left_hip", "right_hip"),
+    "torso": ("left_shoulder", "right_shoulder"),
+    **{f"{side}_thigh": (f"{side}_knee", f"{side}_hip") for side in SIDES},
+    **{f"{side}_arm": (f"{side}_elbow", f"{side}_shoulder") for side in SIDES},
+    **{f"{side}_hand": (f"{side}_wrist",) for side in SIDES},
+    BAT: (BAT,),
+}
+
+
+@dataclass(frozen=True)
+class TimeGrid:
+    """Even times that cover a recording: its frames, with points between them where the rate is low."""
+
+    time: Array
+    rate: float
+    per_frame: int
+
+    @classmethod
+    def covering(cls, frames: Array) -> "TimeGrid":
+        check_frames(frames)
+        step, span = median(np.diff(frames)), float(frames[-1] - frames[0])
+        per_frame = int(np.ceil(0.99 * WORKING_RATE * step))
+        if span * per_frame > MAX_POINTS * step:
+            raise TooLargeError(
+                f"The recording is too long: at its rate the limit is {MAX_POINTS * step / per_frame:.0f} s. "
+                "Split it into shorter ones."
+            )
+        steps = round(span / step) * per_frame
+        return cls(np.linspace(frames[0], frames[-1], steps + 1), steps / span, per_frame)
+
+    def low_passed(self, time: Array, signals: Channels) -> Channels:
+        """Return each joint or sensor on this grid, with short gaps bridged and NaN in longer ones."""
+        # Those with the same gaps and cutoff are filtered in one go, which is several times faster.
+        alike = defaultdict(list)
+        for name, values in signals.items():
+            seen = np.isfinite(values).reshape(len(time), -1).all(axis=1)
+            breaks = np.flatnonzero(np.diff(time[seen]) > longest_step(name, self.per_frame / self.rate)) + 1
+            cutoff = BAT_CUTOFF if name.startswith(BAT) else MAX_CUTOFF
+            alike[seen.tobytes(), tuple(breaks.tolist()), cutoff].append(name)
+        filtered: Channels = {}
+        for (pattern, starts, cutoff), names in alike.items():
+            seen = np.frombuffer(pattern, bool)
+            even = self._interpolated(time[seen], np.stack([signals[n][seen] for n in names], axis=1), starts)
+            filtered.update(zip(names, low_pass(even, self.rate, cutoff).swapaxes(0, 1), strict=True))
+        return {name: filtered[name] for name in signals}
+
+    def _interpolated(self, time: Array, values: Array, breaks: tuple[int, ...]) -> Array:
+        result, slack = np.full((len(self.time), *values.shape[1:]), np.nan), 0.5 / self.rate
+        for when, stretch in zip(np.split(time, breaks), np.split(values, breaks), strict=True):
+            if len(when) >= MIN_FRAMES:
+                inside = slice(*np.searchsorted(self.time, [when[0] - slack, when[-1] + slack]))
+                result[inside] = scipy.interpolate.CubicSpline(when, stretch)(self.time[inside])
+        return result
+
+    def slope(self, values: Array) -> Array:
+        return np.asarray(np.gradient(values, axis=0) * self.rate)
+
+    def moving_mean(self, values: Array, seconds: float) -> Array:
+        """Return the mean of the samples that were seen within a window around each point."""
+        width = 2 * round(seconds * self.rate / 2) + 1
+        total = uniform_filter1d(np.nan_to_num(values), width, axis=0, mode="constant")
+        share = uniform_filter1d(np.isfinite(values).astype(float), width, axis=0, mode="constant")
+        return np.asarray(total / np.where(share > 0.5 / width, share, np.nan))
 
 
 @dataclass(frozen=True)
 class Motion:
-    """Turns are positive in the direction of a right-handed swing."""
+    """The speeds through a whole recording. Turns are positive in the direction of a right-handed swing."""
 
     grid: TimeGrid
     channels: Channels
@@ -24,22 +124,25 @@ class Motion:
     sources: Channels
     """What they were computed from, by joint or sensor, with NaN in gaps that were too long to bridge."""
     notes: list[str]
-    """What was repaired."""
     limbs: Channels = field(default_factory=dict)
     """From markers only: each side's thigh, arm and hand speed and its hand's turn, and the grip's width."""
+    replicas: list["Motion"] = field(default_factory=list)
+    """Of noisy markers only: the smoothed motion, recorded again with simulated noise and smoothed again.
+    How far their metrics stray from this motion's is a parametric bootstrap estimate of each one's error."""
 
     def unseen(self, start: float, end: float) -> list[str]:
+        """Return the joints or sensors that have a long gap between two moments."""
         inside = slice(*np.searchsorted(self.grid.time, [start, end]))
         return [name for name, values in self.sources.items() if np.isnan(values[inside]).any()]
 
     def fastest_hand(self) -> Array | None:
-        """Unlike the channel, this is known while either wrist is seen."""
+        """Return the faster hand's speed. Unlike the channel, it is known while either wrist is seen."""
         if not self.limbs:
             return self.channels.get("hand_speed")
         return np.asarray(np.fmax(self.limbs["left_hand"], self.limbs["right_hand"]))
 
     def limb_channels(self, lead: str, near: slice) -> Channels:
-        """The lead thigh, and the arm that swings: the lead one, unless one hand swings alone."""
+        """Return the lead thigh's channel, and the lead arm's unless the other hand swings alone."""
         if not self.limbs:
             return {}
         arm = lead
@@ -53,52 +156,157 @@ class Motion:
 
 
 def marker_motion(skeleton: Skeleton) -> Motion:
+    """Compute the speeds of a skeleton's segments, each smoothed as much as its noise requires."""
     grid = TimeGrid.covering(skeleton.time)
-    paths, repairs = repaired(skeleton)
-    at = grid.low_passed(skeleton.time, paths)
-    middle = {
-        joint: (at[f"left_{joint}"] + at[f"right_{joint}"]) / 2 for joint in ("knee", "shoulder", "wrist")
+    at = grid.low_passed(skeleton.time, skeleton.joints)
+    middle = {part: (at[f"left_{part}"] + at[f"right_{part}"]) / 2 for part in ("knee", "shoulder", "wrist")}
+    vectors = {
+        name: at[j[0]] - at[j[1]] if len(j) > 1 else at[j[0]] for name, j in VECTORS.items() if j[0] in at
     }
-    shoulders = at["left_shoulder"] - at["right_shoulder"]
 
     # The body's own long axis stands in for "up".
     axis = grid.moving_mean(middle["shoulder"] - middle["knee"], AXIS_SECONDS)
-    axis /= _length(axis)[:, None]
-    ahead = _dot(np.cross(shoulders, axis), middle["wrist"] - middle["shoulder"]) / _length(shoulders)
-    if np.nansum(ahead + MAX_BEHIND) < 0:
+    axis /= lengths(axis)[:, None]
+    ahead = _dot(np.cross(vectors["torso"], axis), middle["wrist"] - middle["shoulder"])
+    if np.nansum(ahead / lengths(vectors["torso"]) + MAX_BEHIND) < 0:
         axis = -axis
 
-    limbs = {"grip": _length(at["left_wrist"] - at["right_wrist"])}
-    for side in SIDES:
-        limbs[f"{side}_thigh"] = _swing_speed(grid, at[f"{side}_knee"] - at[f"{side}_hip"])
-        limbs[f"{side}_arm"] = _swing_speed(grid, at[f"{side}_elbow"] - at[f"{side}_shoulder"])
-        limbs[f"{side}_hand"] = _length(grid.slope(at[f"{side}_wrist"]))
-        limbs[f"{side}_hand_turn"] = _turn_speed(grid, at[f"{side}_wrist"] - middle["shoulder"], axis)
-    channels = {
-        "pelvis_speed": _turn_speed(grid, at["left_hip"] - at["right_hip"], axis),
-        "torso_speed": _turn_speed(grid, shoulders, axis),
-        "hand_speed": np.maximum(limbs["left_hand"], limbs["right_hand"]),
-    }
-    if BAT in at:
-        channels["bat_speed"] = _length(grid.slope(at[BAT]))
-    return Motion(grid, channels, at, repairs.notes(), limbs)
+    def motion_of(vectors: Channels) -> Motion:
+        limbs = {"grip": lengths(vectors["left_hand"] - vectors["right_hand"])}
+        for side in SIDES:
+            hand = vectors[f"{side}_hand"]
+            limbs[f"{side}_thigh"] = _swing_speed(grid, vectors[f"{side}_thigh"])
+            limbs[f"{side}_arm"] = _swing_speed(grid, vectors[f"{side}_arm"])
+            limbs[f"{side}_hand"] = lengths(grid.slope(hand))
+            limbs[f"{side}_hand_turn"] = _turn_speed(grid, hand - middle["shoulder"], axis)
+        channels = {f"{name}_speed": _turn_speed(grid, vectors[name], axis) for name in ("pelvis", "torso")}
+        channels["hand_speed"] = np.maximum(limbs["left_hand"], limbs["right_hand"])
+        if BAT in vectors:
+            channels["bat_speed"] = lengths(grid.slope(vectors[BAT]))
+        return Motion(grid, channels, at, [], limbs)
+
+    # The noise of each vector, as if it had been sampled at the grid's rate.
+    noise = {n: np.sqrt(grid.per_frame * sum(skeleton.noise[j] ** 2 for j in VECTORS[n])) for n in vectors}
+    cutoffs = {name: cutoff_for(vectors[name], grid.rate, noise[name]) for name in vectors}
+    for name, cutoff in cutoffs.items():
+        if cutoff < MAX_CUTOFF:  # a second filter, which with the first gives that cutoff
+            vectors[name] = low_pass(vectors[name], grid.rate, (cutoff**-4 - MAX_CUTOFF**-4) ** -0.25)
+    if min(cutoffs["pelvis"], cutoffs["torso"]) == MAX_CUTOFF:
+        return motion_of(vectors)
+
+    def recorded_again(name: str) -> Array:
+        noisy = vectors[name] + random.normal(0, noise[name], vectors[name].shape)
+        return low_pass(noisy, grid.rate, cutoffs[name])
+
+    random = np.random.default_rng(0)
+    replicas = [motion_of({name: recorded_again(name) for name in vectors}) for _ in range(REPLICAS)]
+    note = (
+        f"The joints' noise is about {100 * np.median(list(skeleton.noise.values())):.1f} cm, so they were "
+        f"smoothed more than markers are: the pelvis at {cutoffs['pelvis']:.2g} Hz and the "
+        f"torso at {cutoffs['torso']:.2g} Hz, in place of {MAX_CUTOFF:g}."
+    )
+    return replace(motion_of(vectors), notes=[note], replicas=replicas)
 
 
 def _dot(first: Array, second: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", first, second))
 
 
-def _length(vectors: Array) -> Array:
-    """Never quite zero, so that markers which coincide cause no division by zero."""
-    return np.sqrt(np.maximum(_dot(vectors, vectors), 1e-18))
-
-
 def _swing_speed(grid: TimeGrid, line: Array) -> Array:
-    """How fast a line changes direction, in degrees a second."""
-    return np.degrees(_length(grid.slope(line / _length(line)[:, None])))
+    """Return how fast a line changes direction, in degrees a second."""
+    return np.degrees(lengths(grid.slope(line / lengths(line)[:, None])))
 
 
 def _turn_speed(grid: TimeGrid, line: Array, axis: Array) -> Array:
-    """How fast a line turns about an axis, in degrees a second."""
+    """Return how fast a line turns about an axis, in degrees a second."""
     across = line - _dot(line, axis)[:, None] * axis
-    return np.degrees(_dot(np.cross(across, grid.slope(line)), axis) / _length(across) ** 2)
+    return np.degrees(_dot(np.cross(across, grid.slope(line)), axis) / lengths(across) ** 2)
+
+
+# Body-worn sensors give segment angles or angular speeds, as a JSON trial or a table.
+
+SEGMENT_NAMES = {
+    "pelvis": "pelvis hips hip",
+    "torso": "torso thorax trunk chest shoulders ribcage",
+    "thigh": "leadthigh frontthigh thigh",
+    "arm": "leadarm leadupperarm upperarm arm",
+}
+SPEED_WORDS = "speed angularspeed angularvelocity angvel rotationspeed rotationvelocity velocity vel omega"
+ANGLE_WORDS = "angle rotation yaw turn"
+MAX_ANGULAR_SPEED = 5000.0  # deg/s
+SATURATED = 3.0  # times the least speed, from which a reading that never changes is the end of the range
+LONGEST_HOLD = 0.035  # s between two readings of the slowest sensor that is read
+NEEDED_SENSORS = ("pelvis", "torso")
+LINEAR = ("hand_speed", "bat_speed")
+
+
+def _names(segment: str, words: str) -> str:
+    return " ".join(name + word for word in words.split() for name in SEGMENT_NAMES[segment].split())
+
+
+SENSOR_TERMS = {
+    "hand_speed": Term("m/s", "handvelocity wristspeed wristvelocity", -50, 50),
+    "bat_speed": Term("m/s", "batvelocity barrelspeed batheadspeed", -100, 100),
+    **{
+        f"{segment}_speed": Term("deg/s", _names(segment, SPEED_WORDS), -MAX_ANGULAR_SPEED, MAX_ANGULAR_SPEED)
+        for segment in SEGMENT_NAMES
+    },
+    **{f"{segment}_angle": Term("deg", _names(segment, ANGLE_WORDS)) for segment in SEGMENT_NAMES},
+}
+CONDITION_TERMS = {"pitch_speed": Term("m/s", "pitchvelocity", 0, 50, needs_unit=True)}
+
+
+class SensorVocabulary(Vocabulary):
+    condition_terms = CONDITION_TERMS
+    reads_metrics = False
+
+    def __init__(self, spec: DomainSpec, options: ReadOptions):
+        super().__init__(spec, options, SENSOR_TERMS)
+
+    def certain_unit(
+        self, channel: str, column: Column, known: Mapping[str, Series], default: str | None
+    ) -> str | None:
+        """Assume degrees, but no linear unit: radians would give no swing, but mph would pass for m/s."""
+        return default if channel in LINEAR else self.terms[channel].unit
+
+    def refine(self, channel: str, column: Column) -> tuple[str, Column] | None:
+        """Leave out a hand's or a bat's angular speed, which is not how fast it travels."""
+        return None if channel in LINEAR and compatible(column.unit, "deg/s") else (channel, column)
+
+
+def sensor_motion(recording: Recording) -> Motion:
+    """Compute the segments' speeds from sensors. Raises InputError without the pelvis or the torso."""
+    given = {name: series for name, series in recording.channels.items() if name in SENSOR_TERMS}
+    for segment in NEEDED_SENSORS:
+        if f"{segment}_speed" not in given and f"{segment}_angle" not in given:
+            raise InputError(
+                f"The upload holds no markers, and neither {segment}_speed nor {segment}_angle. "
+                "Send motion capture, or state which column holds one of them."
+            )
+    grid = TimeGrid.covering((given.get("torso_speed") or given["torso_angle"]).time)
+    channels, repairs = {}, Repairs()
+    for name, series in given.items():
+        segment, kind = name.split("_")
+        if kind == "angle" and f"{segment}_speed" in given:
+            continue
+        time, values = series.time, np.unwrap(series.values, period=360) if kind == "angle" else series.values
+        frozen = _frozen_sensor(name, time, values)
+        repairs.add(FROZEN, name, time[frozen])
+        repairs.add_short_gaps(name, time[~frozen], median(np.diff(time)))
+        smooth = grid.low_passed(time, {segment: np.where(frozen, np.nan, values)})[segment]
+        channels[f"{segment}_speed"] = grid.slope(smooth) if kind == "angle" else smooth
+    # As from markers, only the pelvis and the torso turn one way or the other.
+    channels = {name: v if name.startswith(NEEDED_SENSORS) else np.abs(v) for name, v in channels.items()}
+    return Motion(grid, channels, channels, repairs.notes())
+
+
+def _frozen_sensor(name: str, time: Array, values: Array) -> Mask:
+    """Mark where a sensor stops dead, or holds one high speed as it does at the end of its range."""
+    if name.endswith("angle"):
+        return find_freezes(time, np.diff(values), LEAST_TURNING)
+    least = LEAST_MOVING if name in LINEAR else LEAST_TURNING
+    frozen = find_freezes(time, values[1:] * np.diff(time), least)
+    for run in runs((np.diff(values) == 0) & (np.abs(values[1:]) > SATURATED * least)):
+        if run.stop - run.start > 2 and time[run.stop] - time[run.start] > LONGEST_HOLD:
+            frozen[run.start + 1 : run.stop + 1] = True
+    return frozen

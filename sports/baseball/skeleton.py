@@ -1,184 +1,336 @@
-"""The joints that a swing needs, found among a capture's markers."""
+"""Turns a capture into a skeleton: the joints that a swing needs, in metres, checked against each other.
+
+This is the step between reading markers and computing speeds in `motion`. What no body can do is undone,
+becomes a gap or refuses the file, and every repair is reported.
+"""
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sports.errors import InputError
-from sports.formats.markers import bvh
-from sports.formats.markers.capture import Capture
-from sports.trial import Array, ReadOptions, RecognisedColumn
-from sports.units import convert
+from sports.formats.decoding import listing
+from sports.formats.markers import cleaning
+from sports.formats.markers.capture import (
+    MARKERS,
+    SIDES,
+    SUBJECT,
+    Capture,
+    find_joints,
+    joint_paths,
+    recognised_markers,
+    thigh_length,
+    unit_from_thigh,
+)
+from sports.formats.markers.cleaning import MAX_GAP, MIN_FRAMES, lengths, noise_level
+from sports.signals import Mask, median, runs
+from sports.trial import Array, Channels, ReadOptions, RecognisedColumn
+from sports.units import compatible, convert
 
-SIDES = ("left", "right")
+JOINTS = tuple(f"{side}_{joint}" for joint in ("hip", "knee", "shoulder", "elbow", "wrist") for side in SIDES)
+GIRDLES = {pair: (f"left_{pair}", f"right_{pair}") for pair in ("shoulder", "hip")}
+BONES = [
+    (f"{side}_{end}", f"{side}_{start}")
+    for end, start in (("knee", "hip"), ("elbow", "shoulder"), ("wrist", "elbow"))
+    for side in SIDES
+]
+# Each pair of joints, and the pair that it must lie the same way round as. Wrists may cross on a bat.
+PAIRS = {"shoulder": None, "hip": "shoulder", "knee": "hip", "elbow": "shoulder", "wrist": None}
+
 BAT = "bat"
-SUBJECT = "subject"
-MARKERS = "markers"
-
-# Each joint's spellings without their side, best first. Markers joined by + are averaged. The side
-# stands before or after, or at a *.
-SPELLINGS = {
-    "hip": "hjcstudy hjc hipjc hipjointcenter hipjointcentre hip upleg upperleg asi+psi asis+psis ias+ips "
-    "fwt+bwt waist*front+waist*back asi asis ias gtro gtr ftc trochanter",
-    "knee": "kneestudy+mkneestudy kjc kneejc kneejointcenter kneejointcentre kne+mkne kne+knm fle+fme knee "
-    "kne fle lek kneeout kneelat latknee lowerleg leg",
-    "shoulder": "shoulderstudy sjc shoulderjc shoulderjointcenter shoulderjointcentre sho acromion acr sae "
-    "caj shouldertop shoulder upperarm",
-    "elbow": "lelbowstudy+melbowstudy ejc elbowjc elbowjointcenter elbowjointcentre elb+melb hle+hme elbow "
-    "elb hle lee elbowout elbowlat latelbow forearm",
-    "wrist": "lwriststudy+mwriststudy wjc wristjc wristjointcenter wristjointcentre wra+wrb rsp+usp "
-    "wristin+wristout wrist wri wra wrb rsp usp wristout hand fin",
-}
-# An animation skeleton names each joint after the bone below it. On a person these are markers mid-limb.
-BONES = {
-    "hip": "thigh femur",
-    "knee": "shin calf tibia",
-    "shoulder": "shldr uparm humerus",
-    "elbow": "lowerarm lowarm radius",
-}
-JOINTS = tuple(f"{side}_{joint}" for joint in SPELLINGS for side in SIDES)
 BAT_NAMES = re.compile(r"(?<![a-z])bat(?!ter)|barrel|^marker_?\d+$", re.IGNORECASE)
 BAT_REACH = (0.35, 1.1)  # m from the hands
 BAT_PLAY = 0.25  # m. A marker whose distance from the hands varies more is not on the bat
-THIGH_LENGTH = (0.2, 0.7)  # m, from a small child's to a tall adult's
-LIKELY_UNITS = ("m", "cm", "mm", "in")
+
+MIN_RATE = 30  # Hz
+MAX_QUICK_GAP = 0.06  # s, in the hands and the bat. A spline across 0.1 s can miss a tenth of their peak
+MIN_DEPTH = 0.02  # of the movement along its main direction. With less across some plane, a pose is flat
+SCALE_ERRORS = (1.07, 4.0)  # between the axes: the least that is corrected, and the most that can be
+MIN_EXPLAINED = 0.5  # of the variance in the bones' lengths, for wrong scales to be its cause
+MAX_STRETCH = 0.45  # of a bone's usual length, besides noise
+SKIN_PLAY = 0.1  # of that length
+SWAP_COST = 0.5  # of the distance that two markers would have to move if they had not changed places
+LEAST_SWAP = 0.1  # m
+CROSSED = -0.2  # the mean cosine between two pairs that lie opposite ways round
+LEAST_TURNING = 60.0  # deg/s, from which a segment cannot stop within a frame
+LEAST_MOVING = 0.3  # m/s, the same for a joint
+UPRIGHT = 0.8  # the cosine between a body and the laboratory's vertical
+
+SWAPPED = "Left and right were swapped, and have been put back"
+STRETCHED = "Places that the body's own size rules out were read as gaps"
+FROZEN = "Frames in which tracking froze were read as gaps"
+JUMPED = "Jumps were taken out, so that they do not count as speed"
+BRIDGED = "Short gaps were bridged"
+TWO_DIMENSIONAL = (
+    "The pose is two-dimensional: {}. How fast the body turns cannot be measured without depth. Send 3D "
+    "keypoints, such as MediaPipe's world landmarks, or points triangulated from two cameras."
+)
 
 
 @dataclass(frozen=True)
 class Skeleton:
     time: Array
-    joints: dict[str, Array]  # every one of JOINTS, and the bat if there is one: (frames, 3) in metres
+    joints: Channels  # every one of JOINTS, and the bat if there is one: [frames, 3] in metres
+    noise: dict[str, float]  # each joint's standard deviation in each coordinate, in metres
     columns: list[RecognisedColumn]
     ignored: list[str]
     notes: list[str]
 
 
+@dataclass
+class Repairs:
+    """For each kind of fault, the joints or sensors that had it, and when each first did."""
+
+    found: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+
+    def add(self, fault: str, source: str, moments: Array) -> None:
+        if len(moments):
+            self.found[fault][source] = min(moments[0], self.found[fault].get(source, np.inf))
+
+    def add_short_gaps(self, source: str, seen: Array, frame: float) -> None:
+        waits = np.diff(seen)
+        self.add(BRIDGED, source, seen[:-1][(waits > 1.75 * frame) & (waits <= longest_step(source, frame))])
+
+    def notes(self) -> list[str]:
+        return [
+            f"{fault}, in {listing(list(sources))} (first at {min(sources.values()):.2f} s)."
+            for fault, sources in self.found.items()
+        ]
+
+
+def longest_step(source: str, frame: float) -> float:
+    """Return the longest wait between two samples of a joint or a sensor that can be bridged."""
+    is_quick = any(word in source for word in ("wrist", "hand", BAT))
+    return (MAX_QUICK_GAP if is_quick else MAX_GAP) + 1.5 * frame
+
+
+def check_frames(time: Array, remarks: str = "") -> None:
+    """Refuse a recording that is too short or too slow for a swing. `remarks` may explain its rate."""
+    if len(time) < MIN_FRAMES:
+        raise InputError(f"The recording has only {len(time)} frames. Upload a whole swing.")
+    if (step := median(np.diff(time))) * MIN_RATE > 1.05:
+        raise InputError(
+            f"The recording has {1 / step:.3g} frames a second, and a swing needs at least {MIN_RATE}. "
+            f"{remarks}Export it at its full rate, with time in seconds, or state its true rate with rate=HZ."
+        )
+
+
 def skeleton_of(capture: Capture, options: ReadOptions) -> Skeleton:
-    markers = {name: path for name, path in capture.markers.items() if np.isfinite(path).any()}
-    sources = _sources(list(markers), options.columns, BONES if capture.format == bvh.FORMAT else {})
-    joints = {joint: np.mean([markers[name] for name in names], axis=0) for joint, names in sources.items()}
-    stated = options.units.get(MARKERS, capture.unit)
-    unit = _unit(joints, stated)
-    metres = float(convert(np.ones(1), unit, "m")[0])
-    if BAT not in joints and (bat := _bat(markers, joints, metres)):
-        sources[BAT], joints[BAT] = [bat], markers[bat]
-    used = {name for names in sources.values() for name in names}
-    return Skeleton(
-        capture.time,
-        {joint: path * metres for joint, path in joints.items()},
-        [
-            RecognisedColumn(column=name, channel=joint, unit=unit)
-            for joint, names in sources.items()
-            for name in names
-        ],
-        [name for name in capture.markers if name not in used],
-        [] if stated else [f"The file states no unit. The thigh's length shows that it is {unit}."],
-    )
-
-
-def _sources(names: list[str], mapping: dict[str, str], more: dict[str, str]) -> dict[str, list[str]]:
-    if unknown := sorted(set(mapping) - {*JOINTS, BAT, SUBJECT}):
+    """Find, scale, time and repair a swing's joints. Raises InputError if they cannot show a swing."""
+    if unknown := sorted(set(options.columns) - {*JOINTS, BAT, SUBJECT, "time"}):
         raise InputError(
             f"A marker cannot be mapped to {unknown[0]}. Map to {', '.join(JOINTS)}, {BAT} or {SUBJECT}."
         )
-    prefix = rf"{re.escape(mapping[SUBJECT].rstrip(':_'))}[:_. ]" if SUBJECT in mapping else ""
-    index = _index([name for name in names if re.match(prefix, name)])
-    sources = {
-        joint: [_named(name.strip(), names, index) for name in text.split("+")]
-        for joint, text in mapping.items()
-        if joint != SUBJECT
-    }
-    for joint, spellings in SPELLINGS.items():
-        if joint == "shoulder" and ("leftupleg" in index or (more and "leftarm" in index)):
-            spellings = "arm"  # in animation skeletons the "shoulder" is the inner end of the collarbone
-        stems = [*spellings.split(), *more.get(joint, "").split()]
-        found = [[_spelled(spelling, side, index) for side in SIDES] for spelling in stems]
-        # Left and right come from like markers where they can, or the line between them is skewed.
-        found.sort(key=lambda pair: not all(pair))
-        for number, side in enumerate(SIDES):
-            matches = next((pair[number] for pair in found if pair[number]), [])
-            if matches and f"{side}_{joint}" not in sources:
-                sources[f"{side}_{joint}"] = [_only(match) for match in matches]
+    sources = find_joints(capture, [*JOINTS, *{BAT} & options.columns.keys()], options.columns)
     if missing := [joint for joint in JOINTS if joint not in sources]:
         listed = ", ".join(f"{j} ({j[0].upper()}{j.split('_')[1].title()})" for j in missing)
         raise InputError(
             f"A swing needs markers that are missing or empty: {listed}. Export them, or if they have other "
             f"names, map each in columns, such as {missing[0]} to its name in the file."
         )
-    return sources
+    joints = joint_paths(capture, sources)
+    check_frames(capture.time)
+    _check_depth(joints)
+    correction, notes = _scale_correction(joints)
+    thigh = thigh_length({joint: path @ correction for joint, path in joints.items()})
+    unit = _unit(thigh, stated := options.units.get(MARKERS, capture.unit))
+    if not stated:
+        notes.append(f"The file states no unit. The thigh's length shows that it is {unit}.")
+    metres = float(convert(np.ones(1), unit, "m")[0])
+    if BAT not in joints and (bat := _find_bat(capture.markers, joints, metres)):
+        sources[BAT], joints[BAT] = [bat], capture.markers[bat]
+    if np.nansum(np.abs(joints["left_hip"] + joints["right_hip"])) < 0.02 * thigh * len(capture.time):
+        notes.append("The pose is centred on the hips, so hand speed leaves out the body's own travel.")
+
+    timing = cleaning.frame_timing(capture.time, joints)
+    check_frames(timing.time, "".join(f"{note} " for note in timing.notes))
+    joints = {joint: path[timing.frames] @ (metres * correction) for joint, path in joints.items()}
+    noise = _noise_levels(timing.time, joints)
+    repairs = _repair(timing.time, joints, noise)
+    used = {name for names in sources.values() for name in names}
+    ignored = [name for name in capture.markers if name not in used]
+    notes = [*notes, *timing.notes, *repairs.notes()]
+    return Skeleton(timing.time, joints, noise, recognised_markers(sources, unit), ignored, notes)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
-
-
-def _index(names: list[str]) -> dict[str, list[str]]:
-    """Markers by their whole name and, failing that, by what follows a prefix such as `Hitter:`."""
-    whole, tails = defaultdict(list), defaultdict(list)
-    for name in names:
-        whole[_key(name)].append(name)
-        parts = re.split(r"[:_. ]+", name)[-5:]
-        for tail in {_key("".join(parts[start:])) for start in range(len(parts))}:
-            tails[tail].append(name)
-    return {**tails, **whole}
-
-
-def _spelled(spelling: str, side: str, index: dict[str, list[str]]) -> list[list[str]]:
-    """The candidates for each marker of a spelling, or nothing if one of them is absent."""
-    matches = []
-    for stem in spelling.split("+"):
-        keys = (side[0] + stem, side + stem, stem + side[0], stem + side, stem.replace("*", side[0]))
-        matches.append(next((index[key] for key in keys if key in index and key != stem), []))
-    return matches if all(matches) else []
-
-
-def _named(name: str, names: list[str], index: dict[str, list[str]]) -> str:
-    if name in names:
-        return name
-    if _key(name) not in index:
+def _unit(thigh: float, stated: str | None) -> str:
+    """Return the stated unit if it gives a human body, else the one unit that does."""
+    if stated and not compatible(stated, "m"):
         raise InputError(
-            f"The mapping names the marker {name}, which is missing or empty. Check its spelling."
+            f"The markers are in {stated[:40]}, which is no unit of length. Send them in metres."
         )
-    return _only(index[_key(name)])
-
-
-def _only(candidates: list[str]) -> str:
-    if len(candidates) > 1:
-        raise InputError(
-            f"The markers {candidates[0]} and {candidates[1]} could be the same joint. If the file holds "
-            f"several people, map {SUBJECT} in columns to the hitter's prefix; otherwise map the joint."
-        )
-    return candidates[0]
-
-
-def _distances(first: Array, second: Array) -> Array:
-    distances = np.linalg.norm(first - second, axis=1)
-    return np.asarray(distances[np.isfinite(distances)])
-
-
-def _unit(joints: dict[str, Array], stated: str | None) -> str:
-    """The stated unit if it gives a human body, else the one unit that does."""
-    lengths = np.concatenate([_distances(joints[f"{side}_hip"], joints[f"{side}_knee"]) for side in SIDES])
-    thigh = np.array([np.median(lengths) if len(lengths) else 0.0])
-    for unit in (stated,) if stated else LIKELY_UNITS:
-        if THIGH_LENGTH[0] <= convert(thigh, unit, "m")[0] <= THIGH_LENGTH[1]:
-            return unit
+    if unit := unit_from_thigh(thigh, [stated]) if stated else unit_from_thigh(thigh):
+        return unit
     raise InputError(
-        f"The thigh is {thigh[0]:.3g} {stated or 'units'} long, which fits no person. Check the hip and knee "
+        f"The thigh is {thigh:.3g} {stated or 'units'} long, which fits no person. Check the hip and knee "
         f"markers, or give their true unit in units, under the name {MARKERS}."
     )
 
 
-def _bat(markers: dict[str, Array], joints: dict[str, Array], metres: float) -> str | None:
-    """The bat's marker that is farthest from the hands."""
+def _find_bat(markers: Channels, joints: Channels, metres: float) -> str | None:
+    """Return the bat's marker that is farthest from the hands."""
     hands = (joints["left_wrist"] + joints["right_wrist"]) / 2
     reach = {}
     for name in filter(BAT_NAMES.search, markers):
-        distances = _distances(markers[name], hands) * metres
-        if len(distances):
-            near, middle, far = np.percentile(distances, [25, 50, 75])
+        if np.isfinite(distances := lengths(markers[name] - hands) * metres).any():
+            near, middle, far = np.nanpercentile(distances, [25, 50, 75])
             if BAT_REACH[0] <= middle <= BAT_REACH[1] and far - near < BAT_PLAY:
                 reach[name] = middle
     return max(reach, key=reach.__getitem__, default=None)
+
+
+def _check_depth(joints: Channels) -> None:
+    """Refuse a pose whose joints all move in parallel planes, as those from one camera's picture do."""
+    if joints["left_hip"].shape[1] < 3:
+        raise InputError(TWO_DIMENSIONAL.format("its keypoints have only x and y"))
+    moves = np.nan_to_num(np.concatenate([path - np.nanmean(path, axis=0) for path in joints.values()]))
+    variances = np.linalg.eigvalsh(moves.T @ moves)
+    if variances[0] < MIN_DEPTH**2 * variances[1]:
+        raise InputError(TWO_DIMENSIONAL.format("no marker's depth ever changes"))
+
+
+def _scale_correction(joints: Channels) -> tuple[Array, list[str]]:
+    """Return the matrix that gives all axes one scale, as an estimated depth often needs, and a note of it.
+
+    A bone has one length whichever way it points. If one axis is stretched, the logarithm of a bone's length
+    is instead close to a quadratic form in its direction, which least squares finds.
+    """
+    bones = np.array([joints[end] - joints[start] for end, start in [*BONES, *GIRDLES.values()]])
+    bones = bones[:, np.isfinite(bones).all(axis=(0, 2))]
+    correction, upper, before = np.eye(3), np.triu_indices(3), 0.0
+    if bones.shape[1] < MIN_FRAMES:
+        return correction, []
+    bones = bones[:, :: -(-bones.shape[1] // 600)]
+    for step in range(6):
+        sizes = lengths(bones @ correction)
+        directions = bones @ correction / sizes[:, :, None]
+        terms = directions[:, :, upper[0]] * directions[:, :, upper[1]]
+        terms = (terms - terms.mean(axis=1, keepdims=True)).reshape(-1, 6)
+        excess = np.log(sizes / np.median(sizes, axis=1, keepdims=True)).clip(-1, 1)
+        excess = (excess - excess.mean(axis=1, keepdims=True)).ravel()
+        before = before or float(excess @ excess)
+        # The ridge leaves alone any direction in which the bones hardly turn.
+        form = np.zeros((3, 3))
+        form[upper] = np.linalg.solve(terms.T @ terms + 1e-3 * len(terms) * np.eye(6), terms.T @ excess)
+        values, vectors = np.linalg.eigh((form + form.T) / 2)
+        if step == 0 and np.ptp(values) < np.log(SCALE_ERRORS[0]) / 2:
+            return np.eye(3), []
+        correction = correction @ vectors * np.exp(-values) @ vectors.T
+    axes, scales, _ = np.linalg.svd(correction)
+    ratio = scales[0] / scales[2]
+    if ratio < SCALE_ERRORS[0] or excess @ excess > (1 - MIN_EXPLAINED) * before:
+        return np.eye(3), []
+    if ratio > SCALE_ERRORS[1]:
+        raise InputError(
+            TWO_DIMENSIONAL.format("its bones change length as they turn, so its depth is wrong")
+        )
+    return axes * (scales / scales[1]) @ axes.T, [
+        f"The bones change length with their direction, which shows that one axis, usually the depth, is at "
+        f"the wrong scale by a factor of {ratio:.2f}. The scale was corrected."
+    ]
+
+
+def _noise_levels(time: Array, joints: Channels) -> dict[str, float]:
+    """Estimate each joint's noise from its own path, and from how the bones' lengths flicker.
+
+    The second estimate finds noise that the pose estimator has smoothed, which a path alone does not show.
+    """
+    stride = max(round(0.06 / median(np.diff(time))), 1)
+    flicker = [noise_level(lengths(joints[end] - joints[start])[::stride]) for end, start in BONES]
+    return {
+        joint: max(noise_level(path), median(np.array(flicker)) / 2**0.5) for joint, path in joints.items()
+    }
+
+
+def _repair(time: Array, joints: Channels, noise: dict[str, float]) -> Repairs:
+    """Undo swaps and jumps, and blank freezes and impossible places, in place."""
+    repairs = Repairs()
+
+    def blank(fault: str, frames: Mask, *names: str) -> None:
+        for name in names if frames.any() else ():
+            repairs.add(fault, name, time[frames])
+            joints[name][frames] = np.nan
+
+    def line(pair: str) -> Array:
+        return joints[f"left_{pair}"] - joints[f"right_{pair}"]
+
+    def stretch(end: str, start: str) -> Array:
+        """Return how far a bone's length is off, beyond what noise explains, as a share of its usual one."""
+        sizes = lengths(joints[end] - joints[start])
+        usual, slack = (
+            median(np.append(sizes[np.isfinite(sizes)], 1e-9)),
+            3 * np.hypot(noise[end], noise[start]),
+        )
+        return np.asarray((sizes - sizes.clip(usual - slack, usual + slack)) / usual)
+
+    for ends in GIRDLES.values():
+        blank(STRETCHED, _collapsed(time, stretch(*ends)), *ends)
+    for pair, above in PAIRS.items():
+        swapped = _swapped(time, line(pair), line(above) if above else None, quick=pair == "wrist")
+        left, right = joints[f"left_{pair}"], joints[f"right_{pair}"]
+        left[swapped], right[swapped] = right[swapped], left[swapped]
+        repairs.add(SWAPPED, f"the {pair}s", time[swapped])
+    up = _vertical(joints)
+    for pair, ends in GIRDLES.items():
+        blank(FROZEN, cleaning.find_freezes(time, _turns(line(pair), up), LEAST_TURNING), *ends)
+    for joint, path in joints.items():
+        blank(FROZEN, cleaning.find_freezes(time, np.diff(path, axis=0), LEAST_MOVING), joint)
+        joints[joint], jumped = cleaning.without_jumps(time, path)
+        repairs.add(JUMPED, joint, time[jumped])
+    for ends in GIRDLES.values():
+        blank(STRETCHED, np.abs(stretch(*ends)) > MAX_STRETCH, *ends)
+    for end, start in BONES:
+        blank(STRETCHED, np.abs(stretch(end, start)) > MAX_STRETCH, end)
+    for joint, path in joints.items():
+        repairs.add_short_gaps(joint, time[np.isfinite(path[:, 0])], median(np.diff(time)))
+    return repairs
+
+
+def _collapsed(time: Array, stretch: Array) -> Mask:
+    """Mark where a girdle has no width. A swap that was smoothed does that, and spoils nearby frames too."""
+    impossible, collapsed = stretch < -MAX_STRETCH, stretch < -MAX_STRETCH
+    for run in runs(stretch < -SKIN_PLAY) if impossible.any() else ():
+        if 0 < impossible[run].sum() < run.stop - run.start:
+            start, end = np.searchsorted(time, time[run][[0, -1]] + np.array([-MAX_GAP, MAX_GAP]) / 2)
+            collapsed[start:end] = True
+    return collapsed
+
+
+def _swapped(time: Array, line: Array, above: Array | None, quick: bool) -> Mask:
+    """Mark the frames in which two markers have each other's names: the line between them turns over at once.
+
+    `above` is the line that this one must lie the same way round as. A `quick` pair can truly turn over
+    within a short gap.
+    """
+    swapped = np.zeros(len(time), bool)
+    seen = np.flatnonzero(np.isfinite(line).all(axis=1))
+    line = line[seen]
+    kept, turned = lengths(line[1:] - line[:-1]), lengths(line[1:] + line[:-1])
+    flips = np.append(False, (turned < SWAP_COST * kept) & (kept > LEAST_SWAP))
+    if quick:
+        flips[1:] &= np.diff(time[seen]) * MIN_RATE < 1.05
+    breaks = np.flatnonzero(np.diff(time[seen]) > MAX_GAP) + 1
+    for rows in np.split(np.arange(len(seen)), breaks) if len(seen) else []:
+        odd = np.cumsum(flips[rows]) % 2 == 1
+        odd ^= odd.mean() > 0.5
+        if above is not None:
+            ours, theirs = np.where(odd[:, None], -line[rows], line[rows]), above[seen[rows]]
+            odd ^= np.nansum(ours * theirs) < CROSSED * np.nansum(lengths(ours) * lengths(theirs))
+        swapped[seen[rows]] = odd
+    return swapped
+
+
+def _vertical(joints: Channels) -> Array:
+    """Return the laboratory's vertical if one of its axes is that, else the body's mean long axis."""
+    body = np.nansum(sum(joints[f"{side}_shoulder"] - joints[f"{side}_knee"] for side in SIDES), axis=0)
+    body /= lengths(body)
+    return np.asarray(np.eye(3)[np.abs(body).argmax()] if np.abs(body).max() > UPRIGHT else body)
+
+
+def _turns(line: Array, up: Array) -> Array:
+    """Return the degrees that a line turns about `up` from each frame to the next."""
+    level = line - np.outer(line @ up, up)
+    sine, cosine = np.cross(level[:-1], level[1:]) @ up, np.sum(level[:-1] * level[1:], axis=1)
+    return np.asarray(np.degrees(np.arctan2(sine, cosine)))

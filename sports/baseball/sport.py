@@ -1,24 +1,29 @@
-"""Baseball as a sport: from an upload to aligned swings."""
+"""The `Sport` of baseball: reads an upload into measured swings, and says why any does not count.
 
+Markers pass through `skeleton`, and then markers and sensors alike through `motion`, `swings` and `metrics`.
+"""
+
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from sports.baseball import metrics, reasons
-from sports.baseball.finding import Swing, find_hidden, find_swings
-from sports.baseball.motion import Motion, marker_motion
-from sports.baseball.sensors import TERMS, SensorVocabulary, sensor_motion
+from sports.baseball import metrics
+from sports.baseball.motion import SENSOR_TERMS, Motion, SensorVocabulary, marker_motion, sensor_motion
 from sports.baseball.skeleton import skeleton_of
+from sports.baseball.swings import HIDDEN_SECONDS, SHAPE_SECONDS, Swing, find_hidden, find_swings
 from sports.errors import InputError
-from sports.formats.decoding import unpack
+from sports.formats.decoding import listing
+from sports.formats.markers.cleaning import MAD_TO_SD
 from sports.formats.markers.reading import read_capture
-from sports.formats.reading import read_file
+from sports.formats.reading import open_upload, read_file
 from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments
 from sports.recording import Recording, Series
 from sports.resampling import resample
+from sports.signals import Indexes, runs
 from sports.spec import DURATION, TIME, DomainSpec
-from sports.trial import Channels, Reading, ReadOptions, Trial
+from sports.trial import Array, Channels, Reading, ReadOptions, Trial
 
 LAYOUT = Layout(
     axis=Axis(name=TIME, unit="s", values=[round(step * 0.00625, 5) for step in range(-72, 57)]),
@@ -32,6 +37,18 @@ LAYOUT = Layout(
 )
 # A share of each channel's size. Resampling changes a swing by up to 0.01; two swings differ by over 0.06.
 SAME_WITHIN = 0.015
+MIN_MARKERS = 4  # fewer are the axes of a sensor's accelerometer, gyroscope and compass
+MAX_LISTED = 8
+# A metric is left out if noise gives it a larger standard error than this, which is 60 to 85% of how much it
+# varies between one player's tennis strokes. For a peak speed the limit is a share of its value.
+MAX_ERRORS = {"trunk_stretch": 3, "torso_lag": 10, "hand_lag": 20, "pelvis_pause": 6, "thigh_pause": 10}
+MAX_PEAK_ERROR = 0.2
+SLOW_HANDS = 3.2  # m/s. A recording whose swings are slower than this may be in slow motion
+SLOW_MOTION = "If the video is in slow motion, state the rate at which it was filmed with rate=HZ."
+MAYBE_RECOIL = (
+    "A gap nearby may hide a swing, and this turn is slow enough to be its backswing or recoil. "
+    "Restore it if it was a swing."
+)
 
 
 class Baseball:
@@ -45,28 +62,21 @@ class Baseball:
         layout: Layout | None,
         options: ReadOptions,
     ) -> Reading:
-        data = unpack(data)
-        added: dict[str, Series] = {}
-        if capture := read_capture(data, SensorVocabulary(spec, _of_sensors(options))):
-            skeleton = skeleton_of(capture, options)
-            source = Recording(capture.format, {}, skeleton.columns, skeleton.ignored, **capture.statements())
-            source.notes.extend(skeleton.notes)
-            motion = marker_motion(skeleton)
-        else:
-            source = read_file(data, SensorVocabulary(spec, options))
-            motion = sensor_motion(source)
-            added = {n: s for n, s in source.channels.items() if n in spec.channels and n not in TERMS}
+        data, opening_notes = open_upload(data)
+        source, motion = _read_motion(data, spec, options)
+        added = {n: s for n, s in source.channels.items() if n in spec.channels and n not in SENSOR_TERMS}
         swings = [_with_added(swing, added, spec) for swing in find_swings(motion)]
         hidden = [_hidden_trial(moment, motion) for moment in find_hidden(motion, swings)]
         if not swings and not hidden:
-            raise InputError(reasons.why_no_swing(motion))
+            raise InputError(_why_no_swing(motion))
         if source.metrics and len(swings) > 1:
             raise InputError(
                 f"Metrics were given for one swing, but there are {len(swings)}. Send one at a time."
             )
         layout = layout or LAYOUT.model_copy(deep=True)
-        trials = [_trial(swing, motion, spec, layout, source.metrics) for swing in swings]
-        notes = [*motion.notes, *reasons.omissions(swings, trials, motion), *reasons.long_gaps(motion)]
+        swamped = _swamped_metrics(swings, motion)
+        trials = [_trial(swing, motion, spec, layout, source.metrics, swamped) for swing in swings]
+        notes = [*opening_notes, *motion.notes, *_remarks(swings, trials, motion, swamped)]
         return source.reading(sorted(trials + hidden, key=lambda trial: trial.offset), layout, notes)
 
     def survey(
@@ -98,14 +108,25 @@ class Baseball:
         return bool(errors) and bool(np.mean(errors) < SAME_WITHIN)
 
 
-def _of_sensors(options: ReadOptions) -> ReadOptions:
-    """Without the mapping of markers."""
-    columns = {channel: name for channel, name in options.columns.items() if channel in (TIME, *TERMS)}
-    return options.model_copy(update={"columns": columns})
+def _read_motion(data: bytes, spec: DomainSpec, options: ReadOptions) -> tuple[Recording, Motion]:
+    """Read the upload as markers if it has them and no sensor's channel, and otherwise as sensors."""
+    columns = {channel: name for channel, name in options.columns.items() if channel in (TIME, *SENSOR_TERMS)}
+    vocabulary = SensorVocabulary(spec, options.model_copy(update={"columns": columns}))
+    capture = read_capture(data, vocabulary, MIN_MARKERS)
+    if capture is None or any(vocabulary.lookup(column.name) for column in capture.columns):
+        recording = read_file(data, SensorVocabulary(spec, options))
+        return recording, sensor_motion(recording)
+    skeleton = skeleton_of(capture, options)
+    unread = [name for name in capture.names if name and not (capture.clock and capture.clock.column == name)]
+    recording = Recording(
+        capture.format, {}, skeleton.columns, skeleton.ignored + unread, **capture.statements()
+    )
+    recording.notes.extend(skeleton.notes)
+    return recording, marker_motion(skeleton)
 
 
 def _with_added(swing: Swing, added: dict[str, Series], spec: DomainSpec) -> Swing:
-    """Channels that the domain adds to the preset are carried along, neither smoothed nor mirrored."""
+    """Return the swing with the channels that the domain adds to the preset, not smoothed or mirrored."""
     carried = {
         name: resample(series, swing.time, hold=spec.channels[name].interpolation == "hold")
         for name, series in added.items()
@@ -113,16 +134,53 @@ def _with_added(swing: Swing, added: dict[str, Series], spec: DomainSpec) -> Swi
     return replace(swing, channels=swing.channels | carried)
 
 
-def _trial(swing: Swing, motion: Motion, spec: DomainSpec, layout: Layout, given: dict[str, float]) -> Trial:
-    axis = np.array(layout.axis.values)
-    time = swing.time - swing.event
-    # The recording's own frames, reaching just past the axis.
-    margin = motion.grid.per_frame / motion.grid.rate
-    frames = np.searchsorted(motion.grid.time, swing.time) % motion.grid.per_frame == 0
-    frames &= (time > axis[0] - margin) & (time < axis[-1] + margin)
+def _own_frames(swing: Swing, motion: Motion) -> Indexes:
+    """Return the swing's points that are the recording's own frames, reaching just past the axis."""
+    time, margin = swing.time - swing.event, motion.grid.per_frame / motion.grid.rate
+    is_frame = np.searchsorted(motion.grid.time, swing.time) % motion.grid.per_frame == 0
+    first, last = LAYOUT.axis.values[0] - margin, LAYOUT.axis.values[-1] + margin
+    return np.flatnonzero(is_frame & (time > first) & (time < last))
+
+
+def _samples(time: Array, channels: Channels, frames: Indexes) -> Channels:
+    return {TIME: time[frames] - time[frames[0]]} | {
+        name: values[frames] for name, values in channels.items()
+    }
+
+
+def _swamped_metrics(swings: list[Swing], motion: Motion) -> list[str]:
+    """Return the metrics whose typical error from noise and smoothing is too large, over the recording.
+
+    The choice is the same for all of its swings, so that it cannot favour high or low values.
+    """
+    errors = defaultdict(list)
+    for swing in swings if motion.replicas else ():
+        frames = _own_frames(swing, motion)
+        own, *others = (
+            metrics.measure(_samples(swing.time, c, frames)) for c in (swing.channels, *swing.replicas)
+        )
+        for name, value in own.items():
+            limit = MAX_ERRORS.get(name, MAX_PEAK_ERROR * value)
+            errors[name] += [(other[name] - value) / limit for other in others if name in other]
+    return [name for name, found in errors.items() if found and MAD_TO_SD * np.median(np.abs(found)) > 1]
+
+
+def _trial(
+    swing: Swing,
+    motion: Motion,
+    spec: DomainSpec,
+    layout: Layout,
+    given: dict[str, float],
+    swamped: list[str],
+) -> Trial:
+    axis, time, frames = np.array(layout.axis.values), swing.time - swing.event, _own_frames(swing, motion)
     channels = {n: v for n, v in swing.channels.items() if n in spec.channels and np.isfinite(v).any()}
-    samples = {TIME: time[frames] - time[frames][0]} | {n: v[frames] for n, v in channels.items()}
+    samples = _samples(time, channels, frames)
     measured = metrics.measure(samples) | given
+    skipped = _why_skipped(swing, motion, spec, measured)
+    measured = {name: value for name, value in measured.items() if name not in swamped} | given
+    if not skipped and spec.performance.metric in swamped and spec.performance.metric not in given:
+        skipped = f"The joints are too noisy to measure {spec.performance.metric}."
     core = np.interp(np.linspace(*metrics.CORE), time, swing.channels["torso_speed"])
     return Trial(
         samples,
@@ -133,13 +191,15 @@ def _trial(swing: Swing, motion: Motion, spec: DomainSpec, layout: Layout, given
         },
         measured,
         offset=float(swing.time[frames][0]),
-        skipped=reasons.why_skipped(swing, motion, spec, measured),
+        skipped=skipped,
         signature=float(np.nanmean(core)),
         tags={"side": swing.side},
     )
 
 
 def _hidden_trial(moment: float, motion: Motion) -> Trial:
+    """Return a skipped trial for what seems to be a swing inside a gap."""
+    unseen = motion.unseen(moment - 2 * HIDDEN_SECONDS, moment + 2 * HIDDEN_SECONDS)
     near = slice(*np.searchsorted(motion.grid.time, moment + np.array(LAYOUT.axis.values)[[0, -1]]))
     time = motion.grid.time[near] - motion.grid.time[near][0]
     seen = {name: values[near] for name, values in motion.channels.items() if np.isfinite(values[near]).any()}
@@ -148,5 +208,51 @@ def _hidden_trial(moment: float, motion: Motion) -> Trial:
         {},
         {DURATION: float(time[-1])},
         offset=float(motion.grid.time[near][0]),
-        skipped=reasons.why_hidden(moment, motion),
+        skipped=f"The recording has too long a gap during what seems to be a swing, in {listing(unseen)}.",
     )
+
+
+def _why_skipped(swing: Swing, motion: Motion, spec: DomainSpec, measured: dict[str, float]) -> str | None:
+    by_bat = spec.performance.metric == "bat_speed"
+    if by_bat and "bat_speed" not in measured and "bat_speed" not in swing.channels:
+        return "This domain measures bat speed, and no bat was tracked. Map the marker on its end to bat."
+    needed = {"pelvis_peak_speed", "torso_peak_speed"} | ({"hand_speed"} & swing.channels.keys())
+    if needed | ({"bat_speed"} if by_bat else set()) <= measured.keys():
+        return MAYBE_RECOIL if swing.maybe_recoil else None
+    if unseen := motion.unseen(swing.event - SHAPE_SECONDS, swing.event + SHAPE_SECONDS):
+        return f"The recording has too long a gap during this swing, in {listing(unseen)}."
+    return "The recording starts or ends during this swing."
+
+
+def _why_no_swing(motion: Motion) -> str:
+    fastest = np.nan_to_num(np.abs(motion.channels["torso_speed"])).max()
+    unseen = motion.unseen(motion.grid.time[0], motion.grid.time[-1])
+    gaps = f" There are long gaps in {listing(unseen)}." if unseen else ""
+    return (
+        f"No swing was found. The torso turns at {fastest:.0f} deg/s at most, and never in a swing's shape: "
+        f"fast and far round, with the hands passing the hips. Bunts do not count.{gaps} "
+        f"Check the units, and upload a recording that holds a whole swing. {SLOW_MOTION}"
+    )
+
+
+def _remarks(swings: list[Swing], trials: list[Trial], motion: Motion, swamped: list[str]) -> list[str]:
+    """Return notes on metrics that were left out, on long gaps, and on swings that are implausibly slow."""
+    notes = []
+    for swing, trial in zip(swings, trials, strict=True):
+        possible = [name for name, channel in metrics.NEEDS.items() if channel in swing.channels]
+        if not trial.skipped and (missing := [n for n in possible if n not in (*trial.metrics, *swamped)]):
+            unseen = motion.unseen(swing.event - SHAPE_SECONDS, swing.event + SHAPE_SECONDS)
+            cause = f"there is a gap in {listing(unseen)}" if unseen else "too little of it was recorded"
+            notes.append(f"The swing at {swing.event:.1f} s has no {listing(missing)}: {cause}.")
+    if len(notes) > MAX_LISTED:
+        notes[MAX_LISTED:] = [f"{len(notes) - MAX_LISTED} more swings lack a metric."]
+    if swamped:
+        notes.append(f"The noise swamps {listing(swamped)}, so no swing of this recording has them.")
+    # A swing can lie wholly within one of these gaps, and leave no sign.
+    time, gaps = motion.grid.time, runs(np.isnan(motion.channels["torso_speed"]))
+    if spans := listing([f"{time[gap.start]:.1f} to {time[gap.stop - 1]:.1f} s" for gap in gaps], MAX_LISTED):
+        notes.append(f"The torso was not seen, so no swing could count, from {spans}.")
+    speeds = [trial.metrics["hand_speed"] for trial in trials if "hand_speed" in trial.metrics]
+    if speeds and (usual := np.median(speeds)) < SLOW_HANDS:
+        notes.append(f"The swings are implausibly slow: the hands reach {usual:.1f} m/s. {SLOW_MOTION}")
+    return notes

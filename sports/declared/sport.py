@@ -1,4 +1,8 @@
-"""A sport that only its spec describes."""
+"""The `Sport` of a domain that only its spec describes: reads an upload into aligned trials.
+
+`channels` reads and cleans the recording, `repetitions` cuts it, and `alignment` puts each trial on the
+layout that `survey` makes.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,23 +12,21 @@ from itertools import pairwise
 import numpy as np
 
 from sports.declared.alignment import align
-from sports.declared.copies import same_trial
+from sports.declared.channels import read_recording
 from sports.declared.repetitions import Cut, cut
 from sports.declared.survey import agree, merged, realign, sketch_of, survey
 from sports.errors import InputError
 from sports.formats.decoding import MAX_SAMPLES, check_limit
-from sports.formats.reading import read_file
-from sports.formats.vocabulary import Vocabulary
 from sports.layout import ContextSettings, Layout, Sketch, stretch_segments
 from sports.recording import Recording
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Channels, Reading, ReadOptions, Trial
 
 MIN_SAMPLES = 5
+COPY_TOLERANCE = 1e-4  # of a channel's range: rounding on export, far below what anyone can repeat
 
 
 class Declared:
-    same = staticmethod(same_trial)
     survey = staticmethod(survey)
     agree = staticmethod(agree)
     carry_segments = staticmethod(stretch_segments)
@@ -38,7 +40,7 @@ class Declared:
         layout: Layout | None,
         options: ReadOptions,
     ) -> Reading:
-        recording = read_file(data, Vocabulary(spec, options))
+        recording = read_recording(data, spec, options)
         trials, sketches = _trials(recording, spec), []
         for index, trial in enumerate(trials):
             with _skipping(trials, index, spec):
@@ -65,10 +67,21 @@ class Declared:
     def measure(self, samples: Channels) -> dict[str, float]:
         return {DURATION: float(samples[TIME][-1])}
 
+    def same(self, first: Channels, second: Channels) -> bool:
+        """Return whether every channel that both trials hold agrees at every point that both saw."""
+        agreeing = set()
+        for name in first.keys() & second.keys():
+            if (seen := np.isfinite(first[name] + second[name])).any():
+                one, other = first[name][seen], second[name][seen]
+                if not np.allclose(one, other, rtol=1e-6, atol=COPY_TOLERANCE * np.ptp(one)):
+                    return False
+                agreeing.add(name)
+        return bool(agreeing - {TIME})
+
 
 @contextmanager
 def _skipping(trials: list[Trial], index: int, spec: DomainSpec) -> Iterator[None]:
-    """A fault spoils one repetition. Where the upload is the trial, it is refused."""
+    """Skip the repetition in which an InputError arises. If the upload is one trial, refuse it."""
     try:
         yield
     except InputError as error:
@@ -85,7 +98,7 @@ def _check(trial: Trial) -> None:
 
 
 def _trials(recording: Recording, spec: DomainSpec) -> list[Trial]:
-    """Not yet aligned."""
+    """Cut the recording into trials, which are not yet aligned."""
     samples = _samples(recording)
     time, cuts = samples[TIME], [Cut(0.0, samples[TIME][-1])]
     if spec.repetitions:
@@ -102,6 +115,7 @@ def _trials(recording: Recording, spec: DomainSpec) -> list[Trial]:
 
 
 def _samples(recording: Recording) -> Channels:
+    """Put all channels on the union of their times, with NaN where a channel has no sample."""
     times = [series.time for series in recording.channels.values()]
     time = np.unique(np.concatenate([[0, recording.end], *times]))
     check_limit(len(time) * len(recording.channels), MAX_SAMPLES, "samples in its channels")
@@ -113,7 +127,7 @@ def _samples(recording: Recording) -> Channels:
 
 
 def _column_metrics(recording: Recording, cuts: list[Cut]) -> list[dict[str, float]]:
-    """A trial's is the median of the cells that are nearest to it. A lone cell holds for the whole file."""
+    """Return each trial's metrics: the median of the cells nearest to it, or the file's only cell."""
     between = [(first.end + second.start) / 2 for first, second in pairwise(cuts)]
     metrics: list[dict[str, float]] = [{} for _ in cuts]
     for name, series in recording.metric_columns.items():

@@ -12,10 +12,10 @@ from sports.declared.alignment import (
     align,
     event_shares,
     events_of,
+    mean_shape,
     progress_of,
     shape_of,
 )
-from sports.declared.warping import mean_shape
 from sports.layout import SURVEYED, Axis, ContextSettings, Layout, Sketch, surveyed
 from sports.spec import DISTANCE, DURATION, TIME, DomainSpec, Event, Warp
 from sports.trial import Array, Channels, Trial

@@ -90,7 +90,9 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
         (name for name in arrays if key(name) == key(vocabulary.options.columns.get(TIME, TIME))), None
     )
     if clock is None:
-        raise InputError("The trial has no channel time. Add it, in seconds, with a value a sample.")
+        if (rate := vocabulary.options.rate) is None:
+            raise InputError("The trial has no channel time. Add it, in seconds, or state rate=HZ.")
+        clock, arrays[TIME] = TIME, np.arange(max(map(len, arrays.values()), default=0)) / rate
     _check_names(trial, clock, vocabulary)
     for name, values in arrays.items():
         if len(values) != len(arrays[clock]):

@@ -19,6 +19,7 @@ from sports.trial import Array, RecognisedColumn
 JSON = "JSON"
 TABLE = "table"
 LONG_TABLE = "long table"
+FRAMES = "frames"  # the unit of a clock that numbers the samples
 
 
 @dataclass(frozen=True)

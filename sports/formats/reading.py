@@ -11,9 +11,9 @@ from sports.errors import InputError
 from sports.formats import aim_xrk, doves, gps, iracing_ibt, json_trial, motec, vbo, workbooks
 from sports.formats.decoding import head, printable, unpack
 from sports.formats.log import Log
-from sports.formats.recognition import recognise
+from sports.formats.recognition import at_stated_rate, recognise
 from sports.formats.tables import loggers, plain
-from sports.formats.tables.cells import is_time
+from sports.formats.tables.cells import is_frame, is_time
 from sports.formats.tables.table import find_table
 from sports.formats.vocabulary import Vocabulary
 from sports.recording import Recording
@@ -41,6 +41,7 @@ TABLES = (
     (loggers.is_racecapture, loggers.read_racecapture),
     (loggers.is_forza, loggers.read_forza),
     (loggers.is_garage61, loggers.read_garage61),
+    (loggers.is_alfano, loggers.read_alfano),
     (plain.is_long, plain.read_long),
 )
 
@@ -63,6 +64,8 @@ def read_file(data: bytes, vocabulary: Vocabulary) -> Recording:
         elif sidecar is not None:
             cause = "only a MoTeC .ld has one" if sidecar else "it is empty"
             log = replace(log, notes=[*log.notes, f"The .ldx was not used: {cause}."])
+        fastest = max((column.time for column in log.columns), key=len, default=np.zeros(0))
+        log, _ = at_stated_rate(log, fastest, vocabulary.options.rate)
         return recognise(log, vocabulary)
 
 
@@ -91,7 +94,7 @@ def _read_log(data: bytes, vocabulary: Vocabulary) -> Log:
         )
 
     def channel_of(name: str) -> str | None:
-        if is_time(name) or vocabulary.is_stated(TIME, name):
+        if is_time(name) or is_frame(name) or vocabulary.is_stated(TIME, name):
             return TIME
         return found[0] if (found := vocabulary.lookup(name)) else None
 

@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from sports.formats.decoding import (
     printable,
     tally,
 )
-from sports.formats.log import JSON, LONG_TABLE, TABLE, Column, Log
+from sports.formats.log import FRAMES, JSON, LONG_TABLE, TABLE, Column, Log
 from sports.formats.vocabulary import NO_UNIT, Term, Vocabulary, key, split_unit, without_device
 from sports.recording import Condition, Recording, Series
 from sports.spec import TIME, ConditionSpec
@@ -29,6 +30,27 @@ from sports.trial import Array, RecognisedColumn
 from sports.units import compatible, convert
 
 MAX_BEACONS = 10_000  # more are a flickering channel
+
+
+AnyLog = TypeVar("AnyLog", bound=Log)
+
+
+def at_stated_rate(log: AnyLog, time: Array, rate: float | None) -> tuple[AnyLog, float]:
+    """Stretch a log's clock so that the samples at `time` come at the rate that the caller stated.
+
+    Returns the log and the factor. Gaps keep their length in samples, and slower channels stay in step.
+    """
+    if rate is None or (log.clock and log.clock.unit == FRAMES) or not len(steps := np.diff(np.unique(time))):
+        return log, 1.0
+    own_rate = float(np.maximum(np.round(steps / np.median(steps)), 1).sum() / steps.sum())
+    if abs((stretch := own_rate / rate) - 1) < 1e-4:
+        return log, 1.0
+    return replace(
+        log,
+        columns=[replace(column, time=column.time * stretch) for column in log.columns],
+        beacons=[beacon * stretch for beacon in log.beacons],
+        notes=[*log.notes, f"The file's {own_rate:.4g} samples a second were read as {rate:g}, as stated."],
+    ), stretch
 
 
 def recognise(log: Log, vocabulary: Vocabulary) -> Recording:

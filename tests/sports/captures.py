@@ -7,7 +7,7 @@ import c3d
 import numpy as np
 import orjson
 
-from sports.baseball.sensors import SensorVocabulary
+from sports.baseball.motion import SensorVocabulary
 from sports.baseball.simulator import SwingSimulator
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import Baseball

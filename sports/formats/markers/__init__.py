@@ -1,1 +1,1 @@
-"""Motion capture files: named markers, each with a path in three dimensions."""
+"""Reads motion capture files and pose estimators' output: named markers, each with its path."""

@@ -1,27 +1,31 @@
-"""BVH, an animation skeleton: a tree of joints, then each joint's rotations for every frame."""
+"""Reads BVH, the format of animation skeletons, into a capture.
 
-import io
+A BVH file holds a tree of joints, and then each joint's rotations for every frame. The joints' positions
+follow from those by forward kinematics.
+"""
+
 import re
-import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import scipy
 
 from sports.errors import InputError
-from sports.formats.decoding import MAX_LINE_LENGTH, MAX_SAMPLES, check_limit, decode, printable, truncated
+from sports.formats.decoding import MAX_LINE_LENGTH, MAX_SAMPLES, check_limit, open_text, printable, truncated
 from sports.formats.markers.capture import (
+    BVH,
     MAX_COORDINATE,
     MAX_MARKERS,
     Capture,
     by_marker,
     check_complete,
     frame_times,
+    header_number,
 )
-from sports.formats.markers.rows import header_number
 from sports.trial import Array
 
-FORMAT = "BVH"
 _MOTION = re.compile(r"\bMOTION\s+Frames\s*:\s*(\S+)\s+Frame\s+Time\s*:\s*(\S+)", re.IGNORECASE)
 _CHANNEL = re.compile(r"([XYZ])(POSITION|ROTATION)")
 
@@ -40,19 +44,23 @@ def matches(head: str) -> bool:
 
 
 def read(data: bytes) -> Capture:
-    text = decode(data)
-    if (motion := _MOTION.search(text, 0, 4 * MAX_LINE_LENGTH)) is None:
+    stream = open_text(data)
+    text = stream.read(4 * MAX_LINE_LENGTH) + stream.readline()
+    if (motion := _MOTION.search(text)) is None:
         raise truncated("it has no MOTION section with Frames and Frame Time")
     joints, width = _hierarchy(text[: motion.start()])
     claimed, step = header_number(motion[1], "Frames"), header_number(motion[2], "Frame Time")
-    frames = _frames(text[motion.end() :], width, len(joints))
+    rows = max(data.count(b"\n"), data.count(b"\r"))
+    check_limit(rows * max(width, 3 * len(joints)), MAX_SAMPLES, "samples in its joints")
+    frames = _frames(chain(text[motion.end() :].splitlines(), stream), width)
     check_complete(claimed, len(frames))
     time = frame_times(np.arange(len(frames), dtype=np.float64), 1 / step if step else 0)
-    return Capture(FORMAT, time, by_marker([joint.name for joint in joints], _paths(joints, frames)), None)
+    markers = by_marker([joint.name for joint in joints], _paths(joints, frames))
+    return Capture(BVH, time=time, markers=markers)
 
 
 def _hierarchy(text: str) -> tuple[list[_Joint], int]:
-    """The joints, parents first, and how many numbers a frame has."""
+    """Return the joints, parents first, and how many numbers a frame has."""
     joints: list[_Joint] = []
     open_joints: list[int] = []
     width = 0
@@ -85,23 +93,20 @@ def _hierarchy(text: str) -> tuple[list[_Joint], int]:
     return joints, width
 
 
-def _frames(text: str, width: int, joints: int) -> Array:
-    check_limit(text.count("\n") * max(width, 3 * joints), MAX_SAMPLES, "samples in its joints")
-    check_limit(len(text), 20 * MAX_SAMPLES, "characters")
+def _frames(lines: Iterable[str], width: int) -> Array:
+    """Parse the frames a line at a time, so that a file never takes more memory than its numbers."""
+    rows = (line.replace(",", ".") for line in lines if not line.isspace() and line)
+    first = next(rows, "0 " * width)
+    if (found := len(first.split())) != width:
+        raise InputError(f"The hierarchy lists {width} channels, but a frame has {found}. Export it again.")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            frames = np.loadtxt(io.StringIO(text.replace(",", ".")), ndmin=2)
+        return np.loadtxt(chain([first], rows), ndmin=2)
     except ValueError as error:
         raise truncated(f"its frames cannot be read ({printable(str(error).partition(';')[0])})") from None
-    if len(frames) and frames.shape[1] != width:
-        raise InputError(
-            f"The hierarchy lists {width} channels, but each frame has {frames.shape[1]}. Export it again."
-        )
-    return frames
 
 
 def _paths(joints: list[_Joint], frames: Array) -> Array:
-    """Forward kinematics: (frames, joints, 3)."""
+    """Return every joint's position by forward kinematics, as [frames, joints, 3]."""
     places: list[Array] = []
     turns: list[scipy.spatial.transform.Rotation] = []
     unseen = np.asarray(~(np.abs(frames) < MAX_COORDINATE).all(axis=1))

@@ -10,15 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property, reduce
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sports.errors import InputError
-from sports.formats.decoding import printable, tally, truncated
-from sports.formats.log import from_unix, parse_date
+from sports.formats.decoding import listing, open_text, printable, tally, truncated
+from sports.formats.log import FRAMES, from_unix, parse_date
 from sports.formats.tables.table import Table, parse_rows
 from sports.formats.vocabulary import NO_UNIT, Vocabulary, key, split_unit
 from sports.signals import Indexes, Mask
@@ -165,6 +165,7 @@ TIME_NAMES = (
     "currentlaptime"
 )
 DATE_NAMES = ("date", "utcdate", "dateutc", "gpsdate", "logdate", "sessiondate", "datum", "fecha")
+FRAME_NAMES = "frame frames framenumber framenum frameno frameid frameidx frameindex fnum"
 _RANKS = {name: rank for rank, name in enumerate(TIME_NAMES.split())}
 STAMP = (
     r"^(?:(?P<date>\d+[-/.]\d+[-/.]\d+|\d+[- ]\pL+[- ]\d+)[Tt ,]+|(?P<days>\d+) days?,? )?"
@@ -191,6 +192,23 @@ def is_time(name: str) -> bool:
     return _rank(name) < len(_RANKS)
 
 
+def is_frame(name: str) -> bool:
+    return key(name) in FRAME_NAMES.split()
+
+
+def clock_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
+    """Return the columns that `read_clock` needs. Raises InputError if nothing gives the table a time."""
+    times = time_columns(table, vocabulary)
+    if vocabulary.options.rate:
+        return [*times, *filter(is_frame, table.names)]
+    if not times:
+        raise InputError(
+            f"No time column was found among: {listing(table.names)}. "
+            "State which column holds time, or state how many samples there are a second with rate=HZ."
+        )
+    return times
+
+
 def time_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
     """Columns that may hold the time, best first."""
     if TIME in vocabulary.options.columns:
@@ -203,6 +221,25 @@ def time_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
 
 
 def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Clock:
+    """Return the table's clock. A stated rate stands in for times that are missing, faulty or too coarse."""
+    if (rate := vocabulary.options.rate) is None:
+        return _stated_clock(cells, vocabulary, ordered)
+    with suppress(InputError):
+        clock = _stated_clock(cells, vocabulary, ordered) if time_columns(cells.table, vocabulary) else None
+        if clock and (not ordered or (np.diff(clock.time) == 0).mean() <= MAX_JITTER_SHARE):
+            return clock
+    if frame := next(filter(is_frame, cells.text), None):
+        return clock_of(cells, frame, cells.numbers(frame) / rate, FRAMES, ordered)
+    if not ordered:
+        raise InputError("A long table needs a column of times or of frame numbers. Export it with one.")
+    # A row of empty cells is a sample that was lost, and takes its time. A blank line is no sample.
+    rows = clock_at_rate(cells, rate).rows
+    lines = islice(open_text(cells.table.data), cells.table.start, None)
+    samples = np.cumsum([line.strip()[:1] not in ("", "#") or line[0] == "\t" for line in lines])[rows]
+    return Clock(None, rows, (samples - samples[0]) / rate)
+
+
+def _stated_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool) -> Clock:
     """From the best time column that is sound. The date comes from any that has one."""
     clocks, faults = [], []
     for name in time_columns(cells.table, vocabulary):

@@ -94,6 +94,24 @@ def read_garage61(table: Table, vocabulary: Vocabulary) -> Log:
     return replace(log, single_trial=bool(np.rint(covered) == 1))
 
 
+# Alfano 6: one lap a file, with no time column, and with whole numbers in place of decimals.
+
+ALFANO_RATE = 10.0
+ALFANO_FIELDS = {"speedgps": ("km/h", 10), "lat": ("deg", 1e6), "lon": ("deg", 1e6)}  # unit and divisor
+
+
+def is_alfano(table: Table) -> bool:
+    return {"partiel", *ALFANO_FIELDS} <= set(map(key, table.names)) and not any(map(is_time, table.names))
+
+
+def read_alfano(table: Table, vocabulary: Vocabulary) -> Log:
+    cells = read_cells(table, wanted_columns(table, vocabulary))
+    log = log_of("Alfano CSV", cells, clock_at_rate(cells, ALFANO_RATE), vocabulary)
+    fields = [(column, *ALFANO_FIELDS.get(key(column.name), ("", 1))) for column in log.columns]
+    columns = [replace(column, unit=unit, values=column.values / divisor) for column, unit, divisor in fields]
+    return replace(log, columns=columns, single_trial=True)
+
+
 # The CSV of MoTeC i2 and of AiM Race Studio 2 and 3, which share one layout of labelled rows.
 
 AIM = "AiM CSV"

@@ -18,10 +18,10 @@ from sports.formats.tables.cells import (
     NUMBER,
     Cells,
     Clock,
+    clock_columns,
     date_columns,
     read_cells,
     read_clock,
-    time_columns,
 )
 from sports.formats.tables.table import Table
 from sports.formats.vocabulary import Vocabulary, key
@@ -95,14 +95,9 @@ def log_of(
 
 def timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> Cells:
     """Those of the time columns, the wanted ones and `also`."""
-    times = time_columns(table, vocabulary)
-    if not times:
-        raise InputError(
-            f"No time column was found among: {listing(table.names)}. "
-            "State which column holds time, or export the file with one."
-        )
+    times = clock_columns(table, vocabulary)
     cells = read_cells(table, [*times, *date_columns(table), *wanted_columns(table, vocabulary), *also])
-    if times[0] in cells.plain:
+    if not times or times[0] in cells.plain:
         return cells
     # Notes, totals and repeats of the header have words where a sample has its time.
     timed = pc.fill_null(pc.match_substring_regex(cells.text[times[0]], r"^[-+.,]?\d"), True)

@@ -155,13 +155,18 @@ def _headers(lines: dict[int, str], channel_of: Callable[[str], str | None]) -> 
             worded.setdefault(line, at)
     for delimiter in DELIMITERS:
         for line, at in worded.items():
-            if delimiter not in line:
+            # A table that is read at a stated rate may have one column. It then has no delimiter.
+            is_lone = delimiter == ";" and at == min(lines) and channel_of(line) not in (None, "time")
+            if delimiter not in line and not is_lone:
                 continue
             text = _UNIT_APART.sub("", line) if delimiter == " " else line
             row = split_line(text.lstrip("#"), delimiter)[: MAX_COLUMNS + 1]
             while row and not row[-1]:
                 row.pop()
-            if len(row) < 2 or sum(_NUMBER.fullmatch(cell) is not None for cell in row) > len(row) / 2:
+            if (
+                len(row) < 2 - is_lone
+                or sum(_NUMBER.fullmatch(cell) is not None for cell in row) > len(row) / 2
+            ):
                 continue
             names = unique_names(_plain_name(cell) for cell in row)
             known = len({channel_of(name) for name in names} - {None})

@@ -52,7 +52,7 @@ def test_a_switch_hitter_needs_no_setting():
 
 def test_a_fast_turn_of_the_whole_body_is_no_swing():
     turn = 200 / (1 + np.exp(-np.linspace(-10, 10, 138)))
-    rotation = Rotation.from_euler("z", turn[:, None], degrees=True)
+    rotation = Rotation.from_euler("zx", np.column_stack([turn, turn / 20]), degrees=True)
     with pytest.raises(InputError, match="No swing"):
         swings({name: rotation.apply(path[0]) for name, path in MARKERS.items()})
 

@@ -113,7 +113,7 @@ def test_json_coordinates_can_be_channels():
     [
         ({"markers": {"A": [[1, 2, 3]] * 9}}, "no clock"),
         ({"rate": 0, "markers": {"A": [[1, 2, 3]] * 9}}, "frame rate"),
-        ({"rate": 60, "markers": {"A": [[1, 2]] * 9}}, "markers.A.0"),
+        ({"rate": 60, "markers": {"A": [[1]] * 9}}, "markers.A.0"),
         ({"rate": 60, "markers": {"A": [[1, 2, 3]] * 9, "B": [None]}}, "each frame"),
         ({"rate": 60, "markers": {"A": []}}, "fewer than two frames"),
         ({"time": [0, 2, 1], "markers": {"A": [[1, 2, 3]] * 3}}, "do not rise"),

@@ -1,4 +1,7 @@
-"""Telling swings from everything else in a recording: bunts, steps, waggles, the turn back afterwards."""
+"""Finds the swings in a recording's motion, and tells them from bunts, steps, waggles and recoils.
+
+It takes the speeds from `motion` and gives each swing's channels, mirrored to one side, to `sport`.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +9,7 @@ import numpy as np
 import scipy
 from scipy.ndimage import maximum_filter1d
 
-from sports.baseball.metrics import centre
+from sports.baseball.metrics import Peaks
 from sports.baseball.motion import Motion
 from sports.trial import Array, Channels
 
@@ -38,11 +41,14 @@ class Swing:
     time: Array
     channels: Channels
     """Mirrored, so that the swing turns in the positive direction."""
+    replicas: list[Channels]
+    """The same channels in each of the motion's replicas, if it is noisy."""
     maybe_recoil: bool = False
-    """It may be the backswing or the recoil of a faster one that a gap hides."""
+    """Whether it may be the backswing or the recoil of a faster swing that a gap hides."""
 
 
 def find_swings(motion: Motion) -> list[Swing]:
+    """Return a swing for each of the torso's fastest turns that has a swing's shape."""
     rate = motion.grid.rate
     speed = np.nan_to_num(np.abs(motion.channels["torso_speed"]))
     near, far = (maximum_filter1d(speed, 2 * round(s * rate) + 1) for s in (KEPT_SECONDS, RECOIL_SECONDS))
@@ -59,7 +65,7 @@ def find_swings(motion: Motion) -> list[Swing]:
 
 
 def find_hidden(motion: Motion, swings: list[Swing]) -> list[float]:
-    """The moments of swings that a gap hides: what is still seen around it moves as fast as in a swing."""
+    """Return the moments of swings that a gap hides: what is seen near it moves as fast as in a swing."""
     evidence = np.zeros(len(motion.grid.time))
     hands = {"hand_speed": motion.fastest_hand()}
     for name, least in MIN_SPEEDS.items():
@@ -91,12 +97,15 @@ def _swing_at(motion: Motion, peak: int) -> Swing | None:
     if not _is_swing(shape, motion.grid.rate):
         return None
     time = motion.grid.time[kept]
-    mirrored = {name: sign[name] * values[kept] for name, values in channels.items() if name != "hand_turn"}
-    return Swing(side, centre(time, mirrored["torso_speed"]), time, mirrored)
+    mirrored, *replicas = (
+        {name: sign[name] * values[kept] for name, values in version.items() if name != "hand_turn"}
+        for version in (channels, *(one.channels | one.limb_channels(lead, near) for one in motion.replicas))
+    )
+    return Swing(side, float(Peaks(time, mirrored["torso_speed"][None]).time[0]), time, mirrored, replicas)
 
 
 def _is_swing(shape: Channels, rate: float) -> bool:
-    """A swing carries the hands or the torso far round, and past the pelvis. A bunt squares up and stops."""
+    """Return whether the hands or the torso go far round and past the pelvis, as they do not in a bunt."""
 
     def angle(speed: Array) -> float:
         turned = np.nancumsum(speed) / rate

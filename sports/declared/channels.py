@@ -1,0 +1,188 @@
+"""Reads a declared sport's channels from an upload, before `repetitions` cuts it into trials.
+
+A channel is a column of the file, or is derived from keypoints as an angle, a distance or a speed. Samples
+that are tracking glitches are then left out, so that they become neither a repetition nor a metric.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from sports.declared.repetitions import cut
+from sports.errors import InputError
+from sports.formats.decoding import listing, tally
+from sports.formats.log import Column
+from sports.formats.markers import cleaning
+from sports.formats.markers.capture import (
+    MARKERS,
+    SIDES,
+    SUBJECT,
+    THIGH_LENGTHS,
+    Capture,
+    find_joints,
+    joint_paths,
+    recognised_markers,
+    thigh_length,
+    unit_from_thigh,
+)
+from sports.formats.markers.cleaning import lengths
+from sports.formats.markers.reading import read_capture
+from sports.formats.reading import open_upload, read_file
+from sports.formats.recognition import recognise
+from sports.formats.vocabulary import Vocabulary
+from sports.recording import Recording, Series
+from sports.resampling import resample
+from sports.signals import median, runs
+from sports.spec import ChannelSpec, DomainSpec
+from sports.trial import Array, Channels, ReadOptions
+from sports.units import compatible, convert
+
+POSITION_UNITS = ("deg", "m", "px")  # a channel in a unit like these cannot truly jump and jump back
+THIGH_JOINTS = [f"{side}_{joint}" for side in SIDES for joint in ("hip", "knee")]
+GLITCHES = "Samples that jump away and back, as tracking glitches do, were left out of"
+
+
+def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recording:
+    """Return the upload's channels, with the derived ones and without glitches. Raises InputError."""
+    data, notes = open_upload(data)
+    keypoints = {point for channel in spec.channels.values() for point in channel.keypoints}
+    # What the caller states about keypoints is not about the domain's channels.
+    of_keypoints = {*keypoints, SUBJECT, MARKERS} - spec.channels.keys() if keypoints else set()
+    columns, units = (
+        {n: v for n, v in o.items() if n not in of_keypoints} for o in (options.columns, options.units)
+    )
+    vocabulary = Vocabulary(spec, options.model_copy(update={"columns": columns, "units": units}))
+    capture = read_capture(data, vocabulary) if keypoints else None
+    recording = (
+        _with_derived_channels(capture, vocabulary, options) if capture else read_file(data, vocabulary)
+    )
+    return _without_glitches(replace(recording, notes=[*notes, *recording.notes]), spec)
+
+
+def _with_derived_channels(capture: Capture, vocabulary: Vocabulary, options: ReadOptions) -> Recording:
+    """Derive each channel that the file has no column for, and recognise them all."""
+    given = {found[0] for column in capture.columns if (found := vocabulary.lookup(column.name))}
+    given |= options.columns.keys()
+    wanted = {
+        name: part for name, part in vocabulary.spec.channels.items() if part.keypoints and name not in given
+    }
+    needed = list(dict.fromkeys(point for channel in wanted.values() for point in channel.keypoints))
+    sources = find_joints(capture, needed, options.columns)
+    derivable = {name: channel for name, channel in wanted.items() if sources.keys() >= {*channel.keypoints}}
+    notes = list(capture.notes)
+    if missing := [point for point in needed if point not in sources]:
+        lost = listing([name for name in wanted if name not in derivable])
+        cause = (
+            f"The keypoints {listing(missing)} are missing or empty, so {lost} "
+            f"could not be derived. Map each in columns to one of: {listing(list(capture.markers))}."
+        )
+        if not derivable and not capture.columns:
+            raise InputError(cause)
+        notes.append(cause)
+    columns, unit = [], options.units.get(MARKERS, capture.unit)
+    if derivable:
+        time, joints, remarks = _cleaned_joints(capture.time, joint_paths(capture, sources))
+        notes += remarks
+        absolute = [c for c in derivable.values() if not c.angle and not c.relative_to]
+        if absolute and not unit:
+            unit = _unstated_unit(capture, absolute[0], options)
+            notes.append(f"The file states no unit for its keypoints. They were taken to be in {unit}.")
+        columns = [_derive(name, channel, time, joints, unit or "") for name, channel in derivable.items()]
+    log = replace(capture, columns=capture.columns + columns, names=[*capture.names, *derivable], notes=notes)
+    recording, used = recognise(log, vocabulary), recognised_markers(sources, unit or "")
+    unused = [name for name in capture.markers if all(name != marker.column for marker in used)]
+    return replace(recording, columns=recording.columns + used, ignored=recording.ignored + unused)
+
+
+def _cleaned_joints(time: Array, joints: Channels) -> tuple[Array, Channels, list[str]]:
+    """Put the joints on an even clock, without repeated frames and glitches, smoothed to suit their noise."""
+    timing = cleaning.frame_timing(time, joints)
+    # The duration may be the performance measure, so the file's own is kept.
+    span, last = time[-1], time[timing.frames[-1]]
+    time = timing.time * last / timing.time[-1]
+    even = np.linspace(0, span, min(round(span / median(np.diff(time))), 10 * len(time)) + 1)
+    rate, cleaned, glitches, noises, cutoffs = 1 / (even[1] - even[0]), {}, 0, [], []
+    for joint, path in joints.items():
+        path = path[timing.frames]
+        spikes = cleaning.find_spikes(time, path)
+        kept, glitches = np.isfinite(path[:, 0]) & ~spikes, glitches + int(spikes.sum())
+        if kept.sum() < 2:
+            cleaned[joint] = np.full((len(even), path.shape[1]), np.nan)
+            continue
+        noises.append(cleaning.noise_level(np.where(kept[:, None], path, np.nan)))
+        path = np.column_stack([resample(Series(time[kept], axis), even) for axis in path[kept].T])
+        cutoffs.append(cleaning.cutoff_for(path, rate, noises[-1]))
+        cleaned[joint] = cleaning.low_pass(path, rate, cutoffs[-1])
+    notes = timing.notes + tally(f"{GLITCHES} the keypoints", glitches)
+    if cutoffs and np.median(cutoffs) < cleaning.MAX_CUTOFF:
+        notes.append(
+            f"The keypoints' noise is about {np.median(noises):.2g} in the file's unit, so they were "
+            f"smoothed at about {np.median(cutoffs):.2g} Hz."
+        )
+    return even, cleaned, notes
+
+
+def _unstated_unit(capture: Capture, channel: ChannelSpec, options: ReadOptions) -> str:
+    """Return the unit that the thigh's length shows in 3D, and otherwise the channel's own unit of length."""
+    own = channel.unit.removesuffix("/s")
+    own = own if channel.distance or not compatible(channel.unit, "m/s") or compatible(own, "m") else "m"
+    if not compatible(own, "m"):
+        return own
+    joints = joint_paths(capture, find_joints(capture, THIGH_JOINTS, options.columns))
+    thigh, is_flat = thigh_length(joints), any(path.shape[1] < 3 for path in joints.values())
+    if not is_flat and (unit := unit_from_thigh(thigh)):
+        return unit
+    if convert(np.array(thigh), own, "m") > THIGH_LENGTHS[1]:
+        raise InputError(
+            f"The keypoints state no unit, and a thigh of {thigh:.3g} is not in {own}. Give their unit in "
+            f"units, under the name {MARKERS}, or make the domain's distances and speeds relative_to a bone."
+        )
+    return own
+
+
+def _derive(name: str, channel: ChannelSpec, time: Array, joints: Channels, unit: str) -> Column:
+    points = [joints[point] for point in channel.keypoints]
+    if channel.angle:
+        first, second = points[0] - points[1], points[2] - points[1]
+        cosine = np.einsum("ij,ij->i", first, second) / (lengths(first) * lengths(second))
+        # Two keypoints at one place, as a foreshortened limb gives in 2D, make no angle.
+        cosine[~(first.any(axis=1) & second.any(axis=1))] = np.nan
+        return Column(name, "deg", time, np.degrees(np.arccos(cosine.clip(-1, 1))))
+    values = lengths(points[0] - points[1] if channel.distance else np.gradient(points[0], time, axis=0))
+    if channel.relative_to:
+        sizes = np.linalg.norm(points[-2] - points[-1], axis=1)
+        values, unit = values / (median(sizes[sizes > 0]) if (sizes > 0).any() else np.nan), "1"
+    elif compatible(unit, "m") and compatible(channel.unit, "m" if channel.distance else "m/s"):
+        values, unit = convert(values, unit, "m"), "m"
+    unit += "" if channel.distance else "/s"
+    if not compatible(unit, channel.unit) and not channel.relative_to:
+        raise InputError(
+            f"The keypoints give {name} in {unit}, which cannot be converted to {channel.unit}. Declare it "
+            f"in {unit} or relative_to a bone, or give the keypoints' true unit under the name {MARKERS}."
+        )
+    # A relative channel's unit may be a mere name, such as "torsos".
+    return Column(name, unit if compatible(unit, channel.unit) else channel.unit, time, values)
+
+
+def _without_glitches(recording: Recording, spec: DomainSpec) -> Recording:
+    """Leave out the spikes of positions and angles, and of other channels those that most repetitions lack.
+
+    A force or an acceleration can truly spike, but it then does so in every repetition.
+    """
+    channels, notes = dict(recording.channels), list(recording.notes)
+    for name, series in recording.channels.items():
+        if (channel := spec.channels.get(name)) is None or channel.interpolation == "hold":
+            continue
+        is_position = any(compatible(channel.unit, unit) for unit in POSITION_UNITS)
+        if not (is_position or spec.repetitions):
+            continue
+        spikes, repetitions = cleaning.find_spikes(series.time, series.values), 0
+        if spikes.any() and not is_position and spec.repetitions:
+            with suppress(InputError):
+                found = cut(channels.get(spec.repetitions.channel), spec.repetitions)
+                repetitions = sum(not repetition.skipped for repetition in found)
+        if spikes.any() and (is_position or 2 * len(runs(spikes)) <= repetitions):
+            channels[name] = Series(series.time[~spikes], series.values[~spikes])
+            notes += tally(f"{GLITCHES} {name}", int(spikes.sum()))
+    return replace(recording, channels=channels, notes=notes)

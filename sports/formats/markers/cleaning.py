@@ -1,0 +1,335 @@
+"""Finds and undoes what cameras and trackers do to a movement, knowing nothing of the sport.
+
+Baseball and declared sports call these functions between reading a capture and measuring it. They rest on
+one fact: a body's velocity changes smoothly. What changes from frame to frame at random is noise, and what
+changes at once, by far more than the noise, is a fault of the tracker or of the video's clock.
+
+A signal here is an array of [frames] or [frames, axes], with NaN where it was not seen.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+import scipy
+from scipy.ndimage import (
+    binary_dilation,
+    maximum_filter1d,
+    median_filter,
+    minimum_filter1d,
+    percentile_filter,
+    uniform_filter1d,
+)
+
+from sports.formats.decoding import tally
+from sports.signals import Indexes, Mask, median, runs
+from sports.trial import Array, Channels
+
+MIN_FRAMES = 8
+MAX_GAP = 0.1  # s. A longer gap in a path is not bridged
+NEARBY = 11  # frames over which a signal's usual change of velocity is taken
+
+# Noise and smoothing
+MAD_TO_SD = 1.4826
+MAX_CUTOFF, MIN_CUTOFF = 12.0, 3.0  # Hz. The first suits a laboratory's markers
+HARMLESS_NOISE = 0.028  # of a path's peak speed, at the highest cutoff
+PEAK_SECONDS = 0.1  # over which that speed is averaged
+
+# Frame timing
+REPEAT_SHARE = 0.15  # of the steps on either side. A smaller step of the whole body is a repeated frame
+MAX_FRAMES_A_STEP = 4
+STEP_TOLERANCE = 0.06  # by which a step may differ from the mean of its neighbours, besides noise
+RETIMING_COST = 7.0  # in squared standard errors: the evidence needed to change one step's length
+
+# Freezes, jumps and spikes
+FREEZE_STEP = 0.01  # s. Within a longer frame, a body can lose more than the least speed
+CREEP = 0.25  # of a signal's least speed: what rounding adds to one that stands still
+QUIET = 0.1  # of the noise. A signal that moves less than this is not being measured
+NOISE_MARGIN = 4.0  # times the noise in a step, which an abrupt change of velocity must exceed
+BREAK = 2.5  # times the changes of velocity beside it, which it must exceed too
+STILL = 0.1  # of the speed at that change
+LEAP = 1.6  # times the next steps, for a step with which a tracker catches up at once
+JUMP = 0.02  # m in one frame, beyond what the frames around it move
+JUMP_LEEWAY = 3.0  # times the usual change of velocity nearby
+JUMP_SPREAD = 1.5  # s
+SPIKE_LEEWAY = 10.0  # the same for a spike, in a signal of any unit
+MAX_SPIKE = 0.25  # s
+MIN_SPIKE = 0.1  # of a signal's range
+
+
+def lengths(vectors: Array) -> Array:
+    """Return the length of each vector, never quite zero so that it can be divided by."""
+    return np.asarray(np.sqrt(np.maximum(np.einsum("...i,...i", vectors, vectors), 1e-18)))
+
+
+def noise_level(signal: Array) -> float:
+    """Estimate the standard deviation of the noise in each coordinate, from fourth differences.
+
+    These cancel any smooth movement. Their median ignores the brief moments of a fast one, and jumps.
+    """
+    differences = np.abs(np.diff(signal.reshape(len(signal), -1), 4, axis=0))
+    differences = differences[np.isfinite(differences).all(axis=1)]
+    if len(differences) < MIN_FRAMES:
+        return 0.0
+    return MAD_TO_SD * float(np.sqrt(np.mean([median(axis) ** 2 for axis in differences.T]) / 70))
+
+
+def low_pass(signal: Array, rate: float, cutoff: float) -> Array:
+    """Filter an evenly sampled signal forward and backward, so without delay, between its gaps."""
+    if 2 * cutoff >= rate:
+        return signal
+    filtered = np.full_like(signal, np.nan)
+    for run in runs(np.isfinite(signal).reshape(len(signal), -1).all(axis=1)):
+        padding = min(run.stop - run.start - 1, round(2 * rate / cutoff))
+        filtered[run] = scipy.signal.filtfilt(*_butterworth(cutoff / rate), signal[run], 0, padlen=padding)
+    return filtered
+
+
+@lru_cache(maxsize=64)
+def _butterworth(share_of_rate: float) -> tuple[Array, Array]:
+    numerator, denominator = scipy.signal.butter(2, share_of_rate, fs=1)
+    return numerator, denominator
+
+
+def cutoff_for(path: Array, rate: float, noise: float) -> float:
+    """Return the cutoff that suits an evenly sampled path's noise, so that its peak speed comes out right.
+
+    Noise raises a peak and smoothing lowers it. The two roughly cancel along a power law in the share of
+    the peak that noise would make up at the highest cutoff.
+    """
+    lag = min(max(round(PEAK_SECONDS * rate), 1), len(path) - 1)
+    peak = np.nan_to_num(lengths(path[lag:] - path[:-lag])).max() * rate / lag
+    # White noise that is filtered by `low_pass` and then differentiated has this standard deviation.
+    speed_noise = 4.68 * max(noise, 1e-12) * np.sqrt(MAX_CUTOFF**3 / rate)
+    return float(
+        np.clip(MAX_CUTOFF * (HARMLESS_NOISE * peak / speed_noise) ** (3 / 8), MIN_CUTOFF, MAX_CUTOFF)
+    )
+
+
+@dataclass(frozen=True)
+class FrameTiming:
+    frames: Indexes  # those that are no repeat of the one before
+    time: Array  # when each of those was really taken
+    notes: list[str]
+
+
+def frame_timing(time: Array, joints: Channels) -> FrameTiming:
+    """Work out when each frame was taken, where a video repeats frames or has lost some without a sign.
+
+    The whole body is the second clock: in a repeated frame nothing moves, and across a lost frame every
+    joint moves twice as far as in the steps on either side.
+    """
+    points = np.stack(list(joints.values()), axis=1)
+    frames, frame = np.flatnonzero(~_repeats(points)), median(np.diff(time))
+    if len(frames) < MIN_FRAMES:
+        return FrameTiming(np.arange(len(time)), time, [])
+    notes = tally("Frames that repeat the one before were left out", len(time) - len(frames))
+    time, waits = time[frames], np.diff(time[frames])
+    stated = np.maximum(np.round(waits / frame), 1)
+    if len(frames) < len(points) and (padding := _padding_factor(stated)):
+        stated = np.where(stated <= np.ceil(padding), 1, np.round(stated / padding))
+        waits, frame = stated * frame * padding, frame * padding
+        notes.append(f"The repeats are regular, so the video was taken at {1 / frame:.3g} frames a second.")
+    true, certain = _frames_a_step(np.diff(points[frames], axis=0), stated)
+    stretch = true / stated
+    if changed := np.count_nonzero(true != stated):
+        notes += tally(
+            "The frames are uneven, as when a video drops some. Steps that were timed again", int(changed)
+        )
+    if changed >= MIN_FRAMES and certain.sum() >= 4 * MIN_FRAMES:
+        # Steps without enough movement to judge by have lost as many frames as the others, on average.
+        stretch[~certain & (true == stated)] = true[certain].sum() / stated[certain].sum()
+        # A whole number of frames a second is the camera's own. Any other is an average over the clip,
+        # as is the rate of a video that was thinned out regularly, so the clip keeps its duration.
+        if abs(1 / frame - round(1 / frame)) > 0.0015 / frame or _padding_factor(true):
+            stretch *= waits.sum() / (waits @ stretch)
+    return FrameTiming(frames, time[0] + np.append(0, np.cumsum(waits * stretch)), notes)
+
+
+def _repeats(points: Array) -> Mask:
+    """Mark the frames in which most joints have hardly moved, although they move before and after."""
+    moves = np.sort(np.linalg.norm(np.diff(points, axis=0), axis=2), axis=1)  # unseen joints come last
+    most = moves[np.arange(len(moves)), 3 * np.isfinite(moves).sum(axis=1) // 4]
+    usual = percentile_filter(np.nan_to_num(most), 70, NEARBY, mode="mirror")
+    repeats, padded = np.zeros(len(points), bool), np.append(most, [np.nan, np.nan])
+    for run in runs(most <= REPEAT_SHARE * usual):
+        before, after = padded[run.start - 1], padded[run.stop]
+        # After a longer standstill, only a leap shows that the body went on moving.
+        is_brief = run.stop - run.start < MAX_FRAMES_A_STEP or after > 2 * LEAP * padded[run.stop + 1]
+        if is_brief and most[run].max() < REPEAT_SHARE * np.fmin(before, after):
+            repeats[run.start + 1 : run.stop + 1] = True
+    return repeats
+
+
+def _padding_factor(counts: Array) -> float | None:
+    """Return the mean number of frames a step if the longer steps come regularly, as in a conversion."""
+    short = counts[counts <= MAX_FRAMES_A_STEP]
+    if (longer := np.count_nonzero(short > 1)) < MIN_FRAMES:
+        return None
+    span = min(4 * len(short) // longer + MIN_FRAMES, len(short) // 2)
+    sums = np.convolve(short, np.ones(span), "valid")
+    regular = np.abs(sums - span * short.mean()) <= 1
+    return float(sums[regular].mean() / span) if regular.mean() > 0.9 else None
+
+
+def _frames_a_step(steps: Array, stated: Array) -> tuple[Array, Mask]:
+    """Return how many frames each step spans, and whether there was enough movement to tell.
+
+    Each step is regressed on the mean of its neighbours, over all coordinates. The slope should be the ratio
+    of their frame counts, and the Viterbi algorithm finds the counts that explain all slopes best.
+    """
+    flat = steps.reshape(len(steps), -1)
+    own, beside = flat[1:-1], (flat[:-2] + flat[2:]) / 2
+    seen = np.isfinite(own + beside)
+    own, beside = np.where(seen, own, 0), np.where(seen, beside, 0)
+    size = lengths(beside)
+    slope = np.maximum(np.einsum("ij,ij->i", own, beside) / size**2, 1e-3)
+    error = lengths(own - slope[:, None] * beside) / (size * slope)
+    error = np.hypot(error / 2, STEP_TOLERANCE)
+    short = maximum_filter1d(stated, 3)[1:-1] <= MAX_FRAMES_A_STEP
+    moving = minimum_filter1d(lengths(np.nan_to_num(flat)), 3)[1:-1] > 1e-6
+    error = np.where(short & moving & (seen.sum(axis=1) >= MIN_FRAMES), error, np.inf)
+    certain = np.pad(error < np.log(2) / 3, 1)
+    misfit = np.log(slope * (stated[:-2] + stated[2:]) / (2 * stated[1:-1])) / error
+    if not (np.abs(misfit) > np.sqrt(RETIMING_COST)).any():
+        return stated, certain
+
+    counts = np.arange(1, MAX_FRAMES_A_STEP + 1)
+    before, middle, after = np.array(list(product(counts, repeat=3))).T.reshape(3, *[len(counts)] * 3)
+    expected = np.log(2 * middle / (before + after))
+    priors = RETIMING_COST * np.abs(counts - np.minimum(stated, MAX_FRAMES_A_STEP)[:, None])
+    costs, choices = priors[0][:, None] + priors[1], []  # by the counts of the last two steps
+    for log_slope, standard_error, prior in zip(np.log(slope), error, priors[2:], strict=True):
+        total = costs[:, :, None] + ((log_slope - expected) / standard_error) ** 2 + prior
+        choices.append(total.argmin(axis=0))
+        costs = total.min(axis=0)
+    path = [int(index) for index in np.unravel_index(costs.argmin(), costs.shape)][::-1]
+    for choice in reversed(choices):
+        path.append(choice[path[-1], path[-2]])
+    return np.where(stated > MAX_FRAMES_A_STEP, stated, counts[path[::-1]]), certain
+
+
+def _usual_change(velocity: Array, frames: int = NEARBY) -> Array:
+    """Return how much the velocity usually changes from one frame to the next, around each frame."""
+    change = lengths(np.diff(velocity, axis=0, append=velocity[-2:-1]))
+    return np.asarray(median_filter(np.nan_to_num(change), frames, mode="mirror"))
+
+
+def find_freezes(time: Array, steps: Array, least_speed: float) -> Mask:
+    """Mark the frames in which a signal stands still because its tracker has stopped following it.
+
+    `steps` are the signal's moves between frames. A standstill is a freeze if it begins or ends abruptly,
+    at `least_speed` or more, or if the signal's noise stops too. Unless the tracker then leaps to the right
+    place it catches up slowly, so the frames that follow are marked as well, too many to be bridged.
+    """
+    if (stride := round(FREEZE_STEP / median(np.diff(time)))) > 1 and len(steps) > stride * MIN_FRAMES:
+        # Faster frames show no more of a body's movement, and are often interpolated.
+        firsts = np.arange(0, len(steps), stride)
+        coarse = np.append(time[firsts], time[-1])
+        return np.interp(time, coarse, find_freezes(coarse, np.add.reduceat(steps, firsts), least_speed)) > 0
+    frame, velocity = median(np.diff(time)), steps.reshape(len(steps), -1) / np.diff(time)[:, None]
+    speed, frozen = lengths(velocity), np.zeros(len(time), bool)
+    if len(velocity) < MIN_FRAMES:
+        return frozen
+    creep, jitter = CREEP * least_speed, np.sqrt(2) * noise_level(np.nancumsum(steps, axis=0)) / frame
+    nearby = _usual_change(np.diff(velocity, axis=0, prepend=velocity[:1]), 2 * NEARBY + 1)
+    least = np.maximum(least_speed * max(1, frame / FREEZE_STEP), np.maximum(NOISE_MARGIN * jitter, nearby))
+    # The velocity breaks at a step if it changes there by far more than it does in the steps beyond.
+    change = np.pad(lengths(np.diff(velocity, axis=0)), 3, constant_values=np.nan)
+    stops = change[2:-3] > np.maximum(least, BREAK * np.minimum(change[:-5], change[1:-4]))
+    stops &= np.roll(lengths(uniform_filter1d(np.nan_to_num(velocity), 3, axis=0)), 2) > least
+    stops &= np.roll(speed, 1) > BREAK * np.maximum(speed, np.roll(speed, -1)) + jitter
+    starts = change[3:-2] > np.maximum(least, BREAK * change[5:])
+    starts &= np.roll(speed, -1) > 2 * least
+
+    def is_still(steps: Array, beside: float) -> bool:
+        drift = max(lengths(steps.mean(axis=0)), jitter / len(steps) / 2)
+        return bool(drift < min(STILL * beside, 2 * creep))
+
+    def is_abrupt(run: slice) -> bool:
+        own, after = velocity[run], velocity[run.stop : run.stop + 3]
+        if len(own) > 1 and stops[run.start] and is_still(own[:MIN_FRAMES], speed[run.start - 1]):
+            return True
+        if len(own) < 3 or not starts[run.stop - 1]:
+            return False
+        # A spike starts abruptly too, but it comes back.
+        return is_still(own[-MIN_FRAMES:], min(speed[run.stop], lengths(after.sum(axis=0))))
+
+    def is_unmeasured(run: slice) -> bool:
+        # Noise can pause for a moment by chance, and one number turns round through zero.
+        edge = speed[max(run.start - 1, 0) : run.stop + 1].max()
+        if run.stop - run.start > 3:
+            return bool(edge > creep)
+        return bool(velocity.shape[1] > 1 and edge > 2 * least_speed)
+
+    standstills, silences = runs(speed <= creep + 1.2 * nearby), runs(speed <= QUIET * jitter + 1e-8)
+    for run in [*filter(is_abrupt, standstills), *filter(is_unmeasured, silences)]:
+        first, *others = np.append(speed[run.stop : run.stop + 3], [0, 0, 0])
+        was_moving = max(speed[run.start - 1], first) > least_speed
+        lag = max(run.stop - run.start, round(MAX_GAP / frame)) if was_moving else 0
+        frozen[run.start + 1 : run.stop + 1 + (0 if first > LEAP * max(others) else lag)] = True
+    return frozen
+
+
+def _excess_velocity(time: Array, signal: Array, window: int) -> tuple[Array, Array]:
+    """Return each step's velocity beyond the median of the steps around it, and the usual change nearby."""
+    velocity = np.diff(signal.reshape(len(signal), -1), axis=0) / np.diff(time)[:, None]
+    usual = np.column_stack([median_filter(axis, window, mode="mirror") for axis in velocity.T])
+    return velocity - usual, _usual_change(velocity)
+
+
+def without_jumps(time: Array, path: Array) -> tuple[Array, Mask]:
+    """Return a path in metres with its jumps taken out, and the frames in which it jumped."""
+    seen = np.isfinite(path).all(axis=1)
+    marked = np.zeros(len(time), bool)
+    if seen.sum() < MIN_FRAMES:
+        return path, marked
+    when, seconds = time[seen], np.diff(time[seen])
+    frame, (excess, usual) = median(seconds), _excess_velocity(when, path[seen], 5)
+    # Within a gap the velocity may truly have changed.
+    departure = lengths(excess) / (JUMP / frame + JUMP_LEEWAY * usual) / np.maximum(seconds / frame, 1) ** 2
+    # A jump out is often followed by a smaller one back, which goes with it.
+    jumped = binary_dilation(departure > 1, iterations=2) & (departure > 0.4)
+    if jumped.all() or not jumped.any():
+        return path, marked
+    velocity = np.diff(path[seen], axis=0) / seconds[:, None]
+    bridged = [np.interp(when[1:], when[1:][~jumped], axis[~jumped]) for axis in velocity.T]
+    shift = np.vstack([np.zeros(3), np.cumsum((velocity - np.column_stack(bridged)) * seconds[:, None], 0)])
+    # The marker still has to reach its new place: it does so too slowly to count as speed.
+    slow = uniform_filter1d(shift, min(round(JUMP_SPREAD / frame), len(shift)), axis=0, mode="nearest")
+    path = path.copy()
+    path[seen] -= shift - slow
+    marked[seen] = np.append(False, jumped)
+    return path, marked
+
+
+def find_spikes(time: Array, signal: Array) -> Mask:
+    """Mark the samples that a signal jumps to and soon jumps back from, as when a pose is lost for a moment.
+
+    A run of exact zeros between two such jumps may be of any length, because many scripts write a lost pose
+    that way.
+    """
+    values = signal.reshape(len(signal), -1)
+    spikes, rows = np.zeros(len(time), bool), np.flatnonzero(np.isfinite(values).all(axis=1))
+    if len(rows) < 2 * NEARBY:
+        return spikes
+    time, values = time[rows], values[rows]
+    excess, usual = _excess_velocity(time, values, 7)
+    moves, extent = excess * np.diff(time)[:, None], np.ptp(np.quantile(values, [0.05, 0.95], axis=0), axis=0)
+    limit = np.maximum(
+        SPIKE_LEEWAY * np.maximum(usual, median(usual)) * np.diff(time), MIN_SPIKE * lengths(extent)
+    )
+    jumps = np.flatnonzero(lengths(moves) > limit).tolist()
+    start = -1  # the step before the present stretch, which begins with the recording
+    for end in [*jumps, len(moves)]:
+        inside = slice(start + 1, end + 1)
+        at_edge = (start < 0) != (end == len(moves))
+        returns = start >= 0 and end < len(moves) and moves[start] @ moves[end] < 0
+        is_brief = time[end] - time[start + 1] < MAX_SPIKE / (1 + 2 * at_edge)
+        if (returns or at_edge) and (is_brief or not values[inside].any()):
+            spikes[rows[inside]] = True
+        start = end
+    # A signal that is mostly spikes, or that never moves between them, is a switch and not a movement.
+    rest = values[~spikes[rows]]
+    return spikes & (len(rest) > len(rows) / 2 and np.count_nonzero(np.diff(rest, axis=0)) > len(rest) / 10)
