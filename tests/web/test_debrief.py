@@ -58,9 +58,11 @@ def test_a_debrief_numbers_the_laps_and_puts_its_fixes_on_the_map(coach, track_d
         [lap["number"], pytest.approx(lap["value"], abs=0.0051)] for lap in debrief["outing"]
     ]
 
+    shared_cautions = coach.page.locator(".notes:has(+ .fixes) li").all_text_contents()
     for item, shown in zip(debrief["focus"], coach.page.locator("li.fix").all(), strict=True):
         expect(shown).to_contain_text(f"from {item['trials']} lap")
-        expect(shown.locator(".notes li")).to_have_text(item["cautions"])
+        cautions = [*shown.locator(".notes li").all_text_contents(), *shared_cautions]
+        assert sorted(cautions) == sorted(item["cautions"])
         gain = [abs(item["step"]["gain"]["value"])] if item["step"] else []
         assert [numbers(each)[0] for each in shown.locator(".step b").all()] == pytest.approx(
             gain, abs=0.0051

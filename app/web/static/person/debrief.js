@@ -292,6 +292,11 @@ function focusList(domain, { focus, measure, reference }, showExample) {
     return h("p", `That takes something to compare with: a few more ${trials}, or someone else’s.`);
   if (focus.length === 0) return h("p", `No ${segment} stands out from noise as the one to work on.`);
 
+  // A caution that applies to every item is said once, above them.
+  const sharedCautions = focus[0].cautions.filter((caution) =>
+    focus.every(({ cautions }) => cautions.includes(caution)),
+  );
+
   function focusItem(item, index) {
     const { amount, interval } = domain.gainText(item.loss);
     const gain = item.step && domain.gainText(item.step.gain);
@@ -302,7 +307,7 @@ function focusList(domain, { focus, measure, reference }, showExample) {
       "li.fix",
       h("div.spread-out", name, h("b.worse", !measure.additive && "about ", amount)),
       h("p.advice", item.advice),
-      notes(item.cautions),
+      notes(item.cautions.filter((caution) => !sharedCautions.includes(caution))),
       h("p", item.why, subskillTag(domain, item.subskill)),
       gain &&
         h(
@@ -317,7 +322,7 @@ function focusList(domain, { focus, measure, reference }, showExample) {
     );
   }
 
-  return h("ol.fixes", focus.map(focusItem));
+  return [notes(sharedCautions), h("ol.fixes", focus.map(focusItem))];
 }
 
 /** Builds the lists of what became of last time's advice, what recurs, and what went well. */
@@ -436,7 +441,7 @@ async function trialByTrial(domain, person, review) {
   async function showExample({ segment, fact, example_trial: trial, reference_trial: ownTrial }) {
     await overlay.choose(trial, ownTrial ? `against_trial=${ownTrial}` : reference);
     charts.zoomTo(segment, { fact });
-    overlay.headline.scrollIntoView({ block: "start" });
+    overlay.headline.parentElement.scrollIntoView();
   }
 
   const element = h(
