@@ -24,7 +24,9 @@ from sports.trial import Array, Channels
 LOW_GRIP_TRIALS = 3
 """On a low-grip surface, each side needs this many trials before anyone is told to go faster."""
 _MAX_PHRASES = 3
+_LIKELY = 0.2  # a one-sided p-value
 _NOISE = 1.3  # standard deviations by which each of an incident's signs must stand out
+_MAX_NOISE = 2.5  # times a fact's least size
 _OFTEN, _RARELY = 1 / 3, 1 / 10  # of the trials: an incident counts if it comes often, or rarely but severely
 _SEVERE = 2.0
 
@@ -74,15 +76,21 @@ class SegmentComparison:
         return Difference.between(self.own, self.reference)
 
     @cached_property
-    def actionable(self) -> Mask:
-        """[S, Q]: the difference is large enough to act on, and not too large to believe."""
+    def _p_values(self) -> Array:
+        """[S, Q]: 0 if no noise shows, and infinite for a difference that is trifling or implausible."""
         size = np.abs(self.difference.value)
-        return np.asarray((size >= self.least) & (size <= [q.plausible for q in self.quantities.values()]))
+        actionable = (size >= self.least) & (size <= [q.plausible for q in self.quantities.values()])
+        return np.where(actionable, np.nan_to_num(self.difference.p_value()), inf)
 
     @cached_property
     def differs(self) -> Mask:
-        """[S, Q]: the difference is actionable, and beyond the noise if the trials show any."""
-        return np.asarray(self.actionable & ~(self.difference.p_value() >= self.alpha))
+        """[S, Q]: the difference is beyond noise."""
+        return self._p_values < self.alpha
+
+    @cached_property
+    def likely(self) -> Mask:
+        """[S, Q]: it is probably real, which is enough to explain a loss that is itself beyond noise."""
+        return self._p_values < max(self.alpha, _LIKELY)
 
     @cached_property
     def shortfall(self) -> Array:
@@ -95,10 +103,13 @@ class SegmentComparison:
         """Return the change that would bring a fact to the reference's value, or NaN if either lacks it."""
         return -float(self.difference.value[segment, self.columns[fact]]) if fact in self.columns else np.nan
 
-    def clear_gap(self, segment: int, fact: str) -> float:
-        """Return the same change, or 0 unless the two sides clearly differ."""
-        clear = fact in self.columns and self.differs[segment, self.columns[fact]]
-        return self.gap(segment, fact) if clear else 0.0
+    def likely_gap(self, segment: int, fact: str) -> float:
+        """Return the same change, or 0 unless it is `likely`."""
+        return (
+            self.gap(segment, fact)
+            if fact in self.columns and self.likely[segment, self.columns[fact]]
+            else 0.0
+        )
 
     def max_step(self, fact: str) -> float:
         """Return the largest change in a fact that one order may ask for: none, if it has only a cue."""
@@ -115,7 +126,9 @@ class SegmentComparison:
         sides = [side - lower_median(side) for side in (self.own_trials, self.reference_trials)]
         scatter = MAD_TO_SD * lower_median(np.abs(np.concatenate(sides)))
         trials = (self.own_trials - self.reference.mean) / np.fmax(self.least, _NOISE * scatter)
-        usual = self.difference.value / np.fmax(self.least, _NOISE * self.difference.error)
+        # The error is capped, so that having only a trial or two is no reason to tell someone to push.
+        error = np.minimum(_NOISE * self.difference.error, _MAX_NOISE * self.least)
+        usual = self.difference.value / np.fmax(self.least, error)
         for incident in self.facts.incidents:
             severity, habit = self._severity(incident, trials), self._severity(incident, usual) >= 1
             established = (
@@ -133,6 +146,11 @@ class SegmentComparison:
             reached = differences[..., [self.columns[fact] for fact in sign]] / list(sign.values())
             severity = np.fmax(severity, reached.min(-1))
         return severity
+
+    def signs(self, segment: int, incident: Incident) -> list[str]:
+        """Return the facts of an incident's signs that differ its way in a segment, on average."""
+        ways = {fact: size for sign in incident.signs for fact, size in sign.items()}
+        return [fact for fact, size in ways.items() if self.gap(segment, fact) * size < 0]
 
     def over_the_limit(self, segment: int) -> bool:
         """Return whether an incident is established in a segment."""

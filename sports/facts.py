@@ -42,6 +42,8 @@ class Quantity:
     """False for a fact that is reported, but is never named as the cause of a loss."""
     companions: tuple[str, ...] = ()
     """Facts that have to change with it if they differ too, as a later brake point needs a harder stop."""
+    requires: str | None = None
+    """A fact without which it is no fault, as a harder stop from the same brake point gains nothing."""
     inputs: tuple[tuple[str, int], ...] = ()
     """For an outcome such as a speed: the facts that the athlete can change to improve it, the most direct
     first, each with the direction that helps (0 if either may)."""
@@ -85,7 +87,7 @@ class Incident:
     cause: str
     signs: tuple[Mapping[str, float], ...]
     """It happened if every fact of any one sign differs from the reference by this signed multiple of its
-    `least`. The first fact of the first sign is the one that shows it best."""
+    `least`."""
     happened: str
     """What the athlete did, in the past tense."""
     remedies: tuple[tuple[str, int], ...]

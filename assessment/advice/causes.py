@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from assessment.advice.losses import MIN_TRIALS, Losses
-from assessment.statistics import lower_median, median_ratio, robust_sd
+from assessment.statistics import MAD_TO_SD, lower_median, median_ratio
 from sports.facts import Incident, average
 from sports.trial import Array
 
@@ -20,6 +20,7 @@ _MAX_FOCUS, _MAX_PERSONAL = 3, 2
 _FAIR_PART = 0.75  # of the largest stage's loss: an earlier stage that loses this much holds the cause
 _COMPARABLE = 0.5  # of the largest difference in a stage: an earlier fact that is this far off is the cause
 _SHOWN = 0.25  # of the loss that a segment causes, which the clock must show there or in the next
+_STANDS_OUT = 1.0  # standard deviations
 _OWN_LINK = 2.0  # standard deviations by which a link must be the weaker to be at fault itself
 _UNUSUAL = 4.0  # multiples of a fact's least size, for each standard deviation from people of the same level
 
@@ -30,7 +31,7 @@ class Fault:
 
     segment: int
     fact: str | None  # what goes wrong first, if anything clearly does
-    personal: bool = False  # it costs more than the person's general level explains
+    personal: float = 0  # above 0 by how far it stands out from what the person's general level explains
     incident: Incident | None = None
     proven: bool = True  # False where the person merely does not repeat their best
     effect: tuple[int, str] | None = None  # the segment and the fact further down the chain that lose
@@ -48,38 +49,41 @@ class Fault:
 def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fault]:
     """Return a fault for each segment that has one, the costliest first. Causes are sought `among` facts."""
     caused, compared, costs = losses.caused, losses.compared, losses.costs
-    sizes, stages = _fact_sizes(losses), np.nan_to_num(losses.stages)
-    personal = losses.excess > (robust_sd(losses.excess) if costs.timed else 0)
+    sizes, stages, prominence = _fact_sizes(losses), np.nan_to_num(losses.stages), _prominence(losses)
     # What someone does in every segment does not explain why one of them stands out.
     unusual_sizes = sizes - np.fmin(lower_median(sizes), sizes)
     if losses.unusual is not None:
         unusual_sizes = _UNUSUAL * losses.unusual
-    habits = [median_ratio(stage, costs.sensitivity) for stage in stages.T]
-    unusual_stages = stages - np.outer(costs.sensitivity, habits)
-    candidate = (
-        compared.differs & (sizes >= 1) & [among is None or name in among for name in compared.columns]
-    )
-    sizes, unusual_sizes = (np.where(candidate, np.nan_to_num(each), 0) for each in (sizes, unusual_sizes))
+    candidates = (sizes >= 1) & [among is None or name in among for name in compared.columns]
 
     # Wasting a quick arrival is a loss too, but nobody can be told so while the clock shows none.
     shown = np.fmax(losses.shown.value, 0)
     borne_out = losses.ahead | (shown + np.roll(shown, -1) > _SHOWN * caused.value)
-    variable = _least_repeatable(losses)
-    faults = []
+    variable, faults = _least_repeatable(losses), []
     for segment in np.flatnonzero((caused.value > costs.min_loss) & borne_out).tolist():
-        proven = bool(caused.clear[segment])
+        proven, personal = bool(caused.clear[segment]), float(prominence[segment].max())
         if compared.over_the_limit(segment):
             occurrence = compared.occurrences[segment]
             # One that comes and goes makes the loss too variable to be clear, and is a fault all the same.
-            if proven or segment in variable or (occurrence.severity >= 1).sum() >= MIN_TRIALS:
-                shows_it = next(iter(occurrence.incident.signs[0]))
-                faults.append(Fault(segment, shows_it, bool(personal[segment]), occurrence.incident))
+            count = (occurrence.severity >= 1).sum()
+            proven = proven or count >= MIN_TRIALS
+            if proven or (segment in variable and count > 1):
+                shows_it = next(iter(compared.signs(segment, occurrence.incident)), None)
+                faults.append(Fault(segment, shows_it, personal, occurrence.incident, bool(proven)))
         elif proven or segment in variable:
-            fact = None
-            if personal[segment] and proven:
-                fact = _first_fact(losses, unusual_stages[segment], unusual_sizes[segment])
-            fact = fact or _first_fact(losses, stages[segment], sizes[segment])
-            faults.append(_up_the_chain(losses, Fault(segment, fact, bool(personal[segment]), proven=proven)))
+            views = [(prominence, unusual_sizes)] if personal and proven else []
+            facts = (
+                _first_fact(losses, by_stage[segment], np.where(sure & candidates, by_fact, 0)[segment])
+                for by_stage, by_fact in (*views, (stages, sizes))
+                for sure in (compared.differs, compared.likely)
+            )
+            options = [Fault(segment, fact, personal, proven=proven) for fact in facts if fact]
+            # An outcome that no input explains is the last resort.
+            options.sort(
+                key=lambda f: bool(compared.quantities[f.fact or ""].inputs) and not find_input(losses, f)
+            )
+            fault = options[0] if options else Fault(segment, None, personal, proven=proven)
+            faults.append(_up_the_chain(losses, fault))
     faults.sort(key=lambda fault: (not fault.proven, -caused.value[fault.losing]))
     distinct = {(fault.segment, fault.fact): fault for fault in reversed(faults)}
     return [fault for fault in faults if fault in distinct.values()]
@@ -91,10 +95,9 @@ def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault]
     Incidents and the faults that are most the person's own are taken before the costliest, because the slow
     lose most wherever anyone would.
     """
-    # A loss with no known cause gives nobody anything to do.
-    faults = [fault for fault in faults if fault.fact] or faults[:1]
-    excess = losses.excess
-    own = sorted((f for f in faults if f.personal and f.proven), key=lambda fault: -excess[fault.losing])
+    # A loss with no known cause gives nobody anything to do, unless the sport knows of no causes at all.
+    faults = [f for f in faults if f.fact or f.incident] or faults[: not losses.compared.facts.attribution]
+    own = sorted((fault for fault in faults if fault.personal and fault.proven), key=lambda f: -f.personal)
     ranked = [*own[:_MAX_PERSONAL], *(fault for fault in faults if fault.incident)]
     # Estimates rank by what each fact is worth to anyone, so without a clock everyone would be told the same.
     ranked += faults if losses.costs.timed or not own else []
@@ -112,9 +115,26 @@ def find_input(losses: Losses, fault: Fault) -> str | None:
     sizes = {
         name: abs(gap) / compared.quantities[name].least
         for name, direction in compared.quantities[fault.fact].inputs
-        if (gap := compared.clear_gap(fault.segment, name)) and gap * direction >= 0
+        if (gap := compared.likely_gap(fault.segment, name)) and gap * direction >= 0
     }
     return next((name for name, size in sizes.items() if size >= _COMPARABLE * max(sizes.values())), None)
+
+
+def _prominence(losses: Losses) -> Array:
+    """Return how far each stage [S, K] loses more than the person's level explains, or 0 if it does not.
+
+    With a clock, that is in standard deviations of the same stage of their other segments.
+    """
+    costs, stages = losses.costs, np.nan_to_num(losses.stages)
+    if not costs.timed:
+        return np.fmax(losses.excess, 0)[:, None]
+
+    def in_proportion(columns: Array) -> Array:
+        return np.outer(costs.sensitivity, [median_ratio(each, costs.sensitivity) for each in columns.T])
+
+    excess = stages - in_proportion(stages)
+    scores = excess / np.hypot(MAD_TO_SD * in_proportion(np.abs(excess)), costs.min_loss)
+    return np.where(scores >= _STANDS_OUT, scores, 0)
 
 
 def _least_repeatable(losses: Losses) -> set[int]:
@@ -177,10 +197,13 @@ def _fact_sizes(losses: Losses) -> Array:
     if (costs := fact_costs(losses)) is not None:
         costs = np.where(compared.differs & (costs > 0), costs, np.nan)
         return np.asarray(costs / np.fmin.reduce(costs, axis=None))
-    quantities, gap = compared.quantities.values(), compared.difference.value
-    pairs = zip(quantities, compared.own.mean.T, compared.reference.mean.T, gap.T, strict=True)
+    quantities = compared.quantities.values()
     worse = [
-        q.improvement(own, other) if q.better or q.near is not None else abs(by)
-        for q, own, other, by in pairs
+        q.improvement(own, other) if q.better or q.near is not None else abs(own - other)
+        for q, own, other in zip(quantities, compared.own.mean.T, compared.reference.mean.T, strict=True)
     ]
-    return np.asarray(np.array(worse).T / compared.least * [quantity.cause for quantity in quantities])
+    sizes = np.array(worse).T / compared.least * [quantity.cause for quantity in quantities]
+    for column, quantity in enumerate(quantities):
+        if quantity.requires:
+            sizes[:, column] *= sizes[:, compared.columns[quantity.requires]] >= 1
+    return np.asarray(sizes)

@@ -23,7 +23,7 @@ from assessment.advice.schemas import (
     Strength,
 )
 from assessment.reference import GivenAdvice, Trials, best_of, everyones, sign, usual, values
-from assessment.statistics import ALPHA, Sample, robust_sd
+from assessment.statistics import Sample, robust_sd
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, average, written
 from sports.spec import DURATION, TIME, DomainSpec
@@ -168,13 +168,11 @@ def _segments(now: Diagnosis) -> list[SegmentReview]:
     costly = np.full(compared.differs.shape, losses.costs.timed) if costs is None else costs > 0
     described = compared.describe([s in faulty for s in range(len(now.names))], now.reference, costly=costly)
     spreads, cost_spreads = _deviations(compared.own_trials), _deviations(losses.costs.shown[losses.used])
-    # What the best of one's own trials did is worth trying before it is beyond noise.
-    clear = compared.actionable & ~(compared.difference.p_value() >= ALPHA)
     reviews = []
     for index, (segment, (facts, differences)) in enumerate(zip(now.layout.segments, described, strict=True)):
         loss, clear_loss = losses.shown.at(index), bool(losses.shown.clear[index])
         for name, spread, differs in zip(
-            compared.columns, spreads[index], clear[index].tolist(), strict=True
+            compared.columns, spreads[index], compared.differs[index].tolist(), strict=True
         ):
             if name in facts:
                 facts[name].spread, facts[name].clear = spread, differs
@@ -327,12 +325,12 @@ def _what_to_fix(now: Diagnosis, answer: Debrief) -> Iterator[str]:
     lead = f"Work first on {now.spoken(fault.segment)}, which costs {cost} against {against}"
     if not fault.proven:
         lead = f"Your better {trial}s gain {cost} in {now.spoken(fault.segment)}"
-    happened = f" You {fault.incident.happened.rstrip(',')}." if fault.incident else ""
+    happened = f" You {fault.incident.happened}." if fault.incident else ""
     yield f"{lead}, going by {counted(item.trials, trial)}.{happened} {item.advice}"
     yield from item.cautions
     if others := [other for other in others if other.segment != fault.segment]:
         places = (
-            now.spoken(f.segment) + (f", where you {f.incident.happened.rstrip(',')}" if f.incident else "")
+            now.spoken(f.segment) + (f", where you {f.incident.happened}" if f.incident else "")
             for f in others
         )
         yield f"Then look at {', and at '.join(dict.fromkeys(places))}."

@@ -18,15 +18,17 @@ from assessment.advice.schemas import Focus, Pattern, Step
 from assessment.answers import Estimate
 from assessment.reference import Selection, alike, everyones, sign, slower, usual, usual_conditions
 from assessment.segments import LOW_GRIP_TRIALS, as_statement, low_grip
+from assessment.statistics import Sample
 from sports.facts import DECIMALS, Incident, Quantity, average, written
 from sports.layout import Layout
 from sports.spec import DURATION, DomainSpec, FactSpec
 
 _REFERENCES = {"expert": "the expert", "best": "your best", "other": "the reference"}
 _GAIN_RANGE = (0.3, 2.3)  # times the predicted gain, which held nine in ten real gains of simulated drivers
-_CURED = 0.6  # of an incident's own loss, which one step back from the limit recovers
+_CURED = 0.8  # of an incident's own loss, which one step back from the limit recovers
+_PLAIN = 1.3  # times the usual size of a fault: the trial that shows it best
 _CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
-_RECURS, _MAX_PATTERNS = 3, 2
+_RECURS, _MAX_PATTERNS, _MAX_SIGNS = 3, 2, 3
 _NEARLY_ALL = 0.8
 _UNUSUAL = 0.5  # standard deviations among people of one level
 
@@ -139,9 +141,11 @@ class Diagnosis:
         segment, fact, compared, trial = fault.segment, fault.fact, self.compared, self.spec.display.trial
         if fault.incident:
             for remedy, direction in fault.incident.remedies:
-                if np.isfinite(compared.gap(segment, remedy)):
-                    # How far over the limit they are is unknown, so a whole step back is the safe size.
-                    change = direction * min(compared.max_step(remedy), 4 * compared.quantities[remedy].least)
+                if np.isfinite(gap := compared.gap(segment, remedy)):
+                    # They may be over their own limit while short of the reference's, so this has a floor.
+                    change = self._sized(
+                        remedy, direction * max(direction * gap, compared.max_step(remedy) / 2)
+                    )
                     order = sentence(compared.quantities[remedy].order(self.spec, change))
                     return f"{order} {fault.incident.cue}", self._step(fault, remedy, change)
             return fault.incident.cue, None
@@ -157,10 +161,16 @@ class Diagnosis:
         order, cue = quantity.order(self.spec, change), wording.cue
         if means := find_input(self.losses, fault):
             order, cue = f"{self._in_proportion(segment, means, change / gap)}, to {order}", ""
-        for companion in (name for name in quantity.companions if name in compared.columns):
-            if compared.shortfall[segment, compared.columns[companion]] >= 1:
-                also = self._in_proportion(segment, companion, change / gap)
-                order += f" and {also.removeprefix(order.split()[0] + ' ')}"
+        also = [
+            name
+            for name in quantity.companions
+            if name in compared.columns and compared.shortfall[segment, compared.columns[name]] >= 1
+        ]
+        verb = order.split()[0] + " "
+        others = (
+            self._in_proportion(segment, name, change / gap) for name in (*also, quantity.requires) if name
+        )
+        order = listed([order, *(each.removeprefix(verb) for each in others)])
         if not fault.proven:
             order = f"try to {order}, as on your better {trial}s"
         return f"{sentence(order)} {cue}".strip(), self._step(fault, fact, change)
@@ -180,7 +190,7 @@ class Diagnosis:
         losses, segment, quantity = self.losses, fault.losing, self.compared.quantities[fact]
         loss = float(losses.caused.value[segment])
         if fault.incident:
-            gain = _CURED * max(float(losses.excess[segment]), loss / 4)
+            gain = _CURED * float(np.clip(losses.excess[segment], loss / 4, loss))
         else:
             estimated = None if fault.effect else fact_costs(losses)
             part = (
@@ -202,20 +212,24 @@ class Diagnosis:
     def _evidence(self, fault: Fault) -> Iterator[str]:
         """Yield what the trials show, with the whole gap to the reference."""
         segment, compared, words = fault.segment, self.compared, self.spec.display
-        facts = [fault.fact, find_input(self.losses, fault)]
         if fault.incident:
             count, trials = (compared.occurrences[segment].severity >= 1).sum(), len(self.selection.used)
             often = f"on {count} of {trials} {words.trial}s" if count else f"on a usual {words.trial}"
             yield f"you {fault.incident.happened} {often if trials > 1 else f'on this {words.trial}'}"
-            facts = [*dict.fromkeys(name for sign in fault.incident.signs[:1] for name in sign)]
-        elif not fault.proven:
+            # Those trials' own values: a mean over all of them would hide an incident that comes and goes.
+            had_it = compared.occurrences[segment].severity >= (1 if count else -np.inf)
+            for fact in compared.signs(segment, fault.incident)[:_MAX_SIGNS]:
+                quantity, at = compared.quantities[fact], (segment, compared.columns[fact])
+                own, other = float(average(compared.own_trials[had_it, *at])), compared.reference.mean[at]
+                if abs(own - other) >= quantity.least:
+                    mine, theirs = (quantity.text(self.spec, value) for value in (own, other))
+                    yield f"{quantity.label}: {mine}, against {theirs} for {self.reference}"
+            return
+        if not fault.proven:
             yield f"this is one of the {words.segment}s that you repeat least well"
-        for fact in (
-            fact
-            for fact in facts
-            if fact and abs(compared.gap(segment, fact)) >= compared.quantities[fact].least
-        ):
-            yield self._difference(segment, fact)
+        if fault.fact:
+            facts = fault.fact, compared.quantities[fault.fact].requires, find_input(self.losses, fault)
+            yield from (self._difference(segment, fact) for fact in facts if fact)
         if fault.effect:
             yield f"further down the chain, {self._difference(*fault.effect)}"
 
@@ -224,7 +238,7 @@ class Diagnosis:
         quantity, gap = self.compared.quantities[fact], self.compared.gap(segment, fact)
         order = quantity.order(self.spec, gap)
         own = quantity.text(self.spec, self.compared.own.mean[segment, self.compared.columns[fact]], gap)
-        own = "" if quantity.place else f" (your {quantity.label.lower()}: {own})"
+        own = "" if quantity.place else f" (yours: {own})"
         if self.selection.against == "best":
             return f"on your better {self.spec.display.trial}s you {order}{own}"
         return as_statement(self.reference, order) + own
@@ -255,7 +269,7 @@ class Diagnosis:
 
     def _cautions(self, fault: Fault, step: Step | None) -> Iterator[str]:
         trial, compared, trials = self.spec.display.trial, self.compared, len(self.selection.used)
-        if not fault.proven and not fault.incident:
+        if not fault.proven:
             yield "This is something to try, not a proven fault."
         if trials < MIN_TRIALS:
             yield f"This rests on {counted(trials, trial)}, too few to tell a mistake from a habit."
@@ -278,30 +292,22 @@ class Diagnosis:
 
     def _example(self, fault: Fault) -> dict[str, Any]:
         """Return the fact that shows the fault, a trial that has it, and any trial to set that against."""
-        losses, compared, segment = self.losses, self.compared, fault.segment
-        costs, against = losses.costs.stages[:, fault.losing].sum(-1), None
-        shows = (costs[losses.used] - average(costs[losses.used])) / losses.caused.value[fault.losing] + 1
-        if fault.fact:
-            column, gap = compared.columns[fault.fact], compared.gap(segment, fault.fact)
-            own, theirs = compared.own_trials[:, segment, column], compared.reference.mean[segment, column]
-            shows = np.minimum(shows, (theirs - own) / (gap or np.nan))
+        losses, compared, segment, fact = self.losses, self.compared, fault.segment, fault.fact
+        costs = losses.costs.stages[losses.used, fault.losing].sum(-1)
+        # How much of the usual loss each trial has, and of the usual gap in the fact.
+        shares = [1 + (costs - Sample.of(costs).mean) / max(losses.caused.value[fault.losing], 1e-9)]
+        best = 0
+        if fact and (gap := compared.gap(segment, fact)):
+            at = segment, compared.columns[fact]
+            shares.append((compared.reference.mean[at] - compared.own_trials[:, *at]) / gap)
+            best = int(np.fmax(compared.reference_trials[:, *at] * gap, -np.inf).argmax())
+        # A plain case, and not the worst, which may be a spin or traffic. Having the fact counts for most.
+        distances = np.abs(np.log(np.fmax(shares, 1e-9) / _PLAIN))
+        row = (distances.sum(0) + distances[-1]).argmin()
         if fault.incident:
-            shows = compared.occurrences[segment].severity
-        if losses.best_rows is not None:
-            # Of their best trials here, the one that differs most in the fact.
-            best = (
-                np.nan_to_num(compared.reference_trials[:, segment, column] * gap, nan=-np.inf).argmax()
-                if fault.fact
-                else 0
-            )
-            trials = {
-                trial.id: trial for trial in (*self.selection.outing, *everyones(self.selection.reference))
-            }
-            against = list(trials)[losses.best_rows[best, segment]]
-        # The plainest case but one in five, which may be a spin or traffic and not the fault.
-        ranked = np.argsort(-np.nan_to_num(shows, nan=-np.inf))
-        row = ranked[int((shows >= 1).sum()) // 5]
-        return {"fact": fault.fact, "example_trial": self.selection.used[row].id, "reference_trial": against}
+            row = compared.occurrences[segment].severity.argmax()
+        against = None if losses.best_rows is None else losses.trials[losses.best_rows[best, segment]].id
+        return {"fact": fact, "example_trial": self.selection.used[row].id, "reference_trial": against}
 
     # Patterns
 

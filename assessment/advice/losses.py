@@ -34,9 +34,9 @@ from sports.trial import Array
 MIN_TRIALS = 3  # that show a variance, or segments that show a scatter
 _MIN_TIME = 0.0007  # of a trial's time: a smaller loss is not worth a word
 _MIN_ESTIMATE = 0.1  # the same without a clock, in standard deviations of the performance
+_LEANING = 0.15  # the p-value below which a segment's loss can be confirmed by one of its stages
 _MIN_RATED = 6  # trials with a performance that a regression needs
 _DECLARED, _UNDECLARED = 1.65, 2.6  # standard errors put down to chance, by whether a better side is declared
-_TENTATIVE = 0.25  # the p-value below which a fact of someone's best trials is worth trying
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,8 @@ class Estimates:
 class Losses:
     """One outing against its reference."""
 
-    costs: Costs  # of the outing's trials first
+    trials: Trials  # the outing's, and then the reference's
+    costs: Costs  # with a row for each of those
     used: list[int]  # the rows of the trials that are reviewed
     compared: SegmentComparison
     shown: Estimates  # where the clock shows it
@@ -212,10 +213,10 @@ class Losses:
 def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losses:
     """Return the losses of the selection's reviewed trials to its reference."""
     references = everyones(selection.reference)
-    distinct = {trial.id: trial for trial in (*selection.outing, *references)}
-    rows = {key: row for row, key in enumerate(distinct)}
+    trials = list({trial.id: trial for trial in (*selection.outing, *references)}.values())
+    rows = {trial.id: row for row, trial in enumerate(trials)}
     mine, theirs = [rows[t.id] for t in selection.used], np.array([rows[t.id] for t in references])
-    costs = find_costs(spec, layout, list(distinct.values()), selection.rated)
+    costs = find_costs(spec, layout, trials, selection.rated)
     facts, total, lead, best_rows = costs.facts, costs.stages.sum(-1), 0.0, None
 
     if selection.against == "best":
@@ -223,7 +224,7 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
         best_rows = theirs[total[theirs].argsort(0)[: max(len(theirs) // 3, 1)]]
         segments, comparable = np.arange(total.shape[1]), np.isfinite(total[theirs]).sum(0) > 1
         best = np.where(comparable[:, None], facts.values[best_rows, segments], np.nan)
-        compared = SegmentComparison(spec, facts, facts.values[mine], best, _TENTATIVE)
+        compared = SegmentComparison(spec, facts, facts.values[mine], best)
         stages = Sample.of(costs.stages[mine]).mean - average(costs.stages[best_rows, segments])
         caused = _to_best(total[mine], total[theirs], costs, len(best_rows))
         shown = _to_best(costs.shown[mine], costs.shown[theirs], costs, 1 if costs.timed else len(best_rows))
@@ -239,7 +240,7 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
         shown, caused, stages, lead = _to_trials(costs, mine, theirs)
     ahead = bool(lead < -costs.min_loss)
     return Losses(
-        costs, mine, compared, shown.reported(costs), caused.reported(costs), stages, best_rows, ahead
+        trials, costs, mine, compared, shown.reported(costs), caused.reported(costs), stages, best_rows, ahead
     )
 
 
@@ -280,7 +281,7 @@ def _tested(gap: Difference, sensitivity: Array, stages: Difference | None = Non
         # A fault often stands out in one stage before it does in their sum. Each test gets half of the risk.
         same_way = stages.value * gap.value[:, None] > 0
         plainest = np.where(same_way, np.nan_to_num(stages.p_value(), nan=1), 1).min(1)
-        p_values = np.where(p_values < ALPHA, 2 * np.minimum(p_values, plainest * count), p_values)
+        p_values = np.where(p_values < _LEANING, 2 * np.minimum(p_values, plainest * count), p_values)
     return Estimates(gap.value, gap.value - margin, gap.value + margin, benjamini_hochberg(p_values))
 
 

@@ -25,6 +25,7 @@ CONTROLS = {
     "second_brake_point": {"early_brake": -30.0},
     "turn_in_speed": {"early_brake": -6.0},
     "braking_strength": {"soft_brake": -4.0},
+    "linking_speed": {"slow_apex": -2.5},
     "minimum_speed": {"slow_apex": -2.5},
     "throttle_point": {"late_throttle": 25.0, "lifting": 15.0},
     "full_throttle": {"late_throttle": 25.0, "lifting": 15.0},

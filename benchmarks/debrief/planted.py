@@ -20,7 +20,7 @@ from sports.racing.spec import RACING
 from sports.simulator import Fault
 from sports.spec import Conditions
 
-MEMBERS, DRIVERS = 15, 32
+MEMBERS, DRIVERS = 15, 35
 NOTICEABLE, PLAIN = 0.1, 0.3
 """Seconds that a fault must cost. Some cost nothing, such as soft braking where there is little braking."""
 RIGHT = {
@@ -31,7 +31,6 @@ RIGHT = {
     "coasting": ({"coasting_in"}, "less"),
     "overshoot": ({"overshoot"}, "earlier"),
     "slide": ({"slide"}, ""),
-    TWO_STAGE: ({"brake_point", "braking_strength", "brake_applications"}, ""),
 }
 """The causes that may be named, and a word that the advice must hold."""
 PUSHING = re.compile(
@@ -89,11 +88,18 @@ def speed_only(trials: Trials) -> Trials:
 def cases(paddock: Paddock, circuit: str) -> Iterator[Case]:
     layout, corners = paddock.context(circuit).layout, SIMULATOR.corners(circuit)
     drivers, rng = paddock.drivers(MEMBERS + DRIVERS), np.random.default_rng(paddock.seed)
+    # Everyone brakes twice for one corner, some with a longer release than others.
+    twice = int(rng.integers(len(corners)))
+    releases = rng.uniform(0.5, 1.5, len(drivers)).round(2).tolist()
+    drivers = [
+        replace(d, faults=(Fault(TWO_STAGE, circuit, twice, r),))
+        for d, r in zip(drivers, releases, strict=True)
+    ]
     cohort = [paddock.outing(driver, circuit, 6) for driver in drivers[:MEMBERS]]
     for number, sound in enumerate(drivers[MEMBERS:]):
         for place in rng.permutation(len(corners)).tolist():
             fault = Fault(list(RIGHT)[number % len(RIGHT)], circuit, place)
-            faulty = replace(sound, faults=(fault,))
+            faulty = replace(sound, faults=(*sound.faults, fault))
             # One seed gives both laps the same noise, so their difference is the fault's cost.
             laps = [paddock.outing(driver, circuit, 1) for driver in (faulty, sound)]
             if (cost := laps[0][0].metrics["duration"] - laps[1][0].metrics["duration"]) >= NOTICEABLE:

@@ -207,8 +207,12 @@ _FACTS = {
         ),
         _DISTANCE_STEP,
     ),
+    "linking_speed": FactSpec(step=_SPEED_STEP, cue="Make the first stop a lighter one."),
     "turn_in_speed": FactSpec(step=_SPEED_STEP),
-    "minimum_speed": FactSpec(step=_SPEED_STEP, cue="Keep your brake point, and ease off the brake sooner."),
+    "minimum_speed": FactSpec(
+        step=_SPEED_STEP,
+        cue="Keep your marks, and ease off the brake sooner, or lift less if you do not brake here.",
+    ),
     "through_speed": FactSpec(step=_SPEED_STEP, cue="Stay on the throttle for longer, with a smaller lift."),
     "exit_speed": FactSpec(
         step=_SPEED_STEP, cue="Unwind the wheel sooner, and use all the road on the way out."

@@ -61,6 +61,8 @@ def pedals(laps: Channels, bends: Bends, step: float, turning: Array | None) -> 
     weights = np.square(np.square(slowing))
     firm = (slowing * weights).sum(-1) / (weights.sum(-1) + 1e-9)
     found = {"braking_strength": np.where(np.isnan(release), np.nan, firm)}
+    linking = laps["speed"][:, bends.first + np.nan_to_num(second_zone).astype(np.intp)]
+    found["linking_speed"] = linking + 0 * second_zone
     pressed = np.clip(braking / level, 0, 1)
     if pedal:
         found["brake_applications"] = np.where(np.isnan(peak), np.nan, np.isfinite(onsets).sum(-1))

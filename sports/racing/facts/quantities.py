@@ -87,7 +87,7 @@ QUANTITIES = {
         stage=ENTRY,
         subskills=(_JUDGING, _HANDLING),
         drill=1,
-        companions=("brake_point",),
+        requires="brake_point",
     ),
     "brake_applications": _fact(
         "Brake applications",
@@ -101,8 +101,24 @@ QUANTITIES = {
         subskills=(_JUDGING, _INPUTS),
         drill=1,
     ),
+    "linking_speed": _speed(
+        "Speed between two stops",
+        "carry {} <> between the two stops",
+        "more/less",
+        2,
+        stage=ENTRY,
+        subskills=(_HANDLING, _JUDGING),
+        drill=2,
+        inputs=(("brake_point", 1), ("braking_strength", -1)),
+    ),
     "entry_speed": _speed("Entry speed", "enter {}"),
-    "turn_in_speed": replace(_speed("Turn-in speed", "turn in {}", least=1.5), better=0),
+    "braking_speed": replace(
+        _speed("Speed early in the braking", "run {} <> early in the braking", least=2), better=0
+    ),
+    "turn_in_speed": replace(_speed("Turn-in speed", "turn in {}", least=2), better=0),
+    "late_entry_speed": replace(
+        _speed("Speed late in the entry", "run {} <> late in the entry", least=2), better=0
+    ),
     "trail_braking": _fact(
         "Trail braking", "m", 8, "trail the brake {} <> into the turn", "further/less far", BRAKE
     ),
@@ -121,6 +137,8 @@ QUANTITIES = {
             *_HANDS,
             ("brake_point", 1),
             ("throttle_point", -1),
+            ("acceleration_point", -1),
+            ("coasting", -1),
         ),
     ),
     "lift": _less(
@@ -137,6 +155,7 @@ QUANTITIES = {
         "Speed through",
         "carry {} <> through the corner",
         "more/less",
+        2.5,
         stage=APEX,
         subskills=_CORNERING,
         drill=3,
@@ -181,7 +200,7 @@ QUANTITIES = {
         "Largest steering correction",
         "deg",
         10,
-        "make {} <> of a steering correction",
+        "saw {} <> at the wheel",
         "steering",
         subskills=(_INPUTS,),
         drill=1,
@@ -251,7 +270,7 @@ _SLOWER_IN = (("brake_point", -1), ("second_brake_point", -1), ("turn_in_speed",
 _OVERSHOOT = Incident(
     "overshoot",
     signs=(
-        {"turn_in_speed": 1, "minimum_speed": -1.5},
+        {"turn_in_speed": 1, "brake_point": 1.5, "brake_release": 1, "minimum_speed": -1.5},
         {"turn_in_speed": 1, "minimum_at": 1, "brake_release": 1, "exit_speed": -1},
     ),
     happened="went in too deep",
@@ -260,14 +279,25 @@ _OVERSHOOT = Incident(
     subskills=(_JUDGING, _HANDLING),
     drill=2,
 )
-# A slower driver can be over their own limit while entering no faster than the reference.
-_LATE_APEX = replace(_OVERSHOOT, signs=({"minimum_at": 3, "brake_release": 3, "minimum_speed": -2},))
+# These signs can follow from a slide too, so they are looked for after it. The last two are a slower
+# driver's, who can be over their own limit while entering no faster than the reference.
+_LATE_APEX = replace(
+    _OVERSHOOT,
+    signs=(
+        *(
+            {fast: 0.8, "minimum_speed": -1.5}
+            for fast in ("turn_in_speed", "braking_speed", "late_entry_speed")
+        ),
+        {"minimum_at": 2, "brake_release": 1.5, "minimum_speed": -2},
+        {"minimum_at": 2, "speed_scrubbed": 1.5, "minimum_speed": -2},
+    ),
+)
 _SLIDE = Incident(
     "slide",
     signs=({"opposite_lock": 2.5}, {"steering_corrections": 5}),
     happened="had to catch a slide",
-    remedies=(("full_throttle", 1), ("acceleration_point", 1), ("through_speed", -1)),
-    cue="Squeeze the throttle on as you unwind the wheel.",
+    remedies=(),  # nothing shows by how much the throttle was too soon or too much
+    cue="Be more patient with the throttle: squeeze it on only as you unwind the wheel.",
     subskills=(_HANDLING, _INPUTS),
     drill=5,
 )
@@ -279,9 +309,7 @@ _ENTRY_SLIDE = replace(
     cue="Do more of the slowing in a straight line, and come off the brake smoothly as you turn.",
 )
 _SCRUB = replace(
-    _SLIDE,
-    signs=({"speed_scrubbed": 4},),
-    happened="lost speed after the apex, as a car does when it slides or runs wide,",
+    _SLIDE, signs=({"speed_scrubbed": 4},), happened="seem to have slid or run wide after the apex"
 )
 
 

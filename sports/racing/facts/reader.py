@@ -23,7 +23,9 @@ from sports.trial import Array, Channels
 _BOTTOM = 0.5  # m/s above the minimum: the stretch whose middle is the slowest point
 _CRAWL = 2.0  # m/s
 _PLAIN_LINE = 2.0  # m
-_TURN_IN = 0.4  # of the speed that is shed for the apex, which the usual lap has still to lose as it turns in
+_STILL_TO_SHED = {"braking_speed": 0.75, "turn_in_speed": 0.45, "late_entry_speed": 0.2}
+"""Speeds that are read where the usual lap has this share of its slowing for the apex still to do."""
+_DRIVING_OUT = 2.5  # m/s that the usual lap gains after an apex, unless it is already slowing for the next
 _UNDER_POWER = 20.0  # % of throttle
 _NOTABLE_LOCK = 0.12  # of the lock in the lap's tight corners, because steering ratios differ tenfold
 
@@ -120,19 +122,23 @@ def _speeds_and_line(layout: Layout, laps: Channels, usual: Array, bends: Bends,
     speed = laps["speed"]
     minimum = speed[:, points].min(-1)
     bottom = middle * np.maximum(minimum[..., None] + _BOTTOM - speed[:, points], 0)
-    turning_in = usual[bends.apex] + _TURN_IN * (usual[bends.apex_top] - usual[bends.apex])
-    faster = bends.between(bends.apex_top, bends.apex) & (usual[bends.points] > turning_in[:, None])
     after_apex = speed[:, np.minimum(bends.final[:, None] + np.arange(1, reach + 1), bends.leaving[:, None])]
+    scrubbed = (np.maximum.accumulate(after_apex, -1) - after_apex).max(-1)
     found = {
         "entry_speed": np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0).max(-1),
-        "turn_in_speed": speed[
-            :, np.maximum(bends.apex_top + faster.sum(-1), bends.apex - reach).clip(max=bends.apex - 1)
-        ],
         "minimum_speed": minimum,
         "minimum_at": step * (bottom * points).sum(-1) / bottom.sum(-1),
-        "speed_scrubbed": (np.maximum.accumulate(after_apex, -1) - after_apex).max(-1),
+        "speed_scrubbed": np.where(
+            usual[bends.leaving] - usual[bends.final] > _DRIVING_OUT, scrubbed, np.nan
+        ),
         "exit_speed": speed[:, bends.leaving],
     }
+    for name, share in _STILL_TO_SHED.items():
+        level = usual[bends.apex] + share * (usual[bends.apex_top] - usual[bends.apex])
+        faster = bends.between(bends.apex_top, bends.apex) & (usual[bends.points] > level[:, None])
+        before = np.minimum(bends.apex_top + faster.sum(-1), bends.apex) - 1
+        past = np.clip((usual[before] - level) / np.maximum(usual[before] - usual[before + 1], 1e-9), 0, 1)
+        found[name] = (1 - past) * speed[:, before] + past * speed[:, before + 1]
     if "gear" in laps:
         found["gear"] = np.fmin.reduce(np.where(laps["gear"] >= 1, laps["gear"], np.nan)[:, points], -1)
     if "gaze_yaw" in laps:
