@@ -154,11 +154,21 @@ def delete_lesson(services: Services, domain: str, participant: str, key: int) -
 
 def export_lessons(connection: Connection, person: int) -> list[dict[str, object]]:
     """Return everything that a participant is recorded as having been told, by a coach or by the service."""
-    rows = select(contexts.c.name.label("context"), *lessons.c["source", "given_at", "coach", "items"]).join(
-        lessons
+    theirs = (
+        select(contexts.c.name, lessons)
+        .join_from(lessons, contexts)
+        .where(lessons.c.participant_id == person)
     )
-    theirs = rows.where(lessons.c.participant_id == person).order_by(lessons.c.given_at, lessons.c.id)
-    return [row._asdict() for row in connection.execute(theirs)]
+    return [
+        {
+            "context": row.name,
+            "source": row.source,
+            "given_at": row.given_at,
+            "coach": row.coach,
+            "items": row.items,
+        }
+        for row in connection.execute(theirs.order_by(lessons.c.given_at, lessons.c.id))
+    ]
 
 
 def _layout_of(services: Services, row: Record) -> Layout | None:

@@ -146,10 +146,12 @@ def test_a_brief_holds_its_cue_until_the_fault_is_cured(cohort):
         return ok(answer)["segment"], ok(answer)["cue"]
 
     drive(cohort, "bob", DRIVERS[1], day=-5)
-    lap(FAULTY, 0)
-    [(corner, cue)] = {lap(FAULTY, number) for number in range(1, 4)}
+    drive(cohort, "ann", FAULTY, laps=2)
+    cues = [lap(FAULTY, number) for number in range(2, 5)]
+    corner, cue = cues[0]
+    assert cues == [(corner, cue)] * 3
     assert cue.startswith("Brake 10 m later")
-    cured = [lap(DRIVERS[1], number) for number in range(4, 8)]
+    cured = [lap(DRIVERS[1], number) for number in range(5, 9)]
     assert cured[0] == (corner, cue), "one good lap may be chance"
     assert cured[-1] != (corner, cue)
     assert ok(debrief(cohort, "ann"))["focus"][0]["segment"] == corner, "the outing's mean still shows it"
