@@ -54,6 +54,9 @@ from sports.spec import DomainSpec
 _SIMILAR_LENGTH = 1.1  # the ratio of two lengths within which they may be of one course
 _CATCH_UP_ROUNDS = 3
 _UNCHANGED = "No upload can be cut that way, so nothing was changed."
+_FIRST_FILE_MAY_BE_WRONG = (
+    "If instead the context's first file was the mistake, delete it, or send another file like this one."
+)
 
 _UploadVersion = tuple[int, str, str]  # an upload's id, digest and options
 
@@ -283,7 +286,14 @@ def place_upload(
             with cutter.database.writing() as connection:
                 find_domain(connection, domain.id, lock=True)
                 connection.execute(layouts.update().filter_by(id=setup.layout_id), remembered)
-    return Placement(setup, setup.course, accepted) if accepted else place_file(cutter, domain, setup, file)
+    if accepted:
+        return Placement(setup, setup.course, accepted)
+    try:
+        return place_file(cutter, domain, setup, file)
+    except InputError as error:
+        if own is None:
+            raise
+        raise InputError(f"{error} {_FIRST_FILE_MAY_BE_WRONG}") from None
 
 
 def _correct_layout(

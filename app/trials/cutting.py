@@ -12,18 +12,20 @@ from datetime import UTC, datetime
 from math import isclose
 from typing import Any
 
+import numpy as np
 from isal import igzip
 
 from app.storage.arrays import pack_aligned, pack_samples, pack_sketch, unpack_channels
 from sports.catalogue import sport_of
 from sports.errors import InputError, TooLargeError
-from sports.fingerprint import fingerprint
 from sports.formats.reading import column_names
 from sports.layout import ContextSettings, Layout
 from sports.spec import DURATION, TIME, Conditions, DomainSpec
-from sports.statistics import measure
-from sports.trial import ReadOptions, RecognisedColumn, Trial
+from sports.statistics import measure, seen
+from sports.trial import Channels, ReadOptions, RecognisedColumn, Trial
 
+FINGERPRINT_TERMS = 24
+_FINGERPRINT_POINTS = 512
 _MAX_REASONS = 5
 _HOW_TO_RESTORE = re.compile(r" Restore [^.]*\.")  # a refused file leaves no trial to restore
 
@@ -163,6 +165,17 @@ def realign_trials(
             changed = {n: value for n, value in after.items() if n not in stated and value != before.get(n)}
             realigned[row["id"]] = pack_aligned(aligned), changed
     return realigned
+
+
+def fingerprint(spec: DomainSpec, samples: Channels) -> bytes:
+    """Return the start of the first channel's amplitude spectrum, by which `duplicates` picks similar trials.
+
+    Rounding, resampling and a slightly earlier or later cut hardly change it, and no layout does.
+    """
+    series = next(filter(None, (seen(samples, name) for name in spec.modelled_channels)), None)
+    moments = np.linspace(0, samples[TIME][-1], _FINGERPRINT_POINTS)
+    values = np.interp(moments, series.time, series.values) if series else np.zeros(len(moments))
+    return (np.abs(np.fft.rfft(values)[:FINGERPRINT_TERMS]) / len(moments)).astype("<f4").tobytes()
 
 
 def _packed(trial: Trial, spec: DomainSpec, recorded: Collection[str]) -> CutTrial:

@@ -12,10 +12,9 @@ from alembic import op
 
 from app.storage.arrays import unpack_channels
 from app.storage.columns import Json, Moment
-from app.trials.cutting import KeptFile, cut_file, survey_rank
+from app.trials.cutting import KeptFile, cut_file, fingerprint, survey_rank
 from sports.catalogue import onto_preset, sport_of
 from sports.errors import InputError
-from sports.fingerprint import fingerprint
 from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec
 from sports.trial import ReadOptions
