@@ -21,7 +21,7 @@ from sports.formats.decoding import listing, open_text, printable, tally, trunca
 from sports.formats.log import FRAMES, from_unix, parse_date
 from sports.formats.tables.table import Table, parse_rows
 from sports.formats.vocabulary import NO_UNIT, Vocabulary, key, split_unit
-from sports.signals import Indexes, Mask
+from sports.signals import Indexes, Mask, median
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn
 from sports.units import alternatives, compatible, convert
@@ -357,7 +357,7 @@ def _clock(cells: Cells, name: str, vocabulary: Vocabulary, ordered: bool) -> Cl
         seconds, unit = _stamps(cells, name), "s"
     else:
         numbers = cells.numbers(name)
-        unit = _unit(cells.table, name, np.unique(numbers[np.isfinite(numbers)]), vocabulary)
+        unit = _unit(cells.table, name, numbers[np.isfinite(numbers)], vocabulary)
         seconds = convert(numbers, unit, "s")
     if ordered and vocabulary.allows_rewinds and _is_rewound(seconds):
         return game_clock(cells, name, seconds, unit)
@@ -372,12 +372,12 @@ def _unit(table: Table, name: str, moments: Array, vocabulary: Vocabulary) -> st
     for unit in (written, key(name), key(name).removeprefix(TIME)):
         if compatible(unit, "s"):
             return unit
-    if len(moments) < 2:
+    if len(moments := np.unique(moments)) < 2:
         return "s"
     for unit in ("s", "ms", "us", "ns"):
         if from_unix(convert(moments[:1], unit, "s")[0]):
             return unit
-    if not written and vocabulary.is_in_seconds(float(np.median(np.diff(moments)))):
+    if not written and vocabulary.is_in_seconds(median(np.diff(moments))):
         return "s"
     cause = (
         f"has the unknown unit {written!r}" if written else "states no unit, and its values do not settle it"

@@ -26,6 +26,7 @@ from sports.formats.tables.cells import (
 from sports.formats.tables.table import Table
 from sports.formats.vocabulary import Vocabulary, key
 from sports.resampling import GAP_STEPS
+from sports.signals import quantile
 from sports.trial import Array
 
 IDENTITIES = {
@@ -127,7 +128,7 @@ def is_written_on_change(time: Array, values: Array) -> bool:
     at_stop = (values[:-1] == values.min()) | (values[:-1] == values.max())
     if at_stop.all():
         return True  # a switch
-    long = empty_cells & (waits > GAP_STEPS * np.quantile(waits, 0.1))
+    long = empty_cells & (waits > GAP_STEPS * quantile(waits, 0.1))
     if long.sum() < MIN_WAITS:
         return False
     return bool((at_stop | (jumps <= np.quantile(jumps[~long], 0.99)))[long].mean() >= MIN_AGREEING)

@@ -102,6 +102,7 @@ def is_comment(row: list[str]) -> bool:
     return bool(row) and _COMMENT.match(row[0]) is not None
 
 
+_NUMERIC_ROW = f"0123456789.-{DELIMITERS}"
 _UNIT_APART = re.compile(r" (?=[\[(])")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[-+\d.,:/eETZ ]*")
 
@@ -151,7 +152,7 @@ def _merit(header: _Header) -> tuple[float, ...]:
 def _headers(lines: dict[int, str], channel_of: Callable[[str], str | None]) -> Iterator[_Header]:
     worded: dict[str, int] = {}  # without the repeats of a header
     for at, line in lines.items():
-        if not worded or WORD.search(line):
+        if not worded or (line.strip(_NUMERIC_ROW) and WORD.search(line)):
             worded.setdefault(line, at)
     for delimiter in DELIMITERS:
         for line, at in worded.items():
@@ -245,7 +246,7 @@ def _parse_even(table: Table, block: str, lines: int, columns: list[int]) -> lis
     aligned_by_spaces = table.delimiter == " " and (block.startswith(" ") or "  " in block)
     if (
         aligned_by_spaces
-        or "\n#" in block
+        or ("#" in block and "\n#" in block)
         or len(_cells(table, block[: block.index("\n")])) != len(table.names)
     ):
         return None

@@ -24,7 +24,6 @@ from sports.signals import (
     Mask,
     Points,
     bridged,
-    correlation,
     integral,
     median,
     quantile,
@@ -47,6 +46,7 @@ MAX_DISAGREEING = 0.12  # of the time in motion, in which position may disagree 
 EXACT_DISTANCE = 0.05  # m between distance and speed in any one step, which leaves no noise to smooth
 MIN_AGREEMENT = 0.6  # correlation of an accelerometer with the motion that it should show
 MAX_GAIN_ERROR = 1.5  # the factor by which it may read too high or too low
+MIN_ACCELERATION = 0.5  # m/s² by which the motion must vary to show that
 AGREEMENT_STEP = 0.5  # s between the points at which the two are compared
 
 DRIFT = 0.05  # m²/s³: how freely a distance or a place departs from the integral of speed
@@ -59,7 +59,7 @@ MAX_BRIDGE = 12.0  # s; longer gaps are shortened, so that cost follows the samp
 MIN_OUTLIER = 3.0  # m
 NOISE_STEP = 0.25  # s; closer samples are often interpolated, and hide their noise
 MAX_NOISE = 5.0  # m
-ROBUST_ROUNDS = 4
+ROBUST_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -172,6 +172,8 @@ def _measured_speed(speed: Series, notes: list[str]) -> Series:
         # Inside a long run the logger's own rate would hide how seldom speed is measured.
         keep &= fresh | np.append(np.diff(time // max(usual / 2, 0.05)) > 0, True)
         time, values = time[keep], values[keep]
+    if (np.abs(np.diff(values)) < MAX_BRAKING / 2 * np.diff(time) + 1).all():
+        return Series(time, values)
     step = np.gradient(time)
     possible = np.abs(values - median_filter(values, 7, mode="nearest")) < 3 + MAX_BRAKING / 2 * step
     if possible.all():
@@ -325,33 +327,41 @@ def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
     if not names or len(grid) < 3 * MIN_SAMPLES:
         return outing.channels
 
-    def blurred(values: Array) -> Array:
-        return np.asarray(
-            gaussian_filter1d(values, 0.5 + outing.fix_interval / AGREEMENT_STEP, mode="nearest")
-        )
-
-    speed = np.interp(grid, outing.time, outing.speed)
-    forward, sideways = blurred((speed[2:] - speed[:-2]) / (2 * AGREEMENT_STEP)), None
+    time = outing.time
+    speed, sideways = np.interp(grid, time, outing.speed), np.zeros(len(grid) - 2)
     if outing.position is not None:
-        steps = np.diff(np.interp(grid, outing.time, outing.position))
-        turning = np.angle(steps[1:] * steps[:-1].conj()) / AGREEMENT_STEP
-        sideways = blurred(turning * speed[1:-1] * (speed[1:-1] > STANDSTILL))
+        steps = np.diff(np.interp(grid, time, outing.position))
+        sideways = (
+            np.angle(steps[1:] * steps[:-1].conj())
+            * speed[1:-1]
+            * (speed[1:-1] > STANDSTILL)
+            / AGREEMENT_STEP
+        )
+    # A reading is averaged over two steps, as the change in speed is.
+    sums = [
+        speed,
+        *(np.interp(grid, time, integral(time, bridged(time, outing.channels[name]))) for name in names),
+    ]
+    traces = [sideways, *((one[2:] - one[:-2]) / (2 * AGREEMENT_STEP) for one in sums)]
+    blur = 0.5 + outing.fix_interval / AGREEMENT_STEP
+    sideways, forward, *readings = gaussian_filter1d(traces, blur, mode="nearest")
     channels = dict(outing.channels)
-    for name in names:
-        reading = channels[name]
-        felt = np.diff(np.interp(grid, outing.time, integral(outing.time, np.nan_to_num(reading))))
-        felt = blurred((felt[1:] + felt[:-1]) / (2 * AGREEMENT_STEP))
-        felt[np.isnan(np.interp(grid[1:-1], outing.time, reading))] = np.nan
-        motion, source = (sideways, "path") if name == "lateral_accel" else (forward, "speed")
-        if motion is None:
+    for name, felt in zip(names, readings, strict=True):
+        is_lateral = name == "lateral_accel"
+        motion, source = (
+            (sideways, "path") if is_lateral and outing.position is not None else (forward, "speed")
+        )
+        both = np.isfinite(motion + np.interp(grid[1:-1], time, channels[name]))
+        if np.count_nonzero(both) < 3 * MIN_SAMPLES:
+            continue
+        (spread, shared), (_, own) = np.cov(motion[both], felt[both])
+        if spread < MIN_ACCELERATION**2:
+            continue
+        agreement, gain = abs(shared) / math.sqrt(spread * own + 1e-9), math.sqrt(own / spread)
+        if is_lateral and source == "speed":
             # Without a path, a sideways reading is known to be false only if it shows the braking.
-            motion, source = forward, "speed"
-            is_false = abs(correlation(felt, forward)) > (1 + MIN_AGREEMENT) / 2
+            is_false = agreement > (1 + MIN_AGREEMENT) / 2
         else:
-            both = np.isfinite(felt + motion)
-            if np.count_nonzero(both) < 3 * MIN_SAMPLES or (spread := motion[both].std()) < 0.5:
-                continue
-            agreement, gain = abs(correlation(felt, motion)), felt[both].std() / spread
             # A noisy path overstates the motion, so only the part that both share shows too low a gain.
             is_false = agreement < MIN_AGREEMENT or not agreement / MAX_GAIN_ERROR < gain < MAX_GAIN_ERROR
         if is_false:
@@ -391,7 +401,7 @@ def _on_timeline(series: Series, time: Array, hold: bool) -> Array:
 def _covered(samples: Array, time: Array) -> Mask:
     """Return which moments lie outside the gaps between samples, and at most a step beyond their ends."""
     covered = np.ones(len(time), bool)
-    if _same(samples, time):
+    if _same(samples, time) or np.diff(samples, prepend=time[0], append=time[-1]).max() <= MIN_GAP:
         return covered
     longest = _longest_step(samples)
     gaps = np.flatnonzero(np.diff(samples) > longest)

@@ -64,7 +64,7 @@ def _driven(speed: Series, time: Array) -> Array:
 
 def _breaks(time: Array, progress: NDArray[Any], speed: Series | None, due: Array | None) -> list[Break]:
     """Examine each abrupt change in the signal's own velocity. `due` is the progress that speed implies."""
-    kept = np.append(True, np.diff((time + 1e-3) // COMPARISON_STEP) > 0)
+    kept = np.append(True, np.diff(np.floor((time + 1e-3) / COMPARISON_STEP)) > 0)
     time, progress, due = time[kept], progress[kept], None if due is None else due[kept]
     if len(time) < 10:
         return []
@@ -72,7 +72,7 @@ def _breaks(time: Array, progress: NDArray[Any], speed: Series | None, due: Arra
     velocity, shorter = np.diff(progress) / steps, np.minimum(steps[1:], steps[:-1])
     jolts = np.abs(np.diff(velocity)) * shorter
     noise = NOISE_MULTIPLE * quantile(jolts, 0.9)
-    abrupt = np.flatnonzero(jolts > np.maximum(MAX_ACCELERATION * shorter**2, noise / 2) + MIN_SLIP / 4) + 1
+    abrupt = np.flatnonzero(jolts > np.maximum(MAX_ACCELERATION * shorter**2, 0.75 * noise) + 1) + 1
     events = np.split(abrupt, np.flatnonzero(np.diff(abrupt) > 2) + 1) if abrupt.size else []
     found = (_slip(time, progress, speed, due, slice(one[0] - 1, one[-1] + 2), noise) for one in events)
     slips = [slip for slip in found if slip]

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 import scipy
+from cachetools import LRUCache, cached
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from sports.layout import Layout, Sketch, StartLine
 from sports.racing.laps.outing import SLACK, TRACK_WIDTH
-from sports.signals import Mask, Points, correlation, median, quantile, running_sum, runs
+from sports.signals import Mask, Points, correlation, median, quantile, running_sum, runs, standardised
 from sports.trial import Array, Channels
 
 OFF_CIRCUIT = 25.0  # m from the outline
 HEADING_WEIGHT = 20.0  # m that a radian of heading counts for, which tells neighbouring stretches apart
-FINE = 8  # points of the searched outline between two of the layout's
+FINE = 6  # points of the searched outline between two of the layout's
 SAME_MAP = 0.9  # of the positions that lie on the outline as they are
 PROBES = 60  # positions that are enough to tell whether a file lies on the outline
 
@@ -52,8 +54,8 @@ MIRRORED = 0.8
 
 def curvature(points: Points, closed: bool) -> Array:
     """Per metre, positive to the left. The point after the last is the first if `closed`."""
-    steps = np.roll(points, -1) - points
-    turns = np.angle(steps * np.roll(steps, 1).conj())
+    steps = np.diff(np.concatenate([points[-1:], points, points[:1]]))
+    turns, steps = np.angle(steps[1:] * steps[:-1].conj()), steps[1:]
     if not closed:
         turns[[0, -1]] = 0
     return np.asarray(gaussian_filter1d(turns, 1, mode="wrap") / (np.abs(steps[:-1]).mean() + 1e-9))
@@ -87,7 +89,7 @@ class Outline:
 
     def project(self, points: Points, heading: Points, reach: float = OFF_CIRCUIT) -> Projection:
         gap, nearest = self.tree.query(
-            _with_heading(points, _unit(heading)), distance_upper_bound=1.3 * reach
+            _with_heading(points, _unit(heading)), eps=0.3, distance_upper_bound=1.3 * reach
         )
         nearest %= len(self.points)
         tangent = self.tangents[nearest]
@@ -128,15 +130,10 @@ class Outline:
         return abs(best), lambda points: (view(points) - ours.mean()) * np.exp(1j * np.angle(best)) + centre
 
 
-@lru_cache(maxsize=16)
-def outline_through(points: bytes, length: float, closed: bool) -> Outline:
-    """Kept, since an import reads lap after lap against one layout."""
-    return Outline(np.frombuffer(points, np.complex128), length, closed)
-
-
 def _bias(normal: Points, left: Array) -> complex:
-    directions = np.array([normal.real, normal.imag])
-    return complex(*np.linalg.solve(directions @ directions.T + np.eye(2), directions @ left))
+    """Return the shift on the map that best explains these offsets, by ridge regression in complex form."""
+    count, squares, pull = len(normal) + 2, normal @ normal, 2 * (normal @ left)
+    return complex((count * pull - squares * pull.conjugate()) / (count**2 - abs(squares) ** 2))
 
 
 def _unit(vectors: Points) -> Points:
@@ -157,9 +154,12 @@ class Course:
     wholeness: float = LIKELY_WHOLE
     guessed_line: bool = False
     laps: int = 1  # that a sketch was chosen from
+    layout: Layout | None = None  # that it was made of, whose id it thereby keeps from being reused
 
     @classmethod
+    @cached(LRUCache(16), key=lambda _, layout: id(layout), lock=Lock())
     def of_layout(cls, layout: Layout) -> "Course":
+        """Return a layout's course, which is kept because an import reads lap after lap against it."""
         points = None if layout.outline is None else np.fromiter(chain(*layout.outline), float).view(complex)
         return cls(
             layout.axis.values[-1],
@@ -169,6 +169,7 @@ class Course:
             layout.closed,
             SURELY_WHOLE if layout.confirmed or (layout.closed and points is not None) else LIKELY_WHOLE,
             layout.guessed_line,
+            layout=layout,
         )
 
     @classmethod
@@ -203,15 +204,28 @@ class Course:
         cells = {name: values[:-1] for name, values in self.traces.items()}
         return cells if self.points is None else cells | {CURVATURE: curvature(self.points[:-1], self.closed)}
 
+    @cached_property
+    def features(self) -> Array:
+        return features(self.cells)
+
     @property
     def derives_offset(self) -> bool:
         """Whether the offset is measured from the outline: a driven line, which shows no track width."""
         return self.points is not None and "lateral_offset" not in self.traces
 
-    @property
+    @cached_property
     def outline(self) -> Outline:
         assert self.points is not None
-        return outline_through(self.points.tobytes(), self.length, self.closed)
+        return Outline(self.points, self.length, self.closed)
+
+
+def features(cells: Channels) -> Array:
+    """Slowness, which stresses apexes over the driver's own braking points, and how the road bends."""
+    speed = np.maximum(cells["speed"], median(cells["speed"]) / 4 + 0.1)
+    bends = (cells.get("lateral_accel", 0 * speed) / speed**2, cells.get(CURVATURE), cells.get("steering"))
+    known = (standardised(bend) for bend in bends if bend is not None)
+    rows = [1 / speed, *next(([bend] for bend in known if bend.any()), [])]
+    return np.array([standardised(row) for row in gaussian_filter1d(rows, 1, mode="wrap")])
 
 
 class Departure(NamedTuple):

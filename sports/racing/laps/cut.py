@@ -1,6 +1,7 @@
 """Cut an outing at the course's line, and place each lap's rows on the course."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -110,6 +111,7 @@ class _Cutter:
         self.outing, self.marks, self.course, self.trajectory = outing, marks, course, trajectory
         self.driven = outing.odometer[trajectory.first :][: len(trajectory.place)]
         self.lead = trajectory.place - self.driven
+        self.moment_at = cache(self._moment_at)  # the end of one lap is the start of the next
         self.reach = most_missing(course.length, outing.stride(outing.ends[1]))
         own = marks.moments if marks.signal else np.empty(0)
         self.claims = outing.with_ends(own)  # where the file itself begins and ends laps
@@ -119,7 +121,7 @@ class _Cutter:
         driven = self.outing.driven(moments)
         return np.asarray(driven + np.interp(driven, self.driven, self.lead))
 
-    def moment_at(self, place: float) -> float:
+    def _moment_at(self, place: float) -> float:
         return float(self.outing.when(place - np.interp(place, self.trajectory.place, self.lead)))
 
     def laps(self) -> list[Stretch]:
@@ -152,7 +154,7 @@ class _Cutter:
                 return self._placed((claim[0], claim[1]), line, marked=True)
             if len(self.claims) == 2 and not unseen:
                 return self._claimed(int(index), line)
-        lap = self._placed((self.moment_at(ends[0]), self.moment_at(ends[1])), line)
+        lap = self._placed((self.moment_at(line), self.moment_at(line + self.course.length)), line)
         return replace(lap, fault=lap.fault or UNSURE) if unseen else lap
 
     def _claimed(self, index: int, line: float) -> Stretch:

@@ -1,6 +1,7 @@
 """Follow an outing along a course's outline."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -17,6 +18,7 @@ from sports.racing.laps.course import (
     SAME_MAP,
     Course,
     curvature,
+    features,
 )
 from sports.racing.laps.outing import SAME_LINE, STANDSTILL, Outing, to_metres
 from sports.signals import (
@@ -28,12 +30,11 @@ from sports.signals import (
     median,
     rising,
     running_sum,
-    standardised,
 )
 from sports.trial import Array, Channels
 
 PHONE = 0.8  # s between fixes, of a receiver that strays twice as far
-FIX_STEP = 0.2  # s
+FIX_STEP = 0.25  # s
 DOUBT_TIME = 1.0  # s around a false position, over which smoothing spreads it
 JITTER_TIME = 4.0  # s
 LEAST_SEEN = 0.6  # of a lap; with less position than that, speed places it better
@@ -50,7 +51,7 @@ SAME_CIRCUIT = 0.7  # the least similarity, where the lap starts at the line
 SAME_CIRCUIT_ELSEWHERE = 0.85  # and where it does not: among all shifts, one matches well by chance
 REVERSED = 0.08  # by which the mirrored lap must match better, as an oval is much the same both ways
 FLAT = 0.03  # speed that varies less than this share tells no circuit from another
-CONVERGED = 0.2  # m: a step of the warp that is not worth another
+CONVERGED = 0.5  # m: a step of the warp that is not worth another
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def follow(outing: Outing, marks: Array, course: Course) -> list[Trajectory] | N
     """None if there is too little position. Raises InputError if it is from another course."""
     assert outing.position is not None
     usable = np.flatnonzero(np.isfinite(outing.position) & (outing.speed > STANDSTILL))
-    rows = usable[np.diff(outing.time[usable] // FIX_STEP, prepend=-np.inf) > 0]
+    rows = usable[np.diff(np.floor(outing.time[usable] / FIX_STEP), prepend=-np.inf) > 0]
     steps = np.diff(outing.odometer[rows])
     if len(rows) < 10 or len(rows) * median(steps) < LEAST_SEEN * min(course.length, outing.odometer[-1]):
         return None
@@ -179,21 +180,24 @@ class Match:
 
 def match(cells: Channels, driven: float, course: Course) -> Match:
     """Of a lap that is `driven` metres long, given in as many cells as the course has."""
-    length, ours, theirs = course.length, features(cells), features(course.cells)
+    length, ours, theirs = course.length, features(cells), course.features
     theirs, ours = theirs[: len(ours)], ours[: len(theirs)]
     knots, count = np.linspace(0, 1, KNOTS), ours.shape[1]
     if len(ours) == 1 and is_flat(course.traces["speed"]):
         return Match(knots * length, 1, fits=True, backwards=False, gain=1)
 
-    plain, mirrored = (similarity_of(_cross_correlations(one, theirs)) for one in (ours, ours[:, ::-1]))
-    span, shift = max(_best_shift(ours, theirs, span) for span in (1, driven / length))[1:]
+    # A lap that is short or long may cover less or more of the circuit, or its logger's scale is off.
+    spans = [1.0, driven / length] if abs(driven / length - 1) > SCALE_ERROR else [1.0]
+    _, span, shift = max(_best_shift(ours, theirs, span) for span in spans)
+    plain = float(similarity_of((ours * theirs).mean(axis=1)))
     if len(ours) > 1:
         ours[1] *= np.sign(correlation(ours[1], _around(theirs[1], shift + span * np.arange(count) / count)))
     near = abs(shift) < NEAR or abs(shift + span - 1) < NEAR
     place, similarity = _warp(ours, theirs, (shift + span * knots) * length, driven, length)
-    backwards = mirrored.max() > max(similarity + REVERSED, SAME_CIRCUIT)
+    needed = max(similarity + REVERSED, SAME_CIRCUIT)
+    backwards = needed < 1 and similarity_of(_cross_correlations(ours[:, ::-1], theirs)).max() > needed
     least = SAME_CIRCUIT if near else SAME_CIRCUIT_ELSEWHERE if course.closed else np.inf
-    gain = (1.01 - plain[0]) / (1.01 - similarity)
+    gain = (1.01 - plain) / (1.01 - similarity)
     return Match(place, similarity, similarity >= least and not backwards, backwards, gain)
 
 
@@ -214,15 +218,6 @@ def cells_of(outing: Outing, first: float, last: float, count: int) -> Channels:
         points = np.interp(centres, driven, bridged(driven, outing.position[rows]))
         cells[CURVATURE] = curvature(points, closed=False)
     return cells
-
-
-def features(cells: Channels) -> Array:
-    """Slowness, which stresses apexes over the driver's own braking points, and how the road bends."""
-    speed = np.maximum(cells["speed"], median(cells["speed"]) / 4 + 0.1)
-    bends = (cells.get("lateral_accel", 0 * speed) / speed**2, cells.get(CURVATURE), cells.get("steering"))
-    known = (standardised(bend) for bend in bends if bend is not None)
-    rows = [1 / speed, *next(([bend] for bend in known if bend.any()), [])]
-    return np.array([standardised(row) for row in gaussian_filter1d(rows, 1, mode="wrap")])
 
 
 def _around(values: Array, shares: Array) -> Array:
@@ -264,14 +259,12 @@ def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float
 
     The less the lap resembles the reference, the less it is moved: a novice's early braking stays early.
     """
-    cells, knots = ours.shape[1], np.linspace(0, 1, KNOTS)
-    basis = np.maximum(1 - np.abs(np.arange(cells)[:, None] / cells - knots) * (KNOTS - 1), 0)
-    slopes = (np.roll(theirs, -1, axis=1) - np.roll(theirs, 1, axis=1)) * cells / length / 2
-    unit = np.eye(KNOTS)
-    ends = np.array([unit[0], unit[-1], unit[-1] - unit[0]])
+    cells = ours.shape[1]
+    basis, ends, wander = _warp_matrices(cells)
+    around = np.concatenate([theirs[:, -1:], theirs, theirs[:, :1]], axis=1)
+    slopes = (around[:, 2:] - around[:, :-2]) * (cells / length / 2)
     expected, spread = np.array([0, length, driven]), np.array([LINE_ERROR, LINE_ERROR, SCALE_ERROR * length])
-    wander = np.diff(unit, axis=0) - ends[2] / (KNOTS - 1)
-    stiffness = wander.T @ wander / (WANDER**2 * length / (KNOTS - 1))
+    stiffness = wander / (WANDER**2 * length / (KNOTS - 1))
     reference, habits = np.array([theirs, slopes]), np.array([HABIT, 0])[: len(ours)]
     for _ in range(8):
         (values, slope), miss = _around(reference, basis @ place / length), ends @ place - expected
@@ -287,3 +280,13 @@ def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float
             break
     pairs = zip(ours, _around(theirs, basis @ place / length), strict=True)
     return place, float(similarity_of(np.array([correlation(*pair) for pair in pairs])))
+
+
+@cache
+def _warp_matrices(cells: int) -> tuple[Array, Array, Array]:
+    """Return the maps from the knots to the cells and to start, end and extent, and the penalty on wander."""
+    unit, knots = np.eye(KNOTS), np.linspace(0, 1, KNOTS)
+    basis = np.maximum(1 - np.abs(np.arange(cells)[:, None] / cells - knots) * (KNOTS - 1), 0)
+    ends = np.array([unit[0], unit[-1], unit[-1] - unit[0]])
+    wander = np.diff(unit, axis=0) - ends[2] / (KNOTS - 1)
+    return basis, ends, wander.T @ wander

@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 from scipy.ndimage import gaussian_filter1d, median_filter
 
-from sports.racing.laps.course import CELLS
-from sports.racing.laps.locate import SAME_CIRCUIT, cells_of, features, similarity_of
+from sports.racing.laps.course import CELLS, features
+from sports.racing.laps.locate import SAME_CIRCUIT, cells_of, similarity_of
 from sports.racing.laps.outing import (
     FRACTION,
     GATE,
@@ -29,6 +29,7 @@ from sports.signals import (
     bridged,
     median,
     parabolic_peak,
+    quantile,
     running_sum,
     runs,
     sliding_correlation,
@@ -243,7 +244,7 @@ def _by_position(outing: Outing) -> Marks:
         # No chance makes a file end where it starts, so it was cut at the line.
         if abs(outing.metres(again[-1], last)) < (reach if len(again) == 2 else SLACK + outing.stride(last)):
             return Marks(again)
-    fast = np.flatnonzero(moving & (outing.speed >= np.quantile(outing.speed[moving], 0.99)))
+    fast = np.flatnonzero(moving & (outing.speed >= quantile(outing.speed[moving], 0.99)))
     straight = max(outing.time[fast[len(fast) // 2]] - BEFORE_TOP_SPEED, first)
     found = within(returns(outing, straight)[0], outing)
     if _regular_laps(found, outing, None) < max(len(found) - 1, 1) * MOSTLY:
