@@ -1,4 +1,7 @@
-"""Upkeep that does not travel through Redis: lapsed leases, new events, old rows and an unfinished scrub."""
+"""The API process's periodic upkeep, which must not depend on Redis.
+
+It requeues lapsed leases and left-over fits, numbers new events, deletes old rows and finishes a scrub.
+"""
 
 import asyncio
 import itertools
@@ -9,12 +12,17 @@ from datetime import timedelta
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.domains.store import find_domain
+from app.errors import NotFoundError
 from app.events.sequence import ANY_UNNUMBERED, number_events, prune_events
 from app.jobs.leases import ANY_LAPSED, expire
 from app.jobs.presence import forget_dead
+from app.jobs.store import ensure_fit_job
+from app.models.freshness import NEEDS_FIT_JOB
 from app.settings import Settings
 from app.storage.columns import now
 from app.storage.database import Database
+from app.storage.tables.cohort import domains
 from app.storage.tables.operations import jobs
 from app.trials.files import drop_abandoned_files
 
@@ -30,6 +38,7 @@ async def keep_sweeping(database: Database, settings: Settings) -> None:
         try:
             await asyncio.to_thread(sweep, database, settings)
             if count % _SWEEPS_A_PRUNING == 0:
+                await asyncio.to_thread(resume_fits, database)
                 await asyncio.to_thread(prune, database, settings)
         except SQLAlchemyError as error:
             log.warning("sweep failed", extra={"fields": {"error": str(error).partition("\n")[0]}})
@@ -68,3 +77,12 @@ def prune(database: Database, settings: Settings) -> None:
         prune_events(connection, now() - timedelta(settings.keep_events_days))
         forget_dead(connection)
         drop_abandoned_files(connection)
+
+
+def resume_fits(database: Database) -> None:
+    """Queue a `fit` job wherever work is left without one, as it is after an upgrade or a failed job."""
+    with database.reading() as connection:
+        behind = connection.scalars(select(domains.c.id).where(NEEDS_FIT_JOB)).all()
+    for domain_id in behind:
+        with suppress(NotFoundError), database.writing() as connection:
+            ensure_fit_job(connection, find_domain(connection, domain_id, lock=True).id)

@@ -7,17 +7,15 @@ import threading
 import time
 from contextlib import suppress
 
-from sqlalchemy import Connection, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.domains.store import Domain, find_domain
+from app.domains.store import find_domain
 from app.errors import OutdatedError, ProblemError
 from app.jobs import leases, presence
 from app.logs import request_id
 from app.models.library import Library
 from app.settings import Settings
 from app.storage.database import Database, Record, full_disk_cause
-from app.storage.tables.cohort import participants
 from assessment.errors import NotReadyError, RefusedError
 from sports.errors import InputError
 from worker.attempt import AbandonedError, Attempt
@@ -28,16 +26,6 @@ _RENEW_SECONDS = 0.5
 _GRACE_SECONDS = 5  # for work that is past its time limit to notice
 _FULL_DISK_SECONDS = 2
 _REFUSALS = (ProblemError, RefusedError, NotReadyError, InputError)
-
-
-def _locked_domain(connection: Connection, job: Record) -> Domain:
-    """A job for one person locks that person, and lets changes to others go on."""
-    domain = find_domain(connection, job.domain_id, lock=True, shared=job.participant_id is not None)
-    if job.participant_id is not None:
-        connection.execute(
-            select(participants.c.id).filter_by(id=job.participant_id).with_for_update(key_share=True)
-        )
-    return domain
 
 
 class Runner:
@@ -72,7 +60,7 @@ class Runner:
             pass
 
     def run(self, job_id: int) -> str:
-        """Run this job, after any that are more urgent, so that the table's order holds and a job whose
+        """Run this job, after any that are older, so that the table's order holds and a job whose
         message was lost does not starve. Gives its outcome."""
         self._is_called, outcome = True, "not waiting"
         try:
@@ -121,7 +109,7 @@ class Runner:
         try:
             store = importlib.import_module(f"worker.jobs.{job.row.kind}").run(job)
             with self._database.writing() as connection:
-                result = store(connection, _locked_domain(connection, job.row))
+                result = store(connection, find_domain(connection, job.row.domain_id, lock=True))
                 if not leases.succeed(connection, job.row, result):
                     raise AbandonedError  # which undoes what was stored
         except AbandonedError:

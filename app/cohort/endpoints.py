@@ -12,9 +12,10 @@ from app.http.fields import Slug
 from app.http.pages import next_link, read_page
 from app.http.responses import render
 from app.http.routes import DOMAIN, Service, guarded_router
+from app.models.freshness import wait_until_fresh
 from app.models.library import Library
 from app.models.store import find_model
-from app.skill.service import SkillRequest, skills
+from app.skill.service import SkillTable
 from app.storage.columns import Clock
 from app.storage.database import Database
 from app.storage.tables.cohort import contexts, participants, trials
@@ -26,7 +27,7 @@ _TICK = 1e-5  # seconds: more than a time loses on its way through text
 
 
 def _committed_until(database: Database, domain: str) -> tuple[Domain, datetime]:
-    """A moment before which every change has committed: taking the lock waits for those under way."""
+    """Return the domain, and a moment before which all changes have committed: the lock waits for them."""
     with database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
         return stored, datetime.fromtimestamp(connection.execute(select(Clock())).scalar_one(), UTC)
@@ -63,15 +64,17 @@ async def get_cohort_table(
         stored, as_of = _committed_until(services.database, domain)
         members = select(*participants.c["id", "name"]).filter_by(domain_id=stored.id)
         members = members.where(_changed(participants.c.changed_at, query))
+        library = services.part(Library)
         with services.database.reading() as connection:
             found = find_model(connection, stored, query.model)
             people, cursor = read_page(connection, members, query, participants.c.id)
-        model = services.part(Library).model(found.id, found.revision)
-        answers = skills(services.database, SkillRequest(found.id, model, people, stored.spec.window))
-        rows = [PersonRow(participant=name, **answer or {}).model_dump() for name, answer in answers]
-        columns = person_columns(model.spec)
+            table = SkillTable.read(connection, library, stored, found, people)
+        rows = [PersonRow(**answer).model_dump() for answer in table.skills(services)]
+        columns = person_columns(table.model(library).spec)
         return _table(request, query, columns, rows, cursor, model=found.version, as_of=as_of)
 
+    if query.wait:
+        await wait_until_fresh(services, domain, None, query.model, seconds=query.wait)
     return await services.compute(work, long=True)
 
 

@@ -3,7 +3,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.http.fields import Time, Version
+from app.http.fields import Time, Version, Wait
 from app.http.pages import Page, PageQuery
 from app.participants.schemas import SubskillSummary
 from assessment.answers import Percentile
@@ -22,6 +22,7 @@ class TableQuery(PageQuery):
 
 class CohortQuery(TableQuery):
     model: Version | None = Field(None, description="The current model, unless given.")
+    wait: Wait = 0
 
 
 class PersonRow(BaseModel):
@@ -34,6 +35,7 @@ class PersonRow(BaseModel):
     cohort_rank: float | None = None
     unusual: bool = False
     subskills: dict[str, SubskillSummary] = Field(default_factory=dict)
+    stale: bool = Field(description="Pending work could change this row. `wait` waits for it.")
 
 
 class TrialMetrics(BaseModel):

@@ -23,6 +23,7 @@ def person_columns(spec: DomainSpec) -> Paths:
         _add(paths, f"{name}_evidence", "subskills", name, "evidence")
     for suffix in _ENDS:  # under headings that tell a spreadsheet's reader which figures the page shows
         _add(paths, f"percentile_on_page{suffix}", "percentile", f"position{suffix}")
+    _add(paths, "stale", "stale")
     return paths
 
 

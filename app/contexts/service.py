@@ -31,7 +31,7 @@ from app.errors import ConflictError, OutdatedError, ProblemError
 from app.http.caller import Caller
 from app.storage.columns import Lists
 from app.storage.tables.cohort import contexts, trials
-from app.storage.tables.models import bases, models
+from app.storage.tables.models import all_bases, models
 from app.trials.readers import Cutter
 from assessment.pooling import MIN_POOLED
 from sports.layout import ContextSettings, Layout
@@ -45,7 +45,7 @@ def describe_context(connection: Connection, domain: Domain, name: str, caller: 
         counted.where(trials.c.context_id == context_id, trials.c.counts)
     ).one()
     current = select(models.c.id).filter_by(domain_id=domain.id, version=domain.current_version)
-    modelled = exists().where(bases.c.layout_id == setup.layout_id, bases.c.model_id.in_(current))
+    modelled = exists().where(all_bases.c.layout_id == setup.layout_id, all_bases.c.model_id.in_(current))
     created_at, is_modelled, is_pending = connection.execute(
         select(contexts.c.created_at, modelled, has_pending_work(context_id)).where(
             contexts.c.id == context_id

@@ -1,7 +1,7 @@
 from fastapi import Request, Response
 from sqlalchemy import Connection, select
 
-from app.domains.revisions import raise_all_revisions
+from app.domains.revisions import refit_everyone
 from app.domains.schemas import DomainAnswer, DomainRequest, Index
 from app.domains.service import check_change, spec_from
 from app.domains.store import census, create_domain, find_domain
@@ -102,7 +102,7 @@ def put_domain(domain: Slug, body: DomainRequest, response: Response, services: 
         if _measured(spec) - _measured(stored.spec) and census(connection, stored).trials:
             ensure_job(connection, stored.id, "measure")
         if stored.spec.window != spec.window:
-            raise_all_revisions(connection, stored)
+            refit_everyone(connection, stored)
         return _describe(connection, domain)
 
 

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from app.http.fields import Input, Last, Time, Version
+from app.http.fields import Input, Last, Time, Version, Wait
 from app.http.limits import MAX_PAGE
 from app.http.pages import Cursor, Page
 
@@ -11,6 +11,7 @@ Format = Literal["json", "csv", "npz"]
 Group = Annotated[
     str | None, Field(description="That of the trials it rests on. Embeddings compare only within one.")
 ]
+Stale = Annotated[bool, Field(description="Pending work could change this row. `wait` waits for it.")]
 
 
 class EmbeddingsQuery(Input):
@@ -20,12 +21,14 @@ class EmbeddingsQuery(Input):
     format: Format = "json"
     limit: int | None = Field(None, ge=1, le=MAX_PAGE, description="People on a page. All, unless given.")
     cursor: Cursor | None = None
+    wait: Wait = 0
 
 
 class PersonEmbedding(BaseModel):
     participant: str
     trials: int = Field(description="How many trials the embedding rests on.")
     group: Group
+    stale: Stale
     embedding: list[float]
 
 
@@ -39,6 +42,7 @@ class TrialRow(BaseModel):
         description="The model learned from this trial: keep it out of a test set."
     )
     group: Group
+    stale: Stale
     embedding: list[float]
 
 

@@ -13,36 +13,39 @@ from sqlalchemy import select
 from app.embeddings.schemas import Format, PersonEmbedding, TrialRow
 from app.http.responses import render
 from app.http.spreadsheet import to_csv
-from app.skill.service import SkillRequest, skills
-from app.storage.database import Database
+from app.models.library import Library
+from app.services import Services
+from app.skill.service import SkillTable
 from app.storage.tables.cohort import contexts, trials
 from app.storage.tables.models import Role, model_trials
 from app.trials.records import load_person
 from assessment.history import trial_embeddings
 
 
-def person_rows(database: Database, asked: SkillRequest) -> Iterator[PersonEmbedding]:
-    """Someone with nothing that the model can use has no row."""
-    for name, answer in skills(database, asked):
-        if answer:
-            yield PersonEmbedding(participant=name, **answer)
+def person_rows(services: Services, table: SkillTable) -> Iterator[PersonEmbedding]:
+    """Yield a row for each participant who has something that the model can use."""
+    return (PersonEmbedding(**answer) for answer in table.skills(services) if "embedding" in answer)
 
 
-def trial_rows(database: Database, asked: SkillRequest) -> Iterator[TrialRow]:
+def trial_rows(services: Services, table: SkillTable) -> Iterator[TrialRow]:
+    """Yield a row for each trial that has an earlier one, loading one participant's trials at a time."""
+    model = table.model(services.part(Library))
     learned = select(model_trials.c.trial_id).where(
-        model_trials.c.model_id == asked.model_id, model_trials.c.role.in_((Role.TRAINED, Role.BASIS))
+        model_trials.c.model_id == table.stored_model.id, model_trials.c.role.in_((Role.TRAINED, Role.BASIS))
     )
     names = select(trials.c.id, contexts.c.name).join(contexts)
-    for row in asked.people:
-        with database.reading() as connection:
-            person = load_person(connection, row.id, asked.until)
+    for row in table.people:
+        with services.database.reading() as connection:
+            person = load_person(connection, row.id, table.until)
             seen = set(connection.scalars(learned.where(model_trials.c.participant_id == row.id)))
             context = dict(connection.execute(names.where(trials.c.participant_id == row.id)).all())
-        for found in trial_embeddings(asked.model, person, asked.last):
+        stale_since = table.stale_since.get(row.id)
+        for found in trial_embeddings(model, person, table.last):
             yield TrialRow(
                 participant=row.name,
                 context=context[found.trial],
                 seen_in_training=found.trial in seen,
+                stale=stale_since is not None and stale_since <= found.recorded_at,
                 **vars(found),
             )
 

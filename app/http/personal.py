@@ -16,7 +16,7 @@ _OWN = {
 # These ask who is calling, and leave everyone else out of the answer.
 _FILTERED = {
     *("get_current_key", "list_domains", "get_domain", "list_contexts", "get_context", "list_participants"),
-    *("list_models", "get_current_model", "get_model", "list_jobs", "get_job", "list_events"),
+    *("list_models", "get_current_model", "get_model", "list_jobs", "list_events"),
     "read_index",
 }
 OPEN = frozenset(_OWN | _FILTERED)

@@ -1,7 +1,7 @@
 from typing import Annotated, Any
 
 from fastapi import Query, Response
-from sqlalchemy import Select, select
+from sqlalchemy import Select, false
 
 from app.errors import ConflictError, NotFoundError
 from app.http.caller import Caller
@@ -12,7 +12,7 @@ from app.jobs.schemas import Job, JobQuery, JobsQuery
 from app.jobs.store import ACTIVE, JOBS
 from app.storage.columns import now
 from app.storage.database import Record
-from app.storage.tables.cohort import domains, participants
+from app.storage.tables.cohort import domains
 from app.storage.tables.operations import jobs
 
 router = guarded_router("/v1/jobs", "jobs")
@@ -25,11 +25,8 @@ def accepted(job: Job, response: Response) -> Job:
 
 
 def _seen_by(caller: Caller) -> Select[*tuple[Any, ...]]:
-    seen = JOBS.where(caller.sees_domain(domains.c.name))
-    if not caller.personal:
-        return seen
-    own = select(participants.c.id).where(participants.c.id == jobs.c.participant_id)
-    return seen.where(own.where(caller.sees_participant(participants.c.name)).exists())
+    """Return the jobs that a key may see. A job serves a whole domain, so a key for some people sees none."""
+    return JOBS.where(false() if caller.personal else caller.sees_domain(domains.c.name))
 
 
 def _found(row: Record | None, job: int) -> Record:
@@ -40,7 +37,7 @@ def _found(row: Record | None, job: int) -> Record:
 
 @router.get("")
 def list_jobs(query: Annotated[JobsQuery, Query()], caller: Authenticated, services: Service) -> Page[Job]:
-    """The jobs of the key's domains, newest first. A key for some participants sees only their fits."""
+    """The jobs of the key's domains, newest first. A key for some participants sees none."""
     filters = ((domains.c.name, query.domain), (jobs.c.kind, query.kind), (jobs.c.state, query.state))
     chosen = _seen_by(caller).where(*(column == value for column, value in filters if value))
     with services.database.reading() as connection:

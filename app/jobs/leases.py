@@ -14,10 +14,7 @@ from app.storage.tables.operations import jobs
 _RUNNING = jobs.update().filter_by(state="running")
 _SILENT = "The worker stopped answering. Check its log, and that it has enough memory."
 _FIRST = (
-    select(jobs.c.id)
-    .filter_by(state="queued", queue=bindparam("own_queue"))
-    .order_by(jobs.c.priority, jobs.c.id)
-    .limit(1)
+    select(jobs.c.id).filter_by(state="queued", queue=bindparam("own_queue")).order_by(jobs.c.id).limit(1)
 )
 _TAKE = (
     jobs.update()
@@ -35,7 +32,7 @@ ANY_LAPSED = exists().where(jobs.c.state == "running", _LAPSED)
 def claim(
     database: Database, queue: str, worker: str, seconds: float, until: int | None = None
 ) -> Record | None:
-    """Take the most urgent job of a queue. With `until`, only while that job is still waiting."""
+    """Take the oldest job of a queue. With `until`, only while that job is still waiting."""
     if database.is_sqlite:
         with database.engine.connect() as connection:  # an idle worker must not keep taking the write lock
             if connection.scalar(_FIRST, {"own_queue": queue}) is None:
@@ -91,14 +88,10 @@ def _count_failure(connection: Connection, update: Update, error: str, max_attem
         state=case((last, "failed"), else_="queued"),
         ended_at=case((last, literal(now(), Moment))),
     )
-    rows = connection.execute(
-        counted.returning(*MESSAGE, *jobs.c["state", "domain_id", "participant_id"])
-    ).all()
+    rows = connection.execute(counted.returning(*MESSAGE, *jobs.c["state", "domain_id"])).all()
     for job in rows:
         if job.state == "failed":  # without the error, which may name someone
-            record_event(
-                connection, "job.failed", job.domain_id, job.participant_id, job=job.id, kind=job.kind
-            )
+            record_event(connection, "job.failed", job.domain_id, job=job.id, kind=job.kind)
         else:
             publish(connection, [job])
     return len(rows)

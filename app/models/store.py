@@ -4,17 +4,23 @@ from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection, select
 
+from app.domains.revisions import check_every_trial
 from app.domains.store import Domain
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.store import record_event
 from app.http.caller import Caller
-from app.jobs.bases import ensure_bases
-from app.jobs.store import ensure_fits
+from app.jobs.store import ensure_fit_job
 from app.models.schemas import ModelAnswer, References
 from app.storage.columns import Clock
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
-from app.storage.tables.models import Role, bases, model_trials, models
+from app.storage.tables.models import (
+    Role,
+    all_bases,
+    bases,
+    model_trials,
+    models,
+)
 
 MODELS = select(*(column for column in models.c if column.name != "weights"))
 
@@ -47,7 +53,7 @@ def add_model(
     connection.execute(bases.insert(), [{"model_id": model_id, "layout_id": key} for key in layout_ids])
     if domain.current_version is None:
         make_current(connection, domain, version)
-    ensure_bases(connection, domain.id)
+    check_every_trial(connection, domain, model_id)
     return model_id, version
 
 
@@ -55,7 +61,7 @@ def make_current(connection: Connection, domain: Domain, version: int) -> None:
     if version != domain.current_version:
         connection.execute(domains.update().where(domains.c.id == domain.id).values(current_version=version))
         connection.execute(participants.update().filter_by(domain_id=domain.id).values(changed_at=Clock()))
-        ensure_fits(connection, domain.id)
+        ensure_fit_job(connection, domain.id)
         record_event(connection, "model.activated", domain.id, model=version)
 
 
@@ -99,14 +105,15 @@ def describe_model(connection: Connection, domain: Domain, model: Record, caller
             connection.scalars(names.where(model_trials.c.model_id == model.id, model_trials.c.role == role))
         )
 
-    known = select(contexts.c.name).join(layouts).join(bases, bases.c.layout_id == layouts.c.id)
+    with_bases = select(all_bases.c.layout_id).filter_by(model_id=model.id)
+    known = select(contexts.c.name).join(layouts).where(layouts.c.id.in_(with_bases))
     return ModelAnswer(
         model=model.version,
         current=model.version == domain.current_version,
         created_at=model.created_at,
         trained_at=model.trained_at,
         imported=model.imported,
-        contexts=sorted(connection.scalars(known.where(bases.c.model_id == model.id))),
+        contexts=sorted(connection.scalars(known)),
         references=References(
             experts=people(Role.EXPERT), novices=people(Role.NOVICE), gap=model.reference_gap
         ),

@@ -8,6 +8,8 @@ from app.domains.store import Domain, find_domain
 from app.http.fields import Slug
 from app.http.pages import Page, Paging, read_page
 from app.http.routes import DOMAIN, Authenticated, Service, guarded_router
+from app.models.freshness import pending_work
+from app.models.library import Library
 from app.participants.schemas import Participant, SkillSummary
 from app.participants.store import find_participant
 from app.storage.database import Record
@@ -23,11 +25,17 @@ def _with_skill(domain: Domain) -> Select[*tuple[Any, ...]]:
     )
     fitted = (fits.c.participant_id == participants.c.id) & (fits.c.model_id == current.scalar_subquery())
     stale = (fits.c.revision < participants.c.revision).label("stale")
-    query = select(participants, fits.c.skill, stale).outerjoin_from(participants, fits, fitted)
+    query = select(participants, fits.c.model_id, fits.c.skill, stale).outerjoin_from(
+        participants, fits, fitted
+    )
     return query.where(participants.c.domain_id == domain.id)
 
 
-def _describe(connection: Connection, domain: Domain, rows: Sequence[Record]) -> list[Participant]:
+def _describe(
+    connection: Connection, library: Library, domain: Domain, rows: Sequence[Record]
+) -> list[Participant]:
+    model_id = next((row.model_id for row in rows if row.skill), None)
+    pending = pending_work(connection, library, domain.id, model_id).people if model_id else {}
     people = {
         row.id: Participant(
             id=row.name,
@@ -37,7 +45,9 @@ def _describe(connection: Connection, domain: Domain, rows: Sequence[Record]) ->
             last_context=None,
             contexts={},
             skill=row.skill
-            and SkillSummary(model=domain.current_version, stale=row.stale, **orjson.loads(row.skill)),
+            and SkillSummary(
+                model=domain.current_version, stale=row.stale or row.id in pending, **orjson.loads(row.skill)
+            ),
         )
         for row in rows
     }
@@ -65,7 +75,7 @@ def list_participants(
         stored = find_domain(connection, domain)
         seen = _with_skill(stored).where(caller.sees_participant(participants.c.name))
         rows, cursor = read_page(connection, seen, page, participants.c.id)
-        return Page(items=_describe(connection, stored, rows), next=cursor)
+        return Page(items=_describe(connection, services.part(Library), stored, rows), next=cursor)
 
 
 @router.get("/{participant}")
@@ -74,4 +84,4 @@ def get_participant(domain: Slug, participant: Slug, services: Service) -> Parti
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
         rows = connection.execute(_with_skill(stored).where(participants.c.id == person)).all()
-        return _describe(connection, stored, rows)[0]
+        return _describe(connection, services.part(Library), stored, rows)[0]

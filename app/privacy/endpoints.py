@@ -5,6 +5,7 @@ from sqlalchemy import select
 from app.errors import ConflictError
 from app.http.fields import Slug
 from app.http.routes import ADMIN, PARTICIPANT, WRITE, Service, guarded_router
+from app.models.library import Library
 from app.participants.store import find_participant
 from app.privacy.schemas import Erasure
 from app.privacy.service import erase, export
@@ -25,7 +26,7 @@ def erase_participant(domain: Slug, participant: Slug, response: Response, servi
     """Erase a person's uploads, trials, drills, embeddings and jobs, and name what learned from them."""
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
-        erasure = erase(connection, stored, person, participant)
+        erasure = erase(connection, services.part(Library), stored, person, participant)
     if not services.database.scrub():
         response.status_code = 202
         erasure.notes.append(_IN_LOG)
@@ -42,7 +43,7 @@ def remove_empty_participant(domain: Slug, participant: Slug, services: Service)
                 raise ConflictError(
                     f"{participant} still has {what}: move or delete them, or have an admin erase the person."
                 )
-        erase(connection, stored, person, participant)
+        erase(connection, services.part(Library), stored, person, participant)
 
 
 @router.get(

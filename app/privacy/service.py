@@ -16,31 +16,51 @@ import orjson
 from sqlalchemy import Connection, exists, select
 
 from app.contexts.store import clear_emptied
+from app.domains.revisions import check_every_trial
 from app.domains.store import Domain
 from app.drills.schemas import DrillResults
 from app.events.store import record_erasure
 from app.http.responses import render
-from app.jobs.store import PEOPLE_PARAMS, restart_jobs
+from app.jobs.store import PEOPLE_PARAMS, ensure_fit_job, restart_jobs
 from app.keys.store import withdraw_participant
 from app.lessons.service import export_lessons
+from app.models.dependencies import dependents_of, mark_outdated, outdate_fits, stored_keys, users_of
+from app.models.library import Library
+from app.models.store import MODELS
 from app.privacy.schemas import Erasure
 from app.storage.arrays import unpack_channels
-from app.storage.database import Database
+from app.storage.database import Database, Record
 from app.storage.tables.cohort import contexts, copies, drills, layouts, participants, trials, uploads
-from app.storage.tables.models import Role, fits, model_trials, models
+from app.storage.tables.models import (
+    Kind,
+    Role,
+    bases,
+    extension_inputs,
+    extensions,
+    fits,
+    model_trials,
+    models,
+)
 from app.storage.tables.operations import jobs
 from app.trials.files import keep_file, read_file
 from app.trials.schemas import Trial, Upload
 from app.trials.store import LISTED_UPLOADS, TRIALS, hand_over
 from sports.spec import DURATION
 
-_RETRAIN = "The listed models learned from this person: train a new one, make it current and delete them."
+_RETRAIN = "These models were trained on this person: {}. Train a new one, make it current and delete them."
+_REBUILT = (
+    "These models had learned from this person since training: {}. That has been removed, and a job is "
+    "learning it again without them."
+)
 _RESET = "The listed contexts align trials to a trace of this person's: reset them to make a new one."
 
 
-def erase(connection: Connection, domain: Domain, person: int, name: str) -> Erasure:
+def erase(connection: Connection, library: Library, domain: Domain, person: int, name: str) -> Erasure:
+    """Erase a participant, and return what had learned from them. The caller holds the domain's lock."""
+    rebuilt, in_bases = _withdraw_extensions(connection, library, domain, person)
     used = select(models.c.version, model_trials.c.role).join(model_trials).distinct()
     roles = connection.execute(used.where(model_trials.c.participant_id == person)).all()
+    trained = {version for version, _ in roles}
     theirs = select(uploads.c.id).where(uploads.c.participant_id == person)
     taken = select(trials.c.upload_id).filter_by(participant_id=person)
     copied = select(copies.c.upload_id).join(trials).where(trials.c.participant_id == person)
@@ -63,15 +83,75 @@ def erase(connection: Connection, domain: Domain, person: int, name: str) -> Era
     shaped = _disown_layouts(connection, domain, person)
     return Erasure(
         participant=name,
-        models=sorted(version for version, role in roles if role == Role.BASIS),
-        trained_on=sorted({version for version, _ in roles}),
+        models=sorted(in_bases | {version for version, role in roles if role == Role.BASIS}),
+        trained_on=sorted(trained | rebuilt),
         contexts=sorted(shaped),
-        notes=[note for note, applies in ((_RETRAIN, roles), (_RESET, shaped)) if applies],
+        notes=[
+            note.format(", ".join(map(str, sorted(affected))))
+            for note, affected in ((_RETRAIN, trained), (_REBUILT, rebuilt), (_RESET, shaped))
+            if affected
+        ],
     )
 
 
+def _withdraw_extensions(
+    connection: Connection, library: Library, domain: Domain, person: int
+) -> tuple[set[int], set[int]]:
+    """Remove all that models learned from a person after training, and have a job learn it again.
+
+    Return the versions that had learned from them, and those among them that had built bases from them.
+    """
+    rebuilt, in_bases = set(), set()
+    theirs = extensions.c.id.in_(select(extension_inputs.c.extension_id).filter_by(participant_id=person))
+    for model in connection.execute(MODELS.filter_by(domain_id=domain.id)).all():
+        learned = stored_keys(connection, model.id, theirs, extensions.c.weights.is_not(None))
+        outdated = stored_keys(connection, model.id, theirs) | dependents_of(connection, model.id, learned)
+        mark_outdated(connection, model.id, outdated)
+        outdate_fits(connection, domain, model, users_of(connection, learned))
+        had_legacy_bases = _withdraw_legacy_bases(connection, library, domain, model, person)
+        if had_legacy_bases or any(key.kind == Kind.BASES for key in learned):
+            in_bases.add(model.version)
+        if had_legacy_bases or learned:
+            rebuilt.add(model.version)
+        if outdated:
+            ensure_fit_job(connection, domain.id)
+    connection.execute(extensions.update().where(theirs).values(weights=None))
+    # A job that has already read the person's trials must not store what it learns from them.
+    connection.execute(models.update().filter_by(domain_id=domain.id).values(revision=models.c.revision + 1))
+    return rebuilt, in_bases
+
+
+def _withdraw_legacy_bases(
+    connection: Connection, library: Library, domain: Domain, model: Record, person: int
+) -> bool:
+    """Remove what releases up to 0.2.0 learned after training, if the person may have had a part in it.
+
+    Those releases did not record whose trials each row had read, so all of the model's rows are replaced.
+    """
+    legacy = bases.c.model_id == model.id, bases.c.weights.is_not(None)
+    was_there = exists().where(
+        trials.c.participant_id == person, trials.c.id <= (model.last_absorbed_trial or 0)
+    ) | exists().where(model_trials.c.model_id == model.id, model_trials.c.participant_id == person)
+    if not (layout_ids := connection.scalars(select(bases.c.layout_id).where(*legacy, was_there)).all()):
+        return False
+    loaded = library.model(model.id, model.revision)
+    added = [layout_id for layout_id in layout_ids if not loaded.trained_on(layout_id)]
+    connection.execute(bases.delete().where(*legacy, bases.c.layout_id.in_(added)))
+    connection.execute(bases.update().where(*legacy).values(weights=None))
+    roles = model_trials.alias()
+    trained = select(roles.c.trial_id).filter_by(model_id=model.id, role=Role.TRAINED)
+    later = model_trials.delete().filter_by(model_id=model.id, role=Role.BASIS)
+    connection.execute(later.where(model_trials.c.trial_id.not_in(trained)))
+    connection.execute(models.update().filter_by(id=model.id).values(last_absorbed_trial=None))
+    connection.execute(extensions.delete().filter_by(model_id=model.id))
+    check_every_trial(connection, domain, model.id)
+    everyone = connection.scalars(select(participants.c.id).filter_by(domain_id=domain.id)).all()
+    outdate_fits(connection, domain, model, everyone)
+    return True
+
+
 def _keep_trials_of_others(connection: Connection, domain: Domain, person: int, files: list[int]) -> None:
-    """A file that they shared with others must go. The others' trials each become an upload."""
+    """Give each of someone else's trials in the person's files its own upload, so that the files can go."""
     others = trials.c.upload_id.in_(files) & (trials.c.participant_id != person)
     connection.execute(copies.delete().where(copies.c.upload_id.in_(files)))
     hand_over(connection, others)
@@ -120,7 +200,7 @@ def _without(person: int, entries: list[Any]) -> list[Any]:
 
 
 def _disown_layouts(connection: Connection, domain: Domain, person: int) -> list[str]:
-    """The contexts whose layout they shaped."""
+    """Remove the person from the sources of layouts, and return the contexts that they had shaped."""
     kept = select(contexts.c.name, *layouts.c["id", "sources"]).join(layouts)
     rows = connection.execute(kept.where(contexts.c.domain_id == domain.id))
     shaped = [row for row in rows if person in row.sources]
@@ -134,7 +214,7 @@ _CHUNK_BYTES = 2**20
 
 
 def export(database: Database, domain: str, person: int, name: str) -> Iterator[bytes]:
-    """Built in full before its first byte is sent, so that a slow reader holds no transaction."""
+    """Return a person's zip file in chunks. It is built first, so that a slow reader holds no transaction."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the generator
     with zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for path, content in _entries(database, domain, person, name):

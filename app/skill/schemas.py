@@ -21,4 +21,4 @@ class Heading(BaseModel):
 
 
 class SkillAnswer(Skill, Heading):
-    stale: bool = Field(description="A newer change waits for its fit.")
+    stale: bool = Field(description="Pending work could change this answer. `wait` waits for it.")

@@ -92,6 +92,12 @@ def _describe_models() -> None:
 def _hand_over_pending_work() -> None:
     """Record the contexts that still lack bases. The service queues the job for them when it starts."""
     op.execute("DELETE FROM jobs WHERE kind IN ('fit', 'bases') AND state IN ('queued', 'running')")
+    op.drop_index("ix_jobs_participant_id")
+    op.drop_index("ix_jobs_state_queue_priority_id")
+    with op.batch_alter_table("jobs", table_kwargs={"sqlite_autoincrement": True}) as jobs:
+        jobs.drop_column("participant_id")
+        jobs.drop_column("priority")
+    _index("jobs", "state", "queue", "id")
     lacking_bases = sa.text(
         "INSERT INTO changes (created_at, model_id, participant_id, since) "
         "SELECT DISTINCT models.created_at, models.id, trials.participant_id, :since FROM models "

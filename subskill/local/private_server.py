@@ -12,7 +12,6 @@ from pydantic import SecretStr
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.jobs.presence import live_workers
-from app.jobs.store import hurry_upkeep
 from app.main import create_app
 from app.services import Services
 from app.settings import Settings, new_secret
@@ -67,8 +66,6 @@ def _running_jobs(settings: Settings, database: Database) -> Iterator[None]:
     thread.start()
     try:
         yield
-        with database.writing() as connection:
-            hurry_upkeep(connection)
         leaving.set()
         thread.join()
     finally:

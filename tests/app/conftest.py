@@ -1,10 +1,10 @@
 import pytest
 
-from tests.app.upkeep import finish_upkeep
+from tests.harness.deployment import eventually
 
 
 @pytest.fixture
 def trained(trained):
     """What earlier tests added has been learned."""
-    finish_upkeep(trained)
+    eventually(trained.is_idle)
     return trained

@@ -22,7 +22,7 @@ CLOSED = {
     *("put_domain", "delete_domain", "put_context", "reset_context", "delete_context"),
     *("train_model", "set_current_model", "delete_model", "export_model", "import_model"),
     *("get_embeddings", "get_trial_embeddings", "get_cohort_table", "get_trial_table"),
-    *("start_evaluation", "get_evaluation_file", "cancel_job", "get_metrics"),
+    *("start_evaluation", "get_evaluation_file", "get_job", "cancel_job", "get_metrics"),
     *("erase_participant", "remove_empty_participant", "export_participant"),
     *("create_key", "list_keys", "revoke_key"),
     *("create_webhook", "list_webhooks", "list_deliveries", "delete_webhook"),
@@ -36,7 +36,7 @@ OPEN = {
     **dict.fromkeys(("list_contexts", "get_context", "list_models", "get_current_model", "get_model")),
     **dict.fromkeys(("list_participants", "get_participant", "get_skill", "get_history")),
     **dict.fromkeys(("list_uploads", "list_trials", "get_trial", "list_drill_results")),
-    **dict.fromkeys(("list_jobs", "get_job", "list_events", "compare_trial")),
+    **dict.fromkeys(("list_jobs", "list_events", "compare_trial")),
     **dict.fromkeys(("get_prediction", "get_recommendations", "get_debrief", "get_brief"), LAKE),
     "add_lesson": {"json": LESSON},
     **dict.fromkeys(("list_lessons", "delete_lesson")),
@@ -49,7 +49,7 @@ OPEN = {
     "update_trial": {"json": {"excluded": True}},
     **dict.fromkeys(("delete_drill_results", "delete_trial", "delete_upload")),
 }
-ROWS = ("trial", "upload", "results", "job", "lesson")
+ROWS = ("trial", "upload", "results", "lesson")
 NOT_PEOPLE = {"domain", "context", *ROWS, "against_trial"}
 
 
@@ -61,15 +61,8 @@ def make_key(cohort, *people, **limits):
 def rows_of(cohort, who):
     drill = ok(cohort.post(f"participants/{who}/metrics", {"values": {"erg_watts": 250}}), 201)
     first, second = cohort.trials(who)[:2]
-    job = cohort.jobs(kind="fit")[0]["id"]
     lesson = ok(cohort.post(f"participants/{who}/lessons", LESSON), 201)["id"]
-    return {
-        "trial": first["id"],
-        "upload": second["upload_id"],
-        "results": drill["id"],
-        "job": job,
-        "lesson": lesson,
-    }
+    return {"trial": first["id"], "upload": second["upload_id"], "results": drill["id"], "lesson": lesson}
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +80,7 @@ def club(service):
     }
     key = make_key(cohort, ME)
     values = {"domain": cohort.name, "participant": ME, "context": "lake", "model": 1, "key": key["id"]}
-    values |= own | {"webhook": 1, "file": "table.md"}
+    values |= own | {"webhook": 1, "job": 1, "file": "table.md"}
 
     with service.client(key["key"]) as phone:
 
@@ -180,9 +173,7 @@ def test_its_own_requests_succeed_name_nobody_else_and_change_nobody_else(club):
     assert others() == before
 
     jobs, events = (ok(club.call(name))["items"] for name in ("list_jobs", "list_events"))
-    own = "SELECT jobs.id FROM jobs JOIN participants p ON p.id = participant_id WHERE p.name = :name"
-    assert club.own["job"] in {job["id"] for job in jobs}
-    assert {job["id"] for job in jobs} <= {row.id for row in club.cohort.deployment.sql(own, name=ME)}
+    assert jobs == [], "a job serves the whole domain"
     assert {event["participant"] for event in events} == {ME, None}
     assert {event["type"] for event in events if not event["participant"]} == {
         "model.trained",

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.app.modes import distributed_only
-from tests.app.upkeep import finish_upkeep
 from tests.harness.cohorts import AWAY, HOME, day, ok, refused
+from tests.harness.deployment import eventually
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def newcomer(trained):
     """Someone whom the model has not seen, with four laps at home on days 0 to 3."""
     who = uuid.uuid4().hex
     trained.add_laps(who, 12, 4)
-    finish_upkeep(trained)
+    eventually(trained.is_idle)
     return who
 
 
@@ -55,7 +55,7 @@ def test_nothing_recorded_or_measured_later_changes_an_earlier_answer(trained, n
         ),
         201,
     )
-    finish_upkeep(trained)
+    eventually(trained.is_idle)
     assert earlier() == before
     assert trained.skill(newcomer)["embedding"] != now["embedding"]
 
@@ -118,7 +118,7 @@ def test_the_cohort_table_and_the_expert_come_from_the_current_model(trained):
 @distributed_only
 def test_embeddings_agree_in_every_format_and_a_name_is_never_a_formula(trained):
     trained.add_laps("=1+1;=2", 13)
-    finish_upkeep(trained)
+    eventually(trained.is_idle)
     answer = ok(trained.get("embeddings", model=1))
     names, matrix = ([row[name] for row in answer["items"]] for name in ("participant", "embedding"))
     assert matrix[0] == trained.skill("p0")["embedding"]

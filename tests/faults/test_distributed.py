@@ -106,11 +106,11 @@ def test_a_frozen_worker_wakes_after_its_fit_was_taken_over_and_overtaken(ledger
     ledger.check()
 
 
-def test_a_slow_fit_that_still_holds_its_lease_does_not_replace_a_newer_one(ledger, caught):
+def test_a_change_during_a_slow_fit_is_left_to_the_job_that_follows_it(ledger, caught):
     with caught("fit") as (job, worker, release), frozen(worker):
         release()
         ledger.send("r0")
-        assert not ledger.cohort.skill("r0")["stale"]
+        assert ledger.cohort.skill("r0", wait=0)["stale"]
     ledger.check()
     assert outcomes(ledger, job) == {1: "succeeded"}
 
@@ -220,14 +220,15 @@ def test_a_job_that_always_crashes_ends_and_holds_up_nobody(ledger):
     [(sound,)] = sql("SELECT aligned FROM trials WHERE id = :id", id=trial)
     sql("UPDATE trials SET aligned = :damaged WHERE id = :id", id=trial, damaged=b"damaged")
     drill = ok(ledger.cohort.post("participants/r6/metrics", {"values": {"erg_watts": 300}}), 201)
-    job = ledger.cohort.jobs()[0]["id"]
     result = {"values": {"erg_watts": 330}, "measured_at": day(0)}
     ok(ledger.cohort.post("participants/r7/metrics", result), 201)
     assert not ledger.cohort.skill("r7")["stale"]
-    eventually(lambda: outcomes(ledger, job) == dict.fromkeys((1, 2, 3), "crashed"))
-    assert (ledger.job(job)["state"], "log has the cause" in ledger.job(job)["error"]) == ("failed", True)
-    assert 'subskill_jobs{kind="fit",state="failed"} 1.0' in ledger.service.http.get("/metrics").text
-    ledger.may_fail.add(job)
+    eventually(ledger.cohort.is_idle)
+    failed = ledger.cohort.jobs(state="failed", kind="fit")
+    assert {(job["attempt"], "log has the cause" in job["error"]) for job in failed} == {(1, True)}
+    gauge = f'subskill_jobs{{kind="fit",state="failed"}} {len(failed)}.0'
+    assert gauge in ledger.service.http.get("/metrics").text
+    ledger.may_fail.update(job["id"] for job in failed)
     sql("UPDATE trials SET aligned = :sound WHERE id = :id", id=trial, sound=sound)
     ok(ledger.cohort.delete(f"participants/r6/metrics/{drill['id']}"), 204)
     ledger.check()
@@ -252,10 +253,10 @@ def test_a_person_is_erased_while_a_job_holds_their_trials(ledger, caught, kind)
         del ledger.acknowledged["r9"]
     eventually(lambda: outcomes(ledger, job).get(1))
     ledger.check()
-    assert outcomes(ledger, job)[1] != "succeeded"
-    for table in ("fits", "jobs", "model_trials"):
+    for table in ("fits", "extension_inputs", "model_trials"):
         assert ledger.service.sql(f"SELECT 1 FROM {table} WHERE participant_id = :id", id=person) == []
     if kind == "train":
+        assert outcomes(ledger, job)[1] != "succeeded"
         model = ok(ledger.cohort.get(f"models/{ledger.job(job)['result']['model']}"))
         assert model["report"]["participants"] == len(ledger.acknowledged)
 
@@ -303,13 +304,13 @@ def test_everything_stops_cleanly_and_work_waits_for_its_workers_without_piling_
     for number in range(6):
         ledger.send(f"r{number % 2}")
     waiting = cohort.jobs(state="queued", kind="fit")
-    assert len(waiting) == 2, "one for each person, not for each upload"
+    assert len(waiting) == 1, "one for the domain, not for each upload"
     refused(service.http.post(f"/v1/jobs/{waiting[0]['id']}/cancel"), 409)
     assert [cohort.skill("r0", wait=0.1)[name] for name in ("stale", "trials")] == [True, before]
-    assert cohort.skill("r0", last=100)["trials"] == before + 3
+    assert cohort.skill("r0", last=100, wait=0)["trials"] == before + 3
     gauges = dict(line.rsplit(" ", 1) for line in service.http.get("/metrics").text.splitlines())
     depths = [float(gauges[f'subskill_queue_depth{{queue="{queue}"}}']) for queue in ("fit", "train")]
-    assert depths == [2, 1]
+    assert depths == [1, 1]
     assert float(gauges['subskill_queue_age_seconds{queue="fit"}']) > 0
 
     with ThreadPoolExecutor(1) as pool:

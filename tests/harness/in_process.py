@@ -9,7 +9,6 @@ import httpx
 import uvicorn
 from pydantic import SecretStr
 
-from app.jobs.store import hurry_upkeep
 from app.main import create_app
 from app.services import Services
 from app.settings import Settings
@@ -30,8 +29,6 @@ class InProcess:
     names: dict[str, list[str]]  # all that its webhooks can resolve
 
     def drain(self):
-        with self.database.writing() as connection:
-            hurry_upkeep(connection)
         for queue in ("train", "fit"):
             Runner(self.settings, self.database, queue).drain()
 

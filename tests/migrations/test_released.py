@@ -14,6 +14,8 @@ from tests.harness.in_process import in_process
 from tests.migrations.keep_release import RELEASED
 
 PROSE = ("notes", "needs", "differences")
+REMEASURED = {"facts", "phrases"}
+"""Read from the traces in each request, by the present definitions. The traces are compared."""
 REDRAWN = ("counterfactual", "segments")
 """Of a what-if, whose channels are now kept in step. Its gain, scores and current trial are as they were."""
 
@@ -29,11 +31,13 @@ def _changed_since_the_first(where, name, now):
 def check_same(now, then, where, slack, first):
     """Fields may be added and prose reworded. Another processor may round the last digit otherwise."""
     if isinstance(then, dict):
-        for name in then.keys() - PROSE:
+        for name in then.keys() - PROSE - REMEASURED:
             if not (first and _changed_since_the_first(where, name, now)):
                 check_same(now[name], then[name], f"{where}.{name}", slack, first)
     elif isinstance(then, list):
         assert len(now) == len(then), where
+        if "/recommendations" in where and where.endswith(".items"):  # they are now ranked by potential
+            now, then = (sorted(items, key=lambda item: item["subskill"]) for items in (now, then))
         for index, pair in enumerate(zip(now, then, strict=True)):
             check_same(*pair, f"{where}[{index}]", slack, first)
     elif isinstance(then, float):

@@ -1,18 +1,22 @@
 """What happens between a job's reading and its storing, stepped through by hand."""
 
 import threading
+from importlib import import_module
 
 import pytest
 
 from app.domains.store import find_domain
 from app.errors import OutdatedError
 from app.jobs import leases
+from app.jobs.store import queue_fit_job
 from app.models.library import Library
 from tests.harness import rowing
 from tests.harness.cohorts import ok, rowers
 from tests.harness.in_process import in_process
+from tests.worker.club import Club
 from worker.attempt import Attempt
-from worker.jobs import fit, reset, train
+from worker.jobs import reset, train
+from worker.runner import Runner
 
 
 def begin(service, queue, kind):
@@ -52,17 +56,39 @@ def test_work_that_was_overtaken_is_not_stored(stepper):
     with pytest.raises(OutdatedError, match="kept changing"):
         cutting()
 
-    stepper.drain()
-    ok(cohort.upload("r0", rowing.piece(101), "lake"), 201)
-    older = begin(stepper, "fit", fit)
-    ok(cohort.upload("r0", rowing.piece(102), "lake"), 201)
-    stepper.drain()
-    older()
-    summary = ok(cohort.get("participants/r0"))["skill"]
-    assert (summary["trials"], summary["stale"]) == (4, False)
 
-    ok(cohort.upload("r2", rowing.piece(103), "lake"), 201)
-    orphaned = begin(stepper, "fit", fit)
-    ok(cohort.delete("participants/r2"))
-    orphaned()
-    assert "r2" not in cohort.people()
+def test_a_fit_job_that_was_overtaken_stores_nothing_out_of_date(stepper, monkeypatch):
+    club = Club(stepper)
+    club.outing(range(9), 0)
+    club.train()
+
+    def during(computation, interruption):
+        """Run the jobs, with an interruption between the first such computation's reading and its storing."""
+        module, _, name = computation.rpartition(".")
+        original = getattr(import_module(module), name)
+
+        def interrupted(*arguments):
+            monkeypatch.setattr(computation, original)
+            interruption()
+            return original(*arguments)
+
+        monkeypatch.setattr(computation, interrupted)
+        club.rest()
+        assert getattr(import_module(module), name) is original, "the interruption took place"
+        club.check_stored_answers(1)
+
+    def another_job_goes_further():
+        club.outing(range(4), 3, slower=1)
+        with stepper.database.writing() as connection:
+            queue_fit_job(connection, find_domain(connection, club.name).id)
+        Runner(stepper.settings, stepper.database, "fit").drain()
+
+    club.row(0, 1)
+    during("worker.jobs.fit.fit_many", lambda: club.row(0, 2))
+    assert club.updated() == ["r0"]
+    club.row(8, 2)
+    during("worker.jobs.fit.fit_many", lambda: ok(club.delete("participants/r8")))
+    club.outing(range(4), 3, slower=4)
+    during("worker.extensions.day_effect", another_job_goes_further)
+    club.outing(range(4), 4, slower=4)
+    during("worker.extensions.day_effect", lambda: ok(club.delete("participants/r3")))

@@ -2,7 +2,7 @@
 
 from enum import IntEnum, StrEnum
 
-from sqlalchemy import Boolean, Column, Index, Integer, LargeBinary, Table, Text, UniqueConstraint
+from sqlalchemy import Boolean, Column, Index, Integer, LargeBinary, Table, Text, UniqueConstraint, select
 
 from app.storage.columns import Id, Json, Moment
 from app.storage.tables.base import metadata, owner, required, table
@@ -56,6 +56,17 @@ extensions = table(
 )
 
 Index(None, trials.c.context_id, trials.c.recorded_at)  # finds the trials of one day effect
+
+all_bases = (
+    select(bases.c.model_id, bases.c.layout_id)
+    .union_all(
+        select(extensions.c.model_id, extensions.c.layout_id).where(
+            extensions.c.kind == Kind.BASES.value, extensions.c.weights.is_not(None)
+        )
+    )
+    .subquery()
+)
+"""The layouts that each model has bases for, whether from training or added since."""
 
 extension_inputs = Table(
     "extension_inputs",

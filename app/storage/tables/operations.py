@@ -19,10 +19,8 @@ keys = table(
 jobs = table(
     "jobs",
     owner("domain"),
-    owner("participant", nullable=True, index=True),
     required("kind", Text),
     required("queue", Text),
-    required("priority", Integer, default=0),  # the lowest runs first
     required("requested", Boolean, default=False),  # by a caller, as against the service's own upkeep
     required("params", Json, default={}),
     required("state", Text, default="queued"),
@@ -36,7 +34,7 @@ jobs = table(
     Column("ended_at", Moment, index=True),
     Column("error", Prose),
     Column("result", Json),
-    Index(None, "state", "queue", "priority", "id"),
+    Index(None, "state", "queue", "id"),
 )
 
 workers = Table(
