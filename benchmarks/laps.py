@@ -1,9 +1,9 @@
-"""How well, and how fast, real and simulated laps are read: python -m benchmarks.laps DATA_FOLDER"""
+"""How well, and how fast, real laps are read: python -m benchmarks.laps DATA_FOLDER"""
 
 import csv
 import sys
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
@@ -16,7 +16,6 @@ from sports.layout import ContextSettings, Layout, StartLine
 from sports.racing.laps.outing import to_degrees
 from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording
-from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
 from sports.recording import Recording, Series
@@ -166,15 +165,50 @@ def damaged_outings(data: Path) -> None:
         )
 
 
-def simulated_speed() -> None:
-    simulator, sport, options = LapSimulator(), Racing(), ReadOptions()
-    laps = [simulator.trial(person, simulator.contexts[0], 0) for person in simulator.people(100, seed=0)]
-    layout, seconds = sport.read(laps[0], RACING, UNSET, None, options).layout, []
-    for lap in laps:
-        start = time.process_time()
-        sport.read(lap, RACING, UNSET, layout, options)
-        seconds.append(time.process_time() - start)
-    print(f"One simulated lap: {1000 * np.median(seconds):.1f} ms of processor time, at the median")
+def spoiled(sound: Recording, moment: float, seconds: float) -> Iterator[tuple[str, Recording]]:
+    """Yield copies of an outing with a pause, a rewind and lost rows at a moment, under an even clock."""
+
+    def edited(series: Series, resume: float, hold: float) -> Series:
+        before, after = series.time < moment, series.time >= resume
+        held = np.arange(moment, moment + hold - 1e-3, np.median(np.diff(series.time)))
+        time = np.r_[series.time[before], held, series.time[after] - resume + moment + hold + 1e-4]
+        values = series.values[before]
+        return Series(time, np.r_[values, values[-1].repeat(len(held)), series.values[after]])
+
+    kinds = {"pause": (moment, seconds), "rewind": (moment - seconds, 0), "lost rows": (moment + seconds, 0)}
+    for kind, (resume, hold) in kinds.items():
+        beacons = [one + (one > moment) * (moment + hold - resume) for one in sound.beacons]
+        for signals, names in (("with position", ("speed", *GPS)), ("speed alone", ("speed",))):
+            channels = {name: edited(sound.channels[name], resume, hold) for name in names}
+            yield f"{kind} of {seconds} s, {signals}", replace(sound, channels=channels, beacons=beacons)
+
+
+def spoiled_outings(data: Path) -> None:
+    """Spoil one lap at a time of each real outing, and count how often it is skipped and the others kept."""
+    rng, outcomes = np.random.default_rng(0), defaultdict(list)
+    for name in OUTINGS:
+        reading = read(sound := load(data / name))
+        sound = replace(sound, beacons=[lap.offset for lap in reading.trials[1:]], best_lap_time=None)
+        laps = [lap for lap in reading.trials if not lap.skipped]
+        for lap in laps[1:6]:
+            moment = lap.offset + rng.uniform(0.1, 0.9) * lap.metrics["duration"]
+            for kind, recording in (one for seconds in (0.5, 2) for one in spoiled(sound, moment, seconds)):
+                counted = [one for one in read(recording, reading.layout).trials if not one.skipped]
+                counts = any(abs(one.offset - lap.offset) < 5 for one in counted)
+                outcomes[kind].append((1 - counts, 1, len(counted) - counts, len(laps) - 1))
+    for kind, counts in outcomes.items():
+        print("{}: {} of {} spoiled laps are skipped; {} of {} others count".format(kind, *np.sum(counts, 0)))
+
+
+def reading_time(folder: Path) -> None:
+    """Time the way from a file's bytes to its trials, on a layout that is already known."""
+    entries = rows(folder / "index.csv")
+    context = Counter(entry["context"] for entry in entries).most_common(1)[0][0]
+    files = [(folder / entry["file"]).read_bytes() for entry in entries if entry["context"] == context][:100]
+    sport, options = Racing(), ReadOptions()
+    layout, start = sport.read(files[0], RACING, UNSET, None, options).layout, time.process_time()
+    laps = sum(len(lap_times(sport.read(data, RACING, UNSET, layout, options).trials)) for data in files)
+    print(f"{folder.name}: {1000 * (time.process_time() - start) / laps:.1f} ms of processor time a lap")
 
 
 if __name__ == "__main__":
@@ -184,4 +218,6 @@ if __name__ == "__main__":
     for cohort in ("gr-cup", "bahrain", "melbourne"):
         single_laps(root / "laps" / cohort)
     damaged_outings(root)
-    simulated_speed()
+    spoiled_outings(root)
+    for cohort in ("melbourne", "gr-cup", "barber-gps"):
+        reading_time(root / "laps" / cohort)

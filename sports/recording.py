@@ -1,4 +1,6 @@
-"""A file's contents once its columns are recognised, before it is cut into trials."""
+"""Defines the recording: a file's contents once `formats` has recognised its columns, and before a sport cuts
+it into trials.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -9,8 +11,11 @@ from typing import Any
 import numpy as np
 
 from sports.layout import Layout, StartLine
+from sports.signals import median
 from sports.spec import DURATION
 from sports.trial import Array, Reading, RecognisedColumn, Trial
+
+GAP_STEPS = 4.0  # a wait this many times the channel's usual one is a gap
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,20 @@ class Series:
 
     time: Array
     values: Array
+
+
+def resample(series: Series, time: Array, hold: bool = False) -> Array:
+    """Return a channel's values at other moments, linearly or, with `hold`, as the last value.
+
+    They are NaN inside gaps, and more than one usual step beyond either end.
+    """
+    steps = np.diff(series.time)
+    usual = median(steps) if len(steps) else 0.0
+    before = np.clip(np.searchsorted(series.time, time, side="right") - 1, 0, len(steps))
+    in_gap = (np.append(steps, 0)[before] > GAP_STEPS * usual) & (time > series.time[before])
+    outside = (time < series.time[0] - usual) | (time > series.time[-1] + usual)
+    values = series.values[before] if hold else np.interp(time, series.time, series.values)
+    return np.where(in_gap | outside, np.nan, values)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,6 @@ from app.trials.store import (
     take_over,
     with_attached,
 )
-from sports.equipment import mismatch
 
 
 def describe_uploads(connection: Connection, person: int, rows: Sequence[Record]) -> list[Upload]:
@@ -73,8 +72,13 @@ def require_owners(connection: Connection, caller: Caller, upload_id: int) -> No
 
 def check_vehicle(cut: CutFile, setup: ContextSetup, any_vehicle: bool) -> None:
     """Refuse a file that names another vehicle than the context's."""
-    if not any_vehicle and (reason := mismatch(cut.equipment, setup.equipment, setup.name)):
-        raise ConflictError(reason, code="vehicle")
+    names = [name for name in (cut.equipment, setup.equipment) if name]
+    if not any_vehicle and len({"".join(filter(str.isalnum, name.casefold())) for name in names}) > 1:
+        raise ConflictError(
+            f"The file names the vehicle {cut.equipment}, and the context {setup.name} is for "
+            f"{setup.equipment}. Use a context of its own, or add any_vehicle=true if they are the same.",
+            code="vehicle",
+        )
 
 
 def names_vehicle(placement: Placement, caller: Caller, any_vehicle: bool) -> bool:

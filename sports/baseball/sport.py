@@ -19,8 +19,7 @@ from sports.formats.markers.cleaning import MAD_TO_SD
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import open_upload, read_file
 from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments
-from sports.recording import Recording, Series
-from sports.resampling import resample
+from sports.recording import Recording, Series, resample
 from sports.signals import Indexes, runs
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Array, Channels, Reading, ReadOptions, Trial

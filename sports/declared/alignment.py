@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from sports.errors import InputError
 from sports.layout import Layout
-from sports.resampling import resample
+from sports.recording import resample
 from sports.spec import DISTANCE, TIME, DomainSpec, Event, Warp
 from sports.statistics import moment_of, seen
 from sports.trial import Array, Channels

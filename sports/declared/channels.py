@@ -31,8 +31,7 @@ from sports.formats.markers.reading import read_capture
 from sports.formats.reading import open_upload, read_file
 from sports.formats.recognition import recognise
 from sports.formats.vocabulary import Vocabulary
-from sports.recording import Recording, Series
-from sports.resampling import resample
+from sports.recording import Recording, Series, resample
 from sports.signals import median, runs
 from sports.spec import ChannelSpec, DomainSpec
 from sports.trial import Array, Channels, ReadOptions

@@ -14,8 +14,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from sports.errors import InputError
 from sports.formats.decoding import check_limit
 from sports.formats.markers.cleaning import noise_level
-from sports.recording import Series
-from sports.resampling import resample
+from sports.recording import Series, resample
 from sports.signals import Indexes, Mask, median, standardised
 from sports.spec import Repetitions
 from sports.trial import Array

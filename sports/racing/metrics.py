@@ -8,10 +8,12 @@ laps of an outing are measured at once, laid end to end in one array.
 import math
 from collections.abc import Collection, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sports.signals import Indexes, integral, parabolic_peak, quantile
+from sports.signals import integral, parabolic_peak, quantile
 from sports.spec import TIME
 from sports.trial import Array, Channels
 from sports.units import METRES_PER_DEGREE
@@ -131,7 +133,7 @@ class _Ticks:
         self.nearest = (self.origins + within)[self.margins]
         self.edges = self.each(firsts) + TICK * self.elapsed
 
-    def each(self, by_lap: Array | Indexes) -> Array:
+    def each(self, by_lap: NDArray[Any]) -> NDArray[Any]:
         """Spread one value a lap over that lap's ticks."""
         return np.asarray(np.repeat(by_lap, self.sizes))
 

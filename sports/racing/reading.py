@@ -1,4 +1,8 @@
-"""An upload's racing channels, whatever the file's format."""
+"""Reads a racing upload's channels, whatever its format: the step before `laps` cuts the recording.
+
+The formats supply columns. This module says what they are in racing, settles the units that a file leaves
+unstated, rescales pedals to their real travel, and picks the two axes that span the map.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,8 +16,7 @@ from sports.formats.log import JSON, Column
 from sports.formats.reading import read_file
 from sports.formats.vocabulary import Vocabulary, key
 from sports.racing.vocabulary import CONDITION_TERMS, MAP_AXES, TERMS, WORDS
-from sports.recording import Recording, Series
-from sports.resampling import resample
+from sports.recording import Recording, Series, resample
 from sports.signals import quantile
 from sports.spec import DomainSpec
 from sports.trial import Array, ReadOptions
@@ -26,15 +29,13 @@ ACCELERATIONS = ("lateral_accel", "longitudinal_accel")
 NULL_ISLAND = 1e-6  # degrees: a receiver without a fix reports 0, 0
 PETROL = 0.75  # kg a litre
 
-
 ALLOWANCE = 3.0  # a stop this near 0 or 100 is taken as it is
 HIGHEST_REST, LOWEST_FULL = 35.0, 55.0
 AT_STOP = 0.03  # of the travel
-LEAST_DWELL = {"throttle": 0.04, "brake": 0.3, "brake_pressure": 0.3}  # of the time, for a level to be a stop
-LEAST_VISITS = 2
+MIN_DWELL = {"throttle": 0.04, "brake": 0.3, "brake_pressure": 0.3}  # of the time, for a level to be a stop
+MIN_VISITS = 2
 STRAY = 0.005  # of the samples may lie beyond a stop
-LEAST_TRAVEL = 15.0
-
+MIN_TRAVEL = 15.0
 
 COMPARISON_STEP = 1.0  # seconds over which channels are compared
 MOVING = 5.0  # m/s
@@ -61,6 +62,8 @@ NAMED_UNITS = {
 
 
 class RacingVocabulary(Vocabulary):
+    """Tells the formats which columns are racing channels, and what their values show about them."""
+
     condition_terms = CONDITION_TERMS
     allows_rewinds = True
     reads_metrics = False
@@ -117,6 +120,7 @@ class RacingVocabulary(Vocabulary):
 
 
 def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recording:
+    """Return an upload's channels in the domain's units. Raises InputError if nothing shows motion."""
     recording = read_file(data, RacingVocabulary(spec, options, TERMS))
     if _has_g_labelled_as_si(recording):
         in_g = {column.column: "g" for column in recording.columns if column.channel in ACCELERATIONS}
@@ -183,7 +187,7 @@ def _is_switch(values: Array) -> bool:
 
 
 def _has_g_labelled_as_si(recording: Recording) -> bool:
-    """Some simulators' MoTeC files do this, which shows against the change in speed."""
+    """Whether accelerations labelled m/s^2 are in g, as in some simulators' MoTeC files."""
     speed, acceleration = (recording.channels.get(name) for name in ("speed", "longitudinal_accel"))
     return bool(
         recording.format.startswith("MoTeC") and speed and acceleration and is_in_g(acceleration, speed)
@@ -191,7 +195,7 @@ def _has_g_labelled_as_si(recording: Recording) -> bool:
 
 
 def _with_valid_position(recording: Recording) -> tuple[dict[str, Series], list[str]]:
-    """Without the fixes of a receiver that has none, and without coordinates that are not a place."""
+    """Return the channels without fixes of 0, 0 and without coordinates that are no path, and notes."""
     channels, unfixed = dict(recording.channels), 0
     for name in channels.keys() & {"latitude", "longitude"}:
         time, values = channels[name].time, channels[name].values
@@ -207,19 +211,22 @@ def _with_valid_position(recording: Recording) -> tuple[dict[str, Series], list[
 
 
 def with_real_travel(recording: Recording) -> Recording:
-    """A stop is a level that the pedal comes back to and stays at, and does not pass."""
+    """Rescale each pedal between its stops, since a sensor seldom reads 0 to 100%: OBD gives 14 to 86%.
+
+    A stop is a level that the pedal comes back to and stays at, and does not pass.
+    """
     channels, notes = dict(recording.channels), []
-    for name in [name for name in LEAST_DWELL if name in channels]:
+    for name in [name for name in MIN_DWELL if name in channels]:
         time, values = channels[name].time, channels[name].values
         stray = int(STRAY * len(values))
         low, high = np.sort(values)[[stray, -1 - stray]]
-        if high - low < LEAST_TRAVEL:
+        if high - low < MIN_TRAVEL:
             continue
-        rest = _stop(values, low, high, LEAST_DWELL[name]) if ALLOWANCE < low < HIGHEST_REST else None
+        rest = _stop(values, low, high, MIN_DWELL[name]) if ALLOWANCE < low < HIGHEST_REST else None
         full = None
         # No driver brakes to the end of the travel, and JSON promises a share of it unless its zero is off.
         if name == "throttle" and (rest or recording.format != JSON) and LOWEST_FULL < high < 100 - ALLOWANCE:
-            full = _stop(values, high, low, LEAST_DWELL[name])
+            full = _stop(values, high, low, MIN_DWELL[name])
         if name == "throttle" and rest and not full:
             # A driver who never holds it down does not show its end. Sensors leave a like margin at both.
             full = max(100 - rest, min(float(values.max()), 100))
@@ -241,7 +248,7 @@ def _stop(values: Array, end: float, other_end: float, least_dwell: float) -> fl
     away = (values - end) / (other_end - end)
     there = np.abs(away) <= AT_STOP
     visits = np.diff(there[there | (away > 0.25)].astype(int), prepend=0) > 0
-    if there.mean() < least_dwell or visits.sum() < LEAST_VISITS:
+    if there.mean() < least_dwell or visits.sum() < MIN_VISITS:
         return None
     return float(end + np.quantile(away[there], 0.9) * (other_end - end))  # so that its noise reads as none
 
@@ -249,7 +256,7 @@ def _stop(values: Array, end: float, other_end: float, least_dwell: float) -> fl
 def certain_unit(
     channel: str, column: Column, known: Mapping[str, Series], default: str | None
 ) -> str | None:
-    """`default` is the unit that the format promises where it states none."""
+    """Return the unit of a column that states none, if it is certain. `default` is the format's own."""
     peak = quantile(np.abs(column.values), 0.99)
     if channel in ("throttle", "brake", "brake_on", "lap_fraction"):
         return _share_unit(channel, column.name, float(column.values.max()), default)
@@ -347,12 +354,12 @@ def _acceleration_unit(acceleration: Series, speed: Series) -> str | None:
 
 
 def _agreeing(values: Array, speed: Array, units: tuple[str, ...]) -> str | None:
-    """The unit in which the values equal the speed, while the car moves."""
+    """Return the unit in which the values equal the speed, while the car moves."""
     return _unit_of(values[speed > MOVING] / speed[speed > MOVING], units)
 
 
 def _unit_of(ratios: Array, units: tuple[str, ...]) -> str | None:
-    """The unit that brings the ratios to 1 of the first unit."""
+    """Return the unit that brings the ratios to 1 of the first unit."""
     if len(ratios) < MIN_STEPS:
         return None
     return next((u for u in units if abs(np.median(convert(ratios, u, units[0])) - 1) < TOLERANCE), None)

@@ -25,7 +25,7 @@ from sports.formats.tables.cells import (
 )
 from sports.formats.tables.table import Table
 from sports.formats.vocabulary import Vocabulary, key
-from sports.resampling import GAP_STEPS
+from sports.recording import GAP_STEPS
 from sports.signals import quantile
 from sports.trial import Array
 

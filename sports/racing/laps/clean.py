@@ -7,6 +7,7 @@ distance, position and the accelerometers are checked against each other. Whatev
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -493,7 +494,7 @@ def _noise(time: Array, metres: NDArray[Any], step: float) -> tuple[float, bool]
     windows = [slice(k * apart, len(time) - (4 - k) * apart) for k in range(5)]
     times = np.array([time[rows] for rows in windows])
     # The weights of a fourth divided difference, which is zero for any cubic.
-    weights = 1 / math.prod(times - times[np.arange(5) - shift] for shift in range(1, 5))
+    weights = 1 / reduce(np.multiply, (times - times[np.arange(5) - shift] for shift in range(1, 5)))
     misses = np.abs(sum(weight * metres[rows] for weight, rows in zip(weights, windows, strict=True)))
     misses /= np.sqrt((weights**2).sum(axis=0))
     noise = 1.5 * median(misses)

@@ -129,8 +129,8 @@ def _slip(
         # Over so long a time the car may have gone anywhere, unless its speed stood still as well.
         longest = first + int(np.argmax(np.diff(time[rows])))
         start, end = time[longest : longest + 2]
-        held = speed.values[slice(*speed.time.searchsorted([start + 0.5, end - 0.5]))] if speed else []
-        if len(held) < 2 or np.ptp(held) > 0 or abs(moved) > min(expected) / 3:
+        held = np.empty(0) if speed is None else speed.values[(speed.time > start) & (speed.time < end - 0.5)]
+        if len(held) < 2 or np.ptp(held[len(held) // 10 :]) > 0 or abs(moved) > min(expected) / 3:
             return None
     reverses = abs(heading) < 0.5 and abs(velocities[0] - velocities[-1]) > MAX_ACCELERATION * (seconds + 0.4)
     shortest = 0.95 * abs(heading) * min(expected) - allowed

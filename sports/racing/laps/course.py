@@ -1,4 +1,8 @@
-"""The course's shape, and where positions lie on it."""
+"""Defines the course, which is a layout or a sketch as arrays, and compares a lap's path with the course's.
+
+`locate` places laps on a course, `survey` averages sketches into one, and both `survey` and `validate` ask
+here whether a lap keeps to the path that most laps take.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +27,6 @@ FINE = 6  # points of the searched outline between two of the layout's
 SAME_MAP = 0.9  # of the positions that lie on the outline as they are
 PROBES = 60  # positions that are enough to tell whether a file lies on the outline
 
-
 MIN_DEPARTURE = 7.0  # m from the outline: about half a track's width
 LINE_MULTIPLE = 3.0  # times what the rest of the lap shows, by which a departure stands out
 NOISE_MULTIPLE = 2.0  # times what nine in ten stretches on the path gain
@@ -47,13 +50,12 @@ SURELY_WHOLE = 2.5  # it ends at the place where it starts, or runs between two 
 CONFIRMING = 3  # laps of one extent, which prove it as well
 SPEED_AT_LINE = 0.05  # of the speed at the line, by which two flying laps differ there
 
-
 # Lines and glances differ so much between drivers that they alone must mirror this well to be flipped.
 MIRRORED = 0.8
 
 
 def curvature(points: Points, closed: bool) -> Array:
-    """Per metre, positive to the left. The point after the last is the first if `closed`."""
+    """Return the curvature per metre, positive to the left. If `closed`, the points form a loop."""
     steps = np.diff(np.concatenate([points[-1:], points, points[:1]]))
     turns, steps = np.angle(steps[1:] * steps[:-1].conj()), steps[1:]
     if not closed:
@@ -62,13 +64,15 @@ def curvature(points: Points, closed: bool) -> Array:
 
 
 class Projection(NamedTuple):
+    """Where positions lie on an outline."""
+
     along: Array  # metres past the line
     left: Array
     normal: Points
     on: Mask
 
     def bias(self) -> complex:
-        """GPS is off by a few metres, the same way for minutes on end, and by another few the next day."""
+        """Return the positions' common shift. GPS is off by a few metres, the same way for minutes on end."""
         return _bias(self.normal[self.on], self.left[self.on])
 
     def unbiased_along(self) -> Array:
@@ -76,6 +80,8 @@ class Projection(NamedTuple):
 
 
 class Outline:
+    """A course's shape, searchable by position and heading."""
+
     def __init__(self, coarse: Points, length: float, closed: bool) -> None:
         self.length, self.closed, self.coarse = length, closed, coarse[:-1]
         ends = np.append(coarse[:-1], coarse[0] if closed else coarse[-1])
@@ -98,13 +104,14 @@ class Outline:
         return Projection(along, local.imag, 1j * tangent, np.isfinite(gap) & (np.abs(local.imag) < reach))
 
     def unbiased(self, place: Array, side: Array) -> Array:
-        """One lap's offsets, less what a shift of the whole lap on the map explains."""
+        """Return one lap's offsets, less what a shift of the whole lap on the map explains."""
         normal = 1j * self.tangents[(place / self.places[1]).astype(int) % len(self.points)]
         seen = np.abs(side) < TRACK_WIDTH
         return np.asarray(side - (_bias(normal[seen], side[seen]) * normal.conj()).real)
 
     def mapping(self, points: Points, heading: Points, loop: Points) -> Callable[[Points], Points]:
-        """From a map of x and y, which may be moved, turned or mirrored, to the outline's.
+        """Return the function from a map of x and y, which may be moved, turned or mirrored, to the
+        outline's.
 
         `loop` is one lap of the positions, spaced as the layout's points are.
         """
@@ -123,7 +130,7 @@ class Outline:
     def _rigid_fit(
         self, loop: Points, view: Callable[[Points], Points]
     ) -> tuple[float, Callable[[Points], Points]]:
-        """Procrustes analysis, over every place at which the lap might start."""
+        """Return the fit and the motion of a Procrustes analysis, over every possible start."""
         ours, centre = view(loop), self.coarse.mean()
         overlap = np.fft.ifft(np.fft.fft(self.coarse - centre) * np.fft.fft(ours - ours.mean()).conj())
         best = overlap[np.argmax(np.abs(overlap)) if self.closed else 0]
@@ -146,6 +153,8 @@ def _with_heading(points: Points, direction: Points) -> Array:
 
 @dataclass(frozen=True)
 class Course:
+    """A line, its length, and the usual lap along it."""
+
     length: float
     traces: Channels  # evenly spaced, both ends included
     points: Points | None = None  # the same
@@ -156,12 +165,12 @@ class Course:
     laps: int = 1  # that a sketch was chosen from
     layout: Layout | None = None  # that it was made of, whose id it thereby keeps from being reused
 
-    @classmethod
-    @cached(LRUCache(16), key=lambda _, layout: id(layout), lock=Lock())
-    def of_layout(cls, layout: Layout) -> "Course":
+    @staticmethod
+    @cached(LRUCache(16), key=id, lock=Lock())
+    def of_layout(layout: Layout) -> "Course":
         """Return a layout's course, which is kept because an import reads lap after lap against it."""
         points = None if layout.outline is None else np.fromiter(chain(*layout.outline), float).view(complex)
-        return cls(
+        return Course(
             layout.axis.values[-1],
             {name: np.fromiter(values, float) for name, values in layout.reference.items()},
             points,
@@ -220,7 +229,7 @@ class Course:
 
 
 def features(cells: Channels) -> Array:
-    """Slowness, which stresses apexes over the driver's own braking points, and how the road bends."""
+    """Return the traces that laps are matched by: slowness, which stresses apexes, and how the road bends."""
     speed = np.maximum(cells["speed"], median(cells["speed"]) / 4 + 0.1)
     bends = (cells.get("lateral_accel", 0 * speed) / speed**2, cells.get(CURVATURE), cells.get("steering"))
     known = (standardised(bend) for bend in bends if bend is not None)
@@ -306,7 +315,7 @@ def ends_at_start_speed(speed: Array) -> bool:
 
 
 def flipped(lap: Channels, reference: Channels) -> list[str]:
-    """The lap's channels that are signed the other way than the reference, which lies on the same points."""
+    """Return the lap's channels whose sign is opposite to the reference's. Loggers disagree on left."""
     bend = next((reference[name] for name in (*CORNERING, CURVATURE) if name in reference), None)
     agreement = {}
     for name in (name for name in CORNERING if name in lap):

@@ -1,4 +1,8 @@
-"""Cut an outing at the course's line, and place each lap's rows on the course."""
+"""Cuts an outing into laps at the course's line, and gives each lap's rows their places on the course.
+
+It takes the file's marks from `marks` and the places from `locate`. An outing is cut by its position where it
+and the course both have one, and otherwise at its marks or where its speed matches the course's line.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -37,14 +41,12 @@ from sports.racing.laps.outing import (
 from sports.signals import median
 from sports.trial import Array
 
-SHORTEST_STUB = 0.5  # s of a neighbouring lap that are worth listing
+MIN_STUB = 0.5  # s of a neighbouring lap that are worth listing
 STATED_TIME = 1.5  # samples by which a lap may differ from the time that the file states for it
 
-
 FURTHEST_FIX = 150.0  # m from the line, over which speed alone still tells when it was crossed
-LEAST_ERROR = 1.5  # m by which a lap's two ends may differ in place, besides what its jitter explains
-JITTERS = 25
-
+MIN_CLOSING_ERROR = 1.5  # m by which a lap's two ends may differ in place, besides what its jitter explains
+JITTER_MULTIPLE = 25
 
 EXACT = 0.001  # of a lap: how closely an exact distance channel repeats the circuit's length
 WHOLE = 0.003  # of a lap, that a match may miss a whole one by
@@ -52,12 +54,12 @@ CLOSE_MATCH = 0.9  # a similarity at which a match is surer than a mark
 
 
 def cut(outing: Outing, marks: Marks, course: Course, best_time: float | None) -> list[Stretch]:
-    """Every stretch of the outing, in order. Raises InputError if none is a whole lap of this course."""
+    """Return every stretch of the outing, in order. Raises InputError if none is a whole lap."""
     laps = None
     if outing.position is not None and course.points is not None:
-        laps = cut_by_position(outing, marks, course)
+        laps = _cut_by_position(outing, marks, course)
     if laps is None:
-        laps = cut_by_matching(outing, marks, course)
+        laps = _cut_by_matching(outing, marks, course)
     if not any(lap.placing for lap in laps):
         faults = [one.reason.format(into=f"{one.start:.0f}") for one in outing.breaks[:1]]
         faults += [lap.fault for lap in laps if lap.fault][:1] or [_no_lap(outing, marks, course)]
@@ -78,7 +80,7 @@ def _no_lap(outing: Outing, marks: Marks, course: Course) -> str:
 
 
 def _with_stated_time(outing: Outing, laps: list[Stretch], seconds: float) -> list[Stretch]:
-    """An export often stops a sample short of the lap time in its header."""
+    """Give the lap time in the file's header to its lap, which an export often ends a sample short."""
     best = min((lap for lap in laps if lap.placing), key=lambda lap: abs(lap.end - lap.start - seconds))
     if abs(best.end - best.start - seconds) > STATED_TIME * outing.interval:
         return laps
@@ -86,9 +88,9 @@ def _with_stated_time(outing: Outing, laps: list[Stretch], seconds: float) -> li
 
 
 def _with_the_rest(outing: Outing, laps: list[Stretch]) -> list[Stretch]:
-    """The laps, and what lies before, between and after them."""
+    """Return the laps, and the stretches that lie before, between and after them."""
     first, last = outing.ends
-    stretches, reached, stub = [], first, max(1.5 * outing.interval, SHORTEST_STUB)
+    stretches, reached, stub = [], first, max(1.5 * outing.interval, MIN_STUB)
     for lap in laps:
         between = outing.metres(reached, lap.start) > MIN_LAP_LENGTH
         if between or (reached == first and lap.start > first + stub):
@@ -98,8 +100,8 @@ def _with_the_rest(outing: Outing, laps: list[Stretch]) -> list[Stretch]:
     return [*stretches, Stretch(reached, last)] if reached < last - stub else stretches
 
 
-def cut_by_position(outing: Outing, marks: Marks, course: Course) -> list[Stretch] | None:
-    """The laps. None if the outing has too little position."""
+def _cut_by_position(outing: Outing, marks: Marks, course: Course) -> list[Stretch] | None:
+    """Return the laps between crossings of the line. None if the outing has too little position."""
     trajectories = follow(outing, marks.moments, course)
     if trajectories is None:
         return None
@@ -107,6 +109,8 @@ def cut_by_position(outing: Outing, marks: Marks, course: Course) -> list[Stretc
 
 
 class _Cutter:
+    """Cuts one trajectory into laps."""
+
     def __init__(self, outing: Outing, marks: Marks, course: Course, trajectory: Trajectory) -> None:
         self.outing, self.marks, self.course, self.trajectory = outing, marks, course, trajectory
         self.driven = outing.odometer[trajectory.first :][: len(trajectory.place)]
@@ -139,7 +143,7 @@ class _Cutter:
         return [self._claimed(int(index), self.claimed[index] // length * length) for index in whole]
 
     def _lap(self, line: float) -> Stretch:
-        """From the line at that place to the next."""
+        """Return the lap from the line at that place to the next."""
         ends = np.array([line, line + self.course.length])
         unseen = not np.diff(
             self.trajectory.fixes.searchsorted(ends[:, None] + FURTHEST_FIX * np.array([-1, 1]))
@@ -158,10 +162,10 @@ class _Cutter:
         return replace(lap, fault=lap.fault or UNSURE) if unseen else lap
 
     def _claimed(self, index: int, line: float) -> Stretch:
-        """A lap from one of the file's ends or marks to the next, made up or trimmed to be just one."""
+        """Return the lap from one of the file's ends or marks to the next, made up or trimmed to just one."""
         (start, end), (first, last) = self.claims[index : index + 2], self.claimed[index : index + 2]
         missing = self.course.length - (last - first)
-        if abs(missing) < min(LEAST_ERROR + JITTERS * self.trajectory.jitter, self.reach / 2):
+        if abs(missing) < min(MIN_CLOSING_ERROR + JITTER_MULTIPLE * self.trajectory.jitter, self.reach / 2):
             return self._placed((start, end), line)
         if abs(first - line) < self.reach:
             start, end = self.moment_at(line), self.moment_at(line + self.course.length)
@@ -187,7 +191,7 @@ class _Cutter:
             return Stretch(start, end, fault=fault)
         side = self.course.outline.unbiased(place, side)
         # Offsets that are often wider than a track show the receiver, not the line.
-        shows_line = np.count_nonzero(np.abs(side) > TRACK_WIDTH) < MAX_OFF_CIRCUIT * len(side)
+        shows_line = int(np.count_nonzero(np.abs(side) > TRACK_WIDTH)) < MAX_OFF_CIRCUIT * len(side)
         note = None
         if unseen > MAX_OFF_CIRCUIT * length:
             note = f"has no position for {unseen:.0f} m, where it was placed by its speed"
@@ -196,8 +200,8 @@ class _Cutter:
         )
 
 
-def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretch]:
-    """The laps. Raises InputError if the outing is from another circuit."""
+def _cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretch]:
+    """Return the laps of an outing without position. Raises InputError if it is from another circuit."""
     matches = _matches(outing, marks, course)
     shifts = [_shift(one, course) for one in matches.values() if one.fits]
     spare = outing.odometer[-1] > (1 + LENGTH_TOLERANCE) * course.length
@@ -230,7 +234,7 @@ def cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretc
 
 
 def _disputed(matches: dict[Span, Match], marks: Marks, course: Course) -> list[Span]:
-    """The laps between two marks that the match shows to be longer or shorter than a lap."""
+    """Return the laps between two marks that the match shows to be longer or shorter than a lap."""
     covered = {
         span: float(one.place[-1] - one.place[0])
         for span, one in matches.items()
@@ -254,11 +258,12 @@ def _matches(outing: Outing, marks: Marks, course: Course) -> dict[Span, Match]:
 
 
 def _shift(found: Match, course: Course) -> float:
-    """The metres by which a lap's nearer end misses the line."""
+    """Return the metres by which a lap's nearer end misses the line."""
     return float(min(found.place[0], found.place[-1] - course.length, key=abs))
 
 
 def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: Course) -> Stretch:
+    """Return a span as a lap if its match shows it to be whole, or nearly so."""
     start, end = span
     marked = start in marks.moments and end in marks.moments
     if found is None or not (found.fits or (marked and course.closed)):

@@ -62,7 +62,7 @@ def _difference(first: Channels, second: Channels, name: str) -> tuple[float, fl
     seen[[0, -1]] = False  # half cells, whose means are off their points
     if np.count_nonzero(seen) < len(seen) / 2:
         return (np.inf, np.inf) if name == "speed" else (0.0, 0.0)
-    time = np.arange(*first[TIME][seen][[0, -1]], STEP)
+    time = np.arange(first[TIME][seen][0], first[TIME][seen][-1], STEP)
     ours, theirs = (np.interp(time, lap[TIME][seen], lap[name][seen]) for lap in (first, second))
     gap, *terms = gaussian_filter1d([ours - theirs, ours + theirs], BLUR / STEP, mode="nearest")
     for _ in range(DERIVATIVES):

@@ -1,4 +1,8 @@
-"""Follow an outing along a course's outline."""
+"""Finds where on the course each row of an outing lies, for `cut` to divide it at the line.
+
+An outing with position is followed along the course's outline. A lap without position is matched to the
+reference lap by its speed and cornering.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -33,14 +37,13 @@ from sports.signals import (
 )
 from sports.trial import Array, Channels
 
-PHONE = 0.8  # s between fixes, of a receiver that strays twice as far
+PHONE_INTERVAL = 0.8  # s between fixes, of a receiver that strays twice as far
 FIX_STEP = 0.25  # s
 DOUBT_TIME = 1.0  # s around a false position, over which smoothing spreads it
 JITTER_TIME = 4.0  # s
-LEAST_SEEN = 0.6  # of a lap; with less position than that, speed places it better
+MIN_SEEN = 0.6  # of a lap; with less position than that, speed places it better
 
-
-KNOTS = 9
+KNOTS = 9  # of the piecewise linear warp from a lap's distance to its place
 LINE_ERROR = 8.0  # m by which a file's ends usually miss the line
 SCALE_ERROR = 0.004  # of a distance that comes from wheel speed
 WANDER = 0.1  # m that distance wanders, for each square root of a metre driven
@@ -56,7 +59,7 @@ CONVERGED = 0.5  # m: a step of the warp that is not worth another
 
 @dataclass(frozen=True)
 class Trajectory:
-    """All of an outing on a circuit, or one run of it on a course that does not close."""
+    """The places of all of an outing on a circuit, or of one run on a course that does not close."""
 
     first: int  # the row of the outing at which it starts
     place: Array  # metres along the outline at each row, counting on from lap to lap
@@ -67,16 +70,19 @@ class Trajectory:
 
 
 def follow(outing: Outing, marks: Array, course: Course) -> list[Trajectory] | None:
-    """None if there is too little position. Raises InputError if it is from another course."""
+    """Return the outing's places on the outline, or None if it has too little position.
+
+    Raises InputError if it is from another course.
+    """
     assert outing.position is not None
     usable = np.flatnonzero(np.isfinite(outing.position) & (outing.speed > STANDSTILL))
     rows = usable[np.diff(np.floor(outing.time[usable] / FIX_STEP), prepend=-np.inf) > 0]
     steps = np.diff(outing.odometer[rows])
-    if len(rows) < 10 or len(rows) * median(steps) < LEAST_SEEN * min(course.length, outing.odometer[-1]):
+    if len(rows) < 10 or len(rows) * median(steps) < MIN_SEEN * min(course.length, outing.odometer[-1]):
         return None
     points, located = _on_the_map(outing, rows, course)
     heading = np.gradient(bridged(outing.time, points))[rows]
-    reach = OFF_CIRCUIT * (2 if outing.fix_interval > PHONE else 1)
+    reach = OFF_CIRCUIT * (2 if outing.fix_interval > PHONE_INTERVAL else 1)
     seen = course.outline.project(points[rows], heading, reach)
     if not located and seen.on.mean() < SAME_MAP:
         move = course.outline.mapping(points[rows], heading, _one_lap(outing, marks, course.length))
@@ -133,6 +139,7 @@ def _unwrapped(outing: Outing, rows: Indexes, ahead: Array, length: float) -> Ar
 
 
 def _trajectory(outing: Outing, rows: Indexes, ahead: Array, side: Array, within: slice) -> Trajectory:
+    """Return the odometer as places, corrected by the smoothed lead of position over it."""
     # Lines gain or lose under a metre within seconds. Where position jitters more, speed knows better.
     time, driven = outing.time[rows], outing.odometer[rows]
     seconds = max(FIX_STEP, outing.fix_interval)
@@ -144,7 +151,7 @@ def _trajectory(outing: Outing, rows: Indexes, ahead: Array, side: Array, within
 
 
 def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, bool]:
-    """The positions, and whether they are known to be on the outline's map."""
+    """Return the positions, and whether they are known to be on the outline's map."""
     assert outing.position is not None
     if outing.origin is None or course.line is None:
         return outing.position, False
@@ -157,6 +164,7 @@ def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, 
 
 
 def _one_lap(outing: Outing, marks: Array, length: float) -> Points:
+    """Return the positions of the stretch that is nearest to a lap in length, evenly spaced."""
     assert outing.position is not None
     driven = outing.driven(outing.with_ends(marks))
     index = np.argmin(np.abs(np.diff(driven) - length))
@@ -166,6 +174,8 @@ def _one_lap(outing: Outing, marks: Array, length: float) -> Points:
 
 @dataclass(frozen=True)
 class Match:
+    """How a lap without position lies on the course, and how well it fits there."""
+
     place: Array  # metres past the course's line, at knots evenly spaced over the lap
     similarity: float
     fits: bool
@@ -173,13 +183,13 @@ class Match:
     gain: float  # how many times less the mismatch is than without any shift or warp
 
     def at(self, shares: Array) -> Array:
-        """The place at these shares of the lap, also a little outside it."""
+        """Return the place at these shares of the lap, also a little outside it."""
         knots, covered = np.linspace(0, 1, len(self.place)), self.place[-1] - self.place[0]
         return np.asarray(shares * covered + np.interp(shares, knots, self.place - knots * covered))
 
 
 def match(cells: Channels, driven: float, course: Course) -> Match:
-    """Of a lap that is `driven` metres long, given in as many cells as the course has."""
+    """Match a lap that is `driven` metres long, given in as many cells as the course has, to the course."""
     length, ours, theirs = course.length, features(cells), course.features
     theirs, ours = theirs[: len(ours)], ours[: len(theirs)]
     knots, count = np.linspace(0, 1, KNOTS), ours.shape[1]
@@ -206,7 +216,7 @@ def is_flat(speed: Array) -> bool:
 
 
 def cells_of(outing: Outing, first: float, last: float, count: int) -> Channels:
-    """What there is to match between two readings of the odometer."""
+    """Return speed and cornering between two readings of the odometer, as means over `count` cells."""
     step = (last - first) / count
     edges = first + step * (np.arange(count + 1) - 0.5)
     rows, centres = outing.rows(*outing.when(edges[[0, -1]])), edges[:-1] + step / 2
@@ -221,7 +231,7 @@ def cells_of(outing: Outing, first: float, last: float, count: int) -> Channels:
 
 
 def _around(values: Array, shares: Array) -> Array:
-    """The values of a loop, along the last axis, at these shares of it."""
+    """Return the values of a loop, along the last axis, at these shares of it."""
     cells = shares * values.shape[-1]
     before = np.floor(cells).astype(int)
     low, high = values.take(before, -1, mode="wrap"), values.take(before + 1, -1, mode="wrap")
@@ -229,13 +239,13 @@ def _around(values: Array, shares: Array) -> Array:
 
 
 def _cross_correlations(ours: Array, theirs: Array) -> Array:
-    """Each feature's correlation at every shift."""
+    """Return each feature's correlation at every shift."""
     cells = ours.shape[1]
     return np.asarray(np.fft.irfft(np.fft.rfft(theirs) * np.fft.rfft(ours).conj(), cells) / cells)
 
 
 def similarity_of(correlations: Array) -> Array:
-    """Loggers disagree on the sign of a bend, and one feature that matches closely outweighs a dead one."""
+    """Combine the features' correlations. A bend has either sign, and a close match outweighs a dead one."""
     if len(correlations) == 1:
         return np.asarray(correlations[0])
     slowness, bend = correlations[0], np.abs(correlations[1])
@@ -243,7 +253,7 @@ def similarity_of(correlations: Array) -> Array:
 
 
 def _best_shift(ours: Array, theirs: Array, span: float) -> tuple[float, float, float]:
-    """The similarity, span and shift, in laps, of a lap that is taken to cover `span`."""
+    """Return the similarity, span and shift, in laps, of a lap that is taken to cover `span`."""
     cells = np.arange(ours.shape[1])
     stretched = np.array([np.interp(cells / span, cells, row, right=0) for row in ours])
     shifts = np.fft.fftfreq(len(cells))
@@ -255,7 +265,7 @@ def _best_shift(ours: Array, theirs: Array, span: float) -> tuple[float, float, 
 
 
 def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float) -> tuple[Array, float]:
-    """The most probable place of each knot, by Gauss-Newton.
+    """Return the most probable place of each knot, by Gauss-Newton, and the similarity there.
 
     The less the lap resembles the reference, the less it is moved: a novice's early braking stays early.
     """

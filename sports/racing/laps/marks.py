@@ -1,4 +1,9 @@
-"""When each of a file's own lap signals says that the car crossed the line."""
+"""Finds the marks of an outing: the moments at which it crosses its own start line. `cut` and `survey` use
+them.
+
+Marks come from the file's own lap signals, which are checked against its position or against the driving
+itself. A file without such signals is marked where its position returns, or else where its speed repeats.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -38,18 +43,19 @@ from sports.signals import (
 from sports.spec import DISTANCE
 from sports.trial import Array, Channels
 
+# The file's own signals
 OVERHANG = 0.5  # s outside a file within which its line may lie
-HIGHEST_COUNT = 5000
-SHORTEST_COUNT = 10.0  # s for which a counter must hold a value that it then takes back
-LEAST_RESTART = 5.0  # s by which a lap timer falls at the line
+MAX_COUNT = 5000
+MIN_COUNT_TIME = 10.0  # s for which a counter must hold a value that it then takes back
+MIN_TIMER_DROP = 5.0  # s by which a lap timer falls at the line
 
-
+# Guessing a line
 BEFORE_TOP_SPEED = 3.0  # s: where a line is guessed, on the fastest straight and clear of the braking
 RETURN_PACE = 0.6  # of a run's mean speed, which the way to its start and from its finish stays under
-MOSTLY = 0.6  # of the stretches between passes of a good line are laps of one length
-ANCHORS = 12
+REGULAR_SHARE = 0.6  # of the stretches between passes of a good line are laps of one length
+ANCHORS = 12  # other places that are tried as the line
 
-
+# Checking marks
 POSITION_ERROR = 1.5  # m from lap to lap, besides what lies between two fixes
 SLOW_RECEIVER = 5.0  # m more for each second between fixes, as such receivers are poor ones
 DRIVING_ERROR = 4.0  # m, where the driving around two marks is just alike
@@ -57,18 +63,18 @@ UNLIKE_ERROR = 60.0  # m more, for each unit of correlation that it lacks
 ODOMETER_ERROR = 0.0015  # of a lap, by which a driver's lines differ in length
 ALIKE = 0.8  # the least correlation that checks a mark
 ODD_CORNER = 2.5  # times those errors that one lone mark may be off, as after running wide
-GOOD_ENOUGH = 0.25  # s within which the driving must show a mark, to stand in for it
+MAX_MARK_ERROR = 0.25  # s within which the driving must show a mark, to stand in for it
 DISPUTE = 0.5  # s between two signals' lap times
 BETTER = 1.5  # times as near to the check that a second signal must be, if it passes
 FAR_BETTER = 3.0  # and if it fails too
 
-
+# Finding how speed repeats
 REPEATING = 0.85  # the correlation of speed between two laps, where their length is unknown
-CLOSELY_REPEATING = 0.95  # the same, with fewer than FEWEST_REPEATS
-FEWEST_REPEATS = 2.5  # one lap of an oval repeats twice by itself
-QUICKEST_REPEAT = 25.0  # s
+CLOSELY_REPEATING = 0.95  # the same, with fewer than MIN_REPEATS
+MIN_REPEATS = 2.5  # one lap of an oval repeats twice by itself
+MIN_REPEAT_TIME = 25.0  # s
 SURE_REPEAT = 60.0  # s; no part of a lap that repeats lasts so long
-MOST_STEPS = 50_000  # of the trace that is searched for a period
+MAX_STEPS = 50_000  # of the trace that is searched for a period
 WINDOW = 0.35  # of a lap, either side of the line, that shows where the line is
 SEARCH = 0.08  # of a lap, either side of where the line is thought to be
 TEMPLATE_OVERHANG = 0.02  # of a lap that may lie outside the file
@@ -76,6 +82,8 @@ TEMPLATE_OVERHANG = 0.02  # of a lap that may lie outside the file
 
 @dataclass(frozen=True)
 class Marks:
+    """The moments at which an outing crosses one line, and how far they can be trusted."""
+
     moments: Array
     signal: str | None = None  # the file's own that gave them, in a driver's words
     timed: bool = False  # to the thousandth, so better than any position that agrees with them
@@ -89,7 +97,7 @@ NONE = Marks(np.empty(0))
 
 
 def stated_marks(recording: Recording, outing: Outing) -> list[Marks]:
-    """Those that mark anything, the more exact first."""
+    """Return the marks of each of the file's own lap signals that gives any, the more exact first."""
     channels = recording.channels
     found = [("beacons", np.array(recording.beacons), True)]
     if "lap_timer" in channels:
@@ -109,23 +117,23 @@ def stated_marks(recording: Recording, outing: Outing) -> list[Marks]:
 
 
 def within(moments: Array, outing: Outing) -> Array:
-    """Those inside the recording, and at least a short lap after the one before."""
+    """Return the moments that lie inside the recording, and at least a short lap after the one before."""
     slack = max(2 * outing.interval, OVERHANG)
     moments = np.sort(moments[(moments >= outing.time[0] - slack) & (moments <= outing.time[-1] + slack)])
     return np.asarray(moments[np.diff(outing.driven(moments), prepend=-np.inf) >= MIN_LAP_LENGTH])
 
 
 def _timer_zeros(timer: Series) -> Array:
-    """When a running lap timer last read zero. One that shows the last lap's time gives no such moment."""
+    """Return when a running lap timer read zero. A timer that shows the last lap's time gives nothing."""
     restarts = 1 + np.flatnonzero(
-        timer.values[1:] < np.minimum(timer.values / 2, timer.values - LEAST_RESTART)[:-1]
+        timer.values[1:] < np.minimum(timer.values / 2, timer.values - MIN_TIMER_DROP)[:-1]
     )
     found = []
     for time, values in zip(np.split(timer.time, restarts), np.split(timer.values, restarts), strict=True):
         # Only the start of a lap shows its zero: a pause or a rewind shifts all that follows.
-        early = max(int(time.searchsorted(time[0] + 2 * LEAST_RESTART)), 10)
+        early = max(int(time.searchsorted(time[0] + 2 * MIN_TIMER_DROP)), 10)
         time, values = time[:early], values[:early]
-        running = np.append(values[0] < LEAST_RESTART and len(values) < 3, np.diff(values) > 0)
+        running = np.append(values[0] < MIN_TIMER_DROP and len(values) < 3, np.diff(values) > 0)
         zeros = np.sort((time - values)[running])
         constant = len(zeros) and zeros[3 * len(zeros) // 4] - zeros[len(zeros) // 4] < 1
         if constant and len(zeros) >= min(len(values) / 2, 5):
@@ -135,7 +143,7 @@ def _timer_zeros(timer: Series) -> Array:
 
 
 def _distance_resets(distance: Series, outing: Outing) -> tuple[Array, ...]:
-    """A distance that resets to above zero either counts from there or was reset late: a reading for each."""
+    """Return when a lap distance resets. A reset to above zero may be late, so it gives two readings."""
     time, values = distance.time, distance.values
     after = np.flatnonzero((np.diff(values) < -MIN_LAP_LENGTH) & (values[1:] < values[:-1] / 2)) + 1
     if not after.size:
@@ -152,7 +160,7 @@ def _distance_resets(distance: Series, outing: Outing) -> tuple[Array, ...]:
 
 
 def _fraction_wraps(fraction: Series) -> Array:
-    """Where the fraction passes a whole number, also just before the first row or after the last."""
+    """Return when a lap fraction passes a whole number, also just before the first row or after the last."""
     valid = (fraction.values > -0.1) & (fraction.values < 1.1)
     time, laps = fraction.time[valid], np.unwrap(fraction.values[valid], period=1)
     if len(time) < 10:
@@ -163,18 +171,19 @@ def _fraction_wraps(fraction: Series) -> Array:
 
 
 def _counter_steps(counter: Series) -> Array:
-    valid = (counter.values >= 0) & (counter.values < HIGHEST_COUNT)
+    """Return when a lap counter changes, without its flickers."""
+    valid = (counter.values >= 0) & (counter.values < MAX_COUNT)
     time, count = counter.time[valid], counter.values[valid]
     first = np.flatnonzero(np.diff(count, prepend=np.nan) != 0)
     around = np.r_[np.nan, count[first], np.nan]
-    first = first[(around[:-2] != around[2:]) | (np.diff(time[first], append=np.inf) > SHORTEST_COUNT)]
+    first = first[(around[:-2] != around[2:]) | (np.diff(time[first], append=np.inf) > MIN_COUNT_TIME)]
     after = first[1:][np.diff(count[first]) != 0]
     # A step that comes after a long gap may lie anywhere in it.
     return np.asarray(time[after][time[after] - time[after - 1] <= MAX_GAP])
 
 
 def find_marks(recording: Recording, outing: Outing, length: float | None) -> Marks:
-    """Crossings of the file's own line, or of any one point of the circuit where the file knows no line."""
+    """Return the crossings of the file's own line, or of any one point where the file knows no line."""
     own = stated_marks(recording, outing)
     counts = [_regular_laps(marks.moments, outing, length) for marks in own]
     if any(counts):
@@ -198,7 +207,7 @@ def find_marks(recording: Recording, outing: Outing, length: float | None) -> Ma
 
 
 def usual_length(lengths: Array) -> float:
-    """The length that most laps share, and the longest of those that tie. 0 if none is a lap's."""
+    """Return the length that most laps share, and the longest of those that tie. 0 if none is a lap's."""
     lengths = np.sort(lengths[lengths >= MIN_LAP_LENGTH])
     if not lengths.size:
         return 0.0
@@ -208,6 +217,7 @@ def usual_length(lengths: Array) -> float:
 
 
 def _regular_laps(moments: Array, outing: Outing, length: float | None) -> int:
+    """Count the unbroken stretches between marks that have one length and end where they start."""
     if len(moments) < 2:
         return 0
     lengths = np.diff(outing.driven(moments)) * outing.unbroken(moments)
@@ -234,6 +244,7 @@ def _holds_a_run(moments: Array, outing: Outing) -> bool:
 
 
 def _by_position(outing: Outing) -> Marks:
+    """Return the passes of the file's first position if it ends there too, or else of a fast straight."""
     assert outing.position is not None
     first, last = outing.ends
     moving = np.isfinite(outing.position) & (outing.speed > STANDSTILL)
@@ -247,7 +258,7 @@ def _by_position(outing: Outing) -> Marks:
     fast = np.flatnonzero(moving & (outing.speed >= quantile(outing.speed[moving], 0.99)))
     straight = max(outing.time[fast[len(fast) // 2]] - BEFORE_TOP_SPEED, first)
     found = within(returns(outing, straight)[0], outing)
-    if _regular_laps(found, outing, None) < max(len(found) - 1, 1) * MOSTLY:
+    if _regular_laps(found, outing, None) < max(len(found) - 1, 1) * REGULAR_SHARE:
         # A poor receiver shows some parts of a circuit better than others.
         anchors = outing.when(outing.driven(straight) + np.arange(1, ANCHORS) * MIN_LAP_LENGTH)
         others = [again, *(within(returns(outing, anchor)[0], outing) for anchor in anchors)]
@@ -257,9 +268,10 @@ def _by_position(outing: Outing) -> Marks:
 
 
 def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> Marks:
+    """Return marks a lap apart for an outing that has neither position nor lap signals."""
     (first, last), total = outing.ends, float(outing.odometer[-1])
     stated = None
-    if best_time and QUICKEST_REPEAT < best_time < last - first - 1:
+    if best_time and MIN_REPEAT_TIME < best_time < last - first - 1:
         stated = _lap_of(outing, best_time)
     metres = period(outing, length) or (0.0 if stated is None else outing.metres(*stated))
     if not metres and length:
@@ -280,7 +292,7 @@ def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> 
 
 
 def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
-    """That lap's two ends, and those of the laps like it."""
+    """Return that lap's two ends, and those of the laps like it."""
     first, last = outing.driven(lap)
     found = crossings(outing, cells_of(outing, first, last, CELLS), metres)
     if len(found.moments) < outing.odometer[-1] / metres / 2:
@@ -292,14 +304,14 @@ def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
 
 
 def _lap_of(outing: Outing, seconds: float) -> Array:
-    """The lap of a stated best time: in no such time does the car go much further."""
+    """Return the ends of the lap of a stated best time: in no such time does the car go much further."""
     starts = outing.time[outing.time <= outing.time[-1] - seconds - 1]
     best = starts[np.argmax(outing.driven(starts + seconds) - outing.driven(starts))]
     return np.array([best, best + seconds])
 
 
 def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
-    """The first signal that the check bears out. Failing that, the first, with its wrong marks moved."""
+    """Return the first signal that the check confirms, or else the first with its wrong marks moved."""
     first = repaired(signals[0], outing, length)
     found, error = _check(first.moments, outing, length)
     checked = np.isfinite(error)
@@ -349,13 +361,13 @@ def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
             f"is crossed. Laps were cut by the {against} there.",
         )
     if outing.position is None and first.signal:
-        checked = error < GOOD_ENOUGH * np.interp(moments, outing.time, outing.speed)
+        checked = error < MAX_MARK_ERROR * np.interp(moments, outing.time, outing.speed)
     unsure = tuple(moments[replaced & ~checked])
     return replace(first, moments=moments, timed=first.timed and not erratic, unsure=unsure, notes=notes)
 
 
 def _wrong(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tuple[Mask, bool]:
-    """Which marks the check overrules, and whether they are so many that none can be trusted."""
+    """Return which marks the check overrules, and whether they are so many that none can be trusted."""
     checked = np.isfinite(allowed)
     off = np.abs(misses - median(misses[checked]))
     wrong = (off > allowed / 2) & ~guesses & (_worst_miss(misses[checked], allowed[checked]) > 1)
@@ -366,18 +378,18 @@ def _wrong(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tupl
 
 
 def _length_spread(misses: Array, found: Array, sure: Mask, outing: Outing) -> float:
-    """The metres by which laps would usually differ in length, between marks that miss `found` by so much."""
+    """Return how much laps would usually differ in length, between marks that miss `found` by so much."""
     lengths = np.diff(outing.driven(found) + misses)[sure[1:] & sure[:-1]]
     return float(np.abs(lengths - median(lengths)).mean()) if lengths.size else 0.0
 
 
 def _worst_miss(misses: Array, allowed: Array) -> float:
-    """How far the worst lap is off, in multiples of what is allowed. A slow drift of GPS harms no lap."""
+    """Return the worst lap's error as a multiple of what is allowed. A slow drift of GPS harms no lap."""
     return float((np.abs(np.diff(misses)) / np.maximum(allowed[1:], allowed[:-1])).max())
 
 
 def repaired(marks: Marks, outing: Outing, length: float) -> Marks:
-    """Without the marks that fall inside a lap, and with those that were missed, which are unsure."""
+    """Return the marks without those that fall inside a lap, and with the missed ones added as unsure."""
     moments, driven = marks.moments, outing.driven(marks.moments)
     kept, added, index = list(moments[:1]), list[float](), 0
     while index < len(moments) - 1:
@@ -400,7 +412,7 @@ def repaired(marks: Marks, outing: Outing, length: float) -> Marks:
 
 
 def _check(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]:
-    """When the car was at one and the same place near each mark, and how many metres that may be off."""
+    """Return when the car was at one and the same place near each mark, and the error of that in metres."""
     unchecked = np.full(len(moments), np.inf)
     if outing.position is None:
         if outing.odometer[-1] < 1.2 * length:
@@ -423,12 +435,12 @@ def _check(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]
 
 
 def _misses(marks: Marks, found: Array, outing: Outing) -> Array:
-    """The metres by which each mark is late."""
+    """Return the metres by which each mark is late."""
     return np.asarray(outing.driven(marks.moments[_nearest(marks.moments, found)]) - outing.driven(found))
 
 
 def _disputed(first: Marks, others: list[Marks], outing: Outing) -> Marks:
-    """With nothing to check against, two signals that give different lap times leave the laps unsure."""
+    """Return the marks as unsure if another signal gives other lap times and nothing can decide."""
     rivals = [one for one in others if one.signal not in (first.signal, "lap counter")]
     gaps = [
         np.abs(np.diff(one.moments[_nearest(one.moments, first.moments)] - first.moments)).max()
@@ -444,9 +456,9 @@ def _nearest(moments: Array, targets: Array) -> Indexes:
 
 
 def period(outing: Outing, length: float | None) -> float | None:
-    """The metres after which speed repeats, about `length` if that is known. None for a single lap."""
+    """Return the metres after which speed repeats, about `length` if that is known. None for a single lap."""
     # The way out of the pits and the way back are like no other lap.
-    count = min(len(outing.time), MOST_STEPS)
+    count = min(len(outing.time), MAX_STEPS)
     grid, step = np.linspace(0, outing.odometer[-1], count, retstep=True)
     speed = np.interp(grid, outing.odometer, outing.speed)
     first, last = np.flatnonzero(speed >= median(speed))[[0, -1]]
@@ -468,7 +480,7 @@ def period(outing: Outing, length: float | None) -> float | None:
             if peaks.size
             else None
         )
-    for peak in peaks[peaks * step * pace > QUICKEST_REPEAT * 0.8][:20]:
+    for peak in peaks[peaks * step * pace > MIN_REPEAT_TIME * 0.8][:20]:
         metres = parabolic_peak(autocorrelation, peak) * step
         if _is_a_lap(outing, metres, float(autocorrelation[peak]), trace, peak):
             return float(metres)
@@ -478,11 +490,11 @@ def period(outing: Outing, length: float | None) -> float | None:
 def _is_a_lap(outing: Outing, metres: float, autocorrelation: float, trace: Array, lag: int) -> bool:
     """Whether the repeats are laps, and not the like halves or quarters of one."""
     laps, seconds = outing.odometer[-1] / metres, float(np.ptp(fastest(outing, metres)))
-    if seconds < QUICKEST_REPEAT:
+    if seconds < MIN_REPEAT_TIME:
         return False
     from_rest = outing.speed[0] < STANDSTILL  # so the file is no single flying lap
     sure = seconds >= SURE_REPEAT or from_rest
-    if laps < FEWEST_REPEATS:
+    if laps < MIN_REPEATS:
         return bool(sure and laps > 1.5 and autocorrelation > (REPEATING if from_rest else CLOSELY_REPEATING))
     # A stop shifts all that follows it, so each lap is held against the next one alone.
     starts = np.arange(0, max(len(trace) - 2 * lag, 0) + 1, lag // 2)
@@ -492,7 +504,7 @@ def _is_a_lap(outing: Outing, metres: float, autocorrelation: float, trace: Arra
 
 
 def fastest(outing: Outing, metres: float) -> Array:
-    """The start and the end of the quickest stretch of that length."""
+    """Return the start and the end of the quickest stretch of that length."""
     starts = outing.odometer[outing.odometer <= max(outing.odometer[-1] - metres, 0)]
     starts = np.append(starts, max(outing.odometer[-1] - metres, 0))
     best = np.argmin(outing.when(starts + metres) - outing.when(starts))
@@ -500,7 +512,7 @@ def fastest(outing: Outing, metres: float) -> Array:
 
 
 def crossings(outing: Outing, template: Channels, length: float, closed: bool = True) -> Marks:
-    """The start and the end of every stretch of that length which resembles the template, one lap's cells."""
+    """Return the ends of every stretch of that length which resembles the template, one lap's cells."""
     ours, theirs = _trace(outing, length), features(template)
     margin = round(TEMPLATE_OVERHANG * CELLS)
     ours = np.pad(ours, ((0, 0), (margin, margin)), "edge")
@@ -523,7 +535,7 @@ def crossings(outing: Outing, template: Channels, length: float, closed: bool = 
 
 
 def aligned_marks(outing: Outing, moments: Array, length: float) -> tuple[Array, Array]:
-    """Each moment moved to where the driving around it is most like that around the others, and how like."""
+    """Move each moment to where the driving around it is most like the others'. Return the similarity too."""
     # Changes, with the wildest cut off, so that neither pace nor a crawl through the pits weighs much.
     changes = np.gradient(gaussian_filter1d(_trace(outing, length), 1.5), axis=1)
     trace = np.tanh(changes / (np.quantile(np.abs(changes), 0.9, axis=1, keepdims=True) + 1e-9))
@@ -567,7 +579,7 @@ def _trace(outing: Outing, length: float) -> Array:
 
 
 def _weighted_correlation(shifted: Array, others: Array, taper: Array) -> Array:
-    """At each shift, as a mean over the features. 0 where the two share too little."""
+    """Return the features' mean correlation at each shift, or 0 where the two share too little."""
     seen = np.isfinite(shifted + others[:, None])
     ours, theirs = np.where(seen, shifted, 0), np.where(seen, others[:, None], 0)
     total, first, second = seen @ taper + 1e-9, ours @ taper, theirs @ taper

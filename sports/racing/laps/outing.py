@@ -1,5 +1,11 @@
-"""Where a lap lies in an outing. A stretch holds no samples: those stay in the outing until it is aligned."""
+"""Defines the outing, which `clean` makes and every later step reads, and the stretches that `cut` divides it
+into.
 
+An outing knows how far the car has driven at each moment, whether it was interrupted, and when it passes a
+point on the map. Positions are complex numbers: metres east, plus 1j times metres north.
+"""
+
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,14 +29,12 @@ UNSURE = (
 Span = tuple[float, float]
 """A start and an end, in seconds from the start of the file."""
 
-
 STANDSTILL = 2.0  # m/s
 MAX_BRAKING = 60.0  # m/s²
 FRACTION = "lap_fraction"
 MAX_GAP = 3.0  # s
 REACTION = 2.0  # s from the signal to start until the car moves
 LAUNCH = 8.0  # m from the start of a run within which the car may stand
-
 
 GATE = 25.0  # m from a point within which a car passes it
 FURTHEST_LINE = 60.0  # m from the driven line: a start line may be given at the pit wall
@@ -52,6 +56,8 @@ class Break:
 
 @dataclass(frozen=True)
 class Placing:
+    """Where a lap's rows lie on the course."""
+
     rows: slice  # of the outing: those of the lap, and a few either side
     place: Array  # metres past the course's line at each
     side: Array | None = None  # metres left of the outline at each: NaN if unseen, and infinite far off it
@@ -61,7 +67,7 @@ class Placing:
 
 @dataclass(frozen=True)
 class Stretch:
-    """Its start or end lies outside the recording if the file misses the line by a little."""
+    """A part of an outing. An end lies outside the recording if the file misses the line by a little."""
 
     start: float
     end: float
@@ -71,12 +77,12 @@ class Stretch:
 
 
 def most_missing(length: float, stride: float) -> float:
-    """The metres that a whole lap may lack, where `stride` is the metres between samples."""
+    """Return the metres that a whole lap may lack, where `stride` is the metres between samples."""
     return max(min(0.02 * length, 100), SLACK, 2 * stride)
 
 
 def completed(missing: float) -> str:
-    """The note for a file that was not cut just at the line."""
+    """Return the note for a file that was not cut just at the line."""
     if missing > 0:
         return f"is {missing:.0f} m short of a whole one, so its time was made up at the speed of its ends"
     return f"is {-missing:.0f} m more than a whole one, so it was timed from line to line"
@@ -84,6 +90,8 @@ def completed(missing: float) -> str:
 
 @dataclass(frozen=True)
 class Outing:
+    """A recording on one timeline, with its faults masked and the distance driven known throughout."""
+
     time: Array
     channels: Channels  # NaN in gaps; always holds speed
     odometer: Array  # metres, never missing or falling
@@ -102,7 +110,7 @@ class Outing:
 
     @cached_property
     def speed(self) -> Array:
-        """Never missing."""
+        """The speed with its gaps bridged, so that it is never missing."""
         return bridged(self.time, self.channels["speed"])
 
     @cached_property
@@ -111,7 +119,7 @@ class Outing:
 
     @cached_property
     def long_gaps(self) -> tuple[Array, Array]:
-        """When each begins, and when it ends."""
+        """When each long gap in the car's progress begins, and when each ends."""
         moments = np.concatenate([self.time[:1], self.seen, self.time[-1:]])
         long = np.flatnonzero(moments[1:] - moments[:-1] > MAX_GAP + 1.5 * self.interval)
         return moments[long], moments[long + 1]
@@ -121,13 +129,13 @@ class Outing:
         return float(self.time[0]), float(self.time[-1])
 
     def driven(self, moments: Array | Span | float) -> Array:
-        """The odometer at any moment, also just outside the recording."""
+        """Return the odometer's reading at any moment, also just outside the recording."""
         early, late = np.minimum(moments - self.time[0], 0), np.maximum(moments - self.time[-1], 0)
         outside = early * self.speed[0] + late * self.speed[-1]
         return np.asarray(np.interp(moments, self.time, self.odometer) + outside)
 
     def when(self, driven: Array | float) -> Array:
-        """The inverse of `driven`."""
+        """Return the moments at which the odometer reads so much: the inverse of `driven`."""
         early, late = np.minimum(driven, 0), np.maximum(driven - self.odometer[-1], 0)
         outside = early / max(self.speed[0], STANDSTILL) + late / max(self.speed[-1], STANDSTILL)
         return np.asarray(np.interp(driven, self.odometer, self.time) + outside)
@@ -146,23 +154,23 @@ class Outing:
         return max(float(np.interp(moment, self.time, self.speed)), STANDSTILL)
 
     def stride(self, moment: float) -> float:
-        """The metres between two samples."""
+        """Return the metres between two samples at that moment."""
         return self.interval * self.speed_at(moment)
 
     def rows(self, start: float, end: float) -> slice:
-        """The rows that span two moments, with the nearest one outside at either end."""
+        """Return the rows that span two moments, with the nearest one outside at either end."""
         first = int(self.time.searchsorted(start, "right")) - 1
         return slice(max(first, 0), int(self.time.searchsorted(end)) + 1)
 
     def with_ends(self, moments: Array) -> Array:
-        """The marks between the file's own two ends. A mark within a sample of an end stands for it."""
+        """Return the marks with the file's two ends added. A mark within a sample of an end stands for it."""
         first, last = self.ends
         before = [first] if not moments.size or moments[0] > first + 1.5 * self.interval else []
         after = [last] if not moments.size or moments[-1] < last - 1.5 * self.interval else []
         return np.concatenate([before, moments, after])
 
     def launch(self, start: float) -> float:
-        """When the car pulls away, if it stands at the start of a run. Else that start itself."""
+        """Return when the car pulls away if it stands at the start of a run, and otherwise that start."""
         first, last, away = self.odometer.searchsorted(self.driven(start) + LAUNCH * np.array([-1, 1, 5]))
         at_rest = first + np.flatnonzero(self.speed[first:last] < STANDSTILL)
         if not at_rest.size or self.speed[at_rest].min() > STANDSTILL / 2:
@@ -174,7 +182,7 @@ class Outing:
         return max(float(rolling - min(going - rolling, 1.5)), self.ends[0])
 
     def start_of_run(self, start: float, marked: bool) -> float:
-        """A logger's own mark stands, unless its clock ran while the car waited."""
+        """Return when a run's time starts: at the logger's mark, unless the car waited after it."""
         launch = self.launch(start)
         return start if marked and launch - start < REACTION else launch
 
@@ -227,9 +235,10 @@ class Outing:
 def passes(
     outing: Outing, point: complex, heading: complex = 0, reach: float = GATE, rows: slice = ALL
 ) -> tuple[Array, Array]:
-    """The moments of closest approach, and how far to the side each is. With a heading, only those that way.
+    """Return the moments of closest approach to a point, and how far to the side each is.
 
-    A file may end a little short of the point: its last heading is then carried on.
+    With a heading, only passes in that direction count. A file may end a little short of the point, so its
+    last heading is carried on.
     """
     assert outing.position is not None
     seen = rows.start + np.flatnonzero(np.isfinite(outing.position[rows]))
@@ -277,7 +286,7 @@ def returns(outing: Outing, moment: float, rows: slice = ALL) -> tuple[Array, Ar
 
 
 def runs_between(outing: Outing, start: StartLine, finish: StartLine) -> list[Span]:
-    """From each pass of the start line to the next pass of the finish line."""
+    """Return the span from each pass of the start line to the next pass of the finish line."""
     starts, finishes = _passes_of(outing, start, "start"), _passes_of(outing, finish, "finish")
     latest = np.searchsorted(outing.driven(starts), outing.driven(finishes) - MIN_LAP_LENGTH) - 1
     before, first = np.unique(latest, return_index=True)
@@ -313,4 +322,4 @@ def to_degrees(point: complex, origin: StartLine) -> StartLine:
 
 
 def _cos_latitude(origin: StartLine) -> float:
-    return float(np.cos(np.radians(origin.latitude)))
+    return math.cos(math.radians(origin.latitude))

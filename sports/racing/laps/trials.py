@@ -217,7 +217,7 @@ def _align(outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec
         aligned[GEAR] = outing.channels[GEAR][rows[np.minimum(place.searchsorted(inside), lasts[:, None])]]
     aligned[ROLLED] = np.interp(inside, place, joined[ROLLED]) + points - inside
     aligned[SIDE] = np.interp(inside, place, joined[SIDE])
-    present = {name: np.isfinite(values).any(axis=1).tolist() for name, values in aligned.items()}
+    present = {name: np.isfinite(values).sum(axis=1).tolist() for name, values in aligned.items()}
     return [{name: aligned[name][lap] for name in aligned if present[name][lap]} for lap in range(len(laps))]
 
 
