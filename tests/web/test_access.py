@@ -44,7 +44,7 @@ def test_a_persons_key_is_made_on_their_page_and_opens_on_it_with_nothing_else(c
     expect(coach.page.locator(".summary")).to_be_visible()
     expect(coach.field("Against")).to_have_value("against=expert")
     expect(coach.page.get_by_role("banner").get_by_role("link")).to_have_text(["p3", "Add files"])
-    for view in ("Report", "Laps", "Drills", "Files", "Debrief", "Add files"):
+    for view in ("Report", "Laps", "Drills", "Lessons", "Files", "Debrief", "Add files"):
         coach.follow(view)
         assert not re.search(r"\bp[0-24-9]\b", coach.main.inner_html()), view
         expect(coach.main.locator("a[href*='view=model'], a[href*='view=contexts']")).to_have_count(0)
@@ -78,7 +78,7 @@ def test_a_read_key_can_compare_trials_without_a_model_and_is_offered_no_change(
     coach.follow("Files")
     expect(coach.page.locator(".files > li")).to_have_count(2)
     expect(coach.main.locator("input, button")).to_have_count(0)
-    for view in ("Drills", "Add files", "Contexts"):
+    for view in ("Drills", "Lessons", "Add files", "Contexts"):
         coach.follow(view)
         expect(coach.main).to_contain_text("This key can only read")
         expect(coach.main.locator("input:enabled, button")).to_have_count(0)

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -12,7 +12,7 @@ from sports.simulator import Fault
 from tests.harness import rowing
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok
 from tests.harness.commands import rowing_folder
-from tests.web.coach import PHONE, RATED, in_both_browsers, numbers
+from tests.web.coach import MARKUP, PHONE, RATED, in_both_browsers, numbers
 
 LAPS = 6
 
@@ -166,6 +166,31 @@ def test_every_outing_is_in_the_menu_and_takes_conditions_and_shows_nothing_late
     coach.field("Conditions").select_option("water=calm")
     expect(coach.page.locator("h2 small").first).to_contain_text("water calm")
     assert coach.fits_a_phone()
+
+
+def test_a_lesson_is_recorded_in_the_coachs_words_and_the_next_debrief_follows_it_up(coach, service):
+    cohort = Cohort(service, rowing.SPEC)
+    for number in range(3):
+        ok(cohort.upload("ann", rowing.piece(number), "lake", recorded_at=minute(3 * number)), 201)
+    coach.person(cohort, "ann", tab="lessons")
+    coach.field("Segment").select_option("S3")
+    coach.field("What you said").fill(MARKUP)
+    coach.button("Another segment").click()
+    assert coach.fits_a_phone()
+    coach.press("Save lesson")
+    expect(coach.card("Lessons so far")).to_contain_text(f"S3: {MARKUP}")
+
+    for number in range(3):
+        later = datetime.now(UTC) + timedelta(minutes=1 + 3 * number)
+        ok(cohort.upload("ann", rowing.piece(9 + number), "lake", recorded_at=later.isoformat()), 201)
+    coach.follow("Debrief")
+    expect(coach.page.locator(".remarks")).to_contain_text(MARKUP)
+    coach.follow("Lessons")
+    [lesson] = ok(cohort.get("participants/ann/lessons"))["items"]
+    expect(coach.card("Lessons so far")).to_contain_text(lesson["items"][0]["outcome"]["text"])
+    coach.press("Delete")
+    expect(coach.card("Lessons so far")).to_contain_text("None yet")
+    assert len(coach.questions) == 1
 
 
 def test_a_debrief_names_the_priority_and_updates_when_it_is_stale(coach, trained):

@@ -105,6 +105,7 @@ const REWORDINGS = [
   [/ after validation/g, ""],
   [/add any_vehicle=true/, "tick the box"],
   [/: GET .* lists .*$/, ": reload the page to see what there is now."],
+  [/give the lesson's `items`/, "write what you said"],
   [/PUT another at models\/current/, "switch to another"],
   [/ with `subskill train` or POST models/, ""],
   [

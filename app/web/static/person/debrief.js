@@ -36,6 +36,7 @@ import {
 } from "../core/navigation.js";
 import { printWhenLoaded } from "../core/print.js";
 import { factsTable, NO_REFERENCE, othersInContext, PairCharts, TrialOverlay } from "./comparison.js";
+import { outcomeTag } from "./lessons.js";
 import { labelled, trialEditor } from "./trials.js";
 
 const WAIT_SECONDS = 10;
@@ -327,12 +328,10 @@ function focusList(domain, { focus, measure, reference }, showExample) {
 
 /** Builds the lists of what became of last time's advice, what recurs, and what went well. */
 function findings(domain, debrief, showExample) {
-  const verdict = ({ changed, gain }) =>
-    !changed ? tag("No clear change") : gain.value > 0 ? tag("Better", "good") : tag("Worse", "caution");
   const adviceIntroduction =
     debrief.advice_source === "reconstructed" ? "A debrief then would have said" : "Last time";
   const followUp = (item) => [
-    verdict(item),
+    outcomeTag(item),
     " ",
     item.text,
     h("small.detail", `${adviceIntroduction}: ${item.advice}`),

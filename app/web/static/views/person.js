@@ -5,6 +5,7 @@ import { isSimulatedPerson } from "../core/domain.js";
 import { card, fill, h, heading, link, muted, slot, tag } from "../core/elements.js";
 import { dateText, joined, title } from "../core/format.js";
 import { debriefTab } from "../person/debrief.js";
+import { lessonsTab } from "../person/lessons.js";
 import { drillsTab, filesTab, keysTab } from "../person/records.js";
 import { reportTab } from "../person/report.js";
 import { trialsTab } from "../person/trials.js";
@@ -44,6 +45,7 @@ export async function personView(domain, route) {
     { name: "report", label: "Report", build: reportTab },
     { name: "trials", label: title(domain.words.trials), build: trialsTab },
     { name: "drills", label: "Drills", build: drillsTab },
+    { name: "lessons", label: "Lessons", build: lessonsTab },
     { name: "files", label: "Files", build: filesTab },
   ];
   if (domain.allows("admin") && domain.apiKey.domains === null)

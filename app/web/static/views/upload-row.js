@@ -344,7 +344,7 @@ class ReadOptionsEditor {
       h("button.quiet", { onclick: () => this.#addLine({}).channel.focus() }, "Name another column"),
       h("button.quiet", { onclick: forget }, "Forget these choices"),
     );
-    const parts = [this.#summary, this.#table, controls, this.#remark, this.footer, this.#suggestions];
+    const parts = [this.#summary, this.#remark, this.#table, controls, this.footer, this.#suggestions];
     this.element = h("details", { oninput }, parts);
     this.show(NO_OPTIONS);
   }
