@@ -36,9 +36,19 @@ class SubskillAnswer(BaseModel):
     measured: str | None = Field(None, description="What was really measured, where the name claims more.")
 
 
+class UnusedDrill(BaseModel):
+    """A metric of which at least one drill result is stored but was set aside."""
+
+    metric: str
+    low: float | None = Field(description="Results from `low` to `high` are used. Null if none can be.")
+    high: float | None
+    note: str = Field(description="The warning, which is also among `notes`.")
+
+
 class Skill(BaseModel):
     trials: int = Field(description="How many trials the answer rests on.")
     unused_trials: int = Field(description="Recent trials in contexts that have no bases, or another group.")
+    unused_drills: list[UnusedDrill] = Field(default_factory=list)
     group: str | None = Field(
         description="Names the contexts that shared people or drills link. Compare only within one."
     )

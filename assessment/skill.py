@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from assessment.answers import Estimate, Evidence, Percentile, Skill, SubskillAnswer
+from assessment.answers import Estimate, Evidence, Percentile, Skill, SubskillAnswer, UnusedDrill
 from assessment.fitting import Fit, deviations
 from assessment.model import RETRAIN, Model
 from sports.catalogue import facts_of
@@ -66,6 +66,27 @@ def evidence(model: Model, fit: Fit) -> list[Evidence]:
     ]
 
 
+def unused_drills(model: Model, fit: Fit) -> list[UnusedDrill]:
+    """Return each metric of which the fit set a result aside, with the range that the model accepts."""
+    unused = []
+    for index in np.flatnonzero(fit.unused_drills):
+        name = model.columns.metrics[index]
+        low, high = np.sort(model.columns.signs[index] * model.trained.space.drill_range[:, index].numpy())
+        if np.isfinite(low):
+            note = (
+                f"A result for {name} is kept but unused, as it is far from the cohort's, outside {low:.3g} "
+                f"to {high:.3g}. Check its unit, and delete it if it is a typo."
+            )
+            unused.append(UnusedDrill(metric=name, low=float(low), high=float(high), note=note))
+        else:
+            note = (
+                f"Results for {name} are kept but unused, as this model has nothing to compare them with. "
+                "Train the default recipe again once 4 participants have them."
+            )
+            unused.append(UnusedDrill(metric=name, low=None, high=None, note=note))
+    return unused
+
+
 def cautions(model: Model, fit: Fit) -> list[str]:
     """What a reader of any answer about this person should know."""
     notes = []
@@ -77,16 +98,7 @@ def cautions(model: Model, fit: Fit) -> list[str]:
         )
     if fit.rival.size:
         notes.append(UNVOUCHED)
-    for index in np.flatnonzero(fit.unused_drills):
-        name = model.columns.metrics[index]
-        low, high = np.sort(model.columns.signs[index] * model.trained.space.drill_range[:, index].numpy())
-        notes.append(
-            f"A result for {name} is kept but unused, as it is far from the cohort's, outside {low:.3g} to "
-            f"{high:.3g}. Check its unit, and delete it if it is a typo."
-            if np.isfinite(low)
-            else f"Results for {name} are kept but unused, as this model has nothing to compare them with. "
-            "Train the default recipe again once 4 participants have them."
-        )
+    notes += [drill.note for drill in unused_drills(model, fit)]
     if is_unusual(model, fit):
         notes.append(
             "These trials or drill results are unlike anyone's in the cohort, so the intervals are wider. "
@@ -127,6 +139,7 @@ def skill(model: Model, fit: Fit) -> Skill:
     return Skill(
         trials=fit.trials,
         unused_trials=fit.unused_trials,
+        unused_drills=unused_drills(model, fit),
         group=fit.group,
         percentile=percentile,
         cohort_rank=rank,
