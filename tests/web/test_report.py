@@ -309,6 +309,11 @@ def test_the_masthead_follows_a_training_that_starts_after_a_cancelled_one(coach
     expect(coach.page.get_by_role("banner")).to_contain_text("Training cancelled")
     coach.button("Train a model").click()
     expect(coach.page.get_by_role("banner")).to_contain_text("Training: 40%")
+    while len(held) < 2:  # The view and the masthead each follow it.
+        coach.page.wait_for_timeout(20)
+    for route in held:
+        route.fulfill(json=second | {"state": "failed"})
+    expect(coach.page.get_by_role("banner")).to_contain_text("Training failed")
 
 
 def test_a_drill_that_is_set_aside_says_so_on_its_row_and_progress_ends_on_the_scores(coach, service):

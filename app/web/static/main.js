@@ -98,12 +98,15 @@ function personalNavigation(domain, route) {
   return h("nav.tabs", { "aria-label": "Views" }, domain.keyParticipants.map(tab), upload);
 }
 
+const confirmLeaving = () =>
+  confirmDiscard() && (!hasUnsentFiles() || confirm("Some files are not uploaded yet. Leave them?"));
+
 const accountMenu = (apiKey) =>
   h(
     "div.account",
     apiKey.scope === "read" && h("span", "Read-only key"),
     !apiKey.participants && link("API", "docs"),
-    h("button", { onclick: () => confirmDiscard() && signOut() }, "Sign out"),
+    h("button", { onclick: () => confirmLeaving() && signOut() }, "Sign out"),
   );
 
 function signInForm() {

@@ -40,7 +40,7 @@ export const clearUploadResults = (domain) =>
     .forEach((row) => row.remove());
 
 export const hasUnsentFiles = () =>
-  [...batches.values()].some((batch) => batch.rowsIn("waiting", "sending").length > 0);
+  [...batches.values()].some((batch) => batch.rowsIn("taken").length < batch.rows.size);
 
 export async function uploadView(domain) {
   if (!domain.allows("write")) return [heading("Add files"), readOnlyNotice("add files")];
