@@ -16,6 +16,8 @@ ifeq ($(shell uname)$(if $(TORCH_INDEX),,-default),Linux)
 		"$$(grep '^torch==' requirements.lock)" 2> /dev/null || echo "PyTorch's CPU index gave nothing: using pip's own."
 endif
 	$(BIN)/python -m pip install --requirement requirements.lock --editable '.[dev]'
+	@# It pins older versions of httpx and typer than it needs. Only a test uses it, to generate a client.
+	$(BIN)/python -m pip install --no-deps openapi-python-client==0.29.1
 	@touch $@
 
 demo: install

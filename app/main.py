@@ -11,6 +11,7 @@ import torch
 from fastapi import APIRouter, FastAPI
 
 import app as resources
+from app.assistant.server import AssistantServer
 from app.domains.store import create_presets
 from app.examples import EXAMPLES
 from app.http.authentication import Keys
@@ -47,7 +48,8 @@ def create_app(services: Services) -> FastAPI:
         create_presets(database)
         render_dropped_answers(database, services.part(Library))
         upkeep = asyncio.gather(keep_sweeping(database, settings), Courier(database, settings).run())
-        yield
+        async with assistant.running():
+            yield
         upkeep.cancel()
         with suppress(asyncio.CancelledError):
             await upkeep
@@ -61,6 +63,7 @@ def create_app(services: Services) -> FastAPI:
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
+        separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
@@ -69,4 +72,5 @@ def create_app(services: Services) -> FastAPI:
     complete_openapi(app, EXAMPLES)
     for router in _routers():
         app.include_router(router)
+    assistant = AssistantServer(app)
     return app

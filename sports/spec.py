@@ -119,7 +119,7 @@ class MetricSpec(_Part):
         return value if self.better == "higher" else -value
 
 
-class Event(_Part):
+class ChannelEvent(_Part):
     """A moment that every trial has: when a channel is highest or lowest, or rises or falls fastest."""
 
     channel: Name
@@ -231,11 +231,11 @@ class DomainSpec(_Part):
     performance: PerformanceSpec = PerformanceSpec()
     window: int = Field(16, ge=1, le=200, description="How many recent trials make up present skill.")
     repetitions: Repetitions | None = Field(None, description="How to cut a recording into several trials.")
-    alignment: Event | Warp | None = Field(
+    alignment: ChannelEvent | Warp | None = Field(
         None,
         description="On a time axis: line trials up on an event, or by a time warp, not by equal shares.",
     )
-    phases: dict[Name, Share | Event] = Field(
+    phases: dict[Name, Share | ChannelEvent] = Field(
         default_factory=dict,
         max_length=32,
         description="The segments in order, each with its start: a share of the axis, or an event.",
@@ -282,14 +282,14 @@ class DomainSpec(_Part):
         if self.alignment and self.axis != TIME:
             raise ValueError("on a distance axis trials are aligned by place: leave out alignment")
         starts = list(self.phases.values())
-        shares = [start for start in starts if not isinstance(start, Event)]
+        shares = [start for start in starts if not isinstance(start, ChannelEvent)]
         if starts and (starts[0] != 0 or 1 in shares or shares != sorted(set(shares))):
             raise ValueError("the first phase starts at 0, and each other after the one before and below 1")
         for name, metric in self.metrics.items():
             if isinstance(metric.part, str) and metric.part not in self.phases:
                 raise ValueError(f"the metric {name} is measured in {metric.part}: declare it in phases")
         users = [self.repetitions, self.alignment, *starts, *self.metrics.values()]
-        used = {user.channel for user in users if isinstance(user, Event | Repetitions | MetricSpec)}
+        used = {user.channel for user in users if isinstance(user, ChannelEvent | Repetitions | MetricSpec)}
         used |= set(self.alignment.warp) if isinstance(self.alignment, Warp) else set()
         used |= {n for c in self.channels.values() for n in (c.rate_of, c.opposes) if n != DISTANCE}
         if unknown := sorted(name for name in used if name and name not in self.channels):

@@ -6,7 +6,7 @@ import numpy as np
 
 from sports.facts import average
 from sports.recording import Series
-from sports.spec import TIME, DomainSpec, Event, MetricSpec, Statistic
+from sports.spec import TIME, ChannelEvent, DomainSpec, MetricSpec, Statistic
 from sports.trial import Array, Channels
 
 MIN_SEEN = 0.5
@@ -77,7 +77,7 @@ def elapsed_at_places(samples: Channels, aligned: Channels) -> Array:
     return np.asarray(whole * samples[TIME][-1] / whole[-1])
 
 
-def moment_of(event: Event, samples: Channels) -> float:
+def moment_of(event: ChannelEvent, samples: Channels) -> float:
     """NaN if the trial lacks the channel. A flat top's moment is its middle."""
     if (series := seen(samples, event.channel)) is None:
         return np.nan
@@ -90,7 +90,7 @@ def moment_of(event: Event, samples: Channels) -> float:
 def phase_starts(spec: DomainSpec, samples: Channels, elapsed: Array) -> list[float]:
     """In seconds, on this trial."""
     return [
-        moment_of(start, samples) if isinstance(start, Event) else _reached(start, elapsed)
+        moment_of(start, samples) if isinstance(start, ChannelEvent) else _reached(start, elapsed)
         for start in spec.phases.values()
     ]
 

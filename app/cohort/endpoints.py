@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from sqlalchemy import Column, ColumnElement, select, true
 
-from app.cohort.schemas import CohortQuery, CohortTable, PersonRow, TableQuery, TrialMetrics, TrialTable
+from app.cohort.schemas import CohortQuery, CohortTable, PersonRow, TableQuery, TrialTable, TrialTableRow
 from app.cohort.service import Paths, Row, flat, person_columns, trial_columns
 from app.domains.store import Domain, find_domain
 from app.http.fields import Slug
+from app.http.openapi import response_headers
 from app.http.pages import next_link, read_page
 from app.http.responses import render
 from app.http.routes import DOMAIN, Service, guarded_router
@@ -22,7 +23,9 @@ from app.storage.tables.cohort import contexts, participants, trials
 
 router = guarded_router(DOMAIN, "cohort")
 
-_RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}
+_RESPONSES: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {}}} | response_headers("X-As-Of", "Link")
+}
 _TICK = 1e-5  # seconds: more than a time loses on its way through text
 
 
@@ -92,7 +95,7 @@ async def get_trial_table(
         found = found.where(participants.c.domain_id == stored.id, _changed(trials.c.changed_at, query))
         with services.database.reading() as connection:
             page, cursor = read_page(connection, found, query, trials.c.id)
-        rows = [vars(TrialMetrics(**row._asdict())) for row in page]
+        rows = [vars(TrialTableRow(**row._asdict())) for row in page]
         return _table(request, query, trial_columns(stored.spec), rows, cursor, as_of=as_of)
 
     return await services.compute(work, long=True)

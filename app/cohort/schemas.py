@@ -38,7 +38,7 @@ class PersonRow(BaseModel):
     stale: bool = Field(description="Pending work could change this row. `wait` waits for it.")
 
 
-class TrialMetrics(BaseModel):
+class TrialTableRow(BaseModel):
     id: int
     participant: str
     context: str
@@ -56,5 +56,5 @@ class CohortTable(Page[PersonRow], Snapshot):
     model: int
 
 
-class TrialTable(Page[TrialMetrics], Snapshot):
+class TrialTable(Page[TrialTableRow], Snapshot):
     pass

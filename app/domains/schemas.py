@@ -6,11 +6,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from app.http.fields import Input
 from sports.formats.sheets import IndexEntry
 from sports.spec import (
+    ChannelEvent,
     ChannelSpec,
     ConditionSpec,
     Display,
     DomainSpec,
-    Event,
     FactSpec,
     MetricSpec,
     Name,
@@ -50,8 +50,8 @@ class DomainRequest(Input):
     performance: PerformanceSpec | None = None
     window: int | None = Field(None, description="How many recent trials make up present skill.")
     repetitions: Repetitions | None = None
-    alignment: Event | Warp | None = None
-    phases: dict[Name, Share | Event] = Field(default_factory=dict)
+    alignment: ChannelEvent | Warp | None = None
+    phases: dict[Name, Share | ChannelEvent] = Field(default_factory=dict)
     display: Display | None = None
 
 

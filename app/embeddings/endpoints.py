@@ -16,6 +16,7 @@ from app.embeddings.schemas import (
 )
 from app.embeddings.service import WRITERS, Table, person_rows, trial_rows
 from app.http.fields import Slug
+from app.http.openapi import response_headers
 from app.http.pages import PageQuery, next_link, read_page
 from app.http.responses import render
 from app.http.routes import DOMAIN, Service, guarded_router
@@ -30,8 +31,8 @@ router = guarded_router(DOMAIN + "/embeddings", "embeddings")
 
 _EVERYONE = 2**30
 _RESPONSES: dict[int | str, dict[str, Any]] = {
-    200: {"content": {media_type: {} for media_type, _ in WRITERS.values()}},
-    304: {"description": "Nothing has changed since the ETag in If-None-Match."},
+    200: {"content": {WRITERS[name][0]: {} for name in ("csv", "npz")}} | response_headers("ETag", "Link"),
+    304: {"description": "Nothing has changed since the ETag in If-None-Match."} | response_headers("ETag"),
 }
 
 

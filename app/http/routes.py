@@ -25,6 +25,8 @@ READ: dict[str, Any] = {"x-scope": "read"}
 WRITE: dict[str, Any] = {"x-scope": "write"}
 ADMIN: dict[str, Any] = {"x-scope": "admin"}
 
+ADMITTED = "subskill.admitted"  # marks a request that the service makes to itself for one that it has counted
+
 _JSON_TYPE = (b"content-type", b"application/json")
 
 
@@ -69,6 +71,17 @@ def _check_types(body: bytes, expected: TypeAdapter[Any]) -> None:
             raise RequestValidationError(mistyped) from None
 
 
+async def admit(request: Request) -> Caller:
+    """Return the caller whose key the request carries, and count the request toward that key's rate."""
+    services: Services = request.app.state.services
+    caller = request.state.caller = await services.part(Keys).authenticate(
+        request.headers.get("authorization")
+    )
+    if not request.scope.get(ADMITTED):
+        services.part(RateLimit).take(caller.id)
+    return caller
+
+
 class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -88,9 +101,7 @@ class GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             services: Services = request.app.state.services
             keys, authorization = services.part(Keys), request.headers.get("authorization")
-            caller = await keys.authenticate(authorization)
-            request.state.caller = caller
-            services.part(RateLimit).take(caller.id)
+            caller = await admit(request)
             caller.require(scope, request.path_params.get("domain"))
             if not is_open:
                 caller.require_everyone()

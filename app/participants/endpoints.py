@@ -1,16 +1,17 @@
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
+from fastapi import Query
 from sqlalchemy import Connection, Select, func, select
 
 from app.domains.store import Domain, find_domain
 from app.http.fields import Slug
-from app.http.pages import Page, Paging, read_page
+from app.http.pages import Page, read_page
 from app.http.routes import DOMAIN, Authenticated, Service, guarded_router
 from app.models.freshness import pending_work
 from app.models.library import Library
-from app.participants.schemas import Participant, SkillSummary
+from app.participants.schemas import Participant, ParticipantsQuery, SkillSummary
 from app.participants.store import find_participant
 from app.storage.database import Record
 from app.storage.tables.cohort import contexts, participants, trials
@@ -68,12 +69,14 @@ def _describe(
 
 @router.get("")
 def list_participants(
-    domain: Slug, page: Paging, caller: Authenticated, services: Service
+    domain: Slug, page: Annotated[ParticipantsQuery, Query()], caller: Authenticated, services: Service
 ) -> Page[Participant]:
     """The cohort, in order of arrival, each with a summary of their skill."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         seen = _with_skill(stored).where(caller.sees_participant(participants.c.name))
+        if page.search:
+            seen = seen.where(participants.c.name.icontains(page.search, autoescape=True))
         rows, cursor = read_page(connection, seen, page, participants.c.id)
         return Page(items=_describe(connection, services.part(Library), stored, rows), next=cursor)
 

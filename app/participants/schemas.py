@@ -2,6 +2,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from app.http.fields import Label
+from app.http.pages import PageQuery
 from assessment.answers import Estimate, Evidence, Percentile
 
 
@@ -29,3 +31,7 @@ class Participant(BaseModel):
     last_context: str | None = Field(description="That of their latest trial.")
     contexts: dict[str, int] = Field(description="Trials that count, by context.", examples=[{"cota": 4}])
     skill: SkillSummary | None = Field(description="Under the current model. Null until their first fit.")
+
+
+class ParticipantsQuery(PageQuery):
+    search: Label | None = Field(None, description="Only people whose id contains this, in any letter case.")

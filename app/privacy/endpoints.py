@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from app.errors import ConflictError
 from app.http.fields import Slug
+from app.http.openapi import response_headers
 from app.http.routes import ADMIN, PARTICIPANT, WRITE, Service, guarded_router
 from app.models.library import Library
 from app.participants.store import find_participant
@@ -50,7 +51,7 @@ def remove_empty_participant(domain: Slug, participant: Slug, services: Service)
     "/export",
     openapi_extra=ADMIN,
     response_class=StreamingResponse,
-    responses={200: {"content": {_ZIP: {}}}},
+    responses={200: {"content": {_ZIP: {}}} | response_headers("Content-Disposition")},
 )
 def export_participant(domain: Slug, participant: Slug, services: Service) -> StreamingResponse:
     """A zip file of the person's uploads, trials, drill results and skill."""

@@ -6,6 +6,7 @@ from app.domains.store import find_domain
 from app.errors import ProblemError
 from app.http.fields import Slug, Version
 from app.http.limits import body_chunks
+from app.http.openapi import response_headers
 from app.http.routes import ADMIN, DOMAIN, Authenticated, Service, guarded_router
 from app.models.library import Library
 from app.models.schemas import ModelAnswer
@@ -21,7 +22,10 @@ _FILE: dict[str, Any] = {"content": {_BINARY: {"schema": {"type": "string", "for
 
 
 @router.get(
-    "/{model:not_current}/export", response_class=Response, responses={200: _FILE}, openapi_extra=ADMIN
+    "/{model:not_current}/export",
+    response_class=Response,
+    responses={200: _FILE | response_headers("Content-Disposition")},
+    openapi_extra=ADMIN,
 )
 async def export_model(domain: Slug, model: Version, services: Service) -> Response:
     """The model and its contexts' layouts in one file, which names nobody."""

@@ -33,8 +33,9 @@ class Domain:
         """Their first upload creates them."""
         return Participant(self._api, self.path, name)
 
-    def participants(self) -> Iterator[Json]:
-        return self._api.items(f"{self.path}/participants")
+    def participants(self, search: str | None = None) -> Iterator[Json]:
+        """List everyone, or those whose id contains `search`."""
+        return self._api.items(f"{self.path}/participants", search=search)
 
     def contexts(self) -> Iterator[Json]:
         return self._api.items(f"{self.path}/contexts")

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sports.errors import InputError
 from sports.layout import Layout
 from sports.recording import resample
-from sports.spec import DISTANCE, TIME, DomainSpec, Event, Warp
+from sports.spec import DISTANCE, TIME, ChannelEvent, DomainSpec, Warp
 from sports.statistics import moment_of, seen
 from sports.trial import Array, Channels
 from sports.units import compatible, convert
@@ -34,9 +34,9 @@ def progress_of(samples: Channels, spec: DomainSpec) -> Array:
     return progress
 
 
-def events_of(spec: DomainSpec) -> list[Event]:
+def events_of(spec: DomainSpec) -> list[ChannelEvent]:
     """Those that start phases, in order, and then the one that trials are aligned on."""
-    return [event for event in (*spec.phases.values(), spec.alignment) if isinstance(event, Event)]
+    return [event for event in (*spec.phases.values(), spec.alignment) if isinstance(event, ChannelEvent)]
 
 
 def event_shares(samples: Channels, spec: DomainSpec, progress: Array) -> Array:
@@ -46,7 +46,7 @@ def event_shares(samples: Channels, spec: DomainSpec, progress: Array) -> Array:
     if np.isnan(moments).any():
         channel = events[int(np.isnan(moments).argmax())].channel
         raise InputError(f"This domain finds its events by {channel}, which the trial lacks. Add it.")
-    phases = [name for name, start in spec.phases.items() if isinstance(start, Event)]
+    phases = [name for name, start in spec.phases.items() if isinstance(start, ChannelEvent)]
     if (early := np.flatnonzero(np.diff(moments[: len(phases)]) <= 0)).size:
         raise InputError(
             f"The phase {phases[early[0] + 1]} starts no later than {phases[early[0]]} in this trial. "
@@ -95,7 +95,7 @@ def _time_at_places(samples: Channels, spec: DomainSpec, layout: Layout) -> Arra
             )
         time = np.interp(shares * progress[-1], progress, samples[TIME])
         return np.append(0.0, time[1:])  # a wait before moving off is part of the trial
-    if isinstance(spec.alignment, Event):
+    if isinstance(spec.alignment, ChannelEvent):
         return np.asarray(events[-1] * progress[-1] + (shares - layout.reference[EVENTS][-1]) * length)
     if isinstance(spec.alignment, Warp):
         shape = shape_of(samples, spec, 4 * len(shares))

@@ -17,7 +17,7 @@ from sports.declared.alignment import (
     shape_of,
 )
 from sports.layout import SURVEYED, Axis, ContextSettings, Layout, Sketch, surveyed
-from sports.spec import DISTANCE, DURATION, TIME, DomainSpec, Event, Warp
+from sports.spec import DISTANCE, DURATION, TIME, ChannelEvent, DomainSpec, Warp
 from sports.trial import Array, Channels, Trial
 
 POINTS = 161
@@ -42,7 +42,7 @@ def merged(sketches: Sequence[Sketch], spec: DomainSpec) -> Sketch:
         shape, warps = mean_shape([{name: np.array(v) for name, v in s.traces.items()} for s in sketches])
         even = np.linspace(0, 1, POINTS)
         events = np.array([np.interp(own, shares, even) for own, shares in zip(events, warps, strict=True)])
-    elif isinstance(spec.alignment, Event):
+    elif isinstance(spec.alignment, ChannelEvent):
         extents = np.array([sketch.extent for sketch in sketches])
         since = (events - events[:, -1:]) * extents[:, None]
         before, after = np.median(events[:, -1] * extents), np.median((1 - events[:, -1]) * extents)
@@ -66,7 +66,9 @@ def survey(
     layout = Layout(axis=axis, segments=[], reference=reference, closed=False)
     phases = spec.phases or {f"S{i + 1}": i / SEGMENTS for i in range(SEGMENTS)}
     found = iter(places)
-    starts = [next(found) if isinstance(s, Event) else round(s * (POINTS - 1)) for s in phases.values()]
+    starts = [
+        next(found) if isinstance(s, ChannelEvent) else round(s * (POINTS - 1)) for s in phases.values()
+    ]
     order = np.arange(len(starts))
     apart = np.maximum.accumulate(starts - order).clip(0, POINTS - 1 - len(starts)) + order
     return layout.with_segments(list(zip(phases, values[apart].tolist(), strict=True)), fixed=False)
