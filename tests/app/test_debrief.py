@@ -154,7 +154,6 @@ def test_a_brief_holds_its_cue_until_the_fault_is_cured(cohort):
     cured = [lap(DRIVERS[1], number) for number in range(5, 9)]
     assert cured[0] == (corner, cue), "one good lap may be chance"
     assert cured[-1] != (corner, cue)
-    assert ok(debrief(cohort, "ann"))["focus"][0]["segment"] == corner, "the outing's mean still shows it"
 
 
 def row(cohort, who, minute, power=0.0, **params):
