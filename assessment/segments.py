@@ -27,7 +27,7 @@ _MAX_PHRASES = 3
 _LIKELY = 0.2  # a one-sided p-value
 _NOISE = 1.3  # standard deviations by which each of an incident's signs must stand out
 _MAX_NOISE = 2.5  # times a fact's least size
-_OFTEN, _RARELY = 1 / 3, 1 / 10  # of the trials: an incident counts if it comes often, or rarely but severely
+_OFTEN = 1 / 3  # of the trials: an incident that comes this often is a fault, however slight
 _SEVERE = 2.0
 
 
@@ -132,7 +132,9 @@ class SegmentComparison:
         for incident in self.facts.incidents:
             severity, habit = self._severity(incident, trials), self._severity(incident, usual) >= 1
             established = (
-                habit | ((severity >= 1).mean(0) >= _OFTEN) | ((severity >= _SEVERE).mean(0) >= _RARELY)
+                habit
+                | ((severity >= 1).mean(0) >= _OFTEN)
+                | ((severity >= _SEVERE).mean(0) >= incident.tolerated)
             )
             for segment in np.flatnonzero(established | (severity >= _SEVERE).any(0)).tolist():
                 if segment not in found or established[segment] > found[segment].established:

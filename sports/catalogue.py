@@ -50,9 +50,16 @@ def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:
     preset = PRESETS[name].spec.model_dump()
     merged = preset | stated | {"display": preset["display"] | stated.get("display", {})}
     for part in ("channels", "metrics", "subskills", "conditions", "facts"):
-        added = stated.get(part, {})
+        # A stored spec states null for what the preset of its day left open.
+        added = {
+            key: {k: v for k, v in value.items() if v is not None}
+            for key, value in stated.get(part, {}).items()
+        }
         merged[part] = preset[part] | {key: preset[part].get(key, {}) | value for key, value in added.items()}
     for key, subskill in preset["subskills"].items():
         both = [*subskill["metrics"], *merged["subskills"][key]["metrics"]]
         merged["subskills"][key]["metrics"] = list(dict.fromkeys(both))
+        drills = merged["subskills"][key]["drills"]
+        if drills and drills == subskill["drills"][: len(drills)]:  # the preset has gained drills since
+            merged["subskills"][key]["drills"] = subskill["drills"]
     return merged

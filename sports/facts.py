@@ -95,6 +95,8 @@ class Incident:
     cue: str
     subskills: tuple[str, ...]
     drill: int
+    tolerated: float
+    """A severe case on less than this share of the trials is a caution, and not a fault."""
 
 
 @dataclass(slots=True)

@@ -1,9 +1,9 @@
-"""A debrief as text."""
+"""Prints a debrief as text, for the `subskill debrief` command."""
 
 from subskill import output
 from subskill.output import Unit, counted
 from subskill_client import UsageError
-from subskill_client.answers import Debrief, Json
+from subskill_client.answers import Debrief, Focus, Json
 
 _AGAINST = {"expert": "the expert", "best": "their own best", "other": "the other participant"}
 
@@ -27,7 +27,8 @@ def show(spec: Json, answer: Debrief, segment: str | None = None) -> None:
     for rank, item in enumerate(answer["focus"], 1):
         subskill = f", {item['subskill']}" if item["subskill"] else ""
         output.say(f"{rank}. {item['segment']}: loses {unit.interval(item['loss'], 2)}{subskill}")
-        output.say(f"   {item['advice']} {item['why']}", *_drill(item["drill"]))
+        output.say(f"   {item['advice']} {item['why']}", *_step_gain(unit, item))
+        output.say(*(f"   {caution}" for caution in item["cautions"]), *_drill(item["drill"]))
     for title, lines in (
         (
             "Patterns",
@@ -45,6 +46,10 @@ def show(spec: Json, answer: Debrief, segment: str | None = None) -> None:
     measured = [f"{name}: {text}" for name, text in answer["measured"].items() if name in named]
     if measured or answer["notes"]:
         output.say("", *measured, *answer["notes"])
+
+
+def _step_gain(unit: Unit, item: Focus) -> list[str]:
+    return [f"   This step should gain {unit.interval(item['step']['gain'], 2)}."] if item["step"] else []
 
 
 def _drill(text: str | None) -> list[str]:

@@ -59,6 +59,7 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
     # Wasting a quick arrival is a loss too, but nobody can be told so while the clock shows none.
     shown = np.fmax(losses.shown.value, 0)
     borne_out = losses.ahead | (shown + np.roll(shown, -1) > _SHOWN * caused.value)
+    borne_out &= np.isfinite(losses.shown.value)
     variable, faults = _least_repeatable(losses), []
     for segment in np.flatnonzero((caused.value > costs.min_loss) & borne_out).tolist():
         proven, personal = bool(caused.clear[segment]), float(prominence[segment].max())
@@ -95,12 +96,15 @@ def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault]
     Incidents and the faults that are most the person's own are taken before the costliest, because the slow
     lose most wherever anyone would.
     """
-    # A loss with no known cause gives nobody anything to do, unless the sport knows of no causes at all.
-    faults = [f for f in faults if f.fact or f.incident] or faults[: not losses.compared.facts.attribution]
+    # A loss with no known cause gives little to do, beyond studying one's own best trial there.
+    explained = [fault for fault in faults if fault.fact or fault.incident]
+    if len(explained) < _MAX_FOCUS:
+        explained = [fault for fault in faults if fault in explained or not fault.proven]
+    faults = explained or faults[: not losses.compared.facts.attribution]
     own = sorted((fault for fault in faults if fault.personal and fault.proven), key=lambda f: -f.personal)
     ranked = [*own[:_MAX_PERSONAL], *(fault for fault in faults if fault.incident)]
     # Estimates rank by what each fact is worth to anyone, so without a clock everyone would be told the same.
-    ranked += faults if losses.costs.timed or not own else []
+    ranked += sorted(faults, key=lambda fault: not fault.fact) if losses.costs.timed or not own else []
     ranked = list({id(fault): fault for fault in ranked}.values())
     if not any(map(supports, ranked[:_MAX_FOCUS])) and (support := next(filter(supports, faults), None)):
         ranked = [*(fault for fault in ranked[: _MAX_FOCUS - 1] if fault.segment != support.segment), support]

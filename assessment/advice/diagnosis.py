@@ -150,8 +150,8 @@ class Diagnosis:
                     return f"{order} {fault.incident.cue}", self._step(fault, remedy, change)
             return fault.incident.cue, None
         if fact is None:
-            model = self.reference if fault.proven else f"your best {trial} here"
-            return f"Overlay it on {model}, as no one cause stands out.", None
+            model = self.reference if fault.proven else f"your best {trial} here, and try to repeat that one"
+            return f"No one cause stands out: overlay it on {model}.", None
 
         quantity, gap = compared.quantities[fact], compared.gap(segment, fact)
         wording = self.spec.facts.get(fact, FactSpec())

@@ -1,19 +1,21 @@
-"""When each link of the chain starts, peaks and stops. Times are places on the axis: 0 is the torso's top."""
+"""The facts of a swing: when each link of the chain starts, peaks and stops, and which links feed which.
+
+Times are places on the axis, where 0 is the torso's top speed. The advice reads these through `sports.facts`.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from sports.baseball.metrics import HITTING, STRETCHING, THIGH_BRACED, THIGH_MOVING, TOP_SHARE, TURNING
+from sports.baseball.metrics import PEAK_SPANS, STRETCHING, THIGH_BRACED, Peaks, within
 from sports.facts import Facts, Quantity
 from sports.layout import Layout
 from sports.spec import DomainSpec, ShownUnit
-from sports.trial import Array, Channels
+from sports.trial import Channels
 
 _STRIDE, _HIPS, _SHOULDERS, _CONTACT, _FINISH = -0.3, -0.1, 0.0, 0.1, 0.25  # s: a moment of each phase
 _CHAIN = "kinematic_chain"
-_MOVING = 0.5  # of its peak: a link starts as it passes this, and stops as it falls below it again
 _MILLISECONDS = ShownUnit(unit="ms", factor=1000)
 
 
@@ -110,30 +112,31 @@ QUANTITIES = {
     )
     for name, (_, quantity) in _PHASED.items()
 }
-_PEAKS = {
-    "thigh": THIGH_MOVING,
-    "pelvis": TURNING,
-    "torso": TURNING,
-    "arm": HITTING,
-    "hand": HITTING,
-    "bat": HITTING,
-}
 
 
 class SwingFacts:
+    """The fact reader of the baseball preset."""
+
     def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
         axis = np.array(layout.axis.values)
         found: Channels = {}
-        for link, span in _PEAKS.items():
+        for link, span in PEAK_SPANS.items():
             if (speed := trials.get(f"{link}_speed")) is not None:
-                found |= {f"{link}_{name}": values for name, values in _burst(axis, speed, span).items()}
+                peaks = Peaks(axis, speed, span)
+                moments = {
+                    "start": peaks.start,
+                    "peak_at": peaks.time,
+                    "peak_speed": peaks.speed,
+                    "stop": peaks.stop,
+                }
+                found |= {f"{link}_{name}": values for name, values in moments.items()}
         if "pelvis_speed" in trials and "torso_speed" in trials:
             gaining = np.nan_to_num(trials["pelvis_speed"] - trials["torso_speed"])
-            ahead = gaining[:, _within(axis, STRETCHING)].cumsum(1) * (axis[1] - axis[0])
+            ahead = gaining[:, within(axis, STRETCHING)].cumsum(1) * (axis[1] - axis[0])
             most = (ahead - np.minimum.accumulate(ahead, 1)).max(1)
             found["separation"] = np.where(np.isnan(found["pelvis_peak_speed"]), np.nan, most)
         if "thigh_speed" in trials:
-            braced = trials["thigh_speed"][:, _within(axis, THIGH_BRACED)].mean(1)
+            braced = trials["thigh_speed"][:, within(axis, THIGH_BRACED)].mean(1)
             found["thigh_brace"] = 100 * (1 - braced / found["thigh_peak_speed"])
 
         starts = [segment.start for segment in layout.segments]
@@ -147,34 +150,3 @@ class SwingFacts:
         if "torso_speed" not in channels or "hand_speed" in channels:
             return {}
         return {_CHAIN: "How the hips lead the shoulders: nothing tracks the hands."}
-
-
-def _within(axis: Array, span: tuple[float, float]) -> slice:
-    return slice(*np.searchsorted(axis, [span[0] - 1e-9, span[1] + 1e-9]))
-
-
-def _burst(axis: Array, speed: Array, span: tuple[float, float]) -> Channels:
-    """[N] each. A start or a stop that the recording does not reach is NaN."""
-    inside = _within(axis, span)
-    top = inside.start + np.nan_to_num(speed[:, inside]).argmax(1)[:, None]
-    peak = np.take_along_axis(speed, top, 1)
-    share = speed / np.where(peak > 0, peak, np.nan)
-    # Falling outward from the peak, so that a second burst is no part of this one.
-    later = np.arange(len(axis)) >= top
-    falling = np.minimum.accumulate(np.where(later, share, 1), 1)
-    rising = np.minimum.accumulate(np.where(later, 1, share)[:, ::-1], 1)[:, ::-1]
-    high = np.fmax(np.minimum(rising, falling) - TOP_SHARE, 0)
-    return {
-        "start": -_passing(-axis[::-1], rising[:, ::-1]),
-        "peak_at": high @ axis / np.where(high.any(1), high.sum(1), np.nan),
-        "peak_speed": np.where(peak > 0, peak, np.nan)[:, 0],
-        "stop": _passing(axis, falling),
-    }
-
-
-def _passing(axis: Array, falling: Array) -> Array:
-    after = (falling < _MOVING).argmax(1)
-    above, below = np.take_along_axis(falling, np.column_stack([after - 1, after]), 1).T
-    return np.asarray(
-        axis[after] - (axis[1] - axis[0]) * (_MOVING - below) / np.where(after, above - below, np.nan)
-    )

@@ -211,7 +211,7 @@ _FACTS = {
     "turn_in_speed": FactSpec(step=_SPEED_STEP),
     "minimum_speed": FactSpec(
         step=_SPEED_STEP,
-        cue="Keep your marks, and ease off the brake sooner, or lift less if you do not brake here.",
+        cue="Ease off the brake, or come back to the throttle, a little sooner.",
     ),
     "through_speed": FactSpec(step=_SPEED_STEP, cue="Stay on the throttle for longer, with a smaller lift."),
     "exit_speed": FactSpec(

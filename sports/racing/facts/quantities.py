@@ -127,6 +127,7 @@ QUANTITIES = {
         "Minimum speed",
         "carry {} <> at the apex",
         "more/less",
+        1.5,
         stage=APEX,
         subskills=_CORNERING,
         inputs=(
@@ -247,7 +248,7 @@ QUANTITIES = {
     "exit_speed": _speed(
         "Exit speed",
         "leave the corner {}",
-        least=1.5,
+        least=2.5,
         stage=EXIT,
         subskills=(_HANDLING, _INPUTS, _KNOWING),
         drill=4,
@@ -270,14 +271,16 @@ _SLOWER_IN = (("brake_point", -1), ("second_brake_point", -1), ("turn_in_speed",
 _OVERSHOOT = Incident(
     "overshoot",
     signs=(
-        {"turn_in_speed": 1, "brake_point": 1.5, "brake_release": 1, "minimum_speed": -1.5},
-        {"turn_in_speed": 1, "minimum_at": 1, "brake_release": 1, "exit_speed": -1},
+        {"turn_in_speed": 1, "brake_point": 1.5, "brake_release": 1, "minimum_speed": -1},
+        {"turn_in_speed": 1, "minimum_at": 1, "brake_release": 1, "exit_speed": -0.6},
+        {"braking_speed": 1.5, "minimum_speed": -4},
     ),
     happened="went in too deep",
     remedies=_SLOWER_IN,
     cue="Have the car slowed by the apex, so that you can drive out of it.",
     subskills=(_JUDGING, _HANDLING),
     drill=2,
+    tolerated=0.2,
 )
 # These signs can follow from a slide too, so they are looked for after it. The last two are a slower
 # driver's, who can be over their own limit while entering no faster than the reference.
@@ -285,11 +288,12 @@ _LATE_APEX = replace(
     _OVERSHOOT,
     signs=(
         *(
-            {fast: 0.8, "minimum_speed": -1.5}
+            {fast: 0.8, "minimum_speed": -1}
             for fast in ("turn_in_speed", "braking_speed", "late_entry_speed")
         ),
-        {"minimum_at": 2, "brake_release": 1.5, "minimum_speed": -2},
-        {"minimum_at": 2, "speed_scrubbed": 1.5, "minimum_speed": -2},
+        {"entry_speed": 2, "minimum_speed": -2},
+        {"minimum_at": 2, "brake_release": 1.5, "minimum_speed": -1.5},
+        {"minimum_at": 1.5, "speed_scrubbed": 1.5, "minimum_speed": -1},
     ),
 )
 _SLIDE = Incident(
@@ -300,6 +304,7 @@ _SLIDE = Incident(
     cue="Be more patient with the throttle: squeeze it on only as you unwind the wheel.",
     subskills=(_HANDLING, _INPUTS),
     drill=5,
+    tolerated=0.1,
 )
 _ENTRY_SLIDE = replace(
     _SLIDE,

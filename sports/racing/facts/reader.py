@@ -122,7 +122,7 @@ def _speeds_and_line(layout: Layout, laps: Channels, usual: Array, bends: Bends,
     speed = laps["speed"]
     minimum = speed[:, points].min(-1)
     bottom = middle * np.maximum(minimum[..., None] + _BOTTOM - speed[:, points], 0)
-    after_apex = speed[:, np.minimum(bends.final[:, None] + np.arange(1, reach + 1), bends.leaving[:, None])]
+    after_apex = speed[:, np.minimum(bends.final[:, None] + np.arange(reach + 1), bends.leaving[:, None])]
     scrubbed = (np.maximum.accumulate(after_apex, -1) - after_apex).max(-1)
     found = {
         "entry_speed": np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0).max(-1),
