@@ -216,6 +216,8 @@ class Model:
         if about.format == 1:
             about.spec = _with_relations(about.spec)
             recipe = replace(recipe, load=StoredModel) if about.recipe == "default" else recipe
+        if about.spec.preset in PRESETS and not about.spec.facts:  # it was trained before specs set steps
+            about.spec = about.spec.model_copy(update={"facts": PRESETS[about.spec.preset].spec.facts})
         return Model(about, recipe.load(state), recipe).extended(*added)
 
     def extended(self, *added: bytes) -> "Model":

@@ -35,6 +35,7 @@ MIN_TRIALS = 3  # that show a variance, or segments that show a scatter
 _MIN_TIME = 0.0007  # of a trial's time: a smaller loss is not worth a word
 _MIN_ESTIMATE = 0.1  # the same without a clock, in standard deviations of the performance
 _LEANING = 0.15  # the p-value below which a segment's loss can be confirmed by one of its stages
+_PLAIN = 2.0  # times the smallest loss that is reported
 _MIN_RATED = 6  # trials with a performance that a regression needs
 _DECLARED, _UNDECLARED = 1.65, 2.6  # standard errors put down to chance, by whether a better side is declared
 
@@ -259,12 +260,10 @@ def _to_trials(
     lead = overall if net else min(overall + np.sqrt(np.nansum(caused.margin() ** 2)) / 2, 0)
     caused = replace(caused, value=caused.value - lead * costs.sensitivity)
     shown = replace(shown, value=shown.value - net * lead * costs.sensitivity)
-    return (
-        _tested(shown, np.maximum(costs.sensitivity, costs.sizes)),
-        _tested(caused, costs.sensitivity, stages),
-        stages.value,
-        lead,
-    )
+    tested = _tested(caused, costs.sensitivity, stages)
+    # A large fault that comes and goes is too variable for the test, but even its least loss is plain.
+    tested = replace(tested, clear=tested.clear | (costs.timed & (tested.low > _PLAIN * costs.min_loss)))
+    return _tested(shown, np.maximum(costs.sensitivity, costs.sizes)), tested, stages.value, lead
 
 
 def _tested(gap: Difference, sensitivity: Array, stages: Difference | None = None) -> Estimates:

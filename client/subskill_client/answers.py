@@ -161,6 +161,13 @@ class SegmentReview(TypedDict):
     differences: list[str]
 
 
+class Step(TypedDict):
+    fact: str
+    change: float
+    unit: str
+    gain: Estimate
+
+
 class Focus(TypedDict):
     segment: str
     subskill: str | None
@@ -168,6 +175,12 @@ class Focus(TypedDict):
     cause: str | None
     advice: str
     why: str
+    step: Step | None
+    cautions: list[str]
+    trials: int
+    fact: str | None
+    example_trial: int
+    reference_trial: int | None
     drill: str | None
 
 
@@ -198,6 +211,7 @@ class Debrief(TypedDict):
     spread: float | None
     usual_spread: float | None
     segments: list[SegmentReview]
+    priority: str | None
     focus: list[Focus]
     strengths: list[Json]
     patterns: list[Json]

@@ -64,6 +64,10 @@ def test_a_release_s_data_gives_the_same_answers_and_takes_more(release, empty_d
             check_same(now, asked["answers"], "", 0.2 if first and recipe == "paper" else 0.011, first)
 
             domain = f"/v1/domains/{asked['about'][0]}"
+            spec = ok(service.http.get(domain))
+            if spec["preset"]:  # the advice's steps, cues, drills and low-grip rule are today's
+                today = PRESETS[spec["preset"]].spec.model_dump(mode="json")
+                assert all(spec[part] == today[part] for part in ("facts", "conditions", "subskills"))
             place = {"context": context, "recorded_at": day(9)}
             ok(service.http.post(f"{domain}/participants/new/trials", content=body, params=place), 201)
             assert service.finished(service.http.post(f"{domain}/models"))["result"] == {"model": 2}

@@ -213,6 +213,50 @@ def test_lost_time_is_blamed_on_its_stage_and_on_the_corner_not_the_straight_aft
     assert blame[0, stage] > 0.7 * lost
 
 
+def two_stops(first=200, harder=0):
+    """Two applications of the brake, from `first` and from 380 m. Either may be the harder, or be missed."""
+    slowing = sum(
+        size * np.interp(AXIS - start, [-5, 10, 60, 80], [0, 1, 1, 0])
+        for start, size in ((first, 5 + (harder == 0)), (380, 5 + (harder == 1)))
+        if start
+    )
+    squared = 50**2 + 2 * 10 * np.cumsum(np.where(AXIS > 480, 2, 0.2) - slowing)
+    return timed({"speed": np.sqrt(squared), "brake_pressure": 10 * slowing})
+
+
+@pytest.mark.parametrize("channels", [(), ("brake_pressure",)], ids=["speed alone", "with the pedal"])
+def test_where_everyone_brakes_twice_each_application_is_compared_with_its_like(channels):
+    laps = [two_stops(harder=0), two_stops(harder=1), two_stops(212, 1), two_stops(first=None)]
+    facts = facts_of(RACING).read(RACING, LAYOUT, stacked([only(lap, *channels) for lap in laps]))
+    first, second = (
+        facts.values[:, 0, list(facts.quantities).index(name)]
+        for name in ("brake_point", "second_brake_point")
+    )
+    assert first == pytest.approx([197, 197, 209, np.nan], abs=6, nan_ok=True)
+    assert second == pytest.approx([377] * 4, abs=6)
+
+
+def test_steering_trail_braking_and_gear_are_read_whichever_way_the_logger_counts():
+    turn = np.interp(AXIS, [400, 440, 540, 600], [0, 1, 1, 0])
+    calm = corner() | {"lateral_accel": 12 * turn, "steering": 90 * turn, "gear": np.where(AXIS > 400, 3, 5)}
+    caught = calm | {"steering": 8 - np.where(AXIS == 520, -60, calm["steering"]), "gear": calm["gear"] - 1}
+    facts, said = described(caught, calm)[0]
+    pairs = {name: (fact.own, fact.reference) for name, fact in facts.items()}
+    assert pairs["opposite_lock"] == pytest.approx((60, 0), abs=3)
+    assert pairs["steering_lock"] == pytest.approx((90, 90), abs=3)
+    assert pairs["steering_corrections"] == pytest.approx((150, 0), abs=3)
+    assert (pairs["gear"], 30 < facts["trail_braking"].own < 60) == ((2, 3), True)
+    assert all(phrase.startswith("the what-if") for phrase in said)
+
+
+def test_a_difference_of_more_than_one_step_is_stated_and_not_ordered():
+    said = [
+        compare_segments(RACING, LAYOUT, [corner()], [corner(brake_at=at)]).describe([True], "it")[0][1][0]
+        for at in (308, 314)
+    ]
+    assert said == ["brake 8 m later", "it brakes 14 m later"]
+
+
 def test_what_was_really_measured_follows_the_channels():
     measured = facts_of(RACING).measured
     assert "no brake channel" in measured({"speed", "lateral_offset"})["perceptual_ability"]
