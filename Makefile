@@ -3,7 +3,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE  # the tests start many processes, and each would compile the project anew
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test lint types lock
 
 install: .venv/installed
 
@@ -32,6 +32,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The client's types, from the OpenAPI document.
+types: install
+	$(BIN)/python client/generate_answers.py
 
 # The newest releases that pyproject.toml allows. To change torch, edit its line first.
 lock:

@@ -21,7 +21,7 @@ from sklearn.preprocessing import StandardScaler
 from sports.racing.simulator import LapSimulator
 from sports.simulator import SimulatedPerson
 from subskill_client import Client, Domain
-from subskill_client.answers import Array
+from subskill_client.arrays import Array
 
 SIMULATOR = LapSimulator()
 CIRCUIT = SIMULATOR.contexts[0]

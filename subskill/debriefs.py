@@ -3,7 +3,8 @@
 from subskill import output
 from subskill.output import Unit, counted
 from subskill_client import UsageError
-from subskill_client.answers import Debrief, Focus, Json
+from subskill_client.answers import Debrief, Focus
+from subskill_client.arrays import Json
 
 _AGAINST = {"expert": "the expert", "best": "their own best", "other": "the other participant"}
 

@@ -13,7 +13,8 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
 
-from subskill_client.answers import Estimate, Job, Json
+from subskill_client.answers import Estimate, Job
+from subskill_client.arrays import Json
 
 _MISSING = "-"
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from subskill import output
 from subskill.output import Unit, counted, interval, number
-from subskill_client.answers import Counterfactual, Json, Percentile, Recommendations, SegmentGain, Skill
+from subskill_client.answers import Counterfactual, Percentile, Recommendations, SegmentGain, Skill
+from subskill_client.arrays import Json
 
 _GAIN_DECIMALS = 2
 _SHOWN_SEGMENTS = 5

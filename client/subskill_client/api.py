@@ -10,7 +10,8 @@ from typing import Any
 
 import httpx
 
-from subskill_client.answers import Job, Json
+from subskill_client.answers import Job
+from subskill_client.arrays import Json
 from subskill_client.errors import ApiError, JobError, SubskillError, UnreachableError, UsageError
 from subskill_client.wire import Parts, encode, given
 

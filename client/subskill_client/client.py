@@ -2,10 +2,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, cast
 
+from subskill_client.answers import Caller, Delivery, Event, Key, NewKey, NewWebhook, Webhook
 from subskill_client.api import Api
 from subskill_client.domain import Domain
 from subskill_client.errors import SubskillError, UsageError
-from subskill_client.service import Delivery, Event, Key, NewKey, NewWebhook, Scope, Webhook
 from subskill_client.wire import Moment
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -51,7 +51,7 @@ class Client(Api):
     def create_key(
         self,
         name: str,
-        scope: Scope = "read",
+        scope: Literal["read", "write", "admin"] = "read",
         *,
         domains: Sequence[str] | None = None,
         participants: Sequence[str] | None = None,
@@ -61,8 +61,8 @@ class Client(Api):
         limits = {"domains": domains, "participants": participants, "expires_at": expires_at}
         return cast(NewKey, self.request("POST", _KEYS, {"name": name, "scope": scope, **limits}).json())
 
-    def current_key(self) -> Key:
-        return cast(Key, self.get(f"{_KEYS}/current"))
+    def current_key(self) -> Caller:
+        return cast(Caller, self.get(f"{_KEYS}/current"))
 
     def keys(self) -> Iterator[Key]:
         return self.items(_KEYS)

@@ -7,8 +7,8 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from subskill_client.answers import Embeddings, Json, Table, TrialEmbeddings
 from subskill_client.api import Api, Progress
+from subskill_client.arrays import Embeddings, Json, Table, TrialEmbeddings
 from subskill_client.participant import Participant
 from subskill_client.wire import Moment, encode, segment
 

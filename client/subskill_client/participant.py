@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from subskill_client import answers
 from subskill_client.api import Api
+from subskill_client.arrays import Conditions, Json, Traces
 from subskill_client.wire import Moment, encode, pairs, segment, with_arrays, with_nulls, with_sidecar
 
 _CREATED = 201
@@ -26,7 +27,7 @@ class Basis(TypedDict, total=False):
 class Setting(Basis, total=False):
     """And the conditions to answer for: by default, those of the person's latest trial."""
 
-    conditions: answers.Conditions | None
+    conditions: Conditions | None
     wait: float  # seconds to wait for pending work that could change the answer
 
 
@@ -34,9 +35,9 @@ class Participant:
     def __init__(self, api: Api, domain_path: str, name: str) -> None:
         self._api, self.name, self.path = api, name, f"{domain_path}/participants/{segment(name)}"
 
-    def describe(self) -> answers.Json:
+    def describe(self) -> Json:
         """Trials by context, and a summary of skill."""
-        return cast(answers.Json, self._api.get(self.path))
+        return cast(Json, self._api.get(self.path))
 
     def upload(
         self,
@@ -47,7 +48,7 @@ class Participant:
         columns: Mapping[str, str] | None = None,
         units: Mapping[str, str] | None = None,
         rate: float | None = None,
-        conditions: answers.Conditions | None = None,
+        conditions: Conditions | None = None,
         metrics: Mapping[str, float] | None = None,
         label: str | None = None,
         any_vehicle: bool = False,
@@ -82,7 +83,7 @@ class Participant:
         units: Mapping[str, str] | None = None,
         metrics: Mapping[str, float] | None = None,
         recorded_at: Moment | None = None,
-        conditions: answers.Conditions | None = None,
+        conditions: Conditions | None = None,
     ) -> answers.Upload:
         """One trial from equally long arrays, `time` among them. NaN marks a missing value."""
         body = {
@@ -92,12 +93,12 @@ class Participant:
         }
         return self.upload(encode(body), context, recorded_at=recorded_at, conditions=conditions)
 
-    def add_drills(self, values: Mapping[str, float], *, measured_at: Moment | None = None) -> answers.Json:
+    def add_drills(self, values: Mapping[str, float], *, measured_at: Moment | None = None) -> Json:
         """Results of drills and tests."""
         # Dated here and not by the server, which counts the same values at the same moment once.
         body = {"values": values, "measured_at": measured_at or datetime.now(UTC)}
         response = self._api.request("POST", f"{self.path}/metrics", body, repeatable=True)
-        return cast(answers.Json, response.json())
+        return cast(Json, response.json())
 
     def trials(
         self, context: str | None = None, status: Literal["counted", "skipped", "all"] = "counted"
@@ -124,19 +125,19 @@ class Participant:
         answer = self._api.request("PATCH", f"{self.path}/trials/{trial}", body, repeatable=True)
         return cast(answers.Trial, answer.json())
 
-    def uploads(self) -> Iterator[answers.Json]:
+    def uploads(self) -> Iterator[Json]:
         """The files that are kept, in order of arrival."""
         return self._api.items(f"{self.path}/uploads")
 
-    def update_upload(self, upload: int, *, conditions: Mapping[str, str | float | None]) -> answers.Json:
+    def update_upload(self, upload: int, *, conditions: Mapping[str, str | float | None]) -> Json:
         """Set conditions for all the trials of a file."""
         path, body = f"{self.path}/uploads/{upload}", {"conditions": conditions}
-        return cast(answers.Json, self._api.request("PATCH", path, body, repeatable=True).json())
+        return cast(Json, self._api.request("PATCH", path, body, repeatable=True).json())
 
-    def samples(self, trial: int) -> answers.Traces:
+    def samples(self, trial: int) -> Traces:
         """A trial at its own sample rate, in the domain's units."""
         answer = with_arrays(self._api.get(f"{self.path}/trials/{trial}"), "samples")
-        return cast(answers.Traces, answer["samples"])
+        return cast(Traces, answer["samples"])
 
     def skill(
         self, context: str | None = None, *, wait: float = _WAIT, **basis: Unpack[Basis]
@@ -168,9 +169,9 @@ class Participant:
         answer = self._api.get(f"{self.path}/debrief", context=context, model=model, wait=wait, **params)
         return cast(answers.Debrief, answer)
 
-    def brief(self, context: str, *, wait: float = _WAIT) -> answers.Json:
+    def brief(self, context: str, *, wait: float = _WAIT) -> answers.Brief:
         """Return one steady cue, its cautions and their skill, short enough for a prompt or a voice."""
-        return cast(answers.Json, self._api.get(f"{self.path}/brief", context=context, wait=wait))
+        return cast(answers.Brief, self._api.get(f"{self.path}/brief", context=context, wait=wait))
 
     def add_lesson(
         self,
@@ -179,7 +180,7 @@ class Participant:
         *,
         coach: str | None = None,
         given_at: Moment | None = None,
-    ) -> answers.Json:
+    ) -> answers.Lesson:
         """Record what they were taught, which is by default the debrief's focus.
 
         Each item has a `segment`, and may have a `cause`, a `drill` and a `note`.
@@ -187,10 +188,10 @@ class Participant:
         # Dated here and not by the server, which counts the same lesson at the same moment once.
         body = {"context": context, "items": items, "coach": coach, "given_at": given_at or datetime.now(UTC)}
         return cast(
-            answers.Json, self._api.request("POST", f"{self.path}/lessons", body, repeatable=True).json()
+            answers.Lesson, self._api.request("POST", f"{self.path}/lessons", body, repeatable=True).json()
         )
 
-    def lessons(self, context: str | None = None) -> Iterator[answers.Json]:
+    def lessons(self, context: str | None = None) -> Iterator[answers.Lesson]:
         """Yield their lessons, oldest first, each item with its outcome at the next outing."""
         return self._api.items(f"{self.path}/lessons", context=context)
 
@@ -206,11 +207,11 @@ class Participant:
         against_trial: int | None = None,
         until: Moment | None = None,
         model: int | None = None,
-    ) -> answers.Json:
+    ) -> answers.Comparison:
         """Return one of their trials beside a reference: by default, their usual trial."""
         params = {"against": against, "other": other, "against_trial": against_trial, "until": until}
         answer = self._api.get(f"{self.path}/trials/{trial}/comparison", model=model, **params)
-        return cast(answers.Json, with_arrays(answer, "trial", "reference"))
+        return cast(answers.Comparison, with_arrays(answer, "trial", "reference"))
 
     def prediction(self, context: str, **setting: Unpack[Setting]) -> answers.Prediction:
         answer = self._in_context("prediction", context, setting)
@@ -253,6 +254,6 @@ class Participant:
         params = {"before": before, "after": after, "model": model, "last": last, "wait": wait}
         return cast(answers.Change, self._api.get(f"{self.path}/change", **params))
 
-    def erase(self) -> answers.Json:
+    def erase(self) -> Json:
         """The answer names the models that learned from the person."""
-        return cast(answers.Json, self._api.request("DELETE", self.path).json())
+        return cast(Json, self._api.request("DELETE", self.path).json())

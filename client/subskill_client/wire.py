@@ -11,7 +11,7 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import ArrayLike
 
-from subskill_client.answers import Json
+from subskill_client.arrays import Json
 from subskill_client.errors import UsageError
 
 Moment = datetime | str

@@ -12,7 +12,7 @@ from subskill import debriefs, output, reports
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, AsJson, Condition, DomainName, Until, Url, pairs
 from subskill_client import ApiError, Domain, Participant, UsageError
-from subskill_client.answers import Json
+from subskill_client.arrays import Json
 
 _WAIT_SECONDS = 30  # for all the pending fits together
 _SUMMARY = ("model", "stale", "trials", "percentile", "cohort_rank", "group", "unusual")

@@ -7,7 +7,7 @@ from subskill import output
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url, pairs
 from subskill_client import UsageError
-from subskill_client.answers import Json
+from subskill_client.arrays import Json
 
 Line = Annotated[str | None, typer.Option(metavar="LATITUDE,LONGITUDE", help="A point on it.")]
 

@@ -9,7 +9,7 @@ from subskill import output, reports
 from subskill.connection import connected
 from subskill.options import AsJson, Url
 from subskill_client import UsageError
-from subskill_client.answers import Json
+from subskill_client.arrays import Json
 
 
 def domain(

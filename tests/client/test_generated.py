@@ -1,6 +1,7 @@
 """A client that openapi-python-client generates from the OpenAPI document runs the main job."""
 
 import io
+import runpy
 import subprocess
 import sys
 from importlib import import_module
@@ -10,6 +11,7 @@ import pytest
 
 from tests.harness import rowing
 from tests.harness.cohorts import ok, rowers
+from tests.harness.deployment import ROOT
 
 CONFIGURATION = "post_hooks: []\ncontent_type_overrides: {application/zip: application/octet-stream}"
 
@@ -64,3 +66,8 @@ def test_the_document_has_the_headers_of_answers_and_the_webhook(document):
     assert (
         "timestamp" in document["components"]["schemas"][body["schema"]["$ref"].split("/")[-1]]["properties"]
     )
+
+
+def test_the_client_s_types_are_those_of_the_document():
+    script = runpy.run_path(str(ROOT / "client/generate_answers.py"))
+    assert script["TARGET"].read_text() == script["generate"](), "run `make types`"

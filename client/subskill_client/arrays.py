@@ -1,0 +1,35 @@
+"""The types that the client adds to the service's JSON: arrays, and tables that it reads as columns."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Traces = dict[str, Array]  # by channel, with NaN for a missing sample
+Json = dict[str, Any]
+Conditions = Mapping[str, str | float]
+
+
+class Table(TypedDict):
+    as_of: str  # pass it as `since` to get what changes next
+    items: list[Json]
+
+
+class Embeddings(TypedDict):
+    """Columns of equal length. `embedding` is a matrix, and `dimensions` names its columns."""
+
+    model: int
+    dimensions: NDArray[np.str_]
+    participant: NDArray[np.str_]
+    trials: NDArray[np.int64]
+    group: NDArray[np.str_]  # embeddings compare only within one
+    embedding: Array
+
+
+class TrialEmbeddings(Embeddings):
+    trial: NDArray[np.int64]
+    context: NDArray[np.str_]
+    recorded_at: NDArray[np.datetime64]  # UTC
+    seen_in_training: NDArray[np.bool_]
