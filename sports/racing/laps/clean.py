@@ -289,7 +289,9 @@ def _fresh(time: Array, points: Points, speed: Series | None) -> tuple[Array, Po
         return time, points
     latest = np.cumsum(fresh) - 1
     moved = np.abs(np.diff(points[fresh])) / np.diff(time[fresh])
-    moving = np.append(moved > STANDSTILL / 2, False)[latest] | (time - time[fresh][latest] < 1)
+    # No car stops dead, so a hold is no standstill if the car arrives at speed, or is far off when it ends.
+    moving = (np.append(0, moved) > 3 * STANDSTILL) | np.append(moved > STANDSTILL / 2, False)
+    moving = moving[latest] | (time - time[fresh][latest] < 1)
     if speed is not None:
         moving |= np.interp(time, speed.time, speed.values) > STANDSTILL
     return time[fresh | ~moving], points[fresh | ~moving]

@@ -72,7 +72,9 @@ def _breaks(time: Array, progress: NDArray[Any], speed: Series | None, due: Arra
     velocity, shorter = np.diff(progress) / steps, np.minimum(steps[1:], steps[:-1])
     jolts = np.abs(np.diff(velocity)) * shorter
     noise = NOISE_MULTIPLE * quantile(jolts, 0.9)
-    abrupt = np.flatnonzero(jolts > np.maximum(MAX_ACCELERATION * shorter**2, 0.75 * noise) + 1) + 1
+    is_abrupt = jolts > np.maximum(MAX_ACCELERATION * shorter**2, 0.75 * noise) + 1
+    # A pause leaves one long step, since its repeated values have been dropped.
+    abrupt = 1 + np.flatnonzero(is_abrupt | (np.maximum(steps[1:], steps[:-1]) > 2.2 * median(steps)))
     events = np.split(abrupt, np.flatnonzero(np.diff(abrupt) > 2) + 1) if abrupt.size else []
     found = (_slip(time, progress, speed, due, slice(one[0] - 1, one[-1] + 2), noise) for one in events)
     slips = [slip for slip in found if slip]
@@ -115,8 +117,7 @@ def _slip(
     # A wheel that locks or spins misleads the speed, so the signal must also depart from its own pace.
     expected = [pace * seconds] if due is None else [pace * seconds, due[last] - due[first]]
     allowed = max(MIN_SLIP, MIN_SLIP_TIME * pace, noise)
-    widest = first + int(np.argmax(np.abs(np.diff(np.diff(progress[rows]) / np.diff(time[rows])))))
-    start, end = time[min(widest, first + 1)], time[last - 1]
+    start, end = time[first + 1], time[last - 1]
 
     def slip(metres: float, reason: str) -> tuple[float, Break]:
         return metres, Break(float(start), float(max(end, start + 0.01)), reason)
