@@ -100,10 +100,14 @@ class Club(Cohort):
                 )
         return answers
 
+    def skill_answers(self, **params):
+        """Return the skill of everyone who has any."""
+        served = {who: self.get(f"participants/{who}/skill", **params) for who in self.people()}
+        return {who: ok(answer) for who, answer in served.items() if answer.status_code != 409}
+
     def check_stored_answers(self, version):
-        served = {who: self.get(f"participants/{who}/skill", model=version) for who in self.people()}
         heading = {"model": version, "stale": False}
-        assert {who: ok(answer) for who, answer in served.items() if answer.status_code != 409} == {
+        assert self.skill_answers(model=version) == {
             who: answer | heading | {"participant": who}
             for who, answer in self.computed_afresh(version).items()
         }

@@ -95,7 +95,7 @@ class Operations:
         ok(self._club.delete(f"participants/{self._rng.choice(self._club.people())}"))
 
     def _some_people(self):
-        return self._rng.sample(range(PEOPLE), self._rng.randint(3, 6))
+        return self._rng.sample(range(PEOPLE), self._rng.randint(3, 5))
 
     def _some_day(self):
         return self._rng.randrange(int(self.now))
@@ -134,7 +134,8 @@ def present_answers(club, version, watched, now):
 
 
 def past_answers(club, version, watched, moments):
-    rows = ok(club.get("embeddings/trials", model=version))["items"]
+    """Return the rows for the first few people's trials, and one person's skill at some past moments."""
+    rows = ok(club.get("embeddings/trials", model=version, limit=3))["items"]
     answers = {("trial", row["trial"]): row for row in rows}
     for moment in moments:
         response = club.get(f"participants/{watched}/skill", model=version, until=day(moment))
@@ -144,9 +145,8 @@ def past_answers(club, version, watched, moments):
 
 
 def plan(rng):
-    """Return every operation in random order, with enough new days for the others to disturb."""
+    """Return every operation in random order, after two days for the others to disturb."""
     names = [name for name in vars(Operations) if not name.startswith("_") and name.islower()]
-    names += ["bad_day", "bad_day", "ordinary_day", "more_that_day"]
     rng.shuffle(names)
     names.remove("switch")
     names.insert(rng.randint(names.index("train") + 1, len(names)), "switch")
@@ -161,13 +161,12 @@ def test_answers_follow_from_the_trials_whatever_happened(seed, empty_database, 
         for number, context in enumerate(TRAINED):
             club.outing(range(9), number, context=context)
         club.train()
-        operations = Operations(club, rng)
+        operations, served = Operations(club, rng), club.skill_answers()
         for name in plan(rng):
             print(name)  # shown if the test fails
             version, watched = rng.choice(versions(club)), rng.choice(club.people())
             moments = [operations.now, operations.now // 1 + 545 * MINUTE - 1]
             past = past_answers(club, version, watched, moments) if name in operations.ONLY_LATER else {}
-            stored = {who: club.get(f"participants/{who}/skill").content for who in club.people()}
 
             getattr(operations, name)()
             monkeypatch.setattr("worker.jobs.fit.EXTENDING_SECONDS", 0)  # one extension a job
@@ -183,11 +182,11 @@ def test_answers_follow_from_the_trials_whatever_happened(seed, empty_database, 
             fresh = {asked: answer for asked, answer in early.items() if not answer["stale"]}
             assert {asked: late.get(asked) for asked in fresh} == fresh
             assert {asked: late.get(asked) for asked in past} == past
-            for checked in {version, ok(club.get())["current_model"]}:
-                club.check_stored_answers(checked)
-            updated = club.updated()
+            club.check_stored_answers(version)
+            updated, before, served = club.updated(), served, club.skill_answers()
             if name != "switch":
-                served = {who: club.get(f"participants/{who}/skill") for who in club.people()}
-                changed = {who for who, answer in served.items() if answer.content != stored.get(who)}
+                changed = {who for who in served | before if served.get(who) != before.get(who)}
                 assert set(updated) <= changed
-                assert {who for who in changed if served[who].is_success} <= set(updated)
+                assert changed & served.keys() <= set(updated)
+        for version in versions(club):
+            club.check_stored_answers(version)

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from sqlalchemy import select
 
+from app.domains.store import find_domain
 from app.settings import Settings
-from app.storage.tables.models import extensions
+from app.storage.tables.models import extensions, models
 from tests.harness.cohorts import day, ok
 from tests.harness.in_process import in_process
 from tests.worker.club import MINUTE, Club
@@ -154,13 +155,19 @@ def test_a_change_that_leaves_an_answer_as_it_was_sends_no_event(club):
 def test_erasure_removes_at_once_what_was_learned_from_the_person_after_training(club):
     def learned():
         with club.deployment.database.reading() as connection:
-            return set(connection.scalars(select(extensions.c.weights))) - {None}
+            own = (
+                select(extensions.c.weights)
+                .join(models)
+                .filter_by(domain_id=find_domain(connection, club.name).id)
+            )
+            return {hash(weights) for weights in connection.scalars(own) if weights}
 
     club.outing([20], 2)
     club.rest()
     without = learned()
-    club.outing([20, 0, 1, 2], 5, slower=4)
-    club.outing([20, 3, 4], 4, context="canal", pieces=1)
+    club.row(20, 5 + 535 * MINUTE, slower=4)
+    club.outing([0, 1, 2], 5, slower=4)
+    club.outing([3, 4], 4, context="canal", pieces=1)
     club.row(20, 3, "canal")
     club.rest()
     theirs = learned() - without
