@@ -78,6 +78,7 @@ def test_a_debrief_numbers_the_laps_and_puts_its_fixes_on_the_map(coach, track_d
         coach.press(f"Show {fix['segment']}")
     assert f"trials/{fix['example_trial']}/comparison?other=coach&until=" in asked.value.url
     expect(coach.page.get_by_role("img", name="Speed (km/h)")).to_be_in_viewport(ratio=1)
+    expect(coach.page.locator(".marked-fact").get_by_text(fact["label"])).to_be_in_viewport()
     coach.reload()  # All of that is in the address.
     expect(coach.field("Zoom")).to_have_value(corner["name"])
     expect(coach.field("Lap")).to_have_value(str(fix["example_trial"]))

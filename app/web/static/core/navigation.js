@@ -24,7 +24,10 @@ const editChecks = new WeakMap();
  */
 export function markSaved(form, contents = form.dataset.contents, controls) {
   const values = () =>
-    JSON.stringify([...(controls ?? form.querySelectorAll("input, select"))].map(({ value }) => value));
+    [...(controls ?? form.querySelectorAll("input, select"))]
+      .map(({ value }) => value)
+      .join("\n")
+      .trimEnd();
   const saved = values();
   editChecks.set(form, () => values() !== saved);
   form.dataset.contents = contents;

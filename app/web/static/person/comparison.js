@@ -143,6 +143,8 @@ export class PairCharts {
       this.facts.querySelector("[aria-pressed=true]").focus({ preventScroll: true });
     };
     const columns = zoomed && [title(zoomed.name), ...sides.map((side) => pair.labels[side])];
+    // On a phone the full table is out of sight below the traces, so the marked fact is repeated above them.
+    if (fact) this.traces.prepend(h("div.marked-fact.screen-only", factsTable(domain, { fact }, columns)));
     fill(
       this.facts,
       fact?.place &&

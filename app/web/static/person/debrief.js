@@ -69,10 +69,7 @@ export function debriefTab(domain, person) {
     return choices.length > 1 && field(label, select(choices, chosen, onchoose));
   }
 
-  /**
-   * Loads and draws the debrief that the route names. `saved` names the trial or the form that was just
-   * saved.
-   */
+  /** Builds the debrief that the route names. `saved` is the id of a trial just saved, or "outing". */
   async function build(saved) {
     const { until, conditions, ...route } = currentRoute();
     const contextId = contexts.includes(route.context) ? route.context : person.last_context;
@@ -108,7 +105,7 @@ export function debriefTab(domain, person) {
         reference: null,
       })),
       menu("Outing", outings, until ?? "", (time) => ({ until: time, conditions: null })),
-      menu("Conditions", conditionSets.choices, conditionSets.chosen, (value) => ({ conditions: value })),
+      menu("Conditions", conditionSets, conditions, (value) => ({ conditions: value })),
       menu("Reference", references, reference, (value) => ({ reference: value })),
       actionButton("Print debrief", printWhenLoaded),
     );
@@ -150,29 +147,14 @@ function outingChoices(domain, outings, debrief, until) {
     : [...choices, [until, `Up to ${timeText(until)}`]];
 }
 
-/**
- * Returns the `choices` of comparable sets of trials in an outing, as queries, and the one that is `chosen`.
- */
-function conditionChoices(domain, { condition_sets: sets, conditions: reviewed }, requested) {
-  if (!sets)
-    return {
-      choices: requested
-        ? [
-            ["", "The most usual"],
-            [requested, domain.conditionsText(parseQuery(requested))],
-          ]
-        : [],
-      chosen: requested,
-    };
-  const queryOf = (set) => String(new URLSearchParams(Object.entries(set?.conditions ?? {})));
-  const isReviewed = (set) =>
-    Object.entries(set.conditions).every(([name, value]) => (reviewed[name] ?? null) === value);
-  const labelOf = (set) =>
-    joined([title(domain.conditionsText(set.conditions) || "not stated"), domain.countTrials(set.trials)]);
-  return {
-    choices: sets.map((set) => [queryOf(set), labelOf(set)]),
-    chosen: requested ?? queryOf(sets.find(isReviewed)),
-  };
+/** Returns the Conditions menu's choices, as queries. The first is the set that is reviewed by default. */
+function conditionChoices(domain, { condition_sets: sets }, requested) {
+  // Without a debrief, the menu must still lead away from conditions that the outing no longer has.
+  if (!sets) return requested ? [["", "The most usual"], requested] : [];
+  return sets.map(({ conditions, trials }) => [
+    String(new URLSearchParams(conditions)),
+    joined([domain.conditionsText(conditions), domain.countTrials(trials)]),
+  ]);
 }
 
 async function debriefSheet(domain, person, review, controls) {

@@ -154,7 +154,7 @@ function recommendations(domain, answer, skill, tryStep) {
       h("p.muted.screen-only", domain.subskills[subskill]?.description),
       h("p", h("strong.figure", potential.amount), ` ${potential.effect}`),
       intervalBar(item.potential, { limits, marks: [0], faint: !clear }),
-      muted(`at the expert’s score of ${fixed(item.expert_score)} (90% range ${potential.interval})`),
+      muted(`90% range ${potential.interval}, on reaching the expert’s score of ${fixed(item.expert_score)}`),
       h(
         "p.step",
         `One step, from ${fixed(step.current)} to ${fixed(step.counterfactual)}`,
