@@ -252,7 +252,7 @@ async def _ask(call: Call, method: str, path: str, body: Json | None = None, /, 
     request: Any = call.request_context.request
 
     async def service(scope: Scope, receive: Receive, send: Send) -> None:
-        await request.app(scope | {ADMITTED: True}, receive, send)
+        await request.app({**scope, ADMITTED: True}, receive, send)
 
     headers = {"authorization": request.headers["authorization"], "x-request-id": request_id.get() or ""}
     given = {name: value for name, value in parameters.items() if value is not None}

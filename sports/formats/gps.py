@@ -100,7 +100,7 @@ def read_gpx(data: bytes, vocabulary: Vocabulary) -> Log:
 
 def _point_speed(point: Any) -> float:
     if point.speed is not None:
-        return point.speed
+        return float(point.speed)
     for element in (element for extension in point.extensions for element in extension.iter()):
         if str(element.tag).rpartition("}")[2].lower() == "speed":
             try:

@@ -10,12 +10,12 @@ from subskill.commands.assessing import Context, latest_context
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url, time_option
 from subskill_client import UsageError
-from subskill_client.arrays import Json
+from subskill_client.answers import Lesson
 
 lessons = typer.Typer(help="Record what a person was taught, and see what came of it.", no_args_is_help=True)
 
 
-def _show(found: list[Json]) -> None:
+def _show(found: list[Lesson]) -> None:
     output.table(
         ["Lesson", "Given", "Coach", "Context", "Segment", "Taught", "Outcome"],
         (

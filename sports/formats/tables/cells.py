@@ -252,9 +252,8 @@ def _stated_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool) -> Clock:
     clocks.sort(key=lambda clock: bool(clock.rewinds))
     moments = [np.count_nonzero(np.diff(clock.time)) for clock in clocks]
     best = next(clock for clock, count in zip(clocks, moments, strict=True) if count * FINER >= max(moments))
-    recorded_at, notes = next((clock.recorded_at for clock in clocks if clock.recorded_at), None), []
-    if recorded_at is None:
-        recorded_at, notes = _separate_date(cells, clocks)
+    stamped = next((clock.recorded_at for clock in clocks if clock.recorded_at), None)
+    recorded_at, notes = (stamped, []) if stamped else _separate_date(cells, clocks)
     notes += best.notes
     untimed = _filled(cells)
     untimed[best.rows] = False
