@@ -5,7 +5,7 @@ its fault is cured, it has become unsafe, or another fault is clearly larger. Th
 between requests, and this module decides what follows it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def next_cue(held: Cue | None, now: Diagnosis) -> Cue | None:
     losses, index = now.losses.caused, now.names.index
     for cue in fresh:
         if (cue.segment, cue.cause) == (held.segment, held.cause):
-            return Cue(**vars(held) | {"cautions": cue.cautions})
+            return replace(held, cautions=cue.cautions)
         if losses.low[index(cue.segment)] > losses.high[index(held.segment)]:
             return cue
     return held

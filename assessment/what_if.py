@@ -7,6 +7,7 @@ subskills. `_gain` values every such move, so a step has the same gain and verdi
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import isfinite
 
 import numpy as np
 import torch
@@ -216,13 +217,14 @@ def _metrics(model: Model, fit: Fit, now: Typical, then: Changed) -> dict[str, S
     # A metric that is best near a value stays on the participant's own side of that value.
     own = np.array([measured.get(name, np.nan) for name in columns.metrics])
     near = columns.targets + np.copysign(merits.clip(max=0), own - columns.targets)
-    bounds = np.array([_bounds(spec, name) for name in columns.metrics]).T
-    values = np.where(np.isnan(columns.targets), columns.signs * merits, near).clip(*bounds) + 0.0
-    return {
-        name: Shift(current=current, counterfactual=changed)
-        for name, current, changed in zip(columns.metrics, *values.tolist(), strict=True)
-        if np.isfinite(current) and (name in measured or name == spec.performance.metric)
-    }
+    values = np.where(np.isnan(columns.targets), columns.signs * merits, near)
+    shifts = {}
+    for name, pair in zip(columns.metrics, values.T.tolist(), strict=True):
+        if (name in measured or name == spec.performance.metric) and isfinite(pair[0]):
+            low, high = _bounds(spec, name)
+            current, changed = (min(max(value, low), high) for value in pair)
+            shifts[name] = Shift(current=current, counterfactual=changed)
+    return shifts
 
 
 def _bounds(spec: DomainSpec, name: str) -> tuple[float, float]:

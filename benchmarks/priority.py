@@ -1,11 +1,13 @@
 """How well the first recommendation, which is also the debrief's priority, names what to work on.
 
 Run `python -m benchmarks.priority [SEED ...]`. Each seed is a simulated racing club with its own model, and
-everyone who is scored is new to that model. The trivial rules are printed beside ours.
+everyone who is scored is new to that model. The trivial rules are printed beside ours. The real rows
+need SUBSKILL_TEST_DATA, and their drivers are those whom the model trained on.
 """
 
 import argparse
 import json
+import os
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +20,7 @@ from assessment.records import Context, Person
 from assessment.training import TrainingSettings, train
 from assessment.what_if import recommend
 from benchmarks.evaluation.cache import CACHE, cached
+from benchmarks.evaluation.cohorts import real
 from benchmarks.evaluation.simulation import Simulating
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
@@ -113,6 +116,17 @@ def score(population: Population) -> dict[str, dict[str, float]]:
     return scores
 
 
+def commonest_first(name: str, data: Path, cache: Path) -> str:
+    """Return a table row with how many of a real cohort get each rule's commonest answer."""
+    domain = real(name, data, cache)
+    contexts = list(domain.contexts.values())
+    model = train(RACING, contexts, domain.people, TrainingSettings()).model
+    chosen = [picks(recommend(model, fit(model, person), contexts[0]).items) for person in domain.people]
+    counts = [Counter(each[rule] for each in chosen).most_common(1)[0][1] for rule in chosen[0]]
+    cells = " | ".join(f"{count} of {len(chosen)}" for count in (*counts, len(chosen)))
+    return f"| Real, {name}: drivers who get the commonest answer | {cells} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="*", default=SEEDS)
@@ -122,10 +136,15 @@ def main() -> None:
         score(cached(arguments.cache / "priority" / str(seed), simulate, seed)) for seed in arguments.seeds
     ]
     rules = list(next(iter(runs[0].values())))
-    print(f"| Simulated | {' | '.join(rules)} |\n|{'---|' * (len(rules) + 1)}")
+    print(f"| First by | {' | '.join(rules)} |\n|{'---|' * (len(rules) + 1)}")
     for measure in runs[0]:
         means = (np.mean([run[measure][rule] for run in runs]) for rule in rules)
-        print(f"| {measure} | {' | '.join(f'{mean:.0%}' for mean in means)} |")
+        print(f"| Simulated. {measure} | {' | '.join(f'{mean:.0%}' for mean in means)} |")
+    if data := os.environ.get("SUBSKILL_TEST_DATA"):
+        print(
+            *(commonest_first(name, Path(data), arguments.cache) for name in ("gr-cup", "barber-gps")),
+            sep="\n",
+        )
 
 
 if __name__ == "__main__":

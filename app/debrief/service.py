@@ -39,7 +39,7 @@ from app.models.library import Library
 from app.participants.store import find_participant
 from app.predictions.schemas import ContextQuery
 from app.predictions.service import permitted_subject
-from app.references.service import CONTEXTS, Peers, list_own, loader, recorded_by
+from app.references.service import CONTEXTS, Loader, Peers, list_own, recorded_by
 from app.services import Services
 from app.skill.schemas import FitQuery
 from app.skill.service import Subject, context_of, model_of, present_fit
@@ -111,6 +111,7 @@ class Reviewer:
         subject: Subject | None,
     ) -> None:
         self.services, self.query, self.subject = services, query, subject
+        self._load = Loader(services.database)
         with services.database.reading() as connection:
             self.domain, self.person = find_participant(connection, domain, participant)
             visited = connection.execute(
@@ -163,8 +164,8 @@ class Reviewer:
             theirs = [trial for trial in self.other[1] if not until or trial.recorded_at <= until]
             others = replace(others, named={self.other[0]: theirs} if theirs else {})
         selection = select_trials(self.spec, history, others, against, conditions)
-        loaded = selection.loaded(loader(self.services.database, selection.trials))
-        return Diagnosis(self.spec, self._layout_of(context), loaded, ranking)
+        self._load.fetch(selection.trials)
+        return Diagnosis(self.spec, self._layout_of(context), selection.loaded(self._load), ranking)
 
     def fit(self, until: datetime | None) -> Fit | None:
         """Return the participant's fit as of `until`, if there is a model that can use their trials."""
@@ -351,7 +352,9 @@ async def serve_debrief(
 ) -> tuple[ServedDebrief, bool]:
     """Return the debrief and whether it is stale. Its advice is recorded once the answer has been sent."""
     database = services.database
-    stale = await wait_until_fresh(services, domain, participant, query.model, query.until, query.wait)
+    stale = await wait_until_fresh(
+        services, domain, participant, query.model, query.until, query.wait, query.context
+    )
     if (state := await database.first(_STATE, domain=domain)) is None:
         raise no_domain(domain)
     cache = _caches.setdefault(services, LRUCache(_CACHED_DEBRIEFS))
@@ -415,7 +418,7 @@ async def serve_brief(
     services: Services, caller: Caller, domain: str, participant: str, asked: BriefQuery
 ) -> bytes:
     """Return the rendered brief. Its cue is stored first, since the next request starts from it."""
-    stale = await wait_until_fresh(services, domain, participant, None, None, asked.wait)
+    stale = await wait_until_fresh(services, domain, participant, None, None, asked.wait, asked.context)
     query = DebriefQuery(context=asked.context)
     subject = await find_ranking_model(services, caller, domain, participant, query)
     return await services.compute(
@@ -431,7 +434,7 @@ def _brief(reviewer: Reviewer, participant: str, stale: bool) -> bytes:
     held = None
     for item in next((row.items for row in told if row.source == Source.BRIEF), []):
         stored = {field.name: item[field.name] for field in fields(Cue)}
-        held = Cue(**stored | {"segment": present_segment(reviewer.layout, item)})
+        held = replace(Cue(**stored), segment=present_segment(reviewer.layout, item))
     cue = next_cue(held, now)
     items = [lesson_item(reviewer.layout, **vars(cue))] if cue else []
     _record(services.database, Advice.about(reviewer, items), Source.BRIEF)

@@ -136,10 +136,10 @@ def _may_show(
         present = shown[state] if state in shown else read()
         if not present:  # an imported model, or one that has no bases here
             return True, None
-        earlier = list(shown.values())[: [*shown, state].index(state)]
+        earlier: list[Contributions] = [{}, *list(shown.values())[: [*shown, state].index(state)]]
         permitted = all(
             may_see_mean_of(own, (int(person) for person, _ in present.items() ^ other.items()))
-            for other in ({}, *earlier)
+            for other in earlier
         )
         row = {"context_id": subject.context_id, "state": state, "contributions": present}
         return permitted, row if permitted and state not in shown else None

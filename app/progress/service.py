@@ -11,7 +11,7 @@ from app.models.library import Library
 from app.models.store import find_model
 from app.participants.store import find_participant
 from app.progress.schemas import ChangeQuery, ComparisonQuery, HistoryQuery
-from app.references.service import CONTEXTS, Peers, list_own, loader, recorded_by
+from app.references.service import CONTEXTS, Loader, Peers, list_own, recorded_by
 from app.services import Services
 from app.skill.service import Subject, model_of
 from app.storage.database import Record
@@ -89,9 +89,9 @@ def read_comparison(
             each.id for each in everyones(others.named)
         }
         version = naming.version if naming and is_named and not others.private else None
-    load = loader(services.database, [trial, *reference])
+    loaded, *theirs = Loader(services.database)([trial, *reference])
     layout = services.part(Library).context(context.layout_id, context.revision).layout
-    comparison = compare(stored.spec, layout, load([trial])[0], load(reference))
+    comparison = compare(stored.spec, layout, loaded, theirs)
     if synthetic:
         comparison.reference_trials = synthetic.trials
     single = reference[0].id if query.against in ("best", "trial") else None

@@ -1,11 +1,11 @@
 """Reads the trials that a participant can be compared with, for the debrief and the trial comparison.
 
-Trials are first listed without their channels. `assessment.reference` chooses among them, and `loader`
+Trials are first listed without their channels. `assessment.reference` chooses among them, and a `Loader`
 then reads the channels of the chosen ones alone.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -38,6 +38,7 @@ from assessment.reference import (
     named_conditions,
 )
 from sports.spec import DURATION, TIME, Conditions
+from sports.trial import Channels
 
 COHORT_TRIALS = 1000
 """A context's best people are sought among this many of the trials that were last uploaded to it."""
@@ -111,15 +112,28 @@ def list_own(connection: Connection, context: int, person: int, *which: ColumnEl
     return list_trials(connection, context, trials.c.participant_id == person, *which).get(person, [])
 
 
-def loader(database: Database, wanted: Iterable[TrialRecord]) -> Callable[[Trials], Trials]:
-    """Read these trials' channels in one query, and return a function that adds them to listed trials."""
-    ids = {trial.id for trial in wanted if not trial.aligned}
-    with database.reading() as connection:
-        rows = connection.execute(_ALIGNED, {"ids": list(ids)}).all()
-    if len(rows) < len(ids):
-        raise OutdatedError("A trial has just been deleted: ask again.")
-    channels = {key: unpack_channels(aligned) for key, aligned in rows}
-    return lambda listed: [replace(t, aligned=t.aligned or channels[t.id]) for t in listed]
+class Loader:
+    """Reads the channels of listed trials, each at most once. One serves one request."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._channels: dict[int, Channels] = {}
+
+    def fetch(self, wanted: Iterable[TrialRecord]) -> None:
+        """Read the channels of these trials in one query."""
+        if ids := {trial.id for trial in wanted if not trial.aligned} - self._channels.keys():
+            with self._database.reading() as connection:
+                rows = connection.execute(_ALIGNED, {"ids": list(ids)}).all()
+            if len(rows) < len(ids):
+                raise OutdatedError("A trial has just been deleted: ask again.")
+            self._channels |= {key: unpack_channels(aligned) for key, aligned in rows}
+
+    def __call__(self, listed: Trials) -> Trials:
+        """Return the trials with their channels."""
+        self.fetch(listed)
+        return [
+            trial if trial.aligned else replace(trial, aligned=self._channels[trial.id]) for trial in listed
+        ]
 
 
 @dataclass(frozen=True)
@@ -219,7 +233,8 @@ class Peers:
         if pool is None:
             return None
         others = pool.without(own)
-        load = loader(database, everyones(others))
+        load = Loader(database)
+        load.fetch(everyones(others))
         return pooled_expert(spec, {person: load(theirs) for person, theirs in others.items()}, like)
 
 
