@@ -95,9 +95,16 @@ class SegmentComparison:
     @cached_property
     def shortfall(self) -> Array:
         """[S, Q]: how much better the reference is, in multiples of `least`. It is 0 unless they differ."""
-        pairs = zip(self.quantities.values(), self.own.mean.T, self.reference.mean.T, strict=True)
-        better = np.array([quantity.improvement(own, other) for quantity, own, other in pairs]).T
-        return np.where(self.differs, better / self.least, 0)
+        return np.where(self.differs, self.improvement / self.least, 0)
+
+    @cached_property
+    def improvement(self) -> Array:
+        """[S, Q]: how much better the reference's value is, or 0 if the better direction is not known."""
+        near = np.array([np.nan if q.near is None else q.near for q in self.quantities.values()])
+        toward = np.abs(self.own.mean - near) - np.abs(self.reference.mean - near)
+        return np.where(
+            np.isnan(near), -self.difference.value * [q.better for q in self.quantities.values()], toward
+        )
 
     def gap(self, segment: int, fact: str) -> float:
         """Return the change that would bring a fact to the reference's value, or NaN if either lacks it."""
@@ -129,8 +136,10 @@ class SegmentComparison:
         # The error is capped, so that having only a trial or two is no reason to tell someone to push.
         error = np.minimum(_NOISE * self.difference.error, _MAX_NOISE * self.least)
         usual = self.difference.value / np.fmax(self.least, error)
+        both = np.concatenate([trials, usual[None]])
         for incident in self.facts.incidents:
-            severity, habit = self._severity(incident, trials), self._severity(incident, usual) >= 1
+            reached = self._severity(incident, both)
+            severity, habit = reached[:-1], reached[-1] >= 1
             established = (
                 habit
                 | ((severity >= 1).mean(0) >= _OFTEN)

@@ -5,12 +5,12 @@ so means are winsorised, and every function leaves out NaN.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from sports.facts import average
 from sports.signals import Mask
 from sports.trial import Array
 
@@ -30,14 +30,17 @@ class Sample:
 
     @classmethod
     def of(cls, values: Array) -> Self:
-        count = np.isfinite(values).sum(0)
+        known = np.isfinite(values)
+        count = known.sum(0)
         cut = count // _WINSORISED
-        low, high = np.take_along_axis(np.sort(values, 0), np.array([cut, count - 1 - cut]), 0)
-        mean = average(values := np.minimum(np.maximum(values, low), high))
-        kept = np.maximum(count - 2 * cut - 1, 1)
-        return cls(mean, np.nansum((values - mean) ** 2, 0) * np.maximum(count - 1, 0) / kept**2, count)
+        if len(values) >= _WINSORISED:
+            low, high = np.take_along_axis(np.sort(values, 0), np.array([cut, count - 1 - cut]), 0)
+            values = np.minimum(np.maximum(values, low), high)
+        mean = np.where(known, values, 0).sum(0) / np.where(count, count, np.nan)
+        squares = np.square(np.where(known, values - mean, 0)).sum(0)
+        return cls(mean, squares * np.maximum(count - 1, 0) / np.maximum(count - 2 * cut - 1, 1) ** 2, count)
 
-    @property
+    @cached_property
     def df(self) -> Array:
         return np.asarray(np.maximum(self.count - 2 * (self.count // _WINSORISED) - 1, 0))
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from sports.layout import Layout
 from sports.signals import Indexes
-from sports.spec import DomainSpec, ShownUnit, Values
+from sports.spec import DomainSpec, ShownUnit
 from sports.trial import Array, Channels
 
 DECIMALS = 4
@@ -51,6 +51,8 @@ class Quantity:
     """The facts earlier in a chain that feed it, of which a poor one is the real cause."""
     stage: int = 0
     """The stage of a segment whose loss it can explain."""
+    growth: int = 1
+    """The power of the gap with which its loss grows. Above 1, the first step gains the most."""
     plausible: float = inf
     """A larger difference means that two different events were measured, and nothing is made of it."""
     place: bool = False
@@ -61,12 +63,6 @@ class Quantity:
     """It is the place at which that trace peaks."""
     shown: ShownUnit | None = None
     """The unit of its phrases, if not the one that the spec displays."""
-
-    def improvement(self, own: Values, other: Values) -> Values:
-        """Return how much better `other` is than `own`, or 0 if the better direction is not known."""
-        if self.near is not None:
-            return abs(own - self.near) - abs(other - self.near)
-        return self.better * (other - own)
 
     def text(self, spec: DomainSpec, value: float, change: float = inf) -> str:
         """Write a value with enough decimals to tell it from a value that differs by `change`."""

@@ -202,11 +202,9 @@ def _fact_sizes(losses: Losses) -> Array:
         costs = np.where(compared.differs & (costs > 0), costs, np.nan)
         return np.asarray(costs / np.fmin.reduce(costs, axis=None))
     quantities = compared.quantities.values()
-    worse = [
-        q.improvement(own, other) if q.better or q.near is not None else abs(own - other)
-        for q, own, other in zip(quantities, compared.own.mean.T, compared.reference.mean.T, strict=True)
-    ]
-    sizes = np.array(worse).T / compared.least * [quantity.cause for quantity in quantities]
+    undeclared = [quantity.better == 0 and quantity.near is None for quantity in quantities]
+    worse = np.where(undeclared, np.abs(compared.difference.value), compared.improvement)
+    sizes = worse / compared.least * [quantity.cause for quantity in quantities]
     for column, quantity in enumerate(quantities):
         if quantity.requires:
             sizes[:, column] *= sizes[:, compared.columns[quantity.requires]] >= 1

@@ -180,7 +180,7 @@ def _segments(now: Diagnosis) -> list[SegmentReview]:
             facts[TIME].clear = clear_loss
             facts[TIME].reference = loss and round(facts[TIME].own + sign(now.spec) * loss.value, DECIMALS)
         reviews.append(
-            SegmentReview(
+            SegmentReview.model_construct(
                 **dict(segment),
                 loss=loss,
                 clear=clear_loss,

@@ -24,7 +24,7 @@ from sports.layout import Layout
 from sports.spec import DURATION, DomainSpec, FactSpec
 
 _REFERENCES = {"expert": "the expert", "best": "your best", "other": "the reference"}
-_GAIN_RANGE = (0.3, 2.3)  # times the predicted gain, which held nine in ten real gains of simulated drivers
+_GAIN_RANGE = (0.35, 2.6)  # times the predicted gain, which held nine in ten real gains of simulated drivers
 _CURED = 0.8  # of an incident's own loss, which one step back from the limit recovers
 _PLAIN = 1.3  # times the usual size of a fault: the trial that shows it best
 _CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
@@ -198,9 +198,8 @@ class Diagnosis:
                 if estimated is None
                 else estimated[segment, self.compared.columns[fact]]
             )
-            gain = float(np.clip(part, loss / 10, loss)) * min(
-                change / self.compared.gap(fault.segment, fact), 1
-            )
+            left = max(1 - change / self.compared.gap(fault.segment, fact), 0)
+            gain = float(np.clip(part, loss / 10, loss)) * (1 - left**quantity.growth)
         low, high = gain * np.array(_GAIN_RANGE)
         low = low if fault.proven and losses.caused.low[segment] > 0 else 0
         value, low, high = (round(float(each), DECIMALS) for each in (gain, low, high))

@@ -36,10 +36,9 @@ def shared_brake(laps: Channels) -> str | None:
     return next((name for name in BRAKES if name in laps and (np.fmax.reduce(laps[name], 1) > 0).all()), None)
 
 
-def pedals(laps: Channels, bends: Bends, step: float, turning: Array | None) -> Channels:
+def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning: Array | None) -> Channels:
     """Return the facts [N, B] of the brake and the throttle. Without pedals, the speed shows what it can."""
     gaining = np.gradient(laps["speed"] ** 2 / 2, step, axis=1)
-    pedal = shared_brake(laps)
     effort = laps[pedal] if pedal else np.maximum(-gaining - _DRAG, 0)
     hardest = np.fmax(np.fmax.reduce(effort, axis=1), 0 if pedal else _FIRM_STOP)
     braking = (effort / hardest[:, None])[:, bends.points]
@@ -153,6 +152,11 @@ def same_way_round(channel: Array) -> Array:
     return np.asarray(channel * np.where(known @ (model - model.mean()) < 0, -1, 1)[:, None])
 
 
+def hard(trace: Array) -> float:
+    """Return the size that a sideways trace reaches in the lap's hardest turns: its 95th percentile."""
+    return float(np.sort(np.abs(np.nan_to_num(trace)))[len(trace) * 19 // 20])
+
+
 def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends: Indexes) -> Channels:
     """Return the facts [N, S] of the steering wheel, measured wherever the car is well into a turn.
 
@@ -160,11 +164,11 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
     car is under power. Changes of direction are left out, because the wheel leads the car through them.
     """
     usual = np.nan_to_num(average(turning))
-    hard = np.quantile(np.abs(usual), 0.95)
+    most = hard(usual)
     wheel = same_way_round(laps["steering"])
-    wheel = wheel - np.nan_to_num(average(wheel[:, np.abs(usual) <= _STRAIGHT * hard], 1))[:, None]
+    wheel = wheel - np.nan_to_num(average(wheel[:, np.abs(usual) <= _STRAIGHT * most], 1))[:, None]
     wheel *= np.sign(np.nan_to_num(average(wheel)) @ usual)
-    side = np.where(np.abs(usual) > _LOADED * hard, np.sign(usual), 0)
+    side = np.where(np.abs(usual) > _LOADED * most, np.sign(usual), 0)
     side = np.where((side == np.roll(side, 1)) & (side == np.roll(side, -1)) & (side != 0), side, np.nan)
     lock = wheel * side
     steady = median_filter(np.nan_to_num(wheel), size=_STEADY_POINTS, axes=1)

@@ -56,6 +56,7 @@ QUANTITIES = {
         "throttle",
         stage=ENTRY,
         subskills=(_KNOWING, _JUDGING),
+        growth=2,
     ),
     "brake_point": _place(
         "Brake point",
@@ -75,6 +76,7 @@ QUANTITIES = {
         better=1,
         stage=ENTRY,
         subskills=(_JUDGING,),
+        companions=("braking_strength",),
     ),
     "braking_strength": _fact(
         "Braking strength",

@@ -6,14 +6,14 @@ module adds the speeds and the line. `quantities` says what each fact means.
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from sports.facts import Facts, Quantity, average, segment_times, spans
 from sports.layout import Layout
 from sports.racing.facts.corners import AROUND, Bends, attribution, find_bends, over_spans, territories
-from sports.racing.facts.inputs import BRAKES, pedals, same_way_round, shared_brake, steering
+from sports.racing.facts.inputs import BRAKES, hard, pedals, same_way_round, shared_brake, steering
 from sports.racing.facts.quantities import BRAKE, QUANTITIES, incidents
 from sports.racing.laps.course import CURVATURE, Course
 from sports.signals import bridged
@@ -42,7 +42,12 @@ class LapFacts:
         sideways = next((name for name in ("lateral_accel", "steering") if name in trials), None)
         turning = same_way_round(trials[sideways]) if sideways else None
 
-        in_bends = pedals(trials, bends, step, turning) | _speeds_and_line(layout, trials, usual, bends, step)
+        pedal = shared_brake(trials)
+        in_bends = pedals(trials, pedal, bends, step, turning) | _speeds_and_line(
+            layout, trials, usual, bends, step
+        )
+        if pedal:  # a driver who is braking for the next corner has not slid
+            in_bends["speed_scrubbed"][:, usual[bends.leaving] - usual[bends.final] < _DRIVING_OUT] = np.nan
         everywhere = np.full((len(in_bends), len(speed), len(starts)), np.nan)
         everywhere[..., bends.segments] = list(in_bends.values())
         found = dict(zip(in_bends, everywhere, strict=True))
@@ -59,7 +64,9 @@ class LapFacts:
             lengths = np.maximum(np.diff(edges), 1)
             found["lift"] = over_spans(np.add, held_back, edges[:-1], edges[1:]) / lengths * no_bend
             driven = throttle > _UNDER_POWER
+        tight_lock = 0.0
         if turning is not None and "steering" in trials:
+            tight_lock = float(f"{hard(average(np.abs(trials['steering']))):.2g}")
             # A driver lifts to catch a slide, so the power counts if it was on just before.
             driven = driven | np.roll(driven, 1, 1) | np.roll(driven, 2, 1)
             wide = np.minimum(starts, edges[:-1]), np.maximum(ends, edges[1:])
@@ -67,7 +74,7 @@ class LapFacts:
 
         minimum = in_bends["minimum_speed"]
         return replace(
-            Facts.of(_quantities(trials), found),
+            Facts.of(_quantities(pedal or "speed", throttle is not None, tight_lock), found),
             attribution=partial(
                 attribution, (speed, trials[TIME]), usual, minimum, bends, edges, step, layout.closed
             ),
@@ -95,17 +102,16 @@ class LapFacts:
         return said if "speed" in channels else {}
 
 
-def _quantities(laps: Channels) -> dict[str, Quantity]:
-    """Return the quantities, fitted to the channels that these laps have."""
-    braking = shared_brake(laps) or "speed"
+@lru_cache(maxsize=256)
+def _quantities(braking: str, has_throttle: bool, tight_lock: float) -> dict[str, Quantity]:
+    """Return the quantities, fitted to the channel that shows braking and the lock of tight corners."""
     fitted = {name: replace(q, channel=braking) for name, q in QUANTITIES.items() if q.channel == BRAKE}
-    if "steering" in laps:
-        least = _NOTABLE_LOCK * np.quantile(np.nan_to_num(average(np.abs(laps["steering"]))), 0.95) + 1e-3
-        fitted |= {name: replace(q, least=least) for name, q in QUANTITIES.items() if q.channel == "steering"}
-    if "throttle" in laps:
-        # Speed that is missing with the throttle wide open is down to the car, a tow or the corner before.
-        fitted["through_speed"] = replace(QUANTITIES["through_speed"], cause=False)
-    return QUANTITIES | fitted
+    least = _NOTABLE_LOCK * tight_lock + 1e-3
+    fitted |= {name: replace(q, least=least) for name, q in QUANTITIES.items() if q.channel == "steering"}
+    # Speed that is missing with the throttle wide open is down to the car, a tow or the corner before.
+    return (
+        QUANTITIES | fitted | {"through_speed": replace(QUANTITIES["through_speed"], cause=not has_throttle)}
+    )
 
 
 def _speeds_and_line(layout: Layout, laps: Channels, usual: Array, bends: Bends, step: float) -> Channels:
@@ -128,9 +134,7 @@ def _speeds_and_line(layout: Layout, laps: Channels, usual: Array, bends: Bends,
         "entry_speed": np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0).max(-1),
         "minimum_speed": minimum,
         "minimum_at": step * (bottom * points).sum(-1) / bottom.sum(-1),
-        "speed_scrubbed": np.where(
-            usual[bends.leaving] - usual[bends.final] > _DRIVING_OUT, scrubbed, np.nan
-        ),
+        "speed_scrubbed": scrubbed,
         "exit_speed": speed[:, bends.leaving],
     }
     for name, share in _STILL_TO_SHED.items():
