@@ -6,7 +6,7 @@ import os
 import platform
 import time
 
-ROWS = ("fit", "train", "size", "reads", "counterfactual", "freshness", "scale", "uploads", "workers")
+ROWS = ("fit", "train", "size", "reads", "counterfactual", "freshness", "scale", "uploads", "upkeep")
 
 
 def main() -> None:
