@@ -186,7 +186,7 @@ def read_belief(
             unused_drills=(np.isfinite(results) & ~((low <= results) & (results <= high))).any(0)
             & shows.any(0),
             habits=belief.habits.get(row, {}),
-            rival=np.vstack(belief.rivals[row]) if row in belief.rivals else np.zeros(0),
+            rival=np.vstack(belief.alternatives[row]) if row in belief.alternatives else np.zeros(0),
             grounds=_grounds(model, window),
         )
 

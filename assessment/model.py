@@ -28,7 +28,7 @@ from sports.catalogue import PRESETS
 from sports.spec import DomainSpec
 from sports.trial import Array
 
-FORMAT = 2
+FORMAT = 3
 ADDITION, DAY_EFFECT = "addition", "day_effect"
 INSTANT = timedelta(microseconds=1)
 STAGES_KEPT = 4

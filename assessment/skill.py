@@ -81,7 +81,7 @@ def unused_drills(model: Model, fit: Fit) -> list[UnusedDrill]:
         else:
             note = (
                 f"Results for {name} are kept but unused, as this model has nothing to compare them with. "
-                "Train the default recipe again once 4 participants have them."
+                "Train again once 4 participants have them."
             )
             unused.append(UnusedDrill(metric=name, low=None, high=None, note=note))
     return unused
@@ -106,6 +106,10 @@ def cautions(model: Model, fit: Fit) -> list[str]:
         )
     if model.about.format == 1:
         notes.append(f"This model is from release 0.1.0. {RETRAIN}")
+    elif model.about.format == 2 and model.situated:
+        notes.append(
+            "This model is from release 0.2.0. Train a new one to have it follow people as they learn."
+        )
     return notes
 
 

@@ -74,7 +74,7 @@ def train(
 ) -> Training:
     columns, recipe = Columns(spec), RECIPES[settings.recipe]
     usable = sound(columns, people)
-    cohort = _trainable(usable, recipe.min_participants)
+    cohort = _trainable(columns, usable, recipe.min_participants)
     plain = references.performances(columns, cohort) if cohort else []
     with_measure = {period.name for period, values in zip(cohort, plain, strict=True) if values}
     if (rated := len(with_measure)) < MIN_PEOPLE:
@@ -119,7 +119,7 @@ def assemble(
 ) -> Model:
     """One training by any recipe, with no held-out report and so no correction of its intervals."""
     trainer = _Trainer(Columns(spec), contexts, recipe, settings, "cpu")
-    cohort = _trainable(sound(trainer.columns, people), recipe.min_participants)
+    cohort = _trainable(trainer.columns, sound(trainer.columns, people), recipe.min_participants)
     return trainer.model(cohort, lambda _: None, uncalibrated(spec))[0]
 
 
@@ -185,9 +185,9 @@ def _left_out(recipe: Recipe, *stages: Sequence[Person]) -> list[str]:
     return [f"Trials left out of training: {count}. They {why}." for count, why in reasons if count]
 
 
-def _trainable(people: Sequence[Person], min_participants: int) -> list[Person]:
+def _trainable(columns: Columns, people: Sequence[Person], min_participants: int) -> list[Person]:
     usable = _shared_contexts(sorted(people, key=lambda person: person.name), min_participants)
-    return [period for person in usable for period in periods(person)]
+    return periods(columns, usable)
 
 
 def _shared_contexts(people: Sequence[Person], least: int) -> list[Person]:

@@ -33,8 +33,8 @@ class Belief:
     covariance: Tensor  # [U, L, L]
     observed: Tensor  # [U, K], their own trials or drills show the subskill
     misfit: Tensor  # [U], how unlike the cohort they are; only its ratio to other people's matters
-    rivals: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
-    """By period, another mean and covariance, where undeclared conditions cannot be told from skill."""
+    alternatives: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    """By period, the other component of a mixed posterior, where bad conditions may explain the trials."""
     habits: dict[int, dict[int, State]] = field(default_factory=dict)
     """By period and context, what a person's trials show that their latent vector does not, if asked for."""
 

@@ -56,11 +56,11 @@ class Fold:
 
     @cached_property
     def training_cohort(self) -> Cohort:
-        return self.columns.cohort([period for person in self.training for period in periods(person)])
+        return self.columns.cohort(periods(self.columns, self.training))
 
     @cached_property
     def known_cohort(self) -> Cohort:
-        return self.columns.cohort([period for person in self.known for period in periods(person)])
+        return self.columns.cohort(periods(self.columns, self.known))
 
     @cached_property
     def frames(self) -> dict[int, Frame]:

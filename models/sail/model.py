@@ -4,6 +4,7 @@ trial = blend(expert, novices; alpha) + habits + conditions + session + noise   
 alpha = alpha(slice) + the person's deviation at that place
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
@@ -13,19 +14,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.cohort import Cohort, Design
+from models.cohort import NOTHING, Cohort, Design
 from models.recipe import Belief, Outcome, Space, State
-from models.sail import evidence, extension
-from models.sail.bases import REACH, alpha
+from models.sail import extension, posterior
+from models.sail.bases import REACH
 from models.sail.day_effects import DayEffect, Departures, Shift, Timeline, day_effect_from, estimate_day
+from models.sail.learning import Learning
 from models.sail.parts import Context, Local, Shared, weights_for
-from models.sail.posterior import Posterior, correlation
+from models.sail.posterior import Outing, Posterior, Visit, correlation
 from models.state import pack, unpack
 
 OBSERVED = 0.4
 """Trials show a subskill once they remove this share of the variance that the other subskills leave."""
 STRONG = 1.645
 """The slice at a score of 100, which a what-if reaches with no weak place left."""
+BEYOND_COHORT = 5.0
+"""Standard deviations above the cohort at which better conditions are a likelier cause than skill."""
 FAULT = 8.0
 """The misfit that a feature in the wrong unit adds."""
 
@@ -40,6 +44,7 @@ class Sail:
     @staticmethod
     def load(state: State) -> "Sail":
         keys = sorted({int(name.split(".")[1]) for name in state if name.startswith("context.")})
+        state = {"shared.learning.shares": NOTHING} | state  # release 0.2.0 had no such term
         return Sail(
             unpack(Shared, "shared", state), {key: unpack(Local, f"context.{key}", state) for key in keys}
         )
@@ -71,28 +76,39 @@ class Sail:
             prior.new_zeros(periods),
         )
         for period, own in enumerate(self._outings(cohort)):
-            if not (seen := evidence.observations(self.shared, cohort, period, own)):
+            if not (seen := posterior.observations(self.shared, cohort, period, own)):
                 continue
-            account = evidence.account(seen, prior)
-            mean, covariance = account.posterior.mean, account.posterior.covariance
-            belief.mean[period], belief.covariance[period] = mean, covariance
+            fitted, other = posterior.mixture(seen, prior)
+            belief.mean[period], belief.covariance[period] = fitted.mean, fitted.covariance
             drilled = (cohort.drill_counts[period] > 0) & (len(seen) > len(own))
-            belief.observed[period] = self._observed(covariance, own, drilled)
+            belief.observed[period] = self._observed(fitted.covariance, own, drilled)
             faults = sum(outing.faults for outing in own) / max(len(own), 1)
-            belief.misfit[period] = account.posterior.misfit + FAULT * faults
-            if account.rival:
-                belief.rivals[period] = account.rival.mean, account.rival.covariance
+            belief.misfit[period] = fitted.misfit + FAULT * faults
+            if other:
+                belief.alternatives[period] = other.mean, other.covariance
             if with_habits:
                 keys = sorted({outing.key for outing in own})
-                belief.habits[period] = {key: self._habits(key, own, account, mean) for key in keys}
+                belief.habits[period] = {key: self._habits(key, own, fitted) for key in keys}
         return belief
 
-    def _outings(self, cohort: Cohort) -> list[list[evidence.Outing]]:
+    def _visits(self, cohort: Cohort) -> list[list[Visit]]:
         shifts = {
             key: self._shifts(key, trials.days, trials.conditions, cohort.design)
             for key, trials in cohort.contexts.items()
         }
-        return evidence.outings(self.shared, self.contexts, cohort, shifts)
+        return posterior.visits(self.contexts, cohort, shifts)
+
+    def _outings(self, cohort: Cohort) -> list[list[Outing]]:
+        return [posterior.outings(self.shared, self.contexts, own) for own in self._visits(cohort)]
+
+    def with_learning(self, cohort: Cohort) -> "Sail":
+        """Return this model with how people learn estimated from the cohort. It is training's last step."""
+        people = defaultdict[int, list[Visit]](list)
+        for person, own in zip(cohort.person.tolist(), self._visits(cohort), strict=True):
+            people[person] += own
+        series = [posterior.series(self.shared, self.contexts, own)[0] for own in people.values() if own]
+        shared = replace(self.shared, learning=Learning.estimate(series))
+        return Sail(shared, {key: context.local for key, context in self.contexts.items()})
 
     def _shifts(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> list[Shift | None]:
         """Return each trial's day effect."""
@@ -101,7 +117,7 @@ class Sail:
         unknown = self.contexts[key].unknown_values(conditions, design)
         return list(map(self.timelines[key].shift, days.tolist(), unknown))
 
-    def _observed(self, covariance: Tensor, own: list[evidence.Outing], drilled: Tensor) -> Tensor:
+    def _observed(self, covariance: Tensor, own: list[Outing], drilled: Tensor) -> Tensor:
         """Return [K] which subskills the person's own trials, or their results for `drilled` [M], show."""
         observed = (self._own_parts @ covariance * self._own_parts).sum(1) < 1 - OBSERVED
         observed &= self.slices.visible
@@ -124,33 +140,35 @@ class Sail:
         """[K, M] The results that observe each subskill."""
         return self.shared.shows & self.shared.drills.loadings.any(1)
 
-    def _habits(
-        self, key: int, own: list[evidence.Outing], account: evidence.Account, latent: Tensor
-    ) -> State:
-        """The person's random effects in one context."""
-        context, variance, seen = self.contexts[key], self.shared.variance, account.posterior.observations
+    def _habits(self, key: int, own: list[Outing], fitted: Posterior) -> State:
+        """Return the person's random effects in one context."""
+        context, variance, seen, latent = (
+            self.contexts[key],
+            self.shared.variance,
+            fitted.observations,
+            fitted.mean,
+        )
         here = [outing for outing in own if outing.key == key]
-        here = [o for o in here if all(o.observation is not seen[bad] for bad in account.discounted)] or here
-        effect, spread = account.posterior.in_context(key, context.loadings)
-        trials, weights = evidence.weighted_trials(here, float(variance.person[0, 0] / variance.trial[0, 0]))
-        fresh = correlation(torch.tensor(seen[-1].day - here[-1].observation.day))
-        start = self._blend(key, latent, effect)
+        here = [o for o in here if all(o.observation is not seen[bad] for bad in fitted.discounted)] or here
+        effect, spread = fitted.in_context(key, context.loadings)
+        ratio = float(variance.person[0, 0] / variance.trial[0, 0])
+        trials, weights = posterior.weighted_trials(here, context.improving_trial, ratio)
+        latest, ahead = here[-1].observation, here[-1].next_gain
+        fresh = correlation(torch.tensor(seen[-1].day - latest.day), latest.learned)
+        start = context.blend(latent, effect)
         typical = start + fresh * context.bases.shrunk(trials - start, weights)
         habits = {
-            "trajectory": (typical - self._blend(key, latent)).nan_to_num().float(),
-            "metrics": effect[: len(context.local.offsets)],
+            "trajectory": (typical + ahead * context.improving_trial - context.blend(latent))
+            .nan_to_num()
+            .float(),
+            "metrics": (effect + ahead * context.improvement)[: len(context.local.offsets)],
             "variance": spread[None],
         }
         if self.shared.timed:
-            plain = self._blend(key, latent, -self.slices.parts[2] @ latent)
+            plain = context.blend(latent, -self.slices.parts[2] @ latent)
             lost = fresh * context.bases.time_lost(trials[..., -1:] - plain[:, -1:], weights)
             habits["deviations"] = context.bases.deviations(typical - plain, lost).float()
         return habits
-
-    def _blend(self, key: int, latent: Tensor, effect: Tensor | float = 0.0) -> Tensor:
-        _, shown, habits = self.slices.parts
-        amounts = self.shared.on_channels @ (habits @ latent + effect)
-        return self.contexts[key].bases.blend(alpha(shown @ latent)[:, None], amounts)
 
     def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
         context, variance = self.contexts[key], self.shared.variance
@@ -161,7 +179,7 @@ class Sail:
             spread = spread + context.local.uncertainty[1] * variance.person[0, 0]
         reach *= float(spread + variance.trial[0, 0] * (1 + habits.get("added", 0))) ** 0.5
         metrics = self._metrics(key, latent, habits, torch.tensor([[0], [-reach], [reach]]))
-        return Outcome(self._blend(key, latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, -1])
+        return Outcome(context.blend(latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, -1])
 
     def _metrics(self, key: int, latent: Tensor, habits: State, shifts: Tensor) -> Tensor:
         """[S, M] In their own units: as trials here would give them, or else as drills would."""
@@ -226,7 +244,7 @@ class Sail:
         context = self.contexts[key]
         if day in context.local.record.vouched:
             return day + 1
-        return float(context.local.until) if day in context.vouched else -torch.inf
+        return float(context.local.until) if day in context.accounted_days else -torch.inf
 
     @torch.inference_mode()
     def day_effect(self, key: int, before: Cohort, today: Cohort, newcomers: Tensor) -> DayEffect | None:
@@ -242,15 +260,15 @@ class Sail:
         for period, own in enumerate(self._outings(before)):
             if not own:
                 continue
-            seen = evidence.observations(self.shared, before, period, own)
-            posterior = evidence.account(seen, prior).posterior
-            latents[period], known_at[period] = posterior.mean, seen[-1].day
+            seen = posterior.observations(self.shared, before, period, own)
+            fitted = posterior.mixture(seen, prior)[0]
+            latents[period], known_at[period] = fitted.mean, seen[-1].day
             if any(outing.key == key for outing in own):
-                effects[period], uncertainty[period] = posterior.in_context(key, context.loadings)
+                effects[period], uncertainty[period] = fitted.in_context(key, context.loadings)
                 shared[period] = 0
             else:
                 shared[period] = context.local.uncertainty[1] * spread**2
-                level = context.loadings[0] @ posterior.covariance @ context.loadings[0]
+                level = context.loadings[0] @ fitted.covariance @ context.loadings[0]
                 uncertainty[period] = level + variance.context[0, 0]
 
         owner, noise = trials.period, float(variance.trial[0, 0])
@@ -278,7 +296,7 @@ class Sail:
         estimates = estimate_day(departures, {c: float(s.values[-1] / scale[0]) for c, s in lasting.items()})
         if not estimates and not lasting:
             return None
-        expected = torch.stack([self._blend(key, *pair) for pair in zip(latents, effects, strict=True)])
+        expected = torch.stack([context.blend(*pair) for pair in zip(latents, effects, strict=True)])
         on_metrics = torch.zeros_like(trials.metrics)
         on_metrics[:, metrics] = (missed * scale)[:, : len(metrics)]
         values = torch.cat([(trajectories - expected[owner]).flatten(1), on_metrics], dim=1)[order].float()
@@ -313,20 +331,21 @@ class Sail:
 
     @torch.inference_mode()
     def step(self, cohort: Cohort) -> list[tuple[Tensor, Tensor]]:
-        first, second = (
-            evidence.observations(self.shared, cohort, period, own)
-            for period, own in enumerate(self._outings(cohort))
-        )
-        both, prior = first + second, self.slices.prior
-        # A first outing has no past to have fallen from, so only what it declares can discount it.
-        bad = [
+        """Return the change [L] from the first period to the second, and its covariance if there was none.
+
+        If some of it is put down to conditions that nobody witnessed, the change with it comes second.
+        """
+        earlier, later = self._outings(cohort)
+        first = posterior.observations(self.shared, cohort, 0, earlier)
+        second = posterior.observations(self.shared, cohort, 1, later)
+        # A context's first day sets its difficulty. If that day was bad, later trials beat the whole cohort.
+        level = later[-1].observation.residual[0] / self.shared.variance.person[0, 0].sqrt() if later else 0
+        suspect = [
             index
-            for index, chance in Posterior(both, prior).adverse().items()
-            if chance > evidence.PROBABLE and (index >= len(first) or both[index].adverse > 1 / 2)
+            for index, part in enumerate(first if level > BEYOND_COHORT else ())
+            if part.source == later[-1].key and part.day // 1 == self.contexts[later[-1].key].first_day
         ]
-        # Other weather suits other people, as another context does.
-        both = [replace(part, source=(part.source, part.weather)) for part in both]
-        return [Posterior(both, prior, each).step(len(first)) for each in ([bad, []] if bad else [[]])]
+        return posterior.steps(first, second, self.slices.prior, suspect)
 
     def effective_trials(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> float:
         effects = self.contexts[key].local.record.effects

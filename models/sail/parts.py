@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from models.cohort import Design, Trials
-from models.sail.bases import REACH, Bases
+from models.sail.bases import REACH, Bases, alpha
 from models.sail.circumstances import Effects
 from models.sail.day_effects import NO_CONDITION, Shift
 from models.sail.drills import Drills
 from models.sail.encoder import Encoder
 from models.sail.features import Features, read
+from models.sail.learning import Learning
 from models.sail.offsets import Difficulty
 from models.sail.slices import Slices
 from models.sail.transform import Transform
@@ -46,6 +47,7 @@ class Shared:
     twin: Tensor  # [M], true for a subskill's metric that is the performance measure again
     shows: Tensor  # [K, M]
     transfer: Transfer
+    learning: Learning
 
     @cached_property
     def on_channels(self) -> Tensor:
@@ -119,7 +121,8 @@ class Context:
         return self.bases.middle.float(), torch.nn.functional.pad(self.local.offsets, (0, padding))
 
     @cached_property
-    def vouched(self) -> set[float]:
+    def accounted_days(self) -> set[float]:
+        """The days whose conditions are already part of the bases."""
         return {*self.local.days.tolist(), *self.local.record.vouched.tolist()}
 
     @cached_property
@@ -174,6 +177,27 @@ class Context:
         # One effect at a time, so that rounding does not depend on how many later ones there are.
         rows = [(shapes @ (inverse @ one.contiguous()))[..., 0].T.flatten() for one in along.split(1, dim=2)]
         return torch.cat([torch.stack(rows).float(), metrics], dim=1)
+
+    def blend(self, latent: Tensor, effect: Tensor | float = 0.0) -> Tensor:
+        """Return the trial [T, D] of a latent vector, with the person's random `effect` [P] here."""
+        _, shown, habits = self.shared.slices.parts
+        return self.bases.blend(
+            alpha(shown @ latent)[:, None], self.shared.on_channels @ (habits @ latent + effect)
+        )
+
+    @cached_property
+    def improvement(self) -> Tensor:
+        """[P] How the features change as performance improves by one."""
+        return self.loadings @ self.shared.slices.improvement
+
+    @cached_property
+    def improving_trial(self) -> Tensor:
+        """[T, D] And how the trial does."""
+        return (self.blend(self.shared.slices.improvement) - self.bases.middle).nan_to_num()
+
+    @cached_property
+    def first_day(self) -> float:
+        return min(self.accounted_days, default=torch.nan)
 
     @cached_property
     def persistent(self) -> Tensor:

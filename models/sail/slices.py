@@ -57,6 +57,12 @@ class Slices:
         return z, z - u, h
 
     @cached_property
+    def improvement(self) -> Tensor:
+        """[L] How the latent vector differs, on average, in people whose performance is higher by one."""
+        toward = self.prior @ self.features[0]
+        return toward / (self.features[0] @ toward)
+
+    @cached_property
     def features(self) -> Tensor:
         """[P, L]"""
         _, shown, habits = self.parts

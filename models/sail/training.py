@@ -9,7 +9,7 @@ from operator import add
 import torch
 from torch import Tensor
 
-from models.cohort import Cohort
+from models.cohort import NOTHING, Cohort
 from models.recipe import Recipe, Trained
 from models.sail import contexts
 from models.sail.circumstances import Effects, candidates, identified, usual_values
@@ -18,6 +18,7 @@ from models.sail.drills import Drills
 from models.sail.encoder import Encoder, Encoding
 from models.sail.extension import effects_of, sibling_of
 from models.sail.features import Features, Summary, learn_shapes, reader_for
+from models.sail.learning import Learning
 from models.sail.loadings import People
 from models.sail.model import Sail
 from models.sail.offsets import Difficulty, Mixed, Solution, clubs
@@ -90,6 +91,7 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
         twin,
         cohort.shows,
         transfer,
+        Learning(NOTHING),
     )
 
     built: dict[int, Local] = {}
@@ -106,7 +108,7 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
         apart = slices.habits[0, 0] + slices.loadings[0] ** 2 @ slices.unshown
         for local in built.values():
             local.uncertainty[1] += 2 * apart / variance.person[0, 0]
-    return Sail(shared, built)
+    return Sail(shared, built).with_learning(cohort)
 
 
 def _conditions(

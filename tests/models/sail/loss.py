@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from models.sail import evidence
+from models.sail import posterior
 from models.sail.bases import alpha
 from models.sail.model import Sail
 
@@ -24,7 +24,7 @@ def reconstruction_loss(model, person):
     shared, ((key, context),) = model.shared, ((key, model.contexts[key]) for key in person.contexts)
     (outings,) = model._outings(person)
     terms = []
-    for part in evidence.observations(shared, person, 0, outings):
+    for part in posterior.observations(shared, person, 0, outings):
         seen, root = part.counts > 0, part.counts.rsqrt()
         terms.append((part, seen, (part.persistent + part.noise * root.outer(root))[seen][:, seen].inverse()))
     (_, shown, habits), prior = shared.slices.parts, shared.slices.prior.inverse()

@@ -1,0 +1,184 @@
+"""How people learn: a state-space model of a participant's level, and its marginal likelihood.
+
+Training estimates it from the cohort. A fit then uses it to bring each of a person's earlier trials forward
+to the present, and to say how much less those trials count. For successive blocks b of a few trials:
+
+    rate[b]        = practice * trials between + rest * (1 - exp(-days between / NIGHT)) + calendar * days
+    expected[b]    = (1 - exp(-rate[b])) * (ceiling - level[b - 1])
+    level[b]       = level[b - 1] + expected[b] * (1 + SCATTER * normal) + drift
+    performance[b] = level[b] + the day's form + noise - now and then a setback
+
+People differ in `practice`, `rest`, `calendar`, `ceiling` and `form`. Each takes one of a few values, and
+what is estimated is the share of the cohort at each value. So a cohort that does not learn has its weight at
+zero, while one quick learner in it is still followed, because no share is ever zero. Everything here is in
+standard deviations of performance between people.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, pairwise
+from math import isfinite, nan, pi
+from statistics import fmean, median
+
+import torch
+from torch import Tensor
+
+TRAITS = {  # each value, and the share of people who have it before the cohort is seen
+    "practice": {0: 0.9, 0.003: 0.025, 0.01: 0.02, 0.03: 0.02, 0.1: 0.02, 0.3: 0.01, 0.9: 0.005},
+    "rest": {0: 0.85, 0.03: 0.05, 0.1: 0.04, 0.3: 0.04, 0.9: 0.02},
+    "calendar": {0: 0.7, 0.001: 0.2, 0.004: 0.1},
+    "ceiling": {1.0: 0.25, 2.5: 0.5, 6.0: 0.25},
+    "form": {0.01: 0.6, 0.05: 0.3, 0.25: 0.1},
+}
+PRIOR_PEOPLE = 3.0
+"""The weight of those shares, as a Dirichlet prior."""
+MEMORY = 365.0
+"""Days in which drift alone brings the correlation with a person's past down to 1/e."""
+NIGHT = 0.5
+SCATTER = 0.5
+SETBACKS, SETBACK_SIZE = 0.05, 2.0
+"""The probability and half-Cauchy scale of a spin or a bad day, which says nothing of the level."""
+START = 2.0
+"""The prior standard deviation of the first level, which is wide because a learner starts low."""
+TRIMMED = 0.1
+MIN_HEADROOM = 0.1
+BLOCK, BREAK = 4, 45 / 1440
+"""A block has at most this many trials, in one context and with no break of this many days."""
+MAX_BLOCKS, EM_STEPS = 32, 30
+
+
+@dataclass(frozen=True)
+class Series:
+    """One participant's N trials, in order of time."""
+
+    days: Tensor  # [N]
+    context: Tensor  # [N]
+    performance: Tensor  # [N], net of the context and the conditions. NaN where it is not known
+    precision: Tensor  # [N]
+    context_variance: Tensor  # [N], of the person's own effect in the trial's context
+
+    @cached_property
+    def block(self) -> list[int]:
+        """Each trial's block. They are counted off from the latest trial, so that the last is full."""
+        days, context, sizes = self.days.tolist(), self.context.tolist(), [1]
+        for later, earlier in pairwise(range(len(days) - 1, -1, -1)):
+            apart = days[later] - days[earlier] > BREAK or context[later] != context[earlier]
+            if apart or sizes[-1] == BLOCK:
+                sizes.append(0)
+            sizes[-1] += 1
+        return [block for block, size in enumerate(reversed(sizes)) for _ in range(size)]
+
+    @cached_property
+    def blocks(self) -> Tensor:
+        """[B, 6] Each block's performance and its variance, the earlier block that it follows, and the
+        trials, days and variance between them.
+
+        A block follows the last one in its own context, so that a context which suits the person is not
+        taken for learning. On a first visit it follows the block just before it.
+        """
+        days, context, unfamiliar = self.days.tolist(), self.context.tolist(), self.context_variance.tolist()
+        performance, precision = self.performance.tolist(), self.precision.tolist()
+        rows, spans, latest = [], list[list[int]](), dict[int, int]()
+        for block, group in groupby(range(len(days)), self.block.__getitem__):
+            spans.append(own := list(group))
+            here = context[own[0]]
+            follows = latest.get(here, max(block - 1, 0))
+            earlier, rated = spans[follows], [trial for trial in own if isfinite(performance[trial])]
+            rows.append(
+                [
+                    median(performance[trial] for trial in rated) if rated else nan,
+                    1 / sum(precision[trial] for trial in rated) if rated else 1.0,
+                    follows,
+                    fmean(own) - fmean(earlier),
+                    max(days[own[0]] - days[earlier[-1]], 0),
+                    (unfamiliar[own[0]] + unfamiliar[earlier[0]]) * (here != context[earlier[0]]),
+                ]
+            )
+            latest[here] = block
+        return self.days.new_tensor(rows)
+
+
+@dataclass(frozen=True)
+class Learning:
+    shares: Tensor  # of the cohort at each value of each of the TRAITS. Empty in a model of release 0.2.0
+
+    @staticmethod
+    def estimate(people: Sequence[Series]) -> "Learning":
+        """Maximise the marginal likelihood of everyone's series over the shares, by EM."""
+        prior = torch.tensor([share for trait in TRAITS.values() for share in trait.values()]).double()
+        blocks = [series.blocks[:MAX_BLOCKS] for series in people if len(series.blocks) > 1]
+        if not blocks:
+            return Learning(prior)
+        padded = torch.nn.utils.rnn.pad_sequence(blocks, batch_first=True, padding_value=torch.nan)
+        log_likelihood = torch.cat([_filter(batch)[0] for batch in padded.split(64)])
+        learning, has_value = Learning(prior), _HAS_VALUE.to(prior.device)
+        for _ in range(EM_STEPS):
+            counts = (log_likelihood + learning.log_prior).softmax(1).sum(0) @ has_value
+            learning = Learning((counts + PRIOR_PEOPLE * prior) / (len(blocks) + PRIOR_PEOPLE))
+        return learning
+
+    @cached_property
+    def log_prior(self) -> Tensor:
+        """[R] Of each kind of learner."""
+        return _HAS_VALUE.to(self.shares.device) @ self.shares.log()
+
+    def progress(self, series: Series) -> "Progress":
+        """Return what this person is expected to have gained, by their posterior over kinds of learner."""
+        if not len(self.shares):
+            return Progress(torch.zeros_like(series.days), torch.zeros_like(series.days), 0.0)
+        last = series.block[-1]
+        next_trial = series.blocks.new_tensor([[nan, 1, last, (series.block.count(last) + 1) / 2, 0, 0]])
+        blocks = torch.cat([series.blocks, next_trial])
+        log_likelihood, (expected,) = _filter(blocks[None])
+        # A trimmed mean, so that the remote chance of a very quick learner does not move a steady person.
+        order = expected.sum(0).argsort(stable=True)
+        weights = (log_likelihood[0] + self.log_prior).softmax(0)[order].cumsum(0).clamp(TRIMMED, 1 - TRIMMED)
+        weights = weights.diff(prepend=weights.new_tensor([TRIMMED])) / (1 - 2 * TRIMMED)
+        means, squares = expected[:, order] @ weights, expected[:, order].square() @ weights
+        so_far = torch.stack([means, (1 + SCATTER**2) * squares - means**2], dim=1)
+        for block, follows in enumerate(blocks[1:-1, 2].long().tolist(), start=1):
+            so_far[block] += so_far[follows]
+        gains, variances = (so_far[last] - so_far[series.block]).clamp_min(0).T
+        return Progress(gains, variances, float(means[-1]))
+
+
+@dataclass(frozen=True)
+class Progress:
+    gains: Tensor  # [N], from each trial to the latest
+    variances: Tensor  # [N], of those gains
+    next_gain: float  # from the latest trials to the next one, with no rest between
+
+
+_KINDS = torch.cartesian_prod(*(torch.tensor(list(trait)).double() for trait in TRAITS.values()))
+"""[R, traits] Every kind of learner."""
+_HAS_VALUE = torch.cat([column[:, None] == column.unique() for column in _KINDS.T], dim=1).double()
+
+
+def _filter(blocks: Tensor) -> tuple[Tensor, Tensor]:
+    """Run a Kalman filter over U people's `blocks` [U, B, 6] for each of the R kinds of learner.
+
+    It returns the log marginal likelihood [U, R], and the gain that was expected before each block [U, B, R].
+    """
+    practice, rest, calendar, ceiling, form = _KINDS.to(blocks.device).T.contiguous()
+    seen = blocks[..., :1].isfinite()
+    performance, noise, follows, trials, days, unfamiliar = blocks.nan_to_num()[..., None].unbind(2)
+    rested = -(-days / NIGHT).expm1()
+    closed = -(-(practice * trials + rest * rested + calendar * days)).expm1()
+    wander = 2 * (days / MEMORY).clamp_max(1) + unfamiliar
+    noise = noise + form * torch.maximum(rested, rested.roll(-1, 1))
+
+    levels, variances = torch.zeros_like(closed), torch.full_like(closed, START**2)
+    people, log_likelihood, expected = torch.arange(len(blocks)), torch.zeros_like(levels[:, 0]), []
+    for b, earlier in enumerate(follows[..., 0].long().T):
+        level, variance = levels[people, earlier], variances[people, earlier]
+        fall = (performance[:, b] - level).clamp_max(0) / SETBACK_SIZE
+        setback = (SETBACKS * 2 / (pi * SETBACK_SIZE) / (1 + fall**2)).log().where(fall < 0, -torch.inf)
+        expected.append(closed[:, b] * (ceiling - level).clamp_min(MIN_HEADROOM))
+        level, variance = level + expected[-1], variance + (SCATTER * expected[-1]) ** 2 + wander[:, b]
+        error, total = performance[:, b] - level, variance + noise[:, b]
+        ordinary = -((2 * pi * total).log() + error**2 / total) / 2
+        log_likelihood += seen[:, b] * ordinary.logaddexp(setback)
+        gain = seen[:, b] * (ordinary - setback).sigmoid() * variance / total
+        levels[:, b], variances[:, b] = level + gain * error, variance * (1 - gain)
+    return log_likelihood, torch.stack(expected, dim=1)
