@@ -47,7 +47,7 @@ class Fit:
     unused_drills: np.ndarray  # [M]
     habits: dict[int, State]  # by context
     # [L + 1, L]: another mean and then its covariance. Empty unless conditions may explain the trials
-    rival: Array
+    alternative: Array
     grounds: Grounds | None  # None as stored by 0.1.0
 
     @property
@@ -60,6 +60,7 @@ class Fit:
 
     def to_bytes(self) -> bytes:
         arrays = {n: np.asarray(value) for n, value in vars(self).items() if n not in ("habits", "grounds")}
+        arrays["rival"] = arrays.pop("alternative")  # its name in stored fits
         if self.grounds:
             arrays["grounds"] = np.frombuffer(self.grounds.model_dump_json().encode(), np.uint8)
         for key, habits in self.habits.items():
@@ -77,8 +78,8 @@ class Fit:
         vectors = arrays["mean"], arrays["covariance"], arrays["observed"], arrays["slices"]
         counts = int(arrays["trials"]), int(arrays["unused_trials"])
         grounds = Grounds.model_validate_json(arrays["grounds"].tobytes()) if "grounds" in arrays else None
-        misfit, rival = float(arrays["misfit"]), arrays.get("rival", np.zeros(0))
-        return Fit(*vectors, misfit, *counts, arrays["unused_drills"], habits, rival, grounds)
+        misfit, alternative = float(arrays["misfit"]), arrays.get("rival", np.zeros(0))
+        return Fit(*vectors, misfit, *counts, arrays["unused_drills"], habits, alternative, grounds)
 
 
 def recent(person: Person, last: int, usable: Callable[[int], bool]) -> Person:
@@ -186,7 +187,7 @@ def read_belief(
             unused_drills=(np.isfinite(results) & ~((low <= results) & (results <= high))).any(0)
             & shows.any(0),
             habits=belief.habits.get(row, {}),
-            rival=np.vstack(belief.alternatives[row]) if row in belief.alternatives else np.zeros(0),
+            alternative=np.vstack(belief.alternatives[row]) if row in belief.alternatives else np.zeros(0),
             grounds=_grounds(model, window),
         )
 
@@ -208,24 +209,26 @@ class Step:
 
     values: Array
     deviations: Array  # had they not changed
-    rival: Array | None = None  # the values, were a fall that is put down to conditions one of skill
+    plausible: Array  # [n, K + 1], the values under every reading of the trials, the one above included
+    conditions_in_doubt: bool = False
 
 
 def step(model: Model, first: Person, second: Person) -> Step:
     """The two must share no trial or drill."""
     cohort, (rows, _) = model.cohort([first, second]), model.readout
     if model.situated:
-        accounts = model.situated.step(cohort)
-        values, *rivals = (rows @ change.numpy() for change, _ in accounts)
-        spreads = [deviations(rows, covariance.numpy()) for _, covariance in accounts]
-        return Step(values, np.max(spreads, axis=0), *rivals)
+        components = model.situated.step(cohort)
+        plausible = torch.cat([changes for changes, _ in components]).numpy() @ rows.T
+        spreads = [deviations(rows, covariance.numpy()) for _, covariance in components]
+        return Step(plausible[0], np.max(spreads, axis=0), plausible, len(components) > 1)
     # Each fit keeps a share of the truth and adds noise. What trials can never show is lost from both, and
     # cancels.
     belief, prior = model.trained.fit(cohort), model.trained.space.prior.numpy()
     lost = [np.linalg.solve(prior, part).T for part in belief.covariance.numpy()]
     noise = (lost[0] - lost[1]) @ prior @ (lost[0] - lost[1]).T
     noise += sum(part - share @ part for share, part in zip(lost, belief.covariance.numpy(), strict=True))
-    return Step(rows @ belief.mean.diff(dim=0)[0].numpy(), deviations(rows, noise))
+    values = rows @ belief.mean.diff(dim=0)[0].numpy()
+    return Step(values, deviations(rows, noise), values[None])
 
 
 def deviations(rows: Array, covariance: Array) -> Array:

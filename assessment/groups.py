@@ -54,7 +54,7 @@ def group_for(model: Model, context: Context, founders: Iterable[Person]) -> str
 
 def _is_drilled(trained: Trained, columns: Columns, person: Person) -> bool:
     """Whether they have a result that the model can use, for a subskill that shapes trials."""
-    if not person.drills:
+    if not person.drills or not isinstance(trained, Sail):  # no other recipe sets contexts' offsets by them
         return False
     low, high = trained.space.drill_range.numpy()
     results = columns.merits([drill.values for drill in person.drills])

@@ -12,7 +12,8 @@ from assessment.errors import NotReadyError, RefusedError
 from assessment.fitting import Fit, fit_all, step, window_of
 from assessment.model import INSTANT, Model
 from assessment.records import Person, TrialRecord
-from assessment.skill import LINKS, UNVOUCHED, estimate, skill, strangeness
+from assessment.skill import LINKS, UNWITNESSED, estimate, skill, strangeness
+from sports.trial import Array
 
 FALSE_ALARMS = 0.05
 """The chance of claiming any change, over all the scores, in someone who has not changed."""
@@ -100,15 +101,14 @@ def change(
     measured = [*model.trained.space.measured.tolist(), model.about.scales.no_percentile is None]
     seen = np.r_[then.observed & now.observed, True] & measured
     threshold = -ndtri(FALSE_ALARMS / 2 / max(seen.sum(), 1))
-    rivals = moved.values if moved.rival is None else moved.rival
     *scores, percentile = (
-        _difference(value, rival, deviation, threshold) if both else None
-        for both, value, rival, deviation in zip(seen, moved.values, rivals, deviations, strict=True)
+        _difference(values, deviation, threshold) if both else None
+        for both, values, deviation in zip(seen, moved.plausible.T, deviations, strict=True)
     )
     unseen = ", ".join(name for k, name in enumerate(model.spec.subskills) if measured[k] and not seen[k])
     notes = [f"Not observed at both dates, so no change is claimed: {unseen}."] if unseen else []
-    if moved.rival is not None:
-        notes.append(f"{UNVOUCHED} A change is claimed only if it holds either way.")
+    if moved.conditions_in_doubt:
+        notes.append(f"{UNWITNESSED} A change is claimed only if it holds either way.")
     return ChangeOverTime(
         trials_before=then.trials,
         trials_after=now.trials,
@@ -119,8 +119,9 @@ def change(
     )
 
 
-def _difference(value: float, rival: float, deviation: float, threshold: float) -> Difference:
-    low, high = sorted((value, rival))
+def _difference(values: Array, deviation: float, threshold: float) -> Difference:
+    """Return the first of `values`, with an interval that spans them all. A change must hold for each."""
+    value, low, high = values[0], values.min(), values.max()
     return Difference(
         value=estimate(value, deviation).value,
         low=estimate(low, deviation).low,

@@ -81,9 +81,12 @@ def _drawn(model: Model, outcome: Outcome) -> Channels:
 def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Prediction:
     trial, sign = typical(model, fit, context, conditions), model.columns.signs[-1]
     ends = trial.outcome.performance_range.tolist()
-    if fit.rival.size:  # the other account of an outing that may have met bad conditions
-        rival, (habits, _) = torch.from_numpy(fit.rival), _under(model, context, {}, trial.conditions)
-        other = model.trained.predict(context.key, rival[0], rival[1:], habits, Z99)
+    if fit.alternative.size:  # the other account of an outing that may have met bad conditions
+        other_fit, (habits, _) = (
+            torch.from_numpy(fit.alternative),
+            _under(model, context, {}, trial.conditions),
+        )
+        other = model.trained.predict(context.key, other_fit[0], other_fit[1:], habits, Z99)
         ends += other.performance_range.tolist()
     low, *_, high = sorted(sign * end for end in ends)
     notes = cautions(model, fit) + trial.notes

@@ -43,7 +43,9 @@ def calibrate(spec: DomainSpec, people: int, results: Sequence[HeldOut]) -> Cali
         calibration.unusual_misfit = usual * float(np.clip(1.2 * high / usual, *UNUSUAL))
     if retests := _retests(results):
         trust = len(retests) / (len(retests) + PRIOR_PEOPLE)
-        misses = np.quantile([np.abs(r.change) for r in retests], 0.9, axis=0) / Z90
+        changes = np.array([r.change for r in retests])
+        # What everyone gained together is learning, and no error of the model's.
+        misses = np.quantile(np.abs(changes - changes.mean(0).clip(min=0)), 0.9, axis=0) / Z90
         calibration.widening = (1 + trust * np.maximum(misses - 1, 0)).tolist()
         if len(surprises := _surprises(retests)):
             calibration.reach = Z90 + trust * (float(np.quantile(surprises, 0.9)) - Z90)

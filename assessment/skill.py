@@ -12,7 +12,7 @@ Z90, Z99 = 1.6449, 2.5758
 """Standard deviations either way that hold 90% and 99%."""
 MAX_WIDENING = 4.0
 LINKS = "Contexts are linked in training, by people who have been in both or by drill results."
-UNVOUCHED = (
+UNWITNESSED = (
     "An outing may have met bad conditions, and too few known people met them to tell that from skill, so "
     "the intervals allow for both. If its conditions were the usual ones, declare them. Otherwise add "
     "trials that others made in them."
@@ -49,10 +49,10 @@ def estimates(model: Model, fit: Fit) -> list[Estimate]:
     """
     values, spreads = scores(model, fit)
     lows, highs = values - Z90 * spreads, values + Z90 * spreads
-    if fit.rival.size:
+    if fit.alternative.size:
         rows, offsets = model.readout
         # Bad conditions can hide the very best, so that account reaches further.
-        others, reach = rows @ fit.rival[0] + offsets, Z99 * deviations(rows, fit.rival[1:])
+        others, reach = rows @ fit.alternative[0] + offsets, Z99 * deviations(rows, fit.alternative[1:])
         reach *= model.about.calibration.widening
         lows, highs = np.minimum(lows, others - reach), np.maximum(highs, others + reach)
     rounded = (np.array([values, lows, highs]).T.round(2) + 0.0).tolist()
@@ -96,8 +96,8 @@ def cautions(model: Model, fit: Fit) -> list[str]:
             "context yet, "
             "or nothing links it to this person's latest."
         )
-    if fit.rival.size:
-        notes.append(UNVOUCHED)
+    if fit.alternative.size:
+        notes.append(UNWITNESSED)
     notes += [drill.note for drill in unused_drills(model, fit)]
     if is_unusual(model, fit):
         notes.append(

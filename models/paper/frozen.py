@@ -1,19 +1,21 @@
 """A trained model of the paper's, answering what every recipe must."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from models.cohort import Cohort
+from models.cohort import NOTHING, Cohort, Trials
 from models.paper.bases import Bases
 from models.paper.fitting import Observation, gauss_newton
 from models.paper.networks import Decoder
+from models.paper.supplement import Supplement, drill_noise, supplemented, updated
 from models.recipe import Belief, Outcome, Space, State
 from models.state import pack, unpack
 from models.summary import period_means
 
 DECODER = "decoder."
+MAX_REFITTED = 100
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,19 @@ class Readout:
 
 
 class Frozen:
-    def __init__(self, decoder: Decoder, bases: dict[int, Bases], space: Space, readout: Readout) -> None:
+    def __init__(
+        self,
+        decoder: Decoder,
+        bases: dict[int, Bases],
+        space: Space,
+        readout: Readout,
+        supplement: Supplement | None = None,
+    ) -> None:
+        """Models of releases 0.1.0 and 0.2.0 have no `supplement`."""
         self.decoder = decoder.requires_grad_(False).double()
         self.bases = {key: own.double() for key, own in bases.items()}
-        self.space, self.readout = space, readout
+        self.space, self.readout, self.supplement = space, readout, supplement
+        self.width = len(readout.centre)  # of z, with which the latent vector begins
 
     def has_context(self, key: int) -> bool:
         return key in self.bases
@@ -49,20 +60,71 @@ class Frozen:
                 owners, *period_means(deviations, period, len(owners)), strict=True
             ):
                 observations[owner].append(Observation(decode, mean.nan_to_num(), count / self.readout.noise))
-        fits = [gauss_newton(own, self.readout.centre, self.space.prior) for own in observations]
+        prior = self.space.prior[: self.width, : self.width]
+        fits = [gauss_newton(own, self.readout.centre, prior) for own in observations]
         z, covariance = (torch.stack(part) for part in zip(*fits, strict=True))
         has_trials = torch.tensor([bool(own) for own in observations])
         misfit = torch.tensor(list(map(_misfit, observations, z)), dtype=torch.float64)
-        return Belief(z - self.readout.centre, covariance, has_trials[:, None] & self.space.visible, misfit)
+        belief = Belief(z - self.readout.centre, covariance, has_trials[:, None] & self.space.visible, misfit)
+        return self._with_results(belief, cohort, self.supplement) if self.supplement else belief
+
+    def _with_results(self, belief: Belief, cohort: Cohort, supplement: Supplement) -> Belief:
+        """Return the belief about [z, u, p], given also each person's drill results and performance."""
+        readout, rest = self.readout, self.space.prior[self.width :, self.width :]
+        values, period = self._performances(cohort)
+        counts = period_means(values, period, cohort.periods)[1]
+        usual = torch.stack(
+            [
+                values[period == own].nanquantile(0.5) if count else count * torch.nan
+                for own, count in enumerate(counts)
+            ]
+        )
+        rows = torch.cat([supplement.drill_loadings, readout.metrics[:, -1:].T])
+        seen = torch.cat([(cohort.drills - readout.drill_mean) / readout.drill_spread, usual[:, None]], dim=1)
+        noise = torch.cat([drill_noise(cohort.drill_counts), supplement.trial_noise / counts[:, None]], dim=1)
+        fits = [
+            updated(torch.cat([z, 0 * rest[0]]), torch.block_diag(covariance, rest), rows, *evidence)
+            for z, covariance, *evidence in zip(belief.mean, belief.covariance, seen, noise, strict=True)
+        ]
+        mean, covariance = (torch.stack(part) for part in zip(*fits, strict=True))
+        drilled = (cohort.drill_counts > 0) & supplement.drill_loadings.any(1)
+        return Belief(
+            mean, covariance, belief.observed | (drilled[:, None] & cohort.shows).any(2), belief.misfit
+        )
+
+    def _performances(self, cohort: Cohort) -> tuple[Tensor, Tensor]:
+        """Return every trial's performance, in standard deviations of its context, and its period."""
+        values, periods = [NOTHING], [NOTHING.long()]
+        for key in sorted(cohort.contexts.keys() & self.bases.keys()):
+            trials, bases = cohort.contexts[key], self.bases[key]
+            values.append((trials.metrics[:, -1] - bases.metric_mean[-1]) / bases.metric_spread[-1])
+            periods.append(trials.period)
+        return torch.cat(values), torch.cat(periods)
+
+    def calibrated(self, cohort: Cohort) -> "Frozen":
+        """Return this model with a supplement, from how it does on its own cohort's trajectories."""
+        step = -(-cohort.periods // MAX_REFITTED)
+        sample = {
+            key: Trials(trials.trajectories[rows], trials.metrics[rows], trials.period[rows])
+            for key, trials in cohort.contexts.items()
+            if (rows := trials.period % step == 0).any()
+        }
+        belief = self.fit(replace(cohort, contexts=sample))
+        fitted = belief.mean.where(belief.mean.any(1, keepdim=True), torch.nan)
+        space, probes, supplement = supplemented(
+            self.space, self.readout.metrics, cohort, fitted, self._performances(cohort)
+        )
+        return Frozen(self.decoder, self.bases, space, replace(self.readout, metrics=probes), supplement)
 
     def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
         bases, readout = self.bases[key], self.readout
-        deviations = self.decoder(bases.view)((latent + readout.centre)[None])[0]
+        deviations = self.decoder(bases.view)((latent[: self.width] + readout.centre)[None])[0]
         in_trials = bases.metric_mean.isfinite()
         spread = self._metric_spread(key)
         metrics = bases.metric_mean.where(in_trials, readout.drill_mean) + spread * (latent @ readout.metrics)
         probe = readout.metrics[:, -1]
-        deviation = spread[-1] * (probe @ covariance @ probe + readout.performance_noise**2).sqrt()
+        noise = self.supplement.trial_noise if self.supplement else readout.performance_noise**2
+        deviation = spread[-1] * (probe @ covariance @ probe + noise).sqrt()
         performance_range = metrics[-1] + reach * deviation * torch.tensor([-1, 1])
         return Outcome(bases.frame.trajectories(deviations), metrics, performance_range)
 
@@ -85,10 +147,11 @@ class Frozen:
         return bases.metric_spread.where(bases.metric_mean.isfinite(), self.readout.drill_spread).nan_to_num()
 
     def swap(self, latent: Tensor, donor: Tensor, subskill: int) -> Tensor:
-        return donor.where(self.space.embedding[subskill].any(0), latent)
+        return donor.where(self.space.embedding[subskill].any(0) | (self.space.levels[subskill] != 0), latent)
 
     def direction(self, experts: Tensor, novices: Tensor) -> Tensor:
-        return experts - novices
+        """The way in which performance rises. The paper takes the line between the references."""
+        return self.readout.metrics[:, -1] if self.supplement else experts - novices
 
     def bases_for(self, key: int, cohort: Cohort) -> State:
         return pack(Bases.of(cohort.contexts[key]), f"bases.{key}")
@@ -96,6 +159,7 @@ class Frozen:
     def state(self) -> State:
         state = self.decoder.state_dict(prefix=DECODER)
         state |= pack(self.space, "space") | pack(self.readout, "readout")
+        state |= pack(self.supplement, "supplement") if self.supplement else {}
         for key, bases in self.bases.items():
             state |= pack(bases, f"bases.{key}")
         return state
@@ -106,12 +170,13 @@ class Frozen:
         bases = {key: unpack(Bases, f"bases.{key}", state) for key in keys}
         if "space.traced" in state:  # format 1's name
             state = state | {"space.visible": state["space.traced"]}
-        space = unpack(Space, "space", state)
+        space, readout = unpack(Space, "space", state), unpack(Readout, "readout", state)
         # Release 0.1.0 had one alpha for the whole embedding, which is this decoder with a single slice.
-        slices = len(space.prior) // state[DECODER + "code.0.weight"].shape[1]
-        decoder = architecture(len(bases[keys[0]].scale), len(space.prior), slices)
+        slices = len(readout.centre) // state[DECODER + "code.0.weight"].shape[1]
+        decoder = architecture(len(bases[keys[0]].scale), len(readout.centre), slices)
         decoder.load_state_dict({name: state[DECODER + name] for name in decoder.state_dict()})
-        return cls(decoder, bases, space, unpack(Readout, "readout", state))
+        supplement = unpack(Supplement, "supplement", state) if "supplement.trial_noise" in state else None
+        return cls(decoder, bases, space, readout, supplement)
 
 
 def _misfit(observations: list[Observation], z: Tensor) -> float:

@@ -27,7 +27,7 @@ def _recipe(architecture: type[Decoder], swap_share: float) -> Recipe:
             z = learn(decoder, cohort, bases, swap_share, device, progress).cpu().double()
         decoder.cpu().requires_grad_(False)
         readout = read_cohort(z, cohort, decoder, bases)
-        return Frozen(decoder, bases, read_space(z, cohort), readout)
+        return Frozen(decoder, bases, read_space(z, cohort), readout).calibrated(cohort)
 
     return Recipe(train, partial(Frozen.load, architecture), augments=True)
 

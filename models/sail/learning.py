@@ -45,7 +45,7 @@ TRIMMED = 0.1
 MIN_HEADROOM = 0.1
 BLOCK, BREAK = 4, 45 / 1440
 """A block has at most this many trials, in one context and with no break of this many days."""
-MAX_BLOCKS, EM_STEPS = 32, 30
+MAX_BLOCKS, MAX_PEOPLE, EM_STEPS = 32, 40, 30
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,10 @@ class Series:
 
     days: Tensor  # [N]
     context: Tensor  # [N]
+    visit: Tensor  # [N], the same for one period's trials in one context
     performance: Tensor  # [N], net of the context and the conditions. NaN where it is not known
-    precision: Tensor  # [N]
+    weights: Tensor  # [N], 1 for a trial under usual conditions, and less under a large effect
+    noise: float  # the variance of one trial
     context_variance: Tensor  # [N], of the person's own effect in the trial's context
 
     @cached_property
@@ -71,14 +73,14 @@ class Series:
 
     @cached_property
     def blocks(self) -> Tensor:
-        """[B, 6] Each block's performance and its variance, the earlier block that it follows, and the
-        trials, days and variance between them.
+        """[B, 7] Each block's performance, its variance and its trials' weight, the earlier block that it
+        follows, and the trials, days and variance between them.
 
         A block follows the last one in its own context, so that a context which suits the person is not
         taken for learning. On a first visit it follows the block just before it.
         """
         days, context, unfamiliar = self.days.tolist(), self.context.tolist(), self.context_variance.tolist()
-        performance, precision = self.performance.tolist(), self.precision.tolist()
+        performance, weights = self.performance.tolist(), self.weights.tolist()
         rows, spans, latest = [], list[list[int]](), dict[int, int]()
         for block, group in groupby(range(len(days)), self.block.__getitem__):
             spans.append(own := list(group))
@@ -88,7 +90,8 @@ class Series:
             rows.append(
                 [
                     median(performance[trial] for trial in rated) if rated else nan,
-                    1 / sum(precision[trial] for trial in rated) if rated else 1.0,
+                    self.noise / sum(weights[trial] for trial in rated or own),
+                    fmean(weights[trial] for trial in own),
                     follows,
                     fmean(own) - fmean(earlier),
                     max(days[own[0]] - days[earlier[-1]], 0),
@@ -118,6 +121,16 @@ class Learning:
             learning = Learning((counts + PRIOR_PEOPLE * prior) / (len(blocks) + PRIOR_PEOPLE))
         return learning
 
+    def unexplained_share(self, people: Sequence[Series]) -> float:
+        """Return the share of the variance within visits that is left once learning is taken out."""
+        squares = torch.full((2,), 1e-9, dtype=torch.float64)
+        for series in (series for series in people[:MAX_PEOPLE] if series.block[-1]):
+            both = series.performance + torch.stack([0 * series.days, self.progress(series).gains])
+            for visit in series.visit.unique():
+                own = both[:, series.visit == visit]
+                squares += (own - own.nanmean(1, keepdim=True)).square().nansum(1)
+        return float((squares[1] / squares[0]).clamp(1 / 4, 1))
+
     @cached_property
     def log_prior(self) -> Tensor:
         """[R] Of each kind of learner."""
@@ -128,7 +141,9 @@ class Learning:
         if not len(self.shares):
             return Progress(torch.zeros_like(series.days), torch.zeros_like(series.days), 0.0)
         last = series.block[-1]
-        next_trial = series.blocks.new_tensor([[nan, 1, last, (series.block.count(last) + 1) / 2, 0, 0]])
+        next_trial = series.blocks.new_tensor(
+            [[nan, 1, series.weights[-1], last, (series.block.count(last) + 1) / 2, 0, 0]]
+        )
         blocks = torch.cat([series.blocks, next_trial])
         log_likelihood, (expected,) = _filter(blocks[None])
         # A trimmed mean, so that the remote chance of a very quick learner does not move a steady person.
@@ -137,7 +152,7 @@ class Learning:
         weights = weights.diff(prepend=weights.new_tensor([TRIMMED])) / (1 - 2 * TRIMMED)
         means, squares = expected[:, order] @ weights, expected[:, order].square() @ weights
         so_far = torch.stack([means, (1 + SCATTER**2) * squares - means**2], dim=1)
-        for block, follows in enumerate(blocks[1:-1, 2].long().tolist(), start=1):
+        for block, follows in enumerate(blocks[1:-1, 3].long().tolist(), start=1):
             so_far[block] += so_far[follows]
         gains, variances = (so_far[last] - so_far[series.block]).clamp_min(0).T
         return Progress(gains, variances, float(means[-1]))
@@ -156,15 +171,16 @@ _HAS_VALUE = torch.cat([column[:, None] == column.unique() for column in _KINDS.
 
 
 def _filter(blocks: Tensor) -> tuple[Tensor, Tensor]:
-    """Run a Kalman filter over U people's `blocks` [U, B, 6] for each of the R kinds of learner.
+    """Run a Kalman filter over U people's `blocks` [U, B, 7] for each of the R kinds of learner.
 
     It returns the log marginal likelihood [U, R], and the gain that was expected before each block [U, B, R].
     """
     practice, rest, calendar, ceiling, form = _KINDS.to(blocks.device).T.contiguous()
     seen = blocks[..., :1].isfinite()
-    performance, noise, follows, trials, days, unfamiliar = blocks.nan_to_num()[..., None].unbind(2)
+    performance, noise, weight, follows, trials, days, unfamiliar = blocks.nan_to_num()[..., None].unbind(2)
     rested = -(-days / NIGHT).expm1()
-    closed = -(-(practice * trials + rest * rested + calendar * days)).expm1()
+    # A day effect absorbs what everyone gained, so no learning is assumed where it cannot be checked.
+    closed = -(-weight * (practice * trials + rest * rested + calendar * days)).expm1()
     wander = 2 * (days / MEMORY).clamp_max(1) + unfamiliar
     noise = noise + form * torch.maximum(rested, rested.roll(-1, 1))
 

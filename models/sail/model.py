@@ -106,8 +106,16 @@ class Sail:
         people = defaultdict[int, list[Visit]](list)
         for person, own in zip(cohort.person.tolist(), self._visits(cohort), strict=True):
             people[person] += own
-        series = [posterior.series(self.shared, self.contexts, own)[0] for own in people.values() if own]
-        shared = replace(self.shared, learning=Learning.estimate(series))
+        everyone = [posterior.series(self.shared, self.contexts, own)[0] for own in people.values() if own]
+        learning = Learning.estimate(everyone)
+        # What people gained within a period was taken for noise between their trials, and now is not.
+        share, trial = learning.unexplained_share(everyone), self.shared.variance.trial
+        variance = replace(
+            self.shared.variance, trial=trial - (1 - share) * trial[0].outer(trial[0]) / trial[0, 0]
+        )
+        if share < 0.9:
+            learning = Learning.estimate([replace(series, noise=share * series.noise) for series in everyone])
+        shared = replace(self.shared, variance=variance, learning=learning)
         return Sail(shared, {key: context.local for key, context in self.contexts.items()})
 
     def _shifts(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> list[Shift | None]:

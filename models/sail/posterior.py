@@ -103,9 +103,10 @@ def series(shared: Shared, contexts: Mapping[int, Context], own: Sequence[Visit]
     if variance.forecast.any():  # a trial that nobody rated
         performance = performance.where(performance.isfinite(), features.nan_to_num() @ variance.forecast)
     visit = torch.repeat_interleave(torch.tensor([len(visit.days) for visit in own]))[order]
-    precision = torch.cat([visit.weights for visit in own])[order] * people / variance.trial[0, 0]
+    weights, noise = torch.cat([visit.weights for visit in own])[order], float(variance.trial[0, 0] / people)
     unfamiliar = torch.stack([contexts[visit.key].persistent[0, 0] for visit in own]) / people
-    return Series(days, visit, performance / people.sqrt(), precision, unfamiliar[visit]), order
+    context = torch.tensor([visit.key for visit in own])[visit]
+    return Series(days, context, visit, performance / people.sqrt(), weights, noise, unfamiliar[visit]), order
 
 
 def outings(shared: Shared, contexts: Mapping[int, Context], own: Sequence[Visit]) -> list[Outing]:
@@ -312,6 +313,7 @@ class Posterior:
     def step(self, first: int) -> tuple[Tensor, Tensor]:
         """Return how the latent vector changed after the `first` observations, and its null covariance.
 
+        The change [2, L] comes with the learning that was expected within each side, and then without it.
         Where the person began has a flat prior, so that fewer trials on one side do not look like a change.
         """
         days, learned, owner = self._clock
@@ -325,9 +327,10 @@ class Posterior:
         unchanged = self._seen_part(self.noise + DAY_FORM * self.signal * same_day)
         changing = self._seen_part(self.signal * (FLAT + drift + later.outer(later)))
         weights = torch.linalg.solve(unchanged + changing, (self.cross * later[:, None])[self.seen])
-        # If nothing changed, whatever was expected of learning is an error.
-        assumed = torch.cat([part.gained for part in self.observations])[self.seen] @ weights
-        return self.residuals[self.seen] @ weights, weights.T @ unchanged @ weights + assumed.outer(assumed)
+        observed = self.residuals - torch.cat([part.gained for part in self.observations])
+        return torch.stack([self.residuals, observed])[
+            :, self.seen
+        ] @ weights, weights.T @ unchanged @ weights
 
 
 def mixture(seen: Sequence[Observation], prior: Tensor) -> tuple[Posterior, Posterior | None]:

@@ -58,8 +58,8 @@ def test_each_slice_has_an_alpha_of_its_own(model):
 
 
 def test_a_swap_takes_one_slice_and_leaves_the_rest(model):
-    mine, theirs = torch.zeros(6).double(), torch.ones(6).double()
-    assert model.swap(mine, theirs, 1).tolist() == [0, 0, 1, 1, 0, 0]
+    mine, theirs = torch.zeros(10).double(), torch.ones(10).double()
+    assert model.swap(mine, theirs, 1).tolist() == [0, 0, 1, 1, 0, 0, 0, 1, 0, 0]  # its z, and its u
 
 
 def test_the_frozen_model_predicts_in_a_context_that_came_later(model):
@@ -99,7 +99,7 @@ def test_a_missing_channel_widens_the_fit_and_is_not_read_as_zero(model):
     masked[..., 0] = torch.nan
     whole = model.fit(people)
     partial = model.fit(replace(people, contexts={0: Trials(masked, trials.metrics, trials.period)}))
-    levels = model.space.levels
+    levels = model.space.levels * model.space.embedding.sum((0, 1))  # the part that trajectories show
     assert correlations(whole.mean @ levels.T, partial.mean @ levels.T)[1:].min() > 0.9
     wide, narrow = ((levels[0] @ belief.covariance @ levels[0]).median() for belief in (partial, whole))
     assert wide > 2 * narrow
@@ -129,3 +129,25 @@ def test_a_subskill_without_metrics_is_unmeasured():
     space = train(PAPER, cohort).space
     assert space.measured.tolist() == [True, False, True]
     assert (space.levels @ space.prior @ space.levels.T).diag().min() > 0
+
+
+def test_intervals_hold_the_truth_however_many_trials_there_are(model):
+    people, skills = toy_cohort(60, seed=1, trials=16)
+    belief, levels = model.fit(people), model.space.levels
+    found, deviations = belief.mean @ levels.T, (levels @ belief.covariance * levels).sum(2).sqrt()
+    truth = found.mean(0) + (skills - skills.mean(0)) * found.std(0) / skills.std(0)
+    assert ((truth - found).abs() < 1.645 * deviations).double().mean() > 0.85
+
+
+@pytest.mark.usefixtures("brief")
+def test_a_drill_result_moves_its_own_score_and_narrows_it():
+    cohort, skills = toy_cohort(16, seed=0)
+    cohort.contexts[0].metrics[:, 0] = torch.nan
+    cohort.drills[:, 0], cohort.drill_counts[:, 0] = skills[:, 0], 1
+    model, (person, _) = train(PAPER, cohort), toy_cohort(1, seed=1)
+    before = model.fit(person)
+    person.drills[0, 0], person.drill_counts[0, 0] = 4, 1
+    after, level = model.fit(person), model.space.levels[0]
+    assert level @ after.mean[0] > level @ before.mean[0] + 0.1
+    assert level @ after.covariance[0] @ level < level @ before.covariance[0] @ level
+    assert model.fit(replace(person, contexts={})).observed[0].tolist() == [True, False, False]
