@@ -23,7 +23,7 @@ def find_groups(
         links.setdefault(person.name, set()).update(trial.context for trial in person.trials)
         if _is_drilled(trained, columns, person):
             links[None] |= links[person.name]
-    if isinstance(trained, Sail) and trained.alike():
+    if isinstance(trained, Sail) and trained.contexts_are_alike():
         links[None] = set(names.values())
     members = {key: {key} for key in names.values()}
     for linked in links.values():
@@ -46,7 +46,9 @@ def group_for(model: Model, context: Context, founders: Iterable[Person]) -> str
     votes: list[str | None] = []
     for person in founders:
         votes += {model.group(trial.context) for trial in person.trials if model.trained_on(trial.context)}
-        if _is_drilled(model.trained, model.columns, person) or (model.situated and model.situated.alike()):
+        if _is_drilled(model.trained, model.columns, person) or (
+            model.situated and model.situated.contexts_are_alike()
+        ):
             votes.append(model.about.groups.drilled)
     named = sorted(vote for vote in votes if vote)
     return max(named, key=named.count, default=context.name)

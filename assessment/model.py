@@ -241,7 +241,7 @@ class Model:
 
     def shareable(self, key: int) -> bool:
         return self.has_context(key) and (
-            not self.situated or self.situated.visitors(key) >= MIN_PEOPLE_TO_SHARE
+            not self.situated or self.situated.participants(key) >= MIN_PEOPLE_TO_SHARE
         )
 
     def rekeyed(self, keys: Mapping[int, int], names: Mapping[int, str] | None = None) -> "Model":

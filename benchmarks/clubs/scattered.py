@@ -98,6 +98,9 @@ def two_groups(paddock: Paddock) -> Iterator[Figure]:
             gap = np.mean([np.diff(club.positions(pair)) for pair in twins])
             yield Figure(f"{case}: share of equals put in one `group`", linked, least=1)
             yield Figure(f"{case}: points that joining the strong group adds", float(gap), decimals=1)
+            pairs = [pair for own in twins for pair in (own, own[::-1])]
+            holds = covered((club.position(a) for a, _ in pairs), club.positions(b for _, b in pairs))
+            yield Figure(f"{case}: the interval holds the equal's position in the other", holds, least=0.85)
             yield Figure(
                 f"{case}: predictions across groups that hold", covered(predictions, times), least=0.85
             )

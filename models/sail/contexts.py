@@ -1,22 +1,21 @@
-"""The steps that give one context its weights, in training and afterwards."""
+"""Builds one context's weights from its trials, as the last step of training or for a context added later."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from models.cohort import Trials
+from models.cohort import Cohort, Trials
+from models.recipe import Belief
 from models.sail.bases import PLACE, REACH, Bases, bands
-from models.sail.circumstances import Effects, contrasts, with_sessions
+from models.sail.conditions import Effects, contrasts, with_sessions
 from models.sail.day_effects import QUORUM
-from models.sail.encoder import Encoding
-from models.sail.features import Summary, read
-from models.sail.offsets import Solution
-from models.sail.parts import Local, Record, Shared, corrected, weights_for
+from models.sail.features import Encoding, Summary, Transform, read, reader_for
 from models.sail.statistics import TINY, Moments, average, group_means, smooth
-from models.sail.transform import Transform
-from models.sail.variance import PRIOR_ROWS, Cells, downweighted
+from models.sail.variance import PRIOR_ROWS, Cells, Mixed, Solution, downweighted
+from models.sail.weights import Context, Local, Record, Shared, corrected, weights_for
 
 MAX_REPEATS = 200
 """Trials that tell the noise as well as thousands do."""
@@ -169,6 +168,7 @@ def build(
     # Someone here helped to set the offsets, so their fit leaves one person's worth of that out.
     precision = known.precision * torch.tensor([(people - 1) / people, 1])
     uncertainty = (1 - share) / (precision + 1 / shared.transfer.difficulty.variance[0]) / person[0, 0]
+    uncertainty = torch.nn.functional.pad(uncertainty, (0, 1))
     misreading = (torch.arange(len(person)) >= metrics).double() * PRIOR_ROWS / (people + PRIOR_ROWS)
     visits = torch.stack([study.trials.days // 1, study.person.double()]).unique(dim=1)[0]
     days, visitors = visits.unique(return_counts=True)
@@ -237,3 +237,40 @@ def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> 
     personal = (total - level * average(1 / summary.counts, summary.weights)).nan_to_num()
     personal = (spare * personal + level) / (spare + 1)
     return noise.float(), personal.maximum(level / 30).float()
+
+
+def build_added(
+    shared: Shared, built: Mapping[int, Context], key: int, cohort: Cohort, elsewhere: Belief
+) -> Local:
+    """Training's last steps again, among people whom their other trials and their drills describe."""
+    transfer, features, trials = shared.transfer, shared.features, cohort.contexts[key]
+    people, person = cohort.weights(), cohort.person[trials.period]
+    raw = Summary.of(trials.trajectories, trials.period, people, torch.ones(len(person)))
+    encoding = transfer.encoder(raw.mean, raw.scatter.nanmean(0))
+    record = local_record(
+        trials, person, features.transform, transfer.conditions, transfer.condition_slopes, encoding
+    )
+    study = Study.of(trials, people, person, features.transform, encoding, record)
+    reader = reader_for(transfer.shapes, study.summary, encoding)
+    values = features(study.trials.metrics, study.amounts(reader))
+    study, values = study.without_outliers(values, shared.variance.trial.diagonal().sqrt())
+    cells = study.cells(values, 0)
+    prior = elsewhere.mean, elsewhere.covariance
+    known = Mixed(cells, shared.variance, shared.slices.features, *prior).solve(transfer.difficulty)
+    others = {other: context.local for other, context in built.items()}
+    return build(shared, study, reader, cells, known, sibling_of(key, cohort, others), share=0)
+
+
+def sibling_of(key: int, cohort: Cohort, built: Mapping[int, Local]) -> Local | None:
+    """The fullest context on the same course."""
+    courses, points = cohort.design.courses, cohort.contexts[key].trajectories.shape[1]
+    same = (local for other, local in built.items() if key in courses and courses.get(other) == courses[key])
+    return max((s for s in same if len(s.bases.expert) == points), key=lambda s: int(s.people), default=None)
+
+
+def effects_of(gram: Tensor, products: Tensor) -> tuple[Tensor, Tensor]:
+    """Least squares, with its variances.
+
+    Rain can be worth twenty standard deviations, so it is barely shrunk.
+    """
+    return torch.linalg.solve(gram + torch.eye(len(gram)) / 100, products), 1 / gram.diagonal()

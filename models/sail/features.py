@@ -1,20 +1,133 @@
 """Reads a trial as P features: its performance, its metrics, and the amounts of a few shapes on each channel.
 
-Noise is correlated along a trial, so a reconstruction error is weighed by its features and not point by
-point. A shape means the same in every context. Each channel has its own, so a logger that lacks one lacks
-only those.
+This is the first step of both training and a fit. Noise is correlated along a trial, so a reconstruction
+error is weighed by its features and not point by point. The module has three parts:
+
+- `Transform` makes each metric symmetric, and alike in spread from one context to the next.
+- `Encoder` describes each point of a context's grid by what goes on around it, such as braking or turning in,
+  so that what was learned about such points carries over to a context that few people have tried.
+- `Features` reads the shapes. A shape means the same in every context, and each channel has its own, so a
+  logger that lacks a channel lacks only its shapes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from models.sail.encoder import Encoding
 from models.sail.statistics import TINY, average, group_means, smooth, winsorised
-from models.sail.transform import Transform
+
+
+@dataclass(frozen=True)
+class Transform:
+    """asinh(metric / knee), a logarithm beyond the knee, and then Yeo and Johnson's power transform."""
+
+    knee: Tensor  # [M]
+    centre: Tensor
+    scale: Tensor
+    power: Tensor  # 1 changes nothing
+
+    @staticmethod
+    def learn(metrics: Sequence[Tensor], powers: bool) -> "Transform":
+        """The likeliest for these contexts' metrics. A tie goes to the logarithm, as a longer course spreads
+        its times further. `powers` suit only contexts whose metrics lie near each other's."""
+        tamed = [winsorised(values) for values in metrics]
+        pooled = torch.cat(tamed)
+        size, ones = pooled.abs().nanmean(0).nan_to_num().clamp_min(TINY), torch.ones_like(pooled[0])
+        knees = torch.tensor([0.1, 0.5, 50.0], dtype=torch.float64)[:, None, None] * size
+        knee = _likeliest(Transform(knees, 0 * ones, ones, ones), knees, tamed, 2 * torch.arange(3.0))
+        logs = (pooled / knee).asinh()
+        centre = logs.nanmean(0).nan_to_num()
+        scale = (logs - centre).square().nanmean(0).sqrt().nan_to_num()
+        scale = scale.where(scale > 1e-9, 1)
+        if not powers:
+            return Transform(knee, centre, scale, ones)
+        choices = torch.linspace(-1.1, 3.1, 15, dtype=torch.float64)
+        options = choices[:, None, None] * ones
+        power = _likeliest(Transform(knee, centre, scale, options), options, tamed, (choices - 1) ** 2)
+        return Transform(knee, centre, scale, power)
+
+    def __len__(self) -> int:
+        return len(self.knee)
+
+    def __call__(self, metrics: Tensor) -> Tensor:
+        values = ((metrics / self.knee).asinh() - self.centre) / self.scale
+        power = torch.where(values >= 0, self.power, 2 - self.power)
+        return (((values.abs() + 1) ** power - 1) / power).copysign(values)
+
+    def inverse(self, values: Tensor) -> Tensor:
+        power = torch.where(values >= 0, self.power, 2 - self.power)
+        straight = ((values.abs() * power + 1).clamp_min(0.1) ** (1 / power) - 1).copysign(values)
+        return (self.centre + self.scale * straight).clamp(-30, 30).sinh() * self.knee
+
+
+def _likeliest(transforms: Transform, options: Tensor, metrics: Sequence[Tensor], penalty: Tensor) -> Tensor:
+    """[M] Of the `options` [H, 1, M] that the `transforms` differ in, with each context's mean its own."""
+    parts, pooled = [transforms(values) for values in metrics], torch.cat(list(metrics))
+    squares = torch.cat([part - part.nanmean(1, keepdim=True) for part in parts], dim=1).square().nanmean(1)
+    step = 1e-6 * pooled.abs().nanmean(0)
+    slope = ((transforms(pooled + step) - transforms(pooled)) / step).log().nanmean(1)
+    spare = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in metrics]).sum(0)
+    likelihood = (spare * (slope - squares.clamp_min(TINY).log() / 2)).nan_to_num(posinf=0, neginf=0)
+    return options[:, 0].gather(0, (likelihood - penalty[:, None]).argmax(0)[None])[0]
+
+
+HIDDEN = 160
+WIDTHS = (1.0, 3.0, 8.0)
+"""Of the neighbourhoods that describe a point, in steps of the grid."""
+RIDGE = 0.1
+
+
+@dataclass(frozen=True)
+class Encoding:
+    points: Tensor  # [T, F]
+    amplitude: Tensor  # [D], of each channel in this context: effects carry over as shares of it
+
+    def encode(self, values: Tensor) -> Tensor:
+        """[D, C, T] -> [D, C, F], with as much energy as the encoder can express."""
+        return (values / self.amplitude[:, None, None]).float().matmul(self.points).double()
+
+    def decode(self, output: Tensor) -> Tensor:
+        """[D, C, F] -> [D, C, T]"""
+        return (output.float() @ self.points.T).double() * len(self.points) * self.amplitude[:, None, None]
+
+
+@dataclass(frozen=True)
+class Encoder:
+    layer: Tensor  # random, and never trained
+    whitening: Tensor  # [F, F]
+
+    @staticmethod
+    def learn(trials: Iterable[tuple[Tensor, Tensor, float]], channels: int, seed: int) -> "Encoder":
+        """From each context's mean trial, the variance about it [D], and its weight."""
+        inputs, generator = 2 * len(WIDTHS) * channels, torch.Generator().manual_seed(seed)
+        layer = torch.randn(inputs + 1, HIDDEN, generator=generator, dtype=torch.float64, device="cpu")
+        layer = (layer / inputs**0.5).to(torch.get_default_device())
+        gram, total = torch.zeros(()), 0.0
+        for mean, scatter, weight in trials:
+            points, _ = _describe(mean, scatter, layer)
+            gram, total = gram + weight * points.T @ points / len(points), total + weight
+        values, vectors = torch.linalg.eigh(gram / total)
+        return Encoder(layer, vectors * (values + RIDGE).rsqrt() @ vectors.T)
+
+    def __call__(self, mean: Tensor, scatter: Tensor) -> Encoding:
+        points, amplitude = _describe(mean, scatter, self.layer)
+        # Sums over points become means, so that grids of any length weigh alike.
+        return Encoding((points @ self.whitening / len(points)).float(), amplitude)
+
+
+def _describe(mean: Tensor, scatter: Tensor, layer: Tensor) -> tuple[Tensor, Tensor]:
+    level = mean.nanmean(0)
+    amplitude = ((mean - level).square().nanmean(0) + scatter + (level / 100) ** 2).nan_to_num().sqrt()
+    amplitude, views = amplitude.clamp_min(TINY), []
+    for width in WIDTHS:
+        view = smooth((mean - level) / amplitude, width).nan_to_num()
+        views += [view, 2 * width * torch.gradient(view, dim=0)[0]]
+    inputs = torch.cat([*views, torch.ones_like(mean[:, :1])], dim=1)
+    return torch.cat([inputs / 2, (inputs @ layer).relu()], dim=1), amplitude
+
 
 SHAPES = 64
 """In all, shared between the channels that the cohort has."""

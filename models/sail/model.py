@@ -1,7 +1,16 @@
-"""The trained model, frozen. It reads beside the paper's section 3.
+"""The default recipe's generative model, frozen: it fits people, predicts trials and answers what-ifs.
 
-trial = blend(expert, novices; alpha) + habits + conditions + session + noise        equation 1, in `Bases`
-alpha = alpha(slice) + the person's deviation at that place
+For participant i in context c at time t, with a latent vector x = [z, u, h] (`slices`):
+
+    features[i, c, t] = offset[c] + loadings[c] x_i(t)       `Context.loadings`: the bases, read as features
+                        + habit[i, c]                        N(0, `Variance.context`)
+                        + conditions + day[c, t]             `conditions`, `day_effects`
+                        + noise                              `Variance.trial`, with heavy tails
+    drill             = loading z_ik(t) + noise              `Drills`
+    x_i(t)            = the cohort's N(0, `Slices.prior`), drifting and rising with practice (`learning`)
+    trial             = blend(expert, novices; alpha(z - u) + deviation) + habits    the paper's equation 1
+
+`training` estimates the weights, `weights` holds them, and `posterior` solves for one person's x.
 """
 
 from collections import defaultdict
@@ -16,12 +25,13 @@ from torch import Tensor
 
 from models.cohort import NOTHING, Cohort, Design
 from models.recipe import Belief, Outcome, Space, State
-from models.sail import extension, posterior
+from models.sail import posterior
 from models.sail.bases import REACH
+from models.sail.contexts import build_added
 from models.sail.day_effects import DayEffect, Departures, Shift, Timeline, day_effect_from, estimate_day
 from models.sail.learning import Learning
-from models.sail.parts import Context, Local, Shared, weights_for
 from models.sail.posterior import Outing, Posterior, Visit, correlation
+from models.sail.weights import Context, Local, Shared, weights_for
 from models.state import pack, unpack
 
 OBSERVED = 0.4
@@ -80,6 +90,9 @@ class Sail:
                 continue
             fitted, other = posterior.mixture(seen, prior)
             belief.mean[period], belief.covariance[period] = fitted.mean, fitted.covariance
+            if own:  # performance is the first habit
+                habit, standing = 2 * self.subskills, self.contexts[own[-1].key].local.uncertainty[2:]
+                belief.covariance[period, habit, habit] += standing.sum()
             drilled = (cohort.drill_counts[period] > 0) & (len(seen) > len(own))
             belief.observed[period] = self._observed(fitted.covariance, own, drilled)
             faults = sum(outing.faults for outing in own) / max(len(own), 1)
@@ -129,7 +142,7 @@ class Sail:
         """Return [K] which subskills the person's own trials, or their results for `drilled` [M], show."""
         observed = (self._own_parts @ covariance * self._own_parts).sum(1) < 1 - OBSERVED
         observed &= self.slices.visible
-        for outing in (outing for outing in own if self.contexts[outing.key].comparable):
+        for outing in (outing for outing in own if self.contexts[outing.key].offset_is_identified):
             observed |= (self.slices.shown_by & (outing.observation.counts > 0)).any(1)
         return observed | (self._tests & drilled).any(1)
 
@@ -224,13 +237,13 @@ class Sail:
         ), deviation
 
     def _tapered(self, latent: Tensor, moved: Tensor) -> Tensor:
-        """[K] What each step is worth, in steps of someone average: the weak have more to gain."""
+        """Return [K] each step in steps of an average person, because the weak have more to gain."""
         before, after = latent[: self.subskills], moved[: self.subskills]
         return (after - before) * (-self.shared.taper * ((before + after) / 2).clamp(-3, 3)).exp()
 
     def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
         context, steps = self.contexts[key], self._tapered(latent, moved) * self.slices.visible
-        gain, variance = float(context.local.worth[0] @ steps), float(steps @ context.worth_error @ steps)
+        gain, variance = float(context.local.worth[0] @ steps), float(steps @ context.gain_covariance @ steps)
         return context.unit * gain, context.unit * variance**0.5
 
     def direction(self, experts: Tensor, novices: Tensor) -> Tensor:
@@ -239,16 +252,18 @@ class Sail:
 
     def bases_for(self, key: int, cohort: Cohort) -> State:
         elsewhere = self.fit(cohort.within(self.contexts.keys()))
-        return pack(extension.build(self.shared, self.contexts, key, cohort, elsewhere), f"context.{key}")
+        return pack(build_added(self.shared, self.contexts, key, cohort, elsewhere), f"context.{key}")
 
-    # What follows is beyond the paper: `models.recipe.Situated`.
+    # What follows is beyond the paper, and only this recipe has it.
 
     def with_day_effects(self, effects: Mapping[int, Mapping[int, DayEffect]], now: float) -> "Sail":
+        """Return this model with these day effects, by context and day, as they were known at `now`."""
         model = copy(self)
         model.timelines = {key: Timeline(days, now) for key, days in effects.items()}
         return model
 
     def accounted_until(self, key: int, day: int) -> float:
+        """Return the time up to which the conditions of that day are already part of the context's bases."""
         context = self.contexts[key]
         if day in context.local.record.vouched:
             return day + 1
@@ -256,6 +271,10 @@ class Sail:
 
     @torch.inference_mode()
     def day_effect(self, key: int, before: Cohort, today: Cohort, newcomers: Tensor) -> DayEffect | None:
+        """Estimate the effect on `today`'s trials from what the same periods showed `before`.
+
+        The `newcomers` [U] had no trial before that day. The result is None for an ordinary day.
+        """
         context, variance, prior = self.contexts[key], self.shared.variance, self.slices.prior
         trials = today.contexts[key]
         day, spread = int(trials.days[0]), float(variance.person[0, 0]) ** 0.5
@@ -312,6 +331,7 @@ class Sail:
         return replace(effect, values=context.smoothed(effect.values))
 
     def under(self, key: int, habits: State, conditions: Tensor, design: Design) -> tuple[State, Tensor]:
+        """Return `habits` with the effect of these conditions [J], and the columns [J] of unknown effect."""
         context, features = self.contexts[key], self.shared.features
         effects = context.local.record.effects
         unknown = (conditions.nan_to_num() != 0) & context.unknown
@@ -356,6 +376,7 @@ class Sail:
         return posterior.steps(first, second, self.slices.prior, suspect)
 
     def effective_trials(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> float:
+        """Return how many trials under usual conditions say as much as these do."""
         effects = self.contexts[key].local.record.effects
         added = effects.design(conditions, days) ** 2 @ effects.variance
         added += torch.tensor([s.variance if s else 0.0 for s in self._shifts(key, days, conditions, design)])
@@ -363,11 +384,14 @@ class Sail:
         return float(weights.sum() / self.contexts[key].local.uncertainty[0].clamp_min(1))
 
     def performances(self, cohort: Cohort) -> dict[int, Tensor]:
+        """Return each trial's performance net of its context and conditions, on one scale, by context."""
         return {key: self.contexts[key].residuals(trials)[0][:, 0] for key, trials in cohort.contexts.items()}
 
-    def visitors(self, key: int) -> int:
+    def participants(self, key: int) -> int:
+        """Return how many people a context's bases were learned from."""
         return int(self.contexts[key].local.people)
 
-    def alike(self) -> bool:
+    def contexts_are_alike(self) -> bool:
+        """Return whether contexts differ less than people do, so that none needs linking to the others."""
         differences = self.shared.transfer.difficulty.variance[0]
         return not self.shared.timed and bool(differences < self.shared.variance.person[0, 0])

@@ -18,10 +18,10 @@ from torch import Tensor
 
 from models.cohort import Cohort
 from models.sail.day_effects import ADVERSE_PRIOR, Shift
-from models.sail.drills import BIAS, PLAUSIBLE
 from models.sail.learning import MEMORY, Series
-from models.sail.parts import Context, Shared
+from models.sail.slices import BIAS, PLAUSIBLE
 from models.sail.variance import downweighted
+from models.sail.weights import Context, Shared
 
 DAY_FORM = 0.01
 """The share of a person's variance that is new each day."""

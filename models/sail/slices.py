@@ -1,19 +1,204 @@
-"""Section 3.3: ties each slice to its subskill, by the metric loss and by counterfactual swaps.
+"""Section 3.3: ties each slice to its subskill, by the metric loss, the drills and counterfactual swaps.
 
 A latent vector is [z, u, h]: the K slices, the part of each that trials do not show, and P habits. A person's
 features are `loadings @ (z - u) + h`. Drills share no habit or noise with trials, and observe z itself.
+Training calls `learn_slices` once it knows each person's features. In any cohort some habit goes with some
+subskill by chance, so the loadings are shrunk toward the regression within a person, where habits are fixed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from models.sail.drills import Drills, noise_of
-from models.sail.loadings import People, learn_loadings
-from models.sail.statistics import TINY, Regression, regress
-from models.sail.variance import PRIOR_ROWS, Variance
+from models.cohort import Cohort
+from models.sail.features import MIN_PEOPLE
+from models.sail.statistics import ITERATIONS, TINY, Regression, average, group_means, regress, winsorised
+from models.sail.variance import PRIOR_ROWS, Variance, foretold
+
+PLAUSIBLE = 7.0
+"""Standard deviations from the cohort's mean within which a result is used."""
+NOISE = 0.3
+"""The share of a drill's variance that is taken for noise, until the cohort shows otherwise."""
+BIAS = 0.25
+"""The share of that noise which repeating the drill does not remove."""
+
+
+@dataclass(frozen=True)
+class Drills:
+    centre: Tensor  # [M], NaN for a metric that the cohort has no values of
+    spread: Tensor  # [M]
+    loadings: Tensor  # [M, L]
+    noise: Tensor  # [M]
+
+    @staticmethod
+    def norms(cohort: Cohort) -> tuple["Drills", Tensor]:
+        """Not yet tied to any slice, with the standardised results [U, M]. Mistyped ones are left out."""
+        people, results = cohort.weights(), cohort.drills
+        results = results.where(results == winsorised(results), torch.nan)
+        centre = average(results, people)
+        spread = average((results - centre) ** 2, people).sqrt()
+        enough = (people @ (~results.isnan()).double() > MIN_PEOPLE - 1) & (spread > 1e-6 * centre.abs())
+        centre = centre.where(enough, torch.nan)
+        return Drills(centre, spread, torch.zeros(len(centre), 0), torch.ones_like(centre)), (
+            results - centre
+        ) / spread
+
+    def tied(self, loadings: Tensor, noise: Tensor) -> "Drills":
+        return replace(self, loadings=loadings, noise=noise.clamp_min(0.02))
+
+    def plausible(self) -> Tensor:
+        """[2, M] The least and the most that a result can be. NaN for a metric that says nothing."""
+        reach = PLAUSIBLE * self.spread.where(self.loadings.any(1), torch.nan)
+        return torch.stack([self.centre - reach, self.centre + reach])
+
+    def condition(
+        self, results: Tensor, counts: Tensor, prior: Tensor, club: Tensor, shown: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The mean [U, L] and covariance of each period's latent vector, given its standardised results.
+
+        Clubs [U] that share no context are no random samples of one cohort. Their means differ as much as
+        people do, with covariance `shown`, and only drills can tell by how much.
+        """
+        means, people = group_means(results, club, int(club.max()) + 1, torch.ones(len(club)))
+        between = self.noise + (self.loadings @ prior * self.loadings).sum(1)
+        centre = self._posterior(means, people / between, shown)[0][club]
+        precision = ~results.isnan() / (self.noise * (BIAS + (1 - BIAS) / counts))
+        mean, covariance = self._posterior(results - centre @ self.loadings.T, precision, prior)
+        return centre + mean, covariance
+
+    def _posterior(self, results: Tensor, precision: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
+        hessian = self.loadings.T @ (precision[..., None] * self.loadings)
+        covariance = torch.linalg.solve(prior @ hessian + torch.eye(len(prior)), prior.expand_as(hessian))
+        return (covariance @ (precision * results.nan_to_num() @ self.loadings)[..., None])[
+            ..., 0
+        ], covariance
+
+
+def noise_of(results: Tensor, left: float, visible: bool) -> tuple[float, float]:
+    """The noise of one drill and of a person's mean drill, given the variance that trials have `left`.
+
+    Drills of one subskill show their noise by disagreeing. Otherwise, what trials that show the subskill
+    cannot foretell is mostly noise.
+    """
+    taken = (~results.isnan()).sum(1)
+    share = float((1 / taken[taken > 0]).mean())
+    people = int(taken.count_nonzero()) if visible else 0
+    guess = (people * min(0.9 * left / share, 2 * NOISE) + PRIOR_ROWS * NOISE) / (people + PRIOR_ROWS)
+    disagreement = (results - results.nanmean(1, keepdim=True)).square().nansum()
+    noise = float((disagreement + PRIOR_ROWS * guess) / ((taken - 1).clamp_min(0).sum() + PRIOR_ROWS))
+    return noise, min(noise * share, 0.9 * left)
+
+
+MIN_COMPONENTS = 3
+"""The fewest components of habits from which the prior's scale can be estimated."""
+TAIL = 8.0
+"""Degrees of freedom of the Student prior on how far loadings lie from those within a person."""
+
+
+@dataclass(frozen=True)
+class People:
+    """What trials alone show of each period."""
+
+    features: Tensor  # [U, P]
+    error: Tensor  # [P, P], their mean posterior covariance
+    weights: Tensor  # [U]
+    repeats: int  # trials beyond each period's first in a context
+
+    @cached_property
+    def covariance(self) -> Tensor:
+        centred = self.features - average(self.features, self.weights)
+        return centred.T @ (self.weights[:, None] * centred) / self.weights.sum() + self.error
+
+
+def learn_loadings(
+    people: People, variance: Variance, weights: Tensor, visible: Tensor, own: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The loadings [P, K], the covariance [K, K] of their error for performance, and that of the habits left.
+
+    `weights` [K, P] read the slices from features.
+    """
+    means, axes, errors = _posterior(people, variance.trial, weights[visible])
+    by_slice = axes * errors.diagonal(dim1=1, dim2=2).T[:, None] @ axes.T
+    to_all = torch.eye(len(weights), dtype=torch.float64)[visible]
+    loadings = _swapped(means.T, by_slice, (own.any(0) & ~own)[visible]).T @ to_all
+    habits = _left(variance.person, loadings, weights) + torch.eye(len(loadings)) / 1000
+    worth = to_all.T @ torch.tensordot(axes[0] ** 2, errors, dims=1) @ to_all
+    return loadings, worth, foretold(habits, variance.forecast)
+
+
+def _posterior(people: People, trial: Tensor, read: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The loadings' means [P, K], and the axes [P, J] along which they err, each with a covariance [K, K].
+
+    The regression between people errs along the principal components of their habits. A subskill is a little
+    better on one trial and worse on the next, while a habit stays put, so the prior is the regression within
+    a person. Only the components that this many people and repeats can show are evidence of how far to
+    believe it: along the others, the two agree for want of data.
+    """
+    (between, gram), (within, _) = _regression(people.covariance, read), _regression(trial, read)
+    spare, free = max(float(people.weights.sum()) - len(read) - 1, 1), len(trial) - len(read)
+    sizes, vectors = (part.flip(-1) for part in torch.linalg.eigh(_left(people.covariance, between, read)))
+    sizes, noise, gram = sizes.clamp_min(1e-6).sqrt(), _left(trial, within, read), gram * spare
+
+    def joint_diagonalise(count: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Whiten by the between-person covariance, then diagonalise the within-person covariance."""
+        whitening = (vectors / sizes).T[:count]
+        variation, turn = torch.linalg.eigh(whitening @ noise @ whitening.T)
+        apart = turn.T @ whitening @ (between - within)
+        return (vectors * sizes)[:, :count] @ turn, apart, variation.clamp_min(1e-4)[:, None]
+
+    shown = min(int(min(spare, people.repeats) * 2 / 3), free)
+    axes, apart, variation = joint_diagonalise(free)
+    if shown < MIN_COMPONENTS:
+        return between, axes, torch.linalg.inv(gram).expand(free, -1, -1)
+    _, _, scale = shrunk_estimates(*joint_diagonalise(shown)[1:], gram)
+    believed, errors, _ = shrunk_estimates(apart, variation, gram, scale)
+    return between + axes @ (believed - apart), axes, errors
+
+
+def shrunk_estimates(
+    estimates: Tensor, variation: Tensor, gram: Tensor, given: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The posterior of `estimates` [J, K] with precision `gram`, under a prior of `variation` times a scale.
+
+    Unless it is `given`, that scale [K] is estimated. Its own prior is flat, as in James and Stein's J - 2,
+    or a few estimates that are small by chance would make it 0.
+    """
+    prior, count = variation.expand_as(estimates), len(estimates)
+    for _ in range(4 * ITERATIONS if given is None else ITERATIONS):
+        errors = torch.linalg.inv(gram + (1 / prior).diag_embed())
+        means = (errors @ (estimates @ gram)[..., None])[..., 0]
+        squares = means**2 + errors.diagonal(dim1=1, dim2=2)
+        found = count / (count - 2) * (squares / prior).sum(0) / (variation / prior).sum(0)
+        scale = found if given is None else given
+        prior = (TAIL * scale * variation + squares) / (TAIL + 1)
+    return means, errors, scale
+
+
+def _swapped(means: Tensor, errors: Tensor, others: Tensor) -> Tensor:
+    """The loadings [K, P], with their errors [K, P, P], once a swap must leave the `others` [K, P] still.
+
+    Over all pairs of people the swap loss is a quadratic penalty on those loadings, so no donor need be
+    drawn. It gives way as far as they are larger than their errors explain.
+    """
+    squares, chance = (part[others].mean() for part in (means**2, errors.diagonal(dim1=1, dim2=2)))
+    spill = (squares - chance).maximum(chance / others.sum()).nan_to_num() + 1e-6
+    system = errors * (others[:, None] & others[..., None]) + spill * torch.eye(means.shape[1])
+    moved: Tensor = errors @ torch.linalg.solve(system, (means * others)[..., None])
+    return means - moved[..., 0]
+
+
+def _regression(covariance: Tensor, read: Tensor) -> tuple[Tensor, Tensor]:
+    """Slopes [P, K] of the features on what is `read` [K, P] from them, and the covariance of that."""
+    gram = read @ covariance @ read.T + 1e-6 * torch.eye(len(read))
+    return torch.linalg.solve(gram, read @ covariance).T, gram
+
+
+def _left(covariance: Tensor, slopes: Tensor, read: Tensor) -> Tensor:
+    away = torch.eye(len(covariance)) - slopes @ read
+    return away @ covariance @ away.T
+
 
 MIN_REPEATABILITY = 0.1
 """The share of a metric's variance that must be the person's own for it to show a subskill."""

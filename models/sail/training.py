@@ -1,4 +1,9 @@
-"""Training. Each step is least squares or a method of moments, so there is no learning rate to tune."""
+"""Estimates the weights of `model` from a cohort, in stages that need no learning rate or stopping rule.
+
+The stages are: conditions; features; variance components, slices and offsets, in turn; each context's bases;
+and how people learn. The last maximises a marginal likelihood, and the others are least squares, empirical
+Bayes or the method of moments.
+"""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -12,21 +17,26 @@ from torch import Tensor
 from models.cohort import NOTHING, Cohort
 from models.recipe import Recipe, Trained
 from models.sail import contexts
-from models.sail.circumstances import Effects, candidates, identified, usual_values
-from models.sail.contexts import Study
-from models.sail.drills import Drills
-from models.sail.encoder import Encoder, Encoding
-from models.sail.extension import effects_of, sibling_of
-from models.sail.features import Features, Summary, learn_shapes, reader_for
+from models.sail.conditions import Effects, candidates, identified, usual_values
+from models.sail.contexts import Study, effects_of, sibling_of
+from models.sail.features import Encoder, Encoding, Features, Summary, Transform, learn_shapes, reader_for
 from models.sail.learning import Learning
-from models.sail.loadings import People
 from models.sail.model import Sail
-from models.sail.offsets import Difficulty, Mixed, Solution, clubs
-from models.sail.parts import Local, Shared, Transfer
-from models.sail.slices import Slices, learn_slices
+from models.sail.slices import Drills, People, Slices, learn_slices
 from models.sail.statistics import Moments, average, group_means, regress, winsorised
-from models.sail.transform import Transform
-from models.sail.variance import CONTEXT_SHARE, TRIAL_SHARE, Cells, Variance, learn_forecast, learn_variance
+from models.sail.variance import (
+    CONTEXT_SHARE,
+    TRIAL_SHARE,
+    Cells,
+    Difficulty,
+    Mixed,
+    Solution,
+    Variance,
+    clubs,
+    learn_forecast,
+    learn_variance,
+)
+from models.sail.weights import Local, Shared, Transfer
 
 ROUNDS = 2
 
@@ -103,11 +113,13 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
             shared, studies[index], readers[index], cells[index], own, sibling, share
         )
         progress(0.7 + 0.3 * len(built) / len(keys))
-    if len(clubs(_joined(cells), cohort.person).unique()) > 1:
+    if len((club := clubs(_joined(cells), cohort.person)).unique()) > 1:
         # Drills tell how clubs differ in the slices, and nothing tells how they differ in the rest.
         apart = slices.habits[0, 0] + slices.loadings[0] ** 2 @ slices.unshown
-        for local in built.values():
-            local.uncertainty[1] += 2 * apart / variance.person[0, 0]
+        for key, own_cells in zip(keys, cells, strict=True):
+            others = people[club != club[own_cells.period[0]]].sum() / people.sum()
+            built[key].uncertainty[1] += 2 * apart / variance.person[0, 0]
+            built[key].uncertainty[2] = 2 * apart * others**2 * cohort.drill_counts.any()
     return Sail(shared, built).with_learning(cohort)
 
 

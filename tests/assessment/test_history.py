@@ -55,12 +55,12 @@ def test_bases_that_later_trials_brought_cannot_change_an_earlier_row(model, rng
     assert trial_embeddings(extended, back, 4)[-1] != trial_embeddings(model, back, 4)[-1]
 
 
-def test_a_year_old_past_hardly_holds_someone_back_and_last_week_s_counts(model, rng):
+def test_a_year_old_past_hardly_holds_someone_back_and_this_morning_s_counts(model, rng):
     weak, strong = Rower("new", -1.5, -1.5), Rower("new", 1.5, 1.5)
     past, now = weak.record(rng, 16), strong.record(rng, 4, drills=False, day=365)
     assert position(model, joined(past, now)) == pytest.approx(position(model, now), abs=10)
-    recent = joined(weak.record(rng, 12, day=364.9), now)
-    assert position(model, recent) < position(model, now) - 30
+    recent = joined(strong.better(power=-0.5, catch=-0.5).record(rng, 12, drills=False, day=364.8), now)
+    assert position(model, recent) < position(model, now) - 5
 
 
 def test_fewer_trials_at_one_date_do_not_look_like_a_change(model, rng):

@@ -13,8 +13,8 @@ from assessment.forecast import rank_correlation
 from assessment.history import change
 from assessment.prediction import predict
 from assessment.records import Context
-from models.sail.loadings import shrunk_estimates
-from models.sail.transform import Transform
+from models.sail.features import Transform
+from models.sail.slices import shrunk_estimates
 from sports.spec import DomainSpec
 from tests.assessment.rowers import (
     LAKE,

@@ -1,4 +1,7 @@
-"""What changes a trial without being skill: declared conditions, and sessions that slowed everybody."""
+"""What changed training's trials besides skill: declared conditions, and sessions that slowed everybody.
+
+Training takes these effects out first, and stores them with each context. `day_effects` covers later days.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,7 @@
-"""The weights: those that all contexts share, and each context's own."""
+"""The model's weights, as training gives them and safetensors stores them: shared ones, and each context's.
+
+The names of the dataclasses' fields are the stored names. `Context` holds what a fit derives from them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,16 +12,12 @@ from torch import Tensor
 
 from models.cohort import Design, Trials
 from models.sail.bases import REACH, Bases, alpha
-from models.sail.circumstances import Effects
+from models.sail.conditions import Effects
 from models.sail.day_effects import NO_CONDITION, Shift
-from models.sail.drills import Drills
-from models.sail.encoder import Encoder
-from models.sail.features import Features, read
+from models.sail.features import Encoder, Features, Transform, read
 from models.sail.learning import Learning
-from models.sail.offsets import Difficulty
-from models.sail.slices import Slices
-from models.sail.transform import Transform
-from models.sail.variance import PRIOR_ROWS, Variance
+from models.sail.slices import Drills, Slices
+from models.sail.variance import PRIOR_ROWS, Difficulty, Variance
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,9 @@ class Local:
     reader: Tensor  # [D, T, A + 1]
     offsets: Tensor  # [metrics], NaN for one that the context lacks
     worth: Tensor  # [metrics, K], the slices' loadings on them here
-    uncertainty: (
-        Tensor  # [2], variance of the offsets in units of people's: for a fit, and for a stranger here
-    )
+    # [3]: the offsets' variance in units of people's, for a fit and for someone who has not been here; and
+    # the variance of this club's standing among those that only drills link, which release 0.2.0 lacks
+    uncertainty: Tensor
     misreading: Tensor  # [P], variance that features have here beyond the usual
     people: Tensor  # []
     days: Tensor  # that a quorum of those people were here on
@@ -132,8 +131,8 @@ class Context:
         return unknown.index_fill(0, columns[columns >= 0], False)
 
     @cached_property
-    def comparable(self) -> bool:
-        """False where its only visitor says no more of the context than the context says of them."""
+    def offset_is_identified(self) -> bool:
+        """False if one unknown participant alone was here, so that difficulty and skill are confounded."""
         return bool(self.local.people > 1 or self.local.uncertainty[0] < 1)
 
     def unknown_values(self, conditions: Tensor, design: Design) -> list[int]:
@@ -211,8 +210,8 @@ class Context:
         return float(self.shared.features.units(self.local.offsets)[-1])
 
     @cached_property
-    def worth_error(self) -> Tensor:
-        """[K, K] The covariance of what each slice is worth to one person here.
+    def gain_covariance(self) -> Tensor:
+        """[K, K] The covariance of each slice's effect on one person's performance here.
 
         What is read for one subskill may partly be another, whose credit it then takes.
         """
