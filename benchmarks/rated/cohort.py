@@ -48,6 +48,6 @@ def read_cohort(data: Path) -> Rated:
     return Rated(Context(0, "star", layout), list(people.values()), samples, marks)
 
 
-def unrated(person: Person) -> Person:
-    trials = [replace(t, metrics={n: v for n, v in t.metrics.items() if n != RATING}) for t in person.trials]
+def unrated(person: Person, rating: str = RATING) -> Person:
+    trials = [replace(t, metrics={n: v for n, v in t.metrics.items() if n != rating}) for t in person.trials]
     return replace(person, trials=trials)

@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from sports.errors import InputError
 from sports.formats.decoding import listing
@@ -185,9 +186,12 @@ def _check_depth(joints: Channels) -> None:
     """Refuse a pose whose joints all move in parallel planes, as those from one camera's picture do."""
     if joints["left_hip"].shape[1] < 3:
         raise InputError(TWO_DIMENSIONAL.format("its keypoints have only x and y"))
-    moves = np.nan_to_num(np.concatenate([path - np.nanmean(path, axis=0) for path in joints.values()]))
-    variances = np.linalg.eigvalsh(moves.T @ moves)
-    if variances[0] < MIN_DEPTH**2 * variances[1]:
+    moves = np.concatenate([path - np.nanmean(path, axis=0) for path in joints.values()])
+    seen = moves[np.isfinite(moves[:, 0])]
+    variances, directions = np.linalg.eigh(seen.T @ seen / len(seen))
+    # Noise is no depth, as long as there is clear movement in the other directions.
+    noise = min(2 * noise_level(moves @ directions[:, 0]) ** 2, variances[1] / 10)
+    if variances[0] - noise < MIN_DEPTH**2 * variances[1]:
         raise InputError(TWO_DIMENSIONAL.format("no marker's depth ever changes"))
 
 
@@ -209,18 +213,21 @@ def _scale_correction(joints: Channels) -> tuple[Array, list[str]]:
         terms = directions[:, :, upper[0]] * directions[:, :, upper[1]]
         terms = (terms - terms.mean(axis=1, keepdims=True)).reshape(-1, 6)
         excess = np.log(sizes / np.median(sizes, axis=1, keepdims=True)).clip(-1, 1)
-        excess = (excess - excess.mean(axis=1, keepdims=True)).ravel()
-        before = before or float(excess @ excess)
+        excess -= excess.mean(axis=1, keepdims=True)
+        variance = float(uniform_filter1d(excess, MIN_FRAMES).var())  # averaged, to leave out most noise
+        before = before or variance
         # The ridge leaves alone any direction in which the bones hardly turn.
         form = np.zeros((3, 3))
-        form[upper] = np.linalg.solve(terms.T @ terms + 1e-3 * len(terms) * np.eye(6), terms.T @ excess)
+        form[upper] = np.linalg.solve(
+            terms.T @ terms + 1e-3 * len(terms) * np.eye(6), terms.T @ excess.ravel()
+        )
         values, vectors = np.linalg.eigh((form + form.T) / 2)
         if step == 0 and np.ptp(values) < np.log(SCALE_ERRORS[0]) / 2:
             return np.eye(3), []
         correction = correction @ vectors * np.exp(-values) @ vectors.T
     axes, scales, _ = np.linalg.svd(correction)
     ratio = scales[0] / scales[2]
-    if ratio < SCALE_ERRORS[0] or excess @ excess > (1 - MIN_EXPLAINED) * before:
+    if ratio < SCALE_ERRORS[0] or variance > (1 - MIN_EXPLAINED) * before:
         return np.eye(3), []
     if ratio > SCALE_ERRORS[1]:
         raise InputError(

@@ -42,7 +42,8 @@ MAX_LISTED = 8
 # varies between one player's tennis strokes. For a peak speed the limit is a share of its value.
 MAX_ERRORS = {"trunk_stretch": 3, "torso_lag": 10, "hand_lag": 20, "pelvis_pause": 6, "thigh_pause": 10}
 MAX_PEAK_ERROR = 0.2
-SLOW_HANDS = 3.2  # m/s. A recording whose swings are slower than this may be in slow motion
+# Slow motion divides an acceleration by the square of its factor, so that shows it better than a speed.
+SLOW_HANDS = 13.0  # m/s^2, at the most. Only the slowest of 27 real tennis recordings is below this
 SLOW_MOTION = "If the video is in slow motion, state the rate at which it was filmed with rate=HZ."
 MAYBE_RECOIL = (
     "A gap nearby may hide a swing, and this turn is slow enough to be its backswing or recoil. "
@@ -251,7 +252,11 @@ def _remarks(swings: list[Swing], trials: list[Trial], motion: Motion, swamped: 
     time, gaps = motion.grid.time, runs(np.isnan(motion.channels["torso_speed"]))
     if spans := listing([f"{time[gap.start]:.1f} to {time[gap.stop - 1]:.1f} s" for gap in gaps], MAX_LISTED):
         notes.append(f"The torso was not seen, so no swing could count, from {spans}.")
-    speeds = [trial.metrics["hand_speed"] for trial in trials if "hand_speed" in trial.metrics]
-    if speeds and (usual := np.median(speeds)) < SLOW_HANDS:
-        notes.append(f"The swings are implausibly slow: the hands reach {usual:.1f} m/s. {SLOW_MOTION}")
+    lag = round(0.1 * motion.grid.rate)
+    hands = [swing.channels["hand_speed"] for swing in swings if "hand_speed" in swing.channels]
+    gains = [np.nan_to_num(speed[lag:] - speed[:-lag]).max(initial=0) / 0.1 for speed in hands]
+    if gains and 0 < (usual := np.median(gains)) < SLOW_HANDS:
+        notes.append(
+            f"The swings are implausibly slow: the hands accelerate at {usual:.1f} m/s^2. {SLOW_MOTION}"
+        )
     return notes

@@ -39,8 +39,9 @@ PEAK_SECONDS = 0.1  # over which that speed is averaged
 # Frame timing
 REPEAT_SHARE = 0.15  # of the steps on either side. A smaller step of the whole body is a repeated frame
 MAX_FRAMES_A_STEP = 4
+CAMERA_RATES = (24, 25, 30, 48, 50, 60, 90, 100, 120, 180, 200, 240)  # Hz, or 0.1% less
 STEP_TOLERANCE = 0.06  # by which a step may differ from the mean of its neighbours, besides noise
-RETIMING_COST = 7.0  # in squared standard errors: the evidence needed to change one step's length
+RETIMING_COST = 9.0  # in squared standard errors: the evidence needed to change one step's length
 
 # Freezes, jumps and spikes
 FREEZE_STEP = 0.01  # s. Within a longer frame, a body can lose more than the least speed
@@ -140,10 +141,10 @@ def frame_timing(time: Array, joints: Channels) -> FrameTiming:
     if changed >= MIN_FRAMES and certain.sum() >= 4 * MIN_FRAMES:
         # Steps without enough movement to judge by have lost as many frames as the others, on average.
         stretch[~certain & (true == stated)] = true[certain].sum() / stated[certain].sum()
-        # A whole number of frames a second is the camera's own. Any other is an average over the clip,
-        # as is the rate of a video that was thinned out regularly, so the clip keeps its duration.
-        if abs(1 / frame - round(1 / frame)) > 0.0015 / frame or _padding_factor(true):
-            stretch *= waits.sum() / (waits @ stretch)
+    # A usual frame rate is the camera's own. Any other is an average over the clip, as is the rate of a
+    # video that was thinned out regularly, so the clip keeps its duration.
+    if changed and (np.abs(frame * np.array(CAMERA_RATES) - 1).min() > 0.0015 or _padding_factor(true)):
+        stretch *= waits.sum() / (waits @ stretch)
     return FrameTiming(frames, time[0] + np.append(0, np.cumsum(waits * stretch)), notes)
 
 
@@ -183,10 +184,14 @@ def _frames_a_step(steps: Array, stated: Array) -> tuple[Array, Mask]:
     own, beside = flat[1:-1], (flat[:-2] + flat[2:]) / 2
     seen = np.isfinite(own + beside)
     own, beside = np.where(seen, own, 0), np.where(seen, beside, 0)
-    size = lengths(beside)
-    slope = np.maximum(np.einsum("ij,ij->i", own, beside) / size**2, 1e-3)
-    error = lengths(own - slope[:, None] * beside) / (size * slope)
-    error = np.hypot(error / 2, STEP_TOLERANCE)
+    # White noise adds a fifth of what it adds to `own - beside` to the regressor, and takes as much from
+    # its covariance with the step. It averages out over the coordinates, which a curve or a jump does not.
+    noise = float(np.quantile(lengths(own - beside) ** 2, 0.4))
+    power = np.maximum(lengths(beside) ** 2 - noise / 5, noise / 10 + 1e-18)
+    slope = np.maximum((np.einsum("ij,ij->i", own, beside) + noise / 5) / power, 1e-3)
+    unexplained = np.maximum(lengths(own - slope[:, None] * beside) ** 2 - (1 + slope) * noise, 0)
+    error = np.sqrt((unexplained / 4 + 1.5 * noise / flat.shape[1]) / power) / np.minimum(slope, 1.5)
+    error = np.hypot(error, STEP_TOLERANCE)
     short = maximum_filter1d(stated, 3)[1:-1] <= MAX_FRAMES_A_STEP
     moving = minimum_filter1d(lengths(np.nan_to_num(flat)), 3)[1:-1] > 1e-6
     error = np.where(short & moving & (seen.sum(axis=1) >= MIN_FRAMES), error, np.inf)
@@ -259,9 +264,9 @@ def find_freezes(time: Array, steps: Array, least_speed: float) -> Mask:
     def is_unmeasured(run: slice) -> bool:
         # Noise can pause for a moment by chance, and one number turns round through zero.
         edge = speed[max(run.start - 1, 0) : run.stop + 1].max()
-        if run.stop - run.start > 3:
+        if run.stop - run.start > 4:
             return bool(edge > creep)
-        return bool(velocity.shape[1] > 1 and edge > 2 * least_speed)
+        return bool(velocity.shape[1] > 1 and edge > 2 * least_speed and speed[run].max() < 1e-8)
 
     standstills, silences = runs(speed <= creep + 1.2 * nearby), runs(speed <= QUIET * jitter + 1e-8)
     for run in [*filter(is_abrupt, standstills), *filter(is_unmeasured, silences)]:
