@@ -71,6 +71,8 @@ class ChannelSpec(_Part):
     def _derivable(self) -> Self:
         if sum(map(bool, (self.angle, self.distance, self.speed))) > 1:
             raise ValueError("a channel is one of an angle, a distance and a speed")
+        if self.angle and not self.unit.casefold().startswith(("deg", "rad", "°")):
+            raise ValueError("an angle is in deg or rad")
         if self.relative_to and not (self.distance or self.speed):
             raise ValueError("only a distance or a speed can be relative_to two keypoints")
         for points in (self.angle, self.distance, self.relative_to):

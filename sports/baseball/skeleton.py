@@ -244,8 +244,8 @@ def _noise_levels(time: Array, joints: Channels) -> dict[str, float]:
 
     The second estimate finds noise that the pose estimator has smoothed, which a path alone does not show.
     """
-    stride = max(round(0.06 / median(np.diff(time))), 1)
-    flicker = [noise_level(lengths(joints[end] - joints[start])[::stride]) for end, start in BONES]
+    lag = max(round(0.06 / median(np.diff(time))), 1)
+    flicker = [noise_level(lengths(joints[end] - joints[start]), lag) for end, start in BONES]
     return {
         joint: max(noise_level(path), median(np.array(flicker)) / 2**0.5) for joint, path in joints.items()
     }

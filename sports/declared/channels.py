@@ -39,6 +39,8 @@ from sports.units import compatible, convert
 
 POSITION_UNITS = ("deg", "m", "px")  # a channel in a unit like these cannot truly jump and jump back
 THIGH_JOINTS = [f"{side}_{joint}" for side in SIDES for joint in ("hip", "knee")]
+CUTOFF_STEP, LOWEST_CUTOFF = 0.7, 1.5  # a factor, and Hz
+ONLY_NOISE = 2.0  # about five standard deviations of the noise that one such step takes away, in those terms
 GLITCHES = "Samples that jump away and back, as tracking glitches do, were left out of"
 
 
@@ -98,9 +100,9 @@ def _cleaned_joints(time: Array, joints: Channels) -> tuple[Array, Channels, lis
     """Put the joints on an even clock, without repeated frames and glitches, smoothed to suit their noise."""
     timing = cleaning.frame_timing(time, joints)
     # The duration may be the performance measure, so the file's own is kept.
-    span, last = time[-1], time[timing.frames[-1]]
-    time = timing.time * last / timing.time[-1]
-    even = np.linspace(0, span, min(round(span / median(np.diff(time))), 10 * len(time)) + 1)
+    taken = timing.time * time[timing.frames[-1]] / timing.time[-1]
+    even = np.linspace(0, time[-1], min(round(time[-1] / median(np.diff(taken))), 10 * len(time)) + 1)
+    even, time = time if len(even) == len(time) and np.allclose(even, time) else even, taken
     rate, cleaned, glitches, noises, cutoffs = 1 / (even[1] - even[0]), {}, 0, [], []
     for joint, path in joints.items():
         path = path[timing.frames]
@@ -111,15 +113,30 @@ def _cleaned_joints(time: Array, joints: Channels) -> tuple[Array, Channels, lis
             continue
         noises.append(cleaning.noise_level(np.where(kept[:, None], path, np.nan)))
         path = np.column_stack([resample(Series(time[kept], axis), even) for axis in path[kept].T])
-        cutoffs.append(cleaning.cutoff_for(path, rate, noises[-1]))
-        cleaned[joint] = cleaning.low_pass(path, rate, cutoffs[-1])
+        cleaned[joint], cutoff = _smoothed(path, rate, noises[-1])
+        cutoffs.append(cutoff)
     notes = timing.notes + tally(f"{GLITCHES} the keypoints", glitches)
-    if cutoffs and np.median(cutoffs) < cleaning.MAX_CUTOFF:
+    if cutoffs:
         notes.append(
-            f"The keypoints' noise is about {np.median(noises):.2g} in the file's unit, so they were "
+            f"The keypoints' noise is about {np.median(noises):.2g} in the file's unit. They were "
             f"smoothed at about {np.median(cutoffs):.2g} Hz."
         )
     return even, cleaned, notes
+
+
+def _smoothed(path: Array, rate: float, noise: float) -> tuple[Array, float]:
+    """Return the smoothed path and its cutoff, which starts at what would suit a movement as fast as a swing.
+
+    A slower movement allows a lower one, so it is lowered for as long as that takes away nothing but noise.
+    """
+    cutoff = min(cleaning.cutoff_for(path, rate, noise), 0.45 * rate)
+    smooth = cleaning.low_pass(path, rate, cutoff)
+    while (lower := CUTOFF_STEP * cutoff) > LOWEST_CUTOFF:
+        smoother = cleaning.low_pass(path, rate, lower)
+        if np.nan_to_num(lengths(smoother - smooth)).max() > ONLY_NOISE * noise * np.sqrt(cutoff / rate):
+            break
+        smooth, cutoff = smoother, lower
+    return smooth, cutoff
 
 
 def _unstated_unit(capture: Capture, channel: ChannelSpec, options: ReadOptions) -> str:
@@ -179,7 +196,7 @@ def _without_glitches(recording: Recording, spec: DomainSpec) -> Recording:
         spikes, repetitions = cleaning.find_spikes(series.time, series.values), 0
         if spikes.any() and not is_position and spec.repetitions:
             with suppress(InputError):
-                found = cut(channels.get(spec.repetitions.channel), spec.repetitions)
+                found = cut(channels, spec.repetitions, spec)
                 repetitions = sum(not repetition.skipped for repetition in found)
         if spikes.any() and (is_position or 2 * len(runs(spikes)) <= repetitions):
             channels[name] = Series(series.time[~spikes], series.values[~spikes])

@@ -4,6 +4,7 @@ Every excursion of the spec's channel that stands clear of its noise is a candid
 repetition if it resembles the recording's typical one in size, length and shape. `sport` makes the trials.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -16,12 +17,17 @@ from sports.formats.decoding import check_limit
 from sports.formats.markers.cleaning import noise_level
 from sports.recording import Series, resample
 from sports.signals import Indexes, Mask, median, standardised
-from sports.spec import Repetitions
+from sports.spec import DomainSpec, Repetitions
 from sports.trial import Array
+from sports.units import compatible, convert
 
 MAX_REPETITIONS = 2000
 PROMINENCE = 1 / 3  # of the channel's range
 CLEAR_OF_NOISE = 9.0  # standard deviations: more than noise alone spans in any recording
+SWAY = 10.0  # degrees by which a joint moves in someone who stands still
+MIN_TO_TELL_NOISE = 4  # excursions
+SAME_LEVEL = 0.09  # of their size, as a standard deviation
+NEAR_NORMAL = 0.08  # as the Kolmogorov-Smirnov distance
 MAX_SMOOTHING = 0.15  # s
 SIZE_RATIO, LENGTH_RATIO, MIN_CORRELATION = 1.5, 3.0, 0.7  # within which two excursions resemble each other
 SHAPE_POINTS = 21
@@ -40,9 +46,9 @@ class Cut:
     skipped: str | None = None
 
 
-def cut(series: Series | None, rule: Repetitions) -> list[Cut]:
+def cut(channels: Mapping[str, Series], rule: Repetitions, spec: DomainSpec) -> list[Cut]:
     """Return the recording's repetitions, and the other excursions with the reason for skipping each."""
-    if series is None:
+    if (series := channels.get(rule.channel)) is None:
         raise InputError(f"This domain finds repetitions by {rule.channel}, which the upload lacks. Add it.")
     time, values = series.time, series.values if rule.at == "max" else -series.values
     # One stray sample is no measure of the repetitions' size.
@@ -51,17 +57,15 @@ def cut(series: Series | None, rule: Repetitions) -> list[Cut]:
     wanted = (2 * CLEAR_OF_NOISE * noise / (AT_REST * extent or 1)) ** 2
     width = int(min(wanted, MAX_SMOOTHING / median(np.diff(time))) // 2) * 2 + 1
     values, noise = uniform_filter1d(values, width, mode="nearest"), noise / np.sqrt(width)
-    least = max(rule.prominence or PROMINENCE * extent, CLEAR_OF_NOISE * noise)
+    unit = spec.channels[rule.channel].unit
+    sway = float(convert(np.array(SWAY), "deg", unit)) if compatible(unit, "deg") else 0.0
+    least = max(rule.prominence or max(PROMINENCE * extent, sway), CLEAR_OF_NOISE * noise)
     # Padded, so that an excursion which the recording cuts off is found, and reported. Tilted, since
     # between two equal peaks any dip would make both prominent.
     padded = np.pad(values + np.linspace(0, 1e-9 * least, len(values)), 1, constant_values=values.min())
     peaks, found = scipy.signal.find_peaks(padded, prominence=least or np.inf, width=0)
     if not len(peaks):
-        way = "rises and falls" if rule.at == "max" else "falls and rises"
-        raise InputError(
-            f"The upload holds no repetition: {rule.channel} never {way} far enough, or by more than its "
-            "noise. Check its column and unit, or lower the domain's repetitions.prominence."
-        )
+        raise _no_repetition(rule)
     check_limit(len(peaks), MAX_REPETITIONS, "repetitions")
     peaks, sizes = peaks - 1, found["prominences"]
     starts, ends = (
@@ -71,6 +75,9 @@ def cut(series: Series | None, rule: Repetitions) -> list[Cut]:
     whole = np.array([part.skipped is None for part in cuts])
     unlike = _differences(Series(time, values), np.array([starts, time[peaks], ends]), sizes, whole, extent)
     alike = np.array([reason is None for reason in unlike])
+    tested = alike | (alike.sum() < MIN_TO_TELL_NOISE)
+    if not rule.prominence and _is_smooth_noise(values, peaks[tested], median(sizes[tested])):
+        raise _no_repetition(rule)
     # Where a lesser excursion comes between most repetitions, as in an acceleration, it is part of them.
     if alike.sum() > 2 and (np.diff(np.flatnonzero(alike)) > 1).mean() > 0.5:
         cuts = _cycles(time, time[peaks[alike]])
@@ -79,6 +86,27 @@ def cut(series: Series | None, rule: Repetitions) -> list[Cut]:
             replace(part, skipped=part.skipped or reason) for part, reason in zip(cuts, unlike, strict=True)
         ]
     return _with_gaps_skipped(cuts, series, rule)
+
+
+def _no_repetition(rule: Repetitions) -> InputError:
+    way = "rises and falls" if rule.at == "max" else "falls and rises"
+    return InputError(
+        f"The upload holds no repetition: {rule.channel} never {way} far enough, or by more than its "
+        "noise. Check its column and unit, or state a lower repetitions.prominence in the domain."
+    )
+
+
+def _is_smooth_noise(values: Array, peaks: Indexes, size: float) -> bool:
+    """Return whether the excursions are those of noise that a pose estimator has smoothed.
+
+    Repetitions return to one level or reach one level. Noise does neither, and is normally distributed.
+    """
+    if len(peaks) < MIN_TO_TELL_NOISE:
+        return False
+    troughs = np.minimum.reduceat(values, peaks)[:-1]
+    if min(np.std(troughs, ddof=1), np.std(values[peaks], ddof=1)) < SAME_LEVEL * size:
+        return False
+    return bool(scipy.stats.kstest(standardised(values), "norm", method="asymp").statistic < NEAR_NORMAL)
 
 
 def _differences(

@@ -102,7 +102,7 @@ def _trials(recording: Recording, spec: DomainSpec) -> list[Trial]:
     samples = _samples(recording)
     time, cuts = samples[TIME], [Cut(0.0, samples[TIME][-1])]
     if spec.repetitions:
-        cuts = cut(recording.channels.get(spec.repetitions.channel), spec.repetitions)
+        cuts = cut(recording.channels, spec.repetitions, spec)
     if len(cuts) > 1 and DURATION in recording.metrics:
         raise InputError(f"The upload holds {len(cuts)} repetitions, and one duration. Leave that out.")
     trials = []

@@ -49,3 +49,17 @@ def test_real_tennis_trains_and_a_held_out_player_gets_skill_and_a_what_if(hitte
     assert what_if["counterfactual"]["pelvis_speed"] != what_if["current"]["pelvis_speed"]
     phases = [segment["name"] for segment in what_if["segments"]]
     assert phases == ["stride", "hip turn", "shoulder turn", "contact", "follow-through"]
+
+
+def test_a_stated_rate_is_kept_with_the_file_and_a_corrected_one_replaces_its_swings(hitters, real_data):
+    content = (real_data / "reported/mediapipe-frames.csv").read_bytes()
+    assert "rate=HZ" in refused(hitters.upload("p1", content, "tee"), 422)
+    assert "rate" in refused(hitters.upload("p1", content, "tee", rate=0), 422)
+    ok(hitters.upload("p1", content, "tee", rate=50), 201)
+    hitters.upload("p1", content, "tee", rate=60).raise_for_status()
+    (upload,) = ok(hitters.get("participants/p1/uploads"))["items"]
+    assert upload["options"]["rate"] == 60
+    # Moving a file cuts it again, from what is stored.
+    ok(hitters.request("PATCH", f"participants/p1/uploads/{upload['id']}", json={"context": "machine-pitch"}))
+    speeds = [trial["metrics"]["pelvis_peak_speed"] for trial in hitters.trials("p1")]
+    assert speeds == pytest.approx([507, 465], rel=0.02)

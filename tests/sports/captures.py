@@ -126,3 +126,38 @@ def as_bvh(markers, rate=RATE):
     return f"{head}}}\nMOTION\nFrames: {len(cells)}\nFrame Time: {1 / rate:.7f}\n".encode() + _text(
         cells, " "
     )
+
+
+LANDMARKS = {"Shoulder": 11, "Elbow": 13, "Wrist": 15, "Hip": 23, "Knee": 25}
+
+
+def _landmarks(markers):
+    """MediaPipe's 33, each with x, y, z and visibility, as [frames, 33, 4]. Unseen ones are poor guesses."""
+    points = np.full((len(markers["LHip"]), 33, 4), 0.9)
+    for name, path in markers.items():
+        if name[1:] in LANDMARKS:
+            seen = np.isfinite(path[:, :1])
+            guessed = np.hstack([np.where(seen, path, 0.3), np.where(seen, 0.99, 0.05)])
+            points[:, LANDMARKS[name[1:]] + (name[0] == "R")] = guessed.round(5)
+    return points
+
+
+def as_mediapipe(markers, column="landmark_{number}_{part}", first=0, last="visibility"):
+    names = [column.format(number=n + first, part=part) for n in range(33) for part in (*"xyz", last)]
+    return _text([["frame", *names], *([n, *row.ravel()] for n, row in enumerate(_landmarks(markers)))], ",")
+
+
+def as_long_mediapipe(markers):
+    rows = [[n, i, *point] for n, frame in enumerate(_landmarks(markers)) for i, point in enumerate(frame)]
+    return _text([["frame", "landmark", "x", "y", "z", "visibility"], *rows], ",")
+
+
+def as_deeplabcut(markers, individual=None, parts="xyz"):
+    columns = [(name, part) for name in markers for part in parts]
+    head = [
+        ["scorer", *["DLC_resnet50_swingsJan1shuffle1_1000"] * len(columns)],
+        *([["individuals", *[individual] * len(columns)]] if individual else []),
+        ["bodyparts", *(name for name, _ in columns)],
+        ["coords", *(part for _, part in columns)],
+    ]
+    return _text([*head, *([n, *row] for n, row in enumerate(_cells(markers)))], ",")

@@ -58,6 +58,16 @@ def test_bad_files_are_named_and_fail_the_import_while_the_rest_go_in(cli, embed
     assert cohort.people() == ["r1"]
 
 
+def test_a_rate_comes_from_the_index_or_else_from_the_option(cli, embedded_service, tmp_path):
+    spec = {"axis": "time", "channels": {"knee": {"unit": "deg"}}, "subskills": {"depth": {}}}
+    cohort = Cohort(embedded_service, spec)
+    for name in "12":
+        (tmp_path / f"{name}.csv").write_text("frame,knee\n" + "".join(f"{n},{name}{n}\n" for n in range(11)))
+    (tmp_path / "index.csv").write_text("file,participant,context,rate\n1.csv,p1,gym,5\n2.csv,p1,gym,\n")
+    cli("import", tmp_path, "--domain", cohort.name, "--rate", "10")
+    assert sorted(trial["duration"] for trial in cohort.trials("p1")) == [1, 2]
+
+
 def test_a_faulty_index_sends_nothing(cli, embedded_service, tmp_path):
     cohort = Cohort(embedded_service, rowing.SPEC)
     index = rowing_folder(tmp_path, people=2) / "index.csv"

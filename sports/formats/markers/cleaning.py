@@ -41,7 +41,7 @@ REPEAT_SHARE = 0.15  # of the steps on either side. A smaller step of the whole 
 MAX_FRAMES_A_STEP = 4
 CAMERA_RATES = (24, 25, 30, 48, 50, 60, 90, 100, 120, 180, 200, 240)  # Hz, or 0.1% less
 STEP_TOLERANCE = 0.06  # by which a step may differ from the mean of its neighbours, besides noise
-RETIMING_COST = 9.0  # in squared standard errors: the evidence needed to change one step's length
+RETIMING_COST = 12.0  # in squared standard errors: the evidence needed to change one step's length
 
 # Freezes, jumps and spikes
 FREEZE_STEP = 0.01  # s. Within a longer frame, a body can lose more than the least speed
@@ -54,7 +54,7 @@ LEAP = 1.6  # times the next steps, for a step with which a tracker catches up a
 JUMP = 0.02  # m in one frame, beyond what the frames around it move
 JUMP_LEEWAY = 3.0  # times the usual change of velocity nearby
 JUMP_SPREAD = 1.5  # s
-SPIKE_LEEWAY = 10.0  # the same for a spike, in a signal of any unit
+SPIKE_LEEWAY = 7.0  # the same for a spike, in a signal of any unit
 MAX_SPIKE = 0.25  # s
 MIN_SPIKE = 0.1  # of a signal's range
 
@@ -64,13 +64,15 @@ def lengths(vectors: Array) -> Array:
     return np.asarray(np.sqrt(np.maximum(np.einsum("...i,...i", vectors, vectors), 1e-18)))
 
 
-def noise_level(signal: Array) -> float:
+def noise_level(signal: Array, lag: int = 1) -> float:
     """Estimate the standard deviation of the noise in each coordinate, from fourth differences.
 
     These cancel any smooth movement. Their median ignores the brief moments of a fast one, and jumps.
     """
-    differences = np.abs(np.diff(signal.reshape(len(signal), -1), 4, axis=0))
-    differences = differences[np.isfinite(differences).all(axis=1)]
+    differences = signal.reshape(len(signal), -1)
+    for _ in range(4):
+        differences = differences[lag:] - differences[:-lag]
+    differences = np.abs(differences[np.isfinite(differences).all(axis=1)])
     if len(differences) < MIN_FRAMES:
         return 0.0
     return MAD_TO_SD * float(np.sqrt(np.mean([median(axis) ** 2 for axis in differences.T]) / 70))
@@ -321,11 +323,13 @@ def find_spikes(time: Array, signal: Array) -> Mask:
         return spikes
     time, values = time[rows], values[rows]
     excess, usual = _excess_velocity(time, values, 7)
-    moves, extent = excess * np.diff(time)[:, None], np.ptp(np.quantile(values, [0.05, 0.95], axis=0), axis=0)
-    limit = np.maximum(
-        SPIKE_LEEWAY * np.maximum(usual, median(usual)) * np.diff(time), MIN_SPIKE * lengths(extent)
-    )
-    jumps = np.flatnonzero(lengths(moves) > limit).tolist()
+    moves, low_and_high = excess * np.diff(time)[:, None], np.quantile(values, [0.05, 0.95], axis=0)
+    leeway = SPIKE_LEEWAY / np.sqrt(values.shape[1]) * np.maximum(usual, median(usual)) * np.diff(time)
+    # A fast movement has several steps the same way, and a jump has one.
+    along = np.pad(np.einsum("ij,ij->i", moves[1:], moves[:-1]), 1)
+    is_lone = np.maximum(along[1:], along[:-1]) < lengths(moves) ** 2 / 4
+    is_large = lengths(moves) > np.maximum(leeway, MIN_SPIKE * lengths(np.ptp(low_and_high, axis=0)))
+    jumps = np.flatnonzero(is_large & is_lone).tolist()
     start = -1  # the step before the present stretch, which begins with the recording
     for end in [*jumps, len(moves)]:
         inside = slice(start + 1, end + 1)

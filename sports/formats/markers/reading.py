@@ -159,13 +159,10 @@ def _read_table(format: str, table: Table, vocabulary: Vocabulary) -> Capture:
         marker: {part: cells.numbers(column)[clock.rows] for part, column in parts.items()}
         for marker, parts in markers.items()
     }
-    read = {*coordinates} - {column.name for column in log.columns}
-    return Capture(
-        **vars(log) | {"names": [name for name in table.names if name not in read]},
-        time=stamped_times(clock.time),
-        markers=_paths(values),
-        unit=_table_unit(table, coordinates),
-    )
+    time, read = stamped_times(clock.time), {*coordinates} - {column.name for column in log.columns}
+    columns = [replace(column, time=time) for column in log.columns]
+    log = replace(log, columns=columns, names=[name for name in table.names if name not in read])
+    return Capture(**vars(log), time=time, markers=_paths(values), unit=_table_unit(table, coordinates))
 
 
 def _read_long_table(table: Table, landmark: str, vocabulary: Vocabulary) -> Capture:

@@ -236,7 +236,9 @@ def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Cl
     rows = clock_at_rate(cells, rate).rows
     lines = islice(open_text(cells.table.data), cells.table.start, None)
     samples = np.cumsum([line.strip()[:1] not in ("", "#") or line[0] == "\t" for line in lines])[rows]
-    return Clock(None, rows, (samples - samples[0]) / rate)
+    return Clock(
+        RecognisedColumn(column="row", channel=TIME, unit=FRAMES), rows, (samples - samples[0]) / rate
+    )
 
 
 def _stated_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool) -> Clock:

@@ -110,7 +110,7 @@ def drop_frames(markers, rate, random):
     """Frames are lost without a trace. The file states the camera's rate, or the average."""
     moments = _moments(markers, rate, 60)
     kept = moments[random.random(len(moments)) > random.uniform(0.02, 0.15)]
-    return filmed(markers, rate, kept), 60 if random.random() < 0.5 else (len(kept) - 1) / np.ptp(kept)
+    return filmed(markers, rate, kept), 60 if random.random() < 0.5 else (len(kept) - 1) / float(np.ptp(kept))
 
 
 def _camera(random):
@@ -124,7 +124,9 @@ def scale_depth(markers, rate, random):
 
 def flatten(markers, rate, random):
     turn = _camera(random)
-    return {n: turn.apply(path) * [1, 0, 1] + [0, random.normal(0, 0.1), 0] for n, path in markers.items()}, rate
+    return {
+        n: turn.apply(path) * [1, 0, 1] + [0, random.normal(0, 0.1), 0] for n, path in markers.items()
+    }, rate
 
 
 def slow_down(markers, rate, random):

@@ -189,6 +189,11 @@ def test_bvh_turns_each_bone_by_its_parents_rotations_in_their_stated_order():
     np.testing.assert_allclose(capture.markers["B end"], [[3, 1, 0], [4, 0, 2]], atol=1e-9)
 
 
+def test_a_small_bvh_that_unpacks_to_one_huge_line_is_refused():
+    with pytest.raises(TooLargeError, match="characters in a line"):
+        read(gzip.compress(FILES["bvh"] + b"1 " * 2**22))
+
+
 def test_a_skeleton_in_inches_with_bones_for_names_gives_the_same_swing():
     bones = {"Hip": "Thigh", "Knee": "Shin", "Shoulder": "Shldr", "Elbow": "ForeArm", "Wrist": "Hand"}
     renamed = {name[0] + bones.get(name[1:], name[1:]): path / 25.4 for name, path in MARKERS.items()}
@@ -213,7 +218,8 @@ def test_a_real_marker_table_gives_the_speeds_of_its_c3d(real_data):
 
 
 @pytest.mark.parametrize(
-    ("file", "cause"), [("vicon-static", "No swing"), ("motionmonitor", "needs markers")]
+    ("file", "cause"),
+    [("vicon-static", "No swing"), ("motionmonitor", "needs markers"), ("force-plate-rod", "needs markers")],
 )
 def test_a_laboratorys_untidy_c3d_is_read_and_half_of_it_is_not(real_data, file, cause):
     data = (real_data / f"misread/{file}.c3d").read_bytes()
