@@ -148,7 +148,14 @@ def unlike(spec: DomainSpec, one: TrialRecord, other: TrialRecord) -> list[str]:
 
 def alike(spec: DomainSpec, trials: Trials, like: TrialRecord) -> list[TrialRecord]:
     """Return the trials that are comparable with `like`."""
-    return [trial for trial in trials if not unlike(spec, trial, like)]
+    defaults = usual_conditions(spec).items()
+    wanted = [(name, default, like.conditions.get(name, default)) for name, default in defaults]
+    return [
+        trial
+        for trial in trials
+        if trial.conditions == like.conditions
+        or all(trial.conditions.get(name, default) == value for name, default, value in wanted)
+    ]
 
 
 def comparable_sets(spec: DomainSpec, trials: Trials) -> list[list[TrialRecord]]:

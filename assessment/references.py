@@ -13,12 +13,11 @@ from assessment.arrays import Columns
 from assessment.errors import RefusedError
 from assessment.model import Groups, Scales
 from assessment.records import Context, Person
+from assessment.reference import EXPERT_SHARE
 from assessment.skill import Z90
 from models.recipe import Belief, Trained
 from models.sail.model import Sail
 
-SHARE = 0.15
-"""Of the cohort at each end, and never under two people."""
 OUTGROWN = 0.2
 """A kept reference is chosen anew once newcomers who arrived beyond it are this share of the cohort."""
 MIN_GAP = 2.0
@@ -94,7 +93,7 @@ def choose(
     order = sorted(
         (i for i, values in enumerate(performance) if values), key=lambda i: np.median(performance[i])
     )
-    count = max(round(SHARE * len(order)), 2)
+    count = max(round(EXPERT_SHARE * len(order)), 2)  # at each end
     # Too few stragglers to fill the novice end would put 0 where nobody is, and squeeze everyone else.
     if (stragglers := _far_below([np.median(performance[i]) for i in order])) >= count:
         stragglers = 0

@@ -134,8 +134,9 @@ def _may_show(
         ledger = select(shown_bases).filter_by(context_id=subject.context_id).order_by(shown_bases.c.id)
         shown = {row.state: row.contributions for row in connection.execute(ledger)}
         present = shown[state] if state in shown else read()
-        if not present:  # an imported model, or one that has no bases here
-            return True, None
+        if not present:  # the model was imported, has no bases here, or has outlived their trials
+            model, key = model_of(services, subject, until), context_of(services, subject).key
+            return model.shareable(key) or not model.has_context(key), None
         earlier: list[Contributions] = [{}, *list(shown.values())[: [*shown, state].index(state)]]
         permitted = all(
             may_see_mean_of(own, (int(person) for person, _ in present.items() ^ other.items()))
