@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.app.modes import distributed_only
-from tests.harness.cohorts import ok
+from tests.harness.cohorts import Cohort, ok, refused
 
 
 @distributed_only
@@ -42,3 +42,33 @@ def test_five_drivers_whom_the_model_has_not_seen_get_believable_answers(cohort,
         assert sum(segment["gain"] for segment in what_if["segments"]) == pytest.approx(gain, abs=1e-3)
         assert 0 <= min(changed["throttle"]) <= max(changed["throttle"]) <= 100
         assert np.abs(np.subtract(changed["speed"], what_if["current"]["speed"])).max() < 5
+
+
+def one_lap(real_data, name, number):
+    """One lap of a reported outing, as a file of its own with a few rows either side."""
+    header, *lines = (real_data / "reported" / name).read_text().splitlines()
+    rows = [index for index, line in enumerate(lines) if line.endswith(f",{number}")]
+    return "\n".join([header, *lines[rows[0] - 10 : rows[-1] + 10]]).encode()
+
+
+@pytest.mark.parametrize("name", ["cut-chicane-gps.csv", "cut-hairpin-kart.csv"])
+@pytest.mark.parametrize("order", [(3, 2), (2, 3), (3, 2, 4)])
+def test_a_lap_that_cuts_the_course_does_not_count_whenever_it_arrives(
+    embedded_service, real_data, name, order
+):
+    drivers = Cohort(embedded_service)
+    for number in order:
+        drivers.upload(f"lap{number}", one_lap(real_data, name, number))
+    counted = {who for who in drivers.people() if drivers.trials(who)}
+    assert counted == {f"lap{number}" for number in order if number != 3}
+
+
+def test_another_layout_of_a_venue_is_refused_and_gets_a_course_of_its_own(embedded_service, real_data):
+    drivers = Cohort(embedded_service)
+    chicane, straight = (
+        (real_data / f"reported/layout1-{n}.csv").read_bytes() for n in ("chicane", "straight")
+    )
+    ok(drivers.upload("p", chicane, "chicane"), 201)
+    assert "another layout" in refused(drivers.upload("p", straight, "chicane"), 422)
+    ok(drivers.upload("p", straight, "straight"), 201)
+    assert ok(drivers.get("contexts/straight"))["course"] == "straight"

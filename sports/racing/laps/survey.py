@@ -23,6 +23,7 @@ from sports.racing.laps.course import (
     SURELY_WHOLE,
     TRACES,
     Course,
+    Projection,
     departure,
     ends_at_start_speed,
     flipped,
@@ -59,6 +60,7 @@ SAME_SCALE = 0.02  # by which two loggers' metres differ
 CERTAIN = 0.98  # the share of a lap on an outline that leaves no room for another chicane
 SAME_EXTENT = 0.005  # of a lap, within which two are both whole or both cut short
 ON_OUTLINE = 0.9  # the least share of a lap that lies on the outline of its course
+MOST_OF_LAP = 0.8  # the least share of its course that a lap with a cut still covers
 AVERAGED = 5  # laps
 ON_PACE = 1.04  # of the quickest lap's pace
 QUICKEST_LAP = 8.0  # s
@@ -172,14 +174,26 @@ def _most_shown(laps: list[Course], held: Course | None) -> list[Registered]:
         # A path that only one lap takes may be a cut, so of two on one circuit the longer is the course.
         rivals = [other[0].lap for other in largest if other is not group]
         lone = sum(one.lap.laps for one in group) == 1 and any(_cuts(lap, rival) for rival in rivals)
-        return whole, not lone, held is not None and register(lap, held) is not None
+        return not lone, whole, held is not None and register(lap, held) is not None
 
     return largest[0] if len(largest) == 1 else max(largest, key=claim)
 
 
 def _cuts(lap: Course, other: Course) -> bool:
     """Whether a lap is a shorter way round the same circuit as another."""
-    return lap.length < other.length and register(lap, other, same_path=False) is not None
+    if lap.points is None or other.points is None or not MOST_OF_LAP < lap.length / other.length < 1:
+        return False
+    return lap.closed and other.closed and bool(_projected(lap, other)[1].on.mean() > MOST_OF_LAP)
+
+
+def _projected(lap: Course, onto: Course) -> tuple[Points, Projection]:
+    """Return a lap's points on another's map, and where they lie on its outline."""
+    assert lap.points is not None
+    if lap.line is not None and onto.line is not None:
+        points = lap.points + to_metres(lap.line.latitude, lap.line.longitude, onto.line)
+    else:
+        points = onto.outline.mapping(lap.points, np.gradient(lap.points), lap.points[:-1])(lap.points)
+    return points, onto.outline.project(points, np.gradient(points))
 
 
 def _typical(laps: list[Course]) -> Course:
@@ -232,20 +246,15 @@ def carry_segments(anchor: Layout, layout: Layout) -> Layout | None:
     return layout.with_spaced_segments([(anchor.segments[index].name, starts[index]) for index in order])
 
 
-def register(lap: Course, onto: Course, same_path: bool = True) -> Registered | None:
-    """Return a lap's places on another. None if it is of another circuit or, with `same_path`, cuts it."""
+def register(lap: Course, onto: Course) -> Registered | None:
+    """Return a lap's places on another. None if it is of another circuit, or if either cuts the other."""
     if abs(lap.length / onto.length - 1) > LENGTH_TOLERANCE:
         return None
     shares = lap.axis / lap.length
     if lap.points is None or onto.points is None:
         found = match(lap.cells, lap.length, onto)
         return Registered(lap, found.at(shares), None) if found.fits else None
-    outline, points = onto.outline, lap.points
-    if lap.line is not None and onto.line is not None:
-        points = points + to_metres(lap.line.latitude, lap.line.longitude, onto.line)
-    else:
-        points = outline.mapping(points, np.gradient(points), points[:-1])(points)
-    seen = outline.project(points, np.gradient(points))
+    points, seen = _projected(lap, onto)
     if lap.closed != onto.closed or seen.on.mean() < ON_OUTLINE:
         return None
     ahead = (seen.unbiased_along() - shares * onto.length)[seen.on]
@@ -260,7 +269,7 @@ def register(lap: Course, onto: Course, same_path: bool = True) -> Registered | 
     # The lap's own points serve as the axis, so that it does not matter where on the course it starts.
     usual = np.interp(place, onto.axis, onto.traces["speed"], period=onto.length if onto.closed else None)
     speed, usual = np.maximum([lap.traces["speed"], usual], 0.1)
-    if same_path and departure(place, side, lap.axis, speed, usual, either_way=True):
+    if departure(place, side, lap.axis, speed, usual, either_way=True):
         return None
     return Registered(lap, place, points - bias, bias, float(seen.on.mean()))
 
