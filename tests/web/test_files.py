@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.harness import rowing
 from tests.harness.cohorts import HOME, Cohort, lap, ok, outing
+from tests.sports.formats.outing import workbook
 from tests.web.coach import MARKUP, RATED
 
 DROP = """(zone, [name, text]) => {
@@ -209,7 +210,7 @@ def test_a_file_without_a_clock_is_given_its_rate_and_keeps_it(coach, service):
     coach.visit(cohort, view="upload")
     coach.choose([file])
     send(coach, "ann", "lake")
-    expect(coach.alert).to_contain_text("the sample rate under “Columns and units”")
+    expect(coach.alert).to_contain_text("a second under “Columns and units”")
     coach.page.get_by_text("Columns and units", exact=True).click()
     coach.field("Samples or frames a second").fill("1,8")
     coach.press("Upload")
@@ -218,6 +219,17 @@ def test_a_file_without_a_clock_is_given_its_rate_and_keeps_it(coach, service):
     send(coach, "ann", "lake")
     expect(coach.main).to_contain_text("Columns and units: 1.8 Hz")
     assert [trial["duration"] for trial in cohort.trials("ann")] == pytest.approx([200 / 1.8], abs=0.01)
+
+
+def test_a_file_and_its_index_may_be_workbooks(coach, service):
+    cohort, channels = Cohort(service, rowing.SPEC), json.loads(rowing.piece())["channels"]
+    samples = workbook(Data=[list(channels), *map(list, zip(*channels.values(), strict=True))])
+    index = workbook(Index=[["File", "Participant", "Context"], ["piece.xlsx", "Zoë", "lake"]])
+    coach.visit(cohort, view="upload")
+    coach.choose([("piece.xlsx", samples), ("index.xlsx", index), ("~$index.xlsx", b"Excel's lock file")])
+    expect(coach.main.locator(".notes")).to_have_count(0)
+    coach.press("Upload")
+    assert [trial["file"] for trial in cohort.trials("Zoë")] == ["piece.xlsx"]
 
 
 def test_what_a_logger_saved_beside_a_file_goes_with_it(coach, cohort, real_data):

@@ -90,7 +90,11 @@ function urlOf(path, query) {
 /** Names a request's field from its dotted path: ".segments.1.name" is "The name of segment 2". */
 function describeField(path) {
   const numbered = path.replace(/s?\.(\d+)(?=\.|$)/g, (_, index) => ` ${Number(index) + 1}`);
-  const parts = numbered.split(".").filter((part) => part && part !== "[key]");
+  // The path may end in the name of a type that the value was tried as.
+  const parts = numbered
+    .replace(/\.(\[key\]|float|constrained-\w+)$/, "")
+    .split(".")
+    .filter(Boolean);
   return `The ${parts.toReversed().map(spaced).join(" of ") || "entry"}`;
 }
 
@@ -108,11 +112,11 @@ const REWORDINGS = [
   [/give the lesson's `items`/, "write what you said"],
   [/PUT another at models\/current/, "switch to another"],
   [/ with `subskill train` or POST models/, ""],
-  [
-    /`?\b(column|unit)=(\w+)=[\w/^%]*`?/g,
-    (_, part, channel) => `the ${part} of ${spaced(channel)} under “Columns and units”`,
-  ],
-  [/`?\brate=\w+`?/g, "the sample rate under “Columns and units”"],
+  [/with `?rate=\w*`?/g, "under “Columns and units”"],
+  [/`?\brate=\w*`?/g, "the sample rate under “Columns and units”"],
+  [/(use) against=best/i, "$1 their own best"],
+  [/give a later `until`/, "choose a later outing"],
+  [/POST the new settings to \S+reset/, "save the new settings"],
 ];
 
 /** Rewords a message from the API so that it names the page's fields, and no endpoint or parameter. */

@@ -23,6 +23,7 @@ import { updateRoute } from "../core/navigation.js";
 import { noModelCard, trustSummary } from "./models.js";
 
 const POLL_MILLISECONDS = 2000;
+const DOWNLOAD_WAIT_SECONDS = 30; // for pending fits, so that the saved scores are not stale
 const TERMS = ["Percentile", "Subskill", "Score", "90% range", "Inferred", "Unmeasured", "Unusual data"];
 const ORDERS = Object.entries({ best: "Best first", weakest: "Weakest first" });
 
@@ -99,14 +100,19 @@ export async function cohortView(domain, route) {
   const introduction = model ? trustSummary(domain, model) : await noModelCard(domain);
   draw();
   refreshUntilFitted().catch((error) => list.prepend(errorMessage(error)));
-  const downloadButton = (resource, label) => {
-    const save = () => download(`${domain.id}-${resource}.csv`, domain.path(resource), { format: "csv" });
+  const downloadButton = (resource, label, query) => {
+    const save = () =>
+      download(`${domain.id}-${resource}.csv`, domain.path(resource), { format: "csv", ...query });
     return actionButton(`Download ${label}`, save, "quiet");
   };
   const controls = h(
     "div.spread-out.screen-only",
     h("div.row", field("Find", search), field("Sort by", sort), orderField),
-    h("div.row", model && downloadButton("cohort", "scores"), downloadButton("trials", domain.words.trials)),
+    h(
+      "div.row",
+      model && downloadButton("cohort", "scores", { wait: DOWNLOAD_WAIT_SECONDS }),
+      downloadButton("trials", domain.words.trials),
+    ),
   );
   const explanation = muted(
     "Each score has its 90% range in brackets. Where two ranges overlap much, the order could be either way. ",
