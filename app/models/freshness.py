@@ -5,10 +5,13 @@ on a context whose layout a job is about to replace. Ask before reading the mode
 ends in between then leaves the answer marked stale, and never the other way round.
 """
 
+import threading
+from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
+from cachetools import LRUCache, cached
 from sqlalchemy import ColumnElement, Connection, Integer, bindparam, exists, func, select, true
 
 from app.contexts.store import has_pending_work
@@ -17,9 +20,12 @@ from app.models.dependencies import Planner, dependents_of, users_of
 from app.models.library import Library
 from app.models.store import MODELS
 from app.services import Services
+from app.storage.database import Record
 from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
 from app.storage.tables.models import Kind, changes, extensions, fits, models
 from app.storage.tables.operations import jobs
+
+_CACHED_STATES = 32
 
 
 def has_outdated_extensions(model_id: ColumnElement[int] | int) -> ColumnElement[bool]:
@@ -85,6 +91,17 @@ def pending_extensions(
     behind = MODELS.where(models.c.id == model_id, has_outdated_extensions(models.c.id))
     if not (stored := connection.execute(behind).first()):
         return Pending({}, set())
+    recorded = select(func.count(), func.max(changes.c.id)).where(changes.c.model_id == model_id)
+    state = library, model_id, stored.revision, *connection.execute(recorded).one(), until
+    found = _follow_dependencies(state, connection, library, stored, until)
+    return Pending(dict(found.people), set(found.contexts))
+
+
+@cached(LRUCache(_CACHED_STATES), key=lambda state, *_: state, lock=threading.Lock())
+def _follow_dependencies(
+    state: Hashable, connection: Connection, library: Library, stored: Record, until: datetime | None
+) -> Pending:
+    """Follow the outdated extensions to all that they reach. Waiting requests share the result for a state."""
     planner = Planner(connection, stored, library.model(stored.id, stored.revision))
     reached = frontier = planner.without_idle_days(planner.outdated(until))
     while frontier:

@@ -71,7 +71,7 @@ class Service:
         ok(self.domain.put("", {"preset": "racing", "window": window ^ 1}))  # 16 and 17 in turn
         self.settle()
         [(fits, took)] = self.deployment.sql(
-            "SELECT count(*), max(ended_at) - min(started_at) FROM jobs"
+            "SELECT sum(CAST(result ->> 'fits' AS INTEGER)), max(ended_at) - min(started_at) FROM jobs"
             " WHERE id > :id AND state = 'succeeded'",
             id=before,
         )

@@ -29,7 +29,7 @@ from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, day, 
 from tests.harness.in_process import InProcess, in_process
 from worker.runner import Runner
 
-TRAINED, CROWD, REGULARS, DAYS, LAPS = 20, 1000, 10, 365, 4
+TRAINED, CROWD, REGULARS, DAYS, LAPS = 20, 1000, 5, 365, 4
 DAMP_LAPS = 6  # simulated for each regular, of which each day draws LAPS
 MINUTE = 1 / 1440
 
@@ -126,7 +126,7 @@ def crowded_day(club: Club) -> Iterator[Figure]:
 
 
 def year_of_bad_days(club: Club) -> Iterator[Figure]:
-    """Ten known drivers meet a damp track every day, and nobody declares it."""
+    """Five known drivers meet a damp track every day, and nobody declares it."""
     damp: list[list[int]] = [[] for _ in range(REGULARS)]
     for driver, seed in itertools.product(range(REGULARS), range(DAMP_LAPS)):
         body = SIMULATOR.trial(DRIVERS[driver], HOME, 100 + seed, {"surface": "damp"})

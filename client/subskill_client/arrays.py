@@ -25,6 +25,7 @@ class Embeddings(TypedDict):
     participant: NDArray[np.str_]
     trials: NDArray[np.int64]
     group: NDArray[np.str_]  # embeddings compare only within one
+    stale: NDArray[np.bool_]  # pending work could still change the row
     embedding: Array
 
 

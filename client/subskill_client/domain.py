@@ -9,7 +9,7 @@ import numpy as np
 
 from subskill_client.api import Api, Progress
 from subskill_client.arrays import Embeddings, Json, Table, TrialEmbeddings
-from subskill_client.participant import Participant
+from subskill_client.participant import WAIT, Participant
 from subskill_client.wire import Moment, encode, segment
 
 
@@ -55,9 +55,11 @@ class Domain:
         body = file if isinstance(file, bytes) else Path(file)
         return cast(Json, self._api.request("POST", f"{self.path}/index", body, repeatable=True).json())
 
-    def cohort_table(self, *, since: Moment | None = None, model: int | None = None) -> Table:
+    def cohort_table(
+        self, *, since: Moment | None = None, model: int | None = None, wait: float = WAIT
+    ) -> Table:
         """Everyone's percentile and scores, or only of those who changed `since` an earlier `as_of`."""
-        return self._table("cohort", since=since, model=model)
+        return self._table("cohort", since=since, model=model, wait=wait)
 
     def trial_table(self, *, since: Moment | None = None) -> Table:
         """Every trial's metrics and conditions."""
@@ -127,18 +129,22 @@ class Domain:
         files = {name: self._api.request("GET", f"{path}/{job}/{segment(name)}") for name in result["files"]}
         return Evaluation(result["evaluation"], {name: file.content for name, file in files.items()})
 
-    def embeddings(self, model: int, *, last: int | None = None, until: Moment | None = None) -> Embeddings:
+    def embeddings(
+        self, model: int, *, last: int | None = None, until: Moment | None = None, wait: float = WAIT
+    ) -> Embeddings:
         """One row a person. The version is required, since embeddings compare only within one."""
-        return cast(Embeddings, self._columns("embeddings", model, last, until))
+        return cast(Embeddings, self._columns("embeddings", model, last, until, wait))
 
     def trial_embeddings(
-        self, model: int, *, last: int | None = None, until: Moment | None = None
+        self, model: int, *, last: int | None = None, until: Moment | None = None, wait: float = WAIT
     ) -> TrialEmbeddings:
         """One row a trial, from the `last` trials before it."""
-        return cast(TrialEmbeddings, self._columns("embeddings/trials", model, last, until))
+        return cast(TrialEmbeddings, self._columns("embeddings/trials", model, last, until, wait))
 
-    def _columns(self, path: str, model: int, last: int | None, until: Moment | None) -> dict[str, Any]:
-        params = {"model": model, "last": last, "until": until, "format": "npz"}
+    def _columns(
+        self, path: str, model: int, last: int | None, until: Moment | None, wait: float
+    ) -> dict[str, Any]:
+        params = {"model": model, "last": last, "until": until, "wait": wait, "format": "npz"}
         content = self._api.request("GET", f"{self.path}/{path}", params=params).content
         with np.load(io.BytesIO(content), allow_pickle=False) as columns:
             return {**columns, "model": int(columns["model"])}

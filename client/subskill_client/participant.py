@@ -13,7 +13,7 @@ from subskill_client.arrays import Conditions, Json, Traces
 from subskill_client.wire import Moment, encode, pairs, segment, with_arrays, with_nulls, with_sidecar
 
 _CREATED = 201
-_WAIT = 30.0  # seconds
+WAIT = 30.0  # seconds
 
 
 class Basis(TypedDict, total=False):
@@ -140,7 +140,7 @@ class Participant:
         return cast(Traces, answer["samples"])
 
     def skill(
-        self, context: str | None = None, *, wait: float = _WAIT, **basis: Unpack[Basis]
+        self, context: str | None = None, *, wait: float = WAIT, **basis: Unpack[Basis]
     ) -> answers.Skill:
         """Waits up to `wait` seconds for the fit that follows an upload, and is `stale` if none came."""
         answer = self._api.get(f"{self.path}/skill", context=context, wait=wait, **basis)
@@ -158,7 +158,7 @@ class Participant:
         other: str | None = None,
         conditions: Mapping[str, str] | None = None,
         model: int | None = None,
-        wait: float = _WAIT,
+        wait: float = WAIT,
     ) -> answers.Debrief:
         """Return the review of their latest outing there. It needs no model and no cohort.
 
@@ -169,7 +169,7 @@ class Participant:
         answer = self._api.get(f"{self.path}/debrief", context=context, model=model, wait=wait, **params)
         return cast(answers.Debrief, answer)
 
-    def brief(self, context: str, *, wait: float = _WAIT) -> answers.Brief:
+    def brief(self, context: str, *, wait: float = WAIT) -> answers.Brief:
         """Return one steady cue, its cautions and their skill, short enough for a prompt or a voice."""
         return cast(answers.Brief, self._api.get(f"{self.path}/brief", context=context, wait=wait))
 
@@ -221,7 +221,7 @@ class Participant:
         self, context: str, changes: Mapping[str, Mapping[str, float | str]], **setting: Unpack[Setting]
     ) -> answers.Counterfactual:
         """Each subskill's change is `{"to": SCORE}`, `{"by": POINTS}` or `{"donor": PARTICIPANT}`."""
-        body = {"context": context, "changes": changes, "wait": _WAIT, **setting}
+        body = {"context": context, "changes": changes, "wait": WAIT, **setting}
         answer = self._api.request("POST", f"{self.path}/counterfactuals", body, repeatable=True).json()
         return cast(answers.Counterfactual, with_arrays(answer, "current", "counterfactual"))
 
@@ -230,11 +230,11 @@ class Participant:
 
     def _in_context(self, question: str, context: str, setting: Setting) -> Any:
         condition = pairs(setting.pop("conditions", None))
-        setting.setdefault("wait", _WAIT)
+        setting.setdefault("wait", WAIT)
         return self._api.get(f"{self.path}/{question}", context=context, condition=condition, **setting)
 
     def history(
-        self, *, model: int | None = None, last: int | None = None, wait: float = _WAIT
+        self, *, model: int | None = None, last: int | None = None, wait: float = WAIT
     ) -> list[answers.HistoryPoint]:
         """Skill after each trial, all under one model, even if another becomes current meanwhile."""
         path = f"{self.path}/history"
@@ -248,7 +248,7 @@ class Participant:
         *,
         model: int | None = None,
         last: int | None = None,
-        wait: float = _WAIT,
+        wait: float = WAIT,
     ) -> answers.Change:
         """How each score changed between two dates, and whether that exceeds noise."""
         params = {"before": before, "after": after, "model": model, "last": last, "wait": wait}

@@ -8,6 +8,7 @@ from subskill import output
 from subskill.connection import connected
 from subskill.options import DEFAULT_DOMAIN, DomainName, Url, time_option
 from subskill_client import Client
+from subskill_client.participant import WAIT
 
 
 def table(
@@ -28,11 +29,11 @@ def table(
         if as_json:
             read = cohort.cohort_table if rows == "cohort" else cohort.trial_table
             return output.print_json(read(since=since))
-        return _print_csv(client, f"{cohort.path}/{rows}", since)
+        return _print_csv(client, f"{cohort.path}/{rows}", since, WAIT if rows == "cohort" else None)
 
 
-def _print_csv(client: Client, path: str, since: datetime | None) -> None:
-    page = client.request("GET", path, params={"format": "csv", "since": since})
+def _print_csv(client: Client, path: str, since: datetime | None, wait: float | None) -> None:
+    page = client.request("GET", path, params={"format": "csv", "since": since, "wait": wait})
     sys.stdout.buffer.write(page.content)
     output.say(f"For what changes next: --since {page.headers['X-As-Of']}", stderr=True)
     while "next" in page.links:

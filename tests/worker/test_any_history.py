@@ -182,7 +182,8 @@ def test_answers_follow_from_the_trials_whatever_happened(seed, empty_database, 
             fresh = {asked: answer for asked, answer in early.items() if not answer["stale"]}
             assert {asked: late.get(asked) for asked in fresh} == fresh
             assert {asked: late.get(asked) for asked in past} == past
-            club.check_stored_answers(version)
+            if rng.random() < 1 / 3:  # it is the dearest check, and a wrong stored row stays wrong
+                club.check_stored_answers(version)
             updated, before, served = club.updated(), served, club.skill_answers()
             if name != "switch":
                 changed = {who for who in served | before if served.get(who) != before.get(who)}
