@@ -101,7 +101,7 @@ def pending_extensions(
 def _follow_dependencies(
     state: Hashable, connection: Connection, library: Library, stored: Record, until: datetime | None
 ) -> Pending:
-    """Follow the outdated extensions to all that they reach. Waiting requests share the result for a state."""
+    """Follow the outdated extensions to all that they reach. Requests in one `state` share the result."""
     planner = Planner(connection, stored, library.model(stored.id, stored.revision))
     reached = frontier = planner.without_idle_days(planner.outdated(until))
     while frontier:

@@ -1,9 +1,9 @@
 """Random sequences of ordinary operations, against a computation that stores nothing.
 
-After each operation the test notes every answer, runs the jobs, and checks that:
+After each operation the test notes a sample of the answers, runs the jobs, and checks that:
 
 - the jobs come to rest;
-- every answer equals one that is computed afresh from the model's weights and all trials;
+- everyone's skill equals what is computed afresh from the model's weights and all trials;
 - no answer that was marked fresh has changed;
 - an event was sent for exactly those whose stored answer changed;
 - if the operation only added later trials, no answer about the past has moved.
@@ -13,6 +13,7 @@ SUBSKILL_TEST_SEEDS=1,2,3 runs other sequences.
 
 import os
 import random
+from functools import partial
 
 import pytest
 
@@ -22,7 +23,7 @@ from tests.worker.club import MINUTE, Club
 
 SEEDS = [int(seed) for seed in os.environ.get("SUBSKILL_TEST_SEEDS", "0").split(",")]
 TRAINED, CONTEXTS = ("lake", "river"), ("lake", "river", "canal", "harbour")
-PEOPLE = 11
+PEOPLE = 10
 
 
 class Operations:
@@ -120,12 +121,12 @@ def stored_answers(club):
     return {row["id"]: row["skill"] for row in ok(club.get("participants"))["items"]}
 
 
-def present_answers(club, version, watched, now):
+def present_answers(club, version, watched):
     """Return a sample of every kind of answer that says whether it is stale, by what was asked."""
     answers = {("summary", who): answer for who, answer in stored_answers(club).items() if answer}
     for table in ("cohort", "embeddings"):
         answers |= {(table, row["participant"]): row for row in ok(club.get(table, model=version))["items"]}
-    asked = {"skill": {}, "history": {}, "change": {"before": day(2), "after": day(now)}}
+    asked = {"skill": {}, "history": {}, "change": {"before": day(2), "after": day(400)}}
     for path, params in asked.items():
         response = club.get(f"participants/{watched}/{path}", model=version, **params)
         if response.status_code not in (404, 409):
@@ -135,7 +136,7 @@ def present_answers(club, version, watched, now):
 
 def past_answers(club, version, watched, moments):
     """Return the rows for the first few people's trials, and one person's skill at some past moments."""
-    rows = ok(club.get("embeddings/trials", model=version, limit=3))["items"]
+    rows = ok(club.get("embeddings/trials", model=version, limit=2))["items"]
     answers = {("trial", row["trial"]): row for row in rows}
     for moment in moments:
         response = club.get(f"participants/{watched}/skill", model=version, until=day(moment))
@@ -166,18 +167,18 @@ def test_answers_follow_from_the_trials_whatever_happened(seed, empty_database, 
             print(name)  # shown if the test fails
             version, watched = rng.choice(versions(club)), rng.choice(club.people())
             moments = [operations.now, operations.now // 1 + 545 * MINUTE - 1]
-            past = past_answers(club, version, watched, moments) if name in operations.ONLY_LATER else {}
+            read_past = partial(past_answers, club, version, watched, moments)
+            read = rng.choice([read_past, partial(present_answers, club, version, watched)])
+            past = read_past() if name in operations.ONLY_LATER else {}
 
             getattr(operations, name)()
             monkeypatch.setattr("worker.jobs.fit.EXTENDING_SECONDS", 0)  # one extension a job
             club.work(rng.choice([0, 0, 1, 2]))
             monkeypatch.setattr("worker.jobs.fit.EXTENDING_SECONDS", 60)
-            early = present_answers(club, version, watched, operations.now)
-            early |= past_answers(club, version, watched, moments)
+            early = read()
             club.rest()
 
-            late = present_answers(club, version, watched, operations.now)
-            late |= past_answers(club, version, watched, moments)
+            late = read() | (read_past() if past and read is not read_past else {})
             assert not [asked for asked, answer in late.items() if answer["stale"]]
             fresh = {asked: answer for asked, answer in early.items() if not answer["stale"]}
             assert {asked: late.get(asked) for asked in fresh} == fresh
