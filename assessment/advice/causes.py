@@ -159,7 +159,7 @@ def _first_fact(losses: Losses, stages: Array, sizes: Array) -> str | None:
     for stage in np.flatnonzero((stages >= _FAIR_PART * stages.max()) | (stages == stages.max())):
         here = np.where(stage_of == stage, sizes, 0)
         if len(large := np.flatnonzero(here >= max(_COMPARABLE * (here * is_input).max(), 1))):
-            return list(quantities)[large[0]]
+            return list(quantities)[int(large[0])]
     return None
 
 

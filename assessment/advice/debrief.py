@@ -178,7 +178,8 @@ def _segments(now: Diagnosis) -> list[SegmentReview]:
                 facts[name].spread, facts[name].clear = spread, differs
         if losses.costs.timed and TIME in facts:
             facts[TIME].clear = clear_loss
-            facts[TIME].reference = loss and round(facts[TIME].own + sign(now.spec) * loss.value, DECIMALS)
+            if loss:
+                facts[TIME].reference = round(facts[TIME].own + sign(now.spec) * loss.value, DECIMALS)
         reviews.append(
             SegmentReview.model_construct(
                 **dict(segment),

@@ -335,7 +335,7 @@ class Diagnosis:
         for fault in (fault for fault in self.faults if fault.fact and fault.proven):
             by_cause[fault.cause, self.compared.gap(fault.segment, fault.fact or "") > 0].append(fault)
         for faults in sorted(by_cause.values(), key=lambda each: -sum(lost[fault.losing] for fault in each)):
-            first = faults[0]
+            first, fact = faults[0], self.compared.quantities[faults[0].fact or ""]
             contexts = [
                 name for name, there in elsewhere.items() if first.cause in (f.cause for f in there.chosen)
             ]
@@ -344,9 +344,7 @@ class Diagnosis:
                     [self.spoken(segment) for segment in sorted(fault.segment for fault in faults)]
                 )
                 cost = amount(self.spec, sum(lost[fault.losing] for fault in faults))
-                what = (
-                    f"the {first.cause}" if first.incident else f"your {self._kinds(first)[-1].label.lower()}"
-                )
+                what = f"the {first.cause}" if first.incident else f"your {fact.label.lower()}"
                 also = f" It shows at {listed(contexts)} too." if contexts else ""
                 yield faults, contexts, f"One fault, {what}, costs {cost} over {where}.{also}"
 

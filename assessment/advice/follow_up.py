@@ -44,7 +44,9 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
         [g.p_value() < ALPHA / len(stages) / np.where(g.value < 0, 1, len(given)) for g in stages]
     )
     for item, segment in zip(given, segments, strict=True):
-        counted[quantities[item.cause].stage if item.cause in quantities else slice(None), segment] = True
+        counted[
+            quantities[item.cause].stage if item.cause and item.cause in quantities else slice(None), segment
+        ] = True
     gap = Difference(value.sum(0, where=counted), np.sqrt((error**2).sum(0, where=counted)), df.min(0))
     p_values = gap.p_value()
     gains = Estimates(gap.value, gap.value - gap.margin(), gap.value + gap.margin(), p_values < ALPHA)
@@ -63,7 +65,7 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
     items = []
     for item, segment in zip(given, segments, strict=True):
         name, gain, moved = now.spoken(segment), gains.at(segment), ""
-        if item.fact in quantities and item.change:
+        if item.fact and item.fact in quantities and item.change:
             at, quantity = (segment, list(quantities).index(item.fact)), quantities[item.fact]
             if moves.value[at] * item.change * gap.value[segment] > 0 and moves.p_value()[at] < _BORNE_OUT:
                 was, became = (quantity.text(spec, side.mean[at], moves.value[at]) for side in (old, new))

@@ -12,6 +12,7 @@ from scipy.ndimage import median_filter
 
 from sports.facts import average
 from sports.racing.facts.corners import Bends, over_spans
+from sports.racing.facts.quantities import QUANTITIES
 from sports.signals import Indexes, Mask
 from sports.trial import Array, Channels
 
@@ -95,7 +96,11 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
         gaining = gaining[:, bends.points]
         usual = np.fmax.reduce(np.where(bends.between(bends.final, bends.leaving), average(gaining), 0), -1)
         columns["acceleration_point"] = _first_after(_rises(gaining, _DRIVING * usual[:, None]), released)
-    return found | {name: step * (bends.first + column) for name, column in columns.items()}
+    for name, column in columns.items():
+        # A lap that skips one of two stages may show no sign of it but an event far from everyone else's.
+        matched = step * np.abs(column - _usual(column)) <= QUANTITIES[name].plausible
+        found[name] = np.where(matched, step * (bends.first + column), np.nan)
+    return found
 
 
 def _match_zones(onsets: Array, apart: float) -> tuple[Array, Array, Array]:
@@ -107,7 +112,9 @@ def _match_zones(onsets: Array, apart: float) -> tuple[Array, Array, Array]:
     twice = np.isfinite(onsets).sum(-1) > 1
     first_zone = _usual(np.fmin.reduce(onsets, -1))
     second_zone = _usual(np.where(twice, np.fmax.reduce(onsets, -1), np.nan))
-    second_zone[(twice.mean(0) < _TWICE) | ~(second_zone - first_zone >= apart)] = np.nan
+    second_zone[
+        (twice.sum(0) < _TWICE * np.isfinite(onsets).any(-1).sum(0)) | ~(second_zone - first_zone >= apart)
+    ] = np.nan
     in_second = onsets > ((first_zone + second_zone) / 2)[:, None]
     return (
         _nearest(np.where(in_second, np.nan, onsets), first_zone),
@@ -117,7 +124,7 @@ def _match_zones(onsets: Array, apart: float) -> tuple[Array, Array, Array]:
 
 
 def _usual(columns: Array) -> Array:
-    """Return the lower median over the laps. Unlike a mean, it is a place at which some lap did brake."""
+    """Return the lower median over the laps. Unlike a mean, it is a place where some lap has the event."""
     rank = np.maximum(np.isfinite(columns).sum(0) - 1, 0) // 2
     return np.asarray(np.take_along_axis(np.sort(columns, 0), rank[None], 0)[0])
 

@@ -136,9 +136,9 @@ QUANTITIES = {
             ("brake_release", -1),
             ("braking_strength", -1),
             ("gear", 1),
-            *_LINE,
             *_HANDS,
             ("brake_point", 1),
+            *_LINE,
             ("throttle_point", -1),
             ("acceleration_point", -1),
             ("coasting", -1),
@@ -290,10 +290,10 @@ _LATE_APEX = replace(
     _OVERSHOOT,
     signs=(
         *(
-            {fast: 0.8, "minimum_speed": -1}
+            {fast: 0.8, "minimum_speed": -1.5}
             for fast in ("turn_in_speed", "braking_speed", "late_entry_speed")
         ),
-        {"entry_speed": 2, "minimum_speed": -2},
+        {"entry_speed": 3, "minimum_speed": -2},
         {"minimum_at": 2, "brake_release": 1.5, "minimum_speed": -1.5},
         {"minimum_at": 1.5, "speed_scrubbed": 1.5, "minimum_speed": -1},
     ),

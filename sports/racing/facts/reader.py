@@ -78,7 +78,7 @@ class LapFacts:
             attribution=partial(
                 attribution, (speed, trials[TIME]), usual, minimum, bends, edges, step, layout.closed
             ),
-            incidents=incidents("steering" in trials and np.isfinite(trials["steering"]).any(1).all()),
+            incidents=incidents("steering" in trials and bool(np.isfinite(trials["steering"]).any(1).all())),
         )
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:

@@ -236,6 +236,12 @@ def test_where_everyone_brakes_twice_each_application_is_compared_with_its_like(
     assert second == pytest.approx([377] * 4, abs=6)
 
 
+def test_a_mean_brake_point_never_lies_between_two_stages_even_if_no_lap_shows_both():
+    laps = [only(corner(brake_at=at)) for at in (200, 204, 208, 310, 314)]
+    mean = compare_segments(RACING, LAYOUT, laps[:1], laps[1:]).describe([True], "it")[0][0]["brake_point"]
+    assert mean.reference == pytest.approx(mean.own, abs=15)
+
+
 def test_steering_trail_braking_and_gear_are_read_whichever_way_the_logger_counts():
     turn = np.interp(AXIS, [400, 440, 540, 600], [0, 1, 1, 0])
     calm = corner() | {"lateral_accel": 12 * turn, "steering": 90 * turn, "gear": np.where(AXIS > 400, 3, 5)}
