@@ -11,6 +11,7 @@ from sports.simulator import Fault
 from tests.app.modes import distributed_only, embedded_only
 from tests.harness import rowing
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok, refused
+from tests.harness.commands import CommandLine, environment
 from tests.harness.deployment import eventually
 
 ADVICE = (
@@ -184,6 +185,24 @@ def test_the_largest_comparable_set_is_reviewed_unless_the_caller_chooses(embedd
     assert "It has: water=rough" in detail
     assert "flat, rough" in refused(debrief(cohort, "ann", context="lake", condition="water=icy"), 422)
     assert "named values" in refused(debrief(cohort, "ann", context="lake", condition="wind=3"), 422)
+
+
+def test_the_command_line_chooses_conditions_gives_a_brief_and_keeps_lessons(embedded_service, tmp_path):
+    cohort = Cohort(embedded_service, rowing.SPEC | {"conditions": {"water": {"values": ["flat", "rough"]}}})
+    for minute, water in enumerate(("flat", "flat", "rough")):
+        row(cohort, "ann", 3 * minute, condition=f"water={water}")
+    cli = CommandLine(tmp_path, environment(**embedded_service.settings))
+
+    def printed(*arguments):
+        return cli(*arguments, "--domain", cohort.name).stdout
+
+    chosen = json.loads(printed("debrief", "ann", "--condition", "water=rough", "--wait", "5", "--json"))
+    assert [trial["used"] for trial in chosen["outing"]] == [False, False, True]
+    assert "nothing clear to change" in printed("brief", "ann")
+    lesson = json.loads(printed("lessons", "add", "ann", "--segment", "S2", "--drill", "pauses", "--json"))
+    assert "pauses" in printed("lessons", "list", "ann")
+    printed("lessons", "delete", "ann", str(lesson["id"]))
+    assert ok(cohort.get("participants/ann/lessons"))["items"] == []
 
 
 def test_a_past_debrief_uses_nothing_that_anyone_recorded_later(service):
