@@ -257,11 +257,13 @@ def departure(
     aside = np.abs(side)
     if not (seen := aside[np.isfinite(aside)]).size or seen.max() < MIN_DEPARTURE:
         return None
-    limit = max(MIN_DEPARTURE, LINE_MULTIPLE * quantile(seen, 0.75))
     # The metres and the seconds that the lap gains from point to point, beyond what it gains anywhere.
     steps = np.diff(place)
     gains, slowness = steps - np.diff(rolled), usual_speed / speed
     savings = steps * ((median(slowness) - slowness) / usual_speed)[1:]
+    # A position that jitters along the course is no surer across it.
+    jitter = quantile(np.abs(np.diff(gains)), 0.75)
+    limit = max(MIN_DEPARTURE + jitter, LINE_MULTIPLE * quantile(seen, 0.75))
     # The two halves of a chicane are one departure, though the car crosses the path between them.
     is_beside = maximum_filter1d(aside > limit / 2, 5)
     *leads, beside = running_sum(np.array([gains - median(gains), savings, is_beside[1:]]))
