@@ -237,7 +237,7 @@ def test_where_everyone_brakes_twice_each_application_is_compared_with_its_like(
 
 
 def test_a_mean_brake_point_never_lies_between_two_stages_even_if_no_lap_shows_both():
-    laps = [only(corner(brake_at=at)) for at in (200, 204, 208, 310, 314)]
+    laps = [only(corner(brake_at=at), "brake_pressure") for at in (200, 204, 208, 310, 314)]
     mean = compare_segments(RACING, LAYOUT, laps[:1], laps[1:]).describe([True], "it")[0][0]["brake_point"]
     assert mean.reference == pytest.approx(mean.own, abs=15)
 
