@@ -12,7 +12,7 @@ each estimate records when it became known, so a later trial never changes what 
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from math import inf, log, log1p, pi
@@ -54,6 +54,13 @@ class DayEffect:
     variance: Tensor  # [S], that it adds to a participant's mean trial, in units of one trial's
     values: Tensor  # [S, T * D + M], on the trajectory and then on the transformed metrics
 
+    @cached_property
+    def latest_first(self) -> list[tuple[float, float, float, int, "Shift"]]:
+        """The same estimates as plain values, because a fit looks up every trial in them."""
+        shifts = (Shift(*pair, witnessed=True) for pair in zip(self.values, self.variance.tolist(), strict=True))
+        columns = self.known, self.start, self.end, self.condition
+        return list(zip(*(column.tolist() for column in columns), shifts, strict=True))[::-1]
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -76,17 +83,17 @@ class Timeline:
         """For each declared value that training never met, the first day that showed its effect, and that."""
         found: dict[int, tuple[int, Shift]] = {}
         for day, effect in sorted(self.days.items(), reverse=True):
-            for row in (effect.start.isinf() & (effect.known <= self.now)).nonzero()[:, 0].tolist():
-                shift = Shift(effect.values[row], float(effect.variance[row]), witnessed=False)
-                found[int(effect.condition[row])] = day, shift
+            for known, start, _, condition, shift in reversed(effect.latest_first):
+                if start == inf and known <= self.now:
+                    found[condition] = day, replace(shift, witnessed=False)
         return found
 
     def shift(self, time: float, condition: int) -> Shift | None:
         """Return the effect on a trial made at `time` under that unknown declared value, if there is one."""
         if effect := self.days.get(int(time // 1)):
-            applies = (effect.start <= time) & (time <= effect.end) & (effect.condition == condition)
-            if rows := (applies & (effect.known <= self.now)).nonzero()[:, 0].tolist():
-                return Shift(effect.values[rows[-1]], float(effect.variance[rows[-1]]), witnessed=True)
+            for known, start, end, under, shift in effect.latest_first:
+                if known <= self.now and start <= time <= end and under == condition:
+                    return shift
         if condition == NO_CONDITION or condition not in self.lasting:
             return None
         first_day, shift = self.lasting[condition]

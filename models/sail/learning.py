@@ -138,7 +138,8 @@ class Learning:
 
     def progress(self, series: Series) -> "Progress":
         """Return what this person is expected to have gained, by their posterior over kinds of learner."""
-        if not len(self.shares):
+        # One block says nothing of a person's kind, and the trimmed mean below leaves out rare kinds.
+        if not len(self.shares) or (not series.block[-1] and self.shares[0] >= 1 - TRIMMED):
             return Progress(torch.zeros_like(series.days), torch.zeros_like(series.days), 0.0)
         last = series.block[-1]
         next_trial = series.blocks.new_tensor(

@@ -38,18 +38,19 @@ def winsorised(values: Tensor, reach: float = 5.0) -> Tensor:
 
 
 def smooth(values: Tensor, width: float) -> Tensor:
-    """A Gaussian average along the grid of [..., T, D], `width` steps wide."""
-    kernel, missing = _kernel(values.shape[-2], width, values.dtype, values.device), values.isnan()
+    """Return a Gaussian average along the grid of [..., T, D], `width` steps wide."""
+    kernel, missing = _kernel(values.shape[-2], width, values.device), values.isnan()
+    rows = values.float().mT  # in single precision, because reading the kernel takes most of the time
     if not missing.any():
-        return (values.mT @ kernel).mT
-    sums, cover = torch.stack([values.nan_to_num().mT, (~missing).to(values.dtype).mT]) @ kernel
-    smoothed: Tensor = (sums / cover).mT.masked_fill(missing, torch.nan)
+        return (rows @ kernel).mT.to(values.dtype)
+    sums, cover = torch.stack([rows.nan_to_num(), (~missing).float().mT]) @ kernel
+    smoothed: Tensor = (sums / cover).mT.to(values.dtype).masked_fill(missing, torch.nan)
     return smoothed
 
 
 @lru_cache(maxsize=32)
-def _kernel(count: int, width: float, dtype: torch.dtype, device: torch.device) -> Tensor:
-    points = torch.arange(count, dtype=dtype, device=device)
+def _kernel(count: int, width: float, device: torch.device) -> Tensor:
+    points = torch.arange(count, dtype=torch.float32, device=device)
     bell = torch.exp(-0.5 * ((points[:, None] - points) / width).clamp(-8, 8) ** 2)
     return bell / bell.sum(0)
 
