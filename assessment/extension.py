@@ -19,15 +19,14 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 
-from assessment.arrays import DAY
+from assessment.arrays import DAY, sound
 from assessment.errors import NotReadyError
 from assessment.fitting import recent, window_of
-from assessment.groups import group_for
 from assessment.model import ADDITION, DAY_EFFECT, INSTANT, Addition, Model, as_tensor
 from assessment.records import Context, Person
-from assessment.screening import sound
+from assessment.references import group_for
+from models.recipe import pack
 from models.sail.day_effects import QUORUM
-from models.state import pack
 
 FOUNDERS, FIRST_DAY = 64, timedelta(hours=12)
 """An added context's bases come from the first day there of its first participants. What they learn later is

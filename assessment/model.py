@@ -19,11 +19,10 @@ from assessment.errors import NotReadyError
 from assessment.records import Context, Person
 from models.cohort import Cohort
 from models.format1.model import StoredModel
-from models.recipe import Extensible, Recipe, State, Trained
+from models.recipe import Extensible, Recipe, State, Trained, unpack
 from models.recipes import RECIPES
 from models.sail.day_effects import DayEffect
 from models.sail.model import Sail
-from models.state import unpack
 from sports.catalogue import PRESETS
 from sports.spec import DomainSpec
 from sports.trial import Array

@@ -1,17 +1,193 @@
-"""Turns held-out results into a model's report, and into the corrections that its answers get."""
+"""Tries a model on people whom it did not train on, and turns the results into its report and calibration.
 
-from collections.abc import Sequence
+Training calls this for each fold. A held-out person's first trials are given, and the rest are predicted.
+Where performance is a rating or an outcome, it is also forecast from trials alone.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from assessment.answers import Report, SubskillReport
-from assessment.forecast import Forecast, rank_correlation
-from assessment.held_out import HeldOut, Retest
+from assessment.fitting import fit, fit_all, step, window_of
 from assessment.model import Calibration, Model
-from assessment.records import Context, Person
+from assessment.prediction import typical
+from assessment.records import Context, Person, TrialRecord, count_visitors
 from assessment.skill import Z90
-from sports.spec import DomainSpec
+from models.baselines import plain
+from models.cohort import Cohort
+from models.recipe import Outcome
+from models.summary import Frame
+from sports.spec import DURATION, Conditions, DomainSpec
 from sports.trial import Array
+
+FOLDS = 4
+ENOUGH_PEOPLE = 200
+"""Folds stop once they hold this many people between them."""
+CONTEXTS_REBUILT = 400
+"""Or before they would build bases for more contexts than this, as each fold builds them all again."""
+COMPARED = 12
+"""The fullest contexts, in which plain methods foretell trials beside the model."""
+GIVEN, LATER = 4, 8
+
+
+@dataclass(frozen=True)
+class Retest:
+    first: Array  # [K + 1], scores and position from the first trials alone
+    later: Array  # [K + 1], and from the later ones
+    change: Array  # [K + 1], from one to the other, in the standard deviations that the model claims
+    errors: dict[str, list[float]]  # by method, the mean squared error in each context
+    surprises: list[float]  # how far each later trial's performance was from foretold, in standard deviations
+    first_performance: float  # the median, in standard deviations of the context
+    later_performance: float
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    scores: Array  # [K + 1], from all their trials and no drill
+    observed: np.ndarray  # [K]
+    drills: Array  # [M]
+    misfit: float
+    retest: Retest | None  # None for someone with one trial
+
+
+def folds(periods: Sequence[Person], seed: int) -> list[set[str]]:
+    names = np.random.default_rng(seed).permutation(sorted({period.name for period in periods})).tolist()
+    parts = [set(names[start::FOLDS]) for start in range(FOLDS)]
+    affordable = max(CONTEXTS_REBUILT // len(count_visitors(periods)), 1)
+    return parts[: min(-(-ENOUGH_PEOPLE // len(parts[0])), affordable)]
+
+
+def try_on(
+    model: Model, contexts: Sequence[Context], trained_on: Sequence[Person], held_out: Sequence[Person]
+) -> Iterator[HeldOut]:
+    # One period a person, so that each counts once.
+    longest = {period.name: period for period in sorted(held_out, key=lambda period: len(period.trials))}
+    people = [window_of(model, period, GIVEN + LATER) for period in longest.values()]
+    people = [person for person in people if person.trials]
+    repeaters = [Person(person.name, person.trials) for person in people if len(person.trials) > 1]
+    retests = (
+        dict(_retest_each(model, contexts, model.columns.cohort(trained_on), repeaters)) if repeaters else {}
+    )
+    rows, offsets = model.readout
+    undrilled = [Person(person.name, person.trials) for person in people]
+    for person, whole in zip(people, fit_all(model, undrilled, model.spec.window), strict=True):
+        drills = model.columns.cohort([Person(person.name, [], person.drills)]).drills[0].numpy()
+        yield HeldOut(
+            rows @ whole.mean + offsets, whole.observed, drills, whole.misfit, retests.get(person.name)
+        )
+
+
+def _retest_each(
+    model: Model, contexts: Sequence[Context], training: Cohort, people: Sequence[Person]
+) -> Iterator[tuple[str, Retest]]:
+    counts = [min(GIVEN, len(person.trials) // 2) for person in people]
+    firsts = [Person(p.name, p.trials[:count]) for p, count in zip(people, counts, strict=True)]
+    laters = [Person(p.name, p.trials[count:]) for p, count in zip(people, counts, strict=True)]
+    given, rest = model.columns.cohort(firsts), model.columns.cohort(laters)
+    fits = [fit(model, first, GIVEN) for first in firsts]
+    errors: list[dict[str, list[float]]] = [defaultdict(list) for _ in people]
+    surprises: list[list[float]] = [[] for _ in people]
+    fullest = sorted(rest.contexts, key=lambda key: -len(training.contexts[key].period))[:COMPARED]
+    taught, shown = training.within(fullest), given.within(fullest)
+    for context in (context for context in contexts if context.key in rest.contexts):
+        trials, frame = rest.contexts[context.key], Frame.of(training.contexts[context.key])
+        predictors = plain.PREDICTORS if context.key in fullest else {}
+        rivals = {name: predictor(taught, shown, context.key) for name, predictor in predictors.items()}
+        for row in trials.period.unique().tolist():
+            own = trials.period == row
+            here = [trial for trial in laters[row].trials if trial.context == context.key]
+            foretold = typical(model, fits[row], context, _declared(model, here[0]))
+            guesses = {name: guess[row] for name, guess in rivals.items()}
+            if guesses:
+                guesses["model"] = torch.from_numpy(model.columns.trajectories([foretold.channels])[0])
+            for name, guess in guesses.items():
+                misses = frame.deviations(trials.trajectories[own]) - frame.deviations(guess[None])
+                errors[row][name].append(float(misses.square().nanmean()))
+            same = torch.tensor([trial.conditions == here[0].conditions for trial in here])
+            surprises[row] += _standardised_misses(foretold.outcome, trials.metrics[own, -1][same])
+
+    rows, offsets = model.readout
+    medians = zip(*(plain.median_performance(training, half).tolist() for half in (given, rest)), strict=True)
+    for row, (first, later, performances) in enumerate(
+        zip(fits, fit_all(model, laters, GIVEN + LATER), medians, strict=True)
+    ):
+        moved = step(model, firsts[row], laters[row])
+        halves = rows @ first.mean + offsets, rows @ later.mean + offsets
+        yield (
+            people[row].name,
+            Retest(*halves, moved.values / moved.deviations, errors[row], surprises[row], *performances),
+        )
+
+
+def _declared(model: Model, trial: TrialRecord) -> Conditions:
+    return {name: value for name, value in trial.conditions.items() if name in model.spec.conditions}
+
+
+def _standardised_misses(foretold: Outcome, performances: torch.Tensor) -> list[float]:
+    middle, (low, high) = foretold.metrics[-1], foretold.performance_range
+    misses = performances - middle
+    return (Z90 * misses / torch.where(misses > 0, high - middle, low - middle)).tolist()
+
+
+MIN_TO_CHOOSE_METRIC = 4
+
+
+@dataclass(frozen=True)
+class Forecast:
+    truth: float  # the person's mean
+    guesses: dict[str, float]  # by method
+
+
+def forecasts(model: Model, trained_on: Sequence[Person], held_out: Sequence[Person]) -> Iterator[Forecast]:
+    """None where every trial gives its own performance.
+
+    The plain ways are lines through the training people.
+    """
+    spec, measure = model.spec, model.spec.performance.metric
+    if measure == DURATION or spec.metric(measure).channel:
+        return
+    names = [DURATION, *(name for name in spec.metrics if name not in (measure, DURATION)), measure]
+    known, new = (np.array([_means(spec, p, names) for p in people]) for people in (trained_on, held_out))
+    agreement, guesses = np.zeros(len(names) - 1), np.full((len(new), len(names) - 1), np.nan)
+    for index in range(len(agreement)):
+        pairs = known[np.isfinite(known[:, [index, -1]]).all(1)][:, [index, -1]]
+        if len(pairs) >= MIN_TO_CHOOSE_METRIC and (np.ptp(pairs, axis=0) > 1e-6 * np.abs(pairs).max(0)).all():
+            agreement[index] = abs(rank_correlation(*pairs.T))
+            guesses[:, index] = np.polyval(np.polyfit(pairs[:, 0], pairs[:, 1], 1), new[:, index])
+    rows, offsets = model.readout
+    fits = fit_all(model, (_without(person, measure) for person in held_out), spec.window)
+    for fitted, truth, own in zip(fits, new[:, -1], guesses, strict=True):
+        if fitted.trials:
+            position = float(rows[-1] @ fitted.mean + offsets[-1]) if rows[-1].any() else np.nan
+            yield Forecast(
+                truth, {"model": position, DURATION: own[0], "best_metric": own[agreement.argmax()]}
+            )
+
+
+def rank_correlation(first: Array, second: Array) -> float:
+    """Spearman's."""
+    ranks = []
+    for values in (first, second):
+        ordered = np.sort(values)
+        ranks.append(np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right"))
+    return float(np.corrcoef(ranks)[0, 1])
+
+
+def _means(spec: DomainSpec, person: Person, names: Sequence[str]) -> list[float]:
+    rows = [trial.metrics for trial in person.trials] + [drill.values for drill in person.drills]
+    values = ([spec.metric(name).merit(row[name]) for row in rows if name in row] for name in names)
+    return [float(np.mean(own)) if own else np.nan for own in values]
+
+
+def _without(person: Person, measure: str) -> Person:
+    trials = [replace(t, metrics={n: v for n, v in t.metrics.items() if n != measure}) for t in person.trials]
+    drills = [replace(d, values={n: v for n, v in d.values.items() if n != measure}) for d in person.drills]
+    return Person(person.name, trials, drills)
+
 
 MIN_PEOPLE = 6
 MIN_RELIABILITY, PRIOR_RELIABILITY = 0.2, 0.5

@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 from assessment.extension import build_bases
 from assessment.fitting import fit
-from assessment.forecast import rank_correlation
 from assessment.records import Context, Person, TrialRecord
+from assessment.report import rank_correlation
 from assessment.skill import scores
 from assessment.training import TrainingSettings, assemble
 from models.recipes import RECIPES

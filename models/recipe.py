@@ -1,8 +1,8 @@
-"""What a way of training SAIL must give, so that any recipe can answer every question."""
+"""What a way of training SAIL must give, so that any recipe can answer every question and be stored."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
 from torch import Tensor
 
@@ -91,3 +91,28 @@ class Recipe:
     load: Callable[[State], Trained]
     augments: bool = False  # it learns better from a small cohort when synthetic people are added
     min_participants: int = 4  # people whom a context needs for bases
+
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Part = TypeVar("Part", bound="DataclassInstance")
+
+
+def pack(part: "DataclassInstance", prefix: str) -> State:
+    state: State = {}
+    for member in fields(part):
+        value: Any = getattr(part, member.name)
+        name = f"{prefix}.{member.name}"
+        state |= pack(value, name) if is_dataclass(member.type) else {name: value.cpu().contiguous().clone()}
+    return state
+
+
+def unpack(kind: type[Part], prefix: str, state: State) -> Part:
+    values: dict[str, Any] = {}
+    for member in fields(kind):
+        name, inner = f"{prefix}.{member.name}", member.type
+        values[member.name] = (
+            unpack(inner, name, state) if isinstance(inner, type) and is_dataclass(inner) else state[name]
+        )
+    return kind(**values)

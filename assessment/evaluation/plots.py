@@ -5,8 +5,8 @@ from functools import partial
 from io import BytesIO
 from typing import NamedTuple
 
+from assessment.evaluation.measures import COMPOSITES, MEASURES
 from assessment.evaluation.results import Evaluation, MethodName
-from assessment.evaluation.summaries import COMPOSITES, MEASURES
 from assessment.evaluation.table import TITLES, title
 
 OURS, OTHERS = "#c2410c", "#475569"

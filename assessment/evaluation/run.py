@@ -6,11 +6,17 @@ import numpy as np
 
 from assessment.arrays import Columns
 from assessment.errors import RefusedError
-from assessment.evaluation.folds import Fold, split
-from assessment.evaluation.measures import FoldResult, measure
-from assessment.evaluation.methods import METHODS
+from assessment.evaluation.measures import (
+    MEASURES,
+    MIN_RATED,
+    FoldResult,
+    agreement,
+    composite_scores,
+    measure,
+    summarise,
+)
+from assessment.evaluation.methods import METHODS, Fold, split
 from assessment.evaluation.results import Evaluation, EvaluationSettings, MethodName, MethodResult
-from assessment.evaluation.summaries import MEASURES, MIN_RATED, agreement, composites, summarise
 from assessment.records import Context, Person, Progress
 from models.baselines.plain import median_performance
 from sports.spec import DomainSpec
@@ -47,7 +53,7 @@ def evaluate(
         name: {kind: summarise([result.measures for result in results[name]], kind) for kind in MEASURES}
         for name in settings.methods
     }
-    summed = composites(measures)
+    summed = composite_scores(measures)
     untrained = next((fold.untrained.name for fold in folds if fold.untrained), None)
     return Evaluation(
         participants=sum(len(fold.held_out) for fold in folds),

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from assessment.answers import Estimate
+from assessment.evaluation.measures import COMPOSITES, MEASURES
 from assessment.evaluation.results import Agreement, Evaluation, Measure, MethodName, MethodResult
-from assessment.evaluation.summaries import COMPOSITES, MEASURES
 
 MISSING = "-"
 TITLES: dict[MethodName, str] = {

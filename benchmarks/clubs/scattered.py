@@ -8,7 +8,7 @@ import numpy as np
 
 from assessment.answers import Estimate
 from assessment.errors import NotReadyError, RefusedError
-from assessment.evaluation.summaries import spearman
+from assessment.evaluation.measures import spearman
 from assessment.records import Person
 from benchmarks.clubs.club import Club
 from benchmarks.clubs.figure import Figure, covered, width

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from assessment.evaluation.summaries import spearman
+from assessment.evaluation.measures import spearman
 from assessment.records import Person, TrialRecord
 from benchmarks.clubs.club import Club
 from benchmarks.clubs.figure import Figure, covered, width

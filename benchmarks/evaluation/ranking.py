@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from assessment.evaluation.measures import agreement
 from assessment.evaluation.results import Agreement, MethodName
 from assessment.evaluation.run import STOPWATCH
-from assessment.evaluation.summaries import agreement
 from benchmarks.evaluation.cohorts import REAL, rows
 from benchmarks.evaluation.runs import load
 

@@ -6,9 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from assessment.arrays import Columns
-from assessment.evaluation.folds import Fold, split
 from assessment.evaluation.measures import measure
-from assessment.evaluation.methods import METHODS, served
+from assessment.evaluation.methods import METHODS, Fold, served, split
 from assessment.evaluation.results import MethodName
 from assessment.evaluation.run import thirds
 from assessment.training import TrainingSettings, train
@@ -21,6 +20,7 @@ from sports.catalogue import PRESETS
 
 SEEDS = (0, 1, 2)
 FOLDS = 4
+PAPERS = ("paper", "paper_without_swaps", "paper_without_bases")
 COHORTS = (*SIMULATED, *COMPARED)
 
 
@@ -43,10 +43,13 @@ class Bench:
     def cohort(self) -> Domain | Simulation:
         if self.name not in SIMULATED:
             return real(self.name, self.data, self.cache)
-        whole = cached(
+        return self.population.turn(self.seed)
+
+    @property
+    def population(self) -> Simulation:
+        return cached(
             self.cache / "cohorts" / self.name, lambda: Simulating(SIMULATED[self.name]).population()
         )
-        return whole.turn(self.seed)
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -80,7 +83,7 @@ class Bench:
         return (
             found
             | measure(assess, fold, FEW, self.groups).measures
-            | truth.measure(assess, method == "default")
+            | truth.measure(assess, method in ("default", *PAPERS))
         )
 
 

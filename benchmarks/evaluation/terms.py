@@ -1,10 +1,12 @@
-"""Trains the default recipe without each of its terms in turn, and scores it against simulated truth."""
+"""Scores the default recipe without each of its terms, or both recipes, against simulated truth."""
 
 import argparse
+import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -12,21 +14,30 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from assessment.evaluation.measures import cosine, in_deviations
-from assessment.evaluation.methods import served
-from assessment.evaluation.summaries import spearman
+from assessment.arrays import Columns
+from assessment.evaluation.measures import cosine, in_deviations, spearman
+from assessment.evaluation.methods import Fold, served
 from assessment.evaluation.table import table
 from assessment.fitting import fit_all
 from assessment.model import Model
 from assessment.training import TrainingSettings, assemble
 from benchmarks.evaluation.cache import CACHE
+from benchmarks.evaluation.promises import intervals
 from benchmarks.evaluation.runs import SEEDS, Bench
-from benchmarks.evaluation.simulation import RAISE, SIMULATED, STUDIED_PEOPLE, Simulation
+from benchmarks.evaluation.simulation import (
+    RAISE,
+    SIMULATED,
+    STUDIED,
+    STUDIED_PEOPLE,
+    TRAINING_TRIALS,
+    Simulation,
+)
 from benchmarks.evaluation.truth import FEW, MANY, Truth
 from models.recipes import RECIPES
 from models.sail import bases, slices, training
+from sports.racing.spec import RACING
 
-SIZES = (20, 70)
+SIZES, TITLES = (20, 70), ("Score", "Cosine", "Gain's error")
 WITHOUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "Nothing": nullcontext,
     "Swaps": lambda: patch.object(slices, "_swapped", lambda means, *_: means),
@@ -57,27 +68,66 @@ def measured(model: Model, truth: Truth) -> list[float]:
     return list(np.nanmean(found, axis=0))
 
 
+def terms(seeds: Sequence[int], cache: Path) -> str:
+    results = defaultdict(list)
+    for bench in (Bench(name, seed, None, cache) for seed in seeds for name in SIMULATED):
+        assert isinstance(bench.cohort, Simulation)
+        truth = Truth(bench.cohort, bench.folds[0])
+        for size, term in product(SIZES, WITHOUT):
+            with WITHOUT[term]():
+                results[term, size].append(measured(_trained(truth.fold, size, "default"), truth))
+            print(bench.name, bench.seed, size, term, np.round(results[term, size][-1], 3), flush=True)
+    titles = [f"{title}, {size}" for size in SIZES for title in TITLES]
+    rows = (
+        [term, *(f"{v:.3f}" for n in SIZES for v in np.mean(results[term, n], axis=0))] for term in WITHOUT
+    )
+    return table(["Without", *titles], rows)
+
+
+def recipes(cache: Path) -> str:
+    """The simulated drivers up to the last studied one are tested, and the others are trained on."""
+    whole = Bench("simulated-racing", 0, None, cache).population
+    tested = [*STUDIED, *range(STUDIED.start)]
+    others = [
+        replace(person, trials=person.trials[:TRAINING_TRIALS]) for person in whole.tested[STUDIED.stop :]
+    ]
+    simulation = replace(
+        whole, tested=[whole.tested[i] for i in tested], truth=[whole.truth[i] for i in tested]
+    )
+    contexts, rows = list(whole.domain.contexts.values()), []
+    fold = Fold.of(Columns(RACING), contexts, contexts[1], others, simulation.tested, 0)
+    truth = Truth(simulation, fold)
+    for size, recipe in product((*SIZES, 300), ("default", "paper")):
+        started = time.process_time()
+        model = _trained(fold, size, recipe)
+        seconds, covered = time.process_time() - started, intervals(model, truth)
+        shares = ", ".join(f"{covered[f'covered/{count}']:.2f}" for count in (1, FEW, MANY))
+        rows.append(
+            [
+                str(size),
+                f"`{recipe}`",
+                *(f"{v:.2f}" for v in measured(model, truth)),
+                shares,
+                f"{seconds:.0f}",
+            ]
+        )
+        print(rows[-1], flush=True)
+    return table(["People", "Recipe", *TITLES, "Coverage at 1, 4 and 16 trials", "Seconds"], rows)
+
+
+def _trained(fold: Fold, people: int, recipe: str) -> Model:
+    settings = TrainingSettings.model_validate({"recipe": recipe, "seed": fold.seed})
+    return assemble(fold.columns.spec, fold.trained, fold.training[:people], RECIPES[recipe], settings)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.evaluation.terms", description=__doc__)
+    parser.add_argument("--recipes", action="store_true", help="compare the recipes at three sizes instead")
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--cache", type=Path, default=CACHE)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    results = defaultdict(list)
-    for bench in (Bench(name, seed, None, options.cache) for seed in options.seeds for name in SIMULATED):
-        assert isinstance(bench.cohort, Simulation)
-        truth = Truth(bench.cohort, fold := bench.folds[0])
-        for size, (term, removed) in ((size, pair) for size in SIZES for pair in WITHOUT.items()):
-            with removed():
-                people, settings = fold.training[:size], TrainingSettings(seed=bench.seed)
-                model = assemble(fold.columns.spec, fold.trained, people, RECIPES["default"], settings)
-                results[term, size].append(measured(model, truth))
-            print(bench.name, bench.seed, size, term, np.round(results[term, size][-1], 3), flush=True)
-    titles = [f"{title}, {size}" for size in SIZES for title in ("Score", "Cosine", "Gain's error")]
-    rows = (
-        [term, *(f"{v:.3f}" for n in SIZES for v in np.mean(results[term, n], axis=0))] for term in WITHOUT
-    )
-    print(table(["Without", *titles], rows))
+    print(recipes(options.cache) if options.recipes else terms(options.seeds, options.cache))
 
 
 if __name__ == "__main__":

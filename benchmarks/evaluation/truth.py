@@ -7,10 +7,8 @@ import numpy as np
 import torch
 
 from assessment.drawing import bounded
-from assessment.evaluation.folds import Fold, within
-from assessment.evaluation.measures import cosine, in_deviations, mean
-from assessment.evaluation.methods import Assess, Effect
-from assessment.evaluation.summaries import spearman
+from assessment.evaluation.measures import cosine, in_deviations, mean, spearman
+from assessment.evaluation.methods import Assess, Effect, Fold, within
 from assessment.records import Person
 from benchmarks.evaluation.simulation import RAISE, STUDIED_PEOPLE, STUDIED_TRIALS, Simulation
 from sports.catalogue import sport_of

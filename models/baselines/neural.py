@@ -1,16 +1,116 @@
-"""The one loop that trains every neural baseline."""
+"""The paper's neural baselines: one encoder under four losses, and linear probes that read its embedding."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor, nn
 
-from models.baselines.objectives import Batch, Objective
+from models.baselines.plain import regress_trials
 from models.cohort import Cohort
-from models.paper.bases import Bases
-from models.paper.plateau import minimise
-from models.paper.training import BATCH, LEARNING_RATE, sample_points
-from models.summary import period_means, standard_metrics
+from models.paper.networks import HIDDEN, Bases, Direct, View
+from models.paper.training import BATCH, LEARNING_RATE, SLICE_WIDTH, masked_error, minimise, sample_points
+from models.summary import Ridge, composites, period_means, spread, standard_metrics, standardised
+
+BETA = 0.003
+CONSTRAINT_WEIGHT = 1.0
+TEMPERATURE = 0.2
+
+
+@dataclass(frozen=True)
+class Batch:
+    view: View
+    trials: Tensor  # [B, T, D], deviations in the context's frame
+    partners: Tensor  # [B, T, D], for each a trial of the same period, with some of its points hidden
+    period: Tensor  # [B]
+    metrics: Tensor  # [B, M], of the trial's period
+
+
+class Encoder(nn.Module):
+    """Reads each point of one trial beside the context's mean trial there, then pools along the trial."""
+
+    def __init__(self, channels: int, latent: int) -> None:
+        super().__init__()
+        self.points = nn.Linear((1 + Direct.cues) * channels, HIDDEN)
+        self.context = nn.Linear(Direct.cues * channels, HIDDEN)
+        self.pooled = nn.Sequential(nn.LayerNorm(HIDDEN), nn.Linear(HIDDEN, HIDDEN), nn.SiLU())
+        self.embedding = nn.Linear(HIDDEN, latent)
+
+    def forward(self, trials: Tensor, view: View) -> Tensor:
+        # A point that was not seen adds nothing to the first layer.
+        deviations, cues = (trials * view.gain).nan_to_num()[:, :, None], view.cues[:, : Direct.cues]
+        inputs = torch.cat([deviations, deviations * cues], 2).flatten(2)
+        context = self.context(cues.flatten(1))
+        features = (self.points(inputs) + context).relu().mean(1) - context.relu().mean(0)
+        embedding: Tensor = self.embedding(self.pooled(features))
+        return embedding
+
+
+class Objective(nn.Module):
+    """Calling one on a batch gives its loss."""
+
+    def __init__(self, channels: int, shows: Tensor) -> None:
+        super().__init__()
+        self.latent = len(shows) * SLICE_WIDTH
+        self.encoder = Encoder(channels, self.latent)
+
+
+class Autoencoder(Objective):
+    def __init__(self, channels: int, shows: Tensor) -> None:
+        super().__init__(channels, shows)
+        self.decoder = Direct(channels, self.latent, slices=1)
+
+    def reconstruction(self, z: Tensor, batch: Batch) -> Tensor:
+        return masked_error(self.decoder(batch.view)(z) * batch.view.gain, batch.trials * batch.view.gain)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.reconstruction(self.encoder(batch.trials, batch.view), batch)
+
+
+class BetaVae(Autoencoder):
+    """BETA weighs the divergence against the mean, not the sum, of the squared errors."""
+
+    def __init__(self, channels: int, shows: Tensor) -> None:
+        super().__init__(channels, shows)
+        self.log_variance = nn.Parameter(torch.full((self.latent,), -2.0))
+
+    def forward(self, batch: Batch) -> Tensor:
+        mean = self.encoder(batch.trials, batch.view)
+        z = mean + (self.log_variance / 2).exp() * torch.randn_like(mean)
+        divergence = (mean.square() + self.log_variance.exp() - self.log_variance - 1).sum(1).mean() / 2
+        return torch.add(self.reconstruction(z, batch), divergence, alpha=BETA)
+
+
+class ConstrainedAutoencoder(Autoencoder):
+    """AE-LC: each subskill's metrics must be a linear function of its slice."""
+
+    def __init__(self, channels: int, shows: Tensor) -> None:
+        super().__init__(channels, shows)
+        self.allowed = shows.repeat_interleave(SLICE_WIDTH, 0)
+        self.constraints = nn.Parameter(torch.rand(self.allowed.shape))
+
+    def forward(self, batch: Batch) -> Tensor:
+        z = self.encoder(batch.trials, batch.view)
+        targets = batch.metrics.where(self.allowed.any(0), torch.nan)
+        constraint = masked_error(z @ (self.constraints * self.allowed), targets)
+        return self.reconstruction(z, batch) + CONSTRAINT_WEIGHT * constraint
+
+
+class SimClr(Objective):
+    """Two trials of one person should lie nearer each other than to anyone else's."""
+
+    def __init__(self, channels: int, shows: Tensor) -> None:
+        super().__init__(channels, shows)
+        self.head = nn.Sequential(nn.Linear(self.latent, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, HIDDEN))
+
+    def forward(self, batch: Batch) -> Tensor:
+        embeddings = self.encoder(torch.cat([batch.trials, batch.partners]), batch.view)
+        first, second = nn.functional.normalize(self.head(embeddings)).chunk(2)
+        similarity = first @ second.T / TEMPERATURE
+        same = batch.period[:, None] == batch.period
+        return -(similarity.log_softmax(0) + similarity.log_softmax(1))[same].mean() / 2
+
 
 HIDDEN_SHARE = 0.3
 """Of a partner's points, so that someone with a single trial still gives two views."""
@@ -53,3 +153,39 @@ def train_encoder(kind: type[Objective], cohort: Cohort, seed: int) -> Embed:
         return period_means(torch.cat(embeddings), torch.cat(owners), people.periods)[0].double()
 
     return embed
+
+
+CUTOFF = 1e-3
+"""Levels that differ by less than this share of their variance cannot be moved apart."""
+
+
+class Probes:
+    def __init__(self, cohort: Cohort, embeddings: Tensor) -> None:
+        metrics = standard_metrics(cohort, cohort)
+        targets = composites(metrics, cohort.shows)
+        self.levels = Ridge.fit_each(embeddings, targets)
+        self.performance = Ridge.fit(embeddings, metrics[:, -1:])
+        self.trajectories = {key: regress_trials(cohort, key, embeddings) for key in cohort.contexts}
+        self.performance_spread = {
+            key: float(spread(period_means(trials.metrics[:, -1], trials.period, cohort.periods)[0]))
+            for key, trials in cohort.contexts.items()
+        }
+        self.slices = _matched_slices(embeddings, targets)  # [K, W], coordinates
+        centred = (embeddings - embeddings.nanmean(0)).nan_to_num()
+        levels = centred @ self.levels.weights
+        # [K, L] How the cohort's embeddings differ as one level rises by 1 and the others stay.
+        self.steps = torch.linalg.pinv(levels.T @ levels, rtol=CUTOFF) @ levels.T @ centred
+
+    def change(self, key: int, embedding: Tensor, moved: Tensor) -> tuple[Tensor, float]:
+        """The change in the trajectory [T, D], and the gain in performance."""
+        gain = float(self.performance(moved) - self.performance(embedding)) * self.performance_spread[key]
+        return self.trajectories[key](moved) - self.trajectories[key](embedding), gain
+
+
+def _matched_slices(embeddings: Tensor, targets: Tensor) -> Tensor:
+    """Deals the coordinates out equally, so that each subskill gets those that go best with its metrics."""
+    subskills = targets.shape[1]
+    coordinates, levels = (standardised(part, part).nan_to_num() for part in (embeddings, targets))
+    affinity = (levels.T @ coordinates).square().repeat_interleave(embeddings.shape[1] // subskills, 0)
+    _, chosen = linear_sum_assignment(affinity.numpy(), maximize=True)
+    return torch.from_numpy(chosen).view(subskills, -1)

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from models.cohort import Cohort, remembered
-from models.ridge import Ridge
-from models.summary import Frame, composites, period_means, spread, standard_metrics
+from models.summary import Frame, Ridge, composites, period_means, spread, standard_metrics
 
 Predictor = Callable[[Cohort, Cohort, int], Tensor]
 """(training, people, context) -> [U, T, D]. `training` must have trials in the context; people need not."""

@@ -1,7 +1,13 @@
-"""Algorithm 1."""
+"""Trains the paper's recipe by its algorithm 1, with the two ablations of its section 5.
+
+A network trains until it stops improving, a rule that the neural baselines share. Linear probes then read
+scores and metrics off the embedding, because the paper says neither what a slice scores nor how sure a fit
+is.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, repeat
 from typing import Any
 
@@ -9,10 +15,43 @@ import torch
 from torch import Tensor, nn
 
 from models.cohort import Cohort
-from models.paper.bases import Bases, View
-from models.paper.networks import WINDOWS, Critics, Decoder
-from models.paper.plateau import minimise
-from models.summary import period_means, standard_metrics
+from models.paper.model import Frozen, Readout
+from models.paper.networks import WINDOWS, Bases, Blend, Critics, Decoder, Direct, View
+from models.recipe import Recipe, Space
+from models.summary import Ridge, composites, period_means, spread, standard_metrics
+
+STEPS_A_PERIOD, SHORTEST_ROUND, LONGEST_ROUND = 3, 40, 200
+LEAST_IMPROVEMENT = 0.01
+"""Of the mean loss, over that of the best round so far."""
+PLATEAUS, SLOWING = 4, 0.4
+MOST_STEPS = 20_000
+
+
+def minimise(
+    loss: Callable[[], Tensor],
+    optimiser: torch.optim.Optimizer,
+    periods: int,
+    progress: Callable[[float], None] = lambda _: None,
+) -> None:
+    """Lowers the learning rate after each round that brings too little, and stops at the fourth such."""
+    length = min(max(STEPS_A_PERIOD * periods, SHORTEST_ROUND), LONGEST_ROUND)
+    best, total, plateaus = torch.inf, 0.0, 0
+    for step in range(1, MOST_STEPS + 1):
+        optimiser.zero_grad()
+        value = loss()
+        value.backward()
+        optimiser.step()
+        total += value.item()
+        if step % length == 0:
+            if not total < (1 - LEAST_IMPROVEMENT) * best:
+                plateaus += 1
+                for group in optimiser.param_groups:
+                    group["lr"] *= SLOWING
+            best, total = min(best, total), 0.0
+        progress(1 - (1 - plateaus / PLATEAUS) * (1 - step / MOST_STEPS))
+        if plateaus == PLATEAUS:
+            break
+
 
 SLICE_WIDTH = 2
 BATCH = 32
@@ -106,3 +145,74 @@ def masked_error(predicted: Tensor, targets: Tensor) -> Tensor:
     """The mean squared error over the targets that are there."""
     seen = targets.isfinite()
     return (predicted[seen] - targets[seen]).square().sum() / seen.sum().clamp(min=1)
+
+
+PRIOR_SHRINKAGE = 0.05
+"""A small cohort spans fewer directions than z has, and a prior must allow them all."""
+LEAST_VARIANCE = 1e-8
+
+
+def read_space(z: Tensor, cohort: Cohort) -> Space:
+    """A subskill's level is the linear probe from its slice to its metrics."""
+    subskills, identity = len(cohort.shows), torch.eye(z.shape[1], dtype=z.dtype)
+    covariance = z.T.cov(correction=0)
+    prior = covariance + (PRIOR_SHRINKAGE * covariance.diag().mean() + LEAST_VARIANCE) * identity
+    slices = identity.unflatten(0, (subskills, SLICE_WIDTH))
+    targets = composites(standard_metrics(cohort, cohort), cohort.shows)
+    probes = [Ridge.fit(z @ own.T, targets[:, [k]]).weights[:, 0] @ own for k, own in enumerate(slices)]
+    levels = torch.stack(probes)
+    measured = levels.any(1)
+    levels = levels.where(measured[:, None], slices[:, 0])  # Never shown, but it must have a scale.
+    levels = (levels / spread(z @ levels.T)[:, None]).nan_to_num()
+    # Within its slice, a step goes the way in which the cohort's slices differ as the level rises.
+    ways = (levels @ prior) * slices.sum(1)
+    steps = (ways / (ways * levels).sum(1, keepdim=True)).nan_to_num()
+    # The paper takes every subskill that has a metric to show in trajectories.
+    no_drills = torch.full((2, cohort.shows.shape[1]), torch.nan, dtype=z.dtype)
+    return Space(prior, slices, levels, steps, measured, measured.clone(), no_drills)
+
+
+def read_cohort(z: Tensor, cohort: Cohort, decoder: Decoder, bases: dict[int, Bases]) -> Readout:
+    probe = Ridge.fit_each(z, standard_metrics(cohort, cohort))
+    noises, misses = [], []
+    for key, trials in cohort.contexts.items():
+        own = bases[key]
+        residuals = own.frame.deviations(trials.trajectories) - decoder(own.view)(z.float())[trials.period]
+        # Errors within a stretch go together, so its sum says more of the noise than its elements do.
+        stretches = residuals.tensor_split(WINDOWS, 1)
+        noises += [(part.nansum(1).square() / part.isfinite().sum(1)).flatten() for part in stretches]
+        performance = (trials.metrics[:, -1] - own.metric_mean[-1]) / own.metric_spread[-1]
+        misses.append(performance - probe(z)[trials.period, -1])
+    return Readout(
+        centre=z.mean(0),
+        noise=torch.cat(noises).nanmean().nan_to_num() + LEAST_VARIANCE,
+        metrics=probe.weights,
+        performance_noise=torch.cat(misses).square().nanmean().sqrt().nan_to_num(),
+        periods=z.new_tensor(cohort.periods),
+        drill_mean=cohort.drills.nanmean(0),
+        drill_spread=spread(cohort.drills),
+    )
+
+
+SWAP_SHARE = 0.4
+
+
+def _recipe(architecture: type[Decoder], swap_share: float) -> Recipe:
+    def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], None]) -> Frozen:
+        bases = {key: Bases.of(trials) for key, trials in cohort.contexts.items()}
+        channels = len(next(iter(bases.values())).scale)
+        # Every random number is drawn on the CPU, whatever the device, and the caller's are left alone.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            decoder = architecture(channels, len(cohort.shows) * SLICE_WIDTH, len(cohort.shows)).to(device)
+            z = learn(decoder, cohort, bases, swap_share, device, progress).cpu().double()
+        decoder.cpu().requires_grad_(False)
+        readout = read_cohort(z, cohort, decoder, bases)
+        return Frozen(decoder, bases, read_space(z, cohort), readout).calibrated(cohort)
+
+    return Recipe(train, partial(Frozen.load, architecture), augments=True)
+
+
+PAPER = _recipe(Blend, SWAP_SHARE)
+WITHOUT_SWAPS = _recipe(Blend, swap_share=0)
+WITHOUT_BASES = _recipe(Direct, swap_share=0)

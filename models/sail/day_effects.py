@@ -57,7 +57,9 @@ class DayEffect:
     @cached_property
     def latest_first(self) -> list[tuple[float, float, float, int, "Shift"]]:
         """The same estimates as plain values, because a fit looks up every trial in them."""
-        shifts = (Shift(*pair, witnessed=True) for pair in zip(self.values, self.variance.tolist(), strict=True))
+        shifts = (
+            Shift(*pair, witnessed=True) for pair in zip(self.values, self.variance.tolist(), strict=True)
+        )
         columns = self.known, self.start, self.end, self.condition
         return list(zip(*(column.tolist() for column in columns), shifts, strict=True))[::-1]
 

@@ -24,7 +24,7 @@ import torch
 from torch import Tensor
 
 from models.cohort import NOTHING, Cohort, Design
-from models.recipe import Belief, Outcome, Space, State
+from models.recipe import Belief, Outcome, Space, State, pack, unpack
 from models.sail import posterior
 from models.sail.bases import REACH
 from models.sail.contexts import build_added
@@ -32,7 +32,6 @@ from models.sail.day_effects import DayEffect, Departures, Shift, Timeline, day_
 from models.sail.learning import Learning
 from models.sail.posterior import Outing, Posterior, Visit, correlation
 from models.sail.weights import Context, Local, Shared, weights_for
-from models.state import pack, unpack
 
 OBSERVED = 0.4
 """Trials show a subskill once they remove this share of the variance that the other subskills leave."""

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from assessment import training
-from assessment.augment import synthetic_people
-from assessment.held_out import folds
 from assessment.records import Context, Person, TrialRecord
+from assessment.report import folds
+from assessment.training import synthetic_people
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT, Baseball
 from sports.racing.spec import RACING

@@ -8,9 +8,9 @@ import pytest
 
 from assessment.errors import RefusedError
 from assessment.fitting import fit, window_of
-from assessment.forecast import rank_correlation
 from assessment.history import change
 from assessment.prediction import expert_trial, predict
+from assessment.report import rank_correlation
 from assessment.what_if import By, what_if
 from tests.assessment.rowers import (
     LAKE,

@@ -9,11 +9,11 @@ import pytest
 from assessment.errors import NotReadyError
 from assessment.extension import build_bases
 from assessment.fitting import fit
-from assessment.forecast import rank_correlation
 from assessment.history import change, history, trial_embeddings
 from assessment.model import Model
 from assessment.prediction import predict
 from assessment.records import Context
+from assessment.report import rank_correlation
 from assessment.what_if import Donor, recommend, what_if
 from tests.assessment.rowers import (
     LAKE,

@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 import pytest
 
+from assessment.arrays import periods
 from assessment.fitting import fit
 from assessment.history import change
 from assessment.model import Model
-from assessment.periods import periods
 from assessment.prediction import predict
 from tests.assessment.rowers import (
     LAKE,

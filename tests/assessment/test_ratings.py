@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from assessment.fitting import fit
-from assessment.forecast import rank_correlation
+from assessment.report import rank_correlation
 from assessment.training import TrainingSettings, shortfalls, train
 from assessment.what_if import By, what_if
 from sports.spec import DomainSpec

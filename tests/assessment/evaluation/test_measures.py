@@ -4,9 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from assessment.evaluation.measures import cosine, selectivity
+from assessment.evaluation.measures import (
+    MEASURES,
+    agreement,
+    composite_scores,
+    cosine,
+    selectivity,
+    spearman,
+    summarise,
+)
 from assessment.evaluation.results import Measure
-from assessment.evaluation.summaries import MEASURES, agreement, composites, spearman, summarise
 
 
 def test_a_constant_embedding_earns_no_similarity():
@@ -39,7 +46,7 @@ def test_composites_reverse_errors_and_need_every_part():
             zip(("rmse_in_context", "rmse_out_of_context"), found, strict=False)
         )
 
-    summed = composites({"ae": errors(1, 5), "paper": errors(3, 6), "simclr": errors(2)})
+    summed = composite_scores({"ae": errors(1, 5), "paper": errors(3, 6), "simclr": errors(2)})
     assert [own["predictive_utility"] for own in summed.values()] == [2, 0, None]
 
 

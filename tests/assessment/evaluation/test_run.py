@@ -5,13 +5,13 @@ import pytest
 
 from assessment.arrays import Columns
 from assessment.errors import NotReadyError, RefusedError
-from assessment.evaluation.folds import split
+from assessment.evaluation.methods import split
 from assessment.evaluation.plots import plots
 from assessment.evaluation.results import METHOD_NAMES, Evaluation, EvaluationSettings
 from assessment.evaluation.run import evaluate
 from assessment.evaluation.table import markdown
 from assessment.records import Context, Person, TrialRecord
-from models.paper import plateau
+from models.paper import training as paper_training
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec
 from tests.models.toy import POINTS, toy_cohort
@@ -50,7 +50,7 @@ def rowers(count, trials=6, contexts=(0, 1)):
 def evaluation():
     people, ratings = rowers(24)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plateau, "MOST_STEPS", 30)
+        patch.setattr(paper_training, "MOST_STEPS", 30)
         return evaluate(SPEC, CONTEXTS, people, EvaluationSettings(folds=2, ratings=ratings))
 
 
