@@ -1,4 +1,4 @@
-"""What the service promises beyond a best guess: intervals, evidence, advice and alarms."""
+"""What the service promises beyond a best guess: intervals, evidence and alarms."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from assessment.prediction import predict
 from assessment.records import Drill
 from assessment.skill import scores as skill_scores
 from assessment.skill import skill
-from assessment.what_if import By, recommend, what_if
+from assessment.what_if import By, what_if
 from benchmarks.evaluation.simulation import RAISE, STUDIED_PEOPLE
 from benchmarks.evaluation.truth import FEW, MANY, Truth
 
@@ -57,17 +57,6 @@ def traceless(model: Model, truth: Truth) -> dict[str, float]:
     }
 
 
-def advice(model: Model, truth: Truth) -> dict[str, float]:
-    """The true gain from raising the first recommended subskill, over that from raising the best one."""
-    earned, best = 0.0, 0.0
-    for index, person in enumerate(truth.people(slice(-FEW, None))[:STUDIED_PEOPLE]):
-        gains = {name: effects[index][1] for name, effects in truth.effects.items()}
-        items = recommend(model, fit(model, person), truth.fold.trained[0]).items
-        earned += gains.get(items[0].subskill, 0) if items else 0
-        best += max(gains.values())
-    return {"advice": earned / best}
-
-
 def gain_intervals(model: Model, truth: Truth) -> dict[str, float]:
     scores = np.array(
         [skill_scores(model, fitted)[0][:-1] for fitted in fit_all(model, truth.people(slice(MANY)), MANY)]
@@ -98,5 +87,5 @@ def false_alarms(model: Model, truth: Truth) -> dict[str, float]:
 
 
 def promises(model: Model, truth: Truth) -> dict[str, float]:
-    checks = (intervals, traceless, advice, gain_intervals, false_alarms)
+    checks = (intervals, traceless, gain_intervals, false_alarms)
     return {name: value for check in checks for name, value in check(model, truth).items()}

@@ -88,7 +88,6 @@ PROMISES: dict[str, Column] = {
     "A what-if's `gain` covers the person's true gain": at("gain_covered"),
     "Traceless subskill called `observed`, with no drill": at("traceless/observed"),
     "Gain claimed for it, in seconds": at("traceless/gain"),
-    "Share of the best gain earned by the first recommendation": at("advice"),
     f"False alarms of change, {FEW} trials against {FEW}": at(f"false_alarms/{FEW}"),
     f"False alarms of change, {MANY // 2} trials against {MANY // 2}": at(f"false_alarms/{MANY // 2}"),
     f"Gap closed in an untrained context, from {MANY} trials": at("untrained/many"),
