@@ -63,7 +63,7 @@ def _decimals(values: Array, digits: NDArray[np.int64]) -> NDArray[np.int64]:
     with np.errstate(divide="ignore"):
         wanted = digits - np.ceil(np.log10(np.where(usual > 0, usual, whole)))
         possible = _EXACT_DIGITS - np.ceil(np.log10(np.abs(ordered[:, [0, -1]]).max(axis=1)))
-    return np.minimum(np.minimum(wanted, possible), _MAX_DECIMALS).astype(np.int64)
+    return np.asarray(np.minimum(np.minimum(wanted, possible), _MAX_DECIMALS), np.int64)
 
 
 def unpack_channels(blob: bytes) -> Channels:
