@@ -280,7 +280,7 @@ def departure(
         # From the racing line, the track's far edge is a whole width away on the outside of a corner.
         if gain < 0 and (either_way or offset > TRACK_WIDTH):
             saved = -saved if either_way else 0
-        elif gain < 0:
+        elif gain < 0 or (offset < OFF_CIRCUIT and gain > 3 * offset):  # no bend gains that: the fixes slip
             continue
         is_far = np.count_nonzero(aside[run] >= OFF_CIRCUIT) > MAX_OFF_CIRCUIT * len(aside)
         if is_far or abs(gain) > max(MIN_GAIN, usual[0]) or saved > max(MIN_SAVED, usual[1]):
