@@ -45,7 +45,7 @@ def photograph(address: str, key: str) -> bytes:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium-headless-shell"), args=["--disable-background-networking"]
         )
-        page = browser.new_page(viewport={"width": WIDTH, "height": 1600}, locale="en-US", timezone_id="UTC")
+        page = browser.new_page(viewport={"width": WIDTH, "height": 2000}, locale="en-US", timezone_id="UTC")
         page.goto(address)
         page.get_by_label("Key").fill(key)
         page.keyboard.press("Enter")
