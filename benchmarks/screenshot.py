@@ -52,9 +52,9 @@ def photograph(address: str, key: str) -> bytes:
         page.locator(".map").wait_for(timeout=120_000)
         expect(page.locator("[aria-busy=true]")).to_have_count(0, timeout=30_000)
         page.locator(".plot > svg").first.hover()
-        box = page.locator(".plot").nth(1).bounding_box()
+        box = page.locator(".plot").nth(2).bounding_box()  # The picture ends where the third plot begins.
         assert box
-        return page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": box["y"] + box["height"]})
+        return page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": box["y"]})
 
 
 def main() -> None:
