@@ -62,7 +62,7 @@ def main() -> None:
         picture = photograph(
             f"{server.url}/#domain={DOMAIN}&view=person&participant={fill(client)}", server.key
         )
-    Image.open(io.BytesIO(picture)).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
+    Image.open(io.BytesIO(picture)).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(
         IMAGE, optimize=True
     )
     print(f"{IMAGE}: {IMAGE.stat().st_size // 1000} KB")
