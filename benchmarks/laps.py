@@ -196,8 +196,10 @@ def spoiled_outings(data: Path) -> None:
                 counted = [one for one in read(recording, reading.layout).trials if not one.skipped]
                 counts = any(abs(one.offset - lap.offset) < 5 for one in counted)
                 outcomes[kind].append((1 - counts, 1, len(counted) - counts, len(laps) - 1))
-    for kind, counts in outcomes.items():
-        print("{}: {} of {} spoiled laps are skipped; {} of {} others count".format(kind, *np.sum(counts, 0)))
+    for kind, tallies in outcomes.items():
+        print(
+            "{}: {} of {} spoiled laps are skipped; {} of {} others count".format(kind, *np.sum(tallies, 0))
+        )
 
 
 def reading_time(folder: Path) -> None:
