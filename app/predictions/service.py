@@ -126,6 +126,8 @@ def _may_show(
     services: Services, caller: Caller, subject: Subject, until: datetime | None, record: bool
 ) -> bool:
     """Return whether the caller may see the model's traces in the context, and record it if asked to."""
+    model, key = model_of(services, subject, until), context_of(services, subject).key
+    learned_from = model.situated.participants(key) if model.situated and model.has_context(key) else 0
 
     def check(connection: Connection) -> tuple[bool, dict[str, object] | None]:
         """Return the verdict, and the row to record if this state of the bases has never been shown."""
@@ -134,16 +136,15 @@ def _may_show(
         ledger = select(shown_bases).filter_by(context_id=subject.context_id).order_by(shown_bases.c.id)
         shown = {row.state: row.contributions for row in connection.execute(ledger)}
         present = shown[state] if state in shown else read()
-        if not present:  # the model was imported, has no bases here, or has outlived their trials
-            model, key = model_of(services, subject, until), context_of(services, subject).key
-            return model.shareable(key) or not model.has_context(key), None
-        earlier: list[Contributions] = [{}, *list(shown.values())[: [*shown, state].index(state)]]
+        earlier = list(shown.values())[: [*shown, state].index(state)] if present else []
+        differences = [[int(person) for person, _ in present.items() ^ other.items()] for other in earlier]
+        # Bases outlive deleted trials, and an imported model's were never here. No participant has these ids.
+        absent = range(len(present) - learned_from, 0)
         permitted = all(
-            may_see_mean_of(own, (int(person) for person, _ in present.items() ^ other.items()))
-            for other in earlier
+            may_see_mean_of(own, people) for people in ([*map(int, present), *absent], *differences)
         )
         row = {"context_id": subject.context_id, "state": state, "contributions": present}
-        return permitted, row if permitted and state not in shown else None
+        return permitted, row if permitted and present and state not in shown else None
 
     with services.database.reading() as connection:
         permitted, row = check(connection)

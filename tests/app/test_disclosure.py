@@ -171,6 +171,11 @@ def test_what_one_stranger_did_in_a_context_or_a_condition_is_not_predicted(serv
             assert "give away" in refused(ask(question, context="river", wait=60), 409)
     assert ok(get("debrief", context="river"))["model"] is None
 
+    ok(club.cohort.put("models/current", {"model": club.cohort.train()}))
+    ok(club.cohort.delete("models/1"), 204)
+    assert club.cohort.delete("participants/r7").is_success
+    assert "give away" in refused(get("prediction", context="river"), 409), "the bases still hold r7's trial"
+
 
 def test_a_course_that_one_stranger_has_mapped_shows_no_position(embedded_service, real_data):
     club = Club(embedded_service, 0)
