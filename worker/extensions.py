@@ -11,9 +11,11 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import dataclass, field, fields, replace
+from datetime import datetime, timedelta
 from functools import partial
+from itertools import takewhile
+from math import inf
 
 from sqlalchemy import Connection, bindparam, select
 from sqlalchemy.exc import SQLAlchemyError
@@ -29,7 +31,6 @@ from app.models.dependencies import (
     mark_outdated,
     may_have_effect,
     outdate_fits,
-    users_of,
     witnesses_of,
 )
 from app.models.freshness import has_outdated_extensions
@@ -50,6 +51,7 @@ log = logging.getLogger(__name__)
 TRANSIENT_FAULTS = (SQLAlchemyError, MemoryError, OSError)
 """Errors for which a job is tried again. Any other would recur, so the item that raised it is skipped."""
 
+_ROUNDING = timedelta(milliseconds=1)  # more than a time loses as a number of days
 _IDS_A_QUERY = 5000
 _TRIALS_BEFORE = (
     select(trials.c.id, trials.c.recorded_at)
@@ -69,6 +71,7 @@ class _Extension:
 
 
 _Computation = Callable[[], bytes | None]
+_Period = tuple[datetime | None, datetime | None]  # None where it has no limit
 
 
 def update_extensions(job: Attempt, model_id: int, deadline: float) -> tuple[int, int]:
@@ -97,7 +100,7 @@ class _Update:
         self._model = job.library.model(stored.id, stored.revision)  # with what has been computed so far
         self._change_ids = connection.scalars(select(changes.c.id).filter_by(model_id=stored.id)).all()
         self._context_ids = _context_ids(connection, stored.domain_id)
-        self._changed: set[Key] = set()
+        self._changed: dict[Key, _Period] = {}
         # Successive days read much the same trials, so they are kept by participant and revision.
         self._records: dict[tuple[int, int], dict[int, TrialRecord]] = defaultdict(dict)
         self.outdated = Planner(connection, stored, self._model).outdated()
@@ -125,10 +128,11 @@ class _Update:
             extension.weights = weights
         if weights == previous:
             return
-        self._changed.add(key)
+        before = self._model
+        self._model = before.extended(weights) if weights else _without(before, key)
+        self._changed[key] = _changed_period(before, self._model, key)
         with self._job.database.reading() as connection:
             self.outdated |= dependents_of(connection, self._stored.id, [key])
-        self._model = self._model.extended(weights) if weights else _without(self._model, key)
 
     def _prepare_day(self, planner: Planner, key: Key) -> _Computation | None:
         """Note a day effect's inputs, and load them unless there can be no effect."""
@@ -235,10 +239,35 @@ class _Update:
             inputs = [{"participant_id": who, "revision": read} for who, read in extension.revisions.items()]
             connection.execute(extension_inputs.insert().values(extension_id=row), inputs)
         mark_outdated(connection, self._stored.id, self.outdated)
-        outdate_fits(connection, domain, self._stored, users_of(connection, self._changed))
+        planner = Planner(connection, self._stored, self._model)
+        periods = {(key.layout_id, *period) for key, period in self._changed.items()}
+        affected = {trial.person for period in periods for trial in planner.attendance(*period)}
+        outdate_fits(connection, domain, self._stored, affected)
 
     def _identity(self, key: Key) -> dict[str, object]:
         return {"model_id": self._stored.id, **key._asdict()}
+
+
+def _changed_period(before: Model, after: Model, key: Key) -> _Period:
+    """Return the period whose trials read differently now that an extension has changed.
+
+    A day effect is a sequence of estimates, each for a part of the day. Late trials only add to the sequence,
+    so on a crowded day they refit those who were there at about that time, and not everyone.
+    """
+    if key.kind == Kind.BASES:
+        return None, None
+    day = day_of(key.moment)
+    old, new = (
+        list(zip(*(getattr(effect, part.name).tolist() for part in fields(effect)), strict=True))
+        if effect
+        else []
+        for effect in (model.day_effects.get(key.layout_id, {}).get(day) for model in (before, after))
+    )
+    shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+    bounds = [bound - day for _, start, end, *_ in old[shared:] + new[shared:] for bound in (start, end)]
+    if not bounds or max(bounds) == inf:  # the lasting effect of a declared value applies all day
+        return key.moment, key.moment + DAY
+    return key.moment + min(bounds) * DAY - _ROUNDING, key.moment + max(bounds) * DAY + _ROUNDING
 
 
 def _without(model: Model, key: Key) -> Model:

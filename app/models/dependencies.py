@@ -117,10 +117,10 @@ def dependents_of(connection: Connection, model_id: int, keys: Collection[Key]) 
     # Other contexts learn what to expect of a person from that person's trials in trained contexts.
     if users := users_of(connection, (key for key in keys if key.kind == Kind.TRAINED_CONTEXT_DAY)):
         inputs = _INPUTS.where(extensions.c.model_id == model_id, extensions.c.reads_until >= earliest)
-        for kind, moment, layout_id, reads_until, person in connection.execute(inputs):
-            first = users.get(person)
-            if first and (first <= reads_until if kind == Kind.BASES else first < moment):
-                found.add(Key(kind, moment, layout_id))
+        for row in connection.execute(inputs):
+            first = users.get(row.participant_id)
+            if first and (first <= row.reads_until if row.kind == Kind.BASES else first < row.moment):
+                found.add(Key(row.kind, row.moment, row.layout_id))
     return found
 
 

@@ -132,13 +132,17 @@ def test_a_bad_day_is_remembered_and_later_trials_move_no_past_row(club):
     assert past() == then
 
 
-def test_ordinary_trials_on_a_crowded_day_refit_only_their_own_participants(club):
+def test_later_trials_on_a_crowded_day_refit_only_their_own_participants(club):
     club.outing(range(40), 5, pieces=1)
     club.rest()
     club.updated()
     for person in range(3):
         club.row(person, 5 + (600 + person) * MINUTE)
     assert (club.rest(), club.updated()) == (3, EVERYONE[:3])
+
+    club.outing(range(3, 6), 5.25, slower=4)  # the water turns bad six hours later
+    assert (club.rest(), club.updated()) == (3, EVERYONE[3:6])
+    club.check_stored_answers(1)
 
     ok(club.put("models/current", {"model": club.train()}))
     assert club.rest() == 40
