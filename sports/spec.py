@@ -138,7 +138,9 @@ class Repetitions(_Part):
     channel: Name
     at: Literal["max", "min"] = Field("max", description="Whether the excursion is a peak or a trough.")
     prominence: Number | None = Field(
-        None, gt=0, description="The least that counts. By default a third of the channel's range."
+        None,
+        gt=0,
+        description="The least that counts. By default a third of the channel's range, and 10 deg or more.",
     )
 
 

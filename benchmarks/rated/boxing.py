@@ -73,9 +73,11 @@ def forecasts(contexts: list[Context], known: list[Person], unknown: Person) -> 
     ridge = RidgeCV(PENALTIES, cv=folds, scoring="neg_mean_squared_error").fit(
         scaler.transform(inputs), faults
     )
+    signs = [0, *(-SPEC.metrics[name].merit(1.0) for name in METRICS[1:]), 0]
     return {
         "Subskill's percentile": -percentile.position if percentile else -50.0,
         "Ridge regression on the same metrics": float(ridge.predict(scaler.transform(new)).mean()),
+        "The metrics' mean z-score, in the spec's directions": float((scaler.transform(new) @ signs).mean()),
         "Duration": float(new[:, 0].mean()),
     }
 

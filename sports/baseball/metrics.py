@@ -116,11 +116,11 @@ class _Curve:
 
 def measure(samples: Channels) -> dict[str, float]:
     """Return the metrics of one swing. A metric whose span was not seen is left out."""
-    time = samples[TIME]
+    time: Array = samples[TIME]
     metrics = {DURATION: float(time[-1] - time[0])}
     if "torso_speed" not in samples or not (samples["torso_speed"] > 0).any():
         return metrics
-    time = time - Peaks(time, samples["torso_speed"][None]).time[0]
+    time = time - float(Peaks(time, samples["torso_speed"][None]).time[0])
     pelvis, torso, thigh, hand, bat = (
         _curve(time, samples.get(f"{name}_speed")) for name in ("pelvis", "torso", "thigh", "hand", "bat")
     )

@@ -153,7 +153,7 @@ def _swamped_metrics(swings: list[Swing], motion: Motion) -> list[str]:
 
     The choice is the same for all of its swings, so that it cannot favour high or low values.
     """
-    errors = defaultdict(list)
+    errors: dict[str, list[float]] = defaultdict(list)
     for swing in swings if motion.replicas else ():
         frames = _own_frames(swing, motion)
         own, *others = (

@@ -27,7 +27,7 @@ MAX_RETREAT = 0.05  # of the length, by which a noisy distance may fall back
 
 
 def progress_of(samples: Channels, spec: DomainSpec) -> Array:
-    """Seconds or metres from the start at each sample, never falling."""
+    """Return the seconds or metres from the start at each sample. They never fall."""
     progress = _distance(samples, spec) if spec.axis == DISTANCE else samples[TIME]
     if progress[-1] < MIN_EXTENT:
         raise InputError(f"The trial covers next to no {spec.axis}. Send a whole trial, and check its units.")
@@ -35,12 +35,12 @@ def progress_of(samples: Channels, spec: DomainSpec) -> Array:
 
 
 def events_of(spec: DomainSpec) -> list[ChannelEvent]:
-    """Those that start phases, in order, and then the one that trials are aligned on."""
+    """Return the events that start phases, in order, and then the one that trials are aligned on."""
     return [event for event in (*spec.phases.values(), spec.alignment) if isinstance(event, ChannelEvent)]
 
 
 def event_shares(samples: Channels, spec: DomainSpec, progress: Array) -> Array:
-    """How far through the trial each event falls."""
+    """Return the share of the trial at which each event falls."""
     events = events_of(spec)
     moments = np.array([moment_of(event, samples) for event in events])
     if np.isnan(moments).any():
@@ -56,7 +56,7 @@ def event_shares(samples: Channels, spec: DomainSpec, progress: Array) -> Array:
 
 
 def shape_of(samples: Channels, spec: DomainSpec, points: int) -> Channels:
-    """The channels that a time warp matches, evenly spaced in time."""
+    """Return the channels that a time warp matches, resampled evenly in time."""
     if not isinstance(spec.alignment, Warp):
         return {}
     time = np.linspace(0, samples[TIME][-1], points)
@@ -68,7 +68,7 @@ def shape_of(samples: Channels, spec: DomainSpec, points: int) -> Channels:
 
 
 def align(samples: Channels, spec: DomainSpec, layout: Layout) -> Channels:
-    """The modelled channels on the layout's axis, and the seconds elapsed at each place."""
+    """Return the modelled channels on the layout's axis, and the seconds elapsed at each place."""
     time = _time_at_places(samples, spec, layout)
     aligned = {
         name: resample(series, time, hold=spec.channels[name].interpolation == "hold")
@@ -142,7 +142,7 @@ def at_shares(values: Array, shares: Array) -> Array:
 
 
 def warp(shape: Channels, template: Channels) -> Array:
-    """The share of the trial's duration at which it reaches each point of the template.
+    """Return the share of the trial's duration at which it reaches each point of the template.
 
     Both are evenly spaced in time, and have a channel in common. Size and offset do not matter.
     """
@@ -169,7 +169,7 @@ def warp(shape: Channels, template: Channels) -> Array:
 
 
 def mean_shape(shapes: Sequence[Channels]) -> tuple[Channels, list[Array]]:
-    """The mean shape at the mean pace, and each shape's warp onto it. All have equally many points."""
+    """Return the mean of equally long shapes, at their mean pace, and each shape's warp onto it."""
     fullest = max(shapes, key=len)
     even = np.linspace(0, 1, len(next(iter(fullest.values()))))
     # A plain mean would be blurred, so the nearest real shape starts in its place.
@@ -197,6 +197,6 @@ def _mismatch(shape: Channels, other: Mapping[str, Array]) -> float:
 
 
 def _normalised(values: Array) -> Array:
-    """By its range, which unlike its mean and spread does not depend on where the time was spent."""
+    """Scale a trace by its range, which unlike its variance does not depend on where time was spent."""
     low, high = np.quantile(values, [0.01, 0.99])
     return np.asarray((values - low) / ((high - low) or 1))

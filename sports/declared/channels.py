@@ -31,7 +31,7 @@ from sports.formats.markers.reading import read_capture
 from sports.formats.reading import open_upload, read_file
 from sports.formats.recognition import recognise
 from sports.formats.vocabulary import Vocabulary
-from sports.recording import Recording, Series, resample
+from sports.recording import Recording, Series
 from sports.signals import median, runs
 from sports.spec import ChannelSpec, DomainSpec
 from sports.trial import Array, Channels, ReadOptions
@@ -112,7 +112,10 @@ def _cleaned_joints(time: Array, joints: Channels) -> tuple[Array, Channels, lis
             cleaned[joint] = np.full((len(even), path.shape[1]), np.nan)
             continue
         noises.append(cleaning.noise_level(np.where(kept[:, None], path, np.nan)))
-        path = np.column_stack([resample(Series(time[kept], axis), even) for axis in path[kept].T])
+        path = np.column_stack([np.interp(even, time[kept], axis) for axis in path[kept].T])
+        waits = np.diff(time[kept], prepend=-np.inf, append=np.inf)
+        first, last = (np.searchsorted(time[kept], even + slack / rate) for slack in (-0.5, 0.5))
+        path[(first == last) & (waits[first] > cleaning.MAX_GAP + 1.5 / rate)] = np.nan  # in a long gap
         cleaned[joint], cutoff = _smoothed(path, rate, noises[-1])
         cutoffs.append(cutoff)
     notes = timing.notes + tally(f"{GLITCHES} the keypoints", glitches)

@@ -83,7 +83,7 @@ def low_pass(signal: Array, rate: float, cutoff: float) -> Array:
     if 2 * cutoff >= rate:
         return signal
     filtered = np.full_like(signal, np.nan)
-    for run in runs(np.isfinite(signal).reshape(len(signal), -1).all(axis=1)):
+    for run in runs(np.isfinite(signal.reshape(len(signal), -1).sum(axis=1))):
         padding = min(run.stop - run.start - 1, round(2 * rate / cutoff))
         filtered[run] = scipy.signal.filtfilt(*_butterworth(cutoff / rate), signal[run], 0, padlen=padding)
     return filtered
@@ -168,7 +168,7 @@ def _repeats(points: Array) -> Mask:
 def _padding_factor(counts: Array) -> float | None:
     """Return the mean number of frames a step if the longer steps come regularly, as in a conversion."""
     short = counts[counts <= MAX_FRAMES_A_STEP]
-    if (longer := np.count_nonzero(short > 1)) < MIN_FRAMES:
+    if (longer := int(np.count_nonzero(short > 1))) < MIN_FRAMES:
         return None
     span = min(4 * len(short) // longer + MIN_FRAMES, len(short) // 2)
     sums = np.convolve(short, np.ones(span), "valid")
@@ -261,7 +261,7 @@ def find_freezes(time: Array, steps: Array, least_speed: float) -> Mask:
         if len(own) < 3 or not starts[run.stop - 1]:
             return False
         # A spike starts abruptly too, but it comes back.
-        return is_still(own[-MIN_FRAMES:], min(speed[run.stop], lengths(after.sum(axis=0))))
+        return is_still(own[-MIN_FRAMES:], min(speed[run.stop], float(lengths(after.sum(axis=0)))))
 
     def is_unmeasured(run: slice) -> bool:
         # Noise can pause for a moment by chance, and one number turns round through zero.
@@ -275,7 +275,7 @@ def find_freezes(time: Array, steps: Array, least_speed: float) -> Mask:
         first, *others = np.append(speed[run.stop : run.stop + 3], [0, 0, 0])
         was_moving = max(speed[run.start - 1], first) > least_speed
         lag = max(run.stop - run.start, round(MAX_GAP / frame)) if was_moving else 0
-        frozen[run.start + 1 : run.stop + 1 + (0 if first > LEAP * max(others) else lag)] = True
+        frozen[run.start + 1 : run.stop + 1 + (0 if first > LEAP * max(*others, least_speed) else lag)] = True
     return frozen
 
 

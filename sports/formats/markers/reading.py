@@ -85,7 +85,7 @@ def _read(data: bytes, vocabulary: Vocabulary, min_markers: int) -> Capture | No
         return laboratory.read_c3d(data)
     if json_trial.matches(data):
         check_limit(len(data), MAX_DOCUMENT_BYTES, "bytes of JSON")
-        has_markers = re.search(rb'"markers"|[_.: ][xX]"', data.replace(b"\0", b""))
+        has_markers = re.search(rb'"markers"|[_.: ][xX]"', data.replace(b"\0", b"")) is not None
         return _read_json(data, vocabulary) if has_markers else None
     opening = head(data)
     if reader := next((read for matches, read in TEXT_FORMATS if matches(opening)), None):
@@ -216,7 +216,7 @@ def _read_json(data: bytes, vocabulary: Vocabulary) -> Capture | None:
     if not markers:
         return None
     stamps, rate = body.channels.get(TIME, body.time), vocabulary.options.rate or body.rate
-    lengths = {*map(len, [*body.markers.values(), *body.channels.values()])}
+    lengths = {*map(len, body.markers.values()), *map(len, body.channels.values())}
     if len(lengths if stamps is None else lengths | {len(stamps)}) != 1:
         raise InputError(f"Every marker needs one position for each frame, or null. Send {JSON_SHAPE}.")
     if stamps is not None:
@@ -242,7 +242,7 @@ def _read_json(data: bytes, vocabulary: Vocabulary) -> Capture | None:
 
 def _name_mediapipe_landmarks(markers: dict[str, Array]) -> dict[str, Array]:
     """Give MediaPipe's names to 33 markers that are only numbered, from 0 or from 1."""
-    pattern = r"(?i)(?:pose|world|landmarks?|lm|kp|keypoint|point|joint|[ _.])*(\d{1,2})"
+    pattern = r"(?i)(?:pose|world|landmarks?|lm|kp|keypoint|point|joint|[ _.])*(\d{1,2})(?:\.0)?"
     numbered = {int(match[1]): name for name in markers if (match := re.fullmatch(pattern, name))}
     first = min(numbered, default=0)
     if first > 1 or sorted(numbered) != list(range(first, first + len(MEDIAPIPE_LANDMARKS))):

@@ -1,6 +1,7 @@
 """Channels that a spec derives from keypoints, on a leg whose true angle, reach and speed are known."""
 
 import csv
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,9 @@ from sports.layout import ContextSettings
 from sports.spec import DomainSpec
 from sports.statistics import measure
 from sports.trial import ReadOptions
-from tests.sports.captures import as_c3d, as_deeplabcut, as_json, as_trc
+from tests.sports.captures import as_c3d, as_deeplabcut, as_json, as_long_mediapipe, as_trc
 from tests.sports.formats.outing import table
+from tests.sports.formats.seeds import NASTY
 
 SPECS = Path(__file__).parents[3] / "benchmarks/rated"
 RATE, THIGH = 60, 0.45
@@ -145,3 +147,19 @@ def test_real_poses_are_read_as_they_are(real_data, cohort, every):
         (trial,) = read(data, domain).trials
         assert trial.metrics["duration"] == pytest.approx(float(data.splitlines()[-1].split(b",")[0]))
         assert trial.aligned.keys() == {"time", *domain.channels}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("write", [as_deeplabcut, as_long_mediapipe, as_table])
+def test_a_damaged_table_gives_an_input_error_or_finite_metrics(write):
+    legs = {name: path[:20] for name, path in LEG.items()}
+    sound, random = (
+        write(legs | {"RHip": legs["LHip"]} if write is not as_table else LEG),
+        np.random.default_rng(0),
+    )
+    domain = spec({"hip": IN_METRES["hip"], "thigh": {"unit": "m", "distance": ["left_hip", "left_knee"]}})
+    for _ in range(25):
+        data, start = sound[: random.choice([150, 400, len(sound)])], random.integers(300)
+        data = data[:start] + NASTY[random.integers(len(NASTY))] + data[start + random.integers(9) :]
+        with suppress(InputError):
+            assert np.isfinite(read(data, domain, rate=RATE).trials[0].metrics["duration"])
