@@ -14,7 +14,7 @@ from sports.spec import DURATION, TIME
 from sports.trial import Array, Channels
 
 STEP = 0.0025
-GRID = np.arange(-200, 121) * STEP
+GRID: Array = np.arange(-200, 121) * STEP
 CORE = (-0.15, 0.08)  # a channel must be seen throughout this to be measured
 TOP_SHARE = 0.7  # of a peak: the speeds above this decide when it is
 MOVING_SHARE = 0.5  # of a peak: a segment starts as it passes this, and stops as it falls below it again
@@ -116,7 +116,7 @@ class _Curve:
 
 def measure(samples: Channels) -> dict[str, float]:
     """Return the metrics of one swing. A metric whose span was not seen is left out."""
-    time: Array = samples[TIME]
+    time = samples[TIME]
     metrics = {DURATION: float(time[-1] - time[0])}
     if "torso_speed" not in samples or not (samples["torso_speed"] > 0).any():
         return metrics

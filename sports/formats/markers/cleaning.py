@@ -246,6 +246,7 @@ def find_freezes(time: Array, steps: Array, least_speed: float) -> Mask:
     change = np.pad(lengths(np.diff(velocity, axis=0)), 3, constant_values=np.nan)
     stops = change[2:-3] > np.maximum(least, BREAK * np.minimum(change[:-5], change[1:-4]))
     stops &= np.roll(lengths(uniform_filter1d(np.nan_to_num(velocity), 3, axis=0)), 2) > least
+    stops &= np.roll(speed, 2) > least / 2  # the single step of a leap is no movement to stop from
     stops &= np.roll(speed, 1) > BREAK * np.maximum(speed, np.roll(speed, -1)) + jitter
     starts = change[3:-2] > np.maximum(least, BREAK * change[5:])
     starts &= np.roll(speed, -1) > 2 * least
