@@ -14,7 +14,7 @@ from sports.spec import DURATION, TIME
 from sports.trial import Array, Channels
 
 STEP = 0.0025
-GRID: Array = np.arange(-200, 121) * STEP
+GRID = np.asarray(np.arange(-200, 121) * STEP, dtype=np.float64)
 CORE = (-0.15, 0.08)  # a channel must be seen throughout this to be measured
 TOP_SHARE = 0.7  # of a peak: the speeds above this decide when it is
 MOVING_SHARE = 0.5  # of a peak: a segment starts as it passes this, and stops as it falls below it again
