@@ -33,7 +33,7 @@ class Columns:
 
     @cached_property
     def channels(self) -> list[str]:
-        """`time` is held as pace, the seconds spent on each step of the grid, so that it is local."""
+        """The modelled channels. `time` is held as the seconds spent on each step of the grid."""
         return [*self.spec.modelled_channels, TIME]
 
     @cached_property
@@ -53,7 +53,7 @@ class Columns:
         return np.array([better.near if isinstance(better, Near) else np.nan for better in betters])
 
     def merits(self, rows: Sequence[Mapping[str, float]]) -> Array:
-        """[rows, M] As `MetricSpec.merit` turns them, with NaN for a metric that a row lacks."""
+        """Return the rows' metrics [rows, M], signed so that higher is better, with NaN for a missing one."""
         values = np.reshape(
             [[row.get(m, np.nan) for m in self.metrics] for row in rows], (-1, len(self.metrics))
         )
@@ -62,12 +62,12 @@ class Columns:
 
     @cached_property
     def conditions(self) -> list[tuple[str, str | None]]:
-        """A column for each number, and for each value of the others."""
+        """The columns of conditions: one for each number, and one for each value of a named condition."""
         declared = self.spec.conditions.items()
         return [(name, value) for name, part in declared for value in part.values or (None,)]
 
     def declared(self, rows: Sequence[Conditions]) -> Array:
-        """[rows, J] NaN for a condition that a row does not declare."""
+        """Return the rows' conditions [rows, J], with NaN for a condition that a row does not declare."""
         table = np.full((len(rows), len(self.conditions)), np.nan)
         for cells, given in zip(table, rows, strict=True):
             for index, (name, value) in enumerate(self.conditions if given else ()):
@@ -98,6 +98,7 @@ class Columns:
         return self.spec.performance.metric == DURATION
 
     def trajectories(self, trials: Sequence[Channels]) -> np.ndarray:
+        """Return the aligned trials as one array [N, T, D], with NaN for a missing channel."""
         points = len(next(iter(trials[0].values())))
         stack = np.empty((len(trials), points, len(self.channels)), np.float32)
         missing = np.full(points, np.nan)
@@ -109,7 +110,7 @@ class Columns:
         return stack
 
     def aligned(self, trajectory: Array) -> Channels:
-        """The inverse of `trajectories` for one trial, less the channels that are missing throughout."""
+        """Return one trajectory [T, D] as named channels, without those that are missing throughout."""
         rows = trajectory.T.copy()
         channels = dict(
             compress(zip(self.channels, rows, strict=True), np.count_nonzero(~np.isnan(rows), axis=1))
@@ -124,7 +125,7 @@ class Columns:
     def cohort(
         self, periods: Sequence[Person], drill_range: Array | None = None, contexts: Sequence[Context] = ()
     ) -> Cohort:
-        """One period an entry. Entries with the same name are one person's.
+        """Return the periods as a model's arrays. Periods with the same name belong to one participant.
 
         Results outside `drill_range` [2, M] are left out one by one, so that a typo spoils no other.
         """
@@ -188,7 +189,7 @@ MEDIAN_OF = 200
 
 
 def sound(columns: Columns, people: Sequence[Person]) -> list[Person]:
-    """The same people, without their faulty trials."""
+    """Return the same people without the trials that cannot be right, such as those in a wrong unit."""
     by_context = defaultdict(list)
     for person in people:
         for trial in person.trials:
@@ -207,7 +208,7 @@ def _faulty(columns: Columns, trials: list[TrialRecord]) -> list[TrialRecord]:
 
 
 def _far(values: torch.Tensor) -> torch.Tensor:
-    """[N, T, D] -> [N]"""
+    """Return [N] which of the trials [N, T, D] have a channel that is off by about its own size."""
     middle = values[:: len(values) // MEDIAN_OF + 1].nanmedian(0).values
     distance = (values - middle).square_().nanmean(1).sqrt()
     usual = distance.nanquantile(0.75, dim=0, interpolation="lower")

@@ -1,4 +1,7 @@
-"""Fits one person with the model frozen."""
+"""Fits one person with the model frozen: it chooses their recent trials and stores the posterior as a `Fit`.
+
+The worker stores a fit for each participant, and scores, predictions and what-ifs are all read from it.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,7 +30,7 @@ DECIMALS = 6
 
 
 class Grounds(BaseModel):
-    """What a fit rests on."""
+    """Describes the trials and drill results that a fit used."""
 
     group: str | None
     conditions: Conditions  # of the latest trial
@@ -83,15 +86,16 @@ class Fit:
 
 
 def recent(person: Person, last: int, usable: Callable[[int], bool]) -> Person:
-    """The person with only their `last` trials, of those in usable contexts."""
+    """Return the person with only their `last` trials in the contexts that are `usable`."""
     trials = [trial for trial in person.trials if usable(trial.context)]
     return Person(person.name, trials[-last:], person.drills)
 
 
 def window_of(model: Model, person: Person, last: int, group: str | None = None) -> Person:
-    """What a fit uses: the last trials in one group.
+    """Return the person with only the trials that a fit uses: the `last` ones in one group of contexts.
 
-    That is `group` if they have any there, else their latest.
+    That group is `group` if they have trials there, and otherwise that of their latest trial. If those trials
+    say little, as in the rain, earlier ones are added.
     """
     usable = recent(person, len(person.trials), model.has_context)
     if groups := [model.group(trial.context) for trial in usable.trials]:
@@ -169,6 +173,7 @@ def fit_all(model: Model, people: Iterable[Person], last: int) -> Iterator[Fit]:
 def read_belief(
     model: Model, windows: Sequence[Person], last: int, cohort: Cohort, belief: Belief
 ) -> Iterator[Fit]:
+    """Yield a `Fit` for each window from the recipe's posterior for the whole batch."""
     space, shows = model.trained.space, cohort.shows.numpy()
     low, high = space.drill_range.numpy()
     drilled = (cohort.drill_counts.numpy() > 0) & np.isfinite(low)
@@ -214,7 +219,7 @@ class Step:
 
 
 def step(model: Model, first: Person, second: Person) -> Step:
-    """The two must share no trial or drill."""
+    """Return the change in each score from the `first` trials to the `second`, which must not overlap."""
     cohort, (rows, _) = model.cohort([first, second]), model.readout
     if model.situated:
         components = model.situated.step(cohort)
@@ -232,4 +237,5 @@ def step(model: Model, first: Person, second: Person) -> Step:
 
 
 def deviations(rows: Array, covariance: Array) -> Array:
+    """Return the standard deviation of each of the linear `rows` under this covariance."""
     return np.asarray(np.sqrt(np.maximum(((rows @ covariance) * rows).sum(1), 1e-12)))

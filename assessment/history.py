@@ -1,4 +1,4 @@
-"""A person over time, under one model."""
+"""Answers about one person over time, under one model: their history, past embeddings and change."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -78,7 +78,10 @@ def _past_fits(
 def change(
     model: Model, person: Person, before: datetime, after: datetime, last: int | None = None
 ) -> ChangeOverTime:
-    """Compares what was known up to `before` with only what came after it, so that they share no noise."""
+    """Return how the person changed between two dates.
+
+    What was known up to `before` is compared with only what came after it, so that the two share no noise.
+    """
     if after <= before:
         raise RefusedError("The second date must be later than the first.")
     model, first, whole = model.as_of(after), person.until(before), person.until(after)

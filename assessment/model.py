@@ -1,4 +1,7 @@
-"""A model version: weights, the spec that they were trained under, and the scales of its answers."""
+"""A model version: its weights, the spec that they were trained under, and the scales of its answers.
+
+Training makes one, the database stores it as bytes, and every fit and answer reads it.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -63,7 +66,7 @@ class Calibration(BaseModel):
 
 
 class Groups(BaseModel):
-    """People compare only within contexts that shared people or drills link."""
+    """The sets of contexts that shared people or drills link. People compare only within one set."""
 
     of_context: dict[int, str] = {}
     drilled: str | None = None  # the one that drill results join
@@ -81,7 +84,7 @@ class About(BaseModel):
 
 
 class Addition(BaseModel):
-    """Of a context that came after training."""
+    """Describes one building of the bases of a context that the model did not train on."""
 
     key: int
     built_at: float  # when the last trial in its bases was made
@@ -188,7 +191,7 @@ class Model:
 
     @property
     def awaited(self) -> str:
-        """What a context that has no bases is waiting for."""
+        """A sentence that tells the user when a context without bases will get them."""
         if not self.extensible:
             return RETRAIN
         people = self.recipe.min_participants
@@ -239,12 +242,13 @@ class Model:
         return replace(self, frozen=frozen, stages=stages, day_effects=days, _loaded=loaded)
 
     def shareable(self, key: int) -> bool:
+        """Return whether a context's bases come from enough people to be exported."""
         return self.has_context(key) and (
             not self.situated or self.situated.participants(key) >= MIN_PEOPLE_TO_SHARE
         )
 
     def rekeyed(self, keys: Mapping[int, int], names: Mapping[int, str] | None = None) -> "Model":
-        """With only these contexts, under their new keys, as if it had been trained on them all.
+        """Return the model with only these contexts, under new keys, as if it had been trained on them all.
 
         Given their `names`, no group keeps the name of a context that is left out.
         """
@@ -280,7 +284,7 @@ def _pop_addition(state: State) -> Addition | None:
 
 
 def _with_relations(spec: DomainSpec) -> DomainSpec:
-    """Format 1 holds a spec from before one said how its channels are related, and how its sport is shown."""
+    """Return a format 1 spec with what its preset now says of related channels and of display."""
     if spec.preset not in PRESETS:
         return spec
     preset, stated = PRESETS[spec.preset].spec, spec.model_dump()

@@ -1,4 +1,4 @@
-"""A person's typical trial in a context, whether or not they have been there."""
+"""Predicts a person's typical trial in a context from their fit, whether or not they have been there."""
 
 from dataclasses import dataclass
 
@@ -38,7 +38,7 @@ def require_linked(model: Model, fit: Fit, context: Context) -> None:
 
 
 def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Typical:
-    """Conditions that are not given are those of the person's latest trial."""
+    """Return the person's typical trial. Conditions that are not given are those of their latest trial."""
     require_linked(model, fit, context)
     if unknown := sorted(set(conditions or ()) - set(model.spec.conditions)):
         known = ", ".join(model.spec.conditions) or "none"
@@ -111,7 +111,7 @@ def expert_latent(model: Model) -> Array:
 
 
 def expert_trial(model: Model, context: Context, conditions: Conditions) -> Channels:
-    """The typical trial of those at a percentile of 100."""
+    """Return the typical trial of a participant at a percentile of 100."""
     model.require(context)
     latent, prior = torch.from_numpy(expert_latent(model)), model.trained.space.prior
     habits, _ = _under(model, context, {}, conditions)

@@ -44,7 +44,7 @@ class Person:
     drills: list[Drill] = field(default_factory=list)  # oldest first
 
     def until(self, moment: datetime | None) -> "Person":
-        """The person as they were known at `moment`."""
+        """Return the person with only the trials and drill results that were recorded by `moment`."""
         if moment is None:
             return self
         return Person(
@@ -55,5 +55,5 @@ class Person:
 
 
 def count_visitors(people: Iterable[Person]) -> Counter[int]:
-    """By context. Several periods of one person count once."""
+    """Return the number of participants in each context. Several periods of one person count once."""
     return Counter(key for key, _ in {(trial.context, p.name) for p in people for trial in p.trials})

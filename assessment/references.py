@@ -22,7 +22,7 @@ from models.sail.model import Sail
 def find_groups(
     trained: Trained, columns: Columns, contexts: Sequence[Context], people: Sequence[Person]
 ) -> Groups:
-    """A group takes the name of its first context in the alphabet."""
+    """Return the groups of linked contexts, each named after its first context in the alphabet."""
     names = {context.name: context.key for context in contexts if trained.has_context(context.key)}
     links: dict[str | None, set[int]] = {
         None: set()
@@ -63,7 +63,7 @@ def group_for(model: Model, context: Context, founders: Iterable[Person]) -> str
 
 
 def _is_drilled(trained: Trained, columns: Columns, person: Person) -> bool:
-    """Whether they have a result that the model can use, for a subskill that shapes trials."""
+    """Return whether the person has a drill result that links their contexts to other people's."""
     if not person.drills or not isinstance(trained, Sail):  # no other recipe sets contexts' offsets by them
         return False
     low, high = trained.space.drill_range.numpy()
@@ -85,7 +85,7 @@ MIN_RANKED = 4
 
 @dataclass(frozen=True)
 class References:
-    """Trials, by id. They are kept from model to model, so that a score means the same under each."""
+    """The reference trials, by id. They are kept between models, so that a score means the same in each."""
 
     cohort: frozenset[int]
     experts: frozenset[int]
@@ -94,7 +94,7 @@ class References:
     groups: Mapping[int, str] = field(default_factory=dict)  # of each context, when these were last used
 
     def linked_since(self, periods: Sequence[Person], now: Groups) -> bool:
-        """Whether they were the best and worst of separate groups, which can now be told apart."""
+        """Return whether these references were chosen in separate groups that have since been linked."""
         ends = self.experts | self.novices
         keys = {t.context for period in periods for t in period.trials if t.id in ends} & self.groups.keys()
         return len({now.of_context.get(key) for key in keys}) < len({self.groups[key] for key in keys})
@@ -111,7 +111,7 @@ class References:
 def performances(
     columns: Columns, periods: Sequence[Person], trained: Trained | None = None
 ) -> list[list[float]]:
-    """Each period's trials' performance, in standard deviations above the mean of their context.
+    """Return the performance of each period's trials, in standard deviations above their context's mean.
 
     A model that can also allows for conditions, and for who else was in each context.
     """
@@ -136,7 +136,11 @@ def choose(
     novices: Collection[str],
     kept: References | None,
 ) -> References:
-    """Those named, else those kept while they span the cohort, else the best and the worst."""
+    """Choose the expert and novice references.
+
+    Participants whom the user named come first, then the last model's references if they still span the
+    cohort, and otherwise the best and the worst performers.
+    """
     names = {period.name for period in periods}
     if unknown := sorted({*experts, *novices} - names):
         raise RefusedError(f"{', '.join(unknown)} cannot be a reference without a usable trial. Name others.")
@@ -153,7 +157,9 @@ def choose(
         stragglers = 0
 
     def outgrown(old: frozenset[int], side: int) -> bool:
-        """By people as they arrived. Those who improve past a reference must keep their rise."""
+        """Return whether many newcomers arrived beyond the `old` references. Later improvement does not
+        count.
+        """
         level = [np.median(performance[i]) for i in order if _ids([periods[i]]) & old]
         arrivals = {periods[i].name: np.median(performance[i]) for i in sorted(order, reverse=True)}
         newcomers = [value for name, value in arrivals.items() if name not in left]
@@ -177,7 +183,7 @@ def choose(
 
 
 def _far_below(levels: Sequence[float]) -> int:
-    """How many lie under Tukey's outer fence."""
+    """Return how many of the levels lie below Tukey's outer fence."""
     low, high = np.quantile(levels, [0.25, 0.75])
     return int(np.sum(levels < low - 3 * (high - low)))
 
@@ -190,6 +196,8 @@ def scales(
     groups: Groups,
     alike: bool,
 ) -> Scales:
+    """Return the scales of the scores and the percentile, from fits of the reference trials."""
+
     @cache
     def fitted_from(ids: frozenset[int]) -> Belief:
         return trained.fit(columns.cohort(_only(periods, ids)))
@@ -236,7 +244,7 @@ def scales(
 
 
 def perform_alike(performance: Sequence[Sequence[float]]) -> bool:
-    """Whether people differ no more than one person's trials do. Their best and worst still would."""
+    """Return whether people differ no more than one person's trials do, by an F test."""
     groups = [np.array(values) for values in performance if values]
     repeats = sum(len(values) - 1 for values in groups)
     if repeats < MIN_REPEATS:
@@ -254,7 +262,7 @@ def perform_alike(performance: Sequence[Sequence[float]]) -> bool:
 def gaps(
     columns: Columns, contexts: Sequence[Context], periods: Sequence[Person], references: References
 ) -> dict[str, float]:
-    """By how much the experts outperform the novices, in each context that both have been in."""
+    """Return by how much the experts outperform the novices, in each context that both have been in."""
     values: dict[tuple[int, bool], list[float]] = defaultdict(list)
     measure = columns.metrics[-1]
     for period in periods:
@@ -282,6 +290,6 @@ def _only(periods: Sequence[Person], ids: frozenset[int]) -> list[Person]:
 
 
 def _along(direction: torch.Tensor, group: Belief) -> tuple[float, float]:
-    """A group's mean place along `direction`, and the variance of that mean."""
+    """Return a group's mean position along `direction`, and the variance of that mean."""
     variance = direction @ group.covariance.mean(0) @ direction / len(group.mean)
     return float(group.mean.mean(0) @ direction), float(variance)

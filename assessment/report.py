@@ -55,6 +55,7 @@ class HeldOut:
 
 
 def folds(periods: Sequence[Person], seed: int) -> list[set[str]]:
+    """Return the names that are held out in each fold. A large cohort gets fewer folds."""
     names = np.random.default_rng(seed).permutation(sorted({period.name for period in periods})).tolist()
     parts = [set(names[start::FOLDS]) for start in range(FOLDS)]
     affordable = max(CONTEXTS_REBUILT // len(count_visitors(periods)), 1)
@@ -64,6 +65,7 @@ def folds(periods: Sequence[Person], seed: int) -> list[set[str]]:
 def try_on(
     model: Model, contexts: Sequence[Context], trained_on: Sequence[Person], held_out: Sequence[Person]
 ) -> Iterator[HeldOut]:
+    """Yield how the model does on each held-out person."""
     # One period a person, so that each counts once.
     longest = {period.name: period for period in sorted(held_out, key=lambda period: len(period.trials))}
     people = [window_of(model, period, GIVEN + LATER) for period in longest.values()]
@@ -143,9 +145,10 @@ class Forecast:
 
 
 def forecasts(model: Model, trained_on: Sequence[Person], held_out: Sequence[Person]) -> Iterator[Forecast]:
-    """None where every trial gives its own performance.
+    """Yield each held-out person's mean rating, and its forecast by the model and by plain methods.
 
-    The plain ways are lines through the training people.
+    It yields nothing if performance is measured from the trial itself. A plain method is a straight line
+    through the training people.
     """
     spec, measure = model.spec, model.spec.performance.metric
     if measure == DURATION or spec.metric(measure).channel:
@@ -169,7 +172,7 @@ def forecasts(model: Model, trained_on: Sequence[Person], held_out: Sequence[Per
 
 
 def rank_correlation(first: Array, second: Array) -> float:
-    """Spearman's."""
+    """Return Spearman's rank correlation."""
     ranks = []
     for values in (first, second):
         ordered = np.sort(values)
@@ -212,6 +215,7 @@ def uncalibrated(spec: DomainSpec) -> Calibration:
 
 
 def calibrate(spec: DomainSpec, people: int, results: Sequence[HeldOut]) -> Calibration:
+    """Return the corrections to intervals and evidence that the held-out results call for."""
     calibration = uncalibrated(spec)
     if results:
         usual, high = np.quantile([result.misfit for result in results], [0.5, 0.98])
@@ -232,7 +236,7 @@ def calibrate(spec: DomainSpec, people: int, results: Sequence[HeldOut]) -> Cali
 
 
 def _is_reliable(results: Sequence[HeldOut], k: int) -> bool:
-    """A correlation among a few people is rough, so it is weighed against what training found."""
+    """Return whether subskill `k`'s score repeats. Among few people, the prior belief that it does counts."""
     if (value := _reliability(results, k)) is None:
         return True
     people = sum(result.observed[k] for result in results if result.retest)

@@ -29,23 +29,23 @@ def is_unusual(model: Model, fit: Fit) -> bool:
 
 
 def strangeness(model: Model, fit: Fit) -> float:
-    """How much wider intervals are for someone whom the cohort does not explain."""
+    """Return the factor by which intervals widen for someone whom the cohort does not explain."""
     if not is_unusual(model, fit):
         return 1.0
     return min(float(np.sqrt(fit.misfit / model.about.calibration.usual_misfit)), MAX_WIDENING)
 
 
 def scores(model: Model, fit: Fit) -> tuple[Array, Array]:
-    """Each score and then the position, with their standard deviations."""
+    """Return each score and then the unclamped percentile, and their standard deviations."""
     rows, offsets = model.readout
     widening = strangeness(model, fit) * np.array(model.about.calibration.widening)
     return rows @ fit.mean + offsets, deviations(rows, fit.covariance) * widening
 
 
 def estimates(model: Model, fit: Fit) -> list[Estimate]:
-    """Each score and then the position.
+    """Return each score and then the unclamped percentile, with their intervals.
 
-    Where conditions may explain the trials, intervals span both accounts.
+    If bad conditions may explain the trials, an interval spans both components of the posterior.
     """
     values, spreads = scores(model, fit)
     lows, highs = values - Z90 * spreads, values + Z90 * spreads
@@ -88,7 +88,7 @@ def unused_drills(model: Model, fit: Fit) -> list[UnusedDrill]:
 
 
 def cautions(model: Model, fit: Fit) -> list[str]:
-    """What a reader of any answer about this person should know."""
+    """Return the notes that belong with any answer about this person."""
     notes = []
     if fit.unused_trials:
         notes.append(
@@ -114,6 +114,7 @@ def cautions(model: Model, fit: Fit) -> list[str]:
 
 
 def skill(model: Model, fit: Fit) -> Skill:
+    """Return the answer about a person's present skill."""
     *found, position = estimates(model, fit)
     channels = fit.grounds.channels if fit.grounds else []
     measured = facts_of(model.spec).measured(channels) if channels else {}

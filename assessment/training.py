@@ -40,7 +40,7 @@ Offsets = dict[tuple[int, int], Channels]
 def synthetic_people(
     spec: DomainSpec, contexts: Sequence[Context], people: Sequence[Person], count: int, seed: int
 ) -> list[Person]:
-    """Variations on `people`, each in turn, and on nobody else: pass only those that a model may train on.
+    """Return `count` synthetic variations on `people`, who must all be people that may be trained on.
 
     Their trials have negative ids, and only the metrics that can be measured again from the changed motion.
     Only a preset whose channels are the speeds of a chain gives any: other metrics would not follow a change.
@@ -79,7 +79,7 @@ def _by_context(person: Person, axes: dict[int, Array], window: int) -> dict[int
 
 
 def _offsets(parents: list[dict[int, list[TrialRecord]]], axes: dict[int, Array]) -> Offsets:
-    """How a trial changes from one context to another, over the people who have trials in both."""
+    """Return how a trial differs between each two contexts, among people who have trials in both."""
     changes = defaultdict(list)
     for parent in parents:
         means = {context: _mean([trial.aligned for trial in trials]) for context, trials in parent.items()}
@@ -98,7 +98,7 @@ def _mean(trials: list[Channels]) -> Channels:
 def _in_every_context(
     parent: dict[int, list[TrialRecord]], offsets: Offsets
 ) -> list[tuple[TrialRecord, int, Channels]]:
-    """A person's own trials, and copies moved into each context that they lack."""
+    """Return a person's own trials, with copies of them moved into each context that they lack."""
     found = [(trial, context, trial.aligned) for context, trials in parent.items() for trial in trials]
     moves = {end: start for start, end in offsets if start in parent and end not in parent}
     for end, start in moves.items():
@@ -157,7 +157,10 @@ class Training:
 
 
 def shortfalls(spec: DomainSpec, people: int, rated: int) -> list[str]:
-    """What training still needs. `rated` of the people with trials have the performance measure."""
+    """Return a sentence for each thing that training still needs.
+
+    Of the `people` with trials, `rated` have the performance measure.
+    """
     needs, measure = [], spec.performance.metric
     if people < MIN_PEOPLE:
         needs.append(
@@ -181,6 +184,7 @@ def train(
     device: str = "cpu",
     progress: Progress = lambda _: None,
 ) -> Training:
+    """Train a model with its report, which comes from training again without each fold of the people."""
     columns, recipe = Columns(spec), RECIPES[settings.recipe]
     usable = sound(columns, people)
     cohort = _trainable(columns, usable, recipe.min_participants)
@@ -226,7 +230,7 @@ def assemble(
     recipe: Recipe,
     settings: TrainingSettings,
 ) -> Model:
-    """One training by any recipe, with no held-out report and so no correction of its intervals."""
+    """Train once by any recipe, with no held-out report and so with no correction of the intervals."""
     trainer = _Trainer(Columns(spec), contexts, recipe, settings, "cpu")
     cohort = _trainable(trainer.columns, sound(trainer.columns, people), recipe.min_participants)
     return trainer.model(cohort, lambda _: None, uncalibrated(spec))[0]
@@ -241,7 +245,7 @@ class _Trainer:
     device: str
 
     def weights(self, cohort: Sequence[Person], progress: Progress) -> Trained:
-        """Synthetic people exist only here, so they reach no reference, rank or fold."""
+        """Train the recipe. Synthetic people are added only here, so they reach no reference or fold."""
         seed, people = self.settings.seed, len({period.name for period in cohort})
         augment = self.recipe.augments if self.settings.augment is None else self.settings.augment
         if augment and people < SMALL_COHORT:
@@ -259,9 +263,10 @@ class _Trainer:
         named: tuple[Collection[str], Collection[str]] | None = None,
         kept: References | None = None,
     ) -> tuple[Model, References]:
-        """`named` are the experts and the novices.
+        """Train the weights, choose the references and set the scales.
 
-        Without it this is a rehearsal, whose people may well be alike.
+        `named` are the experts and the novices that the user chose. It is None for a held-out fold, which
+        gets a percentile even if its people perform alike.
         """
         trained, columns = self.weights(cohort, progress), self.columns
         performances = references.performances(columns, cohort, trained)
@@ -300,7 +305,7 @@ def _trainable(columns: Columns, people: Sequence[Person], min_participants: int
 
 
 def _shared_contexts(people: Sequence[Person], least: int) -> list[Person]:
-    """Without the trials of contexts that too few have been in, and without those left with no trial."""
+    """Return the people with only their trials in contexts that at least `least` of them share."""
     visitors = count_visitors(people)
     kept = (Person(p.name, [t for t in p.trials if visitors[t.context] >= least], p.drills) for p in people)
     return [person for person in kept if person.trials]

@@ -66,7 +66,7 @@ class Design:
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """Each period, a stretch of one person's time, gets one embedding. Fitting one person is U = 1."""
+    """The arrays of U periods. A period is a stretch of one person's time, and gets one embedding."""
 
     contexts: dict[int, Trials]
     drills: Tensor  # [U, M], mean results, signed as the metrics are
@@ -81,7 +81,7 @@ class Cohort:
         return len(self.person)
 
     def weights(self) -> Tensor:
-        """[U] A person counts once, however many periods they have."""
+        """Return [U] weights under which a person counts once, however many periods they have."""
         return 1 / self.person.bincount()[self.person].double()
 
     def within(self, keys: Collection[int]) -> "Cohort":

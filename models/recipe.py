@@ -60,21 +60,21 @@ class Trained(Protocol):
         """Section 3.1: find each period's latent vector, changing nothing else."""
 
     def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
-        """Equation 1 for one latent vector [L]. `habits` is empty where the person has no trial."""
+        """Return the typical trial of a latent vector [L]. `habits` is empty for a context never visited."""
 
     def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
-        """What performance gains once `latent` is `moved`, and the standard deviation of that."""
+        """Return the gain in performance from `latent` to `moved`, and its standard deviation."""
 
     def change(
         self, key: int, now: Outcome, latent: Tensor, moved: Tensor, habits: State
     ) -> tuple[Outcome, float]:
-        """What the predicted outcome `now` becomes, and the standard deviation of its gain."""
+        """Return the outcome `now` after `latent` is `moved`, and the standard deviation of its gain."""
 
     def swap(self, latent: Tensor, donor: Tensor, subskill: int) -> Tensor:
-        """Section 3.3: `latent` with one subskill taken from `donor`."""
+        """Return `latent` with one subskill taken from `donor` (section 3.3)."""
 
     def direction(self, experts: Tensor, novices: Tensor) -> Tensor:
-        """Section 5.5: the direction [L] to project on, given the references' mean latent vectors."""
+        """Return the direction [L] of the percentile, given the references' mean latent vectors."""
 
     def state(self) -> State: ...
 
@@ -82,7 +82,7 @@ class Trained(Protocol):
 @runtime_checkable
 class Extensible(Trained, Protocol):
     def bases_for(self, key: int, cohort: Cohort) -> State:
-        """What a context that came after training needs. Merged into `state()`, it loads as one model."""
+        """Return the weights of a context added after training. Merged into `state()`, they load with it."""
 
 
 @dataclass(frozen=True)

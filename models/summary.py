@@ -9,7 +9,7 @@ from models.cohort import Cohort, Trials, remembered
 
 
 def spread(values: Tensor) -> Tensor:
-    """The standard deviation along the first axis. NaN where values do not vary, which masks them."""
+    """Return the standard deviation along the first axis, or NaN where values do not vary."""
     centre = values.nanmean(0)
     deviation = (values - centre).square().nanmean(0).sqrt()
     rounding = 1e-6 * centre.abs()
@@ -21,14 +21,14 @@ def standardised(values: Tensor, reference: Tensor) -> Tensor:
 
 
 def period_means(values: Tensor, period: Tensor, periods: int) -> tuple[Tensor, Tensor]:
-    """[U, ...] Each period's mean, NaN where it saw nothing, and how many values each mean rests on."""
+    """Return each period's mean [U, ...], NaN if it has no value, and the counts behind the means."""
     zeros = values.new_zeros(periods, *values.shape[1:])
     counts = zeros.index_add(0, period, (~values.isnan()).to(values.dtype))
     return zeros.index_add(0, period, values.nan_to_num()) / counts, counts
 
 
 def standard_metrics(people: Cohort, reference: Cohort) -> Tensor:
-    """[U, M] Each period's metrics against `reference`: trials within their context, else drills."""
+    """Return each period's metrics [U, M], standardised by the `reference` cohort's trials or drills."""
     found = [torch.full_like(people.drills, torch.nan)]
     for key in sorted(people.contexts.keys() & reference.contexts.keys()):
         own, theirs = (
@@ -41,7 +41,7 @@ def standard_metrics(people: Cohort, reference: Cohort) -> Tensor:
 
 
 def composites(metrics: Tensor, shows: Tensor) -> Tensor:
-    """[U, K] The mean of each subskill's standard metrics."""
+    """Return [U, K] the mean of each subskill's standardised metrics."""
     return metrics[:, None].where(shows, torch.nan).nanmean(-1)
 
 
@@ -82,7 +82,7 @@ class Ridge:
 
     @classmethod
     def fit(cls, inputs: Tensor, targets: Tensor) -> "Ridge":
-        """One penalty for all targets, by leave-one-out error. A value not seen counts as the mean."""
+        """Fit with one penalty for all targets, chosen by leave-one-out. A missing value counts as the mean."""
         rows = inputs.isfinite().any(1) & targets.isfinite().any(1)
         inputs, targets = inputs[rows].double(), targets[rows].double()
         centre, intercept = inputs.nanmean(0), targets.nanmean(0)
@@ -102,7 +102,7 @@ class Ridge:
 
     @classmethod
     def fit_each(cls, inputs: Tensor, targets: Tensor) -> "Ridge":
-        """A regression of its own for each target, on the rows that have it."""
+        """Fit a separate regression for each target, on the rows that have it."""
         centre = inputs.double().nanmean(0)
         fits = [cls.fit(inputs, column) for column in targets.split(1, dim=1)]
         weights = torch.cat([fit.weights for fit in fits], 1)

@@ -51,19 +51,19 @@ def measure(assess: Assess, fold: Fold, given: int, groups: Mapping[str, str]) -
 
 
 def mean(values: Sequence[float] | Array) -> float:
-    """Of those that are there."""
+    """Return the mean of the values that are not NaN."""
     return float(torch.as_tensor(values, dtype=torch.float64).nanmean())
 
 
 def in_deviations(fold: Fold, context: Context, differences: Array) -> Array:
-    """In standard deviations of each channel. Time is left out, as it restates speed."""
+    """Return trajectories in standard deviations of each channel, without time, which restates speed."""
     scale = fold.frames[context.key].scale.numpy()
     scaled: Array = (differences / scale)[..., :-1]
     return scaled
 
 
 def cosine(first: Array, second: Array) -> float:
-    """0 where either is constant, so that saying nothing earns nothing."""
+    """Return the cosine between two changes, or 0 if either is empty, so that an empty answer earns nothing."""
     seen = np.isfinite(first + second)
     size = np.linalg.norm(first[seen]) * np.linalg.norm(second[seen])
     return float(first[seen] @ second[seen] / size) if size > 1e-12 else 0.0
@@ -83,7 +83,7 @@ def rmse(answers: Answers, fold: Fold, contexts: Sequence[Context], people: Sequ
 
 
 def _silhouette(fold: Fold, known: Array, held_out: Array, groups: Mapping[str, str]) -> float:
-    """A fold holds too few to form groups, so its people are placed among those who trained the method."""
+    """Return the held-out people's silhouette. They are too few alone, so the training people are added."""
     people = fold.known + fold.held_out
     grouped = np.flatnonzero([person.name in groups for person in people])
     labels = [groups[people[index].name] for index in grouped]
@@ -124,7 +124,7 @@ def _alignment_ratio(fold: Fold, known: Array, held_out: Array) -> float:
 
 
 def _influence(answers: Answers, fold: Fold) -> Array:
-    """[k, j] How far swapping slice k moves what a regression on real trials reads as subskill j."""
+    """Return [k, j] how far swapping slice k moves what a regression on real trials reads as subskill j."""
     assert answers.swap
     assert answers.scores is not None
     visitors = count_visitors(fold.training)
@@ -143,7 +143,7 @@ def _influence(answers: Answers, fold: Fold) -> Array:
 
 
 def selectivity(influence: Array) -> dict[str, float]:
-    """TCI asks where a slice's effect lands, and RIR where the effects on a subskill come from."""
+    """Return TCI, the share of a slice's effect on its own subskill, and RIR, its lead over other slices."""
     own = influence.diagonal()
     if len(own) < 2 or not influence.any():
         return {}
@@ -190,7 +190,7 @@ def summarise(folds: Sequence[Mapping[str, float]], name: str) -> Measure | None
 def composite_scores(
     methods: Mapping[MethodName, Mapping[str, Measure | None]],
 ) -> dict[MethodName, dict[str, float | None]]:
-    """Section 5: the sum of measures, each scaled to 0 for the worst method and 1 for the best."""
+    """Return each method's sums of measures, each scaled from the worst method (0) to the best (1)."""
     parts: dict[str, list[dict[MethodName, float]]] = {composite: [] for composite in COMPOSITES}
     for name, kind in MEASURES.items():
         values = {
@@ -211,7 +211,7 @@ def composite_scores(
 
 
 def spearman(first: Array, second: Array) -> Array:
-    """Along the last axis, and 0 where either is constant."""
+    """Return Spearman's correlation along the last axis, or 0 where either side is constant."""
     x, y = (rankdata(values, axis=-1) - (values.shape[-1] + 1) / 2 for values in (first, second))
     correlation: Array = (x * y).sum(-1) / np.sqrt((x * x).sum(-1) * (y * y).sum(-1)).clip(min=1e-12)
     return correlation
@@ -220,7 +220,7 @@ def spearman(first: Array, second: Array) -> Array:
 def agreement(
     runs: Sequence[Mapping[str, float]], stopwatch: Mapping[str, float], ratings: Mapping[str, float]
 ) -> Agreement | None:
-    """Averaged over `runs` of one method, on the people whom all of them and the stopwatch place."""
+    """Return a method's rank correlation with the ratings, averaged over its `runs`, beside the stopwatch's."""
     table = np.array(
         [[source.get(name, np.nan) for name in sorted(ratings)] for source in (*runs, stopwatch, ratings)]
     )
@@ -237,6 +237,6 @@ def agreement(
 
 
 def _interval(draws: Array) -> Estimate:
-    """The first draw is the sample itself."""
+    """Return an estimate with its bootstrap interval. The first draw is the sample itself."""
     low, high = np.quantile(draws[1:], [0.05, 0.95])
     return Estimate(value=draws[0], low=low, high=high)

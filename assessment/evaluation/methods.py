@@ -31,7 +31,7 @@ from sports.trial import Array
 
 @dataclass(frozen=True)
 class Fold:
-    """Every method gets the same people, trials and contexts."""
+    """One split of the people into training and held-out ones, which every method gets alike."""
 
     columns: Columns
     trained: list[Context]
@@ -50,7 +50,7 @@ class Fold:
         held_out: Sequence[Person],
         seed: int,
     ) -> "Fold":
-        """Keeps contexts that enough of `known` have been in, and people with a trial in a trained one."""
+        """Return a fold with the contexts that enough of `known` share, and the people who have trials there."""
         visitors = count_visitors(known)
         shared = [context for context in contexts if visitors[context.key] >= MIN_PEOPLE_IN_CONTEXT]
         trained = [context for context in shared if context != untrained]
@@ -83,7 +83,7 @@ class Fold:
         return Reader(self.training_cohort)
 
     def shown(self, people: Sequence[Person], trials: slice) -> list[Person]:
-        """Some of each person's trials in trained contexts. No drills: they are what scores are tested on."""
+        """Return the trials of each held-out person that a method sees. Drills are kept back to test scores."""
         return [Person(person.name, within(person, self.trained).trials[trials]) for person in people]
 
 
@@ -95,7 +95,7 @@ def within(person: Person, contexts: Collection[Context]) -> Person:
 def split(
     columns: Columns, contexts: Sequence[Context], people: Sequence[Person], count: int, seed: int
 ) -> list[Fold]:
-    """The second fullest context is left out of training, if enough people remain without it."""
+    """Return the folds. The second fullest context is left out of training if enough people remain."""
     people = sorted((person for person in people if person.trials), key=lambda person: person.name)
     visitors = count_visitors(people)
     contexts = sorted(contexts, key=lambda context: (-visitors[context.key], context.key))
@@ -136,7 +136,7 @@ Assess = Callable[[Sequence[Person]], Answers]
 
 
 def served(model: Model, fold: Fold) -> Assess:
-    """SAIL answers through the functions that the service calls, so what is measured is what users get."""
+    """Return a model's way of assessing people, through the same functions that the service calls."""
     if fold.untrained:
         model = model.extended(build_bases(model, fold.untrained, fold.known))
     subskills = list(model.spec.subskills)
@@ -173,7 +173,7 @@ def _default(fold: Fold) -> Assess:
 
 
 def _paper(recipe: Recipe, fold: Fold) -> Assess:
-    """Without the held-out report, which trains again for each of its folds and moves no estimate."""
+    """Train the paper's recipe without the held-out report, which takes long and changes no estimate."""
     settings = TrainingSettings(recipe="paper", seed=fold.seed)
     return served(assemble(fold.columns.spec, fold.trained, fold.training, recipe, settings), fold)
 
@@ -209,7 +209,7 @@ def _neural(kind: type[neural.Objective], fold: Fold) -> Assess:
 
 
 def _regression(fold: Fold) -> Assess:
-    """Its embedding is its reading of each subskill. It reads performance directly."""
+    """Train the linear baseline, whose embedding is its reading of each subskill."""
     assess = _probed(lambda people: fold.reader(people)[:, :-1], fold)
     return lambda people: replace(
         assess(people), overall=fold.reader(fold.columns.cohort(people))[:, -1].numpy()
@@ -225,7 +225,7 @@ def _mean(predictor: plain.Predictor, fold: Fold) -> Assess:
 
 
 def _stopwatch(fold: Fold) -> Assess:
-    """It learns nothing, so every fold may set people against the whole field, and they rank as one."""
+    """Rank by median performance. It learns nothing, so every fold compares with the whole field."""
     field = fold.columns.cohort(fold.known + fold.held_out)
     return lambda people: Answers(plain.median_performance(field, fold.columns.cohort(people)).numpy())
 

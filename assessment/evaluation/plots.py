@@ -23,7 +23,7 @@ Panels = dict[str, dict[MethodName, Mark]]
 
 
 def plots(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
-    """By file name, what draws each as PNG. One with nothing to show is left out."""
+    """Return a function that draws each PNG, by file name. A plot with nothing to show is left out."""
     measures: Panels = {}
     for name, kind in MEASURES.items():
         marks = measures[f"{kind.title} ({'higher' if kind.better > 0 else 'lower'} is better)"] = {}

@@ -58,7 +58,7 @@ class MethodResult(BaseModel):
 
 
 class Evaluation(BaseModel):
-    """It names nobody."""
+    """The result of an evaluation. It names no participant."""
 
     participants: int
     trials: int

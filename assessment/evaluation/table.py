@@ -61,7 +61,7 @@ def agreement_table(methods: Mapping[MethodName, Agreement]) -> str:
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Without the rows and columns that are empty throughout."""
+    """Return a Markdown table, without the rows and columns that are empty throughout."""
     filled = [row for row in rows if set(row[1:]) != {MISSING}]
     if not filled:
         return ""

@@ -22,12 +22,12 @@ PLACE = 4.0
 
 
 def alpha(levels: Tensor) -> Tensor:
-    """0 at the novice basis and 1 at the expert's. It runs past both, for those who are beyond them."""
+    """Return the blending weight: 0 at the novice basis, 1 at the expert's, and beyond them for outliers."""
     return (levels + REACH) / (2 * REACH)
 
 
 def bands(values: Tensor) -> Tensor:
-    """[B, ..., T, D] Parts that add up to `values`, from quick to slow."""
+    """Split `values` into frequency bands [B, ..., T, D] that add up to them, from quick to slow."""
     levels = [values, *(smooth(values, width) for width in BANDS)]
     return torch.stack([fine - coarse for fine, coarse in pairwise(levels)] + levels[-1:])
 
@@ -41,7 +41,7 @@ class Bases:
     personal: Tensor  # [B, 1, D], and between people whose blend is the same
 
     def blend(self, alphas: Tensor, habits: Tensor) -> Tensor:
-        """Equation 1, plus habits [D, A + 1]. `alphas` [K, T or 1] are by slice and place.
+        """Return the trial of equation 1 for `alphas` [K, T or 1], plus the habits [D, A + 1].
 
         Each slice's shortfall, 1 - alpha, acts on each channel as far as its novice differs from the expert
         there.
@@ -59,7 +59,7 @@ class Bases:
         return self.expert - self.gaps.sum(0) / 2
 
     def shrunk(self, residuals: Tensor, weights: Tensor) -> Tensor:
-        """How much of the mean of one person's residuals [n, T, D] will be there next time.
+        """Return the part of one person's mean residual, over trials [n, T, D], that will recur.
 
         The prior is heavy-tailed: a place where they differ far more than is usual is believed the more.
         """
@@ -71,7 +71,7 @@ class Bases:
         return kept
 
     def time_lost(self, residuals: Tensor, weights: Tensor) -> Tensor:
-        """[T, 1] What one person usually loses at each place: by the median, as traffic costs time once."""
+        """Return [T, 1] the time that a person usually loses at each place. The median ignores traffic."""
         trials = smooth(residuals[weights >= weights.max() / 4], PLACE)
         usual, count = trials.nanquantile(0.5, dim=0), len(trials)
         own = (MAD * (trials - usual).abs().nanmedian()) ** 2
@@ -80,7 +80,7 @@ class Bases:
         return (usual * personal / (personal + error)).nan_to_num()
 
     def deviations(self, excess: Tensor, lost: Tensor) -> Tensor:
-        """[K, T] How far a person's alpha at each place lies from their own overall.
+        """Return [K, T] how far a person's alpha at each place lies from their overall alpha.
 
         `excess` [T, D] is their typical trial less its blend, and says which slice falls short. The time
         `lost` says by how much. Deviations add up to no time, as a slice is the mean of its alphas.
@@ -112,7 +112,7 @@ class Bases:
         return covariance
 
     def altered(self, trajectory: Tensor, rises: Tensor) -> Tensor:
-        """A person's own trial, with alpha raised by `rises` [K, T].
+        """Return a person's own trial with alpha raised by `rises` [K, T].
 
         Part of a gap is a time warp: experts brake later. Adding the gap would move the cohort's brake point
         and leave this person's where it was, so that part moves their own trial along the grid instead.
@@ -131,7 +131,7 @@ class Bases:
         return rise, steepness + steepness.mean(0) / 3 + TINY**2
 
     def _warp(self, difference: Tensor) -> Tensor:
-        """By how many steps of the grid things come sooner, given a `difference` from the average trial."""
+        """Return by how many steps of the grid events come sooner, given a `difference` from the mean trial."""
         rise, steepness = self._slope
         return smooth((difference * rise).nan_to_num(), PLACE) / steepness
 
@@ -145,7 +145,7 @@ class Bases:
 
 
 def _moved(values: Tensor, steps: Tensor) -> Tensor:
-    """Both are [..., T, D]."""
+    """Return `values` [..., T, D] resampled at `steps` further along the grid."""
     last = values.shape[-2] - 1
     places = (torch.arange(last + 1.0)[:, None] + steps).clamp_(0, last)
     below = places.long()

@@ -25,7 +25,7 @@ BETWEEN_PEOPLE = 4.0
 
 @dataclass(frozen=True)
 class Effects:
-    """A row for each condition's column, and for each adverse session."""
+    """The effects of conditions and adverse sessions, with one row for each."""
 
     column: Tensor  # [E], of `Trials.conditions`, or -1 for a session
     centre: Tensor  # [E], the value at which a condition has no effect
@@ -46,7 +46,7 @@ class Effects:
         return Effects(*(torch.cat([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
     def design(self, conditions: Tensor, days: Tensor) -> Tensor:
-        """[N, E] How much of each effect each trial has."""
+        """Return the design matrix [N, E]: how much of each effect each trial has."""
         declared = torch.nn.functional.pad(conditions, (0, 1))[:, self.column]
         declared = ((declared - self.centre) / self.scale).clamp(-5, 5)
         declared = declared.where(~declared.isnan(), conditions.nan_to_num() @ self.implied.T)
@@ -54,22 +54,22 @@ class Effects:
         return torch.where(self.column < 0, during.double(), declared)
 
     def among_people(self, noise: float) -> "Effects":
-        """An effect on one person is another's give or take a tenth, even if a queue on the track hides that.
+        """Return the effects with variance added for how they differ between people, by about a tenth.
 
-        It is taken to matter no more than one trial's `noise` does.
+        The added variance is at most that of one trial, `noise`.
         """
         interaction = (self.values[:, -1].double() / 10) ** 2 / noise
         return replace(self, variance=self.variance + interaction.nan_to_num().clamp_max(1))
 
 
 def usual_values(conditions: Tensor, first: Tensor) -> Tensor:
-    """[J] What a trial is taken to have if it declares none: most trials' values, else those listed first."""
+    """Return [J] the values assumed for an undeclared condition: the commonest, or else the first listed."""
     undeclared = conditions.isnan().double().mean(0) > 1 / 5
     return torch.where(undeclared, first == 1, conditions.nan_to_num().mean(0) > 1 / 2) & ~first.isnan()
 
 
 def candidates(conditions: Tensor, days: Tensor, design: Design, usual: Tensor, skipped: Tensor) -> Effects:
-    """A row, with no effect yet, for each column that is not `skipped` and that varies among these trials."""
+    """Return a row, with no effect yet, for each column that varies here and is not `skipped`."""
     numeric = design.first_values.isnan()
     centre = conditions.nanmedian(0).values.where(numeric, 0)
     spread = (conditions - centre).square().nanmean(0).sqrt()
@@ -84,7 +84,7 @@ def candidates(conditions: Tensor, days: Tensor, design: Design, usual: Tensor, 
 
 
 def contrasts(design: Tensor, person: Tensor) -> Tensor:
-    """[N, E] Generalised least squares in one context: a person against themselves says most."""
+    """Return [N, E] generalised least squares weights, which favour comparisons within a person."""
     _, row, counts = person.unique(return_inverse=True, return_counts=True)
     means, _ = group_means(design, row, len(counts), torch.ones(len(row)))
     share = 1 / (1 + BETWEEN_PEOPLE * counts.double())
@@ -93,7 +93,7 @@ def contrasts(design: Tensor, person: Tensor) -> Tensor:
 
 
 def identified(gram: Tensor) -> Tensor:
-    """[E] There is as much evidence as a person with a trial either way gives, or a few with only one."""
+    """Return [E] which effects have as much evidence as one person with a trial either way gives."""
     return gram.diagonal() >= 1 / 2
 
 
@@ -143,7 +143,7 @@ def with_sessions(conditions: Effects, values: Tensor, trials: Trials, person: T
 def _sessions(
     order: list[int], when: list[float], who: list[int], pasts: Mapping[int, list[Tensor]]
 ) -> Iterator[list[int]]:
-    """The shortest runs of trials with a quorum, such as one lap of a race: a track dries by the minute."""
+    """Yield the shortest runs of trials with a quorum, such as one lap of a race, as tracks dry quickly."""
     run: list[int] = []
     present: set[int] = set()
     known: set[int] = set()
@@ -166,7 +166,7 @@ def _sessions(
 
 
 def _noise(performance: list[float], who: list[int], order: list[int]) -> float:
-    """The variance of one trial, from each person's successive ones, which mostly share their session."""
+    """Estimate one trial's variance from each person's successive trials, which mostly share conditions."""
     last: dict[int, float] = {}
     steps = []
     for row in order:

@@ -22,12 +22,12 @@ MAX_REPEATS = 200
 
 
 def flat(trials: Trials, transform: Transform) -> Tensor:
-    """[N, T * D + M] What an effect acts on."""
+    """Return each trial's trajectory and transformed metrics as one row [N, T * D + M]."""
     return torch.cat([trials.trajectories.flatten(1), transform(trials.metrics).float()], dim=1)
 
 
 def condition_moments(trials: Trials, values: Tensor, rows: Effects) -> tuple[Tensor, Tensor]:
-    """The normal equations [E, E] and [E, X] for these conditions' effects on `values` [N, X]."""
+    """Return the normal equations [E, E] and [E, X] for these conditions' effects on `values` [N, X]."""
     design = rows.design(trials.conditions, trials.days)
     weights = contrasts(design, trials.period)
     return weights.T @ design, (weights.T.float() @ (values - values.nanmean(0)).nan_to_num_()).double()
@@ -41,7 +41,7 @@ def local_record(
     slopes: Tensor,
     encoding: Encoding,
 ) -> Record:
-    """Conditions' effects here, shrunk toward those in all contexts, and then the adverse sessions."""
+    """Estimate a context's conditions, shrunk toward their effects everywhere, and its adverse sessions."""
     values = flat(trials, transform)
     expected = torch.cat([encoding.decode(slopes).permute(1, 2, 0).flatten(1), conditions.values], dim=1)
     gram, products = condition_moments(trials, values, conditions)
@@ -52,7 +52,7 @@ def local_record(
 
 @dataclass(frozen=True)
 class Study:
-    """One context's trials, as under usual conditions."""
+    """One context's training trials, corrected to usual conditions."""
 
     trials: Trials  # with transformed metrics
     weights: Tensor  # [N]
@@ -88,7 +88,7 @@ class Study:
         return read(self.trials.trajectories - self.summary.mean.float(), reader.float())
 
     def without_outliers(self, values: Tensor, deviation: Tensor) -> tuple["Study", Tensor]:
-        """With wild trials given less weight, and their features [N, P] drawn in."""
+        """Return the study with outlying trials downweighted, and their features [N, P] clipped."""
         values, weights, centre = values.clone(), self.weights.clone(), values.nanmedian(0).values
         for rows in self.row.argsort(stable=True).split(self.row.bincount().tolist()):
             if len(rows) > 1:
@@ -112,7 +112,7 @@ class Study:
         return parts.square().nansum(1).double(), (~parts.isnan()).sum(1).double()
 
     def moments(self, covariates: Tensor, known: Solution) -> Moments:
-        """Of the regression of mean trials on `covariates` [D, C, L] of an unsure latent vector."""
+        """Return the sums that regress mean trials on `covariates` [D, C, L] of an uncertain latent vector."""
         summary = self.summary
         weights = summary.weights * ~summary.means.isnan().all(1).T  # [D, U']
         values = known.mean[summary.periods] @ covariates.mT  # [D, U', C]
@@ -126,7 +126,7 @@ class Study:
 
 
 def covariates(on_channels: Tensor, features: Tensor, shown: Tensor) -> Tensor:
-    """[D, C, L] Each channel's own features and performance, and then the slices, for whatever those miss."""
+    """Return [D, C, L] the regressors of each channel: its own features, performance and the slices."""
     return torch.cat([on_channels @ features, shown.expand(len(on_channels), -1, -1)], dim=1)
 
 
@@ -139,7 +139,10 @@ def build(
     sibling: Local | None,
     share: float,
 ) -> Local:
-    """`known` has this context's offsets alone. The context is `share` of the cohort that sets the scale."""
+    """Return one context's weights, by regressing its people's mean trials on their latent vectors.
+
+    `known` holds this context's offsets alone. The context has `share` of the cohort that sets the scale.
+    """
     slices, summary, metrics = shared.slices, study.summary, len(shared.features.metrics)
     shown, picks = slices.parts[1] * slices.visible[:, None], shared.on_channels
     inputs, through = covariates(picks, slices.features, shown), picks @ slices.loadings  # [D, A + 1, K]
@@ -154,7 +157,7 @@ def build(
     slopes = (through.mT @ habits + rest).permute(1, 2, 0) * slices.visible[:, None, None]
 
     residuals = cells.means - known.offsets[0] - known.mean[cells.period] @ slices.features.T
-    worth = slices.loadings[:metrics] + _local_worth(residuals[:, :metrics], cells, summary, known, shared)
+    worth = slices.loadings[:metrics] + _local_loadings(residuals[:, :metrics], cells, summary, known, shared)
     offsets = known.offsets[0, :metrics].clone()
     # Here nobody may have the performance measure, and then the context is taken to be of usual difficulty.
     offsets[0] = offsets[0].nan_to_num(float(shared.transfer.difficulty.centre[0]))
@@ -180,7 +183,7 @@ def build(
 
 
 def _from_sibling(sibling: Bases, through: Tensor, study: Study, otherwise: Tensor) -> Tensor:
-    """The slopes of another context on the same course, such as another car, at this one's amplitude."""
+    """Return the slopes of another context on the same course, scaled to this one's amplitude."""
     habits = sibling.habits.double()
     rest = sibling.gaps.permute(2, 0, 1) / (2 * REACH) - through.mT @ habits
     here, there = (
@@ -190,10 +193,10 @@ def _from_sibling(sibling: Bases, through: Tensor, study: Study, otherwise: Tens
     return slopes.where(~slopes.isnan(), otherwise)
 
 
-def _local_worth(
+def _local_loadings(
     residuals: Tensor, cells: Cells, summary: Summary, known: Solution, shared: Shared
 ) -> Tensor:
-    """[metrics, K] How much more each slice moves the metrics here than it does elsewhere."""
+    """Return [metrics, K] how much more each slice moves the metrics here than it does elsewhere."""
     shown = shared.slices.parts[1] * shared.slices.visible[:, None]
     weights = summary.weights * ~residuals.isnan().T  # [metrics, U']
     total, levels = weights.sum(1)[:, None, None], known.mean[cells.period] @ shown.T
@@ -212,7 +215,10 @@ def _local_worth(
 
 
 def _showing(shared: Shared, middle: Tensor, slopes: Tensor, worth: Tensor) -> Tensor:
-    """The metric loss where h_psi is known: slopes [K, T, D] that change performance by their `worth` [K]."""
+    """Adjust the slopes [K, T, D] so that the drawn trial's time or peak changes by `worth` [K].
+
+    This is the paper's metric loss, in the case where the metric is a known function of the trajectory.
+    """
     channel = -1 if shared.timed else int(shared.peak)
     own, level = slopes[..., channel], middle[:, channel].nan_to_num()
     if shared.timed:
@@ -224,7 +230,7 @@ def _showing(shared: Shared, middle: Tensor, slopes: Tensor, worth: Tensor) -> T
 
 
 def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> tuple[Tensor, Tensor]:
-    """Between one person's trials [B, T, D], and between people [B, 1, D], of what the blend has `left`."""
+    """Return the variance of the residuals `left` within people [B, T, D] and between them [B, 1, D]."""
     summary, (squares, counts) = study.summary, study.repeats
     usual = shared.transfer.noise * study.encoding.amplitude**2
     noise = smooth((squares + PRIOR_ROWS * usual) / (counts + PRIOR_ROWS), PLACE)
@@ -242,7 +248,7 @@ def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> 
 def build_added(
     shared: Shared, built: Mapping[int, Context], key: int, cohort: Cohort, elsewhere: Belief
 ) -> Local:
-    """Training's last steps again, among people whom their other trials and their drills describe."""
+    """Return the weights of an added context. `elsewhere` is what trained contexts show of its people."""
     transfer, features, trials = shared.transfer, shared.features, cohort.contexts[key]
     people, person = cohort.weights(), cohort.person[trials.period]
     raw = Summary.of(trials.trajectories, trials.period, people, torch.ones(len(person)))
@@ -262,14 +268,14 @@ def build_added(
 
 
 def sibling_of(key: int, cohort: Cohort, built: Mapping[int, Local]) -> Local | None:
-    """The fullest context on the same course."""
+    """Return the context on the same course that has the most participants, if there is one."""
     courses, points = cohort.design.courses, cohort.contexts[key].trajectories.shape[1]
     same = (local for other, local in built.items() if key in courses and courses.get(other) == courses[key])
     return max((s for s in same if len(s.bases.expert) == points), key=lambda s: int(s.people), default=None)
 
 
 def effects_of(gram: Tensor, products: Tensor) -> tuple[Tensor, Tensor]:
-    """Least squares, with its variances.
+    """Solve the normal equations, and return the effects with their variances.
 
     Rain can be worth twenty standard deviations, so it is barely shrunk.
     """

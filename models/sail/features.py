@@ -31,8 +31,11 @@ class Transform:
 
     @staticmethod
     def learn(metrics: Sequence[Tensor], powers: bool) -> "Transform":
-        """The likeliest for these contexts' metrics. A tie goes to the logarithm, as a longer course spreads
-        its times further. `powers` suit only contexts whose metrics lie near each other's."""
+        """Choose each metric's transform by likelihood.
+
+        A tie goes to the logarithm, because a longer course spreads its times further. `powers` suit only
+        contexts whose metrics are of similar size.
+        """
         tamed = [winsorised(values) for values in metrics]
         pooled = torch.cat(tamed)
         size, ones = pooled.abs().nanmean(0).nan_to_num().clamp_min(TINY), torch.ones_like(pooled[0])
@@ -64,7 +67,7 @@ class Transform:
 
 
 def _likeliest(transforms: Transform, options: Tensor, metrics: Sequence[Tensor], penalty: Tensor) -> Tensor:
-    """[M] Of the `options` [H, 1, M] that the `transforms` differ in, with each context's mean its own."""
+    """Return [M] the most likely of the `options` [H, 1, M], giving each context its own mean."""
     parts, pooled = [transforms(values) for values in metrics], torch.cat(list(metrics))
     squares = torch.cat([part - part.nanmean(1, keepdim=True) for part in parts], dim=1).square().nanmean(1)
     step = 1e-6 * pooled.abs().nanmean(0)
@@ -86,11 +89,11 @@ class Encoding:
     amplitude: Tensor  # [D], of each channel in this context: effects carry over as shares of it
 
     def encode(self, values: Tensor) -> Tensor:
-        """[D, C, T] -> [D, C, F], with as much energy as the encoder can express."""
+        """Express values along the grid [D, C, T] in the encoder's terms [D, C, F]."""
         return (values / self.amplitude[:, None, None]).float().matmul(self.points).double()
 
     def decode(self, output: Tensor) -> Tensor:
-        """[D, C, F] -> [D, C, T]"""
+        """Draw values in the encoder's terms [D, C, F] along this context's grid [D, C, T]."""
         return (output.float() @ self.points.T).double() * len(self.points) * self.amplitude[:, None, None]
 
 
@@ -101,7 +104,7 @@ class Encoder:
 
     @staticmethod
     def learn(trials: Iterable[tuple[Tensor, Tensor, float]], channels: int, seed: int) -> "Encoder":
-        """From each context's mean trial, the variance about it [D], and its weight."""
+        """Draw the random layer and whiten it over each context's mean trial, variance [D] and weight."""
         inputs, generator = 2 * len(WIDTHS) * channels, torch.Generator().manual_seed(seed)
         layer = torch.randn(inputs + 1, HIDDEN, generator=generator, dtype=torch.float64, device="cpu")
         layer = (layer / inputs**0.5).to(torch.get_default_device())
@@ -158,12 +161,12 @@ class Summary:
         return Summary(periods, means, counts, shares, mean, average((means - mean) ** 2, shares))
 
     def centred(self) -> Tensor:
-        """[D, U', T] With 0 for what was not seen."""
+        """Return the periods' mean trials less the context's [D, U', T], with 0 for what was not seen."""
         return (self.means - self.mean).nan_to_num().permute(2, 0, 1)
 
 
 def learn_shapes(summaries: Sequence[Summary], encodings: Sequence[Encoding], people: int) -> Tensor:
-    """[D, A, F] The principal components of how people differ, as the encoder describes every context."""
+    """Return the shapes [D, A, F]: principal components of how people differ, in the encoder's terms."""
     rows = [
         e.encode(s.centred()) * s.weights.sqrt()[:, None] for s, e in zip(summaries, encodings, strict=True)
     ]
@@ -178,7 +181,7 @@ def learn_shapes(summaries: Sequence[Summary], encodings: Sequence[Encoding], pe
 
 
 def reader_for(shapes: Tensor, summary: Summary, encoding: Encoding) -> Tensor:
-    """[D, T, A + 1] Weighted least squares for the amounts of each shape.
+    """Return [D, T, A + 1] the weighted least squares matrix that reads each shape's amount from a trial.
 
     The last column weighs the points.
     """
@@ -196,7 +199,7 @@ def reader_for(shapes: Tensor, summary: Summary, encoding: Encoding) -> Tensor:
 
 
 def read(residuals: Tensor, reader: Tensor) -> Tensor:
-    """[N, T, D] -> [N, D * A]"""
+    """Return the amounts [N, D * A] of the shapes in residual trajectories [N, T, D]."""
     channels = residuals.permute(2, 0, 1).contiguous()
     seen = (channels == channels).float() @ reader[..., -1:]
     amounts = channels.nan_to_num_() @ reader[..., :-1] / seen.masked_fill_(seen < MIN_COVERAGE, torch.nan)
@@ -211,7 +214,7 @@ class Features:
 
     @staticmethod
     def learn(transform: Transform, raw: Sequence[Tensor], periods: Sequence[Tensor]) -> "Features":
-        """`raw` [N, M + D * A] are each context's transformed metrics and amounts."""
+        """Choose and scale the features, from each context's metrics and amounts `raw` [N, M + D * A]."""
         tamed = [winsorised(values) for values in raw]
         pooled, owners = torch.cat(tamed), torch.cat(list(periods))
         spare = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in raw]).sum(0)
@@ -233,18 +236,18 @@ class Features:
         return torch.cat([transformed, amounts], dim=1)[:, self.used] / self.spread
 
     def in_units(self, values: Tensor) -> Tensor:
-        """[..., M] The metrics that these first features stand for. NaN for the others."""
+        """Return the metrics [..., M] that these leading features stand for, with NaN for unused ones."""
         every = values.new_full((*values.shape[:-1], len(self.transform)), torch.nan)
         return self.transform.inverse(
             every.index_copy_(-1, self.metrics, values * self.spread[: len(self.metrics)])
         )
 
     def units(self, values: Tensor) -> Tensor:
-        """[M] How much of each metric one unit of its feature is, at these values."""
+        """Return [M] the size of one unit of each metric's feature, at these values."""
         return (self.in_units(values + 1 / 20) - self.in_units(values - 1 / 20)) * 10
 
     def on_channels(self, channels: int, shapes: int) -> Tensor:
-        """[D, A + 1, P] Picks what each channel is drawn from: its own shapes, and performance."""
+        """Return [D, A + 1, P] a selector of the features that draw each channel: its shapes and performance."""
         picks = torch.eye(len(self.transform) + channels * shapes, dtype=torch.float64)[:, self.used]
         own = picks[len(self.transform) :].unflatten(0, (channels, shapes))
         return torch.cat([own, picks[len(self.transform) - 1].expand(channels, 1, -1)], dim=1)

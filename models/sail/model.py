@@ -76,7 +76,7 @@ class Sail:
 
     @torch.inference_mode()
     def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
-        """Section 3.1: minimises the reconstruction loss, with the drills' and the prior's."""
+        """Return each period's posterior, given their trials and drill results (section 3.1)."""
         prior, periods = self.slices.prior, cohort.periods
         belief = Belief(
             prior.new_zeros(periods, len(prior)),
@@ -147,7 +147,7 @@ class Sail:
 
     @cached_property
     def _own_parts(self) -> Tensor:
-        """[K, L] Each slice less what the other visible ones foretell of it, with unit variance."""
+        """[K, L] Each slice's residual on the other visible slices, scaled to unit variance."""
         visible, z = self.slices.visible.double(), self.slices.parts[0]
         precision = torch.linalg.inv(
             z @ self.slices.prior @ z.T * visible.outer(visible) + (1 - visible).diag()
@@ -202,7 +202,7 @@ class Sail:
         return Outcome(context.blend(latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, -1])
 
     def _metrics(self, key: int, latent: Tensor, habits: State, shifts: Tensor) -> Tensor:
-        """[S, M] In their own units: as trials here would give them, or else as drills would."""
+        """Return the metrics [S, M] in their units, as trials here would give them or else as drills would."""
         context, drills, features = self.contexts[key], self.shared.drills, self.shared.features
         offsets = context.local.offsets
         values = offsets + context.loadings[: len(offsets)] @ latent + habits.get("metrics", 0) + shifts
@@ -211,14 +211,16 @@ class Sail:
         return metrics.where(~self.shared.twin, metrics[:, -1:])
 
     def swap(self, latent: Tensor, donor: Tensor, subskill: int) -> Tensor:
-        """Section 3.3."""
+        """Return `latent` with one slice taken from `donor` (section 3.3)."""
         return latent.where(torch.arange(len(latent)) != subskill, donor)
 
     def change(
         self, key: int, now: Outcome, latent: Tensor, moved: Tensor, habits: State
     ) -> tuple[Outcome, float]:
-        """The blend again, with other slices. A step closes the same share of the gap to the expert at every
-        place, so the person's weakest place gains most."""
+        """Return the outcome `now` with other slices, and the standard deviation of the gain.
+
+        A step closes the same share of the gap to the expert at every place, so the weakest place gains most.
+        """
         steps = (moved - latent)[: self.subskills]
         rises = self._tapered(latent, moved)[:, None] / (2 * REACH)
         if "deviations" in habits:
@@ -246,7 +248,10 @@ class Sail:
         return context.unit * gain, context.unit * variance**0.5
 
     def direction(self, experts: Tensor, novices: Tensor) -> Tensor:
-        """The way in which performance rises. The line between the references also holds their quirks."""
+        """Return the direction in which performance rises.
+
+        The paper uses the line between the references, but that also holds their personal habits.
+        """
         return self.slices.features[0]
 
     def bases_for(self, key: int, cohort: Cohort) -> State:

@@ -15,7 +15,7 @@ from torch import Tensor
 from models.cohort import Cohort
 from models.sail.features import MIN_PEOPLE
 from models.sail.statistics import ITERATIONS, TINY, Regression, average, group_means, regress, winsorised
-from models.sail.variance import PRIOR_ROWS, Variance, foretold
+from models.sail.variance import PRIOR_ROWS, Variance, with_forecast
 
 PLAUSIBLE = 7.0
 """Standard deviations from the cohort's mean within which a result is used."""
@@ -34,7 +34,7 @@ class Drills:
 
     @staticmethod
     def norms(cohort: Cohort) -> tuple["Drills", Tensor]:
-        """Not yet tied to any slice, with the standardised results [U, M]. Mistyped ones are left out."""
+        """Return the drills' norms, with no loadings yet, and the standardised results [U, M] without typos."""
         people, results = cohort.weights(), cohort.drills
         results = results.where(results == winsorised(results), torch.nan)
         centre = average(results, people)
@@ -49,14 +49,14 @@ class Drills:
         return replace(self, loadings=loadings, noise=noise.clamp_min(0.02))
 
     def plausible(self) -> Tensor:
-        """[2, M] The least and the most that a result can be. NaN for a metric that says nothing."""
+        """Return [2, M] the lowest and highest result that is used, or NaN for a metric that says nothing."""
         reach = PLAUSIBLE * self.spread.where(self.loadings.any(1), torch.nan)
         return torch.stack([self.centre - reach, self.centre + reach])
 
     def condition(
         self, results: Tensor, counts: Tensor, prior: Tensor, club: Tensor, shown: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The mean [U, L] and covariance of each period's latent vector, given its standardised results.
+        """Return the mean [U, L] and covariance of each period's latent vector, given its drill results.
 
         Clubs [U] that share no context are no random samples of one cohort. Their means differ as much as
         people do, with covariance `shown`, and only drills can tell by how much.
@@ -77,10 +77,10 @@ class Drills:
 
 
 def noise_of(results: Tensor, left: float, visible: bool) -> tuple[float, float]:
-    """The noise of one drill and of a person's mean drill, given the variance that trials have `left`.
+    """Return the noise of one drill and of a person's mean, given the variance `left` unexplained by trials.
 
     Drills of one subskill show their noise by disagreeing. Otherwise, what trials that show the subskill
-    cannot foretell is mostly noise.
+    cannot predict is mostly noise.
     """
     taken = (~results.isnan()).sum(1)
     share = float((1 / taken[taken > 0]).mean())
@@ -115,7 +115,7 @@ class People:
 def learn_loadings(
     people: People, variance: Variance, weights: Tensor, visible: Tensor, own: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The loadings [P, K], the covariance [K, K] of their error for performance, and that of the habits left.
+    """Return the loadings [P, K], their error [K, K] for performance, and the habits' covariance.
 
     `weights` [K, P] read the slices from features.
     """
@@ -125,11 +125,11 @@ def learn_loadings(
     loadings = _swapped(means.T, by_slice, (own.any(0) & ~own)[visible]).T @ to_all
     habits = _left(variance.person, loadings, weights) + torch.eye(len(loadings)) / 1000
     worth = to_all.T @ torch.tensordot(axes[0] ** 2, errors, dims=1) @ to_all
-    return loadings, worth, foretold(habits, variance.forecast)
+    return loadings, worth, with_forecast(habits, variance.forecast)
 
 
 def _posterior(people: People, trial: Tensor, read: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The loadings' means [P, K], and the axes [P, J] along which they err, each with a covariance [K, K].
+    """Return the loadings' posterior means [P, K], and their error's axes [P, J] and covariances [J, K, K].
 
     The regression between people errs along the principal components of their habits. A subskill is a little
     better on one trial and worse on the next, while a habit stays put, so the prior is the regression within
@@ -160,7 +160,7 @@ def _posterior(people: People, trial: Tensor, read: Tensor) -> tuple[Tensor, Ten
 def shrunk_estimates(
     estimates: Tensor, variation: Tensor, gram: Tensor, given: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The posterior of `estimates` [J, K] with precision `gram`, under a prior of `variation` times a scale.
+    """Shrink `estimates` [J, K] with precision `gram`, under a prior of `variation` times a scale.
 
     Unless it is `given`, that scale [K] is estimated. Its own prior is flat, as in James and Stein's J - 2,
     or a few estimates that are small by chance would make it 0.
@@ -177,7 +177,7 @@ def shrunk_estimates(
 
 
 def _swapped(means: Tensor, errors: Tensor, others: Tensor) -> Tensor:
-    """The loadings [K, P], with their errors [K, P, P], once a swap must leave the `others` [K, P] still.
+    """Return the loadings [K, P] under the swap loss, which holds the `others` [K, P] near zero.
 
     Over all pairs of people the swap loss is a quadratic penalty on those loadings, so no donor need be
     drawn. It gives way as far as they are larger than their errors explain.
@@ -190,7 +190,7 @@ def _swapped(means: Tensor, errors: Tensor, others: Tensor) -> Tensor:
 
 
 def _regression(covariance: Tensor, read: Tensor) -> tuple[Tensor, Tensor]:
-    """Slopes [P, K] of the features on what is `read` [K, P] from them, and the covariance of that."""
+    """Return the slopes [P, K] of features on the slices `read` [K, P] from them, and their covariance."""
     gram = read @ covariance @ read.T + 1e-6 * torch.eye(len(read))
     return torch.linalg.solve(gram, read @ covariance).T, gram
 
@@ -205,7 +205,7 @@ MIN_REPEATABILITY = 0.1
 VALIDITY = 0.9
 """The most of a subskill's variance that trial metrics are taken to show, until drills say otherwise."""
 TRACE = 2.5
-"""Standard errors by which trials must foretell a subskill's drills, beyond what the other subskills do."""
+"""Standard errors by which trials must predict a subskill's drills, beyond what the other subskills do."""
 
 
 @dataclass(frozen=True)
@@ -249,7 +249,7 @@ class Slices:
 
     @cached_property
     def features(self) -> Tensor:
-        """[P, L]"""
+        """[P, L] The matrix that takes a latent vector to its features."""
         _, shown, habits = self.parts
         return self.loadings @ shown + habits
 
@@ -257,7 +257,10 @@ class Slices:
 def learn_slices(
     people: People, variance: Variance, own: Tensor, drills: Drills, results: Tensor, drilled: Tensor
 ) -> tuple[Slices, Drills]:
-    """`own` [K, P] and `drilled` [K, M] mark each subskill's features and standardised `results`."""
+    """Estimate the slices and the drills' loadings from people's features and standardised `results`.
+
+    `own` [K, P] and `drilled` [K, M] mark each subskill's features and drills.
+    """
     total = (variance.person + variance.context + variance.trial).diagonal()
     shown_by = own & (variance.person.diagonal() / total > MIN_REPEATABILITY)
     # Failing those, one that repeats within each context does, as pausing does within one kind of stroke.
@@ -297,8 +300,7 @@ def learn_slices(
 
 
 def _composite(people: People, members: Tensor) -> tuple[Tensor, Tensor]:
-    """Weights [P] that sum a subskill's metrics to unit variance, and the share of the subskill that they
-    show.
+    """Return the weights [P] of a subskill's composite metric, and the share of the subskill that it shows.
 
     The subskill is the factor that its metrics have in common, so one that agrees with the others counts
     more.
@@ -322,7 +324,7 @@ def _composite(people: People, members: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _read(people: People, target: Tensor, composites: Tensor, k: int, own: Tensor) -> Regression:
-    """Reads a subskill's drills from trials, starting from its own metrics.
+    """Regress a subskill's drill results on the features, with its own metrics as the prior.
 
     Other subskills' composites come next, as their share in its metrics must be taken out.
     """
@@ -336,7 +338,7 @@ def _read(people: People, target: Tensor, composites: Tensor, k: int, own: Tenso
 
 
 def _inferred(people: People, target: Tensor, visible: Tensor) -> Regression:
-    """For a subskill that leaves no trace, from those that do."""
+    """Regress the drill results of a subskill that leaves no trace in trials on the subskills that do."""
     inputs = torch.cat([visible, visible.sum(0, keepdim=True)])
     kinds = (torch.arange(len(inputs)) == len(visible)).long()
     fit = regress(

@@ -14,13 +14,13 @@ MAD = 1.4826
 
 
 def average(values: Tensor, weights: Tensor) -> Tensor:
-    """The weighted mean over the first dimension. NaN where nothing was seen."""
+    """Return the weighted mean over the first dimension, or NaN where nothing was seen."""
     flat, weights = values.reshape(len(values), -1), weights.to(values.dtype)
     return (weights @ flat.nan_to_num() / (weights @ (~flat.isnan()).to(flat.dtype))).view(values.shape[1:])
 
 
 def group_means(values: Tensor, group: Tensor, groups: int, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Each group's weighted mean along the first dimension, and the weight behind each of its elements."""
+    """Return each group's weighted mean along the first dimension, and the weight behind each element."""
     seen = ~values.isnan() * weights.to(values.dtype).view(-1, *[1] * (values.ndim - 1))
     zeros = values.new_zeros(groups, *values.shape[1:])
     counts = zeros.index_add(0, group, seen)
@@ -28,7 +28,7 @@ def group_means(values: Tensor, group: Tensor, groups: int, weights: Tensor) -> 
 
 
 def winsorised(values: Tensor, reach: float = 5.0) -> Tensor:
-    """Held within about `reach` standard deviations of each column's median, however absurd a few are."""
+    """Clip each column to about `reach` robust standard deviations from its median."""
     median = values.nanmedian(0).values
     distance = (values - median).abs()
     # The mean distance suits a skewed column, or one that is mostly a single value.
@@ -56,7 +56,7 @@ def _kernel(count: int, width: float, device: torch.device) -> Tensor:
 
 
 def positive(covariance: Tensor, floor: float) -> Tensor:
-    """The nearest matrix with no eigenvalue under `floor`. Moments over different rows need it."""
+    """Return the nearest matrix with no eigenvalue under `floor`, as pairwise moments may have one."""
     values, vectors = torch.linalg.eigh(covariance)
     repaired: Tensor = vectors * values.clamp_min(floor) @ vectors.T
     return repaired

@@ -126,7 +126,7 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
 def _conditions(
     cohort: Cohort, transform: Transform, encodings: list[Encoding]
 ) -> tuple[Effects, Tensor, Tensor]:
-    """Their effects over all contexts: on the metrics, and through the encoder on trajectories."""
+    """Estimate the conditions' effects over all contexts, on the metrics and on the encoded trajectories."""
     everywhere, first = list(cohort.contexts.values()), cohort.design.first_values
     declared = torch.cat([trials.conditions for trials in everywhere])
     usual = usual_values(declared, first)
@@ -228,7 +228,7 @@ def _embed(
 def _with_trial_metrics(
     drills: Drills, features: Features, variance: Variance, slices: Slices, difficulty: Difficulty
 ) -> Drills:
-    """A result for a metric that the cohort has only from trials counts as a trial in any context."""
+    """Return the drills extended so that a result for a trial metric counts as one trial anywhere."""
     metrics = len(features.metrics)
     (rows,) = (slices.shown_by.any(0)[:metrics] & drills.centre[features.metrics].isnan()).nonzero().T
     centre, noise = (
@@ -246,9 +246,9 @@ def _encoded(moments: Moments, encoding: Encoding) -> Moments:
 
 
 def _noise(studies: list[Study]) -> Tensor:
-    """[B, 1, D] In squared amplitudes.
+    """Return the variance of trials in each band [B, 1, D], in squared amplitudes of the channel.
 
-    Where nobody repeats a trial, a share of the scatter between people.
+    Where nobody repeats a trial, it is taken as a share of the variance between people.
     """
     squares = counts = torch.zeros(())
     for study in studies:
@@ -261,7 +261,7 @@ def _noise(studies: list[Study]) -> Tensor:
 
 
 def _taper(levels: Tensor, known: Solution, slices: Slices, people: Tensor) -> Tensor:
-    """How fast returns diminish: the curvature of performance in the slices."""
+    """Estimate how fast returns diminish, from the curvature of performance in the slices."""
     worth = slices.loadings[0]
     inputs = torch.stack([levels @ worth, -(levels.clamp(-3, 3) ** 2) @ worth / 2], dim=1)
     scales = torch.tensor([1.0, 0.2], dtype=torch.float64)

@@ -34,11 +34,11 @@ class Variance:
     person: Tensor  # [P, P]
     context: Tensor  # [P, P]
     trial: Tensor  # [P, P]
-    forecast: Tensor  # [P], weights that foretell performance from the other features. 0 if it is read off
+    forecast: Tensor  # [P], weights that predict performance from the other features. 0 if it is read off
 
 
 def downweighted(values: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
-    """One person's trials [N, P] with outliers drawn in, and their weights [N]: noise is heavy-tailed."""
+    """Return one person's trials [N, P] with outliers clipped, and weights [N] for heavy-tailed noise."""
     low, high = torch.stack([values, -values]).nanmedian(1).values
     median = low.clamp_min(0) - high.clamp_min(0)  # of two middle values, the one nearer the cohort
     distance = (values - median) / deviation
@@ -52,7 +52,7 @@ def downweighted(values: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, forecast: Tensor) -> Variance:
-    """By the method of moments.
+    """Estimate the three variance components by the method of moments.
 
     `values` [N, P] are the trials, and like `cells` are net of contexts' offsets.
     """
@@ -90,7 +90,7 @@ def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, 
     person = _moments(people) - (context + noise) * root.outer(root)
     # Where people differ in the same pattern as trials do, no feature is read from another.
     person = positive(shrunk(person, present, trial), 0) + torch.eye(width) / 200
-    person, context, trial = (foretold(part, forecast) for part in (person, context, trial))
+    person, context, trial = (with_forecast(part, forecast) for part in (person, context, trial))
     return Variance(person, context, trial, forecast)
 
 
@@ -110,8 +110,8 @@ def learn_forecast(values: Tensor, period: Tensor, weights: Tensor, metrics: int
     return regress(values.nan_to_num() @ inputs.T, values[:, 0], rows, kinds, scales).weights @ inputs
 
 
-def foretold(covariance: Tensor, forecast: Tensor) -> Tensor:
-    """The same covariance, with performance as `forecast` of the other features plus a part of its own."""
+def with_forecast(covariance: Tensor, forecast: Tensor) -> Tensor:
+    """Return the covariance with performance as the `forecast` from the other features plus its own part."""
     if not forecast.any():
         return covariance
     through = torch.eye(len(forecast), dtype=torch.float64)
@@ -122,7 +122,7 @@ def foretold(covariance: Tensor, forecast: Tensor) -> Tensor:
 
 
 def _moments(rows: Tensor) -> Tensor:
-    """Mean products of the columns, each pair over the rows that have both."""
+    """Return the mean products of the columns, each pair over the rows that have both."""
     seen, filled = (~rows.isnan()).double(), rows.nan_to_num()
     pairs = seen.T @ seen
     variance = (filled.square().sum(0) / pairs.diagonal().clamp_min(1)).clamp_min(TINY)
@@ -133,7 +133,7 @@ def _moments(rows: Tensor) -> Tensor:
 
 
 def shrunk(covariance: Tensor, rows: Tensor, target: Tensor | None = None) -> Tensor:
-    """Correlations drawn toward the `target`'s or 0, the more so the fewer `rows` each feature has."""
+    """Shrink correlations toward the `target`'s or 0, the more so the fewer `rows` each feature has."""
     kept = (rows.double() / (rows + len(rows) / 2)).sqrt()
     target = torch.eye(len(rows)) if target is None else target
     scale = (covariance.diagonal().clamp_min(0) / target.diagonal()).sqrt()
@@ -171,7 +171,7 @@ class Difficulty:
         return Difficulty(centre, variance.where(known, FLAT), squares / contexts.clamp_min(1))
 
     def variances(self, cells: Cells) -> Tensor:
-        """[contexts, P] The tail is heavy: a context far from all others is not drawn toward them."""
+        """Return [contexts, P] the prior variances, widened for a context far from all the others."""
         means, counts = _context_means(cells)
         return ((means - self.centre).square() - 9 / counts).nan_to_num().maximum(self.variance)
 
@@ -185,7 +185,7 @@ class Solution:
 
 
 class Mixed:
-    """The people in some cells, given the `mean` and `covariance` known of each period apart from those."""
+    """The mixed model of some cells, with a prior `mean` and `covariance` for each period's latent vector."""
 
     def __init__(self, cells: Cells, variance: Variance, loadings: Tensor, mean: Tensor, covariance: Tensor):
         seen, root = cells.counts > 0, cells.counts.clamp_min(1e-3).rsqrt()
@@ -198,12 +198,13 @@ class Mixed:
         self.residuals = cells.means - (mean @ loadings.T)[cells.period]
 
     def mean(self, offsets: Tensor | float = 0) -> Tensor:
-        """[U, L] Each period's latent vector, were these the cells' offsets."""
+        """Return [U, L] each period's posterior mean, given these offsets of the cells."""
         pulls = _times(self.precision, (self.residuals - offsets).nan_to_num())
         pulls = _sums(pulls, self.cells.period, len(self.prior_mean)) @ self.loadings
         return self.prior_mean + _times(self.covariance, pulls)
 
     def solve(self, difficulty: Difficulty) -> Solution:
+        """Solve for the contexts' offsets, and return them with everyone's posterior."""
         cells, precision, prior = self.cells, self.precision, 1 / difficulty.variances(self.cells)
         people = self.loadings @ self.covariance @ self.loadings.T
 
@@ -247,12 +248,12 @@ def _sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
 
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """Of symmetric matrices, which are quicker to multiply from the left."""
+    """Multiply each vector by its symmetric matrix, from the left because that is quicker."""
     return (vectors[:, None] @ matrices)[:, 0]
 
 
 def clubs(cells: Cells, person: Tensor) -> Tensor:
-    """[U] A label for each set of periods that shared contexts link."""
+    """Return [U] a label for each club, which is a set of periods that shared contexts link."""
     label, owner = torch.arange(int(person.max()) + 1), person[cells.period]
     while True:
         by_context = label.new_full((int(cells.context.max()) + 1,), len(label))

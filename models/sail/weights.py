@@ -50,7 +50,7 @@ class Shared:
 
     @cached_property
     def on_channels(self) -> Tensor:
-        """[D, A + 1, P]"""
+        """[D, A + 1, P] Selects the features that each channel is drawn from."""
         return self.features.on_channels(*self.transfer.shapes.shape[:2])
 
 
@@ -102,7 +102,7 @@ def corrected(
 
 
 def weights_for(added: Tensor | None, period: Tensor) -> Tensor:
-    """[N] A period's trials share the variance that is `added`, so more of them do not average it away."""
+    """Return trials' weights [N], given `added` variance that a period's trials share and cannot average."""
     if added is None:
         return torch.ones(len(period), dtype=torch.float64)
     return 1 / (1 + added * period.bincount((added > 0).double())[period])
@@ -142,7 +142,7 @@ class Context:
         return first
 
     def residuals(self, trials: Trials, shifts: Sequence[Shift | None] = ()) -> tuple[Tensor, Tensor, Tensor]:
-        """Each trial's features [N, P] less the average blend's, its weight, and its trajectory."""
+        """Return each trial's features [N, P] less the average blend's, its weight and its trajectory."""
         features, (middle, offsets) = self.shared.features, self._origin
         trajectories, metrics, added = corrected(
             trials, features.transform, self.local.record.effects, shifts
@@ -191,7 +191,7 @@ class Context:
 
     @cached_property
     def improving_trial(self) -> Tensor:
-        """[T, D] And how the trial does."""
+        """[T, D] How the trajectory changes as performance improves by one."""
         return (self.blend(self.shared.slices.improvement) - self.bases.middle).nan_to_num()
 
     @cached_property
@@ -206,7 +206,7 @@ class Context:
 
     @cached_property
     def unit(self) -> float:
-        """The performance measure's units in one of its feature's, for someone average here."""
+        """The size of one unit of the performance feature, in the measure's own units, for an average person."""
         return float(self.shared.features.units(self.local.offsets)[-1])
 
     @cached_property
