@@ -82,7 +82,7 @@ class Ridge:
 
     @classmethod
     def fit(cls, inputs: Tensor, targets: Tensor) -> "Ridge":
-        """Fit with one penalty for all targets, chosen by leave-one-out. A missing value counts as the mean."""
+        """Fit with one penalty for all targets, by leave-one-out. A missing value counts as the mean."""
         rows = inputs.isfinite().any(1) & targets.isfinite().any(1)
         inputs, targets = inputs[rows].double(), targets[rows].double()
         centre, intercept = inputs.nanmean(0), targets.nanmean(0)

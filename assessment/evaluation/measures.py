@@ -83,7 +83,7 @@ def rmse(answers: Answers, fold: Fold, contexts: Sequence[Context], people: Sequ
 
 
 def _silhouette(fold: Fold, known: Array, held_out: Array, groups: Mapping[str, str]) -> float:
-    """Return the held-out people's silhouette. They are too few alone, so the training people are added."""
+    """Return the held-out people's silhouette among the training people, as they are too few alone."""
     people = fold.known + fold.held_out
     grouped = np.flatnonzero([person.name in groups for person in people])
     labels = [groups[people[index].name] for index in grouped]
@@ -220,7 +220,7 @@ def spearman(first: Array, second: Array) -> Array:
 def agreement(
     runs: Sequence[Mapping[str, float]], stopwatch: Mapping[str, float], ratings: Mapping[str, float]
 ) -> Agreement | None:
-    """Return a method's rank correlation with the ratings, averaged over its `runs`, beside the stopwatch's."""
+    """Return a method's mean rank correlation with the ratings over its `runs`, and the stopwatch's."""
     table = np.array(
         [[source.get(name, np.nan) for name in sorted(ratings)] for source in (*runs, stopwatch, ratings)]
     )

@@ -50,7 +50,7 @@ class Fold:
         held_out: Sequence[Person],
         seed: int,
     ) -> "Fold":
-        """Return a fold with the contexts that enough of `known` share, and the people who have trials there."""
+        """Return a fold of the contexts that enough of `known` share, and the people with trials there."""
         visitors = count_visitors(known)
         shared = [context for context in contexts if visitors[context.key] >= MIN_PEOPLE_IN_CONTEXT]
         trained = [context for context in shared if context != untrained]
@@ -83,7 +83,7 @@ class Fold:
         return Reader(self.training_cohort)
 
     def shown(self, people: Sequence[Person], trials: slice) -> list[Person]:
-        """Return the trials of each held-out person that a method sees. Drills are kept back to test scores."""
+        """Return the trials of each person that a method sees. Drills are kept back to test scores."""
         return [Person(person.name, within(person, self.trained).trials[trials]) for person in people]
 
 

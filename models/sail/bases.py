@@ -131,7 +131,7 @@ class Bases:
         return rise, steepness + steepness.mean(0) / 3 + TINY**2
 
     def _warp(self, difference: Tensor) -> Tensor:
-        """Return by how many steps of the grid events come sooner, given a `difference` from the mean trial."""
+        """Return by how many grid steps events come sooner, given a `difference` from the mean trial."""
         rise, steepness = self._slope
         return smooth((difference * rise).nan_to_num(), PLACE) / steepness
 

@@ -112,7 +112,7 @@ class Study:
         return parts.square().nansum(1).double(), (~parts.isnan()).sum(1).double()
 
     def moments(self, covariates: Tensor, known: Solution) -> Moments:
-        """Return the sums that regress mean trials on `covariates` [D, C, L] of an uncertain latent vector."""
+        """Return the sums that regress mean trials on `covariates` [D, C, L] of the latent vector."""
         summary = self.summary
         weights = summary.weights * ~summary.means.isnan().all(1).T  # [D, U']
         values = known.mean[summary.periods] @ covariates.mT  # [D, U', C]

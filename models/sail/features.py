@@ -247,7 +247,7 @@ class Features:
         return (self.in_units(values + 1 / 20) - self.in_units(values - 1 / 20)) * 10
 
     def on_channels(self, channels: int, shapes: int) -> Tensor:
-        """Return [D, A + 1, P] a selector of the features that draw each channel: its shapes and performance."""
+        """Return [D, A + 1, P] a selector of each channel's features: its shapes and performance."""
         picks = torch.eye(len(self.transform) + channels * shapes, dtype=torch.float64)[:, self.used]
         own = picks[len(self.transform) :].unflatten(0, (channels, shapes))
         return torch.cat([own, picks[len(self.transform) - 1].expand(channels, 1, -1)], dim=1)

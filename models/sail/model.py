@@ -202,7 +202,7 @@ class Sail:
         return Outcome(context.blend(latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, -1])
 
     def _metrics(self, key: int, latent: Tensor, habits: State, shifts: Tensor) -> Tensor:
-        """Return the metrics [S, M] in their units, as trials here would give them or else as drills would."""
+        """Return the metrics [S, M] in their units, as trials here give them or else as drills do."""
         context, drills, features = self.contexts[key], self.shared.drills, self.shared.features
         offsets = context.local.offsets
         values = offsets + context.loadings[: len(offsets)] @ latent + habits.get("metrics", 0) + shifts

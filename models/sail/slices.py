@@ -34,7 +34,10 @@ class Drills:
 
     @staticmethod
     def norms(cohort: Cohort) -> tuple["Drills", Tensor]:
-        """Return the drills' norms, with no loadings yet, and the standardised results [U, M] without typos."""
+        """Return the drills' norms, with no loadings yet, and the standardised results [U, M].
+
+        Results far from the cohort's are taken for typos and left out.
+        """
         people, results = cohort.weights(), cohort.drills
         results = results.where(results == winsorised(results), torch.nan)
         centre = average(results, people)

@@ -206,7 +206,7 @@ class Context:
 
     @cached_property
     def unit(self) -> float:
-        """The size of one unit of the performance feature, in the measure's own units, for an average person."""
+        """One unit of the performance feature in the measure's own units, for an average person."""
         return float(self.shared.features.units(self.local.offsets)[-1])
 
     @cached_property
