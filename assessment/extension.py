@@ -26,7 +26,7 @@ from assessment.model import ADDITION, DAY_EFFECT, INSTANT, Addition, Model, as_
 from assessment.records import Context, Person
 from assessment.references import group_for
 from models.recipe import pack
-from models.sail.day_effects import QUORUM
+from models.sail.day_effects import BASELINE_TRIALS, QUORUM
 
 FOUNDERS, FIRST_DAY = 64, timedelta(hours=12)
 """An added context's bases come from the first day there of its first participants. What they learn later is
@@ -34,8 +34,6 @@ their own."""
 GROWTH = 1.5
 """Bases are built again each time the founders' trials have grown by this factor."""
 WITNESSES_AN_HOUR = 24
-BASELINE_TRIALS = 3
-"""Someone with no past is known from this many trials, so that a change later in their first day shows."""
 
 
 class Visit(NamedTuple):

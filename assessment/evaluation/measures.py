@@ -63,7 +63,7 @@ def in_deviations(fold: Fold, context: Context, differences: Array) -> Array:
 
 
 def cosine(first: Array, second: Array) -> float:
-    """Return the cosine between two changes, or 0 if either is empty, so that an empty answer earns nothing."""
+    """Return the cosine between two changes, or 0 if either is empty."""
     seen = np.isfinite(first + second)
     size = np.linalg.norm(first[seen]) * np.linalg.norm(second[seen])
     return float(first[seen] @ second[seen] / size) if size > 1e-12 else 0.0
@@ -83,7 +83,7 @@ def rmse(answers: Answers, fold: Fold, contexts: Sequence[Context], people: Sequ
 
 
 def _silhouette(fold: Fold, known: Array, held_out: Array, groups: Mapping[str, str]) -> float:
-    """Return the held-out people's silhouette among the training people, as they are too few alone."""
+    """Return the held-out people's silhouette among the training people."""
     people = fold.known + fold.held_out
     grouped = np.flatnonzero([person.name in groups for person in people])
     labels = [groups[people[index].name] for index in grouped]

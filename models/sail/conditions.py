@@ -1,33 +1,34 @@
-"""What changed training's trials besides skill: declared conditions, and sessions that slowed everybody.
+"""What changed training's trials besides skill: declared conditions, and spells that slowed everybody.
 
-Training takes these effects out first, and stores them with each context. `day_effects` covers later days.
+Training takes these effects out first, and stores them with each context. `day_effects` finds the spells.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from statistics import median
+from itertools import groupby
+from math import nan
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from models.cohort import Design, Trials
-from models.sail.day_effects import QUORUM
+from models.sail.day_effects import BASELINE_TRIALS, NO_CONDITION, QUORUM, Departures, final_spells
 from models.sail.statistics import MAD, TINY, average, group_means
 
 PAST = 16
-"""Trials of a person that a session is compared with."""
-SIGNIFICANT = 3.0
-"""Standard errors by which a session is worse. Half as many do once that day has had a bad one."""
+"""Trials of a person that a day is compared with."""
+MAX_MOMENTS = 200
+"""A crowded day is divided into about this many moments, which bounds the search for its spells."""
 BETWEEN_PEOPLE = 4.0
 """People differ about this many times as much as one person's trials, in variance."""
 
 
 @dataclass(frozen=True)
 class Effects:
-    """The effects of conditions and adverse sessions, with one row for each."""
+    """The effects of conditions and adverse spells, with one row for each."""
 
-    column: Tensor  # [E], of `Trials.conditions`, or -1 for a session
+    column: Tensor  # [E], of `Trials.conditions`, or -1 for a spell
     centre: Tensor  # [E], the value at which a condition has no effect
     scale: Tensor  # [E]
     implied: Tensor  # [E, J], what a trial that leaves it out has of it, given its weather
@@ -97,72 +98,61 @@ def identified(gram: Tensor) -> Tensor:
     return gram.diagonal() >= 1 / 2
 
 
-def with_sessions(conditions: Effects, values: Tensor, trials: Trials, person: Tensor) -> Effects:
-    """Return the `conditions`, and then the training sessions in which people did worse than before.
+def with_day_effects(conditions: Effects, values: Tensor, trials: Trials, person: Tensor) -> Effects:
+    """Return the `conditions`, and then a row for each adverse spell among one context's training trials.
 
-    People do not get worse together, though a class does get better together. The last column of `values`
-    [N, X] is performance, and the effects are taken from them in place.
+    There is no model yet, so what is expected of a person is the median of their earlier trials here. The
+    last column of `values` [N, X] is performance, and the effects are taken from them in place.
     """
     design = conditions.design(trials.conditions, trials.days).float()
     values.addmm_(design, conditions.values, alpha=-1)
-    # These same trials taught those conditions, which may hide a bad session.
-    undone, order = design @ conditions.values[:, -1], trials.days.argsort(stable=True).tolist()
+    declared, performance = design @ conditions.values[:, -1], values[:, -1]
+    order = [row for row in trials.days.argsort(stable=True).tolist() if performance[row].isfinite()]
     when, who = trials.days.tolist(), person.tolist()
-    noise = max(_noise(values[:, -1].tolist(), who, order), TINY)
-    pasts: dict[int, list[Tensor]] = defaultdict(list)
-    found, last_bad = conditions, -torch.inf
-    for session in _sessions([row for row in order if values[row, -1].isfinite()], when, who, pasts):
-        known = [row for row in session if pasts[who[row]]]
-        people = len({who[row] for row in known})
-        if people >= QUORUM:
-            start, end = when[session[0]], when[session[-1]]
-            before = torch.tensor([median(float(v[-1]) for v in pasts[who[row]][-PAST:]) for row in known])
-            losses = values[known, -1].double() - before
-            middle = float(losses.quantile(0.5))
-            scatter = (MAD * float((losses - middle).abs().quantile(0.5))) ** 2
-            error = ((scatter * (people - 1) + QUORUM * 2 * noise) / (people - 1 + QUORUM) / people) ** 0.5
-            limit = error * SIGNIFICANT / (2 if start - last_bad < 1 / 2 else 1)
-            if min(middle, middle + float(undone[known].mean())) < -limit:
-                usual = torch.stack([torch.stack(pasts[who[row]][-PAST:]).nanmean(0) for row in known])
-                # One person's spin is no part of what everybody met.
-                weights = (4 * (scatter + noise) / (losses - middle).square().clamp_min(TINY)).clamp_max(1)
-                effect = average(values[known] - usual, weights).nan_to_num()
-                values[session] -= effect
-                added = max(scatter / noise - 2, 0) + 1 / people / PAST
-                zero, one, first, last, variance = torch.tensor(
-                    [[0, 1, start, end, added]], dtype=torch.float64
-                ).T
-                column, implied = torch.tensor([-1]), torch.zeros_like(trials.conditions[:1])
-                found += Effects(column, zero, one, implied, first, last, variance, effect[None].float())
-                last_bad = end
-        for trial in session:
-            pasts[who[trial]].append(values[trial])
-    return found.among_people(noise)
-
-
-def _sessions(
-    order: list[int], when: list[float], who: list[int], pasts: Mapping[int, list[Tensor]]
-) -> Iterator[list[int]]:
-    """Yield the shortest runs of trials with a quorum, such as one lap of a race, as tracks dry quickly."""
-    run: list[int] = []
-    present: set[int] = set()
-    known: set[int] = set()
-    for index, row in enumerate(order):
-        if run and when[row] > when[run[-1]]:
-            over = when[row] - when[run[-1]] > 1 / 4
-            if not over and who[row] in present:
-                # The last few of a day are not left without a quorum.
-                coming = {who[r] for r in order[index : index + 4 * PAST] if when[r] - when[row] < 1 / 4}
-                over = not known or min(len(known), len(coming)) >= QUORUM
-            if over:
-                yield run
-                run, present, known = [], set(), set()
-        run.append(row)
-        present.add(who[row])
-        if pasts.get(who[row]):
-            known.add(who[row])
-    if run:
-        yield run
+    noise = max(_noise(performance.tolist(), who, order), TINY)
+    spread, found = (BETWEEN_PEOPLE * noise) ** 0.5, conditions.among_people(noise)
+    pasts = defaultdict[int, list[int]](list)
+    for _, group in groupby(order, key=lambda row: when[row] // 1):
+        rows = list(group)
+        newcomers = {who[row] for row in rows if not pasts[who[row]]}
+        baselines = {one: pasts[one][-PAST:] for one in {who[row] for row in rows}}
+        for row in rows:
+            pasts[who[row]].append(row)
+        baselines |= {one: pasts[one][:BASELINE_TRIALS] for one in newcomers}
+        if len(baselines) < QUORUM:
+            continue
+        usual = {one: float(performance[own].quantile(0.5)) for one, own in baselines.items()}
+        expected = [nan if row in baselines[who[row]] else usual[who[row]] for row in rows]
+        time = trials.days[rows].cpu().numpy()
+        moments = time[:: len(rows) // MAX_MOMENTS + 1]
+        departures = Departures(
+            time=moments[np.searchsorted(moments, time, side="right") - 1],
+            person=person[rows].cpu().numpy(),
+            # A large declared effect came from these same trials, so a spell may lie on either side of it.
+            condition=np.full(len(rows), 0 if declared[rows].median() < -spread else NO_CONDITION),
+            performance=performance[rows].double().cpu().numpy() - expected,
+            uncertainty=np.array([noise / len(baselines[who[row]]) for row in rows]),
+            shared=np.zeros(len(rows)),
+            newcomer=np.array([who[row] in newcomers for row in rows]),
+            doubtful=np.zeros(len(rows), bool),
+            noise=noise,
+            spread=spread,
+        )
+        spells = []
+        for pool, covered in final_spells(departures):
+            evidence = [rows[index] for index in pool.rows]
+            means = {one: values[baselines[one]].nanmean(0) for one in {who[row] for row in evidence}}
+            missed = values[evidence] - torch.stack([means[who[row]] for row in evidence])
+            effect = average(missed, missed.new_tensor(pool.weights)).nan_to_num()
+            spells.append(([rows[index] for index in covered], pool.added, effect))
+        for covered, added, effect in spells:
+            values[covered] -= effect
+            centre, scale, start, end, variance = trials.days.new_tensor(
+                [[0, 1, when[covered[0]], when[covered[-1]], added]]
+            ).T
+            column, implied = person.new_tensor([-1]), torch.zeros_like(trials.conditions[:1])
+            found += Effects(column, centre, scale, implied, start, end, variance, effect[None])
+    return found
 
 
 def _noise(performance: list[float], who: list[int], order: list[int]) -> float:

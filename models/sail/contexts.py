@@ -10,7 +10,7 @@ from torch import Tensor
 from models.cohort import Cohort, Trials
 from models.recipe import Belief
 from models.sail.bases import PLACE, REACH, Bases, bands
-from models.sail.conditions import Effects, contrasts, with_sessions
+from models.sail.conditions import Effects, contrasts, with_day_effects
 from models.sail.day_effects import QUORUM
 from models.sail.features import Encoding, Summary, Transform, read, reader_for
 from models.sail.statistics import TINY, Moments, average, group_means, smooth
@@ -41,13 +41,13 @@ def local_record(
     slopes: Tensor,
     encoding: Encoding,
 ) -> Record:
-    """Estimate a context's conditions, shrunk toward their effects everywhere, and its adverse sessions."""
+    """Estimate a context's conditions, shrunk toward their effects everywhere, and its adverse spells."""
     values = flat(trials, transform)
     expected = torch.cat([encoding.decode(slopes).permute(1, 2, 0).flatten(1), conditions.values], dim=1)
     gram, products = condition_moments(trials, values, conditions)
     effects = expected + torch.linalg.solve(gram + torch.eye(len(gram)), products - gram @ expected)
     conditions = replace(conditions, values=effects.float())
-    return Record(with_sessions(conditions, values, trials, person), trials.days[:0])
+    return Record(with_day_effects(conditions, values, trials, person), trials.days[:0])
 
 
 @dataclass(frozen=True)

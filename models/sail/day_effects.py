@@ -30,6 +30,8 @@ Indices = NDArray[np.int64]
 NO_CONDITION = -1
 QUORUM = 3
 """The fewest known participants who can show an effect. With fewer, it is confounded with their own form."""
+BASELINE_TRIALS = 3
+"""Someone with no past is known from this many trials, so that a change later in their first day shows."""
 ADVERSE_PRIOR = 0.1
 """The prior probability that undeclared conditions are bad."""
 MIN_ODDS = 4.0
@@ -129,7 +131,7 @@ class Estimate:
     pool: "Pool | None"  # None where the trials show no more than was expected
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pool:
     """The common departure of some trials, robust to any one participant's (Student's t, 4 degrees)."""
 
@@ -183,6 +185,21 @@ def estimate_day(departures: Departures, lasting: Mapping[int, float]) -> list[E
         expected = 0.0 if condition == NO_CONDITION else lasting.get(condition)
         found += _estimates(departures, condition, expected)
     return sorted(found, key=lambda estimate: estimate.known)
+
+
+def final_spells(departures: Departures) -> Iterator[tuple[Pool, list[int]]]:
+    """Yield each effect as it is known once the day is over, with a run of trials that it applies to."""
+    latest_first = estimate_day(departures, {})[::-1]
+
+    def pool_of(row: int) -> Pool | None:
+        time, condition = departures.time[row], departures.condition[row]
+        return next(
+            (e.pool for e in latest_first if e.start <= time <= e.end and e.condition == condition), None
+        )
+
+    for pool, rows in groupby(range(len(departures.time)), pool_of):
+        if pool:
+            yield pool, list(rows)
 
 
 def _estimates(departures: Departures, condition: int, expected: float | None) -> Iterator[Estimate]:

@@ -56,7 +56,7 @@ class Shared:
 
 @dataclass(frozen=True)
 class Record:
-    """The conditions and adverse sessions that came with a context's bases."""
+    """The conditions and adverse spells that came with a context's bases."""
 
     effects: Effects
     vouched: Tensor  # days after training that release 0.2.0 found to be accounted for. Empty otherwise
@@ -83,7 +83,7 @@ def corrected(
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Return trajectories and transformed metrics as under usual conditions, and the variance [N] added.
 
-    `shifts` are the trials' day effects. One that was witnessed replaces a session that training found.
+    `shifts` are the trials' day effects. One that was witnessed replaces a spell that training found.
     """
     trajectories, metrics = trials.trajectories, transform(trials.metrics)
     design = effects.design(trials.conditions, trials.days) if len(effects) else metrics[:, :0]
