@@ -214,7 +214,7 @@ def observations(shared: Shared, cohort: Cohort, period: int, own: Sequence[Outi
 def correlation(days: Tensor, learned: Tensor | float = 0.0) -> Tensor:
     """Return the correlation of a latent vector with itself, so many days and so much learning apart."""
     days = days.abs()
-    return (-days / MEMORY - abs(learned)).exp() * (1 - DAY_FORM * (2 * days).clamp_max(1))
+    return (-days / MEMORY - torch.as_tensor(learned).abs()).exp() * (1 - DAY_FORM * (2 * days).clamp_max(1))
 
 
 class Posterior:
