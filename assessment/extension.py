@@ -20,11 +20,10 @@ import safetensors.torch
 import torch
 
 from assessment.arrays import DAY, sound
-from assessment.errors import NotReadyError
 from assessment.fitting import recent, window_of
 from assessment.model import ADDITION, DAY_EFFECT, INSTANT, Addition, Model, as_tensor
-from assessment.records import Context, Person
-from assessment.references import group_for
+from assessment.records import Context, NotReadyError, Person
+from assessment.scales import group_for
 from models.recipe import pack
 from models.sail.day_effects import BASELINE_TRIALS, QUORUM
 

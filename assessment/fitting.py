@@ -14,9 +14,8 @@ import torch
 from pydantic import BaseModel
 
 from assessment.arrays import in_days
-from assessment.errors import NotReadyError
 from assessment.model import Model
-from assessment.records import Person, TrialRecord
+from assessment.records import NotReadyError, Person, TrialRecord
 from models.cohort import Cohort
 from models.recipe import Belief, State
 from sports.spec import Conditions

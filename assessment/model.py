@@ -18,8 +18,7 @@ from cachetools import LRUCache
 from pydantic import BaseModel
 
 from assessment.arrays import DAY, Columns
-from assessment.errors import NotReadyError
-from assessment.records import Context, Person
+from assessment.records import Context, NotReadyError, Person
 from models.cohort import Cohort
 from models.format1.model import StoredModel
 from models.recipe import Extensible, Recipe, State, Trained, unpack

@@ -7,10 +7,9 @@ import torch
 
 from assessment import drawing
 from assessment.answers import Estimate, Prediction
-from assessment.errors import NotReadyError, RefusedError
 from assessment.fitting import Fit
 from assessment.model import Model
-from assessment.records import Context
+from assessment.records import Context, NotReadyError, RefusedError
 from assessment.skill import LINKS, Z99, cautions, strangeness
 from models.recipe import Outcome, State
 from sports.spec import Conditions

@@ -1,4 +1,7 @@
-"""What the assessment is given: people, their aligned trials and their drill results."""
+"""What the assessment is given, which is people with their trials and drill results, and the errors it raises.
+
+Every error's message names the cause and the remedy.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -57,3 +60,11 @@ class Person:
 def count_visitors(people: Iterable[Person]) -> Counter[int]:
     """Return the number of participants in each context. Several periods of one person count once."""
     return Counter(key for key, _ in {(trial.context, p.name) for p in people for trial in p.trials})
+
+
+class RefusedError(ValueError):
+    """The question is wrong, and more data would not change that."""
+
+
+class NotReadyError(ValueError):
+    """The question is sound, but the data to answer it is not there yet."""

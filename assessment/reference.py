@@ -17,8 +17,7 @@ from typing import Literal
 
 import numpy as np
 
-from assessment.errors import NotReadyError, RefusedError
-from assessment.records import TrialRecord
+from assessment.records import NotReadyError, RefusedError, TrialRecord
 from assessment.statistics import Sample
 from sports.spec import DISTANCE, DURATION, Conditions, DomainSpec
 

@@ -13,14 +13,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 from scipy.ndimage import gaussian_filter1d
 
-from assessment import references
+from assessment import scales
 from assessment.answers import Report
 from assessment.arrays import Columns, periods, sound
-from assessment.errors import NotReadyError
 from assessment.model import About, Calibration, Model
-from assessment.records import Context, Person, Progress, TrialRecord, count_visitors
-from assessment.references import References, find_groups
+from assessment.records import Context, NotReadyError, Person, Progress, TrialRecord, count_visitors
 from assessment.report import Forecast, HeldOut, calibrate, folds, forecasts, report, try_on, uncalibrated
+from assessment.scales import References, find_groups
 from models.recipe import Recipe, Trained
 from models.recipes import RECIPES
 from sports.catalogue import sport_of
@@ -188,7 +187,7 @@ def train(
     columns, recipe = Columns(spec), RECIPES[settings.recipe]
     usable = sound(columns, people)
     cohort = _trainable(columns, usable, recipe.min_participants)
-    plain = references.performances(columns, cohort) if cohort else []
+    plain = scales.performances(columns, cohort) if cohort else []
     with_measure = {period.name for period, values in zip(cohort, plain, strict=True) if values}
     if (rated := len(with_measure)) < MIN_PEOPLE:
         shared = f", in contexts that at least {recipe.min_participants} of them share" * (
@@ -198,7 +197,7 @@ def train(
             f"Training needs {MIN_PEOPLE} participants with the performance measure "
             f"{spec.performance.metric}{shared}, and has {rated}. Add such trials."
         )
-    references.choose(cohort, plain, settings.experts, settings.novices, kept)  # refuses bad names at once
+    scales.choose(cohort, plain, settings.experts, settings.novices, kept)  # refuses bad names at once
     splits, trainer = folds(cohort, settings.seed), _Trainer(columns, contexts, recipe, settings, device)
 
     def stage(index: int) -> Progress:
@@ -220,7 +219,7 @@ def train(
     trials = frozenset(trial.id for period in cohort for trial in period.trials)
     summary = report(final, contexts, cohort, rated, len(splits), results, foretold)
     summary.notes += chosen.notes + _left_out(recipe, people, usable, cohort)
-    return Training(final, summary, chosen, references.gaps(columns, contexts, cohort, chosen), trials)
+    return Training(final, summary, chosen, scales.gaps(columns, contexts, cohort, chosen), trials)
 
 
 def assemble(
@@ -269,17 +268,17 @@ class _Trainer:
         gets a percentile even if its people perform alike.
         """
         trained, columns = self.weights(cohort, progress), self.columns
-        performances = references.performances(columns, cohort, trained)
+        performances = scales.performances(columns, cohort, trained)
         groups = find_groups(trained, columns, self.contexts, cohort)
         linked = kept is not None and kept.linked_since(cohort, groups)
-        chosen = references.choose(cohort, performances, *named or ((), ()), None if linked else kept)
+        chosen = scales.choose(cohort, performances, *named or ((), ()), None if linked else kept)
         chosen = replace(chosen, widened=("expert", "novice")) if linked else chosen
-        alike = named is not None and not all(named) and references.perform_alike(performances)
+        alike = named is not None and not all(named) and scales.perform_alike(performances)
         about = About(
             spec=columns.spec,
             recipe=self.settings.recipe,
             seed=self.settings.seed,
-            scales=references.scales(trained, columns, cohort, chosen, groups, alike),
+            scales=scales.set_scales(trained, columns, cohort, chosen, groups, alike),
             calibration=calibration,
             groups=groups,
             trained_until=max(period.trials[-1].recorded_at for period in cohort).timestamp(),

@@ -15,11 +15,10 @@ import torch
 from assessment import drawing
 from assessment.answers import Counterfactual, Estimate, Recommendation, Recommendations, SegmentGain, Shift
 from assessment.arrays import Columns
-from assessment.errors import NotReadyError, RefusedError
 from assessment.fitting import Fit
 from assessment.model import Model
 from assessment.prediction import Typical, expert_latent, require_linked, typical
-from assessment.records import Context
+from assessment.records import Context, NotReadyError, RefusedError
 from assessment.segments import compare_segments
 from assessment.skill import LINKS, Z90, cautions, estimate, evidence, scores, strangeness
 from sports.catalogue import PRESETS

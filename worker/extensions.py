@@ -39,11 +39,10 @@ from app.storage.database import Record, upsert
 from app.storage.tables.cohort import contexts, drills, layouts, participants, trials
 from app.storage.tables.models import Kind, changes, extension_inputs, extensions, models
 from app.trials.records import load_trials
-from assessment.errors import NotReadyError
 from assessment.extension import build_bases, day_effect, day_of
 from assessment.fitting import PAST
 from assessment.model import INSTANT, Model
-from assessment.records import Drill, Person, TrialRecord
+from assessment.records import Drill, NotReadyError, Person, TrialRecord
 from worker.attempt import Attempt
 
 log = logging.getLogger(__name__)

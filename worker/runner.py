@@ -16,7 +16,7 @@ from app.logs import request_id
 from app.models.library import Library
 from app.settings import Settings
 from app.storage.database import Database, Record, full_disk_cause
-from assessment.errors import NotReadyError, RefusedError
+from assessment.records import NotReadyError, RefusedError
 from sports.errors import InputError
 from worker.attempt import AbandonedError, Attempt
 

@@ -52,8 +52,8 @@ from assessment.advice.diagnosis import Diagnosis
 from assessment.advice.follow_up import follow_up
 from assessment.advice.schemas import FollowUp
 from assessment.brief import Cue, next_cue
-from assessment.errors import NotReadyError
 from assessment.fitting import Fit
+from assessment.records import NotReadyError
 from assessment.reference import (
     Against,
     GivenAdvice,

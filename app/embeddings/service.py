@@ -19,7 +19,7 @@ from app.skill.service import SkillTable
 from app.storage.tables.cohort import contexts, trials
 from app.storage.tables.models import Role, model_trials
 from app.trials.records import load_person
-from assessment.history import trial_embeddings
+from assessment.skill import trial_embeddings
 
 
 def person_rows(services: Services, table: SkillTable) -> Iterator[PersonEmbedding]:

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from app.errors import ProblemError
 from app.storage.database import full_disk_cause
-from assessment.errors import NotReadyError, RefusedError
+from assessment.records import NotReadyError, RefusedError
 from sports.errors import InputError, TooLargeError
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,6 @@ from app.storage.tables.cohort import contexts, participants, trials
 from app.trials.records import load_person
 from app.trials.store import TRIALS, find_trial
 from assessment.comparison import compare
-from assessment.history import change, history
 from assessment.records import Person, TrialRecord
 from assessment.reference import (
     SyntheticExpert,
@@ -32,6 +31,7 @@ from assessment.reference import (
     outing_numbers,
     typical,
 )
+from assessment.skill import change, history
 
 
 def read_history(services: Services, subject: Subject, query: HistoryQuery) -> bytes:

@@ -22,10 +22,9 @@ from app.storage.database import Database, Record
 from app.storage.tables.answers import expert_pools, pooled_trials
 from app.storage.tables.cohort import contexts, layouts, trials
 from app.storage.tables.models import Role, model_trials, models
-from assessment.errors import NotReadyError
 from assessment.pooling import Pool, choose_pool, pooled_expert
 from assessment.prediction import expert_trial
-from assessment.records import TrialRecord
+from assessment.records import NotReadyError, TrialRecord
 from assessment.reference import (
     DRAWN,
     Others,

@@ -26,11 +26,10 @@ from app.transfer.schemas import ExportedContext, Manifest
 from app.trials.readers import Cutter
 from app.trials.records import load_trials, most_recent
 from assessment.answers import Report
-from assessment.errors import NotReadyError
 from assessment.fitting import fit
 from assessment.model import MIN_PEOPLE_TO_SHARE, Model
 from assessment.prediction import predict
-from assessment.records import Context, Person, TrialRecord
+from assessment.records import Context, NotReadyError, Person, TrialRecord
 from assessment.skill import skill
 from sports.layout import Layout
 

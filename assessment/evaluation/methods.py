@@ -9,13 +9,12 @@ import torch
 
 from assessment.answers import Traces
 from assessment.arrays import Columns, periods
-from assessment.errors import NotReadyError
 from assessment.evaluation.results import MethodName
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import MIN_PEOPLE_IN_CONTEXT, Model
 from assessment.prediction import predict
-from assessment.records import Context, Person, count_visitors
+from assessment.records import Context, NotReadyError, Person, count_visitors
 from assessment.skill import skill
 from assessment.training import MIN_PEOPLE, TrainingSettings, assemble, train
 from assessment.what_if import By, Change, Donor, what_if

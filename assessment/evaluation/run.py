@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from assessment.arrays import Columns
-from assessment.errors import RefusedError
 from assessment.evaluation.measures import (
     MEASURES,
     MIN_RATED,
@@ -17,7 +16,7 @@ from assessment.evaluation.measures import (
 )
 from assessment.evaluation.methods import METHODS, Fold, split
 from assessment.evaluation.results import Evaluation, EvaluationSettings, MethodName, MethodResult
-from assessment.records import Context, Person, Progress
+from assessment.records import Context, Person, Progress, RefusedError
 from models.baselines.plain import median_performance
 from sports.spec import DomainSpec
 

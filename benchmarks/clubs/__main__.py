@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from assessment.errors import NotReadyError
 from assessment.evaluation.table import table
+from assessment.records import NotReadyError
 from benchmarks.clubs import ageing, learning, places, scattered, weather
 from benchmarks.clubs.figure import Figure
 from benchmarks.clubs.paddock import Paddock

@@ -6,14 +6,13 @@ from datetime import datetime
 
 import numpy as np
 
-from assessment import history
 from assessment.answers import ChangeOverTime, Counterfactual, Estimate, Recommendations, Skill
 from assessment.extension import extend
 from assessment.fitting import Fit, fit
 from assessment.model import Model
 from assessment.prediction import predict
 from assessment.records import Context, Person
-from assessment.skill import estimates, skill
+from assessment.skill import change, estimates, skill
 from assessment.training import TrainingSettings, train
 from assessment.what_if import Change, recommend, what_if
 from sports.racing.spec import RACING
@@ -61,4 +60,4 @@ class Club:
         return recommend(self.model, self.fit(person), context)
 
     def change(self, person: Person, before: datetime) -> ChangeOverTime:
-        return history.change(self.model, person, before, person.trials[-1].recorded_at)
+        return change(self.model, person, before, person.trials[-1].recorded_at)

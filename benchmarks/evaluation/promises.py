@@ -6,12 +6,11 @@ import numpy as np
 
 from assessment.evaluation.measures import mean
 from assessment.fitting import fit, fit_all
-from assessment.history import change
 from assessment.model import Model
 from assessment.prediction import predict
 from assessment.records import Drill
+from assessment.skill import change, skill
 from assessment.skill import scores as skill_scores
-from assessment.skill import skill
 from assessment.what_if import By, what_if
 from benchmarks.evaluation.simulation import RAISE, STUDIED_PEOPLE
 from benchmarks.evaluation.truth import FEW, MANY, Truth

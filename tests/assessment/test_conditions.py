@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pytest
 
-from assessment.errors import RefusedError
 from assessment.fitting import fit, window_of
-from assessment.history import change
 from assessment.prediction import expert_trial, predict
+from assessment.records import RefusedError
 from assessment.report import rank_correlation
+from assessment.skill import change
 from assessment.what_if import By, what_if
 from tests.assessment.rowers import (
     LAKE,

@@ -9,9 +9,9 @@ import pytest
 
 from assessment.arrays import periods
 from assessment.fitting import fit
-from assessment.history import change
 from assessment.model import Model
 from assessment.prediction import predict
+from assessment.skill import change
 from tests.assessment.rowers import (
     LAKE,
     RIVER,

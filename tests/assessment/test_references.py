@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from assessment.records import Person, TrialRecord
-from assessment.references import choose
+from assessment.scales import choose
 
 
 def cohort(levels):

@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from assessment.arrays import sound
-from assessment.errors import NotReadyError, RefusedError
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import Model
 from assessment.prediction import predict
-from assessment.records import Person
+from assessment.records import NotReadyError, Person, RefusedError
 from assessment.what_if import By, recommend, what_if
 from tests.assessment.rowers import (
     LAKE,

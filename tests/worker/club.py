@@ -13,10 +13,10 @@ from app.storage.tables.cohort import participants
 from app.storage.tables.models import models
 from app.storage.tables.operations import events
 from app.trials.records import load_people
-from assessment.errors import NotReadyError
 from assessment.extension import extend
 from assessment.fitting import fit
 from assessment.model import Model
+from assessment.records import NotReadyError
 from assessment.skill import skill
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, day, ok

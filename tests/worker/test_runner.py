@@ -10,7 +10,7 @@ from app.storage.columns import now
 from app.storage.tables.cohort import files, participants
 from app.storage.tables.operations import events, jobs, workers
 from app.sweeper import prune, sweep
-from assessment.errors import RefusedError
+from assessment.records import RefusedError
 from worker.runner import Runner
 
 

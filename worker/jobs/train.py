@@ -20,7 +20,7 @@ from app.storage.tables.models import Role, model_trials, models
 from app.trials.records import load_people
 from assessment.model import Model
 from assessment.records import Person
-from assessment.references import References
+from assessment.scales import References
 from assessment.training import TrainingSettings, train
 from worker.attempt import Attempt, Store
 from worker.jobs.reset import prepare_training

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from assessment.errors import NotReadyError
+from assessment.records import NotReadyError
 from sports.catalogue import onto_preset
 from sports.spec import DomainSpec
 from tests.assessment.advice.oval import EXPERTS, LAYOUT, ask, lap, named, outing, record, review

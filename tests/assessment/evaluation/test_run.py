@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from assessment.arrays import Columns
-from assessment.errors import NotReadyError, RefusedError
 from assessment.evaluation.methods import split
 from assessment.evaluation.plots import plots
 from assessment.evaluation.results import METHOD_NAMES, Evaluation, EvaluationSettings
 from assessment.evaluation.run import evaluate
 from assessment.evaluation.table import markdown
-from assessment.records import Context, Person, TrialRecord
+from assessment.records import Context, NotReadyError, Person, RefusedError, TrialRecord
 from models.paper import training as paper_training
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec

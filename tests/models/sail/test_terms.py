@@ -9,10 +9,10 @@ import torch
 from scipy.stats import skew
 
 from assessment.fitting import fit
-from assessment.history import change
 from assessment.prediction import predict
 from assessment.records import Context
 from assessment.report import rank_correlation
+from assessment.skill import change
 from models.sail.features import Transform
 from models.sail.slices import shrunk_estimates
 from sports.spec import DomainSpec

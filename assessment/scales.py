@@ -10,9 +10,8 @@ import torch
 from scipy.special import fdtri
 
 from assessment.arrays import Columns
-from assessment.errors import RefusedError
 from assessment.model import Groups, Model, Scales
-from assessment.records import Context, Person
+from assessment.records import Context, Person, RefusedError
 from assessment.reference import EXPERT_SHARE
 from assessment.skill import Z90
 from models.recipe import Belief, Trained
@@ -188,7 +187,7 @@ def _far_below(levels: Sequence[float]) -> int:
     return int(np.sum(levels < low - 3 * (high - low)))
 
 
-def scales(
+def set_scales(
     trained: Trained,
     columns: Columns,
     periods: Sequence[Person],
