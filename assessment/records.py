@@ -1,4 +1,4 @@
-"""What the assessment is given, which is people with their trials and drill results, and the errors it raises.
+"""What the assessment is given (people, their trials and their drill results), and the errors it raises.
 
 Every error's message names the cause and the remedy.
 """
