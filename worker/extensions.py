@@ -11,10 +11,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
-from itertools import takewhile
 from math import inf
 
 from sqlalchemy import Connection, bindparam, select
@@ -50,7 +49,6 @@ log = logging.getLogger(__name__)
 TRANSIENT_FAULTS = (SQLAlchemyError, MemoryError, OSError)
 """Errors for which a job is tried again. Any other would recur, so the item that raised it is skipped."""
 
-_ROUNDING = timedelta(milliseconds=1)  # more than a time loses as a number of days
 _IDS_A_QUERY = 5000
 _TRIALS_BEFORE = (
     select(trials.c.id, trials.c.recorded_at)
@@ -70,7 +68,6 @@ class _Extension:
 
 
 _Computation = Callable[[], bytes | None]
-_Period = tuple[datetime | None, datetime | None]  # None where it has no limit
 
 
 def update_extensions(job: Attempt, model_id: int, deadline: float) -> tuple[int, int]:
@@ -99,7 +96,7 @@ class _Update:
         self._model = job.library.model(stored.id, stored.revision)  # with what has been computed so far
         self._change_ids = connection.scalars(select(changes.c.id).filter_by(model_id=stored.id)).all()
         self._context_ids = _context_ids(connection, stored.domain_id)
-        self._changed: dict[Key, _Period] = {}
+        self._changed: dict[Key, Callable[[datetime], bool]] = {}
         # Successive days read much the same trials, so they are kept by participant and revision.
         self._records: dict[tuple[int, int], dict[int, TrialRecord]] = defaultdict(dict)
         self.outdated = Planner(connection, stored, self._model).outdated()
@@ -129,7 +126,7 @@ class _Update:
             return
         before = self._model
         self._model = before.extended(weights) if weights else _without(before, key)
-        self._changed[key] = _changed_period(before, self._model, key)
+        self._changed[key] = _reads_differently(before, self._model, key)
         with self._job.database.reading() as connection:
             self.outdated |= dependents_of(connection, self._stored.id, [key])
 
@@ -239,34 +236,45 @@ class _Update:
             connection.execute(extension_inputs.insert().values(extension_id=row), inputs)
         mark_outdated(connection, self._stored.id, self.outdated)
         planner = Planner(connection, self._stored, self._model)
-        periods = {(key.layout_id, *period) for key, period in self._changed.items()}
-        affected = {trial.person for period in periods for trial in planner.attendance(*period)}
+        affected = set()
+        for key, differs in self._changed.items():
+            day = () if key.kind == Kind.BASES else (key.moment, key.moment + DAY)
+            attendance = planner.attendance(key.layout_id, *day)
+            affected |= {trial.person for trial in attendance if differs(trial.visit.recorded_at)}
         outdate_fits(connection, domain, self._stored, affected)
 
     def _identity(self, key: Key) -> dict[str, object]:
         return {"model_id": self._stored.id, **key._asdict()}
 
 
-def _changed_period(before: Model, after: Model, key: Key) -> _Period:
-    """Return the period whose trials read differently now that an extension has changed.
+def _reads_differently(before: Model, after: Model, key: Key) -> Callable[[datetime], bool]:
+    """Return a test of whether a trial made at some time reads differently now that an extension has changed.
 
-    A day effect is a sequence of estimates, each for a part of the day. Late trials only add to the sequence,
-    so on a crowded day they refit those who were there at about that time, and not everyone.
+    A day effect is a sequence of estimates, each for a part of the day. Late trials mostly leave the earlier
+    parts as they were, so on a crowded day they do not refit everyone.
     """
     if key.kind == Kind.BASES:
-        return None, None
-    day = day_of(key.moment)
-    old, new = (
-        list(zip(*(getattr(effect, part.name).tolist() for part in fields(effect)), strict=True))
-        if effect
-        else []
-        for effect in (model.day_effects.get(key.layout_id, {}).get(day) for model in (before, after))
+        return lambda _: True
+
+    def estimates(model: Model) -> list[tuple[float, float, int, tuple[float, bytes]]]:
+        effect = model.day_effects.get(key.layout_id, {}).get(day_of(key.moment))
+        return [
+            (start, end, condition, (shift.variance, shift.values.numpy().tobytes()))
+            for _, start, end, condition, shift in (effect.latest_first[::-1] if effect else [])
+        ]
+
+    def in_force(rows: list[tuple[float, float, int, tuple[float, bytes]]], days: float) -> object:
+        """An infinite start marks the lasting effect of a declared value, which applies at any time."""
+        return {
+            (condition, start == inf): shift
+            for start, end, condition, shift in rows
+            if start == inf or start <= days <= end
+        }
+
+    old, new = estimates(before), estimates(after)
+    return lambda moment: (
+        in_force(old, days := moment.timestamp() / DAY.total_seconds()) != in_force(new, days)
     )
-    shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
-    bounds = [bound - day for _, start, end, *_ in old[shared:] + new[shared:] for bound in (start, end)]
-    if not bounds or max(bounds) == inf:  # the lasting effect of a declared value applies all day
-        return key.moment, key.moment + DAY
-    return key.moment + min(bounds) * DAY - _ROUNDING, key.moment + max(bounds) * DAY + _ROUNDING
 
 
 def _without(model: Model, key: Key) -> Model:

@@ -115,7 +115,7 @@ def crowded_day(club: Club) -> Iterator[Figure]:
     for driver in range(3):
         ok(club.upload(f"p{driver}", lap(driver), recorded_at=day(10 + (1080 + driver) * MINUTE)), 201)
     work = club.work()
-    yield Figure("Three of them upload one more", str(work), "no needless fit", work.fits == work.events)
+    yield Figure("Three of them upload one more", str(work), "3 fits", work.fits == 3)
 
     ok(club.post("models", {"until": day(9), "seed": 1}), 202)
     Runner(club.deployment.settings, club.deployment.database, "train").drain()
