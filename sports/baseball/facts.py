@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sports.baseball.metrics import PEAK_SPANS, STRETCHING, THIGH_BRACED, Peaks, within
+from sports.baseball.swings import PEAK_SPANS, STRETCHING, THIGH_BRACED, Peaks, within
 from sports.facts import Facts, Quantity
 from sports.layout import Layout
 from sports.spec import DomainSpec, ShownUnit

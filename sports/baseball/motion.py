@@ -23,7 +23,7 @@ from sports.baseball.skeleton import (
     longest_step,
 )
 from sports.errors import InputError, TooLargeError
-from sports.formats.log import Column
+from sports.formats.log import Column, Term, Vocabulary
 from sports.formats.markers.capture import SIDES
 from sports.formats.markers.cleaning import (
     MAX_CUTOFF,
@@ -33,7 +33,6 @@ from sports.formats.markers.cleaning import (
     lengths,
     low_pass,
 )
-from sports.formats.vocabulary import Term, Vocabulary
 from sports.recording import Recording, Series
 from sports.signals import Mask, median, runs
 from sports.spec import DomainSpec

@@ -1,6 +1,6 @@
 """The `Sport` of baseball: reads an upload into measured swings, and says why any does not count.
 
-Markers pass through `skeleton`, and then markers and sensors alike through `motion`, `swings` and `metrics`.
+Markers pass through `skeleton`, and then markers and sensors alike through `motion` and `swings`.
 """
 
 from collections import defaultdict
@@ -9,10 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from sports.baseball import metrics
 from sports.baseball.motion import SENSOR_TERMS, Motion, SensorVocabulary, marker_motion, sensor_motion
 from sports.baseball.skeleton import skeleton_of
-from sports.baseball.swings import HIDDEN_SECONDS, SHAPE_SECONDS, Swing, find_hidden, find_swings
+from sports.baseball.swings import (
+    CORE,
+    HIDDEN_SECONDS,
+    NEEDS,
+    SHAPE_SECONDS,
+    Swing,
+    find_hidden,
+    find_swings,
+    measure,
+)
 from sports.errors import InputError
 from sports.formats.decoding import listing
 from sports.formats.markers.cleaning import MAD_TO_SD
@@ -96,7 +104,7 @@ class Baseball:
         return False
 
     def measure(self, samples: Channels) -> dict[str, float]:
-        return metrics.measure(samples)
+        return measure(samples)
 
     def same(self, first: Channels, second: Channels) -> bool:
         errors = []
@@ -156,9 +164,7 @@ def _swamped_metrics(swings: list[Swing], motion: Motion) -> list[str]:
     errors: dict[str, list[float]] = defaultdict(list)
     for swing in swings if motion.replicas else ():
         frames = _own_frames(swing, motion)
-        own, *others = (
-            metrics.measure(_samples(swing.time, c, frames)) for c in (swing.channels, *swing.replicas)
-        )
+        own, *others = (measure(_samples(swing.time, c, frames)) for c in (swing.channels, *swing.replicas))
         for name, value in own.items():
             limit = MAX_ERRORS.get(name, MAX_PEAK_ERROR * value)
             errors[name] += [(other[name] - value) / limit for other in others if name in other]
@@ -176,12 +182,12 @@ def _trial(
     axis, time, frames = np.array(layout.axis.values), swing.time - swing.event, _own_frames(swing, motion)
     channels = {n: v for n, v in swing.channels.items() if n in spec.channels and np.isfinite(v).any()}
     samples = _samples(time, channels, frames)
-    measured = metrics.measure(samples) | given
+    measured = measure(samples) | given
     skipped = _why_skipped(swing, motion, spec, measured)
     measured = {name: value for name, value in measured.items() if name not in swamped} | given
     if not skipped and spec.performance.metric in swamped and spec.performance.metric not in given:
         skipped = f"The joints are too noisy to measure {spec.performance.metric}."
-    core = np.interp(np.linspace(*metrics.CORE), time, swing.channels["torso_speed"])
+    core = np.interp(np.linspace(*CORE), time, swing.channels["torso_speed"])
     return Trial(
         samples,
         {
@@ -239,7 +245,7 @@ def _remarks(swings: list[Swing], trials: list[Trial], motion: Motion, swamped: 
     """Return notes on metrics that were left out, on long gaps, and on swings that are implausibly slow."""
     notes = []
     for swing, trial in zip(swings, trials, strict=True):
-        possible = [name for name, channel in metrics.NEEDS.items() if channel in swing.channels]
+        possible = [name for name, channel in NEEDS.items() if channel in swing.channels]
         if not trial.skipped and (missing := [n for n in possible if n not in (*trial.metrics, *swamped)]):
             unseen = motion.unseen(swing.event - SHAPE_SECONDS, swing.event + SHAPE_SECONDS)
             cause = f"there is a gap in {listing(unseen)}" if unseen else "too little of it was recorded"

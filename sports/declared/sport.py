@@ -11,10 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from sports.declared.alignment import align
-from sports.declared.channels import read_recording
-from sports.declared.repetitions import Cut, cut
-from sports.declared.survey import agree, merged, realign, sketch_of, survey
+from sports.declared.alignment import agree, align, merged, realign, sketch_of, survey
+from sports.declared.reading import Cut, cut, read_recording
 from sports.errors import InputError
 from sports.formats.decoding import MAX_SAMPLES, check_limit
 from sports.layout import ContextSettings, Layout, Sketch, stretch_segments

@@ -27,9 +27,8 @@ from sports.formats.decoding import (
     tally,
     truncated,
 )
-from sports.formats.log import Column, Log, from_unix, place
+from sports.formats.log import Column, Log, Vocabulary, from_unix, key, place
 from sports.formats.tables.cells import DAY, unwrap
-from sports.formats.vocabulary import Vocabulary, key
 from sports.layout import StartLine
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn

@@ -21,8 +21,7 @@ from sports.formats.decoding import (
     listing,
     printable,
 )
-from sports.formats.log import JSON, Column, Log
-from sports.formats.vocabulary import Vocabulary, key
+from sports.formats.log import JSON, Column, Log, Vocabulary, key
 from sports.recording import Condition
 from sports.spec import DURATION, TIME, DomainSpec, Unit
 from sports.trial import Array, RecognisedColumn

@@ -4,17 +4,23 @@
 """
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
+from typing import ClassVar
 
 import dateutil.parser
 
-from sports.formats.decoding import printable
+from sports.errors import InputError
+from sports.formats.decoding import MAX_MAGNITUDE, listing, printable
 from sports.layout import StartLine
-from sports.recording import Statements
-from sports.trial import Array, RecognisedColumn
+from sports.recording import Series, Statements
+from sports.spec import DISTANCE, TIME, DomainSpec
+from sports.trial import Array, ReadOptions, RecognisedColumn
+from sports.units import alternatives, compatible, is_unit
 
 JSON = "JSON"
 TABLE = "table"
@@ -79,3 +85,184 @@ def parse_date(text: str, day_first: bool | None = None) -> datetime | None:
 def from_unix(seconds: float) -> datetime | None:
     first, last = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (YEARS.start, YEARS.stop))
     return datetime.fromtimestamp(seconds, UTC) if first <= seconds < last else None
+
+
+NO_UNIT = {"", "-", "--", "..", "#", "(null)", "no", "none", "n/a", "bool", "boolean", "on/off"}
+_BRACKETED = re.compile(r"(.+?)\s*[(\[{]([^()\[\]{}]*)[)\]}]")
+_SUFFIXED = re.compile(
+    r"(.+?)(?:\s+in\s+|[\s_,/]+)(m[_/ ]s[_^]?2?|km[_/ ]h|deg[_/]s|[^\s_,]+)", re.IGNORECASE
+)
+_SOURCE = re.compile(r"\s+[*#]\w.*")  # "Speed (m/s) *obd", and the "speed #2" of a repeated name
+_DEVICE = re.compile(r"[-_ ](obd|calc|canbus|can|gps|imu|acc|data)(?=\s*[(\[]|$)", re.IGNORECASE)
+_PUNCTUATION = re.compile(r"[\W_]")
+MAX_NAME_LENGTH = 200
+
+
+@lru_cache(maxsize=4096)
+def _short_key(name: str) -> str:
+    return _PUNCTUATION.sub("", name.casefold())
+
+
+def key(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return _short_key(name[:MAX_NAME_LENGTH])
+
+
+def without_device(name: str) -> str:
+    return _DEVICE.sub("", name)
+
+
+@lru_cache(maxsize=4096)
+def split_unit(name: str) -> tuple[str, str]:
+    """The key and the unit of "Speed [km/h]", "Speed (mph) *OBD", "speed_kmh" or "Speed in km/h"."""
+    name = _SOURCE.sub("", unicodedata.normalize("NFKC", name)).strip()
+    if match := _BRACKETED.fullmatch(name):
+        return key(match[1]), match[2].strip()
+    if match := _SUFFIXED.fullmatch(name):
+        unit = re.sub("[_ ]", "/", match[2], count=1).replace("_", "")
+        if is_unit(unit) and not unit.isdigit():
+            return key(match[1]), unit
+    return key(name), "%" if name.endswith("%") else ""
+
+
+SECOND_CHOICE = 1000  # added to the rank of a name that is known only without its device: "speed-obd"
+
+
+@dataclass(frozen=True)
+class Term:
+    unit: str
+    names: str = ""  # the keys that files use for this channel, best first, between spaces
+    low: float = -MAX_MAGNITUDE  # a value outside this range is no measurement
+    high: float = MAX_MAGNITUDE
+    needs_unit: bool = False  # of a condition: files give it in several units, so none is assumed
+
+
+class Vocabulary:
+    """A domain's channels under their own names and units. A sport adds what its loggers call them."""
+
+    condition_terms: ClassVar[Mapping[str, Term]] = {}
+    allows_rewinds: ClassVar[bool] = False  # whether files may come from a game that sets its clock back
+    reads_metrics: ClassVar[bool] = True  # whether a column may hold one of the domain's metrics
+
+    def __init__(self, spec: DomainSpec, options: ReadOptions, terms: Mapping[str, Term] | None = None):
+        declared = {name: Term(channel.unit) for name, channel in spec.channels.items() if name != TIME}
+        self.spec = spec
+        self.options = options
+        self.terms = {DISTANCE: Term("m")} | declared | dict(terms or {})
+        for channel in options.columns:
+            if channel != TIME and channel not in self.terms:
+                raise InputError(
+                    f"The stated columns name {channel[:64]!r}, which is no channel of this domain. "
+                    f"Use: {listing([TIME, *self.terms])}."
+                )
+        self._ranks = _ranks(tuple(self.terms.items()))
+        self._conditions = _ranks(tuple((name, self.condition_term(name)) for name in spec.conditions))
+        self._metrics = {key(name): name for name in spec.metrics if self.reads_metrics}
+
+    def wants(self, name: str) -> bool:
+        return bool(self.lookup(name) or self.condition_of(name) or self.metric_of(name))
+
+    def declares(self, name: str) -> bool:
+        """Whether the domain has its own use for a name, such as `tempo`, that could also be the time's."""
+        declared = {*self.spec.channels, *self.spec.conditions, *self.spec.metrics} - {TIME}
+        return not {key(name), split_unit(name)[0]}.isdisjoint(map(key, declared))
+
+    def lookup(self, name: str) -> tuple[str, int] | None:
+        """The channel that a column's name suggests, and the name's rank among that channel's names."""
+        for channel in self.options.columns:
+            if self.is_stated(channel, name):
+                return None if channel == TIME else (channel, 0)
+        found = self._ranks.get(self.parts(name)[0])
+        if name in self.terms and (found is None or found[0] != name):
+            found = (name, 1)  # another channel's name differs from it only by case
+        if found is None and (found := self._ranks.get(self.parts(without_device(name))[0])):
+            found = (found[0], found[1] + SECOND_CHOICE)
+        return None if found is None or found[0] in self.options.columns else found
+
+    def channel_of(self, column: Column) -> tuple[str, int] | None:
+        """As `lookup`, where the format may know better than the name, and the caller better than both."""
+        found = self.lookup(column.name)
+        return (
+            self.lookup(column.meaning)
+            if column.meaning and not (found and found[0] in self.options.columns)
+            else found
+        )
+
+    def condition_of(self, name: str) -> tuple[str, int] | None:
+        """As `lookup`, for a condition."""
+        found = self._conditions.get(key(name)) or self._conditions.get(split_unit(without_device(name))[0])
+        return None if found is None or self.lookup(name) else found
+
+    def condition_term(self, condition: str) -> Term:
+        return self.condition_terms.get(condition) or Term(self.spec.conditions[condition].unit)
+
+    def metric_of(self, name: str) -> str | None:
+        found = self._metrics.get(key(name)) or self._metrics.get(split_unit(name)[0])
+        return None if found is None or self.lookup(name) else found
+
+    def holds_words(self, name: str) -> bool:
+        found = self.condition_of(name)
+        return bool(found and self.spec.conditions[found[0]].values)
+
+    def parts(self, name: str) -> tuple[str, str]:
+        """As `split_unit`, but "Lat G" is no latitude, and a channel "hip_h" is not in hours."""
+        (bare, unit), whole = split_unit(name), key(name)
+
+        def fits(reading: str) -> bool:
+            return reading in self._ranks and compatible(unit, self.terms[self._ranks[reading][0]].unit)
+
+        if name in self.terms:
+            return whole, ""
+        if whole != bare and whole in self._ranks and not fits(bare):
+            return whole, unit if fits(whole) else ""
+        return bare, unit
+
+    def is_stated(self, channel: str, name: str) -> bool:
+        """Whether the caller named this column, with or without its unit, for this channel."""
+        stated = self.options.columns.get(channel, "").strip()
+        if not stated:
+            return False
+        return stated.casefold() == name.casefold() or (key(stated) or None) in (
+            key(name),
+            split_unit(name)[0],
+        )
+
+    def stated_unit(self, channel: str, name: str) -> str | None:
+        if not (units := {key(column): unit for column, unit in self.options.units.items()}):
+            return None
+        return next((units[k] for k in (key(name), split_unit(name)[0], key(channel)) if k in units), None)
+
+    def certain_unit(
+        self, channel: str, column: Column, known: Mapping[str, Series], default: str | None
+    ) -> str | None:
+        """The unit of a column that states none, if it is certain."""
+        return self.terms[channel].unit
+
+    def is_in_seconds(self, step: float) -> bool:
+        """Whether a time column that states no unit, and usually rises by this step, is in seconds."""
+        return True
+
+    def refine(self, channel: str, column: Column) -> tuple[str, Column] | None:
+        """What a column holds once its unit and values are seen, or None to leave it out."""
+        return channel, column
+
+    def insists(self, channel: str, column: Column, plain: bool) -> bool:
+        """Whether to refuse the file, rather than leave out a column whose unit is unclear.
+
+        A plain table holds what someone chose to send. A logger's file holds whatever was wired to it.
+        """
+        return channel in self.spec.channels or self.spec.axis == DISTANCE
+
+    def choices(self, channel: str) -> str:
+        return alternatives(self.terms[channel].unit)
+
+    def in_unit_of(self, condition: str, column: Column) -> Column:
+        """A condition's column in a unit that converts to the domain's, where the sport knows a way."""
+        return column
+
+
+@lru_cache(maxsize=64)
+def _ranks(terms: tuple[tuple[str, Term], ...]) -> Mapping[str, tuple[str, int]]:
+    """By key, each term and the key's rank. A term's own name comes first, unless it lists it later."""
+    listed = {name: (own, rank) for own, term in terms for rank, name in enumerate(term.names.split(), 2)}
+    return listed | {key(own): (own, 1) for own, _ in terms if listed.get(key(own), ("",))[0] != own}

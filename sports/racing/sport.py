@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from sports.errors import InputError
 from sports.layout import ContextSettings, Layout
-from sports.racing.laps.duplicates import same_lap
 from sports.racing.laps.survey import agree, carry_segments, lies_on, survey
 from sports.racing.laps.trials import read_laps
+from sports.racing.laps.validate import same_lap
 from sports.racing.metrics import measure
 from sports.racing.reading import read_recording
 from sports.recording import Recording

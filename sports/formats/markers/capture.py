@@ -13,8 +13,7 @@ import numpy as np
 
 from sports.errors import InputError
 from sports.formats.decoding import check_limit, printable, truncated
-from sports.formats.log import Column, Log
-from sports.formats.vocabulary import key
+from sports.formats.log import Column, Log, key
 from sports.trial import Array, RecognisedColumn
 from sports.units import convert
 

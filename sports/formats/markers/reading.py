@@ -15,14 +15,13 @@ from pydantic import Field
 from sports.errors import InputError
 from sports.formats import json_trial
 from sports.formats.decoding import MAX_COLUMNS, MAX_DOCUMENT_BYTES, MAX_SAMPLES, check_limit, head, listing
-from sports.formats.log import JSON, Column, unique_names
-from sports.formats.markers import bvh, laboratory
+from sports.formats.log import JSON, Column, Vocabulary, key, split_unit, unique_names
+from sports.formats.markers import laboratory
 from sports.formats.markers.capture import MARKERS, SIDES, Capture, by_marker, frame_times, stamped_times
-from sports.formats.recognition import at_stated_rate
+from sports.formats.reading import at_stated_rate
 from sports.formats.tables.cells import is_frame, is_time
 from sports.formats.tables.plain import log_of, read_plain
 from sports.formats.tables.table import Table, find_table
-from sports.formats.vocabulary import Vocabulary, key, split_unit
 from sports.spec import TIME
 from sports.trial import Array
 from sports.units import compatible, convert
@@ -31,7 +30,7 @@ TEXT_FORMATS = (
     (laboratory.is_trc, laboratory.read_trc),
     (laboratory.is_qualisys, laboratory.read_qualisys),
     (laboratory.is_nexus, laboratory.read_nexus),
-    (bvh.matches, bvh.read),
+    (laboratory.is_bvh, laboratory.read_bvh),
 )
 JSON_SHAPE = '{"rate": 120, "markers": {"LHip": [[0.1, 0.9, 0.2], null]}, "units": {"markers": "m"}}'
 MIN_CONFIDENCE = 0.3  # below this, a pose estimator is guessing where a hidden joint is

@@ -18,9 +18,8 @@ import pyarrow.compute as pc
 
 from sports.errors import InputError
 from sports.formats.decoding import listing, open_text, printable, tally, truncated
-from sports.formats.log import FRAMES, from_unix, parse_date
+from sports.formats.log import FRAMES, NO_UNIT, Vocabulary, from_unix, key, parse_date, split_unit
 from sports.formats.tables.table import Table, parse_rows
-from sports.formats.vocabulary import NO_UNIT, Vocabulary, key, split_unit
 from sports.signals import Indexes, Mask, median
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sports.errors import InputError
 from sports.formats.decoding import MAX_COLUMNS, check_limit, listing, printable
-from sports.formats.log import LONG_TABLE, TABLE, Column, Log
+from sports.formats.log import LONG_TABLE, TABLE, Column, Log, Vocabulary, key
 from sports.formats.tables.cells import (
     NUMBER,
     Cells,
@@ -24,7 +24,6 @@ from sports.formats.tables.cells import (
     read_clock,
 )
 from sports.formats.tables.table import Table
-from sports.formats.vocabulary import Vocabulary, key
 from sports.recording import GAP_STEPS
 from sports.signals import quantile
 from sports.trial import Array

@@ -29,8 +29,7 @@ from sports.formats.decoding import (
     printable,
     truncated,
 )
-from sports.formats.log import unique_names
-from sports.formats.vocabulary import key
+from sports.formats.log import key, unique_names
 from sports.units import is_unit
 
 DELIMITERS = ",;\t| "

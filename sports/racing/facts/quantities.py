@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from sports.facts import TIME_TAKEN, Incident, Quantity
-from sports.racing.facts.corners import APEX, ENTRY, EXIT
 from sports.units import GRAVITY
+
+ENTRY, APEX, EXIT = range(3)  # the phases of a corner
 
 _KMH = 1 / 3.6
 _JUDGING, _HANDLING, _KNOWING = "perceptual_ability", "vehicle_handling", "know_how"

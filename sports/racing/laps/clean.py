@@ -17,8 +17,18 @@ from scipy.ndimage import gaussian_filter1d, median_filter
 
 from sports.errors import InputError
 from sports.layout import StartLine
-from sports.racing.laps.continuity import invalid_stretches, measured_breaks, stated_rewinds, timer_breaks
-from sports.racing.laps.outing import FRACTION, MAX_BRAKING, STANDSTILL, Break, Outing, to_metres
+from sports.racing.laps.outing import (
+    FRACTION,
+    MAX_BRAKING,
+    STANDSTILL,
+    Break,
+    Outing,
+    invalid_stretches,
+    measured_breaks,
+    stated_rewinds,
+    timer_breaks,
+    to_metres,
+)
 from sports.racing.metrics import undersampled
 from sports.recording import Recording, Series
 from sports.signals import (

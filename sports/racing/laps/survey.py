@@ -13,7 +13,6 @@ from scipy.ndimage import gaussian_filter1d
 
 from sports.errors import InputError
 from sports.layout import Axis, ContextSettings, Layout, Sketch, StartLine, surveyed
-from sports.racing.laps.corners import find_corners
 from sports.racing.laps.course import (
     CELLS,
     CONFIRMING,
@@ -26,6 +25,7 @@ from sports.racing.laps.course import (
     Projection,
     departure,
     ends_at_start_speed,
+    find_corners,
     flipped,
     length_outliers,
     missed_corner,

@@ -4,18 +4,224 @@ Every mechanism is written as what a flawless driver does, less a multiple of on
 Random draws never depend on skill, so a lap can be driven again with one subskill changed.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
+
 import numpy as np
+import scipy
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
-from sports.racing.simulator.car import Car, Demands
-from sports.racing.simulator.circuit import STEP, Circuit, geometry
-from sports.racing.simulator.conditions import prepared, puddles, wetness
-from sports.racing.simulator.faults import Faults
-from sports.signals import Points
-from sports.simulator import SimulatedPerson
+from sports.racing.simulator.physics import (
+    CARS,
+    STEP,
+    Car,
+    Circuit,
+    Demands,
+    circuit_named,
+    geometry,
+    prepared,
+    puddles,
+    wetness,
+)
+from sports.signals import Indexes, Points
+from sports.simulator import Fault, SimulatedPerson
 from sports.spec import Conditions
 from sports.trial import Array, Channels
+
+CAUSES = ("early_brake", "soft_brake", "slow_apex", "late_throttle", "coasting")
+OVER_THE_LIMIT = ("overshoot", "slide")
+TWO_STAGE = "two_stage_braking"
+HABITS = ("lifting", "narrow_line")  # more or less of what every driver does to some degree
+WEAK_CORNER = "weak_corner"  # no one cause: every subskill is lower there
+
+# What a fault of size 1 is.
+_WEAKNESS = 2.0  # standard deviations of every subskill
+_EARLY_BRAKE = 30.0  # m sooner, as hard as ever, and so down to the corner's speed too soon
+_SOFT_BRAKE = 0.6  # log of the deceleration, which takes an earlier start
+_SLOW_APEX = 0.18  # log of the sideways grip used
+_LATE_THROTTLE = 1.0  # s for which the speed is only held, from where they would have driven out
+_COASTING = 2.5  # s on neither pedal before braking
+_OVERSHOOT = 20.0  # m past the last brake point from which the corner can be made
+_EAGER_THROTTLE = 0.8  # s too soon, which breaks the rear tyres loose
+_RELEASE = 0.8  # s off the brake between its two applications
+_FAULT_LIFTING = 0.3  # of the throttle, held back on the way out
+_NARROW_LINE = 0.3  # of the way from the racing line to the timid one
+
+_ROOM = 70.0  # m: a car that turns in this much too late has to turn twice as tightly
+_TURNING = np.array([-1, -0.6, 0.6, 1])  # of the reach about the apex: where turning late sets in and ends
+_REACH = 40  # points of the circuit
+_RUNNING_WIDE = 0.1  # m to the outside, for each metre too deep
+_SLIDING = 0.9  # s that a slide of size 1 lasts
+_SCRUB = 3.0  # m/s^2 of slowing while the tyres slide
+_OPPOSITE_LOCK = 70.0  # degrees that catch a slide of size 1
+_OVERDRIVING = 0.05  # of the tyres' grip: asking for this much more than they have is a slide of size 1
+_SLOWING = 5.0  # m/s that a bend must cost to be a corner
+_PICKED_UP = 1.02  # times the slowest speed: the car is on its way out
+_BLUR = 9.0  # m over which a fault sets in
+
+
+@dataclass(frozen=True)
+class Corner:
+    """Metres from the line. Each starts on the straight before it, and ends where the next starts."""
+
+    start: float
+    apex: float
+    end: float
+
+
+@lru_cache(maxsize=32)
+def _corner_points(name: str) -> Indexes:
+    """[corners, 3] The points at each start, apex and end, as a flawless driver finds them in the dry.
+
+    A corner that the line crosses has points below 0 or past the last.
+    """
+    circuit, car = circuit_named(name), CARS["sports"]
+    lengths, curvature = geometry(circuit.centre + circuit.racing_line * circuit.left)
+    count, ones = len(lengths), np.ones(len(lengths))
+    grip = car.grip * ones
+    demands = Demands(grip, grip, grip, ones, blending=2 * ones, pause=0 * ones, squeeze=0.7, drag=1.0)
+    ceiling = car.braking_ceiling(lengths, curvature, demands)
+    speed = np.tile(np.sqrt(car.squared_speeds(lengths, curvature, ceiling, demands)), 4)
+    apexes = scipy.signal.find_peaks(-speed, prominence=_SLOWING)[0]
+    starts = [a + speed[a:b].argmax() // 2 for a, b in pairwise(apexes)]
+    marks = np.column_stack([starts[:-1], apexes[1:-1], starts[1:]]) - count
+    return np.asarray(marks[(marks[:, 1] >= 0) & (marks[:, 1] < count)])
+
+
+def corners_of(name: str) -> list[Corner]:
+    circuit = circuit_named(name)
+    lengths, _ = geometry(circuit.centre + circuit.racing_line * circuit.left)
+    along = np.cumsum(lengths) - lengths
+    return [Corner(*along[marks % len(along)].tolist()) for marks in _corner_points(name)]
+
+
+@dataclass(frozen=True)
+class Slides:
+    """What sliding does at each point of the lap."""
+
+    scrub: Array  # m/s^2 of slowing that comes from the tyres and not from the brakes
+    catching: Array  # 0 to 1: how far the wheel has gone from its usual angle to the opposite lock
+    opposite_lock: Array  # degrees
+
+
+class Faults:
+    """One driver's faults on one circuit."""
+
+    def __init__(self, faults: Sequence[Fault], circuit: Circuit) -> None:
+        known = {*CAUSES, *OVER_THE_LIMIT, *HABITS, TWO_STAGE, WEAK_CORNER}
+        if unknown := {fault.cause for fault in faults} - known:
+            raise ValueError(f"A driver cannot have the fault {min(unknown)}.")
+        self._count = len(circuit.centre)
+        self._corners: dict[tuple[int, int, int], defaultdict[str, float]] = {}
+        for fault in faults:
+            start, apex, end = _corner_points(circuit.name)[fault.place].tolist()
+            self._corners.setdefault((start, apex, end), defaultdict(float))[fault.cause] += fault.size
+
+    def __bool__(self) -> bool:
+        return bool(self._corners)
+
+    def weakness(self) -> Array:
+        """Return the standard deviations by which every subskill is lower at each point."""
+        return _WEAKNESS * self._sizes(WEAK_CORNER)
+
+    def timidity(self) -> Array:
+        """Return how much further toward the timid line the driver is at each point."""
+        return _NARROW_LINE * self._sizes("narrow_line")
+
+    def margin(self, usual: Array) -> Array:
+        """Return the metres by which the driver brakes sooner than they must: below 0 in an overshoot."""
+        overshoot = self._sizes("overshoot")
+        kept = usual * (1 - self._sizes("overshoot", whole=True))
+        return np.asarray(kept + _EARLY_BRAKE * self._sizes("early_brake") - _OVERSHOOT * overshoot)
+
+    def overshot(self, margin: Array, curvature: Array) -> tuple[Array, Array]:
+        """Return the path's curvature, and how far it runs wide to the left, where the margin is below 0.
+
+        A car that is still too fast at the turn-in point goes straight on. It turns later, and more tightly
+        because less road is left, so it is slowest after the usual apex and slower than usual there.
+        """
+        points, wide = np.arange(self._count, dtype=float), np.zeros(self._count)
+        for start, apex, end in self._corners:
+            if (depth := -margin[apex % self._count]) > 0:
+                from_apex = (points - apex + self._count / 2) % self._count - self._count / 2
+                here = np.interp(from_apex, _TURNING * min(apex - start, end - apex, _REACH), [0, 1, 1, 0])
+                outward = -np.sign(curvature[apex % self._count])
+                later = np.interp(points - here * depth / STEP, points, curvature, period=self._count)
+                curvature = later * (1 + here * depth / _ROOM)
+                wide += outward * _RUNNING_WIDE * depth * np.exp(-0.5 * (from_apex * STEP / 30.0) ** 2)
+        return curvature, wide
+
+    def on_demands(self, demands: Demands) -> Demands:
+        """Return the driver's demands on the tyres and the throttle, as the faults change them."""
+        braking = demands.braking * np.exp(-_SOFT_BRAKE * self._sizes("soft_brake"))
+        sooner = np.minimum(self._sizes("late_throttle"), 0) * _LATE_THROTTLE
+        return replace(
+            demands,
+            braking=np.minimum(braking, demands.traction),
+            cornering=demands.cornering * np.exp(-_SLOW_APEX * self._sizes("slow_apex")),
+            throttle=np.clip(demands.throttle - _FAULT_LIFTING * self._sizes("lifting"), 0, 1),
+            pause=np.maximum(demands.pause + sooner, 0),
+        )
+
+    def on_pedals(self, squared: Array, ceiling: Array, demands: Demands) -> tuple[Array, Demands, Slides]:
+        """Return a lower ceiling, less throttle and any slides, timed by the lap's speeds without them."""
+        ceiling, throttle = ceiling.copy(), demands.throttle.copy()
+        slides = Slides(*np.zeros((3, self._count)))
+        for (start, apex, end), sizes in self._corners.items():
+            near = np.arange((start + apex) // 2, (apex + end) // 2)
+            slowest = near[squared[near % self._count].argmin()]
+            brake = start + squared[np.arange(start, slowest) % self._count].argmax()
+            leaving = np.arange(slowest, end) % self._count
+            pick_up = leaving[(squared[leaving] > _PICKED_UP**2 * squared[leaving[0]]).argmax()]
+
+            if sizes["coasting"] > 0:
+                lift = max(brake - self._points(squared, brake, _COASTING * sizes["coasting"]), start)
+                throttle[np.arange(lift, (brake + slowest) // 2) % self._count] = 0
+            if sizes[TWO_STAGE] > 0:
+                # The first application comes sooner by the distance for which the brake is then released.
+                release = (2 * brake + slowest) // 3
+                rolled = self._points(squared, release, _RELEASE * sizes[TWO_STAGE])
+                before = np.arange(start, release)
+                sooner = ceiling[np.minimum(before + rolled, release) % self._count]
+                ceiling[before % self._count] = np.minimum(ceiling[before % self._count], sooner)
+                throttle[np.arange(release - rolled, release) % self._count] = 0
+
+            wait = _LATE_THROTTLE * sizes["late_throttle"] - _EAGER_THROTTLE * sizes["slide"]
+            if wait > 0:
+                held = (pick_up + np.arange(self._points(squared, pick_up, wait))) % self._count
+                ceiling[held] = np.minimum(ceiling[held], squared[pick_up])
+            slide = -wait / _EAGER_THROTTLE if sizes["slide"] > 0 else 0.0
+            if sizes["slow_apex"] < 0:
+                asked = (demands.cornering / demands.traction)[slowest % self._count]
+                slide = max(slide, (asked - 1) / _OVERDRIVING)
+            if slide > 0:
+                self._slide(slide, pick_up, squared, ceiling, slides)
+        return ceiling, replace(demands, throttle=throttle), slides
+
+    def _slide(self, size: float, start: int, squared: Array, ceiling: Array, slides: Slides) -> None:
+        """Add one slide to `ceiling` and `slides`: the tyres scrub off speed until it is caught."""
+        steps = np.arange(self._points(squared, start, _SLIDING * min(size, 2) ** 0.5) + 1)
+        sliding, scrub = (start + steps) % self._count, _SCRUB * min(size, 1.5)
+        slowed = np.maximum(squared[start] - 2 * scrub * STEP * steps, squared[start] / 4)
+        ceiling[sliding] = np.minimum(ceiling[sliding], slowed)
+        slides.scrub[sliding] = scrub
+        slides.catching[sliding] = min(2 * size, 1) * np.sin(np.pi * (steps + 0.5) / len(steps)) ** 0.5
+        slides.opposite_lock[sliding] = _OPPOSITE_LOCK * size
+
+    def _points(self, squared: Array, at: int, seconds: float) -> int:
+        return int(np.sqrt(squared[at % self._count]) * seconds / STEP)
+
+    def _sizes(self, cause: str, whole: bool = False) -> Array:
+        """Return a fault's size at each point, or with `whole` 1 wherever the driver has it at all."""
+        sizes = np.zeros(self._count)
+        for (start, _, end), corner in self._corners.items():
+            sizes[np.arange(start, end) % self._count] += corner[cause] > 0 if whole else corner[cause]
+        return np.asarray(gaussian_filter1d(sizes, _BLUR / STEP, mode="wrap")) if sizes.any() else sizes
+
 
 _ON_TRACK = ("vehicle_handling", "gaze_control", "know_how", "control_inputs", "perceptual_ability")
 _SHARED_FORM = 0.1  # standard deviations of skill, from lap to lap

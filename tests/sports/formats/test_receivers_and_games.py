@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sports.errors import InputError
-from sports.formats.doves import place_laps
+from sports.formats.tables.loggers import place_laps
 from tests.sports.formats import outing
 from tests.sports.formats.outing import (
     BRAKE,

@@ -7,7 +7,7 @@ from assessment.segments import compare_segments
 from sports.catalogue import facts_of
 from sports.facts import stacked
 from sports.layout import Axis, Layout, Segment
-from sports.racing.facts.corners import APEX, ENTRY, EXIT
+from sports.racing.facts.quantities import APEX, ENTRY, EXIT
 from sports.racing.spec import RACING
 
 ANY_STEP = RACING.model_copy(update={"facts": {}})  # so that a difference of any size can be an order

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from sports.errors import InputError
+from sports.formats.log import Vocabulary
 from sports.formats.reading import read_file
-from sports.formats.vocabulary import Vocabulary
 from sports.spec import DomainSpec
 from sports.trial import ReadOptions
 from tests.sports.formats import outing
