@@ -4,16 +4,22 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from app.cohort.schemas import PersonEmbeddings, TrialEmbeddings
 from app.contexts.schemas import ContextRequest
 from app.debrief.schemas import DebriefAnswer
-from app.drills.schemas import DrillRequest, DrillResults
-from app.embeddings.schemas import PersonEmbeddings, TrialEmbeddings
 from app.jobs.schemas import Job
 from app.keys.schemas import KeyRequest
 from app.models.schemas import CurrentModel, TrainingRequest
-from app.predictions.schemas import CounterfactualAnswer, PredictionAnswer, RecommendationsAnswer
-from app.progress.schemas import ChangeAnswer, ComparisonAnswer, HistoryAnswer
-from app.skill.schemas import SkillAnswer
+from app.participants.schemas import DrillRequest, DrillResults
+from app.skill.schemas import (
+    ChangeAnswer,
+    ComparisonAnswer,
+    CounterfactualAnswer,
+    HistoryAnswer,
+    PredictionAnswer,
+    RecommendationsAnswer,
+    SkillAnswer,
+)
 from app.trials.schemas import UploadChange
 from sports.layout import ContextSettings
 

@@ -1,30 +1,112 @@
-"""The application: every router, and what runs beside them."""
+"""Builds the FastAPI application and serves it, together with its background maintenance.
+
+This is the API process's entry point. It collects the routers of every resource, and runs webhook delivery
+and the sweeper beside them. The sweeper does the periodic work that must not depend on Redis: it requeues
+jobs whose leases have expired, numbers new events, deletes old rows and wipes erased data from SQLite's log.
+"""
 
 import asyncio
+import gc
+import itertools
+import logging
 import pkgutil
+import signal
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 from importlib import import_module
 from importlib.util import find_spec
+from types import FrameType
 
 import torch
+import uvicorn
 from fastapi import APIRouter, FastAPI
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
 
 import app as resources
-from app.assistant.server import AssistantServer
-from app.domains.store import create_presets
+from app.assistant import AssistantServer
+from app.domains.service import create_presets, find_domain
+from app.errors import NotFoundError
+from app.events.delivery import Courier
+from app.events.service import ANY_UNNUMBERED, number_events, prune_events
 from app.examples import EXAMPLES
-from app.http.authentication import Keys
-from app.http.limits import RateLimit
-from app.http.observer import Observer
-from app.http.openapi import complete_openapi
-from app.http.problems import handle_problems
-from app.models.library import Library
+from app.http.access import Keys
+from app.http.requests import RateLimit
+from app.http.responses import complete_openapi, handle_problems
+from app.http.routes import BoundedProtocol, Observer
+from app.jobs.service import ANY_LAPSED, ensure_fit_job, expire_leases, forget_dead
+from app.models.freshness import NEEDS_FIT_JOB
+from app.models.service import Library
 from app.services import Services
+from app.settings import Settings
 from app.skill.service import render_dropped_answers
-from app.sweeper import keep_sweeping
+from app.storage.database import Database
+from app.storage.tables import domains, jobs, now
 from app.trials.readers import Readers
-from app.webhooks.delivery import Courier
+from app.trials.store import drop_abandoned_files
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 1
+_SWEEPS_A_PRUNING = 600
+_WORK = select(ANY_LAPSED, ANY_UNNUMBERED)
+
+
+async def keep_sweeping(database: Database, settings: Settings) -> None:
+    for count in itertools.count():
+        try:
+            await asyncio.to_thread(sweep, database, settings)
+            if count % _SWEEPS_A_PRUNING == 0:
+                await asyncio.to_thread(resume_fits, database)
+                await asyncio.to_thread(prune, database, settings)
+        except SQLAlchemyError as error:
+            log.warning("sweep failed", extra={"fields": {"error": str(error).partition("\n")[0]}})
+            # While the database is away nobody can renew a lease, so give them time before judging any.
+            await _wait_for(database)
+            await asyncio.sleep(settings.lease_seconds)
+        await asyncio.sleep(_SWEEP_SECONDS)
+
+
+async def _wait_for(database: Database) -> None:
+    while True:
+        with suppress(SQLAlchemyError):
+            await database.first(select(1))
+            return
+        await asyncio.sleep(_SWEEP_SECONDS)
+
+
+def sweep(database: Database, settings: Settings) -> None:
+    with database.reading() as connection:  # so that an idle service writes nothing
+        any_lapsed, any_unnumbered = connection.execute(_WORK).one()
+    if any_lapsed:
+        with database.writing() as connection:
+            log.warning(
+                "leases ran out", extra={"fields": {"jobs": expire_leases(connection, settings.max_attempts)}}
+            )
+    if any_unnumbered:
+        with database.writing() as connection:
+            number_events(connection)
+    if database.needs_scrub:
+        database.scrub(wait=False)
+
+
+def prune(database: Database, settings: Settings) -> None:
+    with database.writing() as connection:
+        connection.execute(jobs.delete().where(jobs.c.ended_at < now() - timedelta(settings.keep_jobs_days)))
+        prune_events(connection, now() - timedelta(settings.keep_events_days))
+        forget_dead(connection)
+        drop_abandoned_files(connection)
+
+
+def resume_fits(database: Database) -> None:
+    """Queue a `fit` job wherever work is left without one, as it is after an upgrade or a failed job."""
+    with database.reading() as connection:
+        behind = connection.scalars(select(domains.c.id).where(NEEDS_FIT_JOB)).all()
+    for domain_id in behind:
+        with suppress(NotFoundError), database.writing() as connection:
+            ensure_fit_job(connection, find_domain(connection, domain_id, lock=True).id)
+
 
 _BUSIEST = ("skill", "trials", "jobs")  # routes are tried in order
 
@@ -74,3 +156,35 @@ def create_app(services: Services) -> FastAPI:
         app.include_router(router)
     assistant = AssistantServer(app)
     return app
+
+
+_DRAIN_SECONDS = 5
+_KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep theirs, so that they are the ones to close
+
+
+def run_server(settings: Settings, host: str, port: int) -> None:
+    services = Services(settings)
+
+    class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            services.closing = True  # requests that are waiting answer now
+            super().handle_exit(sig, frame)
+
+    config = uvicorn.Config(
+        create_app(services),
+        host=host,
+        port=port,
+        http=BoundedProtocol,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    server = Server(config)
+    # uvicorn raises the signal again when it has stopped, which would end us before our caller's cleanup.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    gc.freeze()  # or every full collection walks torch's modules while requests wait
+    server.run()

@@ -1,11 +1,47 @@
-"""Child processes that never outlive their parent."""
+"""Sets up each process of the service: JSON logging, garbage collection, and exiting with its parent.
+
+The API server, the workers and the file-reading processes all call this module as they start.
+"""
 
 import atexit
 import gc
+import logging
 import multiprocessing
 import os
 import signal
 import threading
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+import orjson
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+"""The request that caused the present work. A job inherits it."""
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": record.getMessage(),
+            "request_id": request_id.get(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return orjson.dumps(line).decode()
+
+
+def configure_logs(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for package in ("app", "worker"):
+        logging.getLogger(package).setLevel(level)
+
 
 SPAWN = multiprocessing.get_context("spawn")  # a fork would inherit threads, connections and torch's locks
 

@@ -1,4 +1,4 @@
-"""Runs on the connection, and inside the transaction, that app.storage.schema hands over."""
+"""Runs on the connection, and inside the transaction, that app.storage.maintenance hands over."""
 
 from alembic import context
 

@@ -1,6 +1,6 @@
 """Computes a model's outdated extensions for the `fit` job: day effects, and bases for added contexts.
 
-`app.models.dependencies` says which are out of date, and `assessment.extension` computes each from records.
+`app.models.freshness` says which are out of date, and `assessment.extension` computes each from records.
 This module loads those records, works through the extensions in order, and stores the results. An extension
 that comes out as it was outdates nothing further, and nobody is refitted for it.
 """
@@ -20,29 +20,39 @@ from sqlalchemy import Connection, bindparam, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.contexts.store import load_contexts
-from app.domains.store import find_domain
-from app.models.dependencies import (
+from app.domains.service import find_domain
+from app.models.freshness import (
     DAY,
     IDENTITY,
     Key,
     Planner,
     dependents_of,
+    has_outdated_extensions,
     mark_outdated,
     may_have_effect,
     outdate_fits,
     witnesses_of,
 )
-from app.models.freshness import has_outdated_extensions
-from app.models.store import MODELS
+from app.models.service import MODELS
 from app.storage.database import Record, upsert
-from app.storage.tables.cohort import contexts, drills, layouts, participants, trials
-from app.storage.tables.models import Kind, changes, extension_inputs, extensions, models
-from app.trials.records import load_trials
+from app.storage.tables import (
+    Kind,
+    changes,
+    contexts,
+    drills,
+    extension_inputs,
+    extensions,
+    layouts,
+    models,
+    participants,
+    trials,
+)
+from app.trials.store import load_trials
 from assessment.extension import build_bases, day_effect, day_of
 from assessment.fitting import PAST
 from assessment.model import INSTANT, Model
 from assessment.records import Drill, NotReadyError, Person, TrialRecord
-from worker.attempt import Attempt
+from worker.runner import Attempt
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """For Celery's own tools, with the service's settings: `celery -A worker.monitor inspect active`."""
 
-from app.broker import celery_app
+from app.services import celery_app
 from app.settings import read_settings
 
 settings = read_settings()

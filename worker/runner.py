@@ -1,24 +1,68 @@
-"""Takes jobs from one queue and sees each to its end."""
+"""Claims jobs from one queue, runs them, and stores each result in the transaction that ends its job.
+
+The runner renews a job's lease while it works, and decides whether a failed attempt is retried. The work
+itself is in `worker.jobs`, one module for each kind of job.
+"""
 
 import importlib
 import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
 
+from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.domains.store import find_domain
+from app.domains.service import Domain, find_domain
 from app.errors import OutdatedError, ProblemError
-from app.jobs import leases, presence
-from app.logs import request_id
-from app.models.library import Library
+from app.jobs.service import (
+    BEAT_SECONDS,
+    check_in,
+    check_out,
+    claim_job,
+    forfeit_jobs,
+    mark_failed,
+    mark_succeeded,
+    release_job,
+    renew_lease,
+    worker_name,
+)
+from app.models.service import Library
+from app.processes import request_id
 from app.settings import Settings
 from app.storage.database import Database, Record, full_disk_cause
 from assessment.records import NotReadyError, RefusedError
 from sports.errors import InputError
-from worker.attempt import AbandonedError, Attempt
+
+Store = Callable[[Connection, Domain], dict[str, Any]]
+"""Runs under the lock of the job's person, or else its domain, in the transaction that ends the job.
+Returns the job's result."""
+
+
+class AbandonedError(Exception):
+    """The job is no longer this worker's to finish, or the worker is stopping."""
+
+
+@dataclass
+class Attempt:
+    row: Record
+    settings: Settings
+    database: Database
+    library: Library
+    stopping: threading.Event
+    lost: threading.Event = field(default_factory=threading.Event)
+    done: float = 0.0
+
+    def progress(self, share: float) -> None:
+        """Report the share of the work that is done. This is also where work is stopped."""
+        if self.lost.is_set() or self.stopping.is_set():
+            raise AbandonedError
+        self.done = min(max(self.done, float(share)), 1.0)
+
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +74,7 @@ _REFUSALS = (ProblemError, RefusedError, NotReadyError, InputError)
 
 class Runner:
     def __init__(self, settings: Settings, database: Database, queue: str) -> None:
-        self.name, self.queue = presence.worker_name(os.getpid()), queue
+        self.name, self.queue = worker_name(os.getpid()), queue
         self.stopping = threading.Event()
         self._settings, self._database = settings, database
         self._library = Library(database)
@@ -44,10 +88,10 @@ class Runner:
         """Tell readiness that this worker lives, until it stops. For a thread."""
         while not self.stopping.is_set():
             with suppress(SQLAlchemyError), self._database.writing() as connection:
-                presence.check_in(connection, self.name, self.queue)
-            self.stopping.wait(presence.BEAT_SECONDS)
+                check_in(connection, self.name, self.queue)
+            self.stopping.wait(BEAT_SECONDS)
         with suppress(SQLAlchemyError), self._database.writing() as connection:
-            presence.check_out(connection, self.name)
+            check_out(connection, self.name)
 
     def poll(self, shortest: float, longest: float) -> None:
         """Jobs come in bursts, so the pause grows with the time since the last one."""
@@ -79,9 +123,9 @@ class Runner:
                 self._hand_back_postponed()
                 if self._dropped_job:
                     with self._database.writing() as connection:
-                        leases.forfeit(connection, self.name, self._settings.max_attempts)
+                        forfeit_jobs(connection, self.name, self._settings.max_attempts)
                     self._dropped_job = False
-                row = leases.claim(self._database, self.queue, self.name, self._settings.lease_seconds, until)
+                row = claim_job(self._database, self.queue, self.name, self._settings.lease_seconds, until)
                 return None if row is None else (row.id, self._run(row))
             except SQLAlchemyError as error:
                 self._dropped_job = True  # if there was one in hand
@@ -110,11 +154,11 @@ class Runner:
             store = importlib.import_module(f"worker.jobs.{job.row.kind}").run(job)
             with self._database.writing() as connection:
                 result = store(connection, find_domain(connection, job.row.domain_id, lock=True))
-                if not leases.succeed(connection, job.row, result):
+                if not mark_succeeded(connection, job.row, result):
                     raise AbandonedError  # which undoes what was stored
         except AbandonedError:
             with self._database.writing() as connection:
-                leases.release(connection, job.row)
+                release_job(connection, job.row)
             return "abandoned"
         except OutdatedError as error:
             self._fail(job, str(error), self._settings.max_attempts)
@@ -139,13 +183,13 @@ class Runner:
         if self._postponed:
             log.error("disk full", extra={"fields": {"job": self._postponed[0].id}})
             with self._database.writing() as connection:
-                leases.release(connection, *self._postponed)
+                release_job(connection, *self._postponed)
             self._postponed = None
             self.stopping.wait(_FULL_DISK_SECONDS)
 
     def _fail(self, job: Attempt, error: str, max_attempts: int) -> None:
         with self._database.writing() as connection:
-            leases.fail(connection, job.row, error, max_attempts)
+            mark_failed(connection, job.row, error, max_attempts)
 
     def _hold(self, job: Attempt, ended: threading.Event) -> None:
         """Renew the lease while the work runs. Work that has lost it and does not stop is ended by force."""
@@ -158,7 +202,7 @@ class Runner:
                     self._fail(job, f"The job ran past its limit of {limit:g} s: raise {setting}.", 1)
                     break
                 with self._database.writing() as connection:
-                    if not leases.renew(connection, job.row, self._settings.lease_seconds, job.done):
+                    if not renew_lease(connection, job.row, self._settings.lease_seconds, job.done):
                         break
         job.lost.set()
         if not ended.wait(_GRACE_SECONDS):

@@ -10,7 +10,7 @@ from ctypes import c_double
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.jobs import leases, presence
+from app.jobs.service import check_out, forfeit_jobs, worker_name
 from app.processes import SPAWN, follow_parent
 from app.settings import Settings
 from app.storage.database import Database
@@ -61,10 +61,10 @@ def _replace(settings: Settings, worker: _Worker, fault: str) -> _Worker:
     worker.end()
     process = worker.process
     log.warning(fault, extra={"fields": {"queue": process.name, "exit": process.exitcode}})
-    database, name = Database(settings.database), presence.worker_name(process.pid)
+    database, name = Database(settings.database), worker_name(process.pid)
     with suppress(SQLAlchemyError), database.writing() as connection:  # or else when its lease runs out
-        leases.forfeit(connection, name, settings.max_attempts)
-        presence.check_out(connection, name)
+        forfeit_jobs(connection, name, settings.max_attempts)
+        check_out(connection, name)
     database.engine.dispose()
     return _Worker(settings, process.name)
 

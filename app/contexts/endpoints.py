@@ -8,14 +8,13 @@ from app.contexts.layouts import Relayout
 from app.contexts.schemas import ContextAnswer, ContextRequest, ContextSummary
 from app.contexts.service import change_context, describe_context, prepare_joining, remove_context
 from app.contexts.store import find_context, setup_of
-from app.domains.store import find_domain
-from app.http.fields import Slug, Wait
-from app.http.pages import Page, Paging, read_page
+from app.domains.service import find_domain
+from app.http.requests import Page, Paging, Slug, Wait, read_page
 from app.http.routes import DOMAIN, WRITE, Authenticated, Service, guarded_router
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
-from app.jobs.store import request_job
-from app.storage.tables.cohort import contexts
+from app.jobs.service import request_job
+from app.storage.tables import contexts
 from app.trials.readers import with_cutter
 from sports.layout import ContextSettings
 

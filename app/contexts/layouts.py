@@ -35,12 +35,12 @@ from app.contexts.store import (
     setup_of,
     setups_on,
 )
-from app.domains.store import Domain, find_domain
+from app.domains.service import Domain, find_domain
 from app.errors import OutdatedError, ProblemError
-from app.http.caller import Caller
+from app.http.access import Caller
 from app.storage.arrays import unpack_sketch
 from app.storage.database import Record
-from app.storage.tables.cohort import contexts, copies, layouts, participants, trials, uploads
+from app.storage.tables import contexts, copies, layouts, participants, trials, uploads
 from app.trials.cutting import CutFile, KeptFile, RealignedTrials, realign_trials
 from app.trials.matching import Matcher
 from app.trials.readers import Cutter

@@ -25,13 +25,10 @@ from app.contexts.store import (
     setup_of,
     setups_on,
 )
-from app.disclosure import own_people
-from app.domains.store import Domain, find_domain
+from app.domains.service import Domain, find_domain
 from app.errors import ConflictError, OutdatedError, ProblemError
-from app.http.caller import Caller
-from app.storage.columns import Lists
-from app.storage.tables.cohort import contexts, trials
-from app.storage.tables.models import all_bases, models
+from app.http.access import Caller, own_people
+from app.storage.tables import Lists, all_bases, contexts, models, trials
 from app.trials.readers import Cutter
 from assessment.pooling import MIN_POOLED
 from sports.layout import ContextSettings, Layout

@@ -13,12 +13,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, select
 
-from app.domains.store import Domain
+from app.domains.service import Domain
 from app.errors import NotFoundError, OutdatedError
 from app.storage.database import Record
-from app.storage.tables.cohort import anchors, contexts, layouts, trials, uploads
-from app.storage.tables.models import bases, models
-from app.storage.tables.operations import jobs
+from app.storage.tables import anchors, bases, contexts, jobs, layouts, models, trials, uploads
 from assessment.records import Context
 from sports.catalogue import sport_of
 from sports.layout import ContextSettings, Layout

@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from app.http.fields import Input, Slug, Time, Version, Wait
-from app.predictions.schemas import ConditionPair
+from app.http.requests import Input, Slug, Time, Version, Wait
+from app.skill.schemas import ConditionPair
 from assessment.advice.schemas import Debrief
 from assessment.answers import Estimate, Percentile
 from assessment.reference import Against

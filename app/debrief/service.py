@@ -1,7 +1,7 @@
 """Gathers what a debrief or a brief rests on, has it diagnosed, and remembers the advice that was served.
 
-`app.references` lists the trials and `assessment.reference` chooses among them. The model, if there is one,
-ranks the subskills just as it does for the recommendations. What was served is stored in the `lessons`
+`app.skill.references` lists the trials and `assessment.reference` chooses among them. The model, if there is
+one, ranks the subskills just as it does for the recommendations. What was served is stored in the `lessons`
 table, from which the next outing's debrief reads what it is to follow up.
 """
 
@@ -28,25 +28,19 @@ from app.debrief.schemas import (
     DebriefQuery,
     OutingSpan,
 )
-from app.disclosure import own_people
-from app.domains.store import no_domain
+from app.domains.service import find_participant, no_domain
 from app.errors import ConflictError, ProblemError
-from app.http.caller import Caller
-from app.http.fields import by_name
+from app.http.access import Caller, own_people
+from app.http.requests import by_name
 from app.http.responses import render
 from app.models.freshness import wait_until_fresh
-from app.models.library import Library
-from app.participants.store import find_participant
-from app.predictions.schemas import ContextQuery
-from app.predictions.service import permitted_subject
-from app.references.service import CONTEXTS, Loader, Peers, list_own, recorded_by
+from app.models.service import Library
 from app.services import Services
-from app.skill.schemas import FitQuery
-from app.skill.service import Subject, context_of, model_of, present_fit
+from app.skill.references import CONTEXTS, Loader, Peers, list_own, recorded_by
+from app.skill.schemas import ContextQuery, FitQuery
+from app.skill.service import Subject, context_of, model_of, permitted_subject, present_fit
 from app.storage.database import Database, Record
-from app.storage.tables.answers import Source, lessons
-from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
-from app.storage.tables.models import models
+from app.storage.tables import Source, contexts, domains, layouts, lessons, models, participants, trials
 from assessment.advice.debrief import as_given, debrief, result_of
 from assessment.advice.diagnosis import Diagnosis
 from assessment.advice.follow_up import follow_up

@@ -1,19 +1,15 @@
 from fastapi import Request, Response
 from sqlalchemy import Connection, select
 
-from app.domains.revisions import refit_everyone
 from app.domains.schemas import DomainAnswer, DomainRequest, Index
-from app.domains.service import check_change, spec_from
-from app.domains.store import census, create_domain, find_domain
+from app.domains.service import census, check_change, create_domain, find_domain, refit_everyone, spec_from
 from app.errors import ConflictError
-from app.http.fields import Slug
-from app.http.limits import MAX_INDEX_BYTES, body_chunks
-from app.http.pages import Page, Paging, read_page
+from app.events.service import unsubscribe_domain
+from app.http.requests import MAX_INDEX_BYTES, Page, Paging, Slug, body_chunks, read_page
 from app.http.routes import WRITE, Authenticated, Service, guarded_router
-from app.jobs.store import ensure_job
-from app.keys.store import withdraw_domain
-from app.storage.tables.cohort import domains
-from app.webhooks.service import unsubscribe_domain
+from app.jobs.service import ensure_job
+from app.keys.service import withdraw_domain
+from app.storage.tables import domains
 from sports.catalogue import PRESETS
 from sports.formats import sheets
 from sports.spec import DURATION, DomainSpec

@@ -3,7 +3,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.http.fields import Input
+from app.http.requests import Input
 from sports.formats.sheets import IndexEntry
 from sports.spec import (
     ChannelEvent,

@@ -1,17 +1,216 @@
-"""Turns a request into a domain's spec, and checks that stored results keep their meaning under it."""
+"""Finds and locks domains and their participants, checks changes to a spec, and records changed trials.
 
-from collections.abc import Iterator
+Every write starts here, by taking its domain's lock. A write that affects someone's skill ends here too: it
+raises their revision, which marks their stored fit as outdated, adds a row to `changes`, which tells each
+model which extensions to check, and queues the domain's `fit` job, which brings both up to date.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache, lru_cache
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
-from sqlalchemy import Connection, select
+from sqlalchemy import (
+    Connection,
+    Executable,
+    Integer,
+    Text,
+    bindparam,
+    cast,
+    distinct,
+    exists,
+    func,
+    literal,
+    select,
+)
 
 from app.domains.schemas import DomainRequest
-from app.domains.store import Domain
-from app.errors import ConflictError, ProblemError
-from app.storage.tables.cohort import drills, participants, trials
+from app.errors import ConflictError, NotFoundError, ProblemError
+from app.jobs.service import ensure_fit_job
+from app.storage.database import Database, upsert
+from app.storage.tables import Id, Moment, changes, contexts, domains, drills, models, participants, trials
+from assessment.training import shortfalls
 from sports.catalogue import PRESETS, onto_preset
-from sports.spec import DomainSpec
+from sports.spec import DURATION, DomainSpec
+
+_DOMAIN_LOCKS = 1  # the first half of an advisory lock's key
+_DOMAINS = select(
+    *domains.c["id", "created_at", "name", "last_version", "current_version"],
+    cast(domains.c.spec, Text).label("text"),
+)
+_parsed = lru_cache(256)(DomainSpec.model_validate_json)
+
+
+@dataclass(frozen=True)
+class Domain:
+    id: int
+    created_at: datetime
+    name: str
+    spec: DomainSpec
+    last_version: int
+    current_version: int | None
+
+
+@dataclass(frozen=True)
+class Census:
+    participants: int
+    trials: int
+    needs: list[str]
+
+
+def no_domain(name: object) -> NotFoundError:
+    return NotFoundError(f"There is no domain {name}: GET /v1/domains lists them, and PUT makes one.")
+
+
+@cache
+def _statements(by_name: bool, shared: bool) -> tuple[Executable, Executable]:
+    """Those that lock a domain and read it, built once since every upload runs them."""
+    named = (domains.c.name if by_name else domains.c.id) == bindparam("domain")
+    # Advisory, since shared locks on a row would starve whoever waits for the exclusive one.
+    take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+    return select(take(_DOMAIN_LOCKS, cast(domains.c.id, Integer))).where(named), _DOMAINS.where(named)
+
+
+def find_domain(
+    connection: Connection, domain: str | int, *, lock: bool = False, shared: bool = False
+) -> Domain:
+    """By name or row id. Whoever changes anything in a domain takes its lock first, so changes cannot
+    deadlock. They stay short: nothing is parsed or computed under the lock. A change to one person alone
+    takes it `shared`, and then locks that person's row."""
+    locking, reading = _statements(isinstance(domain, str), shared)
+    if lock and connection.dialect.name == "postgresql":
+        connection.execute(locking, {"domain": domain})
+    row = connection.execute(reading, {"domain": domain}).first()
+    if row is None:
+        raise no_domain(domain)
+    return Domain(row.id, row.created_at, row.name, _parsed(row.text), row.last_version, row.current_version)
+
+
+def create_domain(connection: Connection, name: str, spec: DomainSpec) -> bool:
+    """False if it exists already."""
+    insert = upsert(connection, domains).values(name=name, spec=spec.model_dump()).on_conflict_do_nothing()
+    return connection.scalar(insert.returning(domains.c.id)) is not None
+
+
+def create_presets(database: Database) -> None:
+    """Also give every domain on a preset what that preset has gained since the domain was made."""
+    with database.writing() as connection:
+        for name, preset in PRESETS.items():
+            create_domain(connection, name, preset.spec)
+        for key, stored in connection.execute(select(domains.c.id, domains.c.spec)).all():
+            if stored["preset"]:
+                spec = DomainSpec.model_validate(onto_preset(stored["preset"], stored)).model_dump(
+                    mode="json"
+                )
+                if spec != stored:
+                    connection.execute(domains.update().filter_by(id=key).values(spec=spec))
+
+
+def people_with_trials(
+    connection: Connection, domain: Domain, until: datetime | None = None
+) -> dict[str, int]:
+    """By name, the ids of those who have a trial that counts."""
+    counted = exists().where(trials.c.participant_id == participants.c.id, trials.c.counts)
+    if until:
+        counted = counted.where(trials.c.recorded_at <= until)
+    members = select(participants.c.name, participants.c.id).filter_by(domain_id=domain.id).where(counted)
+    return {row.name: row.id for row in connection.execute(members)}
+
+
+def census(connection: Connection, domain: Domain, until: datetime | None = None) -> Census:
+    people = func.count(distinct(trials.c.participant_id))
+    counted = select(people, func.count()).join_from(trials, contexts)
+    counted = counted.where(contexts.c.domain_id == domain.id, trials.c.counts)
+    if until:
+        counted = counted.where(trials.c.recorded_at <= until)
+    everyone, all_trials = connection.execute(counted).one()
+    rated, measure = everyone, domain.spec.performance.metric
+    if measure != DURATION:  # every trial has that
+        tested = select(drills.c.participant_id).where(drills.c.results[measure].as_float().is_not(None))
+        has_it = trials.c.metrics[measure].as_float().is_not(None) | trials.c.participant_id.in_(tested)
+        rated = connection.execute(counted.where(has_it)).one()[0]
+    return Census(everyone, all_trials, shortfalls(domain.spec, everyone, rated))
+
+
+_NAMED = select(participants.c.id).filter_by(domain_id=bindparam("domain"), name=bindparam("name"))
+_LOCKED = _NAMED.with_for_update(key_share=True)
+
+
+def no_participant(name: str) -> NotFoundError:
+    return NotFoundError(f"There is no participant {name} in this domain: upload a trial to make one.")
+
+
+def find_participant(
+    connection: Connection, domain: str, name: str, *, lock: bool = False
+) -> tuple[Domain, int]:
+    stored = find_domain(connection, domain, lock=lock)
+    found = connection.scalar(_NAMED, {"domain": stored.id, "name": name})
+    if found is None:
+        raise no_participant(name)
+    return stored, found
+
+
+def ensure_participant(connection: Connection, domain: Domain, name: str) -> tuple[int, bool]:
+    """Their id, and whether they are new. It takes their lock, so the domain's may be a shared one."""
+    named = {"domain": domain.id, "name": name}
+    if found := connection.scalar(_LOCKED, named):
+        return found, False
+    insert = upsert(connection, participants).on_conflict_do_nothing().returning(participants.c.id)
+    if added := connection.scalar(insert, {"domain_id": domain.id, "name": name}):
+        return added, True
+    return connection.execute(_LOCKED, named).scalar_one(), False  # another request has just added them
+
+
+ALL_TIME = datetime(1000, 1, 1, tzinfo=UTC)
+"""Earlier than any trial."""
+
+_RAISE = participants.update().values(revision=participants.c.revision + 1)
+_RAISE_ONE = _RAISE.where(participants.c.id == bindparam("person"))
+_CHANGE = ["model_id", "participant_id", "since"]
+_RECORD_CHANGE = changes.insert().from_select(
+    _CHANGE,
+    select(models.c.id, bindparam("person", type_=Id), bindparam("earliest", type_=Moment)).where(
+        models.c.domain_id == bindparam("domain")
+    ),
+)
+
+
+def trials_changed(
+    connection: Connection, domain: Domain, people: Collection[int], since: datetime | None = None
+) -> None:
+    """Record that these people's trials or drill results changed, and queue the work that follows.
+
+    `since` is the earliest date that the change touches, before or after it. It is safe to leave out, but
+    then every day on which these people had trials is checked again.
+    """
+    raise_revisions(connection, people)
+    if people and domain.current_version is not None:
+        rows = [{"domain": domain.id, "person": person, "earliest": since or ALL_TIME} for person in people]
+        connection.execute(_RECORD_CHANGE, rows)
+        ensure_fit_job(connection, domain.id)
+
+
+def check_every_trial(connection: Connection, domain: Domain, model_id: int) -> None:
+    """Have a model work out its extensions from all of the domain's trials, as a new model must."""
+    everyone = select(literal(model_id, Id), participants.c.id, literal(ALL_TIME, Moment))
+    connection.execute(
+        changes.insert().from_select(_CHANGE, everyone.where(participants.c.domain_id == domain.id))
+    )
+    ensure_fit_job(connection, domain.id)
+
+
+def raise_revisions(connection: Connection, people: Collection[int]) -> None:
+    """Mark these people's stored fits as out of date."""
+    if people:
+        connection.execute(_RAISE_ONE, [{"person": person} for person in sorted(people)])
+
+
+def refit_everyone(connection: Connection, domain: Domain) -> None:
+    connection.execute(_RAISE.filter_by(domain_id=domain.id))
+    if domain.current_version is not None:
+        ensure_fit_job(connection, domain.id)
 
 
 def spec_from(request: DomainRequest) -> DomainSpec:

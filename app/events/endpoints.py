@@ -1,27 +1,41 @@
+"""The endpoints that list events, and those that manage webhooks and their deliveries."""
+
 from typing import Annotated, Any
 
-from fastapi import Query
+from fastapi import Depends, Query
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Select, select
 
-from app.events.schemas import Event, EventPage, EventsQuery
-from app.events.sequence import ANY_UNNUMBERED, extent, number_events
-from app.events.store import EVENTS, PARTICIPANT_NAME
-from app.http.caller import Caller
-from app.http.pages import read_page
-from app.http.routes import Authenticated, Service, guarded_router
+from app.events import service
+from app.events.delivery import AddressGuard
+from app.events.schemas import (
+    DeliveriesQuery,
+    Delivery,
+    Event,
+    EventPage,
+    EventsQuery,
+    NewWebhook,
+    Resending,
+    Resent,
+    SecretRotation,
+    Webhook,
+    WebhookChange,
+    WebhookRequest,
+)
+from app.http.access import Caller
+from app.http.requests import Page, Paging, RowId, read_page
+from app.http.routes import ADMIN, Authenticated, Service, guarded_router
 from app.storage.database import Database
-from app.storage.tables.cohort import domains
-from app.storage.tables.operations import events
+from app.storage.tables import domains, events, webhooks
 
 router = guarded_router("/v1/events", "events")
 
 
 def _chosen(query: EventsQuery, caller: Caller) -> Select[*tuple[Any, ...]]:
-    filters = ((domains.c.name, query.domain), (PARTICIPANT_NAME, query.participant))
-    return EVENTS.where(
+    filters = ((domains.c.name, query.domain), (service.PARTICIPANT_NAME, query.participant))
+    return service.EVENTS.where(
         caller.sees_domain(domains.c.name),
-        caller.sees_participant(PARTICIPANT_NAME) | events.c.type.startswith("model."),
+        caller.sees_participant(service.PARTICIPANT_NAME) | events.c.type.startswith("model."),
         *(column == value for column, value in filters if value),
         *([events.c.type.in_(query.type)] if query.type else []),
     )
@@ -29,13 +43,13 @@ def _chosen(query: EventsQuery, caller: Caller) -> Select[*tuple[Any, ...]]:
 
 def _read(database: Database, chosen: Select[*tuple[Any, ...]], query: EventsQuery) -> EventPage:
     with database.reading() as connection:
-        is_behind = connection.scalar(select(ANY_UNNUMBERED))
+        is_behind = connection.scalar(select(service.ANY_UNNUMBERED))
     if is_behind:
         with database.writing() as connection:
-            number_events(connection)
+            service.number_events(connection)
     with database.reading() as connection:
         rows, cursor = read_page(connection, chosen.where(events.c.position > 0), query, events.c.position)
-        pruned, last = extent(connection)
+        pruned, last = service.extent(connection)
     # A cursor past the end is from before a backup was restored.
     missed = query.cursor is not None and not pruned <= int(query.cursor) <= last
     return EventPage(items=list(map(Event.of, rows)), next=cursor, resume=cursor or str(last), missed=missed)
@@ -56,3 +70,67 @@ async def list_events(
         if await database.first(news):
             return await run_in_threadpool(_read, database, chosen, query)
     return page
+
+
+async def _require_all_domains(caller: Authenticated) -> None:
+    caller.require_all_domains()
+
+
+webhooks_router = guarded_router("/v1/webhooks", "webhooks")
+router.dependencies.append(Depends(_require_all_domains))
+
+
+@webhooks_router.post("", status_code=201)
+def create_webhook(body: WebhookRequest, services: Service) -> NewWebhook:
+    """Have events from now on sent to an address. Only a key that is not limited to domains may."""
+    AddressGuard(services.settings.webhook_private_hosts).check_literal(body.url)
+    with services.database.writing() as connection:
+        return service.add_webhook(connection, body)
+
+
+@webhooks_router.get("", openapi_extra=ADMIN)
+def list_webhooks(page: Paging, services: Service) -> Page[Webhook]:
+    """List every webhook, without its secret."""
+    with services.database.reading() as connection:
+        rows, cursor = read_page(connection, select(webhooks), page, webhooks.c.id)
+    return Page(items=[Webhook(**row._asdict()) for row in rows], next=cursor)
+
+
+@webhooks_router.patch("/{webhook}")
+def update_webhook(webhook: RowId, body: WebhookChange, services: Service) -> Webhook:
+    """Enable or disable a webhook. A receiver that answers 410 disables its own."""
+    with services.database.writing() as connection:
+        return service.set_enabled(connection, webhook, body.enabled)
+
+
+@webhooks_router.post("/{webhook}/secret")
+def rotate_webhook_secret(
+    webhook: RowId, services: Service, body: SecretRotation | None = None
+) -> NewWebhook:
+    """Replace the signing secret. During the overlap, deliveries are signed with the old one too."""
+    with services.database.writing() as connection:
+        return service.rotate_secret(connection, webhook, (body or SecretRotation()).overlap_hours)
+
+
+@webhooks_router.get("/{webhook}/deliveries", openapi_extra=ADMIN)
+def list_deliveries(
+    webhook: RowId, query: Annotated[DeliveriesQuery, Query()], services: Service
+) -> Page[Delivery]:
+    """List a webhook's deliveries, newest first, with their attempts. They are pruned with their events."""
+    with services.database.reading() as connection:
+        return service.read_deliveries(connection, webhook, query)
+
+
+@webhooks_router.post("/{webhook}/resend")
+def resend_deliveries(webhook: RowId, services: Service, body: Resending | None = None) -> Resent:
+    """Queue the webhook's failed deliveries again."""
+    with services.database.writing() as connection:
+        return Resent(resent=service.resend_failed(connection, webhook, body.deliveries if body else None))
+
+
+@webhooks_router.delete("/{webhook}", status_code=204)
+def delete_webhook(webhook: RowId, services: Service) -> None:
+    """Delete a webhook, with its log and whatever it has not yet been sent."""
+    with services.database.writing() as connection:
+        service.find_webhook(connection, webhook)
+        connection.execute(webhooks.delete().filter_by(id=webhook))

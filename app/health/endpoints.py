@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.health.service import Disk, JobGauges, full_disks
 from app.http.routes import Authenticated, Service, guarded_router
-from app.jobs.presence import live_workers
+from app.jobs.service import live_workers
 from app.storage.database import Database
 
 probes = APIRouter(tags=["health"])

@@ -15,11 +15,9 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
-from app.jobs.presence import live_workers
-from app.storage.columns import now
+from app.jobs.service import live_workers
 from app.storage.database import DATABASE_FULL, Database, is_database_full
-from app.storage.tables.cohort import files, parts
-from app.storage.tables.operations import jobs
+from app.storage.tables import files, jobs, now, parts
 
 Disk = Literal["database", "temporary"]
 

@@ -1,5 +1,14 @@
-"""The guard on every route: key, rate, scope, domain, people and parameter names, before the body is read."""
+"""Checks and logs every request on its way from the socket to an endpoint.
 
+A request passes `BoundedProtocol`, which limits the size of its headers, and `RequestLogger`, which gives it
+an id. `GuardedRoute` then checks its key, rate, scope, domain, participants and parameter names, all before
+the body is read.
+"""
+
+import logging
+import os
+import re
+import time
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
@@ -7,15 +16,108 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.dependencies.utils import get_flat_params
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from prometheus_client import Histogram
 from pydantic import TypeAdapter, ValidationError
 from starlette.convertors import StringConvertor, register_url_convertor
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app.errors import ForbiddenError, ProblemError
-from app.http.authentication import Keys
-from app.http.caller import Caller, Scope
-from app.http.limits import MAX_JSON_BYTES, RateLimit, body_chunks, parse_json
-from app.http.personal import OPEN, require_own
+from app.http.access import OPEN, Caller, Keys, require_own
+from app.http.requests import MAX_HEAD_BYTES, MAX_JSON_BYTES, RateLimit, body_chunks, parse_json
+from app.http.responses import MEDIA_TYPE, problem
+from app.processes import request_id
 from app.services import Services
+
+_TOO_LONG = problem(
+    431, f"The URL and headers are over the limit of {MAX_HEAD_BYTES // 2**10} KiB: shorten them."
+)
+_REFUSAL = (
+    "HTTP/1.1 431 Request Header Fields Too Large\r\nconnection: close\r\n"
+    f"content-type: {MEDIA_TYPE}\r\ncontent-length: {len(_TOO_LONG.body)}\r\n\r\n"
+).encode() + _TOO_LONG.body
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    _head = 0  # bytes that have come since the parser last handed anything on
+    _discarded = 0
+
+    def data_received(self, data: bytes) -> None:
+        # In pieces, so that the limit does not depend on how the network happened to cut the request.
+        for start in range(0, len(data), MAX_HEAD_BYTES):
+            piece = data[start : start + MAX_HEAD_BYTES]
+            self._head += len(piece)
+            super().data_received(piece)
+            if self._head >= MAX_HEAD_BYTES and not self.transport.is_closing():
+                self.transport.write(_REFUSAL)
+                self.transport.close()
+            if self.transport.is_closing():
+                return
+
+    def on_headers_complete(self) -> None:
+        self._head = self._discarded = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head = 0
+        # A caller with a key is heard out, since many clients read no answer until they have sent it all.
+        if self.cycle.response_complete and "caller" not in self.scope["state"]:
+            self._discarded += len(body)
+            if self._discarded > MAX_JSON_BYTES:
+                self.transport.close()
+        super().on_body(body)
+
+
+log = logging.getLogger(__name__)
+
+_LATENCY = Histogram("subskill_request_seconds", "Time to answer a request.", ["method", "route", "status"])
+_HEADER = b"x-request-id"
+_PLAIN_ID = re.compile(rb"[\w.-]{1,64}")
+_PROBES = ("/healthz", "/readyz", "/metrics")
+
+
+class Observer:
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        given = next((value for name, value in scope["headers"] if name == _HEADER), b"")
+        identifier = given.decode() if _PLAIN_ID.fullmatch(given) else os.urandom(8).hex()
+        request_id.set(identifier)
+        started, status = time.perf_counter(), 0
+
+        async def stamp(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                added = [(_HEADER, identifier.encode()), (b"x-content-type-options", b"nosniff")]
+                message["headers"] = [*message["headers"], *added]
+            await send(message)
+
+        try:
+            await self.app(scope, receive, stamp)
+        except Exception:
+            log.exception("request failed")
+            if status:
+                raise
+            detail = f"The service failed. Its log has the cause, under the request id {identifier}."
+            await problem(500, detail)(scope, receive, stamp)
+        finally:
+            _record(scope, status, time.perf_counter() - started)
+        return None
+
+
+def _record(scope: Scope, status: int, seconds: float) -> None:
+    # The route's template, not the path: a log must not name a person who may later be erased.
+    route = getattr(scope.get("route"), "path_format", "other")
+    _LATENCY.labels(scope["method"], route, status).observe(seconds)
+    fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+    if caller := scope.get("state", {}).get("caller"):
+        fields["key_id"] = caller.id
+    log.log(logging.DEBUG if route in _PROBES else logging.INFO, "request", extra={"fields": fields})
+
 
 DOMAIN = "/v1/domains/{domain}"
 PARTICIPANT = DOMAIN + "/participants/{participant}"
@@ -87,7 +189,7 @@ class GuardedRoute(APIRoute):
         handle = super().get_route_handler()
         self.openapi_extra = (READ if self.methods == {"GET"} else ADMIN) | (self.openapi_extra or {})
         is_open = self.openapi_extra["x-personal"] = self.name in OPEN
-        scope: Scope = self.openapi_extra["x-scope"]
+        scope = self.openapi_extra["x-scope"]
         may_end_keys = not is_open and self.methods == {"DELETE"}  # a key, or whom it was for
         repeatable = {
             parameter.alias: getattr(parameter.field_info.annotation, "__origin__", None) is list

@@ -4,16 +4,13 @@ from fastapi import Query, Response
 from sqlalchemy import Select, false
 
 from app.errors import ConflictError, NotFoundError
-from app.http.caller import Caller
-from app.http.fields import RowId
-from app.http.pages import Page, read_page
+from app.http.access import Caller
+from app.http.requests import Page, RowId, read_page
 from app.http.routes import WRITE, Authenticated, Service, guarded_router
 from app.jobs.schemas import Job, JobQuery, JobsQuery
-from app.jobs.store import ACTIVE, JOBS
-from app.storage.columns import now
+from app.jobs.service import ACTIVE, JOBS
 from app.storage.database import Record
-from app.storage.tables.cohort import domains
-from app.storage.tables.operations import jobs
+from app.storage.tables import domains, jobs, now
 
 router = guarded_router("/v1/jobs", "jobs")
 

@@ -3,8 +3,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from app.http.fields import Input, Label, Slug, Wait
-from app.http.pages import PageQuery
+from app.http.requests import Input, Label, PageQuery, Slug, Wait
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 

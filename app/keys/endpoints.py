@@ -1,15 +1,13 @@
 from sqlalchemy import select
 
 from app.errors import NotFoundError
-from app.http.authentication import digest_of
-from app.http.caller import Caller
-from app.http.fields import RowId
-from app.http.pages import Page, Paging, read_page
+from app.http.access import Caller, digest_of
+from app.http.requests import Page, Paging, RowId, read_page
 from app.http.routes import ADMIN, Authenticated, Service, guarded_router
 from app.keys.schemas import Key, KeyRequest, NewKey
-from app.keys.store import revoke
+from app.keys.service import revoke
 from app.settings import new_secret
-from app.storage.tables.operations import keys
+from app.storage.tables import keys
 
 router = guarded_router("/v1/keys", "keys")
 

@@ -3,9 +3,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from app.http.caller import Caller, Scope
-from app.http.fields import Input, Label, Slug, Time
-from app.storage.columns import now
+from app.http.access import Caller, Scope
+from app.http.requests import Input, Label, Slug, Time
+from app.storage.tables import now
 
 
 class KeyRequest(Input):

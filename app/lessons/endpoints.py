@@ -4,8 +4,7 @@ from typing import Annotated
 
 from fastapi import BackgroundTasks, Query, Response, status
 
-from app.http.fields import RowId, Slug
-from app.http.pages import Page
+from app.http.requests import Page, RowId, Slug
 from app.http.routes import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
 from app.lessons import service
 from app.lessons.schemas import Lesson, LessonQuery, LessonRequest

@@ -21,20 +21,18 @@ from app.debrief.service import (
     present_segment,
     serve_debrief,
 )
+from app.domains.service import find_participant
 from app.errors import ConflictError, NotFoundError, ProblemError
-from app.events.store import record_event
-from app.http.caller import Caller
-from app.http.pages import Page, read_page
+from app.events.service import record_event
+from app.http.access import Caller
+from app.http.requests import Page, read_page
 from app.lessons.schemas import Lesson, LessonItemAnswer, LessonQuery, LessonRequest, Outcome
-from app.models.library import Library
-from app.participants.store import find_participant
-from app.references.service import list_own
+from app.models.service import Library
 from app.services import Services
+from app.skill.references import list_own
 from app.skill.service import Subject
-from app.storage.columns import now
 from app.storage.database import Record
-from app.storage.tables.answers import Source, lessons
-from app.storage.tables.cohort import contexts, layouts
+from app.storage.tables import Source, contexts, layouts, lessons, now
 from app.trials.store import check_past
 from assessment.reference import outings
 from sports.layout import Layout

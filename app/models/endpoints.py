@@ -1,19 +1,34 @@
-from fastapi import Response
+"""The endpoints that train, list, activate, export and import models, and those that evaluate methods."""
+
+from typing import Any
+
+from fastapi import Request, Response
 from sqlalchemy import Connection, func, select
 
 from app.contexts.store import drop_unused_layouts
-from app.domains.store import Domain, census, find_domain, people_with_trials
-from app.errors import ConflictError, ProblemError
-from app.http.fields import Slug, Version
-from app.http.pages import Page, Paging, read_page
-from app.http.routes import DOMAIN, WRITE, Authenticated, Service, guarded_router
+from app.domains.service import Domain, census, find_domain, people_with_trials
+from app.errors import ConflictError, NotFoundError, ProblemError
+from app.http.requests import Label, Page, Paging, RowId, Slug, Version, body_chunks, read_page
+from app.http.responses import response_headers
+from app.http.routes import ADMIN, DOMAIN, WRITE, Authenticated, Service, guarded_router
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
-from app.jobs.store import request_job
-from app.models.schemas import CurrentModel, ModelAnswer, TrainingRequest
-from app.models.store import MODELS, describe_model, find_model, make_current
-from app.storage.tables.cohort import domains
-from app.storage.tables.models import models
+from app.jobs.service import JOBS, request_job
+from app.models.schemas import CurrentModel, EvaluationRequest, ModelAnswer, TrainingRequest
+from app.models.service import (
+    MEDIA_TYPES,
+    MODELS,
+    Library,
+    describe_model,
+    files_of,
+    find_model,
+    make_current,
+)
+from app.models.transfer import MAX_BYTES, Bundle, exported, store_model
+from app.storage.tables import domains, jobs, models
+from app.trials.readers import Cutter, with_cutter
+from assessment.evaluation.results import Evaluation
+from sports.errors import TooLargeError
 
 router = guarded_router(DOMAIN + "/models", "models")
 
@@ -96,3 +111,104 @@ def delete_model(domain: Slug, model: Version, services: Service) -> None:
             connection.execute(domains.update().where(domains.c.id == stored.id).values(current_version=None))
         drop_unused_layouts(connection, stored)
     services.database.scrub()
+
+
+_BINARY = "application/octet-stream"
+_FILE: dict[str, Any] = {"content": {_BINARY: {"schema": {"type": "string", "format": "binary"}}}}
+
+
+@router.get(
+    "/{model:not_current}/export",
+    response_class=Response,
+    responses={200: _FILE | response_headers("Content-Disposition")},
+    openapi_extra=ADMIN,
+)
+async def export_model(domain: Slug, model: Version, services: Service) -> Response:
+    """The model and its contexts' layouts in one file, which names nobody."""
+
+    def work() -> bytes:
+        with services.database.reading() as connection:
+            found = find_model(connection, find_domain(connection, domain), model)
+        loaded = services.part(Library).model(found.id, found.revision)
+        with services.database.reading() as connection:
+            bundle = exported(connection, find_domain(connection, domain), found, loaded)
+        return bundle.to_bytes()
+
+    headers = {"Content-Disposition": f'attachment; filename="model-{model}.subskill"'}
+    return Response(await services.compute(work, long=True), 200, headers, _BINARY)
+
+
+@router.post("/import", status_code=201, openapi_extra={"requestBody": _FILE | {"required": True}})
+async def import_model(
+    domain: Slug, request: Request, caller: Authenticated, services: Service
+) -> ModelAnswer:
+    """Add an exported model as the next version. Only the first becomes current by itself."""
+    try:
+        content = b"".join([chunk async for chunk in body_chunks(request, MAX_BYTES)])
+    except TooLargeError:
+        raise ProblemError(
+            f"The file is over {MAX_BYTES // 2**20} MiB, which no exported model is."
+        ) from None
+    bundle = await services.compute(lambda: Bundle.from_bytes(content), long=True)
+
+    def work(cutter: Cutter) -> ModelAnswer:
+        version = store_model(cutter, domain, bundle)
+        with services.database.reading() as connection:
+            stored = find_domain(connection, domain)
+            return describe_model(connection, stored, find_model(connection, stored, version), caller)
+
+    return await with_cutter(services, work)
+
+
+evaluations_router = guarded_router(DOMAIN + "/evaluations", "evaluations")
+
+_KIND = "evaluate"
+_EVALUATION_FILE: dict[int | str, dict[str, Any]] = {
+    200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}
+}
+
+
+def _params(connection: Connection, domain: Domain, request: EvaluationRequest) -> dict[str, Any]:
+    """With people as row ids and groups as numbers, so that the job's row holds nobody's name."""
+    ids = people_with_trials(connection, domain)
+    if unknown := sorted({*request.groups, *request.ratings} - set(ids)):
+        raise ProblemError(
+            f"{len(unknown)} of those with a group or a rating have no trial here, such as {unknown[0]}: "
+            "check their ids, or leave them out."
+        )
+    numbers = {group: str(number) for number, group in enumerate(sorted(set(request.groups.values())))}
+    return request.model_dump() | {
+        "groups": [(ids[name], numbers[group]) for name, group in request.groups.items()],
+        "ratings": [(ids[name], rating) for name, rating in request.ratings.items()],
+    }
+
+
+@evaluations_router.post("", status_code=202, openapi_extra=WRITE)
+def start_evaluation(
+    domain: Slug, response: Response, services: Service, body: EvaluationRequest | None = None
+) -> Job:
+    """Compare methods on held-out participants. The job's result holds the `evaluation` and names its
+    `files`. No model is stored or changed."""
+    with services.database.writing() as connection:
+        stored = find_domain(connection, domain, lock=True)
+        if needs := census(connection, stored).needs:
+            raise ConflictError(f"There is too little to evaluate. {' '.join(needs)}")
+        params = _params(connection, stored, body or EvaluationRequest())
+        job = request_job(connection, stored.id, _KIND, params, services.settings.max_queued_jobs)
+    return accepted(job, response)
+
+
+@evaluations_router.get("/{job}/{file}", response_class=Response, responses=_EVALUATION_FILE)
+async def get_evaluation_file(domain: Slug, job: RowId, file: Label, services: Service) -> Response:
+    """The table as Markdown, or a plot as PNG, for as long as the job is kept."""
+    row = await services.database.first(
+        JOBS.where(jobs.c.id == job, jobs.c.kind == _KIND, domains.c.name == domain)
+    )
+    if row is None:
+        raise NotFoundError(f"{domain} has no evaluation {job}: GET /v1/jobs?kind={_KIND} lists them.")
+    if row.state != "succeeded":
+        raise ConflictError(f"Job {job} has the state {row.state}: files come with one that has succeeded.")
+    if file not in row.result["files"]:
+        raise NotFoundError(f"The evaluation has no such file: ask for {', '.join(row.result['files'])}.")
+    content = await services.compute(files_of(Evaluation(**row.result["evaluation"]))[file], long=True)
+    return Response(content, media_type=MEDIA_TYPES[file.rpartition(".")[2]])

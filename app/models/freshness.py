@@ -1,29 +1,302 @@
-"""Says which answers pending work could still change, and waits for that work.
+"""Works out which of a model's extensions are outdated, and which answers are stale because of them.
 
-An answer is stale if it rests on an extension that is out of date, directly or through other extensions, or
-on a context whose layout a job is about to replace. Ask before reading the model or the trials: work that
-ends in between then leaves the answer marked stale, and never the other way round.
+A model version never changes. What it learns later is kept in extensions, each a pure function of trials:
+
+    trials -> day effects in trained contexts -> bases for added contexts -> day effects there -> fits
+
+A day effect also reads those of earlier days. Sorting extensions by their `Key` therefore puts each after
+everything that it reads, so one pass of the `fit` job brings them all up to date. Only dates and ids are read
+here, never a trial's arrays.
+
+An answer is stale if it rests on an outdated extension, or on a context whose layout a job is about to
+replace. Ask before reading the model or the trials: work that ends in between then leaves a fresh answer
+marked stale, and never the other way round.
 """
 
 import threading
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
-from functools import partial
+from datetime import datetime, timedelta
+from functools import cached_property, partial
+from typing import NamedTuple
 
 from cachetools import LRUCache, cached
 from sqlalchemy import ColumnElement, Connection, Integer, bindparam, exists, func, select, true
 
 from app.contexts.store import has_pending_work
-from app.jobs.store import ACTIVE
-from app.models.dependencies import Planner, dependents_of, users_of
-from app.models.library import Library
-from app.models.store import MODELS
+from app.domains.service import Domain, raise_revisions
+from app.jobs.service import ACTIVE
+from app.models.service import MODELS, Library
 from app.services import Services
-from app.storage.database import Record
-from app.storage.tables.cohort import contexts, domains, layouts, participants, trials
-from app.storage.tables.models import Kind, changes, extensions, fits, models
-from app.storage.tables.operations import jobs
+from app.storage.database import Record, upsert
+from app.storage.tables import (
+    Clock,
+    Kind,
+    Role,
+    bases,
+    changes,
+    contexts,
+    domains,
+    extension_inputs,
+    extensions,
+    fits,
+    jobs,
+    layouts,
+    model_trials,
+    models,
+    participants,
+    trials,
+)
+from assessment.extension import Stage, Visit, bases_stages, day_of, day_start, witnesses
+from assessment.model import Model
+from models.sail.day_effects import QUORUM
+
+DAY = timedelta(days=1)
+
+IDENTITY = ("model_id", "kind", "moment", "layout_id")
+"""The columns that name one row of `extensions`."""
+
+_KEY = extensions.c["kind", "moment", "layout_id"]
+_INPUTS = select(*_KEY, extensions.c.reads_until, extension_inputs.c.participant_id).select_from(
+    extensions.join(extension_inputs)
+)
+_COUNTED = trials.join(layouts, (layouts.c.context_id == trials.c.context_id) & trials.c.counts)
+
+
+class Key(NamedTuple):
+    """Names one extension of a model."""
+
+    kind: int
+    moment: datetime
+    layout_id: int
+
+
+class Attendance(NamedTuple):
+    """One trial that counts, without its measurements."""
+
+    id: int
+    person: int
+    visit: Visit
+    is_new: bool  # the model's own weights do not account for it
+
+
+def stored_keys(connection: Connection, model_id: int, *conditions: ColumnElement[bool]) -> set[Key]:
+    query = select(*_KEY).where(extensions.c.model_id == model_id, *conditions)
+    return {Key(*row) for row in connection.execute(query)}
+
+
+def users_of(
+    connection: Connection, keys: Iterable[Key], until: datetime | None = None
+) -> dict[int, datetime]:
+    """Return everyone with a trial that is read through these extensions, with the time of their first."""
+    users: dict[int, datetime] = {}
+    for _, moment, person in _trials_under(connection, keys):
+        if until is None or moment <= until:
+            users[person] = min(moment, users.get(person, moment))
+    return users
+
+
+def _trials_under(connection: Connection, keys: Iterable[Key]) -> Iterator[tuple[int, datetime, int]]:
+    """Yield the layout, time and participant of each trial that these extensions apply to.
+
+    A day effect applies to that day's trials in its context, and bases apply to all trials there.
+    """
+    by_layout: dict[int, list[Key]] = defaultdict(list)
+    for key in keys:
+        by_layout[key.layout_id].append(key)
+    for layout_id, own in by_layout.items():
+        query = select(trials.c.recorded_at, trials.c.participant_id).select_from(_COUNTED)
+        query = query.where(layouts.c.id == layout_id)
+        days, has_bases = {key.moment for key in own}, any(key.kind == Kind.BASES for key in own)
+        if not has_bases:
+            query = query.where(trials.c.recorded_at >= min(days), trials.c.recorded_at < max(days) + DAY)
+        for moment, person in connection.execute(query).all():
+            if has_bases or _start_of_day(moment) in days:
+                yield layout_id, moment, person
+
+
+def dependents_of(connection: Connection, model_id: int, keys: Collection[Key]) -> set[Key]:
+    """Return the stored extensions that directly read any of these."""
+    if not keys:
+        return set()
+    first_in_layout = {key.layout_id: key.moment for key in sorted(keys, key=lambda key: key.moment)[::-1]}
+    earliest = min(first_in_layout.values())
+    later_days = extensions.c.kind != Kind.BASES, extensions.c.moment > earliest
+    found = {
+        key
+        for key in stored_keys(connection, model_id, extensions.c.layout_id.in_(first_in_layout), *later_days)
+        if key.moment > first_in_layout[key.layout_id]
+    }
+    # Other contexts learn what to expect of a person from that person's trials in trained contexts.
+    if users := users_of(connection, (key for key in keys if key.kind == Kind.TRAINED_CONTEXT_DAY)):
+        inputs = _INPUTS.where(extensions.c.model_id == model_id, extensions.c.reads_until >= earliest)
+        for row in connection.execute(inputs):
+            first = users.get(row.participant_id)
+            if first and (first <= row.reads_until if row.kind == Kind.BASES else first < row.moment):
+                found.add(Key(row.kind, row.moment, row.layout_id))
+    return found
+
+
+@dataclass
+class Planner:
+    """Finds what is out of date for one model, within one snapshot of the database."""
+
+    connection: Connection
+    stored: Record  # its row in `models`
+    model: Model
+
+    def outdated(self, until: datetime | None = None) -> set[Key]:
+        """Return the extensions that must be computed, or removed. With `until`, ignore all that is later.
+
+        They are those that an earlier job left marked, and those that the recorded changes reach directly.
+        """
+        changed = (
+            select(changes.c.participant_id, func.min(changes.c.since).label("since"))
+            .where(changes.c.model_id == self.stored.id, changes.c.since <= until if until else true())
+            .group_by(changes.c.participant_id)
+            .subquery()
+        )
+        keys = stored_keys(self.connection, self.stored.id, extensions.c.outdated)
+        readers = (
+            _INPUTS.join(changed, changed.c.participant_id == extension_inputs.c.participant_id)
+            .join(participants, participants.c.id == extension_inputs.c.participant_id)
+            .where(extensions.c.model_id == self.stored.id, extensions.c.reads_until >= changed.c.since)
+            .where(extension_inputs.c.revision < participants.c.revision)
+        )
+        keys |= {Key(*row[:3]) for row in self.connection.execute(readers)}
+
+        # A changed trial may also call for a new extension, or make its participant an input of a stored one.
+        visited: dict[int, dict[datetime, set[int]]] = defaultdict(lambda: defaultdict(set))
+        later = select(layouts.c.id, trials.c.recorded_at, trials.c.participant_id).select_from(_COUNTED)
+        later = later.join(changed, changed.c.participant_id == trials.c.participant_id)
+        for layout_id, moment, person in self.connection.execute(
+            later.where(trials.c.recorded_at >= changed.c.since)
+        ):
+            visited[layout_id][_start_of_day(moment)].add(person)
+        for layout_id, people_by_day in visited.items() if self.model.situated else ():
+            keys |= self._outdated_days(layout_id, people_by_day)
+        for layout_id in visited.keys() | {key.layout_id for key in keys if key.kind == Kind.BASES}:
+            keys |= self._outdated_stages(layout_id)
+        return {key for key in keys if until is None or key.moment <= until}
+
+    def without_idle_days(self, keys: set[Key]) -> set[Key]:
+        """Return the keys less the days that have no effect now, and too few people to gain one."""
+        with_weights = stored_keys(self.connection, self.stored.id, extensions.c.weights.is_not(None))
+        people: dict[tuple[int, datetime], set[int]] = defaultdict(set)
+        for layout_id, moment, person in _trials_under(self.connection, keys):
+            people[layout_id, _start_of_day(moment)].add(person)
+        return {
+            key
+            for key in keys
+            if key.kind == Kind.BASES
+            or key in with_weights
+            or may_have_effect(self.model, key.layout_id, len(people[key.layout_id, key.moment]))
+        }
+
+    def attendance(
+        self, layout_id: int, start: datetime | None = None, end: datetime | None = None
+    ) -> list[Attendance]:
+        """Return the trials in a context from `start` to just before `end`, oldest first."""
+        is_known = exists().where(
+            model_trials.c.model_id == self.stored.id,
+            model_trials.c.role == Role.TRAINED,
+            model_trials.c.trial_id == trials.c.id,
+        ) | (trials.c.id <= (self.stored.last_absorbed_trial or 0))
+        query = (
+            select(trials.c.id, participants.c.id, participants.c.name, trials.c.recorded_at, is_known)
+            .select_from(_COUNTED.join(participants, participants.c.id == trials.c.participant_id))
+            .where(layouts.c.id == layout_id)
+            .where(trials.c.recorded_at >= start if start else true())
+            .where(trials.c.recorded_at < end if end else true())
+            .order_by(trials.c.recorded_at, trials.c.id)
+        )
+        is_frozen = layout_id in self._frozen_layouts
+        return [
+            Attendance(trial, person, Visit(name, moment), not (is_frozen and known))
+            for trial, person, name, moment, known in self.connection.execute(query)
+        ]
+
+    def stages(self, layout_id: int, attendance: list[Attendance]) -> dict[Key, tuple[Stage, set[int]]]:
+        """Return the stages of bases that these trials give a context, each with its participants' ids."""
+        ids = {trial.visit.participant: trial.person for trial in attendance}
+        return {
+            Key(Kind.BASES, stage.until, layout_id): (stage, {ids[name] for name in stage.participants})
+            for stage in bases_stages(self.model, layout_id, [trial.visit for trial in attendance])
+        }
+
+    @cached_property
+    def _frozen_layouts(self) -> set[int]:
+        return set(self.connection.scalars(select(bases.c.layout_id).filter_by(model_id=self.stored.id)))
+
+    def _outdated_days(self, layout_id: int, changed_people: dict[datetime, set[int]]) -> set[Key]:
+        first, last = min(changed_people), max(changed_people)
+        by_day: dict[datetime, list[Attendance]] = defaultdict(list)
+        for trial in self.attendance(layout_id, first, last + DAY):
+            by_day[_start_of_day(trial.visit.recorded_at)].append(trial)
+        kind = Kind.TRAINED_CONTEXT_DAY if self.model.trained_on(layout_id) else Kind.ADDED_CONTEXT_DAY
+        inputs = self._inputs(layout_id, extensions.c.kind == kind, extensions.c.moment.between(first, last))
+        return {
+            key
+            for start in changed_people
+            if any(trial.is_new for trial in by_day[start])
+            if witnesses_of(by_day[start]) != inputs.get(key := Key(kind, start, layout_id))
+        }
+
+    def _outdated_stages(self, layout_id: int) -> set[Key]:
+        if self.model.trained_on(layout_id):
+            return set()
+        wanted = {
+            key: people for key, (_, people) in self.stages(layout_id, self.attendance(layout_id)).items()
+        }
+        stored = self._inputs(layout_id, extensions.c.kind == Kind.BASES)
+        return {key for key in wanted.keys() | stored.keys() if wanted.get(key) != stored.get(key)}
+
+    def _inputs(self, layout_id: int, *conditions: ColumnElement[bool]) -> dict[Key, set[int]]:
+        query = _INPUTS.where(extensions.c.model_id == self.stored.id, extensions.c.layout_id == layout_id)
+        inputs: dict[Key, set[int]] = defaultdict(set)
+        for *key, _, person in self.connection.execute(query.where(*conditions)):
+            inputs[Key(*key)].add(person)
+        return inputs
+
+
+def witnesses_of(day: Collection[Attendance]) -> set[int]:
+    """Return the ids of the participants whom a day's effect is learned from."""
+    names = witnesses([trial.visit for trial in day])
+    return {trial.person for trial in day if trial.visit.participant in names}
+
+
+def may_have_effect(model: Model, layout_id: int, people: int) -> bool:
+    """Return whether a day with so many people could have an effect, or carry on an earlier day's."""
+    return people >= QUORUM or bool(model.spec.conditions and model.day_effects.get(layout_id))
+
+
+def mark_outdated(connection: Connection, model_id: int, keys: Collection[Key]) -> None:
+    """Leave these extensions for a job to compute. A stored one keeps its weights until then."""
+    if keys:
+        insert = upsert(connection, extensions).values(model_id=model_id, outdated=True)
+        insert = insert.on_conflict_do_update(index_elements=IDENTITY, set_={"outdated": True})
+        connection.execute(insert, [key._asdict() | {"reads_until": key.moment} for key in keys])
+
+
+def outdate_fits(connection: Connection, domain: Domain, model: Record, people: Collection[int]) -> None:
+    """Record that these people's answers under a model have changed with its extensions.
+
+    Only the current model's fits are kept up to date, so those under any other are deleted.
+    """
+    if model.version == domain.current_version:
+        raise_revisions(connection, people)
+    elif rows := [{"person": person} for person in sorted(people)]:
+        connection.execute(
+            fits.delete().filter_by(model_id=model.id, participant_id=bindparam("person")), rows
+        )
+        touch = participants.update().filter_by(id=bindparam("person")).values(changed_at=Clock())
+        connection.execute(touch, rows)
+
+
+def _start_of_day(moment: datetime) -> datetime:
+    return day_start(day_of(moment))
+
 
 _CACHED_STATES = 32
 

@@ -1,10 +1,13 @@
+"""The request and response bodies of the model and evaluation endpoints."""
+
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from app.http.fields import Input, Slug, Time, Version
+from app.http.requests import Input, Label, Number, Slug, Time, Version
 from assessment.answers import Report
+from assessment.evaluation.results import EvaluationSettings
 
 Recipe = Literal["default", "paper"]
 
@@ -48,3 +51,12 @@ class ModelAnswer(ModelSettings):
     contexts: list[str] = Field(description="Those that it has bases for, added ones included.")
     references: References
     report: Report
+
+
+class EvaluationRequest(EvaluationSettings):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"methods": ["default", "paper", "linear_regression"], "folds": 5}]}
+    )
+
+    groups: dict[Slug, Label] = Field({}, description="By participant. Else thirds by performance.")
+    ratings: dict[Slug, Number] = Field({}, description="By participant; higher is better.")

@@ -1,21 +1,44 @@
+"""The endpoints that list, export and erase participants, and those for their drill results."""
+
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import orjson
-from fastapi import Query
+from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
 from sqlalchemy import Connection, Select, func, select
 
-from app.domains.store import Domain, find_domain
-from app.http.fields import Slug
-from app.http.pages import Page, read_page
-from app.http.routes import DOMAIN, Authenticated, Service, guarded_router
+from app.domains.service import Domain, ensure_participant, find_domain, find_participant, trials_changed
+from app.errors import ConflictError, NotFoundError, ProblemError
+from app.events.service import record_event
+from app.http.requests import Page, Paging, RowId, Slug, read_page
+from app.http.responses import response_headers
+from app.http.routes import ADMIN, DOMAIN, PARTICIPANT, WRITE, Authenticated, Service, guarded_router
 from app.models.freshness import pending_work
-from app.models.library import Library
-from app.participants.schemas import Participant, ParticipantsQuery, SkillSummary
-from app.participants.store import find_participant
+from app.models.service import Library
+from app.participants.schemas import (
+    DrillRequest,
+    DrillResults,
+    Erasure,
+    Participant,
+    ParticipantsQuery,
+    SkillSummary,
+)
+from app.participants.service import erase, export
 from app.storage.database import Record
-from app.storage.tables.cohort import contexts, participants, trials
-from app.storage.tables.models import fits, models
+from app.storage.tables import (
+    contexts,
+    drills,
+    fits,
+    model_trials,
+    models,
+    now,
+    participants,
+    trials,
+    uploads,
+)
+from app.trials.store import check_past
+from sports.spec import DURATION
 
 router = guarded_router(DOMAIN + "/participants", "participants")
 
@@ -88,3 +111,106 @@ def get_participant(domain: Slug, participant: Slug, services: Service) -> Parti
         stored, person = find_participant(connection, domain, participant)
         rows = connection.execute(_with_skill(stored).where(participants.c.id == person)).all()
         return _describe(connection, services.part(Library), stored, rows)[0]
+
+
+drills_router = guarded_router(PARTICIPANT + "/metrics", "drills")
+
+
+@drills_router.post("", status_code=201, openapi_extra=WRITE, responses={200: {"model": DrillResults}})
+def add_drill_results(
+    domain: Slug, participant: Slug, body: DrillRequest, response: Response, services: Service
+) -> DrillResults:
+    """Store results of drills and tests. The same values and `measured_at` again give 200."""
+    check_past(body.measured_at)
+    measured_at = body.measured_at or now()
+    with services.database.writing() as connection:
+        stored = find_domain(connection, domain, lock=True, shared=True)
+        if DURATION in body.values and DURATION not in stored.spec.metrics:
+            raise ProblemError("A duration is a trial's own: upload the trial, or declare a metric for this.")
+        stored.spec.check_metrics(body.values)
+        person, _ = ensure_participant(connection, stored, participant)
+        same_moment = select(drills).filter_by(participant_id=person, measured_at=measured_at)
+        drill = next(
+            (row.id for row in connection.execute(same_moment).all() if row.results == body.values), None
+        )
+        if drill:
+            response.status_code = 200
+        else:
+            insert = drills.insert().values(
+                participant_id=person, measured_at=measured_at, results=body.values
+            )
+            drill = connection.execute(insert.returning(drills.c.id)).scalar_one()
+            record_event(connection, "drills.added", stored.id, person, id=drill)
+            trials_changed(connection, stored, [person], measured_at)
+    return DrillResults(id=drill, measured_at=measured_at, values=body.values)
+
+
+@drills_router.get("")
+def list_drill_results(
+    domain: Slug, participant: Slug, page: Paging, services: Service
+) -> Page[DrillResults]:
+    """The person's drill results, oldest first."""
+    with services.database.reading() as connection:
+        _, person = find_participant(connection, domain, participant)
+        query = select(drills).where(drills.c.participant_id == person)
+        rows, cursor = read_page(connection, query, page, drills.c.measured_at, drills.c.id)
+    return Page(items=[DrillResults(values=row.results, **row._asdict()) for row in rows], next=cursor)
+
+
+@drills_router.delete("/{results}", status_code=204, openapi_extra=WRITE)
+def delete_drill_results(domain: Slug, participant: Slug, results: RowId, services: Service) -> None:
+    """Delete one set of drill results."""
+    with services.database.writing() as connection:
+        stored, person = find_participant(connection, domain, participant, lock=True)
+        if not connection.execute(drills.delete().filter_by(id=results, participant_id=person)).rowcount:
+            raise NotFoundError(f"{participant} has no drill results {results}: GET metrics lists them.")
+        record_event(connection, "drills.removed", stored.id, person, id=results)
+        trials_changed(connection, stored, [person])
+
+
+privacy_router = guarded_router(PARTICIPANT, "participants")
+
+_ZIP = "application/zip"
+_IN_LOG = (
+    "A backup or another reader still holds their data in the database's log: it is wiped when that ends."
+)
+_HOLDINGS = {"trials": trials, "files": uploads, "drill results": drills, "a part in a model": model_trials}
+
+
+@privacy_router.delete("", responses={202: {"model": Erasure}})
+def erase_participant(domain: Slug, participant: Slug, response: Response, services: Service) -> Erasure:
+    """Erase a person's uploads, trials, drills, embeddings and jobs, and name what learned from them."""
+    with services.database.writing() as connection:
+        stored, person = find_participant(connection, domain, participant, lock=True)
+        erasure = erase(connection, services.part(Library), stored, person, participant)
+    if not services.database.scrub():
+        response.status_code = 202
+        erasure.notes.append(_IN_LOG)
+    return erasure
+
+
+@privacy_router.delete("/if-empty", status_code=204, openapi_extra=WRITE)
+def remove_empty_participant(domain: Slug, participant: Slug, services: Service) -> None:
+    """Remove a person of whom nothing is stored, such as one made by a mistyped id."""
+    with services.database.writing() as connection:
+        stored, person = find_participant(connection, domain, participant, lock=True)
+        for what, table in _HOLDINGS.items():
+            if connection.scalar(select(select(table).filter_by(participant_id=person).exists())):
+                raise ConflictError(
+                    f"{participant} still has {what}: move or delete them, or have an admin erase the person."
+                )
+        erase(connection, services.part(Library), stored, person, participant)
+
+
+@privacy_router.get(
+    "/export",
+    openapi_extra=ADMIN,
+    response_class=StreamingResponse,
+    responses={200: {"content": {_ZIP: {}}} | response_headers("Content-Disposition")},
+)
+def export_participant(domain: Slug, participant: Slug, services: Service) -> StreamingResponse:
+    """A zip file of the person's uploads, trials, drill results and skill."""
+    with services.database.reading() as connection:
+        _, person = find_participant(connection, domain, participant)
+    headers = {"Content-Disposition": 'attachment; filename="participant.zip"'}
+    return StreamingResponse(export(services.database, domain, person, participant), 200, headers, _ZIP)

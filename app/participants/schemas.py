@@ -1,10 +1,12 @@
+"""The request and response bodies of the participant, drill and erasure endpoints."""
+
 from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from app.http.fields import Label
-from app.http.pages import PageQuery
+from app.http.requests import Input, Label, Number, PageQuery, Time
 from assessment.answers import Estimate, Evidence, Percentile
+from sports.spec import Name
 
 
 class SubskillSummary(BaseModel):
@@ -35,3 +37,22 @@ class Participant(BaseModel):
 
 class ParticipantsQuery(PageQuery):
     search: Label | None = Field(None, description="Only people whose id contains this, in any letter case.")
+
+
+class DrillRequest(Input):
+    values: dict[Name, Number] = Field(min_length=1, examples=[{"skidpad_g": 0.92}])
+    measured_at: Time | None = Field(None, description="Now, unless given.")
+
+
+class DrillResults(BaseModel):
+    id: int
+    measured_at: datetime
+    values: dict[str, float]
+
+
+class Erasure(BaseModel):
+    participant: str
+    models: list[int] = Field(description="Versions whose bases hold the person's movement.")
+    trained_on: list[int] = Field(description="Versions that learned from their trials in any way.")
+    contexts: list[str] = Field(description="Contexts whose layout was made from the person's upload.")
+    notes: list[str]

@@ -1,21 +1,42 @@
+"""The endpoints for one participant's skill, predictions, what-ifs, history and trial comparisons."""
+
 from typing import Annotated
 
 from fastapi import Query, Response
 
-from app.http.fields import Slug
+from app.http.requests import RowId, Slug
 from app.http.responses import render, respond
-from app.http.routes import PARTICIPANT, Service, guarded_router
+from app.http.routes import PARTICIPANT, READ, Authenticated, Service, guarded_router
 from app.skill.schemas import (
+    ChangeAnswer,
+    ChangeQuery,
+    ComparisonAnswer,
+    ComparisonQuery,
+    CounterfactualAnswer,
+    CounterfactualRequest,
+    HistoryAnswer,
+    HistoryQuery,
+    PredictionAnswer,
+    RecommendationsAnswer,
+    SituationQuery,
     SkillAnswer,
     SkillQuery,
 )
 from app.skill.service import (
+    answer_in_context,
     fit_now,
     fresh_subject,
     model_of,
+    permitted_subject,
+    read_change,
+    read_comparison,
+    read_history,
     stored_skill,
+    what_if_of,
 )
+from assessment.prediction import predict
 from assessment.skill import skill
+from assessment.what_if import recommend
 
 router = guarded_router(PARTICIPANT, "skill")
 
@@ -40,3 +61,85 @@ async def get_skill(
 
     answer = answer or await services.compute(assess)
     return respond(answer, participant=participant, model=subject.version, stale=subject.stale)
+
+
+predictions_router = guarded_router(PARTICIPANT, "skill")
+
+
+@predictions_router.get("/prediction", response_model=PredictionAnswer)
+async def get_prediction(
+    domain: Slug,
+    participant: Slug,
+    query: Annotated[SituationQuery, Query()],
+    services: Service,
+    caller: Authenticated,
+) -> Response:
+    """The person's expected trial in a context, and the performance of their next one."""
+    subject = await permitted_subject(services, caller, domain, participant, query)
+    answer = await answer_in_context(services, caller, subject, query, predict)
+    return respond(answer, participant=participant)
+
+
+@predictions_router.get("/recommendations", response_model=RecommendationsAnswer)
+async def get_recommendations(
+    domain: Slug,
+    participant: Slug,
+    query: Annotated[SituationQuery, Query()],
+    services: Service,
+    caller: Authenticated,
+) -> Response:
+    """Subskills ranked by what reaching the expert's level would gain in a context, each with one step."""
+    subject = await permitted_subject(services, caller, domain, participant, query)
+    answer = await answer_in_context(services, caller, subject, query, recommend)
+    return respond(answer, participant=participant, next=None)
+
+
+@predictions_router.post("/counterfactuals", response_model=CounterfactualAnswer, openapi_extra=READ)
+async def create_counterfactual(
+    domain: Slug, participant: Slug, body: CounterfactualRequest, services: Service, caller: Authenticated
+) -> Response:
+    """The same trial with some subskills changed, and what that gains. Nothing is stored."""
+    subject = await permitted_subject(services, caller, domain, participant, body)
+    question = await what_if_of(services, domain, subject, body)
+    return respond(
+        await answer_in_context(services, caller, subject, body, question), participant=participant
+    )
+
+
+progress_router = guarded_router(PARTICIPANT, "progress")
+
+
+@progress_router.get("/history", response_model=HistoryAnswer)
+async def get_history(
+    domain: Slug, participant: Slug, query: Annotated[HistoryQuery, Query()], services: Service
+) -> Response:
+    """Skill after each trial, oldest first, under one model."""
+    subject = await fresh_subject(services, domain, participant, query.model, wait=query.wait)
+    answer = await services.compute(lambda: read_history(services, subject, query), long=True)
+    return respond(answer, participant=participant, model=subject.version, stale=subject.stale)
+
+
+@progress_router.get("/change", response_model=ChangeAnswer)
+async def get_change(
+    domain: Slug, participant: Slug, query: Annotated[ChangeQuery, Query()], services: Service
+) -> Response:
+    """How each score changed between two dates, and whether that exceeds noise."""
+    subject = await fresh_subject(
+        services, domain, participant, query.model, until=query.after, wait=query.wait
+    )
+    answer = await services.compute(lambda: read_change(services, subject, query))
+    return respond(answer, participant=participant, model=subject.version, stale=subject.stale)
+
+
+@progress_router.get("/trials/{trial}/comparison", response_model=ComparisonAnswer)
+def compare_trial(
+    domain: Slug,
+    participant: Slug,
+    trial: RowId,
+    query: Annotated[ComparisonQuery, Query()],
+    services: Service,
+    caller: Authenticated,
+) -> Response:
+    """One trial against their usual or best, the expert, another person or any trial. Needs no model."""
+    answer = read_comparison(services, caller, domain, participant, trial, query)
+    return respond(answer, participant=participant, trial_id=trial, against=query.against)

@@ -1,35 +1,82 @@
-"""Finds the model and the fit that an answer about a participant, or a table of them, rests on.
+"""Answers questions about one participant: their skill, predictions, what-ifs and progress over time.
 
-The `fit` job stores each participant's usual answer under the current model. Any other question is answered
-by fitting during the request.
+This is the end of the data flow. The `fit` job stores each participant's usual answer under the current
+model, and any other question is answered by fitting during the request.
+
+A model's traces are weighted means of the trials in its bases. For a key that is limited to some
+participants, those trials must therefore come from enough other people, and so must the difference between
+any two states of the bases that such keys have been shown. `docs/security.md` gives the reasoning.
 """
 
-from collections.abc import Iterator, Sequence
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Text, bindparam, select
+from fastapi.concurrency import run_in_threadpool
+from sqlalchemy import Connection, Text, bindparam, select, true
 
 from app.contexts.store import no_context
-from app.domains.store import Domain, find_domain, no_domain
-from app.errors import ConflictError
+from app.domains.service import Domain, find_domain, find_participant, no_domain, no_participant
+from app.errors import ConflictError, NotFoundError, OutdatedError
+from app.http.access import Caller, may_see_mean_of, own_people
 from app.http.responses import render
 from app.models.freshness import ASKED_VERSION, MAY_BE_STALE, pending_work, wait_until_fresh
-from app.models.library import Library
-from app.models.store import no_model
-from app.participants.store import no_participant
+from app.models.service import Library, find_model, no_model
 from app.services import Services
-from app.skill.schemas import FitQuery
+from app.skill.references import CONTEXTS, Loader, Peers, list_own, recorded_by
+from app.skill.schemas import (
+    ChangeQuery,
+    ComparisonQuery,
+    ContextQuery,
+    CounterfactualRequest,
+    FitQuery,
+    FromDonor,
+    HistoryQuery,
+    SituationQuery,
+    ToScore,
+)
 from app.storage.database import Database, Record
-from app.storage.tables.cohort import contexts, domains, layouts, participants
-from app.storage.tables.models import fits, models
-from app.trials.records import load_people, load_person
+from app.storage.tables import (
+    Kind,
+    Role,
+    contexts,
+    domains,
+    extension_inputs,
+    extensions,
+    fits,
+    layouts,
+    model_trials,
+    models,
+    participants,
+    shown_bases,
+    trials,
+)
+from app.trials.store import TRIALS, find_trial, load_people, load_person
+from assessment.answers import Counterfactual, Prediction, Recommendations
+from assessment.comparison import compare
 from assessment.fitting import BATCH, PAST, Fit, fit, fit_many
 from assessment.model import Model
-from assessment.records import Context
-from assessment.skill import skill
+from assessment.records import Context, Person, TrialRecord
+from assessment.reference import (
+    SyntheticExpert,
+    Trials,
+    alike,
+    best_of,
+    everyones,
+    experts,
+    in_words,
+    no_expert,
+    outing_numbers,
+    typical,
+    usual_conditions,
+)
+from assessment.skill import change, history, skill
+from assessment.what_if import By, Change, Donor, To, what_if
+from sports.spec import Conditions
 
 
 @dataclass(frozen=True, slots=True)
@@ -262,3 +309,277 @@ def render_dropped_answers(database: Database, library: Library) -> None:
         ]
         with database.writing() as connection:
             connection.execute(_STORE, answers)
+
+
+Question = Callable[[Model, Fit, Context, Conditions], Prediction | Counterfactual | Recommendations]
+Contributions = dict[str, int]
+"""By participant id, a checksum of the ids of their trials in a context's bases."""
+
+
+async def answer_in_context(
+    services: Services,
+    caller: Caller,
+    subject: Subject,
+    query: SituationQuery | CounterfactualRequest,
+    question: Question,
+) -> bytes:
+    """Return the rendered answer to a question about the subject's present fit."""
+
+    def work() -> bytes:
+        model, context = model_of(services, subject, query.until), context_of(services, subject)
+        model.require(context)
+        fit = present_fit(services, subject, query)
+        asked = (fit.grounds.conditions if fit.grounds else {}) | model.spec.read_conditions(
+            {name: value for name, value in query.conditions.items() if name in model.spec.conditions}
+        )
+        withheld = _withheld_conditions(services, caller, subject, model, asked) if caller.personal else {}
+        usual = {name: usual_conditions(model.spec)[name] for name in withheld}
+        answer = question(model, fit, context, query.conditions | usual)
+        if withheld:
+            answer.notes.append(f"Too few people have met {in_words(withheld)} here to allow for that.")
+        heading = {"model": subject.version, "context": query.context, "stale": subject.stale}
+        return render(heading | vars(answer))
+
+    return await services.compute(work)
+
+
+async def what_if_of(
+    services: Services, domain: str, subject: Subject, body: CounterfactualRequest
+) -> Question:
+    """Return the question that a request for a what-if asks."""
+    donors = {
+        requested.donor: await find_subject(
+            services.database, domain, requested.donor, subject.version, body.context
+        )
+        for requested in body.changes.values()
+        if isinstance(requested, FromDonor)
+    }
+
+    def question(model: Model, fit: Fit, context: Context, conditions: Conditions) -> Counterfactual:
+        changes: dict[str, Change] = {}
+        for name, requested in body.changes.items():
+            if isinstance(requested, FromDonor):
+                changes[name] = Donor(present_fit(services, donors[requested.donor], body))
+            else:
+                changes[name] = To(requested.to) if isinstance(requested, ToScore) else By(requested.by)
+        return what_if(model, fit, context, changes, conditions)
+
+    return question
+
+
+async def permitted_subject(
+    services: Services,
+    caller: Caller,
+    domain: str,
+    participant: str,
+    query: ContextQuery,
+    *,
+    shows_traces: bool = True,
+) -> Subject:
+    """Return the subject under the model that was asked for, or else the newest that the caller may see.
+
+    An answer that `shows_traces` is recorded, since later ones must not differ from it by one person's.
+    """
+    database = services.database
+    subject = await fresh_subject(
+        services, domain, participant, query.model, query.context, query.until, query.wait
+    )
+    if not caller.personal:
+        return subject
+    wanted = subject
+    while not await run_in_threadpool(_may_show, services, caller, subject, query.until, shows_traces):
+        earlier = select(models.c.version).where(
+            models.c.domain_id == subject.domain_id, models.c.version < subject.version
+        )
+        if query.model or not (row := await database.first(earlier.order_by(models.c.version.desc()))):
+            raise ConflictError(
+                f"What model {wanted.version} knows of {query.context} could give away another person's "
+                "trials, so a key for some participants cannot see it until it has learned from more people."
+            )
+        subject = await find_subject(database, domain, participant, row.version, query.context)
+    return replace(subject, stale=wanted.stale)
+
+
+def _may_show(
+    services: Services, caller: Caller, subject: Subject, until: datetime | None, record: bool
+) -> bool:
+    """Return whether the caller may see the model's traces in the context, and record it if asked to."""
+    model, key = model_of(services, subject, until), context_of(services, subject).key
+    learned_from = model.situated.participants(key) if model.situated and model.has_context(key) else 0
+
+    def check(connection: Connection) -> tuple[bool, dict[str, object] | None]:
+        """Return the verdict, and the row to record if this state of the bases has never been shown."""
+        own = own_people(connection, caller, subject.domain_id)
+        state, read = _state_of_bases(connection, subject, until)
+        ledger = select(shown_bases).filter_by(context_id=subject.context_id).order_by(shown_bases.c.id)
+        shown = {row.state: row.contributions for row in connection.execute(ledger)}
+        present = shown[state] if state in shown else read()
+        earlier = list(shown.values())[: [*shown, state].index(state)] if present else []
+        differences = [[int(person) for person, _ in present.items() ^ other.items()] for other in earlier]
+        # Bases outlive deleted trials, and an imported model's were never here. No participant has these ids.
+        absent = range(len(present) - learned_from, 0)
+        permitted = all(
+            may_see_mean_of(own, people) for people in ([*map(int, present), *absent], *differences)
+        )
+        row = {"context_id": subject.context_id, "state": state, "contributions": present}
+        return permitted, row if permitted and present and state not in shown else None
+
+    with services.database.reading() as connection:
+        permitted, row = check(connection)
+    if row and record:
+        with services.database.writing() as connection:
+            find_domain(connection, subject.domain_id, lock=True)  # another request may be recording too
+            permitted, row = check(connection)
+            if row:
+                connection.execute(shown_bases.insert(), row)
+    return permitted
+
+
+def _state_of_bases(
+    connection: Connection, subject: Subject, until: datetime | None
+) -> tuple[str, Callable[[], Contributions]]:
+    """Return a name for the context's bases as of `until`, and a function that reads whose they are."""
+    stages = select(*extensions.c["id", "revision", "moment"]).where(
+        extensions.c.model_id == subject.model_id,
+        extensions.c.layout_id == subject.layout_id,
+        extensions.c.kind == Kind.BASES,
+        extensions.c.weights.is_not(None),
+        extensions.c.moment <= until if until else true(),
+    )
+    if stage := connection.execute(stages.order_by(extensions.c.moment.desc()).limit(1)).first():
+        state = f"extension {stage.id}.{stage.revision}"
+        people = select(extension_inputs.c.participant_id).filter_by(extension_id=stage.id)
+        used = trials.c.participant_id.in_(people) & trials.c.counts & (trials.c.recorded_at <= stage.moment)
+    else:
+        state = f"model {subject.model_id}"
+        used = trials.c.id.in_(
+            select(model_trials.c.trial_id).filter_by(model_id=subject.model_id, role=Role.BASIS)
+        )
+
+    def read() -> Contributions:
+        here = select(trials.c.participant_id, trials.c.id).where(
+            trials.c.context_id == subject.context_id, used
+        )
+        checksums: Contributions = defaultdict(int)
+        for person, trial in connection.execute(here.order_by(trials.c.id)):
+            checksums[str(person)] = zlib.crc32(trial.to_bytes(8), checksums[str(person)])
+        return dict(checksums)
+
+    return state, read
+
+
+def _withheld_conditions(
+    services: Services, caller: Caller, subject: Subject, model: Model, asked: Conditions
+) -> Conditions:
+    """Return the unusual named conditions whose effect in this context rests on too few other people."""
+    usual = usual_conditions(model.spec)
+    if not (unusual := {name: value for name, value in asked.items() if usual.get(name, value) != value}):
+        return {}
+    here = select(trials.c.participant_id).where(trials.c.context_id == subject.context_id, trials.c.counts)
+    with services.database.reading() as connection:
+        own = own_people(connection, caller, subject.domain_id)
+        return {
+            name: value
+            for name, value in unusual.items()
+            if not may_see_mean_of(
+                own, connection.scalars(here.where(trials.c.conditions[name].as_string() == value).distinct())
+            )
+        }
+
+
+def read_history(services: Services, subject: Subject, query: HistoryQuery) -> bytes:
+    """Return one rendered page of the participant's skill after each trial."""
+    person, last = _person_and_window(services, subject, query.last)
+    page, outing = slice(int(query.cursor), int(query.cursor) + query.limit), outing_numbers(person.trials)
+    points = history(model_of(services, subject), person, last, page)
+    items = [vars(point) | {"outing": outing[point.trial]} for point in points]
+    return render({"items": items, "next": str(page.stop) if page.stop < len(person.trials) else None})
+
+
+def read_change(services: Services, subject: Subject, query: ChangeQuery) -> bytes:
+    """Return the rendered change in each score between two dates."""
+    person, last = _person_and_window(services, subject, query.last)
+    return render(change(model_of(services, subject), person, query.before, query.after, last))
+
+
+def _person_and_window(services: Services, subject: Subject, last: int | None) -> tuple[Person, int]:
+    with services.database.reading() as connection:
+        window = last or find_domain(connection, subject.domain_id).spec.window
+        return load_person(connection, subject.person), window
+
+
+def read_comparison(
+    services: Services, caller: Caller, domain: str, participant: str, key: int, query: ComparisonQuery
+) -> bytes:
+    """Return the rendered comparison of one trial with the reference that the query names."""
+    others, version = None, None
+    with services.database.reading() as connection:
+        stored, person = find_participant(connection, domain, participant)
+        trial = _whole(row := find_trial(connection, person, key))
+        if (context := connection.execute(CONTEXTS.where(contexts.c.id == row.context_id)).first()) is None:
+            raise OutdatedError("The context has just been reset: ask again.")
+        if query.against == "expert":
+            own = own_people(connection, caller, stored.id)
+            peers = Peers(services, stored, person, query.model or stored.current_version, own)
+            if query.model:
+                find_model(connection, stored, query.model)
+            others, naming = (
+                peers.at(connection, context, [trial], query.until),
+                peers.naming_model(connection, query.until),
+            )
+        elif query.against_trial:
+            reference: Trials = [_whole(_find_visible(connection, caller, row, query.against_trial))]
+        else:
+            reference = _one_persons(connection, stored, row, trial, query)
+
+    synthetic = None
+    if others:
+        if not (found := experts(stored.spec, others, trial)):
+            raise no_expert(stored.spec, others)
+        synthetic = found if isinstance(found, SyntheticExpert) else None
+        reference = [found.trial] if isinstance(found, SyntheticExpert) else everyones(found)
+        is_named = synthetic or {each.id for each in reference} <= {
+            each.id for each in everyones(others.named)
+        }
+        version = naming.version if naming and is_named and not others.private else None
+    loaded, *theirs = Loader(services.database)([trial, *reference])
+    layout = services.part(Library).context(context.layout_id, context.revision).layout
+    comparison = compare(stored.spec, layout, loaded, theirs)
+    if synthetic:
+        comparison.reference_trials = synthetic.trials
+    single = reference[0].id if query.against in ("best", "trial") else None
+    return render({"context": row.context, "against_trial": single, "model": version} | vars(comparison))
+
+
+def _whole(trial: Record) -> TrialRecord:
+    """Return a stored trial as a record without channels, unless it is only part of a trial."""
+    if not trial.restorable:
+        raise ConflictError(f"Trial {trial.id} is not whole, so it cannot be compared. {trial.reason}")
+    return TrialRecord(trial.id, 0, trial.recorded_at, {}, trial.metrics, trial.conditions)
+
+
+def _one_persons(
+    connection: Connection, domain: Domain, row: Record, trial: TrialRecord, query: ComparisonQuery
+) -> Trials:
+    """Return the usual trials or the best trial of the participant, or of the other one who is named."""
+    spec, whose = domain.spec, row.participant_id
+    if query.other:
+        _, whose = find_participant(connection, domain.name, query.other)
+    listed = list_own(connection, row.context_id, whose, trials.c.id != row.id, recorded_by(query.until))
+    if query.against != "best" and listed:
+        return typical(spec, listed, trial, spec.window)
+    if best := best_of(spec, alike(spec, listed, trial) or listed):
+        return [best]
+    lacking = f" with a {spec.performance.metric}" if listed else ""
+    remedy = " by then: give a later `until`" if query.until else ": upload one"
+    raise ConflictError(
+        f"{query.other or row.participant} has no other trial{lacking} in {row.context}{remedy}."
+    )
+
+
+def _find_visible(connection: Connection, caller: Caller, beside: Record, key: int) -> Record:
+    """Return a trial of the same context. The refusal is the same if it is elsewhere, hidden or unknown."""
+    there = TRIALS.where(trials.c.id == key, trials.c.context_id == beside.context_id)
+    if found := connection.execute(there.where(caller.sees_participant(participants.c.name))).first():
+        return found
+    raise NotFoundError(f"There is no trial {key} in {beside.context}: choose one from there.")

@@ -19,7 +19,7 @@ from sqlalchemy import BindParameter, Connection, bindparam, select, union_all
 from app.contexts.store import ContextSetup
 from app.storage.arrays import unpack_channels
 from app.storage.database import Record
-from app.storage.tables.cohort import trials
+from app.storage.tables import trials
 from app.trials.cutting import FINGERPRINT_TERMS, CutFile, CutTrial
 from app.trials.store import WANTED
 from sports.catalogue import sport_of

@@ -8,15 +8,13 @@ from sqlalchemy import select
 
 from app.contexts.layouts import Placement, place_file
 from app.contexts.store import clear_emptied, find_context, setup_of
-from app.http.fields import RowId, Slug
-from app.http.pages import Page, Paging, read_page
+from app.domains.service import find_participant
+from app.http.requests import Page, Paging, RowId, Slug, read_page
 from app.http.responses import render, respond
 from app.http.routes import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
-from app.participants.store import find_participant
 from app.storage.arrays import unpack_channels
-from app.storage.tables.cohort import trials, uploads
+from app.storage.tables import trials, uploads
 from app.trials.cutting import KeptFile
-from app.trials.files import compress, needs_large_reader, receive_file
 from app.trials.intake import take_in
 from app.trials.readers import Cutter, with_cutter
 from app.trials.schemas import (
@@ -35,9 +33,12 @@ from app.trials.store import (
     TRIALS,
     UPLOADS,
     check_past,
+    compress,
     find_trial,
     find_upload,
     journalled,
+    needs_large_reader,
+    receive_file,
     remove_trial,
     remove_upload,
 )

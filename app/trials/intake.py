@@ -16,17 +16,14 @@ from sqlalchemy.exc import IntegrityError
 
 from app.contexts.layouts import Placement, place_upload
 from app.contexts.store import ContextSetup, setup_of
-from app.domains.store import Domain, find_domain
+from app.domains.service import Domain, ensure_participant, find_domain
 from app.errors import ConflictError, ProblemError
-from app.http.caller import Caller
-from app.http.fields import FIRST_YEAR, by_name
-from app.participants.store import ensure_participant
-from app.storage.columns import now
+from app.http.access import Caller
+from app.http.requests import FIRST_YEAR, by_name
 from app.storage.database import Record
-from app.storage.tables.cohort import files, participants, trials, uploads
+from app.storage.tables import files, now, participants, trials, uploads
 from app.trials.cutting import CutFile, KeptFile
 from app.trials.duplicates import find_duplicates
-from app.trials.files import keep_file, written_ahead
 from app.trials.matching import Matcher
 from app.trials.readers import Cutter
 from app.trials.schemas import Created, Trial, UploadAnswer, UploadQuery
@@ -43,9 +40,11 @@ from app.trials.store import (
     hold_copy,
     is_past,
     journalled,
+    keep_file,
     redate,
     redate_upload,
     with_attached,
+    written_ahead,
 )
 from sports.spec import DISTANCE, TIME, DomainSpec
 from sports.trial import ReadOptions

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from app.contexts.store import ContextSetup
 from app.storage.database import Record
-from app.storage.tables.cohort import copies, trials
+from app.storage.tables import copies, trials
 from app.trials.cutting import CutFile, CutTrial, RealignedTrials
 from app.trials.duplicates import find_duplicates
 from app.trials.store import WANTED, Journal, counts, hand_over, hold_copy, with_attached, without_removed

@@ -26,9 +26,9 @@ from app.errors import OutdatedError, ProblemError
 from app.processes import SPAWN, follow_parent
 from app.services import Services
 from app.storage.database import Database, Record
-from app.storage.tables.cohort import uploads
+from app.storage.tables import uploads
 from app.trials.cutting import CutFile, KeptFile, cut_file
-from app.trials.files import read_file
+from app.trials.store import read_file
 from sports.errors import TooLargeError
 from sports.layout import Layout
 from sports.spec import DomainSpec

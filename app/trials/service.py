@@ -14,13 +14,11 @@ from sqlalchemy import Connection, select
 
 from app.contexts.layouts import Placement
 from app.contexts.store import ContextSetup, add_source, clear_emptied
-from app.domains.store import Domain
+from app.domains.service import Domain, ensure_participant
 from app.errors import ConflictError
-from app.http.caller import Caller
-from app.participants.store import ensure_participant
+from app.http.access import Caller
 from app.storage.database import Record
-from app.storage.tables.cohort import contexts, copies, participants, trials, uploads
-from app.storage.tables.models import model_trials
+from app.storage.tables import contexts, copies, model_trials, participants, trials, uploads
 from app.trials.cutting import CutFile
 from app.trials.duplicates import find_duplicates
 from app.trials.matching import Matcher, same_span

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from app.settings import Settings
-from app.storage.tables.cohort import participants
+from app.storage.tables import participants
 
 _NAME = select(participants.c.name).where(participants.c.id == bindparam("id"))
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from multiprocessing import get_context
 from tempfile import TemporaryDirectory
 
-from app.storage.tables.cohort import participants, trials
+from app.storage.tables import participants, trials
 from assessment.records import Person
 from assessment.training import TrainingSettings, train
 from benchmarks.clubs.paddock import Paddock

@@ -16,13 +16,9 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import bindparam, func, literal, select
 
-from app.domains.revisions import trials_changed
-from app.domains.store import find_domain
-from app.participants.store import ensure_participant
+from app.domains.service import ensure_participant, find_domain, trials_changed
 from app.settings import Settings
-from app.storage.columns import Id, Moment
-from app.storage.tables.cohort import trials
-from app.storage.tables.operations import events
+from app.storage.tables import Id, Moment, events, trials
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.service import Services
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, day, lap, ok

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from alembic import op
 
 from app.storage.arrays import unpack_channels
-from app.storage.columns import Json, Moment
+from app.storage.tables import Json, Moment
 from app.trials.cutting import KeptFile, cut_file, fingerprint, survey_rank
 from sports.catalogue import onto_preset, sport_of
 from sports.errors import InputError

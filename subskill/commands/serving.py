@@ -43,7 +43,7 @@ def worker(
 
 def check_worker(queue: Annotated[Queue, typer.Option()]) -> None:
     """Fail unless this host has a live worker. For health checks."""
-    from app.jobs.presence import live_workers
+    from app.jobs.service import live_workers
     from app.storage.database import Database
     from subskill.local.settings import load_settings
 

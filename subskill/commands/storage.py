@@ -16,7 +16,7 @@ _STREAM = Path("-")
 
 def backup(file: Annotated[Path, typer.Argument(help="A new file, or - for standard output.")]) -> None:
     """Write the whole database to one file. The service can keep running."""
-    from app.storage.backups import back_up
+    from app.storage.maintenance import back_up
     from subskill.local.settings import load_settings
 
     with _copying("Backing up") as progress, _on_disk(file, sys.stdout) as path:
@@ -40,7 +40,7 @@ def restore(
     replace: Annotated[bool, typer.Option("--replace", help="Delete whatever the database holds.")] = False,
 ) -> None:
     """Fill an empty database from a backup, which may come from PostgreSQL or from embedded mode."""
-    from app.storage import backups
+    from app.storage import maintenance
     from sports.catalogue import PRESETS
     from subskill.local.settings import load_settings
 
@@ -48,7 +48,7 @@ def restore(
         if file == _STREAM:
             with path.open("wb") as content:
                 shutil.copyfileobj(sys.stdin.buffer, content)
-        backups.restore(path, load_settings().database, PRESETS, progress, replace)
+        maintenance.restore(path, load_settings().database, PRESETS, progress, replace)
     output.say(f"Restored {'the backup' if file == _STREAM else file}.")
 
 
@@ -72,7 +72,7 @@ def _copying(label: str) -> Iterator[Callable[[float], None]]:
 
     from sqlalchemy.exc import ArgumentError, DBAPIError
 
-    from app.storage.schema import StorageError
+    from app.storage.maintenance import StorageError
 
     try:
         with output.progress_bar(label) as show:

@@ -11,7 +11,7 @@ import uvicorn
 from pydantic import SecretStr
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.jobs.presence import live_workers
+from app.jobs.service import live_workers
 from app.main import create_app
 from app.services import Services
 from app.settings import Settings, new_secret

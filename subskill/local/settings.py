@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from app.logs import configure_logs
+from app.processes import configure_logs
 from app.settings import Settings, read_settings
 from subskill_client import SubskillError
 
@@ -17,7 +17,10 @@ def load_settings() -> Settings:
 
 
 def prepare(settings: Settings) -> Settings:
-    from app.storage.schema import StorageError, migrate  # a command that finds a server needs no Alembic
+    from app.storage.maintenance import (  # a command that finds a server needs no Alembic
+        StorageError,
+        migrate,
+    )
 
     configure_logs(settings.log_level)
     try:

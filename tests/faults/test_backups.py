@@ -13,8 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.settings import Settings
-from app.storage.backups import back_up, restore
-from app.storage.schema import StorageError, migrate
+from app.storage.maintenance import StorageError, back_up, migrate, restore
 from sports.catalogue import PRESETS
 from tests.harness import rowing
 from tests.harness.answers import answers

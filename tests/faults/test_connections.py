@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from sqlalchemy import make_url
 
-from app.broker import Broker, celery_app
+from app.services import Broker, celery_app
 from app.settings import Settings
 from app.storage.database import Database
 from tests.harness import rowing

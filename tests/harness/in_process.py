@@ -13,7 +13,7 @@ from app.main import create_app
 from app.services import Services
 from app.settings import Settings
 from app.storage.database import Database
-from app.storage.schema import migrate
+from app.storage.maintenance import migrate
 from tests.harness.deployment import KEY, PATIENCE, eventually
 from tests.harness.forked import FORKING
 from tests.harness.receivers import fake_resolver

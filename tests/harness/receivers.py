@@ -57,5 +57,5 @@ def fake_resolver():
             raise socket.gaierror(socket.EAI_NONAME, "no such name")
         return names[host]
 
-    with mock.patch("app.webhooks.delivery.resolve", resolve):
+    with mock.patch("app.events.delivery.resolve", resolve):
         yield names

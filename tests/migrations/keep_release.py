@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from app.settings import Settings
-from app.storage.backups import back_up
+from app.storage.maintenance import back_up
 from tests.harness import rowing
 from tests.harness.answers import answers
 from tests.harness.cohorts import HOME, Cohort, day, lap, ok, rowers

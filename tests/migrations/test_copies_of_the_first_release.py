@@ -8,9 +8,8 @@ import pytest
 from sqlalchemy import MetaData, select
 
 from app.settings import Settings
-from app.storage.backups import restore
-from app.storage.columns import now
-from app.storage.schema import rebuilding, upgrade
+from app.storage.maintenance import rebuilding, restore, upgrade
+from app.storage.tables import now
 from sports.catalogue import PRESETS
 from tests.harness.cohorts import HOME, Cohort, day, lap, ok, outing, refused
 from tests.harness.in_process import in_process

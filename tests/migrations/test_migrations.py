@@ -10,12 +10,8 @@ from sqlalchemy import NullPool, create_engine, inspect, select, text
 
 import migrations
 from app.processes import SPAWN
-from app.storage.backups import back_up, restore
-from app.storage.columns import now
-from app.storage.schema import StorageError, migrate, rebuilding, upgrade
-from app.storage.tables import metadata
-from app.storage.tables.cohort import domains, drills, participants
-from app.storage.tables.operations import events, keys
+from app.storage.maintenance import StorageError, back_up, migrate, rebuilding, restore, upgrade
+from app.storage.tables import domains, drills, events, keys, metadata, now, participants
 
 # SQLite can make this change only by building the table anew, which endangers its children and its ids.
 NEXT = """

@@ -5,7 +5,7 @@ import lzma
 
 import pytest
 
-from app.storage.backups import restore
+from app.storage.maintenance import restore
 from sports.catalogue import PRESETS
 from tests.harness import rowing
 from tests.harness.answers import answers

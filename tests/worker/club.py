@@ -7,12 +7,10 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from app.contexts.store import load_contexts
-from app.domains.store import find_domain
+from app.domains.service import find_domain
 from app.http.responses import render
-from app.storage.tables.cohort import participants
-from app.storage.tables.models import models
-from app.storage.tables.operations import events
-from app.trials.records import load_people
+from app.storage.tables import events, models, participants
+from app.trials.store import load_people
 from assessment.extension import extend
 from assessment.fitting import fit
 from assessment.model import Model

@@ -4,11 +4,10 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import select
 
-from app.domains.store import create_presets
-from app.jobs.store import request_job
+from app.domains.service import create_presets
+from app.jobs.service import request_job
 from app.storage.database import Database
-from app.storage.tables import metadata
-from app.storage.tables.operations import jobs
+from app.storage.tables import jobs, metadata
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from sqlalchemy import select
 
-from app.domains.store import find_domain
+from app.domains.service import find_domain
 from app.settings import Settings
-from app.storage.tables.models import extensions, models
+from app.storage.tables import extensions, models
 from tests.harness.cohorts import day, ok
 from tests.harness.in_process import in_process
 from tests.worker.club import MINUTE, Club

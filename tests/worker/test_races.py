@@ -5,24 +5,22 @@ from importlib import import_module
 
 import pytest
 
-from app.domains.store import find_domain
+from app.domains.service import find_domain
 from app.errors import OutdatedError
-from app.jobs import leases
-from app.jobs.store import queue_fit_job
-from app.models.library import Library
+from app.jobs.service import claim_job, queue_fit_job
+from app.models.service import Library
 from tests.harness import rowing
 from tests.harness.cohorts import ok, rowers
 from tests.harness.in_process import in_process
 from tests.worker.club import Club
-from worker.attempt import Attempt
 from worker.jobs import reset, train
-from worker.runner import Runner
+from worker.runner import Attempt, Runner
 
 
 def begin(service, queue, kind):
     """Do the next job's work, and return a function that stores it."""
     database = service.database
-    row = leases.claim(database, queue, "test", 600)
+    row = claim_job(database, queue, "test", 600)
     store = kind.run(Attempt(row, service.settings, database, Library(database), threading.Event()))
 
     def finish():

@@ -5,11 +5,9 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from app.jobs import leases, presence
-from app.storage.columns import now
-from app.storage.tables.cohort import files, participants
-from app.storage.tables.operations import events, jobs, workers
-from app.sweeper import prune, sweep
+from app.jobs.service import check_in, claim_job, expire_leases, live_workers
+from app.main import prune, sweep
+from app.storage.tables import events, files, jobs, now, participants, workers
 from assessment.records import RefusedError
 from worker.runner import Runner
 
@@ -75,7 +73,7 @@ def test_a_worker_that_was_given_up_for_dead_stores_nothing(database, queued, dr
         if job.row.attempt == 1:
             with database.writing() as connection:
                 connection.execute(jobs.update().values(lease_until=0))
-                assert leases.expire(connection, 3) == 1
+                assert expire_leases(connection, 3) == 1
             drain()
         return storing(f"attempt {job.row.attempt}")
 
@@ -91,9 +89,9 @@ def test_a_worker_that_was_given_up_for_dead_stores_nothing(database, queued, dr
 def test_a_job_whose_workers_keep_dying_ends(empty_database, database, queued):
     row = queued(None)
     for _ in range(3):
-        assert leases.claim(database, "train", "doomed", seconds=-1)
+        assert claim_job(database, "train", "doomed", seconds=-1)
         sweep(database, empty_database)
-    assert (row().state, leases.claim(database, "train", "next", 1)) == ("failed", None)
+    assert (row().state, claim_job(database, "train", "next", 1)) == ("failed", None)
     assert [kind for kind, _ in announced(database)] == ["job.failed"], "once, and not for each attempt"
 
 
@@ -144,10 +142,10 @@ def test_racing_workers_run_each_job_once(database, queued, drain):
 def test_a_worker_counts_as_live_only_while_it_reports(database):
     with database.writing() as connection:
         for name in ("a_1:7", "ab1:7", "silent:7"):
-            presence.check_in(connection, name, "fit")
+            check_in(connection, name, "fit")
         connection.execute(workers.update().filter_by(name="silent:7").values(seen_at=0))
-        assert presence.live_workers(connection) == {"fit": 2, "train": 0}
-        assert [presence.live_workers(connection, host)["fit"] for host in ("a_1", "a", "silent")] == [
+        assert live_workers(connection) == {"fit": 2, "train": 0}
+        assert [live_workers(connection, host)["fit"] for host in ("a_1", "a", "silent")] == [
             1,
             0,
             0,

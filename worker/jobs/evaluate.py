@@ -1,13 +1,13 @@
 """Compare methods on a domain's held-out participants."""
 
 from app.contexts.store import load_contexts
-from app.domains.store import find_domain
-from app.evaluations.files import files_of
-from app.storage.tables.cohort import participants
-from app.trials.records import load_people
+from app.domains.service import find_domain
+from app.models.service import files_of
+from app.storage.tables import participants
+from app.trials.store import load_people
 from assessment.evaluation.results import EvaluationSettings
 from assessment.evaluation.run import evaluate
-from worker.attempt import Attempt, Store
+from worker.runner import Attempt, Store
 
 
 def run(job: Attempt) -> Store:

@@ -15,22 +15,21 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.domains.store import Domain, find_domain
+from app.domains.service import Domain, find_domain
 from app.errors import ProblemError
-from app.events.store import record_event
+from app.events.service import record_event
 from app.http.responses import render
-from app.jobs.store import queue_fit_job
+from app.jobs.service import queue_fit_job
 from app.models.freshness import NEEDS_FIT_JOB, lacks_fresh_fit, pending_extensions
-from app.models.store import MODELS
+from app.models.service import MODELS
 from app.storage.database import Record, upsert
-from app.storage.tables.cohort import domains, participants
-from app.storage.tables.models import fits, models
-from app.trials.records import load_people
+from app.storage.tables import domains, fits, models, participants
+from app.trials.store import load_people
 from assessment.fitting import PAST, fit_many
 from assessment.model import Model
 from assessment.skill import skill
-from worker.attempt import Attempt, Store
 from worker.extensions import TRANSIENT_FAULTS, update_extensions
+from worker.runner import Attempt, Store
 
 log = logging.getLogger(__name__)
 

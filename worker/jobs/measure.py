@@ -2,14 +2,14 @@
 
 from sqlalchemy import select
 
-from app.domains.store import find_domain
+from app.domains.service import find_domain
 from app.errors import OutdatedError
 from app.storage.arrays import unpack_channels
-from app.storage.tables.cohort import contexts, trials
+from app.storage.tables import contexts, trials
 from app.trials.store import journalled, without_removed
 from sports.spec import DomainSpec
 from sports.statistics import measure
-from worker.attempt import Attempt, Store
+from worker.runner import Attempt, Store
 
 _BATCH = 200
 

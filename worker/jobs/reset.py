@@ -8,15 +8,14 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from app.contexts.layouts import prepare_reset, survey_for_training
-from app.domains.store import Domain
+from app.domains.service import Domain
 from app.errors import OutdatedError
-from app.jobs.store import ACTIVE
-from app.storage.tables.cohort import contexts
-from app.storage.tables.operations import jobs
+from app.jobs.service import ACTIVE
+from app.storage.tables import contexts, jobs
 from app.trials.readers import Cutter, retried
 from sports.layout import ContextSettings
-from worker.attempt import Attempt, Store
 from worker.jobs.measure import measure_stored
+from worker.runner import Attempt, Store
 
 _SURVEYED = 0.01  # the progress by which `has_pending_work` knows that a training's surveys are stored
 

@@ -9,21 +9,19 @@ from typing import Any
 from sqlalchemy import Connection, func, select, true
 
 from app.contexts.store import load_contexts
-from app.domains.store import Domain, find_domain
+from app.domains.service import Domain, find_domain
 from app.errors import OutdatedError
-from app.events.store import record_event
+from app.events.service import record_event
 from app.models.schemas import ModelSettings
-from app.models.store import add_model, find_model, record_roles, trials_in_role
-from app.storage.columns import now
-from app.storage.tables.cohort import participants, trials
-from app.storage.tables.models import Role, model_trials, models
-from app.trials.records import load_people
+from app.models.service import add_model, find_model, record_roles, trials_in_role
+from app.storage.tables import Role, model_trials, models, now, participants, trials
+from app.trials.store import load_people
 from assessment.model import Model
 from assessment.records import Person
 from assessment.scales import References
 from assessment.training import TrainingSettings, train
-from worker.attempt import Attempt, Store
 from worker.jobs.reset import prepare_training
+from worker.runner import Attempt, Store
 
 MAX_TRIALS, MAX_EACH = 7_000, 200
 """A larger domain trains on a sample of its people, each with at most so many trials in a context."""

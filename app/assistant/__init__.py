@@ -1,1 +1,0 @@
-"""The Model Context Protocol server, through which an AI coach asks the service."""

@@ -1,1 +1,0 @@
-"""Drills: results that were measured outside trials."""

@@ -1,1 +1,0 @@
-"""Embeddings in bulk, for coaching models."""

@@ -1,0 +1,211 @@
+"""Stores, finds and describes model versions, and keeps them loaded for requests and jobs.
+
+Row ids are never reused and every change raises a revision, so a caller of `Library` who names the revision
+that it has just read from the database never gets an older model.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from sqlalchemy import Connection, select
+
+from app.domains.service import Domain, check_every_trial
+from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
+from app.events.service import record_event
+from app.http.access import Caller
+from app.jobs.service import ensure_fit_job
+from app.models.schemas import ModelAnswer, References
+from app.storage.database import Database, Record
+from app.storage.tables import (
+    Clock,
+    Role,
+    all_bases,
+    bases,
+    contexts,
+    domains,
+    extensions,
+    layouts,
+    model_trials,
+    models,
+    participants,
+    trials,
+)
+from assessment.evaluation.plots import plots
+from assessment.evaluation.results import Evaluation
+from assessment.evaluation.table import markdown
+from assessment.model import Model
+from assessment.records import Context
+from sports.layout import Layout
+
+MODELS = select(*(column for column in models.c if column.name != "weights"))
+
+
+def no_model(version: int | None) -> ProblemError:
+    if version is None:
+        return ConflictError(
+            "The domain has no model yet: upload trials, then train one with `subskill train` or POST models."
+        )
+    return NotFoundError(f"The domain has no model {version}: GET models lists those that it has.")
+
+
+def find_model(connection: Connection, domain: Domain, version: int | None) -> Record:
+    """Return the row of the given version, or of the current one, without its weights."""
+    wanted = models.c.version == (version or domain.current_version)
+    row = connection.execute(MODELS.where(models.c.domain_id == domain.id, wanted)).first()
+    if row is None:
+        raise no_model(version)
+    return row
+
+
+def add_model(
+    connection: Connection, domain: Domain, weights: bytes, layout_ids: Iterable[int], **described: object
+) -> tuple[int, int]:
+    """Store a model as the next version, current if none is, and return its id and that version."""
+    version = domain.last_version + 1
+    connection.execute(domains.update().where(domains.c.id == domain.id).values(last_version=version))
+    insert = models.insert().values(domain_id=domain.id, version=version, weights=weights, **described)
+    model_id = connection.execute(insert.returning(models.c.id)).scalar_one()
+    connection.execute(bases.insert(), [{"model_id": model_id, "layout_id": key} for key in layout_ids])
+    if domain.current_version is None:
+        make_current(connection, domain, version)
+    check_every_trial(connection, domain, model_id)
+    return model_id, version
+
+
+def make_current(connection: Connection, domain: Domain, version: int) -> None:
+    if version != domain.current_version:
+        connection.execute(domains.update().where(domains.c.id == domain.id).values(current_version=version))
+        connection.execute(participants.update().filter_by(domain_id=domain.id).values(changed_at=Clock()))
+        ensure_fit_job(connection, domain.id)
+        record_event(connection, "model.activated", domain.id, model=version)
+
+
+def trials_in_role(connection: Connection, model_id: int, role: Role) -> frozenset[int]:
+    return frozenset(
+        connection.scalars(select(model_trials.c.trial_id).filter_by(model_id=model_id, role=role))
+    )
+
+
+def record_roles(
+    connection: Connection,
+    domain_id: int,
+    model_id: int,
+    roles: Mapping[Role, Iterable[int]],
+    owners: Mapping[int, int],
+) -> None:
+    """Record what a new model used each trial for. `owners` maps each trial that was read to its participant.
+
+    If one of those people was erased meanwhile, the model is refused, because their erasure could not report
+    that it holds their movement.
+    """
+    members = select(participants.c.id).where(participants.c.domain_id == domain_id)
+    if not set(owners.values()) <= set(connection.scalars(members)):
+        raise OutdatedError("A participant was erased while their trials were in use: start the job again.")
+    present = select(trials.c.id, trials.c.participant_id).where(trials.c.participant_id.in_(members))
+    owner = {**owners, **dict(connection.execute(present).all())}  # some may have moved
+    rows = [
+        {"model_id": model_id, "role": role, "trial_id": trial, "participant_id": owner[trial]}
+        for role, used in roles.items()
+        for trial in (set(used) & owners.keys()) - trials_in_role(connection, model_id, role)
+    ]
+    if rows:
+        connection.execute(model_trials.insert(), rows)
+
+
+def describe_model(connection: Connection, domain: Domain, model: Record, caller: Caller) -> ModelAnswer:
+    def people(role: Role) -> list[str]:
+        names = select(participants.c.name).join(model_trials).distinct()
+        names = names.where(caller.sees_participant(participants.c.name))
+        return sorted(
+            connection.scalars(names.where(model_trials.c.model_id == model.id, model_trials.c.role == role))
+        )
+
+    with_bases = select(all_bases.c.layout_id).filter_by(model_id=model.id)
+    known = select(contexts.c.name).join(layouts).where(layouts.c.id.in_(with_bases))
+    return ModelAnswer(
+        model=model.version,
+        current=model.version == domain.current_version,
+        created_at=model.created_at,
+        trained_at=model.trained_at,
+        imported=model.imported,
+        contexts=sorted(connection.scalars(known)),
+        references=References(
+            experts=people(Role.EXPERT), novices=people(Role.NOVICE), gap=model.reference_gap
+        ),
+        report=model.report,
+        **model.settings,
+    )
+
+
+_MAX_MODELS, _MAX_CONTEXTS = 8, 256
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    frozen: Model  # without its extensions
+    extended: Model
+    revision: int
+    extension_ids: frozenset[int]
+    last_absorbed_trial: int | None
+
+
+@dataclass
+class _Slot:
+    loaded: _Loaded | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Library:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._slot = lru_cache(_MAX_MODELS)(lambda model_id: _Slot())
+        self.context = lru_cache(_MAX_CONTEXTS)(self._load_context)
+
+    def model(self, model_id: int, revision: int) -> Model:
+        """Return the model with its extensions, as they were at this revision or a later one."""
+        slot = self._slot(model_id)
+        with slot.lock:
+            if slot.loaded is None or slot.loaded.revision < revision:
+                with self._database.reading() as connection:
+                    slot.loaded = _load_model(connection, model_id, slot.loaded)
+            return slot.loaded.extended
+
+    def _load_context(self, layout_id: int, revision: int) -> Context:
+        query = select(contexts.c.name, layouts.c.layout).join(layouts).where(layouts.c.id == layout_id)
+        with self._database.reading() as connection:
+            row = connection.execute(query).first()
+        if row is None:
+            raise OutdatedError("The context has just been reset or deleted: ask again.")
+        return Context(layout_id, row.name, Layout.model_validate(row.layout))
+
+
+def _load_model(connection: Connection, model_id: int, previous: _Loaded | None) -> _Loaded:
+    """Load a model, reading only what has been written since `previous` unless something was removed."""
+    state = select(*models.c["revision", "last_absorbed_trial"]).filter_by(id=model_id)
+    stored = connection.execute(state).first()
+    if stored is None:
+        raise OutdatedError("The model has just been deleted: ask again.")
+    if previous is None or previous.last_absorbed_trial != stored.last_absorbed_trial:
+        weights = connection.scalars(select(models.c.weights).filter_by(id=model_id)).one()
+        legacy = select(bases.c.weights).where(bases.c.model_id == model_id, bases.c.weights.is_not(None))
+        frozen = Model.from_bytes(weights, connection.scalars(legacy.order_by(bases.c.layout_id)).all())
+        previous = _Loaded(frozen, frozen, -1, frozenset(), stored.last_absorbed_trial)
+
+    learned = extensions.c.model_id == model_id, extensions.c.weights.is_not(None)
+    ids = frozenset(connection.scalars(select(extensions.c.id).where(*learned)))
+    model, newer_than = previous.extended, previous.revision
+    if not previous.extension_ids <= ids:
+        model, newer_than = previous.frozen, -1
+    newer = select(extensions.c.weights).where(*learned, extensions.c.revision > newer_than)
+    if added := connection.scalars(newer.order_by(extensions.c.id)).all():
+        model = model.extended(*added)
+    return _Loaded(previous.frozen, model, stored.revision, ids, stored.last_absorbed_trial)
+
+
+MEDIA_TYPES = {"md": "text/markdown", "png": "image/png"}
+
+
+def files_of(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
+    return {"table.md": lambda: markdown(evaluation).encode(), **plots(evaluation)}

@@ -1,0 +1,267 @@
+"""Lists participants, stores their drill results, and erases or exports everything held about one.
+
+Foreign keys remove most of an erased participant's rows. `erase` handles what they cannot reach: shared
+files, running jobs, layouts, and what models have learned since training.
+"""
+
+import gzip
+import hashlib
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, exists, select
+
+from app.contexts.store import clear_emptied
+from app.domains.service import Domain, check_every_trial
+from app.events.service import record_erasure
+from app.http.responses import render
+from app.jobs.service import PEOPLE_PARAMS, ensure_fit_job, restart_jobs
+from app.keys.service import withdraw_participant
+from app.lessons.service import export_lessons
+from app.models.freshness import dependents_of, mark_outdated, outdate_fits, stored_keys, users_of
+from app.models.service import MODELS, Library
+from app.participants.schemas import DrillResults, Erasure
+from app.storage.arrays import unpack_channels
+from app.storage.database import Database, Record
+from app.storage.tables import (
+    Kind,
+    Role,
+    bases,
+    contexts,
+    copies,
+    drills,
+    extension_inputs,
+    extensions,
+    fits,
+    jobs,
+    layouts,
+    model_trials,
+    models,
+    participants,
+    trials,
+    uploads,
+)
+from app.trials.schemas import Trial, Upload
+from app.trials.store import LISTED_UPLOADS, TRIALS, hand_over, keep_file, read_file
+from sports.spec import DURATION
+
+_RETRAIN = "These models were trained on this person: {}. Train a new one, make it current and delete them."
+_REBUILT = (
+    "These models had learned from this person since training: {}. That has been removed, and a job is "
+    "learning it again without them."
+)
+_RESET = "The listed contexts align trials to a trace of this person's: reset them to make a new one."
+
+
+def erase(connection: Connection, library: Library, domain: Domain, person: int, name: str) -> Erasure:
+    """Erase a participant, and return what had learned from them. The caller holds the domain's lock."""
+    rebuilt, in_bases = _withdraw_extensions(connection, library, domain, person)
+    used = select(models.c.version, model_trials.c.role).join(model_trials).distinct()
+    roles = connection.execute(used.where(model_trials.c.participant_id == person)).all()
+    trained = {version for version, _ in roles}
+    theirs = select(uploads.c.id).where(uploads.c.participant_id == person)
+    taken = select(trials.c.upload_id).filter_by(participant_id=person)
+    copied = select(copies.c.upload_id).join(trials).where(trials.c.participant_id == person)
+    files = list(connection.scalars(theirs.union(taken, copied)))
+    visited = set(connection.scalars(select(trials.c.context_id).where(trials.c.upload_id.in_(files))))
+    _keep_trials_of_others(connection, domain, person, files)
+    connection.execute(uploads.delete().where(uploads.c.id.in_(files)))
+    # Long work that has read the person must store nothing of them, not even an error that names them.
+    restart_jobs(
+        connection, domain.id, select(participants.c.created_at).filter_by(id=person).scalar_subquery()
+    )
+    connection.execute(participants.delete().where(participants.c.id == person))
+    withdraw_participant(connection, domain.name, name)
+    _redact_jobs(connection, domain, person, name)
+    # Nothing says whose these are.
+    in_domain = layouts.c.context_id.in_(select(contexts.c.id).filter_by(domain_id=domain.id))
+    connection.execute(layouts.update().where(in_domain).values(refused_rank=None, refused_sketch=None))
+    record_erasure(connection, domain.id, name)
+    clear_emptied(connection, domain, visited)
+    shaped = _disown_layouts(connection, domain, person)
+    return Erasure(
+        participant=name,
+        models=sorted(in_bases | {version for version, role in roles if role == Role.BASIS}),
+        trained_on=sorted(trained | rebuilt),
+        contexts=sorted(shaped),
+        notes=[
+            note.format(", ".join(map(str, sorted(affected))))
+            for note, affected in ((_RETRAIN, trained), (_REBUILT, rebuilt), (_RESET, shaped))
+            if affected
+        ],
+    )
+
+
+def _withdraw_extensions(
+    connection: Connection, library: Library, domain: Domain, person: int
+) -> tuple[set[int], set[int]]:
+    """Remove all that models learned from a person after training, and have a job learn it again.
+
+    Return the versions that had learned from them, and those among them that had built bases from them.
+    """
+    rebuilt, in_bases = set(), set()
+    theirs = extensions.c.id.in_(select(extension_inputs.c.extension_id).filter_by(participant_id=person))
+    for model in connection.execute(MODELS.filter_by(domain_id=domain.id)).all():
+        learned = stored_keys(connection, model.id, theirs, extensions.c.weights.is_not(None))
+        outdated = stored_keys(connection, model.id, theirs) | dependents_of(connection, model.id, learned)
+        mark_outdated(connection, model.id, outdated)
+        outdate_fits(connection, domain, model, users_of(connection, learned))
+        had_legacy_bases = _withdraw_legacy_bases(connection, library, domain, model, person)
+        if had_legacy_bases or any(key.kind == Kind.BASES for key in learned):
+            in_bases.add(model.version)
+        if had_legacy_bases or learned:
+            rebuilt.add(model.version)
+        if outdated:
+            ensure_fit_job(connection, domain.id)
+    connection.execute(extensions.update().where(theirs).values(weights=None))
+    # A job that has already read the person's trials must not store what it learns from them.
+    connection.execute(models.update().filter_by(domain_id=domain.id).values(revision=models.c.revision + 1))
+    return rebuilt, in_bases
+
+
+def _withdraw_legacy_bases(
+    connection: Connection, library: Library, domain: Domain, model: Record, person: int
+) -> bool:
+    """Remove what releases up to 0.2.0 learned after training, if the person may have had a part in it.
+
+    Those releases did not record whose trials each row had read, so all of the model's rows are replaced.
+    """
+    legacy = bases.c.model_id == model.id, bases.c.weights.is_not(None)
+    was_there = exists().where(
+        trials.c.participant_id == person, trials.c.id <= (model.last_absorbed_trial or 0)
+    ) | exists().where(model_trials.c.model_id == model.id, model_trials.c.participant_id == person)
+    if not (layout_ids := connection.scalars(select(bases.c.layout_id).where(*legacy, was_there)).all()):
+        return False
+    loaded = library.model(model.id, model.revision)
+    added = [layout_id for layout_id in layout_ids if not loaded.trained_on(layout_id)]
+    connection.execute(bases.delete().where(*legacy, bases.c.layout_id.in_(added)))
+    connection.execute(bases.update().where(*legacy).values(weights=None))
+    roles = model_trials.alias()
+    trained = select(roles.c.trial_id).filter_by(model_id=model.id, role=Role.TRAINED)
+    later = model_trials.delete().filter_by(model_id=model.id, role=Role.BASIS)
+    connection.execute(later.where(model_trials.c.trial_id.not_in(trained)))
+    connection.execute(models.update().filter_by(id=model.id).values(last_absorbed_trial=None))
+    connection.execute(extensions.delete().filter_by(model_id=model.id))
+    check_every_trial(connection, domain, model.id)
+    everyone = connection.scalars(select(participants.c.id).filter_by(domain_id=domain.id)).all()
+    outdate_fits(connection, domain, model, everyone)
+    return True
+
+
+def _keep_trials_of_others(connection: Connection, domain: Domain, person: int, files: list[int]) -> None:
+    """Give each of someone else's trials in the person's files its own upload, so that the files can go."""
+    others = trials.c.upload_id.in_(files) & (trials.c.participant_id != person)
+    connection.execute(copies.delete().where(copies.c.upload_id.in_(files)))
+    hand_over(connection, others)
+    units = {name: channel.unit for name, channel in domain.spec.channels.items()}
+    for trial in connection.execute(select(trials).where(others, trials.c.restorable)).all():
+        samples = unpack_channels(trial.samples)
+        # With its results, which its own samples no longer give exactly without those before and after.
+        metrics = {n: v for n, v in trial.metrics.items() if n in domain.spec.metrics or n == DURATION}
+        stated = {"units": {name: units[name] for name in samples if name in units}, "metrics": metrics}
+        body = render({"channels": samples, **stated, "conditions": trial.conditions})
+        digest = hashlib.sha256(body).hexdigest()
+        upload = uploads.insert().values(
+            domain_id=domain.id,
+            participant_id=trial.participant_id,
+            context_id=trial.context_id,
+            identity=digest,
+            digest=digest,
+            options={},
+            format="JSON",
+            size=len(body),
+            recorded_at=trial.recorded_at,
+        )
+        upload_id = connection.execute(upload.returning(uploads.c.id)).scalar_one()
+        keep_file(connection, upload_id, gzip.compress(body, compresslevel=1))
+        connection.execute(
+            trials.update().where(trials.c.id == trial.id).values(upload_id=upload_id, start=0)
+        )
+
+
+def _redact_jobs(connection: Connection, domain: Domain, person: int, name: str) -> None:
+    mention = re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-])")
+    rows = select(*jobs.c["id", "params", "error"]).where(
+        jobs.c.domain_id == domain.id, jobs.c.requested | jobs.c.error.is_not(None)
+    )
+    for job_id, params, error in connection.execute(rows).all():
+        kept = {
+            key: _without(person, value) if key in PEOPLE_PARAMS else value for key, value in params.items()
+        }
+        redacted = error and mention.sub("(erased)", error)
+        if (kept, redacted) != (params, error):
+            connection.execute(jobs.update().filter_by(id=job_id).values(params=kept, error=redacted))
+
+
+def _without(person: int, entries: list[Any]) -> list[Any]:
+    return [entry for entry in entries if (entry[0] if isinstance(entry, list) else entry) != person]
+
+
+def _disown_layouts(connection: Connection, domain: Domain, person: int) -> list[str]:
+    """Remove the person from the sources of layouts, and return the contexts that they had shaped."""
+    kept = select(contexts.c.name, *layouts.c["id", "sources"]).join(layouts)
+    rows = connection.execute(kept.where(contexts.c.domain_id == domain.id))
+    shaped = [row for row in rows if person in row.sources]
+    for row in shaped:
+        values = {"sources": _without(person, row.sources), "disowned": True}
+        connection.execute(layouts.update().filter_by(id=row.id), values)
+    return [row.name for row in shaped]
+
+
+_CHUNK_BYTES = 2**20
+
+
+def export(database: Database, domain: str, person: int, name: str) -> Iterator[bytes]:
+    """Return a person's zip file in chunks. It is built first, so that a slow reader holds no transaction."""
+    spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the generator
+    with zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for path, content in _entries(database, domain, person, name):
+            archive.writestr(path, content, zipfile.ZIP_STORED if path.endswith(".gz") else None)
+
+    def chunks() -> Iterator[bytes]:
+        with spool:
+            spool.seek(0)
+            while chunk := spool.read(_CHUNK_BYTES):
+                yield chunk
+
+    return chunks()
+
+
+def _entries(database: Database, domain: str, person: int, name: str) -> Iterator[tuple[str, bytes]]:
+    others = trials.c.participant_id != person
+    shared = exists().where(trials.c.upload_id == uploads.c.id, others) | exists().where(
+        copies.c.upload_id == uploads.c.id, copies.c.trial_id == trials.c.id, others
+    )
+    fitted = select(models.c.version, fits.c.skill).join(fits).where(fits.c.skill.is_not(None))
+    with database.reading() as connection:
+        own_trials = connection.execute(
+            TRIALS.where(trials.c.participant_id == person).order_by(trials.c.id)
+        ).all()
+        # A file that also holds someone else's trials is not this person's to take.
+        own = LISTED_UPLOADS.where(uploads.c.participant_id == person, ~shared)
+        files = connection.execute(own.order_by(uploads.c.id)).all()
+        results = connection.execute(
+            select(drills).filter_by(participant_id=person).order_by(drills.c.id)
+        ).all()
+        skills = connection.execute(fitted.where(fits.c.participant_id == person).order_by(models.c.id)).all()
+        summary = {
+            "domain": domain,
+            "participant": name,
+            "uploads": [Upload(**row._asdict()) for row in files],
+            "trials": [Trial(**row._asdict()) for row in own_trials],
+            "metrics": [DrillResults(values=row.results, **row._asdict()) for row in results],
+            "skill": [{"model": version, **orjson.loads(skill)} for version, skill in skills],
+            "lessons": export_lessons(connection, person),
+        }
+        yield "participant.json", render(summary)
+        for row in own_trials:
+            samples = connection.execute(select(trials.c.samples).filter_by(id=row.id)).scalar_one()
+            yield f"trials/{row.id}.json", render({"channels": unpack_channels(samples)})
+        for row in files:
+            yield f"uploads/{row.id}.gz", read_file(connection, row.id)
+            if sidecar := row.options.get("sidecar"):
+                yield f"uploads/{row.id}.sidecar", sidecar.encode()

@@ -1,1 +1,0 @@
-"""What a model expects of a participant in one context: predictions, what-ifs and recommendations."""

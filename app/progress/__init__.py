@@ -1,1 +1,0 @@
-"""Progress: skill over time, and one trial against others."""

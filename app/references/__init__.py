@@ -1,1 +1,0 @@
-"""The trials that debriefs and comparisons are measured against. This resource has no endpoints."""

@@ -1,0 +1,278 @@
+"""Reads the trials that a participant can be compared with, for the debrief and the trial comparison.
+
+Trials are first listed without their channels. `assessment.reference` chooses among them, and a `Loader`
+then reads the channels of the chosen ones alone.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, true
+
+from app.domains.service import Domain, find_domain
+from app.errors import OutdatedError
+from app.http.access import may_see_mean_of
+from app.models.service import Library
+from app.services import Services
+from app.storage.arrays import unpack_channels
+from app.storage.database import Database, Record
+from app.storage.tables import (
+    Role,
+    contexts,
+    expert_pools,
+    layouts,
+    model_trials,
+    models,
+    pooled_trials,
+    trials,
+)
+from assessment.pooling import Pool, choose_pool, pooled_expert
+from assessment.prediction import expert_trial
+from assessment.records import NotReadyError, TrialRecord
+from assessment.reference import (
+    DRAWN,
+    Others,
+    People,
+    SyntheticExpert,
+    Trials,
+    alike,
+    everyones,
+    is_timed,
+    named_conditions,
+)
+from sports.spec import DURATION, TIME, Conditions
+from sports.trial import Channels
+
+COHORT_TRIALS = 1000
+"""A context's best people are sought among this many of the trials that were last uploaded to it."""
+
+CONTEXTS = select(
+    contexts.c.name, contexts.c.id, layouts.c.id.label("layout_id"), layouts.c.revision
+).join_from(contexts, layouts, layouts.c.context_id == contexts.c.id)
+_LISTED = (
+    select(*trials.c["id", "participant_id", "recorded_at", "metrics", "conditions"])
+    .where(trials.c.counts, trials.c.context_id == bindparam("context"))
+    .order_by(trials.c.id.desc())
+)
+_ALIGNED = select(trials.c.id, trials.c.aligned).where(trials.c.id.in_(bindparam("ids", expanding=True)))
+_EXPERT_TRIALS = select(model_trials.c.trial_id).filter_by(role=Role.EXPERT)
+_SAW_LATER_TRIALS = exists().where(
+    model_trials.c.model_id == models.c.id,
+    model_trials.c.role == Role.TRAINED,
+    model_trials.c.trial_id == trials.c.id,
+    trials.c.recorded_at > bindparam("until"),
+)
+_MODELS = (
+    select(
+        models.c.id,
+        models.c.revision,
+        models.c.version,
+        _EXPERT_TRIALS.filter_by(model_id=models.c.id).exists().label("has_experts"),
+    )
+    .where(models.c.domain_id == bindparam("domain"), models.c.version <= bindparam("version"))
+    .order_by(models.c.version.desc())
+    .limit(1)
+)
+_MODELS_AS_OF = _MODELS.where(~_SAW_LATER_TRIALS)
+_POOLED = (
+    select(
+        expert_pools.c.id.label("pool"),
+        expert_pools.c.conditions.label("pool_conditions"),
+        *expert_pools.c["size", "newest_trial"],
+        *pooled_trials.c["participant_id", "metrics"],
+        *trials.c["id", "recorded_at", "conditions"],
+    )
+    .select_from(expert_pools.join(pooled_trials).join(trials))
+    .where(
+        expert_pools.c.context_id == bindparam("context"),
+        trials.c.counts,
+        trials.c.context_id == expert_pools.c.context_id,
+        trials.c.participant_id == pooled_trials.c.participant_id,
+    )
+    .order_by(expert_pools.c.id, trials.c.id)
+)
+_SPENT = select(pooled_trials.c.trial_id).join(trials).where(trials.c.context_id == bindparam("context"))
+
+
+def recorded_by(until: datetime | None) -> ColumnElement[bool]:
+    """Return the filter for the trials that were recorded no later than `until`."""
+    return trials.c.recorded_at <= until if until else true()
+
+
+def list_trials(
+    connection: Connection, context: int, *which: ColumnElement[bool], limit: int | None = None
+) -> People:
+    """Return the context's trials that count, without their channels, by participant and oldest first."""
+    people = defaultdict(list)
+    rows = connection.execute(_LISTED.where(*which).limit(limit), {"context": context})
+    for key, person, moment, metrics, conditions in rows.all():
+        people[person].append(TrialRecord(key, 0, moment, {}, metrics, conditions))
+    return {person: sorted(own, key=lambda t: (t.recorded_at, t.id)) for person, own in people.items()}
+
+
+def list_own(connection: Connection, context: int, person: int, *which: ColumnElement[bool]) -> Trials:
+    """Return one participant's part of `list_trials`."""
+    return list_trials(connection, context, trials.c.participant_id == person, *which).get(person, [])
+
+
+class Loader:
+    """Reads the channels of listed trials, each at most once. One serves one request."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._channels: dict[int, Channels] = {}
+
+    def fetch(self, wanted: Iterable[TrialRecord]) -> None:
+        """Read the channels of these trials in one query."""
+        if ids := {trial.id for trial in wanted if not trial.aligned} - self._channels.keys():
+            with self._database.reading() as connection:
+                rows = connection.execute(_ALIGNED, {"ids": list(ids)}).all()
+            if len(rows) < len(ids):
+                raise OutdatedError("A trial has just been deleted: ask again.")
+            self._channels |= {key: unpack_channels(aligned) for key, aligned in rows}
+
+    def __call__(self, listed: Trials) -> Trials:
+        """Return the trials with their channels."""
+        self.fetch(listed)
+        return [
+            trial if trial.aligned else replace(trial, aligned=self._channels[trial.id]) for trial in listed
+        ]
+
+
+@dataclass(frozen=True)
+class Peers:
+    """Everyone in a domain except one participant, as one caller may see them."""
+
+    services: Services
+    domain: Domain
+    person: int
+    version: int | None  # of the model whose experts are wanted
+    own: frozenset[int] | None  # the participants whom the caller's key is limited to
+
+    def at(self, connection: Connection, context: Record, like: Trials, until: datetime | None) -> Others:
+        """Return whom the trials `like` can be compared with, using nothing recorded after `until`.
+
+        `context` is a row of CONTEXTS.
+        """
+        spec, model = self.domain.spec, self.naming_model(connection, until)
+        listed = partial(
+            list_trials,
+            connection,
+            context.id,
+            trials.c.participant_id != self.person,
+            recorded_by(until),
+            limit=COHORT_TRIALS,
+        )
+        # A model that was trained on another server came without its experts' trials.
+        drawn = partial(self._drawn, model, context, until) if model and not model.has_experts else None
+        if self.own is not None:
+            rated = {} if is_timed(spec) else listed()
+            measured = [
+                p for p, own in rated.items() if any(spec.performance.metric in t.metrics for t in own)
+            ]
+            pooled = partial(self._pooled, self.own, context.id, until)
+            return Others(
+                cohort=rated if may_see_mean_of(self.own, measured) else {},
+                synthetic=lambda trial: pooled(trial) or (drawn(trial) if drawn else None),
+                private=True,
+            )
+        named = listed(trials.c.id.in_(_EXPERT_TRIALS.filter_by(model_id=model.id))) if model else {}
+        theirs = everyones(named)
+        kinds = {str(named_conditions(spec, trial.conditions)): trial for trial in like}.values()
+        enough = is_timed(spec) and all(alike(spec, theirs, trial) for trial in kinds)
+        return Others({} if enough else listed(), named, drawn)
+
+    def naming_model(self, connection: Connection, until: datetime | None) -> Record | None:
+        """Return the model that says who the experts are.
+
+        A model that was trained on trials after `until` chose them with hindsight, so an earlier one is used.
+        """
+        if self.version is None:
+            return None
+        wanted = {"domain": self.domain.id, "version": self.version, "until": until}
+        return connection.execute(_MODELS_AS_OF if until else _MODELS, wanted).first()
+
+    def _drawn(
+        self, stored: Record, context: Record, until: datetime | None, like: TrialRecord
+    ) -> SyntheticExpert | None:
+        """Return the expert's trial as a model draws it, if it can."""
+        library, spec = self.services.part(Library), self.domain.spec
+        model = library.model(stored.id, stored.revision).as_of(until)
+        if self.own is not None and not model.trained_on(context.layout_id):
+            return None  # bases that were added on this server hold local people's trials
+        conditions = {name: value for name, value in like.conditions.items() if name in model.spec.conditions}
+        try:
+            channels = expert_trial(model, library.context(context.layout_id, context.revision), conditions)
+        except NotReadyError:
+            return None
+        metrics = {DURATION: float(channels[TIME][-1])} if TIME in channels else {}
+        if spec.peak_of in channels:
+            metrics[spec.performance.metric] = float(channels[spec.peak_of].max())
+        note = "The expert is drawn by a model that was trained elsewhere, and is smoother than a real trial."
+        return SyntheticExpert(
+            TrialRecord(DRAWN, 0, like.recorded_at, channels, metrics, like.conditions), 1, note
+        )
+
+    def _pooled(
+        self, own: frozenset[int], context: int, until: datetime | None, like: TrialRecord
+    ) -> SyntheticExpert | None:
+        """Return the mean of the best pool that the caller may see, first recording it if it is new."""
+        database, spec = self.services.database, self.domain.spec
+        conditions = named_conditions(spec, like.conditions)
+
+        def best_pool(connection: Connection) -> Pool | None:
+            pools = _intact_pools(connection, self.domain, context, conditions, until)
+            cohort = list_trials(connection, context, recorded_by(until), limit=COHORT_TRIALS)
+            spent = set(connection.scalars(_SPENT, {"context": context}))
+            return choose_pool(spec, cohort, pools, spent, like, own)
+
+        with database.reading() as connection:
+            pool = best_pool(connection)
+        if pool and not pool.recorded:
+            with database.writing() as connection:
+                find_domain(connection, self.domain.id, lock=True)  # another request may be choosing too
+                if (pool := best_pool(connection)) and not pool.recorded:
+                    _record_pool(connection, context, conditions, pool)
+        if pool is None:
+            return None
+        others = pool.without(own)
+        load = Loader(database)
+        load.fetch(everyones(others))
+        return pooled_expert(spec, {person: load(theirs) for person, theirs in others.items()}, like)
+
+
+def _intact_pools(
+    connection: Connection, domain: Domain, context: int, conditions: Conditions, until: datetime | None
+) -> list[Pool]:
+    """Return the pools for these conditions that have lost no trial. What is left of one is never shown."""
+    by_pool = defaultdict(list)
+    for row in connection.execute(_POOLED.where(recorded_by(until)), {"context": context}):
+        both = (named_conditions(domain.spec, each) for each in (row.conditions, row.pool_conditions))
+        if all(each == conditions for each in both):
+            by_pool[row.pool].append(row)
+    pools = []
+    for rows in (rows for rows in by_pool.values() if len(rows) == rows[0].size):
+        people = defaultdict(list)
+        for row in rows:
+            people[row.participant_id].append(TrialRecord(row.id, 0, row.recorded_at, {}, row.metrics))
+        pools.append(Pool(people, rows[0].newest_trial, recorded=True))
+    return pools
+
+
+def _record_pool(connection: Connection, context: int, conditions: Conditions, pool: Pool) -> None:
+    described = {
+        "conditions": conditions,
+        "size": len(everyones(pool.people)),
+        "newest_trial": pool.newest_trial,
+    }
+    insert = expert_pools.insert().values(context_id=context, **described)
+    pool_id = connection.execute(insert.returning(expert_pools.c.id)).scalar_one()
+    members = [
+        {"trial_id": trial.id, "expert_pool_id": pool_id, "participant_id": person, "metrics": trial.metrics}
+        for person, theirs in pool.people.items()
+        for trial in theirs
+    ]
+    connection.execute(pooled_trials.insert(), members)

@@ -1,0 +1,499 @@
+"""Defines every database table, with column types that behave alike on PostgreSQL and SQLite.
+
+The tables follow the data flow: what users upload, what models learn from it, what participants were told,
+and then what runs the service. Large values come last in a row, so that SQLite can read the rest without
+them.
+"""
+
+from datetime import UTC, datetime
+from enum import IntEnum, StrEnum
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    select,
+)
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts only in INTEGER columns
+Json = JSON(none_as_null=True)  # not JSONB, which would reorder a spec's subskills
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Moment(TypeDecorator[datetime]):
+    """Always UTC, since SQLite drops an offset without converting it."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Prose(TypeDecorator[str]):
+    """Text that may quote a file, and so may hold NUL, which PostgreSQL refuses."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.replace("\0", "")
+
+
+class Clock(FunctionElement[float]):
+    """Seconds since 1970 on the database's clock, the one clock that all workers share."""
+
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(Clock, "postgresql")
+def _postgres_clock(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
+
+
+@compiles(Clock, "sqlite")
+def _sqlite_clock(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+class Lists(FunctionElement[bool]):
+    """Whether a JSON array, the first argument, holds a string, the second."""
+
+    type = Boolean()
+    inherit_cache = True
+
+
+@compiles(Lists, "postgresql")
+def _postgres_lists(element: Lists, compiler: SQLCompiler, **options: Any) -> str:
+    array, item = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({item} IN (SELECT json_array_elements_text({array})))"
+
+
+@compiles(Lists, "sqlite")
+def _sqlite_lists(element: Lists, compiler: SQLCompiler, **options: Any) -> str:
+    array, item = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({item} IN (SELECT value FROM json_each({array})))"
+
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+
+def table(name: str, *columns: Any) -> Table:
+    """A table whose ids are never reused, so that caches and old jobs cannot mistake one row for another."""
+    return Table(
+        name,
+        metadata,
+        Column("id", Id, primary_key=True),
+        Column("created_at", Moment, nullable=False, default=now),
+        *columns,
+        sqlite_autoincrement=True,
+    )
+
+
+def required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)
+
+
+def owner(name: str, *, nullable: bool = False, **options: Any) -> Column[int]:
+    """The row goes when its owner does."""
+    return Column(
+        f"{name}_id", Id, ForeignKey(f"{name}s.id", ondelete="CASCADE"), nullable=nullable, **options
+    )
+
+
+def _changed_at() -> Column[float]:
+    """Seconds since 1970 on the database's clock, which every insert and update of the row sets."""
+    return required("changed_at", Double, default=Clock(), onupdate=Clock())
+
+
+domains = table(
+    "domains",
+    required("name", Text, unique=True),
+    required("spec", Json),
+    required("last_version", Integer, default=0),
+    Column("current_version", Integer),
+)
+
+participants = table(
+    "participants",
+    owner("domain"),
+    required("name", Text),
+    required("revision", Integer, default=0),  # rises with every change that bears on their skill
+    _changed_at(),
+    UniqueConstraint("domain_id", "name"),
+)
+
+contexts = table(
+    "contexts",
+    owner("domain"),
+    required("name", Text),
+    required("settings", Json, default={}),
+    Column("vehicle", Prose, key="equipment"),
+    required("course", Text),  # contexts with the same one have the same settings and equal layouts
+    required("course_stated", Boolean, default=False),  # by a caller, as against found
+    required("equipment_stated", Boolean, default=False),
+    UniqueConstraint("domain_id", "name"),
+)
+
+# A layout's id is the assessment's Context.key: a context that is cut again gets a new row.
+layouts = table(
+    "layouts",
+    owner("context", unique=True),
+    required("sources", Json),  # the ids of the participants whose uploads shaped it
+    required("revision", Integer, default=0),
+    required("layout", Json),
+    required("stamp", Text),  # random, and new with each change of the layout, which is cached under it
+    Column("mapped_length", Double),  # its axis's, if it has an outline by which files can find it
+    Column("origin", Id),  # the id of the row that it was copied from, for another context on the course
+    required("surveyed", Json, default=[]),  # the ranks of the uploads that it was made from
+    required("disowned", Boolean, default=False),  # someone who shaped it has been erased
+    Column("refused_rank", Text),  # of the last file that it refused while its course had few files
+    Column("refused_sketch", LargeBinary),
+)
+
+# The segments that a user saved for a course, on a rounded copy of the layout that they were saved against.
+anchors = Table(
+    "anchors",
+    metadata,
+    owner("domain", primary_key=True),
+    Column("course", Text, primary_key=True),
+    required("layout", Json),
+)
+
+uploads = table(
+    "uploads",
+    owner("domain"),
+    owner("participant", index=True),
+    owner("context"),
+    required("identity", Text),  # of the measurements; a JSON trial's units and conditions are not part of it
+    required("digest", Text),  # of the bytes
+    required("options", Json),
+    required("format", Text),
+    required("size", Id),
+    required("recorded_at", Moment),
+    required("removed", Json, default=[]),  # [start, end] in seconds, of trials that must not come back
+    Column("label", Prose),
+    required("conditions", Json, default={}),  # a caller's, attached to each trial that is taken from it
+    Column("rank", Text),  # its place among the evidence for a layout, if it is any
+    Column("sketch", LargeBinary),  # kept if reading the file happened to make it
+    Column("channels", Json),  # those that the file itself records
+    UniqueConstraint("domain_id", "identity"),
+    Index(None, "context_id", "rank"),
+)
+
+files = table("files", owner("upload", nullable=True, unique=True))  # null while it is written ahead
+
+parts = Table(
+    "parts",
+    metadata,
+    owner("file", primary_key=True),
+    Column("start", Id, primary_key=True),  # in bytes
+    required("content", LargeBinary),  # together, the upload as gzip
+)
+
+trials = table(
+    "trials",
+    owner("upload", index=True),
+    owner("participant"),
+    owner("context"),
+    required("recorded_at", Moment),
+    required("start", Double),  # seconds into the upload
+    required("duration", Double),
+    required("signature", Double),
+    required("counts", Boolean),
+    required("restorable", Boolean),
+    Column("skipped", Prose),  # the reader's verdict
+    Column("excluded", Boolean),  # a caller's, which overrules it
+    required("channels", Json),
+    required("metrics", Json),
+    required("tags", Json),
+    _changed_at(),
+    required("conditions", Json, default={}),
+    required("attached", Json, default={}),  # a caller's part of the metrics, conditions and date
+    Column("fingerprint", LargeBinary),  # empty unless the trial is whole
+    required("aligned", LargeBinary),
+    required("samples", LargeBinary),
+    Index(None, "participant_id", "recorded_at", "id"),
+    Index(None, "context_id", "signature"),
+    Index("ix_trials_likeness", "participant_id", "context_id", "signature", "fingerprint", "id"),
+)
+
+# Where an upload holds a trial that was taken from another.
+copies = Table(
+    "copies",
+    metadata,
+    owner("upload", primary_key=True),
+    owner("trial", primary_key=True, index=True),
+    required("start", Double),
+    required("duration", Double),
+)
+
+drills = table(
+    "drills",
+    owner("participant", index=True),
+    required("measured_at", Moment),
+    required("results", Json),
+)
+
+
+models = table(
+    "models",
+    owner("domain"),
+    required("version", Integer),
+    required("revision", Integer, default=0),  # rises whenever its extensions are written
+    required("settings", Json),
+    required("report", Json),
+    required("reference_gap", Json),
+    Column("trained_at", Moment),  # null if it was imported from a file that does not say
+    required("imported", Boolean, default=False),
+    Column("last_absorbed_trial", Id),  # trials up to this id are accounted for in `bases.weights`
+    required("weights", LargeBinary),
+    UniqueConstraint("domain_id", "version"),
+)
+
+# The layouts that a model has bases for without any extension.
+bases = Table(
+    "bases",
+    metadata,
+    owner("model", primary_key=True),
+    Column("layout_id", Id, primary_key=True),
+    Column("weights", LargeBinary),  # what releases up to 0.2.0 learned after training; otherwise null
+)
+
+
+class Kind(IntEnum):
+    """What an extension holds. One depends only on lower kinds, and on earlier ones of its own kind."""
+
+    TRAINED_CONTEXT_DAY = 0
+    BASES = 1
+    ADDED_CONTEXT_DAY = 2
+
+
+# What a model has learned since training: a day effect, or one stage of the bases for an added context.
+extensions = table(
+    "extensions",
+    owner("model"),
+    owner("layout", index=True),
+    required("kind", Integer),
+    required("moment", Moment),  # the start of the day, or the time of the stage's last trial
+    required("reads_until", Moment),  # nothing that is dated later can change it
+    required("outdated", Boolean),  # it has yet to be computed, or computed again
+    required("revision", Integer, default=0),  # the model's, when the weights last changed
+    Column("weights", LargeBinary),  # null where there was nothing to learn, as on an ordinary day
+    UniqueConstraint("model_id", "kind", "moment", "layout_id"),
+)
+
+Index(None, trials.c.context_id, trials.c.recorded_at)  # finds the trials of one day effect
+
+all_bases = (
+    select(bases.c.model_id, bases.c.layout_id)
+    .union_all(
+        select(extensions.c.model_id, extensions.c.layout_id).where(
+            extensions.c.kind == Kind.BASES.value, extensions.c.weights.is_not(None)
+        )
+    )
+    .subquery()
+)
+"""The layouts that each model has bases for, whether from training or added since."""
+
+extension_inputs = Table(
+    "extension_inputs",
+    metadata,
+    owner("extension", primary_key=True),
+    owner("participant", primary_key=True, index=True),
+    required("revision", Integer),  # the participant's, when their trials were read
+)
+
+# Changes to participants' trials and drill results that a model's extensions have yet to be checked against.
+# An upload only ever inserts here, so that uploads for different people do not wait for each other.
+changes = table(
+    "changes",
+    owner("model", index=True),
+    owner("participant", index=True),
+    required("since", Moment),  # nothing that is dated earlier has changed
+)
+
+
+class Role(StrEnum):
+    """What a model used a trial for."""
+
+    TRAINED = "trained"
+    BASIS = "basis"
+    COHORT = "cohort"
+    EXPERT = "expert"
+    NOVICE = "novice"
+
+
+# These rows outlive a deleted trial, because the model still holds what it learned from it.
+model_trials = Table(
+    "model_trials",
+    metadata,
+    owner("model", primary_key=True),
+    Column("role", Text, primary_key=True),
+    Column("trial_id", Id, primary_key=True),
+    owner("participant", index=True),
+)
+
+fits = Table(
+    "fits",
+    metadata,
+    owner("participant", primary_key=True),
+    owner("model", primary_key=True),
+    required("revision", Integer),  # the participant's, when it was read
+    Column("skill", LargeBinary),  # the rendered answer; null with `fit` if there was nothing to fit
+    Column("fit", LargeBinary),
+)
+
+
+class Source(StrEnum):
+    """Where a row of `lessons` came from. A follow-up prefers them in this order."""
+
+    LESSON = "lesson"  # a coach recorded it
+    DEBRIEF = "debrief"  # the focus of the default debrief, as it was last served for an outing
+    BRIEF = "brief"  # the cue that the brief last gave in an outing
+    VARIANT = "variant"  # the focus of a debrief with another reference, conditions or model
+
+
+lessons = table(
+    "lessons",
+    owner("participant"),
+    owner("context", index=True),
+    required("source", Text),
+    required("given_at", Moment),  # for a debrief, when the last trial of its outing was recorded
+    Column("coach", Prose),
+    required("items", Json),
+    Index(None, "participant_id", "context_id", "given_at"),
+)
+
+# A fixed set of several people's trials, whose mean is the expert for keys that may not see those people.
+expert_pools = table(
+    "expert_pools",
+    owner("context", index=True),
+    required("conditions", Json),  # the named ones, which all its trials share
+    required("size", Integer),  # in trials
+    required("newest_trial", Id),  # the highest id among the trials that it was chosen from
+)
+
+# The primary key lets a trial be in one pool only, ever, so that no two pools can be subtracted.
+pooled_trials = Table(
+    "pooled_trials",
+    metadata,
+    owner("trial", primary_key=True),
+    owner("expert_pool", index=True),
+    Column("participant_id", Id, nullable=False),  # these two are as they were when the pool was made
+    required("metrics", Json),
+)
+
+# Each state of a context's bases whose traces a key for some participants has been shown.
+shown_bases = table(
+    "shown_bases",
+    owner("context", index=True),
+    required("state", Text),
+    required("contributions", Json),  # by participant id, a checksum of the ids of their trials in it
+)
+
+
+keys = table(
+    "keys",
+    required("name", Text),
+    required("digest", Text, unique=True),
+    required("scope", Text),
+    Column("domains", Json),  # null: all of them
+    Column("revoked_at", Moment),
+    Column("participants", Json),  # by name, since a key may come before their first upload; null: everyone
+    Column("expires_at", Moment),
+)
+
+jobs = table(
+    "jobs",
+    owner("domain"),
+    required("kind", Text),
+    required("queue", Text),
+    required("requested", Boolean, default=False),  # by a caller, as against the service's own upkeep
+    required("params", Json, default={}),
+    required("state", Text, default="queued"),
+    required("progress", Double, default=0.0),
+    required("attempt", Integer, default=0),
+    required("failures", Integer, default=0),
+    Column("worker", Text),
+    Column("lease_until", Double),
+    Column("request_id", Text),
+    Column("started_at", Moment),
+    Column("ended_at", Moment, index=True),
+    Column("error", Prose),
+    Column("result", Json),
+    Index(None, "state", "queue", "id"),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("queue", Text),
+    required("seen_at", Double),
+)
+
+events = table(
+    "events",
+    owner("domain"),
+    owner("participant", nullable=True, index=True),
+    Column("position", Id, index=True),  # the id that clients see; given after the event has committed
+    required("type", Text),
+    Column("erased", Text),  # the participant's name, in the notice of their erasure
+    required("data", Json),
+)
+
+counters = Table("counters", metadata, Column("name", Text, primary_key=True), required("value", Id))
+
+webhooks = table(
+    "webhooks",
+    required("url", Text),
+    Column("types", Json),  # null: all of them
+    Column("domains", Json),
+    required("secret", Text),
+    Column("old_secrets", Json),  # rotated secrets, each with the Unix time until which it still signs
+    Column("disabled_at", Moment),
+    Column("paused_until", Double),  # on the database's clock, as the receiver asked with Retry-After
+)
+
+deliveries = table(
+    "deliveries",
+    owner("webhook"),
+    owner("event", index=True),
+    required("state", Text, default="pending"),
+    Column("due", Double),  # on the database's clock; null once it has ended
+    required("attempts", Json, default=[]),
+    Column("resent_after", Integer),  # how many attempts had been made when it was last resent
+    Index(None, "webhook_id", "due"),
+)

@@ -1,1 +1,0 @@
-"""Models that travel between servers."""

@@ -1,1 +1,0 @@
-"""Delivering events to receivers that admins have named."""
