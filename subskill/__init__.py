@@ -1,1 +1,1 @@
-"""The command line."""
+"""The `subskill` command line. `main.py` lists the commands and the modules that hold them."""

@@ -1,4 +1,9 @@
-"""The command line."""
+"""The entry point of the `subskill` command: registers every command and turns errors into exit codes.
+
+Commands call the HTTP API through `subskill_client` and print its answers. Only the commands that run or back
+up the service reach the database directly. Whatever is slow to import is imported inside the command that
+needs it, so that `subskill --help` stays quick.
+"""
 
 import sys
 
@@ -6,26 +11,7 @@ import typer
 
 from app.processes import collect_less
 from sports.errors import InputError
-from subskill import output
-from subskill.commands import (
-    assessing,
-    contexts,
-    demo,
-    domains,
-    drills,
-    evaluating,
-    events,
-    importing,
-    keys,
-    lessons,
-    rating,
-    serving,
-    simulating,
-    storage,
-    tables,
-    training,
-    webhooks,
-)
+from subskill import assessing, domains, importing, lessons, operating, output, simulation
 from subskill_client import SubskillError, UsageError
 
 _FAILED, _MISUSED = 1, 2
@@ -37,35 +23,36 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-cli.command()(demo.demo)
-cli.command()(serving.serve)
+cli.command()(simulation.demo)
+cli.command()(operating.serve)
 cli.command()(domains.domain)
-cli.command()(contexts.context)
+cli.command()(domains.context)
 cli.command("import")(importing.import_files)
-cli.command()(drills.drills)
-cli.command()(rating.rate)
-cli.command()(training.train)
-cli.command()(training.models)
+cli.command()(importing.drills)
+cli.command()(importing.rate)
+cli.command()(domains.train)
+cli.command()(domains.models)
 cli.command()(assessing.debrief)
 cli.command()(assessing.brief)
 cli.command()(assessing.skill)
 cli.command()(assessing.what_if)
 cli.command()(assessing.recommend)
-cli.command()(tables.table)
-cli.command()(evaluating.evaluate)
-cli.command()(simulating.simulate)
-cli.command()(serving.worker)
-cli.command()(serving.check_worker)
-cli.command()(serving.migrate)
-cli.command()(storage.backup)
-cli.command()(storage.restore)
-cli.command()(events.events)
+cli.command()(assessing.table)
+cli.command()(domains.evaluate)
+cli.command()(simulation.simulate)
+cli.command()(operating.worker)
+cli.command()(operating.check_worker)
+cli.command()(operating.migrate)
+cli.command()(operating.backup)
+cli.command()(operating.restore)
+cli.command()(operating.events)
 cli.add_typer(lessons.lessons, name="lessons")
-cli.add_typer(keys.keys, name="keys")
-cli.add_typer(webhooks.webhooks, name="webhooks")
+cli.add_typer(operating.keys, name="keys")
+cli.add_typer(operating.webhooks, name="webhooks")
 
 
 def main() -> None:
+    """Run the command line. Exit with 2 for wrong arguments or input, and with 1 for any other failure."""
     collect_less()
     try:
         cli(prog_name="subskill")

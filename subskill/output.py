@@ -1,4 +1,7 @@
-"""Printing. Results go to standard output, and progress and errors to standard error."""
+"""Prints text, tables, numbers and progress bars for every command.
+
+Results go to standard output. Progress and errors go to standard error.
+"""
 
 import re
 import sys
@@ -28,30 +31,33 @@ def _console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
 
 
-def _inert(text: str) -> str:
-    """A name must not be able to move the cursor or recolour the terminal."""
-    encoding = sys.stdout.encoding  # and a letter that the locale lacks must not end the command
+def _printable(text: str) -> str:
+    """Replace control characters, and characters that the locale cannot encode, with question marks.
+
+    This stops a user's text from moving the cursor, recolouring the terminal or crashing the command.
+    """
+    encoding = sys.stdout.encoding
     return _CONTROLS.sub("?", text).encode(encoding, "replace").decode(encoding)
 
 
 def say(*lines: str, style: str | None = None, stderr: bool = False) -> None:
     for line in lines:
-        _console(stderr=stderr).print(_inert(line), style=style, soft_wrap=True)
+        _console(stderr=stderr).print(_printable(line), style=style, soft_wrap=True)
 
 
 def heading(text: str) -> None:
     say("", text, style="bold")
 
 
-def _text(rows: Iterable[Sequence[object]]) -> list[list[str]]:
-    return [["" if cell is None else _inert(str(cell)) for cell in row] for row in rows]
+def _printable_cells(rows: Iterable[Sequence[object]]) -> list[list[str]]:
+    return [["" if cell is None else _printable(str(cell)) for cell in row] for row in rows]
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Without the columns that are empty throughout."""
-    cells = _text(rows)
+    """Print a table, leaving out any column that is empty in every row."""
+    cells = _printable_cells(rows)
     kept = [index for index in range(len(heads)) if any(row[index] for row in cells)]
-    columns = (Column(_inert(heads[index]), overflow="fold") for index in kept)
+    columns = (Column(_printable(heads[index]), overflow="fold") for index in kept)
     drawn = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for row in cells:
         drawn.add_row(*(row[index] for index in kept))
@@ -60,8 +66,12 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def figures(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A table that is too wide goes on in further ones, each led by the first column, so no figure folds."""
-    cells = _text(rows)
+    """Print a table of numbers without wrapping any cell.
+
+    If the table is wider than the terminal, it is split into several tables that each repeat the first
+    column.
+    """
+    cells = _printable_cells(rows)
     filled = [index for index in range(1, len(heads)) if any(row[index] for row in cells)]
     widths = [_GUTTER + max(map(cell_len, column)) for column in zip(heads, *cells, strict=True)]
     parts: list[list[int]] = []
@@ -74,7 +84,10 @@ def figures(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def markdown(text: str) -> None:
-    """Paragraphs and tables. It is split here and not rendered, so that no name in it is taken for markup."""
+    """Print the paragraphs and tables of a Markdown text.
+
+    No other markup is interpreted, so users' names are printed as they are.
+    """
     for block in text.strip().split("\n\n"):
         if block.startswith("|"):
             heads, _, *rows = (line.strip("| ").split(" | ") for line in block.splitlines())
@@ -84,7 +97,7 @@ def markdown(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    """As UTF-8, whatever the locale."""
+    """Print `value` as one line of UTF-8 JSON, whatever the locale."""
     sys.stdout.buffer.write(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY) + b"\n")
 
 
@@ -98,13 +111,14 @@ def interval(estimate: Estimate | None) -> str:
 
 @dataclass(frozen=True)
 class Unit:
-    """Prints values in the unit that the domain shows them in, as the server's own sentences do."""
+    """Formats values in a display unit, such as km/h, by multiplying the stored value by `factor`."""
 
     unit: str = ""
     factor: float = 1
 
     @classmethod
     def shown_for(cls, spec: Json, unit: str) -> "Unit":
+        """Return the display unit that the domain's spec chooses for values stored in `unit`."""
         shown = spec["display"]["units"].get(unit)
         return cls(shown["unit"], shown["factor"]) if shown else cls(unit)
 
@@ -122,14 +136,15 @@ class Unit:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 lap" or "3 laps"."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
-    """Gives a function that takes the share that is done, and what is happening."""
+    """Show a progress bar, and yield a function that sets its completed fraction and status text."""
     columns = (
-        progress.TextColumn(_inert(label).replace("{", "{{").replace("}", "}}"), markup=False),
+        progress.TextColumn(_printable(label).replace("{", "{{").replace("}", "}}"), markup=False),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
@@ -137,11 +152,12 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
     )
     with progress.Progress(*columns, console=_console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task("", total=1)
-        yield lambda share, status: bar.update(task, completed=share, description=_inert(status))
+        yield lambda share, status: bar.update(task, completed=share, description=_printable(status))
         bar.update(task, completed=1, description="")
 
 
 @contextmanager
 def job_bar(label: str) -> Iterator[Callable[[Job], None]]:
+    """Show a progress bar, and yield a function that updates it from a job's state."""
     with progress_bar(label) as show:
         yield lambda job: show(job["progress"], "waiting for a worker" if job["state"] == "queued" else "")

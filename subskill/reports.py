@@ -1,10 +1,23 @@
-"""Answers as tables."""
+"""Prints the API's answers as text and tables. This is the last step of a command run without `--json`.
+
+Each public function prints the answer that it is named after. `spec` is the domain's description, which gives
+the units to display.
+"""
 
 from collections.abc import Iterable
 
 from subskill import output
 from subskill.output import Unit, counted, interval, number
-from subskill_client.answers import Counterfactual, Percentile, Recommendations, SegmentGain, Skill
+from subskill_client import UsageError
+from subskill_client.answers import (
+    Counterfactual,
+    Debrief,
+    Focus,
+    Percentile,
+    Recommendations,
+    SegmentGain,
+    Skill,
+)
 from subskill_client.arrays import Json
 
 _GAIN_DECIMALS = 2
@@ -13,24 +26,28 @@ _INFERRED = "*"
 _SEGMENT_HEADS = ("Segment", "Gain", "What would differ")
 
 
-def _unit(spec: Json) -> Unit:
-    """Of the performance measure. `duration` need not be declared."""
+def _performance_unit(spec: Json) -> Unit:
+    """Return the display unit of the performance metric. An undeclared metric is `duration`, in seconds."""
     return Unit.shown_for(spec, spec["metrics"].get(spec["performance"]["metric"], {"unit": "s"})["unit"])
 
 
-def _segment(segment: SegmentGain, unit: Unit) -> list[str | None]:
+def _segment_cells(segment: SegmentGain, unit: Unit) -> list[str | None]:
     gain = None if segment["gain"] is None else unit.amount(segment["gain"], _GAIN_DECIMALS)
     return [segment["name"], gain, ", ".join(segment["differences"])]
 
 
-def _brief(subskill: Json | None) -> str | None:
+def _score_cell(subskill: Json | None) -> str | None:
+    """Format a subskill's score for the cohort table, with an asterisk if it is only inferred."""
     if not (subskill and subskill["score"]):
         return None
     return number(subskill["score"]["value"]) + (_INFERRED if subskill["evidence"] == "inferred" else "")
 
 
 def _percentile(percentile: Percentile | None) -> str:
-    """Unclamped, or someone past a reference would seem to be known exactly."""
+    """Format a percentile and its interval without clamping them to the range 0 to 100.
+
+    Clamping would give someone beyond the expert an interval of zero width.
+    """
     if percentile is None:
         return interval(None)
     value, low, high = percentile["position"], percentile["position_low"], percentile["position_high"]
@@ -80,19 +97,21 @@ def skill(spec: Json, answer: Skill) -> None:
         ),
     )
     output.say("Scores run from the cohort's weak end (0) to its strong end (100).", *answer["notes"])
-    if_stale(answer["stale"])
+    warn_if_stale(answer["stale"])
 
 
-def if_stale(stale: bool) -> None:
+def warn_if_stale(stale: bool) -> None:
     """Print a warning under an answer that pending work may change."""
     if stale:
         output.say("Pending work may change this answer: ask again, and check that a worker is running.")
 
 
 def cohort(spec: Json, people: list[Json]) -> None:
+    """Print everyone's scores, with a separate table for each group that cannot be compared with others."""
+
     def cells(person: Json) -> list[object]:
         summary = person["skill"] or {"percentile": None, "subskills": {}, "stale": False}
-        scores = (_brief(summary["subskills"].get(name)) for name in spec["subskills"])
+        scores = (_score_cell(summary["subskills"].get(name)) for name in spec["subskills"])
         percentile = _percentile(summary["percentile"]) + (" stale" if summary["stale"] else "")
         return [person["id"], person["trials"], percentile, *scores]
 
@@ -113,7 +132,7 @@ def cohort(spec: Json, people: list[Json]) -> None:
 
 
 def what_if(spec: Json, answer: Counterfactual) -> None:
-    unit = _unit(spec)
+    unit = _performance_unit(spec)
     place = f"{answer['participant']} in {spec['id']}, {answer['context']} (model {answer['model']})"
     output.heading(f"What if: {place}")
     for name, shift in answer["scores"].items():
@@ -123,9 +142,9 @@ def what_if(spec: Json, answer: Counterfactual) -> None:
     output.say(f"Gain in {spec['performance']['metric']}, with its 90% interval: {gain}.{verdict}")
     changed = [segment for segment in answer["segments"] if segment["gain"] or segment["differences"]]
     largest = sorted(changed, key=lambda segment: -abs(segment["gain"] or 0))[:_SHOWN_SEGMENTS]
-    output.table(_SEGMENT_HEADS, (_segment(each, unit) for each in largest))
+    output.table(_SEGMENT_HEADS, (_segment_cells(each, unit) for each in largest))
     output.say(*answer["notes"])
-    if_stale(answer["stale"])
+    warn_if_stale(answer["stale"])
 
 
 def recommendations(spec: Json, answer: Recommendations) -> None:
@@ -136,9 +155,9 @@ def recommendations(spec: Json, answer: Recommendations) -> None:
         (
             [
                 item["subskill"],
-                _unit(spec).interval(item["potential"], _GAIN_DECIMALS),
+                _performance_unit(spec).interval(item["potential"], _GAIN_DECIMALS),
                 f"{number(item['step']['current'])} to {number(item['step']['counterfactual'])}",
-                _unit(spec).interval(item["gain"], _GAIN_DECIMALS),
+                _performance_unit(spec).interval(item["gain"], _GAIN_DECIMALS),
                 item["evidence"] + ("" if item["clear"] else ", within noise"),
             ]
             for item in answer["items"]
@@ -147,14 +166,14 @@ def recommendations(spec: Json, answer: Recommendations) -> None:
     output.table(
         ["Where it lies", *_SEGMENT_HEADS],
         (
-            [None if rank else item["subskill"], *_segment(segment, _unit(spec))]
+            [None if rank else item["subskill"], *_segment_cells(segment, _performance_unit(spec))]
             for item in answer["items"]
             if item["clear"]
             for rank, segment in enumerate(item["segments"])
         ),
     )
     output.say(*answer["notes"])
-    if_stale(answer["stale"])
+    warn_if_stale(answer["stale"])
 
 
 def model(domain: str, described: Json) -> None:
@@ -197,4 +216,67 @@ def models(described: Iterable[Json]) -> None:
             ]
             for each in described
         ),
+    )
+
+
+_AGAINST = {"expert": "the expert", "best": "their own best", "other": "the other participant"}
+
+
+def debrief(spec: Json, answer: Debrief, segment: str | None = None) -> None:
+    """Print a debrief. If `segment` is given, also print that segment's facts beside the reference's."""
+    words, unit = spec["display"], Unit.shown_for(spec, answer["measure"]["unit"])
+    conditions = (f"{name} {value}" for name, value in answer["conditions"].items())
+    about = ", ".join([answer["started_at"][:10], counted(answer["trials"], words["trial"]), *conditions])
+    output.heading(f"Debrief: {answer['participant']} in {spec['id']}, {answer['context']} ({about})")
+    output.say(answer["summary"])
+    if answer["best"]:
+        figures = {
+            "Best": answer["best"]["value"],
+            "ideal": answer["ideal"],
+            "usual spread": answer["usual_spread"],
+        }
+        shown = (f"{name} {unit.amount(v, 3)}" for name, v in figures.items() if v is not None)
+        output.say("", ", ".join(shown) + ".")
+    if answer["focus"]:
+        output.heading(f"To fix, against {_AGAINST[answer['against']]}")
+    for rank, item in enumerate(answer["focus"], 1):
+        subskill = f", {item['subskill']}" if item["subskill"] else ""
+        output.say(f"{rank}. {item['segment']}: loses {unit.interval(item['loss'], 2)}{subskill}")
+        output.say(f"   {item['advice']} {item['why']}", *_step_gain(unit, item))
+        output.say(*(f"   {caution}" for caution in item["cautions"]), *_drill(item["drill"]))
+    for title, lines in (
+        (
+            "Patterns",
+            [line for item in answer["patterns"] for line in (item["text"], *_drill(item["drill"]))],
+        ),
+        ("Since last time", [item["text"] for item in answer["follow_up"]]),
+        ("Done well", [item["text"] for item in answer["strengths"]]),
+    ):
+        if lines:
+            output.heading(title)
+            output.say(*lines)
+    if segment:
+        _segment_facts(spec, answer, segment)
+    named = {item["subskill"] for item in answer["focus"]}
+    measured = [f"{name}: {text}" for name, text in answer["measured"].items() if name in named]
+    if measured or answer["notes"]:
+        output.say("", *measured, *answer["notes"])
+
+
+def _step_gain(unit: Unit, item: Focus) -> list[str]:
+    return [f"   This step should gain {unit.interval(item['step']['gain'], 2)}."] if item["step"] else []
+
+
+def _drill(text: str | None) -> list[str]:
+    return [f"   Drill: {text}"] if text else []
+
+
+def _segment_facts(spec: Json, answer: Debrief, name: str) -> None:
+    facts = {segment["name"]: segment["facts"] for segment in answer["segments"]}
+    if name not in facts:
+        raise UsageError(f"There is no segment {name}: choose one of {', '.join(facts)}.")
+    shown = ((fact, Unit.shown_for(spec, fact["unit"])) for fact in facts[name].values())
+    output.table(
+        [name, "Own", "Reference", "Unit"],
+        ([f["label"], u.number(f["own"], 2), u.number(f["reference"], 2), u.unit] for f, u in shown),
     )

@@ -1,42 +1,60 @@
-"""Simulated cohorts, sent to a domain or written as files. The same arguments always give the same data, so
-sending it again adds nothing."""
+"""The commands that work with simulated people: `simulate` and `demo`.
+
+A sport's simulator generates the trials, which are uploaded through the API like real files, or written to a
+folder. The same arguments always give the same data, so running a command twice adds nothing.
+"""
 
 import csv
 import itertools
 import random
+import shlex
+import shutil
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
+from http import HTTPStatus
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from sports.catalogue import PRESETS
+import typer
+
 from sports.errors import InputError
-from sports.simulator import Fault, SimulatedPerson
-from sports.spec import Conditions
-from subskill import output
-from subskill.folders import INDEX
+from subskill import output, reports
+from subskill.assessing import latest_context
+from subskill.importing import INDEX
+from subskill.operating import DEFAULT_PORT
+from subskill.options import AsJson, Url, connected, pairs
 from subskill_client import ApiError, Client, Domain, UsageError
+
+if TYPE_CHECKING:
+    from sports.simulator import Fault, SimulatedPerson
+    from sports.spec import Conditions
 
 _START = datetime(2025, 1, 6, 10, tzinfo=UTC)
 _MONTH, _BETWEEN_TRIALS = timedelta(days=30), timedelta(minutes=2)
 _PREFIX = "sim-"
-_NOT_FOUND = 404
 
 
 @dataclass(frozen=True)
-class _Trial:
-    person: SimulatedPerson
+class _PlannedTrial:
+    person: "SimulatedPerson"
     context: str
     number: int
     recorded_at: datetime
-    conditions: Conditions
+    conditions: "Conditions"
 
 
 class Simulation:
-    """Without `outings`, each trial is on a day of its own. With them, people practise for a month between.
+    """A simulated cohort and the schedule of its trials.
 
-    With `faults`, each person has one in each context, which every second person cures for the last of
-    several outings. `conditions` are those of the last outing.
+    Without `outings`, a person's trials in a context are a day apart. With `outings`, the trials are split
+    into that many outings, and people improve during the month between one and the next. `conditions` apply
+    to the last outing only.
+
+    With `faults`, each person has one technique fault in each context. If there are several outings, every
+    second person has corrected their faults by the last. `beginners` holds the people as they are at the
+    first outing, and `people` as they are at the last.
     """
 
     def __init__(
@@ -50,6 +68,8 @@ class Simulation:
         faults: bool = False,
         conditions: Mapping[str, str] | None = None,
     ) -> None:
+        from sports.catalogue import PRESETS  # imports every sport, which is slow
+
         if sport not in PRESETS:
             raise UsageError(f"There is no simulator for {sport}: choose {' or '.join(PRESETS)}.")
         self.sport, self._simulator = sport, PRESETS[sport].simulator()
@@ -60,7 +80,7 @@ class Simulation:
         if outings and outings > trials:
             raise UsageError(f"{trials} trials cannot fill {outings} outings: ask for more trials.")
         places, last = self._simulator.contexts[:contexts], (outings or 1) - 1
-        # Another seed gives other people, who must not take the ids of the first.
+        # Each seed gives different people, so the seed is part of their ids.
         suffix = f"-{seed}" if seed else ""
         self.beginners = [
             replace(each, name=each.name + suffix, faults=self._faults(each, places) if faults else ())
@@ -72,7 +92,7 @@ class Simulation:
         ]
         try:
             stated = PRESETS[sport].spec.read_conditions(conditions or {})
-            self._simulator.trial(self.people[0], places[0], 0, stated)  # refused now, and not half-way
+            self._simulator.trial(self.people[0], places[0], 0, stated)  # fails before any upload
         except InputError as error:
             raise UsageError(str(error)) from error
         self.trials = []
@@ -82,14 +102,16 @@ class Simulation:
             moment = _START + timedelta(hours=hour) + later
             present = self.people if outing == last else [p.after(outing) for p in self.beginners]
             self.trials += [
-                _Trial(p, context, number, moment, stated if outing == last else {}) for p in present
+                _PlannedTrial(p, context, number, moment, stated if outing == last else {}) for p in present
             ]
 
-    def _faults(self, person: SimulatedPerson, contexts: Sequence[str]) -> tuple[Fault, ...]:
+    def _faults(self, person: "SimulatedPerson", contexts: Sequence[str]) -> tuple["Fault", ...]:
+        """Choose one fault for each context. The same person always gets the same faults."""
         choose = random.Random(person.habits).choice
         return tuple(choose(self._simulator.faults(context)) for context in contexts)
 
     def send(self, client: Client, name: str) -> Domain:
+        """Upload the cohort's trials and drill results to the domain `name`, and return that domain."""
         domain = self._domain(client, name)
         for trial, body in self._simulated():
             domain.participant(trial.person.name).upload(
@@ -101,6 +123,7 @@ class Simulation:
         return domain
 
     def write(self, folder: Path) -> None:
+        """Write each trial as a JSON file in an empty folder, with an index.csv for `subskill import`."""
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise UsageError(f"{folder} is not empty: choose a new folder.")
@@ -113,7 +136,7 @@ class Simulation:
                 moment, conditions = trial.recorded_at.isoformat(), map(trial.conditions.get, stated)
                 rows.writerow([name, trial.person.name, trial.context, moment, *conditions])
 
-    def _simulated(self) -> Iterator[tuple[_Trial, bytes]]:
+    def _simulated(self) -> Iterator[tuple[_PlannedTrial, bytes]]:
         with output.progress_bar(f"Simulating {self.sport}") as show:
             for done, trial in enumerate(self.trials):
                 show(done / len(self.trials), "")
@@ -123,11 +146,12 @@ class Simulation:
                 )
 
     def _domain(self, client: Client, name: str) -> Domain:
+        """Return the domain `name`, creating it if needed. Refuse one with real people or another sport."""
         domain = client.domain(name)
         try:
             preset = domain.describe()["preset"]
         except ApiError as error:
-            if error.status != _NOT_FOUND:
+            if error.status != HTTPStatus.NOT_FOUND:
                 raise
             return client.put_domain(name, {"preset": self.sport})
         if preset != self.sport:
@@ -137,3 +161,121 @@ class Simulation:
                 f"Simulated people would change the scores of those in {name}: use a new domain."
             )
         return domain
+
+
+def simulated_domain(sport: str) -> str:
+    return f"simulated-{sport}"
+
+
+def simulate(
+    sport: Annotated[str, typer.Argument(help="racing or baseball.")] = "racing",
+    domain: Annotated[str | None, typer.Option("--domain", "-d", help="Default: simulated-SPORT.")] = None,
+    people: Annotated[int, typer.Option(min=1)] = 24,
+    contexts: Annotated[int, typer.Option(min=1)] = 2,
+    trials: Annotated[int, typer.Option(min=1, help="Of each person in each context.")] = 4,
+    outings: Annotated[
+        int | None,
+        typer.Option(min=1, help="Group the trials into outings, with a month's practice between."),
+    ] = None,
+    faults: Annotated[
+        bool, typer.Option("--faults", help="Give everyone a fault, which half cure for the last outing.")
+    ] = False,
+    condition: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Of the last outing, such as surface=wet.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Write trials and an index.csv here instead.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fill a domain with simulated people."""
+    if out and domain:
+        raise UsageError("--out writes files and fills no domain: give either --out or --domain.")
+    simulation = Simulation(
+        sport, people, contexts, trials, seed, outings, faults, pairs("--condition", condition)
+    )
+    if out:
+        simulation.write(out)
+    else:
+        domain = domain or simulated_domain(sport)
+        with connected(url) as client:
+            simulation.send(client, domain)
+    if as_json:
+        truth = {person.name: person.skills for person in simulation.people}
+        planted = {
+            first.name: [asdict(fault) | {"cured": not last.faults} for fault in first.faults]
+            for first, last in zip(simulation.beginners, simulation.people, strict=True)
+            if first.faults
+        }
+        sent = len(simulation.trials)
+        output.print_json({"domain": domain, "trials": sent, "true_skills": truth, "faults": planted})
+    else:
+        made = f"{output.counted(len(simulation.trials), 'trial')} of {output.counted(people, 'participant')}"
+        output.say(f"Simulated {made} in {out or f'the domain {domain}'}.")
+
+
+_DEMO_TRIALS = {"racing": 8, "baseball": 12}  # over two outings; a swing tells less than a lap
+_DEMO_PEOPLE = 20
+_DEMO_PARTICIPANT = "sim-07"
+_DEMO_WHAT_IF_POINTS = 25
+
+
+def demo(
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help=f"Default: {DEFAULT_PORT}, or else any free one.")
+    ] = None,
+) -> None:
+    """Serve and assess simulated drivers and hitters."""
+    from subskill.local_server import demo_server, load_settings
+
+    settings = load_settings()
+    output.say("Starting the demo. All its people, laps and swings are simulated.")
+    with demo_server(settings, [port] if port else [DEFAULT_PORT, 0]) as (client, is_ours):
+        for sport in _DEMO_TRIALS:
+            _print_assessment(_trained_domain(client, sport))
+            output.say("")
+        output.say(f"The coach's page: {client.url}", style="bold")
+        output.say(
+            f"The API: {client.url}/docs",
+            # The admin key itself is not printed, because output ends up in logs and screenshots.
+            f"To print the key for both: {_program_name()} keys admin",
+            f"The simulated people are in the domains {' and '.join(map(simulated_domain, _DEMO_TRIALS))}.",
+            f"The domains {' and '.join(_DEMO_TRIALS)} are for your own.",
+            "The server stays up until you press Ctrl-C." if is_ours else "That server was running already.",
+        )
+
+
+def _program_name() -> str:
+    """Return how to invoke `subskill`: by name, or by its full path if it is not on PATH."""
+    return (
+        "subskill"
+        if shutil.which("subskill")
+        else shlex.quote(str(Path(sys.executable).with_name("subskill")))
+    )
+
+
+def _trained_domain(client: Client, sport: str) -> Domain:
+    """Return the demo's domain for a sport, first simulating and training it if it has no model."""
+    name = simulated_domain(sport)
+    if any(each["id"] == name and each["current_model"] for each in client.items("/v1/domains")):
+        return client.domain(name)
+    cohort = Simulation(
+        sport, _DEMO_PEOPLE, contexts=1, trials=_DEMO_TRIALS[sport], seed=0, outings=2, faults=True
+    )
+    domain = cohort.send(client, name)
+    with output.job_bar(f"Training {name}") as progress:
+        domain.train(progress=progress)
+    return domain
+
+
+def _print_assessment(domain: Domain) -> None:
+    """Print one participant's debrief and skill, and a what-if for their first recommendation."""
+    spec, names = domain.describe(), [person["id"] for person in domain.participants()]
+    person = domain.participant(_DEMO_PARTICIPANT if _DEMO_PARTICIPANT in names else names[0])
+    context = latest_context(person)
+    reports.debrief(spec, person.debrief(context))
+    reports.skill(spec, person.skill())
+    for best in person.recommendations(context)["items"][:1]:
+        reports.what_if(spec, person.what_if(context, {best["subskill"]: {"by": _DEMO_WHAT_IF_POINTS}}))

@@ -1,8 +1,12 @@
-"""A typed client for the Subskill service."""
+"""A typed client for the Subskill service.
 
+Start with `Client`. `client.domain(name)` gives a `Domain`, and `domain.participant(name)` gives a
+`Participant`, whose methods upload trials and fetch answers.
+"""
+
+from subskill_client.api import ApiError, JobError, SubskillError, UnreachableError, UsageError
 from subskill_client.client import Client
 from subskill_client.domain import Domain
-from subskill_client.errors import ApiError, JobError, SubskillError, UnreachableError, UsageError
 from subskill_client.participant import Participant
 
 __all__ = [

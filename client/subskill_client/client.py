@@ -1,21 +1,24 @@
+"""`Client`, the client's entry point. It gives access to domains, and manages keys, events and webhooks."""
+
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, cast
 
 from subskill_client.answers import Caller, Delivery, Event, Key, NewKey, NewWebhook, Webhook
-from subskill_client.api import Api
+from subskill_client.api import Api, Moment, SubskillError, UsageError
 from subskill_client.domain import Domain
-from subskill_client.errors import SubskillError, UsageError
-from subskill_client.wire import Moment
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 _TIMEOUT_SECONDS = 660  # the server may take ten minutes over a large file
-_FOLLOW_SECONDS = 25  # inside the half minute after which proxies give up
+_FOLLOW_SECONDS = 25  # shorter than the 30 s timeout of many proxies
 _KEYS, _WEBHOOKS = "/v1/keys", "/v1/webhooks"
 
 
 class Client(Api):
-    """`url` and `key` default to SUBSKILL_URL and SUBSKILL_API_KEY. Threads can share one client."""
+    """A connection to a Subskill server, which threads can share.
+
+    `url` and `key` default to the environment variables SUBSKILL_URL and SUBSKILL_API_KEY.
+    """
 
     def __init__(
         self,
@@ -40,10 +43,14 @@ class Client(Api):
         self.close()
 
     def domain(self, name: str) -> Domain:
+        """Return a handle on a domain. This sends no request."""
         return Domain(self, name)
 
     def put_domain(self, name: str, spec: Mapping[str, Any]) -> Domain:
-        """Make a domain, or replace its spec. `{"preset": "racing"}` is a separate cohort of that sport."""
+        """Create a domain, or replace its spec.
+
+        The spec `{"preset": "racing"}` creates a separate cohort of that built-in sport.
+        """
         domain = self.domain(name)
         self.request("PUT", domain.path, spec)
         return domain
@@ -57,11 +64,15 @@ class Client(Api):
         participants: Sequence[str] | None = None,
         expires_at: Moment | None = None,
     ) -> NewKey:
-        """With `participants` and one domain, it sees nobody else. Its secret, `key`, is given this once."""
+        """Create an API key. The answer's `key` is its secret, which cannot be fetched again.
+
+        A key that is limited to `participants`, in one domain, can see nobody else's data.
+        """
         limits = {"domains": domains, "participants": participants, "expires_at": expires_at}
         return cast(NewKey, self.request("POST", _KEYS, {"name": name, "scope": scope, **limits}).json())
 
     def current_key(self) -> Caller:
+        """Return the scope and limits of the key that this client uses."""
         return cast(Caller, self.get(f"{_KEYS}/current"))
 
     def keys(self) -> Iterator[Key]:
@@ -79,7 +90,10 @@ class Client(Api):
         types: Sequence[str] | None = None,
         follow: bool = False,
     ) -> Iterator[Event]:
-        """Oldest first, after the event with that id. With `follow` it never ends, and waits for more."""
+        """Yield the events that came after the event id `after`, oldest first.
+
+        With `follow`, the iterator never ends: it waits for new events.
+        """
         filters = {"domain": domain, "participant": participant, "type": types}
         cursor, wait = after, _FOLLOW_SECONDS if follow else 0
         while True:
@@ -97,7 +111,7 @@ class Client(Api):
     def create_webhook(
         self, url: str, *, types: Sequence[str] | None = None, domains: Sequence[str] | None = None
     ) -> NewWebhook:
-        """Its `secret`, which verifies deliveries, is given this once."""
+        """Create a webhook. The answer's `secret` verifies its deliveries, and cannot be fetched again."""
         body = {"url": url, "types": types, "domains": domains}
         return cast(NewWebhook, self.request("POST", _WEBHOOKS, body).json())
 
@@ -107,16 +121,19 @@ class Client(Api):
     def deliveries(
         self, webhook: int, state: Literal["pending", "delivered", "failed"] | None = None
     ) -> Iterator[Delivery]:
-        """Newest first, each with its attempts."""
+        """Yield a webhook's deliveries, newest first, each with its attempts."""
         return self.items(f"{_WEBHOOKS}/{webhook}/deliveries", state=state)
 
     def enable_webhook(self, webhook: int, enabled: bool = True) -> Webhook:
-        """Enable or disable a webhook. A receiver that answers 410 disables its own."""
+        """Enable or disable a webhook. The server also disables one whose receiver answers 410."""
         body = {"enabled": enabled}
         return cast(Webhook, self.request("PATCH", f"{_WEBHOOKS}/{webhook}", body, repeatable=True).json())
 
     def rotate_webhook_secret(self, webhook: int, *, overlap_hours: float | None = None) -> NewWebhook:
-        """Replace the secret. The old one also signs during the overlap, which is 24 hours by default."""
+        """Replace a webhook's signing secret.
+
+        For `overlap_hours` (24 by default), deliveries are signed with both the old secret and the new one.
+        """
         body = {"overlap_hours": overlap_hours}
         return cast(NewWebhook, self.request("POST", f"{_WEBHOOKS}/{webhook}/secret", body).json())
 

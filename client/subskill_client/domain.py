@@ -7,10 +7,9 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from subskill_client.api import Api, Progress
+from subskill_client.api import Api, Moment, Progress, encode, path_segment
 from subskill_client.arrays import Embeddings, Json, Table, TrialEmbeddings
 from subskill_client.participant import WAIT, Participant
-from subskill_client.wire import Moment, encode, segment
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Domain:
     """A spec and the cohort that it measures."""
 
     def __init__(self, api: Api, name: str) -> None:
-        self._api, self.name, self.path = api, name, f"/v1/domains/{segment(name)}"
+        self._api, self.name, self.path = api, name, f"/v1/domains/{path_segment(name)}"
 
     def describe(self) -> Json:
         """The spec in full, `current_model`, and `needs`: what is missing before training can start."""
@@ -42,12 +41,13 @@ class Domain:
 
     def context(self, name: str) -> Json:
         """With its course, axis, segments and outline."""
-        return cast(Json, self._api.get(f"{self.path}/contexts/{segment(name)}"))
+        return cast(Json, self._api.get(f"{self.path}/contexts/{path_segment(name)}"))
 
     def put_context(self, name: str, **fields: object) -> Json:
         """Make a context, or change its `course`, `segments`, `start_line` and so on. None clears a field."""
         return cast(
-            Json, self._api.request("PUT", f"{self.path}/contexts/{segment(name)}", encode(fields)).json()
+            Json,
+            self._api.request("PUT", f"{self.path}/contexts/{path_segment(name)}", encode(fields)).json(),
         )
 
     def read_index(self, file: str | PathLike[str] | bytes) -> Json:
@@ -126,7 +126,9 @@ class Domain:
         body = {"methods": methods, "folds": folds, "given": given, "seed": seed}
         path = f"{self.path}/evaluations"
         job, result = self._api.run(path, body | {"ratings": ratings, "groups": groups}, progress)
-        files = {name: self._api.request("GET", f"{path}/{job}/{segment(name)}") for name in result["files"]}
+        files = {
+            name: self._api.request("GET", f"{path}/{job}/{path_segment(name)}") for name in result["files"]
+        }
         return Evaluation(result["evaluation"], {name: file.content for name, file in files.items()})
 
     def embeddings(

@@ -1,3 +1,5 @@
+"""`Participant`, which uploads one person's trials and fetches the service's answers about them."""
+
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from os import PathLike
@@ -8,35 +10,48 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from subskill_client import answers
-from subskill_client.api import Api
+from subskill_client.api import (
+    Api,
+    Moment,
+    encode,
+    name_value_pairs,
+    path_segment,
+    with_arrays,
+    with_nulls,
+    with_sidecar,
+)
 from subskill_client.arrays import Conditions, Json, Traces
-from subskill_client.wire import Moment, encode, pairs, segment, with_arrays, with_nulls, with_sidecar
 
 _CREATED = 201
-WAIT = 30.0  # seconds
+WAIT = 30.0  # the default number of seconds to wait for pending work that could change an answer
 
 
-class Basis(TypedDict, total=False):
-    """What an answer rests on. By default the current model and the domain's window of recent trials."""
+class ModelOptions(TypedDict, total=False):
+    """Options that choose the model version and the trials that an answer is computed from.
+
+    The defaults are the current model and the domain's window of recent trials.
+    """
 
     model: int | None
     last: int | None
     until: Moment | None
 
 
-class Setting(Basis, total=False):
-    """And the conditions to answer for: by default, those of the person's latest trial."""
+class PredictionOptions(ModelOptions, total=False):
+    """`ModelOptions`, with the conditions to predict for: by default, those of the person's latest trial."""
 
     conditions: Conditions | None
     wait: float  # seconds to wait for pending work that could change the answer
 
 
 class Participant:
+    """One person in a domain. Get one from `Domain.participant`."""
+
     def __init__(self, api: Api, domain_path: str, name: str) -> None:
-        self._api, self.name, self.path = api, name, f"{domain_path}/participants/{segment(name)}"
+        self._api, self.name, self.path = api, name, f"{domain_path}/participants/{path_segment(name)}"
 
     def describe(self) -> Json:
-        """Trials by context, and a summary of skill."""
+        """Return the participant's number of trials in each context, and a summary of their skill."""
         return cast(Json, self._api.get(self.path))
 
     def upload(
@@ -54,19 +69,20 @@ class Participant:
         any_vehicle: bool = False,
         dry_run: bool = False,
     ) -> answers.Upload:
-        """A file as its logger saved it, by path or content. `columns` and `units` go by channel.
+        """Upload a recording as its logger saved it, given by path or as bytes, and return its trials.
 
-        `rate` is the samples a second of a file that has no time column, or a wrong one.
-        A MoTeC `.ld` that is given by path is sent with the `.ldx` beside it.
+        `columns` maps a channel to the file's column for it, and `units` maps a channel to its unit. `rate`
+        is the sample rate in Hz, for a file whose time column is missing or wrong. A MoTeC `.ld` file that is
+        given by path is sent with the `.ldx` file beside it.
         """
         params = {
             "context": context,
             "recorded_at": recorded_at,
-            "column": pairs(columns),
-            "unit": pairs(units),
+            "column": name_value_pairs(columns),
+            "unit": name_value_pairs(units),
             "rate": rate,
-            "condition": pairs(conditions),
-            "metric": pairs(metrics),
+            "condition": name_value_pairs(conditions),
+            "metric": name_value_pairs(metrics),
             "label": label,
             "any_vehicle": any_vehicle,
             "dry_run": dry_run,
@@ -85,7 +101,7 @@ class Participant:
         recorded_at: Moment | None = None,
         conditions: Conditions | None = None,
     ) -> answers.Upload:
-        """One trial from equally long arrays, `time` among them. NaN marks a missing value."""
+        """Upload one trial from arrays of equal length, one of them `time`. NaN marks a missing value."""
         body = {
             "channels": {name: with_nulls(values) for name, values in channels.items()},
             "units": units or {},
@@ -94,8 +110,8 @@ class Participant:
         return self.upload(encode(body), context, recorded_at=recorded_at, conditions=conditions)
 
     def add_drills(self, values: Mapping[str, float], *, measured_at: Moment | None = None) -> Json:
-        """Results of drills and tests."""
-        # Dated here and not by the server, which counts the same values at the same moment once.
+        """Store the results of drills or tests, by metric name. `measured_at` defaults to now."""
+        # The date is set here, so that the server recognises a retry as a duplicate.
         body = {"values": values, "measured_at": measured_at or datetime.now(UTC)}
         response = self._api.request("POST", f"{self.path}/metrics", body, repeatable=True)
         return cast(Json, response.json())
@@ -103,7 +119,7 @@ class Participant:
     def trials(
         self, context: str | None = None, status: Literal["counted", "skipped", "all"] = "counted"
     ) -> Iterator[answers.Trial]:
-        """Oldest first."""
+        """Yield the participant's trials, oldest first. By default, skipped trials are left out."""
         return self._api.items(f"{self.path}/trials", context=context, status=status)
 
     def update_trial(
@@ -115,7 +131,10 @@ class Participant:
         excluded: bool | None = None,
         recorded_at: Moment | None = None,
     ) -> answers.Trial:
-        """Attach ratings, outcomes or conditions (None removes one), or exclude, restore or re-date it."""
+        """Change a trial's metrics, conditions or date, or exclude it from assessment or restore it.
+
+        A metric or condition whose value is None is removed.
+        """
         body = {
             "metrics": metrics,
             "conditions": conditions,
@@ -126,7 +145,7 @@ class Participant:
         return cast(answers.Trial, answer.json())
 
     def uploads(self) -> Iterator[Json]:
-        """The files that are kept, in order of arrival."""
+        """Yield the participant's stored files, in the order in which they were uploaded."""
         return self._api.items(f"{self.path}/uploads")
 
     def update_upload(self, upload: int, *, conditions: Mapping[str, str | float | None]) -> Json:
@@ -135,15 +154,19 @@ class Participant:
         return cast(Json, self._api.request("PATCH", path, body, repeatable=True).json())
 
     def samples(self, trial: int) -> Traces:
-        """A trial at its own sample rate, in the domain's units."""
+        """Return a trial's channels as arrays, at the recording's sample rate and in the domain's units."""
         answer = with_arrays(self._api.get(f"{self.path}/trials/{trial}"), "samples")
         return cast(Traces, answer["samples"])
 
     def skill(
-        self, context: str | None = None, *, wait: float = WAIT, **basis: Unpack[Basis]
+        self, context: str | None = None, *, wait: float = WAIT, **options: Unpack[ModelOptions]
     ) -> answers.Skill:
-        """Waits up to `wait` seconds for the fit that follows an upload, and is `stale` if none came."""
-        answer = self._api.get(f"{self.path}/skill", context=context, wait=wait, **basis)
+        """Return the participant's percentile, subskill scores and embedding.
+
+        The call waits up to `wait` seconds for pending work, such as the fit after an upload. If that work
+        has still not finished, the answer's `stale` is true.
+        """
+        answer = self._api.get(f"{self.path}/skill", context=context, wait=wait, **options)
         answer["embedding"] = np.array(answer["embedding"], np.float64)
         for subskill in answer["subskills"].values():
             subskill["slice"] = np.array(subskill["slice"], np.float64)
@@ -160,17 +183,25 @@ class Participant:
         model: int | None = None,
         wait: float = WAIT,
     ) -> answers.Debrief:
-        """Return the review of their latest outing there. It needs no model and no cohort.
+        """Return the review of the participant's latest outing in a context. It needs no model or cohort.
 
         `conditions` chooses which of the outing's trials are reviewed. The answer is `stale` if work that
         could change it is still pending after `wait` seconds.
         """
-        params = {"until": until, "against": against, "other": other, "condition": pairs(conditions)}
+        params = {
+            "until": until,
+            "against": against,
+            "other": other,
+            "condition": name_value_pairs(conditions),
+        }
         answer = self._api.get(f"{self.path}/debrief", context=context, model=model, wait=wait, **params)
         return cast(answers.Debrief, answer)
 
     def brief(self, context: str, *, wait: float = WAIT) -> answers.Brief:
-        """Return one steady cue, its cautions and their skill, short enough for a prompt or a voice."""
+        """Return one cue for the next trial, with its cautions and a summary of the participant's skill.
+
+        The answer is short enough to speak aloud or to put in a language model's prompt.
+        """
         return cast(answers.Brief, self._api.get(f"{self.path}/brief", context=context, wait=wait))
 
     def add_lesson(
@@ -181,18 +212,18 @@ class Participant:
         coach: str | None = None,
         given_at: Moment | None = None,
     ) -> answers.Lesson:
-        """Record what they were taught, which is by default the debrief's focus.
+        """Record what the participant was taught. Without `items`, record the focus of their debrief.
 
         Each item has a `segment`, and may have a `cause`, a `drill` and a `note`.
         """
-        # Dated here and not by the server, which counts the same lesson at the same moment once.
+        # The date is set here, so that the server recognises a retry as a duplicate.
         body = {"context": context, "items": items, "coach": coach, "given_at": given_at or datetime.now(UTC)}
         return cast(
             answers.Lesson, self._api.request("POST", f"{self.path}/lessons", body, repeatable=True).json()
         )
 
     def lessons(self, context: str | None = None) -> Iterator[answers.Lesson]:
-        """Yield their lessons, oldest first, each item with its outcome at the next outing."""
+        """Yield the participant's lessons, oldest first. Each item has its outcome at the next outing."""
         return self._api.items(f"{self.path}/lessons", context=context)
 
     def delete_lesson(self, lesson: int) -> None:
@@ -208,35 +239,47 @@ class Participant:
         until: Moment | None = None,
         model: int | None = None,
     ) -> answers.Comparison:
-        """Return one of their trials beside a reference: by default, their usual trial."""
+        """Return one trial's channels beside a reference's: by default, the participant's usual trial."""
         params = {"against": against, "other": other, "against_trial": against_trial, "until": until}
         answer = self._api.get(f"{self.path}/trials/{trial}/comparison", model=model, **params)
         return cast(answers.Comparison, with_arrays(answer, "trial", "reference"))
 
-    def prediction(self, context: str, **setting: Unpack[Setting]) -> answers.Prediction:
-        answer = self._in_context("prediction", context, setting)
+    def prediction(self, context: str, **options: Unpack[PredictionOptions]) -> answers.Prediction:
+        """Return the trial that the model expects from this participant in a context."""
+        answer = self._in_context("prediction", context, options)
         return cast(answers.Prediction, with_arrays(answer, "channels"))
 
     def what_if(
-        self, context: str, changes: Mapping[str, Mapping[str, float | str]], **setting: Unpack[Setting]
+        self,
+        context: str,
+        changes: Mapping[str, Mapping[str, float | str]],
+        **options: Unpack[PredictionOptions],
     ) -> answers.Counterfactual:
-        """Each subskill's change is `{"to": SCORE}`, `{"by": POINTS}` or `{"donor": PARTICIPANT}`."""
-        body = {"context": context, "changes": changes, "wait": WAIT, **setting}
+        """Predict how the participant would perform in a context if some subskill scores changed.
+
+        `changes` maps each subskill to `{"to": SCORE}`, `{"by": POINTS}` or `{"donor": PARTICIPANT}`. The
+        last takes that subskill from another participant.
+        """
+        body = {"context": context, "changes": changes, "wait": WAIT, **options}
         answer = self._api.request("POST", f"{self.path}/counterfactuals", body, repeatable=True).json()
         return cast(answers.Counterfactual, with_arrays(answer, "current", "counterfactual"))
 
-    def recommendations(self, context: str, **setting: Unpack[Setting]) -> answers.Recommendations:
-        return cast(answers.Recommendations, self._in_context("recommendations", context, setting))
+    def recommendations(self, context: str, **options: Unpack[PredictionOptions]) -> answers.Recommendations:
+        """Return the subskills, ranked by what the participant would gain at the expert's level of each."""
+        return cast(answers.Recommendations, self._in_context("recommendations", context, options))
 
-    def _in_context(self, question: str, context: str, setting: Setting) -> Any:
-        condition = pairs(setting.pop("conditions", None))
-        setting.setdefault("wait", WAIT)
-        return self._api.get(f"{self.path}/{question}", context=context, condition=condition, **setting)
+    def _in_context(self, question: str, context: str, options: PredictionOptions) -> Any:
+        condition = name_value_pairs(options.pop("conditions", None))
+        options.setdefault("wait", WAIT)
+        return self._api.get(f"{self.path}/{question}", context=context, condition=condition, **options)
 
     def history(
         self, *, model: int | None = None, last: int | None = None, wait: float = WAIT
     ) -> list[answers.HistoryPoint]:
-        """Skill after each trial, all under one model, even if another becomes current meanwhile."""
+        """Return the participant's skill after each of their trials.
+
+        Every point uses the same model version, even if another becomes current during the call.
+        """
         path = f"{self.path}/history"
         model = self._api.get(path, model=model, last=last, limit=1, wait=wait)["model"]
         return list(self._api.items(path, model=model, last=last))
@@ -250,10 +293,10 @@ class Participant:
         last: int | None = None,
         wait: float = WAIT,
     ) -> answers.Change:
-        """How each score changed between two dates, and whether that exceeds noise."""
+        """Return how each score changed between two dates, and whether the change exceeds noise."""
         params = {"before": before, "after": after, "model": model, "last": last, "wait": wait}
         return cast(answers.Change, self._api.get(f"{self.path}/change", **params))
 
     def erase(self) -> Json:
-        """The answer names the models that learned from the person."""
+        """Permanently delete the participant and their data. The answer lists the models trained on them."""
         return cast(Json, self._api.request("DELETE", self.path).json())

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sports.errors import InputError
 from sports.formats.sheets import DeclaredColumns, by_participant, parse_number
-from subskill.folders import list_files
+from subskill.importing import list_files
 from subskill_client import ApiError, Client, UsageError
 from tests.harness.cohorts import Cohort
 from tests.harness.commands import CommandLine, environment

@@ -8,14 +8,14 @@ import psycopg
 import pytest
 
 from app.settings import Settings
-from subskill.local.discovery import find_server
+from subskill.local_server import find_server
 from tests.harness.commands import CommandLine, environment
 from tests.harness.servers import free_port, own_database
 
 ANNOUNCE = """
 import sys
 from app.settings import Settings
-from subskill.local.discovery import announced
+from subskill.local_server import announced
 with announced(Settings(), sys.argv[1]):
     print(flush=True)
     input()

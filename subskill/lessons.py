@@ -1,4 +1,4 @@
-"""The commands that record, list and delete a participant's lessons."""
+"""The commands under `subskill lessons`, which record what participants were taught and show the results."""
 
 from datetime import datetime
 from typing import Annotated
@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from subskill import output
-from subskill.commands.assessing import Context, latest_context
-from subskill.connection import connected
-from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url, time_option
+from subskill.assessing import Context, latest_context
+from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url, connected, time_option
 from subskill_client import UsageError
 from subskill_client.answers import Lesson
 

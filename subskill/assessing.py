@@ -1,5 +1,10 @@
-"""The commands that ask about a participant: skill, debrief, brief, what-if and recommend."""
+"""The commands that read assessments: `skill`, `debrief`, `brief`, `what-if`, `recommend` and `table`.
 
+This is the end of the data flow. Each command asks the API for an answer, and prints it through `reports.py`,
+or as JSON or CSV.
+"""
+
+import sys
 import time
 from datetime import datetime
 from http import HTTPStatus
@@ -8,14 +13,24 @@ from typing import Annotated, Literal
 import typer
 
 from sports.formats.sheets import parse_number
-from subskill import debriefs, output, reports
-from subskill.connection import connected
-from subskill.options import DEFAULT_DOMAIN, AsJson, Condition, DomainName, Until, Url, pairs
-from subskill_client import ApiError, Domain, Participant, UsageError
+from subskill import output, reports
+from subskill.options import (
+    DEFAULT_DOMAIN,
+    AsJson,
+    Condition,
+    DomainName,
+    Until,
+    Url,
+    connected,
+    pairs,
+    time_option,
+)
+from subskill_client import ApiError, Client, Domain, Participant, UsageError
 from subskill_client.arrays import Json
+from subskill_client.participant import WAIT
 
 _WAIT_SECONDS = 30  # for all the pending fits together
-_SUMMARY = ("model", "stale", "trials", "percentile", "cohort_rank", "group", "unusual")
+_SUMMARY_FIELDS = ("model", "stale", "trials", "percentile", "cohort_rank", "group", "unusual")
 
 Model = Annotated[int | None, typer.Option(help="A version. Default: the current one.")]
 Last = Annotated[int | None, typer.Option(help="How many recent trials. Default: the domain's window.")]
@@ -26,14 +41,18 @@ Context = Annotated[str | None, typer.Option(help="Default: that of the person's
 
 
 def latest_context(person: Participant, until: datetime | None = None) -> str:
+    """Return the context of the participant's latest trial, ignoring trials recorded after `until`."""
     trials = [t for t in person.trials() if not until or datetime.fromisoformat(t["recorded_at"]) <= until]
     if not trials:
         raise UsageError(f"{person.name} has no trials: give --context.")
     return trials[-1]["context"]
 
 
-def _fitted(cohort: Domain, person: Json, deadline: float) -> Json:
-    """With the summary that the list of participants gives once their fit has ended."""
+def _with_fresh_skill(cohort: Domain, person: Json, deadline: float) -> Json:
+    """Return a row of the participant list, fetching its skill summary again if it is missing or stale.
+
+    The request waits for a pending fit until `deadline`, which is a value of `time.monotonic()`.
+    """
     if person["skill"] and not person["skill"]["stale"]:
         return person
     try:
@@ -46,7 +65,7 @@ def _fitted(cohort: Domain, person: Json, deadline: float) -> Json:
         name: {"evidence": part["evidence"], "score": part["score"]}
         for name, part in answer["subskills"].items()
     }
-    return person | {"skill": {name: answer[name] for name in _SUMMARY} | {"subskills": subskills}}
+    return person | {"skill": {name: answer[name] for name in _SUMMARY_FIELDS} | {"subskills": subskills}}
 
 
 def skill(
@@ -68,7 +87,7 @@ def skill(
             spec, people = cohort.describe(), list(cohort.participants())
             if spec["current_model"]:
                 deadline = time.monotonic() + _WAIT_SECONDS
-                people = [_fitted(cohort, person, deadline) for person in people]
+                people = [_with_fresh_skill(cohort, person, deadline) for person in people]
             if as_json:
                 return output.print_json({"items": people})
             return reports.cohort(spec, people)
@@ -108,8 +127,8 @@ def debrief(
         )
         if as_json:
             return output.print_json(answer)
-        debriefs.show(cohort.describe(), answer, segment)
-        return reports.if_stale(answer["stale"])
+        reports.debrief(cohort.describe(), answer, segment)
+        return reports.warn_if_stale(answer["stale"])
 
 
 def brief(
@@ -127,7 +146,7 @@ def brief(
         return output.print_json(answer)
     cue = f"{answer['segment']}: {answer['cue']}" if answer["cue"] else "There is nothing clear to change."
     output.say(cue, *answer["cautions"], answer["summary"])
-    return reports.if_stale(answer["stale"])
+    return reports.warn_if_stale(answer["stale"])
 
 
 def what_if(
@@ -194,3 +213,34 @@ def recommend(
             conditions=conditions,
         )
         return output.print_json(answer) if as_json else reports.recommendations(cohort.describe(), answer)
+
+
+def table(
+    rows: Annotated[
+        Literal["cohort", "trials"], typer.Argument(help="Scores by person, or metrics by trial.")
+    ],
+    domain: DomainName = DEFAULT_DOMAIN,
+    since: Annotated[
+        datetime | None,
+        typer.Option(parser=time_option, metavar="TIME", help="Only what changed from then on."),
+    ] = None,
+    url: Url = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of CSV.")] = False,
+) -> None:
+    """Print the cohort or its trials as CSV."""
+    with connected(url) as client:
+        cohort = client.domain(domain)
+        if as_json:
+            read = cohort.cohort_table if rows == "cohort" else cohort.trial_table
+            return output.print_json(read(since=since))
+        return _print_csv(client, f"{cohort.path}/{rows}", since, WAIT if rows == "cohort" else None)
+
+
+def _print_csv(client: Client, path: str, since: datetime | None, wait: float | None) -> None:
+    """Print every page of a table as one CSV file, with a single header row."""
+    page = client.request("GET", path, params={"format": "csv", "since": since, "wait": wait})
+    sys.stdout.buffer.write(page.content)
+    output.say(f"For what changes next: --since {page.headers['X-As-Of']}", stderr=True)
+    while "next" in page.links:
+        page = client.request("GET", path + page.links["next"]["url"])
+        sys.stdout.buffer.write(page.content.partition(b"\n")[2])

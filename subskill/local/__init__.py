@@ -1,1 +1,0 @@
-"""The service on this machine: its settings, and starting or finding its server."""
