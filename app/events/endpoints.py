@@ -77,7 +77,7 @@ async def _require_all_domains(caller: Authenticated) -> None:
 
 
 webhooks_router = guarded_router("/v1/webhooks", "webhooks")
-router.dependencies.append(Depends(_require_all_domains))
+webhooks_router.dependencies.append(Depends(_require_all_domains))
 
 
 @webhooks_router.post("", status_code=201)
