@@ -250,9 +250,9 @@ class _Trainer:
         if augment and people < SMALL_COHORT:
             count = SYNTHETIC_EACH * people
             cohort = [*cohort, *synthetic_people(self.columns.spec, self.contexts, cohort, count, seed)]
-        return self.recipe.train(
-            self.columns.cohort(cohort, contexts=self.contexts), seed, self.device, progress
-        )
+        arrays = self.columns.cohort(cohort, contexts=self.contexts)
+        design = replace(arrays.design, synthetic=len(arrays.person.unique()) - people)
+        return self.recipe.train(replace(arrays, design=design), seed, self.device, progress)
 
     def model(
         self,

@@ -61,6 +61,7 @@ class Design:
     twin: Tensor = NOTHING  # [M], true for a subskill's metric that is the performance measure again
     first_values: Tensor = NOTHING  # [J], 1 for the value that a condition lists first. NaN for a number
     main: Tensor = NOTHING  # [J], true for the values of the first condition that lists any, such as weather
+    synthetic: int = 0  # how many of the people are variations on the others
     courses: Mapping[int, int] = field(default_factory=dict)  # by context
 
 

@@ -72,6 +72,8 @@ DRILL_RELIABILITY, DRILL_BIAS = 0.75, 0.25
 VALIDITY = 0.9
 """The most of a subskill's variance that a slice is taken to show."""
 MIN_SHOWN = 0.2
+OVERFITTING = 8
+"""The networks explain less of newcomers than of their own cohort: half as much, were it this small."""
 MIN_DRILLED, PLAUSIBLE = 4, 7.0
 PRIOR_TRIAL_NOISE, PRIOR_REPEATS = 0.3, 4
 
@@ -115,6 +117,8 @@ def supplemented(
     agreement = ((levels - levels.nanmean(0)) * (targets - targets.nanmean(0))).nanmean(0)
     explained = (agreement / spread(levels) / spread(targets)).nan_to_num().clamp_min(0) ** 2
     shown = (explained / torch.where(only_drills, DRILL_RELIABILITY, 1)).clamp(MIN_SHOWN, VALIDITY)
+    people = len(cohort.person.unique()) - cohort.design.synthetic
+    shown = shown * people / (people + OVERFITTING)
     variance = spread(levels).nan_to_num(1) ** 2 / shown
 
     values, period = performances
