@@ -1,4 +1,7 @@
-"""The built-in sports. A new one is a folder and a line here."""
+"""Lists the built-in sports, and gives the rest of the product the implementation for a domain's spec.
+
+To add a sport, write its folder and add a line to `PRESETS`. A domain with no preset uses `declared`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +26,8 @@ from sports.sport import Sport
 
 @dataclass(frozen=True)
 class Preset:
+    """A built-in sport: its default spec, and the code that reads, describes and simulates its trials."""
+
     spec: DomainSpec
     sport: Sport
     facts: FactReader
@@ -44,13 +49,13 @@ def facts_of(spec: DomainSpec) -> FactReader:
 
 
 def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:
-    """The preset's spec, with whatever is `stated` added to it or put in its place."""
+    """Return the named preset's spec with the user's `stated` fields merged over it. Raises InputError."""
     if name not in PRESETS:
         raise InputError(f"There is no preset {name}: choose {' or '.join(PRESETS)}, or give a full spec.")
     preset = PRESETS[name].spec.model_dump()
     merged = preset | stated | {"display": preset["display"] | stated.get("display", {})}
     for part in ("channels", "metrics", "subskills", "conditions", "facts"):
-        # A stored spec states null for what the preset of its day left open.
+        # A stored spec has null where an older preset had no value. That must not hide today's value.
         added = {
             key: {k: v for k, v in value.items() if v is not None}
             for key, value in stated.get(part, {}).items()
@@ -60,6 +65,6 @@ def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:
         both = [*subskill["metrics"], *merged["subskills"][key]["metrics"]]
         merged["subskills"][key]["metrics"] = list(dict.fromkeys(both))
         drills = merged["subskills"][key]["drills"]
-        if drills and drills == subskill["drills"][: len(drills)]:  # the preset has gained drills since
+        if drills and drills == subskill["drills"][: len(drills)]:  # stored before the preset gained drills
             merged["subskills"][key]["drills"] = subskill["drills"]
     return merged

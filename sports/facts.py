@@ -26,50 +26,58 @@ class Quantity:
     label: str
     unit: str
     least: float
-    """The smallest difference that anyone can act on. Differences rank in multiples of it."""
+    """The smallest difference that an athlete can act on. Differences are ranked in multiples of it."""
     more: str
-    """What to do to raise it, beginning with a verb: "brake {} later"."""
+    """The instruction for raising the value, with a placeholder for the amount: "brake {} later"."""
     less: str
     better: int = 0
     """1 where more is better, -1 where less is, and 0 where only the data can tell."""
     near: float | None = None
-    """The value at which it is best, if there is one."""
+    """The ideal value, for a quantity that is best near a target."""
     subskills: tuple[str, ...] = ()
-    """Those whose weakness can cause it, the most direct first."""
+    """The subskills whose weakness can cause a poor value, the most direct first."""
     drill: int = 0
-    """Which of the first subskill's drills suits it."""
+    """The index of the drill to recommend, among the drills of the first subskill."""
     cause: bool = True
     """False for a fact that is reported, but is never named as the cause of a loss."""
     companions: tuple[str, ...] = ()
-    """Facts that have to change with it if they differ too, as a later brake point needs a harder stop."""
+    """Other facts that are advised together with this one if they also differ from the reference. For
+    example, a later brake point needs a harder stop.
+    """
     requires: str | None = None
-    """A fact without which it is no fault, as a harder stop from the same brake point gains nothing."""
+    """Another fact that must also differ for this one to count as a fault. For example, a harder stop gains
+    nothing unless the brake point moves too.
+    """
     inputs: tuple[tuple[str, int], ...] = ()
     """For an outcome such as a speed: the facts that the athlete can change to improve it, the most direct
     first, each with the direction that helps (0 if either may)."""
     upstream: tuple[str, ...] = ()
-    """The facts earlier in a chain that feed it, of which a poor one is the real cause."""
+    """The facts earlier in the kinematic chain that feed this one. If one is poor, it is the root cause."""
     stage: int = 0
-    """The stage of a segment whose loss it can explain."""
+    """The index of the part of a segment, such as a corner's entry, whose time loss this fact can explain."""
     growth: int = 1
-    """The power of the gap with which its loss grows. Above 1, the first step gains the most."""
+    """The exponent with which time loss grows with the difference from the reference. Above 1, the first step
+    of a correction gains the most.
+    """
     plausible: float = inf
-    """A larger difference means that two different events were measured, and nothing is made of it."""
+    """The largest believable difference from the reference. A larger one is ignored, because it means that
+    two different events were measured.
+    """
     place: bool = False
-    """It is a place on the axis."""
+    """Whether the value is a position on the course's axis."""
     channel: str | None = None
-    """The trace that shows it."""
+    """The channel on whose plot the fact can be seen."""
     peak: bool = False
-    """It is the place at which that trace peaks."""
+    """Whether the value is the position at which `channel` peaks."""
     shown: ShownUnit | None = None
-    """The unit of its phrases, if not the one that the spec displays."""
+    """The unit to use in advice, if it is not the spec's display unit."""
 
     def text(self, spec: DomainSpec, value: float, change: float = inf) -> str:
-        """Write a value with enough decimals to tell it from a value that differs by `change`."""
+        """Format a value with enough decimals to distinguish it from a value that differs by `change`."""
         return written(spec, value, self.unit, min(self.least, abs(change) / 3), self.shown)
 
     def order(self, spec: DomainSpec, change: float) -> str:
-        """Write a change as an order, such as "brake 14 m later"."""
+        """Format a change in the value as an instruction, such as "brake 14 m later"."""
         return (self.more if change > 0 else self.less).replace("{}", self.text(spec, abs(change), change))
 
 
@@ -78,21 +86,22 @@ TIME_TAKEN = Quantity("Time", "s", 0.01, "take {} longer", "take {} less", cause
 
 @dataclass(frozen=True)
 class Incident:
-    """A way of going over the limit, which must be cured before any advice to go faster."""
+    """A kind of loss of control, such as a slide. Advice addresses it before any advice to go faster."""
 
     cause: str
     signs: tuple[Mapping[str, float], ...]
-    """It happened if every fact of any one sign differs from the reference by this signed multiple of its
-    `least`."""
+    """Alternative patterns that identify the incident. A pattern maps facts to the difference from the
+    reference that each must reach, in signed multiples of the fact's smallest actionable difference.
+    """
     happened: str
     """What the athlete did, in the past tense."""
     remedies: tuple[tuple[str, int], ...]
-    """Facts to change, each with its direction. The first that the segment shows is advised."""
+    """The facts to change, each with its direction. The first one measured in the segment is advised."""
     cue: str
     subskills: tuple[str, ...]
     drill: int
     tolerated: float
-    """A severe case on less than this share of the trials is a caution, and not a fault."""
+    """The share of trials below which even a severe incident is reported as a caution and not as a fault."""
 
 
 @dataclass(slots=True)
@@ -117,21 +126,24 @@ class Fact:
 
 @dataclass(frozen=True)
 class Facts:
-    """Of N trials in S segments."""
+    """The values of Q quantities for N trials in S segments."""
 
     quantities: Mapping[str, Quantity]
-    """In the order in which they happen, so that a cause comes before its effects."""
+    """The descriptions of the quantities in time order, so that a cause comes before its effects."""
     values: Array
     """[N, S, Q], NaN where a trial or a segment does not show the quantity."""
     attribution: Callable[[], tuple[Array, Array]] | None = None
-    """Returns the seconds [N, S, K] that each stage of a segment causes, wherever the clock shows them, and
-    what a general lack of pace costs in each segment [S], in proportion."""
+    """A function that returns two arrays: the seconds [N, S, K] attributed to each of a segment's K stages,
+    even if they elapse further on, and each segment's relative sensitivity [S] to a general lack of pace.
+    """
     incidents: Sequence[Incident] = ()
-    """In the order in which they are looked for."""
+    """The sport's kinds of incident, in the order in which they are checked."""
 
     @classmethod
     def of(cls, quantities: Mapping[str, Quantity], found: Mapping[str, Array]) -> Self:
-        """Stack an array [N, S] for each quantity that was found."""
+        """Build `Facts` from one array [N, S] for each quantity. Quantities missing from `found` are left
+        out.
+        """
         shown = {name: quantity for name, quantity in quantities.items() if name in found}
         return cls(shown, np.stack([found[name] for name in shown], axis=-1))
 
@@ -141,7 +153,9 @@ class FactReader(Protocol):
         """Return the facts of aligned trials, which are stacked to [N, T]."""
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:
-        """For each subskill whose name claims more than these channels show, what was really measured."""
+        """Return a phrase for each subskill that these channels show only in part, saying what
+        was measured.
+        """
 
 
 def stacked(trials: Sequence[Channels]) -> Channels:
@@ -173,14 +187,14 @@ def _edges(layout: Layout) -> Array:
 
 
 def average(values: Array, axis: int = 0) -> Array:
-    """Return the mean of what is known, and NaN where nothing is. `np.nanmean` warns, and is slower."""
+    """Return the mean of the finite values, or NaN if there are none. `np.nanmean` warns, and is slower."""
     known = np.isfinite(values)
     count = known.sum(axis)
     return np.asarray(np.where(known, values, 0).sum(axis) / np.where(count, count, np.nan))
 
 
 def written(spec: DomainSpec, value: float, unit: str, least: float, shown: ShownUnit | None = None) -> str:
-    """Write a value in the unit that the sport displays, with just enough decimals to show `least`."""
+    """Format a value in the sport's display unit, with just enough decimals to show a change of `least`."""
     if shown := shown or spec.display.units.get(unit):
         value, least, unit = value * shown.factor, least * shown.factor, shown.unit
     return f"{value:z.{_decimals(least)}f}{'' if unit in ('%', '°', '') else ' '}{unit}"

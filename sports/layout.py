@@ -1,4 +1,8 @@
-"""A course's layout: the common grid that its trials are aligned to, and its segments."""
+"""Defines a course's layout: the axis that its trials are aligned to, and its segments.
+
+Each upload gives a `Sketch` of its course. The sport's survey combines the sketches into a `Layout`, and
+every trial on that course is then resampled onto the layout's axis, so that trials compare point by point.
+"""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -10,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sports.errors import InputError
 
 SURVEYED = 24
-"""How many sketches a layout is made from, at most: those that are first by `rank`."""
+"""The largest number of sketches that one survey uses. They are chosen by `Sketch.rank`."""
 
 
 class StartLine(BaseModel):
@@ -58,7 +62,9 @@ class Layout(BaseModel):
 
     @property
     def version(self) -> str:
-        """A digest of all that gives a place on the axis its meaning. Naming segments does not change it."""
+        """A hash of the axis, the start and finish lines and the reference traces. Segments do not
+        affect it.
+        """
         geometry = self.model_dump_json(include={"axis", "start_line", "finish_line", "reference"})
         return hashlib.sha256(geometry.encode()).hexdigest()[:12]
 
@@ -72,7 +78,7 @@ class Layout(BaseModel):
             raise InputError(
                 f"Segments must start in rising order, from {first:g} to under {last:g} {self.axis.unit}."
             )
-        bounds = [first, *places[1:], last]  # the first holds all that comes before the second
+        bounds = [first, *places[1:], last]  # the first segment always starts at the axis's start
         segments = [Segment(name=name, start=bounds[i], end=bounds[i + 1]) for i, name in enumerate(names)]
         return self.model_copy(update={"segments": segments, "fixed_segments": fixed})
 
@@ -88,7 +94,9 @@ class Layout(BaseModel):
                 )
 
     def with_spaced_segments(self, starts: Sequence[tuple[str, float]]) -> "Layout":
-        """Return `with_segments` of these ordered starts, moving any that coincide or lie off the axis."""
+        """Return the layout with these segments, after moving any starts that coincide or lie off
+        the axis.
+        """
         values = self.axis.values
         places = [max(float(start), values[0]) for _, start in starts]
         for index in range(1, len(places)):
@@ -100,9 +108,10 @@ class Layout(BaseModel):
         return self.with_segments([(name, place) for (name, _), place in zip(starts, places, strict=True)])
 
     def as_anchor(self) -> "Layout":
-        """Return a rounded copy, which can locate the segments on a later layout.
+        """Return a copy with rounded traces, from which the segments can be located on a later layout.
 
-        An anchor outlasts the files that shaped it, so it keeps no more of anyone's trial than that needs.
+        An anchor is kept after the uploads that shaped it are deleted, so it holds as little of them as
+        possible.
         """
         reference = {
             name: [float(f"{value:.2g}") for value in trace] for name, trace in self.reference.items()
@@ -112,13 +121,13 @@ class Layout(BaseModel):
 
 
 def stretch_segments(anchor: Layout, layout: Layout) -> Layout:
-    """Return `layout` with the segments of `anchor` at the same shares of the axis."""
+    """Return `layout` with the segments of `anchor`, scaled to the length of its axis."""
     scale = layout.axis.values[-1] / anchor.axis.values[-1]
     return layout.with_spaced_segments([(part.name, part.start * scale) for part in anchor.segments])
 
 
 class Sketch(BaseModel):
-    """What one upload shows of its course, whatever other uploads show. Only its sport reads the fields."""
+    """One upload's own estimate of its course, which is an input to the survey. Only its sport reads it."""
 
     extent: float  # of a trial, along the axis
     trials: int = 1  # how many of that extent the upload holds
@@ -128,12 +137,14 @@ class Sketch(BaseModel):
 
     @property
     def rank(self) -> str:
-        """Sorts those that show more first, and the rest in an order that only their content decides."""
+        """A sort key that puts sketches with more traces first, and breaks ties by a hash of the content."""
         digest = hashlib.sha256(self.model_dump_json().encode()).hexdigest()
         return f"{max(9 - len(self.traces), 0)}{digest[:23]}"
 
 
 def surveyed(sketches: Iterable[Sketch]) -> list[Sketch]:
-    """Those that a layout is made from, each once, in an order that does not depend on the one given."""
+    """Return the distinct sketches that a survey should use, in an order that is independent of
+    the input's.
+    """
     by_rank = {sketch.rank: sketch for sketch in sketches}
     return [by_rank[rank] for rank in sorted(by_rank)[:SURVEYED]]

@@ -15,7 +15,7 @@ from sports.signals import median
 from sports.spec import DURATION
 from sports.trial import Array, Reading, RecognisedColumn, Trial
 
-GAP_STEPS = 4.0  # a wait this many times the channel's usual one is a gap
+GAP_STEPS = 4.0  # an interval this many times the channel's median interval is a gap
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Series:
 
 
 def resample(series: Series, time: Array, hold: bool = False) -> Array:
-    """Return a channel's values at other moments, linearly or, with `hold`, as the last value.
+    """Interpolate a channel at the given times, linearly or, with `hold`, by repeating the last value.
 
-    They are NaN inside gaps, and more than one usual step beyond either end.
+    The result is NaN inside gaps, and more than one typical sample interval beyond either end.
     """
     steps = np.diff(series.time)
     usual = median(steps) if len(steps) else 0.0
@@ -54,7 +54,10 @@ class Condition:
         return cls(zero, zero, [value]) if isinstance(value, str) else cls(zero, zero + value)
 
     def during(self, start: float, end: float) -> str | float | None:
-        """The median number or the usual label. None if the file states it only later."""
+        """Return the condition's median number or most common label between two times.
+
+        Returns None if the file's first value for it comes after `end`.
+        """
         rows = np.searchsorted(self.time, np.linspace(start, end, 101), "right") - 1
         if not len(values := self.values[rows[rows >= 0]]):
             return None
@@ -63,7 +66,7 @@ class Condition:
 
 @dataclass(frozen=True, kw_only=True)
 class Statements:
-    """What an upload says besides its samples, whatever its format."""
+    """The metadata that an upload holds besides its samples. It is shared by logs and recordings."""
 
     metrics: dict[str, float] = field(default_factory=dict)
     conditions: dict[str, Condition] = field(default_factory=dict)
@@ -71,7 +74,7 @@ class Statements:
     vehicle: str | None = None
     notes: list[str] = field(default_factory=list)  # what was dropped, repaired or assumed
     identity: str | None = None  # as in `Reading`
-    beacons: list[float] = field(default_factory=list)  # when the logger saw the line, as it claims
+    beacons: list[float] = field(default_factory=list)  # times of line crossings, unverified
     rewinds: list[float] = field(default_factory=list)  # when a game set the file's clock back
     best_lap_time: float | None = None  # as the header claims
     start_line: StartLine | None = None
@@ -79,12 +82,14 @@ class Statements:
     single_trial: bool = False  # the format holds exactly one trial: JSON, Garage61
 
     def statements(self) -> dict[str, Any]:
-        """As arguments for the upload's next form."""
+        """Return the metadata as keyword arguments, for copying it from a log to a recording."""
         return {part.name: getattr(self, part.name) for part in fields(Statements)}
 
 
 @dataclass(frozen=True)
 class Recording(Statements):
+    """A whole file's channels under the domain's names and units, each at its own sample rate."""
+
     format: str
     channels: dict[str, Series]  # by our name, in our unit
     columns: list[RecognisedColumn] = field(default_factory=list)
@@ -93,7 +98,9 @@ class Recording(Statements):
     metric_columns: dict[str, Series] = field(default_factory=dict)  # in a declared sport's table
 
     def reading(self, trials: list[Trial], layout: Layout | None, notes: Sequence[str] = ()) -> Reading:
-        """The account of these trials, each with the conditions that the file states for its seconds."""
+        """Return the `Reading` of these trials, giving each the conditions that the file states for
+        its span.
+        """
         return Reading(
             self.format,
             [self._with_conditions(trial) for trial in trials],

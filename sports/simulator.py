@@ -1,4 +1,8 @@
-"""What a simulator offers the demo, the tests and the evaluation."""
+"""Defines the interface of a simulator, which generates people with known skills and their trials.
+
+The demo, the tests and the benchmarks upload simulated trials like real ones, and compare the answers with
+the known truth.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -9,12 +13,12 @@ from sports.spec import Conditions
 
 _MASTERY = 2.5  # standard deviations above the population's mean: where practice leads
 _MONTHS_TO_LEARN = 24.0  # for the usual person to close 63% of their gap to it
-_LEARNING = 7  # keeps this random stream apart
+_LEARNING = 7  # seeds a random stream that is separate from the others
 
 
 @dataclass(frozen=True)
 class Fault:
-    """Something that a person does wrong on every trial in one context, whatever their skills."""
+    """A mistake that a simulated person makes on every trial in one context, whatever their skills."""
 
     cause: str
     context: str
@@ -30,7 +34,9 @@ class SimulatedPerson:
     faults: tuple[Fault, ...] = ()
 
     def after(self, months: float) -> "SimulatedPerson":
-        """The same person after practice. Each subskill nears mastery exponentially, at a rate of its own."""
+        """Return the person after months of practice. Each subskill nears mastery exponentially at its own
+        rate.
+        """
         random = np.random.default_rng([_LEARNING, self.habits])
         rates = random.lognormal(0, 0.4) * random.lognormal(0, 0.3, len(self.skills)) / _MONTHS_TO_LEARN
         skills = {
@@ -41,26 +47,31 @@ class SimulatedPerson:
 
 
 class Simulator(Protocol):
-    """The same arguments always give the same result. Changing only skills, faults or conditions keeps the
-    trial's noise."""
+    """A deterministic generator of people and trials for one sport.
+
+    A trial's random noise does not depend on skills, faults or conditions, so the effect of changing one of
+    them can be measured exactly.
+    """
 
     @property
     def contexts(self) -> tuple[str, ...]: ...
 
     @property
     def traceless(self) -> tuple[str, ...]:
-        """The subskills that do nothing to a trial."""
+        """The subskills that have no effect on a trial, so that only drills can measure them."""
 
     def people(self, count: int, seed: int) -> list[SimulatedPerson]:
-        """None has a fault."""
+        """Return a random cohort, in which nobody has a fault."""
 
     def faults(self, context: str) -> list[Fault]:
-        """Every fault that a person can be given there."""
+        """Return the faults that can be given to a person in this context."""
 
     def trial(
         self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None
     ) -> bytes:
-        """One trial, as a client would post it. It does not state its conditions."""
+        """Return the JSON body of one trial. The conditions affect the trial, but are not written in the
+        body.
+        """
 
     def drills(self, person: SimulatedPerson, seed: int) -> dict[str, float]:
-        """One noisy result of each drill."""
+        """Return one noisy result of each drill, by metric name."""

@@ -1,4 +1,8 @@
-"""The domain spec: what is recorded, what is measured, and which subskills the measures show."""
+"""Defines the domain spec: a sport's channels, metrics, conditions and subskills.
+
+A user supplies a spec, or names a preset, to create a domain. Every later step, from reading a file to
+wording advice, takes what it knows of the sport from the spec.
+"""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self, TypeVar
@@ -62,13 +66,13 @@ class ChannelSpec(_Part):
     description: Description = ""
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _check_range(self) -> Self:
         if self.minimum is not None and self.maximum is not None and self.minimum >= self.maximum:
             raise ValueError("minimum must be below maximum")
         return self
 
     @model_validator(mode="after")
-    def _derivable(self) -> Self:
+    def _check_keypoints(self) -> Self:
         if sum(map(bool, (self.angle, self.distance, self.speed))) > 1:
             raise ValueError("a channel is one of an angle, a distance and a speed")
         if self.angle and not self.unit.casefold().startswith(("deg", "rad", "°")):
@@ -105,7 +109,7 @@ class MetricSpec(_Part):
     description: Description = ""
 
     @model_validator(mode="after")
-    def _measurable(self) -> Self:
+    def _check_statistic(self) -> Self:
         if (self.channel is None) != (self.statistic is None) or (self.part and not self.channel):
             raise ValueError("a metric that is measured on trials needs both a channel and a statistic")
         if self.minimum is not None and self.maximum is not None and self.minimum >= self.maximum:
@@ -115,7 +119,7 @@ class MetricSpec(_Part):
         return self
 
     def merit(self, value: Values) -> Values:
-        """The value turned so that higher is better."""
+        """Transform a value of this metric so that higher is always better."""
         if isinstance(self.better, Near):
             return -abs(value - self.better.near)
         return value if self.better == "higher" else -value
@@ -177,7 +181,7 @@ class ConditionSpec(_Part):
     description: Description = ""
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _check_values_or_unit(self) -> Self:
         if self.values and self.unit:
             raise ValueError("a condition has values or a unit, not both")
         if self.values and self.minimum is not None:
@@ -187,7 +191,7 @@ class ConditionSpec(_Part):
         return self
 
     def read(self, given: str | float) -> str | float | None:
-        """The value as it is stored, or None if this condition cannot take it."""
+        """Return a given value in its stored form, or None if it is not valid for this condition."""
         if self.values:
             return next((v for v in self.values if v.casefold() == str(given).strip().casefold()), None)
         try:
@@ -247,7 +251,7 @@ class DomainSpec(_Part):
     display: Display = Display()
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _check_metrics_and_channels(self) -> Self:
         owners: dict[str, str] = {}
         for subskill, part in self.subskills.items():
             for metric in part.metrics:
@@ -276,7 +280,7 @@ class DomainSpec(_Part):
         return self
 
     @model_validator(mode="after")
-    def _cuttable(self) -> Self:
+    def _check_cutting_and_alignment(self) -> Self:
         if self.preset and (self.repetitions or self.alignment or self.phases):
             raise ValueError(
                 "a preset cuts and aligns its own trials: leave out repetitions, alignment and phases"
@@ -306,21 +310,23 @@ class DomainSpec(_Part):
 
     @property
     def peak_of(self) -> str | None:
-        """The channel whose highest value is the performance measure, if one's is."""
+        """The channel whose maximum is the performance metric, or None if that metric is not a maximum."""
         if self.preset and self.performance.metric in self.channels:
             return self.performance.metric
         measure = self.metric(self.performance.metric)
         return measure.channel if measure.statistic == "max" and not measure.part else None
 
     def metric(self, name: str) -> MetricSpec:
-        """A declared metric, or `duration`, which needs no declaring."""
+        """Return a metric's spec. `duration` has a default one, so it need not be declared."""
         if name == DURATION and name not in self.metrics:
             better = self.performance.better if self.performance.metric == DURATION else "lower"
             return MetricSpec(better=better, unit="s")
         return self.metrics[name]
 
     def read_conditions(self, given: Mapping[str, str | float]) -> Conditions:
-        """Conditions as they are stored, from what a caller or a file states. Raises InputError."""
+        """Validate the conditions that a caller or a file gives, and return their stored form. Raises
+        InputError.
+        """
         conditions = {}
         for name, stated in given.items():
             if name not in self.conditions:
@@ -338,7 +344,7 @@ class DomainSpec(_Part):
         return conditions
 
     def check_metrics(self, given: Mapping[str, float]) -> None:
-        """Raises InputError for a result that is undeclared or impossible."""
+        """Raise InputError if a metric is not declared, or its value is outside the declared range."""
         for name, value in given.items():
             if name not in self.metrics and name != DURATION:
                 known = ", ".join(self.metrics) or "none"

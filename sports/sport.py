@@ -1,4 +1,7 @@
-"""What a sport must do for the rest of the product."""
+"""Defines `Sport`, the interface through which the service reads uploads and surveys courses.
+
+`racing`, `baseball` and `declared` each implement it, and `catalogue` picks one for a domain.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import Protocol
@@ -17,21 +20,25 @@ class Sport(Protocol):
         layout: Layout | None,
         options: ReadOptions,
     ) -> Reading:
-        """Cut an upload into trials aligned to `layout`, or else to the survey of its own sketch.
+        """Cut an upload into trials and align them to `layout`. Raises InputError.
 
-        The sketch does not depend on `layout`, and may be deferred if that is given. Raises InputError.
+        With no layout, one is surveyed from this upload alone. The upload's sketch never depends on `layout`,
+        and may be left out to save time when a layout is given.
         """
 
     def survey(
         self, sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
     ) -> Layout:
-        """The layout that most of the evidence shows, in whatever order it is given.
+        """Combine uploads' sketches into the layout that most of them support. Their order does not matter.
 
-        `previous` breaks a tie between two courses, and keeps its line where the sketches only guess one.
+        The `previous` layout breaks a tie between two courses, and keeps its start line if the sketches only
+        guess at one.
         """
 
     def agree(self, held: Layout, later: Layout) -> bool:
-        """Whether a layout that is in use is near enough to a later survey to stay in use."""
+        """Whether the layout in use, `held`, is close enough to a later survey that it need not
+        be replaced.
+        """
 
     def carry_segments(self, anchor: Layout, layout: Layout) -> Layout | None:
         """Return `layout` with the segments of `anchor` at the same places. None if it is another course."""
@@ -46,10 +53,10 @@ class Sport(Protocol):
         """
 
     def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
-        """Whether an upload is certainly from that layout's course."""
+        """Whether the upload that gave this sketch was certainly recorded on the layout's course."""
 
     def measure(self, samples: Channels) -> dict[str, float]:
-        """The metrics that a trial's samples show."""
+        """Compute a trial's metrics from its samples."""
 
     def same(self, first: Channels, second: Channels) -> bool:
-        """Whether two aligned trials are one trial, exported twice."""
+        """Whether two aligned trials are two exports of the same trial."""

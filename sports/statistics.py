@@ -1,4 +1,8 @@
-"""The metrics that a spec declares as a statistic of a channel, in any sport."""
+"""Measures the metrics that a spec declares as a statistic of a channel, such as a mean or a range.
+
+It works on one trial that has been cut and aligned, in any sport, and also finds the trial's events and
+phases.
+"""
 
 from collections.abc import Callable
 
@@ -6,11 +10,12 @@ import numpy as np
 
 from sports.facts import average
 from sports.recording import Series
+from sports.signals import at_shares
 from sports.spec import TIME, ChannelEvent, DomainSpec, MetricSpec, Statistic
 from sports.trial import Array, Channels
 
 MIN_SEEN = 0.5
-"""Of the stretch that a metric is about. A statistic of less would be of something else."""
+"""The share of a metric's time span that must have samples for the metric to be measured."""
 
 
 def _sd(values: Array) -> Array:
@@ -24,7 +29,7 @@ def _median(values: Array) -> Array:
     )
 
 
-# Along the last axis, leaving out NaN.
+# Each function reduces the last axis, and ignores NaN.
 _STATISTICS: dict[Statistic, Callable[[Array], Array]] = {
     "mean": lambda values: average(values, -1),
     "median": _median,
@@ -42,14 +47,17 @@ _STATISTICS: dict[Statistic, Callable[[Array], Array]] = {
 
 
 def statistic_of(name: Statistic, values: Array, seconds: Array | float) -> Array:
-    """Along the last axis, which spans so many seconds. NaN where it has no finite value."""
+    """Compute the named statistic along the last axis, which spans `seconds`. It is NaN where undefined."""
     with np.errstate(all="ignore"):
         result = _STATISTICS[name](values) / (seconds if name == "roughness" else 1)
     return np.where(np.isfinite(result), result, np.nan)
 
 
 def measure(spec: DomainSpec, samples: Channels, aligned: Channels) -> dict[str, float]:
-    """Those that this trial can show. `aligned` is only asked when the trial reached each place."""
+    """Return the spec's channel statistics for one trial, leaving out those with too little data.
+
+    They are computed from the raw samples. `aligned` only supplies the time at each point of the axis.
+    """
     elapsed = elapsed_at_places(samples, aligned)
     measured = {}
     for name, metric in spec.metrics.items():
@@ -63,14 +71,14 @@ def measure(spec: DomainSpec, samples: Channels, aligned: Channels) -> dict[str,
 
 
 def seen(samples: Channels, channel: str | None) -> Series | None:
-    """A channel without its missing samples, if two are left."""
+    """Return a channel without its missing samples, or None if fewer than two samples remain."""
     if channel not in samples or (present := np.isfinite(samples[channel])).sum() < 2:
         return None
     return Series(samples[TIME][present], samples[channel][present])
 
 
 def elapsed_at_places(samples: Channels, aligned: Channels) -> Array:
-    """The time on the samples' own clock at evenly spaced places on the axis."""
+    """Return the time, on the samples' clock, at which the trial reaches each point of the axis."""
     elapsed = aligned.get(TIME, np.array([0.0, 1.0]))
     places = np.flatnonzero(np.isfinite(elapsed))
     whole = np.interp(np.arange(len(elapsed)), places, elapsed[places])
@@ -78,7 +86,9 @@ def elapsed_at_places(samples: Channels, aligned: Channels) -> Array:
 
 
 def moment_of(event: ChannelEvent, samples: Channels) -> float:
-    """NaN if the trial lacks the channel. A flat top's moment is its middle."""
+    """Return the time of an event in a trial, or NaN if its channel is missing. A tie gives the
+    middle time.
+    """
     if (series := seen(samples, event.channel)) is None:
         return np.nan
     values = np.gradient(series.values, series.time) if event.at in ("rise", "fall") else series.values
@@ -88,7 +98,7 @@ def moment_of(event: ChannelEvent, samples: Channels) -> float:
 
 
 def phase_starts(spec: DomainSpec, samples: Channels, elapsed: Array) -> list[float]:
-    """In seconds, on this trial."""
+    """Return the time in seconds at which each of the spec's phases starts in this trial."""
     return [
         moment_of(start, samples) if isinstance(start, ChannelEvent) else _reached(start, elapsed)
         for start in spec.phases.values()
@@ -96,7 +106,7 @@ def phase_starts(spec: DomainSpec, samples: Channels, elapsed: Array) -> list[fl
 
 
 def _reached(share: float, elapsed: Array) -> float:
-    return float(np.interp(share, np.linspace(0, 1, len(elapsed)), elapsed))
+    return float(at_shares(elapsed, share))
 
 
 def _stretch(spec: DomainSpec, metric: MetricSpec, samples: Channels, elapsed: Array) -> tuple[float, float]:

@@ -1,4 +1,7 @@
-"""What reading an upload gives: trials, cut and checked, with an account of what was recognised."""
+"""Defines the result of reading an upload: its trials, and a report of what was recognised.
+
+A `Sport` takes `ReadOptions` and returns a `Reading`, which the service stores.
+"""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -34,32 +37,38 @@ class RecognisedColumn(BaseModel):
 
 @dataclass(frozen=True)
 class Trial:
+    """One lap, swing or repetition, as a sport cut it from an upload."""
+
     samples: Channels
-    """At the recording's own rate. `time` starts at 0 and is never missing."""
+    """The channels at the recording's own sample rate. `time` starts at 0 and is never missing."""
     aligned: Channels
     """The modelled channels on the layout's axis. Where trials are stretched to fit the axis, it also holds
     `time`, the seconds elapsed at each point. Empty for a skipped trial that cannot be restored."""
     metrics: dict[str, float]
-    """Finite values only, `duration` among them. A metric that the trial cannot show is left out."""
+    """The trial's metrics, always including `duration`. One that cannot be measured is left out, never NaN.
+    """
     offset: float = 0.0
-    """Seconds from the start of the file."""
+    """The seconds from the start of the file to the start of the trial."""
     skipped: str | None = None
-    """Why the trial does not count toward skill."""
+    """Why the trial does not count toward skill, or None if it counts."""
     signature: float = 0.0
-    """Within 0.5% for two exports of one trial, so that likely copies can be looked up."""
+    """A number that agrees within 0.5% between exports of one trial, used to look up likely duplicates."""
     tags: dict[str, str] = field(default_factory=dict)
     """Facts to report, such as the side of a swing."""
     conditions: Conditions = field(default_factory=dict)
-    """Those that the file itself states, as `DomainSpec.read_conditions` gives them."""
+    """The conditions that the file itself states, in their stored form."""
 
 
 @dataclass(frozen=True)
 class Reading:
+    """Everything that was read from one upload."""
+
     format: str
     trials: list[Trial]
-    """In time order, skipped ones included."""
+    """All trials in time order, including those that were skipped."""
     layout: Layout | None
-    """The one that was given, or a new one. None if nothing is usable."""
+    """The layout that the trials are aligned to, whether given or newly surveyed. None if no trial is usable.
+    """
     columns: list[RecognisedColumn] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     recorded_at: datetime | None = None
@@ -67,10 +76,12 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     """What was dropped, repaired or assumed on the way, a sentence each."""
     identity: str | None = None
-    """Of a JSON trial: a digest that its spacing, order of keys, units and conditions do not change."""
+    """For a JSON trial, a hash that identifies duplicates. It ignores spacing, key order, units and
+    conditions.
+    """
     stated_metrics: list[str] = field(default_factory=list)
-    """Those that the upload gives, rather than leaves to be measured."""
+    """The names of the metrics whose values the upload supplies, as opposed to those that were measured."""
     sketch: Sketch | None = None
-    """What the upload shows of its course."""
+    """This upload's own estimate of its course, for later surveys."""
     sketch_deferred: bool = False
     """Whether the sketch was left out to save time. Reading the upload with no layout gives it."""

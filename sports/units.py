@@ -1,4 +1,8 @@
-"""Units, in a table for each quantity: `g` is gravity beside m/s^2 and a gram beside kg."""
+"""Converts values from the units that files use to those of a domain.
+
+Units are grouped by physical quantity, so that the target unit settles an ambiguous spelling: `g` is gravity
+when converted to m/s^2, and a gram when converted to kg.
+"""
 
 import math
 import re
@@ -90,7 +94,7 @@ def compatible(unit: str, to: str) -> bool:
 
 
 def alternatives(unit: str) -> str:
-    """The units that convert to this one, for a message."""
+    """Return the units that can be converted to this one, as a list for an error message."""
     for units, table in zip(_QUANTITIES.values(), _FACTORS, strict=True):
         if _spelling(unit) in table:
             return ", ".join(spellings.split()[0] for spellings in units)
@@ -98,7 +102,7 @@ def alternatives(unit: str) -> str:
 
 
 def convert(values: Array, unit: str, to: str) -> Array:
-    """A unit that is in no table converts only to itself."""
+    """Convert values between units, or raise InputError. An unknown unit converts only to itself."""
     factor = _factor(unit, to)
     if factor is None:
         cause = f"cannot be converted to {to!r}" if is_unit(unit) else "is unknown"

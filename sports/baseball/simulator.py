@@ -1,4 +1,8 @@
-"""Simulated hitters with known subskills."""
+"""Implements `Simulator` for baseball: hitters with known subskills, as a motion capture would record them.
+
+`swing` turns a hitter's subskills into the speeds of the body's segments, `joint_paths` turns those into the
+positions of joints, and `SwingSimulator` adds marker noise and writes the JSON that a client would upload.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -20,7 +24,7 @@ WOBBLE_HZ = np.arange(1.0, 7.0)
 
 @dataclass(frozen=True)
 class Habits:
-    """What lasts in a person but is not skill, each as a multiple of the usual."""
+    """A hitter's lasting traits other than skill, each as a multiple of the population's median."""
 
     size: float
     strength: float
@@ -39,8 +43,8 @@ class Habits:
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One swing: each subskill as it came off this time, and the circumstances."""
+class SwingParameters:
+    """The inputs of one swing: the level of each subskill on this swing, and its circumstances."""
 
     kinematic_chain: float
     pelvis_pausing: float
@@ -54,7 +58,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Speeds:
-    """On TIME, in degrees a second, but for the slide toward the pitcher, in metres a second."""
+    """The segments' speeds at each moment of `TIME`, in deg/s. `slide`, toward the pitcher, is in m/s."""
 
     pelvis: Array
     torso: Array
@@ -64,40 +68,44 @@ class Speeds:
     slide: Array
 
 
-def swing(habits: Habits, attempt: Attempt, random: np.random.Generator) -> Speeds:
-    power = habits.strength * attempt.effort
-    time = TIME / (habits.tempo * attempt.tempo)
+def swing(habits: Habits, parameters: SwingParameters, random: np.random.Generator) -> Speeds:
+    """Return the speeds of one swing, in which each segment peaks in turn from the legs to the bat."""
+    power = habits.strength * parameters.effort
+    time = TIME / (habits.tempo * parameters.tempo)
 
     def burst(peak: float, rise: float, fall: float) -> Array:
         return np.exp(-0.5 * ((time - peak) / np.where(time < peak, rise, fall)) ** 2)
 
     def wobble(size: float) -> Array:
-        """Smooth noise, since no two swings take quite one path."""
+        """Draw smooth noise of about this standard deviation, strongest around contact."""
         phases = 2 * np.pi * (np.outer(TIME, WOBBLE_HZ) + random.random(len(WOBBLE_HZ)))
         weights = random.normal(0, size / np.sqrt(len(WOBBLE_HZ) / 2), len(WOBBLE_HZ))
         return np.asarray(np.sin(phases) @ weights * (0.3 + 0.7 * burst(0.05, 0.2, 0.25)))
 
-    sequence = 2 * expit(0.55 * attempt.kinematic_chain)  # 0 when all fires at once, 1 as usual, 2 at most
+    sequence = 2 * expit(0.55 * parameters.kinematic_chain)  # 0 when all fires at once, 1 as usual, 2 at most
     hips_peak = -0.034 * sequence + random.normal(0, 0.004)
-    arms_peak = 0.005 + 0.025 * sequence - attempt.casting + random.normal(0, 0.006)
+    arms_peak = 0.005 + 0.025 * sequence - parameters.casting + random.normal(0, 0.006)
 
     hip_turn = 520 * power * habits.hip_drive
-    pelvis = hip_turn * burst(hips_peak, 0.06, 0.03 + 0.09 * expit(-0.7 * attempt.pelvis_pausing))
+    pelvis = hip_turn * burst(hips_peak, 0.06, 0.03 + 0.09 * expit(-0.7 * parameters.pelvis_pausing))
     braking = np.maximum(-np.gradient(pelvis, STEP), 0)
-    # Through the trunk's give, which delays and spreads it.
+    # The hips' braking passes to the torso through the elastic trunk, which delays and spreads it.
     passed_on = np.convolve(braking, np.hanning(36) / np.hanning(36).sum())[: len(TIME)]
     torso = power * (470 + 120 * sequence) * burst(0, 0.055, 0.085) + 0.04 * passed_on
 
-    brace = expit(0.6 * attempt.thigh_pausing)
+    brace = expit(0.6 * parameters.thigh_pausing)
     leg = burst(-0.09, 0.06, 0.04 + 0.06 * (1 - brace))
     giving_way = 0.6 * (1 - brace) * burst(0.11, 0.08, 0.12)
-    whip = burst(0.05 - attempt.casting, 0.035, 0.05) * np.exp(-((attempt.casting / 0.06) ** 2))
+    whip = burst(0.05 - parameters.casting, 0.035, 0.05) * np.exp(-((parameters.casting / 0.06) ** 2))
     arms = (
         power * habits.arm_use * ((110 + 110 * sequence) * burst(arms_peak, 0.06, 0.1) + 240 * brace * whip)
     )
 
     kick = (
-        110 * habits.leg_kick * attempt.stride * (burst(-0.48, 0.06, 0.05) - 0.6 * burst(-0.3, 0.045, 0.045))
+        110
+        * habits.leg_kick
+        * parameters.stride
+        * (burst(-0.48, 0.06, 0.05) - 0.6 * burst(-0.3, 0.045, 0.045))
     )
     return Speeds(
         pelvis=pelvis + 130 * habits.finish * burst(0.27, 0.05, 0.08) + wobble(22),
@@ -106,9 +114,9 @@ def swing(habits: Habits, attempt: Attempt, random: np.random.Generator) -> Spee
         - 45 * burst(-0.35, 0.1, 0.07)
         + wobble(22),
         arms=arms + 200 * habits.finish * burst(0.22, 0.06, 0.09) + wobble(25),
-        wrists=1150 * power * burst(0.055 - attempt.casting, 0.035, 0.06) + wobble(30),
+        wrists=1150 * power * burst(0.055 - parameters.casting, 0.035, 0.06) + wobble(30),
         thigh=kick - 170 * power * habits.leg_drive * (leg + giving_way) + wobble(12),
-        slide=0.7 * attempt.stride * burst(-0.2, 0.14, 0.06 + 0.1 * (1 - brace)),
+        slide=0.7 * parameters.stride * burst(-0.2, 0.14, 0.06 + 0.1 * (1 - brace)),
     )
 
 
@@ -121,7 +129,11 @@ ARM_BONE = 0.31  # the upper arm and the forearm alike
 HALF_GRIP, BAT = 0.045, 0.72
 
 
-def joint_paths(speeds: Speeds, habits: Habits, attempt: Attempt, frames: Array) -> dict[str, Array]:
+def joint_paths(
+    speeds: Speeds, habits: Habits, parameters: SwingParameters, frames: Array
+) -> dict[str, Array]:
+    """Return a right-handed hitter's joint positions in metres, with Z up and X toward the pitcher."""
+
     def travelled(speed: Array) -> Array:
         return np.asarray(
             np.interp(frames, TIME, scipy.integrate.cumulative_trapezoid(speed, dx=STEP, initial=0))
@@ -138,7 +150,7 @@ def joint_paths(speeds: Speeds, habits: Habits, attempt: Attempt, frames: Array)
     shoulder_line = SHOULDER_HALF_WIDTH * _direction(torso + 90, 20 * through - 6)
     reach = habits.reach * (0.28 + 0.07 * through)
     hands = chest + reach[:, None] * _direction(torso + across, 0)
-    hands += np.outer((attempt.ball_height - 0.22) * through - 0.06, UP)
+    hands += np.outer((parameters.ball_height - 0.22) * through - 0.06, UP)
     bat = _direction(torso + across - 95 + travelled(speeds.wrists), 50 - 72 * through)
 
     joints = {
@@ -163,7 +175,9 @@ def _direction(heading: Array | float, elevation: Array | float) -> Array:
 
 
 def _elbow(shoulder: Array, wrist: Array, toward: Array) -> Array:
-    """Where two equal bones meet, bending `toward` one side. The arm never locks quite straight."""
+    """Return the elbow's position between a shoulder and a wrist, bent `toward` one side and
+    never straight.
+    """
     line = wrist - shoulder
     length = np.linalg.norm(line, axis=1, keepdims=True)
     sideways = toward - np.sum(toward * line, axis=1, keepdims=True) * line / length**2
@@ -176,17 +190,17 @@ SKILL_CORRELATION = 0.4
 MARKER_NOISE = 0.0005  # m
 LEFT_HANDERS = 0.25
 
-# How far one swing strays from the person's level, in standard deviations of the population. These make
+# The standard deviation of each subskill from swing to swing, in units of the population's. These make
 # the metrics repeat about as well as they do in real tennis strokes.
-STRAY = {"kinematic_chain": 0.75, "pelvis_pausing": 0.8, "thigh_pausing": 1.2}
-EFFORT_STRAY = 0.045
-TEMPO_STRAY = 0.04
+SUBSKILL_SD = {"kinematic_chain": 0.75, "pelvis_pausing": 0.8, "thigh_pausing": 1.2}
+EFFORT_SD = 0.045
+TEMPO_SD = 0.04
 
 # Each context's effort, stride and scatter. A moving ball leaves less time, and is less predictable.
 CONTEXTS = {"tee": (1.0, 1.0, 0.9), "machine-pitch": (0.95, 0.8, 1.1)}
-CONTEXT_HABIT = 0.02  # how much people differ in the effort that a context costs them
+CONTEXT_HABIT = 0.02  # the standard deviation between people of a context's effect on log effort
 USUAL_PITCH = 30.0  # m/s. A faster one hurries the swing, shortens the stride and scatters both
-HURRY = (0.6, 1.6)  # of that: a ball slower than this leaves all the time that a hitter can use
+HURRY = (0.6, 1.6)  # the range, in multiples of the usual pitch, over which its speed has an effect
 
 # A fault of size 1 takes this many standard deviations off one subskill, in one context.
 FAULTS = {
@@ -218,7 +232,9 @@ class SwingSimulator:
     def trial(
         self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None
     ) -> bytes:
-        """The one condition is `pitch_speed`, in m/s."""
+        """Return one swing as JSON markers. The only condition that has an effect is `pitch_speed`,
+        in m/s.
+        """
         personal = np.random.default_rng(person.habits)
         habits = Habits.draw(personal)
         left_handed = personal.random() < LEFT_HANDERS
@@ -237,17 +253,17 @@ class SwingSimulator:
                 skills[FAULTS[fault.cause]] -= WEAKNESS * fault.size
 
         random = np.random.default_rng([person.habits, number, seed])
-        attempt = Attempt(
-            **{name: skills[name] + scatter * random.normal(0, stray) for name, stray in STRAY.items()},
-            effort=effort * random.lognormal(0, scatter * EFFORT_STRAY),
-            tempo=hurry**-0.15 * random.lognormal(0, scatter * TEMPO_STRAY),
+        parameters = SwingParameters(
+            **{name: skills[name] + scatter * random.normal(0, sd) for name, sd in SUBSKILL_SD.items()},
+            effort=effort * random.lognormal(0, scatter * EFFORT_SD),
+            tempo=hurry**-0.15 * random.lognormal(0, scatter * TEMPO_SD),
             stride=stride * random.lognormal(0, 0.15),
             ball_height=random.normal(0, 0.04 * scatter),
             casting=casting,
         )
         frames = np.arange(TIME[0] + random.random() / RATE, TIME[-1], 1 / RATE)
         markers = {}
-        for name, path in joint_paths(swing(habits, attempt, random), habits, attempt, frames).items():
+        for name, path in joint_paths(swing(habits, parameters, random), habits, parameters, frames).items():
             if left_handed:
                 name, path = _other_side(name), path * [1, -1, 1]
             markers[name] = np.round(path + random.normal(0, MARKER_NOISE, path.shape), 4)
@@ -255,7 +271,7 @@ class SwingSimulator:
         return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
 
     def drills(self, person: SimulatedPerson, seed: int) -> dict[str, float]:
-        """Every baseball metric comes from the swing itself."""
+        """Return no results, because baseball has no drills: every metric is measured on the swing itself."""
         return {}
 
 

@@ -1,4 +1,4 @@
-"""The baseball preset."""
+"""Declares the baseball preset: the speeds of the body's segments, a swing's metrics and three subskills."""
 
 from sports.spec import (
     ChannelSpec,

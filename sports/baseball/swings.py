@@ -1,6 +1,7 @@
-"""Finds the swings in a recording's motion, and tells them from bunts, steps, waggles and recoils.
+"""Finds the swings in a recording's motion, and measures each: peak speeds, their order and the pauses.
 
-It takes the speeds from `motion` and gives each swing's channels, mirrored to one side, to `sport`.
+It takes the speeds from `motion`, tells swings from bunts, steps, waggles and recoils, and gives `sport` each
+swing's channels, mirrored to one side, and its metrics.
 """
 
 from dataclasses import dataclass, replace

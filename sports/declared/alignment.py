@@ -1,19 +1,20 @@
-"""Aligns a declared sport's trial to its context's axis: finds when the trial reaches each place.
+"""Surveys a declared sport's layout, and aligns each trial to it by finding when the trial reaches each
+point.
 
-A trial is aligned by distance, by its events or by dynamic time warping onto a template. `survey` builds the
-axis and the template with these functions, and `sport` calls `align` on every trial.
+A trial is aligned by distance, by its events or by dynamic time warping onto a template. The layout holds the
+typical trial's extent, events and shape, with its phases as segments. `sport` calls both steps.
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median_high
 
 import numpy as np
-import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sports.errors import InputError
 from sports.layout import SURVEYED, Axis, ContextSettings, Layout, Sketch, surveyed
 from sports.recording import resample
+from sports.signals import at_shares, integral
 from sports.spec import DISTANCE, DURATION, TIME, ChannelEvent, DomainSpec, Warp
 from sports.statistics import moment_of, seen
 from sports.trial import Array, Channels, Trial
@@ -68,8 +69,9 @@ def shape_of(samples: Channels, spec: DomainSpec, points: int) -> Channels:
     return {name: np.interp(time, series.time, series.values) for name, series in present.items()}
 
 
-def align(samples: Channels, spec: DomainSpec, layout: Layout) -> Channels:
+def align(trial: Trial, spec: DomainSpec, layout: Layout) -> Channels:
     """Return the modelled channels on the layout's axis, and the seconds elapsed at each place."""
+    samples = trial.samples
     time = _time_at_places(samples, spec, layout)
     aligned = {
         name: resample(series, time, hold=spec.channels[name].interpolation == "hold")
@@ -82,7 +84,9 @@ def align(samples: Channels, spec: DomainSpec, layout: Layout) -> Channels:
             "Send a trial that holds at least one of them, with fewer gaps."
         )
     duration = samples[TIME][-1]
-    return aligned | {TIME: np.r_[0, time[1:-1].clip(0, duration), duration]}
+    elapsed = np.r_[0, time[1:-1].clip(0, duration), duration]
+    # A duration that the caller stated is the better one, and the segments' times must add up to it.
+    return aligned | {TIME: elapsed * (trial.metrics[DURATION] / duration)}
 
 
 def _time_at_places(samples: Channels, spec: DomainSpec, layout: Layout) -> Array:
@@ -119,9 +123,7 @@ def _distance(samples: Channels, spec: DomainSpec) -> Array:
         )
     distance = np.interp(samples[TIME], series.time, series.values)
     if source == "speed":
-        distance = scipy.integrate.cumulative_trapezoid(
-            convert(distance, spec.channels[source].unit, "m/s"), samples[TIME], initial=0
-        )
+        distance = integral(samples[TIME], convert(distance, spec.channels[source].unit, "m/s"))
     furthest = np.maximum.accumulate(distance - distance[0])
     if (retreat := furthest - (distance - distance[0])).max() > MAX_RETREAT * furthest[-1]:
         raise InputError(
@@ -136,10 +138,6 @@ FINENESS = 4
 slower or faster than its own average."""
 STIFFNESS = 0.001  # the cost of doubling or halving the pace, as a squared mismatch in shares of the range
 ROUNDS = 2
-
-
-def at_shares(values: Array, shares: Array) -> Array:
-    return np.interp(shares, np.linspace(0, 1, len(values)), values)
 
 
 def warp(shape: Channels, template: Channels) -> Array:
@@ -208,14 +206,18 @@ SEGMENTS = 8
 
 
 def sketch_of(samples: Channels, spec: DomainSpec) -> Sketch:
-    """Of one trial. Raises InputError if it lacks what the spec aligns by."""
+    """Return one trial's sketch: its extent, events and shape. Raises InputError if a needed channel is
+    missing.
+    """
     progress = progress_of(samples, spec)
     shape = shape_of(samples, spec, POINTS)
     return _sketch(progress[-1], event_shares(samples, spec, progress), shape, 1)
 
 
 def merged(sketches: Sequence[Sketch], spec: DomainSpec) -> Sketch:
-    """The typical trial of several."""
+    """Combine sketches into one of the typical trial, with the median extent and events and the
+    mean shape.
+    """
     trials = sum(sketch.trials for sketch in sketches)
     sketches = sketches[:: -(-len(sketches) // SURVEYED)]
     extent = median_high(sketch.extent for sketch in sketches)
@@ -258,7 +260,10 @@ def survey(
 
 
 def agree(held: Layout, later: Layout) -> bool:
-    """Trials that are stretched in time fit any extent. Metres and unstretched seconds must be near."""
+    """Whether a layout's extent is close enough to a later survey's to stay in use.
+
+    Any extent will do on a time axis with no events, because trials are then stretched to fit.
+    """
     ratio = held.axis.values[-1] / later.axis.values[-1]
     if held.axis.name == DISTANCE:
         return abs(ratio - 1) < LENGTH_TOLERANCE / 2
@@ -269,13 +274,7 @@ def realign(
     trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
 ) -> list[Channels] | None:
     """Return stored trials' channels on a new layout. No layout decides where a declared trial is cut."""
-    realigned = []
-    for trial in trials:
-        aligned = align(trial.samples, spec, layout) if trial.aligned else {}
-        if aligned:
-            aligned[TIME] *= trial.metrics[DURATION] / trial.samples[TIME][-1]
-        realigned.append(aligned)
-    return realigned
+    return [align(trial, spec, layout) if trial.aligned else {} for trial in trials]
 
 
 def _sketch(extent: float, events: Array, shape: Channels, trials: int) -> Sketch:

@@ -1,4 +1,7 @@
-"""The facts of a sport that only its spec describes: its metrics and its channels, segment by segment."""
+"""Measures the facts of a declared sport: statistics of its channels in each segment of aligned trials.
+
+The debrief and the comparisons read them through `sports.facts`.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -46,7 +49,9 @@ class DeclaredFacts:
 
 
 def _wanted(spec: DomainSpec, trials: Channels) -> Iterator[tuple[str, str, Statistic, MetricSpec | None]]:
-    """The spec's own metrics, and the level and the range of each channel that has none."""
+    """Yield the facts to measure: the spec's channel statistics, and the mean and range of channels with
+    none.
+    """
     for channel in spec.modelled_channels:
         if channel not in trials:
             continue

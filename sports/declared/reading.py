@@ -1,7 +1,8 @@
-"""Reads a declared sport's channels from an upload, before `repetitions` cuts it into trials.
+"""Reads a declared sport's channels from an upload, and cuts them into repetitions for `sport` to align.
 
-A channel is a column of the file, or is derived from keypoints as an angle, a distance or a speed. Samples
-that are tracking glitches are then left out, so that they become neither a repetition nor a metric.
+A channel is a column of the file, or is derived from keypoints as an angle, a distance or a speed. Tracking
+glitches are left out, so that they become neither a repetition nor a metric. A repetition, such as a stroke
+or a lift, is one excursion of a chosen channel from its resting level.
 """
 
 from collections.abc import Mapping
@@ -186,9 +187,8 @@ def _derive(name: str, channel: ChannelSpec, time: Array, joints: Channels, unit
 
 
 def _without_glitches(recording: Recording, spec: DomainSpec) -> Recording:
-    """Leave out the spikes of positions and angles, and of other channels those that most repetitions lack.
-
-    A force or an acceleration can truly spike, but it then does so in every repetition.
+    """Remove spikes from channels of position or angle. From other channels, remove only those spikes that
+    most repetitions lack.
     """
     channels, notes = dict(recording.channels), list(recording.notes)
     for name, series in recording.channels.items():
@@ -335,7 +335,9 @@ def _differences(
 
 
 def _excursions(time: Array, values: Array, peaks: Indexes) -> list[Cut]:
-    """Follow each peak down to rest. Those that follow without a rest meet at the trough between them."""
+    """Find each peak's start and end, where the channel is at rest. Peaks with no rest between them are split
+    at the trough.
+    """
     troughs = [a + int(values[a : b + 1].argmin()) for a, b in pairwise([0, *peaks, len(values) - 1])]
     cuts = []
     for peak, (before, after) in zip(peaks, pairwise(troughs), strict=True):

@@ -1,7 +1,7 @@
-"""The `Sport` of a domain that only its spec describes: reads an upload into aligned trials.
+"""Implements `Sport` for a domain that only its spec describes.
 
-`channels` reads and cleans the recording, `repetitions` cuts it, and `alignment` puts each trial on the
-layout that `survey` makes.
+`reading` reads the recording and cuts it into repetitions, and `alignment` surveys a layout and puts each
+trial on it.
 """
 
 from collections.abc import Iterator
@@ -52,10 +52,7 @@ class Declared:
         for index, trial in enumerate(trials):
             with _skipping(trials, index, spec):
                 if not trial.skipped:
-                    aligned = align(trial.samples, spec, layout)
-                    # A caller's own timing is the better one, and the segments' times must add up to it.
-                    aligned[TIME] *= trial.metrics[DURATION] / trial.samples[TIME][-1]
-                    trials[index] = replace(trial, aligned=aligned)
+                    trials[index] = replace(trial, aligned=align(trial, spec, layout))
         stated = [*recording.metrics, *recording.metric_columns]
         return replace(recording.reading(trials, layout), sketch=sketch, stated_metrics=stated)
 

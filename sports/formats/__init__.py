@@ -1,1 +1,1 @@
-"""From an upload's bytes to a recording. `reading` lists the formats."""
+"""Reads an upload's bytes into a recording. Start at `reading`, which lists the formats."""

@@ -1,4 +1,7 @@
-"""Reads MoTeC's binary .ld into a log, and adds the beacons from the .ldx file that was saved beside it."""
+"""Reads the binary files of racing loggers into logs: MoTeC .ld and .ldx, AiM .xrk and iRacing .ibt.
+
+Each format has a function that recognises it and one that reads it. `reading` chooses among them.
+"""
 
 import re
 import struct
@@ -31,8 +34,8 @@ from sports.units import is_unit
 # MoTeC's .ld, as its loggers and simulators' plug-ins write it: a linked list of channels.
 
 LD_FORMAT = "MoTeC .ld"
-MAGIC = b"\x40\x00\x00\x00"
-_HEADER = struct.Struct("<8xI8xI70x16s16x16s80x64s")  # first channel, lap summary, date, time, vehicle
+LD_MAGIC = b"\x40\x00\x00\x00"
+_LD_HEADER = struct.Struct("<8xI8xI70x16s16x16s80x64s")  # first channel, lap summary, date, time, vehicle
 _LAP_SUMMARY = struct.Struct("<12xI")  # milliseconds of the best lap
 _CHANNEL = struct.Struct("<4xIII2xHHHhhhh32s8s12s")
 INTEGER_KINDS, FLOAT_KINDS = (0, 3, 5, 6), (7, 8)
@@ -60,30 +63,30 @@ class _Channel(NamedTuple):
 
 
 def is_ld(data: bytes) -> bool:
-    return data.startswith(MAGIC)
+    return data.startswith(LD_MAGIC)
 
 
 def read_ld(data: bytes, vocabulary: Vocabulary) -> Log:
-    if len(data) < _HEADER.size:
+    if len(data) < _LD_HEADER.size:
         raise truncated("it ends within its header")
-    first, summary, date, time, vehicle = _HEADER.unpack_from(data)
-    listed = _channels(data, first)
+    first, summary, date, time, vehicle = _LD_HEADER.unpack_from(data)
+    listed = _ld_channels(data, first)
     channels = dict(zip(unique_names(_text(channel.name) for channel in listed), listed, strict=True))
     wanted = [name for name in channels if vocabulary.wants(name) or key(name) in BEACON_NAMES]
     check_limit(sum(channels[name].samples for name in wanted), MAX_SAMPLES, "samples in its channels")
-    columns = [_column(data, name, channels[name]) for name in wanted if _is_numeric(channels[name])]
+    columns = [_ld_column(data, name, channels[name]) for name in wanted if _is_numeric(channels[name])]
     return Log(
         LD_FORMAT,
         columns,
         list(channels),
-        beacons=max((_beacons(c) for c in columns if key(c.name) in BEACON_NAMES), key=len, default=[]),
+        beacons=max((_ld_beacons(c) for c in columns if key(c.name) in BEACON_NAMES), key=len, default=[]),
         best_lap_time=_best_lap_time(data, summary, max((c.time[-1] for c in columns), default=0)),
         recorded_at=parse_date(f"{_text(date)} {_text(time)}", day_first=True),
         vehicle=_text(vehicle),
     )
 
 
-def _channels(data: bytes, address: int) -> list[_Channel]:
+def _ld_channels(data: bytes, address: int) -> list[_Channel]:
     channels: dict[int, _Channel] = {}
     while address:
         if address in channels or address + _CHANNEL.size > len(data):
@@ -108,7 +111,7 @@ def _is_numeric(channel: _Channel) -> bool:
     return known and channel.samples > 0 and channel.rate > 0
 
 
-def _column(data: bytes, name: str, channel: _Channel) -> Column:
+def _ld_column(data: bytes, name: str, channel: _Channel) -> Column:
     kind = f"<{'f' if channel.kind in FLOAT_KINDS else 'i'}{channel.size}"
     raw = np.frombuffer(data, kind, channel.samples, channel.start).astype(np.float64)
     scaled = raw / (channel.divisor or 1) / np.power(10.0, channel.decimals)
@@ -119,7 +122,10 @@ def _column(data: bytes, name: str, channel: _Channel) -> Column:
     return Column(name, unit, time, (scaled + channel.shift) * (channel.multiplier or 1))
 
 
-def _beacons(column: Column) -> list[float]:
+def _ld_beacons(column: Column) -> list[float]:
+    """Return the times of line crossings from a beacon channel, which is a 0/1 flag or MoTeC's
+    coded words.
+    """
     time, values = column.time, column.values
     if np.isin(values, (0, 1)).all():
         return sorted(time[1:][np.diff(values) > 0].tolist())
@@ -143,8 +149,11 @@ _LAP_TIME = re.compile(r"(?:(\d{1,3}):)?(\d{1,4}(?:[.,]\d+)?)")
 
 
 def with_sidecar(log: Log, text: str) -> Log:
-    """Its beacons replace the log's own, because i2 keeps a user's corrections there."""
-    root = _parse(text)
+    """Return the log with the beacons, best lap time and header details of its .ldx file.
+
+    The .ldx's beacons replace the log's own, because MoTeC i2 saves a user's corrections there.
+    """
+    root = _parse_ldx(text)
     end = max((column.time[-1] for column in log.columns if len(column.time)), default=0.0)
     try:
         stated = {
@@ -175,7 +184,7 @@ def with_sidecar(log: Log, text: str) -> Log:
     )
 
 
-def _parse(text: str) -> ElementTree.Element:
+def _parse_ldx(text: str) -> ElementTree.Element:
     text = checked_xml(text)
     if LDX_ROOT not in text:
         raise InputError(
@@ -189,8 +198,10 @@ def _parse(text: str) -> ElementTree.Element:
         ) from None
 
 
+# AiM's .xrk, decoded by libxrk in a separate process.
+
 MESSAGE_ENDS = (b")", b">")
-PATIENCE = 30.0  # seconds, and one more for each megabyte
+XRK_TIMEOUT = 30.0  # seconds, and one more for each megabyte
 END_OF_FILE = 1.0  # seconds from the last sample within which a lap ends by switching off, not at the line
 
 
@@ -201,7 +212,7 @@ def is_xrk(data: bytes) -> bool:
 def read_xrk(data: bytes, vocabulary: Vocabulary) -> Log:
     if not data.rstrip(b"\x00\xff").endswith(MESSAGE_ENDS):
         raise truncated("its last message stops part way")
-    return run_isolated(partial(_decode_xrk, vocabulary=vocabulary), data, PATIENCE + len(data) / 1e6)
+    return run_isolated(partial(_decode_xrk, vocabulary=vocabulary), data, XRK_TIMEOUT + len(data) / 1e6)
 
 
 def _decode_xrk(data: bytes, vocabulary: Vocabulary) -> Log:
@@ -235,22 +246,24 @@ def _decode_xrk(data: bytes, vocabulary: Vocabulary) -> Log:
     )
 
 
+# iRacing's .ibt. pyirsdk reads the headers, and each channel is a strided view of the records.
+
 IBT_FORMAT = "iRacing .ibt"
 DISK_HEADER_AT = 112
 HEADERS_END = 144
 VARIABLE_BYTES = 144
-TYPES = dict(enumerate(("u1", "u1", "<i4", "<u4", "<f4", "<f8")))
-CLOCK = "SessionTime"
+IBT_TYPES = dict(enumerate(("u1", "u1", "<i4", "<u4", "<f4", "<f8")))
+IBT_CLOCK = "SessionTime"
 # From "dry" and "mostly dry", through two grades of "lightly wet", to "extremely wet".
 WETNESS = dict(enumerate(("dry", "dry", "damp", "damp", "wet", "wet", "wet"), 1))
 _UTF8 = re.compile(rb"Encoding: UTF-?8")
-_OPENING = struct.Struct("<i4xi20xi")  # version, rows a second, buffers
+_IBT_HEADER = struct.Struct("<i4xi20xi")  # version, rows a second, buffers
 
 
 def is_ibt(data: bytes) -> bool:
-    if len(data) < _OPENING.size:
+    if len(data) < _IBT_HEADER.size:
         return False
-    version, rate, buffers = _OPENING.unpack_from(data)
+    version, rate, buffers = _IBT_HEADER.unpack_from(data)
     return version in (1, 2) and 0 < rate <= 1000 and 0 < buffers <= 4
 
 
@@ -263,10 +276,10 @@ def read_ibt(data: bytes, vocabulary: Vocabulary) -> Log:
     wanted = [name for name, variable in variables.items() if variable.count == 1 and vocabulary.wants(name)]
     records = _records(data, header, disk.session_record_count)
     check_limit(len(records) * len(wanted), MAX_SAMPLES, "samples in its channels")
-    if CLOCK not in variables:
-        raise truncated(f"it has no channel {CLOCK}")
+    if IBT_CLOCK not in variables:
+        raise truncated(f"it has no channel {IBT_CLOCK}")
     # The clock starts again when practice gives way to qualifying.
-    steps = np.diff(_values(records, variables[CLOCK]))
+    steps = np.diff(_values(records, variables[IBT_CLOCK]))
     time = np.append(0, np.cumsum(np.where(steps >= 0, steps, 1 / header.tick_rate)))
     session = _session_text(
         data[header.session_info_offset : header.var_buf[0].buf_offset][:MAX_DOCUMENT_BYTES]
@@ -276,9 +289,9 @@ def read_ibt(data: bytes, vocabulary: Vocabulary) -> Log:
     )
     return Log(
         IBT_FORMAT,
-        [_in_words(column, session) for column in columns],
+        [_with_labels(column, session) for column in columns],
         list(variables),
-        clock=RecognisedColumn(column=CLOCK, channel=TIME, unit="s"),
+        clock=RecognisedColumn(column=IBT_CLOCK, channel=TIME, unit="s"),
         recorded_at=from_unix(disk.session_start_date),
         vehicle=_vehicle(session),
     )
@@ -313,8 +326,8 @@ def _records(data: bytes, header: Any, stated: int) -> np.ndarray:
 
 
 def _values(records: np.ndarray, variable: Any) -> Array:
-    kind = np.dtype(TYPES.get(variable.type, "u1"))
-    if variable.type not in TYPES or not 0 <= variable.offset <= records.shape[1] - kind.itemsize:
+    kind = np.dtype(IBT_TYPES.get(variable.type, "u1"))
+    if variable.type not in IBT_TYPES or not 0 <= variable.offset <= records.shape[1] - kind.itemsize:
         raise truncated(f"the channel {printable(variable.name)} lies outside its records")
     cells = np.ascontiguousarray(records[:, variable.offset : variable.offset + kind.itemsize])
     return cells.view(kind)[:, 0].astype(np.float64)
@@ -324,8 +337,10 @@ def _unit(variable: Any) -> str:
     return "fraction" if variable.unit == "%" else printable(variable.unit)  # iRacing's percent is 0 to 1
 
 
-def _in_words(column: Column, session: str) -> Column:
-    """The surface and the tyres are numbered. The session's text names each car's own tyres."""
+def _with_labels(column: Column, session: str) -> Column:
+    """Replace iRacing's codes for track wetness and tyre compound with labels. Other columns
+    pass unchanged.
+    """
     tyres = re.findall(r'TireIndex: (\d{1,2})\s+TireCompoundType: "?(\w{1,20})', session)
     names = {"TrackWetness": WETNESS, "PlayerTireCompound": {int(number): name for number, name in tyres}}
     if (words := names.get(column.name)) is None:
@@ -337,7 +352,7 @@ def _in_words(column: Column, session: str) -> Column:
 
 
 def _vehicle(session: str) -> str | None:
-    """Picked out by pattern: drivers' names are not escaped, so the text is often not valid YAML."""
+    """Return the name of the player's car. A regex finds it, because iRacing's YAML is often invalid."""
     own = re.search(r"DriverCarIdx: (\d{1,3})\b", session)
     entry = own and re.search(rf"- CarIdx: {own[1]}\s+UserName:", session)
     car = entry and re.search(r"CarScreenName: (.*)", session[entry.end() :])

@@ -38,10 +38,12 @@ def check_limit(count: float, limit: int, what: str) -> None:
 
 
 def truncated(evidence: str) -> InputError:
+    """Return the error for a file of a known format that is incomplete or damaged."""
     return InputError(f"The file is truncated or damaged: {evidence}. Export or copy it again, whole.")
 
 
 def foreign(evidence: str) -> InputError:
+    """Return the error for a file that is in no supported format."""
     return InputError(
         f"The file is in no format that is read here: {evidence}. "
         "Send the logger's own file, or a CSV export with a header row, time and the domain's channels."
@@ -49,17 +51,18 @@ def foreign(evidence: str) -> InputError:
 
 
 def printable(text: str, length: int = 100) -> str:
-    """Text from a file, made fit to store and to quote."""
+    """Return text from a file shortened and without control characters, so it is safe to store and quote."""
     return "".join(filter(str.isprintable, " ".join(text[: 4 * length].split())))[:length]
 
 
 def listing(names: list[str], most: int = 30) -> str:
+    """Join names with commas for a message, and count those beyond the first `most`."""
     shown = ", ".join(printable(name, 40) for name in names[:most])
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
 def tally(what: str, count: int) -> list[str]:
-    """A note on how often something was done, if it was."""
+    """Return a list with the one note "what: count.", or an empty list if the count is 0."""
     return [f"{what}: {count:,}."] if count else []
 
 
@@ -71,7 +74,9 @@ _XML_DECLARATION = re.compile(r"^\s*<\?xml[^>]{0,200}>")
 
 
 def unpack(data: bytes) -> bytes:
-    """The content of a gzip file, or any other data as it is."""
+    """Return gzip data decompressed, and any other data unchanged. Raises TooLargeError past the
+    size limits.
+    """
     check_limit(len(data), MAX_UPLOAD_BYTES, "bytes")
     if not data.startswith(GZIP_MAGIC):
         return data
@@ -79,7 +84,7 @@ def unpack(data: bytes) -> bytes:
     stream: io.BufferedIOBase = igzip.IGzipFile(fileobj=io.BytesIO(data))  # type: ignore[no-untyped-call]
     try:
         with stream:
-            # Measured before it is kept, so that a small file that unpacks without end takes no memory.
+            # The size is measured before anything is kept, so that a decompression bomb takes no memory.
             check_limit(stream.seek(MAX_UNPACKED_BYTES + 1), MAX_UNPACKED_BYTES, "bytes once unpacked")
             stream.seek(0)
             while chunk := stream.read(CHUNK_BYTES):

@@ -38,7 +38,7 @@ CHANNELS = {"latitude": "deg", "longitude": "deg", "speed": "m/s"}
 
 
 def _log_of_fixes(format: str, fixes: Array, notes: list[str]) -> Log:
-    """Each row of `fixes` is seconds, Unix time if the date is known, and then CHANNELS."""
+    """Build a log from GPS fixes, one a row: the time in seconds (Unix time if known), then `CHANNELS`."""
     if len(fixes) < 2:
         raise InputError(
             f"The {format} file holds fewer than two fixes with a time. Send a recorded track, not a route."
@@ -219,7 +219,7 @@ def read_fit(data: bytes, vocabulary: Vocabulary) -> Log:
                     samples.setdefault(name, {})[moment] = value
     except InputError:
         raise
-    except Exception as error:  # the library meets damage with whatever error its next line raises
+    except Exception as error:  # a damaged file can make the library raise any kind of error
         raise truncated(f"its messages cannot be decoded ({printable(str(error))})") from None
     if not samples:
         raise InputError(

@@ -1,4 +1,7 @@
-"""Running a native parser in a process of its own, where a corrupt file can crash or hang only that."""
+"""Runs a native parser in a child process, so that a corrupt file cannot crash or hang the service.
+
+The readers of AiM .xrk files and of workbooks use it.
+"""
 
 import os
 import pickle
@@ -19,7 +22,7 @@ from sports.formats.decoding import printable, truncated
 
 MAX_MEMORY_BYTES = 4 * 2**30
 WATCH_EVERY = 0.02  # s
-PARSING = b"."  # the child's word that it has started, so that whatever fails later is the file's fault
+PARSING = b"."  # sent by the child once it has started, so that any later failure is the file's fault
 
 T = TypeVar("T")
 
@@ -27,7 +30,11 @@ T = TypeVar("T")
 def run_isolated(
     parse: Callable[[bytes], T], data: bytes, seconds: float, memory: int = MAX_MEMORY_BYTES
 ) -> T:
-    """`parse` must pickle. Raises InputError where the file is at fault, and RuntimeError where we are."""
+    """Return `parse(data)`, computed in a child process with limits on its time and memory.
+
+    `parse` must be picklable. Raises InputError if the file is at fault, and RuntimeError if the child could
+    not start or was killed from outside.
+    """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("SUBSKILL_")}
     environment |= {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
@@ -52,7 +59,10 @@ def run_isolated(
 
 
 def _watch(child: "subprocess.Popen[bytes]", seconds: float, memory: int) -> None:
-    """Memory is watched from outside, because macOS refuses RLIMIT_DATA and so does a lower hard limit."""
+    """Wait for the child to exit, and raise TooLargeError if it exceeds its time or memory.
+
+    Memory is polled, because setting RLIMIT_DATA fails on macOS and wherever the hard limit is lower.
+    """
     deadline, process = time.monotonic() + seconds, psutil.Process(child.pid)
     while child.poll() is None:
         with suppress(psutil.NoSuchProcess):
@@ -68,6 +78,9 @@ def _too_large(cost: str) -> TooLargeError:
 
 
 def _serve() -> None:
+    """Run in the child: read the job from standard input, and write its result or error to
+    standard output.
+    """
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as answer:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # parsers print
@@ -80,7 +93,7 @@ def _serve() -> None:
             result = error
         except MemoryError:
             result = _too_large("more memory than there is")
-        except Exception as error:  # a library meets damage with whatever error its next line raises
+        except Exception as error:  # a damaged file can make the library raise any kind of error
             result = truncated(f"its contents could not be decoded ({printable(str(error))})")
         pickle.dump(result, answer)
 

@@ -1,4 +1,8 @@
-"""One trial as JSON: {"channels": {...}, "units": {...}, "metrics": {...}, "conditions": {...}}."""
+"""Reads one trial that a client posts as JSON into a log.
+
+The body is {"channels": {...}, "units": {...}, "metrics": {...}, "conditions": {...}}. Unlike a logger's
+file, it is refused if it holds an unknown name.
+"""
 
 import hashlib
 import re
@@ -33,7 +37,9 @@ _SAMPLE_TYPES = {float, int, bool, type(None)}
 
 
 def _samples(values: object) -> Array:
-    """Checked as a whole, which is much faster than a value at a time."""
+    """Validate a list of samples and return it as an array. This is much faster than pydantic's
+    item checks.
+    """
     if not isinstance(values, list):
         raise PydanticCustomError("samples", "Input should be a list of numbers")
     with suppress(TypeError):
@@ -50,7 +56,7 @@ Samples = Annotated[Array, PlainValidator(_samples)]
 
 
 class JsonBody(BaseModel):
-    """What every upload in JSON may hold besides its samples."""
+    """The fields that every JSON upload may have besides its samples."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -119,7 +125,10 @@ def read(data: bytes, vocabulary: Vocabulary) -> Log:
 
 
 def parse(data: bytes, model: type[M], shape: str) -> tuple[M, str]:
-    """The body, within the limits on JSON, and its identity. `shape` is the example that a refusal shows."""
+    """Validate JSON against `model`, and return the body and the hash that identifies duplicates of it.
+
+    Raises InputError, with `shape` as the example of a valid body.
+    """
     text = decode_document(data, "JSON")
     check_limit(data.count(b":"), MAX_COLUMNS, "keys in its JSON")
     check_limit(data.count(b",") + data.count(b"["), MAX_JSON_VALUES, "values in its JSON")
@@ -138,7 +147,9 @@ def parse(data: bytes, model: type[M], shape: str) -> tuple[M, str]:
 
 
 def _identity(content: dict[str, object]) -> str:
-    """Units and conditions are statements about a trial: sent again with others, it is the same trial."""
+    """Hash a body without its units and conditions, so that a resend with corrected ones is the
+    same trial.
+    """
     kept = {"metrics": {}} | {k: v for k, v in content.items() if k not in ("units", "conditions")}
     return hashlib.sha256(orjson.dumps(kept, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
@@ -158,7 +169,9 @@ def _check_names(trial: JsonTrial, clock: str, vocabulary: Vocabulary) -> None:
 
 
 def _unit(trial: JsonTrial, name: str, vocabulary: Vocabulary) -> str:
-    """Given under the channel's name in this trial, or under ours."""
+    """Return the unit that the body gives for a channel, under its posted name or the domain's name
+    for it.
+    """
     channel, _ = vocabulary.lookup(name) or (name, 0)
     return trial.units.get(name) or trial.units.get(channel, "")
 

@@ -1,6 +1,7 @@
-"""The log that a format's reader returns: columns under the file's own names and units, and its date.
+"""Defines the `Log` that every format's reader returns, and the `Vocabulary` that recognises its columns.
 
-`recognition` turns a log into a recording, whose channels have the domain's names and units.
+A log holds columns under the file's own names and units. A vocabulary says which of the domain's channels,
+conditions and metrics each column holds. `reading` applies it to turn a log into a recording.
 """
 
 import re
@@ -30,6 +31,8 @@ FRAMES = "frames"  # the unit of a clock that numbers the samples
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a file, under the file's own name and unit."""
+
     name: str
     unit: str  # empty where the file states none
     time: Array  # seconds from the start of the file, never falling
@@ -40,15 +43,19 @@ class Column:
 
 @dataclass(frozen=True)
 class Log(Statements):
+    """A file's columns and metadata as its reader found them, before they are matched to a
+    domain's channels.
+    """
+
     format: str
-    columns: list[Column]  # only those that the vocabulary wants
-    names: list[str]  # of all that the file holds
+    columns: list[Column]  # only those that the vocabulary recognises
+    names: list[str]  # of all the file's columns, recognised or not
     clock: RecognisedColumn | None = None  # the column that gave the time
-    header: list[tuple[str, str]] = field(default_factory=list)  # what it says under each label
+    header: list[tuple[str, str]] = field(default_factory=list)  # labels and their values
 
 
 def unique_names(names: Iterable[str]) -> list[str]:
-    """A repeated name is numbered, so that a caller can state which is meant."""
+    """Return printable names with repeats numbered, as in "speed #2", so that a caller can refer to each."""
     seen: Counter[str] = Counter()
     unique = []
     for name in map(printable, names):
@@ -58,7 +65,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
 
 
 def place(latitude: float, longitude: float) -> StartLine | None:
-    """None for coordinates that are not on Earth."""
+    """Return coordinates as a `StartLine`, or None if the latitude or longitude is out of range."""
     on_earth = abs(latitude) <= 90 and abs(longitude) <= 180
     return StartLine(latitude=latitude, longitude=longitude) if on_earth else None
 
@@ -67,7 +74,10 @@ YEARS = range(1998, 2097)  # outside these, a logger's clock was never set
 
 
 def parse_date(text: str, day_first: bool | None = None) -> datetime | None:
-    """None for no date, and for one such as 03/04/2025 in a format that leaves the order open."""
+    """Parse a logger's date as UTC. Return None if it is invalid or implausible.
+
+    An ambiguous date such as 03/04/2025 also gives None, unless `day_first` says how to read it.
+    """
     orders = [True, False] if day_first is None else [day_first]
     if re.match(r"\s*\d{4}", text):
         orders = [False]
@@ -104,7 +114,9 @@ def _short_key(name: str) -> str:
 
 
 def key(name: str) -> str:
-    """A name without its case, spaces and punctuation."""
+    """Return a name in lower case without spaces or punctuation, which is the form in which names are
+    compared.
+    """
     return _short_key(name[:MAX_NAME_LENGTH])
 
 
@@ -114,7 +126,7 @@ def without_device(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def split_unit(name: str) -> tuple[str, str]:
-    """The key and the unit of "Speed [km/h]", "Speed (mph) *OBD", "speed_kmh" or "Speed in km/h"."""
+    """Split a heading such as "Speed [km/h]" or "speed_kmh" into its normalised name and its unit, if any."""
     name = _SOURCE.sub("", unicodedata.normalize("NFKC", name)).strip()
     if match := _BRACKETED.fullmatch(name):
         return key(match[1]), match[2].strip()
@@ -130,6 +142,8 @@ SECOND_CHOICE = 1000  # added to the rank of a name that is known only without i
 
 @dataclass(frozen=True)
 class Term:
+    """Describes a channel or condition for recognition: its unit, its names in files and its valid range."""
+
     unit: str
     names: str = ""  # the keys that files use for this channel, best first, between spaces
     low: float = -MAX_MAGNITUDE  # a value outside this range is no measurement
@@ -138,7 +152,11 @@ class Term:
 
 
 class Vocabulary:
-    """A domain's channels under their own names and units. A sport adds what its loggers call them."""
+    """Matches a file's column names to a domain's channels, conditions and metrics.
+
+    This class knows only the names in the spec. A sport subclasses it to add its loggers' names and
+    conventions.
+    """
 
     condition_terms: ClassVar[Mapping[str, Term]] = {}
     allows_rewinds: ClassVar[bool] = False  # whether files may come from a game that sets its clock back
@@ -160,15 +178,18 @@ class Vocabulary:
         self._metrics = {key(name): name for name in spec.metrics if self.reads_metrics}
 
     def wants(self, name: str) -> bool:
+        """Whether a column with this name holds a channel, a condition or a metric, and so must be parsed."""
         return bool(self.lookup(name) or self.condition_of(name) or self.metric_of(name))
 
     def declares(self, name: str) -> bool:
-        """Whether the domain has its own use for a name, such as `tempo`, that could also be the time's."""
+        """Whether the domain declares something with this name. If so, a column such as `tempo` is not the
+        time.
+        """
         declared = {*self.spec.channels, *self.spec.conditions, *self.spec.metrics} - {TIME}
         return not {key(name), split_unit(name)[0]}.isdisjoint(map(key, declared))
 
     def lookup(self, name: str) -> tuple[str, int] | None:
-        """The channel that a column's name suggests, and the name's rank among that channel's names."""
+        """Return the channel that a column's name denotes and the name's rank (lower is better), or None."""
         for channel in self.options.columns:
             if self.is_stated(channel, name):
                 return None if channel == TIME else (channel, 0)
@@ -180,7 +201,11 @@ class Vocabulary:
         return None if found is None or found[0] in self.options.columns else found
 
     def channel_of(self, column: Column) -> tuple[str, int] | None:
-        """As `lookup`, where the format may know better than the name, and the caller better than both."""
+        """Return a column's channel and rank, or None.
+
+        The caller's column mapping takes precedence, then the meaning that the file format fixes, then the
+        name.
+        """
         found = self.lookup(column.name)
         return (
             self.lookup(column.meaning)
@@ -189,7 +214,9 @@ class Vocabulary:
         )
 
     def condition_of(self, name: str) -> tuple[str, int] | None:
-        """As `lookup`, for a condition."""
+        """Return the condition that a column's name denotes and the name's rank (lower is better),
+        or None.
+        """
         found = self._conditions.get(key(name)) or self._conditions.get(split_unit(without_device(name))[0])
         return None if found is None or self.lookup(name) else found
 
@@ -205,7 +232,11 @@ class Vocabulary:
         return bool(found and self.spec.conditions[found[0]].values)
 
     def parts(self, name: str) -> tuple[str, str]:
-        """As `split_unit`, but "Lat G" is no latitude, and a channel "hip_h" is not in hours."""
+        """Split a heading into its normalised name and unit, unless the apparent unit is part of a known
+        name.
+
+        For example, "Lat G" is not latitude in g, and a channel named "hip_h" is not in hours.
+        """
         (bare, unit), whole = split_unit(name), key(name)
 
         def fits(reading: str) -> bool:
@@ -218,7 +249,9 @@ class Vocabulary:
         return bare, unit
 
     def is_stated(self, channel: str, name: str) -> bool:
-        """Whether the caller named this column, with or without its unit, for this channel."""
+        """Whether the caller's column mapping assigns this column to this channel. Its unit may be
+        left off.
+        """
         stated = self.options.columns.get(channel, "").strip()
         if not stated:
             return False
@@ -235,7 +268,7 @@ class Vocabulary:
     def certain_unit(
         self, channel: str, column: Column, known: Mapping[str, Series], default: str | None
     ) -> str | None:
-        """The unit of a column that states none, if it is certain."""
+        """Return the unit of a column that gives none, or None if it cannot be inferred with certainty."""
         return self.terms[channel].unit
 
     def is_in_seconds(self, step: float) -> bool:
@@ -243,26 +276,32 @@ class Vocabulary:
         return True
 
     def refine(self, channel: str, column: Column) -> tuple[str, Column] | None:
-        """What a column holds once its unit and values are seen, or None to leave it out."""
+        """Let a sport correct a column's channel or unit from its values. Return both, or None to drop the
+        column.
+        """
         return channel, column
 
     def insists(self, channel: str, column: Column, plain: bool) -> bool:
-        """Whether to refuse the file, rather than leave out a column whose unit is unclear.
+        """Whether to refuse the file, rather than drop the column, when the column's unit is unclear.
 
-        A plain table holds what someone chose to send. A logger's file holds whatever was wired to it.
+        `plain` is true for a generic table, whose columns someone chose to send, and false for a logger's
+        file.
         """
         return channel in self.spec.channels or self.spec.axis == DISTANCE
 
     def choices(self, channel: str) -> str:
+        """Return the units that a user may state for a channel, as a list for an error message."""
         return alternatives(self.terms[channel].unit)
 
     def in_unit_of(self, condition: str, column: Column) -> Column:
-        """A condition's column in a unit that converts to the domain's, where the sport knows a way."""
+        """Let a sport convert a condition's column between physical quantities, such as litres of fuel
+        to kg.
+        """
         return column
 
 
 @lru_cache(maxsize=64)
 def _ranks(terms: tuple[tuple[str, Term], ...]) -> Mapping[str, tuple[str, int]]:
-    """By key, each term and the key's rank. A term's own name comes first, unless it lists it later."""
+    """Map each normalised column name to its term and its rank. A term's own name ranks first by default."""
     listed = {name: (own, rank) for own, term in terms for rank, name in enumerate(term.names.split(), 2)}
     return listed | {key(own): (own, 1) for own, _ in terms if listed.get(key(own), ("",))[0] != own}

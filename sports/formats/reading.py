@@ -1,6 +1,8 @@
-"""Reads an upload into a recording, choosing the reader from the file's content.
+"""Reads an upload into a recording. This is the entry point of `sports.formats`.
 
-This is the entry point of `sports.formats`. To add a format, write its reader and list it here.
+It first picks a reader from the file's content, which gives a log. It then matches the log's columns to the
+domain's channels, conditions and metrics, converts their units and drops invalid values. The sport cuts the
+resulting recording into trials. To add a format, write its reader and list it here.
 """
 
 import re
@@ -80,7 +82,7 @@ def open_upload(data: bytes) -> tuple[bytes, list[str]]:
 
 
 def read_file(data: bytes, vocabulary: Vocabulary) -> Recording:
-    """Raises InputError, and nothing else, for data that cannot be read."""
+    """Read an upload of any supported format into a recording. Unreadable data raises only InputError."""
     # A damaged file's numbers may overflow. They come out as NaN or infinity, and are dropped as invalid.
     with np.errstate(all="ignore"):
         data, notes = open_upload(data)
@@ -129,7 +131,7 @@ def _read_log(data: bytes, vocabulary: Vocabulary) -> Log:
     return next((read for matches, read in TABLES if matches(table)), plain.read_wide)(table, vocabulary)
 
 
-MAX_BEACONS = 10_000  # more are a flickering channel
+MAX_BEACONS = 10_000  # a file with more has a faulty beacon channel
 
 
 AnyLog = TypeVar("AnyLog", bound=Log)
@@ -154,12 +156,13 @@ def at_stated_rate(log: AnyLog, time: Array, rate: float | None) -> tuple[AnyLog
 
 
 def recognise(log: Log, vocabulary: Vocabulary) -> Recording:
+    """Turn a log into a recording, by matching its columns to the domain's and converting their units."""
     _check_options(log, vocabulary)
     check_limit(sum(len(column.values) for column in log.columns), MAX_SAMPLES, "samples in its channels")
     end = max((float(np.abs(column.time).max(initial=0)) for column in log.columns), default=0.0)
     check_limit(end, MAX_SECONDS, "seconds of recording")
     channels, recognised, notes = read_channels(log, vocabulary)
-    stated = stated_in(log, vocabulary)
+    stated = _read_conditions_and_metrics(log, vocabulary)
     recognised = [*([log.clock] if log.clock else []), *recognised, *stated.columns]
     if len(log.beacons) > MAX_BEACONS:
         notes.append(
@@ -206,6 +209,7 @@ MAX_INVALID_SHARE = 0.05  # more than this out of range is a wrong unit, not a g
 def read_channels(
     log: Log, vocabulary: Vocabulary
 ) -> tuple[dict[str, Series], list[RecognisedColumn], list[str]]:
+    """Pick the best column for each channel and convert it. Return the channels, their columns and notes."""
     channels: dict[str, Series] = {}
     recognised, notes, repeats = [], [], 0
     refusals: dict[str, InputError] = {}
@@ -244,7 +248,7 @@ def read_channels(
 
 
 def _candidates(log: Log, vocabulary: Vocabulary) -> list[tuple[str, Column, Column]]:
-    """Columns that hold data, best first within each channel: the channel, as refined, and as written."""
+    """Return each usable column as (channel, cleaned column, original column), each channel's best first."""
     ranked: dict[str, list[tuple[tuple[bool, int], Column, Column]]] = defaultdict(list)
     for raw in log.columns:
         if (found := vocabulary.channel_of(raw)) is None:
@@ -252,7 +256,7 @@ def _candidates(log: Log, vocabulary: Vocabulary) -> list[tuple[str, Column, Col
         channel, rank = found
         unit = _written_unit(channel, raw, vocabulary)
         written = raw if unit == raw.unit else replace(raw, unit=unit)
-        column = _measured(written)
+        column = _without_invalid_samples(written)
         if len(column.values) > 1 and (refined := vocabulary.refine(channel, column)):
             channel, column = refined
             ranked[channel].append(((bool(np.ptp(column.values) == 0), rank), column, written))
@@ -264,7 +268,7 @@ def _candidates(log: Log, vocabulary: Vocabulary) -> list[tuple[str, Column, Col
 
 
 def _written_unit(channel: str, column: Column, vocabulary: Vocabulary) -> str:
-    """The caller's, else the one beside the column or in its name, else none."""
+    """Return the unit that the caller gave for a column, or else the one in the file, or else ""."""
     if stated := vocabulary.stated_unit(channel, column.name):
         return printable(stated)
     in_name = vocabulary.parts(column.name)[1] or vocabulary.parts(without_device(column.name))[1]
@@ -276,13 +280,13 @@ def _written_unit(channel: str, column: Column, vocabulary: Vocabulary) -> str:
     return units[0] if units else ""
 
 
-def _measured(column: Column) -> Column:
-    """Without missing samples, invalid-value markers and repeats of a timestamp."""
+def _without_invalid_samples(column: Column) -> Column:
+    """Return a column without missing samples, sentinel values such as -9999, and repeated timestamps."""
     size = np.abs(column.values)
     keep = size < FLOAT_MARKER
     if (size >= LEAST_MARKER).any() and (marked := np.isin(column.values, INVALID_MARKERS)).any():
         if len(rest := column.values[keep & ~marked]):
-            # A distance may well pass 9999: a marker is one only far from the other values.
+            # A real distance may pass 9999, so a value is a sentinel only if it is far from all others.
             margin = np.ptp(rest)
             marked &= (column.values < rest.min() - margin) | (column.values > rest.max() + margin)
         keep &= ~marked
@@ -334,21 +338,25 @@ def _must_be_read(log: Log, channel: str, column: Column, vocabulary: Vocabulary
     return vocabulary.insists(channel, column, plain=log.format in (TABLE, LONG_TABLE))
 
 
-MAX_STRAY = 0.05  # of a column. More would lend one stretch the condition of another
+MAX_STRAY = 0.05  # the share of a condition's values that may be invalid, and take the previous value
 _QUANTITY = re.compile(r"([-+]?\d+(?:\.\d+|,(?!\d{3}\b)\d+)?)\s*([^\d\s,.:]\S*)?")
 
 
 @dataclass
-class Stated:
+class ConditionsAndMetrics:
     conditions: dict[str, Condition] = field(default_factory=dict)
     metrics: dict[str, Series] = field(default_factory=dict)
     columns: list[RecognisedColumn] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def stated_in(log: Log, vocabulary: Vocabulary) -> Stated:
-    """A condition is optional, so one that cannot be read is noted. A metric that cannot is refused."""
-    stated = Stated(dict(log.conditions))
+def _read_conditions_and_metrics(log: Log, vocabulary: Vocabulary) -> ConditionsAndMetrics:
+    """Read the conditions and metrics that a log's columns and header hold.
+
+    An unreadable condition only adds a note, because conditions are optional. An unreadable metric raises
+    InputError.
+    """
+    stated = ConditionsAndMetrics(dict(log.conditions))
     for column in log.columns:
         metric = vocabulary.metric_of(column.name)
         if metric and metric not in stated.metrics and len((column := _filled(column)).values):
@@ -372,17 +380,19 @@ def stated_in(log: Log, vocabulary: Vocabulary) -> Stated:
     return stated
 
 
-def _add_condition(stated: Stated, name: str, column: Column, vocabulary: Vocabulary, plain: bool) -> None:
+def _add_condition(
+    stated: ConditionsAndMetrics, name: str, column: Column, vocabulary: Vocabulary, plain: bool
+) -> None:
     spec, term = vocabulary.spec.conditions[name], vocabulary.condition_term(name)
     unit = "" if spec.values else _unit(name, column, vocabulary)
     if term.needs_unit and not plain and not column.values.any():
         return  # a sensor that is not fitted
-    # What a person named as we do is in our unit. A logger's own channel may be in any.
+    # A plain table's column with the domain's own name is in the domain's unit. A logger's may be in any.
     if term.needs_unit and not unit and not (plain and key(column.name) == key(name)):
         raise InputError(f"{column.name!r} states no unit.")
     unit = unit or spec.unit
     if spec.values:
-        values = _positions(column, spec)
+        values = _label_indexes(column, spec)
     else:
         values = _numbers(vocabulary.in_unit_of(name, replace(column, unit=unit)), spec, term)
     valid = np.isfinite(values)
@@ -397,8 +407,8 @@ def _add_condition(stated: Stated, name: str, column: Column, vocabulary: Vocabu
     stated.columns.append(RecognisedColumn(column=column.name, channel=name, unit=unit))
 
 
-def _positions(column: Column, spec: ConditionSpec) -> Array:
-    """Among the condition's own values. NaN for a stray word."""
+def _label_indexes(column: Column, spec: ConditionSpec) -> Array:
+    """Return each row's index among the condition's declared values, or NaN for a rare unknown word."""
     allowed = spec.values or []
     read = [spec.read(label) for label in column.labels]
     positions = np.array([np.nan if value is None else allowed.index(str(value)) for value in read], float)
@@ -412,7 +422,7 @@ def _positions(column: Column, spec: ConditionSpec) -> Array:
 
 
 def _numbers(column: Column, spec: ConditionSpec, term: Term) -> Array:
-    """In the condition's own unit. NaN for a stray value."""
+    """Return a numeric condition's values in its declared unit, with NaN for a rare value out of range."""
     if column.labels:
         raise InputError(f"{column.name!r} holds {listing(list(column.labels))}, which is not a number.")
     values = _converted(column, column.unit, spec.unit)

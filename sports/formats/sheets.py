@@ -1,7 +1,8 @@
-"""Reads the small sheets that people keep by hand: a folder's index, drill results, ratings and groups.
+"""Reads workbooks, and the small sheets that people keep by hand: indexes, drill results, ratings and groups.
 
-A sheet is CSV or a workbook. The command line reads its sheets with this module, and the coach's page sends
-an index to an endpoint that does, so both accept the same files. Every refusal names the line and the remedy.
+A workbook's worksheets are turned into CSV, both for `reading` and for the sheets here. The command line
+reads its sheets with this module, and the coach's page sends an index to an endpoint that does, so both
+accept the same files. Every refusal of a sheet names the line and the remedy.
 """
 
 import csv
@@ -294,7 +295,7 @@ def by_participant(data: bytes, name: str, column: str, parse: Callable[[str], V
 
 
 class DeclaredColumns:
-    """A sheet's columns for a domain's conditions and ratings, from the API's description of it."""
+    """Reads a sheet's columns of conditions and ratings, given the domain as the API describes it."""
 
     def __init__(self, domain: Mapping[str, Any]) -> None:
         self._specs = domain["conditions"]

@@ -1,7 +1,7 @@
 """Reads a racing upload's channels, whatever its format: the step before `laps` cuts the recording.
 
-The formats supply columns. This module says what they are in racing, settles the units that a file leaves
-unstated, rescales pedals to their real travel, and picks the two axes that span the map.
+The formats supply columns. This module lists what loggers call each racing channel and its valid range,
+infers units that a file omits, rescales pedals to their real travel, and picks the two axes of the map.
 """
 
 from collections.abc import Mapping
@@ -243,7 +243,9 @@ class RacingVocabulary(Vocabulary):
         return step <= MAX_STEP_IN_SECONDS
 
     def insists(self, channel: str, column: Column, plain: bool) -> bool:
-        """Insist on speed, and on a plain table's channels where a stated unit would make them usable."""
+        """Refuse the file for an unclear unit of speed, or of a plain table's channel that a unit would make
+        usable.
+        """
         if channel == "steering" and not column.unit and np.abs(column.values).max() <= FULL_FRACTION:
             return False  # games give a share of full lock, which is no angle
         other_quantity = is_unit(column.unit) and not compatible(column.unit, self.terms[channel].unit)
@@ -326,9 +328,8 @@ def _is_switch(values: Array) -> bool:
 def _has_g_labelled_as_si(recording: Recording) -> bool:
     """Whether accelerations labelled m/s^2 are in g, as in some simulators' MoTeC files."""
     speed, acceleration = (recording.channels.get(name) for name in ("speed", "longitudinal_accel"))
-    return bool(
-        recording.format.startswith("MoTeC") and speed and acceleration and is_in_g(acceleration, speed)
-    )
+    is_motec = recording.format.startswith("MoTeC")
+    return bool(is_motec and speed and acceleration and _acceleration_unit(acceleration, speed) == "g")
 
 
 def _with_valid_position(recording: Recording) -> tuple[dict[str, Series], list[str]]:
@@ -420,10 +421,6 @@ def is_path(known: Mapping[str, Series]) -> bool:
         return False
     low, usual, high = (quantile(ratios, share) for share in (0.1, 0.5, 0.9))
     return bool(high - low < PATH_SPREAD * usual and 1 / PATH_SCALE < usual < PATH_SCALE)
-
-
-def is_in_g(acceleration: Series, speed: Series) -> bool:
-    return _acceleration_unit(acceleration, speed) == "g"
 
 
 def _shown_unit(channel: str, series: Series, peak: float, known: Mapping[str, Series]) -> str | None:

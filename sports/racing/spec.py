@@ -1,4 +1,6 @@
-"""The racing preset: its channels, its metrics and the six subskills of the paper's section 4.1."""
+"""Declares the racing preset: its channels, metrics, conditions and the paper's six subskills
+(section 4.1).
+"""
 
 from sports.spec import (
     Better,
@@ -18,7 +20,7 @@ def _pedal(description: str, opposes: str | None = None) -> ChannelSpec:
     return ChannelSpec(unit="%", minimum=0, maximum=100, opposes=opposes, description=description)
 
 
-def _kept(unit: str, description: str) -> ChannelSpec:
+def _unmodelled(unit: str, description: str) -> ChannelSpec:
     return ChannelSpec(unit=unit, modelled=False, description=description)
 
 
@@ -63,10 +65,10 @@ _CHANNELS = {
     "gear": ChannelSpec(
         unit="", interpolation="hold", modelled=False, description="The gear that is engaged, from 1."
     ),
-    "latitude": _kept("deg", "Position north of the equator."),
-    "longitude": _kept("deg", "Position east of Greenwich."),
-    "x": _kept("m", "Position along a map's first axis."),
-    "y": _kept("m", "Position along a map's second axis."),
+    "latitude": _unmodelled("deg", "Position north of the equator."),
+    "longitude": _unmodelled("deg", "Position east of Greenwich."),
+    "x": _unmodelled("m", "Position along a map's first axis."),
+    "y": _unmodelled("m", "Position along a map's second axis."),
 }
 
 _METRICS = {

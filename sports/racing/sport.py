@@ -1,4 +1,6 @@
-"""Racing as a sport: an upload becomes laps."""
+"""Implements `Sport` for racing: `reading` turns an upload into a recording, and `laps` cuts it
+into trials.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -16,7 +18,7 @@ from sports.statistics import seen
 from sports.trial import Channels, Reading, ReadOptions, Trial
 
 TIMING_TOLERANCE = 0.05
-"""A stated lap time may be the official one, which differs a little from the logger's."""
+"""The fraction by which a stated lap time, which may be the official one, may differ from the logger's."""
 SAME_DURATION = 2e-4  # s: stored samples are rounded
 
 
@@ -38,13 +40,17 @@ class Racing:
     ) -> Reading:
         recording = read_recording(data, spec, options)
         reading = read_laps(recording, spec, settings, layout)
-        return replace(reading, trials=[_with_given(trial, recording.metrics) for trial in reading.trials])
+        return replace(
+            reading, trials=[_with_stated_metrics(trial, recording.metrics) for trial in reading.trials]
+        )
 
     def realign(
         self, trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
     ) -> list[Channels] | None:
-        """Realign a lap that is a whole file. Laps of an outing are cut where the layout has its line, and
-        need the rows on either side of it, so their file is cut again."""
+        """Realign a stored lap that was a whole file, or return None so that the file is cut again.
+
+        Laps of a longer outing are cut at the layout's start line, which needs the rows on both sides of it.
+        """
         lap, *others = trials
         duration = lap.samples[TIME][-1]
         if others or abs(lap.metrics[DURATION] - duration) > SAME_DURATION:
@@ -56,7 +62,10 @@ class Racing:
         return [again.aligned] if is_same and not others else None
 
 
-def _with_given(trial: Trial, given: dict[str, float]) -> Trial:
+def _with_stated_metrics(trial: Trial, given: dict[str, float]) -> Trial:
+    """Add the upload's own metrics to a lap. Raises InputError if its stated duration contradicts
+    the clock.
+    """
     measured = trial.metrics[DURATION]
     if not trial.skipped and abs(given.get(DURATION, measured) - measured) > TIMING_TOLERANCE * measured:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Reads the files that motion capture laboratories save into captures: C3D, TRC, Nexus CSV and Qualisys TSV.
+"""Reads the files of motion capture systems into captures: C3D, TRC, Nexus CSV, Qualisys TSV and BVH.
 
 Each format has a function that recognises it and one that reads it. `reading` chooses among them.
 """
@@ -42,7 +42,7 @@ from sports.formats.markers.capture import (
     stamped_times,
 )
 from sports.formats.tables.cells import read_cells
-from sports.formats.tables.table import HEAD_LENGTH, HEAD_LINES, Table, split_line
+from sports.formats.tables.table import HEAD_LENGTH, HEAD_LINES, TextTable, split_line
 from sports.trial import Array
 
 C3D_SIGNATURE = 0x50
@@ -83,7 +83,9 @@ def _open_c3d(data: bytes) -> Any:
 
         @cached_property
         def analog_used(self) -> int:
-            """The header's count if the file's size bears it out, and otherwise the parameters'."""
+            """Return the number of analog channels: the header's if it matches the file's size, or else the
+            parameters'.
+            """
             word = 4 if self.point_scale < 0 else 2
             frame = word * (4 * int(self.point_used) + int(self.header.analog_count))
             size = (int(self.header.data_block) - 1) * C3D_BLOCK + frame * int(self.frame_count)
@@ -135,7 +137,9 @@ class HeadedText:
 
     @classmethod
     def of(cls, data: bytes, label: str) -> "HeadedText":
-        """`label` is a header cell, and the character that follows it is the delimiter."""
+        """Open a file whose header holds the cell `label`. The character after that cell is taken as the
+        delimiter.
+        """
         text = open_text(data).read(HEAD_LENGTH)
         match = re.search(rf'(?i){label}"? *([\t,;]| )', text)
         if match is None:
@@ -161,7 +165,7 @@ class HeadedText:
         check_limit(width, MAX_COLUMNS, "columns")
         names = [f"number {position + 1}" for position in range(width)]
         wanted = [names[position] for position in positions]
-        table = Table(self.data, self.delimiter, [], names, [""] * width, start, uneven=uneven)
+        table = TextTable(self.data, self.delimiter, [], names, [""] * width, start, uneven=uneven)
         cells = read_cells(table, wanted)
         values = np.column_stack([cells.numbers(name) for name in wanted])
         return np.asarray(values[~np.isnan(values).all(axis=1)])
@@ -265,6 +269,8 @@ def read_qualisys(data: bytes) -> Capture:
         recorded_at=recorded_at,
     )
 
+
+# BVH, the format of animation skeletons.
 
 _MOTION = re.compile(r"\bMOTION\s+Frames\s*:\s*(\S+)\s+Frame\s+Time\s*:\s*(\S+)", re.IGNORECASE)
 _CHANNEL = re.compile(r"([XYZ])(POSITION|ROTATION)")

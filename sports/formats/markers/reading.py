@@ -21,7 +21,7 @@ from sports.formats.markers.capture import MARKERS, SIDES, Capture, by_marker, f
 from sports.formats.reading import at_stated_rate
 from sports.formats.tables.cells import is_frame, is_time
 from sports.formats.tables.plain import log_of, read_plain
-from sports.formats.tables.table import Table, find_table
+from sports.formats.tables.table import TextTable, find_table
 from sports.spec import TIME
 from sports.trial import Array
 from sports.units import compatible, convert
@@ -141,11 +141,11 @@ def _coordinate_unit(written: Sequence[str]) -> str | None:
     return units[0] if units else None
 
 
-def _table_unit(table: Table, columns: Sequence[str]) -> str | None:
+def _table_unit(table: TextTable, columns: Sequence[str]) -> str | None:
     return _coordinate_unit([table.units[table.names.index(c)] or split_unit(c)[1] for c in columns])
 
 
-def _read_table(format: str, table: Table, vocabulary: Vocabulary) -> Capture:
+def _read_table(format: str, table: TextTable, vocabulary: Vocabulary) -> Capture:
     """Read a table with a row for each frame and a column for each coordinate."""
     if not (markers := _marker_columns(table.names)):
         raise InputError(f"No keypoint has both x and y among: {listing(table.names)}. Export it again.")
@@ -164,7 +164,7 @@ def _read_table(format: str, table: Table, vocabulary: Vocabulary) -> Capture:
     return Capture(**vars(log), time=time, markers=_paths(values), unit=_table_unit(table, coordinates))
 
 
-def _read_long_table(table: Table, landmark: str, vocabulary: Vocabulary) -> Capture:
+def _read_long_table(table: TextTable, landmark: str, vocabulary: Vocabulary) -> Capture:
     """Read a table with a row for each landmark of each frame, as many MediaPipe scripts write it."""
     named_parts = [name for name in table.names if re.fullmatch(_PART, split_unit(name)[0])]
     parts = {_AXES.get(split_unit(name)[0], "confidence"): name for name in named_parts}
@@ -188,7 +188,7 @@ def _read_long_table(table: Table, landmark: str, vocabulary: Vocabulary) -> Cap
     )
 
 
-def _deeplabcut_table(data: bytes) -> Table:
+def _deeplabcut_table(data: bytes) -> TextTable:
     """Flatten the header rows `individuals` (if any), `bodyparts` and `coords` into one name a column."""
     text = laboratory.HeadedText.of(data, "bodyparts")
     rows = [row for row in text.head if row and key(row[0]) in ("individuals", "bodyparts", "coords")]
@@ -197,7 +197,9 @@ def _deeplabcut_table(data: bytes) -> Table:
     # One camera's coordinates are pixels. Triangulated ones are in the unit of the calibration board.
     unit = "" if any(name.endswith(".z") for name in names) else "px"
     start = text.first_frame(text.find("coords"))
-    return Table(data, text.delimiter, [], unique_names(["frame", *names]), ["", *[unit] * len(names)], start)
+    return TextTable(
+        data, text.delimiter, [], unique_names(["frame", *names]), ["", *[unit] * len(names)], start
+    )
 
 
 def _read_json(data: bytes, vocabulary: Vocabulary) -> Capture | None:

@@ -1,1 +1,3 @@
-"""Text tables: finding the header, parsing cells and times, and what each logger adds."""
+"""Reads text tables: `table` finds the header, `cells` parses values, and `plain` and `loggers`
+build logs.
+"""

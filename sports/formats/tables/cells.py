@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from sports.errors import InputError
 from sports.formats.decoding import listing, open_text, printable, tally, truncated
 from sports.formats.log import FRAMES, NO_UNIT, Vocabulary, from_unix, key, parse_date, split_unit
-from sports.formats.tables.table import Table, parse_rows
+from sports.formats.tables.table import TextTable, parse_rows
 from sports.signals import Indexes, Mask, median
 from sports.spec import TIME
 from sports.trial import Array, RecognisedColumn
@@ -35,16 +35,16 @@ DECIMAL = r"^[-+]?(0?|\d{{4,}}|.*{other}\d{{3}}){mark}\d|{mark}(\d{{1,2}}|\d{{4,
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Text by column name, null where a cell is empty, one row for each line from the table's start."""
+class TableCells:
+    """The text of a table's wanted columns by name, with one row for each line and null for an empty cell."""
 
-    table: Table
+    table: TextTable
     text: dict[str, pa.ChunkedArray]
     converted: dict[str, Array] = field(default_factory=dict)  # columns already known to be plain numbers
 
     @cached_property
     def plain(self) -> dict[str, Array]:
-        """The columns that hold nothing but numbers as programs write them, which is the usual case."""
+        """The parsed values of the columns that hold only plain numbers, which need no cleaning."""
         others = {name: _cast(text) for name, text in self.text.items() if name not in self.converted}
         return self.converted | {name: values for name, values in others.items() if values is not None}
 
@@ -68,17 +68,19 @@ class Cells:
         return floats(text)
 
     def is_numeric(self, name: str) -> bool:
-        """False for a column of words or clock times, whatever its name suggests."""
+        """Whether a column holds numbers or booleans, as opposed to words or clock times."""
         return name in self.plain or holds(self.text[name], rf"^\PL?[.,]?\d[^:]*$|{TRUE}|{FALSE}")
 
     def words(self, name: str) -> tuple[Array, list[str]]:
-        """Each row's position among the column's different words, and those words."""
+        """Encode a column of words: return each row's index among the distinct words, and those words."""
         labels = pc.unique(self.text[name]).drop_null()[:MAX_LABELS]
         return floats(pc.index_in(self.text[name], labels)), list(map(printable, labels.to_pylist()))
 
-    def only(self, rows: pa.ChunkedArray) -> "Cells":
-        """With all other rows emptied."""
-        return Cells(self.table, {name: pc.if_else(rows, text, None) for name, text in self.text.items()})
+    def only(self, rows: pa.ChunkedArray) -> "TableCells":
+        """Return a copy in which the cells of all rows outside the mask are null."""
+        return TableCells(
+            self.table, {name: pc.if_else(rows, text, None) for name, text in self.text.items()}
+        )
 
     def require(self, name: str, valid: pa.ChunkedArray, expected: str) -> None:
         if (row := pc.index(valid, False).as_py()) >= 0:
@@ -91,7 +93,10 @@ class Cells:
         return self.table.start + row + 1
 
     def _decimal_mark(self, name: str) -> str:
-        """The mark that the column shows for certain, else the one that all other columns show."""
+        """Return a column's decimal mark, from its own values or else the other columns'.
+
+        Raises InputError if a comma could be either a decimal mark or a thousands separator.
+        """
         if not self._has_commas:
             return "."
         text = self.text[name]
@@ -144,7 +149,7 @@ def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.match_substring_regex(cells, MISSING), None, cells)
 
 
-def read_cells(table: Table, names: list[str]) -> Cells:
+def read_cells(table: TextTable, names: list[str]) -> TableCells:
     names = list(dict.fromkeys(names))
     chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
     for block in parse_rows(table, [table.names.index(name) for name in names]):
@@ -154,7 +159,7 @@ def read_cells(table: Table, names: list[str]) -> Cells:
     converted = {name: values for name in names if (values := _cast(text[name])) is not None}
     for name in text.keys() - converted.keys():
         text[name] = _tidied(text[name])
-    return Cells(table, text, converted)
+    return TableCells(table, text, converted)
 
 
 TIME_NAMES = (
@@ -177,7 +182,9 @@ FINER = 1.5  # times as many different values, for which a later column is prefe
 
 
 @dataclass(frozen=True)
-class Clock:
+class TableClock:
+    """The time of each of a table's rows."""
+
     column: RecognisedColumn | None
     rows: Indexes  # those that have a time, in time order
     time: Array  # of those rows, in seconds from the first
@@ -195,7 +202,7 @@ def is_frame(name: str) -> bool:
     return key(name) in FRAME_NAMES.split()
 
 
-def clock_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
+def clock_columns(table: TextTable, vocabulary: Vocabulary) -> list[str]:
     """Return the columns that `read_clock` needs. Raises InputError if nothing gives the table a time."""
     times = time_columns(table, vocabulary)
     if vocabulary.options.rate:
@@ -208,8 +215,8 @@ def clock_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
     return times
 
 
-def time_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
-    """Columns that may hold the time, best first."""
+def time_columns(table: TextTable, vocabulary: Vocabulary) -> list[str]:
+    """Return the names of the columns that may hold the time, the most likely first."""
     if TIME in vocabulary.options.columns:
         return [name for name in table.names if vocabulary.is_stated(TIME, name)]
     if table.clock:
@@ -219,7 +226,7 @@ def time_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
     )
 
 
-def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Clock:
+def read_clock(cells: TableCells, vocabulary: Vocabulary, ordered: bool = True) -> TableClock:
     """Return the table's clock. A stated rate stands in for times that are missing, faulty or too coarse."""
     if (rate := vocabulary.options.rate) is None:
         return _stated_clock(cells, vocabulary, ordered)
@@ -235,13 +242,13 @@ def read_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool = True) -> Cl
     rows = clock_at_rate(cells, rate).rows
     lines = islice(open_text(cells.table.data), cells.table.start, None)
     samples = np.cumsum([line.strip()[:1] not in ("", "#") or line[0] == "\t" for line in lines])[rows]
-    return Clock(
+    return TableClock(
         RecognisedColumn(column="row", channel=TIME, unit=FRAMES), rows, (samples - samples[0]) / rate
     )
 
 
-def _stated_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool) -> Clock:
-    """From the best time column that is sound. The date comes from any that has one."""
+def _stated_clock(cells: TableCells, vocabulary: Vocabulary, ordered: bool) -> TableClock:
+    """Return the clock of the best valid time column, with the start date from any column that has one."""
     clocks, faults = [], []
     for name in time_columns(cells.table, vocabulary):
         try:
@@ -263,11 +270,11 @@ def _stated_clock(cells: Cells, vocabulary: Vocabulary, ordered: bool) -> Clock:
     return replace(best, recorded_at=recorded_at, notes=notes)
 
 
-def date_columns(table: Table) -> list[str]:
+def date_columns(table: TextTable) -> list[str]:
     return [name for name in table.names if split_unit(name)[0] in DATE_NAMES]
 
 
-def _separate_date(cells: Cells, clocks: list[Clock]) -> tuple[datetime | None, list[str]]:
+def _separate_date(cells: TableCells, clocks: list[TableClock]) -> tuple[datetime | None, list[str]]:
     """Return when the recording began, from a column of dates and one of times of day, and notes on that."""
     columns = (cells.text[name].drop_null() for name in date_columns(cells.table) if name in cells.text)
     text = next((column[0].as_py() for column in columns if len(column)), None)
@@ -286,21 +293,21 @@ def _separate_date(cells: Cells, clocks: list[Clock]) -> tuple[datetime | None, 
     ]
 
 
-def _filled(cells: Cells) -> Mask:
+def _filled(cells: TableCells) -> Mask:
     plain = (np.isfinite(values) for values in cells.plain.values())
     other = (pc.is_valid(text).to_numpy() for name, text in cells.text.items() if name not in cells.plain)
     return np.array(reduce(np.logical_or, chain(plain, other)))
 
 
-def clock_at_rate(cells: Cells, rate: float) -> Clock:
-    """For a table without time, whose every row that is not blank is the next sample."""
+def clock_at_rate(cells: TableCells, rate: float) -> TableClock:
+    """Return a clock for a table with no time column, taking each non-blank row as the next sample."""
     rows = np.flatnonzero(_filled(cells) if cells.text else [])
     if len(rows) < 2 or rate <= 0:
         raise truncated("it holds no samples")
-    return Clock(None, rows, np.arange(len(rows)) / rate)
+    return TableClock(None, rows, np.arange(len(rows)) / rate)
 
 
-def clock_of(cells: Cells, name: str, seconds: Array, unit: str, ordered: bool = True) -> Clock:
+def clock_of(cells: TableCells, name: str, seconds: Array, unit: str, ordered: bool = True) -> TableClock:
     rows = np.flatnonzero(np.isfinite(seconds))
     seconds = seconds[rows]
     if len(rows) < 2 or np.ptp(seconds) == 0:
@@ -317,10 +324,12 @@ def clock_of(cells: Cells, name: str, seconds: Array, unit: str, ordered: bool =
     column = RecognisedColumn(column=name, channel=TIME, unit=unit)
     notes = tally("Rows out of time order were put in order", int((lag > 0).sum())) if ordered else []
     # Rounded, because a float holds Unix time only to a quarter of a microsecond.
-    return Clock(column, rows[order], np.round(seconds[order] - origin, 6), origin, from_unix(origin), notes)
+    return TableClock(
+        column, rows[order], np.round(seconds[order] - origin, 6), origin, from_unix(origin), notes
+    )
 
 
-def game_clock(cells: Cells, name: str, seconds: Array, unit: str) -> Clock:
+def game_clock(cells: TableCells, name: str, seconds: Array, unit: str) -> TableClock:
     """Return a clock that runs on by one usual step wherever the column steps back, as in a game's rewind."""
     timed = np.flatnonzero(np.isfinite(seconds))
     steps = np.diff(seconds[timed])
@@ -333,7 +342,9 @@ def game_clock(cells: Cells, name: str, seconds: Array, unit: str) -> Clock:
 
 
 def _is_rewound(seconds: Array) -> bool:
-    """Whether a clock is set back now and then. One that returns to its start joins outings or laps."""
+    """Whether time occasionally steps back, as in a game's rewind, but never to its start as in
+    joined files.
+    """
     seconds = seconds[np.isfinite(seconds)]
     late = np.maximum.accumulate(seconds) - seconds > MAX_JITTER
     seldom = np.count_nonzero(np.diff(seconds) < 0) <= MAX_JITTER_SHARE * len(seconds)
@@ -341,7 +352,7 @@ def _is_rewound(seconds: Array) -> bool:
 
 
 def unwrap(seconds: Array, period: float) -> Array:
-    """Clock times that go on rising past midnight."""
+    """Add `period` to the times after each wrap-around, such as midnight, so that they keep rising."""
     known = np.isfinite(seconds)
     seconds = seconds.copy()
     seconds[known] += period * np.cumsum(np.diff(seconds[known], prepend=0) < -0.9 * period)
@@ -352,7 +363,7 @@ def _rank(name: str) -> int:
     return _RANKS.get(split_unit(name)[0], _RANKS.get(key(name), len(_RANKS)))
 
 
-def _clock(cells: Cells, name: str, vocabulary: Vocabulary, ordered: bool) -> Clock:
+def _clock(cells: TableCells, name: str, vocabulary: Vocabulary, ordered: bool) -> TableClock:
     if name not in cells.plain and holds(cells.text[name], ":"):
         seconds, unit = _stamps(cells, name), "s"
     else:
@@ -364,7 +375,7 @@ def _clock(cells: Cells, name: str, vocabulary: Vocabulary, ordered: bool) -> Cl
     return clock_of(cells, name, seconds, unit, ordered)
 
 
-def _unit(table: Table, name: str, moments: Array, vocabulary: Vocabulary) -> str:
+def _unit(table: TextTable, name: str, moments: Array, vocabulary: Vocabulary) -> str:
     if stated := vocabulary.stated_unit(TIME, name):
         return stated
     places = (table.units[table.names.index(name)], split_unit(name)[1])
@@ -385,8 +396,10 @@ def _unit(table: Table, name: str, moments: Array, vocabulary: Vocabulary) -> st
     raise InputError(f"The column {name!r} {cause}. State the unit of time: {alternatives('s')}.")
 
 
-def _stamps(cells: Cells, name: str) -> Array:
-    """Seconds since 1970 where the date is certain, else since the first midnight."""
+def _stamps(cells: TableCells, name: str) -> Array:
+    """Parse timestamps into Unix time if the date is unambiguous, or else into seconds since the first
+    midnight.
+    """
     text = cells.text[name]
     with suppress(pa.ArrowInvalid):
         return floats(pc.cast(pc.cast(text, pa.timestamp("ns", "UTC")), pa.int64())) / 1e9

@@ -36,7 +36,7 @@ from sports.formats.tables.cells import (
     unwrap,
 )
 from sports.formats.tables.plain import log_of, read_timed, timed_cells, wanted_columns
-from sports.formats.tables.table import Table, head_lines, labelled_line, split_line
+from sports.formats.tables.table import TextTable, head_lines, labelled_line, split_line
 from sports.layout import StartLine
 from sports.trial import Array
 from sports.units import METRES_PER_DEGREE, compatible, is_unit
@@ -45,7 +45,7 @@ from sports.units import METRES_PER_DEGREE, compatible, is_unit
 
 RACE_TIME = ("currentracetime", "curracetime")  # unlike the packets' own clock, it stands still in a pause
 RACING = "israceon"
-_SPELLINGS = {
+_FORZA_SPELLINGS = {
     "speed": ("m/s", "speed"),
     "x": ("m", "positionx"),
     "y": ("m", "positionz"),  # Y is height
@@ -57,17 +57,19 @@ _SPELLINGS = {
     "lap": ("", "lap lapnumber lapno"),
     "lap_timer": ("s", "currentlaptime curlaptime currentlap"),
 }
-FIELDS = {name: (channel, unit) for channel, (unit, names) in _SPELLINGS.items() for name in names.split()}
+FORZA_FIELDS = {
+    name: (channel, unit) for channel, (unit, names) in _FORZA_SPELLINGS.items() for name in names.split()
+}
 NOT_AS_NAMED = ("positiony", "steer", "fuel")  # height, a share of full lock, and a share of the tank
 
 
-def is_forza(table: Table) -> bool:
+def is_forza(table: TextTable) -> bool:
     keys = set(map(key, table.names))
     return not keys.isdisjoint(RACE_TIME) and {"positionz", "speed"} <= keys
 
 
-def read_forza(table: Table, vocabulary: Vocabulary) -> Log:
-    fields = {name: FIELDS[key(name)] for name in table.names if key(name) in FIELDS}
+def read_forza(table: TextTable, vocabulary: Vocabulary) -> Log:
+    fields = {name: FORZA_FIELDS[key(name)] for name in table.names if key(name) in FORZA_FIELDS}
     race_time = next(name for name in table.names if key(name) in RACE_TIME)
     flags = [name for name in table.names if key(name) == RACING]
     table = replace(table, units=[fields.get(name, ("", ""))[1] for name in table.names])
@@ -98,11 +100,11 @@ GARAGE61_UNITS = {
 MIN_COVERED = 0.995  # of the lap
 
 
-def is_garage61(table: Table) -> bool:
+def is_garage61(table: TextTable) -> bool:
     return {"speed", "lapdistpct"} <= set(map(key, table.names)) and not any(map(is_time, table.names))
 
 
-def read_garage61(table: Table, vocabulary: Vocabulary) -> Log:
+def read_garage61(table: TextTable, vocabulary: Vocabulary) -> Log:
     table = replace(table, units=[GARAGE61_UNITS.get(key(name), "") for name in table.names])
     progress = next(name for name in table.names if key(name) == "lapdistpct")
     cells = read_cells(table, [progress, *wanted_columns(table, vocabulary)])
@@ -121,11 +123,11 @@ ALFANO_RATE = 10.0
 ALFANO_FIELDS = {"speedgps": ("km/h", 10), "lat": ("deg", 1e6), "lon": ("deg", 1e6)}  # unit and divisor
 
 
-def is_alfano(table: Table) -> bool:
+def is_alfano(table: TextTable) -> bool:
     return {"partiel", *ALFANO_FIELDS} <= set(map(key, table.names)) and not any(map(is_time, table.names))
 
 
-def read_alfano(table: Table, vocabulary: Vocabulary) -> Log:
+def read_alfano(table: TextTable, vocabulary: Vocabulary) -> Log:
     cells = read_cells(table, wanted_columns(table, vocabulary))
     log = log_of("Alfano CSV", cells, clock_at_rate(cells, ALFANO_RATE), vocabulary)
     fields = [(column, *ALFANO_FIELDS.get(key(column.name), ("", 1))) for column in log.columns]
@@ -142,11 +144,11 @@ EDGE = 0.1  # seconds by which a lap's own marker may lie outside its rows
 _WHOLE_LAPS = re.compile(r"laps? ?\d+(?P<several>\s*(-|,|to)\s*(lap ?)?\d+\b(?!:))?", re.IGNORECASE)
 
 
-def is_motec_aim(table: Table) -> bool:
+def is_motec_aim(table: TextTable) -> bool:
     return key(table.value("Format")) in FORMATS
 
 
-def read_motec_aim(table: Table, vocabulary: Vocabulary) -> Log:
+def read_motec_aim(table: TextTable, vocabulary: Vocabulary) -> Log:
     rate = _numbers(table.value("Sample Rate"))
     if not time_columns(table, vocabulary) and rate and "hz" in map(key, table.field("Sample Rate")):
         cells = read_cells(table, wanted_columns(table, vocabulary))
@@ -180,8 +182,12 @@ def read_motec_aim(table: Table, vocabulary: Vocabulary) -> Log:
     )
 
 
-def _beacons(table: Table, start: float, end: float) -> list[float]:
-    """Markers count from the start of the outing or of the export, whichever puts more inside it."""
+def _beacons(table: TextTable, start: float, end: float) -> list[float]:
+    """Return the times of line crossings from the "Beacon Markers" row, in seconds from the export's start.
+
+    The row may count from the start of the outing or of the export. The reading that puts more inside is
+    used.
+    """
     markers = np.unique(_numbers(" ".join(table.field("Beacon Markers"))))
     readings = (times[(times > -EDGE) & (times < end + EDGE)] for times in (markers - start, markers))
     return sorted(max(readings, key=len).clip(0, end).tolist())
@@ -193,7 +199,7 @@ def _numbers(text: str) -> list[float]:
 
 
 def _seconds(text: str) -> float:
-    """From "194.983" or "0:03:14.983"."""
+    """Parse a duration such as "194.983" or "0:03:14.983" into seconds."""
     return sum(part * 60.0**power for power, part in enumerate(_numbers(text)[:3][::-1]))
 
 
@@ -202,11 +208,11 @@ def _seconds(text: str) -> float:
 LAST_LAP_TIME, RUNNING_LAP_TIME = "laptime", "elapsedtime"
 
 
-def is_racecapture(table: Table) -> bool:
+def is_racecapture(table: TextTable) -> bool:
     return {"interval", "utc"} <= {split_unit(name)[0] for name in table.names}
 
 
-def read_racecapture(table: Table, vocabulary: Vocabulary) -> Log:
+def read_racecapture(table: TextTable, vocabulary: Vocabulary) -> Log:
     names = {split_unit(name)[0]: name for name in reversed(table.names)}
     # UTC is 0 until the first fix, and then steps back and forth.
     interval, utc = names["interval"], names["utc"]
@@ -228,11 +234,11 @@ LAP_NAMES = ("lap", "lapnumber")
 MAX_STEP = 1.5  # seconds: a counter that changes over a pause says nothing of when the line was passed
 
 
-def is_racechrono(table: Table) -> bool:
+def is_racechrono(table: TextTable) -> bool:
     return any("usingracechrono" in key("".join(row)) for row in table.preamble)
 
 
-def read_racechrono(table: Table, vocabulary: Vocabulary) -> Log:
+def read_racechrono(table: TextTable, vocabulary: Vocabulary) -> Log:
     counters = [name for name in table.names if key(name) in LAP_NAMES][:1]
     cells, clock = read_timed(table, vocabulary, also=counters)
     log = log_of("RaceChrono CSV", cells, clock, vocabulary)
@@ -254,11 +260,11 @@ _LAP = re.compile(r'"?# Lap (\d{1,4}): (\d\d):(\d\d):(\d\d[.,]\d+)')
 _POINT = re.compile(r"(-?\d{1,2}\.\d+)[, ]+(-?\d{1,3}\.\d+)")
 
 
-def is_trackaddict(table: Table) -> bool:
+def is_trackaddict(table: TextTable) -> bool:
     return "gpsupdate" in map(key, table.names)
 
 
-def read_trackaddict(table: Table, vocabulary: Vocabulary) -> Log:
+def read_trackaddict(table: TextTable, vocabulary: Vocabulary) -> Log:
     flagged = [name for name in table.names if key(name) in FLAGS]
     cells, clock = read_timed(table, vocabulary, also=flagged)
     flags = {key(name): np.nan_to_num(cells.numbers(name)[clock.rows]) for name in flagged}
@@ -266,7 +272,7 @@ def read_trackaddict(table: Table, vocabulary: Vocabulary) -> Log:
     start, end = (_point(dict(log.header).get(label, "")) for label in ("Start Point", "End Point"))
     return replace(
         log,
-        columns=[_updates(column, flags) for column in log.columns],
+        columns=[_fresh_samples(column, flags) for column in log.columns],
         beacons=[time - clock.origin for time in _crossings(table.data) if time > clock.origin],
         start_line=start or end,  # a circuit has only an end point
         finish_line=end if start not in (None, end) else None,
@@ -274,7 +280,8 @@ def read_trackaddict(table: Table, vocabulary: Vocabulary) -> Log:
     )
 
 
-def _updates(column: Column, flags: dict[str, Array]) -> Column:
+def _fresh_samples(column: Column, flags: dict[str, Array]) -> Column:
+    """Keep only the rows of a GPS or OBD column that TrackAddict flags as updates, and undo the GPS delay."""
     if "*obd" in column.name.lower() and "obdupdate" in flags:
         fresh, time = flags["obdupdate"] != 0, column.time
     elif split_unit(column.name)[0] in FROM_GPS:
@@ -285,7 +292,9 @@ def _updates(column: Column, flags: dict[str, Array]) -> Column:
 
 
 def _crossings(data: bytes) -> list[float]:
-    """Lap 0 runs from the start of the recording, so the times add up only if none is missing."""
+    """Return the times of line crossings by summing the lap times in comments. Empty if any lap
+    is missing.
+    """
     laps = [match for match in map(_LAP.match, open_text(data)) if match]
     if [int(lap[1]) for lap in laps] != list(range(len(laps))):
         return []
@@ -299,7 +308,9 @@ def _point(text: str) -> StartLine | None:
     return place(float(found[1]), float(found[2])) if found else None
 
 
-HEAD_LENGTH = 2**21  # [circuit details] may hold an outline of the circuit
+# Racelogic's .vbo, which RaceBox, RaceChrono and others also write: named sections, and then a table.
+
+VBO_HEAD_LENGTH = 2**21  # [circuit details] may hold an outline of the circuit
 STANDARD_UNITS = {"velocity": "km/h", "latacc": "g", "longacc": "g"}
 DEGREES_PER_MINUTE = {"lat": 1 / 60, "long": -1 / 60, "lng": -1 / 60, "lon": -1 / 60}  # west is positive
 DEGREES_PER_MINUTE |= {"latitude": 1 / 60, "longitude": -1 / 60}
@@ -313,7 +324,7 @@ def is_vbo(head: str) -> bool:
 
 def read_vbo(data: bytes, vocabulary: Vocabulary) -> Log:
     sections, first_row = _sections(data)
-    table = _table(data, sections, first_row, vocabulary)
+    table = _vbo_table(data, sections, first_row, vocabulary)
     clock_name = next((name for name in table.names if key(name) == "time"), None)
     if clock_name is None:
         raise truncated("it names no column time")
@@ -330,15 +341,15 @@ def read_vbo(data: bytes, vocabulary: Vocabulary) -> Log:
         start_line=start,
         finish_line=finish if start and finish != start else None,
         header=[said for line in sections["comments"] if (said := labelled_line(printable(line)))],
-        recorded_at=_date(" ".join(sections[""]), clock.origin),
+        recorded_at=_vbo_date(" ".join(sections[""]), clock.origin),
     )
 
 
 def _sections(data: bytes) -> tuple[dict[str, list[str]], int]:
-    """The lines of each section, with the first row as [data], and how many lines lie above that row."""
+    """Return a .vbo's lines by section, up to the first row of data, and the line index of that row."""
     sections: dict[str, list[str]] = defaultdict(list)
     section = ""
-    for number, line in enumerate(map(str.strip, open_text(data).read(HEAD_LENGTH).split("\n"))):
+    for number, line in enumerate(map(str.strip, open_text(data).read(VBO_HEAD_LENGTH).split("\n"))):
         if line.startswith("[") and line.endswith("]"):
             section = line[1:-1].lower()
         elif line or section == "channel units":
@@ -348,7 +359,7 @@ def _sections(data: bytes) -> tuple[dict[str, list[str]], int]:
     raise truncated("it has no rows of data")
 
 
-def _table(data: bytes, sections: dict[str, list[str]], start: int, vocabulary: Vocabulary) -> Table:
+def _vbo_table(data: bytes, sections: dict[str, list[str]], start: int, vocabulary: Vocabulary) -> TextTable:
     header = sections["header"]
     names = " ".join(sections["column names"]).replace(",", " ").split() or header
     check_limit(len(names), MAX_COLUMNS, "columns")
@@ -363,7 +374,7 @@ def _table(data: bytes, sections: dict[str, list[str]], start: int, vocabulary: 
             or printable(listed[index])
         )
     delimiter = next((mark for mark in "\t " if mark in sections["data"][0]), ",")
-    return Table(data, delimiter, [], unique_names(names), units, start)
+    return TextTable(data, delimiter, [], unique_names(names), units, start)
 
 
 def _listed_units(lines: list[str], names: list[str], vocabulary: Vocabulary) -> list[str]:
@@ -392,7 +403,10 @@ def _in_degrees(column: Column) -> Column:
 
 
 def _gate(kind: str, gates: list[str], columns: list[Column]) -> StartLine | None:
-    """The middle of a gate. Makers differ on which coordinate comes first, so the fixes decide."""
+    """Return the midpoint of a .vbo's start or finish gate, or None if it is missing or far from the path.
+
+    Writers disagree on whether latitude or longitude comes first, so both orders are tried.
+    """
     gate = next((line for line in gates if line.lower().startswith(kind)), "")
     numbers = [float(number) for number in re.findall(r"[-+]?\d{1,6}\.\d+", gate[:200])[:4]]
     fixes = {
@@ -410,34 +424,36 @@ def _gate(kind: str, gates: list[str], columns: list[Column]) -> StartLine | Non
     return None
 
 
-def _date(opening: str, time_of_day: float) -> datetime | None:
-    """The day from "File created on 31/07/2026 @ 09:55", and the time from the first row."""
+def _vbo_date(opening: str, time_of_day: float) -> datetime | None:
+    """Combine the day in "File created on 31/07/2026 @ 09:55" with the first row's time of day."""
     found = re.search(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}", opening)
     day = parse_date(found[0], day_first=True) if found else None
     return day + timedelta(seconds=time_of_day % DAY) if day else None
 
 
+# DovesDataLogger's .dovex: a header that lists lap times, and then a table of GPS fixes.
+
 FIRST_COLUMNS = ["timestamp", "sats", "hdop", "lat", "lng", "speed_mph"]  # the same in every version
 LAP_TIMES = ("laps_ms", "lap_times_ms")
-_OPENING = re.compile(r'(?i)"?datetime"?([,;\t]).{0,200}best_lap_ms')
+_DOVES_HEADER = re.compile(r'(?i)"?datetime"?([,;\t]).{0,200}best_lap_ms')
 _UNIX_TIME = re.compile(r"\d{10}(\d{3}|[.,]\d+)?")
 _MILLISECONDS = re.compile(r"[0-9]{4,8}")
 
 
 def is_doves(head: str) -> bool:
-    return _OPENING.search(head, 0, 2**10) is not None
+    return _DOVES_HEADER.search(head, 0, 2**10) is not None
 
 
 def read_doves(data: bytes, vocabulary: Vocabulary) -> Log:
     lines = head_lines(data)
-    delimiter = next((found[1] for found in map(_OPENING.match, lines.values()) if found), ",")
+    delimiter = next((found[1] for found in map(_DOVES_HEADER.match, lines.values()) if found), ",")
     rows = {at: split_line(line, delimiter) or [""] for at, line in lines.items()}
     start = next((at for at, row in rows.items() if any(map(_UNIX_TIME.fullmatch, row))), None)
     if start is None:
         raise truncated("it has no rows of samples")
     preamble = [row for at, row in rows.items() if at < start]
     names = next((row for row in preamble if FIRST_COLUMNS[0] in map(str.casefold, row)), FIRST_COLUMNS)
-    table = Table(data, delimiter, preamble, unique_names(names), [""] * len(names), start, uneven=True)
+    table = TextTable(data, delimiter, preamble, unique_names(names), [""] * len(names), start, uneven=True)
     cells = next((below for row, below in pairwise(preamble) if row[0].casefold() in LAP_TIMES), [])
     lap_times = [int(cell) / 1000 for cell in cells if _MILLISECONDS.fullmatch(cell)]
     log = log_of("Doves .dovex", *read_timed(table, vocabulary), vocabulary)
@@ -452,20 +468,23 @@ def read_doves(data: bytes, vocabulary: Vocabulary) -> Log:
 
 MIN_LAPS = 3  # fewer fit almost anywhere
 STEP = 0.02  # s
-MAX_TRIALS = 5_000_000
+MAX_SEARCH_POINTS = 5_000_000
 MAX_SCATTER = 3.0  # m along the track
 MIN_SPEED = 2.0  # m/s
 
 
 def place_laps(lap_times: list[float], time: Array, latitude: Array, longitude: Array) -> list[float]:
-    """The moments, so far apart, at which the car is at one place. Empty if there are no such moments."""
+    """Find the times of line crossings from a list of lap times and a GPS path. Empty if none fit.
+
+    It searches for the first crossing at which all the later ones fall at the same place on the track.
+    """
     fixed = (np.abs(latitude) <= 90) & (np.abs(longitude) <= 180) & (latitude != 0)
     time, latitude, longitude = time[fixed], latitude[fixed], longitude[fixed]
     since_first = np.append(0, np.cumsum(lap_times))
     slack = np.ptp(time) - since_first[-1] if len(time) else 0
     if len(lap_times) < MIN_LAPS or slack <= 0:
         return []
-    step = max(STEP, slack * len(since_first) / MAX_TRIALS)
+    step = max(STEP, slack * len(since_first) / MAX_SEARCH_POINTS)
     moments = np.arange(time[0], time[0] + slack, step)[:, None] + since_first
     path = METRES_PER_DEGREE * (longitude * np.cos(np.radians(latitude[0])) + 1j * latitude)
     here, ahead, behind = (np.interp(moments + shift, time, path) for shift in (0, 0.5, -0.5))

@@ -16,14 +16,14 @@ from sports.formats.decoding import MAX_COLUMNS, check_limit, listing, printable
 from sports.formats.log import LONG_TABLE, TABLE, Column, Log, Vocabulary, key
 from sports.formats.tables.cells import (
     NUMBER,
-    Cells,
-    Clock,
+    TableCells,
+    TableClock,
     clock_columns,
     date_columns,
     read_cells,
     read_clock,
 )
-from sports.formats.tables.table import Table
+from sports.formats.tables.table import TextTable
 from sports.recording import GAP_STEPS
 from sports.signals import quantile
 from sports.trial import Array
@@ -34,23 +34,25 @@ IDENTITIES = {
 }
 
 
-def read_wide(table: Table, vocabulary: Vocabulary) -> Log:
+def read_wide(table: TextTable, vocabulary: Vocabulary) -> Log:
     return log_of(TABLE, *read_plain(table, vocabulary), vocabulary)
 
 
-def wanted_columns(table: Table, vocabulary: Vocabulary) -> list[str]:
+def wanted_columns(table: TextTable, vocabulary: Vocabulary) -> list[str]:
     return [name for name in table.names if vocabulary.wants(name)]
 
 
-def read_timed(table: Table, vocabulary: Vocabulary, also: Sequence[str] = ()) -> tuple[Cells, Clock]:
+def read_timed(
+    table: TextTable, vocabulary: Vocabulary, also: Sequence[str] = ()
+) -> tuple[TableCells, TableClock]:
     cells = timed_cells(table, vocabulary, also)
     return cells, read_clock(cells, vocabulary)
 
 
 def read_plain(
-    table: Table, vocabulary: Vocabulary, also: Sequence[str] = (), ordered: bool = True
-) -> tuple[Cells, Clock]:
-    """As `read_timed`, for a table that may have been put together from several people's data."""
+    table: TextTable, vocabulary: Vocabulary, also: Sequence[str] = (), ordered: bool = True
+) -> tuple[TableCells, TableClock]:
+    """Return a generic table's cells and clock. Raises InputError if it mixes several people or cars."""
     identities = [name for name in table.names if key(name) in IDENTITIES and not vocabulary.lookup(name)]
     cells = timed_cells(table, vocabulary, [*identities, *also])
     for name in identities:
@@ -63,9 +65,15 @@ def read_plain(
 
 
 def log_of(
-    format: str, cells: Cells, clock: Clock, vocabulary: Vocabulary, meanings: Mapping[str, str] | None = None
+    format: str,
+    cells: TableCells,
+    clock: TableClock,
+    vocabulary: Vocabulary,
+    meanings: Mapping[str, str] | None = None,
 ) -> Log:
-    """`meanings` gives our names for the columns whose meaning the format fixes."""
+    """Build a log from a table's cells and clock. `meanings` maps columns to channels where a format fixes
+    them.
+    """
     table, meanings, columns = cells.table, meanings or {}, []
     filled: list[str] = []
     for name in dict.fromkeys([*wanted_columns(table, vocabulary), *meanings]):
@@ -93,8 +101,10 @@ def log_of(
     )
 
 
-def timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> Cells:
-    """Those of the time columns, the wanted ones and `also`."""
+def timed_cells(table: TextTable, vocabulary: Vocabulary, also: Sequence[str]) -> TableCells:
+    """Read the time, date and recognised columns, and those in `also`. Rows of notes or totals get
+    no time.
+    """
     times = clock_columns(table, vocabulary)
     cells = read_cells(table, [*times, *date_columns(table), *wanted_columns(table, vocabulary), *also])
     if not times or times[0] in cells.plain:
@@ -108,7 +118,7 @@ def timed_cells(table: Table, vocabulary: Vocabulary, also: Sequence[str]) -> Ce
     for name, column in cells.text.items():
         kept = timed if name in times else pc.or_kleene(timed, pc.match_substring_regex(column, NUMBER))
         text[name] = pc.if_else(kept, column, None)
-    return Cells(table, text)
+    return TableCells(table, text)
 
 
 MAX_REPEATS = 0.02  # of the values: a change may be too small to show once it is rounded
@@ -117,7 +127,11 @@ MIN_AGREEING = 0.8  # of the waits
 
 
 def is_written_on_change(time: Array, values: Array) -> bool:
-    """Such a column repeats no value. After each wait it goes on from where it was, or leaves a stop."""
+    """Whether a column's empty cells mean "unchanged" rather than "missing".
+
+    Such a column almost never repeats a value. After a long run of empty cells, it resumes close to its last
+    value or moves off its minimum or maximum.
+    """
     written = np.isfinite(values)
     if written.all() or written.sum() <= MIN_WAITS:
         return False
@@ -144,11 +158,11 @@ VALUE_COLUMNS = "telemetryvalue value val reading"
 UNIT_COLUMNS = "unit units"
 
 
-def is_long(table: Table) -> bool:
+def is_long(table: TextTable) -> bool:
     return bool(_find(table, NAME_COLUMNS) and _find(table, VALUE_COLUMNS))
 
 
-def read_long(table: Table, vocabulary: Vocabulary) -> Log:
+def read_long(table: TextTable, vocabulary: Vocabulary) -> Log:
     (name,), (value,), unit = (_find(table, keys) for keys in (NAME_COLUMNS, VALUE_COLUMNS, UNIT_COLUMNS))
     cells, clock = read_plain(table, vocabulary, also=[name, value, *unit], ordered=False)
     labels = pc.unique(cells.text[name]).drop_null()
@@ -180,5 +194,5 @@ def read_long(table: Table, vocabulary: Vocabulary) -> Log:
     return replace(log, columns=columns + log.columns, names=[*names.values(), *others])
 
 
-def _find(table: Table, keys: str) -> list[str]:
+def _find(table: TextTable, keys: str) -> list[str]:
     return [name for wanted in keys.split() for name in table.names if key(name) == wanted][:1]

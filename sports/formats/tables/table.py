@@ -42,7 +42,9 @@ _LABELLED = re.compile(r"[#\s]*([^:=]{1,60}?)\s*[:=]\s*(.*)")
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
+    """The structure of a table in a text file: its delimiter, header, units and first row of data."""
+
     data: bytes
     delimiter: str
     preamble: list[list[str]]  # the rows above the header
@@ -53,7 +55,7 @@ class Table:
     uneven: bool = False  # a row may stop before the last name, or go on past it
 
     def field(self, label: str) -> list[str]:
-        """The cells that follow a label in the preamble."""
+        """Return the cells that follow a label in the rows above the header, or an empty list."""
         for row in self.preamble:
             if key(label) in (keys := [key(cell) for cell in row]):
                 return row[keys.index(key(label)) + 1 :]
@@ -63,7 +65,10 @@ class Table:
         return next(iter(self.field(label)), "")
 
     def labelled(self) -> list[tuple[str, str]]:
-        """What the preamble may say: "label: value", a value beside its label, or one in a small table."""
+        """Return the possible (label, value) pairs in the rows above the header.
+
+        A pair may be written as "label: value", in adjacent cells, or with the value under its label.
+        """
         pairs = []
         rows = [row for row in self.preamble if any(row)]
         for row, below in zip(rows, [*rows[1:], []], strict=False):
@@ -89,7 +94,7 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 
 def head_lines(data: bytes) -> dict[int, str]:
-    """The first lines that are not blank, by how many lie above each."""
+    """Return the file's first non-blank lines, keyed by their line index."""
     head = open_text(data).read(HEAD_LENGTH)
     if "\0" in head.rstrip("\0"):
         raise foreign("it is not text")
@@ -117,8 +122,11 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def find_table(data: bytes, channel_of: Callable[[str], str | None]) -> Table:
-    """The header is the row that names channels above the most rows of numbers, under any delimiter."""
+def find_table(data: bytes, channel_of: Callable[[str], str | None]) -> TextTable:
+    """Find a text file's delimiter, header, units and first row of data, or raise InputError.
+
+    Every delimiter is tried. The header is the row that names known channels and has the most data under it.
+    """
     lines = head_lines(data)
     header = max(_with_rows_below(list(_headers(lines, channel_of)), lines), key=_merit, default=None)
     if header is None:
@@ -141,7 +149,7 @@ def find_table(data: bytes, channel_of: Callable[[str], str | None]) -> Table:
     units = max((row for at, row in rows.items() if header.line < at < start), key=_count_units, default=[])
     units = [printable(cell).strip("[]()") for cell in units] if _count_units(units) else []
     preamble, width = [row for at, row in rows.items() if at < header.line], len(header.names)
-    return Table(data, header.delimiter, preamble, header.names, (units + [""] * width)[:width], start)
+    return TextTable(data, header.delimiter, preamble, header.names, (units + [""] * width)[:width], start)
 
 
 def _merit(header: _Header) -> tuple[float, ...]:
@@ -178,7 +186,10 @@ def _headers(lines: dict[int, str], channel_of: Callable[[str], str | None]) -> 
 
 
 def _with_rows_below(headers: list[_Header], lines: dict[int, str]) -> list[_Header]:
-    """A table of laps or settings may stand above the samples. It ends where another header begins."""
+    """Count the data rows under each candidate header, up to the next candidate.
+
+    This keeps a small table of laps or settings above the samples from being chosen.
+    """
     rivals = [header for header in headers if header.names_channels]
     if len(rivals) < 2:
         return headers
@@ -196,7 +207,7 @@ def _with_rows_below(headers: list[_Header], lines: dict[int, str]) -> list[_Hea
 
 
 def _plain_name(cell: str) -> str:
-    """RaceCapture's `"Speed"|"MPH"|0|150|10` is a name, a unit, a range and a rate."""
+    """Rewrite RaceCapture's heading `"Speed"|"MPH"|0|150|10` as `Speed [MPH]`. Others are unchanged."""
     name, *rest = cell.replace('"', "").split("|")
     if len(rest) < 2 or not _NUMBER.fullmatch(rest[-1]):
         return cell
@@ -216,8 +227,8 @@ LAST_ROWS = 100  # against which the very last is judged
 _NUMERIC = re.compile(r"[-+]?[.,]?\d")
 
 
-def parse_rows(table: Table, columns: list[int]) -> Iterator[list[pa.Array]]:
-    """Blocks of the given columns' text, with one row for each line."""
+def parse_rows(table: TextTable, columns: list[int]) -> Iterator[list[pa.Array]]:
+    """Yield the text of the given columns in blocks, with one row for each line of the file."""
     stream = open_text(table.data)
     rows, previous = 0, ""
     for _ in islice(stream, table.start):
@@ -233,15 +244,15 @@ def parse_rows(table: Table, columns: list[int]) -> Iterator[list[pa.Array]]:
         rows, previous = rows + lines, block
 
 
-def _check_last_row(table: Table, lines: list[str]) -> None:
+def _check_last_row(table: TextTable, lines: list[str]) -> None:
     *before, last = (_cells(table, line) for line in lines)
     shortest = min(filter(None, map(len, before)), default=len(table.names))
     if last and ((len(last) < shortest and not table.uneven) or lines[-1].count('"') % 2):
         raise truncated("its last row stops part way")
 
 
-def _parse_even(table: Table, block: str, lines: int, columns: list[int]) -> list[pa.Array] | None:
-    """The usual case, at native speed and without holding up other threads: every line is a full row."""
+def _parse_even(table: TextTable, block: str, lines: int, columns: list[int]) -> list[pa.Array] | None:
+    """Parse a block with pyarrow, which is fast, if every line is a full row. Otherwise return None."""
     aligned_by_spaces = table.delimiter == " " and (block.startswith(" ") or "  " in block)
     if (
         aligned_by_spaces
@@ -267,8 +278,8 @@ def _parse_even(table: Table, block: str, lines: int, columns: list[int]) -> lis
     return [parsed[name].combine_chunks() for name in wanted] if parsed.num_rows == lines else None
 
 
-def _parse_ragged(table: Table, block: str, rows_above: int, columns: list[int]) -> list[pa.Array]:
-    """Among comments and notes, or where rows leave off their empty last cells."""
+def _parse_ragged(table: TextTable, block: str, rows_above: int, columns: list[int]) -> list[pa.Array]:
+    """Parse a block line by line, which allows for comments, notes and rows that omit their last cells."""
     text: list[list[str | None]] = [[] for _ in columns]
     for number, line in enumerate(block.split("\n")[:-1], table.start + rows_above + 1):
         cells = _cells(table, line)
@@ -282,8 +293,10 @@ def _parse_ragged(table: Table, block: str, rows_above: int, columns: list[int])
     return [pa.array(kept, pa.string()) for kept in text]
 
 
-def _cells(table: Table, line: str) -> list[str]:
-    """Without padding or remarks past the last column. A comment or a note has none."""
+def _cells(table: TextTable, line: str) -> list[str]:
+    """Split a line into cells, dropping text past the last column. A comment or a note gives an
+    empty list.
+    """
     cells = split_line(line, table.delimiter)
     if not any(map(_NUMERIC.match, cells)) or is_comment(cells):
         return []

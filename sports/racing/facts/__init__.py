@@ -1,1 +1,3 @@
-"""What a driver does in each corner, as numbers."""
+"""Measures what a driver does in each corner (`reader`), and describes each fact for
+advice (`quantities`).
+"""

@@ -1,7 +1,7 @@
-"""Reads the facts of every corner of many aligned laps at once.
+"""Measures the facts of every corner of many aligned laps at once, for the debrief and the comparisons.
 
-`corners` finds the bends that the laps share, `inputs` measures the pedals and the wheel in them, and this
-module adds the speeds and the line. `quantities` says what each fact means.
+It finds the bends that the laps share, splits each corner's time among entry, apex and exit, and measures the
+pedals, the wheel, the speeds and the line. `quantities` says what each fact means.
 """
 
 from collections.abc import Collection
@@ -32,7 +32,7 @@ _EVEN_SHARE = 0.15  # of a general lack of pace that falls on all time alike
 
 @dataclass(frozen=True)
 class Bends:
-    """Points of the axis, [B] each, for the B segments in which the car slows."""
+    """Indexes on the axis, one array [B] for each landmark, for the B segments in which the car slows."""
 
     segments: Indexes
     first: Indexes

@@ -1,1 +1,3 @@
-"""From a recording to laps that are cut, judged and aligned by place on the circuit."""
+"""Cuts a recording into laps, validates them and aligns them by position on the circuit. Start
+at `trials`.
+"""

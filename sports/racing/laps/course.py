@@ -1,4 +1,4 @@
-"""Defines the course, which is a layout or a sketch as arrays, and compares a lap's path with the course's.
+"""Defines the `Course`, a layout or a sketch as arrays, compares laps' paths with it, and finds its corners.
 
 `locate` places laps on a course, `survey` averages sketches into one, and both `survey` and `validate` ask
 here whether a lap keeps to the path that most laps take.
@@ -342,7 +342,11 @@ FEWEST_CELLS = 3
 
 
 def find_corners(course: Course) -> list[Segment]:
-    """Named by where they are, so that nobody takes a name for the circuit's own."""
+    """Divide a course into one segment for each corner, holding its braking zone and the straight after it.
+
+    Corners are named by distance, as in "Corner at 420 m", so that the names are not mistaken for official
+    ones.
+    """
     axis, mode = course.axis, "wrap" if course.closed else "nearest"
     speed = np.maximum(gaussian_filter1d(course.cells["speed"], 1, mode=mode), 1)
     bends = _curvature(course, speed, mode)
@@ -372,7 +376,9 @@ def find_corners(course: Course) -> list[Segment]:
 
 
 def _curvature(course: Course, speed: Array, mode: str) -> Array | None:
-    """The mean of what position, sideways acceleration and steering show, on the scale of the first."""
+    """Return the curvature along a course, averaged over the estimates from position, acceleration and
+    steering.
+    """
     cells = course.cells
     shown = [cells[CURVATURE]] if CURVATURE in cells else []
     if "lateral_accel" in cells:

@@ -245,7 +245,10 @@ def _cross_correlations(ours: Array, theirs: Array) -> Array:
 
 
 def similarity_of(correlations: Array) -> Array:
-    """Combine the features' correlations. A bend has either sign, and a close match outweighs a dead one."""
+    """Combine the correlations of slowness and of curvature into one score.
+
+    The sign of curvature is ignored. One high correlation is enough, because the other's sensor may be dead.
+    """
     if len(correlations) == 1:
         return np.asarray(correlations[0])
     slowness, bend = correlations[0], np.abs(correlations[1])

@@ -1,8 +1,9 @@
-"""Defines the outing, which `clean` makes and every later step reads, and the stretches that `cut` divides it
+"""Defines the `Outing` that `clean` makes and every later step reads, and the stretches that `cut` divides it
 into.
 
-An outing knows how far the car has driven at each moment, whether it was interrupted, and when it passes a
-point on the map. Positions are complex numbers: metres east, plus 1j times metres north.
+An outing knows how far the car has driven at each moment, and when it passes a point on the map. This module
+also finds the breaks in a recording, such as pauses, rewinds and jumps, that invalidate a lap. Positions are
+complex numbers: metres east, plus 1j times metres north.
 """
 
 import math

@@ -50,7 +50,7 @@ from sports.racing.laps.outing import (
     to_metres,
 )
 from sports.recording import Recording
-from sports.signals import Points, bridged, cell_means, median, sliding_correlation
+from sports.signals import Points, at_shares, bridged, cell_means, median, sliding_correlation
 from sports.spec import DISTANCE, DomainSpec
 from sports.trial import Array, Channels
 
@@ -98,7 +98,7 @@ def survey(
     """
     held = None if previous is None else Course.of_layout(previous)
     sketched = [Course.of_sketch(sketch) for sketch in surveyed(sketches)]
-    laps = _most_shown(_as_stated(sketched, settings), held)
+    laps = _majority_course(_as_stated(sketched, settings), held)
     line = settings.start_line
     if held and not line and all(one.lap.guessed_line for one in laps):
         course = replace(mean_lap(laps, held.line), guessed_line=True)
@@ -136,7 +136,9 @@ def agree(held: Layout, later: Layout) -> bool:
 
 
 def lies_on(sketch: Sketch, layout: Layout) -> bool:
-    """Only position is certain: two circuits can be alike in length and in speed."""
+    """Whether a sketch's positions lie on the layout's outline. False if either has no positions, because two
+    circuits can be alike in length and speed.
+    """
     lap, course = Course.of_sketch(sketch), Course.of_layout(layout)
     if lap.points is None or course.points is None:
         return False
@@ -158,8 +160,8 @@ def _as_stated(laps: list[Course], settings: ContextSettings) -> list[Course]:
     return laps
 
 
-def _most_shown(laps: list[Course], held: Course | None) -> list[Registered]:
-    """The laps of the course that most uploads show, registered to the most typical of them."""
+def _majority_course(laps: list[Course], held: Course | None) -> list[Registered]:
+    """Group the sketches by course, and return the largest group, registered to its most typical member."""
     groups: list[list[Registered]] = []
     while len(laps) >= max(map(len, groups), default=1):
         first = _typical(laps)
@@ -197,7 +199,10 @@ def _projected(lap: Course, onto: Course) -> tuple[Points, Projection]:
 
 
 def _typical(laps: list[Course]) -> Course:
-    """One with a map, of the extent that has most behind it. Of two that tie, the shorter was cut short."""
+    """Return the sketch to register the others to.
+
+    One with positions is preferred, then one whose length the most others share, and then the longest.
+    """
 
     def merit(lap: Course) -> tuple[bool, bool, float, float]:
         alike = [other.wholeness for other in laps if abs(other.length / lap.length - 1) < SAME_EXTENT]
@@ -207,7 +212,10 @@ def _typical(laps: list[Course]) -> Course:
 
 
 def _more_whole(lap: Course, other: Course) -> bool | None:
-    """Where one holds the other: whether this is the lap, and the other is cut short or runs on."""
+    """Whether `lap` rather than `other` is the true lap, when one's speed trace contains the other's.
+
+    The other is then either cut short or more than a lap. Returns None if neither contains the other.
+    """
     short, long = sorted([lap, other], key=lambda one: one.length)
     if short.length > (1 - SAME_SCALE) * long.length:
         return None
@@ -275,7 +283,9 @@ def register(lap: Course, onto: Course) -> Registered | None:
 
 
 def mean_lap(laps: list[Registered], line: StartLine | None) -> Course:
-    """The first lap is the one that the rest were registered to. The result starts at `line`, if it can."""
+    """Average laps that are registered to the first of them into a course, starting at `line` if it is on the
+    path.
+    """
     first = laps[0].lap
     whole = [one for one in laps if abs(one.covered - first.length) < max(SAME_EXTENT * first.length, SLACK)]
     # Of two that differ, the shorter is more likely cut short than the longer is to overlap itself.
@@ -324,15 +334,18 @@ def mean_lap(laps: list[Registered], line: StartLine | None) -> Course:
 
 
 def place_of(line: StartLine, points: Points, origin: StartLine) -> float | None:
-    """The share of the way along an outline at which it passes a line. None if it does not."""
+    """Return the fraction of the way along an outline at which it passes a line, or None if it does not."""
     fine = np.linspace(0, 1, 100 * len(points))
-    track = np.interp(fine, np.linspace(0, 1, len(points)), points)
+    track = at_shares(points, fine)
     gaps = np.abs(track - to_metres(line.latitude, line.longitude, origin))
     return float(fine[np.argmin(gaps)]) if gaps.min() < FURTHEST_LINE else None
 
 
 def _usual_start(laps: list[Registered], period: float) -> tuple[float, bool]:
-    """Where most laps start, and whether that is a guess. One known line outweighs all guesses."""
+    """Return the position at which most laps start, and whether it is a guess.
+
+    Laps whose start line was guessed are used only if no lap has a known one.
+    """
     known = [one for one in laps if not one.lap.guessed_line]
     starts = np.array([one.place[0] for one in known or laps])
     apart = (starts - starts[:, None] + period / 2) % period - period / 2
@@ -342,7 +355,10 @@ def _usual_start(laps: list[Registered], period: float) -> tuple[float, bool]:
 
 
 def _mean_traces(laps: list[Channels]) -> Channels:
-    """Left and right are as most of the laps have them. What only one of several shows is left out."""
+    """Average the laps' traces, using the majority's sign for left and right.
+
+    A channel that only one of several laps has is left out.
+    """
     reference = {name: values for lap in reversed(laps) for name, values in lap.items()}
     flips = [flipped(lap, reference) for lap in laps]
     means = {}
@@ -359,7 +375,9 @@ def _mean_traces(laps: list[Channels]) -> Channels:
 
 
 def _trimmed_mean(rows: Array) -> Array:
-    """Of the middle half at each point. Unlike a median, it is no one lap's value."""
+    """Return the mean of the middle half of the rows at each point. Unlike a median, it blends
+    several laps.
+    """
     ordered, counts = np.sort(rows, axis=0), np.isfinite(rows).sum(axis=0)
     ranks = np.arange(len(rows))[:, None]
     middle = (ranks >= counts // 4) & (ranks < counts - counts // 4)
@@ -368,7 +386,9 @@ def _trimmed_mean(rows: Array) -> Array:
 
 
 def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: ContextSettings) -> Sketch:
-    """Raises InputError if the outing holds no whole lap or run."""
+    """Return an outing's sketch, the mean of its quickest laps. Raises InputError if it has no whole lap or
+    run.
+    """
     start = settings.start_line or (None if marks.timed and marks.closed else recording.start_line)
     finish = settings.finish_line or recording.finish_line
     if start and finish and abs(to_metres(finish.latitude, finish.longitude, start)) < SAME_POINT:
@@ -383,7 +403,7 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
         span for span in spans if outing.metres(*span) >= MIN_LAP_LENGTH and span[1] - span[0] >= QUICKEST_LAP
     ]
     if closed and outing.position is not None:
-        spans = [whole for span in spans if (whole := _closed(outing, span, marks))]
+        spans = [whole for span in spans if (whole := _ended_at_start(outing, span, marks))]
     if not spans:
         raise InputError(
             f"The file holds no whole lap: in {np.ptp(outing.time):.0f} s and {outing.odometer[-1]:.0f} m "
@@ -397,7 +417,7 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
             f"{1 / outing.interval:.0f} Hz, does not repeat closely enough to show laps. Nor is it one lap. "
             f"{fault} Export it with position or a lap counter. {FOR_A_RUN}"
         )
-    spans = _usual(outing, spans, settings.length, closed)
+    spans = _usable_spans(outing, spans, settings.length, closed)
     laps = [_lap(outing, span, closed, marked, marks.guessed) for span in spans[: 2 * AVERAGED - 1]]
     laps = _on_usual_path(outing, spans[: len(laps)], laps)
     first, *others = sorted(laps, key=lambda lap: lap.points is None)
@@ -445,7 +465,7 @@ def _is_a_run(outing: Outing, spans: list[Span], marks: Marks, length: float | N
         return bool(marks.signal and len(marks.moments) > 1 and launched) and all(
             outing.interruption(*span) for span in spans
         )
-    if not length or any(_closed(outing, span, marks) for span in spans):
+    if not length or any(_ended_at_start(outing, span, marks) for span in spans):
         return False
     # Part of a lap is none: the way from its end to its start makes up the stated length.
     points = bridged(outing.time, outing.position)
@@ -454,8 +474,8 @@ def _is_a_run(outing: Outing, spans: list[Span], marks: Marks, length: float | N
     return any(abs(miss) < abs(miss + gap) for miss, gap in zip(misses, gaps, strict=True))
 
 
-def _closed(outing: Outing, span: Span, marks: Marks) -> Span | None:
-    """The span up to where the car is back at its start. None if position shows that it is not."""
+def _ended_at_start(outing: Outing, span: Span, marks: Marks) -> Span | None:
+    """Move a span's end to where the car is back at its start. Return None if it never gets back there."""
     assert outing.position is not None
     if marks.signal is None and len(marks.moments) > 1:
         return span  # position gave the marks
@@ -469,8 +489,8 @@ def _closed(outing: Outing, span: Span, marks: Marks) -> Span | None:
     return span if np.isnan(np.interp(span, outing.time, outing.position)).any() else None
 
 
-def _usual(outing: Outing, spans: list[Span], length: float | None, closed: bool) -> list[Span]:
-    """The uninterrupted spans that have the course's length, the quickest first."""
+def _usable_spans(outing: Outing, spans: list[Span], length: float | None, closed: bool) -> list[Span]:
+    """Return the uninterrupted spans that have the course's length, the quickest first."""
     spans = spans if closed else [(outing.launch(start), end) for start, end in spans]
     faults = [outing.interruption(*span, flying=closed) for span in spans]
     whole = [span for span, fault in zip(spans, faults, strict=True) if fault is None]

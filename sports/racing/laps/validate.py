@@ -1,7 +1,8 @@
-"""Decides which whole laps count: the step between aligning an outing's laps and making trials of them.
+"""Decides which whole laps count, after they are aligned, and whether two laps are duplicates.
 
-A lap must keep to the path that most laps take, and be driven in earnest. Each is compared, place by place,
-with the driver's own laps where there are any, and otherwise with the course's reference lap.
+A lap must keep to the path that most laps take, and be driven at full effort. Each is compared, point by
+point, with the driver's own laps where there are any, and otherwise with the course's reference lap. The
+service calls `same_lap` before it stores a lap, to recognise a second export of it.
 """
 
 from collections.abc import Hashable
@@ -258,6 +259,8 @@ def _pace_shown(quarters: Array) -> Array:
     return np.asarray(np.minimum(quarters, shown))
 
 
+# Duplicates: one lap that was exported twice, perhaps with different filters or channels.
+
 OFFSET = "lateral_offset"
 STEP = 0.25  # s between the points that are compared
 BLUR = 1.5  # s
@@ -273,7 +276,10 @@ SAME_TIME = 0.01  # s, in the median
 
 
 def same_lap(first: Channels, second: Channels) -> bool:
-    """Return whether the laps are one. They are compared by time, as place depends on their channels."""
+    """Whether two aligned laps are exports of the same lap.
+
+    They are compared at equal times, because a lap's estimated positions depend on which channels it has.
+    """
     if not all("speed" in lap and TIME in lap for lap in (first, second)):
         return False
     if len(first[TIME]) != len(second[TIME]) or (apart := _size(first[TIME] - second[TIME])) > MAX_TIME_APART:

@@ -1,4 +1,7 @@
-"""Simulated drivers, their laps and their drills."""
+"""Implements `Simulator` for racing: draws drivers, logs their laps through noisy sensors, and scores drills.
+
+`driver` supplies each lap's true channels. The result is the JSON that a client would upload.
+"""
 
 import zlib
 from dataclasses import replace
@@ -32,15 +35,15 @@ _SENSOR_NOISE = {
 }
 
 
-def log(lap: Channels, rng: np.random.Generator) -> bytes:
-    """The lap from line to line, as the JSON body of a trial."""
+def _logged_lap(lap: Channels, rng: np.random.Generator) -> bytes:
+    """Sample a true lap at 10 Hz, add sensor noise, and return it as the JSON body of a trial."""
     closed = {name: np.append(values, values[0]) for name, values in lap.items()}
     speed, lengths = closed["speed"], lap["distance"]
     elapsed = np.concatenate([[0.0], np.cumsum(2 * lengths / (speed[1:] + speed[:-1]))])
     time = np.append(np.arange(0, elapsed[-1] - _PERIOD / 2, _PERIOD), elapsed[-1])
     channels = {"time": time, "distance": np.interp(time, elapsed, np.append(0.0, np.cumsum(lengths)))}
     units = {"time": "s", "distance": "m"}
-    # A row a sample, so that a longer lap starts with the same noise.
+    # One row is drawn for each sample, so that a longer lap starts with the same noise.
     noise = rng.standard_normal((len(time), len(_SENSOR_NOISE)))
     for (name, size), error in zip(_SENSOR_NOISE.items(), noise.T, strict=True):
         spec = RACING.channels[name]
@@ -54,13 +57,13 @@ def log(lap: Channels, rng: np.random.Generator) -> bytes:
 _CORRELATION = 0.45  # between any two subskills
 _RELIABILITY = 0.7  # the share of a drill's variance that is skill
 _EXPERT, _WEAK = 1.5, -1.0  # standard deviations of skill
-_PEOPLE, _LAPS, _DRILLS = range(1, 4)  # keeps the random streams apart
+_PEOPLE, _LAPS, _DRILLS = range(1, 4)  # seeds of separate random streams
 
 
 class _Drill(NamedTuple):
     subskill: str
     average: float
-    most: float  # results near 0 and this, without reaching either
+    maximum: float  # results lie strictly between 0 and this
     slope: float  # log-odds of that range for each standard deviation
 
 
@@ -77,14 +80,18 @@ _DRILL_SCALES = {
 
 
 class LapSimulator:
-    """Any name is a context, and generates a circuit. `sim-ridge.gt` is `sim-ridge` in another car."""
+    """The racing simulator. Any context name generates a circuit, and a suffix such as `.gt` picks
+    the car.
+    """
 
     contexts = ("sim-ridge", "sim-harbour", "sim-forest", "sim-dunes", "sim-valley", "sim-quarry")
     traceless = ("physical_ability",)
     cars = tuple(CARS)
 
     def people(self, count: int, seed: int) -> list[SimulatedPerson]:
-        """A larger cohort of the same seed starts with the same people."""
+        """Return drivers with correlated subskills. With one seed, a larger cohort begins with the same
+        people.
+        """
         rng = np.random.default_rng([_PEOPLE, seed])
         people = []
         for number in range(1, count + 1):
@@ -99,34 +106,42 @@ class LapSimulator:
         return replace(person, skills=dict.fromkeys(person.skills, _EXPERT) | {weak: _WEAK})
 
     def corners(self, context: str) -> list[Corner]:
-        """Those that need braking, which a fault's `place` counts from 0. They are the same in every car."""
-        return corners_of(_parts(context)[0])
+        """Return the corners that need braking, which are the same in every car. `Fault.place`
+        indexes them.
+        """
+        return corners_of(_circuit_and_car(context)[0])
 
     def faults(self, context: str) -> list[Fault]:
-        """Return the faults that simulated cohorts draw from. The others are only planted on purpose."""
+        """Return the faults that random cohorts draw from. Other kinds, such as slides, must be given by
+        name.
+        """
         places = range(len(self.corners(context)))
         return [Fault(cause, context, place) for place in places for cause in (*CAUSES, WEAK_CORNER)]
 
     def trial(
         self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None
     ) -> bytes:
-        name, car = _parts(context)
+        name, car = _circuit_and_car(context)
         circuit = circuit_named(name)
-        here = replace(person, faults=tuple(f for f in person.faults if _parts(f.context)[0] == name))
+        here = replace(
+            person, faults=tuple(f for f in person.faults if _circuit_and_car(f.context)[0] == name)
+        )
         rng = np.random.default_rng([_LAPS, person.habits, zlib.crc32(context.encode()), seed])
-        return log(Driver(here, circuit, CARS[car], RACING.read_conditions(conditions or {}), rng).lap(), rng)
+        return _logged_lap(
+            Driver(here, circuit, CARS[car], RACING.read_conditions(conditions or {}), rng).lap(), rng
+        )
 
     def drills(self, person: SimulatedPerson, seed: int) -> dict[str, float]:
         rng = np.random.default_rng([_DRILLS, person.habits, seed])
         results = {}
         for name, drill in _DRILL_SCALES.items():
             shown = person.skills[drill.subskill] + np.sqrt(1 / _RELIABILITY - 1) * rng.standard_normal()
-            share = expit(logit(drill.average / drill.most) + drill.slope * shown)
-            results[name] = round(float(drill.most * share), 3)
+            share = expit(logit(drill.average / drill.maximum) + drill.slope * shown)
+            results[name] = round(float(drill.maximum * share), 3)
         return results
 
 
-def _parts(context: str) -> tuple[str, str]:
-    """The names of its circuit and its car."""
+def _circuit_and_car(context: str) -> tuple[str, str]:
+    """Split a context's name into the names of its circuit and its car."""
     circuit, _, car = context.rpartition(".")
     return (circuit, car) if car in CARS else (context, "sports")

@@ -1,7 +1,8 @@
-"""How a driver's subskills, habits and form shape one lap.
+"""Simulates how a driver's subskills, habits, faults and form shape one lap.
 
-Every mechanism is written as what a flawless driver does, less a multiple of one subskill's `shortfall`.
-Random draws never depend on skill, so a lap can be driven again with one subskill changed.
+`Driver` chooses a line and makes demands on the car, `physics` turns them into speeds, and `cohort` logs the
+result. Each effect is what a perfect driver does, less a multiple of one subskill's `shortfall`. Random draws
+never depend on skill, so the same lap can be driven again with one subskill changed.
 """
 
 from collections import defaultdict
@@ -35,10 +36,10 @@ from sports.trial import Array, Channels
 CAUSES = ("early_brake", "soft_brake", "slow_apex", "late_throttle", "coasting")
 OVER_THE_LIMIT = ("overshoot", "slide")
 TWO_STAGE = "two_stage_braking"
-HABITS = ("lifting", "narrow_line")  # more or less of what every driver does to some degree
+HABITS = ("lifting", "narrow_line")  # exaggerations of what every driver does a little
 WEAK_CORNER = "weak_corner"  # no one cause: every subskill is lower there
 
-# What a fault of size 1 is.
+# The effect of each kind of fault at size 1.
 _WEAKNESS = 2.0  # standard deviations of every subskill
 _EARLY_BRAKE = 30.0  # m sooner, as hard as ever, and so down to the corner's speed too soon
 _SOFT_BRAKE = 0.6  # log of the deceleration, which takes an earlier start
@@ -48,7 +49,7 @@ _COASTING = 2.5  # s on neither pedal before braking
 _OVERSHOOT = 20.0  # m past the last brake point from which the corner can be made
 _EAGER_THROTTLE = 0.8  # s too soon, which breaks the rear tyres loose
 _RELEASE = 0.8  # s off the brake between its two applications
-_FAULT_LIFTING = 0.3  # of the throttle, held back on the way out
+_THROTTLE_WITHHELD = 0.3  # of the throttle, held back on the way out
 _NARROW_LINE = 0.3  # of the way from the racing line to the timid one
 
 _ROOM = 70.0  # m: a car that turns in this much too late has to turn twice as tightly
@@ -66,7 +67,9 @@ _BLUR = 9.0  # m over which a fault sets in
 
 @dataclass(frozen=True)
 class Corner:
-    """Metres from the line. Each starts on the straight before it, and ends where the next starts."""
+    """A corner's positions in metres from the start line. It starts on the straight before it, and ends where
+    the next corner starts.
+    """
 
     start: float
     apex: float
@@ -75,9 +78,9 @@ class Corner:
 
 @lru_cache(maxsize=32)
 def _corner_points(name: str) -> Indexes:
-    """[corners, 3] The points at each start, apex and end, as a flawless driver finds them in the dry.
+    """Return the indexes [corners, 3] of each corner's start, apex and end, from a perfect dry lap.
 
-    A corner that the line crosses has points below 0 or past the last.
+    A corner that spans the start line has indexes below 0 or past the last point.
     """
     circuit, car = circuit_named(name), CARS["sports"]
     lengths, curvature = geometry(circuit.centre + circuit.racing_line * circuit.left)
@@ -101,7 +104,7 @@ def corners_of(name: str) -> list[Corner]:
 
 @dataclass(frozen=True)
 class Slides:
-    """What sliding does at each point of the lap."""
+    """The effects of the car's slides at each point of the lap."""
 
     scrub: Array  # m/s^2 of slowing that comes from the tyres and not from the brakes
     catching: Array  # 0 to 1: how far the wheel has gone from its usual angle to the opposite lock
@@ -109,7 +112,7 @@ class Slides:
 
 
 class Faults:
-    """One driver's faults on one circuit."""
+    """Applies one driver's faults to their line, braking and throttle on one circuit."""
 
     def __init__(self, faults: Sequence[Fault], circuit: Circuit) -> None:
         known = {*CAUSES, *OVER_THE_LIMIT, *HABITS, TWO_STAGE, WEAK_CORNER}
@@ -129,7 +132,9 @@ class Faults:
         return _WEAKNESS * self._sizes(WEAK_CORNER)
 
     def timidity(self) -> Array:
-        """Return how much further toward the timid line the driver is at each point."""
+        """Return the extra fraction by which the driver moves from the racing line to the timid one, by
+        point.
+        """
         return _NARROW_LINE * self._sizes("narrow_line")
 
     def margin(self, usual: Array) -> Array:
@@ -163,12 +168,15 @@ class Faults:
             demands,
             braking=np.minimum(braking, demands.traction),
             cornering=demands.cornering * np.exp(-_SLOW_APEX * self._sizes("slow_apex")),
-            throttle=np.clip(demands.throttle - _FAULT_LIFTING * self._sizes("lifting"), 0, 1),
+            throttle=np.clip(demands.throttle - _THROTTLE_WITHHELD * self._sizes("lifting"), 0, 1),
             pause=np.maximum(demands.pause + sooner, 0),
         )
 
     def on_pedals(self, squared: Array, ceiling: Array, demands: Demands) -> tuple[Array, Demands, Slides]:
-        """Return a lower ceiling, less throttle and any slides, timed by the lap's speeds without them."""
+        """Apply the faults of pedal timing, and return the new speed ceiling, the new demands and any slides.
+
+        `squared` holds the lap's squared speeds without these faults, from which their positions are found.
+        """
         ceiling, throttle = ceiling.copy(), demands.throttle.copy()
         slides = Slides(*np.zeros((3, self._count)))
         for (start, apex, end), sizes in self._corners.items():
@@ -179,12 +187,12 @@ class Faults:
             pick_up = leaving[(squared[leaving] > _PICKED_UP**2 * squared[leaving[0]]).argmax()]
 
             if sizes["coasting"] > 0:
-                lift = max(brake - self._points(squared, brake, _COASTING * sizes["coasting"]), start)
+                lift = max(brake - self._steps_covered(squared, brake, _COASTING * sizes["coasting"]), start)
                 throttle[np.arange(lift, (brake + slowest) // 2) % self._count] = 0
             if sizes[TWO_STAGE] > 0:
                 # The first application comes sooner by the distance for which the brake is then released.
                 release = (2 * brake + slowest) // 3
-                rolled = self._points(squared, release, _RELEASE * sizes[TWO_STAGE])
+                rolled = self._steps_covered(squared, release, _RELEASE * sizes[TWO_STAGE])
                 before = np.arange(start, release)
                 sooner = ceiling[np.minimum(before + rolled, release) % self._count]
                 ceiling[before % self._count] = np.minimum(ceiling[before % self._count], sooner)
@@ -192,7 +200,7 @@ class Faults:
 
             wait = _LATE_THROTTLE * sizes["late_throttle"] - _EAGER_THROTTLE * sizes["slide"]
             if wait > 0:
-                held = (pick_up + np.arange(self._points(squared, pick_up, wait))) % self._count
+                held = (pick_up + np.arange(self._steps_covered(squared, pick_up, wait))) % self._count
                 ceiling[held] = np.minimum(ceiling[held], squared[pick_up])
             slide = -wait / _EAGER_THROTTLE if sizes["slide"] > 0 else 0.0
             if sizes["slow_apex"] < 0:
@@ -204,7 +212,7 @@ class Faults:
 
     def _slide(self, size: float, start: int, squared: Array, ceiling: Array, slides: Slides) -> None:
         """Add one slide to `ceiling` and `slides`: the tyres scrub off speed until it is caught."""
-        steps = np.arange(self._points(squared, start, _SLIDING * min(size, 2) ** 0.5) + 1)
+        steps = np.arange(self._steps_covered(squared, start, _SLIDING * min(size, 2) ** 0.5) + 1)
         sliding, scrub = (start + steps) % self._count, _SCRUB * min(size, 1.5)
         slowed = np.maximum(squared[start] - 2 * scrub * STEP * steps, squared[start] / 4)
         ceiling[sliding] = np.minimum(ceiling[sliding], slowed)
@@ -212,7 +220,7 @@ class Faults:
         slides.catching[sliding] = min(2 * size, 1) * np.sin(np.pi * (steps + 0.5) / len(steps)) ** 0.5
         slides.opposite_lock[sliding] = _OPPOSITE_LOCK * size
 
-    def _points(self, squared: Array, at: int, seconds: float) -> int:
+    def _steps_covered(self, squared: Array, at: int, seconds: float) -> int:
         return int(np.sqrt(squared[at % self._count]) * seconds / STEP)
 
     def _sizes(self, cause: str, whole: bool = False) -> Array:
@@ -226,19 +234,20 @@ class Faults:
 _ON_TRACK = ("vehicle_handling", "gaze_control", "know_how", "control_inputs", "perceptual_ability")
 _SHARED_FORM = 0.1  # standard deviations of skill, from lap to lap
 _OWN_FORM = 0.2
-_CORNER = 60.0  # m: what changes over this reach differs from one corner to the next
+_CORNER = 60.0  # m: noise that is smooth over this length differs from one corner to the next
 _CHASSIS_LAG = 4.0  # m over which the car answers a pedal
 _EYE_HEIGHT = 1.1  # m
 _WET_MISJUDGING = 0.5  # how much more the grip used varies from lap to lap in the wet
 
-# What a shortfall of 1 costs. The other numbers below are sizes of habit and noise, and reaches in metres.
+# The cost of a shortfall of 1, by subskill. The literals in `Driver` are the standard deviations of habits
+# and noise, and the lengths in metres over which noise is smooth.
 _GRIP_UNUSED = 0.07  # vehicle_handling: share of the tyres' grip
 _BLENDING_LOST = 0.12  # vehicle_handling: of the friction circle's exponent
 _GAZE_SHORTENING = 0.45  # gaze_control: log of the time looked ahead
 _HELD_BACK = 0.09  # gaze_control: share of grip, in the fastest corners
 _TIMIDITY = 0.14  # know_how: share of the way from the racing line to the timid one
 _PAUSE = 0.25  # know_how: s between brake and throttle
-_LIFTING = 0.5  # control_inputs: depth of a typical lift
+_LIFT_DEPTH = 0.5  # control_inputs: depth of a typical lift
 _UNSETTLING = 0.02  # control_inputs: share of grip
 _SAWING = 3.5  # control_inputs: degrees at the wheel
 _BRAKING_UNUSED = 0.26  # perceptual_ability: log of the deceleration
@@ -246,12 +255,15 @@ _MARGIN = 13.0  # perceptual_ability: m
 
 
 def shortfall(skill: Array) -> Array:
-    """1 for the average driver, 2.2 two standard deviations below and 0.33 two above: gains diminish."""
+    """Convert a skill in standard deviations to the size of the driver's errors, with diminishing returns.
+
+    It is 1 for the average driver, 2.2 at two standard deviations below average, and 0.33 at two above.
+    """
     return np.asarray(4 / (1 + 3 * np.exp(0.65 * skill)))
 
 
 class Driver:
-    """One person on one lap."""
+    """Drives one lap as one simulated person, with their form on that lap drawn at random."""
 
     def __init__(
         self,
@@ -277,7 +289,9 @@ class Driver:
         self._local = np.random.default_rng([person.habits, circuit.seed])  # and those in its corners
 
     def lap(self) -> Channels:
-        """The true channels at each point of the circuit. `distance` holds the length of each step."""
+        """Return the noise-free channels at each point of the circuit. `distance` holds each
+        step's length.
+        """
         car, offset = self._car, self._line()
         path = self._circuit.centre + offset * self._circuit.left
         lengths, curvature = geometry(path)
@@ -296,7 +310,7 @@ class Driver:
         acceleration = (np.roll(squared, -1) - np.roll(squared, 1)) / (2 * (lengths + np.roll(lengths, 1)))
         throttle, brake = car.pedals(speed, acceleration + slides.scrub, demands.drag)
         corrections = self._corrections(squared * curvature)
-        gaze_yaw, gaze_pitch = self._look(path, speed)
+        gaze_yaw, gaze_pitch = self._gaze_angles(path, speed)
         brake = np.minimum(brake * 0.9 * self._habit(0.08), 1)
         lock = car.steering(speed, curvature) * self._balance()
         lock -= slides.catching * (lock + np.sign(lock) * slides.opposite_lock)
@@ -317,13 +331,15 @@ class Driver:
         }
 
     def _line(self) -> Array:
-        """Know-how uses the track's width. Eyes that stay near the bonnet let the car wander."""
+        """Return the driven line in metres left of the centre. Poor know-how narrows it, and poor gaze adds
+        drift.
+        """
         racing, timid = self._circuit.racing_line, self._circuit.timid_line
         timidity = np.maximum(_TIMIDITY * self._know_how * self._habit(0.08) + self._faults.timidity(), 0)
         line = racing + timidity * (timid - racing)
         late_apex = 2.0 * self._style.standard_normal() + 2.0 * self._noise(_CORNER)
         drift = gaussian_filter1d(line, 30.0 / STEP, order=1, mode="wrap") / STEP
-        wander = (0.2 + 0.15 * self._gaze) * self._noise(35.0) + 0.25 * self._quirk(_CORNER)
+        wander = (0.2 + 0.15 * self._gaze) * self._noise(35.0) + 0.25 * self._corner_habit(_CORNER)
         return np.asarray(line - late_apex * drift + wander)
 
     def _demands(self, curvature: Array) -> Demands:
@@ -333,16 +349,16 @@ class Driver:
         unsettled = _UNSETTLING * self._inputs
         mistakes = 0.15 * expit(4 * (self._noise(_CORNER) - 2.6))
         scatter = (0.022 + 0.008 * self._handling) * self._misjudging
-        by_corner = 0.015 * self._quirk(_CORNER) + scatter * self._noise(_CORNER)
+        by_corner = 0.015 * self._corner_habit(_CORNER) + scatter * self._noise(_CORNER)
         cornering = (1 - _GRIP_UNUSED * self._handling) * np.exp(by_corner - unseen - unsettled - mistakes)
 
         scatter = (0.05 + 0.02 * self._perception) * self._misjudging
-        by_zone = 0.04 * self._quirk(_CORNER) + scatter * self._noise(_CORNER)
+        by_zone = 0.04 * self._corner_habit(_CORNER) + scatter * self._noise(_CORNER)
         braking = 0.97 * self._habit(0.03) * np.exp(by_zone - _BRAKING_UNUSED * self._perception)
 
         # A clumsy foot gives throttle and takes it back while the car is still turning.
         exiting = np.tanh((120.0 * self._circuit.ahead(bend, -40.0)) ** 2)
-        lifts = np.tanh(_LIFTING * self._inputs * self._habit(0.12) * np.maximum(self._noise(9.0), 0))
+        lifts = np.tanh(_LIFT_DEPTH * self._inputs * self._habit(0.12) * np.maximum(self._noise(9.0), 0))
         return Demands(
             traction=self._grip,
             cornering=self._grip * cornering * np.exp(0.008 * self._rng.standard_normal()),
@@ -355,20 +371,24 @@ class Driver:
         )
 
     def _margin(self) -> Array:
-        """Someone unsure of the distance leaves a margin, and is down to the corner's speed too soon."""
+        """Return the metres by which the driver brakes early at each point. It grows with poor perception."""
         return np.asarray((1.0 + _MARGIN * self._perception) * np.exp(0.4 * self._noise(_CORNER)))
 
     def _balance(self) -> Array:
-        """Lock as a multiple of the usual: more while the front slides, less while the rear does."""
+        """Return a multiplier of the steering angle at each point: above 1 in understeer, below 1 in
+        oversteer.
+        """
         return np.asarray(self._habit(0.06) * np.exp(0.12 * self._noise(25.0)))
 
     def _corrections(self, lateral_accel: Array) -> Array:
-        """Degrees of sawing at the wheel, most of it under load."""
+        """Return the quick steering corrections in degrees, which are largest under cornering load."""
         size = (3.0 + _SAWING * self._inputs) * self._habit(0.1)
         return np.asarray(size * (0.25 + np.abs(lateral_accel) / self._car.grip) * self._noise(3.0))
 
-    def _look(self, path: Points, speed: Array) -> tuple[Array, Array]:
-        """The direction of a point some seconds up the road, in degrees, with glances away from it."""
+    def _gaze_angles(self, path: Points, speed: Array) -> tuple[Array, Array]:
+        """Return the gaze's yaw and pitch in degrees: toward a point some seconds ahead, with
+        random glances.
+        """
         seconds = (
             2.6 * np.exp(-_GAZE_SHORTENING * self._gaze + 0.15 * self._noise(_CORNER)) * self._habit(0.06)
         )
@@ -384,11 +404,15 @@ class Driver:
         )
 
     def _habit(self, spread: float) -> float:
-        """A factor near 1 that this person always has."""
+        """Draw the next of this person's habits: a multiplier near 1 that is the same on all of
+        their laps.
+        """
         return float(np.exp(spread * self._style.standard_normal()))
 
-    def _quirk(self, reach: float) -> Array:
+    def _corner_habit(self, reach: float) -> Array:
+        """Draw smooth noise around the lap that is the same on all of this person's laps of this circuit."""
         return self._circuit.field(self._local, reach)
 
     def _noise(self, reach: float) -> Array:
+        """Draw smooth noise around the lap that differs from lap to lap."""
         return self._circuit.field(self._rng, reach)

@@ -1,4 +1,8 @@
-"""A car as a point mass: tyres with a friction circle, an engine of fixed power, and drag."""
+"""Simulates the car, the circuit and the weather, on which `driver` drives a lap.
+
+The car is a point mass with a friction circle, an engine of fixed power, and drag. A circuit and its racing
+line are generated from the circuit's name. Conditions change the car's grip and weight.
+"""
 
 import math
 import zlib
@@ -25,7 +29,7 @@ _UNDERSTEER = 0.0018  # radians at the tyres for each m/s^2
 
 @dataclass(frozen=True)
 class Demands:
-    """How much of the car the driver uses, at each point of the path."""
+    """How much of the car's grip and power the driver uses at each point of the path."""
 
     traction: Array  # m/s^2 that the track offers
     cornering: Array  # m/s^2 sideways
@@ -48,7 +52,9 @@ class Car:
     steering_ratio: float
 
     def braking_ceiling(self, lengths: Array, curvature: Array, demands: Demands) -> Array:
-        """The highest squared speed at each point from which the driver still makes every corner ahead."""
+        """Return the highest squared speed at each point from which the car can still brake for
+        every corner.
+        """
         load = np.abs(curvature) / demands.cornering
         ceiling = (1 / np.maximum(load, _TOP_SPEED**-2)).tolist()
         loads, steps = load.tolist(), lengths.tolist()
@@ -57,12 +63,14 @@ class Car:
         squared, air = ceiling[slowest], self.air_drag * demands.drag
         for i in range(slowest - 1, slowest - len(ceiling), -1):
             drag = air * squared + _ROLLING_DRAG + _ENGINE_BRAKING
-            squared += 2 * (braking[i] * _spare(squared * loads[i], blending[i]) + drag) * steps[i]
+            squared += 2 * (braking[i] * _remaining_grip(squared * loads[i], blending[i]) + drag) * steps[i]
             squared = ceiling[i] = squared if squared < ceiling[i] else ceiling[i]
         return np.array(ceiling)
 
     def squared_speeds(self, lengths: Array, curvature: Array, ceiling: Array, demands: Demands) -> Array:
-        """Accelerate as power, traction and the driver's foot allow, staying under the ceiling."""
+        """Return the squared speed at each point, accelerating as hard as possible under the
+        braking ceiling.
+        """
         loads = (np.abs(curvature) / demands.cornering).tolist()
         speeds, steps, most = ceiling.tolist(), lengths.tolist(), demands.throttle.tolist()
         grip, blending = demands.traction.tolist(), demands.blending.tolist()
@@ -78,7 +86,7 @@ class Car:
             foot += steps[i] / speed / demands.squeeze
             foot = foot if foot < most[i] else most[i]
             engine = foot * (full + _ENGINE_BRAKING) if foot > 0 else 0.0
-            traction = grip[i] * _spare(squared * loads[i], blending[i]) + drag
+            traction = grip[i] * _remaining_grip(squared * loads[i], blending[i]) + drag
             push = (engine if engine < traction else traction) - drag
             allowed = (speeds[i + 1] - squared) / (2 * steps[i])
             if allowed < push:
@@ -92,13 +100,13 @@ class Car:
         return np.array(speeds)
 
     def pedals(self, speed: Array, acceleration: Array, drag: float) -> tuple[Array, Array]:
-        """The throttle and brake, 0 to 1, that give this acceleration."""
+        """Return the throttle and brake positions, from 0 to 1, that produce this acceleration."""
         push = acceleration + self.air_drag * drag * speed**2 + _ROLLING_DRAG + _ENGINE_BRAKING
         full = np.minimum(self.low_gear_push, self.power / speed) + _ENGINE_BRAKING
         return np.clip(push / full, 0, 1), np.clip(-push / self.brakes, 0, 1)
 
     def steering(self, speed: Array, curvature: Array) -> Array:
-        """The steering wheel's angle in degrees."""
+        """Return the steering wheel's angle in degrees for a path's curvature, including understeer."""
         return np.asarray(np.degrees(self.steering_ratio * curvature * (_WHEELBASE + _UNDERSTEER * speed**2)))
 
 
@@ -109,10 +117,12 @@ CARS = {
 }
 
 
-def _spare(used: float, exponent: float) -> float:
-    """The share of grip left for the pedals when cornering takes `used`."""
+def _remaining_grip(used: float, exponent: float) -> float:
+    """Return the share of grip left for braking or accelerating when cornering takes the share `used`."""
     return math.pow(1 - used**exponent, 1 / exponent) if used < 1 else 0.0
 
+
+# Circuits: a random polygon with rounded corners, and the least curved line around it.
 
 STEP = 3.0  # m between points of the centre line
 _HALF_WIDTH = 5.0  # m that the middle of the car can go to either side
@@ -130,7 +140,7 @@ _LINE_ROUNDS = 50
 
 @dataclass(frozen=True)
 class Circuit:
-    """The point after the last is the first, which is the start line."""
+    """A closed circuit as evenly spaced points. The first point is on the start line."""
 
     name: str
     seed: int
@@ -140,19 +150,19 @@ class Circuit:
     timid_line: Array  # the same for someone who keeps near the middle
 
     def field(self, rng: np.random.Generator, reach: float) -> Array:
-        """Smooth noise around the lap with unit variance, which changes over about `reach` metres."""
+        """Draw smooth noise around the lap with unit variance, correlated over about `reach` metres."""
         width = reach / STEP
         blurred = gaussian_filter1d(rng.standard_normal(len(self.centre)), width, mode="wrap")
         return np.asarray(blurred * np.sqrt(2 * np.sqrt(np.pi) * width))
 
     def ahead(self, values: Array, metres: Array | float) -> Array:
-        """What `values` will be that much further round."""
+        """Return, for each point, the value of `values` at the given distance further around the lap."""
         index = np.arange(len(values), dtype=float)
         return np.asarray(np.interp(index + metres / STEP, index, values, period=len(values)))
 
 
 def geometry(path: Points) -> tuple[Array, Array]:
-    """The length of each step along a closed path, and its curvature there, positive to the left."""
+    """Return the length of each step along a closed path, and its curvature there, positive to the left."""
     steps = np.roll(path, -1) - path
     lengths = np.abs(steps)
     return lengths, np.angle(steps / np.roll(steps, 1)) / lengths
@@ -160,6 +170,7 @@ def geometry(path: Points) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=32)
 def circuit_named(name: str) -> Circuit:
+    """Generate a circuit, using its name as the random seed."""
     seed = zlib.crc32(name.encode())
     rng = np.random.default_rng(seed)
     centre = _rounded(_polygon(rng), rng)
@@ -170,7 +181,9 @@ def circuit_named(name: str) -> Circuit:
 
 
 def _polygon(rng: np.random.Generator) -> Points:
-    """Corner points in order around a middle, so that sides never cross. The longest side comes first."""
+    """Draw a circuit's corner points in order of bearing, so that no sides cross. The longest side
+    is first.
+    """
     count = rng.integers(*_CORNERS)
     length, direction = rng.uniform(*_LENGTHS), rng.choice([-1, 1])
     while True:
@@ -184,7 +197,7 @@ def _polygon(rng: np.random.Generator) -> Points:
 
 
 def _rounded(points: Points, rng: np.random.Generator) -> Points:
-    """Evenly spaced points along the sides, with an arc in place of each corner."""
+    """Return evenly spaced points around a polygon, with each corner replaced by an arc of random radius."""
     sides, curvature = geometry(points)
     turns = curvature * sides
     cut_per_radius = np.tan(np.abs(turns) / 2)
@@ -207,7 +220,10 @@ def _rounded(points: Points, rng: np.random.Generator) -> Points:
 
 
 def _line_within(centre: Points, left: Points, half_width: float) -> Array:
-    """The least curved line, held on the track by springs that stiffen wherever it goes over the edge."""
+    """Return the lateral offsets of the least curved line that stays within `half_width` of the centre.
+
+    The limit is enforced by a quadratic penalty, whose weight is raised wherever the line exceeds it.
+    """
     count = len(centre)
     # Bending costs more where the car is fast, which keeps straights straight.
     nearby = gaussian_filter1d(np.abs(geometry(centre)[1]), _CORNER_REACH / STEP, mode="wrap")
@@ -230,7 +246,7 @@ def _second_difference(loop: Array) -> Array:
 
 
 def _solve_bending(weights: Array, springs: Array, target: Array) -> Array:
-    """The x for which D(weights * D(x)) + springs * x = target, where D is the second difference."""
+    """Solve D(weights * D(x)) + springs * x = target for x, where D is the circular second difference."""
     count, before, after = len(weights), np.roll(weights, 1), np.roll(weights, -1)
     # Numbered alternately from its two ends, a loop's matrix is banded.
     rank = np.minimum(2 * np.arange(count), 2 * np.arange(count)[::-1] + 1)
@@ -240,6 +256,8 @@ def _solve_bending(weights: Array, springs: Array, target: Array) -> Array:
         bands[np.abs(rank - other), np.minimum(rank, other)] = values
     return np.asarray(solveh_banded(bands, target[rank.argsort()], lower=True)[rank])
 
+
+# Conditions: the effects of weather, tyres and fuel.
 
 _WETNESS = {"dry": 0.0, "damp": 0.5, "wet": 1.0}
 # Grip on a dry and on a wet track, as a share of a medium slick's in the dry.
@@ -267,7 +285,7 @@ def wetness(conditions: Conditions) -> float:
 
 
 def prepared(car: Car, conditions: Conditions) -> Car:
-    """The car as it is on the day."""
+    """Return the car with its grip, power and drag adjusted for the surface, tyres, fuel and temperature."""
     for name, (least, most) in _RANGES.items():
         if not least <= float(conditions.get(name, least)) <= most:
             raise InputError(f"The simulator takes {name} from {least} to {most}.")
@@ -288,6 +306,8 @@ def prepared(car: Car, conditions: Conditions) -> Car:
 
 
 def puddles(circuit: Circuit, conditions: Conditions) -> Array:
-    """Grip along the lap as a multiple of the usual. Water stands in the same places for everyone."""
+    """Return a multiplier of grip at each point. On a wet track, the puddles are the same for
+    every driver.
+    """
     field = circuit.field(np.random.default_rng([_PUDDLE_STREAM, circuit.seed]), _PUDDLE_REACH)
     return np.asarray(np.exp(_PUDDLES * wetness(conditions) * field))
