@@ -1,1 +1,1 @@
-"""HTTP and storage: one folder a resource."""
+"""The HTTP API and its storage. Each resource's folder has `endpoints.py`, `schemas.py` and `service.py`."""

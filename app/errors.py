@@ -1,8 +1,14 @@
-"""Why a request is refused. Every message names the cause and the remedy."""
+"""Defines the errors that refuse a request. Every message names the cause and the remedy.
+
+Services raise them, and `app.http.responses` turns them into HTTP error responses.
+"""
 
 
 class ProblemError(Exception):
-    """If `detail` tells of another person, `discreet` is what a key for some participants reads instead."""
+    """A request that is refused, with a message for the caller.
+
+    If `detail` reveals something about another participant, a personal key is shown `redacted` instead.
+    """
 
     status = 422
 
@@ -12,10 +18,10 @@ class ProblemError(Exception):
         headers: dict[str, str] | None = None,
         *,
         code: str | None = None,
-        discreet: str | None = None,
+        redacted: str | None = None,
     ) -> None:
         super().__init__(detail)
-        self.headers, self.code, self.discreet = headers, code, discreet
+        self.headers, self.code, self.redacted = headers, code, redacted
 
 
 class UnauthenticatedError(ProblemError):
@@ -39,4 +45,4 @@ class TooManyError(ProblemError):
 
 
 class OutdatedError(ConflictError):
-    """What the work was computed from changed before it could be stored, so it must be done again."""
+    """The inputs of some work changed before its result could be stored, so the work must be repeated."""

@@ -1,4 +1,7 @@
-"""Whole examples for the OpenAPI document. Their figures are made up, and their arrays are cut short."""
+"""Holds the example requests and answers that `app.main` adds to the OpenAPI document.
+
+Their figures are made up, and their arrays are shortened.
+"""
 
 from typing import Any
 

@@ -28,14 +28,14 @@ import app as resources
 from app.assistant import AssistantServer
 from app.domains.service import create_presets, find_domain
 from app.errors import NotFoundError
-from app.events.delivery import Courier
+from app.events.delivery import WebhookSender
 from app.events.service import ANY_UNNUMBERED, number_events, prune_events
 from app.examples import EXAMPLES
-from app.http.access import Keys
+from app.http.access import Authenticator
 from app.http.requests import RateLimit
 from app.http.responses import complete_openapi, handle_problems
-from app.http.routes import BoundedProtocol, Observer
-from app.jobs.service import ANY_LAPSED, ensure_fit_job, expire_leases, forget_dead
+from app.http.routes import BoundedProtocol, RequestLogger
+from app.jobs.service import ANY_EXPIRED, ensure_fit_job, expire_leases, forget_dead
 from app.models.freshness import NEEDS_FIT_JOB
 from app.models.service import Library
 from app.services import Services
@@ -43,26 +43,27 @@ from app.settings import Settings
 from app.skill.service import render_dropped_answers
 from app.storage.database import Database
 from app.storage.tables import domains, jobs, now
-from app.trials.readers import Readers
+from app.trials.readers import ReaderPool
 from app.trials.store import drop_abandoned_files
 
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1
-_SWEEPS_A_PRUNING = 600
-_WORK = select(ANY_LAPSED, ANY_UNNUMBERED)
+_SWEEPS_PER_PRUNING = 600
+_WORK = select(ANY_EXPIRED, ANY_UNNUMBERED)
 
 
 async def keep_sweeping(database: Database, settings: Settings) -> None:
+    """Run the periodic maintenance every second, and the pruning every ten minutes, until cancelled."""
     for count in itertools.count():
         try:
             await asyncio.to_thread(sweep, database, settings)
-            if count % _SWEEPS_A_PRUNING == 0:
+            if count % _SWEEPS_PER_PRUNING == 0:
                 await asyncio.to_thread(resume_fits, database)
                 await asyncio.to_thread(prune, database, settings)
         except SQLAlchemyError as error:
             log.warning("sweep failed", extra={"fields": {"error": str(error).partition("\n")[0]}})
-            # While the database is away nobody can renew a lease, so give them time before judging any.
+            # Workers cannot renew leases during an outage, so give them time before expiring any.
             await _wait_for(database)
             await asyncio.sleep(settings.lease_seconds)
         await asyncio.sleep(_SWEEP_SECONDS)
@@ -77,9 +78,10 @@ async def _wait_for(database: Database) -> None:
 
 
 def sweep(database: Database, settings: Settings) -> None:
+    """Requeue jobs whose leases have expired, number new events, and wipe SQLite's log if that is pending."""
     with database.reading() as connection:  # so that an idle service writes nothing
-        any_lapsed, any_unnumbered = connection.execute(_WORK).one()
-    if any_lapsed:
+        any_expired, any_unnumbered = connection.execute(_WORK).one()
+    if any_expired:
         with database.writing() as connection:
             log.warning(
                 "leases ran out", extra={"fields": {"jobs": expire_leases(connection, settings.max_attempts)}}
@@ -92,6 +94,7 @@ def sweep(database: Database, settings: Settings) -> None:
 
 
 def prune(database: Database, settings: Settings) -> None:
+    """Delete old jobs and events, the rows of dead workers, and files whose upload never finished."""
     with database.writing() as connection:
         connection.execute(jobs.delete().where(jobs.c.ended_at < now() - timedelta(settings.keep_jobs_days)))
         prune_events(connection, now() - timedelta(settings.keep_events_days))
@@ -100,7 +103,7 @@ def prune(database: Database, settings: Settings) -> None:
 
 
 def resume_fits(database: Database) -> None:
-    """Queue a `fit` job wherever work is left without one, as it is after an upgrade or a failed job."""
+    """Queue a `fit` job for each domain that needs one and has none, as after an upgrade or a failed job."""
     with database.reading() as connection:
         behind = connection.scalars(select(domains.c.id).where(NEEDS_FIT_JOB)).all()
     for domain_id in behind:
@@ -112,7 +115,7 @@ _BUSIEST = ("skill", "trials", "jobs")  # routes are tried in order
 
 
 def _routers() -> Iterator[APIRouter]:
-    """Those in each folder's endpoints.py."""
+    """Yield every router that is defined in a resource's `endpoints.py`, the busiest resources first."""
     folders = [module.name for module in pkgutil.iter_modules(resources.__path__) if module.ispkg]
     for name in (f"app.{folder}.endpoints" for folder in dict.fromkeys([*_BUSIEST, *folders])):
         if find_spec(name):
@@ -124,12 +127,14 @@ def create_app(services: Services) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         torch.set_num_threads(1)  # a request's work is too small to share, and workers need the cores
         settings, database = services.settings, services.database
-        readers = Readers(settings.large_readers)
-        services.add(Keys(settings, database), RateLimit(settings.rate_limit), Library(database), readers)
+        readers = ReaderPool(settings.large_readers)
+        services.add(
+            Authenticator(settings, database), RateLimit(settings.rate_limit), Library(database), readers
+        )
         readers.warm()
         create_presets(database)
         render_dropped_answers(database, services.part(Library))
-        upkeep = asyncio.gather(keep_sweeping(database, settings), Courier(database, settings).run())
+        upkeep = asyncio.gather(keep_sweeping(database, settings), WebhookSender(database, settings).run())
         async with assistant.running():
             yield
         upkeep.cancel()
@@ -149,7 +154,7 @@ def create_app(services: Services) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.services = services
-    app.add_middleware(Observer)
+    app.add_middleware(RequestLogger)
     handle_problems(app)
     complete_openapi(app, EXAMPLES)
     for router in _routers():
@@ -163,6 +168,7 @@ _KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep theirs, so that
 
 
 def run_server(settings: Settings, host: str, port: int) -> None:
+    """Serve the API until SIGINT or SIGTERM, and then give running requests a few seconds to finish."""
     services = Services(settings)
 
     class Server(uvicorn.Server):

@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 import orjson
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
-"""The request that caused the present work. A job inherits it."""
+"""The id of the request that caused the current work, for log lines. A job inherits it."""
 
 
 class _JsonFormatter(logging.Formatter):
@@ -35,6 +35,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def configure_logs(level: str) -> None:
+    """Send all logs to standard error, as one JSON object per line."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
@@ -47,14 +48,17 @@ SPAWN = multiprocessing.get_context("spawn")  # a fork would inherit threads, co
 
 
 def collect_less() -> None:
-    """Loading torch and scipy makes 300,000 objects that live for good. By default the collector walks them
-    again and again as they load, and once more at exit."""
+    """Make the garbage collector run less often, so that the process starts and exits faster.
+
+    Importing torch and scipy creates 300,000 long-lived objects, which the collector would otherwise scan
+    many times during the import and once more at exit.
+    """
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
 
 
 def follow_parent() -> None:
-    """Run first in a child: end when the parent does, however it ends, and leave Ctrl-C to the parent."""
+    """Make this child process exit when its parent does, and ignore Ctrl-C, which the parent handles."""
 
     def watch() -> None:
         parent = multiprocessing.parent_process()

@@ -24,7 +24,7 @@ from app.storage.database import Database, Record
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 1
-_MOST_AT_ONCE = 1000  # of a whole cohort's fits; a task first runs the jobs that are ahead of its own
+_MAX_PUBLISHED = 1000  # enough, since each task first runs the jobs that are ahead of its own
 # Celery prefers these variables to any configuration. Where they are set, they are another application's.
 _CELERY_OVERRIDES = (
     "BROKER_URL",
@@ -41,6 +41,7 @@ def task_name(kind: str) -> str:
 
 
 def celery_app(settings: Settings, **transport: object) -> Celery:
+    """Return a Celery application that is connected to the configured broker."""
     assert settings.broker_url is not None
     url = settings.broker_url.get_secret_value()
     for variable in _CELERY_OVERRIDES:
@@ -57,7 +58,7 @@ def celery_app(settings: Settings, **transport: object) -> Celery:
 
 
 class Broker:
-    """Publishes from a thread of its own, so that a frozen Redis delays no request."""
+    """Publishes jobs to Celery from a background thread, so that an unresponsive Redis delays no request."""
 
     def __init__(self, settings: Settings) -> None:
         self._celery = celery_app(
@@ -67,7 +68,7 @@ class Broker:
         threading.Thread(target=self._keep_sending, daemon=True).start()
 
     def publish(self, jobs: Sequence[Record]) -> None:
-        for job in jobs[-_MOST_AT_ONCE:]:
+        for job in jobs[-_MAX_PUBLISHED:]:
             self._pending.put(job)
 
     def reachable(self) -> bool:
@@ -95,6 +96,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_GROWTH = 0.01, 0.25, 1.25
 
 
 class Services:
+    """The database, broker, thread pools and other components that all endpoints of one process share."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.broker = Broker(settings) if settings.broker_url else None
@@ -106,19 +109,23 @@ class Services:
         self._parts: dict[type, Any] = {}
 
     def add(self, *parts: object) -> None:
+        """Register components from higher layers, which this module cannot import, under their types."""
         self._parts |= {type(part): part for part in parts}
 
     def part(self, kind: type[Result]) -> Result:
-        """Something of a higher layer, such as the library of models, that the application has added."""
+        """Return the registered component of this type, such as the model cache or the rate limiter."""
         found: Result = self._parts[kind]
         return found
 
     async def compute(self, work: Callable[[], Result], *, long: bool = False) -> Result:
-        """Run model code in a few threads of its own, leaving the rest to serve other requests."""
+        """Run CPU-bound work in a small thread pool, so that it does not block other requests.
+
+        `long` work has a separate pool, so that it cannot delay quick answers.
+        """
         return await to_thread.run_sync(work, limiter=self._long if long else self._quick)
 
     async def polls(self, seconds: float) -> AsyncIterator[None]:
-        """Yield at once, then at growing intervals until `seconds` have passed or the server is stopping."""
+        """Pace a polling loop: yield at once, then at growing intervals until the timeout or shutdown."""
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
         yield
         while (left := deadline - time.monotonic()) > 0 and not self.closing:

@@ -1,4 +1,4 @@
-"""Settings, read from SUBSKILL_* environment variables, and the server's own admin key."""
+"""Reads the settings of every process from SUBSKILL_* environment variables, and provides the admin key."""
 
 import logging
 import os
@@ -48,14 +48,14 @@ class Settings(BaseSettings):
         return url.set(drivername="postgresql+psycopg") if url.drivername.startswith("postgres") else url
 
     def private_dir(self) -> Path:
-        """The data folder, made readable by its owner alone if it is new."""
+        """Return the data folder. If it does not exist, create it readable only by its owner."""
         folder = self.data_dir.expanduser()
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
 
 def read_settings() -> Settings:
-    """From the environment, and then from files in SUBSKILL_SECRETS_DIR, each named for its variable."""
+    """Read settings from the environment, or else from files of the same names in SUBSKILL_SECRETS_DIR."""
     return Settings(_secrets_dir=os.environ.get("SUBSKILL_SECRETS_DIR") or None)
 
 
@@ -64,7 +64,7 @@ def new_secret() -> str:
 
 
 def admin_secret(settings: Settings) -> str:
-    """SUBSKILL_API_KEY, or else the key in the data folder, which the first call makes."""
+    """Return SUBSKILL_API_KEY if it is set, or else the key in the data folder, creating it on first use."""
     if settings.api_key:
         return settings.api_key.get_secret_value().strip()
     path = settings.private_dir() / "api-key"
@@ -75,7 +75,7 @@ def admin_secret(settings: Settings) -> str:
 
 
 def _write_once(path: Path, secret: str) -> None:
-    """Of processes that start together one wins, and none sees half a key."""
+    """Create the key file atomically unless it exists, so that concurrent starts share one key."""
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:  # readable by its owner alone
         print(secret, file=draft, flush=True)
         with suppress(FileExistsError):

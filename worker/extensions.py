@@ -24,7 +24,7 @@ from app.domains.service import find_domain
 from app.models.freshness import (
     DAY,
     IDENTITY,
-    Key,
+    ExtensionKey,
     Planner,
     dependents_of,
     has_outdated_extensions,
@@ -52,14 +52,14 @@ from assessment.extension import build_bases, day_effect, day_of
 from assessment.fitting import PAST
 from assessment.model import INSTANT, Model
 from assessment.records import Drill, NotReadyError, Person, TrialRecord
-from worker.runner import Attempt
+from worker.runner import JobAttempt
 
 log = logging.getLogger(__name__)
 
 TRANSIENT_FAULTS = (SQLAlchemyError, MemoryError, OSError)
 """Errors for which a job is tried again. Any other would recur, so the item that raised it is skipped."""
 
-_IDS_A_QUERY = 5000
+_IDS_PER_QUERY = 5000
 _TRIALS_BEFORE = (
     select(trials.c.id, trials.c.recorded_at)
     .filter_by(participant_id=bindparam("person"), counts=True)
@@ -80,7 +80,7 @@ class _Extension:
 _Computation = Callable[[], bytes | None]
 
 
-def update_extensions(job: Attempt, model_id: int, deadline: float) -> tuple[int, int]:
+def update_extensions(job: JobAttempt, model_id: int, deadline: float) -> tuple[int, int]:
     """Compute outdated extensions until the deadline, and return how many were computed and how many crashed.
 
     At least one is computed, so that every job makes progress. The rest are left marked for the next job.
@@ -101,16 +101,16 @@ def update_extensions(job: Attempt, model_id: int, deadline: float) -> tuple[int
 class _Update:
     """One model's extensions, as a job works through them in memory."""
 
-    def __init__(self, job: Attempt, connection: Connection, stored: Record) -> None:
+    def __init__(self, job: JobAttempt, connection: Connection, stored: Record) -> None:
         self._job, self._stored = job, stored
         self._model = job.library.model(stored.id, stored.revision)  # with what has been computed so far
         self._change_ids = connection.scalars(select(changes.c.id).filter_by(model_id=stored.id)).all()
         self._context_ids = _context_ids(connection, stored.domain_id)
-        self._changed: dict[Key, Callable[[datetime], bool]] = {}
+        self._changed: dict[ExtensionKey, Callable[[datetime], bool]] = {}
         # Successive days read much the same trials, so they are kept by participant and revision.
         self._records: dict[tuple[int, int], dict[int, TrialRecord]] = defaultdict(dict)
         self.outdated = Planner(connection, stored, self._model).outdated()
-        self.computed: dict[Key, _Extension | None] = {}  # None for one that is to be removed
+        self.computed: dict[ExtensionKey, _Extension | None] = {}  # None for one that is to be removed
         self.crashes = 0
 
     def compute_next(self) -> None:
@@ -140,7 +140,7 @@ class _Update:
         with self._job.database.reading() as connection:
             self.outdated |= dependents_of(connection, self._stored.id, [key])
 
-    def _prepare_day(self, planner: Planner, key: Key) -> _Computation | None:
+    def _prepare_day(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
         """Note a day effect's inputs, and load them unless there can be no effect."""
         connection, end = planner.connection, key.moment + DAY
         attendance = planner.attendance(key.layout_id, key.moment, end)
@@ -167,7 +167,7 @@ class _Update:
         people = self._load_people(connection, wanted, revisions)
         return partial(day_effect, self._model, key.layout_id, day_of(key.moment), people)
 
-    def _prepare_bases(self, planner: Planner, key: Key) -> _Computation | None:
+    def _prepare_bases(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
         """Note and load the inputs of a stage of bases, unless the context no longer has that stage."""
         connection, window = planner.connection, self._model.spec.window
         attendance = planner.attendance(key.layout_id, end=key.moment + INSTANT)
@@ -191,7 +191,7 @@ class _Update:
         return partial(build_bases, self._model, known[key.layout_id], people, list(known.values()), stage)
 
     def _note_inputs(
-        self, connection: Connection, key: Key, people: set[int], reads_until: datetime
+        self, connection: Connection, key: ExtensionKey, people: set[int], reads_until: datetime
     ) -> dict[int, int]:
         read = select(participants.c.id, participants.c.revision).where(participants.c.id.in_(people))
         revisions = dict(connection.execute(read).all())
@@ -204,9 +204,9 @@ class _Update:
         """Return these participants with the given trials of each, and all their drill results."""
         records = {person: self._records[person, revisions[person]] for person in trial_ids}
         missing = [trial for person, ids in trial_ids.items() for trial in ids - records[person].keys()]
-        for batch in range(0, len(missing), _IDS_A_QUERY):
+        for batch in range(0, len(missing), _IDS_PER_QUERY):
             for person, record in load_trials(
-                connection, trials.c.id.in_(missing[batch : batch + _IDS_A_QUERY])
+                connection, trials.c.id.in_(missing[batch : batch + _IDS_PER_QUERY])
             ):
                 records[person][record.id] = record
         named = select(participants.c.id, participants.c.name).where(participants.c.id.in_(trial_ids))
@@ -253,11 +253,11 @@ class _Update:
             affected |= {trial.person for trial in attendance if differs(trial.visit.recorded_at)}
         outdate_fits(connection, domain, self._stored, affected)
 
-    def _identity(self, key: Key) -> dict[str, object]:
+    def _identity(self, key: ExtensionKey) -> dict[str, object]:
         return {"model_id": self._stored.id, **key._asdict()}
 
 
-def _reads_differently(before: Model, after: Model, key: Key) -> Callable[[datetime], bool]:
+def _reads_differently(before: Model, after: Model, key: ExtensionKey) -> Callable[[datetime], bool]:
     """Return a test of whether a trial made at some time reads differently now that an extension has changed.
 
     A day effect is a sequence of estimates, each for a part of the day. Late trials mostly leave the earlier
@@ -287,7 +287,7 @@ def _reads_differently(before: Model, after: Model, key: Key) -> Callable[[datet
     )
 
 
-def _without(model: Model, key: Key) -> Model:
+def _without(model: Model, key: ExtensionKey) -> Model:
     """Return the model less one of its extensions."""
     if key.kind == Kind.BASES:
         stage = key.layout_id, key.moment.timestamp()

@@ -24,15 +24,16 @@ from worker.runner import Runner
 
 
 class JobError(Exception):
-    """Shows an attempt that went wrong as a failed task. The job's row has the cause."""
+    """Marks the Celery task of an unsuccessful attempt as failed. The job's row has the cause."""
 
 
 def listen(settings: Settings, runner: Runner) -> None:
+    """Run a Celery worker that passes each task to the runner, with one task name for each kind of job."""
     app = celery_app(settings)
     app.conf.update(
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        worker_cancel_long_running_tasks_on_connection_loss=True,  # none of ours: they are acknowledged
+        worker_cancel_long_running_tasks_on_connection_loss=True,  # harmless: ours are acknowledged early
         worker_send_task_events=True,
         # Under any limit, Celery can take a second to notice that a thread is free: too long for a fit.
         worker_prefetch_multiplier=0,
@@ -47,7 +48,7 @@ def listen(settings: Settings, runner: Runner) -> None:
 
     for kind in pkgutil.iter_modules(worker.jobs.__path__):
         app.task(run, name=task_name(kind.name), throws=(JobError,))
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps ours
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # stops Celery from replacing our logging
     signals.worker_shutting_down.connect(lambda **_: runner.stopping.set(), weak=False)
     # One thread, so that the main one can answer `celery inspect`. Forking after torch has run hangs.
     app.Worker(
@@ -66,6 +67,7 @@ _POLL_SECONDS, _POLL_SECONDS_WITH_BROKER = (0.025, 0.25), (1, 1)  # just after a
 
 
 def work(settings: Settings, queue: str) -> None:
+    """Run the jobs of one queue in this process until SIGTERM."""
     configure_logs(settings.log_level)
     torch.set_num_threads(settings.threads if queue == "train" else 1)
     importlib.import_module(f"worker.jobs.{queue}")  # now, so that the first job does not wait for it
@@ -76,7 +78,7 @@ def work(settings: Settings, queue: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: runner.stopping.set())
     pauses = _POLL_SECONDS_WITH_BROKER if settings.broker_url else _POLL_SECONDS
     threads = [
-        threading.Thread(target=runner.stay_present),
+        threading.Thread(target=runner.send_heartbeats),
         threading.Thread(target=runner.poll, args=pauses),
     ]
     for thread in threads:

@@ -1,4 +1,4 @@
-"""For Celery's own tools, with the service's settings: `celery -A worker.monitor inspect active`."""
+"""Exposes the service's Celery application to Celery's tools: `celery -A worker.monitor inspect active`."""
 
 from app.services import celery_app
 from app.settings import read_settings

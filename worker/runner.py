@@ -39,8 +39,7 @@ from assessment.records import NotReadyError, RefusedError
 from sports.errors import InputError
 
 Store = Callable[[Connection, Domain], dict[str, Any]]
-"""Runs under the lock of the job's person, or else its domain, in the transaction that ends the job.
-Returns the job's result."""
+"""Stores a job's work and returns its result, under the domain's lock in the transaction that ends it."""
 
 
 class AbandonedError(Exception):
@@ -48,7 +47,9 @@ class AbandonedError(Exception):
 
 
 @dataclass
-class Attempt:
+class JobAttempt:
+    """One attempt at a job: its row, the resources that it may use, and its progress."""
+
     row: Record
     settings: Settings
     database: Database
@@ -58,7 +59,7 @@ class Attempt:
     done: float = 0.0
 
     def progress(self, share: float) -> None:
-        """Report the share of the work that is done. This is also where work is stopped."""
+        """Record the fraction of the work that is done. Raises AbandonedError if the job must stop."""
         if self.lost.is_set() or self.stopping.is_set():
             raise AbandonedError
         self.done = min(max(self.done, float(share)), 1.0)
@@ -73,19 +74,21 @@ _REFUSALS = (ProblemError, RefusedError, NotReadyError, InputError)
 
 
 class Runner:
+    """Runs the jobs of one queue, one at a time."""
+
     def __init__(self, settings: Settings, database: Database, queue: str) -> None:
         self.name, self.queue = worker_name(os.getpid()), queue
         self.stopping = threading.Event()
         self._settings, self._database = settings, database
         self._library = Library(database)
         self._busy = threading.Lock()
-        self._is_called = False
+        self._has_celery_task = False
         self._dropped_job = False
         self._postponed: tuple[Record, str] | None = None  # a job to hand back, and the full disk that it met
-        self._last_job = time.monotonic()
+        self._last_job_ended = time.monotonic()
 
-    def stay_present(self) -> None:
-        """Tell readiness that this worker lives, until it stops. For a thread."""
+    def send_heartbeats(self) -> None:
+        """Record this worker's heartbeat every few seconds, for the readiness check, until it stops."""
         while not self.stopping.is_set():
             with suppress(SQLAlchemyError), self._database.writing() as connection:
                 check_in(connection, self.name, self.queue)
@@ -94,28 +97,31 @@ class Runner:
             check_out(connection, self.name)
 
     def poll(self, shortest: float, longest: float) -> None:
-        """Jobs come in bursts, so the pause grows with the time since the last one."""
-        while not self.stopping.wait(min(shortest + (time.monotonic() - self._last_job) / 20, longest)):
+        """Check for jobs until the worker stops, pausing longer the longer it has been idle."""
+        while not self.stopping.wait(min(shortest + (time.monotonic() - self._last_job_ended) / 20, longest)):
             self.drain()
 
     def drain(self) -> None:
         """Run jobs until none is waiting, or Celery has a task for this worker."""
-        while not self._is_called and self._run_next():
+        while not self._has_celery_task and self._run_next():
             pass
 
     def run(self, job_id: int) -> str:
-        """Run this job, after any that are older, so that the table's order holds and a job whose
-        message was lost does not starve. Gives its outcome."""
-        self._is_called, outcome = True, "not waiting"
+        """Run the job that Celery delivered, and return its outcome.
+
+        Older waiting jobs run first, so that the queue's order holds and a job whose message was lost still
+        runs.
+        """
+        self._has_celery_task, outcome = True, "not waiting"
         try:
             while ran := self._run_next(job_id):
                 outcome = ran[1] if ran[0] == job_id else outcome
         finally:
-            self._is_called = False
+            self._has_celery_task = False
         return outcome
 
     def _run_next(self, until: int | None = None) -> tuple[int, str] | None:
-        """One at a time, whichever thread asks. Gives the job's id and outcome."""
+        """Claim and run one job, under a lock. Return its id and outcome, or None if nothing ran."""
         with self._busy:
             if self.stopping.is_set():
                 return None
@@ -128,7 +134,7 @@ class Runner:
                 row = claim_job(self._database, self.queue, self.name, self._settings.lease_seconds, until)
                 return None if row is None else (row.id, self._run(row))
             except SQLAlchemyError as error:
-                self._dropped_job = True  # if there was one in hand
+                self._dropped_job = True  # in case a job had been claimed
                 log.warning(
                     "database unavailable", extra={"fields": {"error": str(error).partition("\n")[0]}}
                 )
@@ -136,26 +142,27 @@ class Runner:
                 return None
 
     def _run(self, row: Record) -> str:
-        job = Attempt(row, self._settings, self._database, self._library, self.stopping)
+        job = JobAttempt(row, self._settings, self._database, self._library, self.stopping)
         token, started, ended = request_id.set(row.request_id), time.monotonic(), threading.Event()
-        threading.Thread(target=self._hold, args=(job, ended), daemon=True).start()
+        threading.Thread(target=self._keep_lease, args=(job, ended), daemon=True).start()
         try:
             outcome = self._attempt(job)
             fields = {"job": row.id, "kind": row.kind, "attempt": row.attempt, "outcome": outcome}
             log.info("job", extra={"fields": fields | {"ms": round((time.monotonic() - started) * 1000)}})
         finally:
             ended.set()
-            self._last_job = time.monotonic()
+            self._last_job_ended = time.monotonic()
             request_id.reset(token)
         return outcome
 
-    def _attempt(self, job: Attempt) -> str:
+    def _attempt(self, job: JobAttempt) -> str:
+        """Run a job and store its result, or else record why it did not finish. Return the outcome."""
         try:
             store = importlib.import_module(f"worker.jobs.{job.row.kind}").run(job)
             with self._database.writing() as connection:
                 result = store(connection, find_domain(connection, job.row.domain_id, lock=True))
                 if not mark_succeeded(connection, job.row, result):
-                    raise AbandonedError  # which undoes what was stored
+                    raise AbandonedError  # rolls the transaction back
         except AbandonedError:
             with self._database.writing() as connection:
                 release_job(connection, job.row)
@@ -178,8 +185,10 @@ class Runner:
         return "succeeded"
 
     def _hand_back_postponed(self) -> None:
-        """Queue a job that met a full disk again, and pause. The attempt does not count, since the job is not
-        at fault. If even this cannot be written, it is tried again before any other job is taken."""
+        """Requeue a job that failed on a full disk, without counting a failure, and then pause.
+
+        If even that write fails, it is tried again before any other job is claimed.
+        """
         if self._postponed:
             log.error("disk full", extra={"fields": {"job": self._postponed[0].id}})
             with self._database.writing() as connection:
@@ -187,12 +196,14 @@ class Runner:
             self._postponed = None
             self.stopping.wait(_FULL_DISK_SECONDS)
 
-    def _fail(self, job: Attempt, error: str, max_attempts: int) -> None:
+    def _fail(self, job: JobAttempt, error: str, max_attempts: int) -> None:
         with self._database.writing() as connection:
             mark_failed(connection, job.row, error, max_attempts)
 
-    def _hold(self, job: Attempt, ended: threading.Event) -> None:
-        """Renew the lease while the work runs. Work that has lost it and does not stop is ended by force."""
+    def _keep_lease(self, job: JobAttempt, ended: threading.Event) -> None:
+        """Renew a job's lease and enforce its time limit. Exit the process if the job will not stop when
+        told.
+        """
         limit = self._settings.fit_seconds if self.queue == "fit" else self._settings.train_seconds
         deadline = time.monotonic() + limit
         while not ended.wait(_RENEW_SECONDS):

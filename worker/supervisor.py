@@ -1,4 +1,7 @@
-"""Keeps worker processes running, one for each queue named, so that training never holds up a fit."""
+"""Starts one worker process for each queue, and replaces any that dies or freezes.
+
+The command line runs it. Each queue has its own process, so that training never delays a fit.
+"""
 
 import itertools
 import logging
@@ -38,14 +41,15 @@ def _child(settings: Settings, queue: str, allowance: c_double) -> None:
 
 class _Worker:
     def __init__(self, settings: Settings, queue: str) -> None:
-        # Seconds that it may still be silent. They are counted down, and not read off a clock, so that a
-        # pause of the whole machine condemns nobody.
+        # Seconds left until its next heartbeat is overdue. They are counted down, and not read off a clock,
+        # so that suspending the whole machine does not make every worker look frozen.
         self._allowance = SPAWN.RawValue(c_double, _START_SECONDS)
         self.process = SPAWN.Process(target=_child, args=(settings, queue, self._allowance), name=queue)
         self.process.start()
         self._started = time.monotonic()
 
     def fault(self) -> str | None:
+        """Count down the worker's heartbeat allowance, and return why it must be replaced, if it must."""
         self._allowance.value -= _CHECK_SECONDS
         if self.process.exitcode is None:
             return "worker froze" if self._allowance.value < 0 else None
@@ -71,7 +75,7 @@ def _replace(settings: Settings, worker: _Worker, fault: str) -> _Worker:
 
 @contextmanager
 def running_workers(settings: Settings, queues: Sequence[str]) -> Iterator[None]:
-    """A worker that dies or freezes is replaced. On leaving, each is asked to hand its job back and stop."""
+    """Run and supervise the workers within the block. On leaving, ask each to requeue its job and stop."""
     workers = [_Worker(settings, queue) for queue in queues]
     leaving = threading.Event()
 

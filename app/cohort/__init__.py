@@ -1,1 +1,1 @@
-"""The cohort as tables: a row for each person, or for each trial."""
+"""The whole cohort's skill, trials and embeddings, as tables."""

@@ -2,12 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel
-from sqlalchemy import Column, ColumnElement, select, true
+from sqlalchemy import select
 
 from app.cohort.schemas import (
     CohortQuery,
@@ -24,16 +23,18 @@ from app.cohort.schemas import (
 )
 from app.cohort.service import (
     WRITERS,
+    EmbeddingTable,
     Paths,
     Row,
-    Table,
-    flat,
+    changed_since,
+    committed_until,
+    flat_csv,
     person_columns,
     person_rows,
     trial_columns,
     trial_rows,
 )
-from app.domains.service import Domain, find_domain
+from app.domains.service import find_domain
 from app.http.requests import PageQuery, Slug, next_link, read_page
 from app.http.responses import render, response_headers
 from app.http.routes import DOMAIN, Service, guarded_router
@@ -41,26 +42,13 @@ from app.models.freshness import wait_until_fresh
 from app.models.service import Library, find_model
 from app.services import Services
 from app.skill.service import SkillTable
-from app.storage.database import Database
-from app.storage.tables import Clock, contexts, participants, trials
+from app.storage.tables import contexts, participants, trials
 
 router = guarded_router(DOMAIN, "cohort")
 
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {}}} | response_headers("X-As-Of", "Link")
 }
-_TICK = 1e-5  # seconds: more than a time loses on its way through text
-
-
-def _committed_until(database: Database, domain: str) -> tuple[Domain, datetime]:
-    """Return the domain, and a moment before which all changes have committed: the lock waits for them."""
-    with database.writing() as connection:
-        stored = find_domain(connection, domain, lock=True)
-        return stored, datetime.fromtimestamp(connection.execute(select(Clock())).scalar_one(), UTC)
-
-
-def _changed(column: Column[float], query: TableQuery) -> ColumnElement[bool]:
-    return column >= query.since.timestamp() - _TICK if query.since else true()
 
 
 def _table(
@@ -73,7 +61,7 @@ def _table(
 ) -> Response:
     headers = {"X-As-Of": heading["as_of"].isoformat()} | next_link(request, cursor)
     if query.format == "csv":
-        return Response(flat(columns, (heading | dict(row) for row in rows)), 200, headers, "text/csv")
+        return Response(flat_csv(columns, (heading | dict(row) for row in rows)), 200, headers, "text/csv")
     return Response(render(heading | {"items": rows, "next": cursor}), 200, headers, "application/json")
 
 
@@ -87,9 +75,9 @@ async def get_cohort_table(
     """
 
     def work() -> Response:
-        stored, as_of = _committed_until(services.database, domain)
+        stored, as_of = committed_until(services.database, domain)
         members = select(*participants.c["id", "name"]).filter_by(domain_id=stored.id)
-        members = members.where(_changed(participants.c.changed_at, query))
+        members = members.where(changed_since(participants.c.changed_at, query))
         library = services.part(Library)
         with services.database.reading() as connection:
             found = find_model(connection, stored, query.model)
@@ -111,11 +99,11 @@ async def get_trial_table(
     """Every trial's metrics and conditions, skipped ones too. It needs no model."""
 
     def work() -> Response:
-        stored, as_of = _committed_until(services.database, domain)
+        stored, as_of = committed_until(services.database, domain)
         names = participants.c.name.label("participant"), contexts.c.name.label("context")
         found = select(trials.c.id, *names, *trials.c["recorded_at", "counts", "metrics", "conditions"])
         found = found.join_from(trials, participants).join_from(trials, contexts)
-        found = found.where(participants.c.domain_id == stored.id, _changed(trials.c.changed_at, query))
+        found = found.where(participants.c.domain_id == stored.id, changed_since(trials.c.changed_at, query))
         with services.database.reading() as connection:
             page, cursor = read_page(connection, found, query, trials.c.id)
         rows = [vars(TrialTableRow(**row._asdict())) for row in page]
@@ -163,7 +151,7 @@ async def _answer(
         held = request.headers.get("if-none-match", "")
         if etag in held or held.strip() == "*":
             return Response(status_code=304, headers=headers)
-        rows = Table(
+        rows = EmbeddingTable(
             query.model, table.model(library).dimensions, row_type, list(rows_of(services, table)), cursor
         )
         media_type, write = WRITERS[query.format]

@@ -100,14 +100,14 @@ class TrialRow(BaseModel):
     embedding: list[float]
 
 
-class Columns(BaseModel):
+class EmbeddingColumns(BaseModel):
     model: int
     dimensions: list[str] = Field(description="A name for each coordinate of an embedding.")
 
 
-class PersonEmbeddings(Page[PersonEmbedding], Columns):
+class PersonEmbeddings(Page[PersonEmbedding], EmbeddingColumns):
     pass
 
 
-class TrialEmbeddings(Page[TrialRow], Columns):
+class TrialEmbeddings(Page[TrialRow], EmbeddingColumns):
     pass

@@ -6,19 +6,21 @@ The rows come from stored fits through `app.skill`, and go to spreadsheets and t
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import Column, ColumnElement, select, true
 
-from app.cohort.schemas import Format, PersonEmbedding, TrialRow
+from app.cohort.schemas import Format, PersonEmbedding, TableQuery, TrialRow
+from app.domains.service import Domain, find_domain
 from app.http.responses import render, to_csv
 from app.models.service import Library
 from app.services import Services
 from app.skill.service import SkillTable
-from app.storage.tables import Role, contexts, model_trials, trials
+from app.storage.database import Database
+from app.storage.tables import Clock, Role, contexts, model_trials, trials
 from app.trials.store import load_person
 from assessment.skill import trial_embeddings
 from sports.spec import DURATION, DomainSpec
@@ -26,6 +28,7 @@ from sports.spec import DURATION, DomainSpec
 Row = Mapping[str, Any]
 Paths = dict[str, tuple[str, ...]]  # by heading, the keys that lead to its value in a row
 
+_TICK = 1e-5  # seconds: more than the rounding error of a time that was written as text
 _ENDS = {"": "value", "_low": "low", "_high": "high"}
 
 
@@ -57,11 +60,12 @@ def trial_columns(spec: DomainSpec) -> Paths:
 
 
 def _add(paths: Paths, heading: str, *path: str) -> None:
-    """A spec's name may be taken already. No name has a dot, so the longer heading is free."""
+    """Add a CSV column. If its heading is taken, use its dotted path, which no name in a spec can equal."""
     paths[".".join(path) if heading in paths else heading] = path
 
 
-def flat(paths: Paths, rows: Iterable[Row]) -> bytes:
+def flat_csv(paths: Paths, rows: Iterable[Row]) -> bytes:
+    """Return nested rows as CSV, with one column for each of `paths`."""
     return to_csv(list(paths), ([_follow(row, path) for path in paths.values()] for row in rows))
 
 
@@ -110,7 +114,7 @@ _DTYPES: dict[object, object] = {
 
 
 @dataclass(frozen=True)
-class Table:
+class EmbeddingTable:
     model: int
     dimensions: list[str]
     row_type: type[BaseModel]
@@ -119,7 +123,7 @@ class Table:
 
     @property
     def labels(self) -> dict[str, object]:
-        """The type of each column that comes before the embedding."""
+        """The type of each column other than the embedding, by name."""
         return {
             name: field.annotation for name, field in self.row_type.model_fields.items() if name != _EMBEDDING
         }
@@ -128,13 +132,13 @@ class Table:
         return [getattr(row, name) for row in self.rows]
 
 
-def _json(table: Table) -> bytes:
+def _json(table: EmbeddingTable) -> bytes:
     return render(
         {"model": table.model, "dimensions": table.dimensions, "items": table.rows, "next": table.next}
     )
 
 
-def _csv(table: Table) -> bytes:
+def _csv(table: EmbeddingTable) -> bytes:
     rows = zip(table.rows, table.column(_EMBEDDING), strict=True)
     return to_csv(
         [*table.labels, "model", *table.dimensions],
@@ -142,8 +146,8 @@ def _csv(table: Table) -> bytes:
     )
 
 
-def _npz(table: Table) -> bytes:
-    """Plain arrays only, so that it loads without pickle. Times are UTC, and no text is ""."""
+def _npz(table: EmbeddingTable) -> bytes:
+    """Write the table as plain arrays that load without pickle. Times are UTC, and missing text is ""."""
     arrays: dict[str, Any] = {"model": np.array(table.model), "dimensions": np.array(table.dimensions)}
     for name, kind in table.labels.items():
         values = [value.replace(tzinfo=None) if kind is datetime else value for value in table.column(name)]
@@ -155,8 +159,22 @@ def _npz(table: Table) -> bytes:
     return buffer.getvalue()
 
 
-WRITERS: dict[Format, tuple[str, Callable[[Table], bytes]]] = {
+WRITERS: dict[Format, tuple[str, Callable[[EmbeddingTable], bytes]]] = {
     "json": ("application/json", _json),
     "csv": ("text/csv", _csv),
     "npz": ("application/octet-stream", _npz),
 }
+
+
+def committed_until(database: Database, domain: str) -> tuple[Domain, datetime]:
+    """Return the domain, and a time before which all its changes have committed.
+
+    Taking the domain's lock waits for the changes that are in progress.
+    """
+    with database.writing() as connection:
+        stored = find_domain(connection, domain, lock=True)
+        return stored, datetime.fromtimestamp(connection.execute(select(Clock())).scalar_one(), UTC)
+
+
+def changed_since(column: Column[float], query: TableQuery) -> ColumnElement[bool]:
+    return column >= query.since.timestamp() - _TICK if query.since else true()

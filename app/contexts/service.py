@@ -28,7 +28,7 @@ from app.contexts.store import (
 from app.domains.service import Domain, find_domain
 from app.errors import ConflictError, OutdatedError, ProblemError
 from app.http.access import Caller, own_people
-from app.storage.tables import Lists, all_bases, contexts, models, trials
+from app.storage.tables import JsonContains, all_bases, contexts, models, trials
 from app.trials.readers import Cutter
 from assessment.pooling import MIN_POOLED
 from sports.layout import ContextSettings, Layout
@@ -95,7 +95,7 @@ def _may_see_map(connection: Connection, domain: Domain, setup: ContextSetup, ca
             contexts.c.domain_id == domain.id,
             contexts.c.course == course.name,
             trials.c.participant_id.not_in(own),
-            Lists(trials.c.channels, "latitude") | Lists(trials.c.channels, "x"),
+            JsonContains(trials.c.channels, "latitude") | JsonContains(trials.c.channels, "x"),
         )
     )
     return len(connection.scalars(located.limit(MIN_POOLED)).all()) == MIN_POOLED

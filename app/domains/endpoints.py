@@ -1,8 +1,19 @@
+"""The endpoints that create, change, list and delete domains, and the one that parses a folder's index."""
+
 from fastapi import Request, Response
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from app.domains.schemas import DomainAnswer, DomainRequest, Index
-from app.domains.service import census, check_change, create_domain, find_domain, refit_everyone, spec_from
+from app.domains.service import (
+    census,
+    check_change,
+    create_domain,
+    describe_domain,
+    find_domain,
+    measured_metrics,
+    refit_everyone,
+    spec_from,
+)
 from app.errors import ConflictError
 from app.events.service import unsubscribe_domain
 from app.http.requests import MAX_INDEX_BYTES, Page, Paging, Slug, body_chunks, read_page
@@ -12,31 +23,8 @@ from app.keys.service import withdraw_domain
 from app.storage.tables import domains
 from sports.catalogue import PRESETS
 from sports.formats import sheets
-from sports.spec import DURATION, DomainSpec
 
 router = guarded_router("/v1/domains", "domains")
-
-
-def _ratings(spec: DomainSpec) -> list[str]:
-    built_in = PRESETS[spec.preset].spec.metrics if spec.preset else {}
-    attached = (name for name, metric in spec.metrics.items() if not (metric.drill or metric.channel))
-    return [name for name in attached if name not in (*built_in, DURATION)]
-
-
-def _measured(spec: DomainSpec) -> set[tuple[object, ...]]:
-    return {(name, m.channel, m.statistic, m.part) for name, m in spec.metrics.items() if m.channel}
-
-
-def _describe(connection: Connection, name: str) -> DomainAnswer:
-    domain = find_domain(connection, name)
-    return DomainAnswer(
-        id=domain.name,
-        created_at=domain.created_at,
-        current_model=domain.current_version,
-        ratings=_ratings(domain.spec),
-        **vars(census(connection, domain)),
-        **vars(domain.spec),
-    )
 
 
 @router.get("")
@@ -45,14 +33,14 @@ def list_domains(page: Paging, caller: Authenticated, services: Service) -> Page
     query = select(domains.c.id, domains.c.name).where(caller.sees_domain(domains.c.name))
     with services.database.reading() as connection:
         rows, cursor = read_page(connection, query, page, domains.c.id)
-        return Page(items=[_describe(connection, row.name) for row in rows], next=cursor)
+        return Page(items=[describe_domain(connection, row.name) for row in rows], next=cursor)
 
 
 @router.get("/{domain}")
 def get_domain(domain: Slug, services: Service) -> DomainAnswer:
     """The spec in full, and what is still needed before training can start."""
     with services.database.reading() as connection:
-        return _describe(connection, domain)
+        return describe_domain(connection, domain)
 
 
 _SHEET = {
@@ -75,7 +63,7 @@ async def read_index(
 
     def parse() -> Index:
         with services.database.reading() as connection:
-            declared = sheets.DeclaredColumns(_describe(connection, domain).model_dump())
+            declared = sheets.DeclaredColumns(describe_domain(connection, domain).model_dump())
         items, notes = sheets.read_index(content, "The index", declared, stated, complete=False)
         return Index(items=items, notes=notes)
 
@@ -95,11 +83,11 @@ def put_domain(domain: Slug, body: DomainRequest, response: Response, services: 
             connection.execute(
                 domains.update().where(domains.c.id == stored.id).values(spec=spec.model_dump())
             )
-        if _measured(spec) - _measured(stored.spec) and census(connection, stored).trials:
+        if measured_metrics(spec) - measured_metrics(stored.spec) and census(connection, stored).trials:
             ensure_job(connection, stored.id, "measure")
         if stored.spec.window != spec.window:
             refit_everyone(connection, stored)
-        return _describe(connection, domain)
+        return describe_domain(connection, domain)
 
 
 @router.delete("/{domain}", status_code=204)

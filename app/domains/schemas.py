@@ -1,3 +1,5 @@
+"""The request and response bodies of the domain endpoints."""
+
 from datetime import datetime
 from typing import Literal
 

@@ -26,7 +26,7 @@ from sqlalchemy import (
     select,
 )
 
-from app.domains.schemas import DomainRequest
+from app.domains.schemas import DomainAnswer, DomainRequest
 from app.errors import ConflictError, NotFoundError, ProblemError
 from app.jobs.service import ensure_fit_job
 from app.storage.database import Database, upsert
@@ -54,7 +54,9 @@ class Domain:
 
 
 @dataclass(frozen=True)
-class Census:
+class CohortSize:
+    """How many participants and trials count in a domain, and what is still needed before training."""
+
     participants: int
     trials: int
     needs: list[str]
@@ -66,7 +68,7 @@ def no_domain(name: object) -> NotFoundError:
 
 @cache
 def _statements(by_name: bool, shared: bool) -> tuple[Executable, Executable]:
-    """Those that lock a domain and read it, built once since every upload runs them."""
+    """Return the statements that lock a domain and read it. They are cached, since every upload runs them."""
     named = (domains.c.name if by_name else domains.c.id) == bindparam("domain")
     # Advisory, since shared locks on a row would starve whoever waits for the exclusive one.
     take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
@@ -76,9 +78,11 @@ def _statements(by_name: bool, shared: bool) -> tuple[Executable, Executable]:
 def find_domain(
     connection: Connection, domain: str | int, *, lock: bool = False, shared: bool = False
 ) -> Domain:
-    """By name or row id. Whoever changes anything in a domain takes its lock first, so changes cannot
-    deadlock. They stay short: nothing is parsed or computed under the lock. A change to one person alone
-    takes it `shared`, and then locks that person's row."""
+    """Return a domain by name or row id, optionally locking it until the transaction ends.
+
+    Every writer takes this lock first, so writers cannot deadlock, and nothing is parsed or computed while it
+    is held. A change to a single participant takes it `shared`, and then locks that participant's row.
+    """
     locking, reading = _statements(isinstance(domain, str), shared)
     if lock and connection.dialect.name == "postgresql":
         connection.execute(locking, {"domain": domain})
@@ -89,13 +93,13 @@ def find_domain(
 
 
 def create_domain(connection: Connection, name: str, spec: DomainSpec) -> bool:
-    """False if it exists already."""
+    """Create a domain, and return False if one of that name exists already."""
     insert = upsert(connection, domains).values(name=name, spec=spec.model_dump()).on_conflict_do_nothing()
     return connection.scalar(insert.returning(domains.c.id)) is not None
 
 
 def create_presets(database: Database) -> None:
-    """Also give every domain on a preset what that preset has gained since the domain was made."""
+    """Create the built-in domains, and add to each preset-based domain what its preset has since gained."""
     with database.writing() as connection:
         for name, preset in PRESETS.items():
             create_domain(connection, name, preset.spec)
@@ -111,7 +115,7 @@ def create_presets(database: Database) -> None:
 def people_with_trials(
     connection: Connection, domain: Domain, until: datetime | None = None
 ) -> dict[str, int]:
-    """By name, the ids of those who have a trial that counts."""
+    """Return the row id of each participant who has a trial that counts, by name."""
     counted = exists().where(trials.c.participant_id == participants.c.id, trials.c.counts)
     if until:
         counted = counted.where(trials.c.recorded_at <= until)
@@ -119,7 +123,8 @@ def people_with_trials(
     return {row.name: row.id for row in connection.execute(members)}
 
 
-def census(connection: Connection, domain: Domain, until: datetime | None = None) -> Census:
+def census(connection: Connection, domain: Domain, until: datetime | None = None) -> CohortSize:
+    """Count a domain's participants and trials, and list what is still needed before training."""
     people = func.count(distinct(trials.c.participant_id))
     counted = select(people, func.count()).join_from(trials, contexts)
     counted = counted.where(contexts.c.domain_id == domain.id, trials.c.counts)
@@ -131,7 +136,7 @@ def census(connection: Connection, domain: Domain, until: datetime | None = None
         tested = select(drills.c.participant_id).where(drills.c.results[measure].as_float().is_not(None))
         has_it = trials.c.metrics[measure].as_float().is_not(None) | trials.c.participant_id.in_(tested)
         rated = connection.execute(counted.where(has_it)).one()[0]
-    return Census(everyone, all_trials, shortfalls(domain.spec, everyone, rated))
+    return CohortSize(everyone, all_trials, shortfalls(domain.spec, everyone, rated))
 
 
 _NAMED = select(participants.c.id).filter_by(domain_id=bindparam("domain"), name=bindparam("name"))
@@ -145,6 +150,7 @@ def no_participant(name: str) -> NotFoundError:
 def find_participant(
     connection: Connection, domain: str, name: str, *, lock: bool = False
 ) -> tuple[Domain, int]:
+    """Return a domain and the row id of one of its participants. Raises 404 if either is unknown."""
     stored = find_domain(connection, domain, lock=lock)
     found = connection.scalar(_NAMED, {"domain": stored.id, "name": name})
     if found is None:
@@ -153,7 +159,7 @@ def find_participant(
 
 
 def ensure_participant(connection: Connection, domain: Domain, name: str) -> tuple[int, bool]:
-    """Their id, and whether they are new. It takes their lock, so the domain's may be a shared one."""
+    """Find or create a participant and lock their row. Return their id and whether they are new."""
     named = {"domain": domain.id, "name": name}
     if found := connection.scalar(_LOCKED, named):
         return found, False
@@ -193,7 +199,7 @@ def trials_changed(
 
 
 def check_every_trial(connection: Connection, domain: Domain, model_id: int) -> None:
-    """Have a model work out its extensions from all of the domain's trials, as a new model must."""
+    """Queue the computation of a model's extensions from all of the domain's trials, as for a new model."""
     everyone = select(literal(model_id, Id), participants.c.id, literal(ALL_TIME, Moment))
     connection.execute(
         changes.insert().from_select(_CHANGE, everyone.where(participants.c.domain_id == domain.id))
@@ -232,7 +238,7 @@ def spec_from(request: DomainRequest) -> DomainSpec:
 
 
 def _redefinitions(old: DomainSpec, new: DomainSpec, metrics: set[str]) -> Iterator[str]:
-    """What `new` changes about how trials are read, or about what a value of one of `metrics` means."""
+    """Yield each way in which `new` changes how trials are read, or what one of `metrics` means."""
     for field in ("preset", "axis", "repetitions", "alignment", "phases"):
         if getattr(new, field) != getattr(old, field):
             yield f"the {field}"
@@ -253,7 +259,7 @@ def _redefinitions(old: DomainSpec, new: DomainSpec, metrics: set[str]) -> Itera
 
 
 def spec_conflict(trained: DomainSpec, spec: DomainSpec) -> str | None:
-    """Why a model that was trained under one spec cannot answer for trials that are read under another."""
+    """Return the first difference that stops a model trained under one spec from serving another, if any."""
     lacking = [f"the subskill {name}" for name in trained.subskills if name not in spec.subskills]
     ranking = [] if trained.performance == spec.performance else ["the performance measure"]
     return next(iter([*_redefinitions(trained, spec, set(trained.metrics)), *lacking, *ranking]), None)
@@ -275,3 +281,27 @@ def check_change(connection: Connection, domain: Domain, new: DomainSpec) -> Non
         raise ConflictError(f"This changes {clash}, which stored results depend on: {remedy}.")
     if has_model and new.performance != domain.spec.performance:
         raise ConflictError(f"The domain's models rank people by {domain.spec.performance.metric}: {remedy}.")
+
+
+def _rating_metrics(spec: DomainSpec) -> list[str]:
+    """Return the metrics that people attach to trials by hand, since nothing measures them."""
+    built_in = PRESETS[spec.preset].spec.metrics if spec.preset else {}
+    attached = (name for name, metric in spec.metrics.items() if not (metric.drill or metric.channel))
+    return [name for name in attached if name not in (*built_in, DURATION)]
+
+
+def measured_metrics(spec: DomainSpec) -> set[tuple[object, ...]]:
+    """Return the definitions of the metrics that are computed from channels, for comparing two specs."""
+    return {(name, m.channel, m.statistic, m.part) for name, m in spec.metrics.items() if m.channel}
+
+
+def describe_domain(connection: Connection, name: str) -> DomainAnswer:
+    domain = find_domain(connection, name)
+    return DomainAnswer(
+        id=domain.name,
+        created_at=domain.created_at,
+        current_model=domain.current_version,
+        ratings=_rating_metrics(domain.spec),
+        **vars(census(connection, domain)),
+        **vars(domain.spec),
+    )

@@ -191,7 +191,7 @@ _SPARE_SECONDS = 10  # to record an attempt in, before another process takes it 
 _ANY_WORK = select(func.count()).select_from(webhooks).where(ANY_UNNUMBERED | HAS_DUE)
 
 
-class Courier:
+class WebhookSender:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._seconds = database, settings.webhook_seconds
         self._guard = AddressGuard(settings.webhook_private_hosts)

@@ -1,17 +1,16 @@
 """The endpoints that list events, and those that manage webhooks and their deliveries."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, Query
 from fastapi.concurrency import run_in_threadpool
-from sqlalchemy import Select, select
+from sqlalchemy import select
 
 from app.events import service
 from app.events.delivery import AddressGuard
 from app.events.schemas import (
     DeliveriesQuery,
     Delivery,
-    Event,
     EventPage,
     EventsQuery,
     NewWebhook,
@@ -22,37 +21,12 @@ from app.events.schemas import (
     WebhookChange,
     WebhookRequest,
 )
-from app.http.access import Caller
+from app.events.service import read_events, select_events
 from app.http.requests import Page, Paging, RowId, read_page
 from app.http.routes import ADMIN, Authenticated, Service, guarded_router
-from app.storage.database import Database
-from app.storage.tables import domains, events, webhooks
+from app.storage.tables import events, webhooks
 
 router = guarded_router("/v1/events", "events")
-
-
-def _chosen(query: EventsQuery, caller: Caller) -> Select[*tuple[Any, ...]]:
-    filters = ((domains.c.name, query.domain), (service.PARTICIPANT_NAME, query.participant))
-    return service.EVENTS.where(
-        caller.sees_domain(domains.c.name),
-        caller.sees_participant(service.PARTICIPANT_NAME) | events.c.type.startswith("model."),
-        *(column == value for column, value in filters if value),
-        *([events.c.type.in_(query.type)] if query.type else []),
-    )
-
-
-def _read(database: Database, chosen: Select[*tuple[Any, ...]], query: EventsQuery) -> EventPage:
-    with database.reading() as connection:
-        is_behind = connection.scalar(select(service.ANY_UNNUMBERED))
-    if is_behind:
-        with database.writing() as connection:
-            service.number_events(connection)
-    with database.reading() as connection:
-        rows, cursor = read_page(connection, chosen.where(events.c.position > 0), query, events.c.position)
-        pruned, last = service.extent(connection)
-    # A cursor past the end is from before a backup was restored.
-    missed = query.cursor is not None and not pruned <= int(query.cursor) <= last
-    return EventPage(items=list(map(Event.of, rows)), next=cursor, resume=cursor or str(last), missed=missed)
 
 
 @router.get("")
@@ -61,14 +35,14 @@ async def list_events(
 ) -> EventPage:
     """What has happened, oldest first. Following `resume` never skips an event. With `wait`, the answer is
     held until there is one."""
-    database, chosen = services.database, _chosen(query, caller)
-    page = await run_in_threadpool(_read, database, chosen, query)
+    database, chosen = services.database, select_events(query, caller)
+    page = await run_in_threadpool(read_events, database, chosen, query)
     if page.items or page.missed or not query.wait:
         return page
     news = chosen.where(events.c.position.is_(None) | (events.c.position > int(page.resume))).limit(1)
     async for _ in services.polls(query.wait):
         if await database.first(news):
-            return await run_in_threadpool(_read, database, chosen, query)
+            return await run_in_threadpool(read_events, database, chosen, query)
     return page
 
 

@@ -12,24 +12,29 @@ from base64 import b64encode
 from collections.abc import Sequence
 from datetime import datetime
 from http import HTTPStatus
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, exists, func, select
+from sqlalchemy import Connection, Select, bindparam, case, exists, func, select
 
 from app.errors import ConflictError, NotFoundError
 from app.events.schemas import (
     Attempt,
     DeliveriesQuery,
     Delivery,
+    Event,
+    EventPage,
+    EventsQuery,
     EventType,
     NewWebhook,
     Webhook,
     WebhookRequest,
 )
+from app.http.access import Caller
 from app.http.requests import Page, read_page
 from app.storage.database import Database, Record, upsert
 from app.storage.tables import (
     Clock,
-    Lists,
+    JsonContains,
     counters,
     deliveries,
     domains,
@@ -55,13 +60,17 @@ def record_event(
     /,
     **data: object,
 ) -> None:
-    """`data` must name nobody: the event goes when its participant is erased, and no other is redacted."""
+    """Add an event in the caller's transaction.
+
+    `data` must not name anyone, because an erasure deletes the participant's own events and redacts no
+    others.
+    """
     values = {"type": kind, "domain_id": domain_id, "participant_id": participant_id, "data": data}
     connection.execute(events.insert(), values)
 
 
 def record_erasure(connection: Connection, domain_id: int, name: str) -> None:
-    """The one notice that outlasts a person, so that clients can erase them too."""
+    """Add the event that names an erased participant, so that clients can erase their own copies too."""
     connection.execute(events.delete().filter_by(participant_id=None, domain_id=domain_id, erased=name))
     notice = {"type": "participant.erased", "domain_id": domain_id, "erased": name, "data": {}}
     connection.execute(events.insert(), notice)
@@ -73,18 +82,18 @@ _LAST, _PRUNED = "last_event", "last_pruned_event"
 _UNNUMBERED = select(events.c.id).where(events.c.position.is_(None))
 ANY_UNNUMBERED = _UNNUMBERED.exists()
 _NUMBER = events.update().where(events.c.id == bindparam("event")).values(position=bindparam("number"))
-_WANTED = (webhooks.c.types.is_(None) | Lists(webhooks.c.types, events.c.type)) & (
-    webhooks.c.domains.is_(None) | Lists(webhooks.c.domains, domains.c.name)
+_WANTED = (webhooks.c.types.is_(None) | JsonContains(webhooks.c.types, events.c.type)) & (
+    webhooks.c.domains.is_(None) | JsonContains(webhooks.c.domains, domains.c.name)
 )
 
 
 def number_events(connection: Connection) -> None:
-    """Also queues each for the webhooks that want it."""
+    """Give committed events their positions in the list, and queue their webhook deliveries."""
     if not connection.scalar(select(ANY_UNNUMBERED)):
         return
-    first = last = _locked(connection, _LAST)
+    first = last = _lock_counter(connection, _LAST)
     has_webhooks = connection.execute(select(webhooks.c.id).with_for_update(read=True, key_share=True)).all()
-    # One that is locked is being deleted. If that is undone, it gets a later position.
+    # A locked event is being deleted. If that is rolled back, it gets a later position.
     batch = _UNNUMBERED.order_by(events.c.id).limit(_BATCH).with_for_update(skip_locked=True)
     while waiting := connection.scalars(batch).all():
         connection.execute(_NUMBER, [{"event": row, "number": n} for n, row in enumerate(waiting, last + 1)])
@@ -101,24 +110,28 @@ def number_events(connection: Connection) -> None:
         connection.execute(deliveries.insert().from_select(["webhook_id", "event_id", "due", "state"], pairs))
 
 
-def extent(connection: Connection) -> tuple[int, int]:
-    """The position of the last event that was pruned, and of the last that was numbered."""
+def position_range(connection: Connection) -> tuple[int, int]:
+    """Return the positions of the last pruned event and of the last numbered event."""
     values = {row.name: row.value for row in connection.execute(select(counters))}
     return values.get(_PRUNED, 0), values.get(_LAST, 0)
 
 
 def prune_events(connection: Connection, before: datetime) -> None:
-    """From the start of the list, so that one position tells a client whether it has missed any."""
-    _, last = extent(connection)
+    """Delete the oldest events, up to the first that was created at or after `before`.
+
+    Only a prefix of the list is deleted, so one position tells a client whether it has missed any.
+    """
+    _, last = position_range(connection)
     kept = select(events.c.position).where(events.c.position > 0, events.c.created_at >= before)
     first_kept = connection.scalar(kept.order_by(events.c.position).limit(1)) or last + 1
     if end := connection.scalar(select(func.max(events.c.position)).where(events.c.position < first_kept)):
-        pruned = max(end, _locked(connection, _PRUNED))
+        pruned = max(end, _lock_counter(connection, _PRUNED))
         connection.execute(events.delete().where(events.c.position <= pruned))
         connection.execute(counters.update().filter_by(name=_PRUNED).values(value=pruned))
 
 
-def _locked(connection: Connection, name: str) -> int:
+def _lock_counter(connection: Connection, name: str) -> int:
+    """Lock a named counter until the transaction ends, creating it if necessary, and return its value."""
     insert = upsert(connection, counters).values(name=name, value=0)
     touch = insert.on_conflict_do_update(index_elements=["name"], set_={"value": counters.c.value})
     return int(connection.execute(touch.returning(counters.c.value)).scalar_one())
@@ -191,7 +204,7 @@ def unsubscribe_domain(connection: Connection, domain: str) -> None:
 
     A webhook that was for no other domain is deleted.
     """
-    following = select(webhooks).where(Lists(webhooks.c.domains, domain)).with_for_update()
+    following = select(webhooks).where(JsonContains(webhooks.c.domains, domain)).with_for_update()
     for webhook in connection.execute(following).all():
         left = [name for name in webhook.domains if name != domain]
         change = webhooks.update().values(domains=left) if left else webhooks.delete()
@@ -223,8 +236,10 @@ def resend_failed(connection: Connection, webhook: int, chosen: Sequence[int] | 
 
 
 def claim_deliveries(database: Database, webhook: int, seconds: float) -> Sequence[Record]:
-    """Return a few due deliveries with their events. They fall due again after `seconds`, in case this
-    process dies before it has recorded the attempts."""
+    """Lease a few due webhook deliveries to this process, and return them with their events.
+
+    They fall due again after `seconds`, in case this process dies before it has recorded the attempts.
+    """
     due = select(deliveries.c.id).join(webhooks).where(deliveries.c.webhook_id == webhook, _IS_DUE)
     due = due.order_by(deliveries.c.due).limit(_BATCH_SIZE).with_for_update(of=deliveries, skip_locked=True)
     whole = EVENTS.add_columns(
@@ -268,3 +283,29 @@ def _outcome(attempt: Attempt, earlier_attempts: int) -> dict[str, object]:
         pause = RETRY_SECONDS[earlier_attempts] * random.uniform(1, 1 + _JITTER)
         return {"due": Clock() + pause, "state": "pending"}
     return {"due": None, "state": "failed" if attempt.error else "delivered"}
+
+
+def select_events(query: EventsQuery, caller: Caller) -> Select[*tuple[Any, ...]]:
+    """Return the query for the events that match the filters and that the caller may see."""
+    filters = ((domains.c.name, query.domain), (PARTICIPANT_NAME, query.participant))
+    return EVENTS.where(
+        caller.sees_domain(domains.c.name),
+        caller.sees_participant(PARTICIPANT_NAME) | events.c.type.startswith("model."),
+        *(column == value for column, value in filters if value),
+        *([events.c.type.in_(query.type)] if query.type else []),
+    )
+
+
+def read_events(database: Database, chosen: Select[*tuple[Any, ...]], query: EventsQuery) -> EventPage:
+    """Return one page of events, after numbering any that have committed and have no position yet."""
+    with database.reading() as connection:
+        is_behind = connection.scalar(select(ANY_UNNUMBERED))
+    if is_behind:
+        with database.writing() as connection:
+            number_events(connection)
+    with database.reading() as connection:
+        rows, cursor = read_page(connection, chosen.where(events.c.position > 0), query, events.c.position)
+        pruned, last = position_range(connection)
+    # A cursor past the end is from before a backup was restored.
+    missed = query.cursor is not None and not pruned <= int(query.cursor) <= last
+    return EventPage(items=list(map(Event.of, rows)), next=cursor, resume=cursor or str(last), missed=missed)

@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
-from pydantic import BaseModel, Field
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.health.service import Disk, JobGauges, full_disks
+from app.health.schemas import Disk, Readiness
+from app.health.service import JobGauges, full_disks
 from app.http.routes import Authenticated, Service, guarded_router
 from app.jobs.service import live_workers
 from app.storage.database import Database
@@ -21,20 +21,9 @@ router = guarded_router("", "health")
 
 Result = TypeVar("Result")
 
-_PATIENCE_SECONDS = 3
+_PROBE_TIMEOUT_SECONDS = 3
 # A thread each, so that probes of a server that hangs do not pile up or hold up those of the other.
 _DATABASE_PROBE, _BROKER_PROBE = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-
-
-class Readiness(BaseModel):
-    status: Literal["ready", "degraded", "unavailable"] = Field(
-        description="Degraded: the broker is down, a queue has no worker or the temporary folder is full. "
-        "Unavailable: the database does not answer, or its disk is full."
-    )
-    database: bool
-    broker: bool | None = Field(description="Null in embedded mode.")
-    workers: dict[str, int] = Field(description="Live workers, by queue.", examples=[{"fit": 1, "train": 1}])
-    disks_full: list[Disk] = Field([], description="Those that have no room.")
 
 
 @probes.get("/healthz")
@@ -65,7 +54,7 @@ async def get_readiness(response: Response, services: Service) -> Readiness:
 
 async def _probe(thread: ThreadPoolExecutor, look: Callable[[], Result]) -> Result | None:
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(thread.submit(look)), _PATIENCE_SECONDS)
+        return await asyncio.wait_for(asyncio.wrap_future(thread.submit(look)), _PROBE_TIMEOUT_SECONDS)
     except (SQLAlchemyError, TimeoutError):
         return None
 

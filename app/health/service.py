@@ -8,18 +8,16 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
+from app.health.schemas import Disk
 from app.jobs.service import live_workers
 from app.storage.database import DATABASE_FULL, Database, is_database_full
 from app.storage.tables import files, jobs, now, parts
-
-Disk = Literal["database", "temporary"]
 
 _MIN_FREE_BYTES = 2**20
 _ANY_POSTPONED = select(select(jobs).filter_by(state="queued", error=DATABASE_FULL).exists())
@@ -39,8 +37,11 @@ def _temporary_folder_has_room() -> bool:
 
 
 def _database_has_room(database: Database) -> bool:
-    """PostgreSQL does not report its free space. So once a write or a job has met a full disk, this stores
-    and deletes a test file at each call, until that succeeds."""
+    """Return whether the database's disk has room for an upload.
+
+    PostgreSQL does not report its free space. So once a write or a job has met a full disk, each call stores
+    and deletes a test file, until that succeeds.
+    """
     path = database.engine.url.database if database.is_sqlite else None
     if path and shutil.disk_usage(Path(path).parent).free < _MIN_FREE_BYTES:
         return False

@@ -38,16 +38,18 @@ class Caller(BaseModel):
 
     @property
     def personal(self) -> bool:
-        """The key is for some participants, and must learn nothing of the others."""
+        """Whether the key is limited to some participants, and so must learn nothing about the others."""
         return self.participants is not None
 
     def sees(self, participant: str) -> bool:
         return self.participants is None or unicodedata.normalize("NFC", participant) in self.participants
 
     def sees_participant(self, name: ColumnElement[str]) -> ColumnElement[bool]:
+        """Return the SQL condition that this key may see the participant named in a column."""
         return true() if self.participants is None else name.in_(self.participants)
 
     def sees_domain(self, name: ColumnElement[str]) -> ColumnElement[bool]:
+        """Return the SQL condition that this key may see the domain named in a column."""
         return true() if self.domains is None else name.in_(self.domains)
 
     def require(self, scope: Scope, domain: str | None) -> None:
@@ -61,7 +63,7 @@ class Caller(BaseModel):
             )
 
     def require_participant(self, participant: str) -> None:
-        """The refusal is the same whether or not that person exists."""
+        """Raise 403 unless the key covers this participant, without revealing whether they exist."""
         if not self.sees(participant):
             raise ForbiddenError(
                 "The key is not for that participant: GET /v1/keys/current lists those that it is for.",
@@ -82,7 +84,7 @@ class Caller(BaseModel):
             )
 
 
-_TRUSTED_SECONDS = 1.0  # how long another API process may still honour a revoked key
+_CACHE_SECONDS = 1.0  # how long another API process may still honour a revoked key
 _LOOKUP = select(keys).where(keys.c.digest == bindparam("digest"))
 
 
@@ -91,11 +93,13 @@ def _refusal(code: str, detail: str) -> UnauthenticatedError:
 
 
 def digest_of(secret: str) -> str:
-    """A fast hash is enough: stored keys are 256 random bits, not passwords."""
+    """Return a key's SHA-256 hash. A fast hash is safe because keys are 256 random bits, not passwords."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-class Keys:
+class Authenticator:
+    """Finds the caller for an Authorization header, caching each key's database lookup for one second."""
+
     def __init__(self, settings: Settings, database: Database) -> None:
         self._database = database
         self._admin_digest = digest_of(admin_secret(settings))
@@ -114,7 +118,7 @@ class Keys:
         moment = time.monotonic()
         if digest not in self._known or self._known[digest][1] < moment:
             # The lookup itself is kept, so that requests which arrive during it do not each make another.
-            self._known[digest] = (asyncio.create_task(self._look_up(digest)), moment + _TRUSTED_SECONDS)
+            self._known[digest] = (asyncio.create_task(self._look_up(digest)), moment + _CACHE_SECONDS)
         caller = await asyncio.shield(self._known[digest][0])
         if caller.expires_at and caller.expires_at <= now():
             raise _refusal("expired", f"The key expired at {caller.expires_at:%F %R} UTC: ask for a new one.")
@@ -125,7 +129,7 @@ class Keys:
         try:
             row = await self._database.first(_LOOKUP, digest=digest)
         finally:
-            if row is None:  # guesses must not fill the memory
+            if row is None:  # unknown keys are not cached, or guessing would fill the memory
                 self._known.pop(digest, None)
         if row is None:
             raise _refusal("unknown", "The key is unknown: check it, or ask an admin for one.")
@@ -134,11 +138,12 @@ class Keys:
         return Caller.model_validate(row, from_attributes=True)
 
     def forget(self) -> None:
-        """After a revocation."""
+        """Clear the cached lookups, so that a revoked key stops working at once in this process."""
         self._known.clear()
 
 
-# By operation id. These answer about the participant in their path.
+# The operations that a personal key may call. All others are refused.
+# These answer about the participant in their path.
 _OWN = {
     *("get_participant", "get_skill", "get_prediction", "get_recommendations", "create_counterfactual"),
     *("get_history", "get_change", "compare_trial", "get_debrief", "get_brief"),
@@ -147,7 +152,7 @@ _OWN = {
     *("list_trials", "get_trial", "update_trial", "delete_trial"),
     *("add_drill_results", "list_drill_results", "delete_drill_results"),
 }
-# These ask who is calling, and leave everyone else out of the answer.
+# These filter their answers to the caller's own participants.
 _FILTERED = {
     *("get_current_key", "list_domains", "get_domain", "list_contexts", "get_context", "list_participants"),
     *("list_models", "get_current_model", "get_model", "list_jobs", "list_events"),
@@ -160,6 +165,7 @@ NAMING = frozenset({"participant", "other", "donor"})
 
 
 def require_own(caller: Caller, fields: Iterable[tuple[str, object]]) -> None:
+    """Raise 403 if any parameter or body field names a participant whom the key does not cover."""
     for participant in _named(fields):
         caller.require_participant(participant)
 
@@ -183,5 +189,8 @@ def own_people(connection: Connection, caller: Caller, domain_id: int) -> frozen
 
 
 def may_see_mean_of(own: frozenset[int] | None, people: Iterable[int]) -> bool:
-    """Return whether a key for `own` may see something that these people's data add up to."""
+    """Return whether a key may see an average over `people`, given the participants that it covers.
+
+    It may unless the average includes only one or two other people, whose data it could then infer.
+    """
     return own is None or not 0 < len(set(people) - own) < MIN_POOLED

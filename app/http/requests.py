@@ -30,6 +30,7 @@ MAX_WAIT_SECONDS = 60
 
 
 async def body_chunks(request: Request, limit: int) -> AsyncGenerator[bytes]:
+    """Yield the request's body in chunks. Raises TooLargeError as soon as it exceeds `limit` bytes."""
     refusal = TooLargeError(f"The body is over the limit of {limit // 2**20} MiB: send less at a time.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise refusal
@@ -42,6 +43,7 @@ async def body_chunks(request: Request, limit: int) -> AsyncGenerator[bytes]:
 
 
 def parse_json(body: bytes) -> object:
+    """Parse a JSON body, refusing one that is malformed or nested too deeply."""
     try:
         document = orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -58,7 +60,7 @@ def parse_json(body: bytes) -> object:
 
 
 class RateLimit:
-    """A token bucket for each key, which holds one second's worth."""
+    """Limits each key's request rate with a token bucket that holds one second of requests."""
 
     def __init__(self, rate: float) -> None:
         self._rate = rate
@@ -96,7 +98,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _composed(text: str) -> str:
-    """macOS spells an accented letter in two characters and Windows in one. Both name the same person."""
+    """Normalise text to Unicode NFC, so that an accented name is the same from macOS and from Windows."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -118,7 +120,7 @@ Number = Annotated[float, Field(ge=-1e12, le=1e12, strict=True)]
 
 
 def by_name(kind: str, pairs: list[str]) -> dict[str, str]:
-    """The values of a repeatable NAME=VALUE parameter."""
+    """Parse a repeatable NAME=VALUE parameter into a dictionary, refusing conflicting values."""
     values: dict[str, str] = {}
     for name, value in (pair.split("=", 1) for pair in pairs):
         if values.setdefault(name, value) != value:
@@ -162,7 +164,11 @@ def read_page(
     *order: Column[Any],
     newest_first: bool = False,
 ) -> tuple[Sequence[Record], str | None]:
-    """The rows of one page and the cursor of the next. `order` is an id, or a time and then an id."""
+    """Return the rows of one page, and the cursor of the next page if there is one.
+
+    `order` is an id column, or a time and then an id. The cursor holds the last row's values of these (keyset
+    pagination), so a late page costs no more than the first.
+    """
     if page.cursor:
         place, cursor = tuple_(*order), tuple_(*_decode(page.cursor, order))
         query = query.where(place < cursor if newest_first else place > cursor)
@@ -176,7 +182,7 @@ def read_page(
 
 
 def next_link(request: Request, cursor: str | None) -> dict[str, str]:
-    """The header that leads to the next page, for formats that have no place for a cursor."""
+    """Return a Link header to the next page, for formats such as CSV that cannot hold a cursor."""
     return (
         {"Link": f'<?{request.url.include_query_params(cursor=cursor).query}>; rel="next"'} if cursor else {}
     )

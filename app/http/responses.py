@@ -28,12 +28,12 @@ from sports.errors import InputError, TooLargeError
 
 
 def render(answer: object) -> bytes:
-    """NaN becomes null."""
+    """Serialise an answer as JSON, with NaN as null. orjson writes long traces much faster than pydantic."""
     return orjson.dumps(answer, default=vars, option=orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY)
 
 
 def respond(rendered: bytes, **heading: object) -> Response:
-    """A rendered object, with more fields put before its own."""
+    """Return a response made of an already serialised JSON object, with the `heading` fields put in front."""
     return Response(render(heading)[:-1] + b"," + rendered[1:], media_type="application/json")
 
 
@@ -41,6 +41,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def to_csv(heads: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+    """Return rows as CSV, escaping any text that a spreadsheet would run as a formula."""
     text = io.StringIO()
     # Quoted, or a spreadsheet that splits at semicolons would find a formula in the middle of a name.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -95,14 +96,17 @@ def problem(
     code: str | None = None,
     columns: list[str] | None = None,
 ) -> Response:
+    """Return an error response as an RFC 9457 problem document."""
     document = Problem(
         title=HTTPStatus(status).phrase, status=status, detail=detail, code=code, columns=columns
     )
     return Response(document.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
-def _fault(fault: Mapping[str, object]) -> str:
-    """Says where and what, but never echoes the value, which may be huge or unprintable."""
+def _describe_invalid(fault: Mapping[str, object]) -> str:
+    """Describe where and why validation failed, without repeating the value, which may be huge or
+    unprintable.
+    """
     location = fault["loc"]
     assert isinstance(location, tuple)
     where = ".".join(str(part)[:80] for part in location)
@@ -112,18 +116,21 @@ def _fault(fault: Mapping[str, object]) -> str:
 
 
 def _allowed(request: Request) -> dict[str, str]:
-    """Starlette names only the methods of the first route with this path."""
+    """Return an Allow header with all of this path's methods. Starlette lists only its first route's."""
     methods = request.app.openapi()["paths"].get(getattr(request.scope.get("route"), "path_format", None))
     return {"Allow": ", ".join(methods or ["get"]).upper()}
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _handle_refusal(request: Request, error: Exception) -> Response:
+    """Convert an error that the request caused into a 4xx response."""
     match error:
         case ProblemError():
-            detail = error.discreet if error.discreet and request.state.caller.personal else str(error)
+            detail = error.redacted if error.redacted and request.state.caller.personal else str(error)
             return problem(error.status, detail, error.headers, error.code)
         case RequestValidationError():
-            return problem(422, "; ".join(_fault(fault) for fault in error.errors()[:_MAX_FAULTS]) + ".")
+            return problem(
+                422, "; ".join(_describe_invalid(fault) for fault in error.errors()[:_MAX_FAULTS]) + "."
+            )
         case HTTPException():
             headers = _allowed(request) if error.status_code == 405 else error.headers
             return problem(error.status_code, _ROUTING.get(error.status_code, error.detail), headers)
@@ -133,7 +140,8 @@ async def _explain(request: Request, error: Exception) -> Response:
     return problem(status, str(error), columns=error.columns if isinstance(error, InputError) else None)
 
 
-async def _unavailable(_: Request, error: Exception) -> Response:
+async def _handle_outage(_: Request, error: Exception) -> Response:
+    """Convert a database outage or a full disk into a 503 response that asks the caller to retry."""
     cause = full_disk_cause(error)
     if cause is None and isinstance(error, OSError):
         raise error
@@ -146,9 +154,9 @@ async def _unavailable(_: Request, error: Exception) -> Response:
 
 def handle_problems(app: FastAPI) -> None:
     for kind in (ProblemError, RequestValidationError, HTTPException, ClientDisconnect, *_STATUSES):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, _handle_refusal)
     for kind in (OperationalError, InterfaceError, PoolTimeoutError, OSError):
-        app.add_exception_handler(kind, _unavailable)
+        app.add_exception_handler(kind, _handle_outage)
 
 
 Examples = dict[type[BaseModel], dict[str, Any]]
@@ -189,6 +197,10 @@ def response_headers(*names: str) -> dict[str, Any]:
 
 
 def complete_openapi(app: FastAPI, examples: Examples) -> None:
+    """Make the application's OpenAPI document include security, errors, headers and these examples.
+
+    Client generators read the result, so every body has a schema and no two schemas share a title.
+    """
     generate = app.openapi
 
     def openapi() -> dict[str, Any]:

@@ -23,7 +23,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app.errors import ForbiddenError, ProblemError
-from app.http.access import OPEN, Caller, Keys, require_own
+from app.http.access import OPEN, Authenticator, Caller, require_own
 from app.http.requests import MAX_HEAD_BYTES, MAX_JSON_BYTES, RateLimit, body_chunks, parse_json
 from app.http.responses import MEDIA_TYPE, problem
 from app.processes import request_id
@@ -39,7 +39,9 @@ _REFUSAL = (
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    _head = 0  # bytes that have come since the parser last handed anything on
+    """Adds two limits to uvicorn: on header size, and on how much of a refused body is still read."""
+
+    _head = 0  # bytes received since the parser last finished the headers or a piece of the body
     _discarded = 0
 
     def data_received(self, data: bytes) -> None:
@@ -60,7 +62,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._head = 0
-        # A caller with a key is heard out, since many clients read no answer until they have sent it all.
+        # An authenticated body is read to its end, since many clients read no answer until they have sent it.
         if self.cycle.response_complete and "caller" not in self.scope["state"]:
             self._discarded += len(body)
             if self._discarded > MAX_JSON_BYTES:
@@ -76,7 +78,9 @@ _PLAIN_ID = re.compile(rb"[\w.-]{1,64}")
 _PROBES = ("/healthz", "/readyz", "/metrics")
 
 
-class Observer:
+class RequestLogger:
+    """Middleware that gives each request an id, logs it, records its latency and turns a crash into a 500."""
+
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
 
@@ -127,13 +131,13 @@ READ: dict[str, Any] = {"x-scope": "read"}
 WRITE: dict[str, Any] = {"x-scope": "write"}
 ADMIN: dict[str, Any] = {"x-scope": "admin"}
 
-ADMITTED = "subskill.admitted"  # marks a request that the service makes to itself for one that it has counted
+ADMITTED = "subskill.admitted"  # marks an internal request, which the rate limit does not count again
 
 _JSON_TYPE = (b"content-type", b"application/json")
 
 
 class _NotCurrent(StringConvertor):
-    """For an id beside the path `current`, whose other methods must give 405."""
+    """Matches any path segment except `current`, so that `/current` is never mistaken for an id."""
 
     regex = "(?!current$)[^/]+"
 
@@ -142,7 +146,10 @@ register_url_convertor("not_current", _NotCurrent())
 
 
 class _JsonRequest(Request):
-    """A body of bounded size and depth, read as JSON whatever its label: `curl -d` calls it a form."""
+    """A request whose body is limited in size and depth, and parsed as JSON whatever its Content-Type.
+
+    The type is ignored because `curl -d` labels JSON as a form.
+    """
 
     def __init__(self, request: Request) -> None:
         headers = [_JSON_TYPE, *(header for header in request.scope["headers"] if header[0] != _JSON_TYPE[0])]
@@ -159,7 +166,7 @@ class _JsonRequest(Request):
 
 
 def _check_types(body: bytes, expected: TypeAdapter[Any]) -> None:
-    """FastAPI would take `true` for the number 1, and 1 for true. It reports every other fault itself."""
+    """Refuse a boolean in place of a number and the reverse, which FastAPI would silently convert."""
     try:
         expected.validate_json(body, strict=True)
     except ValidationError as error:
@@ -176,7 +183,7 @@ def _check_types(body: bytes, expected: TypeAdapter[Any]) -> None:
 async def admit(request: Request) -> Caller:
     """Return the caller whose key the request carries, and count the request toward that key's rate."""
     services: Services = request.app.state.services
-    caller = request.state.caller = await services.part(Keys).authenticate(
+    caller = request.state.caller = await services.part(Authenticator).authenticate(
         request.headers.get("authorization")
     )
     if not request.scope.get(ADMITTED):
@@ -185,12 +192,14 @@ async def admit(request: Request) -> Caller:
 
 
 class GuardedRoute(APIRoute):
+    """A route that checks the caller's key and permissions, and the parameter names, before its endpoint."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         self.openapi_extra = (READ if self.methods == {"GET"} else ADMIN) | (self.openapi_extra or {})
         is_open = self.openapi_extra["x-personal"] = self.name in OPEN
         scope = self.openapi_extra["x-scope"]
-        may_end_keys = not is_open and self.methods == {"DELETE"}  # a key, or whom it was for
+        may_end_keys = not is_open and self.methods == {"DELETE"}  # it may delete a key or its participant
         repeatable = {
             parameter.alias: getattr(parameter.field_info.annotation, "__origin__", None) is list
             for parameter in get_flat_params(self.dependant)
@@ -202,7 +211,7 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             services: Services = request.app.state.services
-            keys, authorization = services.part(Keys), request.headers.get("authorization")
+            keys, authorization = services.part(Authenticator), request.headers.get("authorization")
             caller = await admit(request)
             caller.require(scope, request.path_params.get("domain"))
             if not is_open:
@@ -226,6 +235,7 @@ class GuardedRoute(APIRoute):
 
 
 def _check_parameters(request: Request, repeatable: dict[str, bool]) -> None:
+    """Refuse a query parameter that the endpoint does not know, or that is repeated but is not a list."""
     for name in request.query_params:
         if name not in repeatable:
             known = ", ".join(repeatable) or "none"

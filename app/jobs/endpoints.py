@@ -1,3 +1,5 @@
+"""The endpoints that list jobs, wait for one to end, and cancel one."""
+
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -16,7 +18,7 @@ router = guarded_router("/v1/jobs", "jobs")
 
 
 def accepted(job: Job, response: Response) -> Job:
-    """The answer of an endpoint that queued long work."""
+    """Return a newly queued job as a 202 answer, with a Location header that points to it."""
     response.headers["Location"] = f"{router.prefix}/{job.id}"
     return job
 

@@ -1,3 +1,5 @@
+"""The queries and answers of the job endpoints."""
+
 from datetime import datetime
 from typing import Any, Literal
 

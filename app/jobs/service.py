@@ -35,7 +35,7 @@ _HAS_FIT_JOB = select(
 
 
 def request_job(connection: Connection, domain_id: int, kind: str, params: dict[str, Any], limit: int) -> Job:
-    """Queue long work that a caller asked for, unless `limit` such jobs are waiting in the domain."""
+    """Queue a job that a caller asked for. Raises 429 if the domain already has `limit` such jobs waiting."""
     waiting = select(func.count()).where(
         jobs.c.state == "queued", jobs.c.queue == "train", jobs.c.domain_id == domain_id, jobs.c.requested
     )
@@ -49,7 +49,7 @@ def request_job(connection: Connection, domain_id: int, kind: str, params: dict[
 
 
 def ensure_job(connection: Connection, domain_id: int, kind: str) -> None:
-    """Queue the service's own long work, unless the same is already waiting and will see this change too."""
+    """Queue a maintenance job on the `train` queue, unless the domain has one of that kind waiting."""
     # An update, not a select: its row lock keeps a worker from starting the job before the change commits.
     same = jobs.update().filter_by(state="queued", domain_id=domain_id, kind=kind).values(progress=0)
     if waiting := connection.execute(same.returning(*MESSAGE)).all():
@@ -72,7 +72,10 @@ def queue_fit_job(connection: Connection, domain_id: int) -> None:
 
 
 def restart_jobs(connection: Connection, domain_id: int, started_since: ColumnElement[datetime]) -> None:
-    """Queue the domain's running long work again. What its present attempts would store is refused."""
+    """Requeue the domain's running jobs on the `train` queue that started at or after the given time.
+
+    The results of their present attempts are then refused.
+    """
     running = jobs.update().filter_by(domain_id=domain_id, queue="train", state="running")
     restart = running.where(jobs.c.started_at >= started_since).values(state="queued")
     publish(connection, connection.execute(restart.returning(*MESSAGE)))
@@ -98,14 +101,17 @@ _TAKE = (
     .returning(jobs)
 )
 _TAKE_UNTIL = _TAKE.where(select(jobs.alias()).filter_by(id=bindparam("until"), state="queued").exists())
-_LAPSED = jobs.c.lease_until < Clock()
-ANY_LAPSED = exists().where(jobs.c.state == "running", _LAPSED)
+_EXPIRED = jobs.c.lease_until < Clock()
+ANY_EXPIRED = exists().where(jobs.c.state == "running", _EXPIRED)
 
 
 def claim_job(
     database: Database, queue: str, worker: str, seconds: float, until: int | None = None
 ) -> Record | None:
-    """Take the oldest job of a queue. With `until`, only while that job is still waiting."""
+    """Lease the oldest waiting job of a queue to a worker and return its row, or None if there is none.
+
+    `until` is a job's id. If it is given, nothing is claimed once that job has stopped waiting.
+    """
     if database.is_sqlite:
         with database.engine.connect() as connection:  # an idle worker must not keep taking the write lock
             if connection.scalar(_FIRST, {"own_queue": queue}) is None:
@@ -121,19 +127,20 @@ def _held(job: Record) -> Update:
 
 
 def renew_lease(connection: Connection, job: Record, seconds: float, progress: float) -> bool:
-    """False once the job was cancelled, deleted or taken over."""
+    """Extend a job's lease and record its progress. Return False if this attempt no longer owns the job."""
     return bool(
         connection.execute(_held(job).values(lease_until=Clock() + seconds, progress=progress)).rowcount
     )
 
 
 def mark_succeeded(connection: Connection, job: Record, result: dict[str, Any]) -> bool:
+    """End a job with its result. Return False if this attempt no longer owns the job."""
     ended = {"state": "succeeded", "progress": 1, "result": result, "error": None, "ended_at": now()}
     return bool(connection.execute(_held(job), ended).rowcount)
 
 
 def mark_failed(connection: Connection, job: Record, error: str, max_attempts: int) -> None:
-    """Queue the job again, or end it if this was its last attempt."""
+    """Record a failed attempt, and requeue the job unless it has now failed `max_attempts` times."""
     _count_failure(connection, _held(job), error, max_attempts)
 
 
@@ -144,12 +151,12 @@ def release_job(connection: Connection, job: Record, reason: str | None = None) 
 
 
 def expire_leases(connection: Connection, max_attempts: int) -> int:
-    """Treat every lease that has run out as a failed attempt."""
-    return _count_failure(connection, _RUNNING.where(_LAPSED), _SILENT, max_attempts)
+    """Record a failed attempt for every job whose lease has expired, and return how many there were."""
+    return _count_failure(connection, _RUNNING.where(_EXPIRED), _SILENT, max_attempts)
 
 
 def forfeit_jobs(connection: Connection, worker: str, max_attempts: int) -> None:
-    """The same at once, for a worker that is known to have dropped its job."""
+    """Record a failed attempt for a worker's running job at once, without waiting for its lease to expire."""
     _count_failure(connection, _RUNNING.filter_by(worker=worker), _SILENT, max_attempts)
 
 
@@ -179,6 +186,7 @@ def worker_name(pid: int | None) -> str:
 
 
 def check_in(connection: Connection, name: str, queue: str) -> None:
+    """Record a worker's heartbeat."""
     check_out(connection, name)
     connection.execute(workers.insert().values(name=name, queue=queue, seen_at=Clock()))
 
@@ -192,7 +200,7 @@ def forget_dead(connection: Connection) -> None:
 
 
 def live_workers(connection: Connection, host: str | None = None) -> dict[str, int]:
-    """How many each queue has, on one host or on all."""
+    """Return the number of live workers for each queue, on one host or on all hosts."""
     counts = select(workers.c.queue, func.count()).where(_ALIVE).group_by(workers.c.queue)
     if host:
         counts = counts.where(workers.c.name.startswith(f"{host}:", autoescape=True))

@@ -1,3 +1,5 @@
+"""The endpoints that create, list and revoke API keys."""
+
 from sqlalchemy import select
 
 from app.errors import NotFoundError

@@ -6,20 +6,22 @@ domain or participant is deleted, or it would give access to the next one of tha
 
 from sqlalchemy import Connection, func, literal, select
 
-from app.storage.tables import Lists, Moment, keys, now
+from app.storage.tables import JsonContains, Moment, keys, now
 
 _ERASED = "(erased)"
 
 
 def revoke(connection: Connection, key: int) -> bool:
-    """False if there is no such key."""
+    """Revoke a key, keeping the first time of revocation. Return False if there is no such key."""
     revoked_at = func.coalesce(keys.c.revoked_at, literal(now(), Moment))
     return bool(connection.execute(keys.update().filter_by(id=key).values(revoked_at=revoked_at)).rowcount)
 
 
 def withdraw_domain(connection: Connection, domain: str) -> None:
-    """Take a deleted domain from every key, with its participants. One that has no other is revoked."""
-    for key in connection.execute(select(keys).where(Lists(keys.c.domains, domain)).with_for_update()).all():
+    """Remove a deleted domain and its participants from every key, and revoke keys left with no domain."""
+    for key in connection.execute(
+        select(keys).where(JsonContains(keys.c.domains, domain)).with_for_update()
+    ).all():
         left = [name for name in key.domains if name != domain]
         nobody = {"participants": [], "name": _ERASED} if key.participants else {}
         connection.execute(keys.update().filter_by(id=key.id).values(domains=left, **nobody))
@@ -28,9 +30,13 @@ def withdraw_domain(connection: Connection, domain: str) -> None:
 
 
 def withdraw_participant(connection: Connection, domain: str, participant: str) -> None:
-    """Take an erased person from every key, with its label, which may name them in any spelling. One that
-    was for nobody else is revoked."""
-    theirs = select(keys).where(Lists(keys.c.domains, domain), Lists(keys.c.participants, participant))
+    """Remove an erased participant from every key, and revoke keys left with no participant.
+
+    The key's label is erased too, since it may contain their name.
+    """
+    theirs = select(keys).where(
+        JsonContains(keys.c.domains, domain), JsonContains(keys.c.participants, participant)
+    )
     for key in connection.execute(theirs.with_for_update()).all():
         left = [name for name in key.participants if name != participant]
         connection.execute(keys.update().filter_by(id=key.id).values(participants=left, name=_ERASED))

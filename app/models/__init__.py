@@ -1,1 +1,1 @@
-"""Models: numbered versions that never change."""
+"""Model versions: training, evaluating, exporting and importing them, and tracking what is out of date."""

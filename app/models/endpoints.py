@@ -3,10 +3,10 @@
 from typing import Any
 
 from fastapi import Request, Response
-from sqlalchemy import Connection, func, select
+from sqlalchemy import func, select
 
 from app.contexts.store import drop_unused_layouts
-from app.domains.service import Domain, census, find_domain, people_with_trials
+from app.domains.service import census, find_domain
 from app.errors import ConflictError, NotFoundError, ProblemError
 from app.http.requests import Label, Page, Paging, RowId, Slug, Version, body_chunks, read_page
 from app.http.responses import response_headers
@@ -20,9 +20,11 @@ from app.models.service import (
     MODELS,
     Library,
     describe_model,
+    evaluation_params,
     files_of,
     find_model,
     make_current,
+    reference_ids,
 )
 from app.models.transfer import MAX_BYTES, Bundle, exported, store_model
 from app.storage.tables import domains, jobs, models
@@ -31,20 +33,6 @@ from assessment.evaluation.results import Evaluation
 from sports.errors import TooLargeError
 
 router = guarded_router(DOMAIN + "/models", "models")
-
-
-def _reference_ids(connection: Connection, domain: Domain, request: TrainingRequest) -> dict[str, list[int]]:
-    if both := set(request.experts) & set(request.novices):
-        raise ProblemError(f"{min(both)} is named as an expert and as a novice: name them once.")
-    ids = people_with_trials(connection, domain, request.until)
-    if missing := [name for name in (*request.experts, *request.novices) if name not in ids]:
-        raise ProblemError(
-            f"The reference {missing[0]} has no trial to train on: check the name, or upload one."
-        )
-    return {
-        "experts": [ids[name] for name in request.experts],
-        "novices": [ids[name] for name in request.novices],
-    }
 
 
 @router.post("", status_code=202, openapi_extra=WRITE)
@@ -57,7 +45,7 @@ def train_model(
         stored = find_domain(connection, domain, lock=True)
         if needs := census(connection, stored, request.until).needs:
             raise ConflictError(f"There is too little to train on. {' '.join(needs)}")
-        params = request.model_dump(mode="json") | _reference_ids(connection, stored, request)
+        params = request.model_dump(mode="json") | reference_ids(connection, stored, request)
         job = request_job(connection, stored.id, "train", params, services.settings.max_queued_jobs)
     return accepted(job, response)
 
@@ -168,21 +156,6 @@ _EVALUATION_FILE: dict[int | str, dict[str, Any]] = {
 }
 
 
-def _params(connection: Connection, domain: Domain, request: EvaluationRequest) -> dict[str, Any]:
-    """With people as row ids and groups as numbers, so that the job's row holds nobody's name."""
-    ids = people_with_trials(connection, domain)
-    if unknown := sorted({*request.groups, *request.ratings} - set(ids)):
-        raise ProblemError(
-            f"{len(unknown)} of those with a group or a rating have no trial here, such as {unknown[0]}: "
-            "check their ids, or leave them out."
-        )
-    numbers = {group: str(number) for number, group in enumerate(sorted(set(request.groups.values())))}
-    return request.model_dump() | {
-        "groups": [(ids[name], numbers[group]) for name, group in request.groups.items()],
-        "ratings": [(ids[name], rating) for name, rating in request.ratings.items()],
-    }
-
-
 @evaluations_router.post("", status_code=202, openapi_extra=WRITE)
 def start_evaluation(
     domain: Slug, response: Response, services: Service, body: EvaluationRequest | None = None
@@ -193,7 +166,7 @@ def start_evaluation(
         stored = find_domain(connection, domain, lock=True)
         if needs := census(connection, stored).needs:
             raise ConflictError(f"There is too little to evaluate. {' '.join(needs)}")
-        params = _params(connection, stored, body or EvaluationRequest())
+        params = evaluation_params(connection, stored, body or EvaluationRequest())
         job = request_job(connection, stored.id, _KIND, params, services.settings.max_queued_jobs)
     return accepted(job, response)
 

@@ -4,9 +4,9 @@ A model version never changes. What it learns later is kept in extensions, each 
 
     trials -> day effects in trained contexts -> bases for added contexts -> day effects there -> fits
 
-A day effect also reads those of earlier days. Sorting extensions by their `Key` therefore puts each after
-everything that it reads, so one pass of the `fit` job brings them all up to date. Only dates and ids are read
-here, never a trial's arrays.
+A day effect also reads those of earlier days. Sorting extensions by their `ExtensionKey` therefore puts each
+after everything that it reads, so one pass of the `fit` job brings them all up to date. Only dates and ids
+are read here, never a trial's arrays.
 
 An answer is stale if it rests on an outdated extension, or on a context whose layout a job is about to
 replace. Ask before reading the model or the trials: work that ends in between then leaves a fresh answer
@@ -64,7 +64,7 @@ _INPUTS = select(*_KEY, extensions.c.reads_until, extension_inputs.c.participant
 _COUNTED = trials.join(layouts, (layouts.c.context_id == trials.c.context_id) & trials.c.counts)
 
 
-class Key(NamedTuple):
+class ExtensionKey(NamedTuple):
     """Names one extension of a model."""
 
     kind: int
@@ -73,7 +73,7 @@ class Key(NamedTuple):
 
 
 class Attendance(NamedTuple):
-    """One trial that counts, without its measurements."""
+    """Who did one counting trial and when, without its measurements."""
 
     id: int
     person: int
@@ -81,15 +81,15 @@ class Attendance(NamedTuple):
     is_new: bool  # the model's own weights do not account for it
 
 
-def stored_keys(connection: Connection, model_id: int, *conditions: ColumnElement[bool]) -> set[Key]:
+def stored_keys(connection: Connection, model_id: int, *conditions: ColumnElement[bool]) -> set[ExtensionKey]:
     query = select(*_KEY).where(extensions.c.model_id == model_id, *conditions)
-    return {Key(*row) for row in connection.execute(query)}
+    return {ExtensionKey(*row) for row in connection.execute(query)}
 
 
 def users_of(
-    connection: Connection, keys: Iterable[Key], until: datetime | None = None
+    connection: Connection, keys: Iterable[ExtensionKey], until: datetime | None = None
 ) -> dict[int, datetime]:
-    """Return everyone with a trial that is read through these extensions, with the time of their first."""
+    """Return the participants with a trial that these extensions apply to, with the time of their first."""
     users: dict[int, datetime] = {}
     for _, moment, person in _trials_under(connection, keys):
         if until is None or moment <= until:
@@ -97,12 +97,14 @@ def users_of(
     return users
 
 
-def _trials_under(connection: Connection, keys: Iterable[Key]) -> Iterator[tuple[int, datetime, int]]:
+def _trials_under(
+    connection: Connection, keys: Iterable[ExtensionKey]
+) -> Iterator[tuple[int, datetime, int]]:
     """Yield the layout, time and participant of each trial that these extensions apply to.
 
     A day effect applies to that day's trials in its context, and bases apply to all trials there.
     """
-    by_layout: dict[int, list[Key]] = defaultdict(list)
+    by_layout: dict[int, list[ExtensionKey]] = defaultdict(list)
     for key in keys:
         by_layout[key.layout_id].append(key)
     for layout_id, own in by_layout.items():
@@ -116,7 +118,7 @@ def _trials_under(connection: Connection, keys: Iterable[Key]) -> Iterator[tuple
                 yield layout_id, moment, person
 
 
-def dependents_of(connection: Connection, model_id: int, keys: Collection[Key]) -> set[Key]:
+def dependents_of(connection: Connection, model_id: int, keys: Collection[ExtensionKey]) -> set[ExtensionKey]:
     """Return the stored extensions that directly read any of these."""
     if not keys:
         return set()
@@ -134,7 +136,7 @@ def dependents_of(connection: Connection, model_id: int, keys: Collection[Key]) 
         for row in connection.execute(inputs):
             first = users.get(row.participant_id)
             if first and (first <= row.reads_until if row.kind == Kind.BASES else first < row.moment):
-                found.add(Key(row.kind, row.moment, row.layout_id))
+                found.add(ExtensionKey(row.kind, row.moment, row.layout_id))
     return found
 
 
@@ -146,7 +148,7 @@ class Planner:
     stored: Record  # its row in `models`
     model: Model
 
-    def outdated(self, until: datetime | None = None) -> set[Key]:
+    def outdated(self, until: datetime | None = None) -> set[ExtensionKey]:
         """Return the extensions that must be computed, or removed. With `until`, ignore all that is later.
 
         They are those that an earlier job left marked, and those that the recorded changes reach directly.
@@ -164,7 +166,7 @@ class Planner:
             .where(extensions.c.model_id == self.stored.id, extensions.c.reads_until >= changed.c.since)
             .where(extension_inputs.c.revision < participants.c.revision)
         )
-        keys |= {Key(*row[:3]) for row in self.connection.execute(readers)}
+        keys |= {ExtensionKey(*row[:3]) for row in self.connection.execute(readers)}
 
         # A changed trial may also call for a new extension, or make its participant an input of a stored one.
         visited: dict[int, dict[datetime, set[int]]] = defaultdict(lambda: defaultdict(set))
@@ -180,8 +182,8 @@ class Planner:
             keys |= self._outdated_stages(layout_id)
         return {key for key in keys if until is None or key.moment <= until}
 
-    def without_idle_days(self, keys: set[Key]) -> set[Key]:
-        """Return the keys less the days that have no effect now, and too few people to gain one."""
+    def without_idle_days(self, keys: set[ExtensionKey]) -> set[ExtensionKey]:
+        """Return the keys without those days that have no day effect and too few people to gain one."""
         with_weights = stored_keys(self.connection, self.stored.id, extensions.c.weights.is_not(None))
         people: dict[tuple[int, datetime], set[int]] = defaultdict(set)
         for layout_id, moment, person in _trials_under(self.connection, keys):
@@ -217,11 +219,16 @@ class Planner:
             for trial, person, name, moment, known in self.connection.execute(query)
         ]
 
-    def stages(self, layout_id: int, attendance: list[Attendance]) -> dict[Key, tuple[Stage, set[int]]]:
+    def stages(
+        self, layout_id: int, attendance: list[Attendance]
+    ) -> dict[ExtensionKey, tuple[Stage, set[int]]]:
         """Return the stages of bases that these trials give a context, each with its participants' ids."""
         ids = {trial.visit.participant: trial.person for trial in attendance}
         return {
-            Key(Kind.BASES, stage.until, layout_id): (stage, {ids[name] for name in stage.participants})
+            ExtensionKey(Kind.BASES, stage.until, layout_id): (
+                stage,
+                {ids[name] for name in stage.participants},
+            )
             for stage in bases_stages(self.model, layout_id, [trial.visit for trial in attendance])
         }
 
@@ -229,7 +236,7 @@ class Planner:
     def _frozen_layouts(self) -> set[int]:
         return set(self.connection.scalars(select(bases.c.layout_id).filter_by(model_id=self.stored.id)))
 
-    def _outdated_days(self, layout_id: int, changed_people: dict[datetime, set[int]]) -> set[Key]:
+    def _outdated_days(self, layout_id: int, changed_people: dict[datetime, set[int]]) -> set[ExtensionKey]:
         first, last = min(changed_people), max(changed_people)
         by_day: dict[datetime, list[Attendance]] = defaultdict(list)
         for trial in self.attendance(layout_id, first, last + DAY):
@@ -240,10 +247,10 @@ class Planner:
             key
             for start in changed_people
             if any(trial.is_new for trial in by_day[start])
-            if witnesses_of(by_day[start]) != inputs.get(key := Key(kind, start, layout_id))
+            if witnesses_of(by_day[start]) != inputs.get(key := ExtensionKey(kind, start, layout_id))
         }
 
-    def _outdated_stages(self, layout_id: int) -> set[Key]:
+    def _outdated_stages(self, layout_id: int) -> set[ExtensionKey]:
         if self.model.trained_on(layout_id):
             return set()
         wanted = {
@@ -252,11 +259,11 @@ class Planner:
         stored = self._inputs(layout_id, extensions.c.kind == Kind.BASES)
         return {key for key in wanted.keys() | stored.keys() if wanted.get(key) != stored.get(key)}
 
-    def _inputs(self, layout_id: int, *conditions: ColumnElement[bool]) -> dict[Key, set[int]]:
+    def _inputs(self, layout_id: int, *conditions: ColumnElement[bool]) -> dict[ExtensionKey, set[int]]:
         query = _INPUTS.where(extensions.c.model_id == self.stored.id, extensions.c.layout_id == layout_id)
-        inputs: dict[Key, set[int]] = defaultdict(set)
+        inputs: dict[ExtensionKey, set[int]] = defaultdict(set)
         for *key, _, person in self.connection.execute(query.where(*conditions)):
-            inputs[Key(*key)].add(person)
+            inputs[ExtensionKey(*key)].add(person)
         return inputs
 
 
@@ -267,11 +274,11 @@ def witnesses_of(day: Collection[Attendance]) -> set[int]:
 
 
 def may_have_effect(model: Model, layout_id: int, people: int) -> bool:
-    """Return whether a day with so many people could have an effect, or carry on an earlier day's."""
+    """Return whether a day with this many participants could have a day effect, or inherit an earlier one."""
     return people >= QUORUM or bool(model.spec.conditions and model.day_effects.get(layout_id))
 
 
-def mark_outdated(connection: Connection, model_id: int, keys: Collection[Key]) -> None:
+def mark_outdated(connection: Connection, model_id: int, keys: Collection[ExtensionKey]) -> None:
     """Leave these extensions for a job to compute. A stored one keeps its weights until then."""
     if keys:
         insert = upsert(connection, extensions).values(model_id=model_id, outdated=True)

@@ -1,4 +1,4 @@
-"""Stores, finds and describes model versions, and keeps them loaded for requests and jobs.
+"""Stores, finds and describes model versions, caches them in memory, and prepares their jobs' parameters.
 
 Row ids are never reused and every change raises a revision, so a caller of `Library` who names the revision
 that it has just read from the database never gets an older model.
@@ -8,15 +8,16 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.domains.service import Domain, check_every_trial
+from app.domains.service import Domain, check_every_trial, people_with_trials
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.service import record_event
 from app.http.access import Caller
 from app.jobs.service import ensure_fit_job
-from app.models.schemas import ModelAnswer, References
+from app.models.schemas import EvaluationRequest, ModelAnswer, References, TrainingRequest
 from app.storage.database import Database, Record
 from app.storage.tables import (
     Clock,
@@ -158,6 +159,8 @@ class _Slot:
 
 
 class Library:
+    """A process's cache of loaded models and contexts."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._slot = lru_cache(_MAX_MODELS)(lambda model_id: _Slot())
@@ -208,4 +211,38 @@ MEDIA_TYPES = {"md": "text/markdown", "png": "image/png"}
 
 
 def files_of(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
+    """Return a function that renders each of an evaluation's tables and plots, by file name.
+
+    They are rendered on demand, so that the job's row stays small.
+    """
     return {"table.md": lambda: markdown(evaluation).encode(), **plots(evaluation)}
+
+
+def reference_ids(connection: Connection, domain: Domain, request: TrainingRequest) -> dict[str, list[int]]:
+    """Return the row ids of the experts and novices whom a training request names, after checking them."""
+    if both := set(request.experts) & set(request.novices):
+        raise ProblemError(f"{min(both)} is named as an expert and as a novice: name them once.")
+    ids = people_with_trials(connection, domain, request.until)
+    if missing := [name for name in (*request.experts, *request.novices) if name not in ids]:
+        raise ProblemError(
+            f"The reference {missing[0]} has no trial to train on: check the name, or upload one."
+        )
+    return {
+        "experts": [ids[name] for name in request.experts],
+        "novices": [ids[name] for name in request.novices],
+    }
+
+
+def evaluation_params(connection: Connection, domain: Domain, request: EvaluationRequest) -> dict[str, Any]:
+    """Return an evaluation job's parameters, with row ids and numbers in place of all names."""
+    ids = people_with_trials(connection, domain)
+    if unknown := sorted({*request.groups, *request.ratings} - set(ids)):
+        raise ProblemError(
+            f"{len(unknown)} of those with a group or a rating have no trial here, such as {unknown[0]}: "
+            "check their ids, or leave them out."
+        )
+    numbers = {group: str(number) for number, group in enumerate(sorted(set(request.groups.values())))}
+    return request.model_dump() | {
+        "groups": [(ids[name], numbers[group]) for name, group in request.groups.items()],
+        "ratings": [(ids[name], rating) for name, rating in request.ratings.items()],
+    }

@@ -1,1 +1,1 @@
-"""Participants: finding and listing people."""
+"""Participants: listing them, their drill results, and exporting or erasing their data."""

@@ -1,20 +1,17 @@
 """The endpoints that list, export and erase participants, and those for their drill results."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
-import orjson
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import select
 
-from app.domains.service import Domain, ensure_participant, find_domain, find_participant, trials_changed
-from app.errors import ConflictError, NotFoundError, ProblemError
+from app.domains.service import find_domain, find_participant, trials_changed
+from app.errors import ConflictError, NotFoundError
 from app.events.service import record_event
 from app.http.requests import Page, Paging, RowId, Slug, read_page
 from app.http.responses import response_headers
 from app.http.routes import ADMIN, DOMAIN, PARTICIPANT, WRITE, Authenticated, Service, guarded_router
-from app.models.freshness import pending_work
 from app.models.service import Library
 from app.participants.schemas import (
     DrillRequest,
@@ -22,72 +19,24 @@ from app.participants.schemas import (
     Erasure,
     Participant,
     ParticipantsQuery,
-    SkillSummary,
 )
-from app.participants.service import erase, export
-from app.storage.database import Record
+from app.participants.service import (
+    describe_participants,
+    erase,
+    export,
+    select_with_skill,
+    store_drill_results,
+)
 from app.storage.tables import (
-    contexts,
     drills,
-    fits,
     model_trials,
-    models,
-    now,
     participants,
     trials,
     uploads,
 )
 from app.trials.store import check_past
-from sports.spec import DURATION
 
 router = guarded_router(DOMAIN + "/participants", "participants")
-
-
-def _with_skill(domain: Domain) -> Select[*tuple[Any, ...]]:
-    current = select(models.c.id).where(
-        models.c.domain_id == domain.id, models.c.version == domain.current_version
-    )
-    fitted = (fits.c.participant_id == participants.c.id) & (fits.c.model_id == current.scalar_subquery())
-    stale = (fits.c.revision < participants.c.revision).label("stale")
-    query = select(participants, fits.c.model_id, fits.c.skill, stale).outerjoin_from(
-        participants, fits, fitted
-    )
-    return query.where(participants.c.domain_id == domain.id)
-
-
-def _describe(
-    connection: Connection, library: Library, domain: Domain, rows: Sequence[Record]
-) -> list[Participant]:
-    model_id = next((row.model_id for row in rows if row.skill), None)
-    pending = pending_work(connection, library, domain.id, model_id).people if model_id else {}
-    people = {
-        row.id: Participant(
-            id=row.name,
-            created_at=row.created_at,
-            trials=0,
-            last_recorded_at=None,
-            last_context=None,
-            contexts={},
-            skill=row.skill
-            and SkillSummary(
-                model=domain.current_version, stale=row.stale or row.id in pending, **orjson.loads(row.skill)
-            ),
-        )
-        for row in rows
-    }
-    tallies = (
-        select(trials.c.participant_id, contexts.c.name, func.count(), func.max(trials.c.recorded_at))
-        .join_from(trials, contexts)
-        .where(trials.c.participant_id.in_(people), trials.c.counts)
-        .group_by(trials.c.participant_id, contexts.c.name)
-        .order_by(func.max(trials.c.recorded_at), func.max(trials.c.id))
-    )
-    for person_id, context, count, latest in connection.execute(tallies):
-        person = people[person_id]
-        person.contexts[context] = count
-        person.trials += count
-        person.last_recorded_at, person.last_context = latest, context
-    return list(people.values())
 
 
 @router.get("")
@@ -97,11 +46,13 @@ def list_participants(
     """The cohort, in order of arrival, each with a summary of their skill."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        seen = _with_skill(stored).where(caller.sees_participant(participants.c.name))
+        seen = select_with_skill(stored).where(caller.sees_participant(participants.c.name))
         if page.search:
             seen = seen.where(participants.c.name.icontains(page.search, autoescape=True))
         rows, cursor = read_page(connection, seen, page, participants.c.id)
-        return Page(items=_describe(connection, services.part(Library), stored, rows), next=cursor)
+        return Page(
+            items=describe_participants(connection, services.part(Library), stored, rows), next=cursor
+        )
 
 
 @router.get("/{participant}")
@@ -109,8 +60,8 @@ def get_participant(domain: Slug, participant: Slug, services: Service) -> Parti
     """One person, with a summary of their skill."""
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
-        rows = connection.execute(_with_skill(stored).where(participants.c.id == person)).all()
-        return _describe(connection, services.part(Library), stored, rows)[0]
+        rows = connection.execute(select_with_skill(stored).where(participants.c.id == person)).all()
+        return describe_participants(connection, services.part(Library), stored, rows)[0]
 
 
 drills_router = guarded_router(PARTICIPANT + "/metrics", "drills")
@@ -122,27 +73,12 @@ def add_drill_results(
 ) -> DrillResults:
     """Store results of drills and tests. The same values and `measured_at` again give 200."""
     check_past(body.measured_at)
-    measured_at = body.measured_at or now()
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True, shared=True)
-        if DURATION in body.values and DURATION not in stored.spec.metrics:
-            raise ProblemError("A duration is a trial's own: upload the trial, or declare a metric for this.")
-        stored.spec.check_metrics(body.values)
-        person, _ = ensure_participant(connection, stored, participant)
-        same_moment = select(drills).filter_by(participant_id=person, measured_at=measured_at)
-        drill = next(
-            (row.id for row in connection.execute(same_moment).all() if row.results == body.values), None
-        )
-        if drill:
-            response.status_code = 200
-        else:
-            insert = drills.insert().values(
-                participant_id=person, measured_at=measured_at, results=body.values
-            )
-            drill = connection.execute(insert.returning(drills.c.id)).scalar_one()
-            record_event(connection, "drills.added", stored.id, person, id=drill)
-            trials_changed(connection, stored, [person], measured_at)
-    return DrillResults(id=drill, measured_at=measured_at, values=body.values)
+        results, is_new = store_drill_results(connection, stored, participant, body)
+    if not is_new:
+        response.status_code = 200
+    return results
 
 
 @drills_router.get("")

@@ -9,22 +9,41 @@ import hashlib
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, Select, exists, func, select
 
 from app.contexts.store import clear_emptied
-from app.domains.service import Domain, check_every_trial
-from app.events.service import record_erasure
+from app.domains.service import (
+    Domain,
+    check_every_trial,
+    ensure_participant,
+    trials_changed,
+)
+from app.errors import ProblemError
+from app.events.service import record_erasure, record_event
 from app.http.responses import render
 from app.jobs.service import PEOPLE_PARAMS, ensure_fit_job, restart_jobs
 from app.keys.service import withdraw_participant
 from app.lessons.service import export_lessons
-from app.models.freshness import dependents_of, mark_outdated, outdate_fits, stored_keys, users_of
+from app.models.freshness import (
+    dependents_of,
+    mark_outdated,
+    outdate_fits,
+    pending_work,
+    stored_keys,
+    users_of,
+)
 from app.models.service import MODELS, Library
-from app.participants.schemas import DrillResults, Erasure
+from app.participants.schemas import (
+    DrillRequest,
+    DrillResults,
+    Erasure,
+    Participant,
+    SkillSummary,
+)
 from app.storage.arrays import unpack_channels
 from app.storage.database import Database, Record
 from app.storage.tables import (
@@ -41,6 +60,7 @@ from app.storage.tables import (
     layouts,
     model_trials,
     models,
+    now,
     participants,
     trials,
     uploads,
@@ -77,12 +97,12 @@ def erase(connection: Connection, library: Library, domain: Domain, person: int,
     connection.execute(participants.delete().where(participants.c.id == person))
     withdraw_participant(connection, domain.name, name)
     _redact_jobs(connection, domain, person, name)
-    # Nothing says whose these are.
+    # A refused file's sketch does not record who sent it, so all of the domain's are removed.
     in_domain = layouts.c.context_id.in_(select(contexts.c.id).filter_by(domain_id=domain.id))
     connection.execute(layouts.update().where(in_domain).values(refused_rank=None, refused_sketch=None))
     record_erasure(connection, domain.id, name)
     clear_emptied(connection, domain, visited)
-    shaped = _disown_layouts(connection, domain, person)
+    shaped = _remove_from_layouts(connection, domain, person)
     return Erasure(
         participant=name,
         models=sorted(in_bases | {version for version, role in roles if role == Role.BASIS}),
@@ -153,7 +173,7 @@ def _withdraw_legacy_bases(
 
 
 def _keep_trials_of_others(connection: Connection, domain: Domain, person: int, files: list[int]) -> None:
-    """Give each of someone else's trials in the person's files its own upload, so that the files can go."""
+    """Move other people's trials out of the erased participant's files, each into an upload of its own."""
     others = trials.c.upload_id.in_(files) & (trials.c.participant_id != person)
     connection.execute(copies.delete().where(copies.c.upload_id.in_(files)))
     hand_over(connection, others)
@@ -201,7 +221,7 @@ def _without(person: int, entries: list[Any]) -> list[Any]:
     return [entry for entry in entries if (entry[0] if isinstance(entry, list) else entry) != person]
 
 
-def _disown_layouts(connection: Connection, domain: Domain, person: int) -> list[str]:
+def _remove_from_layouts(connection: Connection, domain: Domain, person: int) -> list[str]:
     """Remove the person from the sources of layouts, and return the contexts that they had shaped."""
     kept = select(contexts.c.name, *layouts.c["id", "sources"]).join(layouts)
     rows = connection.execute(kept.where(contexts.c.domain_id == domain.id))
@@ -265,3 +285,73 @@ def _entries(database: Database, domain: str, person: int, name: str) -> Iterato
             yield f"uploads/{row.id}.gz", read_file(connection, row.id)
             if sidecar := row.options.get("sidecar"):
                 yield f"uploads/{row.id}.sidecar", sidecar.encode()
+
+
+def select_with_skill(domain: Domain) -> Select[*tuple[Any, ...]]:
+    """Return the query for a domain's participants, with their stored skill under the current model."""
+    current = select(models.c.id).where(
+        models.c.domain_id == domain.id, models.c.version == domain.current_version
+    )
+    fitted = (fits.c.participant_id == participants.c.id) & (fits.c.model_id == current.scalar_subquery())
+    stale = (fits.c.revision < participants.c.revision).label("stale")
+    query = select(participants, fits.c.model_id, fits.c.skill, stale).outerjoin_from(
+        participants, fits, fitted
+    )
+    return query.where(participants.c.domain_id == domain.id)
+
+
+def describe_participants(
+    connection: Connection, library: Library, domain: Domain, rows: Sequence[Record]
+) -> list[Participant]:
+    """Turn rows of `select_with_skill` into answers, adding trial counts and whether each is stale."""
+    model_id = next((row.model_id for row in rows if row.skill), None)
+    pending = pending_work(connection, library, domain.id, model_id).people if model_id else {}
+    people = {
+        row.id: Participant(
+            id=row.name,
+            created_at=row.created_at,
+            trials=0,
+            last_recorded_at=None,
+            last_context=None,
+            contexts={},
+            skill=row.skill
+            and SkillSummary(
+                model=domain.current_version, stale=row.stale or row.id in pending, **orjson.loads(row.skill)
+            ),
+        )
+        for row in rows
+    }
+    tallies = (
+        select(trials.c.participant_id, contexts.c.name, func.count(), func.max(trials.c.recorded_at))
+        .join_from(trials, contexts)
+        .where(trials.c.participant_id.in_(people), trials.c.counts)
+        .group_by(trials.c.participant_id, contexts.c.name)
+        .order_by(func.max(trials.c.recorded_at), func.max(trials.c.id))
+    )
+    for person_id, context, count, latest in connection.execute(tallies):
+        person = people[person_id]
+        person.contexts[context] = count
+        person.trials += count
+        person.last_recorded_at, person.last_context = latest, context
+    return list(people.values())
+
+
+def store_drill_results(
+    connection: Connection, domain: Domain, participant: str, request: DrillRequest
+) -> tuple[DrillResults, bool]:
+    """Store drill results unless the same ones are stored already. Return them, and whether they are new."""
+    if DURATION in request.values and DURATION not in domain.spec.metrics:
+        raise ProblemError("A duration is a trial's own: upload the trial, or declare a metric for this.")
+    domain.spec.check_metrics(request.values)
+    measured_at = request.measured_at or now()
+    person, _ = ensure_participant(connection, domain, participant)
+    for row in connection.execute(
+        select(drills).filter_by(participant_id=person, measured_at=measured_at)
+    ).all():
+        if row.results == request.values:
+            return DrillResults(id=row.id, measured_at=measured_at, values=request.values), False
+    insert = drills.insert().values(participant_id=person, measured_at=measured_at, results=request.values)
+    drill = connection.execute(insert.returning(drills.c.id)).scalar_one()
+    record_event(connection, "drills.added", domain.id, person, id=drill)
+    trials_changed(connection, domain, [person], measured_at)
+    return DrillResults(id=drill, measured_at=measured_at, values=request.values), True

@@ -1,1 +1,1 @@
-"""Skill, and what follows from it: predictions, counterfactuals and recommendations."""
+"""Answers about one participant: skill, predictions, what-ifs, progress and trial comparisons."""

@@ -63,10 +63,7 @@ async def get_skill(
     return respond(answer, participant=participant, model=subject.version, stale=subject.stale)
 
 
-predictions_router = guarded_router(PARTICIPANT, "skill")
-
-
-@predictions_router.get("/prediction", response_model=PredictionAnswer)
+@router.get("/prediction", response_model=PredictionAnswer)
 async def get_prediction(
     domain: Slug,
     participant: Slug,
@@ -80,7 +77,7 @@ async def get_prediction(
     return respond(answer, participant=participant)
 
 
-@predictions_router.get("/recommendations", response_model=RecommendationsAnswer)
+@router.get("/recommendations", response_model=RecommendationsAnswer)
 async def get_recommendations(
     domain: Slug,
     participant: Slug,
@@ -94,7 +91,7 @@ async def get_recommendations(
     return respond(answer, participant=participant, next=None)
 
 
-@predictions_router.post("/counterfactuals", response_model=CounterfactualAnswer, openapi_extra=READ)
+@router.post("/counterfactuals", response_model=CounterfactualAnswer, openapi_extra=READ)
 async def create_counterfactual(
     domain: Slug, participant: Slug, body: CounterfactualRequest, services: Service, caller: Authenticated
 ) -> Response:

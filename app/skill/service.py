@@ -227,7 +227,7 @@ def present_fit(services: Services, subject: Subject, query: FitQuery) -> Fit:
 
 @dataclass(frozen=True)
 class SkillTable:
-    """A question about many participants, with what one snapshot of the database held for it."""
+    """The database snapshot from which a table of many participants' skill is computed."""
 
     stored_model: Record
     people: Sequence[Record]  # each with an id and a name, in order of id
@@ -292,7 +292,7 @@ _STORE = fits.update().where(
 
 
 def render_dropped_answers(database: Database, library: Library) -> None:
-    """Render again the stored answers that a migration has dropped, from the fits that they follow from."""
+    """Rebuild, from their stored fits, the cached skill answers that a migration has cleared."""
     waiting = select(fits.c.participant_id, fits.c.fit, models.c.id, models.c.revision).join(models)
     while True:
         with database.reading() as connection:
@@ -346,7 +346,7 @@ async def answer_in_context(
 async def what_if_of(
     services: Services, domain: str, subject: Subject, body: CounterfactualRequest
 ) -> Question:
-    """Return the question that a request for a what-if asks."""
+    """Return a function that computes the requested counterfactual from a model and a fit."""
     donors = {
         requested.donor: await find_subject(
             services.database, domain, requested.donor, subject.version, body.context
@@ -530,7 +530,7 @@ def read_comparison(
         elif query.against_trial:
             reference: Trials = [_whole(_find_visible(connection, caller, row, query.against_trial))]
         else:
-            reference = _one_persons(connection, stored, row, trial, query)
+            reference = _personal_reference(connection, stored, row, trial, query)
 
     synthetic = None
     if others:
@@ -558,10 +558,10 @@ def _whole(trial: Record) -> TrialRecord:
     return TrialRecord(trial.id, 0, trial.recorded_at, {}, trial.metrics, trial.conditions)
 
 
-def _one_persons(
+def _personal_reference(
     connection: Connection, domain: Domain, row: Record, trial: TrialRecord, query: ComparisonQuery
 ) -> Trials:
-    """Return the usual trials or the best trial of the participant, or of the other one who is named."""
+    """Return the typical trials or the best trial of the participant, or of another whom the query names."""
     spec, whose = domain.spec, row.participant_id
     if query.other:
         _, whose = find_participant(connection, domain.name, query.other)

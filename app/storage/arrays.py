@@ -1,6 +1,7 @@
-"""Packs a trial's channels, and a file's sketch, into the bytes that the database stores.
+"""Packs a trial's channels, and a file's sketch of its course, into the bytes that the database stores.
 
-The first byte of packed channels names their encoding, and the rest holds safetensors.
+Uploads pack them, and jobs and answers unpack them. The first byte of packed channels names their encoding,
+and the rest holds safetensors.
 """
 
 from collections.abc import Collection
@@ -14,7 +15,7 @@ from safetensors.numpy import load, save
 from sports.layout import Sketch
 from sports.trial import Array, Channels
 
-_PLAIN, _DEFLATED, _DIFFERENCED = b"\x01", b"\x02", b"\x03"  # earlier releases wrote samples as the second
+_PLAIN, _DIFFERENCED = b"\x01", b"\x03"  # stored samples may also start with 2: plain arrays, compressed
 _RECORDED_DIGITS, _DERIVED_DIGITS = 7, 5  # of a channel's usual range
 _EXACT_DIGITS = 15  # that a double holds
 _MAX_DECIMALS = 22  # the largest power of ten that a double holds exactly
@@ -57,7 +58,7 @@ def pack_samples(channels: Channels, derived: Collection[str] = ()) -> bytes:
 
 
 def _decimals(values: Array, digits: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return each row's number of decimals. Its usual range leaves out spikes."""
+    """Return how many decimal places to keep for each channel, judged by its range without outliers."""
     ordered, tail = np.sort(values, axis=1), values.shape[1] // 10
     usual, whole = ordered[:, -1 - tail] - ordered[:, tail], ordered[:, -1] - ordered[:, 0]
     with np.errstate(divide="ignore"):

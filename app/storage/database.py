@@ -1,4 +1,8 @@
-"""Connections and transactions, alike on PostgreSQL and SQLite."""
+"""Opens connections and transactions that behave alike on PostgreSQL and SQLite.
+
+Every request and job reads through `Database.reading` and writes through `Database.writing`, which also
+announces the transaction's new jobs to the workers once it has committed.
+"""
 
 import asyncio
 import errno
@@ -47,7 +51,7 @@ def _prepare_sqlite(connection: Any, _: object) -> None:
 
 
 class _BinaryCursor(psycopg.AsyncCursor[Any]):
-    """As text, a stored fit would travel as hexadecimal digits."""
+    """A cursor that fetches in binary format, because text format doubles the size of a stored fit."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -55,18 +59,21 @@ class _BinaryCursor(psycopg.AsyncCursor[Any]):
 
 
 def _prepare_postgres(connection: Any, _: object) -> None:
-    """Behind a pooler, the next transaction may run on a server that lacks our prepared statements."""
+    """Turn off prepared statements if the connection goes through a pooler such as PgBouncer.
+
+    A pooler may run the next transaction on a server connection that lacks them.
+    """
     driver = getattr(connection, "driver_connection", connection)
     cursor = connection.cursor()
     cursor.execute("SELECT pg_backend_pid()")
-    if cursor.fetchone()[0] != driver.info.backend_pid:  # a pooler makes up the id that it greets us with
+    if cursor.fetchone()[0] != driver.info.backend_pid:  # a pooler reports a made-up process id
         driver.prepare_threshold = None
     cursor.close()
     connection.rollback()
 
 
 def is_database_full(error: BaseException) -> bool:
-    """Whether the database refused a statement because its disk is full."""
+    """Return whether the database refused a statement because its disk is full."""
     cause = error.orig if isinstance(error, DBAPIError) else None
     sqlite_codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
     return isinstance(cause, psycopg.errors.DiskFull) or getattr(cause, "sqlite_errorcode", 0) in sqlite_codes
@@ -85,7 +92,7 @@ def full_disk_cause(error: BaseException) -> str | None:
 
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that can be given an ON CONFLICT clause."""
+    """Return an INSERT in this database's dialect, to which an ON CONFLICT clause can be added."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
@@ -107,7 +114,7 @@ class Database:
         self._begin_writing = "BEGIN IMMEDIATE" if self.is_sqlite else limit
         defaults = _SQLITE if self.is_sqlite else _POSTGRES
         arguments = {name: value for name, value in defaults.items() if name not in url.query}
-        self.needs_scrub = self.is_sqlite  # the last run may have ended before it could
+        self.needs_scrub = self.is_sqlite  # the previous run may have stopped before it scrubbed
         self.was_full = False  # a write found the disk full, and no probe has found room since
         options: dict[str, Any] = {
             "connect_args": arguments,
@@ -120,7 +127,7 @@ class Database:
         async_url = url.set(drivername="sqlite+aiosqlite") if self.is_sqlite else url
         if not self.is_sqlite:
             options["connect_args"] = arguments | {"cursor_factory": _BinaryCursor}
-        # The pool lets a newcomer pass those who wait, so that under load a few would wait for seconds.
+        # The pool is not first-in, first-out, so without this a few requests would starve under load.
         self._turns = asyncio.Semaphore(_POOL_SIZE)
         self._async_engine = create_async_engine(
             async_url, isolation_level="AUTOCOMMIT", max_overflow=0, pool_reset_on_return=None, **options
@@ -133,7 +140,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """One snapshot, so that a revision and the rows that it stands for agree."""
+        """Yield a connection that reads one consistent snapshot of the database."""
         with self.engine.connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
@@ -144,6 +151,7 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
+        """Yield a connection in a write transaction. On leaving, commit it and publish its new jobs."""
         jobs: list[Record] = []
         try:
             with self.engine.begin() as connection:
@@ -157,7 +165,10 @@ class Database:
             self._publisher(jobs)
 
     async def first(self, query: Executable, **values: object) -> Record | None:
-        """One round trip and no thread, for the busiest reads and for waiting."""
+        """Run a query asynchronously and return its first row, or None.
+
+        It takes one round trip and no thread, which suits the busiest reads and polling.
+        """
         try:
             return await self._first(query, values)
         except DBAPIError as error:
@@ -178,8 +189,11 @@ class Database:
             self._turns.release()
 
     def scrub(self, *, wait: bool = True) -> bool:
-        """Empty SQLite's log, which still holds the pages of deleted rows. False if a reader, such as a
-        backup, still needs them after the wait: the sweeper then goes on trying. No writer is held up."""
+        """Truncate SQLite's write-ahead log, which still holds deleted data, and return whether that worked.
+
+        It fails if a reader, such as a backup, still needs the log after the wait. The sweeper then keeps
+        trying. Writers are not blocked meanwhile.
+        """
         deadline = time.monotonic() + (_SCRUB_SECONDS if wait else 0)
         self.needs_scrub = False
         while self.is_sqlite and not self._truncate_log():

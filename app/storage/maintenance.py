@@ -57,7 +57,7 @@ class StorageError(Exception):
 
 @contextmanager
 def rebuilding(url: URL) -> Iterator[Connection]:
-    """One transaction in which the schema may change. Processes that start together take turns."""
+    """Yield a transaction for schema changes, locked so that only one process migrates at a time."""
     # Its own engine leaves SQLite's foreign keys off: with them on, rebuilding a table deletes its children.
     with create_engine(url, poolclass=NullPool, hide_parameters=True).begin() as connection:
         if connection.dialect.name == "sqlite":
@@ -70,7 +70,7 @@ def rebuilding(url: URL) -> Iterator[Connection]:
 
 
 def migrate(url: URL) -> None:
-    """Apply all migrations or none."""
+    """Apply all pending migrations in one transaction, so that a failure changes nothing."""
     with rebuilding(url) as connection:
         upgrade(connection)
 
@@ -84,7 +84,7 @@ def upgrade(connection: Connection, revision: str = "head") -> None:
 
 
 def revision_of(connection: Connection) -> str | None:
-    """None for a database that we have never written."""
+    """Return the database's schema revision, or None if it is new. Refuses one from a later release."""
     revision = MigrationContext.configure(connection).get_current_revision()
     known = {script.revision for script in ScriptDirectory.from_config(_config(connection)).walk_revisions()}
     if revision and revision not in known:
@@ -93,12 +93,13 @@ def revision_of(connection: Connection) -> str | None:
 
 
 def id_counters(connection: Connection) -> dict[str, int]:
-    """The highest id that each table has ever given out."""
+    """Return the highest id that each table has ever issued, including those of deleted rows."""
     used = _SQLITE_COUNTERS if connection.dialect.name == "sqlite" else _POSTGRES_COUNTERS
     return {name.removesuffix("_id_seq"): last for name, last in connection.execute(text(used)) if last}
 
 
 def raise_id_counters(connection: Connection, counters: Mapping[str, int]) -> None:
+    """Advance each table's id counter to at least the given value, so that no id is reused."""
     present = id_counters(connection)
     for name in counters.keys() & set(inspect(connection).get_table_names()):
         values = {"name": name, "last": max(counters[name], present.get(name, 0))}
@@ -122,7 +123,10 @@ _VERSION_TABLE = "alembic_version"
 
 
 def back_up(url: URL, path: Path, progress: Progress = lambda _: None) -> None:
-    """One moment of a database that may be in use. It is not migrated, so it can go back to its release."""
+    """Write a consistent snapshot of the database, which may be in use, to a new SQLite file.
+
+    The snapshot is not migrated, so the release that wrote the data can still restore it.
+    """
     if path.exists() or not path.parent.is_dir():
         raise StorageError(f"{path} cannot be written: name a new file in a folder that exists.")
     # Private, and under its own name only once it is whole.
@@ -143,7 +147,11 @@ def back_up(url: URL, path: Path, progress: Progress = lambda _: None) -> None:
 
 
 def _copy_pages(source: Connection, draft: Path, progress: Progress) -> None:
-    """Many times quicker than by rows, and an erasure cannot be finished while the snapshot is open."""
+    """Copy a SQLite database page by page with its backup API.
+
+    That is much faster than copying rows, which matters because an erasure cannot finish while the snapshot
+    is open.
+    """
     database = source.connection.driver_connection
     assert isinstance(database, sqlite3.Connection)
     with closing(sqlite3.connect(draft)) as copy:
@@ -164,8 +172,10 @@ def restore(
     progress: Progress = lambda _: None,
     replace: bool = False,
 ) -> None:
-    """All or nothing. Unless it may `replace` what is there, only into a database that holds no more than
-    the `built_in` domains that a start makes."""
+    """Load a backup into a database and migrate it, in one transaction.
+
+    Unless `replace` is set, the database must be unused: it may hold only the empty `built_in` domains.
+    """
     file = URL.create("sqlite", database=str(path))
     with _snapshot(file, str(path)) as source:
         _check_whole(source, path)
@@ -233,7 +243,10 @@ def _copy(source: Connection, target: Connection, progress: Progress) -> None:
 
 
 def _tables(connection: Connection) -> list[Table]:
-    """As the database has them, which for an older release's data is not as the code does. Owners first."""
+    """Return the tables as the database defines them, parents before children.
+
+    They are reflected because an older release's schema differs from the one in the code.
+    """
     found = MetaData()
     found.reflect(connection)
     for column in (column for table in found.tables.values() for column in table.c):

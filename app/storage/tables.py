@@ -32,7 +32,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts only in INTEGER columns
+Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite autoincrements only INTEGER columns
 Json = JSON(none_as_null=True)  # not JSONB, which would reorder a spec's subskills
 
 
@@ -41,7 +41,7 @@ def now() -> datetime:
 
 
 class Moment(TypeDecorator[datetime]):
-    """Always UTC, since SQLite drops an offset without converting it."""
+    """A timestamp column that is converted to UTC, because SQLite drops an offset without applying it."""
 
     impl = DateTime(timezone=True)
     cache_ok = True
@@ -53,8 +53,8 @@ class Moment(TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
-class Prose(TypeDecorator[str]):
-    """Text that may quote a file, and so may hold NUL, which PostgreSQL refuses."""
+class NulFreeText(TypeDecorator[str]):
+    """A text column that strips NUL characters, which text from a file may hold and PostgreSQL refuses."""
 
     impl = Text
     cache_ok = True
@@ -64,7 +64,7 @@ class Prose(TypeDecorator[str]):
 
 
 class Clock(FunctionElement[float]):
-    """Seconds since 1970 on the database's clock, the one clock that all workers share."""
+    """The database's current time in Unix seconds. Leases use it, since workers' own clocks may differ."""
 
     type = Double()
     inherit_cache = True
@@ -80,21 +80,21 @@ def _sqlite_clock(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400.0)"
 
 
-class Lists(FunctionElement[bool]):
-    """Whether a JSON array, the first argument, holds a string, the second."""
+class JsonContains(FunctionElement[bool]):
+    """The SQL condition that a JSON array (the first argument) contains a string (the second)."""
 
     type = Boolean()
     inherit_cache = True
 
 
-@compiles(Lists, "postgresql")
-def _postgres_lists(element: Lists, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(JsonContains, "postgresql")
+def _postgres_lists(element: JsonContains, compiler: SQLCompiler, **options: Any) -> str:
     array, item = (compiler.process(clause, **options) for clause in element.clauses)
     return f"({item} IN (SELECT json_array_elements_text({array})))"
 
 
-@compiles(Lists, "sqlite")
-def _sqlite_lists(element: Lists, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(JsonContains, "sqlite")
+def _sqlite_lists(element: JsonContains, compiler: SQLCompiler, **options: Any) -> str:
     array, item = (compiler.process(clause, **options) for clause in element.clauses)
     return f"({item} IN (SELECT value FROM json_each({array})))"
 
@@ -110,7 +110,10 @@ metadata = MetaData(
 
 
 def table(name: str, *columns: Any) -> Table:
-    """A table whose ids are never reused, so that caches and old jobs cannot mistake one row for another."""
+    """Define a table with an id and a creation time.
+
+    Its ids are never reused, so that a cache or an old job cannot mistake a new row for a deleted one.
+    """
     return Table(
         name,
         metadata,
@@ -125,15 +128,15 @@ def required(name: str, kind: Any, **options: Any) -> Column[Any]:
     return Column(name, kind, nullable=False, **options)
 
 
-def owner(name: str, *, nullable: bool = False, **options: Any) -> Column[int]:
-    """The row goes when its owner does."""
+def parent_key(name: str, *, nullable: bool = False, **options: Any) -> Column[int]:
+    """Return a foreign key to the named parent table, such that deleting the parent row deletes this row."""
     return Column(
         f"{name}_id", Id, ForeignKey(f"{name}s.id", ondelete="CASCADE"), nullable=nullable, **options
     )
 
 
 def _changed_at() -> Column[float]:
-    """Seconds since 1970 on the database's clock, which every insert and update of the row sets."""
+    """Return a column that every insert and update sets to the database's time, in Unix seconds."""
     return required("changed_at", Double, default=Clock(), onupdate=Clock())
 
 
@@ -147,21 +150,21 @@ domains = table(
 
 participants = table(
     "participants",
-    owner("domain"),
+    parent_key("domain"),
     required("name", Text),
-    required("revision", Integer, default=0),  # rises with every change that bears on their skill
+    required("revision", Integer, default=0),  # rises with every change that affects their skill
     _changed_at(),
     UniqueConstraint("domain_id", "name"),
 )
 
 contexts = table(
     "contexts",
-    owner("domain"),
+    parent_key("domain"),
     required("name", Text),
     required("settings", Json, default={}),
-    Column("vehicle", Prose, key="equipment"),
+    Column("vehicle", NulFreeText, key="equipment"),
     required("course", Text),  # contexts with the same one have the same settings and equal layouts
-    required("course_stated", Boolean, default=False),  # by a caller, as against found
+    required("course_stated", Boolean, default=False),  # set by a caller, not detected
     required("equipment_stated", Boolean, default=False),
     UniqueConstraint("domain_id", "name"),
 )
@@ -169,12 +172,12 @@ contexts = table(
 # A layout's id is the assessment's Context.key: a context that is cut again gets a new row.
 layouts = table(
     "layouts",
-    owner("context", unique=True),
+    parent_key("context", unique=True),
     required("sources", Json),  # the ids of the participants whose uploads shaped it
     required("revision", Integer, default=0),
     required("layout", Json),
     required("stamp", Text),  # random, and new with each change of the layout, which is cached under it
-    Column("mapped_length", Double),  # its axis's, if it has an outline by which files can find it
+    Column("mapped_length", Double),  # axis length, if files can be matched to its outline
     Column("origin", Id),  # the id of the row that it was copied from, for another context on the course
     required("surveyed", Json, default=[]),  # the ranks of the uploads that it was made from
     required("disowned", Boolean, default=False),  # someone who shaped it has been erased
@@ -186,61 +189,61 @@ layouts = table(
 anchors = Table(
     "anchors",
     metadata,
-    owner("domain", primary_key=True),
+    parent_key("domain", primary_key=True),
     Column("course", Text, primary_key=True),
     required("layout", Json),
 )
 
 uploads = table(
     "uploads",
-    owner("domain"),
-    owner("participant", index=True),
-    owner("context"),
-    required("identity", Text),  # of the measurements; a JSON trial's units and conditions are not part of it
-    required("digest", Text),  # of the bytes
+    parent_key("domain"),
+    parent_key("participant", index=True),
+    parent_key("context"),
+    required("identity", Text),  # a hash of the measurements, without JSON's units and conditions
+    required("digest", Text),  # a hash of the bytes
     required("options", Json),
     required("format", Text),
     required("size", Id),
     required("recorded_at", Moment),
     required("removed", Json, default=[]),  # [start, end] in seconds, of trials that must not come back
-    Column("label", Prose),
-    required("conditions", Json, default={}),  # a caller's, attached to each trial that is taken from it
-    Column("rank", Text),  # its place among the evidence for a layout, if it is any
+    Column("label", NulFreeText),
+    required("conditions", Json, default={}),  # set by a caller, and attached to each of its trials
+    Column("rank", Text),  # its priority as input to a survey; null if it is unsuitable
     Column("sketch", LargeBinary),  # kept if reading the file happened to make it
     Column("channels", Json),  # those that the file itself records
     UniqueConstraint("domain_id", "identity"),
     Index(None, "context_id", "rank"),
 )
 
-files = table("files", owner("upload", nullable=True, unique=True))  # null while it is written ahead
+files = table("files", parent_key("upload", nullable=True, unique=True))  # null until its upload is stored
 
 parts = Table(
     "parts",
     metadata,
-    owner("file", primary_key=True),
+    parent_key("file", primary_key=True),
     Column("start", Id, primary_key=True),  # in bytes
     required("content", LargeBinary),  # together, the upload as gzip
 )
 
 trials = table(
     "trials",
-    owner("upload", index=True),
-    owner("participant"),
-    owner("context"),
+    parent_key("upload", index=True),
+    parent_key("participant"),
+    parent_key("context"),
     required("recorded_at", Moment),
     required("start", Double),  # seconds into the upload
     required("duration", Double),
     required("signature", Double),
     required("counts", Boolean),
     required("restorable", Boolean),
-    Column("skipped", Prose),  # the reader's verdict
-    Column("excluded", Boolean),  # a caller's, which overrules it
+    Column("skipped", NulFreeText),  # why validation skipped it
+    Column("excluded", Boolean),  # a caller's choice, which overrides validation
     required("channels", Json),
     required("metrics", Json),
     required("tags", Json),
     _changed_at(),
     required("conditions", Json, default={}),
-    required("attached", Json, default={}),  # a caller's part of the metrics, conditions and date
+    required("attached", Json, default={}),  # the metrics, conditions and date that a caller set
     Column("fingerprint", LargeBinary),  # empty unless the trial is whole
     required("aligned", LargeBinary),
     required("samples", LargeBinary),
@@ -253,15 +256,15 @@ trials = table(
 copies = Table(
     "copies",
     metadata,
-    owner("upload", primary_key=True),
-    owner("trial", primary_key=True, index=True),
+    parent_key("upload", primary_key=True),
+    parent_key("trial", primary_key=True, index=True),
     required("start", Double),
     required("duration", Double),
 )
 
 drills = table(
     "drills",
-    owner("participant", index=True),
+    parent_key("participant", index=True),
     required("measured_at", Moment),
     required("results", Json),
 )
@@ -269,7 +272,7 @@ drills = table(
 
 models = table(
     "models",
-    owner("domain"),
+    parent_key("domain"),
     required("version", Integer),
     required("revision", Integer, default=0),  # rises whenever its extensions are written
     required("settings", Json),
@@ -286,14 +289,14 @@ models = table(
 bases = Table(
     "bases",
     metadata,
-    owner("model", primary_key=True),
+    parent_key("model", primary_key=True),
     Column("layout_id", Id, primary_key=True),
     Column("weights", LargeBinary),  # what releases up to 0.2.0 learned after training; otherwise null
 )
 
 
 class Kind(IntEnum):
-    """What an extension holds. One depends only on lower kinds, and on earlier ones of its own kind."""
+    """The kind of a model's extension. Each depends only on lower kinds, and on earlier ones of its own kind."""
 
     TRAINED_CONTEXT_DAY = 0
     BASES = 1
@@ -303,8 +306,8 @@ class Kind(IntEnum):
 # What a model has learned since training: a day effect, or one stage of the bases for an added context.
 extensions = table(
     "extensions",
-    owner("model"),
-    owner("layout", index=True),
+    parent_key("model"),
+    parent_key("layout", index=True),
     required("kind", Integer),
     required("moment", Moment),  # the start of the day, or the time of the stage's last trial
     required("reads_until", Moment),  # nothing that is dated later can change it
@@ -330,8 +333,8 @@ all_bases = (
 extension_inputs = Table(
     "extension_inputs",
     metadata,
-    owner("extension", primary_key=True),
-    owner("participant", primary_key=True, index=True),
+    parent_key("extension", primary_key=True),
+    parent_key("participant", primary_key=True, index=True),
     required("revision", Integer),  # the participant's, when their trials were read
 )
 
@@ -339,8 +342,8 @@ extension_inputs = Table(
 # An upload only ever inserts here, so that uploads for different people do not wait for each other.
 changes = table(
     "changes",
-    owner("model", index=True),
-    owner("participant", index=True),
+    parent_key("model", index=True),
+    parent_key("participant", index=True),
     required("since", Moment),  # nothing that is dated earlier has changed
 )
 
@@ -359,25 +362,25 @@ class Role(StrEnum):
 model_trials = Table(
     "model_trials",
     metadata,
-    owner("model", primary_key=True),
+    parent_key("model", primary_key=True),
     Column("role", Text, primary_key=True),
     Column("trial_id", Id, primary_key=True),
-    owner("participant", index=True),
+    parent_key("participant", index=True),
 )
 
 fits = Table(
     "fits",
     metadata,
-    owner("participant", primary_key=True),
-    owner("model", primary_key=True),
-    required("revision", Integer),  # the participant's, when it was read
+    parent_key("participant", primary_key=True),
+    parent_key("model", primary_key=True),
+    required("revision", Integer),  # the participant's revision that it was computed from
     Column("skill", LargeBinary),  # the rendered answer; null with `fit` if there was nothing to fit
     Column("fit", LargeBinary),
 )
 
 
 class Source(StrEnum):
-    """Where a row of `lessons` came from. A follow-up prefers them in this order."""
+    """How the advice in a row of `lessons` was given. A follow-up prefers the sources in this order."""
 
     LESSON = "lesson"  # a coach recorded it
     DEBRIEF = "debrief"  # the focus of the default debrief, as it was last served for an outing
@@ -387,11 +390,11 @@ class Source(StrEnum):
 
 lessons = table(
     "lessons",
-    owner("participant"),
-    owner("context", index=True),
+    parent_key("participant"),
+    parent_key("context", index=True),
     required("source", Text),
     required("given_at", Moment),  # for a debrief, when the last trial of its outing was recorded
-    Column("coach", Prose),
+    Column("coach", NulFreeText),
     required("items", Json),
     Index(None, "participant_id", "context_id", "given_at"),
 )
@@ -399,7 +402,7 @@ lessons = table(
 # A fixed set of several people's trials, whose mean is the expert for keys that may not see those people.
 expert_pools = table(
     "expert_pools",
-    owner("context", index=True),
+    parent_key("context", index=True),
     required("conditions", Json),  # the named ones, which all its trials share
     required("size", Integer),  # in trials
     required("newest_trial", Id),  # the highest id among the trials that it was chosen from
@@ -409,8 +412,8 @@ expert_pools = table(
 pooled_trials = Table(
     "pooled_trials",
     metadata,
-    owner("trial", primary_key=True),
-    owner("expert_pool", index=True),
+    parent_key("trial", primary_key=True),
+    parent_key("expert_pool", index=True),
     Column("participant_id", Id, nullable=False),  # these two are as they were when the pool was made
     required("metrics", Json),
 )
@@ -418,7 +421,7 @@ pooled_trials = Table(
 # Each state of a context's bases whose traces a key for some participants has been shown.
 shown_bases = table(
     "shown_bases",
-    owner("context", index=True),
+    parent_key("context", index=True),
     required("state", Text),
     required("contributions", Json),  # by participant id, a checksum of the ids of their trials in it
 )
@@ -437,10 +440,10 @@ keys = table(
 
 jobs = table(
     "jobs",
-    owner("domain"),
+    parent_key("domain"),
     required("kind", Text),
     required("queue", Text),
-    required("requested", Boolean, default=False),  # by a caller, as against the service's own upkeep
+    required("requested", Boolean, default=False),  # by a caller, not by the service itself
     required("params", Json, default={}),
     required("state", Text, default="queued"),
     required("progress", Double, default=0.0),
@@ -451,7 +454,7 @@ jobs = table(
     Column("request_id", Text),
     Column("started_at", Moment),
     Column("ended_at", Moment, index=True),
-    Column("error", Prose),
+    Column("error", NulFreeText),
     Column("result", Json),
     Index(None, "state", "queue", "id"),
 )
@@ -466,8 +469,8 @@ workers = Table(
 
 events = table(
     "events",
-    owner("domain"),
-    owner("participant", nullable=True, index=True),
+    parent_key("domain"),
+    parent_key("participant", nullable=True, index=True),
     Column("position", Id, index=True),  # the id that clients see; given after the event has committed
     required("type", Text),
     Column("erased", Text),  # the participant's name, in the notice of their erasure
@@ -489,8 +492,8 @@ webhooks = table(
 
 deliveries = table(
     "deliveries",
-    owner("webhook"),
-    owner("event", index=True),
+    parent_key("webhook"),
+    parent_key("event", index=True),
     required("state", Text, default="pending"),
     Column("due", Double),  # on the database's clock; null once it has ended
     required("attempts", Json, default=[]),

@@ -64,7 +64,7 @@ _TAKEN_FROM = _IN_ORDER.where(trials.c.upload_id == bindparam("upload"))
 
 
 class _NeedsDomainLockError(Exception):
-    """The upload may concern other people than its sender."""
+    """Storing this upload may affect other participants, so it needs the domain's exclusive lock."""
 
 
 def take_in(
@@ -237,13 +237,13 @@ def _stored_under(connection: Connection, person: int) -> ConflictError:
     name = connection.scalar(select(participants.c.name).where(participants.c.id == person))
     return ConflictError(
         f"The same recording is already stored under the participant {name}. {_HOW_TO_MOVE}",
-        discreet="The same recording is already stored, and cannot count twice.",
+        redacted="The same recording is already stored, and cannot count twice.",
     )
 
 
 @dataclass(frozen=True)
 class _Intake:
-    """One arrival, in the transaction that stores it."""
+    """Stores one upload that has been cut into trials, within one transaction."""
 
     connection: Connection
     journal: Journal

@@ -65,7 +65,7 @@ def _run_pickled(work: bytes) -> Any:
     return pickle.loads(work)()
 
 
-class Reader:
+class ReaderProcess:
     """One process, started when it is first needed and again after it has died."""
 
     def __init__(self) -> None:
@@ -109,13 +109,16 @@ class Reader:
         self._pool = self._new_pool()
 
 
-class Readers:
+class ReaderPool:
     """Large files queue apart from small ones, so that one trial never waits behind an hour of logging."""
 
     def __init__(self, large: int) -> None:
-        self._all = {False: [Reader() for _ in range(_SMALL_READERS)], True: [Reader() for _ in range(large)]}
+        self._all = {
+            False: [ReaderProcess() for _ in range(_SMALL_READERS)],
+            True: [ReaderProcess() for _ in range(large)],
+        }
         # Last in, first out: a second process starts only when two files arrive at once.
-        self._idle = {lane: asyncio.LifoQueue[Reader]() for lane in self._all}
+        self._idle = {lane: asyncio.LifoQueue[ReaderProcess]() for lane in self._all}
         for lane, readers in self._all.items():
             for reader in readers:
                 self._idle[lane].put_nowait(reader)
@@ -124,7 +127,7 @@ class Readers:
         self._all[False][-1].warm()
 
     @asynccontextmanager
-    async def reader(self, large: bool) -> AsyncIterator[Reader]:
+    async def reader(self, large: bool) -> AsyncIterator[ReaderProcess]:
         """Yield an idle reader. It is held until a file is stored, which bounds the memory of uploads."""
         reader = await self._idle[large].get()
         try:
@@ -158,7 +161,7 @@ class Cutter:
 
 async def with_cutter(services: Services, work: Callable[[Cutter], Result], large: bool = True) -> Result:
     """Run `work` in a thread, with a reader process to itself."""
-    async with services.part(Readers).reader(large) as reader:
+    async with services.part(ReaderPool).reader(large) as reader:
         return await run_in_threadpool(retried, partial(work, Cutter(services.database, reader.run)))
 
 

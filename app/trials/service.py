@@ -196,7 +196,7 @@ def _columns_in_context(
     if duplicate := find_duplicates(connection, setup, owner, cut, [match], trial.upload_id).get(match.start):
         there = f"The context {setup.name} has this trial already"
         raise ConflictError(
-            f"{there}, as {duplicate.id}: delete this one.", discreet=f"{there}: delete this one."
+            f"{there}, as {duplicate.id}: delete this one.", redacted=f"{there}: delete this one."
         )
     return vars(match) | {"context_id": setup.id}
 

@@ -224,7 +224,7 @@ def held_by(upload: int) -> ColumnElement[bool]:
 
 
 def counts(skipped: str | None, excluded: bool | None, restorable: bool) -> bool:
-    """Return whether a trial counts toward skill. A caller's ruling overrules the reader's verdict."""
+    """Return whether a trial counts toward skill. A caller's choice overrides the automatic validation."""
     return restorable and (skipped is None if excluded is None else not excluded)
 
 
@@ -384,7 +384,7 @@ def _make_source(connection: Connection, copy: Record) -> None:
 
 
 def hand_over(connection: Connection, which: ColumnElement[bool]) -> dict[int, int]:
-    """Give each of these trials to the oldest upload that has a copy of it. Returns those, by trial."""
+    """Make the oldest upload that has a copy of each trial its source. Return the new sources, by trial."""
     holders = select(copies).join(trials, copies.c.trial_id == trials.c.id).where(which)
     oldest = {row.trial_id: row for row in connection.execute(holders.order_by(copies.c.upload_id.desc()))}
     for copy in oldest.values():
@@ -448,7 +448,7 @@ _BATCH = 500
 def load_trials(
     connection: Connection, which: ColumnElement[bool], *, streamed: bool = False
 ) -> Iterator[tuple[int, TrialRecord]]:
-    """Oldest first, each with its participant's id."""
+    """Return the selected trials as records, oldest first, each with its participant's id."""
     query = (
         select(
             *trials.c["participant_id", "id", "recorded_at", "metrics", "conditions", "aligned"],
@@ -479,7 +479,10 @@ def most_recent(which: ColumnElement[bool], count: int) -> ColumnElement[bool]:
 def load_people(
     connection: Connection, who: ColumnElement[bool], until: datetime | None = None, recent: int | None = None
 ) -> dict[int, Person]:
-    """The participants that `who` selects, by id. With `recent`, only as many trials as a fit can need."""
+    """Return the participants that `who` selects, with their trials and drill results, by id.
+
+    With `recent`, only that many of each participant's latest trials in each context are loaded.
+    """
     chosen = select(participants.c.id, participants.c.name).where(who).order_by(participants.c.id)
     people = {person: Person(name, []) for person, name in connection.execute(chosen)}
     ids = select(participants.c.id).where(who)
@@ -503,5 +506,5 @@ def load_people(
 def load_person(
     connection: Connection, person: int, until: datetime | None = None, recent: int | None = None
 ) -> Person:
-    """Someone who has just been erased has no trials."""
+    """Return one participant with their trials. One who has just been erased is returned with none."""
     return load_people(connection, participants.c.id == person, until, recent).get(person, Person("", []))

@@ -14,14 +14,14 @@ from tests.harness.cohorts import ok, rowers
 from tests.harness.in_process import in_process
 from tests.worker.club import Club
 from worker.jobs import reset, train
-from worker.runner import Attempt, Runner
+from worker.runner import JobAttempt, Runner
 
 
 def begin(service, queue, kind):
     """Do the next job's work, and return a function that stores it."""
     database = service.database
     row = claim_job(database, queue, "test", 600)
-    store = kind.run(Attempt(row, service.settings, database, Library(database), threading.Event()))
+    store = kind.run(JobAttempt(row, service.settings, database, Library(database), threading.Event()))
 
     def finish():
         with database.writing() as connection:

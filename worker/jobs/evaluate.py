@@ -1,4 +1,4 @@
-"""Compare methods on a domain's held-out participants."""
+"""The `evaluate` job: compares methods on a domain's held-out participants. It changes no model."""
 
 from app.contexts.store import load_contexts
 from app.domains.service import find_domain
@@ -7,10 +7,10 @@ from app.storage.tables import participants
 from app.trials.store import load_people
 from assessment.evaluation.results import EvaluationSettings
 from assessment.evaluation.run import evaluate
-from worker.runner import Attempt, Store
+from worker.runner import JobAttempt, Store
 
 
-def run(job: Attempt) -> Store:
+def run(job: JobAttempt) -> Store:
     with job.database.reading() as connection:
         spec = find_domain(connection, job.row.domain_id).spec
         contexts = load_contexts(connection, job.row.domain_id)

@@ -29,7 +29,7 @@ from assessment.fitting import PAST, fit_many
 from assessment.model import Model
 from assessment.skill import skill
 from worker.extensions import TRANSIENT_FAULTS, update_extensions
-from worker.runner import Attempt, Store
+from worker.runner import JobAttempt, Store
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +41,16 @@ _CRASHED = "Some stored trials could not be assessed, and were passed over. The 
 
 @dataclass(frozen=True)
 class _Fitted:
-    """Both are None for someone with nothing that the model can use."""
+    """One participant's serialised skill answer and fit. Both are None if the model can use no trial of
+    theirs.
+    """
 
     skill: bytes | None = None
     fit: bytes | None = None
     crashed: bool = False
 
 
-def run(job: Attempt) -> Store:
+def run(job: JobAttempt) -> Store:
     deadline = time.monotonic() + EXTENDING_SECONDS
     with job.database.reading() as connection:
         current = find_domain(connection, job.row.domain_id).current_version
@@ -77,7 +79,7 @@ def run(job: Attempt) -> Store:
     return store
 
 
-def _refit(job: Attempt, model_id: int) -> list[_Fitted]:
+def _refit(job: JobAttempt, model_id: int) -> list[_Fitted]:
     """Fit and store a batch of the people whose fit is out of date, those with the latest change first."""
     with job.database.reading() as connection:
         domain = find_domain(connection, job.row.domain_id)
@@ -103,7 +105,7 @@ def _refit(job: Attempt, model_id: int) -> list[_Fitted]:
     return list(fitted.values())
 
 
-def _fit(job: Attempt, model: Model, ids: list[int], window: int) -> dict[int, _Fitted]:
+def _fit(job: JobAttempt, model: Model, ids: list[int], window: int) -> dict[int, _Fitted]:
     """Fit these people together. If that crashes, fit them singly, so that one fault holds up nobody else."""
     try:
         with job.database.reading() as connection:

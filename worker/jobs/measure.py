@@ -9,17 +9,17 @@ from app.storage.tables import contexts, trials
 from app.trials.store import journalled, without_removed
 from sports.spec import DomainSpec
 from sports.statistics import measure
-from worker.runner import Attempt, Store
+from worker.runner import JobAttempt, Store
 
 _BATCH = 200
 
 
-def run(job: Attempt) -> Store:
+def run(job: JobAttempt) -> Store:
     measured = measure_stored(job)
     return lambda *_: {"trials": measured}
 
 
-def measure_stored(job: Attempt) -> int:
+def measure_stored(job: JobAttempt) -> int:
     """Measure the trials in batches, so that uploads go on. Returns how many gained a metric."""
     with job.database.reading() as connection:
         spec = find_domain(connection, job.row.domain_id).spec
@@ -34,7 +34,7 @@ def measure_stored(job: Attempt) -> int:
     return count
 
 
-def _measure_batch(job: Attempt, spec: DomainSpec, ids: list[int]) -> int:
+def _measure_batch(job: JobAttempt, spec: DomainSpec, ids: list[int]) -> int:
     with job.database.reading() as connection:
         rows = connection.execute(
             select(*trials.c["id", "samples", "aligned"]).where(trials.c.id.in_(ids))

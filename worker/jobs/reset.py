@@ -15,12 +15,12 @@ from app.storage.tables import contexts, jobs
 from app.trials.readers import Cutter, retried
 from sports.layout import ContextSettings
 from worker.jobs.measure import measure_stored
-from worker.runner import Attempt, Store
+from worker.runner import JobAttempt, Store
 
 _SURVEYED = 0.01  # the progress by which `has_pending_work` knows that a training's surveys are stored
 
 
-def run(job: Attempt) -> Store:
+def run(job: JobAttempt) -> Store:
     name, settings = job.row.params["context"], ContextSettings.model_validate(job.row.params["settings"])
     relayout = prepare_reset(_cutter_for(job), job.row.domain_id, name, settings, job.progress)
 
@@ -31,7 +31,7 @@ def run(job: Attempt) -> Store:
     return store
 
 
-def prepare_training(job: Attempt) -> None:
+def prepare_training(job: JobAttempt) -> None:
     """Survey the domain's new courses and measure its new metrics, so that the model that a training makes
     depends neither on the order of uploading nor on which other jobs have run yet."""
     domain_id = job.row.domain_id
@@ -51,7 +51,7 @@ def prepare_training(job: Attempt) -> None:
         connection.execute(jobs.update().filter_by(id=job.row.id, progress=0).values(progress=_SURVEYED))
 
 
-def _cutter_for(job: Attempt) -> Cutter:
+def _cutter_for(job: JobAttempt) -> Cutter:
     """Return a cutter that reads files in the job's own process, and lets the job be stopped between them."""
 
     def run_here(work: Callable[[], Any]) -> Any:

@@ -21,14 +21,14 @@ from assessment.records import Person
 from assessment.scales import References
 from assessment.training import TrainingSettings, train
 from worker.jobs.reset import prepare_training
-from worker.runner import Attempt, Store
+from worker.runner import JobAttempt, Store
 
 MAX_TRIALS, MAX_EACH = 7_000, 200
-"""A larger domain trains on a sample of its people, each with at most so many trials in a context."""
-_TRIALS_A_PERSON = 8  # a person costs as much memory as so many trials do
+"""Above MAX_TRIALS, training samples participants, with at most MAX_EACH trials each in a context."""
+_TRIALS_PER_PERSON = 8  # a person costs as much memory as so many trials do
 
 
-def run(job: Attempt) -> Store:
+def run(job: JobAttempt) -> Store:
     prepare_training(job)
     params = job.row.params
     until = params["until"] and datetime.fromisoformat(params["until"])
@@ -114,9 +114,9 @@ def _sample(
         .group_by(participants.c.id, participants.c.name)
     )
     rows = connection.execute(counted).all()
-    if sum(max(row.trials, _TRIALS_A_PERSON) for row in rows) <= MAX_TRIALS:
+    if sum(max(row.trials, _TRIALS_PER_PERSON) for row in rows) <= MAX_TRIALS:
         return load_people(connection, members, until), len(rows)
     rows = sorted(rows, key=lambda row: (row.id not in first, hashlib.sha256(row.name.encode()).digest()))
-    totals = accumulate(min(max(row.trials, _TRIALS_A_PERSON), MAX_EACH) for row in rows)
+    totals = accumulate(min(max(row.trials, _TRIALS_PER_PERSON), MAX_EACH) for row in rows)
     chosen = [row.id for row, total in zip(rows, totals, strict=True) if total <= MAX_TRIALS]
     return load_people(connection, participants.c.id.in_(chosen), until, MAX_EACH), len(rows)
