@@ -99,7 +99,7 @@ def update_extensions(job: JobAttempt, model_id: int, deadline: float) -> tuple[
 
 
 class _Update:
-    """One model's extensions, as a job works through them in memory."""
+    """Holds one model's outdated extensions in memory while a job recomputes them, and then stores them."""
 
     def __init__(self, job: JobAttempt, connection: Connection, stored: Record) -> None:
         self._job, self._stored = job, stored
@@ -141,7 +141,9 @@ class _Update:
             self.outdated |= dependents_of(connection, self._stored.id, [key])
 
     def _prepare_day(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
-        """Note a day effect's inputs, and load them unless there can be no effect."""
+        """Record a day effect's inputs, and return the function that computes it, or None if there can be
+        none.
+        """
         connection, end = planner.connection, key.moment + DAY
         attendance = planner.attendance(key.layout_id, key.moment, end)
         if not any(trial.is_new for trial in attendance):
@@ -168,7 +170,10 @@ class _Update:
         return partial(day_effect, self._model, key.layout_id, day_of(key.moment), people)
 
     def _prepare_bases(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
-        """Note and load the inputs of a stage of bases, unless the context no longer has that stage."""
+        """Record the inputs of one stage of a context's bases, and return the function that computes it.
+
+        Return None if the context no longer has that stage.
+        """
         connection, window = planner.connection, self._model.spec.window
         attendance = planner.attendance(key.layout_id, end=key.moment + INSTANT)
         if not (found := planner.stages(key.layout_id, attendance).get(key)):
@@ -220,7 +225,7 @@ class _Update:
         return list(people.values())
 
     def store(self, connection: Connection) -> None:
-        """Write everything, or nothing if another job, an erasure or a new layout has overtaken this one."""
+        """Store all computed extensions, or none if another job, an erasure or a new layout intervened."""
         domain = find_domain(connection, self._stored.domain_id, lock=True, shared=True)
         if not self._context_ids.keys() <= _context_ids(connection, domain.id).keys():
             return

@@ -69,7 +69,7 @@ def _table(
 async def get_cohort_table(
     domain: Slug, query: Annotated[CohortQuery, Query()], request: Request, services: Service
 ) -> Response:
-    """Everyone's percentile and scores, with their intervals.
+    """Get a table of every participant's percentile and scores, with their intervals.
 
     The coach's page shows the unclamped `position`, which the CSV repeats as `percentile_on_page`.
     """
@@ -96,7 +96,7 @@ async def get_cohort_table(
 async def get_trial_table(
     domain: Slug, query: Annotated[TableQuery, Query()], request: Request, services: Service
 ) -> Response:
-    """Every trial's metrics and conditions, skipped ones too. It needs no model."""
+    """Get a table of every trial's metrics and conditions, including skipped trials. It needs no model."""
 
     def work() -> Response:
         stored, as_of = committed_until(services.database, domain)
@@ -166,7 +166,7 @@ async def _answer(
 async def get_embeddings(
     domain: Slug, query: Annotated[EmbeddingsQuery, Query()], request: Request, services: Service
 ) -> Response:
-    """Everyone's embedding under one model."""
+    """Get every participant's embedding under one model version."""
     return await _answer(services, request, domain, query, PersonEmbedding, person_rows)
 
 
@@ -174,5 +174,8 @@ async def get_embeddings(
 async def get_trial_embeddings(
     domain: Slug, query: Annotated[EmbeddingsQuery, Query()], request: Request, services: Service
 ) -> Response:
-    """One row a trial, from the `last` trials before it. A person's first trial has no row."""
+    """Get an embedding for each trial, computed from the participant's `last` trials before it.
+
+    A participant's first trial has no row.
+    """
     return await _answer(services, request, domain, query, TrialRow, trial_rows)

@@ -25,7 +25,7 @@ router = guarded_router(DOMAIN + "/contexts", "contexts")
 def list_contexts(
     domain: Slug, page: Paging, caller: Authenticated, services: Service
 ) -> Page[ContextSummary]:
-    """The domain's contexts, oldest first."""
+    """List the domain's contexts, oldest first."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         query = select(contexts.c.id, contexts.c.name).where(contexts.c.domain_id == stored.id)
@@ -39,7 +39,7 @@ def list_contexts(
 async def get_context(
     domain: Slug, context: Slug, caller: Authenticated, services: Service, wait: Wait = 0
 ) -> ContextAnswer:
-    """A context with its axis, segments and outline. `wait` holds the request until it is `settled`."""
+    """Get a context with its axis, segments and outline. With `wait`, wait until it is `settled`."""
 
     def read() -> ContextAnswer:
         with services.database.reading() as connection:
@@ -60,7 +60,7 @@ async def put_context(
     caller: Authenticated,
     services: Service,
 ) -> ContextAnswer:
-    """Make a context or change it. Once its course has trials, line and length change only by a reset."""
+    """Create or change a context. Once its course has trials, only a reset changes start line and length."""
 
     def store(joining: Relayout | None = None) -> ContextAnswer:
         with services.database.writing() as connection:
@@ -78,8 +78,11 @@ async def put_context(
 def reset_context(
     domain: Slug, context: Slug, response: Response, services: Service, body: ContextSettings | None = None
 ) -> Job:
-    """Cut the kept uploads of the context's course again, by a new line and length. Whatever is left out is
-    found anew, and with no body the present settings stay. Trials keep their ids, owners and exclusions."""
+    """Start a job that cuts the course's stored files into trials again, with a new start line and length.
+
+    A setting that is left out is detected from the files, and with no body the present settings stay. Trials
+    keep their ids, participants and exclusions.
+    """
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
         _, setup = find_context(connection, stored, context)

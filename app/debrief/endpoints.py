@@ -22,7 +22,10 @@ async def get_debrief(
     caller: Authenticated,
     afterwards: BackgroundTasks,
 ) -> Response:
-    """The latest outing in a context: what to fix, why, and what came of last time. Needs no model."""
+    """Review the latest outing in a context: what to fix, why, and whether the last advice worked.
+
+    It needs no trained model.
+    """
     served, stale = await serve_debrief(services, caller, domain, participant, query, afterwards)
     return respond(served.rendered, stale=stale)
 
@@ -35,6 +38,6 @@ async def get_brief(
     services: Service,
     caller: Authenticated,
 ) -> Response:
-    """One steady cue, its cautions and the person's skill, short enough for a prompt or a voice."""
+    """Get one coaching cue, its cautions and the participant's skill, short enough for a prompt or speech."""
     answer = await serve_brief(services, caller, domain, participant, query)
     return Response(answer, media_type="application/json")

@@ -29,7 +29,7 @@ router = guarded_router("/v1/domains", "domains")
 
 @router.get("")
 def list_domains(page: Paging, caller: Authenticated, services: Service) -> Page[DomainAnswer]:
-    """The domains that this key may use."""
+    """List the domains that this key may use."""
     query = select(domains.c.id, domains.c.name).where(caller.sees_domain(domains.c.name))
     with services.database.reading() as connection:
         rows, cursor = read_page(connection, query, page, domains.c.id)
@@ -38,7 +38,7 @@ def list_domains(page: Paging, caller: Authenticated, services: Service) -> Page
 
 @router.get("/{domain}")
 def get_domain(domain: Slug, services: Service) -> DomainAnswer:
-    """The spec in full, and what is still needed before training can start."""
+    """Get a domain's full spec, and what is still needed before training can start."""
     with services.database.reading() as connection:
         return describe_domain(connection, domain)
 
@@ -72,7 +72,7 @@ async def read_index(
 
 @router.put("/{domain}", responses={201: {"model": DomainAnswer}})
 def put_domain(domain: Slug, body: DomainRequest, response: Response, services: Service) -> DomainAnswer:
-    """Make a domain, or replace its spec. One that alters the meaning of stored trials gives 409."""
+    """Create a domain, or replace its spec. A spec that alters the meaning of stored trials gives 409."""
     spec = spec_from(body)
     with services.database.writing() as connection:
         if create_domain(connection, domain, spec):

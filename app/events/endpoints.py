@@ -33,8 +33,10 @@ router = guarded_router("/v1/events", "events")
 async def list_events(
     query: Annotated[EventsQuery, Query()], caller: Authenticated, services: Service
 ) -> EventPage:
-    """What has happened, oldest first. Following `resume` never skips an event. With `wait`, the answer is
-    held until there is one."""
+    """List events, oldest first. With `wait`, the answer is held until there is one.
+
+    A client that passes each answer's `resume` as the next `cursor` never skips an event.
+    """
     database, chosen = services.database, select_events(query, caller)
     page = await run_in_threadpool(read_events, database, chosen, query)
     if page.items or page.missed or not query.wait:
@@ -56,7 +58,7 @@ webhooks_router.dependencies.append(Depends(_require_all_domains))
 
 @webhooks_router.post("", status_code=201)
 def create_webhook(body: WebhookRequest, services: Service) -> NewWebhook:
-    """Have events from now on sent to an address. Only a key that is not limited to domains may."""
+    """Create a webhook that receives future events. The key must not be limited to some domains."""
     AddressGuard(services.settings.webhook_private_hosts).check_literal(body.url)
     with services.database.writing() as connection:
         return service.add_webhook(connection, body)

@@ -28,13 +28,13 @@ _DATABASE_PROBE, _BROKER_PROBE = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
 
 @probes.get("/healthz")
 async def get_health() -> dict[str, str]:
-    """The process is alive."""
+    """Report that the API process is alive, without checking its dependencies."""
     return {"status": "ok"}
 
 
 @probes.get("/readyz", responses={503: {"model": Readiness}})
 async def get_readiness(response: Response, services: Service) -> Readiness:
-    """503 if requests cannot be served. The body says what else is down."""
+    """Report the state of the database, broker, workers and disks. Gives 503 if requests cannot be served."""
     state, reachable = await asyncio.gather(
         _probe(_DATABASE_PROBE, lambda: _workers_and_disks(services.database)),
         _probe(_BROKER_PROBE, lambda: services.broker and services.broker.reachable()),

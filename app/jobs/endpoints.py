@@ -36,7 +36,7 @@ def _found(row: Record | None, job: int) -> Record:
 
 @router.get("")
 def list_jobs(query: Annotated[JobsQuery, Query()], caller: Authenticated, services: Service) -> Page[Job]:
-    """The jobs of the key's domains, newest first. A key for some participants sees none."""
+    """List the jobs of the key's domains, newest first. A key limited to participants sees none."""
     filters = ((domains.c.name, query.domain), (jobs.c.kind, query.kind), (jobs.c.state, query.state))
     chosen = _seen_by(caller).where(*(column == value for column, value in filters if value))
     with services.database.reading() as connection:
@@ -48,7 +48,7 @@ def list_jobs(query: Annotated[JobsQuery, Query()], caller: Authenticated, servi
 async def get_job(
     job: RowId, query: Annotated[JobQuery, Query()], caller: Authenticated, services: Service
 ) -> Job:
-    """A job's state and progress. With `wait`, the answer comes as soon as the job has ended."""
+    """Get a job's state and progress. With `wait`, the answer is held until the job ends."""
     async for _ in services.polls(query.wait):
         row = _found(await services.database.first(_seen_by(caller).where(jobs.c.id == job)), job)
         if row.state not in ACTIVE:

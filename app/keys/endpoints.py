@@ -16,13 +16,13 @@ router = guarded_router("/v1/keys", "keys")
 
 @router.get("/current")
 async def get_current_key(caller: Authenticated) -> Caller:
-    """What the key in this request may do."""
+    """Describe the key that this request carries: its scope, domains, participants and expiry."""
     return caller
 
 
 @router.post("", status_code=201)
 def create_key(body: KeyRequest, caller: Authenticated, services: Service) -> NewKey:
-    """Make a key. Only a key that is not limited to domains may manage keys."""
+    """Create an API key. Only a key that is not limited to some domains may manage keys."""
     caller.require_all_domains()
     secret = new_secret()
     with services.database.writing() as connection:
@@ -32,7 +32,7 @@ def create_key(body: KeyRequest, caller: Authenticated, services: Service) -> Ne
 
 @router.get("", openapi_extra=ADMIN)
 def list_keys(page: Paging, caller: Authenticated, services: Service) -> Page[Key]:
-    """Every key that was made here, revoked ones included, without its secret."""
+    """List every API key, including revoked ones, without their secrets."""
     caller.require_all_domains()
     with services.database.reading() as connection:
         rows, cursor = read_page(connection, select(keys), page, keys.c.id)
@@ -41,7 +41,7 @@ def list_keys(page: Paging, caller: Authenticated, services: Service) -> Page[Ke
 
 @router.delete("/{key:not_current}", status_code=204)
 def revoke_key(key: RowId, caller: Authenticated, services: Service) -> None:
-    """Revoke a key for good."""
+    """Revoke an API key permanently."""
     caller.require_all_domains()
     with services.database.writing() as connection:
         if not revoke(connection, key):

@@ -39,7 +39,7 @@ router = guarded_router(DOMAIN + "/models", "models")
 def train_model(
     domain: Slug, response: Response, services: Service, body: TrainingRequest | None = None
 ) -> Job:
-    """Train a new version: the job's result names it. Only the first becomes current by itself."""
+    """Start a job that trains a new model version. Only a domain's first becomes current automatically."""
     request = body or TrainingRequest()
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
@@ -52,7 +52,7 @@ def train_model(
 
 @router.get("")
 def list_models(domain: Slug, page: Paging, caller: Authenticated, services: Service) -> Page[ModelAnswer]:
-    """The domain's models, oldest first."""
+    """List the domain's model versions, oldest first."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         rows, cursor = read_page(connection, MODELS.where(models.c.domain_id == stored.id), page, models.c.id)
@@ -61,7 +61,7 @@ def list_models(domain: Slug, page: Paging, caller: Authenticated, services: Ser
 
 @router.get("/current")
 def get_current_model(domain: Slug, caller: Authenticated, services: Service) -> ModelAnswer:
-    """The model that answers unless another is asked for."""
+    """Get the model version that answers requests which do not name one."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         return describe_model(connection, stored, find_model(connection, stored, None), caller)
@@ -81,7 +81,7 @@ def set_current_model(
 
 @router.get("/{model:not_current}")
 def get_model(domain: Slug, model: Version, caller: Authenticated, services: Service) -> ModelAnswer:
-    """A version's settings, references and held-out report."""
+    """Get a model version's settings, reference experts and novices, and report on held-out data."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         return describe_model(connection, stored, find_model(connection, stored, model), caller)
@@ -89,7 +89,7 @@ def get_model(domain: Slug, model: Version, caller: Authenticated, services: Ser
 
 @router.delete("/{model:not_current}", status_code=204)
 def delete_model(domain: Slug, model: Version, services: Service) -> None:
-    """Delete a version and its embeddings. The current one can go only when it is the last."""
+    """Delete a model version and its embeddings. The current one can be deleted only if no other remains."""
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
         connection.execute(models.delete().where(models.c.id == find_model(connection, stored, model).id))
@@ -112,7 +112,7 @@ _FILE: dict[str, Any] = {"content": {_BINARY: {"schema": {"type": "string", "for
     openapi_extra=ADMIN,
 )
 async def export_model(domain: Slug, model: Version, services: Service) -> Response:
-    """The model and its contexts' layouts in one file, which names nobody."""
+    """Download a model and its contexts' layouts as one file, which names no participant."""
 
     def work() -> bytes:
         with services.database.reading() as connection:
@@ -130,7 +130,7 @@ async def export_model(domain: Slug, model: Version, services: Service) -> Respo
 async def import_model(
     domain: Slug, request: Request, caller: Authenticated, services: Service
 ) -> ModelAnswer:
-    """Add an exported model as the next version. Only the first becomes current by itself."""
+    """Add an exported model as the next version. Only a domain's first becomes current automatically."""
     try:
         content = b"".join([chunk async for chunk in body_chunks(request, MAX_BYTES)])
     except TooLargeError:
@@ -173,7 +173,7 @@ def start_evaluation(
 
 @evaluations_router.get("/{job}/{file}", response_class=Response, responses=_EVALUATION_FILE)
 async def get_evaluation_file(domain: Slug, job: RowId, file: Label, services: Service) -> Response:
-    """The table as Markdown, or a plot as PNG, for as long as the job is kept."""
+    """Download an evaluation's table as Markdown, or a plot as PNG, for as long as its job is kept."""
     row = await services.database.first(
         JOBS.where(jobs.c.id == job, jobs.c.kind == _KIND, domains.c.name == domain)
     )

@@ -43,7 +43,7 @@ router = guarded_router(DOMAIN + "/participants", "participants")
 def list_participants(
     domain: Slug, page: Annotated[ParticipantsQuery, Query()], caller: Authenticated, services: Service
 ) -> Page[Participant]:
-    """The cohort, in order of arrival, each with a summary of their skill."""
+    """List the participants in the order in which they were added, each with a summary of their skill."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
         seen = select_with_skill(stored).where(caller.sees_participant(participants.c.name))
@@ -57,7 +57,7 @@ def list_participants(
 
 @router.get("/{participant}")
 def get_participant(domain: Slug, participant: Slug, services: Service) -> Participant:
-    """One person, with a summary of their skill."""
+    """Get one participant, with a summary of their skill."""
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
         rows = connection.execute(select_with_skill(stored).where(participants.c.id == person)).all()
@@ -71,7 +71,7 @@ drills_router = guarded_router(PARTICIPANT + "/metrics", "drills")
 def add_drill_results(
     domain: Slug, participant: Slug, body: DrillRequest, response: Response, services: Service
 ) -> DrillResults:
-    """Store results of drills and tests. The same values and `measured_at` again give 200."""
+    """Store results of drills and tests. Repeating the same values and `measured_at` gives 200, not 201."""
     check_past(body.measured_at)
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True, shared=True)
@@ -85,7 +85,7 @@ def add_drill_results(
 def list_drill_results(
     domain: Slug, participant: Slug, page: Paging, services: Service
 ) -> Page[DrillResults]:
-    """The person's drill results, oldest first."""
+    """List a participant's drill results, oldest first."""
     with services.database.reading() as connection:
         _, person = find_participant(connection, domain, participant)
         query = select(drills).where(drills.c.participant_id == person)
@@ -115,7 +115,7 @@ _HOLDINGS = {"trials": trials, "files": uploads, "drill results": drills, "a par
 
 @privacy_router.delete("", responses={202: {"model": Erasure}})
 def erase_participant(domain: Slug, participant: Slug, response: Response, services: Service) -> Erasure:
-    """Erase a person's uploads, trials, drills, embeddings and jobs, and name what learned from them."""
+    """Erase all of a participant's data, and list the models and contexts that had learned from it."""
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
         erasure = erase(connection, services.part(Library), stored, person, participant)
@@ -127,7 +127,7 @@ def erase_participant(domain: Slug, participant: Slug, response: Response, servi
 
 @privacy_router.delete("/if-empty", status_code=204, openapi_extra=WRITE)
 def remove_empty_participant(domain: Slug, participant: Slug, services: Service) -> None:
-    """Remove a person of whom nothing is stored, such as one made by a mistyped id."""
+    """Remove a participant who has no stored data, such as one created by a mistyped id."""
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
         for what, table in _HOLDINGS.items():
@@ -145,7 +145,7 @@ def remove_empty_participant(domain: Slug, participant: Slug, services: Service)
     responses={200: {"content": {_ZIP: {}}} | response_headers("Content-Disposition")},
 )
 def export_participant(domain: Slug, participant: Slug, services: Service) -> StreamingResponse:
-    """A zip file of the person's uploads, trials, drill results and skill."""
+    """Download a zip file of a participant's uploads, trials, drill results and skill."""
     with services.database.reading() as connection:
         _, person = find_participant(connection, domain, participant)
     headers = {"Content-Disposition": 'attachment; filename="participant.zip"'}

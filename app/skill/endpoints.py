@@ -45,7 +45,7 @@ router = guarded_router(PARTICIPANT, "skill")
 async def get_skill(
     domain: Slug, participant: Slug, query: Annotated[SkillQuery, Query()], services: Service
 ) -> Response:
-    """Percentile, embedding and subskill scores. With `wait`, a stale answer is held until it is fresh."""
+    """Get a participant's percentile, embedding and subskill scores. With `wait`, wait for a fresh answer."""
     if query.last or query.until or query.context:
         subject = await fresh_subject(
             services, domain, participant, query.model, query.context, query.until, query.wait
@@ -71,7 +71,7 @@ async def get_prediction(
     services: Service,
     caller: Authenticated,
 ) -> Response:
-    """The person's expected trial in a context, and the performance of their next one."""
+    """Predict a participant's typical trial in a context, and the performance of their next one."""
     subject = await permitted_subject(services, caller, domain, participant, query)
     answer = await answer_in_context(services, caller, subject, query, predict)
     return respond(answer, participant=participant)
@@ -85,7 +85,7 @@ async def get_recommendations(
     services: Service,
     caller: Authenticated,
 ) -> Response:
-    """Subskills ranked by what reaching the expert's level would gain in a context, each with one step."""
+    """Rank subskills by the gain from reaching the expert's level in a context, each with a next step."""
     subject = await permitted_subject(services, caller, domain, participant, query)
     answer = await answer_in_context(services, caller, subject, query, recommend)
     return respond(answer, participant=participant, next=None)
@@ -95,7 +95,7 @@ async def get_recommendations(
 async def create_counterfactual(
     domain: Slug, participant: Slug, body: CounterfactualRequest, services: Service, caller: Authenticated
 ) -> Response:
-    """The same trial with some subskills changed, and what that gains. Nothing is stored."""
+    """Predict a participant's trial with some subskills changed, and the gain. Nothing is stored."""
     subject = await permitted_subject(services, caller, domain, participant, body)
     question = await what_if_of(services, domain, subject, body)
     return respond(
@@ -110,7 +110,7 @@ progress_router = guarded_router(PARTICIPANT, "progress")
 async def get_history(
     domain: Slug, participant: Slug, query: Annotated[HistoryQuery, Query()], services: Service
 ) -> Response:
-    """Skill after each trial, oldest first, under one model."""
+    """List a participant's skill after each of their trials, oldest first, under one model."""
     subject = await fresh_subject(services, domain, participant, query.model, wait=query.wait)
     answer = await services.compute(lambda: read_history(services, subject, query), long=True)
     return respond(answer, participant=participant, model=subject.version, stale=subject.stale)
@@ -120,7 +120,7 @@ async def get_history(
 async def get_change(
     domain: Slug, participant: Slug, query: Annotated[ChangeQuery, Query()], services: Service
 ) -> Response:
-    """How each score changed between two dates, and whether that exceeds noise."""
+    """Get the change in each score between two dates, and whether it exceeds measurement noise."""
     subject = await fresh_subject(
         services, domain, participant, query.model, until=query.after, wait=query.wait
     )
@@ -137,6 +137,9 @@ def compare_trial(
     services: Service,
     caller: Authenticated,
 ) -> Response:
-    """One trial against their usual or best, the expert, another person or any trial. Needs no model."""
+    """Compare one trial with the participant's usual or best, the expert, another person or any trial.
+
+    It needs no trained model.
+    """
     answer = read_comparison(services, caller, domain, participant, trial, query)
     return respond(answer, participant=participant, trial_id=trial, against=query.against)

@@ -296,7 +296,7 @@ bases = Table(
 
 
 class Kind(IntEnum):
-    """The kind of a model's extension. Each depends only on lower kinds, and on earlier ones of its own kind."""
+    """The kind of an extension. Each depends only on lower kinds, and on earlier ones of its own kind."""
 
     TRAINED_CONTEXT_DAY = 0
     BASES = 1

@@ -80,7 +80,7 @@ async def upload_trials(
     caller: Authenticated,
     services: Service,
 ) -> UploadAnswer:
-    """Upload a file as its logger saved it, or one trial as JSON. The same content again gives 200."""
+    """Upload a logger's file, or one trial as JSON. Content that is already stored gives 200, not 201."""
     check_past(query.recorded_at)
 
     def store(cutter: Cutter) -> tuple[UploadAnswer, bool]:
@@ -97,7 +97,7 @@ async def upload_trials(
 def list_trials(
     domain: Slug, participant: Slug, query: Annotated[TrialsQuery, Query()], services: Service
 ) -> Page[Trial]:
-    """The person's trials, oldest first. Unless `status` says otherwise, those that count."""
+    """List a participant's trials, oldest first. By default, only those that count toward skill."""
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
         chosen = TRIALS.where(trials.c.participant_id == person)
@@ -111,7 +111,7 @@ def list_trials(
 
 @router.get("/trials/{trial}", response_model=TrialWithSamples)
 def get_trial(domain: Slug, participant: Slug, trial: RowId, services: Service) -> Response:
-    """One trial with its samples, at the rate at which they were recorded."""
+    """Get one trial with its samples, at the rate at which they were recorded."""
     with services.database.reading() as connection:
         row = find_trial(connection, find_participant(connection, domain, participant)[1], trial)
         samples = connection.execute(select(trials.c.samples).filter_by(id=trial)).scalar_one()
@@ -147,7 +147,7 @@ async def update_trial(
 
 @router.delete("/trials/{trial}", status_code=204, openapi_extra=WRITE)
 def delete_trial(domain: Slug, participant: Slug, trial: RowId, services: Service) -> None:
-    """Delete a trial, from every upload that holds it. An upload goes with its last trial."""
+    """Delete a trial from every upload that holds it. An upload left with no trial is deleted too."""
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
         with journalled(connection, stored) as journal:
@@ -158,7 +158,7 @@ def delete_trial(domain: Slug, participant: Slug, trial: RowId, services: Servic
 
 @router.get("/uploads")
 def list_uploads(domain: Slug, participant: Slug, page: Paging, services: Service) -> Page[Upload]:
-    """The files that are kept for this person, in order of arrival."""
+    """List a participant's stored files, in the order in which they were uploaded."""
     with services.database.reading() as connection:
         _, person = find_participant(connection, domain, participant)
         theirs = LISTED_UPLOADS.where(uploads.c.participant_id == person)

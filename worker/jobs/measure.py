@@ -1,4 +1,4 @@
-"""The `measure` job, which measures on the stored trials the metrics that a domain's spec has gained."""
+"""The `measure` job: computes, for stored trials, the metrics that were added to their domain's spec."""
 
 from sqlalchemy import select
 
@@ -20,7 +20,7 @@ def run(job: JobAttempt) -> Store:
 
 
 def measure_stored(job: JobAttempt) -> int:
-    """Measure the trials in batches, so that uploads go on. Returns how many gained a metric."""
+    """Compute missing metrics in batches, so as not to block uploads. Return how many trials gained one."""
     with job.database.reading() as connection:
         spec = find_domain(connection, job.row.domain_id).spec
         whole = select(trials.c.id, trials.c.metrics).join(contexts).where(trials.c.restorable)

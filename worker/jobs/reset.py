@@ -1,4 +1,7 @@
-"""The `reset` job, which surveys a course and cuts its files again, and the surveys before a training."""
+"""The `reset` job: works out a course's layout again from its files, and cuts them into trials again.
+
+The `train` job also calls this module, to settle the layouts of new courses first.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,8 +35,10 @@ def run(job: JobAttempt) -> Store:
 
 
 def prepare_training(job: JobAttempt) -> None:
-    """Survey the domain's new courses and measure its new metrics, so that the model that a training makes
-    depends neither on the order of uploading nor on which other jobs have run yet."""
+    """Bring the domain's course layouts and metrics up to date before training.
+
+    The model then depends neither on the order of uploads nor on which other jobs have run.
+    """
     domain_id = job.row.domain_id
     with job.database.reading() as connection:
         courses = connection.scalars(
