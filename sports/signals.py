@@ -14,6 +14,8 @@ Indexes = NDArray[np.intp]
 Points = NDArray[np.complex128]
 """Positions on a map, as complex numbers: metres east, plus 1j times metres north."""
 
+MAD_TO_SD = 1.4826  # converts a median absolute deviation to a normal distribution's standard deviation
+
 
 def median(values: Array) -> float:
     """Return the median of values that are all finite. It is faster than `np.median` on short arrays."""

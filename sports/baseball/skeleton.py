@@ -330,7 +330,9 @@ def _swapped(time: Array, line: Array, above: Array | None, quick: bool) -> Mask
 
 
 def _vertical(joints: Channels) -> Array:
-    """Return the laboratory's vertical if one of its axes is that, else the body's mean long axis."""
+    """Return the up direction: the coordinate axis along the body if there is one, else the body's
+    mean axis.
+    """
     body = np.nansum(sum(joints[f"{side}_shoulder"] - joints[f"{side}_knee"] for side in SIDES), axis=0)
     body /= lengths(body)
     return np.asarray(np.eye(3)[np.abs(body).argmax()] if np.abs(body).max() > UPRIGHT else body)

@@ -23,12 +23,11 @@ from sports.baseball.swings import (
 )
 from sports.errors import InputError
 from sports.formats.decoding import listing
-from sports.formats.markers.cleaning import MAD_TO_SD
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import open_upload, read_file
 from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments
 from sports.recording import Recording, Series, resample
-from sports.signals import Indexes, runs
+from sports.signals import MAD_TO_SD, Indexes, runs
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Array, Channels, Reading, ReadOptions, Trial
 
@@ -143,7 +142,7 @@ def _with_added(swing: Swing, added: dict[str, Series], spec: DomainSpec) -> Swi
 
 
 def _own_frames(swing: Swing, motion: Motion) -> Indexes:
-    """Return the swing's points that are the recording's own frames, reaching just past the axis."""
+    """Return the indexes of the swing's samples that are real frames, not interpolated, and span the axis."""
     time, margin = swing.time - swing.event, motion.grid.per_frame / motion.grid.rate
     is_frame = np.searchsorted(motion.grid.time, swing.time) % motion.grid.per_frame == 0
     first, last = LAYOUT.axis.values[0] - margin, LAYOUT.axis.values[-1] + margin

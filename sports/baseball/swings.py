@@ -74,7 +74,9 @@ class Peaks:
 
     @cached_property
     def _flanks(self) -> tuple[Array, Array]:
-        """The rise and the fall as shares of the peak. Each only falls outward, to ignore other bursts."""
+        """Return the curve's rise and fall as fractions of its peak, each made monotonic to hide
+        other peaks.
+        """
         share, later = self._speeds / self.speed[:, None], np.arange(len(self._axis)) >= self._top[:, None]
         rise = np.minimum.accumulate(np.where(later, 1, share)[:, ::-1], 1)[:, ::-1]
         return rise, np.minimum.accumulate(np.where(later, share, 1), 1)
@@ -93,7 +95,7 @@ def within(axis: Array, span: tuple[float, float]) -> slice:
 
 @dataclass(frozen=True)
 class _Curve:
-    """A speed on GRID. Before and after the times that were `seen`, it stays at its nearest value."""
+    """One segment's speed on the common time grid. Outside the `seen` span it repeats the nearest value."""
 
     values: Array
     seen: tuple[float, float]
@@ -111,7 +113,9 @@ class _Curve:
         return self.seen[0] <= start + UNSEEN[0] and self.seen[1] >= end - UNSEEN[1]
 
     def reaches(self, shares: tuple[float, float], span: tuple[float, float]) -> float:
-        """Return when the speed first passes each share of its peak in a range of shares, on average."""
+        """Return the time at which the speed first reaches a fraction of its peak, averaged over a range of
+        them.
+        """
         best = np.maximum.accumulate(self.within(span)) / self.peak(span)
         return span[1] - STEP * float(np.clip((best - shares[0]) / (shares[1] - shares[0]), 0, 1).sum())
 
@@ -174,17 +178,20 @@ def _has_peaked(curve: _Curve) -> bool:
 
 
 def _gain(first: _Curve, second: _Curve, sizes: tuple[float, float] = (1.0, 1.0)) -> float:
-    """Return the most that one segment turns ahead of another, with each speed divided by its size."""
+    """Return the largest rotation that the first body segment gains on the second early in the swing.
+
+    Each one's speed is first divided by its entry in `sizes`.
+    """
     span = (max(STRETCHING[0], first.seen[0], second.seen[0]), STRETCHING[1])
     ahead = np.cumsum(first.within(span) / sizes[0] - second.within(span) / sizes[1]) * STEP
     return float(np.max(ahead - np.minimum.accumulate(ahead)))
 
 
 def _pause(pelvis: _Curve, top: float) -> float:
-    """Return the pelvis's speed before its peak, as a percentage of that before and after.
+    """Return the pelvis's mean speed before its peak, as a percentage of the sum of that before and after.
 
-    It is timed from the pelvis's own peak and is a ratio, so that neither an early nor a fast pelvis is
-    taken for one that pauses.
+    It is timed from the pelvis's own peak and is a ratio, so that neither an early nor a fast pelvis is taken
+    for one that pauses.
     """
     forward = replace(pelvis, values=np.maximum(pelvis.values, 1e-6))
     before, after = forward.mean(BEFORE_TOP, top), forward.mean(AFTER_TOP, top)

@@ -130,9 +130,9 @@ def _cleaned_joints(time: Array, joints: Channels) -> tuple[Array, Channels, lis
 
 
 def _smoothed(path: Array, rate: float, noise: float) -> tuple[Array, float]:
-    """Return the smoothed path and its cutoff, which starts at what would suit a movement as fast as a swing.
+    """Low-pass filter a path, and return it with the cutoff that was used.
 
-    A slower movement allows a lower one, so it is lowered for as long as that takes away nothing but noise.
+    The cutoff starts high enough for a fast movement, and is lowered for as long as that removes only noise.
     """
     cutoff = min(cleaning.cutoff_for(path, rate, noise), 0.45 * rate)
     smooth = cleaning.low_pass(path, rate, cutoff)
@@ -356,7 +356,9 @@ def _excursions(time: Array, values: Array, peaks: Indexes) -> list[Cut]:
 
 
 def _descent(values: Array) -> int:
-    """Return how many samples it takes to come to rest from the peak, which is the first."""
+    """Return the number of samples from a peak, at index 0, until the values are back near their resting
+    level.
+    """
     return int((values <= values[-1] + AT_REST * (values[0] - values[-1])).argmax())
 
 

@@ -179,7 +179,10 @@ def _index_by_name(names: list[str]) -> dict[str, list[str]]:
 
 
 def _both_sides(part: str, index: dict[str, list[str]], format: str) -> list[list[list[str]]]:
-    """Return, for each side, the candidates for each marker of a joint's best spelling."""
+    """Find a joint's markers on the left and on the right, preferring a naming scheme that both sides have.
+
+    Each side gets a list of candidate names for each of the markers that define the joint.
+    """
     spellings = SPELLINGS.get(part, key(part))
     if part == "shoulder" and ("leftupleg" in index or (format == BVH and "leftarm" in index)):
         spellings = "arm"  # in animation skeletons the "shoulder" is the inner end of the collarbone
@@ -192,7 +195,9 @@ def _both_sides(part: str, index: dict[str, list[str]], format: str) -> list[lis
 
 
 def _match_spelling(spelling: str, side: str, index: dict[str, list[str]]) -> list[list[str]]:
-    """Return the candidates for each marker of a spelling, or nothing if one of them is absent."""
+    """Return the file's names for each marker in a naming scheme such as "asi+psi", or [] if one
+    is absent.
+    """
     matches = []
     for stem in spelling.split("+"):
         keys = (side[0] + stem, side + stem, stem + side[0], stem + side, stem.replace("*", side[0]))

@@ -23,7 +23,7 @@ from scipy.ndimage import (
 )
 
 from sports.formats.decoding import tally
-from sports.signals import Indexes, Mask, median, runs
+from sports.signals import MAD_TO_SD, Indexes, Mask, median, runs
 from sports.trial import Array, Channels
 
 MIN_FRAMES = 8
@@ -31,7 +31,6 @@ MAX_GAP = 0.1  # s. A longer gap in a path is not bridged
 NEARBY = 11  # frames over which a signal's usual change of velocity is taken
 
 # Noise and smoothing
-MAD_TO_SD = 1.4826
 MAX_CUTOFF, MIN_CUTOFF = 12.0, 3.0  # Hz. The first suits a laboratory's markers
 HARMLESS_NOISE = 0.028  # of a path's peak speed, at the highest cutoff
 PEAK_SECONDS = 0.1  # over which that speed is averaged
@@ -166,7 +165,10 @@ def _repeats(points: Array) -> Mask:
 
 
 def _padding_factor(counts: Array) -> float | None:
-    """Return the mean number of frames a step if the longer steps come regularly, as in a conversion."""
+    """Return the factor by which a frame rate conversion multiplied the frames, or None if it is irregular.
+
+    `counts` holds how many frames each distinct picture lasts.
+    """
     short = counts[counts <= MAX_FRAMES_A_STEP]
     if (longer := int(np.count_nonzero(short > 1))) < MIN_FRAMES:
         return None

@@ -20,9 +20,10 @@ BRAKE = "brake"
 
 
 def _fact(label: str, unit: str, least: float, order: str, ways: str, channel: str, **rest: Any) -> Quantity:
-    """Describe a fact. `ways` is "more/less", and ends `order` or replaces its `<>`.
+    """Build a `Quantity`. `ways` holds the words for more and for less, as in "later/earlier".
 
-    A fact can be a cause if it is given the stage whose loss it explains.
+    Each word replaces `<>` in the instruction `order`, or else is appended to it. Only a fact that is given a
+    `stage` can be named as a cause.
     """
     more, less = ((order if "<>" in order else f"{order} <>").replace("<>", way) for way in ways.split("/"))
     return Quantity(label, unit, least, more, less, cause="stage" in rest, channel=channel, **rest)

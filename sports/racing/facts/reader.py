@@ -85,10 +85,10 @@ def find_bends(speed: Array, step: float, starts: Indexes) -> Bends:
 
 
 def territories(speed: Array, bends: Bends, starts: Indexes) -> Indexes:
-    """Return the boundaries [S + 1] of the stretch of track that each segment answers for.
+    """Return the boundaries [S + 1] of the stretches of track whose time is attributed to each segment.
 
-    They are the segments' own, moved so that a corner begins before all but the most timid lap has lifted,
-    and ends no sooner than its exit.
+    They are the segments' own, moved so that a corner begins before 90% of the laps lift, and includes its
+    exit.
     """
     end, bent = speed.shape[1] - 1, bends.segments
     earliest, latest = np.zeros_like(starts), np.full_like(starts, end)
@@ -136,7 +136,9 @@ def attribution(
 
 
 def _onward(points: Indexes, cost: Array, brakes: Indexes, step: float, closed: bool) -> Array:
-    """Return the seconds that a unit of energy saves from each point until the brakes next go on."""
+    """Return the seconds saved by one extra unit of kinetic energy at each point, up to the next braking
+    zone.
+    """
     count = len(cost)
     stops = np.r_[brakes, count + (brakes[0] if closed and len(brakes) else 0)]
     reach = stops[np.searchsorted(stops, points)] - points
@@ -407,7 +409,7 @@ class LapFacts:
 
 @lru_cache(maxsize=256)
 def _quantities(braking: str, has_throttle: bool, tight_lock: float) -> dict[str, Quantity]:
-    """Return the quantities, fitted to the channel that shows braking and the lock of tight corners."""
+    """Return the descriptions of the facts, adapted to the recorded channels and the car's steering range."""
     fitted = {name: replace(q, channel=braking) for name, q in QUANTITIES.items() if q.channel == BRAKE}
     least = _NOTABLE_LOCK * tight_lock + 1e-3
     fitted |= {name: replace(q, least=least) for name, q in QUANTITIES.items() if q.channel == "steering"}

@@ -237,7 +237,10 @@ def _in_metres(distance: Series, name: str, time: Array, rolled: Array, speed: S
 
 
 def _corrected(time: Array, rolled: Array, distance: Series) -> Array:
-    """Return the integral of speed, led by a distance that may reset, jump or count whole metres."""
+    """Return the odometer: the integral of speed, corrected by the file's distance channel.
+
+    Resets and jumps in that channel are ignored, and its rounding is smoothed.
+    """
     steps = np.diff(np.interp(distance.time, time, rolled))
     gains = np.diff(distance.values) - steps
     gains[np.abs(gains) > 30 + steps / 2] = 0
@@ -390,7 +393,10 @@ def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
 
 
 def _timeline(clocks: list[Array]) -> Array:
-    """Return the fastest channel's moments, the others' where it is silent, and one inside each gap."""
+    """Return the outing's common sample times: the fastest channel's, with other channels' in its gaps.
+
+    One more time is inserted in each remaining gap, so that channels can be NaN there.
+    """
     time, *others = sorted(clocks, key=len, reverse=True)
     for other in others:
         if not _same(other, time):
@@ -501,7 +507,7 @@ def _fit(time: Array, metres: NDArray[Any], order: int, process_noise: float, mi
 
 
 def _noise(time: Array, metres: NDArray[Any], step: float) -> tuple[float, bool]:
-    """Return how far samples usually lie from a cubic through their neighbours, and if any is a spike."""
+    """Estimate the noise in metres from fourth differences. Also return whether any sample is an outlier."""
     apart = int(min(max(NOISE_STEP / step, 1), len(time) // 5))
     windows = [slice(k * apart, len(time) - (4 - k) * apart) for k in range(5)]
     times = np.array([time[rows] for rows in windows])

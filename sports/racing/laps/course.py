@@ -130,7 +130,10 @@ class Outline:
     def _rigid_fit(
         self, loop: Points, view: Callable[[Points], Points]
     ) -> tuple[float, Callable[[Points], Points]]:
-        """Return the fit and the motion of a Procrustes analysis, over every possible start."""
+        """Find the rotation and shift that best map a loop onto the outline, trying every starting point.
+
+        Returns a score, which is higher for a better fit, and the function that applies the mapping.
+        """
         ours, centre = view(loop), self.coarse.mean()
         overlap = np.fft.ifft(np.fft.fft(self.coarse - centre) * np.fft.fft(ours - ours.mean()).conj())
         best = overlap[np.argmax(np.abs(overlap)) if self.closed else 0]

@@ -35,8 +35,8 @@ from sports.racing.laps.outing import (
     Placing,
     Span,
     Stretch,
-    completed,
-    most_missing,
+    completion_note,
+    max_missing_length,
 )
 from sports.signals import median
 from sports.trial import Array
@@ -80,7 +80,10 @@ def _no_lap(outing: Outing, marks: Marks, course: Course) -> str:
 
 
 def _with_stated_time(outing: Outing, laps: list[Stretch], seconds: float) -> list[Stretch]:
-    """Give the lap time in the file's header to its lap, which an export often ends a sample short."""
+    """Set a lap's duration to the lap time in the file's header, if the two agree to about a sample.
+
+    An export often stops one sample before the lap ends.
+    """
     best = min((lap for lap in laps if lap.placing), key=lambda lap: abs(lap.end - lap.start - seconds))
     if abs(best.end - best.start - seconds) > STATED_TIME * outing.interval:
         return laps
@@ -116,7 +119,7 @@ class _Cutter:
         self.driven = outing.odometer[trajectory.first :][: len(trajectory.place)]
         self.lead = trajectory.place - self.driven
         self.moment_at = cache(self._moment_at)  # the end of one lap is the start of the next
-        self.reach = most_missing(course.length, outing.stride(outing.ends[1]))
+        self.reach = max_missing_length(course.length, outing.stride(outing.ends[1]))
         own = marks.moments if marks.signal else np.empty(0)
         self.claims = outing.with_ends(own)  # where the file itself begins and ends laps
         self.claimed = self.place_at(self.claims)
@@ -162,7 +165,9 @@ class _Cutter:
         return replace(lap, fault=lap.fault or UNSURE) if unseen else lap
 
     def _claimed(self, index: int, line: float) -> Stretch:
-        """Return the lap from one of the file's ends or marks to the next, made up or trimmed to just one."""
+        """Return the lap between two consecutive marks or ends of the file, extended or trimmed to one full
+        lap.
+        """
         (start, end), (first, last) = self.claims[index : index + 2], self.claimed[index : index + 2]
         missing = self.course.length - (last - first)
         if abs(missing) < min(MIN_CLOSING_ERROR + JITTER_MULTIPLE * self.trajectory.jitter, self.reach / 2):
@@ -171,7 +176,7 @@ class _Cutter:
             start, end = self.moment_at(line), self.moment_at(line + self.course.length)
         else:
             end = self.moment_at(first + self.course.length)
-        return replace(self._placed((start, end), line), note=completed(missing))
+        return replace(self._placed((start, end), line), note=completion_note(missing))
 
     def _placed(self, span: Span, line: float, marked: bool = False) -> Stretch:
         outing, trajectory, length = self.outing, self.trajectory, self.course.length
@@ -283,7 +288,10 @@ def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: 
         return Stretch(start, end, Placing(rows, shares * (last - first)))
 
     lap = Stretch(start, end, Placing(rows, found.at(shares)))
-    missing, reach = length - (found.place[-1] - found.place[0]), most_missing(length, outing.stride(end))
+    missing, reach = (
+        length - (found.place[-1] - found.place[0]),
+        max_missing_length(length, outing.stride(end)),
+    )
     certain = course.wholeness == SURELY_WHOLE
     if marked:
         part = abs(missing) > LENGTH_TOLERANCE / 2 * length and (certain or missing > 0)
@@ -302,5 +310,5 @@ def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: 
     at_start = abs(found.place[0]) > abs(found.place[-1] - length) and abs(found.place[0]) < length / 10
     moved = outing.when(np.array([first - missing * at_start, last + missing * (not at_start)]))
     return replace(
-        lap, start=float(moved[0]) if at_start else start, end=float(moved[1]), note=completed(missing)
+        lap, start=float(moved[0]) if at_start else start, end=float(moved[1]), note=completion_note(missing)
     )

@@ -121,10 +121,10 @@ def follow(outing: Outing, marks: Array, course: Course) -> list[Trajectory] | N
 
 
 def _unwrapped(outing: Outing, rows: Indexes, ahead: Array, length: float) -> Array:
-    """Return the lead of place over the odometer, counting on from lap to lap.
+    """Return `ahead`, the course position minus the odometer, without its jump of one lap at each crossing.
 
-    The odometer says nothing across a break. There the car stays in its lap, unless it lands over half a lap
-    before where it was. So a car that is put back before the line starts a new lap when it gets there.
+    The odometer is unreliable across a break such as a rewind. The car is then taken to stay in its lap,
+    unless it lands more than half a lap before where it was.
     """
     laps = -np.round(np.diff(ahead) / length)
     along = (ahead + outing.odometer[rows]) % length
@@ -139,7 +139,9 @@ def _unwrapped(outing: Outing, rows: Indexes, ahead: Array, length: float) -> Ar
 
 
 def _trajectory(outing: Outing, rows: Indexes, ahead: Array, side: Array, within: slice) -> Trajectory:
-    """Return the odometer as places, corrected by the smoothed lead of position over it."""
+    """Estimate the car's distance along the course: the odometer, plus a smoothed correction
+    from position.
+    """
     # Lines gain or lose under a metre within seconds. Where position jitters more, speed knows better.
     time, driven = outing.time[rows], outing.odometer[rows]
     seconds = max(FIX_STEP, outing.fix_interval)
@@ -151,7 +153,10 @@ def _trajectory(outing: Outing, rows: Indexes, ahead: Array, side: Array, within
 
 
 def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, bool]:
-    """Return the positions, and whether they are known to be on the outline's map."""
+    """Return the positions, shifted to the course's origin if both have GPS, and whether they were shifted.
+
+    Raises InputError if they are far from the course.
+    """
     assert outing.position is not None
     if outing.origin is None or course.line is None:
         return outing.position, False
@@ -231,7 +236,7 @@ def cells_of(outing: Outing, first: float, last: float, count: int) -> Channels:
 
 
 def _around(values: Array, shares: Array) -> Array:
-    """Return the values of a loop, along the last axis, at these shares of it."""
+    """Interpolate a periodic trace, along its last axis, at these fractions of its period."""
     cells = shares * values.shape[-1]
     before = np.floor(cells).astype(int)
     low, high = values.take(before, -1, mode="wrap"), values.take(before + 1, -1, mode="wrap")
@@ -297,7 +302,10 @@ def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float
 
 @cache
 def _warp_matrices(cells: int) -> tuple[Array, Array, Array]:
-    """Return the maps from the knots to the cells and to start, end and extent, and the penalty on wander."""
+    """Return the constant matrices for fitting a piecewise linear warp.
+
+    They map its knots to the cells, map its knots to its start, end and extent, and penalise uneven knots.
+    """
     unit, knots = np.eye(KNOTS), np.linspace(0, 1, KNOTS)
     basis = np.maximum(1 - np.abs(np.arange(cells)[:, None] / cells - knots) * (KNOTS - 1), 0)
     ends = np.array([unit[0], unit[-1], unit[-1] - unit[0]])

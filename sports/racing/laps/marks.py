@@ -24,7 +24,7 @@ from sports.racing.laps.outing import (
     STANDSTILL,
     TRACK_WIDTH,
     Outing,
-    most_missing,
+    max_missing_length,
     returns,
 )
 from sports.recording import Recording, Series
@@ -217,7 +217,7 @@ def usual_length(lengths: Array) -> float:
 
 
 def _regular_laps(moments: Array, outing: Outing, length: float | None) -> int:
-    """Count the unbroken stretches between marks that have one length and end where they start."""
+    """Count the intervals between marks that look like laps: unbroken, of the usual length, and closed."""
     if len(moments) < 2:
         return 0
     lengths = np.diff(outing.driven(moments)) * outing.unbroken(moments)
@@ -231,7 +231,10 @@ def _regular_laps(moments: Array, outing: Outing, length: float | None) -> int:
 
 
 def _holds_a_run(moments: Array, outing: Outing) -> bool:
-    """Whether the car races between two marks only. Between a circuit's split times it races throughout."""
+    """Whether the marks bound a point-to-point run: the car is fast between two, and slow before and after.
+
+    This tells a run from a circuit's split times, between which the car is fast throughout.
+    """
     bounds = outing.with_ends(moments)
     lengths = np.diff(outing.driven(bounds))
     paces = np.pad(lengths / np.diff(bounds) * (lengths > 3 * MIN_LAP_LENGTH), 1)
@@ -244,14 +247,17 @@ def _holds_a_run(moments: Array, outing: Outing) -> bool:
 
 
 def _by_position(outing: Outing) -> Marks:
-    """Return the passes of the file's first position if it ends there too, or else of a fast straight."""
+    """Return marks from position alone, as the times at which the car passes one point.
+
+    The point is where the file starts if it also ends there, and otherwise a guess on the fastest straight.
+    """
     assert outing.position is not None
     first, last = outing.ends
     moving = np.isfinite(outing.position) & (outing.speed > STANDSTILL)
     again, _ = returns(outing, float(outing.time[np.argmax(moving)]))
     again = again[np.diff(outing.driven(again), prepend=-np.inf) >= MIN_LAP_LENGTH]
     if len(again) > 1 and outing.speed[0] > STANDSTILL:
-        reach = most_missing(outing.metres(*again[-2:]), outing.stride(last))
+        reach = max_missing_length(outing.metres(*again[-2:]), outing.stride(last))
         # No chance makes a file end where it starts, so it was cut at the line.
         if abs(outing.metres(again[-1], last)) < (reach if len(again) == 2 else SLACK + outing.stride(last)):
             return Marks(again)
@@ -272,7 +278,7 @@ def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> 
     (first, last), total = outing.ends, float(outing.odometer[-1])
     stated = None
     if best_time and MIN_REPEAT_TIME < best_time < last - first - 1:
-        stated = _lap_of(outing, best_time)
+        stated = _locate_best_lap(outing, best_time)
     metres = period(outing, length) or (0.0 if stated is None else outing.metres(*stated))
     if not metres and length:
         return _by_template(outing, fastest(outing, length), length)
@@ -292,7 +298,7 @@ def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> 
 
 
 def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
-    """Return that lap's two ends, and those of the laps like it."""
+    """Return marks at the ends of the given lap and of every other stretch whose driving resembles it."""
     first, last = outing.driven(lap)
     found = crossings(outing, cells_of(outing, first, last, CELLS), metres)
     if len(found.moments) < outing.odometer[-1] / metres / 2:
@@ -303,28 +309,32 @@ def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
     return repaired(found, outing, metres) if len(found.moments) > 2 else Marks(lap, guessed=True)
 
 
-def _lap_of(outing: Outing, seconds: float) -> Array:
-    """Return the ends of the lap of a stated best time: in no such time does the car go much further."""
+def _locate_best_lap(outing: Outing, seconds: float) -> Array:
+    """Return the start and end of the best lap, given only its time: the window that covers most distance."""
     starts = outing.time[outing.time <= outing.time[-1] - seconds - 1]
     best = starts[np.argmax(outing.driven(starts + seconds) - outing.driven(starts))]
     return np.array([best, best + seconds])
 
 
 def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
-    """Return the first signal that the check confirms, or else the first with its wrong marks moved."""
+    """Choose among the file's lap signals, by checking their marks against its position or speed trace.
+
+    The first signal is used unless another fits clearly better. Those of its marks that fail the check are
+    moved.
+    """
     first = repaired(signals[0], outing, length)
-    found, error = _check(first.moments, outing, length)
+    found, error = _independent_crossings(first.moments, outing, length)
     checked = np.isfinite(error)
     if np.count_nonzero(checked) < 2:
         rivals = [one for one in signals[1:] if len(one.moments) >= len(signals[0].moments)]
-        return _disputed(first, rivals, outing)
+        return _unsure_if_contradicted(first, rivals, outing)
     against = "speed trace" if outing.position is None else "position"
     misses = _misses(first, found, outing)
     # It takes more to overrule a mark than the check's own error.
     allowed = error + (not first.timed) * outing.interval * np.interp(found, outing.time, outing.speed)
     allowed += ODOMETER_ERROR * length * (outing.position is None)
     usual, guesses = median(misses[checked]), np.isin(first.moments, first.unsure)
-    wrong, erratic = _wrong(misses, allowed, guesses, outing)
+    wrong, erratic = _overruled_marks(misses, allowed, guesses, outing)
     if outing.position is None:
         # Corners are taken early or late, but a lap's length hardly varies.
         sure = checked & ~guesses
@@ -338,7 +348,7 @@ def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
         both = checked & (np.abs(theirs) < SEARCH * length)
         if np.count_nonzero(both) < 2:
             continue
-        passes = not _wrong(theirs[both], allowed[both], guesses[both], outing)[0].any()
+        passes = not _overruled_marks(theirs[both], allowed[both], guesses[both], outing)[0].any()
         worst = [_worst_miss(one[both], allowed[both]) for one in (misses, theirs)]
         is_nearer = wrong.any() and worst[0] > worst[1] * (BETTER if passes else FAR_BETTER)
         spreads = [_length_spread(one, found, both & ~guesses, outing) for one in (misses, theirs)]
@@ -366,8 +376,10 @@ def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
     return replace(first, moments=moments, timed=first.timed and not erratic, unsure=unsure, notes=notes)
 
 
-def _wrong(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tuple[Mask, bool]:
-    """Return which marks the check overrules, and whether they are so many that none can be trusted."""
+def _overruled_marks(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tuple[Mask, bool]:
+    """Return a mask of the marks that miss their independent crossings by too much, and whether so many do
+    that the whole signal is unreliable.
+    """
     checked = np.isfinite(allowed)
     off = np.abs(misses - median(misses[checked]))
     wrong = (off > allowed / 2) & ~guesses & (_worst_miss(misses[checked], allowed[checked]) > 1)
@@ -378,13 +390,16 @@ def _wrong(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tupl
 
 
 def _length_spread(misses: Array, found: Array, sure: Mask, outing: Outing) -> float:
-    """Return how much laps would usually differ in length, between marks that miss `found` by so much."""
+    """Return the mean absolute deviation of lap length, if each mark lies `misses` metres past `found`."""
     lengths = np.diff(outing.driven(found) + misses)[sure[1:] & sure[:-1]]
     return float(np.abs(lengths - median(lengths)).mean()) if lengths.size else 0.0
 
 
 def _worst_miss(misses: Array, allowed: Array) -> float:
-    """Return the worst lap's error as a multiple of what is allowed. A slow drift of GPS harms no lap."""
+    """Return the largest error in a lap's length, as a multiple of the allowed error.
+
+    It uses the difference between consecutive marks' misses, so that a slow drift of GPS does not count.
+    """
     return float((np.abs(np.diff(misses)) / np.maximum(allowed[1:], allowed[:-1])).max())
 
 
@@ -411,8 +426,11 @@ def repaired(marks: Marks, outing: Outing, length: float) -> Marks:
     return replace(marks, moments=np.sort(kept + added), unsure=(*marks.unsure, *added), notes=notes)
 
 
-def _check(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]:
-    """Return when the car was at one and the same place near each mark, and the error of that in metres."""
+def _independent_crossings(moments: Array, outing: Outing, length: float) -> tuple[Array, Array]:
+    """Estimate each mark's crossing time again from position or the speed trace, to check the lap signal.
+
+    Returns the times, and each one's uncertainty in metres, which is infinite where there is no estimate.
+    """
     unchecked = np.full(len(moments), np.inf)
     if outing.position is None:
         if outing.odometer[-1] < 1.2 * length:
@@ -439,8 +457,11 @@ def _misses(marks: Marks, found: Array, outing: Outing) -> Array:
     return np.asarray(outing.driven(marks.moments[_nearest(marks.moments, found)]) - outing.driven(found))
 
 
-def _disputed(first: Marks, others: list[Marks], outing: Outing) -> Marks:
-    """Return the marks as unsure if another signal gives other lap times and nothing can decide."""
+def _unsure_if_contradicted(first: Marks, others: list[Marks], outing: Outing) -> Marks:
+    """Flag all the marks as unsure if the other signals give different lap times. Beacons are trusted.
+
+    This is used only where neither position nor the speed trace can check the signals.
+    """
     rivals = [one for one in others if one.signal not in (first.signal, "lap counter")]
     gaps = [
         np.abs(np.diff(one.moments[_nearest(one.moments, first.moments)] - first.moments)).max()
@@ -482,13 +503,13 @@ def period(outing: Outing, length: float | None) -> float | None:
         )
     for peak in peaks[peaks * step * pace > MIN_REPEAT_TIME * 0.8][:20]:
         metres = parabolic_peak(autocorrelation, peak) * step
-        if _is_a_lap(outing, metres, float(autocorrelation[peak]), trace, peak):
+        if _period_is_a_lap(outing, metres, float(autocorrelation[peak]), trace, peak):
             return float(metres)
     return None
 
 
-def _is_a_lap(outing: Outing, metres: float, autocorrelation: float, trace: Array, lag: int) -> bool:
-    """Whether the repeats are laps, and not the like halves or quarters of one."""
+def _period_is_a_lap(outing: Outing, metres: float, autocorrelation: float, trace: Array, lag: int) -> bool:
+    """Whether the period at which speed repeats is a whole lap, and not one of a lap's similar halves."""
     laps, seconds = outing.odometer[-1] / metres, float(np.ptp(fastest(outing, metres)))
     if seconds < MIN_REPEAT_TIME:
         return False
@@ -535,7 +556,10 @@ def crossings(outing: Outing, template: Channels, length: float, closed: bool = 
 
 
 def aligned_marks(outing: Outing, moments: Array, length: float) -> tuple[Array, Array]:
-    """Move each moment to where the driving around it is most like the others'. Return the similarity too."""
+    """Shift each mark to where the driving around it best matches the driving around the other marks.
+
+    Returns the new times, and the similarity of each match.
+    """
     # Changes, with the wildest cut off, so that neither pace nor a crawl through the pits weighs much.
     changes = np.gradient(gaussian_filter1d(_trace(outing, length), 1.5), axis=1)
     trace = np.tanh(changes / (np.quantile(np.abs(changes), 0.9, axis=1, keepdims=True) + 1e-9))

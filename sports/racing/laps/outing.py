@@ -50,7 +50,7 @@ TRACK_WIDTH = 15.0  # m
 
 @dataclass(frozen=True)
 class Break:
-    """Seconds of a recording that no lap may overlap and still count."""
+    """An interruption, such as a pause or a rewind. A lap that overlaps it does not count."""
 
     start: float
     end: float
@@ -80,13 +80,13 @@ class Stretch:
     note: str | None = None  # what was repaired or assumed, as the end of a sentence about the lap
 
 
-def most_missing(length: float, stride: float) -> float:
+def max_missing_length(length: float, stride: float) -> float:
     """Return the metres that a whole lap may lack, where `stride` is the metres between samples."""
     return max(min(0.02 * length, 100), SLACK, 2 * stride)
 
 
-def completed(missing: float) -> str:
-    """Return the note for a file that was not cut just at the line."""
+def completion_note(missing: float) -> str:
+    """Return the note for a lap that was extended or trimmed by `missing` metres to make one full lap."""
     if missing > 0:
         return f"is {missing:.0f} m short of a whole one, so its time was made up at the speed of its ends"
     return f"is {-missing:.0f} m more than a whole one, so it was timed from line to line"
@@ -191,7 +191,7 @@ class Outing:
         return start if marked and launch - start < REACTION else launch
 
     def unbroken(self, moments: Array) -> Mask:
-        """Return whether the odometer carries from each moment to the next, with no break between them."""
+        """Return, for each pair of consecutive moments, whether no break starts between them."""
         starts = np.sort([one.start for one in self.breaks])
         return np.asarray(np.diff(starts.searchsorted(moments)) == 0)
 
@@ -247,7 +247,7 @@ def passes(
     assert outing.position is not None
     seen = rows.start + np.flatnonzero(np.isfinite(outing.position[rows]))
     points, driven = outing.position[seen] - point, outing.odometer[seen]
-    beyond = most_missing(driven[-1] - driven[0], outing.stride(outing.time[seen[-1]]))
+    beyond = max_missing_length(driven[-1] - driven[0], outing.stride(outing.time[seen[-1]]))
     onward = points[-1] - np.interp(driven[-1] - 10, driven, points)
     points = np.append(points, points[-1] + beyond * onward / (abs(onward) + 1e-9))
     driven = np.append(driven, driven[-1] + beyond)
@@ -377,7 +377,10 @@ def _driven(speed: Series, time: Array) -> Array:
 
 
 def _breaks(time: Array, progress: NDArray[Any], speed: Series | None, due: Array | None) -> list[Break]:
-    """Examine each abrupt change in the signal's own velocity. `due` is the progress that speed implies."""
+    """Find pauses, rewinds and jumps, by examining each abrupt change in a position's or distance's velocity.
+
+    `due` is the distance that the speed channel implies, if there is one.
+    """
     kept = np.append(True, np.diff(np.floor((time + 1e-3) / COMPARISON_STEP)) > 0)
     time, progress, due = time[kept], progress[kept], None if due is None else due[kept]
     if len(time) < 10:
@@ -412,9 +415,10 @@ def _breaks(time: Array, progress: NDArray[Any], speed: Series | None, due: Arra
 def _slip(
     time: Array, progress: NDArray[Any], speed: Series | None, due: Array | None, rows: slice, noise: float
 ) -> tuple[float, Break] | None:
-    """Return the metres that the signal gains over these rows, and the break. None if it keeps step.
+    """Return how far a position or distance jumps from its expected progress in these rows, and the `Break`.
 
-    A distance that resets at the line slips too, and gives a break without a reason.
+    Returns None if it moves as expected. A distance that resets at the line gives a break with an empty
+    reason.
     """
     first, last = rows.start, rows.stop - 1
     before, after = max(first - 2, 0), min(last + 2, len(time) - 1)

@@ -42,7 +42,7 @@ from sports.racing.laps.outing import (
     STANDSTILL,
     Outing,
     Span,
-    most_missing,
+    max_missing_length,
     never_near,
     returns,
     runs_between,
@@ -479,7 +479,7 @@ def _ended_at_start(outing: Outing, span: Span, marks: Marks) -> Span | None:
     assert outing.position is not None
     if marks.signal is None and len(marks.moments) > 1:
         return span  # position gave the marks
-    reach = most_missing(outing.metres(*span), outing.stride(span[1]))
+    reach = max_missing_length(outing.metres(*span), outing.stride(span[1]))
     again, _ = returns(
         outing, span[0], outing.rows(span[0], float(outing.when(outing.driven(span[1]) + reach)))
     )

@@ -15,7 +15,7 @@ from sports.racing.laps.clean import clean
 from sports.racing.laps.course import CORNERING, CURVATURE, OFF_CIRCUIT, SURELY_WHOLE, Course, flipped
 from sports.racing.laps.cut import cut
 from sports.racing.laps.marks import Marks, find_marks
-from sports.racing.laps.outing import SLACK, STANDSTILL, Outing, Placing, Stretch, most_missing
+from sports.racing.laps.outing import SLACK, STANDSTILL, Outing, Placing, Stretch, max_missing_length
 from sports.racing.laps.survey import SAME_SCALE, sketch_of, survey
 from sports.racing.laps.validate import Lap, validate
 from sports.racing.metrics import QUICK_MOVEMENTS, measure_laps
@@ -132,7 +132,7 @@ def _to_trials(
 
 
 def _signed_reference(course: Course) -> Channels:
-    """Return the course's traces, with its curvature if nothing else shows which way is left."""
+    """Return the course's traces, adding its curvature if no other trace shows the direction of its turns."""
     if course.points is None or any(name in course.traces for name in CORNERING):
         return course.traces
     return course.traces | {CURVATURE: np.resize(course.cells[CURVATURE], len(course.axis))}
@@ -222,12 +222,17 @@ def _align(outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec
 
 
 def _in_course_order(outing: Outing, lap: Stretch, course: Course) -> tuple[Indexes, Channels]:
-    """Return a lap's rows in order of place with both ends doubled, and what is known of each row's place."""
+    """Return a lap's rows sorted by distance along the course, and each row's distance, time and offset.
+
+    Both ends are padded with extra rows, for interpolation.
+    """
     assert lap.placing is not None
     own, place, length = lap.placing.rows, lap.placing.place, course.length
     order, turns = np.arange(-1, len(place) + 1), np.zeros(1)
     order[[0, -1]] = 0, len(place) - 1
-    if course.closed and max(place[0], length - place[-1]) > most_missing(length, outing.stride(lap.end)):
+    if course.closed and max(place[0], length - place[-1]) > max_missing_length(
+        length, outing.stride(lap.end)
+    ):
         # A whole lap that begins elsewhere on the circuit: its end goes before its beginning.
         time = outing.time[own]
         first = np.interp(lap.start, time, place)
