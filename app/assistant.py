@@ -12,7 +12,7 @@ from contextlib import AbstractAsyncContextManager
 from functools import wraps
 from importlib.metadata import version
 from inspect import cleandoc
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 import httpx
@@ -44,7 +44,7 @@ Moment = Annotated[str | None, Field(max_length=40, description="A time such as 
 Conditions = Annotated[dict[str, str | float] | None, Field(description='Such as {"surface": "wet"}.')]
 
 _PAGE_SIZE = 50
-_MAX_OUTINGS = 12
+_MAX_OUTINGS, _MAX_EFFECTS = 12, 20
 _WAIT_SECONDS = 5  # for the work that follows an upload
 
 
@@ -227,6 +227,18 @@ async def get_progress(call: Call, domain: Domain, participant: Participant, sin
     }
 
 
+async def get_effects(
+    call: Call, domain: Domain, by: Literal["drill", "coach", "cause"] = "drill", context: Slug | None = None
+) -> Json:
+    """Learn which of a school's drills work, or what each coach's lessons or each cause's have gained.
+
+    An effect is the gain in the taught segment by the next outing, beyond what would have happened anyway.
+    Trust only those that are `clear`, and give the notes. It lists at most 20: the clear, then the largest.
+    """
+    effects = await _ask(call, "GET", f"{_path(domain)}/effects", by=by, context=context)
+    return effects | {"items": sorted(effects["items"], key=lambda item: not item["clear"])[:_MAX_EFFECTS]}
+
+
 async def record_lesson(
     call: Call,
     domain: Domain,
@@ -255,6 +267,7 @@ READING_TOOLS = (
     get_what_if,
     compare_trial,
     get_progress,
+    get_effects,
 )
 WRITING_TOOLS = (record_lesson,)
 

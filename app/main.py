@@ -27,6 +27,7 @@ from sqlalchemy.exc import SQLAlchemyError
 import app as resources
 from app.assistant import AssistantServer
 from app.domains.service import create_presets, find_domain
+from app.effects.service import ComparedOutings
 from app.errors import NotFoundError
 from app.events.delivery import WebhookSender
 from app.events.service import ANY_UNNUMBERED, number_events, prune_events
@@ -131,6 +132,7 @@ def create_app(services: Services) -> FastAPI:
         services.add(
             Authenticator(settings, database), RateLimit(settings.rate_limit), Library(database), readers
         )
+        services.add(ComparedOutings())
         readers.warm()
         create_presets(database)
         render_dropped_answers(database, services.part(Library))

@@ -3,7 +3,7 @@
 Present skill is read off a stored fit. History, past embeddings and change fit the person's earlier records.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
@@ -214,25 +214,39 @@ def trial_embeddings(model: Model, person: Person, last: int) -> list[TrialEmbed
     ]
 
 
+def fits_at(model: Model, person: Person, last: int, moments: Sequence[datetime]) -> Iterator[Fit]:
+    """Yield the fit that could have been had at each moment, from what anyone had recorded by then."""
+    return _fit_each([_known_at(model, person.until(moment), moment) for moment in moments], last)
+
+
 def _past_fits(
     model: Model, person: Person, last: int, trials: slice, including: bool
 ) -> Iterator[tuple[TrialRecord, Fit]]:
     """Yield each trial with the fit from what anyone had recorded before it, or `including` it."""
-    rows = []
+    asked, rows = [], []
     for index, trial in list(enumerate(person.trials))[trials]:
         moment = trial.recorded_at if including else trial.recorded_at - INSTANT
-        known, earlier = model.as_of(moment), person.trials[: index + including]
-        if not including:
-            # Earlier releases kept one building of a context's bases, which may come from later trials.
-            unbuilt = {key for key, added in known.additions.items() if added.built_at > moment.timestamp()}
-            earlier = [other for other in earlier if other.context not in unbuilt]
-        elif not known.has_context(trial.context):
-            continue
         drills = [drill for drill in person.drills if drill.measured_at <= moment]
-        rows.append((known, trial, Person(person.name, earlier, drills)))
+        then = Person(person.name, person.trials[: index + including], drills)
+        row = (model.as_of(moment), then) if including else _known_at(model, then, moment)
+        if not including or row[0].has_context(trial.context):
+            asked.append(trial)
+            rows.append(row)
+    yield from zip(asked, _fit_each(rows, last), strict=True)
+
+
+def _known_at(model: Model, person: Person, moment: datetime) -> tuple[Model, Person]:
+    """Return the model as of a moment, and the person without trials in contexts that it did not yet know."""
+    known = model.as_of(moment)
+    # Earlier releases kept one building of a context's bases, which may come from later trials.
+    unbuilt = {key for key, added in known.additions.items() if added.built_at > moment.timestamp()}
+    return known, Person(person.name, [t for t in person.trials if t.context not in unbuilt], person.drills)
+
+
+def _fit_each(rows: Sequence[tuple[Model, Person]], last: int) -> Iterator[Fit]:
     for _, same in groupby(rows, key=lambda row: id(row[0])):
-        models, asked, windows = zip(*same, strict=True)
-        yield from zip(asked, fit_all(models[0], windows, last), strict=True)
+        models, people = zip(*same, strict=True)
+        yield from fit_all(models[0], people, last)
 
 
 def change(

@@ -32,6 +32,7 @@ ANSWERS = (
         "RecommendationsAnswer",
     ),
     *("DebriefAnswer", "BriefAnswer", "Lesson", "ComparisonAnswer", "OutingPoint", "ChangeAnswer"),
+    "EffectsAnswer",
     *("Key", "NewKey", "Caller", "Event", "Webhook", "NewWebhook", "Delivery"),
 )
 # The fields that the client turns into arrays, and into dictionaries of them.

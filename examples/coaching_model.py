@@ -1,17 +1,18 @@
-"""Section 5.4 of the paper over HTTP: do an embedding or a debrief help to predict what a coach says?
+"""Section 5.4 of the paper, from a school's lessons: does an embedding help to predict what a coach says?
 
-The drivers and the coach are simulated. This shows how to run the experiment, and nothing about real coaches.
-It needs the simulator and scikit-learn, so run it in the server's environment:
+With `--domain`, it runs on your own lessons. Without, it first records a simulated coach's lessons, which
+show nothing about real coaches. It needs scikit-learn, so run it in the server's environment:
 
-    .venv/bin/python examples/coaching_model.py
+    .venv/bin/python examples/coaching_model.py [--domain racing]
 """
 
 import argparse
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import GroupKFold
@@ -21,17 +22,14 @@ from sklearn.preprocessing import StandardScaler
 from sports.racing.simulator import LapSimulator
 from sports.simulator import SimulatedPerson
 from subskill_client import Client, Domain
-from subskill_client.arrays import Array
+from subskill_client.answers import Debrief
+from subskill_client.arrays import Array, Json
 
 SIMULATOR = LapSimulator()
 CIRCUIT = SIMULATOR.contexts[0]
 START = datetime(2025, 1, 6, tzinfo=UTC)
 LAP = timedelta(minutes=2)
 FOLDS = 5
-FACTS = (
-    *("brake_point", "braking_strength", "minimum_speed", "line_width", "gaze"),
-    *("coasting", "throttle_point", "full_throttle", "throttle_lift"),
-)
 
 INSTRUCTIONS = {
     "vehicle_handling": "carry more speed",
@@ -43,54 +41,46 @@ INSTRUCTIONS = {
 COACH_NOISE, GOOD_ENOUGH = 0.4, -0.3  # in standard deviations of skill
 
 
-class Lap(NamedTuple):
-    instruction: str
-    previous_lap_time: float
-    true_skills: list[float]
-    debrief: list[float]
-
-
 def simulated_coach(driver: SimulatedPerson, rng: np.random.Generator) -> str:
-    """Speaks to whichever subskill looks weakest on this lap, if any looks weak."""
+    """Speak to whichever subskill looks weakest on this lap, if any looks weak."""
     seen = {subskill: driver.skills[subskill] + rng.normal(0, COACH_NOISE) for subskill in INSTRUCTIONS}
     weakest = min(seen, key=lambda subskill: seen[subskill])
-    return INSTRUCTIONS[weakest] if seen[weakest] < GOOD_ENOUGH else "nothing"
+    return INSTRUCTIONS[weakest] if seen[weakest] < GOOD_ENOUGH else "carry on"
 
 
-def drive(domain: Domain, driver: SimulatedPerson, laps: int) -> list[tuple[int | None, float]]:
-    """Upload laps, and return each one's id and time."""
-    person = domain.participant(driver.name)
-    uploads = (
-        person.upload(SIMULATOR.trial(driver, CIRCUIT, lap), CIRCUIT, recorded_at=START + lap * LAP)
-        for lap in range(laps)
-    )
-    return [(trial["id"], trial["duration"]) for upload in uploads for trial in upload["trials"]]
+def simulated_school(client: Client, size: argparse.Namespace) -> Domain:
+    """Train a model on some drivers, and record a lesson before each of the other drivers' last laps."""
+    domain = client.put_domain(f"simulated-coaching-{size.cohort}x{size.previous}", {"preset": "racing"})
+    drivers, rng = SIMULATOR.people(size.cohort + size.coached, seed=0), np.random.default_rng(0)
+
+    def drive(driver: SimulatedPerson, laps: int) -> None:
+        for lap in range(laps):
+            body = SIMULATOR.trial(driver, CIRCUIT, lap)
+            domain.participant(driver.name).upload(body, CIRCUIT, recorded_at=START + lap * LAP)
+
+    if domain.describe()["current_model"] is None:
+        for driver in drivers[: size.cohort]:
+            drive(driver, size.previous)
+            domain.participant(driver.name).add_drills(SIMULATOR.drills(driver, 0), measured_at=START)
+        domain.train()
+    segment = domain.context(CIRCUIT)["segments"][0]["name"]
+    for driver in drivers[size.cohort :]:
+        drive(driver, size.laps)
+        for lap in range(size.previous, size.laps):
+            items = [{"segment": segment, "cause": simulated_coach(driver, rng)}]
+            moment = START + lap * LAP - timedelta(seconds=1)
+            domain.participant(driver.name).add_lesson(CIRCUIT, items, given_at=moment)
+    return domain
 
 
-def debrief_features(domain: Domain, driver: SimulatedPerson, before: int) -> list[float]:
-    """How far each fact is from the expert's over all corners, in the debrief of the laps before one."""
-    debrief = domain.participant(driver.name).debrief(
-        CIRCUIT, until=START + (before - 1) * LAP, against="expert"
-    )
-    gaps: dict[str, list[float]] = {name: [] for name in FACTS}
-    for corner in debrief["segments"]:
-        for name, fact in corner["facts"].items():
-            if name in gaps and fact["reference"] is not None:
+def debrief_features(debrief: Debrief) -> Json:
+    """Return how far each fact is from the reference's, on average over the segments."""
+    gaps = defaultdict(list)
+    for segment in debrief["segments"]:
+        for name, fact in segment["facts"].items():
+            if fact["reference"] is not None:
                 gaps[name].append(fact["own"] - fact["reference"])
-    return [float(np.mean(each)) if each else 0.0 for each in gaps.values()]
-
-
-def coach(domain: Domain, drivers: list[SimulatedPerson], laps: int, previous: int) -> dict[int | None, Lap]:
-    """By trial id, the coached laps that have enough laps before them."""
-    rng, coached = np.random.default_rng(0), {}
-    for driver in drivers:
-        driven, skills = drive(domain, driver, laps), [driver.skills[name] for name in INSTRUCTIONS]
-        for index in range(previous, len(driven)):
-            lap_time = float(np.mean([seconds for _, seconds in driven[index - previous : index]]))
-            coached[driven[index][0]] = Lap(
-                simulated_coach(driver, rng), lap_time, skills, debrief_features(domain, driver, index)
-            )
-    return coached
+    return {name: float(np.mean(each)) for name, each in gaps.items()}
 
 
 def held_out_scores(features: Array, said: NDArray[np.str_], drivers: NDArray[np.str_]) -> Array:
@@ -110,36 +100,41 @@ def main() -> None:
     parser.add_argument("--coached", type=int, default=80, help="other drivers, who are coached")
     parser.add_argument("--laps", type=int, default=6, help="of each coached driver")
     parser.add_argument("--previous", type=int, default=4, help="laps that a prediction may use")
-    size = parser.parse_args()
-    drivers = SIMULATOR.people(size.cohort + size.coached, seed=0)
+    parser.add_argument("--domain", help="use its lessons, and simulate nothing")
+    parser.add_argument("--label", choices=("cause", "drill", "segment"), default="cause", help="to predict")
+    options = parser.parse_args()
 
     with Client() as client:
-        domain = client.put_domain(f"simulated-coaching-{size.cohort}x{size.previous}", {"preset": "racing"})
-        model = domain.describe()["current_model"]
-        if model is None:
-            for driver in drivers[: size.cohort]:
-                drive(domain, driver, size.previous)
-                domain.participant(driver.name).add_drills(SIMULATOR.drills(driver, 0), measured_at=START)
-            model = domain.train()
-        coached = coach(domain, drivers[size.cohort :], size.laps, size.previous)
-        rows = domain.trial_embeddings(model, last=size.previous)
+        domain = client.domain(options.domain) if options.domain else simulated_school(client, options)
+        rows = domain.lesson_rows(last=options.previous)
+        labels = {"cause": rows["cause"], "drill": rows["drill"], "segment": rows["segment"]}[options.label]
+        used = (rows["trials"] > 0) & ~rows["seen_in_training"] & (labels != "")
+        said, people = labels[used], rows["participant"][used]
+        if len(set(people)) < FOLDS or len(set(said)) < 2:
+            raise SystemExit(
+                f"This needs a model, and lessons with different values of {options.label} to {FOLDS} people "
+                "whose later trials it has not learned from. Train one with `until` before those lessons."
+            )
+        # What a debrief knew when each lesson was given, for the two rivals of the embedding.
+        debriefs = [
+            domain.participant(person).debrief(context, until=f"{moment}Z")
+            for person, context, moment in zip(
+                people, rows["context"][used], rows["given_at"][used], strict=True
+            )
+        ]
 
-    used = np.isin(rows["trial"], np.array(list(coached))) & ~rows["seen_in_training"]
-    laps = [coached[trial] for trial in rows["trial"][used]]
-    said = np.array([lap.instruction for lap in laps])
+    vectors = DictVectorizer(sparse=False).fit_transform
     inputs = {
-        "nothing": np.zeros((len(laps), 1)),
-        "lap time": np.array([[lap.previous_lap_time] for lap in laps]),
+        "nothing": np.zeros((len(said), 1)),
+        "lap time": vectors([{each["context"]: each["usual"] or 0.0} for each in debriefs]),
         "embedding": rows["embedding"][used],
-        "debrief": np.array([lap.debrief for lap in laps]),
-        "true skills": np.array([lap.true_skills for lap in laps]),  # the ceiling: only a simulation has them
+        "debrief": vectors([debrief_features(each) for each in debriefs]),
     }
-    print(f"A simulated coach's instructions on {len(laps)} laps of {size.coached} simulated drivers.")
-    print(f"Mean (standard error) over {FOLDS} folds of held-out drivers.\n")
+    whose = f"The lessons in {domain.name}" if options.domain else "A simulated coach's lessons"
+    print(f"{whose}: {len(said)} instructions to {len(set(people))} people.")
+    print(f"Mean (standard error) over {FOLDS} folds of held-out people.\n")
     print(f"{'Given':26}{'Weighted F1':15}{'Macro F1':15}Accuracy")
-    results = {
-        name: held_out_scores(given, said, rows["participant"][used]) for name, given in inputs.items()
-    }
+    results = {name: held_out_scores(given, said, people) for name, given in inputs.items()}
     results["embedding less lap time"] = results["embedding"] - results["lap time"]
     for name, scores in results.items():
         means, errors = scores.mean(axis=0), scores.std(axis=0, ddof=1) / np.sqrt(FOLDS)

@@ -1,7 +1,8 @@
 """The commands under `subskill lessons`, which record what participants were taught and show the results."""
 
+import sys
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,12 +10,14 @@ from subskill import output
 from subskill.assessing import Context, latest_context
 from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Url, connected, time_option
 from subskill_client import UsageError
-from subskill_client.answers import Lesson
+from subskill_client.answers import Effects, Lesson
+from subskill_client.arrays import Json
+from subskill_client.participant import WAIT
 
 lessons = typer.Typer(help="Record what a person was taught, and see what came of it.", no_args_is_help=True)
 
 
-def _show(found: list[Lesson]) -> None:
+def show_lessons(found: list[Lesson]) -> None:
     output.table(
         ["Lesson", "Given", "Coach", "Context", "Segment", "Taught", "Outcome"],
         (
@@ -27,6 +30,24 @@ def _show(found: list[Lesson]) -> None:
             for item in lesson["items"]
         ),
     )
+
+
+def show_effects(spec: Json, answer: Effects) -> None:
+    unit = output.Unit.shown_for(spec, answer["unit"])
+    if answer["items"]:
+        output.table(
+            [answer["by"].title(), "Lessons", "Pupils", "Gain (90% interval)", "Clear", "Before and after"],
+            (
+                [
+                    *(item["name"], item["lessons"], item["participants"], unit.interval(item["effect"], 2)),
+                    *("yes" if item["clear"] else "no", unit.amount(item["before_and_after"], 2)),
+                ]
+                for item in answer["items"]
+            ),
+        )
+    else:
+        output.say(f"No lesson that names a {answer['by']} has an outcome yet.")
+    output.say(*answer["notes"])
 
 
 @lessons.command()
@@ -55,7 +76,7 @@ def add(
         person = client.domain(domain).participant(participant)
         context = context or latest_context(person, given_at)
         lesson = person.add_lesson(context, items or None, coach=coach, given_at=given_at)
-    return output.print_json(lesson) if as_json else _show([lesson])
+    return output.print_json(lesson) if as_json else show_lessons([lesson])
 
 
 @lessons.command("list")
@@ -69,7 +90,7 @@ def list_lessons(
     """List a person's lessons, with their outcomes."""
     with connected(url) as client:
         found = list(client.domain(domain).participant(participant).lessons(context))
-    return output.print_json({"items": found}) if as_json else _show(found)
+    return output.print_json({"items": found}) if as_json else show_lessons(found)
 
 
 @lessons.command()
@@ -78,3 +99,36 @@ def delete(participant: str, lesson: int, domain: DomainName = DEFAULT_DOMAIN, u
     with connected(url) as client:
         client.domain(domain).participant(participant).delete_lesson(lesson)
     output.say(f"Deleted lesson {lesson}.")
+
+
+@lessons.command()
+def effects(
+    by: Annotated[Literal["drill", "coach", "cause"], typer.Option(help="What to compare.")] = "drill",
+    domain: DomainName = DEFAULT_DOMAIN,
+    context: Annotated[str | None, typer.Option(help="Only the lessons there.")] = None,
+    until: Annotated[
+        datetime | None, typer.Option(parser=time_option, metavar="TIME", help="Use nothing later.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what everyone's lessons gained, beyond what would have happened anyway."""
+    with connected(url) as client:
+        school = client.domain(domain)
+        answer = school.effects(by, context=context, until=until)
+        return output.print_json(answer) if as_json else show_effects(school.describe(), answer)
+
+
+@lessons.command()
+def table(
+    domain: DomainName = DEFAULT_DOMAIN,
+    model: Annotated[int | None, typer.Option(help="Default: the current one.")] = None,
+    last: Annotated[int | None, typer.Option(help="Trials that each embedding rests on.")] = None,
+    url: Url = None,
+) -> None:
+    """Print everyone's lessons as CSV, each with the embedding from before it and its outcome."""
+    with connected(url) as client:
+        params = {"model": model, "last": last, "format": "csv", "wait": WAIT}
+        sys.stdout.buffer.write(
+            client.request("GET", f"{client.domain(domain).path}/lessons", params=params).content
+        )

@@ -13,6 +13,7 @@ from subskill_client.answers import (
     Counterfactual,
     Debrief,
     Focus,
+    Pattern,
     Percentile,
     Recommendations,
     SegmentGain,
@@ -243,11 +244,11 @@ def debrief(spec: Json, answer: Debrief, segment: str | None = None) -> None:
         subskill = f", {item['subskill']}" if item["subskill"] else ""
         output.say(f"{rank}. {item['segment']}: loses {unit.interval(item['loss'], 2)}{subskill}")
         output.say(f"   {item['advice']} {item['why']}", *_step_gain(unit, item))
-        output.say(*(f"   {caution}" for caution in item["cautions"]), *_drill(item["drill"]))
+        output.say(*(f"   {caution}" for caution in item["cautions"]), *_drill(item))
     for title, lines in (
         (
             "Patterns",
-            [line for item in answer["patterns"] for line in (item["text"], *_drill(item["drill"]))],
+            [line for item in answer["patterns"] for line in (item["text"], *_drill(item))],
         ),
         ("Since last time", [item["text"] for item in answer["follow_up"]]),
         ("Done well", [item["text"] for item in answer["strengths"]]),
@@ -267,8 +268,9 @@ def _step_gain(unit: Unit, item: Focus) -> list[str]:
     return [f"   This step should gain {unit.interval(item['step']['gain'], 2)}."] if item["step"] else []
 
 
-def _drill(text: str | None) -> list[str]:
-    return [f"   Drill: {text}"] if text else []
+def _drill(item: Focus | Pattern) -> list[str]:
+    gained = [f"   {item['drill_effect']['text']}"] if item["drill_effect"] else []
+    return [f"   Drill: {item['drill']}", *gained] if item["drill"] else []
 
 
 def _segment_facts(spec: Json, answer: Debrief, name: str) -> None:

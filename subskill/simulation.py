@@ -23,9 +23,10 @@ from sports.errors import InputError
 from subskill import output, reports
 from subskill.assessing import latest_context
 from subskill.importing import INDEX
+from subskill.lessons import show_effects, show_lessons
 from subskill.operating import DEFAULT_PORT
 from subskill.options import AsJson, Url, connected, pairs
-from subskill_client import ApiError, Client, Domain, UsageError
+from subskill_client import ApiError, Client, Domain, Participant, UsageError
 
 if TYPE_CHECKING:
     from sports.simulator import Fault, SimulatedPerson
@@ -219,6 +220,9 @@ def simulate(
 _DEMO_TRIALS = {"racing": 8, "baseball": 12}  # over two outings; a swing tells less than a lap
 _DEMO_PEOPLE = 20
 _DEMO_PARTICIPANT = "sim-07"
+_DEMO_PUPIL = "sim-08"
+# These are given in turn, because every second simulated person loses their fault between their two outings.
+_DEMO_DRILLS = ("Simulated drill that does nothing", "Simulated drill that cures")
 _DEMO_WHAT_IF_POINTS = 25
 
 
@@ -236,6 +240,7 @@ def demo(
         for sport in _DEMO_TRIALS:
             _print_assessment(_trained_domain(client, sport))
             output.say("")
+        _print_lessons(client.domain(simulated_domain("racing")))
         output.say(f"The coach's page: {client.url}", style="bold")
         output.say(
             f"The API: {client.url}/docs",
@@ -267,7 +272,29 @@ def _trained_domain(client: Client, sport: str) -> Domain:
     domain = cohort.send(client, name)
     with output.job_bar(f"Training {name}") as progress:
         domain.train(progress=progress)
+    if sport == "racing":
+        for number, person in enumerate(cohort.people):
+            _teach(domain.participant(person.name), _DEMO_DRILLS[number % 2])
     return domain
+
+
+def _teach(person: Participant, drill: str) -> None:
+    """Record a lesson on the first thing that the debrief of the person's first outing said to fix."""
+    context = latest_context(person)
+    ended = person.debrief(context)["outings"][0]["ended_at"]
+    for item in person.debrief(context, until=ended)["focus"][:1]:
+        said = {"segment": item["segment"], "cause": item["cause"], "advice": item["advice"], "drill": drill}
+        person.add_lesson(context, [said], coach="simulated coach", given_at=ended)
+
+
+def _print_lessons(domain: Domain) -> None:
+    """Print one pupil's lesson with its outcome, and the effects of everyone's."""
+    if (effects := domain.effects())["items"]:
+        output.heading(f"A lesson and its outcome: {_DEMO_PUPIL} in {domain.name}")
+        show_lessons(list(domain.participant(_DEMO_PUPIL).lessons()))
+        output.heading(f"What the lessons in {domain.name} gained")
+        show_effects(domain.describe(), effects)
+        output.say("")
 
 
 def _print_assessment(domain: Domain) -> None:

@@ -61,6 +61,8 @@ def test_the_demo_assesses_both_sports_and_leaves_the_real_domains_empty(demo):
         assert f"\nsim-07 in simulated-{sport} (model 1" in demo.printed
         assert f"Debrief: sim-07 in simulated-{sport}" in demo.printed
         assert f"What if: sim-07 in simulated-{sport}" in demo.printed
+    assert "A lesson and its outcome" in demo.printed
+    assert "not assigned at random" in demo.printed
     with Client(demo.url, demo.key) as client:
         assert [client.domain(sport).describe()["participants"] for sport in ("racing", "baseball")] == [0, 0]
         assert client.request("GET", "/").headers["content-type"].startswith("text/html")

@@ -1,4 +1,4 @@
-"""The endpoints that return a whole cohort's skill, trials or embeddings as one table."""
+"""The endpoints that return a whole cohort's skill, trials, embeddings or lessons as one table."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +12,9 @@ from app.cohort.schemas import (
     CohortQuery,
     CohortTable,
     EmbeddingsQuery,
+    LessonRow,
+    LessonRows,
+    LessonRowsQuery,
     PersonEmbedding,
     PersonEmbeddings,
     PersonRow,
@@ -29,6 +32,7 @@ from app.cohort.service import (
     changed_since,
     committed_until,
     flat_csv,
+    lesson_rows,
     person_columns,
     person_rows,
     trial_columns,
@@ -37,14 +41,17 @@ from app.cohort.service import (
 from app.domains.service import find_domain
 from app.http.requests import PageQuery, Slug, next_link, read_page
 from app.http.responses import render, response_headers
-from app.http.routes import DOMAIN, Service, guarded_router
+from app.http.routes import DOMAIN, Authenticated, Service, guarded_router
+from app.lessons.service import LESSONS, with_outcomes
 from app.models.freshness import wait_until_fresh
 from app.models.service import Library, find_model
 from app.services import Services
 from app.skill.service import SkillTable
-from app.storage.tables import contexts, participants, trials
+from app.storage.database import Record
+from app.storage.tables import contexts, lessons, participants, trials
 
 router = guarded_router(DOMAIN, "cohort")
+lessons_router = guarded_router(DOMAIN + "/lessons", "lessons")
 
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {}}} | response_headers("X-As-Of", "Link")
@@ -115,8 +122,9 @@ async def get_trial_table(
 embeddings_router = guarded_router(DOMAIN + "/embeddings", "embeddings")
 
 _EVERYONE = 2**30
+_FORMATS: dict[str, Any] = {"content": {WRITERS[name][0]: {} for name in ("csv", "npz")}}
 _EMBEDDING_RESPONSES: dict[int | str, dict[str, Any]] = {
-    200: {"content": {WRITERS[name][0]: {} for name in ("csv", "npz")}} | response_headers("ETag", "Link"),
+    200: _FORMATS | response_headers("ETag", "Link"),
     304: {"description": "Nothing has changed since the ETag in If-None-Match."} | response_headers("ETag"),
 }
 
@@ -179,3 +187,41 @@ async def get_trial_embeddings(
     A participant's first trial has no row.
     """
     return await _answer(services, request, domain, query, TrialRow, trial_rows)
+
+
+@lessons_router.get("", response_model=LessonRows, responses={200: _FORMATS | response_headers("Link")})
+async def get_lesson_rows(
+    domain: Slug,
+    query: Annotated[LessonRowsQuery, Query()],
+    request: Request,
+    services: Service,
+    caller: Authenticated,
+) -> Response:
+    """Get a row for each item of a lesson: what was said, the embedding from before it, and the outcome."""
+    library = services.part(Library)
+
+    def read() -> tuple[Sequence[Record], str | None, SkillTable | None]:
+        page = PageQuery.model_construct(limit=query.limit or _EVERYONE, cursor=query.cursor)
+        with services.database.reading() as connection:
+            stored = find_domain(connection, domain)
+            wanted = LESSONS.where(participants.c.domain_id == stored.id)
+            rows, cursor = read_page(connection, wanted, page, lessons.c.given_at, lessons.c.id)
+            if not (query.model or stored.current_version):
+                return rows, cursor, None
+            model = find_model(connection, stored, query.model)
+            return rows, cursor, SkillTable.read(connection, library, stored, model, [], query.last)
+
+    def write() -> Response:
+        version, dimensions = (
+            (table.stored_model.version, table.model(library).dimensions) if table else (None, [])
+        )
+        items = list(lesson_rows(services, table, rows, described))
+        media_type, writer = WRITERS[query.format]
+        content = writer(EmbeddingTable(version, dimensions, LessonRow, items, cursor))
+        return Response(content, 200, next_link(request, cursor), media_type)
+
+    if query.wait:
+        await wait_until_fresh(services, domain, None, query.model, None, query.wait)
+    rows, cursor, table = await services.compute(read)
+    described = [await with_outcomes(services, caller, domain, row) for row in rows]
+    return await services.compute(write, long=True)

@@ -1,4 +1,4 @@
-"""The queries and rows of the cohort, trial and embedding tables."""
+"""The queries and rows of the cohort, trial, embedding and lesson tables."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from app.http.requests import MAX_PAGE, Cursor, Input, Last, Page, PageQuery, Time, Version, Wait
+from app.lessons.schemas import LessonItemAnswer
 from app.participants.schemas import SubskillSummary
 from assessment.answers import Percentile
 from sports.spec import Conditions
@@ -78,6 +79,15 @@ class EmbeddingsQuery(Input):
     wait: Wait = 0
 
 
+class LessonRowsQuery(Input):
+    model: Version | None = Field(None, description="The current model, if there is one, unless given.")
+    last: Last | None = Field(None, description="The domain's window, unless given.")
+    format: Format = "json"
+    limit: int | None = Field(None, ge=1, le=MAX_PAGE, description="Lessons on a page. All, unless given.")
+    cursor: Cursor | None = None
+    wait: Wait = 0
+
+
 class PersonEmbedding(BaseModel):
     participant: str
     trials: int = Field(description="How many trials the embedding rests on.")
@@ -100,6 +110,24 @@ class TrialRow(BaseModel):
     embedding: list[float]
 
 
+class LessonHeading(BaseModel):
+    lesson: int
+    participant: str
+    context: str = Field(examples=["cota"])
+    given_at: datetime
+    coach: str | None
+
+
+class LessonRow(LessonItemAnswer, LessonHeading):
+    trials: int = Field(0, description="How many trials from before the lesson the embedding rests on.")
+    seen_in_training: bool = Field(
+        False, description="The model learned from this person's later trials: keep it out of a test set."
+    )
+    group: Group = None
+    stale: Stale = False
+    embedding: list[float] | None = Field(None, description="Null without a model, or an earlier trial.")
+
+
 class EmbeddingColumns(BaseModel):
     model: int
     dimensions: list[str] = Field(description="A name for each coordinate of an embedding.")
@@ -111,3 +139,8 @@ class PersonEmbeddings(Page[PersonEmbedding], EmbeddingColumns):
 
 class TrialEmbeddings(Page[TrialRow], EmbeddingColumns):
     pass
+
+
+class LessonRows(Page[LessonRow]):
+    model: int | None
+    dimensions: list[str] = Field(description="A name for each coordinate of an embedding.")

@@ -1,9 +1,10 @@
-"""Builds the tables of a whole cohort's skill, trials and embeddings, as JSON, CSV or .npz.
+"""Builds the tables of a whole cohort's skill, trials, embeddings and lessons, as JSON, CSV or .npz.
 
 The rows come from stored fits through `app.skill`, and go to spreadsheets and to coaching models.
 """
 
 import io
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,18 +12,19 @@ from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
-from sqlalchemy import Column, ColumnElement, select, true
+from sqlalchemy import Column, ColumnElement, Select, func, select, true
 
-from app.cohort.schemas import Format, PersonEmbedding, TableQuery, TrialRow
+from app.cohort.schemas import Format, LessonRow, PersonEmbedding, TableQuery, TrialRow
 from app.domains.service import Domain, find_domain
 from app.http.responses import render, to_csv
+from app.lessons.schemas import Lesson
 from app.models.service import Library
 from app.services import Services
 from app.skill.service import SkillTable
-from app.storage.database import Database
+from app.storage.database import Database, Record
 from app.storage.tables import Clock, Role, contexts, model_trials, trials
 from app.trials.store import load_person
-from assessment.skill import trial_embeddings
+from assessment.skill import fits_at, trial_embeddings
 from sports.spec import DURATION, DomainSpec
 
 Row = Mapping[str, Any]
@@ -83,14 +85,11 @@ def person_rows(services: Services, table: SkillTable) -> Iterator[PersonEmbeddi
 def trial_rows(services: Services, table: SkillTable) -> Iterator[TrialRow]:
     """Yield a row for each trial that has an earlier one, loading one participant's trials at a time."""
     model = table.model(services.part(Library))
-    learned = select(model_trials.c.trial_id).where(
-        model_trials.c.model_id == table.stored_model.id, model_trials.c.role.in_((Role.TRAINED, Role.BASIS))
-    )
     names = select(trials.c.id, contexts.c.name).join(contexts)
     for row in table.people:
         with services.database.reading() as connection:
             person = load_person(connection, row.id, table.until)
-            seen = set(connection.scalars(learned.where(model_trials.c.participant_id == row.id)))
+            seen = set(connection.scalars(_learned_from(table, row.id)))
             context = dict(connection.execute(names.where(trials.c.participant_id == row.id)).all())
         stale_since = table.stale_since.get(row.id)
         for found in trial_embeddings(model, person, table.last):
@@ -103,11 +102,52 @@ def trial_rows(services: Services, table: SkillTable) -> Iterator[TrialRow]:
             )
 
 
+def lesson_rows(
+    services: Services, table: SkillTable | None, rows: Sequence[Record], described: Sequence[Lesson]
+) -> Iterator[LessonRow]:
+    """Yield a row for each item of these lessons, with the embedding as of its lesson if there is a model."""
+    known = dict(_embeddings_before(services, table, rows)) if table else {}
+    for row, lesson in zip(rows, described, strict=True):
+        heading = dict(lesson) | {"lesson": lesson.id, "participant": row.participant}
+        yield from (LessonRow(**heading, **dict(item), **known.get(row.id, {})) for item in lesson.items)
+
+
+def _embeddings_before(
+    services: Services, table: SkillTable, rows: Sequence[Record]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each lesson's id, with what the model could have said of its pupil when it was given."""
+    model, by_person = table.model(services.part(Library)), defaultdict(list)
+    for row in rows:
+        by_person[row.participant_id].append(row)
+    for person, theirs in by_person.items():
+        with services.database.reading() as connection:
+            record = load_person(connection, person, theirs[-1].given_at)
+            learned = trials.c.id.in_(_learned_from(table, person))
+            last_learned = connection.scalar(select(func.max(trials.c.recorded_at)).where(learned))
+        fits = fits_at(model, record, table.last, [row.given_at for row in theirs])
+        for row, fit in zip(theirs, fits, strict=True):
+            columns = {
+                "trials": fit.trials,
+                "seen_in_training": last_learned is not None and last_learned > row.given_at,
+                "group": fit.group,
+                "stale": person in table.stale_since and table.stale_since[person] <= row.given_at,
+                "embedding": fit.embedding if fit.trials else None,
+            }
+            yield row.id, columns
+
+
+def _learned_from(table: SkillTable, person: int) -> Select[int]:
+    """Return the query for the ids of a participant's trials that the model's weights hold."""
+    theirs = select(model_trials.c.trial_id).filter_by(model_id=table.stored_model.id, participant_id=person)
+    return theirs.where(model_trials.c.role.in_((Role.TRAINED, Role.BASIS)))
+
+
 _EMBEDDING = "embedding"
 _DTYPES: dict[object, object] = {
     str: str,
     str | None: str,
     int: np.int64,
+    float: np.float64,
     bool: bool,
     datetime: "datetime64[us]",
 }
@@ -115,21 +155,28 @@ _DTYPES: dict[object, object] = {
 
 @dataclass(frozen=True)
 class EmbeddingTable:
-    model: int
+    model: int | None
     dimensions: list[str]
     row_type: type[BaseModel]
     rows: Sequence[BaseModel]
     next: str | None
 
-    @property
-    def labels(self) -> dict[str, object]:
-        """The type of each column other than the embedding, by name."""
-        return {
-            name: field.annotation for name, field in self.row_type.model_fields.items() if name != _EMBEDDING
-        }
+    def columns(self) -> dict[str, tuple[object, list[Any]]]:
+        """Return the type and the values of each flat column that comes before the embedding."""
+        columns: dict[str, tuple[object, list[Any]]] = {}
+        for name, field in self.row_type.model_fields.items():
+            values = [getattr(row, name) for row in self.rows]
+            if name == "outcome":
+                gains = [outcome and outcome.gain for outcome in values]
+                for head, part in (("gain", "value"), ("gain_low", "low"), ("gain_high", "high")):
+                    columns[head] = float, [gain and getattr(gain, part) for gain in gains]
+                columns["changed"] = bool, [outcome and outcome.changed for outcome in values]
+            elif name != _EMBEDDING:
+                columns[name] = field.annotation, values
+        return columns
 
-    def column(self, name: str) -> list[Any]:
-        return [getattr(row, name) for row in self.rows]
+    def embeddings(self) -> list[Sequence[float | None]]:
+        return [getattr(row, _EMBEDDING) or [None] * len(self.dimensions) for row in self.rows]
 
 
 def _json(table: EmbeddingTable) -> bytes:
@@ -139,21 +186,26 @@ def _json(table: EmbeddingTable) -> bytes:
 
 
 def _csv(table: EmbeddingTable) -> bytes:
-    rows = zip(table.rows, table.column(_EMBEDDING), strict=True)
+    columns = table.columns()
+    rows = zip(*(values for _, values in columns.values()), table.embeddings(), strict=True)
     return to_csv(
-        [*table.labels, "model", *table.dimensions],
-        ([*(getattr(row, name) for name in table.labels), table.model, *values] for row, values in rows),
+        [*columns, "model", *table.dimensions], ([*row[:-1], table.model, *row[-1]] for row in rows)
     )
 
 
 def _npz(table: EmbeddingTable) -> bytes:
-    """Write the table as plain arrays that load without pickle. Times are UTC, and missing text is ""."""
-    arrays: dict[str, Any] = {"model": np.array(table.model), "dimensions": np.array(table.dimensions)}
-    for name, kind in table.labels.items():
-        values = [value.replace(tzinfo=None) if kind is datetime else value for value in table.column(name)]
-        values = ["" if value is None else value for value in values]
-        arrays[name] = np.array(values, _DTYPES[kind])  # type: ignore[call-overload]
-    arrays[_EMBEDDING] = np.array(table.column(_EMBEDDING), np.float64).reshape(-1, len(table.dimensions))
+    """Write plain arrays, which load without pickle. Times are UTC, and what is absent is "", NaN or 0."""
+    arrays: dict[str, Any] = {
+        "model": np.array(table.model or 0),
+        "dimensions": np.array(table.dimensions, str),
+    }
+    for name, (kind, values) in table.columns().items():
+        plain = [value.replace(tzinfo=None) if kind is datetime else value for value in values]
+        plain = [value or "" for value in plain] if _DTYPES[kind] is str else plain
+        arrays[name] = np.array(plain, _DTYPES[kind])  # type: ignore[call-overload]
+    arrays[_EMBEDDING] = np.array(table.embeddings(), np.float64).reshape(
+        len(table.rows), len(table.dimensions)
+    )
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     return buffer.getvalue()

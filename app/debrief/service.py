@@ -9,7 +9,6 @@ from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
@@ -29,6 +28,7 @@ from app.debrief.schemas import (
     OutingSpan,
 )
 from app.domains.service import find_participant, no_domain
+from app.effects.service import suggested_drills
 from app.errors import ConflictError, ProblemError
 from app.http.access import Caller, own_people
 from app.http.requests import by_name
@@ -41,9 +41,9 @@ from app.skill.schemas import ContextQuery, FitQuery
 from app.skill.service import Subject, context_of, model_of, permitted_subject, present_fit
 from app.storage.database import Database, Record
 from app.storage.tables import Source, contexts, domains, layouts, lessons, models, participants, trials
-from assessment.advice.debrief import as_given, debrief, result_of
+from assessment.advice.debrief import as_given, debrief, result_of, with_best_drill
 from assessment.advice.diagnosis import Diagnosis
-from assessment.advice.follow_up import follow_up
+from assessment.advice.follow_up import LessonItem, follow_up, lesson_item, present_segment
 from assessment.advice.schemas import FollowUp
 from assessment.brief import Cue, next_cue
 from assessment.fitting import Fit
@@ -68,9 +68,6 @@ ELSEWHERE = 2
 """A pattern is also sought in this many of the participant's latest other contexts. That is done only in a
 race, where corners are the same task again: a forehand's phases are not a backhand's."""
 _CACHED_DEBRIEFS = 256
-
-LessonItem = dict[str, Any]
-"""One item of a row of `lessons`: a segment's name and bounds, and what was said about it."""
 
 _LAST_TRIALS = (
     select(trials.c.context_id, func.max(trials.c.recorded_at).label("at"))
@@ -249,24 +246,6 @@ class Advice:
         return Advice(reviewer.person, reviewer.context.id, first, last, items)
 
 
-def lesson_item(layout: Layout, segment: str, **said: object) -> LessonItem:
-    """Return an item to store, with the bounds that will find its segment again if that is renamed."""
-    found = next(each for each in layout.segments if each.name == segment)
-    return {"segment": segment, "start": found.start, "end": found.end, **said}
-
-
-def present_segment(layout: Layout, item: LessonItem) -> str:
-    """Return today's name of the segment that an item was about.
-
-    A segment keeps its bounds when it is renamed, and keeps a name that a coach gave it when the line moves.
-    """
-    middle = (item["start"] + item["end"]) / 2
-    same_bounds = [each for each in layout.segments if (each.start, each.end) == (item["start"], item["end"])]
-    same_name = [each for each in layout.segments if each.name == item["segment"] and layout.fixed_segments]
-    around = [each for each in layout.segments if each.end > middle]
-    return [*same_bounds, *same_name, *around, layout.segments[-1]][0].name
-
-
 def _as_given(layout: Layout, item: LessonItem) -> GivenAdvice:
     words = item.get("advice") or item.get("note") or item.get("drill") or ""
     return GivenAdvice(
@@ -382,7 +361,10 @@ def _debrief(reviewer: Reviewer, participant: str) -> ServedDebrief:
         before = reviewer.previous(with_priority=told is None)
         given = [_as_given(layout, item) for item in told.items] if told else None
         source = "reconstructed" if told is None else told.source.replace(Source.VARIANT, Source.DEBRIEF)
-    answer = debrief(reviewer.history, now, before, reviewer.other_contexts() if now.focus else {}, given)
+    causes = {fault.cause for fault in (*now.faults, *now.chosen)} - {None}
+    drills = suggested_drills(reviewer.services, reviewer.domain, causes, query.until, reviewer.peers.own)
+    elsewhere = reviewer.other_contexts() if now.focus else {}
+    answer = debrief(reviewer.history, now, before, elsewhere, given, drills)
 
     sets = comparable_sets(spec, now.selection.outing)
     heading = DebriefHeading(
@@ -399,7 +381,10 @@ def _debrief(reviewer: Reviewer, participant: str) -> ServedDebrief:
         ],
         advice_source=source,
     )
-    items = [lesson_item(layout, **vars(as_given(item)), drill=item.drill) for item in now.focus]
+    items = [
+        lesson_item(layout, **vars(as_given(item)), drill=with_best_drill(item, drills).drill)
+        for item in now.focus
+    ]
     return ServedDebrief(
         render(vars(heading) | vars(answer)), Advice.about(reviewer, items), reviewer.is_latest
     )

@@ -4,8 +4,8 @@ A lesson is a row of the `lessons` table that a coach asked for. The debrief's s
 which hold the advice that it served, and prefers a lesson to those when it follows up.
 """
 
+from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
 
 from fastapi import BackgroundTasks
 from fastapi.concurrency import run_in_threadpool
@@ -14,11 +14,8 @@ from sqlalchemy import Connection, select
 from app.contexts.store import no_context
 from app.debrief.schemas import DebriefQuery
 from app.debrief.service import (
-    LessonItem,
     Reviewer,
     find_ranking_model,
-    lesson_item,
-    present_segment,
     serve_debrief,
 )
 from app.domains.service import find_participant
@@ -30,18 +27,19 @@ from app.lessons.schemas import Lesson, LessonItemAnswer, LessonQuery, LessonReq
 from app.models.service import Library
 from app.services import Services
 from app.skill.references import list_own
-from app.skill.service import Subject
 from app.storage.database import Record
-from app.storage.tables import Source, contexts, layouts, lessons, now
+from app.storage.tables import Source, contexts, layouts, lessons, now, participants
 from app.trials.store import check_past
+from assessment.advice.follow_up import LessonItem, lesson_item, present_segment
 from assessment.reference import outings
 from sports.layout import Layout
 
 _CONTEXTS = contexts.outerjoin(layouts, layouts.c.context_id == contexts.c.id)
 _LAYOUT = layouts.c.id.label("layout_id"), layouts.c.revision
-_LESSONS = (
-    select(lessons, contexts.c.name.label("context"), *_LAYOUT)
+LESSONS = (
+    select(lessons, contexts.c.name.label("context"), participants.c.name.label("participant"), *_LAYOUT)
     .select_from(lessons.join(_CONTEXTS, contexts.c.id == lessons.c.context_id))
+    .join(participants, participants.c.id == lessons.c.participant_id)
     .where(lessons.c.source == Source.LESSON)
 )
 
@@ -94,13 +92,13 @@ def _store(
             "coach": body.coach,
         }
 
-        same_moment = _LESSONS.where(*(lessons.c[name] == value for name, value in row.items()))
+        same_moment = LESSONS.where(*(lessons.c[name] == value for name, value in row.items()))
         if twin := next((old for old in connection.execute(same_moment).all() if old.items == items), None):
             return _described(twin, layout), False
         insert = lessons.insert().values(**row, source=Source.LESSON, items=items)
         key = connection.execute(insert.returning(lessons.c.id)).scalar_one()
         record_event(connection, "lessons.added", stored.id, person, id=key, context=body.context)
-        return _described(connection.execute(_LESSONS.where(lessons.c.id == key)).one(), layout), True
+        return _described(connection.execute(LESSONS.where(lessons.c.id == key)).one(), layout), True
 
 
 async def list_lessons(
@@ -108,29 +106,36 @@ async def list_lessons(
 ) -> Page[Lesson]:
     """Return one page of a participant's lessons, with their outcomes."""
 
-    def read() -> tuple[list[tuple[Record, datetime | None]], str | None]:
+    def read() -> tuple[Sequence[Record], str | None]:
         with services.database.reading() as connection:
             _, person = find_participant(connection, domain, participant)
-            wanted = _LESSONS.where(lessons.c.participant_id == person)
+            wanted = LESSONS.where(lessons.c.participant_id == person)
             wanted = wanted.where(contexts.c.name == query.context) if query.context else wanted
-            rows, cursor = read_page(connection, wanted, query, lessons.c.given_at, lessons.c.id)
-            return [(row, _end_of_next_outing(connection, row)) for row in rows], cursor
-
-    def with_outcomes(row: Record, asked: DebriefQuery, subject: Subject | None) -> Lesson:
-        lesson = _described(row, _layout_of(services, row))
-        if asked.until:
-            outcomes = Reviewer(services, caller, domain, participant, asked, subject).outcomes(row.items)
-            for item, outcome in zip(lesson.items, outcomes, strict=True):
-                item.outcome = Outcome(gain=outcome.gain, changed=outcome.changed, text=outcome.text)
-        return lesson
+            return read_page(connection, wanted, query, lessons.c.given_at, lessons.c.id)
 
     rows, cursor = await run_in_threadpool(read)
-    items = []
-    for row, until in rows:
+    return Page(items=[await with_outcomes(services, caller, domain, row) for row in rows], next=cursor)
+
+
+async def with_outcomes(services: Services, caller: Caller, domain: str, row: Record) -> Lesson:
+    """Describe a row of LESSONS, with what the next outing's debrief says of each item."""
+
+    def read() -> tuple[Lesson, datetime | None]:
+        layout = _layout_of(services, row)
+        with services.database.reading() as connection:
+            return _described(row, layout), _end_of_next_outing(connection, row)
+
+    lesson, until = await run_in_threadpool(read)
+    if until:
         asked = DebriefQuery.model_construct(context=row.context, until=until)
-        subject = await find_ranking_model(services, caller, domain, participant, asked) if until else None
-        items.append(await services.compute(partial(with_outcomes, row, asked, subject), long=True))
-    return Page(items=items, next=cursor)
+        subject = await find_ranking_model(services, caller, domain, row.participant, asked)
+        outcomes = await services.compute(
+            lambda: Reviewer(services, caller, domain, row.participant, asked, subject).outcomes(row.items),
+            long=True,
+        )
+        for item, outcome in zip(lesson.items, outcomes, strict=True):
+            item.outcome = Outcome(gain=outcome.gain, changed=outcome.changed, text=outcome.text)
+    return lesson
 
 
 def _end_of_next_outing(connection: Connection, lesson: Record) -> datetime | None:

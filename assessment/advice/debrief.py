@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import stdev
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from assessment.advice.schemas import (
     Measure,
     OutingTrial,
     Pattern,
+    ProvenDrill,
     Reference,
     SegmentReview,
     Strength,
@@ -32,6 +33,8 @@ from sports.trial import Array
 _MAX_STRENGTHS, _MAX_GAINS = 3, 2
 _MIN_REPEATS = 4  # trials, before a segment is called consistent
 
+Item = TypeVar("Item", Focus, Pattern)
+
 
 def debrief(
     history: Trials,
@@ -39,25 +42,27 @@ def debrief(
     before: Diagnosis | None = None,
     elsewhere: Mapping[str, Diagnosis] | None = None,
     given: Sequence[GivenAdvice] | None = None,
+    proven: Mapping[str, ProvenDrill] | None = None,
 ) -> Debrief:
     """Return the debrief of the last outing in `history`, which is the person's trials in one context.
 
     `before` is the diagnosis of the outing before, `given` what they were told after it if that was not its
-    focus, and `elsewhere` the diagnoses of their other contexts, by name.
+    focus, `elsewhere` the diagnoses of their other contexts, and `proven` the school's best drills, by cause.
     """
     spec, selection = now.spec, now.selection
     outing, measure, used = selection.outing, spec.performance.metric, {trial.id for trial in selection.used}
     if before and given is None:
         given = [as_given(item) for item in before.focus]
     focus, patterns, segments = (
-        [item.model_copy() for item in now.focus],
-        now.patterns(elsewhere or {}),
+        [with_best_drill(item, proven or {}) for item in now.focus],
+        [with_best_drill(item, proven or {}) for item in now.patterns(elsewhere or {})],
         _segments(now),
     )
     drills = set()
     with_drills: list[Focus | Pattern] = [*patterns, *focus]
     for item in with_drills:
-        item.drill = None if item.drill in drills else item.drill
+        if item.drill in drills and not item.drill_effect:
+            item.drill = None
         drills.add(item.drill)
     answer = Debrief(
         against=selection.against,
@@ -100,6 +105,12 @@ def debrief(
     )
     answer.summary = " ".join([result_of(now, history), *_summary(now, answer)])
     return answer
+
+
+def with_best_drill(item: Item, proven: Mapping[str, ProvenDrill]) -> Item:
+    """Return a copy of the item, in which a drill that is proven for its cause replaces the spec's."""
+    best = proven.get(item.cause or "")
+    return item.model_copy(update=best and {"drill": best.drill, "drill_effect": best})
 
 
 def as_given(item: Focus) -> GivenAdvice:

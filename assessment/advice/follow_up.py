@@ -6,6 +6,7 @@ So a gain is measured net of regression to the mean, and of what the other segme
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,34 @@ from assessment.advice.losses import MIN_TRIALS, Estimates, find_costs
 from assessment.advice.schemas import FollowUp
 from assessment.reference import GivenAdvice, slower
 from assessment.statistics import ALPHA, Difference, Sample, lower_median, median_ratio
+from sports.layout import Layout
 from sports.trial import Array
 
 _BORNE_OUT = 0.002  # a p-value: small, since a fact goes with its time and so shares much of its noise
 _PLAIN = 2.0  # standard errors, beyond which a segment's own excess is evidence that it has a fault
 _DAY = 0.1  # of the variance between trials, taken for that between days where no other segment shows it
+
+
+LessonItem = dict[str, Any]
+"""One item of a stored lesson: a segment's name and bounds, and what was said about it."""
+
+
+def lesson_item(layout: Layout, segment: str, **said: object) -> LessonItem:
+    """Return an item to store, with the bounds that will find its segment again if that is renamed."""
+    found = next(each for each in layout.segments if each.name == segment)
+    return {"segment": segment, "start": found.start, "end": found.end, **said}
+
+
+def present_segment(layout: Layout, item: LessonItem) -> str:
+    """Return today's name of the segment that an item was about.
+
+    A segment keeps its bounds when it is renamed, and keeps a name that a coach gave it when the line moves.
+    """
+    middle = (item["start"] + item["end"]) / 2
+    same_bounds = [each for each in layout.segments if (each.start, each.end) == (item["start"], item["end"])]
+    same_name = [each for each in layout.segments if each.name == item["segment"] and layout.fixed_segments]
+    around = [each for each in layout.segments if each.end > middle]
+    return [*same_bounds, *same_name, *around, layout.segments[-1]][0].name
 
 
 def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -> list[FollowUp]:
@@ -99,7 +123,7 @@ def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> D
     """Return each segment's gain in one stage, from the `costs` [N, S] of both outings' trials."""
     count, sensitivity = len(before.selection.used), before.losses.costs.sensitivity
     earlier, later = (
-        _with_variance_floor(Sample.of(part), sensitivity) for part in (costs[:count], costs[count:])
+        with_variance_floor(Sample.of(part), sensitivity) for part in (costs[:count], costs[count:])
     )
     gap = Difference.between(earlier, later)
     controls = np.isfinite(gap.value) & (gap.value != 0)
@@ -121,7 +145,7 @@ def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> D
     return Difference(value, np.sqrt(variance), np.where(np.isnan(gap.error), controls.sum() - 1, gap.df))
 
 
-def _with_variance_floor(sample: Sample, sensitivity: Array) -> Sample:
+def with_variance_floor(sample: Sample, sensitivity: Array) -> Sample:
     """Raise each variance to the ordinary one, because a few trials can agree by chance."""
     deviations = np.where(sample.variance > 0, np.sqrt(sample.variance), np.nan)
     ordinary = median_ratio(deviations, sensitivity) * sensitivity

@@ -67,6 +67,14 @@ class Step(BaseModel):
     gain: Estimate = Field(description="That this one step should bring, in the measure's unit.")
 
 
+class ProvenDrill(BaseModel):
+    """A drill that has clearly helped the school's pupils with one cause."""
+
+    drill: str
+    gain: Estimate = Field(description="In the taught segment, by the next outing.")
+    text: str
+
+
 class Shown(BaseModel):
     """Where a fault can be seen."""
 
@@ -80,6 +88,9 @@ class Shown(BaseModel):
         description="Against their own best, the trial to set the example against."
     )
     drill: str | None = Field(description="Null where a pattern or an earlier item already gives it.")
+    drill_effect: ProvenDrill | None = Field(
+        default=None, description="What the drill has gained for others, if it was chosen for that."
+    )
 
 
 class Focus(Shown):

@@ -253,19 +253,6 @@ class Strength(TypedDict):
     text: str
 
 
-class Pattern(TypedDict):
-    segment: str
-    subskill: str | None
-    fact: str | None
-    example_trial: int
-    reference_trial: int | None
-    drill: str | None
-    cause: str
-    segments: list[str]
-    contexts: list[str]
-    text: str
-
-
 class FollowUp(TypedDict):
     segment: str
     cause: str | None
@@ -287,6 +274,15 @@ class Difference(TypedDict):
     changed: bool
 
 
+class NamedEffect(TypedDict):
+    lessons: int
+    participants: int
+    effect: Estimate
+    clear: bool
+    before_and_after: float
+    name: str
+
+
 class Attempt(TypedDict):
     at: str
     status: int | None
@@ -304,6 +300,12 @@ class Fact(TypedDict):
     peak: bool
     spread: float | None
     clear: bool | None
+
+
+class ProvenDrill(TypedDict):
+    drill: str
+    gain: Estimate
+    text: str
 
 
 class Step(TypedDict):
@@ -381,6 +383,13 @@ class Change(TypedDict):
     notes: list[str]
 
 
+class Effects(TypedDict):
+    by: str
+    unit: str
+    items: list[NamedEffect]
+    notes: list[str]
+
+
 class Delivery(TypedDict):
     id: int
     event: int
@@ -449,6 +458,7 @@ class Focus(TypedDict):
     example_trial: int
     reference_trial: int | None
     drill: str | None
+    drill_effect: ProvenDrill | None
     cause: str | None
     loss: Estimate
     step: Step | None
@@ -456,6 +466,20 @@ class Focus(TypedDict):
     why: str
     cautions: list[str]
     trials: int
+
+
+class Pattern(TypedDict):
+    segment: str
+    subskill: str | None
+    fact: str | None
+    example_trial: int
+    reference_trial: int | None
+    drill: str | None
+    drill_effect: ProvenDrill | None
+    cause: str
+    segments: list[str]
+    contexts: list[str]
+    text: str
 
 
 class LessonItem(TypedDict):

@@ -29,6 +29,25 @@ class Embeddings(TypedDict):
     embedding: Array
 
 
+class LessonRows(Embeddings):
+    """One row for each item of a lesson. What is absent is "" or NaN, and `model` is 0 without one."""
+
+    lesson: NDArray[np.int64]
+    context: NDArray[np.str_]
+    given_at: NDArray[np.datetime64]  # UTC
+    coach: NDArray[np.str_]
+    segment: NDArray[np.str_]
+    cause: NDArray[np.str_]
+    drill: NDArray[np.str_]
+    note: NDArray[np.str_]
+    advice: NDArray[np.str_]
+    gain: Array  # by the next outing
+    gain_low: Array
+    gain_high: Array
+    changed: NDArray[np.bool_]
+    seen_in_training: NDArray[np.bool_]
+
+
 class TrialEmbeddings(Embeddings):
     trial: NDArray[np.int64]
     context: NDArray[np.str_]

@@ -7,8 +7,9 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
+from subskill_client import answers
 from subskill_client.api import Api, Moment, Progress, encode, path_segment
-from subskill_client.arrays import Embeddings, Json, Table, TrialEmbeddings
+from subskill_client.arrays import Embeddings, Json, LessonRows, Table, TrialEmbeddings
 from subskill_client.participant import WAIT, Participant
 
 
@@ -143,8 +144,26 @@ class Domain:
         """One row a trial, from the `last` trials before it."""
         return cast(TrialEmbeddings, self._columns("embeddings/trials", model, last, until, wait))
 
+    def lesson_rows(
+        self, model: int | None = None, *, last: int | None = None, wait: float = WAIT
+    ) -> LessonRows:
+        """Return one row for each item of a lesson, with the embedding from before it and its outcome."""
+        return cast(LessonRows, self._columns("lessons", model, last, None, wait))
+
+    def effects(
+        self,
+        by: Literal["drill", "coach", "cause"] = "drill",
+        *,
+        context: str | None = None,
+        until: Moment | None = None,
+    ) -> answers.Effects:
+        """Return what lessons have gained, beyond what would have happened anyway."""
+        return cast(
+            answers.Effects, self._api.get(f"{self.path}/effects", by=by, context=context, until=until)
+        )
+
     def _columns(
-        self, path: str, model: int, last: int | None, until: Moment | None, wait: float
+        self, path: str, model: int | None, last: int | None, until: Moment | None, wait: float
     ) -> dict[str, Any]:
         params = {"model": model, "last": last, "until": until, "wait": wait, "format": "npz"}
         content = self._api.request("GET", f"{self.path}/{path}", params=params).content

@@ -18,18 +18,26 @@ import { joined } from "./core/format.js";
 import { confirmDiscard, currentRoute, hrefOf, redraw, unsavedForms } from "./core/navigation.js";
 import { cohortView } from "./views/cohort.js";
 import { contextsView } from "./views/contexts.js";
+import { effectsView } from "./views/effects.js";
 import { modelView, trainingIndicator } from "./views/models.js";
 import { personView } from "./views/person.js";
 import { hasUnsentFiles, uploadView } from "./views/upload.js";
 
 const VIEWS = {
   cohort: cohortView,
+  effects: effectsView,
   upload: uploadView,
   contexts: contextsView,
   model: modelView,
   person: personView,
 };
-const TABS = { cohort: "Cohort", upload: "Add files", contexts: "Contexts", model: "Model" };
+const TABS = {
+  cohort: "Cohort",
+  upload: "Add files",
+  effects: "Effects",
+  contexts: "Contexts",
+  model: "Model",
+};
 
 const masthead = document.querySelector("header");
 const main = document.querySelector("main");

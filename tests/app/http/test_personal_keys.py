@@ -22,6 +22,7 @@ CLOSED = {
     *("put_domain", "delete_domain", "put_context", "reset_context", "delete_context"),
     *("train_model", "set_current_model", "delete_model", "export_model", "import_model"),
     *("get_embeddings", "get_trial_embeddings", "get_cohort_table", "get_trial_table"),
+    *("get_effects", "get_lesson_rows"),
     *("start_evaluation", "get_evaluation_file", "get_job", "cancel_job", "get_metrics"),
     *("erase_participant", "remove_empty_participant", "export_participant"),
     *("create_key", "list_keys", "revoke_key"),

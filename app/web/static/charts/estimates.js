@@ -32,8 +32,11 @@ export function scoreAxis(limits, labels = Object.fromEntries(SCORE_MARKS.map((m
   return svg("svg.interval", { "aria-hidden": "true" }, Object.entries(labels).map(label));
 }
 
-/** Draws a score after each trial, inside the band of its 90% interval, with dots at the `marked` indices. */
-export function timeline(estimates, limits, marked, label) {
+/**
+ * Draws a score after each trial, inside the band of its 90% interval. It has dots at the indices `marked`, and
+ * a line for each of `lessons`, which have a fractional `index` and a `text`.
+ */
+export function timeline(estimates, limits, { marked, lessons }, label) {
   // A single estimate is drawn as a level band.
   const points = estimates.length > 1 ? estimates : [...estimates, ...estimates];
   const indices = [...points.keys()];
@@ -45,11 +48,16 @@ export function timeline(estimates, limits, marked, label) {
   };
   const band = path("high", indices) + path("low", indices.toReversed()).replace("M", "L");
   const dot = (index) => svg("circle", { cx: percent(x(index)), cy: percent(y(points[index].value)), r: 3 });
+  function lessonLine({ index, text }) {
+    const at = percent(x(Math.min(Math.max(index, 0), points.length - 1)));
+    return svg("line.lesson", { x1: at, x2: at, y1: "0%", y2: "100%" }, svg("title", text));
+  }
   return svg(
     "svg.timeline",
     { role: "img", "aria-label": label },
     [0, 100].map(gridLine(y)),
     svg("svg", PERCENT_VIEW, svg("path.band", { d: band }), svg("path.line", { d: path("value", indices) })),
+    lessons.map(lessonLine),
     marked.map(dot),
   );
 }

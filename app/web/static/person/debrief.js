@@ -36,7 +36,7 @@ import {
 } from "../core/navigation.js";
 import { printWhenLoaded } from "../core/print.js";
 import { factsTable, NO_REFERENCE, othersInContext, PairCharts, TrialOverlay } from "./comparison.js";
-import { outcomeTag } from "./lessons.js";
+import { lessonButton, outcomeTag } from "./lessons.js";
 import { labelled, trialEditor } from "./trials.js";
 
 const WAIT_SECONDS = 10;
@@ -188,6 +188,7 @@ async function debriefSheet(domain, person, review, controls) {
         priority,
       ),
       focusList(domain, debrief, showExample),
+      domain.allows("write") && debrief.focus.length > 0 && lessonButton(person, debrief),
       findings(domain, debrief, showExample),
       measuredNote(domain, Object.entries(debrief.measured)),
     ),
@@ -258,7 +259,8 @@ function outingConditionsForm(domain, person, { debrief, trials, saved, reload }
   return markSaved(form, "the outing’s conditions");
 }
 
-const drillLine = (text) => text && h("p.drill", h("b", "Drill: "), text);
+const drillLine = ({ drill, drill_effect: effect }) =>
+  drill && h("p.drill", h("b", "Drill: "), drill, effect && h("small.detail", effect.text));
 
 const subskillTag = (domain, name) => name && [" ", tag(domain.subskillLabel(name))];
 
@@ -300,7 +302,7 @@ function focusList(domain, { focus, measure, reference }, showExample) {
           ` ${gain.effect} `,
           h("small", `(90% range ${gain.interval})`),
         ),
-      drillLine(item.drill),
+      drillLine(item),
       h("div.spread-out.foot", h("small", basis), showMeButton(item, item.segment, showExample)),
     );
   }
@@ -321,7 +323,7 @@ function findings(domain, debrief, showExample) {
   const pattern = (item) => [
     [item.text, subskillTag(domain, item.subskill), " "],
     showMeButton(item, `the pattern at ${item.segment}`, showExample),
-    drillLine(item.drill),
+    drillLine(item),
   ];
   const section = (label, items) => items.length > 0 && h("div", h("h3", label), h("ul", listItems(items)));
   const strengths = debrief.strengths.map(({ text }) => text);

@@ -8,6 +8,7 @@ import {
   field,
   fill,
   h,
+  link,
   muted,
   readOnlyNotice,
   select,
@@ -22,6 +23,25 @@ import { confirmDiscard, markSaved } from "../core/navigation.js";
 /** Builds the tag that says whether a segment changed after advice. */
 export const outcomeTag = ({ changed, gain }) =>
   !changed ? tag("No clear change") : gain.value > 0 ? tag("Better", "good") : tag("Worse", "caution");
+
+/** Builds the button that records the focus of the debrief on show as a lesson. */
+export function lessonButton(person, { context, focus, patterns, ended_at: end }) {
+  // A debrief gives each drill once, so an item's may stand with another of the same cause.
+  const drillFor = ({ cause }) => [...focus, ...patterns].find((each) => each.cause === cause && each.drill)?.drill;
+  const items = focus.map((item) => ({
+    segment: item.segment,
+    cause: item.cause,
+    advice: item.advice,
+    drill: item.drill ?? drillFor(item),
+  }));
+  const line = h("div.row.screen-only");
+  // It is dated at the outing's end, so the next outing follows it up, and a second press stores nothing new.
+  async function save() {
+    await request("POST", person.path("lessons"), { body: { context, given_at: end, items } });
+    fill(line, h("p", { role: "status" }, "Recorded. ", link("See their lessons", person.href("lessons"))));
+  }
+  return fill(line, actionButton("Record as a lesson", save));
+}
 
 export async function lessonsTab(domain, person) {
   const contexts = (await getAll(domain.path("contexts"))).filter(({ id }) =>

@@ -256,7 +256,10 @@ function nextTrialText(domain, skill, prediction) {
 /** Draws every score over time, and says whether its change between two outings exceeds noise. */
 async function progress(domain, person, skill, model) {
   const { trial: noun } = domain.words;
-  const points = await getAll(person.path("history"), { model: skill.model });
+  const [points, given] = await Promise.all([
+    getAll(person.path("history"), { model: skill.model }),
+    getAll(person.path("lessons")),
+  ]);
   if (points.length === 0) return muted(`Progress starts with the first ${noun} that the model can use.`);
 
   // A point uses only what was recorded by then. Where today's scores differ, the lines continue to them.
@@ -269,13 +272,19 @@ async function progress(domain, person, skill, model) {
       [unclamped(point.percentile), ...Object.values(point.scores)].map((one) => one && fixed(one.value)),
     );
   const hasMovedSince = asShown(today) !== asShown(points.at(-1));
-  const charts = (marked, change) =>
-    timelines(domain, skill, model, hasMovedSince ? [...points, today] : points, marked, change);
   const times = points.map((point) => point.recorded_at);
+  // A lesson is drawn between the last trial before it and the next.
+  const lessons = given.map(({ given_at: time, items }) => ({
+    index: times.findLastIndex((each) => Date.parse(each) <= Date.parse(time)) + 0.5,
+    text: `Lesson of ${dateText(time)}: ${items.map(({ segment }) => title(segment)).join(", ")}`,
+  }));
+  const charts = (marked, change) =>
+    timelines(domain, skill, model, hasMovedSince ? [...points, today] : points, { marked, lessons }, change);
   const caption = muted(
     `${[...new Set([times[0], times.at(-1)].map(dateText))].join(" to ")}. `,
     `Each point rests on up to ${domain.countTrials(domain.window)}, so a line lags behind a real change, `,
     "and also moves as its estimate grows surer. The figures allow for both, so judge by those. ",
+    lessons.length > 0 && ["Each dashed line is a ", link("lesson", person.href("lessons")), ". "],
     hasMovedSince &&
       `The lines end on today’s scores, which also use what came after the last ${noun}, such as drill results.`,
   );
@@ -319,7 +328,7 @@ async function progress(domain, person, skill, model) {
   return [h("div.row.screen-only", outingMenu("from"), outingMenu("to")), comparison, caption];
 }
 
-function timelines(domain, skill, { report }, points, marked, change) {
+function timelines(domain, skill, { report }, points, marks, change) {
   const sharedLimits = scoreLimits(points.flatMap(({ scores }) => Object.values(scores)));
   function figure(label, estimates, limits, remark, kind) {
     if (!estimates.every(Boolean)) return null;
@@ -328,7 +337,7 @@ function timelines(domain, skill, { report }, points, marked, change) {
       "figure",
       { class: kind },
       h("figcaption", h("b", label), remark),
-      timeline(estimates, limits, marked, description),
+      timeline(estimates, limits, marks, description),
     );
   }
   function subskillFigure(name) {

@@ -1,0 +1,1 @@
+"""Effects: what lessons have gained across a school's pupils."""

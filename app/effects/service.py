@@ -1,0 +1,214 @@
+"""Gathers a school's pairs of outings with what was taught between them, for `assessment.effects`.
+
+Effects are worked out when they are asked for, from stored trials and lessons alone, so they change only
+with the data. What is slow, comparing two outings, is cached under everything that it depends on.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from datetime import datetime
+from functools import cached_property, partial
+from itertools import pairwise
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+from sqlalchemy import Connection, func, select, true
+
+from app.contexts.store import no_context
+from app.domains.service import Domain, find_domain
+from app.effects.schemas import EffectsAnswer, EffectsQuery, NamedEffect
+from app.models.service import Library
+from app.services import Services
+from app.skill.references import CONTEXTS, Loader, list_own, list_trials, recorded_by
+from app.storage.database import Record
+from app.storage.tables import Source, contexts, lessons, participants, trials
+from assessment.advice.diagnosis import counted
+from assessment.advice.follow_up import present_segment
+from assessment.advice.losses import Regression, find_costs
+from assessment.advice.schemas import ProvenDrill
+from assessment.effects import MIN_PUPILS, Change, Pair, Taught, find_effects, proven_drills
+from assessment.reference import Trials, everyones, is_timed, outings, values
+
+MAX_LESSONS = 1000
+"""Effects rest on this many of the latest lessons."""
+UNTAUGHT_PEOPLE = 50
+"""In each context, this many people who have had no lesson there serve as controls too."""
+_ANCHOR_TRIALS, _RATED_TRIALS = 6, 300  # a context's first, which later uploads leave as they are
+_CACHED = 50_000
+_NOT_RANDOM = (
+    "Lessons were not assigned at random. These figures allow for regression to the mean, ordinary learning "
+    "and conditions, but not for whatever else made a coach choose that pupil, segment or drill."
+)
+
+Kept = TypeVar("Kept")
+Compared = tuple[datetime, datetime, Change]  # when each of two outings began, and what changed
+
+
+class ComparedOutings:
+    """One process's cache of comparisons. A key names every input, so nothing in it goes out of date."""
+
+    def __init__(self) -> None:
+        self._kept: LRUCache[Hashable, Any] = LRUCache(_CACHED)
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        with self._lock:
+            kept: Kept | None = self._kept.get(key)
+        if kept is None:
+            kept = make()
+            with self._lock:
+                self._kept[key] = kept
+        return kept
+
+
+def school_effects(services: Services, name: str, query: EffectsQuery) -> EffectsAnswer:
+    """Return the effect of each drill, coach or cause."""
+    with services.database.reading() as connection:
+        domain = find_domain(connection, name)
+        named = select(contexts.c.id).filter_by(domain_id=domain.id, name=query.context)
+        if (context := connection.scalar(named)) is None and query.context:
+            raise no_context(query.context)
+        given = _latest_lessons(connection, domain, query.until, context)
+    effects = find_effects(_pairs(services, domain, given, query.until), attrgetter(query.by))
+    notes = [_NOT_RANDOM]
+    if not is_timed(domain.spec):
+        notes.append("No clock gives these gains. They are estimated from how the facts go with the measure.")
+    if any(effect.participants < MIN_PUPILS for effect in effects.values()):
+        notes.append(f"No effect is called clear on fewer than {MIN_PUPILS} pupils.")
+    taught = {getattr(row, query.by, None) or item.get(query.by) for row in given for item in row.items}
+    if waiting := len(taught - {None, *effects}):
+        notes.append(
+            f"Not listed: {counted(waiting, 'name')} whose lessons cannot be measured yet. That takes an "
+            "outing before the lesson, one after it, and untaught segments or outings to compare with."
+        )
+    return EffectsAnswer(
+        by=query.by,
+        unit=domain.spec.metric(domain.spec.performance.metric).unit,
+        items=[NamedEffect(name=name, **dict(effect)) for name, effect in effects.items()],
+        notes=notes,
+    )
+
+
+def suggested_drills(
+    services: Services,
+    domain: Domain,
+    causes: Collection[str | None],
+    until: datetime | None,
+    own: frozenset[int] | None,
+) -> dict[str, ProvenDrill]:
+    """Return the drill that has clearly helped each cause most, if one could have for any of `causes`.
+
+    A key that is limited to the people `own` gets rounded figures from the others' lessons alone, so that it
+    cannot move a figure with its own uploads to find where the rounding falls.
+    """
+    with services.database.reading() as connection:
+        given = _latest_lessons(connection, domain, until) if causes else []
+    pupils = defaultdict(set)
+    for row in given:
+        for item in row.items:
+            if item.get("cause") in causes and item.get("drill"):
+                pupils[item["cause"], item["drill"]].add(row.participant_id)
+    if max(map(len, pupils.values()), default=0) < MIN_PUPILS:
+        return {}
+    pairs = [pair for pair in _pairs(services, domain, given, until) if pair.pupil not in (own or ())]
+    return proven_drills(domain.spec, pairs, rounded=own is not None)
+
+
+def _latest_lessons(
+    connection: Connection, domain: Domain, until: datetime | None, context: int | None = None
+) -> Sequence[Record]:
+    wanted = select(lessons).join(contexts).where(contexts.c.domain_id == domain.id)
+    wanted = wanted.where(
+        lessons.c.source == Source.LESSON,
+        lessons.c.given_at <= until if until else true(),
+        lessons.c.context_id == context if context else true(),
+    )
+    latest = wanted.order_by(lessons.c.given_at.desc(), lessons.c.id.desc()).limit(MAX_LESSONS)
+    return connection.execute(latest).all()
+
+
+def _pairs(services: Services, domain: Domain, given: Sequence[Record], until: datetime | None) -> list[Pair]:
+    """Return the pairs of consecutive outings in each context where one of these lessons was given."""
+    told: dict[int, dict[int, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    for row in given:
+        told[row.context_id][row.participant_id].append(row)
+    with services.database.reading() as connection:
+        places = connection.execute(CONTEXTS.where(contexts.c.id.in_(told)).order_by(contexts.c.id)).all()
+    # What was taught before the oldest of these lessons is not known here, so it must not pass for a control.
+    since = given[-1].given_at if len(given) == MAX_LESSONS else None
+    return [
+        pair
+        for place in places
+        for pair in _School(services, domain, place, until).pairs(told[place.id], since)
+    ]
+
+
+class _School:
+    """Compares the outings of one context, using nothing that was recorded after `until`."""
+
+    def __init__(self, services: Services, domain: Domain, context: Record, until: datetime | None) -> None:
+        self.database, self.spec, self.context, self.until = services.database, domain.spec, context, until
+        self.cache = services.part(ComparedOutings)
+        self.layout = services.part(Library).context(context.layout_id, context.revision).layout
+        here = trials.c.context_id == context.id, trials.c.counts, recorded_by(until)
+        first = select(trials.c.id).where(*here).order_by(trials.c.recorded_at, trials.c.id)
+        first = first.limit(_ANCHOR_TRIALS if is_timed(self.spec) else _RATED_TRIALS)
+        latest = func.max(trials.c.recorded_at).label("latest")
+        people = select(*participants.c["id", "revision"], latest).join(trials).where(*here)
+        with self.database.reading() as connection:
+            self.first = list_trials(connection, context.id, trials.c.id.in_(first))
+            self.people = connection.execute(
+                people.group_by(participants.c.id).order_by(latest.desc(), participants.c.id)
+            ).all()
+        chosen = tuple((p, t.id, *values(self.spec, [t])) for p, own in self.first.items() for t in own)
+        self.inputs = hash((context.layout_id, context.revision, self.spec.model_dump_json(), chosen))
+
+    def pairs(self, told: dict[int, list[Record]], since: datetime | None) -> Iterator[Pair]:
+        """Yield the pairs of those who were `told` something here, and of the latest others."""
+        names = [segment.name for segment in self.layout.segments]
+        others = [person for person in self.people if person.id not in told][:UNTAUGHT_PEOPLE]
+        for person in [*(person for person in self.people if person.id in told), *others]:
+            for start, end, change in self.cache.get(
+                (self.inputs, *person), partial(self._compare, person.id)
+            ):
+                taught = [
+                    Taught(
+                        row.id,
+                        names.index(present_segment(self.layout, item)),
+                        row.coach,
+                        item.get("cause"),
+                        item.get("drill"),
+                    )
+                    for row in told.get(person.id, ())
+                    if start <= row.given_at < end
+                    for item in row.items
+                ]
+                if not since or start > since:
+                    yield Pair(person.id, self.context.id, change, taught)
+
+    def _compare(self, person: int) -> list[Compared]:
+        with self.database.reading() as connection:
+            runs = outings(list_own(connection, self.context.id, person, recorded_by(self.until)))
+        load, compared = Loader(self.database), []
+
+        def change(before: Trials, after: Trials) -> Change:
+            return Change.between(self.spec, self.layout, (load(before), load(after)), *self._baseline)
+
+        for before, after in pairwise(runs):
+            listed = repr([(t.id, t.recorded_at, t.metrics, t.conditions) for t in (*before, *after)])
+            found = self.cache.get((self.inputs, hash(listed)), partial(change, before, after))
+            compared.append((before[0].recorded_at, after[0].recorded_at, found))
+        return compared
+
+    @cached_property
+    def _baseline(self) -> tuple[Trials, Regression | None]:
+        """The trials that losses are measured from, and what each fact is worth where no clock tells."""
+        load, spec = Loader(self.database), self.spec
+        anchor = load(sorted(everyones(self.first), key=lambda t: (t.recorded_at, t.id))[:_ANCHOR_TRIALS])
+        if is_timed(spec):
+            return anchor, None
+        rated = {p: [t for t in own if values(spec, [t])] for p, own in sorted(self.first.items())}
+        rated = {p: list(load(own)) for p, own in rated.items() if own}
+        return anchor, find_costs(spec, self.layout, anchor, rated).regression

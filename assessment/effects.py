@@ -1,0 +1,353 @@
+"""Estimates what lessons gain across pupils, beyond what would have happened anyway.
+
+An observation is one segment's gain from one of a pupil's outings to their next. The untaught ones, of pairs
+of outings with and without a lesson, are the controls. A linear mixed model is fitted to those alone:
+
+    gain[pair, segment] = a * luck + (b + c * change[pair]) * habit + change[pair] * sensitivity[segment]
+                          + drift[segment] + weather[day, segment] + noise
+
+`luck` and `habit` split the segment's excess loss in the earlier outing into what was noise and what
+persists, so `a` is regression to the mean and `b` is how far faults fade by themselves. `change` is the
+pupil's ordinary learning and the conditions, and `c` lets a fault cost more on a bad day. `drift` and
+`weather` are what learning and conditions do unevenly to everyone.
+An effect is the mean, over pupils, of what their taught segments gained beyond the model's prediction.
+`app.effects` supplies the pairs, and the debrief suggests the drills that `proven_drills` finds.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from math import ceil, floor, log10
+from typing import Self, TypeVar
+
+import numpy as np
+import scipy
+from pydantic import BaseModel, Field
+
+from assessment.advice.diagnosis import amount
+from assessment.advice.follow_up import with_variance_floor
+from assessment.advice.losses import MIN_TRIALS, Regression, find_costs
+from assessment.advice.schemas import ProvenDrill
+from assessment.answers import Estimate
+from assessment.reference import Others, Trials, select_trials
+from assessment.statistics import Difference, Sample, benjamini_hochberg, lower_median, median_ratio
+from sports.facts import DECIMALS, average
+from sports.layout import Layout
+from sports.signals import Indexes, Mask
+from sports.spec import DomainSpec
+from sports.trial import Array
+
+MIN_PUPILS = 5
+"""No effect is called clear on fewer pupils."""
+_SLOPE_MEANS, _SLOPE_DEVIATIONS = np.array([1.0, 0, 0]), np.array([0.3, 0.1, 0.1])  # the prior of a, b and c
+_DRIFT = 0.5  # its prior standard deviation, as a share of one gain's standard error
+_UNEVEN = 0.3  # the standard deviation of a general change among the segments, as a share of that change
+_VAGUE = 1e3  # a prior standard deviation that says nothing, in standard errors of one gain
+_HABITS = np.sinh(np.linspace(-4.5, 4.5, 61)) * 1.5  # that a segment can have, in its usual standard errors
+_EM_STEPS = 30
+_PRIOR_DF = 3  # degrees of freedom that a group's variance takes from all groups together
+
+Name = TypeVar("Name", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Taught:
+    """One item of a lesson."""
+
+    lesson: int
+    segment: int
+    coach: str | None = None
+    cause: str | None = None
+    drill: str | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """How each segment [S] changed between two consecutive outings."""
+
+    day: date  # of the later outing
+    loss: Array  # in the earlier outing, up to a constant that is the same for the whole context
+    loss_variance: Array  # from trial-to-trial noise, as is the next
+    gain: Array
+    gain_variance: Array
+    sensitivity: Array
+    scale_error: float = 0.0  # relative, where no clock gives the costs
+
+    @classmethod
+    def between(
+        cls,
+        spec: DomainSpec,
+        layout: Layout,
+        outings: tuple[Trials, Trials],
+        anchor: Trials,
+        regression: Regression | None = None,
+    ) -> Self:
+        """Compare the trials that the two outings' debriefs review.
+
+        Costs are known only up to a constant for each reading, so every loss in a context is measured from
+        the same `anchor` trials.
+        """
+        earlier, later = (select_trials(spec, outing, Others(), "best").used for outing in outings)
+        costs = find_costs(spec, layout, [*earlier, *later, *anchor], {}, regression)
+        *own, anchored = np.split(costs.stages.sum(-1), [len(earlier), len(earlier) + len(later)])
+        old, new = (with_variance_floor(Sample.of(part), costs.sensitivity) for part in own)
+        variances = [side.variance / np.maximum(side.count, 1) for side in (old, new)]
+        return cls(
+            later[0].recorded_at.date(),
+            old.mean - Sample.of(anchored).mean,
+            np.where(old.count > 1, variances[0], np.nan),
+            old.mean - new.mean,
+            np.where((old.count > 1) & (new.count > 1), sum(variances), np.nan),
+            costs.sensitivity,
+            regression.error if regression else 0.0,
+        )
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two consecutive outings of one pupil, and what was taught between their starts."""
+
+    pupil: int
+    context: int
+    change: Change
+    taught: Sequence[Taught] = ()
+
+
+class Effect(BaseModel):
+    lessons: int = Field(description="That have an outing before them and one after.")
+    participants: int
+    effect: Estimate = Field(description="In the taught segment by the next outing, positive when better.")
+    clear: bool = Field(description="Beyond noise, either way, allowing for all the items.")
+    before_and_after: float = Field(description="The plain mean change, which allows for nothing.")
+
+
+def find_effects(pairs: Sequence[Pair], name_of: Callable[[Taught], Name | None]) -> dict[Name, Effect]:
+    """Return the effect of each name that `name_of` gives to what was taught, the largest first.
+
+    A segment that was taught under two names at once counts for neither.
+    """
+    if not any(pair.taught for pair in pairs):
+        return {}
+    model = _Counterfactual(pairs)
+    rows: dict[Name, list[int]] = defaultdict(list)
+    lessons: dict[Name, set[int]] = defaultdict(set)
+    for row in np.flatnonzero(model.measured).tolist():
+        items = [item for item in pairs[model.pair[row]].taught if item.segment == model.segment[row]]
+        if len(names := {name for item in items if (name := name_of(item)) is not None}) == 1:
+            rows[name := names.pop()].append(row)
+            lessons[name] |= {item.lesson for item in items if name_of(item) == name}
+    if not rows:
+        return {}
+
+    groups = [_Group.of(model, np.array(each)) for each in rows.values()]
+    pupils, means, squares, noises, shared = (
+        np.array([getattr(group, field) for group in groups])
+        for field in ("pupils", "mean", "squares", "noise", "shared")
+    )
+    # A few pupils can agree by chance, so their variance leans on all groups', and on their trials' noise.
+    pooled = np.maximum(squares.sum() / max((pupils - 1).sum(), 1), noises)
+    df = pupils - 1 + _PRIOR_DF
+    scale_error = max(pair.change.scale_error for pair in pairs)
+    variances = (squares + _PRIOR_DF * pooled) / df / pupils + shared
+    kept = pupils / (pupils + 1)  # as if one more pupil had gained nothing
+    gains = Difference(kept * means, np.sqrt(kept * variances), df)
+    clear = benjamini_hochberg(np.where(pupils >= MIN_PUPILS, 2 * gains.p_value(), np.nan))
+    margins = Difference(gains.value, np.hypot(gains.error, scale_error * gains.value), df).margin()
+    estimates = (gains.value + np.array([[0], [-1], [1]]) * margins).round(DECIMALS).T.tolist()
+    effects = {
+        name: Effect(
+            lessons=len(lessons[name]),
+            participants=group.pupils,
+            effect=Estimate(value=value, low=low, high=high),
+            clear=bool(is_clear),
+            before_and_after=round(float(model.gain[rows[name]].mean()), DECIMALS),
+        )
+        for name, group, (value, low, high), is_clear in zip(rows, groups, estimates, clear, strict=True)
+    }
+    return dict(sorted(effects.items(), key=lambda item: -item[1].effect.value))
+
+
+def proven_drills(spec: DomainSpec, pairs: Sequence[Pair], *, rounded: bool) -> dict[str, ProvenDrill]:
+    """Return, for each cause that some drill has clearly helped, the drill whose interval starts highest.
+
+    With `rounded`, a gain has one significant figure and its interval is widened to the same step, so that
+    two answers cannot be subtracted to give what one pupil gained.
+    """
+    effects = find_effects(
+        pairs, lambda item: (item.cause, item.drill) if item.cause and item.drill else None
+    )
+    proven = {}
+    for (cause, drill), found in sorted(effects.items(), key=lambda item: item[1].effect.low):
+        if found.clear and (gain := found.effect).low > 0:
+            if rounded:
+                step = 10.0 ** floor(log10(gain.value))
+                steps = round(gain.value / step), floor(gain.low / step), ceil(gain.high / step)
+                value, low, high = (round(count * step, DECIMALS) for count in steps)
+                gain = Estimate(value=value, low=low, high=high)
+            text = (
+                f"This school's pupils gained about {amount(spec, gain.value)} from it by their next outing, "
+                "though lessons were not assigned at random."
+            )
+            proven[cause] = ProvenDrill(drill=drill, gain=gain, text=text)
+    return proven
+
+
+class _Counterfactual:
+    """The mixed model, fitted to the controls. Its arrays have one row for each segment of each pair."""
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        by_context = defaultdict(list)
+        for index, pair in enumerate(pairs):
+            by_context[pair.context].append(index)
+        parts = [_context_terms([pairs[index] for index in each]) for each in by_context.values()]
+        self.pair, self.segment = np.array(
+            [(i, s) for each in by_context.values() for i in each for s in range(len(pairs[i].change.gain))]
+        ).T
+        self.pupil = np.array([pair.pupil for pair in pairs])[self.pair]
+        self.gain, self.noise, self.uneven, controls, self.measured = (
+            np.concatenate([getattr(part, field).ravel() for part in parts])
+            for field in ("gain", "noise", "uneven", "controls", "measured")
+        )
+        # Each column is scaled by its coefficient's prior standard deviation, so the prior is the identity.
+        covariates = np.concatenate([part.covariates for part in parts])
+        own = scipy.sparse.block_diag([part.design for part in parts])
+        self.design = scipy.sparse.hstack([covariates * _SLOPE_DEVIATIONS, own], format="csr")
+        target = self.gain - covariates @ _SLOPE_MEANS
+        variance = self.noise + self.uneven
+        for _ in range(2):  # the second pass allows for what varies between outings and not within them
+            weighted = self.design.T.multiply(controls / variance).tocsr()
+            precision = weighted @ self.design + scipy.sparse.identity(self.design.shape[1])
+            self.solve = scipy.sparse.linalg.splu(precision.tocsc(), "MMD_AT_PLUS_A", 0).solve
+            self.residual = target - self.design @ self.solve(weighted @ target)
+            dispersion = (self.residual**2 / variance)[controls].sum() / max(controls.sum() - len(pairs), 1)
+            variance = variance * max(dispersion, 1)
+        self.shared_columns = np.concatenate([[True] * 3, *(part.shared_columns for part in parts)])
+
+
+@dataclass(frozen=True)
+class _Group:
+    """The taught segments of one drill, coach or cause. Each pupil counts once, however often taught."""
+
+    pupils: int
+    mean: float
+    squares: float  # of the pupils' means about it
+    noise: float  # the variance that trial-to-trial noise alone gives a pupil's mean
+    shared: float  # the variance of the mean that comes from the model's coefficients, which pupils share
+
+    @classmethod
+    def of(cls, model: _Counterfactual, rows: Indexes) -> Self:
+        pupil = np.unique(model.pupil[rows], return_inverse=True)[1]
+        # A pair of outings in very different conditions says less.
+        weights = 1 / (1 + model.uneven[rows] / (2 * model.noise[rows].mean()))
+        totals = np.bincount(pupil, weights)
+        own = np.bincount(pupil, weights * model.residual[rows]) / totals
+        shares = totals / np.bincount(pupil)
+        shares /= shares.sum()
+        mean = shares @ own
+        contrast = model.design[rows].T @ (weights * (shares / totals)[pupil]) * model.shared_columns
+        return cls(
+            len(own),
+            float(mean),
+            float((len(own) * shares * (own - mean)) @ (len(own) * shares * (own - mean))),
+            float(average(model.noise[rows] + model.uneven[rows] * weights)),
+            float(contrast @ model.solve(contrast)),
+        )
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """One context's part of the model, as arrays [pairs, S]."""
+
+    gain: Array
+    covariates: Array  # [pairs * S, 3]: what a, b and c multiply
+    noise: Array  # the variance of a gain from its trials' noise
+    uneven: Array  # and from the pair's general change not reaching all segments alike
+    controls: Mask
+    measured: Mask  # it was taught, and there are controls to compare it with
+    design: "scipy.sparse.coo_matrix"
+    shared_columns: Mask  # of the design: those that are not one pair's own
+
+
+def _context_terms(pairs: Sequence[Pair]) -> _Terms:
+    loss, loss_variance, gain, gain_variance, sensitivity = (
+        np.array([getattr(pair.change, field) for pair in pairs])
+        for field in ("loss", "loss_variance", "gain", "gain_variance", "sensitivity")
+    )
+    (count, segments), sensitivity = gain.shape, sensitivity.mean(0)
+    taught = np.zeros(gain.shape, bool)
+    for row, pair in zip(taught, pairs, strict=True):
+        row[[item.segment for item in pair.taught]] = True
+    known = np.isfinite(gain) & (gain != 0)
+    controls = known & ~taught
+
+    # An outing of one trial shows no noise, so the scatter of everyone's gains stands in for it.
+    scatter = np.nan_to_num(average(np.where(known, gain - average(gain), np.nan) ** 2))
+    least = 1e-4 * max(scatter.mean(), np.nan_to_num(average(gain_variance)).mean(), 1e-12)
+    noise = np.maximum(np.where(np.isnan(gain_variance), scatter, gain_variance), least)
+    loss_variance = np.maximum(np.where(np.isnan(loss_variance), scatter / 2, loss_variance), least / 2)
+
+    # With a few controls of its own, a pair is compared with itself. Otherwise it is with others like it.
+    own_level = controls.sum(1) >= MIN_TRIALS
+    change = (
+        np.array([median_ratio(row, sensitivity) for row in np.where(controls, gain, np.nan)]) * own_level
+    )
+    excess = loss - lower_median(loss)
+    excess -= np.outer([median_ratio(row, sensitivity) for row in excess] * own_level, sensitivity)
+    excess = np.nan_to_num(excess - lower_median(excess))
+    habit = np.zeros(gain.shape)
+    habit[known] = _persistent(excess, loss_variance, known)
+
+    days, day = np.unique([pair.change.day.toordinal() for pair in pairs], return_inverse=True)
+    day_change = np.bincount(day, change) / np.bincount(day)
+    pair_of, segment_of = np.indices(gain.shape)
+    errors = np.sqrt(lower_median(noise))
+    terms = [
+        (np.where(own_level[:, None], pair_of, count), count + 1, _VAGUE * errors.sum() * sensitivity),
+        (segment_of, segments, _DRIFT * errors),
+        (
+            day[:, None] * segments + segment_of,
+            len(days) * segments,
+            _UNEVEN * np.outer(day_change[day], sensitivity),
+        ),
+    ]
+    blocks = [
+        scipy.sparse.coo_matrix(
+            (np.broadcast_to(values, gain.shape).ravel(), (np.arange(gain.size), columns.ravel())),
+            (gain.size, width),
+        )
+        for columns, width, values in terms
+    ]
+    design = scipy.sparse.hstack(blocks)
+    comparable = own_level | (controls[~own_level].sum() >= MIN_TRIALS)
+    return _Terms(
+        np.nan_to_num(gain),
+        np.dstack([excess - habit, habit, habit * change[:, None] / errors.sum()]).reshape(-1, 3),
+        noise,
+        (_UNEVEN * np.outer(change, sensitivity)) ** 2,
+        controls,
+        taught & np.isfinite(gain) & comparable[:, None],
+        design,
+        np.arange(design.shape[1]) >= count,
+    )
+
+
+def _persistent(excess: Array, variance: Array, known: Mask) -> Array:
+    """Return the posterior mean of each known excess loss, under a prior that is learned from all of them.
+
+    Most segments hold no fault and a few hold a large one, which no normal prior describes, so the prior is
+    a mixture on a grid (Kiefer and Wolfowitz), fitted by EM. A posterior mean is not biased by a choice that
+    was made on the same data, such as a coach's choice of the worst segment.
+    """
+    scale = np.broadcast_to(np.sqrt(lower_median(variance)), excess.shape)[known, None]
+    habits = scale * _HABITS
+    observed = excess[known, None].clip(habits[:, :1], habits[:, -1:])
+    # Each grid point stands for the stretch around it.
+    widths = variance[known, None] + (scale * np.gradient(_HABITS) / 2) ** 2
+    likelihood = np.exp(-((observed - habits) ** 2) / widths / 2) / np.sqrt(widths) + 1e-300
+    prior = np.full(len(_HABITS), 1 / len(_HABITS))
+    for _ in range(_EM_STEPS):
+        prior *= (1 / (likelihood @ prior)) @ likelihood / max(len(likelihood), 1)
+    # Within its stretch, a habit follows what was observed.
+    means = observed - (observed - habits) * variance[known, None] / widths
+    return np.asarray((likelihood * means) @ prior / (likelihood @ prior) + excess[known] - observed[:, 0])
