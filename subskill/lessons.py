@@ -1,4 +1,7 @@
-"""The commands under `subskill lessons`, which record what participants were taught and show the results."""
+"""The commands under `subskill lessons`, which record what participants were taught and show the results.
+
+A lesson is recorded after a debrief. The participant's next outing then gives its outcome.
+"""
 
 import sys
 from datetime import datetime

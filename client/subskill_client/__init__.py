@@ -5,8 +5,7 @@ Start with `Client`. `client.domain(name)` gives a `Domain`, and `domain.partici
 """
 
 from subskill_client.api import ApiError, JobError, SubskillError, UnreachableError, UsageError
-from subskill_client.client import Client
-from subskill_client.domain import Domain
+from subskill_client.client import Client, Domain
 from subskill_client.participant import Participant
 
 __all__ = [

@@ -1,4 +1,7 @@
-"""The types that the client adds to the service's JSON: arrays, and tables that it reads as columns."""
+"""The types that the client adds to the service's JSON: NumPy arrays, and tables held as columns.
+
+The types of the JSON answers themselves are generated, in `answers.py`.
+"""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -13,24 +16,32 @@ Conditions = Mapping[str, str | float]
 
 
 class Table(TypedDict):
+    """The rows of a table, and the time at which it was read."""
+
     as_of: str  # pass it as `since` to get what changes next
     items: list[Json]
 
 
 class Embeddings(TypedDict):
-    """Columns of equal length. `embedding` is a matrix, and `dimensions` names its columns."""
+    """A table of embeddings, held as one array for each column.
+
+    `embedding` is a matrix with one row for each row of the table, and `dimensions` names its columns.
+    """
 
     model: int
     dimensions: NDArray[np.str_]
     participant: NDArray[np.str_]
     trials: NDArray[np.int64]
-    group: NDArray[np.str_]  # embeddings compare only within one
+    group: NDArray[np.str_]  # embeddings can be compared only within one group
     stale: NDArray[np.bool_]  # pending work could still change the row
     embedding: Array
 
 
 class LessonRows(Embeddings):
-    """One row for each item of a lesson. What is absent is "" or NaN, and `model` is 0 without one."""
+    """A table of embeddings with one row for each item of a lesson.
+
+    Missing text is "" and a missing number is NaN. `model` is 0 if the domain has no model.
+    """
 
     lesson: NDArray[np.int64]
     context: NDArray[np.str_]
@@ -49,6 +60,8 @@ class LessonRows(Embeddings):
 
 
 class TrialEmbeddings(Embeddings):
+    """A table of embeddings with one row for each trial."""
+
     trial: NDArray[np.int64]
     context: NDArray[np.str_]
     recorded_at: NDArray[np.datetime64]  # UTC
