@@ -59,8 +59,8 @@ class SegmentComparison:
         return {name: column for column, name in enumerate(self.quantities)}
 
     @cached_property
-    def least(self) -> Array:
-        return np.array([quantity.least for quantity in self.quantities.values()])
+    def min_reported_difference(self) -> Array:
+        return np.array([quantity.min_reported_difference for quantity in self.quantities.values()])
 
     @cached_property
     def own(self) -> Sample:
@@ -79,7 +79,9 @@ class SegmentComparison:
     def _p_values(self) -> Array:
         """[S, Q]: 0 if no noise shows, and infinite for a difference that is trifling or implausible."""
         size = np.abs(self.difference.value)
-        actionable = (size >= self.least) & (size <= [q.plausible for q in self.quantities.values()])
+        actionable = (size >= self.min_reported_difference) & (
+            size <= [q.plausible for q in self.quantities.values()]
+        )
         return np.where(actionable, np.nan_to_num(self.difference.p_value()), inf)
 
     @cached_property
@@ -95,7 +97,7 @@ class SegmentComparison:
     @cached_property
     def shortfall(self) -> Array:
         """[S, Q]: how much better the reference is, in multiples of `least`. It is 0 unless they differ."""
-        return np.where(self.differs, self.improvement / self.least, 0)
+        return np.where(self.differs, self.improvement / self.min_reported_difference, 0)
 
     @cached_property
     def improvement(self) -> Array:
@@ -132,10 +134,12 @@ class SegmentComparison:
         # The scatter about each side's median, which the incidents themselves hardly widen.
         sides = [side - lower_median(side) for side in (self.own_trials, self.reference_trials)]
         scatter = MAD_TO_SD * lower_median(np.abs(np.concatenate(sides)))
-        trials = (self.own_trials - self.reference.mean) / np.fmax(self.least, _NOISE * scatter)
+        trials = (self.own_trials - self.reference.mean) / np.fmax(
+            self.min_reported_difference, _NOISE * scatter
+        )
         # The error is capped, so that having only a trial or two is no reason to tell someone to push.
-        error = np.minimum(_NOISE * self.difference.error, _MAX_NOISE * self.least)
-        usual = self.difference.value / np.fmax(self.least, error)
+        error = np.minimum(_NOISE * self.difference.error, _MAX_NOISE * self.min_reported_difference)
+        usual = self.difference.value / np.fmax(self.min_reported_difference, error)
         both = np.concatenate([trials, usual[None]])
         for incident in self.facts.incidents:
             reached = self._severity(incident, both)
@@ -200,7 +204,7 @@ class SegmentComparison:
                     helps = shortfall > 0 or (
                         shortfall == 0 and costly is not None and costly[segment, column]
                     )
-                    size = abs(self.gap(segment, name)) / quantity.least
+                    size = abs(self.gap(segment, name)) / quantity.min_reported_difference
                     found.append((quantity.cause, bool(wanted and helps), size, name))
             found.sort(reverse=True)
             phrases = []

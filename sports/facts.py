@@ -25,7 +25,7 @@ class Quantity:
 
     label: str
     unit: str
-    least: float
+    min_reported_difference: float
     """The smallest difference that an athlete can act on. Differences are ranked in multiples of it."""
     more: str
     """The instruction for raising the value, with a placeholder for the amount: "brake {} later"."""
@@ -74,7 +74,7 @@ class Quantity:
 
     def text(self, spec: DomainSpec, value: float, change: float = inf) -> str:
         """Format a value with enough decimals to distinguish it from a value that differs by `change`."""
-        return written(spec, value, self.unit, min(self.least, abs(change) / 3), self.shown)
+        return written(spec, value, self.unit, min(self.min_reported_difference, abs(change) / 3), self.shown)
 
     def order(self, spec: DomainSpec, change: float) -> str:
         """Format a change in the value as an instruction, such as "brake 14 m later"."""
@@ -193,12 +193,16 @@ def average(values: Array, axis: int = 0) -> Array:
     return np.asarray(np.where(known, values, 0).sum(axis) / np.where(count, count, np.nan))
 
 
-def written(spec: DomainSpec, value: float, unit: str, least: float, shown: ShownUnit | None = None) -> str:
-    """Format a value in the sport's display unit, with just enough decimals to show a change of `least`."""
+def written(
+    spec: DomainSpec, value: float, unit: str, resolution: float, shown: ShownUnit | None = None
+) -> str:
+    """Format a value in the sport's display unit, with just enough decimals to show a change
+    of `resolution`.
+    """
     if shown := shown or spec.display.units.get(unit):
-        value, least, unit = value * shown.factor, least * shown.factor, shown.unit
-    return f"{value:z.{_decimals(least)}f}{'' if unit in ('%', '°', '') else ' '}{unit}"
+        value, resolution, unit = value * shown.factor, resolution * shown.factor, shown.unit
+    return f"{value:z.{_decimals(resolution)}f}{'' if unit in ('%', '°', '') else ' '}{unit}"
 
 
-def _decimals(least: float) -> int:
-    return max(-floor(log10(least) + 0.15), 0) if least > 0 else 2
+def _decimals(resolution: float) -> int:
+    return max(-floor(log10(resolution) + 0.15), 0) if resolution > 0 else 2

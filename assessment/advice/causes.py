@@ -117,7 +117,7 @@ def find_input(losses: Losses, fault: Fault) -> str | None:
         return None
     compared = losses.compared
     sizes = {
-        name: abs(gap) / compared.quantities[name].least
+        name: abs(gap) / compared.quantities[name].min_reported_difference
         for name, direction in compared.quantities[fault.fact].inputs
         if (gap := compared.likely_gap(fault.segment, name)) and gap * direction >= 0
     }
@@ -204,7 +204,7 @@ def _fact_sizes(losses: Losses) -> Array:
     quantities = compared.quantities.values()
     undeclared = [quantity.better == 0 and quantity.near is None for quantity in quantities]
     worse = np.where(undeclared, np.abs(compared.difference.value), compared.improvement)
-    sizes = worse / compared.least * [quantity.cause for quantity in quantities]
+    sizes = worse / compared.min_reported_difference * [quantity.cause for quantity in quantities]
     for column, quantity in enumerate(quantities):
         if quantity.requires:
             sizes[:, column] *= sizes[:, compared.columns[quantity.requires]] >= 1

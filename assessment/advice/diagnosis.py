@@ -177,7 +177,10 @@ class Diagnosis:
 
     def _sized(self, fact: str, wanted: float) -> float:
         """Return a change within the spec's step, and no smaller than anyone can act on."""
-        size = min(max(abs(wanted), self.compared.quantities[fact].least), self.compared.max_step(fact))
+        size = min(
+            max(abs(wanted), self.compared.quantities[fact].min_reported_difference),
+            self.compared.max_step(fact),
+        )
         return float(np.sign(wanted) * size)
 
     def _in_proportion(self, segment: int, fact: str, share: float) -> str:
@@ -220,7 +223,7 @@ class Diagnosis:
             for fact in compared.signs(segment, fault.incident)[:_MAX_SIGNS]:
                 quantity, at = compared.quantities[fact], (segment, compared.columns[fact])
                 own, other = float(average(compared.own_trials[had_it, *at])), compared.reference.mean[at]
-                if abs(own - other) >= quantity.least:
+                if abs(own - other) >= quantity.min_reported_difference:
                     mine, theirs = (quantity.text(self.spec, value) for value in (own, other))
                     yield f"{quantity.label}: {mine}, against {theirs} for {self.reference}"
             return
@@ -277,7 +280,7 @@ class Diagnosis:
         if (
             step
             and abs(compared.gap(fault.segment, step.fact))
-            > abs(step.change) + compared.quantities[step.fact].least
+            > abs(step.change) + compared.quantities[step.fact].min_reported_difference
         ):
             yield "Work up to it: this is one step, and the next can wait until it feels easy."
         if occurrence := compared.occurrences.get(fault.segment):

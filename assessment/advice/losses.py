@@ -125,7 +125,8 @@ def find_costs(
         shown, sizes = -sign(spec) * times, np.nan_to_num(average(times))
         stages, sensitivity = facts.attribution() if facts.attribution else (shown[..., None], sizes)
         min_loss = max(
-            _MIN_TIME * sizes.sum(), facts.quantities[TIME].least if TIME in facts.quantities else 0
+            _MIN_TIME * sizes.sum(),
+            facts.quantities[TIME].min_reported_difference if TIME in facts.quantities else 0,
         )
         return Costs(facts, shown, stages, _shares(sizes), _shares(sensitivity), min_loss, timed=True)
 

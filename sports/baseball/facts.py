@@ -43,7 +43,7 @@ def _turning(label: str, order: str, *upstream: str) -> Quantity:
 
 
 def _moving(label: str, order: str) -> Quantity:
-    return replace(_turning(label, order), unit="m/s", least=0.2, cause=False)
+    return replace(_turning(label, order), unit="m/s", min_reported_difference=0.2, cause=False)
 
 
 _SEPARATION = Quantity(

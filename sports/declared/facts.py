@@ -38,9 +38,9 @@ class DeclaredFacts:
         # Where the clock is not the measure, taking longer may be the better way: only ratings can tell.
         timed = spec.performance.metric == DURATION
         better = (1 if spec.performance.better == "higher" else -1) * timed
-        least = _NOTABLE / 5 * float(average(times.ravel()))
+        min_difference = _NOTABLE / 5 * float(average(times.ravel()))
         quantities[TIME] = Quantity(
-            "Time", "s", least, TIME_TAKEN.more, TIME_TAKEN.less, better, cause=not timed
+            "Time", "s", min_difference, TIME_TAKEN.more, TIME_TAKEN.less, better, cause=not timed
         )
         return Facts.of(quantities, found | {TIME: times})
 
@@ -75,14 +75,19 @@ def _in_part(spec: DomainSpec, layout: Layout, metric: MetricSpec | None, points
 
 
 def _quantity(
-    spec: DomainSpec, name: str, channel: str, statistic: Statistic, metric: MetricSpec | None, least: float
+    spec: DomainSpec,
+    name: str,
+    channel: str,
+    statistic: Statistic,
+    metric: MetricSpec | None,
+    min_difference: float,
 ) -> Quantity:
     words = (channel if statistic == "mean" and not metric else name).replace("_", " ")
     better = metric.better if metric else None
     return Quantity(
         words[0].upper() + words[1:],
         (metric and metric.unit) or _unit(spec.channels[channel].unit, statistic),
-        least if least > 0 else 1e-6,
+        min_difference if min_difference > 0 else 1e-6,
         f"keep {words} {{}} higher",
         f"keep {words} {{}} lower",
         1 if better == "higher" else -1 if better == "lower" else 0,

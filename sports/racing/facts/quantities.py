@@ -19,29 +19,43 @@ BRAKE = "brake"
 """Stands for whichever channel shows the braking."""
 
 
-def _fact(label: str, unit: str, least: float, order: str, ways: str, channel: str, **rest: Any) -> Quantity:
+def _fact(
+    label: str, unit: str, min_difference: float, order: str, ways: str, channel: str, **rest: Any
+) -> Quantity:
     """Build a `Quantity`. `ways` holds the words for more and for less, as in "later/earlier".
 
     Each word replaces `<>` in the instruction `order`, or else is appended to it. Only a fact that is given a
     `stage` can be named as a cause.
     """
     more, less = ((order if "<>" in order else f"{order} <>").replace("<>", way) for way in ways.split("/"))
-    return Quantity(label, unit, least, more, less, cause="stage" in rest, channel=channel, **rest)
+    return Quantity(label, unit, min_difference, more, less, cause="stage" in rest, channel=channel, **rest)
 
 
-def _speed(label: str, order: str, ways: str = "faster/slower", least: float = 1, **rest: Any) -> Quantity:
-    return _fact(label, "m/s", least * _KMH, order, ways, "speed", better=1, plausible=45 * _KMH, **rest)
-
-
-def _place(label: str, order: str, channel: str, least: float = 5, **rest: Any) -> Quantity:
-    plausible = 80 if channel == BRAKE else 150
+def _speed(
+    label: str, order: str, ways: str = "faster/slower", min_difference: float = 1, **rest: Any
+) -> Quantity:
     return _fact(
-        label, "m", least, f"{order} {{}}", "later/earlier", channel, place=True, plausible=plausible, **rest
+        label, "m/s", min_difference * _KMH, order, ways, "speed", better=1, plausible=45 * _KMH, **rest
     )
 
 
-def _less(label: str, unit: str, least: float, order: str, channel: str, **rest: Any) -> Quantity:
-    return _fact(label, unit, least, order, "more/less", channel, better=-1, **rest)
+def _place(label: str, order: str, channel: str, min_difference: float = 5, **rest: Any) -> Quantity:
+    plausible = 80 if channel == BRAKE else 150
+    return _fact(
+        label,
+        "m",
+        min_difference,
+        f"{order} {{}}",
+        "later/earlier",
+        channel,
+        place=True,
+        plausible=plausible,
+        **rest,
+    )
+
+
+def _less(label: str, unit: str, min_difference: float, order: str, channel: str, **rest: Any) -> Quantity:
+    return _fact(label, unit, min_difference, order, "more/less", channel, better=-1, **rest)
 
 
 _CORNERING = (_HANDLING, _GAZE, _KNOWING, _INPUTS)
@@ -117,11 +131,11 @@ QUANTITIES = {
     ),
     "entry_speed": _speed("Entry speed", "enter {}"),
     "braking_speed": replace(
-        _speed("Speed early in the braking", "run {} <> early in the braking", least=2), better=0
+        _speed("Speed early in the braking", "run {} <> early in the braking", min_difference=2), better=0
     ),
-    "turn_in_speed": replace(_speed("Turn-in speed", "turn in {}", least=2), better=0),
+    "turn_in_speed": replace(_speed("Turn-in speed", "turn in {}", min_difference=2), better=0),
     "late_entry_speed": replace(
-        _speed("Speed late in the entry", "run {} <> late in the entry", least=2), better=0
+        _speed("Speed late in the entry", "run {} <> late in the entry", min_difference=2), better=0
     ),
     "trail_braking": _fact(
         "Trail braking", "m", 8, "trail the brake {} <> into the turn", "further/less far", BRAKE
@@ -252,7 +266,7 @@ QUANTITIES = {
     "exit_speed": _speed(
         "Exit speed",
         "leave the corner {}",
-        least=2.5,
+        min_difference=2.5,
         stage=EXIT,
         subskills=(_HANDLING, _INPUTS, _KNOWING),
         drill=4,
@@ -267,7 +281,7 @@ QUANTITIES = {
     ),
     "coasting": _less("Coasting", "m", 6, "coast {}", "throttle"),
     "mean_speed": _speed("Mean speed", "run {} <> on average"),
-    "time": replace(TIME_TAKEN, least=0.05, better=-1),
+    "time": replace(TIME_TAKEN, min_reported_difference=0.05, better=-1),
 }
 """In the order in which they happen, which is the order in which causes are sought."""
 

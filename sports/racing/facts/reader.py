@@ -411,8 +411,12 @@ class LapFacts:
 def _quantities(braking: str, has_throttle: bool, tight_lock: float) -> dict[str, Quantity]:
     """Return the descriptions of the facts, adapted to the recorded channels and the car's steering range."""
     fitted = {name: replace(q, channel=braking) for name, q in QUANTITIES.items() if q.channel == BRAKE}
-    least = _NOTABLE_LOCK * tight_lock + 1e-3
-    fitted |= {name: replace(q, least=least) for name, q in QUANTITIES.items() if q.channel == "steering"}
+    min_difference = _NOTABLE_LOCK * tight_lock + 1e-3
+    fitted |= {
+        name: replace(q, min_reported_difference=min_difference)
+        for name, q in QUANTITIES.items()
+        if q.channel == "steering"
+    }
     # Speed that is missing with the throttle wide open is down to the car, a tow or the corner before.
     return (
         QUANTITIES | fitted | {"through_speed": replace(QUANTITIES["through_speed"], cause=not has_throttle)}
