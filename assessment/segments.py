@@ -13,11 +13,11 @@ from math import inf, isnan
 import numpy as np
 
 from assessment.reference import Trials
-from assessment.statistics import ALPHA, MAD_TO_SD, Difference, Sample, lower_median
+from assessment.statistics import ALPHA, Difference, Sample, lower_median
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Fact, Facts, Incident, Quantity, stacked
 from sports.layout import Layout
-from sports.signals import Mask
+from sports.signals import MAD_TO_SD, Mask
 from sports.spec import TIME, DomainSpec, FactSpec
 from sports.trial import Array, Channels
 

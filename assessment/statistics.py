@@ -11,11 +11,10 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from sports.signals import Mask
+from sports.signals import MAD_TO_SD, Mask
 from sports.trial import Array
 
 ALPHA = 0.05  # in each tail of a 90% interval
-MAD_TO_SD = 1.4826  # from a median absolute deviation to a normal standard deviation
 _WINSORISED = 6  # one trial in so many is pulled in at either end
 _PRIOR_DF = 3  # degrees of freedom that a side's variance takes from both sides together
 

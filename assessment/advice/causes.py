@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from assessment.advice.losses import MIN_TRIALS, Losses
-from assessment.statistics import MAD_TO_SD, lower_median, median_ratio
+from assessment.statistics import lower_median, median_ratio
 from sports.facts import Incident, average
+from sports.signals import MAD_TO_SD
 from sports.trial import Array
 
 INCONSISTENCY = "inconsistency"

@@ -17,7 +17,6 @@ from assessment.reference import People, Selection, Trials, everyones, is_timed,
 from assessment.segments import SegmentComparison
 from assessment.statistics import (
     ALPHA,
-    MAD_TO_SD,
     Difference,
     Sample,
     benjamini_hochberg,
@@ -27,7 +26,7 @@ from assessment.statistics import (
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Facts, average, segment_times, stacked
 from sports.layout import Layout
-from sports.signals import Indexes, Mask
+from sports.signals import MAD_TO_SD, Indexes, Mask
 from sports.spec import TIME, DomainSpec
 from sports.trial import Array
 
