@@ -31,7 +31,9 @@ class CurrentModel(Input):
 class References(BaseModel):
     experts: list[str]
     novices: list[str]
-    gap: dict[str, float] = Field(description="How far apart they perform, by context.")
+    gap: dict[str, float] = Field(
+        description="How far apart they perform, by context. Empty for a personal key."
+    )
 
 
 class ModelSettings(BaseModel):

@@ -133,7 +133,9 @@ def describe_model(connection: Connection, domain: Domain, model: Record, caller
         imported=model.imported,
         contexts=sorted(connection.scalars(known)),
         references=References(
-            experts=people(Role.EXPERT), novices=people(Role.NOVICE), gap=model.reference_gap
+            experts=people(Role.EXPERT),
+            novices=people(Role.NOVICE),
+            gap={} if caller.personal else model.reference_gap,  # it may rest on one other person's trial
         ),
         report=model.report,
         **model.settings,

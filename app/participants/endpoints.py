@@ -108,7 +108,8 @@ privacy_router = guarded_router(PARTICIPANT, "participants")
 
 _ZIP = "application/zip"
 _IN_LOG = (
-    "A backup or another reader still holds their data in the database's log: it is wiped when that ends."
+    "Their data is still in the database's log, because a backup or another reader holds it or the disk is "
+    "full. It is wiped as soon as that ends."
 )
 _HOLDINGS = {"trials": trials, "files": uploads, "drill results": drills, "a part in a model": model_trials}
 

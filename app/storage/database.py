@@ -191,8 +191,8 @@ class Database:
     def scrub(self, *, wait: bool = True) -> bool:
         """Truncate SQLite's write-ahead log, which still holds deleted data, and return whether that worked.
 
-        It fails if a reader, such as a backup, still needs the log after the wait. The sweeper then keeps
-        trying. Writers are not blocked meanwhile.
+        It fails if a reader, such as a backup, still needs the log after the wait, or the disk is full.
+        The sweeper then keeps trying. Writers are not blocked meanwhile.
         """
         deadline = time.monotonic() + (_SCRUB_SECONDS if wait else 0)
         self.needs_scrub = False
@@ -207,9 +207,14 @@ class Database:
         with self.engine.connect() as connection:
             connection.detach()  # its timeout must not go back into the pool
             # Truncating holds the write lock while it copies pages and while it waits for readers.
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
-            connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_HOLD_MS}").all()
-            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            try:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={_SCRUB_HOLD_MS}").all()
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            except DBAPIError as error:
+                if not is_database_full(error):
+                    raise
+                return False  # the deletion itself has been committed, so its request must not fail
 
     async def close(self) -> None:
         await self._async_engine.dispose()

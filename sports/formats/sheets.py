@@ -139,7 +139,7 @@ _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([-./])(\d\d?)\2\d{2,4}")
 _ZONE_WITH_OFFSET = re.compile(r"(GMT|UTC)\s*(?=[-+]\d)")  # dateutil would reverse the sign, as POSIX does
 # If a text leaves out part of a date, parsing it with each of these defaults gives different results.
 _DEFAULT_DATES = (datetime(2000, 1, 1), datetime(2004, 3, 2))  # noqa: DTZ001
-_TIME_REMEDY = "write it as 2026-03-01T14:30:00Z"
+_TIME_REMEDY = "write the year first, in the form 2026-12-31T14:30:00Z"
 _INDEX_COLUMNS = ("file", "participant", "context", "recorded_at", "rate")
 
 

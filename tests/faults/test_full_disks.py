@@ -3,18 +3,21 @@
 import io
 import os
 import shutil
+import sqlite3
 import subprocess
 import tempfile
 import zipfile
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from app.settings import Settings
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, ok, refused, rowers
 from tests.harness.deployment import distributed, embedded, eventually
+from tests.harness.in_process import in_process
 from tests.harness.own_servers import Postgres, own_server
 from tests.harness.processes import frozen
 
@@ -109,3 +112,18 @@ def test_a_full_database_is_named_and_its_jobs_wait_for_room(on_disk, disk):
     eventually(cohort.is_idle)
     assert cohort.jobs(state="failed") == []
     eventually(lambda: readiness(on_disk) == (200, "ready", []))
+
+
+def test_an_erasure_that_was_committed_is_reported_though_the_log_cannot_be_emptied(disk, monkeypatch):
+    monkeypatch.setattr("app.storage.database._SCRUB_SECONDS", 0)
+    with in_process(Settings(data_dir=disk, database_url=None, broker_url=None)) as service:
+        cohort = Cohort(service, rowing.SPEC)
+        ok(cohort.upload("r", rowing.piece(), "lake"), 201)
+        spare = disk / "spare"
+        spare.write_bytes(bytes(2**18))
+        with closing(sqlite3.connect(disk / "subskill.db", isolation_level=None)) as database:
+            database.execute("PRAGMA wal_autocheckpoint=0")
+            database.execute("CREATE TABLE ballast AS SELECT randomblob(1000000)")  # only in the log so far
+            with filled(disk):
+                spare.unlink()  # room for the log to grow, but not for the file to take it in
+                assert "disk is full" in ok(cohort.delete("participants/r"), 202)["notes"][-1]

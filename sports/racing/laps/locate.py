@@ -55,6 +55,8 @@ SAME_CIRCUIT_ELSEWHERE = 0.85  # and where it does not: among all shifts, one ma
 REVERSED = 0.08  # by which the mirrored lap must match better, as an oval is much the same both ways
 FLAT = 0.03  # speed that varies less than this share tells no circuit from another
 CONVERGED = 0.5  # m: a step of the warp that is not worth another
+# The same words whether the file is near or far, so that a refusal does not tell where a private course is.
+_OTHER_CIRCUIT = f"The file's positions trace another circuit than this context's. {ELSEWHERE}"
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def follow(outing: Outing, marks: Array, course: Course) -> list[Trajectory] | N
                 "The file goes along this context's course in the opposite direction. "
                 "Post it to a context of its own."
             )
-        raise InputError(f"The file's positions trace another circuit than this context's. {ELSEWHERE}")
+        raise InputError(_OTHER_CIRCUIT)
 
     side = np.interp(outing.time, outing.time[rows], np.where(on, seen.left, 0))
     side[np.interp(outing.time, outing.time[rows], on) < 0.5] = np.inf
@@ -162,9 +164,7 @@ def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, 
         return outing.position, False
     moved = to_metres(outing.origin.latitude, outing.origin.longitude, course.line)
     if np.abs(outing.position[rows] + moved).min() > course.length:
-        raise InputError(
-            f"The file is from another circuit, {abs(moved) / 1000:.0f} km from this context's. {ELSEWHERE}"
-        )
+        raise InputError(_OTHER_CIRCUIT)
     return np.asarray(outing.position + moved), True
 
 

@@ -172,6 +172,8 @@ def test_its_own_requests_succeed_name_nobody_else_and_change_nobody_else(club):
         assert response.is_success, (name, response.text)
         assert not OTHERS.search(response.text), name
     assert others() == before
+    assert ok(club.cohort.get("models/1"))["references"]["gap"]
+    assert ok(club.call("get_model"))["references"]["gap"] == {}, "it would give an expert's time away"
 
     jobs, events = (ok(club.call(name))["items"] for name in ("list_jobs", "list_events"))
     assert jobs == [], "a job serves the whole domain"

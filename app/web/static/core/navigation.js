@@ -18,6 +18,12 @@ export const redraw = () => dispatchEvent(new Event("redraw"));
 /** For each guarded form, a function that returns whether it has been edited since it was saved. */
 const editChecks = new WeakMap();
 
+function stateOf(control) {
+  if (control.type === "checkbox") return control.checked || "";
+  if (control.type === "select-multiple") return [...control.selectedOptions].map(({ value }) => value).join();
+  return control.value;
+}
+
 /**
  * Records a form's present values as saved, so that any later edit counts as unsaved, and returns the form.
  * `contents` names what the form edits, for the warning. Only `controls` are watched, if they are given.
@@ -25,7 +31,7 @@ const editChecks = new WeakMap();
 export function markSaved(form, contents = form.dataset.contents, controls) {
   const values = () =>
     [...(controls ?? form.querySelectorAll("input, select"))]
-      .map(({ value }) => value)
+      .map(stateOf)
       .join("\n")
       .trimEnd();
   const saved = values();

@@ -22,7 +22,7 @@ import {
   tag,
 } from "../core/elements.js";
 import { count, fixed, joined, spaced, timeText, title } from "../core/format.js";
-import { currentRoute, redraw, updateRoute } from "../core/navigation.js";
+import { currentRoute, markSaved, redraw, updateRoute } from "../core/navigation.js";
 
 const POLL_SECONDS = 1;
 const GRADES = [
@@ -113,12 +113,22 @@ export function trustSummary(domain, { model, report }, alreadyShown = []) {
       ? "Whether it ranks people rightly could not be checked."
       : `Tested on people left out of training, it ranked them ${gradeOf(rank).word.toLowerCase()} ` +
         `(${fixed(rank, 2)}, where 1 is perfect).`;
+  // With ratings, that ranking can come from a person's own earlier ratings and say nothing of their trials.
+  const unrated = report.forecast?.model;
+  const forecast =
+    unrated === undefined
+      ? []
+      : [
+          `Without seeing any of a person’s own ratings, it ranked them ` +
+            `${gradeOf(unrated).word.toLowerCase()} (${fixed(unrated, 2)}).`,
+        ];
+  const isDoubtful = rank === undefined || [rank, unrated ?? rank].some(isPoorCorrelation);
   const origin = `Model ${model} learned from ${trainingSetText(domain, report)}.`;
   return h(
     "p.trust",
-    { class: (rank === undefined || isPoorCorrelation(rank) || report.notes.length > 0) && "notes" },
+    { class: (isDoubtful || report.notes.length > 0) && "notes" },
     h("b", "How far to trust this: "),
-    [origin, ranking, ...domain.reword(report.notes, alreadyShown), ""].join(" "),
+    [origin, ranking, ...forecast, ...domain.reword(report.notes, alreadyShown), ""].join(" "),
     !domain.keyParticipants &&
       h("span.screen-only", link("Read its report", domain.href("model", { model }))),
   );
@@ -212,12 +222,11 @@ async function retrainingCard(domain, { report }, people) {
   const [experts, novices] = [0, 1].map(() => h("select", { multiple: true, size: 6 }, options(ids)));
   const reanchor = h("input", { type: "checkbox" });
   const selected = (menu) => [...menu.selectedOptions].map(({ value }) => value);
-  const settings = () => ({
-    experts: selected(experts),
-    novices: selected(novices),
-    reanchor: reanchor.checked,
-  });
-  const references = h(
+  function settings() {
+    markSaved(references);
+    return { experts: selected(experts), novices: selected(novices), reanchor: reanchor.checked };
+  }
+  const choices = h(
     "details",
     h("summary", "Choose the references"),
     muted(
@@ -226,6 +235,7 @@ async function retrainingCard(domain, { report }, people) {
     h("div.row.fields", field("Experts", experts), field("Novices", novices)),
     h("label", reanchor, " Reanchor: take today’s best and worst instead"),
   );
+  const references = markSaved(h("form", choices), "the references");
   const status =
     `The cohort now has ${domain.countTrials(domain.trials)}, and this model learned from ${report.trials}. ` +
     `New ${domain.words.trials} and people are scored without training again.`;

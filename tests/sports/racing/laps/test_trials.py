@@ -86,9 +86,13 @@ def test_the_circuit_driven_backwards_is_refused(names):
         read(as_json(drive(track, [track.speeds()]), *names), layout_from(*names))
 
 
-def test_the_same_shape_in_another_country_is_refused():
-    with pytest.raises(InputError, match="111 km from"):
-        read(as_json(EXPERT | {"latitude": EXPERT["latitude"] + 1}, *GPS), layout_from(*GPS))
+def test_the_same_shape_elsewhere_is_refused_without_saying_how_far_away_the_course_is():
+    refusals = set()
+    for north in (0.01, 1, 20):
+        with pytest.raises(InputError, match="another circuit") as refusal:
+            read(as_json(EXPERT | {"latitude": EXPERT["latitude"] + north}, *GPS), layout_from(*GPS))
+        refusals.add(str(refusal.value))
+    assert len(refusals) == 1
 
 
 def test_a_map_that_is_moved_turned_and_mirrored_is_the_same_circuit():
