@@ -141,11 +141,11 @@ class Pool:
     mean: float
     error: float  # the standard error of the mean
     added: float  # `DayEffect.variance`
-    lone_fall: bool  # one participant fell far below the others, on more than one trial
+    fallen: Indices  # the participants who fell far below the others, on more than one trial
 
     @staticmethod
     def of(departures: Departures, rows: list[int]) -> "Pool":
-        _, person, counts = np.unique(departures.person[rows], return_inverse=True, return_counts=True)
+        people, person, counts = np.unique(departures.person[rows], return_inverse=True, return_counts=True)
         means = np.bincount(person, departures.performance[rows]) / counts
         variances = (np.bincount(person, departures.uncertainty[rows]) + departures.noise) / counts
         middle = np.median(means)
@@ -158,8 +158,8 @@ class Pool:
         error = 1 / weights.sum() + departures.shared[rows].mean()
         error += (ORDINARY_VARIATION * departures.spread) ** 2
         added = (unequal + error + min((mean / 10) ** 2, departures.noise)) / departures.noise
-        lone_fall = bool(np.any((surprises < -4) & (counts > 1)))
-        return Pool(rows, (weights / counts)[person], len(counts), mean, error**0.5, added, lone_fall)
+        fallen = people[(surprises < -4) & (counts > 1)]
+        return Pool(rows, (weights / counts)[person], len(counts), mean, error**0.5, added, fallen)
 
     def odds_of_effect(self, expected: float, spread: float, two_sided: bool) -> float:
         """Return the log posterior odds that the common departure is other than `expected`."""
@@ -228,15 +228,15 @@ def _estimates(departures: Departures, condition: int, expected: float | None) -
         earlier = time[evidence & (time < time[rows[0]])]
         start = max(time[rows[0]] - HORIZON, np.nextafter(earlier.max(initial=-inf), inf))
         end = time[pool.rows[-1]] + HORIZON
+        news = has_effect
         if last and last.pool:
             news = not has_effect or start != last.start or end > last.end + ROUND
             news |= abs(pool.mean - last.pool.mean) > pool.error / 2 or pool.people >= 1.5 * last.pool.people
-        else:
-            # An ordinary spell is recorded only if it clears someone whose poor trials were in doubt.
-            doubts = time[own & departures.doubtful & (start <= time) & (time <= min(now, end))].tolist()
-            doubts += [time[pool.rows[-1]]] * pool.lone_fall
-            uncleared = any(not last or not last.start <= moment <= last.end for moment in doubts)
-            news = has_effect or (uncleared and time[pool.rows[-1]] >= quorate)
+        elif not has_effect and quorate <= time[pool.rows[-1]] and now <= end:
+            # An ordinary spell clears a poor trial of doubt as it arrives, and never anyone's earlier trials.
+            poor = departures.doubtful | np.isin(departures.person, pool.fallen)
+            if (own & poor & (time == now)).any():
+                yield Estimate(now, now, now, condition, None)
         if news:
             yield (last := Estimate(now, start, end, condition, pool if has_effect else None))
             if expected is None:

@@ -295,7 +295,10 @@ class Sail:
             fitted = posterior.mixture(seen, prior)[0]
             latents[period], known_at[period] = fitted.mean, seen[-1].day
             if any(outing.key == key for outing in own):
-                effects[period], uncertainty[period] = fitted.in_context(key, context.loadings)
+                effect, uncertainty[period] = fitted.in_context(key, context.loadings)
+                # A shrunk expectation would be shrunk again tomorrow, so a run of bad days would erode skill.
+                unshrunk = fitted.own_mean(key) - context.loadings @ fitted.mean
+                effects[period] = unshrunk.where(unshrunk.isfinite(), effect)
                 shared[period] = 0
             else:
                 shared[period] = context.local.uncertainty[1] * spread**2

@@ -310,6 +310,20 @@ class Posterior:
         explained = (level + present @ loadings[0]).square().sum()
         return weights @ cross, loadings[0] @ self.prior @ loadings[0] + own[0, 0] - explained
 
+    def own_mean(self, source: int) -> Tensor:
+        """Return the person's mean features [F] in a context with no prior, or NaN for one never seen.
+
+        Each outing is weighed by its noise and by the drift since.
+        """
+        sums = weights = torch.zeros(())
+        for index, part in enumerate(self.observations):
+            if part.source == source and index not in self.discounted:
+                age, rows = torch.tensor(self.observations[-1].day - part.day), self.rows[index]
+                drift = 2 * (1 - correlation(age, part.learned)) * self.signal[rows.start, rows.start]
+                weight = part.counts / (part.noise[0, 0] + drift * part.counts)
+                sums, weights = sums + weight * part.residual, weights + weight
+        return sums / weights
+
     def step(self, first: int) -> tuple[Tensor, Tensor]:
         """Return how the latent vector changed after the `first` observations, and its null covariance.
 

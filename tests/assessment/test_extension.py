@@ -56,6 +56,11 @@ def test_a_month_of_bad_days_leaves_skill_where_it_was(model, rng):
     assert abs(np.mean(moves)) < 6
 
 
+def test_ordinary_laps_by_known_people_do_not_touch_the_newcomers_who_came_before_them(model, rng):
+    novices = [Rower(f"novice {n}", -4, -4).record(rng, drills=False, day=7.3) for n in range(3)]
+    assert effect_on(model, 7, novices + club_day(rng, 7.35)) is None
+
+
 def test_a_day_that_turns_bad_is_seen_among_people_with_no_past(model, rng):
     mornings = [replace(r, name=f"new {r.name}").record(rng, drills=False, day=7.3) for r in CLUB]
     people = club_day(rng, 7.6, mornings, wind=8)
