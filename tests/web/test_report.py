@@ -293,6 +293,12 @@ def test_a_models_report_says_how_well_it_foretells_ratings(coach, service):
     assert [model, duration, metric] == pytest.approx(expected, abs=0.0051)
     expect(coach.card("How far to trust it")).to_contain_text("12 participants (only 10 with any mark)")
 
+    coach.page.get_by_text("Choose the references").click()
+    coach.field("Experts").select_option("r9")
+    coach.follow("Cohort")
+    assert coach.questions == ["Your changes to the references are not saved. Discard them?"]
+    expect(coach.page.locator(".trust")).to_contain_text("Without seeing any of a person")
+
     # Entered as a drill, the rating would move the percentile although no subskill uses it.
     coach.page.goto(f"{service.url}/#domain={cohort.name}&view=person&participant=r0&tab=drills")
     expect(coach.field("Drill or test").get_by_role("option")).to_have_text(["Erg watts", "Catch slip"])
