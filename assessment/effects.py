@@ -3,13 +3,13 @@
 An observation is one segment's gain from one of a pupil's outings to their next. The untaught ones, of pairs
 of outings with and without a lesson, are the controls. A linear mixed model is fitted to those alone:
 
-    gain[pair, segment] = a * luck + (b + c * change[pair]) * habit + change[pair] * sensitivity[segment]
-                          + drift[segment] + weather[day, segment] + noise
+    gain[pair, segment] = a * luck + b * habit + (c + d * change[pair]) * fault
+        + change[pair] * sensitivity[segment] + drift[segment] + weather[day, segment] + noise
 
-`luck` and `habit` split the segment's excess loss in the earlier outing into what was noise and what
-persists, so `a` is regression to the mean and `b` is how far faults fade by themselves. `change` is the
-pupil's ordinary learning and the conditions, and `c` lets a fault cost more on a bad day. `drift` and
-`weather` are what learning and conditions do unevenly to everyone.
+The segment's excess loss in the earlier outing is split into `luck`, which was noise, a `habit` of the size
+that anyone has, and any larger `fault`. So `a` is regression to the mean, and `b` and `c` are how far the
+other two fade by themselves. `change` is the pupil's ordinary learning and the conditions, and `d` lets a
+fault cost more on a bad day. `drift` and `weather` are what those do unevenly to everyone.
 An effect is the mean, over pupils, of what their taught segments gained beyond the model's prediction.
 `app.effects` supplies the pairs, and the debrief suggests the drills that `proven_drills` finds.
 """
@@ -26,7 +26,6 @@ import scipy
 from pydantic import BaseModel, Field
 
 from assessment.advice.diagnosis import amount
-from assessment.advice.follow_up import with_variance_floor
 from assessment.advice.losses import MIN_TRIALS, Regression, find_costs
 from assessment.advice.schemas import ProvenDrill
 from assessment.answers import Estimate
@@ -40,12 +39,15 @@ from sports.trial import Array
 
 MIN_PUPILS = 5
 """No effect is called clear on fewer pupils."""
-_SLOPE_MEANS, _SLOPE_DEVIATIONS = np.array([1.0, 0, 0]), np.array([0.3, 0.1, 0.1])  # the prior of a, b and c
+_SLOPE_MEANS = np.array([1.0, 0, 0, 0])  # the prior means of a, b, c and d
+_FIRM, _LOOSE = np.array([0.2, 0.05, 0.03, 0.05]), np.array([0.3, 0.1, 0.15, 0.1])  # their deviations
+_HABIT = 1.0  # standard errors of one gain: what persists beyond that is a fault
 _DRIFT = 0.5  # its prior standard deviation, as a share of one gain's standard error
 _UNEVEN = 0.3  # the standard deviation of a general change among the segments, as a share of that change
 _VAGUE = 1e3  # a prior standard deviation that says nothing, in standard errors of one gain
-_HABITS = np.sinh(np.linspace(-4.5, 4.5, 61)) * 1.5  # that a segment can have, in its usual standard errors
+_GRID = np.sinh(np.linspace(-4.5, 4.5, 61)) * 1.5  # of persistent losses, in usual standard errors
 _EM_STEPS = 30
+_OWN_NOISE = 0.3  # the weight of a segment's own trials in the variance that it is given
 _PRIOR_DF = 3  # degrees of freedom that a group's variance takes from all groups together
 
 Name = TypeVar("Name", bound=Hashable)
@@ -91,7 +93,7 @@ class Change:
         earlier, later = (select_trials(spec, outing, Others(), "best").used for outing in outings)
         costs = find_costs(spec, layout, [*earlier, *later, *anchor], {}, regression)
         *own, anchored = np.split(costs.stages.sum(-1), [len(earlier), len(earlier) + len(later)])
-        old, new = (with_variance_floor(Sample.of(part), costs.sensitivity) for part in own)
+        old, new = (Sample.of(part) for part in own)
         variances = [side.variance / np.maximum(side.count, 1) for side in (old, new)]
         return cls(
             later[0].recorded_at.date(),
@@ -209,20 +211,31 @@ class _Counterfactual:
             np.concatenate([getattr(part, field).ravel() for part in parts])
             for field in ("gain", "noise", "uneven", "controls", "measured")
         )
-        # Each column is scaled by its coefficient's prior standard deviation, so the prior is the identity.
         covariates = np.concatenate([part.covariates for part in parts])
         own = scipy.sparse.block_diag([part.design for part in parts])
-        self.design = scipy.sparse.hstack([covariates * _SLOPE_DEVIATIONS, own], format="csr")
         target = self.gain - covariates @ _SLOPE_MEANS
-        variance = self.noise + self.uneven
-        for _ in range(2):  # the second pass allows for what varies between outings and not within them
-            weighted = self.design.T.multiply(controls / variance).tocsr()
-            precision = weighted @ self.design + scipy.sparse.identity(self.design.shape[1])
-            self.solve = scipy.sparse.linalg.splu(precision.tocsc(), "MMD_AT_PLUS_A", 0).solve
-            self.residual = target - self.design @ self.solve(weighted @ target)
-            dispersion = (self.residual**2 / variance)[controls].sum() / max(controls.sum() - len(pairs), 1)
-            variance = variance * max(dispersion, 1)
-        self.shared_columns = np.concatenate([[True] * 3, *(part.shared_columns for part in parts)])
+        # A flat-out kink has hardly any noise, and must not decide the slopes for the corners.
+        weights = controls / (np.maximum(self.noise, self.noise.mean()) + self.uneven)
+
+        # Taught segments lie beyond the controls, where a small error in a slope is a large one in a
+        # prediction. So the slopes are held firmly, and a looser hold is given even odds of being right.
+        loose = self._fit(scipy.sparse.hstack([covariates * _LOOSE, own]), target, weights)
+        dispersion = max(weights @ loose**2 / max(controls.sum() - len(pairs), 1), 1)
+        self.residual = self._fit(
+            scipy.sparse.hstack([covariates * _FIRM, own]), target, weights / dispersion
+        )
+        self.doubt = self.residual - loose
+        self.shared_columns = np.concatenate(
+            [[True] * len(_SLOPE_MEANS), *(part.shared_columns for part in parts)]
+        )
+
+    def _fit(self, design: "scipy.sparse.coo_matrix", target: Array, weights: Array) -> Array:
+        """Fit coefficients that are independent standard normals a priori, and return the residuals."""
+        self.design = design.tocsr()
+        weighted = self.design.T.multiply(weights).tocsr()
+        precision = weighted @ self.design + scipy.sparse.identity(design.shape[1])
+        self.solve = scipy.sparse.linalg.splu(precision.tocsc(), "MMD_AT_PLUS_A", 0).solve
+        return np.asarray(target - self.design @ self.solve(weighted @ target))
 
 
 @dataclass(frozen=True)
@@ -245,13 +258,14 @@ class _Group:
         shares = totals / np.bincount(pupil)
         shares /= shares.sum()
         mean = shares @ own
-        contrast = model.design[rows].T @ (weights * (shares / totals)[pupil]) * model.shared_columns
+        row_shares = weights * (shares / totals)[pupil]
+        contrast = model.design[rows].T @ row_shares * model.shared_columns
         return cls(
             len(own),
             float(mean),
             float((len(own) * shares * (own - mean)) @ (len(own) * shares * (own - mean))),
             float(average(model.noise[rows] + model.uneven[rows] * weights)),
-            float(contrast @ model.solve(contrast)),
+            float(contrast @ model.solve(contrast) + (row_shares @ model.doubt[rows]) ** 2 / 2),
         )
 
 
@@ -260,7 +274,7 @@ class _Terms:
     """One context's part of the model, as arrays [pairs, S]."""
 
     gain: Array
-    covariates: Array  # [pairs * S, 3]: what a, b and c multiply
+    covariates: Array  # [pairs * S, 4]: what a to d multiply
     noise: Array  # the variance of a gain from its trials' noise
     uneven: Array  # and from the pair's general change not reaching all segments alike
     controls: Mask
@@ -281,11 +295,8 @@ def _context_terms(pairs: Sequence[Pair]) -> _Terms:
     known = np.isfinite(gain) & (gain != 0)
     controls = known & ~taught
 
-    # An outing of one trial shows no noise, so the scatter of everyone's gains stands in for it.
     scatter = np.nan_to_num(average(np.where(known, gain - average(gain), np.nan) ** 2))
-    least = 1e-4 * max(scatter.mean(), np.nan_to_num(average(gain_variance)).mean(), 1e-12)
-    noise = np.maximum(np.where(np.isnan(gain_variance), scatter, gain_variance), least)
-    loss_variance = np.maximum(np.where(np.isnan(loss_variance), scatter / 2, loss_variance), least / 2)
+    noise, loss_variance = _moderated(gain_variance, scatter), _moderated(loss_variance, scatter / 2)
 
     # With a few controls of its own, a pair is compared with itself. Otherwise it is with others like it.
     own_level = controls.sum(1) >= MIN_TRIALS
@@ -293,15 +304,19 @@ def _context_terms(pairs: Sequence[Pair]) -> _Terms:
         np.array([median_ratio(row, sensitivity) for row in np.where(controls, gain, np.nan)]) * own_level
     )
     excess = loss - lower_median(loss)
-    excess -= np.outer([median_ratio(row, sensitivity) for row in excess] * own_level, sensitivity)
+    # A pupil's level explains part of each loss: by the sport's sensitivity, and then by the school's own.
+    level = np.array([median_ratio(row, sensitivity) for row in excess]) * own_level
+    excess -= np.outer(level, sensitivity)
+    excess -= np.outer(level, [median_ratio(column * np.sign(level), np.abs(level)) for column in excess.T])
     excess = np.nan_to_num(excess - lower_median(excess))
-    habit = np.zeros(gain.shape)
-    habit[known] = _persistent(excess, loss_variance, known)
+    persistent, errors = np.zeros(gain.shape), np.sqrt(lower_median(noise))
+    persistent[known] = _persistent(excess, loss_variance, known)
+    fault = np.maximum(persistent - _HABIT * errors, 0)
+    covariates = [excess - persistent, persistent - fault, fault, fault * change[:, None] / errors.sum()]
 
     days, day = np.unique([pair.change.day.toordinal() for pair in pairs], return_inverse=True)
     day_change = np.bincount(day, change) / np.bincount(day)
     pair_of, segment_of = np.indices(gain.shape)
-    errors = np.sqrt(lower_median(noise))
     terms = [
         (np.where(own_level[:, None], pair_of, count), count + 1, _VAGUE * errors.sum() * sensitivity),
         (segment_of, segments, _DRIFT * errors),
@@ -322,7 +337,7 @@ def _context_terms(pairs: Sequence[Pair]) -> _Terms:
     comparable = own_level | (controls[~own_level].sum() >= MIN_TRIALS)
     return _Terms(
         np.nan_to_num(gain),
-        np.dstack([excess - habit, habit, habit * change[:, None] / errors.sum()]).reshape(-1, 3),
+        np.dstack(covariates).reshape(gain.size, -1),
         noise,
         (_UNEVEN * np.outer(change, sensitivity)) ** 2,
         controls,
@@ -330,6 +345,18 @@ def _context_terms(pairs: Sequence[Pair]) -> _Terms:
         design,
         np.arange(design.shape[1]) >= count,
     )
+
+
+def _moderated(variances: Array, scatter: Array) -> Array:
+    """Return variances [pairs, S] that lean on what is usual for the segment and for the pupil.
+
+    A few trials show their noise poorly. One shows none, so the `scatter` of everyone's gains stands in.
+    """
+    usual = np.where(np.isfinite(variances).any(0), average(variances), scatter)
+    usual = np.maximum(usual, 1e-4 * usual.mean() + 1e-12)
+    expected = np.outer(average(variances / usual, 1), usual)
+    blended = _OWN_NOISE * variances + (1 - _OWN_NOISE) * expected
+    return np.maximum(np.where(np.isnan(blended), np.fmax(scatter, usual), blended), usual / 100)
 
 
 def _persistent(excess: Array, variance: Array, known: Mask) -> Array:
@@ -340,14 +367,14 @@ def _persistent(excess: Array, variance: Array, known: Mask) -> Array:
     was made on the same data, such as a coach's choice of the worst segment.
     """
     scale = np.broadcast_to(np.sqrt(lower_median(variance)), excess.shape)[known, None]
-    habits = scale * _HABITS
-    observed = excess[known, None].clip(habits[:, :1], habits[:, -1:])
+    points = scale * _GRID
+    observed = excess[known, None].clip(points[:, :1], points[:, -1:])
     # Each grid point stands for the stretch around it.
-    widths = variance[known, None] + (scale * np.gradient(_HABITS) / 2) ** 2
-    likelihood = np.exp(-((observed - habits) ** 2) / widths / 2) / np.sqrt(widths) + 1e-300
-    prior = np.full(len(_HABITS), 1 / len(_HABITS))
+    widths = variance[known, None] + (scale * np.gradient(_GRID) / 2) ** 2
+    likelihood = np.exp(-((observed - points) ** 2) / widths / 2) / np.sqrt(widths) + 1e-300
+    prior = np.full(len(_GRID), 1 / len(_GRID))
     for _ in range(_EM_STEPS):
         prior *= (1 / (likelihood @ prior)) @ likelihood / max(len(likelihood), 1)
-    # Within its stretch, a habit follows what was observed.
-    means = observed - (observed - habits) * variance[known, None] / widths
+    # Within its stretch, a loss follows what was observed.
+    means = observed - (observed - points) * variance[known, None] / widths
     return np.asarray((likelihood * means) @ prior / (likelihood @ prior) + excess[known] - observed[:, 0])

@@ -18,16 +18,16 @@ from assessment.answers import Estimate
 from assessment.effects import Change, Pair, Taught, find_effects
 from assessment.reference import Others, Trials, select_trials, values
 from assessment.statistics import ALPHA, Difference
-from benchmarks.clubs.paddock import SIMULATOR, Paddock, raised
+from benchmarks.clubs.paddock import SIMULATOR, Paddock
 from benchmarks.evaluation.cache import CACHE
 from sports.racing.simulator import CAUSES
 from sports.racing.spec import RACING
 from sports.simulator import Fault
 from sports.spec import Conditions
 
-PUBLISHED = (0, 1, 2)
+PUBLISHED = (0, 1, 2, 3, 4, 5)
 """Settings are chosen on the populations from 100 up, never on these."""
-POOL, PUPILS, SCHOOLS, LAPS, MONTHS = 80, 40, 200, 5, 2
+POOL, PUPILS, SCHOOLS, LAPS, MONTHS = 80, 40, 100, 5, 2
 CURE, PLACEBO = "Cures the fault", "Does nothing"
 NEXT_DAYS: list[Conditions] = [*[{}] * 6, *[{"fuel": 60.0, "tyre_age": 20.0}] * 3, {"surface": "damp"}]
 """Taken in turn, and never declared."""
@@ -45,17 +45,17 @@ def simulate(paddock: Paddock, circuit: str) -> list[Pupil]:
     """Return a pool of pupils, who each have up to two faults of random kinds, places and sizes."""
     layout, corners = paddock.context(circuit).layout, SIMULATOR.corners(circuit)
     segments = [next(s for s, each in enumerate(layout.segments) if each.end > c.apex) for c in corners]
-    *drivers, coach = paddock.drivers(POOL + 1)
-    others = Others(named={1: paddock.outing(raised(coach, 1.5), circuit, 2 * LAPS)})
-    rng, pool = np.random.default_rng(paddock.seed), []
-    for number, sound in enumerate(drivers):
+    rng, drivers, pool = np.random.default_rng(paddock.seed), [], []
+    for sound in paddock.drivers(POOL):
         places = rng.permutation(len(corners))[: rng.choice(3, p=(0.1, 0.5, 0.4))].tolist()
         faults = [Fault(str(rng.choice(CAUSES)), circuit, p, round(rng.uniform(0.7, 1.7), 2)) for p in places]
-        driver = replace(sound, faults=tuple(faults))
-        before = paddock.outing(driver, circuit, LAPS)
+        drivers.append(replace(sound, faults=tuple(faults)))
+    first = {number: paddock.outing(driver, circuit, LAPS) for number, driver in enumerate(drivers)}
+    for number, driver in enumerate(drivers):
+        before, others = first[number], Others({n: laps for n, laps in first.items() if n != number})
         losses = Diagnosis(RACING, layout, select_trials(RACING, before, others, "expert"), {}).losses
         worst = int(np.nanargmax(losses.excess))
-        left = tuple(fault for fault in faults if segments[fault.place] != worst)
+        left = tuple(fault for fault in driver.faults if segments[fault.place] != worst)
         day = NEXT_DAYS[number % len(NEXT_DAYS)]
         unhelped, cured = (
             paddock.outing(replace(driver.after(MONTHS), faults=kept), circuit, LAPS, 1, day, declared=False)

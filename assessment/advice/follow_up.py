@@ -123,7 +123,7 @@ def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> D
     """Return each segment's gain in one stage, from the `costs` [N, S] of both outings' trials."""
     count, sensitivity = len(before.selection.used), before.losses.costs.sensitivity
     earlier, later = (
-        with_variance_floor(Sample.of(part), sensitivity) for part in (costs[:count], costs[count:])
+        _with_variance_floor(Sample.of(part), sensitivity) for part in (costs[:count], costs[count:])
     )
     gap = Difference.between(earlier, later)
     controls = np.isfinite(gap.value) & (gap.value != 0)
@@ -145,7 +145,7 @@ def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> D
     return Difference(value, np.sqrt(variance), np.where(np.isnan(gap.error), controls.sum() - 1, gap.df))
 
 
-def with_variance_floor(sample: Sample, sensitivity: Array) -> Sample:
+def _with_variance_floor(sample: Sample, sensitivity: Array) -> Sample:
     """Raise each variance to the ordinary one, because a few trials can agree by chance."""
     deviations = np.where(sample.variance > 0, np.sqrt(sample.variance), np.nan)
     ordinary = median_ratio(deviations, sensitivity) * sensitivity

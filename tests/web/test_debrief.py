@@ -1,5 +1,6 @@
 """The debrief, and the whole way from a folder to it. The main paths run in Firefox too."""
 
+import itertools
 import json
 import re
 from dataclasses import replace
@@ -192,6 +193,35 @@ def test_a_lesson_is_recorded_in_the_coachs_words_and_the_next_debrief_follows_i
     coach.press("Delete")
     expect(coach.card("Lessons so far")).to_contain_text("None yet")
     assert len(coach.questions) == 1
+
+
+def test_one_press_makes_a_lesson_which_shows_in_the_progress_chart_and_the_effects(coach, service):
+    cohort = Cohort(service, rowing.SPEC)
+    for person, number in itertools.product(range(8), range(6)):
+        body = rowing.piece(10 * person + number, power=person / 2 - 2, catch=person % 3 - 1)
+        ok(cohort.upload(f"r{person}", body, "lake", recorded_at=minute(number // 3 * 300 + 3 * number)), 201)
+    cohort.train()
+    coach.person(cohort, "r0", until=minute(6))
+    coach.press("Record as a lesson")
+    expect(coach.main).to_contain_text("Recorded.")
+    [lesson] = ok(cohort.get("participants/r0/lessons"))["items"]
+    focus = ok(cohort.get("participants/r0/debrief", context="lake", until=minute(6)))["focus"]
+    assert [item["advice"] for item in lesson["items"]] == [item["advice"] for item in focus]
+    assert lesson["items"][0]["outcome"]
+
+    coach.follow("Report")
+    expect(coach.page.locator(".overall line.lesson")).to_have_attribute("x1", "50.00%")
+
+    body = {"context": "lake", "given_at": minute(100), "items": [{"segment": "S2", "drill": MARKUP}]}
+    ok(cohort.post("participants/r1/lessons", body), 201)
+    coach.follow("Effects")
+    row = coach.page.locator(".effects tbody tr", has_text=MARKUP)
+    expect(row).to_contain_text("Not clear")
+    expect(row.locator("svg.interval")).to_be_visible()
+    expect(coach.main).to_contain_text("not assigned at random")
+    assert coach.fits_a_phone()
+    coach.field("By").select_option("coach")
+    expect(coach.main).to_contain_text("No lesson that names a coach")
 
 
 def test_a_debrief_names_the_priority_and_updates_when_it_is_stale(coach, trained):
