@@ -20,7 +20,6 @@ from sports.catalogue import PRESETS
 
 SEEDS = (0, 1, 2)
 FOLDS = 4
-PAPERS = ("paper", "paper_without_swaps", "paper_without_bases")
 COHORTS = (*SIMULATED, *COMPARED)
 
 
@@ -83,7 +82,7 @@ class Bench:
         return (
             found
             | measure(assess, fold, FEW, self.groups).measures
-            | truth.measure(assess, method in ("default", *PAPERS))
+            | truth.measure(assess, method == "default")
         )
 
 

@@ -70,9 +70,9 @@ def gauss_newton(observations: list[Observation], centre: Tensor, prior: Tensor)
 DRILL_RELIABILITY, DRILL_BIAS = 0.75, 0.25
 """The share of a drill's variance that is skill, and the share of the rest that repeating does not remove."""
 VALIDITY = 0.9
-"""The most of a subskill's variance that a slice is taken to show."""
+"""The most that a slice is taken to show of its metrics' variance, and that they show of the subskill's."""
 MIN_SHOWN = 0.2
-OVERFITTING = 8
+OVERFITTING = 10
 """The networks explain less of newcomers than of their own cohort: half as much, were it this small."""
 MIN_DRILLED, PLAUSIBLE = 4, 7.0
 PRIOR_TRIAL_NOISE, PRIOR_REPEATS = 0.3, 4
@@ -118,7 +118,7 @@ def supplemented(
     explained = (agreement / spread(levels) / spread(targets)).nan_to_num().clamp_min(0) ** 2
     shown = (explained / torch.where(only_drills, DRILL_RELIABILITY, 1)).clamp(MIN_SHOWN, VALIDITY)
     people = len(cohort.person.unique()) - cohort.design.synthetic
-    shown = shown * people / (people + OVERFITTING)
+    shown = VALIDITY * shown * people / (people + OVERFITTING)
     variance = spread(levels).nan_to_num(1) ** 2 / shown
 
     values, period = performances

@@ -121,7 +121,7 @@ class Departures:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SpellEstimate:
     """A row of `DayEffect`, with the weights that average its trials in place of its values."""
 
     known: float
@@ -175,12 +175,12 @@ class Pool:
         return (self.mean - other.mean) ** 2 < 2**2 * (self.error**2 + other.error**2)
 
 
-def estimate_day(departures: Departures, lasting: Mapping[int, float]) -> list[Estimate]:
+def estimate_day(departures: Departures, lasting: Mapping[int, float]) -> list[SpellEstimate]:
     """Return the day's estimates, or none for an ordinary day.
 
     `lasting` holds the effect on performance of the unknown declared values that earlier days showed.
     """
-    found: list[Estimate] = []
+    found: list[SpellEstimate] = []
     for condition in np.unique(departures.condition).tolist():
         expected = 0.0 if condition == NO_CONDITION else lasting.get(condition)
         found += _estimates(departures, condition, expected)
@@ -202,7 +202,7 @@ def final_spells(departures: Departures) -> Iterator[tuple[Pool, list[int]]]:
             yield pool, list(rows)
 
 
-def _estimates(departures: Departures, condition: int, expected: float | None) -> Iterator[Estimate]:
+def _estimates(departures: Departures, condition: int, expected: float | None) -> Iterator[SpellEstimate]:
     """Yield an estimate whenever the trials under one declared value say something new.
 
     Every estimate makes the service refit those who were there, so a small change in the evidence gives none.
@@ -215,7 +215,7 @@ def _estimates(departures: Departures, condition: int, expected: float | None) -
     quorate = arrivals[QUORUM - 1] if len(arrivals) >= QUORUM else inf
     evidence = established | (evidence & (time < quorate) & (expected is not None))
     two_sided = expected is None or expected < -departures.spread  # a wet day may be less wet than the first
-    last: Estimate | None = None
+    last: SpellEstimate | None = None
     for now, pool in _spells(departures, own, evidence):
         has_effect = expected is None or pool.odds_of_effect(expected, departures.spread, two_sided) > log(
             MIN_ODDS
@@ -236,12 +236,12 @@ def _estimates(departures: Departures, condition: int, expected: float | None) -
             # An ordinary spell clears a poor trial of doubt as it arrives, and never anyone's earlier trials.
             poor = departures.doubtful | np.isin(departures.person, pool.fallen)
             if (own & poor & (time == now)).any():
-                yield Estimate(now, now, now, condition, None)
+                yield SpellEstimate(now, now, now, condition, None)
         if news:
-            yield (last := Estimate(now, start, end, condition, pool if has_effect else None))
+            yield (last := SpellEstimate(now, start, end, condition, pool if has_effect else None))
             if expected is None:
                 so_far = np.flatnonzero(evidence & (time <= now)).tolist()
-                yield Estimate(now, inf, inf, condition, Pool.of(departures, so_far))
+                yield SpellEstimate(now, inf, inf, condition, Pool.of(departures, so_far))
 
 
 def _spells(
@@ -271,14 +271,14 @@ def _spells(
 
 
 def day_effect_from(
-    estimates: list[Estimate], values: Tensor, lasting: Mapping[int, Shift], day: int
+    estimates: list[SpellEstimate], values: Tensor, lasting: Mapping[int, Shift], day: int
 ) -> DayEffect:
     """Return the row to store, given each trial's whole departure `values` [N, T * D + M].
 
     It repeats the `lasting` effects that the day's trials rely on, so that it changes when they do.
     """
     neutral = Shift(torch.zeros(values.shape[1]), 0.0, witnessed=True)
-    estimates = [Estimate(day, inf, inf, condition, None) for condition in sorted(lasting)] + estimates
+    estimates = [SpellEstimate(day, inf, inf, condition, None) for condition in sorted(lasting)] + estimates
     shifts = [
         Shift(average(values[pool.rows], torch.from_numpy(pool.weights)).nan_to_num(), pool.added, True)
         if (pool := estimate.pool)

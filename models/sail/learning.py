@@ -49,7 +49,7 @@ MAX_BLOCKS, MAX_PEOPLE, EM_STEPS = 32, 40, 30
 
 
 @dataclass(frozen=True)
-class Series:
+class PerformanceSeries:
     """One participant's N trials, in order of time."""
 
     days: Tensor  # [N]
@@ -107,7 +107,7 @@ class Learning:
     shares: Tensor  # of the cohort at each value of each of the TRAITS. Empty in a model of release 0.2.0
 
     @staticmethod
-    def estimate(people: Sequence[Series]) -> "Learning":
+    def estimate(people: Sequence[PerformanceSeries]) -> "Learning":
         """Maximise the marginal likelihood of everyone's series over the shares, by EM."""
         prior = torch.tensor([share for trait in TRAITS.values() for share in trait.values()]).double()
         blocks = [series.blocks[:MAX_BLOCKS] for series in people if len(series.blocks) > 1]
@@ -121,7 +121,7 @@ class Learning:
             learning = Learning((counts + PRIOR_PEOPLE * prior) / (len(blocks) + PRIOR_PEOPLE))
         return learning
 
-    def unexplained_share(self, people: Sequence[Series]) -> float:
+    def unexplained_share(self, people: Sequence[PerformanceSeries]) -> float:
         """Return the share of the variance within visits that is left once learning is taken out."""
         squares = torch.full((2,), 1e-9, dtype=torch.float64)
         for series in (series for series in people[:MAX_PEOPLE] if series.block[-1]):
@@ -136,11 +136,11 @@ class Learning:
         """[R] Of each kind of learner."""
         return _HAS_VALUE.to(self.shares.device) @ self.shares.log()
 
-    def progress(self, series: Series) -> "Progress":
+    def progress(self, series: PerformanceSeries) -> "ExpectedGains":
         """Return what this person is expected to have gained, by their posterior over kinds of learner."""
         # One block says nothing of a person's kind, and the trimmed mean below leaves out rare kinds.
         if not len(self.shares) or (not series.block[-1] and self.shares[0] >= 1 - TRIMMED):
-            return Progress(torch.zeros_like(series.days), torch.zeros_like(series.days), 0.0)
+            return ExpectedGains(torch.zeros_like(series.days), torch.zeros_like(series.days), 0.0)
         last = series.block[-1]
         next_trial = series.blocks.new_tensor(
             [[nan, 1, series.weights[-1], last, (series.block.count(last) + 1) / 2, 0, 0]]
@@ -156,11 +156,11 @@ class Learning:
         for block, follows in enumerate(blocks[1:-1, 3].long().tolist(), start=1):
             so_far[block] += so_far[follows]
         gains, variances = (so_far[last] - so_far[series.block]).clamp_min(0).T
-        return Progress(gains, variances, float(means[-1]))
+        return ExpectedGains(gains, variances, float(means[-1]))
 
 
 @dataclass(frozen=True)
-class Progress:
+class ExpectedGains:
     gains: Tensor  # [N], from each trial to the latest
     variances: Tensor  # [N], of those gains
     next_gain: float  # from the latest trials to the next one, with no rest between

@@ -30,7 +30,7 @@ from models.sail.bases import REACH
 from models.sail.contexts import build_added
 from models.sail.day_effects import DayEffect, Departures, Shift, Timeline, day_effect_from, estimate_day
 from models.sail.learning import Learning
-from models.sail.posterior import Outing, Posterior, Visit, correlation
+from models.sail.posterior import ContextTrials, OutingEvidence, Posterior, correlation
 from models.sail.weights import Context, Local, Shared, weights_for
 
 OBSERVED = 0.4
@@ -103,19 +103,19 @@ class Sail:
                 belief.habits[period] = {key: self._habits(key, own, fitted) for key in keys}
         return belief
 
-    def _visits(self, cohort: Cohort) -> list[list[Visit]]:
+    def _visits(self, cohort: Cohort) -> list[list[ContextTrials]]:
         shifts = {
             key: self._shifts(key, trials.days, trials.conditions, cohort.design)
             for key, trials in cohort.contexts.items()
         }
         return posterior.visits(self.contexts, cohort, shifts)
 
-    def _outings(self, cohort: Cohort) -> list[list[Outing]]:
+    def _outings(self, cohort: Cohort) -> list[list[OutingEvidence]]:
         return [posterior.outings(self.shared, self.contexts, own) for own in self._visits(cohort)]
 
     def with_learning(self, cohort: Cohort) -> "Sail":
         """Return this model with how people learn estimated from the cohort. It is training's last step."""
-        people = defaultdict[int, list[Visit]](list)
+        people = defaultdict[int, list[ContextTrials]](list)
         for person, own in zip(cohort.person.tolist(), self._visits(cohort), strict=True):
             people[person] += own
         everyone = [posterior.series(self.shared, self.contexts, own)[0] for own in people.values() if own]
@@ -137,7 +137,7 @@ class Sail:
         unknown = self.contexts[key].unknown_values(conditions, design)
         return list(map(self.timelines[key].shift, days.tolist(), unknown))
 
-    def _observed(self, covariance: Tensor, own: list[Outing], drilled: Tensor) -> Tensor:
+    def _observed(self, covariance: Tensor, own: list[OutingEvidence], drilled: Tensor) -> Tensor:
         """Return [K] which subskills the person's own trials, or their results for `drilled` [M], show."""
         observed = (self._own_parts @ covariance * self._own_parts).sum(1) < 1 - OBSERVED
         observed &= self.slices.visible
@@ -160,7 +160,7 @@ class Sail:
         """[K, M] The results that observe each subskill."""
         return self.shared.shows & self.shared.drills.loadings.any(1)
 
-    def _habits(self, key: int, own: list[Outing], fitted: Posterior) -> State:
+    def _habits(self, key: int, own: list[OutingEvidence], fitted: Posterior) -> State:
         """Return the person's random effects in one context."""
         context, variance, seen, latent = (
             self.contexts[key],

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from models.cohort import Cohort
 from models.sail.day_effects import ADVERSE_PRIOR, Shift
-from models.sail.learning import MEMORY, Series
+from models.sail.learning import MEMORY, PerformanceSeries
 from models.sail.slices import BIAS, PLAUSIBLE
 from models.sail.variance import downweighted
 from models.sail.weights import Context, Shared
@@ -54,7 +54,7 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class Outing:
+class OutingEvidence:
     key: int
     observation: Observation
     trajectories: Tensor  # [n, T, D], as under usual conditions
@@ -65,7 +65,7 @@ class Outing:
 
 
 @dataclass(frozen=True)
-class Visit:
+class ContextTrials:
     """One period's n trials in one context, as under usual conditions."""
 
     key: int
@@ -79,9 +79,9 @@ class Visit:
 
 def visits(
     contexts: Mapping[int, Context], cohort: Cohort, shifts: Mapping[int, list[Shift | None]]
-) -> list[list[Visit]]:
+) -> list[list[ContextTrials]]:
     """Return each period's trials, read as features. `shifts` are each context's trials' day effects."""
-    found: list[list[Visit]] = [[] for _ in range(cohort.periods)]
+    found: list[list[ContextTrials]] = [[] for _ in range(cohort.periods)]
     for key, trials in cohort.contexts.items():
         features, weights, trajectories = contexts[key].residuals(trials, shifts[key])
         declared = torch.nn.functional.pad((trials.conditions == 1) & cohort.design.main, (1, 0))
@@ -90,11 +90,13 @@ def visits(
         for period, count in zip(periods.tolist(), counts.tolist(), strict=True):
             rows = slice(start, start := start + count)
             arrays = trajectories[rows], features[rows], weights[rows], trials.days[rows]
-            found[period].append(Visit(key, *arrays, weather[rows], shifts[key][rows]))
+            found[period].append(ContextTrials(key, *arrays, weather[rows], shifts[key][rows]))
     return found
 
 
-def series(shared: Shared, contexts: Mapping[int, Context], own: Sequence[Visit]) -> tuple[Series, Tensor]:
+def series(
+    shared: Shared, contexts: Mapping[int, Context], own: Sequence[ContextTrials]
+) -> tuple[PerformanceSeries, Tensor]:
     """Return one person's performance through time, and the order [N] that sorts their visits' trials so."""
     variance, people = shared.variance, shared.variance.person[0, 0]
     days, order = torch.cat([visit.days for visit in own]).sort(stable=True)
@@ -106,10 +108,14 @@ def series(shared: Shared, contexts: Mapping[int, Context], own: Sequence[Visit]
     weights, noise = torch.cat([visit.weights for visit in own])[order], float(variance.trial[0, 0] / people)
     unfamiliar = torch.stack([contexts[visit.key].persistent[0, 0] for visit in own]) / people
     context = torch.tensor([visit.key for visit in own])[visit]
-    return Series(days, context, visit, performance / people.sqrt(), weights, noise, unfamiliar[visit]), order
+    return PerformanceSeries(
+        days, context, visit, performance / people.sqrt(), weights, noise, unfamiliar[visit]
+    ), order
 
 
-def outings(shared: Shared, contexts: Mapping[int, Context], own: Sequence[Visit]) -> list[Outing]:
+def outings(
+    shared: Shared, contexts: Mapping[int, Context], own: Sequence[ContextTrials]
+) -> list[OutingEvidence]:
     """Return one person's outings, oldest first, with every trial brought forward to their present level."""
     if not own:
         return []
@@ -154,7 +160,9 @@ def outings(shared: Shared, contexts: Mapping[int, Context], own: Sequence[Visit
             )
             faults = len(sound) - int(sound.sum())
             found.append(
-                Outing(visit.key, seen, visit.trajectories[part], gains[rows], next_gain, trust, faults)
+                OutingEvidence(
+                    visit.key, seen, visit.trajectories[part], gains[rows], next_gain, trust, faults
+                )
             )
         start += len(when)
     return sorted(found, key=lambda outing: outing.observation.day)[-MAX_OUTINGS:]
@@ -184,7 +192,9 @@ def _together(days: Sequence[float], now: float) -> Iterator[slice]:
             end = index
 
 
-def observations(shared: Shared, cohort: Cohort, period: int, own: Sequence[Outing]) -> list[Observation]:
+def observations(
+    shared: Shared, cohort: Cohort, period: int, own: Sequence[OutingEvidence]
+) -> list[Observation]:
     """Return the outings' observations with the drills', oldest first.
 
     A drill shows the skill of the outing before it, or of the first outing if it came before them all.
@@ -383,7 +393,7 @@ def steps(
     return [Posterior(both, prior, each).step(len(first)) for each in ([sorted(bad), []] if bad else [[]])]
 
 
-def weighted_trials(own: Sequence[Outing], slope: Tensor, variance: float) -> tuple[Tensor, Tensor]:
+def weighted_trials(own: Sequence[OutingEvidence], slope: Tensor, variance: float) -> tuple[Tensor, Tensor]:
     """Return the trials [n, T, D] of some outings in one context at the present level, and their weights.
 
     `slope` [T, D] is how a trial changes as its performance improves. Old trials count for less, by how far
