@@ -8,6 +8,7 @@ import argparse
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -107,10 +108,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="*", default=PUBLISHED)
     parser.add_argument("--cache", type=Path, default=CACHE)
-    arguments, results = parser.parse_args(), defaultdict(list)
+    arguments, results, like_days = parser.parse_args(), defaultdict(list), []
     for seed in arguments.seeds:
         pool, rng = read(seed, arguments.cache), np.random.default_rng(seed)
         truths = {drill: np.mean([record.truths[drill] for record in pool], 0) for drill in (CURE, PLACEBO)}
+        alike = (record for record, day in zip(pool, cycle(NEXT_DAYS)) if not day)
+        like_days += [record.changes[PLACEBO].gain[record.worst] for record in alike]
         for _ in range(SCHOOLS):
             for method, drill, found, clear in school(pool, rng):
                 covered = (found.low <= truths[drill]) & (truths[drill] <= found.high)
@@ -122,6 +125,7 @@ def main() -> None:
         truth = f"{in_segment:.2f} ({in_lap:.2f}) | {holds:.0%} ({holds_lap:.0%})"
         print(f"| {drill} | {method} | {value:z.2f} | {clear:.0%} | {truth} |")
     print("\nThe figures in brackets are for the whole lap, and the others for the taught segment.")
+    print(f"In unchanged conditions, before and after credits doing nothing with {np.mean(like_days):.2f} s.")
 
 
 if __name__ == "__main__":
