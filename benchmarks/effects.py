@@ -30,7 +30,8 @@ PUBLISHED = (0, 1, 2, 3, 4, 5)
 """Settings are chosen on the populations from 100 up, never on these."""
 POOL, PUPILS, SCHOOLS, LAPS, MONTHS = 80, 40, 100, 5, 2
 CURE, PLACEBO = "Cures the fault", "Does nothing"
-NEXT_DAYS: list[Conditions] = [*[{}] * 6, *[{"fuel": 60.0, "tyre_age": 20.0}] * 3, {"surface": "damp"}]
+HEAVY: Conditions = {"fuel": 60.0, "tyre_age": 20.0}
+NEXT_DAYS: list[Conditions] = [{}, {}, {}, {}, {}, {}, HEAVY, HEAVY, HEAVY, {"surface": "damp"}]
 """Taken in turn, and never declared."""
 
 

@@ -1,5 +1,6 @@
 """The statistics of effects, on schools whose segments' losses are drawn directly."""
 
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -70,3 +71,14 @@ def test_nothing_is_claimed_without_controls_or_for_two_drills_at_once():
         Pair(p.pupil, 0, p.change, [*p.taught, Taught(-1, p.taught[0].segment, drill="x")]) for p in school(0)
     ]
     assert by_drill(both) == {}
+
+
+def test_outings_of_one_trial_are_measured_and_unknown_costs_are_not():
+    def without(*fields):
+        unknown = dict.fromkeys(fields, np.full(10, np.nan))
+        return by_drill([replace(pair, change=replace(pair.change, **unknown)) for pair in school(0)])
+
+    good, idle = without("loss_variance", "gain_variance").values()
+    assert (good.clear, idle.clear) == (True, False)
+    assert good.effect.low < 0.3 < good.effect.high
+    assert without("loss", "gain", "loss_variance", "gain_variance") == {}
