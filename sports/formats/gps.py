@@ -238,6 +238,7 @@ def read_fit(data: bytes, vocabulary: Vocabulary) -> Log:
 
 LAPTIMER = "Harry's LapTimer .hlptr"
 _UNTIMED_LAPS = ("1", "3")  # lapRecordingType, where a button and not the line began or ended the lap
+_LAPTIMER_ROUNDING = 0.02  # seconds: its times are written in hundredths
 _SAME_CROSSING = 1.0  # seconds within which one lap's end is the next lap's start
 _LAPTIMER_DATE = "%d-%b-%y,%H:%M:%S.%f"
 
@@ -266,15 +267,21 @@ def read_laptimer(data: bytes, vocabulary: Vocabulary) -> Log:
     for start, duration in (timing for _, timing in parts if timing):
         if not beacons or start - beacons[-1] > _SAME_CROSSING:
             beacons.append(start)
-        beacons.append(beacons[-1] + duration)
+        if duration:
+            beacons.append(beacons[-1] + duration)
     fixes, notes = _extended_to(fixes, beacons)
+    contradicted = sum(timing[1] is None for _, timing in parts if timing)
+    notes += tally("Lap times that contradict their laps' own fixes were not used", contradicted)
     log = _log_of_fixes(LAPTIMER, fixes, notes)
     beacons = [round(beacon - float(fixes[0, 0]), 6) for beacon in beacons]
     return replace(log, beacons=beacons, vehicle=laps[0].findtext("vehicle"))
 
 
-def _laptimer_lap(lap: ElementTree.Element) -> tuple[Array, tuple[float, float] | None]:
-    """Return a lap's fixes, and its start and duration if it was timed from line to line."""
+def _laptimer_lap(lap: ElementTree.Element) -> tuple[Array, tuple[float, float | None] | None]:
+    """Return a lap's fixes, and its start and duration if it was timed from line to line.
+
+    The duration is None if the fixes end more than a sample away from it.
+    """
     rows = []
     for fix in lap.iterfind("recording/fix"):
         stamp = fix.findtext("date", "").strip()
@@ -286,7 +293,10 @@ def _laptimer_lap(lap: ElementTree.Element) -> tuple[Array, tuple[float, float] 
     since_line = _minutes_and_seconds(lap.findtext("recording/fix/relativeToStart", "").partition(",")[2])
     duration = _minutes_and_seconds(lap.findtext("lapTime", ""))
     is_timed = duration > 0 and lap.findtext("lapRecordingType", "").strip() not in _UNTIMED_LAPS
-    return np.array(rows), (rows[0][0] - since_line, duration) if is_timed else None
+    fixes, start = np.array(rows), rows[0][0] - since_line
+    step = np.diff(fixes[-5:, 0]).max(initial=0)
+    agrees = abs(fixes[:, 0].max() - start - duration) <= step + _LAPTIMER_ROUNDING
+    return fixes, (start, duration if agrees else None) if is_timed else None
 
 
 def _minutes_and_seconds(text: str) -> float:

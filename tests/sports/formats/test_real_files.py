@@ -135,6 +135,18 @@ def test_reported_files_give_their_lap_times_and_dates(real_data, name, settings
         assert late.total_seconds() + laps[0].offset == pytest.approx(0, abs=2)
 
 
+@pytest.mark.parametrize("stated", [b"02:47.51", b"02:56.01", b"03:07.51"])
+def test_a_lap_time_that_contradicts_its_fixes_is_not_used(real_data, stated):
+    data = (real_data / "reported/harrys-1.hlptr").read_bytes()
+    data = data.replace(b"<lapTime>02:57.51", b"<lapTime>" + stated)
+    reading = Racing().read(data, RACING, ContextSettings(), None, ReadOptions())
+    assert [(lap.metrics["duration"], lap.skipped) for lap in reading.trials] == [
+        (pytest.approx(177.51, abs=0.1), None)
+    ]
+    assert reading.layout.closed
+    assert "contradict their laps' own fixes" in reading.notes[0]
+
+
 def test_a_reported_workbook_gives_its_repetitions(real_data):
     spec = DomainSpec.model_validate_json((real_data / "reported/squat.json").read_bytes())
     data = (real_data / "reported/squats.xlsx").read_bytes()
