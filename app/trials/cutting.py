@@ -87,9 +87,14 @@ class CutFile:
 
     @property
     def verdict(self) -> str:
-        """The first few reasons for which its trials were skipped."""
-        reasons = dict.fromkeys(trial.skipped.rstrip(".") + "." for trial in self.trials if trial.skipped)
-        return _HOW_TO_RESTORE.sub("", " ".join(list(reasons)[:_MAX_REASONS]))
+        """One reason of each kind for which its trials were skipped, the kind that costs most time first."""
+        kinds: dict[str, list[CutTrial]] = {}
+        for trial in self.trials:
+            if trial.skipped:
+                kinds.setdefault(trial.skipped.partition(":")[0], []).append(trial)
+        ranked = sorted(kinds.values(), key=lambda trials: -sum(trial.duration for trial in trials))
+        reasons = (f"{trials[0].skipped}".rstrip(".") + "." for trials in ranked[:_MAX_REASONS])
+        return _HOW_TO_RESTORE.sub("", " ".join(reasons))
 
 
 def cut_file(file: KeptFile, spec: DomainSpec, settings: ContextSettings, layout: Layout | None) -> CutFile:

@@ -69,6 +69,8 @@ def test_another_layout_of_a_venue_is_refused_and_gets_a_course_of_its_own(embed
         (real_data / f"reported/layout1-{n}.csv").read_bytes() for n in ("chicane", "straight")
     )
     ok(drivers.upload("p", chicane, "chicane"), 201)
-    assert "another layout" in refused(drivers.upload("p", straight, "chicane"), 422)
+    refusal = refused(drivers.upload("p", straight, "chicane"), 422)
+    assert refusal.count("another layout") == 1
+    assert refusal.index("another layout") < refusal.index("Out-lap")
     ok(drivers.upload("p", straight, "straight"), 201)
     assert ok(drivers.get("contexts/straight"))["course"] == "straight"
