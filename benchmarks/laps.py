@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 
 import numpy as np
@@ -183,6 +183,23 @@ def spoiled(sound: Recording, moment: float, seconds: float) -> Iterator[tuple[s
             yield f"{kind} of {seconds} s, {signals}", replace(sound, channels=channels, beacons=beacons)
 
 
+def drifting(sound: Recording, lap: Trial) -> Iterator[tuple[str, Recording]]:
+    """Yield copies of an outing whose clock drifts in one lap, as if rows were lost or repeated."""
+    whole = lap.metrics["duration"]
+    for share, seconds in ((0.01, whole), (0.02, whole), (0.05, whole), (0.05, 15), (0.1, 15)):
+        start = lap.offset + (whole - seconds) / 2
+
+        def moved(time: Array, rate: float, start: float = start, seconds: float = seconds) -> Array:
+            return np.asarray(time + rate * np.clip(time - start, 0, seconds))
+
+        for rate in (-share, share):
+            series = {name: sound.channels[name] for name in ("speed", *GPS)}
+            channels = {name: Series(moved(one.time, rate), one.values) for name, one in series.items()}
+            beacons = moved(np.array(sound.beacons), rate).tolist()
+            kind = f"drift of {share:.0%} for {'a lap' if seconds == whole else f'{seconds} s'}"
+            yield kind, replace(sound, channels=channels, beacons=beacons)
+
+
 def spoiled_outings(data: Path) -> None:
     """Spoil one lap at a time of each real outing, and count how often it is skipped and the others kept."""
     rng, outcomes = np.random.default_rng(0), defaultdict(list)
@@ -192,7 +209,8 @@ def spoiled_outings(data: Path) -> None:
         laps = [lap for lap in reading.trials if not lap.skipped]
         for lap in laps[1:6]:
             moment = lap.offset + rng.uniform(0.1, 0.9) * lap.metrics["duration"]
-            for kind, recording in (one for seconds in (0.5, 2) for one in spoiled(sound, moment, seconds)):
+            abrupt = (one for seconds in (0.5, 2) for one in spoiled(sound, moment, seconds))
+            for kind, recording in chain(abrupt, drifting(sound, lap)):
                 counted = [one for one in read(recording, reading.layout).trials if not one.skipped]
                 counts = any(abs(one.offset - lap.offset) < 5 for one in counted)
                 outcomes[kind].append((1 - counts, 1, len(counted) - counts, len(laps) - 1))

@@ -237,7 +237,16 @@ class RacingVocabulary(Vocabulary):
     def certain_unit(
         self, channel: str, column: Column, known: Mapping[str, Series], default: str | None
     ) -> str | None:
-        return certain_unit(channel, column, known, default) if channel in TERMS else self.terms[channel].unit
+        if channel not in TERMS:
+            return self.terms[channel].unit
+        unit = certain_unit(channel, column, known, default)
+        if unit is None and _is_share_of_lock(channel, column):
+            raise InputError(
+                f"The column {column.name!r} stays between -1 and 1, so it seems to be a share of full lock, "
+                "which is no angle. Multiply it by the steering wheel's angle at full lock, and state that "
+                "unit. If it is in radians already, state rad."
+            )
+        return unit
 
     def is_in_seconds(self, step: float) -> bool:
         return step <= MAX_STEP_IN_SECONDS
@@ -246,8 +255,8 @@ class RacingVocabulary(Vocabulary):
         """Refuse the file for an unclear unit of speed, or of a plain table's channel that a unit would make
         usable.
         """
-        if channel == "steering" and not column.unit and np.abs(column.values).max() <= FULL_FRACTION:
-            return False  # games give a share of full lock, which is no angle
+        if _is_share_of_lock(channel, column):
+            return False
         other_quantity = is_unit(column.unit) and not compatible(column.unit, self.terms[channel].unit)
         optional = channel in (*MAP_AXES, *WORDS, "lap_timer")
         return channel == "speed" or (plain and not other_quantity and not optional)
@@ -256,6 +265,11 @@ class RacingVocabulary(Vocabulary):
         if channel == "brake":
             return f"{alternatives('%')} for pedal travel, or {alternatives('bar')} for pressure"
         return super().choices(channel)
+
+
+def _is_share_of_lock(channel: str, column: Column) -> bool:
+    """Whether a column holds steering as games give it, from -1 to 1."""
+    return channel == "steering" and not column.unit and bool(np.abs(column.values).max() <= FULL_FRACTION)
 
 
 def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recording:

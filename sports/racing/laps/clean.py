@@ -25,6 +25,7 @@ from sports.racing.laps.outing import (
     Outing,
     invalid_stretches,
     measured_breaks,
+    running_timer,
     stated_rewinds,
     timer_breaks,
     to_metres,
@@ -57,6 +58,7 @@ MAX_DISAGREEING = 0.12  # of the time in motion, in which position may disagree 
 EXACT_DISTANCE = 0.05  # m between distance and speed in any one step, which leaves no noise to smooth
 MIN_AGREEMENT = 0.6  # correlation of an accelerometer with the motion that it should show
 MAX_GAIN_ERROR = 1.5  # the factor by which it may read too high or too low
+MAX_BIAS = {"lateral_accel": 0.5, "longitudinal_accel": 1.5}  # m/s² that camber and slope explain
 MIN_ACCELERATION = 0.5  # m/s² by which the motion must vary to show that
 AGREEMENT_STEP = 0.5  # s between the points at which the two are compared
 
@@ -143,8 +145,10 @@ def clean(recording: Recording, spec: DomainSpec) -> Outing:
     breaks = stated_rewinds(recording) + (path.breaks if path else [])
     if path is None and distance:
         breaks += measured_breaks(distance.time, distance.values, measured)
-    if path is None and "lap_timer" in series:
-        breaks += timer_breaks(series["lap_timer"], speed)
+    timer = running_timer(series["lap_timer"]) if "lap_timer" in series else None
+    if path is None and timer:
+        breaks += timer_breaks(timer, speed)
+    progress = position if position is not None else odometer if distance else None
 
     fix_interval = median(np.diff(path.fixes)) if path else 0.0
     outing = Outing(
@@ -152,6 +156,8 @@ def clean(recording: Recording, spec: DomainSpec) -> Outing:
         channels=channels,
         odometer=rising(odometer - odometer[0]),
         rolled=rolled,
+        travelled=np.abs(np.diff(progress)) if measured and progress is not None else None,
+        timer=timer,
         distance_channel=followed,
         seen=speed.time,
         position=position,
@@ -336,9 +342,10 @@ def _checked_position(path: Path, time: Array, speed: Array) -> tuple[Points | N
 def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
     """Return the channels without an accelerometer that contradicts the car's speed and path.
 
-    A logger may be mounted askew, and one on a motorcycle leans with it and feels no cornering.
+    A logger may be mounted askew, and one on a motorcycle leans with it and feels no cornering. One that is
+    only tilted feels a constant share of gravity, which is subtracted.
     """
-    names = [name for name in ("lateral_accel", "longitudinal_accel") if name in outing.channels]
+    names = [name for name in MAX_BIAS if name in outing.channels]
     grid = np.arange(outing.time[0], min(outing.time[-1], outing.time[0] + 3600), AGREEMENT_STEP)
     if not names or len(grid) < 3 * MIN_SAMPLES:
         return outing.channels
@@ -386,6 +393,14 @@ def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
                 f"{name} was left out: it disagrees with the car's {source}, as when the logger's axes are "
                 "swapped or it leans with a motorcycle."
             )
+        elif not is_lateral or source == "path":
+            steady = both & (np.abs(motion) <= quantile(np.abs(motion[both]), 1 / 3))
+            if abs(bias := median((felt - shared / spread * motion)[steady])) > MAX_BIAS[name]:
+                channels[name] = channels[name] - bias
+                notes.append(
+                    f"{name} reads {bias:.1f} m/s² where the car's {source} shows none, as when the logger "
+                    "is tilted. That was subtracted."
+                )
     return channels
 
 

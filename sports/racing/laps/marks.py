@@ -48,6 +48,7 @@ OVERHANG = 0.5  # s outside a file within which its line may lie
 MAX_COUNT = 5000
 MIN_COUNT_TIME = 10.0  # s for which a counter must hold a value that it then takes back
 MIN_TIMER_DROP = 5.0  # s by which a lap timer falls at the line
+MAX_CREEP = 0.05  # s by which its zero may move, besides its jitter
 
 # Guessing a line
 BEFORE_TOP_SPEED = 3.0  # s: where a line is guessed, on the fastest straight and clear of the braking
@@ -137,7 +138,10 @@ def _timer_zeros(timer: Series) -> Array:
         zeros = np.sort((time - values)[running])
         constant = len(zeros) and zeros[3 * len(zeros) // 4] - zeros[len(zeros) // 4] < 1
         if constant and len(zeros) >= min(len(values) / 2, 5):
-            found.append(median(zeros))
+            # Where rows are lost a few at a time, the zero creeps, and only the first readings show it.
+            first = median((time - values)[running][:3])
+            creeps = abs(first - median(zeros)) > MAX_CREEP + 4 * median(np.abs(np.diff(time - values)))
+            found.append(first if creeps else median(zeros))
     # Many timers start with the file, wherever the car is.
     return np.array([zero for zero in found if not -0.02 < zero - timer.time[0] < 1])
 

@@ -100,6 +100,8 @@ class Outing:
     channels: Channels  # NaN in gaps; always holds speed
     odometer: Array  # metres, never missing or falling
     rolled: Array  # metres by speed alone
+    travelled: Array | None  # metres from row to row by position, or else by distance; NaN where unseen
+    timer: Series | None  # the lap timer, if it runs with the clock
     distance_channel: str | None  # the distance or lap fraction that the odometer follows, besides speed
     seen: Array  # the moments at which the car's progress was measured
     position: Points | None  # NaN in gaps
@@ -364,12 +366,18 @@ def measured_breaks(time: Array, progress: NDArray[Any], speed: Series | None) -
     return _breaks(time, progress, speed, None if speed is None else _driven(speed, time))
 
 
+def running_timer(timer: Series) -> Series | None:
+    """Return a lap timer without its held values. None if it does not run with the clock."""
+    fresh = np.append(True, np.diff(timer.values) != 0)
+    time, seconds = timer.time[fresh], timer.values[fresh]
+    is_running = len(time) > 1 and abs(median(np.diff(seconds) / np.diff(time)) - 1) < 0.1
+    return Series(time, seconds) if is_running else None
+
+
 def timer_breaks(timer: Series, speed: Series) -> list[Break]:
     """Return the breaks in a running lap timer, which is read as a distance driven at an even speed."""
-    fresh = np.append(True, np.diff(timer.values) != 0)
-    time, seconds, pace = timer.time[fresh], timer.values[fresh], float(speed.values.mean())
-    is_running = len(time) > 1 and abs(median(np.diff(seconds) / np.diff(time)) - 1) < 0.1
-    return _breaks(time, pace * seconds, speed, pace * time) if is_running else []
+    pace = float(speed.values.mean())
+    return _breaks(timer.time, pace * timer.values, speed, pace * timer.time)
 
 
 def _driven(speed: Series, time: Array) -> Array:
@@ -454,6 +462,12 @@ def _slip(
     reverses = abs(heading) < 0.5 and abs(velocities[0] - velocities[-1]) > MAX_ACCELERATION * (seconds + 0.4)
     shortest = 0.95 * abs(heading) * min(expected) - allowed
     if reverses or forward < min(shortest, 0):
+        # A rewind leads back onto the path just driven, and a restart is a leap.
+        recent = progress[time.searchsorted(time[first] - RECOVERY_TIME) : first + 1]
+        retraces = np.abs(recent - progress[after]).min() < max(MIN_SLIP, pace * (time[1] - time[0]))
+        if np.iscomplexobj(progress) and not retraces and abs(moved) < max(expected) + allowed:
+            reason = "Off course: the car turns off its path more sharply than it can be driven, as in a cut"
+            return slip(forward - expected[-1], f"{reason}, {{into}} s into the lap.")
         return slip(forward - expected[-1], REWIND.format(what="the car is put back"))
     if forward < shortest:
         lost = expected[-1] - forward

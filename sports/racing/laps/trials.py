@@ -14,6 +14,7 @@ from sports.layout import ContextSettings, Layout
 from sports.racing.laps.clean import clean
 from sports.racing.laps.course import CORNERING, CURVATURE, OFF_CIRCUIT, SURELY_WHOLE, Course, flipped
 from sports.racing.laps.cut import cut
+from sports.racing.laps.drift import clock_drifts
 from sports.racing.laps.marks import Marks, find_marks
 from sports.racing.laps.outing import SLACK, STANDSTILL, Outing, Placing, Stretch, max_missing_length
 from sports.racing.laps.survey import SAME_SCALE, sketch_of, survey
@@ -79,7 +80,8 @@ def _to_trials(
     """Return one trial for each stretch, and notes on what was done to those that count."""
     whole = {index: one for index, one in enumerate(stretches) if one.placing}
     aligned = dict(zip(whole, _align(outing, list(whole.values()), course, spec), strict=True))
-    reasons = [_fault(outing, one, index, len(stretches), course) for index, one in enumerate(stretches)]
+    drifts = clock_drifts(outing, stretches)
+    reasons = [_fault(outing, one, i, len(stretches), course, drifts[i]) for i, one in enumerate(stretches)]
     laps = [
         Lap(
             index,
@@ -138,11 +140,13 @@ def _signed_reference(course: Course) -> Channels:
     return course.traces | {CURVATURE: np.resize(course.cells[CURVATURE], len(course.axis))}
 
 
-def _fault(outing: Outing, stretch: Stretch, index: int, count: int, course: Course) -> str | None:
+def _fault(
+    outing: Outing, stretch: Stretch, index: int, count: int, course: Course, drift: str | None
+) -> str | None:
     """Return why a stretch does not count, as far as that shows without comparing it with other laps."""
     start, end = stretch.start, stretch.end
     if stretch.placing is not None:
-        return outing.interruption(start, end, flying=course.closed) or stretch.fault
+        return outing.interruption(start, end, flying=course.closed) or drift or stretch.fault
     if not course.closed:
         return stretch.fault or "Not a run: the car is on its way to the start or from the finish."
     if index == 0 and not stretch.fault:
@@ -151,6 +155,7 @@ def _fault(outing: Outing, stretch: Stretch, index: int, count: int, course: Cou
         return "In-lap or part of a lap: the file ends away from the start line. Only whole laps count."
     return (
         outing.interruption(start, end)
+        or drift
         or stretch.fault
         or f"Not a whole lap: {outing.metres(start, end):.0f} m lie between two crossings of the line. "
         "Only whole laps count."

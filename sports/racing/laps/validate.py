@@ -72,6 +72,7 @@ def validate(laps: list[Lap], course: Course, stride: float, crawl_time: float) 
         flying = [lap for lap in group if not lap.skipped]
         if not flying:
             continue
+        spoiled = [lap for lap in group if lap.skipped]
         own = _skip_slow(group, course, max(CRAWL_TIME, crawl_time))
         for spell in _low_grip_spells(flying, own):
             skipped = [lap for lap in spell if lap.skipped]
@@ -83,7 +84,25 @@ def validate(laps: list[Lap], course: Course, stride: float, crawl_time: float) 
                     f"Slow laps that are driven in earnest, as in rain, were counted: {rescued}. State the "
                     "surface, so that they are not taken for a loss of skill."
                 )
+        _skip_slower_than_spoiled([lap for lap in flying if not lap.skipped], spoiled, course)
     return notes
+
+
+def _skip_slower_than_spoiled(laps: list[Lap], spoiled: list[Lap], course: Course) -> None:
+    """Skip the out-laps, in-laps and cool-down laps of an outing whose quick laps are all spoiled.
+
+    A cut or a rewind makes a lap's time false, and its speed in one place. The rest of the lap still shows
+    the driver's speed.
+    """
+    best = max((median(lap.speed) for lap in laps), default=np.inf)
+    quicker = sorted((lap.speed for lap in spoiled if median(lap.speed) > best), key=median)[-NEIGHBOURS:]
+    if not quicker:
+        return
+    own = np.median(quicker, axis=0)
+    for lap in laps:
+        lap.skipped = _crawl(lap.speed, own, course.axis, CRAWL, np.inf)
+        if not lap.skipped and (slowness := median(own / lap.speed)) > SLOWER_THAN_AFTER:
+            lap.skipped = _slow(lap.duration, lap.duration / slowness)
 
 
 def _skip_off_course(laps: list[Lap], course: Course, stride: float) -> None:

@@ -139,6 +139,22 @@ def jump(outing):
     _replay(outing, np.r_[rows[:row], rows[row + count :]])
 
 
+def rows_lost_singly(outing):
+    _replay(outing, np.delete(np.arange(len(outing.channels["time"])), _scattered(outing)))
+
+
+def rows_repeated_singly(outing):
+    _replay(outing, np.sort(np.r_[np.arange(len(outing.channels["time"])), _scattered(outing)]))
+
+
+def _scattered(outing):
+    """Choose the lap to spoil, and return one in every 8 to 20 of its rows, over half of it or more."""
+    outing.spoiled = lap = int(outing.rng.integers(5))
+    first, last = outing.channels["time"].searchsorted(outing.crossings[lap : lap + 2]) + np.array([3, -3])
+    last -= int(outing.rng.uniform(0, 0.5) * (last - first))
+    return np.arange(first, last, min(outing.rng.integers(8, 21), (last - first) // 20))
+
+
 def restart(outing):
     """The game puts the car back a little before the line, so the lap that follows is a whole one."""
     row, _, rows = _somewhere(outing)
@@ -212,6 +228,8 @@ SPOILING = {
     rewind: {"Rewind or restart", "Pause or rewind"},
     rewind_played_backwards: {"Rewind or restart", "Pause or rewind"},
     jump: {"Jump"},
+    rows_lost_singly: {"Lost rows", "Jump"},
+    rows_repeated_singly: {"Repeated rows", "Pause or rewind"},
     restart: {"Rewind or restart", "Jump"},
     cut: {"Off course"},
 }

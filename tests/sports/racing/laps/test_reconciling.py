@@ -20,6 +20,7 @@ from tests.sports.racing.laps.synthetic import (
     lap_times,
     read,
     reasons,
+    slowed,
     survey,
 )
 
@@ -79,17 +80,73 @@ def test_a_lap_that_is_not_one_continuous_legal_pass_is_skipped_and_spoils_no_ot
     unmarked = [name for name in names if name not in ("lap", "lap_timer", "distance")]
     layout = cut(other, unmarked).layout if known or len(unmarked) == len(names) else None
     reading = cut(made.channels, names, layout, made.track.line())
+    # Rows lost up to the line distort the speed trace there, which may be all that shows the line.
+    is_gradual = harm in (damage.rows_lost_singly, damage.rows_repeated_singly)
+    blurs_line = is_gradual and {*names} <= {"speed", "steering"}
     for lap in counted(reading):
         index = np.abs(made.crossings - lap.offset).argmin()
         assert index != made.spoiled
-        error = 0.12 if GPS[0] in names else 0.4
+        error = 0.12 if GPS[0] in names else 0.6 if blurs_line else 0.4
         assert lap.metrics["duration"] == pytest.approx(made.lap_times[index], abs=error)
-    assert len(counted(reading)) >= 4
+    assert len(counted(reading)) >= 4 - blurs_line
     # Speed alone shows that a lap has the wrong length, and not why.
     if {"speed", GPS[0]} <= {*names} or (harm is not damage.cut and "distance" in names):
         middle = made.crossings[made.spoiled] + 0.4 * made.lap_times[made.spoiled]
         spoiled = [lap for lap in reading.trials if lap.offset < middle][-1]
         assert spoiled.skipped.split(":")[0] in SPOILING[harm]
+
+
+@pytest.mark.parametrize("harm", [damage.rows_lost_singly, damage.rows_repeated_singly])
+@pytest.mark.parametrize("names", [("speed", *GPS), ("speed", "distance"), ("lap_timer", *GPS)])
+@pytest.mark.parametrize("wheel", [0.95, 1.03])
+def test_rows_lost_or_repeated_one_at_a_time_spoil_their_lap_alone_whatever_the_wheels_size(
+    harm, names, wheel
+):
+    made = outing(seed=1)
+    harm(made)
+    made.channels["speed"] *= wheel
+    reading = cut(made.channels, names, line=made.track.line())
+    cause = "Lost rows" if harm is damage.rows_lost_singly else "Repeated rows"
+    assert reasons(reading) == [cause if lap == made.spoiled else None for lap in range(5)]
+    assert lap_times(reading) == pytest.approx(np.delete(made.lap_times, made.spoiled), abs=0.06)
+
+
+def test_a_lap_timer_that_runs_fast_spoils_no_lap_whose_speed_and_path_agree():
+    made = outing(seed=1)
+    made.channels["lap_timer"] *= 1.03
+    reading = cut(made.channels, ("speed", "lap_timer", *GPS), line=made.track.line())
+    assert lap_times(reading) == pytest.approx(made.lap_times, abs=0.06)
+
+
+@pytest.mark.parametrize("bias", [-4.0, 1.5])
+def test_a_tilted_accelerometer_gives_the_cornering_of_a_level_one(bias):
+    channels, names = drive(TRACK, [FAST]), ("speed", "lateral_accel", *GPS)
+    tilted = cut(channels | {"lateral_accel": channels["lateral_accel"] + bias}, names)
+    assert counted(tilted)[0].metrics == pytest.approx(counted(cut(channels, names))[0].metrics, rel=0.01)
+    assert "is tilted" in tilted.notes[0]
+
+
+@pytest.mark.parametrize("kind", ["Out-lap", "Safety-car, warm-up or cool-down lap"])
+def test_a_slow_lap_does_not_count_because_every_quick_one_is_spoiled(kind):
+    slow = slowed(FAST, 0, 150, 8) if kind == "Out-lap" else 0.7 * FAST
+    channels = drive(TRACK, [FAST, slow, FAST, FAST, FAST], start=2900, stop=2900)
+    lap = channels["lap"] - channels["lap"][0]
+    reading = cut(channels | {"lap_invalid": 1.0 * (lap != 1)}, ("speed", "lap", "lap_invalid", *GPS))
+    assert reasons(reading) == [kind, "Invalid lap", "Invalid lap"]
+
+
+def test_a_cut_that_turns_sharply_off_the_course_is_not_called_a_rewind():
+    made = outing(seed=1)
+    channels, row = made.channels, int(made.channels["time"].searchsorted(made.crossings[2] + 20))
+    points = channels["x"] + 1j * channels["y"]
+    # The car leaves at 135 degrees to its heading, and comes back two seconds later.
+    away = (points[row] - points[row - 1]) * np.exp(0.75j * np.pi) * np.r_[0:20, 20:0:-1]
+    rows = np.r_[:row, np.full(40, row), row : len(points)]
+    channels = {name: values[rows] for name, values in channels.items()}
+    channels["time"] = np.arange(len(rows)) / 10
+    channels["x"][row : row + 40] += away.real
+    channels["y"][row : row + 40] += away.imag
+    assert reasons(cut(channels, ("speed", "lap", "x", "y"))) == [None, None, "Off course", None, None]
 
 
 def test_a_lone_lap_that_cuts_the_course_loses_to_an_honest_one_whichever_comes_first():

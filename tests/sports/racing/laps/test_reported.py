@@ -82,7 +82,9 @@ def test_cornering_comes_from_the_right_axes(read, name, cornering_g, error):
 
 def test_what_is_left_out_is_noted(read):
     assert "lateral_accel was left out" in read("swapped-axes-kart.csv").notes[0]
-    assert "steering was not read" in read("ac-monza-2.csv").notes[0]
+    steering = read("ac-monza-2.csv").notes[0]
+    assert "steering was not read" in steering
+    assert "share of full lock" in steering
 
 
 def test_speed_that_shows_no_laps_is_refused_for_that(read):
