@@ -50,7 +50,7 @@ _CORNER = {
     "name": "C1",
     "start": 0.0,
     "end": 410.0,
-    "differences": ["brake 14 m later"],
+    "differences": ["the reference brakes 14 m later"],
     "facts": {"brake_point": _FACT},
 }
 _COLUMNS = {"model": 1, "dimensions": ["control_inputs_0", "control_inputs_1"], "next": None}
@@ -110,7 +110,7 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
                 "clear": True,
                 "spread": 0.12,
                 "facts": {"brake_point": _FACT | {"spread": 6, "clear": True}},
-                "differences": ["brake 14 m later"],
+                "differences": ["the reference brakes 14 m later"],
             }
         ],
         "focus": [
@@ -119,7 +119,7 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
                 "subskill": "perceptual_ability",
                 "loss": _GAIN,
                 "cause": "brake_point",
-                "advice": "Brake 14 m later.",
+                "advice": "Brake 10 m later.",
                 "why": "Brake point: 212 m, against 226 m for the expert. It costs 0.84 s a lap.",
                 "drill": "Choose a fixed marker for each brake point.",
             }
@@ -128,7 +128,7 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
         "patterns": [],
         "follow_up": [],
         "measured": {},
-        "summary": "9 laps, with a best lap time of 2:28.210. Work first on C1: brake 14 m later.",
+        "summary": "9 laps, with a best lap time of 2:28.210. Work first on C1: brake 10 m later.",
         "notes": [],
     },
     SkillAnswer: _WHO

@@ -80,7 +80,7 @@ class SegmentGain(BaseModel):
     start: float
     end: float
     gain: float | None = Field(description="Null unless the performance measure is a sum, as lap time is.")
-    differences: list[str] = Field(description="What would differ here, in the athlete's terms.")
+    differences: list[str] = Field(description="What would differ here, as statements and never as orders.")
     facts: dict[str, Fact] = Field(description="`own` is now, and `reference` the what-if.")
 
 

@@ -12,7 +12,7 @@ from assessment.answers import Traces
 from assessment.drawing import traces
 from assessment.records import TrialRecord
 from assessment.reference import sign
-from assessment.segments import compare_segments, low_grip
+from assessment.segments import compare_segments
 from assessment.statistics import Sample
 from sports.facts import DECIMALS, Fact, average, segment_times, stacked
 from sports.layout import Axis, Layout
@@ -26,9 +26,7 @@ class SegmentGap(BaseModel):
     end: float
     gap: float | None = Field(description="Null unless the performance measure is a sum, as lap time is.")
     facts: dict[str, Fact]
-    differences: list[str] = Field(
-        description="What the reference does differently here: as an order only where it is the better."
-    )
+    differences: list[str] = Field(description="What the reference does differently here.")
 
 
 class Comparison(BaseModel):
@@ -55,7 +53,8 @@ def compare(
         for name, value in trial.metrics.items()
         if (values := [other.metrics[name] for other in reference if name in other.metrics])
     }
-    channels = stacked([each.aligned for each in (trial, *reference)])
+    aligned = stacked([each.aligned for each in (trial, *reference)])
+    channels = {name: values for name, values in aligned.items() if name == TIME or name in spec.channels}
     mine = {name: values[0] for name, values in channels.items() if np.isfinite(values[0]).any()}
     theirs = _typical(spec, {name: values[1:] for name, values in channels.items()})
     if TIME in channels:
@@ -75,10 +74,8 @@ def compare(
         if running is None
         else (segment_times(layout, running[None])[0].round(8) + 0.0).tolist()
     )
-    # One trial is too little to ask for more speed on a low-grip surface.
-    behind = [((gap or 0) if part is None else part) > 0 and not low_grip(spec, [trial]) for part in gaps]
     compared = compare_segments(spec, layout, [trial.aligned], [each.aligned for each in reference])
-    described = compared.describe(behind, "the reference")
+    described = compared.describe("the reference")
     return Comparison(
         axis=layout.axis,
         trial=traces(mine),

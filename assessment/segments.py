@@ -1,8 +1,9 @@
 """Compares two sets of trials segment by segment: their facts, which of those differ, and how to say so.
 
 This is the one segment comparison. The debrief (`assessment.advice`), the comparison of one trial
-(`assessment.comparison`) and the what-if all get their facts and phrases from it, so they share its rules
-on what may be given as an order. S is the number of segments, and Q the number of kinds of fact.
+(`assessment.comparison`) and the what-if all get their facts and phrases from it, and every phrase is a
+statement: only `assessment.advice.diagnosis` gives orders, since only it knows where one is safe.
+S is the number of segments, and Q the number of kinds of fact.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -12,7 +13,6 @@ from math import inf, isnan
 
 import numpy as np
 
-from assessment.reference import Trials
 from assessment.statistics import ALPHA, Difference, Sample, lower_median
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Fact, Facts, Incident, Quantity, stacked
@@ -21,12 +21,9 @@ from sports.signals import MAD_TO_SD, Mask
 from sports.spec import TIME, DomainSpec, FactSpec
 from sports.trial import Array, Channels
 
-LOW_GRIP_TRIALS = 3
-"""On a low-grip surface, each side needs this many trials before anyone is told to go faster."""
 _MAX_PHRASES = 3
 _LIKELY = 0.2  # a one-sided p-value
 _NOISE = 1.3  # standard deviations by which each of an incident's signs must stand out
-_MAX_NOISE = 2.5  # times a fact's least size
 _OFTEN = 1 / 3  # of the trials: an incident that comes this often is a fault, however slight
 _SEVERE = 2.0
 
@@ -37,7 +34,22 @@ class Occurrence:
 
     incident: Incident
     severity: Array  # of each own trial: 1 or more where it happened
-    established: bool  # it is more than a rare, slight slip, so it comes before any other advice here
+    established: bool  # it is more than a rare slip, so it explains what the segment loses
+
+    @property
+    def severe(self) -> bool:
+        """Whether it was so plain in some trial that the person must be told, whatever it cost."""
+        return bool(self.severity.max() >= _SEVERE)
+
+    @property
+    def frequent(self) -> bool:
+        """Whether a third of the trials or more had it."""
+        return bool((self.severity >= 1).mean() >= _OFTEN)
+
+    @property
+    def count(self) -> int:
+        """The number of trials that had it, or 0 if it shows in their mean and hardly in any one of them."""
+        return int((self.severity >= 1).sum()) if self.severe or self.frequent else 0
 
 
 @dataclass(frozen=True)
@@ -127,7 +139,10 @@ class SegmentComparison:
 
     @cached_property
     def occurrences(self) -> dict[int, Occurrence]:
-        """The incident of each segment that has one: the first that is established, or else the first."""
+        """The incident of each segment that has one: the first, preferring established and severe ones.
+
+        Nobody is told to go faster in these segments.
+        """
         found: dict[int, Occurrence] = {}
         if not self.facts.incidents:
             return found
@@ -137,10 +152,14 @@ class SegmentComparison:
         trials = (self.own_trials - self.reference.mean) / np.fmax(
             self.min_reported_difference, _NOISE * scatter
         )
-        # The error is capped, so that having only a trial or two is no reason to tell someone to push.
-        error = np.minimum(_NOISE * self.difference.error, _MAX_NOISE * self.min_reported_difference)
-        usual = self.difference.value / np.fmax(self.min_reported_difference, error)
-        both = np.concatenate([trials, usual[None]])
+        # The mean is taken at its face value, since doubt about it is no reason to tell someone to push.
+        usual = self.difference.value / self.min_reported_difference
+        trials = trials if len(trials) > 1 else usual[None]
+        both = np.where(
+            [quantity.absolute for quantity in self.quantities.values()],
+            np.concatenate([self.own_trials, self.own.mean[None]]) / self.min_reported_difference,
+            np.concatenate([trials, usual[None]]),
+        )
         for incident in self.facts.incidents:
             reached = self._severity(incident, both)
             severity, habit = reached[:-1], reached[-1] >= 1
@@ -150,8 +169,8 @@ class SegmentComparison:
                 | ((severity >= _SEVERE).mean(0) >= incident.tolerated)
             )
             for segment in np.flatnonzero(established | (severity >= _SEVERE).any(0)).tolist():
-                if segment not in found or established[segment] > found[segment].established:
-                    found[segment] = Occurrence(incident, severity[:, segment], bool(established[segment]))
+                new = Occurrence(incident, severity[:, segment], bool(established[segment]))
+                found[segment] = max(found.get(segment, new), new, key=lambda o: (o.established, o.severe))
         return found
 
     def _severity(self, incident: Incident, differences: Array) -> Array:
@@ -167,27 +186,15 @@ class SegmentComparison:
         ways = {fact: size for sign in incident.signs for fact, size in sign.items()}
         return [fact for fact, size in ways.items() if self.gap(segment, fact) * size < 0]
 
-    def over_the_limit(self, segment: int) -> bool:
-        """Return whether an incident is established in a segment."""
-        return segment in self.occurrences and self.occurrences[segment].established
+    def describe(self, subject: str, raised: Collection[str] = ()) -> list[tuple[dict[str, Fact], list[str]]]:
+        """Return each segment's facts, and its largest differences as statements about `subject`.
 
-    def describe(
-        self,
-        better: Sequence[bool],
-        subject: str,
-        raised: Collection[str] = (),
-        costly: Mask | None = None,
-    ) -> list[tuple[dict[str, Fact], list[str]]]:
-        """Return each segment's facts, and its largest differences as phrases, causes before results.
-
-        A phrase is an order only if the reference is `better` in the segment and in that very fact, nobody
-        is over the limit there, and it asks for one step at most. A fact with no declared better direction
-        must be known to be `costly` [S, Q]. Any other phrase is a statement about `subject`. That a subskill
-        which a what-if `raised` made one of its own facts worse is noise in the drawing, and is left unsaid.
+        Causes come before results, and what the reference does better before the rest. That a subskill which
+        a what-if `raised` made one of its own facts worse is noise in the drawing, and is left unsaid.
         """
         kinds, described = list(self.quantities.items()), []
         own, reference = (side.mean.round(DECIMALS).tolist() for side in (self.own, self.reference))
-        for segment, wanted in enumerate(better):
+        for segment in range(len(own)):
             facts = {
                 name: Fact(
                     q.label, mine, None if isnan(theirs) else theirs, q.unit, q.place, q.channel, q.peak
@@ -201,19 +208,12 @@ class SegmentComparison:
                 unsaid = shortfall < 0 and any(each in raised for each in quantity.subskills[:1])
                 # That a segment took less time is no account of how.
                 if not unsaid and (quantity.cause or name != TIME):
-                    helps = shortfall > 0 or (
-                        shortfall == 0 and costly is not None and costly[segment, column]
-                    )
                     size = abs(self.gap(segment, name)) / quantity.min_reported_difference
-                    found.append((quantity.cause, bool(wanted and helps), size, name))
+                    found.append((quantity.cause, bool(shortfall > 0), size, name))
             found.sort(reverse=True)
-            phrases = []
-            for cause, helps, _, name in [each for each in found if each[0]][:_MAX_PHRASES] or found[:1]:
-                gap = self.gap(segment, name)
-                order = self.quantities[name].order(self.spec, gap)
-                safe = abs(gap) <= self.max_step(name) * 1.001 and not self.over_the_limit(segment)
-                phrases.append(order if cause and helps and safe else as_statement(subject, order))
-            described.append((facts, phrases))
+            names = [name for cause, *_, name in found if cause][:_MAX_PHRASES] or [f[-1] for f in found[:1]]
+            orders = (self.quantities[name].order(self.spec, self.gap(segment, name)) for name in names)
+            described.append((facts, [as_statement(subject, order) for order in orders]))
         return described
 
 
@@ -226,12 +226,6 @@ def compare_segments(
     """
     facts = facts_of(spec).read(spec, layout, stacked([*own, *reference]))
     return SegmentComparison(spec, facts, facts.values[: len(own)], facts.values[len(own) :], alpha=1)
-
-
-def low_grip(spec: DomainSpec, trials: Trials) -> str | None:
-    """Return the low-grip condition that the last of these trials declares, such as "damp"."""
-    declared = trials[-1].conditions
-    return next((str(declared[n]) for n, c in spec.conditions.items() if declared.get(n) in c.low_grip), None)
 
 
 def as_statement(subject: str, order: str) -> str:

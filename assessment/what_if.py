@@ -259,10 +259,9 @@ def _segment_gains(
 def _describe(model: Model, layout: Layout, now: Typical, then: Changed) -> list[SegmentGain]:
     """Return each segment's gain, and what would differ there."""
     gains = _segment_gains(model.columns, layout, now.channels, then.channels)
-    better = [(then.gain.value if gain is None else gain) > 0 for gain in gains]
     raised = [name for name, score in then.scores.items() if score.counterfactual > score.current]
     compared = compare_segments(model.spec, layout, [now.channels], [then.channels])
-    described = compared.describe(better, "the what-if", raised)
+    described = compared.describe("the what-if", raised)
     return [
         SegmentGain(
             name=part.name, start=part.start, end=part.end, gain=gain, differences=phrases, facts=facts
@@ -326,7 +325,9 @@ def recommend(
     kinds = dict(zip(model.spec.subskills, evidence(model, fit), strict=True))
     items = []
     for potential in ranked:
-        name, step = potential.subskill, float(np.interp(potential.score, list(STEPS), list(STEPS.values())))
+        # A step stops at the expert's level, so that it never gains more than the whole potential.
+        name, left = potential.subskill, max(potential.expert_score - potential.score, 0)
+        step = min(float(np.interp(potential.score, list(STEPS), list(STEPS.values()))), left)
         then = _apply(model, fit, context, now, {name: By(step)})
         items.append(
             Recommendation(
@@ -349,10 +350,10 @@ def recommend(
 
 def _ranking_notes(items: list[Recommendation]) -> list[str]:
     """Say so if the order of the recommendations means little."""
+    if items and all(item.step.current >= item.expert_score for item in items):
+        return ["This person is at the expert's level in every subskill. Their smallest lead comes first."]
     if not any(item.clear for item in items):
         return ["No subskill's gain stands out from noise. More participants would settle it."]
-    if all(item.step.current >= item.expert_score for item in items):
-        return ["This person is at the expert's level in every subskill. Their smallest lead comes first."]
     best = items[0].potential
     # Two potentials are close if they are within one standard deviation of their difference.
     close = [

@@ -74,7 +74,6 @@ def picks(items: list[Recommendation]) -> dict[str, str]:
     """Return the subskill that each rule puts first."""
     return {
         "potential": items[0].subskill,
-        "gain of one step": max(items, key=lambda item: item.gain.value).subskill,
         "lowest score": min(items, key=lambda item: item.step.current).subskill,
     }
 

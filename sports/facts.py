@@ -63,6 +63,8 @@ class Quantity:
     """The largest believable difference from the reference. A larger one is ignored, because it means that
     two different events were measured.
     """
+    absolute: bool = False
+    """Whether any amount is a sign of an incident, even where the reference has as much."""
     place: bool = False
     """Whether the value is a position on the course's axis."""
     channel: str | None = None

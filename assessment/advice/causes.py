@@ -64,12 +64,12 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
     variable, faults = _least_repeatable(losses), []
     for segment in np.flatnonzero((caused.value > costs.min_loss) & borne_out).tolist():
         proven, personal = bool(caused.clear[segment]), float(prominence[segment].max())
-        if compared.over_the_limit(segment):
-            occurrence = compared.occurrences[segment]
+        # This is the one guard: any incident, however rare, rules out every other fault in its segment.
+        if occurrence := compared.occurrences.get(segment):
             # One that comes and goes makes the loss too variable to be clear, and is a fault all the same.
-            count = (occurrence.severity >= 1).sum()
-            proven = proven or count >= MIN_TRIALS
-            if proven or (segment in variable and count > 1):
+            count, plain = occurrence.count, occurrence.severe and occurrence.frequent
+            proven = occurrence.established and (proven or plain or count >= MIN_TRIALS)
+            if proven or (count > 1 and (segment in variable or caused.clear[segment])):
                 shows_it = next(iter(compared.signs(segment, occurrence.incident)), None)
                 faults.append(Fault(segment, shows_it, personal, occurrence.incident, bool(proven)))
         elif proven or segment in variable:
@@ -85,7 +85,7 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
                 key=lambda f: bool(compared.quantities[f.fact or ""].inputs) and not find_input(losses, f)
             )
             fault = options[0] if options else Fault(segment, None, personal, proven=proven)
-            faults.append(_up_the_chain(losses, fault))
+            faults.append(up_the_chain(losses, fault))
     faults.sort(key=lambda fault: (not fault.proven, -caused.value[fault.losing]))
     distinct = {(fault.segment, fault.fact): fault for fault in reversed(faults)}
     return [fault for fault in faults if fault in distinct.values()]
@@ -164,7 +164,7 @@ def _first_fact(losses: Losses, stages: Array, sizes: Array) -> str | None:
     return None
 
 
-def _up_the_chain(losses: Losses, fault: Fault) -> Fault:
+def up_the_chain(losses: Losses, fault: Fault) -> Fault:
     """Return the fault moved up its chain, for as long as an earlier link clearly falls short too.
 
     It stays at a link that is much weaker than those before it, for someone of that level.
@@ -182,7 +182,7 @@ def _up_the_chain(losses: Losses, fault: Fault) -> Fault:
     if not links or max(links)[0] < unusual[effect[0], compared.columns[effect[1]]] - _OWN_LINK:
         return fault
     _, segment, fact = max(links)
-    return _up_the_chain(losses, replace(fault, segment=segment, fact=fact, effect=effect))
+    return up_the_chain(losses, replace(fault, segment=segment, fact=fact, effect=effect))
 
 
 def fact_costs(losses: Losses) -> Array | None:

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from assessment.advice.causes import fact_costs
 from assessment.advice.diagnosis import Diagnosis, amount, counted, listed, measure_name, sentence
 from assessment.advice.follow_up import follow_up
 from assessment.advice.schemas import (
@@ -30,7 +29,7 @@ from sports.facts import DECIMALS, average, written
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Array
 
-_MAX_STRENGTHS, _MAX_GAINS = 3, 2
+_MAX_STRENGTHS, _MAX_GAINS, _MAX_WARNINGS = 3, 2, 2
 _MIN_REPEATS = 4  # trials, before a segment is called consistent
 
 Item = TypeVar("Item", Focus, Pattern)
@@ -174,10 +173,8 @@ def _earlier(before: Diagnosis) -> EarlierOuting:
 
 
 def _segments(now: Diagnosis) -> list[SegmentReview]:
-    losses, compared, costs = now.losses, now.compared, fact_costs(now.losses)
-    faulty = {fault.segment for fault in now.faults if fault.proven and not now.withheld}
-    costly = np.full(compared.differs.shape, losses.costs.timed) if costs is None else costs > 0
-    described = compared.describe([s in faulty for s in range(len(now.names))], now.reference, costly=costly)
+    losses, compared = now.losses, now.compared
+    described = compared.describe(now.reference)
     spreads, cost_spreads = _deviations(compared.own_trials), _deviations(losses.costs.shown[losses.used])
     reviews = []
     for index, (segment, (facts, differences)) in enumerate(zip(now.layout.segments, described, strict=True)):
@@ -267,8 +264,19 @@ def _better_facts(now: Diagnosis) -> Iterator[tuple[int, str]]:
             yield segment, f"you {done} than {now.reference}{where}"
 
 
+def _warnings(now: Diagnosis) -> list[str]:
+    """Warn of each incident outside the focus that is severe or has a clear loss, the worst first."""
+    in_focus, shown = {fault.segment for fault in now.chosen}, now.losses.shown
+    return [
+        f"Do not push in {now.spoken(segment)}: you {each.incident.happened} {now.how_often(segment)}."
+        for segment, each in sorted(now.compared.occurrences.items(), key=lambda at: -at[1].severity.max())
+        if segment not in in_focus and (each.severe or (shown.clear[segment] and shown.value[segment] > 0))
+    ]
+
+
 def _notes(now: Diagnosis) -> Iterator[str]:
     trial, measure = now.spec.display.trial, measure_name(now.spec)
+    yield from _warnings(now)
     if now.withheld:
         yield now.withheld
     if now.unexplained_gap:
@@ -313,9 +321,10 @@ def _summary(now: Diagnosis, answer: Debrief) -> Iterator[str]:
     elif names := dict.fromkeys(now.spoken(now.names.index(item.segment)) for item in answer.follow_up):
         yield f"Last time's focus ({listed(list(names))}) shows no clear change yet."
     yield from _what_to_fix(now, answer) if answer.focus else _nothing_clear(now, answer)
+    yield from _warnings(now)[:_MAX_WARNINGS]
     if now.withheld:
         yield now.withheld
-    if now.priority:
+    if now.priority and now.potentials[now.priority] > 0:
         label = (spec.subskills[now.priority].label or now.priority.replace("_", " ")).lower()
         shows = [
             now.spoken(f.segment)
@@ -360,7 +369,8 @@ def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
         return
     clear, value, index = max(losses)
     if clear:
-        unclear = "" if now.withheld else f", but its cause is not clear yet: more {words.trial}s may show it"
+        known = now.withheld or index in now.compared.occurrences
+        unclear = "" if known else f", but its cause is not clear yet: more {words.trial}s may show it"
         loss = f"{amount(spec, value)} in {now.spoken(index)}"
         yield f"The clearest loss to {now.reference} is {loss}{unclear}."
         return

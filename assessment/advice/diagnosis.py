@@ -12,12 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from assessment.advice.causes import Fault, choose_focus, fact_costs, find_faults, find_input
+from assessment.advice.causes import Fault, choose_focus, fact_costs, find_faults, find_input, up_the_chain
 from assessment.advice.losses import MIN_TRIALS, find_losses
 from assessment.advice.schemas import Focus, Pattern, Step
 from assessment.answers import Estimate
-from assessment.reference import Selection, alike, everyones, sign, slower, usual, usual_conditions
-from assessment.segments import LOW_GRIP_TRIALS, as_statement, low_grip
+from assessment.reference import (
+    OFF_THE_PACE,
+    Selection,
+    Trials,
+    alike,
+    everyones,
+    is_race,
+    sign,
+    slower,
+    usual,
+    usual_conditions,
+    values,
+)
+from assessment.segments import as_statement
 from assessment.statistics import Sample
 from sports.facts import DECIMALS, Incident, Quantity, average, written
 from sports.layout import Layout
@@ -29,6 +41,7 @@ _CURED = 0.8  # of an incident's own loss, which one step back from the limit re
 _PLAIN = 1.3  # times the usual size of a fault: the trial that shows it best
 _CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
 _RECURS, _MAX_PATTERNS, _MAX_SIGNS = 3, 2, 3
+_LOW_GRIP_TRIALS = 3  # that each side needs on a low-grip surface before anyone is told to go faster
 _NEARLY_ALL = 0.8
 _UNUSUAL = 0.5  # standard deviations among people of one level
 
@@ -53,17 +66,22 @@ class Diagnosis:
 
     @cached_property
     def withheld(self) -> str | None:
-        """Why nobody is told to go faster, if the surface has little grip and there are too few trials."""
+        """Why nobody is told to go faster, if the grip is changing, or is low with too few trials."""
         spec, selection = self.spec, self.selection
+        if selection.against == "best" and (change := _change_of_pace(spec, selection)):
+            return (
+                f"There is no advice to go faster: your pace changed by {change:.0%} during this outing, so "
+                f"your better {spec.display.trial}s may just have had more grip."
+            )
         theirs = everyones(selection.reference)
         comparable = len(alike(spec, theirs, selection.used[-1]))
         count = min(
             len(selection.used), selection.reference_trials if comparable == len(theirs) else comparable
         )
-        if count >= LOW_GRIP_TRIALS or not (surface := low_grip(spec, selection.used)):
+        if count >= _LOW_GRIP_TRIALS or not (surface := low_grip(spec, selection.used)):
             return None
         return (
-            f"There is no advice to go faster: that needs {LOW_GRIP_TRIALS} {surface} {spec.display.trial}s "
+            f"There is no advice to go faster: that needs {_LOW_GRIP_TRIALS} {surface} {spec.display.trial}s "
             "on each side of the comparison."
         )
 
@@ -215,11 +233,10 @@ class Diagnosis:
         """Yield what the trials show, with the whole gap to the reference."""
         segment, compared, words = fault.segment, self.compared, self.spec.display
         if fault.incident:
-            count, trials = (compared.occurrences[segment].severity >= 1).sum(), len(self.selection.used)
-            often = f"on {count} of {trials} {words.trial}s" if count else f"on a usual {words.trial}"
-            yield f"you {fault.incident.happened} {often if trials > 1 else f'on this {words.trial}'}"
+            yield f"you {fault.incident.happened} {self.how_often(segment)}"
             # Those trials' own values: a mean over all of them would hide an incident that comes and goes.
-            had_it = compared.occurrences[segment].severity >= (1 if count else -np.inf)
+            occurrence = compared.occurrences[segment]
+            had_it = occurrence.severity >= (1 if occurrence.count else -np.inf)
             for fact in compared.signs(segment, fault.incident)[:_MAX_SIGNS]:
                 quantity, at = compared.quantities[fact], (segment, compared.columns[fact])
                 own, other = float(average(compared.own_trials[had_it, *at])), compared.reference.mean[at]
@@ -234,6 +251,14 @@ class Diagnosis:
             yield from (self._difference(segment, fact) for fact in facts if fact)
         if fault.effect:
             yield f"further down the chain, {self._difference(*fault.effect)}"
+
+    def how_often(self, segment: int) -> str:
+        """Return how often a segment's incident happened, such as "on 2 of 8 laps"."""
+        count, trials = self.compared.occurrences[segment].count, len(self.selection.used)
+        trial = self.spec.display.trial
+        if trials == 1:
+            return f"on this {trial}"
+        return f"on {count} of {trials} {trial}s" if count else f"on a usual {trial}"
 
     def _difference(self, segment: int, fact: str) -> str:
         """Return a sentence such as "the expert brakes 26 m later"."""
@@ -252,7 +277,7 @@ class Diagnosis:
         if not losses.costs.timed:
             yield f"that goes with a loss of about {cost}"
         elif not fault.proven:
-            yield f"those {words.trial}s gain {cost} on your usual one"
+            yield f"your better {words.trial}s gain {cost} on your usual one"
         elif (after := self.carried_into(fault)) is None:
             yield f"it costs {cost} a {words.trial}"
         else:
@@ -283,10 +308,6 @@ class Diagnosis:
             > abs(step.change) + compared.quantities[step.fact].min_reported_difference
         ):
             yield "Work up to it: this is one step, and the next can wait until it feels easy."
-        if occurrence := compared.occurrences.get(fault.segment):
-            count = int((occurrence.severity >= 1).sum())
-            often = f"on {count} of {counted(trials, trial)}"
-            yield f"You {occurrence.incident.happened} {often}: step back if it recurs."
         if surface := low_grip(self.spec, self.selection.used):
             yield f"Grip changes from {trial} to {trial} in the {surface}, so leave a margin."
         if self.unexplained_gap:
@@ -370,17 +391,18 @@ class Diagnosis:
         found &= (unusual > _UNUSUAL) & (worse >= _NEARLY_ALL * count)
         named = {fact for fault in self.chosen for fact in (fault.fact, fault.effect and fault.effect[1])}
         for segment, column in sorted(np.argwhere(found).tolist(), key=lambda at: -unusual[tuple(at)]):
-            fact = list(compared.quantities)[column]
-            if compared.quantities[fact].cause and fact not in named:
-                often = f"{worse[segment, column]} of {counted(count, self.spec.display.trial)}"
-                text = (
-                    f"A habit shows in {self.spoken(segment)} of {often}: {self._difference(segment, fact)}."
+            habit = Fault(segment, list(compared.quantities)[column])
+            fault = up_the_chain(self.losses, habit)
+            fact = fault.fact or ""
+            if compared.quantities[fact].cause and named.isdisjoint((habit.fact, fact)):
+                named.add(fact)
+                often = (
+                    f"{worse[fault.segment, compared.columns[fact]]} of {count} {self.spec.display.trial}s"
                 )
-                yield (
-                    [Fault(segment, fact)],
-                    [],
-                    f"{text} {self.spec.facts.get(fact, FactSpec()).cue}".strip(),
-                )
+                first, *further = self._evidence(fault)
+                text = [f"a habit shows in {self.spoken(fault.segment)} of {often}: {first}", *further]
+                cue = self.spec.facts.get(fact, FactSpec()).cue
+                yield [fault], [], " ".join([*map(sentence, text), cue]).strip()
 
     def spoken(self, segment: int) -> str:
         """Return a segment's name within a sentence: "the corner at 640 m", "the hip turn phase" or "T4"."""
@@ -390,6 +412,32 @@ class Diagnosis:
         if re.fullmatch(r"(?!the )[a-z][a-z_ -]*", name):
             return f"the {name.replace('_', ' ').removesuffix(noun)}{noun}"
         return name
+
+
+def _change_of_pace(spec: DomainSpec, selection: Selection) -> float:
+    """Return the share by which the pace of a race changed as it does on a drying track, or else 0.
+
+    That is a trend, in which the first and the last third of the trials do not overlap. Where the grip is
+    declared to be low, any wide spread among the reviewed trials counts too.
+    """
+    if not is_race(spec):
+        return 0
+    times, used = (
+        values(spec, alike(spec, selection.outing, selection.used[-1])),
+        values(spec, selection.used),
+    )
+    change = max(used) / min(used) - 1 if low_grip(spec, selection.used) else 0
+    if (third := len(times) // 3) > 1:
+        quick, slow = sorted((times[:third], times[-third:]), key=min)
+        # One slow lap at either end, on cold or cooling tyres, is no trend, so the nearest two are compared.
+        change = max(change, min(slow) / max(quick) - 1)
+    return change if change > OFF_THE_PACE else 0
+
+
+def low_grip(spec: DomainSpec, trials: Trials) -> str | None:
+    """Return the low-grip condition that the last of these trials declares, such as "damp"."""
+    declared = trials[-1].conditions
+    return next((str(declared[n]) for n, c in spec.conditions.items() if declared.get(n) in c.low_grip), None)
 
 
 def listed(names: Sequence[str]) -> str:

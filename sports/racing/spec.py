@@ -199,6 +199,7 @@ _SPEED_STEP = 0.8333  # m/s: 3 km/h
 _FACTS = {
     **dict.fromkeys(
         (
+            "coasting",
             "coasting_in",
             "brake_point",
             "second_brake_point",
@@ -221,7 +222,7 @@ _FACTS = {
     ),
     **dict.fromkeys(("lift", "throttle_lift"), FactSpec(step=10.0)),
     "brake_applications": FactSpec(
-        cue="Brake in one smooth application, without coming off the pedal in between."
+        cue="Make each stop in one smooth application, without coming off the pedal and back on."
     ),
     "braking_strength": FactSpec(step=round(0.1 * GRAVITY, 2)),
     "line_width": FactSpec(step=1.0),

@@ -118,6 +118,7 @@ def test_a_step_has_one_gain_and_one_verdict_however_it_is_asked_for(power, catc
         to_expert = {item.subskill: To(max(item.expert_score, item.step.current))}
         assert what_if(model, fitted, LAKE, to_expert).gain.value == pytest.approx(item.potential.value)
         assert item.potential.low <= item.potential.value <= item.potential.high
+        assert item.gain.value <= item.potential.value + 1e-5
 
 
 def test_someone_who_beats_the_expert_at_what_matters_most_is_told_of_their_weak_subskill(model, rng):

@@ -219,14 +219,15 @@ QUANTITIES = {
         "Largest steering correction",
         "deg",
         10,
-        "saw {} <> at the wheel",
+        "correct the wheel by {}",
         "steering",
+        absolute=True,
         subskills=(_INPUTS,),
         drill=1,
     ),
-    "opposite_lock": _less("Opposite lock", "deg", 10, "use {} <> opposite lock", "steering"),
+    "opposite_lock": _less("Opposite lock", "deg", 10, "use {} <> opposite lock", "steering", absolute=True),
     "opposite_lock_in": _less(
-        "Opposite lock on entry", "deg", 10, "use {} <> opposite lock on entry", "steering"
+        "Opposite lock on entry", "deg", 10, "use {} <> opposite lock on entry", "steering", absolute=True
     ),
     "minimum_at": _place("Slowest point", "reach the slowest point", "speed"),
     "speed_scrubbed": _less("Speed lost after the apex", "m/s", _KMH, "lose {} <> after the apex", "speed"),
@@ -292,6 +293,7 @@ _OVERSHOOT = Incident(
         {"turn_in_speed": 1, "brake_point": 1.5, "brake_release": 1, "minimum_speed": -1},
         {"turn_in_speed": 1, "minimum_at": 1, "brake_release": 1, "exit_speed": -0.6},
         {"braking_speed": 1.5, "minimum_speed": -4},
+        {"turn_in_speed": 2, "minimum_at": 2, "minimum_speed": -2},
     ),
     happened="went in too deep",
     remedies=_SLOWER_IN,
@@ -300,8 +302,8 @@ _OVERSHOOT = Incident(
     drill=2,
     tolerated=0.2,
 )
-# These signs can follow from a slide too, so they are looked for after it. The last two are a slower
-# driver's, who can be over their own limit while entering no faster than the reference.
+# These signs can follow from a slide too, so they are looked for after it. Those with no entry speed
+# are a slower driver's, who can be over their own limit while entering no faster than the reference.
 _LATE_APEX = replace(
     _OVERSHOOT,
     signs=(
@@ -312,11 +314,16 @@ _LATE_APEX = replace(
         {"entry_speed": 3, "minimum_speed": -2},
         {"minimum_at": 2, "brake_release": 1.5, "minimum_speed": -1.5},
         {"minimum_at": 1.5, "speed_scrubbed": 1.5, "minimum_speed": -1},
+        {"brake_point": 2, "turn_in_speed": 1, "minimum_at": 1.5, "exit_speed": -1},
+        {"brake_point": 2, "brake_release": 2, "minimum_speed": -3},
+        # Extra lock at a lower speed means that the car would not turn.
+        {"brake_point": 2, "steering_lock": 1.5, "minimum_speed": -1},
+        {"brake_release": 2, "steering_lock": 2, "minimum_speed": -1.5},
     ),
 )
 _SLIDE = Incident(
     "slide",
-    signs=({"opposite_lock": 2.5}, {"steering_corrections": 5}),
+    signs=({"opposite_lock": 2.5}, {"steering_corrections": 9}),
     happened="had to catch a slide",
     remedies=(),  # nothing shows by how much the throttle was too soon or too much
     cue="Be more patient with the throttle: squeeze it on only as you unwind the wheel.",
@@ -331,6 +338,8 @@ _ENTRY_SLIDE = replace(
     remedies=_SLOWER_IN,
     cue="Do more of the slowing in a straight line, and come off the brake smoothly as you turn.",
 )
+# A smaller correction counts if the driver also had to lift on the way out.
+_SAVE = replace(_SLIDE, signs=({"steering_corrections": 5, "throttle_lift": 1.5},))
 _SCRUB = replace(
     _SLIDE, signs=({"speed_scrubbed": 4},), happened="seem to have slid or run wide after the apex"
 )
@@ -339,5 +348,7 @@ _SCRUB = replace(
 def incidents(has_steering: bool) -> tuple[Incident, ...]:
     """Return the incidents to look for, in order. The speed shows a slide only where no steering does."""
     return (
-        (_ENTRY_SLIDE, _OVERSHOOT, _SLIDE, _LATE_APEX) if has_steering else (_OVERSHOOT, _SCRUB, _LATE_APEX)
+        (_ENTRY_SLIDE, _OVERSHOOT, _SLIDE, _LATE_APEX, _SAVE)
+        if has_steering
+        else (_OVERSHOOT, _SCRUB, _LATE_APEX)
     )

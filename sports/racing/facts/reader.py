@@ -16,6 +16,7 @@ from scipy.ndimage import median_filter
 from sports.facts import Facts, Quantity, average, segment_times, spans
 from sports.layout import Layout
 from sports.racing.facts.quantities import APEX, BRAKE, ENTRY, EXIT, QUANTITIES, incidents
+from sports.racing.facts.slides import CORRECTION, LOADED, OPPOSITE_LOCK, STRAIGHT, hard
 from sports.racing.laps.course import CURVATURE, Course
 from sports.signals import Indexes, Mask, bridged
 from sports.spec import TIME, DomainSpec
@@ -164,8 +165,6 @@ _OPEN = 20.0  # % of throttle
 _FULL = 0.85  # of the most throttle that the usual lap takes out of the bend
 _LIFTING = 40.0  # m before the usual top speed, from where a lift is for the next bend
 _DRIVING = 0.4  # of the usual acceleration out of the bend: the car is being driven out
-_LOADED = 0.4  # of the lap's hard cornering: the car is well into a turn
-_STRAIGHT = 0.15  # of the same: it is going straight
 _STEADY_POINTS = 5  # a movement of the wheel that is over in fewer than half of these is a correction
 
 
@@ -296,31 +295,33 @@ def same_way_round(channel: Array) -> Array:
     return np.asarray(channel * np.where(known @ (model - model.mean()) < 0, -1, 1)[:, None])
 
 
-def hard(trace: Array) -> float:
-    """Return the size that a sideways trace reaches in the lap's hardest turns: its 95th percentile."""
-    return float(np.sort(np.abs(np.nan_to_num(trace)))[len(trace) * 19 // 20])
-
-
 def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends: Indexes) -> Channels:
     """Return the facts [N, S] of the steering wheel, measured wherever the car is well into a turn.
 
     `turning` [N, T] is the sideways acceleration, or else the steering, and `driven` [N, T] is True where the
     car is under power. Changes of direction are left out, because the wheel leads the car through them.
+    Corrections and opposite lock come from a lap's own samples, unless it has none, as when a model drew it.
     """
     usual = np.nan_to_num(average(turning))
     most = hard(usual)
     wheel = same_way_round(laps["steering"])
-    wheel = wheel - np.nan_to_num(average(wheel[:, np.abs(usual) <= _STRAIGHT * most], 1))[:, None]
+    wheel = wheel - np.nan_to_num(average(wheel[:, np.abs(usual) <= STRAIGHT * most], 1))[:, None]
     wheel *= np.sign(np.nan_to_num(average(wheel)) @ usual)
-    side = np.where(np.abs(usual) > _LOADED * most, np.sign(usual), 0)
+    side = np.where(np.abs(usual) > LOADED * most, np.sign(usual), 0)
     side = np.where((side == np.roll(side, 1)) & (side == np.roll(side, -1)) & (side != 0), side, np.nan)
     lock = wheel * side
     steady = median_filter(np.nan_to_num(wheel), size=_STEADY_POINTS, axes=1)
+
+    def sampled(name: str, aligned: Array) -> Array:
+        found = laps.get(name, aligned)
+        return np.where(np.isnan(found), aligned, found)
+
+    opposite = sampled(OPPOSITE_LOCK, np.maximum(-lock, 0))
     traces = {
         "steering_lock": lock,
-        "steering_corrections": np.maximum(steady * side - lock, 0),
-        "opposite_lock": np.maximum(-lock, 0),
-        "opposite_lock_in": np.maximum(-lock, 0) * ~driven,
+        "steering_corrections": sampled(CORRECTION, np.maximum(steady * side - lock, 0)),
+        "opposite_lock": opposite,
+        "opposite_lock_in": opposite * ~driven,
     }
     return {name: over_spans(np.fmax, trace, starts, ends) for name, trace in traces.items()}
 
@@ -374,8 +375,7 @@ class LapFacts:
             tight_lock = float(f"{hard(average(np.abs(trials['steering']))):.2g}")
             # A driver lifts to catch a slide, so the power counts if it was on just before.
             driven = driven | np.roll(driven, 1, 1) | np.roll(driven, 2, 1)
-            wide = np.minimum(starts, edges[:-1]), np.maximum(ends, edges[1:])
-            found |= steering(trials, turning, driven, *wide)
+            found |= steering(trials, turning, driven, starts, np.maximum(ends, edges[1:]))
 
         minimum = in_bends["minimum_speed"]
         return replace(

@@ -10,7 +10,7 @@ from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT as PHASES
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec
-from tests.assessment.advice.oval import ask, named, record
+from tests.assessment.advice.oval import ask, named, record, review
 
 TRACING = DomainSpec(
     axis="time",
@@ -182,15 +182,12 @@ def test_there_is_one_usual_hand_speed():
     assert usual == pytest.approx([answer.usual] * 4, abs=1e-3)
 
 
-def test_a_difference_is_an_order_only_if_the_ratings_go_with_it():
-    def about_time(seconds):
-        answer = debriefed(tracings(95, 4, seconds, rated=False))
-        return [each for segment in answer.segments for each in segment.differences if "take" in each]
-
-    unhurried, hurried = about_time(60), about_time(8)
-    assert unhurried
-    assert all(each.startswith("the expert takes") for each in unhurried)
-    assert any(each.startswith("take") and each.endswith("longer") for each in hurried)
+def test_a_habit_of_a_slow_arm_is_followed_back_to_the_hips_too():
+    now = review(swings(50, hips=0.85, shoulders=0.95, arm=0.8), SQUAD, spec=BASEBALL, layout=PHASES)
+    now.chosen = []  # as when no phase's loss is clear, so that only habits are named
+    causes = [pattern.cause for pattern in now.patterns({})]
+    assert "pelvis_peak_speed" in causes
+    assert "arm_peak_speed" not in causes
 
 
 def test_a_fact_that_is_good_everywhere_is_praised_once():
@@ -199,6 +196,6 @@ def test_a_fact_that_is_good_everywhere_is_praised_once():
 
 def test_a_better_rated_trial_that_happens_to_be_quicker_is_no_reason_to_hurry():
     comparison = compare(TRACING, QUARTERS, tracings(93, 6, 30)[0], tracings(92, 1, 15))
-    order, statement = comparison.segments[0].differences
-    assert order.startswith("keep error")
-    assert statement.startswith("the reference takes")
+    first, second = comparison.segments[0].differences
+    assert first.startswith("the reference keeps error")
+    assert second.startswith("the reference takes")

@@ -1,12 +1,26 @@
 """Advice for drivers who are over the limit, and one answer that agrees with itself."""
 
 import numpy as np
+import orjson
 import pytest
 
+from assessment.brief import next_cue
 from assessment.comparison import compare
 from benchmarks.evaluation.cohorts import Reader, rows
+from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
-from tests.assessment.advice.oval import APEXES, AXIS, EXPERTS, LAYOUT, ask, lap, named, outing, record
+from tests.assessment.advice.oval import (
+    APEXES,
+    AXIS,
+    EXPERTS,
+    LAYOUT,
+    ask,
+    lap,
+    named,
+    outing,
+    record,
+    review,
+)
 
 TURNING = np.exp(-0.5 * ((AXIS[:, None] - APEXES) / 50) ** 2).sum(1)
 
@@ -61,6 +75,55 @@ def test_a_slide_comes_before_any_advice_to_carry_more_speed(slides):
     assert named(ask(list(steered(outing(2, slow={3: 2}))), cohort))[0] == ("T3", "minimum_speed")
 
 
+@pytest.mark.parametrize("cohort", [EXPERTS, []], ids=["with experts", "alone"])
+def test_one_plain_overshoot_in_many_laps_rules_out_every_order_to_go_faster_there(cohort):
+    timid = [each for n in range(11) for each in outing(n, laps=1, slow={3: 2 * (n % 3 > 0)})]
+    cue = next_cue(None, review(timid, cohort))
+    assert cue.segment == "T3"
+    history = [*timid, record(lap(np.random.default_rng(0), early={3: -40}, slow={3: 5}, late={3: 40}))]
+    answer = ask(history, cohort)
+    assert {cause for segment, cause in named(answer) if segment == "T3"} <= {"overshoot"}
+    assert "Do not push in T3: you went in too deep on 1 of 12 laps." in answer.summary
+    assert next_cue(cue, review(history, cohort)) != cue
+
+
+@pytest.mark.parametrize("experts_slide", [0, 8])
+def test_a_slide_that_costs_no_time_is_mentioned_even_if_the_experts_slide_too(experts_slide):
+    cohort = [list(steered(each, experts_slide)) for each in EXPERTS]
+    answer = ask(list(steered(outing(2, early={1: 30}, slow={3: -0.5}), 8)), cohort)
+    assert named(answer) == [("T1", "brake_point")]
+    assert "Do not push in T3: you had to catch a slide on 8 of 8 laps." in answer.summary
+
+
+@pytest.mark.parametrize("mirrored", [1, -1])
+def test_a_slide_that_is_shorter_than_a_cell_of_the_axis_is_found(mirrored):
+    simulator, reader = LapSimulator(), Reader(RACING)
+    body = simulator.trial(simulator.people(1, 0)[0], "sim-ridge", 0)
+    layout, upload = reader.survey([body]), orjson.loads(body)
+    wheel = np.array(upload["channels"]["steering"])
+    at = np.abs(wheel).argmax()
+    wheel[at : at + 2] *= -0.7  # for 0.2 s
+    upload["channels"]["steering"] = (mirrored * wheel).tolist()
+    calm, caught = (record(reader.trials(each, layout)[0].aligned) for each in (body, orjson.dumps(upload)))
+    found = [
+        [each.incident.cause for each in review([own], [[calm]], layout=layout).compared.occurrences.values()]
+        for own in (calm, caught)
+    ]
+    assert found == [[], ["slide"]]
+    assert compare(RACING, layout, caught, [calm]).trial.keys() <= {"time", *RACING.channels}
+
+
+@pytest.mark.parametrize("conditions", [None, {"surface": "damp"}])
+def test_a_drying_track_is_not_inconsistency(conditions):
+    rng = np.random.default_rng(0)
+    paces = np.linspace(0.88, 0.95, 9)
+    drying = [record(lap(rng, pace), minute=3 * n, conditions=conditions) for n, pace in enumerate(paces)]
+    answer = ask(drying, [])
+    assert "inconsistency" not in [item.cause for item in answer.focus]
+    assert "may just have had more grip" in answer.summary
+    assert "more grip" not in ask(outing(0, pace=0.9, conditions=conditions), []).summary
+
+
 def test_a_low_apex_speed_is_advised_through_the_input_that_differs():
     advice = ask(outing(3, slow={3: 3})).focus[0].advice
     assert advice.startswith("Brake ")
@@ -103,18 +166,34 @@ def test_the_words_agree_with_the_table(seed):
             assert table[strength.segment].spread == min(each.spread for each in table.values())
 
 
-def test_at_barber_nobody_s_first_braking_is_compared_with_another_s_second(real_data):
+def gr_cup(real_data, context):
     folder, reader = real_data / "laps/gr-cup", Reader(RACING)
     files = [
         (row["participant"], (folder / row["file"]).read_bytes())
         for row in rows(folder / "index.csv")
-        if row["context"] == "barber"
+        if row["context"] == context
     ]
     layout, drivers = reader.survey(body for _, body in files[:8]), {}
     for name, body in files:
         drivers.setdefault(name, []).extend(
             record(t.aligned, metrics=t.metrics) for t in reader.trials(body, layout)
         )
+    return layout, drivers
+
+
+def test_real_slides_and_late_braking_that_were_read_from_raw_traces_are_found(real_data):
+    layout, drivers = gr_cup(real_data, "cota")
+    [hairpin] = (n for n, each in enumerate(layout.segments) if each.start < 2260 < each.end)
+    expected = {"car003": "slide", "car055": "slide", "car086": "overshoot", "car093": "overshoot"}
+    for name, cause in expected.items():
+        cohort = [own for other, own in drivers.items() if own and other != name]
+        assert (
+            review(drivers[name], cohort, layout=layout).compared.occurrences[hairpin].incident.cause == cause
+        )
+
+
+def test_at_barber_nobody_s_first_braking_is_compared_with_another_s_second(real_data):
+    layout, drivers = gr_cup(real_data, "barber")
     gaps = [
         abs(fact.own - fact.reference)
         for own in drivers.values()

@@ -21,10 +21,10 @@ def swing(hips_at=-0.03, hands=8.0, hips=500):
     }
 
 
-def described(current, changed, better=True):
+def described(current, changed):
     found = compare_segments(
         BASEBALL.model_copy(update={"facts": {}}), LAYOUT, [current], [changed]
-    ).describe([better] * len(LAYOUT.segments), "the what-if")
+    ).describe("the what-if")
     return {segment.name: each for segment, each in zip(LAYOUT.segments, found, strict=True)}
 
 
@@ -46,13 +46,12 @@ def test_a_second_burst_in_the_follow_through_moves_nothing():
 
 def test_earlier_hips_give_separation_and_their_early_start_is_no_merit_of_its_own():
     said = described(swing(), swing(hips_at=-0.06))
-    assert said["hip turn"][1] == ["let the hips get 15 deg further ahead of the shoulders"]
+    assert said["hip turn"][1] == ["the what-if lets the hips get 15 deg further ahead of the shoulders"]
     assert said["stride"][1] == []
 
 
-@pytest.mark.parametrize("better", [True, False])
-def test_nobody_is_told_to_slow_down(better):
-    said = described(swing(), swing(hands=7, hips=410), better)
+def test_nobody_is_told_to_slow_down():
+    said = described(swing(), swing(hands=7, hips=410))
     assert said["contact"][1] == ["the what-if moves the hands 2.2 mph slower"]
     assert said["hip turn"][1][0] == "the what-if turns the hips 90 deg/s slower"
 
@@ -61,4 +60,4 @@ def test_the_brace_is_the_share_of_its_speed_that_the_lead_thigh_has_shed():
     soft, firm = (swing() | {"thigh_speed": np.maximum(burst(200, -0.09), kept)} for kept in (100, 40))
     facts, said = described(soft, firm)["contact"]
     assert (facts["thigh_brace"].own, facts["thigh_brace"].reference) == pytest.approx((50, 80), abs=0.5)
-    assert said == ["brace the lead leg, shedding 30% more of the thigh's speed"]
+    assert said == ["the what-if braces the lead leg, shedding 30% more of the thigh's speed"]

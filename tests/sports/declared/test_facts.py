@@ -29,16 +29,14 @@ def spec(**metrics):
 def said(domain, changed):
     return [
         phrases
-        for _, phrases in compare_segments(domain, HALVES, [LIFT], [LIFT | changed]).describe(
-            [True, True], "the what-if"
-        )
+        for _, phrases in compare_segments(domain, HALVES, [LIFT], [LIFT | changed]).describe("the what-if")
     ]
 
 
 @pytest.mark.parametrize("statistic", typing.get_args(Statistic))
 def test_a_fact_is_the_spec_s_own_metric_within_the_segment(statistic):
     domain = spec(bend={"better": "lower", "statistic": statistic})
-    [(facts, _)] = compare_segments(domain, WHOLE, [LIFT], [LIFT]).describe([True], "the what-if")
+    [(facts, _)] = compare_segments(domain, WHOLE, [LIFT], [LIFT]).describe("the what-if")
     assert facts["bend"].own == pytest.approx(measure(domain, LIFT, LIFT)["bend"], abs=1e-4)
 
 
@@ -50,16 +48,16 @@ def test_phrases_name_the_channels_that_changed_in_that_segment():
     assert "the what-if keeps knee 4 deg lower" in up
 
 
-def test_a_metric_that_is_best_near_a_value_is_an_order_only_toward_it():
+def test_a_metric_that_is_best_near_a_value_is_described_on_either_side():
     domain = spec(bend={"better": {"near": 80}, "statistic": "min", "part": "down"})
-    assert said(domain, {"knee": LIFT["knee"] + 5}) == [["keep bend 5 deg higher"], []]
+    assert said(domain, {"knee": LIFT["knee"] + 5}) == [["the what-if keeps bend 5 deg higher"], []]
     assert said(domain, {"knee": LIFT["knee"] - 5}) == [["the what-if keeps bend 5 deg lower"], []]
 
 
 @pytest.mark.parametrize(("statistic", "unit"), [("max", "deg"), ("roughness", "deg/s"), ("variation", "")])
 def test_a_metric_with_no_unit_has_that_of_its_channel(statistic, unit):
     domain = spec(bend={"better": "lower", "statistic": statistic, "unit": ""})
-    [(facts, _)] = compare_segments(domain, WHOLE, [LIFT], [LIFT]).describe([True], "the what-if")
+    [(facts, _)] = compare_segments(domain, WHOLE, [LIFT], [LIFT]).describe("the what-if")
     assert facts["bend"].unit == unit
 
 

@@ -45,10 +45,8 @@ def only(lap, *names):
     return {name: lap[name] for name in ("time", "speed", *names)}
 
 
-def described(current, changed, layout=LAYOUT, better=True, raised=()):
-    return compare_segments(ANY_STEP, layout, [current], [changed]).describe(
-        [better] * len(layout.segments), "the what-if", raised
-    )
+def described(current, changed, layout=LAYOUT, raised=()):
+    return compare_segments(ANY_STEP, layout, [current], [changed]).describe("the what-if", raised)
 
 
 def phrases(current, changed, **options):
@@ -83,9 +81,9 @@ def test_a_corner_s_facts_are_what_was_driven():
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        ({"brake_at": 314}, "brake 14 m later"),
-        ({"apex": 20 + 3 / 3.6}, "carry 3 km/h more at the apex"),
-        ({"flat_at": 577}, "reach full throttle 23 m earlier"),
+        ({"brake_at": 314}, "the what-if brakes 14 m later"),
+        ({"apex": 20 + 3 / 3.6}, "the what-if carries 3 km/h more at the apex"),
+        ({"flat_at": 577}, "the what-if reaches full throttle 23 m earlier"),
     ],
 )
 def test_one_change_leads_the_phrases_and_is_finer_than_the_grid(change, expected):
@@ -95,12 +93,7 @@ def test_one_change_leads_the_phrases_and_is_finer_than_the_grid(change, expecte
 def test_a_harder_stop_is_read_from_the_speed():
     gentle = corner()
     gentle["speed"][:48] = np.minimum(gentle["speed"][:48], np.sqrt(400 + 8 * (480 - AXIS[:48])))
-    assert "brake 0.19 g harder" in phrases(only(timed(gentle)), only(corner()))
-
-
-def test_what_is_worse_or_belongs_to_a_slower_lap_is_no_order():
-    assert phrases(corner(), corner(brake_at=294)) == ["the what-if brakes 6 m earlier"]
-    assert phrases(corner(), corner(brake_at=314), better=False)[0] == "the what-if brakes 14 m later"
+    assert "the what-if brakes 0.19 g harder" in phrases(only(timed(gentle)), only(corner()))
 
 
 def test_a_raised_subskill_is_not_said_to_worsen_its_own_facts():
@@ -114,7 +107,10 @@ def test_what_is_too_small_to_act_on_is_not_said():
 
 def test_at_most_three_come_and_the_largest_first():
     said = phrases(corner(), corner(brake_at=312, apex=22.5, flat_at=570))
-    assert said[:2] == ["carry 9 km/h more at the apex", "reach full throttle 30 m earlier"]
+    assert said[:2] == [
+        "the what-if carries 9 km/h more at the apex",
+        "the what-if reaches full throttle 30 m earlier",
+    ]
     assert len(said) == 3
 
 
@@ -140,7 +136,7 @@ def test_a_thinly_spread_gain_is_not_worth_a_word():
 def test_a_straight_has_no_apex():
     speed = np.linspace(30, 50, len(AXIS))
     facts, said = described(timed({"speed": speed}), timed({"speed": speed + 4 / 3.6}))[0]
-    assert said == ["carry 4 km/h more through the corner"]
+    assert said == ["the what-if carries 4 km/h more through the corner"]
     assert "minimum_speed" not in facts
 
 
@@ -159,19 +155,19 @@ def test_a_channel_with_a_gap_or_in_one_lap_only_is_not_compared():
 
 def test_a_lap_cut_short_of_the_line_still_gets_its_last_corner_described():
     changed = {name: np.where(AXIS > 970, np.nan, values) for name, values in corner(brake_at=314).items()}
-    assert phrases(corner(), changed)[0] == "brake 14 m later"
+    assert phrases(corner(), changed)[0] == "the what-if brakes 14 m later"
 
 
 def test_a_lift_on_the_straight_is_not_late_full_throttle():
     lifting = corner()
     lifting["throttle"][70:75] = 50
-    assert phrases(lifting, corner()) == ["lift 10% less after the exit"]
+    assert phrases(lifting, corner()) == ["the what-if lifts 10% less after the exit"]
 
 
 def test_braking_belongs_to_the_corner_wherever_a_coach_begins_it():
     layout = LAYOUT.with_segments([("straight", 0), ("hairpin", 400), ("after", 700)])
     straight, hairpin, after = described(corner(), corner(brake_at=320), layout)
-    assert hairpin[1][0] == "brake 20 m later"
+    assert hairpin[1][0] == "the what-if brakes 20 m later"
     assert "brake_point" not in straight[0] | after[0]
     assert after[1] == []
 
@@ -182,8 +178,8 @@ def test_gaze_and_line_read_alike_in_left_and_right_corners(sign):
     current = corner() | {"gaze_yaw": np.full(len(AXIS), 10.0 * sign), "lateral_offset": 5 * bend}
     changed = corner() | {"gaze_yaw": np.full(len(AXIS), 19.0 * sign), "lateral_offset": 7 * bend}
     assert phrases(current, changed) == [
-        "look 9 deg further into the corner",
-        "take a line 2.0 m wider in and out",
+        "the what-if looks 9 deg further into the corner",
+        "the what-if takes a line 2.0 m wider in and out",
     ]
 
 
@@ -198,7 +194,7 @@ def test_a_line_s_width_depends_on_neither_the_line_that_offsets_start_from_nor_
     bend = np.interp(AXIS, [420, 470, 520, 550], [0, 1, 1, 0])
     narrow, wide = origin * bend + bias, (origin + 2) * bend
     pair = corner() | {"lateral_offset": narrow}, corner() | {"lateral_offset": wide}
-    assert phrases(*pair, layout=mapped) == ["take a line 2.0 m wider in and out"]
+    assert phrases(*pair, layout=mapped) == ["the what-if takes a line 2.0 m wider in and out"]
     assert phrases(*pair[::-1], layout=mapped) == ["the what-if takes a line 2.0 m narrower"]
 
 
@@ -238,7 +234,7 @@ def test_where_everyone_brakes_twice_each_application_is_compared_with_its_like(
 
 def test_a_mean_brake_point_never_lies_between_two_stages_even_if_no_lap_shows_both():
     laps = [only(corner(brake_at=at), "brake_pressure") for at in (200, 204, 208, 310, 314)]
-    mean = compare_segments(RACING, LAYOUT, laps[:1], laps[1:]).describe([True], "it")[0][0]["brake_point"]
+    mean = compare_segments(RACING, LAYOUT, laps[:1], laps[1:]).describe("it")[0][0]["brake_point"]
     assert mean.reference == pytest.approx(mean.own, abs=15)
 
 
@@ -255,12 +251,12 @@ def test_steering_trail_braking_and_gear_are_read_whichever_way_the_logger_count
     assert all(phrase.startswith("the what-if") for phrase in said)
 
 
-def test_a_difference_of_more_than_one_step_is_stated_and_not_ordered():
+def test_a_difference_is_stated_and_not_ordered_however_small():
     said = [
-        compare_segments(RACING, LAYOUT, [corner()], [corner(brake_at=at)]).describe([True], "it")[0][1][0]
+        compare_segments(RACING, LAYOUT, [corner()], [corner(brake_at=at)]).describe("it")[0][1][0]
         for at in (308, 314)
     ]
-    assert said == ["brake 8 m later", "it brakes 14 m later"]
+    assert said == ["it brakes 8 m later", "it brakes 14 m later"]
 
 
 def test_what_was_really_measured_follows_the_channels():
