@@ -9,11 +9,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from sports.errors import InputError
 from sports.formats.decoding import listing
-from sports.formats.markers import cleaning
+from sports.formats.markers import body, cleaning
+from sports.formats.markers.body import BONES, GIRDLES, HOW_TO_STATE_UNIT, SWAPPED
 from sports.formats.markers.capture import (
     MARKERS,
     SIDES,
@@ -31,14 +31,6 @@ from sports.trial import Array, Channels, ReadOptions, RecognisedColumn
 from sports.units import compatible, convert
 
 JOINTS = tuple(f"{side}_{joint}" for joint in ("hip", "knee", "shoulder", "elbow", "wrist") for side in SIDES)
-GIRDLES = {pair: (f"left_{pair}", f"right_{pair}") for pair in ("shoulder", "hip")}
-BONES = [
-    (f"{side}_{end}", f"{side}_{start}")
-    for end, start in (("knee", "hip"), ("elbow", "shoulder"), ("wrist", "elbow"))
-    for side in SIDES
-]
-# Each pair of joints, and the pair that it must lie the same way round as. Wrists may cross on a bat.
-PAIRS = {"shoulder": None, "hip": "shoulder", "knee": "hip", "elbow": "shoulder", "wrist": None}
 
 BAT = "bat"
 BAT_NAMES = re.compile(r"(?<![a-z])bat(?!ter)|barrel|^marker_?\d+$", re.IGNORECASE)
@@ -48,18 +40,12 @@ BAT_PLAY = 0.25  # m. A marker whose distance from the hands varies more is not 
 MIN_RATE = 30  # Hz
 MAX_QUICK_GAP = 0.06  # s, in the hands and the bat. A spline across 0.1 s can miss a tenth of their peak
 MIN_DEPTH = 0.02  # of the movement along its main direction. With less across some plane, a pose is flat
-SCALE_ERRORS = (1.07, 4.0)  # between the axes: the least that is corrected, and the most that can be
-MIN_EXPLAINED = 0.5  # of the variance in the bones' lengths, for wrong scales to be its cause
 MAX_STRETCH = 0.45  # of a bone's usual length, besides noise
 SKIN_PLAY = 0.1  # of that length
-SWAP_COST = 0.5  # of the distance that two markers would have to move if they had not changed places
-LEAST_SWAP = 0.1  # m
-CROSSED = -0.2  # the mean cosine between two pairs that lie opposite ways round
 LEAST_TURNING = 60.0  # deg/s, from which a segment cannot stop within a frame
 LEAST_MOVING = 0.3  # m/s, the same for a joint
 UPRIGHT = 0.8  # the cosine between a body and the laboratory's vertical
 
-SWAPPED = "Left and right were swapped, and have been put back"
 STRETCHED = "Places that the body's own size rules out were read as gaps"
 FROZEN = "Frames in which tracking froze were read as gaps"
 JUMPED = "Jumps were taken out, so that they do not count as speed"
@@ -134,9 +120,11 @@ def skeleton_of(capture: Capture, options: ReadOptions) -> Skeleton:
     joints = joint_paths(capture, sources)
     check_frames(capture.time)
     _check_depth(joints)
-    correction, notes = _scale_correction(joints)
+    if not (stated := options.units.get(MARKERS, capture.unit)):
+        body.check_not_in_picture(joints)
+    correction, notes = body.scale_correction(joints)
     thigh = thigh_length({joint: path @ correction for joint, path in joints.items()})
-    unit = _unit(thigh, stated := options.units.get(MARKERS, capture.unit))
+    unit = _unit(thigh, stated)
     if not stated:
         notes.append(f"The file states no unit. The thigh's length shows that it is {unit}.")
     metres = float(convert(np.ones(1), unit, "m")[0])
@@ -166,7 +154,7 @@ def _unit(thigh: float, stated: str | None) -> str:
         return unit
     raise InputError(
         f"The thigh is {thigh:.3g} {stated or 'units'} long, which fits no person. Check the hip and knee "
-        f"markers, or give their true unit in units, under the name {MARKERS}."
+        f"markers, or state their true unit {HOW_TO_STATE_UNIT}."
     )
 
 
@@ -193,50 +181,6 @@ def _check_depth(joints: Channels) -> None:
     noise = min(2 * noise_level(moves @ directions[:, 0]) ** 2, variances[1] / 10)
     if variances[0] - noise < MIN_DEPTH**2 * variances[1]:
         raise InputError(TWO_DIMENSIONAL.format("no marker's depth ever changes"))
-
-
-def _scale_correction(joints: Channels) -> tuple[Array, list[str]]:
-    """Return the matrix that gives all axes one scale, as an estimated depth often needs, and a note of it.
-
-    A bone has one length whichever way it points. If one axis is stretched, the logarithm of a bone's length
-    is instead close to a quadratic form in its direction, which least squares finds.
-    """
-    bones = np.array([joints[end] - joints[start] for end, start in [*BONES, *GIRDLES.values()]])
-    bones = bones[:, np.isfinite(bones).all(axis=(0, 2))]
-    correction, upper, before = np.eye(3), np.triu_indices(3), 0.0
-    if bones.shape[1] < MIN_FRAMES:
-        return correction, []
-    bones = bones[:, :: -(-bones.shape[1] // 600)]
-    for step in range(6):
-        sizes = lengths(bones @ correction)
-        directions = bones @ correction / sizes[:, :, None]
-        terms = directions[:, :, upper[0]] * directions[:, :, upper[1]]
-        terms = (terms - terms.mean(axis=1, keepdims=True)).reshape(-1, 6)
-        excess = np.log(sizes / np.median(sizes, axis=1, keepdims=True)).clip(-1, 1)
-        excess -= excess.mean(axis=1, keepdims=True)
-        variance = float(uniform_filter1d(excess, MIN_FRAMES).var())  # averaged, to leave out most noise
-        before = before or variance
-        # The ridge leaves alone any direction in which the bones hardly turn.
-        form = np.zeros((3, 3))
-        form[upper] = np.linalg.solve(
-            terms.T @ terms + 1e-3 * len(terms) * np.eye(6), terms.T @ excess.ravel()
-        )
-        values, vectors = np.linalg.eigh((form + form.T) / 2)
-        if step == 0 and np.ptp(values) < np.log(SCALE_ERRORS[0]) / 2:
-            return np.eye(3), []
-        correction = correction @ vectors * np.exp(-values) @ vectors.T
-    axes, scales, _ = np.linalg.svd(correction)
-    ratio = scales[0] / scales[2]
-    if ratio < SCALE_ERRORS[0] or variance > (1 - MIN_EXPLAINED) * before:
-        return np.eye(3), []
-    if ratio > SCALE_ERRORS[1]:
-        raise InputError(
-            TWO_DIMENSIONAL.format("its bones change length as they turn, so its depth is wrong")
-        )
-    return axes * (scales / scales[1]) @ axes.T, [
-        f"The bones change length with their direction, which shows that one axis, usually the depth, is at "
-        f"the wrong scale by a factor of {ratio:.2f}. The scale was corrected."
-    ]
 
 
 def _noise_levels(time: Array, joints: Channels) -> dict[str, float]:
@@ -274,10 +218,7 @@ def _repair(time: Array, joints: Channels, noise: dict[str, float]) -> Repairs:
 
     for ends in GIRDLES.values():
         blank(STRETCHED, _collapsed(time, stretch(*ends)), *ends)
-    for pair, above in PAIRS.items():
-        swapped = _swapped(time, line(pair), line(above) if above else None, quick=pair == "wrist")
-        left, right = joints[f"left_{pair}"], joints[f"right_{pair}"]
-        left[swapped], right[swapped] = right[swapped], left[swapped]
+    for pair, swapped in body.undo_swaps(time, joints).items():
         repairs.add(SWAPPED, f"the {pair}s", time[swapped])
     up = _vertical(joints)
     for pair, ends in GIRDLES.items():
@@ -303,30 +244,6 @@ def _collapsed(time: Array, stretch: Array) -> Mask:
             start, end = np.searchsorted(time, time[run][[0, -1]] + np.array([-MAX_GAP, MAX_GAP]) / 2)
             collapsed[start:end] = True
     return collapsed
-
-
-def _swapped(time: Array, line: Array, above: Array | None, quick: bool) -> Mask:
-    """Mark the frames in which two markers have each other's names: the line between them turns over at once.
-
-    `above` is the line that this one must lie the same way round as. A `quick` pair can truly turn over
-    within a short gap.
-    """
-    swapped = np.zeros(len(time), bool)
-    seen = np.flatnonzero(np.isfinite(line).all(axis=1))
-    line = line[seen]
-    kept, turned = lengths(line[1:] - line[:-1]), lengths(line[1:] + line[:-1])
-    flips = np.append(False, (turned < SWAP_COST * kept) & (kept > LEAST_SWAP))
-    if quick:
-        flips[1:] &= np.diff(time[seen]) * MIN_RATE < 1.05
-    breaks = np.flatnonzero(np.diff(time[seen]) > MAX_GAP) + 1
-    for rows in np.split(np.arange(len(seen)), breaks) if len(seen) else []:
-        odd = np.cumsum(flips[rows]) % 2 == 1
-        odd ^= odd.mean() > 0.5
-        if above is not None:
-            ours, theirs = np.where(odd[:, None], -line[rows], line[rows]), above[seen[rows]]
-            odd ^= np.nansum(ours * theirs) < CROSSED * np.nansum(lengths(ours) * lengths(theirs))
-        swapped[seen[rows]] = odd
-    return swapped
 
 
 def _vertical(joints: Channels) -> Array:

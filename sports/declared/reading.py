@@ -5,7 +5,7 @@ glitches are left out, so that they become neither a repetition nor a metric. A 
 or a lift, is one excursion of a chosen channel from its resting level.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -17,7 +17,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from sports.errors import InputError
 from sports.formats.decoding import check_limit, listing, tally
 from sports.formats.log import Column, Vocabulary
-from sports.formats.markers import cleaning
+from sports.formats.markers import body, cleaning
 from sports.formats.markers.capture import (
     MARKERS,
     SIDES,
@@ -40,7 +40,8 @@ from sports.trial import Array, Channels, ReadOptions
 from sports.units import compatible, convert
 
 POSITION_UNITS = ("deg", "m", "px")  # a channel in a unit like these cannot truly jump and jump back
-THIGH_JOINTS = [f"{side}_{joint}" for side in SIDES for joint in ("hip", "knee")]
+LEAST_SCALE_ERROR = 1.2  # a trial may be brief and turn little, and then seem to show a smaller one
+USUAL_BONE = 0.4  # m, the longest of a limb
 CUTOFF_STEP, LOWEST_CUTOFF = 0.7, 1.5  # a factor, and Hz
 ONLY_NOISE = 2.0  # about five standard deviations of the noise that one such step takes away, in those terms
 GLITCHES = "Samples that jump away and back, as tracking glitches do, were left out of"
@@ -85,7 +86,8 @@ def _with_derived_channels(capture: Capture, vocabulary: Vocabulary, options: Re
         notes.append(cause)
     columns, unit = [], options.units.get(MARKERS, capture.unit)
     if derivable:
-        time, joints, remarks = _cleaned_joints(capture.time, joint_paths(capture, sources))
+        moving = {channel.speed for channel in derivable.values() if channel.speed}
+        time, joints, remarks = _cleaned_joints(capture, sources, moving, options)
         notes += remarks
         absolute = [c for c in derivable.values() if not c.angle and not c.relative_to]
         if absolute and not unit:
@@ -98,17 +100,53 @@ def _with_derived_channels(capture: Capture, vocabulary: Vocabulary, options: Re
     return replace(recording, columns=recording.columns + used, ignored=recording.ignored + unused)
 
 
-def _cleaned_joints(time: Array, joints: Channels) -> tuple[Array, Channels, list[str]]:
-    """Put the joints on an even clock, without repeated frames and glitches, smoothed to suit their noise."""
+def _whole_body(capture: Capture, names: Iterable[str], options: ReadOptions) -> dict[str, list[str]]:
+    """Return the markers of the body's main joints, and of both sides of any other keypoint that is named."""
+    parts = [part for side, _, part in (name.partition("_") for name in names) if side in SIDES]
+    sources: dict[str, list[str]] = {}
+    for part in dict.fromkeys([*body.PAIRS, "ankle", *parts]):
+        with suppress(InputError):  # a joint that no channel needs may be ambiguous
+            sources |= find_joints(capture, [f"{side}_{part}" for side in SIDES], options.columns)
+    return sources
+
+
+def _cleaned_joints(
+    capture: Capture, sources: dict[str, list[str]], moving: set[str], options: ReadOptions
+) -> tuple[Array, Channels, list[str]]:
+    """Return an even clock, the keypoints on it repaired and smoothed to suit their noise, and notes.
+
+    `moving` names the keypoints whose speed is wanted, for which even a small jump of their own matters.
+    """
+    whole = _whole_body(capture, sources, options)
+    # A spec may call a joint by the file's own name.
+    names = {name: next((j for j in whole if whole[j] == own), name) for name, own in sources.items()}
+    time, joints = capture.time, joint_paths(capture, whole | {names[n]: own for n, own in sources.items()})
+    notes: list[str] = []
+    has_depth = all(path.shape[1] == 3 for path in joints.values()) and any(
+        np.nanstd(path[:, 2]) > 0 for path in joints.values() if np.isfinite(path).any()
+    )
+    if has_depth:
+        correction, notes = body.scale_correction(joints, LEAST_SCALE_ERROR)
+        joints = {joint: path @ correction for joint, path in joints.items()}
+    metres = _rough_metres(joints, options.units.get(MARKERS, capture.unit))
     timing = cleaning.frame_timing(time, joints)
+    joints = {joint: path[timing.frames] * (metres or 1) for joint, path in joints.items()}
+    # In a picture, limbs truly cross. There a swap is left out like any other glitch.
+    swaps = body.undo_swaps(timing.time, joints) if has_depth and metres else {}
+    if swapped := [f"the {pair}s" for pair, frames in swaps.items() if frames.any()]:
+        notes.append(f"{body.SWAPPED}, in {listing(swapped)}.")
     # The duration may be the performance measure, so the file's own is kept.
     taken = timing.time * time[timing.frames[-1]] / timing.time[-1]
     even = np.linspace(0, time[-1], min(round(time[-1] / median(np.diff(taken))), 10 * len(time)) + 1)
     even, time = time if len(even) == len(time) and np.allclose(even, time) else even, taken
-    rate, cleaned, glitches, noises, cutoffs = 1 / (even[1] - even[0]), {}, 0, [], []
-    for joint, path in joints.items():
-        path = path[timing.frames]
-        spikes = cleaning.find_spikes(time, path)
+    rate, cleaned, glitches, breaks, noises, cutoffs = 1 / (even[1] - even[0]), {}, 0, 0, [], []
+    cuts = body.find_cuts(time, joints) & bool(metres)
+    for joint, name in names.items():
+        spikes = cleaning.find_spikes(time, joints[name])
+        jumps = cuts & ~spikes
+        if metres and joint in moving:
+            jumps |= cleaning.find_jumps(time, np.where(spikes[:, None], np.nan, joints[name]))
+        path, breaks = joints[name] / (metres or 1), breaks + int(jumps.sum())
         kept, glitches = np.isfinite(path[:, 0]) & ~spikes, glitches + int(spikes.sum())
         if kept.sum() < 2:
             cleaned[joint] = np.full((len(even), path.shape[1]), np.nan)
@@ -118,15 +156,27 @@ def _cleaned_joints(time: Array, joints: Channels) -> tuple[Array, Channels, lis
         waits = np.diff(time[kept], prepend=-np.inf, append=np.inf)
         first, last = (np.searchsorted(time[kept], even + slack / rate) for slack in (-0.5, 0.5))
         path[(first == last) & (waits[first] > cleaning.MAX_GAP + 1.5 / rate)] = np.nan  # in a long gap
+        # A gap at each jump keeps it out of the smoothing and the speed, and moves neither side of it.
+        path[np.append(jumps[kept], False)[first] | np.append(jumps[kept], False)[last]] = np.nan
         cleaned[joint], cutoff = _smoothed(path, rate, noises[-1])
         cutoffs.append(cutoff)
-    notes = timing.notes + tally(f"{GLITCHES} the keypoints", glitches)
+    notes += timing.notes + tally(f"{GLITCHES} the keypoints", glitches)
+    notes += tally("Jumps of a keypoint, as at a camera cut, were left out so that they do not count", breaks)
     if cutoffs:
         notes.append(
             f"The keypoints' noise is about {np.median(noises):.2g} in the file's unit. They were "
             f"smoothed at about {np.median(cutoffs):.2g} Hz."
         )
     return even, cleaned, notes
+
+
+def _rough_metres(joints: Channels, unit: str | None) -> float | None:
+    """Return about how many metres the keypoints' unit is, by the body's size if it is no length, or None."""
+    if unit and compatible(unit, "m"):
+        return float(convert(np.ones(1), unit, "m")[0])
+    sizes = [lengths(joints[a] - joints[b]) for a, b in body.BONES if joints.keys() >= {a, b}]
+    longest = max((median(size[np.isfinite(size)]) for size in sizes if np.isfinite(size).any()), default=0)
+    return USUAL_BONE / longest if longest > 1e-6 else None
 
 
 def _smoothed(path: Array, rate: float, noise: float) -> tuple[Array, float]:
@@ -150,14 +200,15 @@ def _unstated_unit(capture: Capture, channel: ChannelSpec, options: ReadOptions)
     own = own if channel.distance or not compatible(channel.unit, "m/s") or compatible(own, "m") else "m"
     if not compatible(own, "m"):
         return own
-    joints = joint_paths(capture, find_joints(capture, THIGH_JOINTS, options.columns))
+    joints = joint_paths(capture, _whole_body(capture, [], options))
+    body.check_not_in_picture(joints)
     thigh, is_flat = thigh_length(joints), any(path.shape[1] < 3 for path in joints.values())
     if not is_flat and (unit := unit_from_thigh(thigh)):
         return unit
     if convert(np.array(thigh), own, "m") > THIGH_LENGTHS[1]:
         raise InputError(
-            f"The keypoints state no unit, and a thigh of {thigh:.3g} is not in {own}. Give their unit in "
-            f"units, under the name {MARKERS}, or make the domain's distances and speeds relative_to a bone."
+            f"The keypoints state no unit, and a thigh of {thigh:.3g} is not in {own}. State their unit "
+            f"{body.HOW_TO_STATE_UNIT}, or make the domain's distances and speeds relative_to a bone."
         )
     return own
 
@@ -180,7 +231,7 @@ def _derive(name: str, channel: ChannelSpec, time: Array, joints: Channels, unit
     if not compatible(unit, channel.unit) and not channel.relative_to:
         raise InputError(
             f"The keypoints give {name} in {unit}, which cannot be converted to {channel.unit}. Declare it "
-            f"in {unit} or relative_to a bone, or give the keypoints' true unit under the name {MARKERS}."
+            f"in {unit} or relative_to a bone, or state their true unit {body.HOW_TO_STATE_UNIT}."
         )
     # A relative channel's unit may be a mere name, such as "torsos".
     return Column(name, unit if compatible(unit, channel.unit) else channel.unit, time, values)
@@ -197,7 +248,7 @@ def _without_glitches(recording: Recording, spec: DomainSpec) -> Recording:
         is_position = any(compatible(channel.unit, unit) for unit in POSITION_UNITS)
         if not (is_position or spec.repetitions):
             continue
-        spikes, repetitions = cleaning.find_spikes(series.time, series.values), 0
+        spikes, repetitions = cleaning.find_spikes(series.time, series.values, is_position), 0
         if spikes.any() and not is_position and spec.repetitions:
             with suppress(InputError):
                 found = cut(channels, spec.repetitions, spec)
@@ -217,6 +268,9 @@ SAME_LEVEL = 0.09  # of their size, as a standard deviation
 NEAR_NORMAL = 0.08  # as the Kolmogorov-Smirnov distance
 MAX_SMOOTHING = 0.15  # s
 SIZE_RATIO, LENGTH_RATIO, MIN_CORRELATION = 1.5, 3.0, 0.7  # within which two excursions resemble each other
+MAX_LINGERING = 5.0  # times the usual length, for a repetition that goes one way at the usual pace
+BRIEF = 0.6  # s at half its height, for a movement as quick as a step
+RIVAL = 0.2  # of the small movements' share of the variance, from which larger ones may be the set
 SHAPE_POINTS = 21
 AT_REST = 0.1  # of an excursion's height
 MARGIN = 0.15  # of its width at that level: how far it is followed down toward rest
@@ -224,6 +278,10 @@ LONG_GAP = 0.25  # of a repetition
 MIN_RECORDED = 2 / 3  # of a cycle, where repetitions are whole cycles
 STARTS_PARTWAY = "The recording starts partway through this repetition."
 ENDS_PARTWAY = "The recording ends partway through this repetition."
+TWO_KINDS = (
+    "The recording holds smaller, quicker movements and larger, slower ones, and either kind could be its "
+    "repetitions. Restore those that are, trim the recording, or state repetitions.prominence in the domain."
+)
 
 
 @dataclass(frozen=True)
@@ -250,19 +308,21 @@ def cut(channels: Mapping[str, Series], rule: Repetitions, spec: DomainSpec) -> 
     # Padded, so that an excursion which the recording cuts off is found, and reported. Tilted, since
     # between two equal peaks any dip would make both prominent.
     padded = np.pad(values + np.linspace(0, 1e-9 * least, len(values)), 1, constant_values=values.min())
-    peaks, found = scipy.signal.find_peaks(padded, prominence=least or np.inf, width=0)
+    peaks, found = scipy.signal.find_peaks(padded, prominence=least or np.inf)
     if not len(peaks):
         raise _no_repetition(rule)
     check_limit(len(peaks), MAX_REPETITIONS, "repetitions")
     peaks, sizes = peaks - 1, found["prominences"]
-    starts, ends = (
-        np.interp(found[side] - 1, np.arange(len(time)), time) for side in ("left_ips", "right_ips")
-    )
+    # When each excursion passes a quarter, half and three quarters of its height, on its way out and back.
+    passes = [scipy.signal.peak_widths(padded, peaks + 1, 1 - share)[2:] for share in (0.25, 0.5, 0.75)]
+    low, (starts, ends), high = np.interp(np.array(passes) - 1, np.arange(len(time)), time)
     cuts = _excursions(time, values, peaks)
     whole = np.array([part.skipped is None for part in cuts])
-    unlike = _differences(Series(time, values), np.array([starts, time[peaks], ends]), sizes, whole, extent)
+    moments = np.array([starts, time[peaks], ends])
+    unlike = _differences(Series(time, values), moments, np.abs(high - low), sizes, whole, extent)
     alike = np.array([reason is None for reason in unlike])
-    tested = alike | (alike.sum() < MIN_TO_TELL_NOISE)
+    # Among many excursions, a few are alike by chance.
+    tested = alike | (alike.sum() < max(MIN_TO_TELL_NOISE, len(alike) / 4))
     if not rule.prominence and _is_smooth_noise(values, peaks[tested], median(sizes[tested])):
         raise _no_repetition(rule)
     # Where a lesser excursion comes between most repetitions, as in an acceleration, it is part of them.
@@ -297,13 +357,14 @@ def _is_smooth_noise(values: Array, peaks: Indexes, size: float) -> bool:
 
 
 def _differences(
-    series: Series, moments: Array, sizes: Array, whole: Mask, extent: float
+    series: Series, moments: Array, flanks: Array, sizes: Array, whole: Mask, extent: float
 ) -> list[str | None]:
     """Say how each excursion differs from the typical one, or None if it resembles it.
 
-    `moments` is [3, excursions]: when each is halfway up, at its peak and halfway down. The typical excursion
-    is the one that most others resemble, with large ones counting for more, as the steps around a set are
-    smaller than its repetitions.
+    `moments` is [3, excursions]: when each is halfway up, at its peak and halfway down. `flanks` is
+    [2, excursions]: how long each takes on its way out and back. The typical excursion is the one that most
+    others resemble, with large ones counting for more, as the steps around a set are smaller than its
+    repetitions.
     """
     start, peak, end = moments
     knots = np.array([2 * start - peak, peak, 2 * end - peak])
@@ -315,16 +376,27 @@ def _differences(
         lengths[:, None] / lengths,
         shapes @ shapes.T / SHAPE_POINTS,
     )
+    # A repetition that is paused or ground out still goes one way at the usual pace.
+    paces = np.abs(np.log((flanks[:, :, None] + 1e-9) / (flanks[:, None] + 1e-9))).min(axis=0)
+    longest = np.where(paces < np.log(SIZE_RATIO), MAX_LINGERING, LENGTH_RATIO)
     differs = {
         "size": np.maximum(size, 1 / size) > SIZE_RATIO,
-        "length": np.maximum(length, 1 / length) > LENGTH_RATIO,
+        "length": (length > longest) | (length < 1 / LENGTH_RATIO),
         "shape": (correlation < MIN_CORRELATION) & ~np.eye(len(sizes), dtype=bool),
     }
     resembles = ~np.any(list(differs.values()), axis=0)
     support = (np.minimum(sizes, extent) ** 2 * np.where(whole, 1, 0.01)) @ resembles
     # Among those that are equally typical, take the one of middling size and length.
     distance = np.sum(resembles * (np.abs(np.log(size)) + np.abs(np.log(length))), axis=0)
-    typical = np.lexsort((distance, -support.round(9)))[0]
+    ranking = np.lexsort((distance, -support.round(9)))
+    typical = ranking[0]
+    larger = whole & (np.minimum(size, length)[:, typical] > SIZE_RATIO) & (sizes < SIZE_RATIO * extent)
+    if larger.any():
+        rival = ranking[larger[ranking]][0]
+        kinds = resembles[:, typical], resembles[:, rival] & larger
+        if (are_larger := _larger_are_repetitions(*kinds, sizes, lengths)) is None:
+            return [TWO_KINDS] * len(sizes)
+        typical = rival if are_larger else typical
     return [
         f"This movement is unlike the recording's repetitions in {' and '.join(ways)}: it is "
         f"{size[i, typical]:.0%} of their size, and lasts {length[i, typical]:.0%} as long."
@@ -332,6 +404,22 @@ def _differences(
         else None
         for i in range(len(sizes))
     ]
+
+
+def _larger_are_repetitions(small: Mask, large: Mask, sizes: Array, lengths: Array) -> bool | None:
+    """Return whether a few large, slow excursions are the repetitions, and not the more numerous small ones.
+
+    Steps are brief, and surround a set or a single lift. Picking a weight up and putting it down surround
+    the set in the same way. None means that the recording does not tell which it holds.
+    """
+    weight = (sizes**2 * lengths)[large].sum() / (sizes**2 * lengths)[small].sum()
+    (small_first, small_last), (first, last) = (np.flatnonzero(kind)[[0, -1]] for kind in (small, large))
+    is_set, are_brief = (large[1:] & large[:-1]).any(), median(lengths[small]) < BRIEF
+    if weight < RIVAL or not (is_set or are_brief) or (not is_set and first < small_first < last):
+        return False
+    if are_brief and weight > 1 and (is_set or small_first < first == last < small_last):
+        return True
+    return None
 
 
 def _excursions(time: Array, values: Array, peaks: Indexes) -> list[Cut]:
@@ -378,8 +466,16 @@ def _with_gaps_skipped(cuts: list[Cut], series: Series, rule: Repetitions) -> li
     """Skip repetitions with a long gap, which may hide a turning point and so join two or shorten one."""
     moments = np.linspace([part.start for part in cuts], [part.end for part in cuts], 101, axis=1)
     missing = np.isnan(resample(series, moments.ravel())).reshape(moments.shape).mean(1)
-    reason = f"A gap in {rule.channel} hides where this repetition starts or ends."
-    return [
-        replace(part, skipped=reason) if share > LONG_GAP else part
-        for part, share in zip(cuts, missing, strict=True)
-    ]
+    time, values = series.time, series.values if rule.at == "max" else -series.values
+    is_long = np.diff(time) > cleaning.MAX_GAP + 2 * median(np.diff(time))
+    at_gap = np.append(is_long, False) | np.append(False, is_long)
+    checked = []
+    for part, share in zip(cuts, missing, strict=True):
+        rows = slice(np.searchsorted(time, part.start), np.searchsorted(time, part.end, "right"))
+        own, reason = values[rows], part.skipped
+        if share > LONG_GAP:
+            reason = f"A gap in {rule.channel} hides where this repetition starts or ends."
+        elif at_gap[rows].any() and own[at_gap[rows]].max() > own.max() - AT_REST * np.ptp(own):
+            reason = f"A gap in {rule.channel} hides how far this repetition goes."
+        checked.append(replace(part, skipped=reason))
+    return checked

@@ -9,7 +9,7 @@ A signal here is an array of [frames] or [frames, axes], with NaN where it was n
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import scipy
@@ -40,6 +40,8 @@ REPEAT_SHARE = 0.15  # of the steps on either side. A smaller step of the whole 
 MAX_FRAMES_A_STEP = 4
 CAMERA_RATES = (24, 25, 30, 48, 50, 60, 90, 100, 120, 180, 200, 240)  # Hz, or 0.1% less
 STEP_TOLERANCE = 0.06  # by which a step may differ from the mean of its neighbours, besides noise
+PHASES = 120  # places in a conversion's cycle at which its repeats may begin
+MAX_MOVED = 0.25  # of a usual step: how far the body may seem to move in a conversion's repeats, on average
 RETIMING_COST = 12.0  # in squared standard errors: the evidence needed to change one step's length
 
 # Freezes, jumps and spikes
@@ -54,7 +56,10 @@ JUMP = 0.02  # m in one frame, beyond what the frames around it move
 JUMP_LEEWAY = 3.0  # times the usual change of velocity nearby
 JUMP_SPREAD = 1.5  # s
 SPIKE_LEEWAY = 7.0  # the same for a spike, in a signal of any unit
+PAIR_LEEWAY = 4.5  # the same for each of two jumps of a position, where the second soon undoes the first
 MAX_SPIKE = 0.25  # s
+MAX_EXCURSION = 2.0  # s. The same for a position, where a sample is too brief for a true movement
+QUICKEST_MOVEMENT = 0.06  # s
 MIN_SPIKE = 0.1  # of a signal's range
 
 
@@ -123,7 +128,10 @@ def frame_timing(time: Array, joints: Channels) -> FrameTiming:
     joint moves twice as far as in the steps on either side.
     """
     points = np.stack(list(joints.values()), axis=1)
-    frames, frame = np.flatnonzero(~_repeats(points)), median(np.diff(time))
+    repeats, frame = _repeats(points), median(np.diff(time))
+    if not _padding_factor(np.round(np.diff(time[~repeats]) / frame)):
+        repeats |= _conversion_repeats(points, np.round((time - time[0]) / frame), frame)
+    frames = np.flatnonzero(~repeats)
     if len(frames) < MIN_FRAMES:
         return FrameTiming(np.arange(len(time)), time, [])
     notes = tally("Frames that repeat the one before were left out", len(time) - len(frames))
@@ -144,7 +152,9 @@ def frame_timing(time: Array, joints: Channels) -> FrameTiming:
         stretch[~certain & (true == stated)] = true[certain].sum() / stated[certain].sum()
     # A usual frame rate is the camera's own. Any other is an average over the clip, as is the rate of a
     # video that was thinned out regularly, so the clip keeps its duration.
-    if changed and (np.abs(frame * np.array(CAMERA_RATES) - 1).min() > 0.0015 or _padding_factor(true)):
+    # So does one whose repeats stood for no lost frame, since they padded a slower camera's pictures.
+    is_average = np.abs(frame * np.array(CAMERA_RATES) - 1).min() > 0.0015
+    if changed and (is_average or _padding_factor(true) or true.sum() < stated.sum()):
         stretch *= waits.sum() / (waits @ stretch)
     return FrameTiming(frames, time[0] + np.append(0, np.cumsum(waits * stretch)), notes)
 
@@ -161,6 +171,44 @@ def _repeats(points: Array) -> Mask:
         is_brief = run.stop - run.start < MAX_FRAMES_A_STEP or after > 2 * LEAP * padded[run.stop + 1]
         if is_brief and most[run].max() < REPEAT_SHARE * np.fmin(before, after):
             repeats[run.start + 1 : run.stop + 1] = True
+    return repeats
+
+
+def _conversion_repeats(points: Array, numbers: Array, frame: float) -> Mask:
+    """Mark the frames that a conversion from a usual camera rate repeated, where noise hides some of them.
+
+    A pose estimator gives a slightly different pose for each copy of a picture, so a repeat shows only while
+    the body moves fast. Those moments fix the conversion's cycle, which then gives the other repeats.
+    `numbers` are the frames' places on the file's clock.
+    """
+    repeats = np.zeros(len(points), bool)
+    if len(points) < 2 * NEARBY:
+        return repeats
+    flat = points.reshape(len(points), -1)
+    own, usual = np.diff(flat, axis=0)[2:-2], (flat[5:] - flat[:-5]) / 5
+    seen = np.isfinite(own + usual) & (numbers[5:] - numbers[:-5] == 5)[:, None]
+    own, usual = np.where(seen, own, 0), np.where(seen, usual, 0)
+    # Each step as a share of the usual one around it, weighted by the inverse of that share's variance.
+    power = lengths(usual) ** 2
+    share = (np.einsum("ij,ij->i", own, usual) / power).clip(-1, 3)
+    variance = (lengths(own - share[:, None] * usual) ** 2) / np.maximum(seen.sum(axis=1) - 1, 1)
+    signal = np.maximum(power - 3 * median(variance) * seen.sum(axis=1) / 25, 0)  # without noise's own part
+    weight = np.where(seen.any(axis=1), signal / (variance + MAX_MOVED**2 * power), 0) * (power > 1e-12)
+    best = 0.0
+    for ratio in np.outer(CAMERA_RATES, [1, 1.001, 1 / 1.001]).ravel() * frame:
+        if not 1 / MAX_FRAMES_A_STEP - 0.01 < ratio < 0.98:
+            continue
+        # A frame is a repeat if its place in the cycle lies within a window that begins at an unknown phase.
+        places, width = np.round(numbers * ratio * PHASES).astype(int) % PHASES, round((1 - ratio) * PHASES)
+        windows = (np.arange(PHASES) - np.arange(PHASES)[:, None]) % PHASES < width
+        total, moved = (windows @ np.bincount(places[3:-2], w, PHASES) for w in (weight, weight * share))
+        evidence = np.where(moved < MAX_MOVED * total, total - 2 * moved, 0)
+        if evidence.max() > max(best, MIN_FRAMES * RETIMING_COST / 2):
+            window = windows[evidence.argmax()][places]
+            # The frames that a conversion does not repeat move farther than usual.
+            others = ~window[3:-2]
+            if weight[others] @ (share[others] - 1) > 0:
+                best, repeats = evidence.max(), window & np.append(False, np.diff(numbers) == 1)
     return repeats
 
 
@@ -216,7 +264,9 @@ def _frames_a_step(steps: Array, stated: Array) -> tuple[Array, Mask]:
     path = [int(index) for index in np.unravel_index(costs.argmin(), costs.shape)][::-1]
     for choice in reversed(choices):
         path.append(choice[path[-1], path[-2]])
-    return np.where(stated > MAX_FRAMES_A_STEP, stated, counts[path[::-1]]), certain
+    # The first and the last step have one neighbour, which cannot tell a lost frame from a change of pace.
+    is_judged = np.pad(stated[1:-1] <= MAX_FRAMES_A_STEP, 1)
+    return np.where(is_judged, counts[path[::-1]], stated), certain
 
 
 def _usual_change(velocity: Array, frames: int = NEARBY) -> Array:
@@ -289,20 +339,29 @@ def _excess_velocity(time: Array, signal: Array, window: int) -> tuple[Array, Ar
     return velocity - usual, _usual_change(velocity)
 
 
-def without_jumps(time: Array, path: Array) -> tuple[Array, Mask]:
-    """Return a path in metres with its jumps taken out, and the frames in which it jumped."""
+def find_jumps(time: Array, path: Array) -> Mask:
+    """Mark the frames that a path in metres jumps to, by more than its own movement and noise explain."""
     seen = np.isfinite(path).all(axis=1)
     marked = np.zeros(len(time), bool)
     if seen.sum() < MIN_FRAMES:
-        return path, marked
-    when, seconds = time[seen], np.diff(time[seen])
-    frame, (excess, usual) = median(seconds), _excess_velocity(when, path[seen], 5)
+        return marked
+    seconds = np.diff(time[seen])
+    frame, (excess, usual) = median(seconds), _excess_velocity(time[seen], path[seen], 5)
     # Within a gap the velocity may truly have changed.
     departure = lengths(excess) / (JUMP / frame + JUMP_LEEWAY * usual) / np.maximum(seconds / frame, 1) ** 2
     # A jump out is often followed by a smaller one back, which goes with it.
     jumped = binary_dilation(departure > 1, iterations=2) & (departure > 0.4)
-    if jumped.all() or not jumped.any():
+    marked[seen] = np.append(False, jumped) & ~jumped.all()
+    return marked
+
+
+def without_jumps(time: Array, path: Array) -> tuple[Array, Mask]:
+    """Return a path in metres with its jumps taken out, and the frames in which it jumped."""
+    if not (marked := find_jumps(time, path)).any():
         return path, marked
+    seen = np.isfinite(path).all(axis=1)
+    when, seconds, jumped = time[seen], np.diff(time[seen]), marked[seen][1:]
+    frame = median(seconds)
     velocity = np.diff(path[seen], axis=0) / seconds[:, None]
     bridged = [np.interp(when[1:], when[1:][~jumped], axis[~jumped]) for axis in velocity.T]
     shift = np.vstack([np.zeros(3), np.cumsum((velocity - np.column_stack(bridged)) * seconds[:, None], 0)])
@@ -310,15 +369,14 @@ def without_jumps(time: Array, path: Array) -> tuple[Array, Mask]:
     slow = uniform_filter1d(shift, min(round(JUMP_SPREAD / frame), len(shift)), axis=0, mode="nearest")
     path = path.copy()
     path[seen] -= shift - slow
-    marked[seen] = np.append(False, jumped)
     return path, marked
 
 
-def find_spikes(time: Array, signal: Array) -> Mask:
+def find_spikes(time: Array, signal: Array, is_position: bool = True) -> Mask:
     """Mark the samples that a signal jumps to and soon jumps back from, as when a pose is lost for a moment.
 
-    A run of exact zeros between two such jumps may be of any length, because many scripts write a lost pose
-    that way.
+    A position cannot truly jump at all, so it may stay away for longer. A run of one value, such as 0 or -1,
+    may be of any length, because many scripts write a lost pose that way. In other signals only zeros may.
     """
     values = signal.reshape(len(signal), -1)
     spikes, rows = np.zeros(len(time), bool), np.flatnonzero(np.isfinite(values).all(axis=1))
@@ -327,21 +385,42 @@ def find_spikes(time: Array, signal: Array) -> Mask:
     time, values = time[rows], values[rows]
     excess, usual = _excess_velocity(time, values, 7)
     moves, low_and_high = excess * np.diff(time)[:, None], np.quantile(values, [0.05, 0.95], axis=0)
-    leeway = SPIKE_LEEWAY / np.sqrt(values.shape[1]) * np.maximum(usual, median(usual)) * np.diff(time)
     # A fast movement has several steps the same way, and a jump has one.
     along = np.pad(np.einsum("ij,ij->i", moves[1:], moves[:-1]), 1)
     is_lone = np.maximum(along[1:], along[:-1]) < lengths(moves) ** 2 / 4
-    is_large = lengths(moves) > np.maximum(leeway, MIN_SPIKE * lengths(np.ptp(low_and_high, axis=0)))
-    jumps = np.flatnonzero(is_large & is_lone).tolist()
-    start = -1  # the step before the present stretch, which begins with the recording
-    for end in [*jumps, len(moves)]:
-        inside = slice(start + 1, end + 1)
-        at_edge = (start < 0) != (end == len(moves))
-        returns = start >= 0 and end < len(moves) and moves[start] @ moves[end] < 0
-        is_brief = time[end] - time[start + 1] < MAX_SPIKE / (1 + 2 * at_edge)
-        if (returns or at_edge) and (is_brief or not values[inside].any()):
+    is_lone &= lengths(moves) > MIN_SPIKE * lengths(np.ptp(low_and_high, axis=0))
+
+    def jumps_beyond(leeway: float, nearby: Array | float) -> Mask:
+        least = leeway * np.maximum(nearby, median(usual))
+        return np.asarray(is_lone & (lengths(excess) > least))
+
+    def comes_back(start: int, end: int) -> bool:
+        return bool(lengths(moves[start] + moves[end]) < lengths(moves[start] - moves[end]) / 2)
+
+    is_jump = jumps_beyond(SPIKE_LEEWAY / np.sqrt(values.shape[1]), usual)
+    cannot_jump = is_position and median(np.diff(time)) < QUICKEST_MOVEMENT
+    if cannot_jump and (suspects := jumps_beyond(PAIR_LEEWAY, 0)).any():
+        # The jumps themselves are no part of the usual change around them.
+        calm = np.diff(values, axis=0) / np.diff(time)[:, None] - excess * suspects[:, None]
+        candidates = np.flatnonzero(jumps_beyond(PAIR_LEEWAY, _usual_change(calm))).tolist()
+        for start, end in pairwise(candidates):
+            is_jump[[start, end]] |= time[end] - time[start + 1] < MAX_SPIKE and comes_back(start, end)
+    jumps = np.flatnonzero(is_jump).tolist()
+    # A stretch lies between two steps. The first and the last stretch reach the recording's ends.
+    stretches = sorted(pairwise([-1, *jumps, len(moves)]), key=lambda ends: ends[1] - ends[0])
+    explained: set[int] = set()  # the jumps of the shorter stretches that were found to be spikes
+    for start, end in stretches if jumps else ():
+        inside, seconds = slice(start + 1, end + 1), time[end] - time[start + 1]
+        at_edge = start < 0 or end == len(moves)
+        if not at_edge and moves[start] @ moves[end] >= 0:
+            continue
+        is_spike = seconds < MAX_SPIKE / (1 + 2 * at_edge) or not values[inside].any()
+        if cannot_jump and not at_edge and not explained & {start, end}:
+            is_one_value = not np.ptp(values[inside], axis=0).any()
+            is_spike |= is_one_value or (seconds < MAX_EXCURSION and comes_back(start, end))
+        if is_spike:
             spikes[rows[inside]] = True
-        start = end
+            explained |= {start, end}
     # A signal that is mostly spikes, or that never moves between them, is a switch and not a movement.
     rest = values[~spikes[rows]]
     return spikes & (len(rest) > len(rows) / 2 and np.count_nonzero(np.diff(rest, axis=0)) > len(rest) / 10)

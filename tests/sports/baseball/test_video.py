@@ -108,6 +108,35 @@ def test_a_fault_of_the_video_is_repaired_and_reported(harm, said):
         assert said in " ".join(reading.notes)
 
 
+@pytest.mark.parametrize("noise", [0.0005, 0.002, 0.005])
+def test_repeats_that_a_pose_estimator_s_noise_hides_do_not_change_the_speeds(noise):
+    ratios = []
+    for seed in range(9):
+        random = np.random.default_rng(seed)
+        markers, rate = damage.repeat_frames(HITS[seed % 3], RATE, random)
+        reading = read(as_json({name: random.normal(path, noise) for name, path in markers.items()}, rate))
+        assert "repeats are regular" in " ".join(reading.notes), seed
+        ratios.append(peaks(reading.trials)[0] / [TRUE[seed % 3][name] for name in PEAKS])
+    np.testing.assert_allclose(ratios, 1, atol=0.05 + 20 * noise)
+    np.testing.assert_allclose(np.mean(ratios, axis=0), 1, atol=0.06)
+
+
+def test_a_noisy_conversion_from_too_slow_a_camera_is_refused():
+    markers = damage.filmed(HITS[0], RATE, np.floor(np.arange(60) * 0.8 + 1e-6) / 24)
+    random = np.random.default_rng(0)
+    with pytest.raises(InputError, match=r"has 2[45].* frames a second.*repeat"):
+        swings({name: random.normal(path, 0.001) for name, path in markers.items()}, rate=30)
+
+
+@pytest.mark.parametrize("height", [2, 4])
+def test_image_landmarks_are_refused_for_world_landmarks(height):
+    markers = {
+        name: (path - [0, 0, 1])[:, [0, 2, 1]] * [1, -1, 1] / height + 0.5 for name, path in HITS[0].items()
+    }
+    with pytest.raises(InputError, match="Send its world landmarks"):
+        swings(markers, unit=None)
+
+
 @pytest.mark.parametrize("noise", [0, 0.003, 0.01])
 def test_a_flat_pose_is_refused_whatever_its_angle_and_noise(noise):
     for seed in range(6):

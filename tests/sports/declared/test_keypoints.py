@@ -14,7 +14,7 @@ from sports.layout import ContextSettings
 from sports.spec import DomainSpec
 from sports.statistics import measure
 from sports.trial import ReadOptions
-from tests.sports.captures import as_c3d, as_deeplabcut, as_json, as_long_mediapipe, as_trc
+from tests.sports.captures import as_c3d, as_deeplabcut, as_json, as_long_mediapipe, as_trc, read_capture
 from tests.sports.formats.outing import table
 from tests.sports.formats.seeds import NASTY
 
@@ -121,6 +121,58 @@ def test_jitter_glitches_and_lost_frames_change_neither_the_count_nor_the_depth(
     assert [measure(domain, trial.samples, trial.aligned) for trial in reading.trials] == [true] * 3
     noise = float(" ".join(reading.notes).partition("noise is about ")[2].split()[0])
     assert noise == pytest.approx(0.01, rel=0.15)
+
+
+STROKE = spec(
+    {
+        "knee": CHANNELS["knee"],
+        "reach": {"unit": "1", "distance": ["RShoulder", "RWrist"], "relative_to": ["pelvis", "neck"]},
+        "hand": {"unit": "1/s", "speed": "right_wrist", "relative_to": ["pelvis", "neck"]},
+    }
+)
+
+
+def cut_camera(markers):
+    return {
+        name: np.vstack([path[:400], path[400:] + np.array([1.5, 0, 0.5])]) for name, path in markers.items()
+    }
+
+
+def move_camera_round(markers):
+    return {name: np.vstack([path[:400], path[400:, ::-1] * [-1, 1, 1]]) for name, path in markers.items()}
+
+
+def swap_sides(markers):
+    other = {name: {"L": "R", "R": "L"}.get(name[0], name[0]) + name[1:] for name in markers}
+    return {n: np.vstack([path[:500], markers[other[n]][500:550], path[550:]]) for n, path in markers.items()}
+
+
+def double_depth(markers):
+    return {name: path * [1, 1, 2] for name, path in markers.items()}
+
+
+@pytest.mark.parametrize(
+    ("harm", "axes", "said"),
+    [
+        (cut_camera, 3, "camera cut"),
+        (cut_camera, 2, "camera cut"),
+        (move_camera_round, 3, "camera cut"),
+        (swap_sides, 3, "swapped"),
+        (swap_sides, 2, "left out"),
+        (double_depth, 3, "wrong scale"),
+    ],
+)
+def test_a_fault_of_the_video_does_not_change_a_real_stroke(real_data, harm, axes, said):
+    def extremes(markers):
+        reading = read(as_json({name: path[:, :axes] for name, path in markers.items()}, 100), STROKE)
+        knee, reach, hand = (reading.trials[0].samples[name] for name in STROKE.channels)
+        return [np.nanmin(knee), np.nanmax(reach), np.nanmax(hand)], " ".join(reading.notes)
+
+    capture = read_capture((real_data / "swings/tennis/p06-forehand-1.trc").read_bytes())
+    markers = {name: path[:900] / 1000 for name, path in capture.markers.items()}
+    (true, clean_notes), (found, notes) = extremes(markers), extremes(harm(markers))
+    assert found == pytest.approx(true, rel=0.03)
+    assert (said in notes, "uneven" in clean_notes) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,67 @@ def test_a_movement_unlike_the_others_is_skipped_with_how_it_differs(odd, way):
     assert f"repetitions in {way}" in trials[3].skipped
 
 
+def depths_of(channels):
+    trials = read(channels, SQUATS).trials
+    return [measure(SQUATS, t.samples, t.aligned)["depth"] for t in trials if not t.skipped]
+
+
+def noisy(channels, degrees=0.5):
+    return channels | {"knee": np.random.default_rng(0).normal(channels["knee"], degrees)}
+
+
+STEP, SQUAT, STOOP = (40, 0.7, 0), (80, 1.6, 0.5), (150, 3, 1)
+
+
+@pytest.mark.parametrize(
+    ("movements", "count"),
+    [
+        ([STEP] * 2 + [SQUAT] + [STEP] * 2, 1),
+        ([STEP] * 10 + [SQUAT] * 3 + [STEP] * 10, 3),
+        ([STEP] * 12 + [SQUAT] * 2, 2),
+        ([SQUAT] * 2 + [STEP] * 20 + [SQUAT] * 2, 4),
+        ([STOOP] + [SQUAT] * 8 + [STOOP], 8),
+        ([SQUAT] * 5 + [STOOP], 5),
+    ],
+)
+def test_the_set_counts_and_not_the_steps_or_stoops_around_it(movements, count):
+    assert depths_of(noisy(dips(30, *movements))) == pytest.approx([95] * count, abs=2)
+
+
+@pytest.mark.parametrize("movements", [[STEP] * 6 + [SQUAT], [STEP] * 20 + [SQUAT] * 2 + [STEP] * 20])
+def test_nothing_counts_where_either_of_two_kinds_of_movement_could_be_the_set(movements):
+    trials = read(noisy(dips(30, *movements)), SQUATS).trials
+    assert all("either kind could be its repetitions" in trial.skipped for trial in trials)
+
+
+@pytest.mark.parametrize("rate", [30, 60])
+@pytest.mark.parametrize("seconds", [0.07, 0.3, 0.5, 1.2])
+@pytest.mark.parametrize("harm", [lambda knee: knee - 18, lambda knee: knee - 60, lambda knee: 0 * knee - 1])
+def test_a_glitch_at_the_turning_point_is_never_the_depth_and_spoils_no_other_repetition(rate, seconds, harm):
+    channels = noisy(dips(rate, *[(80, 2, 1)] * 4))
+    frames = np.abs(channels["time"] - 5) < seconds / 2
+    channels["knee"][frames] = harm(channels["knee"][frames])
+    assert depths_of(channels) == pytest.approx([95] * (4 if seconds < 0.1 else 3), abs=2.5)
+
+
+def test_square_jumps_of_someone_who_stands_still_are_no_repetitions():
+    channels = noisy(dips(30, (0, 18, 0)))
+    channels["knee"][200:212], channels["knee"][400:430] = 120, channels["knee"][400:430] - 60
+    with pytest.raises(InputError, match="no repetition"):
+        read(channels, SQUATS)
+
+
+@pytest.mark.parametrize(
+    ("pause", "ascent", "count"), [(2, 0.75, 4), (0, 4, 4), (12, 0.75, 3)], ids=["pause", "grind", "sitting"]
+)
+def test_a_paused_or_slowly_finished_repetition_counts(pause, ascent, count):
+    moments = np.cumsum([0, *[1, 0.75, 0.75] * 3, 1, 0.75, pause + 1e-6, ascent, 1])
+    time = np.arange(0, moments[-1], 1 / 30)
+    bend = np.interp(time, moments, [0, *[0, 1, 0] * 3, 0, 1, 1, 0, 0])
+    channels = {"time": time, "knee": 175 - 80 * np.sin(np.pi / 2 * bend) ** 2}
+    assert depths_of(noisy(channels, 0.4)) == pytest.approx([95] * count, abs=2)
+
+
 def test_a_spike_that_every_repetition_has_is_real_and_a_lone_one_is_not():
     domain = spec(channels={"knee": {"unit": "deg"}, "force": {"unit": "N"}}, repetitions=SQUATS.repetitions)
     channels = dips(100, *[(80, 2, 1)] * 4)
