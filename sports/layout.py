@@ -126,6 +126,11 @@ def stretch_segments(anchor: Layout, layout: Layout) -> Layout:
     return layout.with_spaced_segments([(part.name, part.start * scale) for part in anchor.segments])
 
 
+def stretch_spans(anchor: Layout, layout: Layout, spans: Sequence[tuple[float, float]]) -> list[float]:
+    """Return the middle of each span of `anchor`, scaled to the length of the axis of `layout`."""
+    return [(start + end) / 2 * layout.axis.values[-1] / anchor.axis.values[-1] for start, end in spans]
+
+
 class Sketch(BaseModel):
     """One upload's own estimate of its course, which is an input to the survey. Only its sport reads it."""
 

@@ -40,6 +40,11 @@ class Sport(Protocol):
         be replaced.
         """
 
+    def locate_spans(
+        self, anchor: Layout, layout: Layout, spans: Sequence[tuple[float, float]]
+    ) -> list[float] | None:
+        """Return where the main part of each span of `anchor` is on `layout`. None on another course."""
+
     def carry_segments(self, anchor: Layout, layout: Layout) -> Layout | None:
         """Return `layout` with the segments of `anchor` at the same places. None if it is another course."""
 

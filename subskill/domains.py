@@ -70,6 +70,7 @@ def context(
         list[str] | None, typer.Option(metavar="NAME=START", help="Set all the segments, in order.")
     ] = None,
     rename: Annotated[list[str] | None, typer.Option(metavar="OLD=NEW", help="Name one segment.")] = None,
+    layout_version: Annotated[str | None, typer.Option(help="Of the layout the starts were read on.")] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -82,6 +83,7 @@ def context(
         "length": length,
         "segments": [{"name": part, "start": parse_number(start)} for part, start in starts.items()] or None,
         "segment_names": pairs("--rename", rename) or None,
+        "layout_version": layout_version,
     }
     stated = {field: value for field, value in options.items() if value is not None}
     if name is None and stated:

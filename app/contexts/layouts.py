@@ -30,6 +30,7 @@ from app.contexts.store import (
     find_context,
     has_trials,
     is_trained_on,
+    keeps_places,
     put_on_course,
     require_unchanged,
     setup_of,
@@ -389,8 +390,9 @@ def prepare_reset(
 ) -> Relayout:
     """Survey a context's course by these settings, and cut all its files again.
 
-    With the same settings, a layout that a model was trained on stays if the survey agrees with it, since a
-    new one would move that model's scores. Raises ProblemError if no file can be cut.
+    A model loses what it learned of a course when the layout gets a new id. So a layout that a model was
+    trained on stays if the survey agrees with it. If it must go, because the settings have changed or it was
+    shaped by an erased person, the new one keeps its id. Raises ProblemError if no file can be cut.
     """
     with cutter.database.reading() as connection:
         domain = find_domain(connection, domain_id)
@@ -401,14 +403,22 @@ def prepare_reset(
     if sketches := _sketches(cutter, setups, settings, of_all=True):
         target = held if settings == held.settings else CourseSetup(held.name, settings)
         course = _survey(cutter, domain.spec, target, sketches, held.layout if same_lines else None)
-        if target is held and is_trained and not held.disowned and _agree(domain.spec, held, course):
-            course = held
+        if is_trained and _agree(domain.spec, held, course):
+            if target is held and not held.disowned:
+                course = held
+            elif _has_same_points(domain.spec, held.layout, course.layout):
+                course = replace(course, origin=held.origin)
     else:
         course = _unsurveyed_course(cutter, setups, settings)
     relayout = Relayout(setups, course, cut_again=True).prepare(cutter, progress)
     if relayout.failures and len(relayout.failures) == relayout.uploads:
         raise ProblemError(f"{_UNCHANGED} {min(relayout.failures.items())[1]}")
     return relayout
+
+
+def _has_same_points(spec: DomainSpec, old: Layout | None, new: Layout | None) -> bool:
+    """Return whether the points of two axes correspond, so that one set of bases serves both."""
+    return bool(old and new and len(old.axis.values) == len(new.axis.values) and keeps_places(spec, old, new))
 
 
 def _unsurveyed_course(cutter: Cutter, setups: list[ContextSetup], settings: ContextSettings) -> CourseSetup:

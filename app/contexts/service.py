@@ -16,12 +16,14 @@ from app.contexts.store import (
     drop_unused_layouts,
     find_anchor,
     find_context,
+    find_displaced,
     free_course_name,
     has_pending_work,
     has_trials,
     put_on_course,
     require_unchanged,
     save_anchor,
+    segment_names,
     setup_of,
     setups_on,
 )
@@ -31,6 +33,7 @@ from app.http.access import Caller, own_people
 from app.storage.tables import JsonContains, all_bases, contexts, models, trials
 from app.trials.readers import Cutter
 from assessment.pooling import MIN_POOLED
+from sports.catalogue import sport_of
 from sports.layout import ContextSettings, Layout
 from sports.spec import DISTANCE
 
@@ -54,8 +57,6 @@ def describe_context(connection: Connection, domain: Domain, name: str, caller: 
     segments = (
         [ContextSegment(**vars(part), layout_version=version) for part in layout.segments] if layout else []
     )
-    anchor = find_anchor(connection, domain, setup.course.name)
-    saved = [part.name for part in anchor.segments] if anchor else []
     mapped = layout if layout and _may_see_map(connection, domain, setup, caller) else None
     return ContextAnswer(
         id=name,
@@ -69,7 +70,7 @@ def describe_context(connection: Connection, domain: Domain, name: str, caller: 
         layout_version=version,
         segments=segments,
         fixed_segments=bool(layout and layout.fixed_segments),
-        unplaced_segments=[] if {*saved} <= {part.name for part in segments} else saved,
+        unplaced_segments=_unplaced_names(connection, domain, setup),
         settled=not is_pending,
         participants=people,
         trials=count,
@@ -77,6 +78,18 @@ def describe_context(connection: Connection, domain: Domain, name: str, caller: 
         axis=layout.axis if layout else None,
         outline=mapped.outline if mapped else None,
     )
+
+
+def _unplaced_names(connection: Connection, domain: Domain, setup: ContextSetup) -> list[str]:
+    """Return the names that were saved for a context, and that its layout does not show."""
+    saved, shown = find_anchor(connection, domain, setup.course.name), set(segment_names(setup.layout))
+    if saved and setup.layout and not shown.issuperset(segment_names(saved)):
+        # The sport may have renamed the segments that a user left with their automatic names.
+        placed = sport_of(domain.spec).carry_segments(saved, setup.layout)
+        saved = None if placed and shown.issuperset(segment_names(placed)) else saved
+    unplaced = [] if shown.issuperset(segment_names(saved)) else segment_names(saved)
+    displaced = segment_names(find_displaced(connection, setup))
+    return unplaced + [name for name in displaced if name not in {*shown, *unplaced}]
 
 
 def _may_see_map(connection: Connection, domain: Domain, setup: ContextSetup, caller: Caller) -> bool:
@@ -123,12 +136,15 @@ def change_context(
     sharing = setups_on(connection, domain, body.course or setup.course.name)
     course = _with_settings(connection, sharing, name, body)
     if body.segments or body.segment_names:
-        layout = _with_segments(course, body)
+        has_moved = connection.scalar(select(contexts.c.line_moved).filter_by(domain_id=domain.id, name=name))
+        layout = _with_segments(course, body, bool(has_moved))
         save_anchor(connection, domain, course.name, layout)
         course = replace(course, layout=layout)
     if course != sharing[0].course:
         put_on_course(connection, domain, sharing, course)
     stated: dict[str, object] = {"course_stated": True} if body.course else {}
+    if body.segments and course.name == setup.course.name:
+        stated["displaced_segments"] = None
     if "vehicle" in body.model_fields_set:
         stated |= {"equipment": body.vehicle, "equipment_stated": body.vehicle is not None}
     if stated:
@@ -153,7 +169,7 @@ def _with_settings(
     return CourseSetup(course.name, settings)
 
 
-def _with_segments(course: CourseSetup, body: ContextRequest) -> Layout:
+def _with_segments(course: CourseSetup, body: ContextRequest, has_moved: bool) -> Layout:
     """Return the course's layout with the request's segments, unless they were made for another layout."""
     if (layout := course.layout) is None:
         raise ConflictError(f"The course {course.name} has no segments yet: upload a trial first.")
@@ -162,6 +178,12 @@ def _with_segments(course: CourseSetup, body: ContextRequest) -> Layout:
         raise ConflictError(
             f"The layout of the course {course.name} has changed since these segments were read, so they "
             "would lie in the wrong places. Nothing was saved: read the context, and repeat the change.",
+            code="outdated",
+        )
+    if body.segments and has_moved and versions == {None} and not course.settings.start_line:
+        raise ConflictError(
+            f"The start of the course {course.name} has been found anew, so these starts may lie in the "
+            "wrong places. Nothing was saved: read the context, and send its `layout_version` with them.",
             code="outdated",
         )
     if body.segments:

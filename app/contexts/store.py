@@ -6,6 +6,7 @@ call `require_unchanged` before they store the result. `layouts` decides when a 
 """
 
 import uuid
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -16,8 +17,10 @@ from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func,
 from app.domains.service import Domain
 from app.errors import NotFoundError, OutdatedError
 from app.storage.database import Record
-from app.storage.tables import anchors, bases, contexts, jobs, layouts, models, trials, uploads
+from app.storage.tables import anchors, bases, contexts, jobs, layouts, lessons, models, trials, uploads
+from assessment.advice.follow_up import LessonItem, lesson_item
 from assessment.records import Context
+from assessment.reference import is_race
 from sports.catalogue import sport_of
 from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec
@@ -49,6 +52,7 @@ _SETUPS = (
 )
 _NAMED = _SETUPS.where(contexts.c.name == bindparam("name"))
 _ON_COURSE = _SETUPS.where(contexts.c.course == bindparam("name"))
+_SAME_PLACE = 0.005  # of the axis
 _MAX_CACHED_LAYOUTS = 64
 _layouts_by_stamp: dict[str, Layout] = {}
 
@@ -201,13 +205,33 @@ def save_anchor(connection: Connection, domain: Domain, course: str, layout: Lay
     connection.execute(anchors.insert(), key | {"layout": layout.as_anchor().model_dump()})
 
 
+def find_displaced(connection: Connection, setup: ContextSetup) -> Layout | None:
+    """Return the segments that a context had before it joined a course with named segments of its own."""
+    stored = connection.scalar(select(contexts.c.displaced_segments).filter_by(id=setup.id))
+    return Layout.model_validate_json(stored) if stored else None
+
+
+def segment_names(layout: Layout | None) -> list[str]:
+    return [segment.name for segment in layout.segments] if layout else []
+
+
+def keeps_places(spec: DomainSpec, old: Layout, new: Layout) -> bool:
+    """Return whether each place on a course is at the same share of the axis on both of its layouts."""
+    spans, sport = [(segment.start, segment.end) for segment in old.segments], sport_of(spec)
+    before, after = (sport.locate_spans(old, layout, spans) for layout in (old, new))
+    if before is None or after is None:
+        return False
+    shifts = (a / old.axis.values[-1] - b / new.axis.values[-1] for a, b in zip(before, after, strict=True))
+    return all(abs(shift) < _SAME_PLACE for shift in shifts)
+
+
 def put_on_course(
     connection: Connection, domain: Domain, setups: Sequence[ContextSetup], course: CourseSetup
 ) -> None:
     """Put contexts on a course, creating those that do not exist, and give all its contexts its layout.
 
-    A context whose axis changes gets a new layout id, and the caller must realign its trials. So any other
-    context on the course must have this layout already, or none.
+    A context gets a new layout id unless the course keeps its origin. The caller realigns trials, so any
+    other context on the course must have this layout already, or none.
     """
     names = {setup.name for setup in setups}
     others = [other for other in setups_on(connection, domain, course.name) if other.name not in names]
@@ -226,11 +250,16 @@ def _with_saved_segments(
     A course that has none takes over those of a context that joins it, or of a layout that is imported.
     """
     anchor = find_anchor(connection, domain, course.name)
-    if anchor and course.origin:
-        return course
     is_taken_over = anchor is None
     for setup in setups:
-        anchor = anchor or find_anchor(connection, domain, setup.course.name)
+        if setup.id and setup.course.name != course.name:
+            anchor = _bring_segments(connection, domain, setup, anchor)
+    is_resurveyed = any(
+        setup.course.origin == course.origin and _version(setup.layout) != _version(course.layout)
+        for setup in setups
+    )
+    if anchor and course.origin and not is_resurveyed and not is_taken_over:
+        return course
     if anchor is None and course.layout and course.layout.fixed_segments:
         anchor = course.layout
     if anchor is None:
@@ -243,6 +272,73 @@ def _with_saved_segments(
     return replace(course, layout=placed or course.layout)
 
 
+def _bring_segments(
+    connection: Connection, domain: Domain, setup: ContextSetup, theirs: Layout | None
+) -> Layout | None:
+    """Return the saved segments of a course that a context joins, given those that it has so far.
+
+    Where the course has other names, the context keeps its own aside, for the next course that has none.
+    """
+    own = find_displaced(connection, setup) or find_anchor(connection, domain, setup.course.name)
+    is_displaced = theirs and not {*segment_names(own)} <= {*segment_names(theirs)}
+    aside = own.model_dump_json() if own and is_displaced else None
+    connection.execute(contexts.update().filter_by(id=setup.id).values(displaced_segments=aside))
+    return theirs or own
+
+
+def _version(layout: Layout | None) -> str | None:
+    return layout.version if layout else None
+
+
+def _change_layout(
+    connection: Connection, spec: DomainSpec, context_id: int, old: Layout | None, new: Layout | None
+) -> None:
+    """Update what refers to places on a context's axis, now that its layout is replaced or deleted."""
+    if _version(old) == _version(new):
+        return
+    if old and is_race(spec) and not (new and keeps_places(spec, old, new)):
+        connection.execute(contexts.update().filter_by(id=context_id).values(line_moved=True))
+    _move_lessons(connection, spec, context_id, old, new)
+
+
+def _move_lessons(
+    connection: Connection, spec: DomainSpec, context_id: int, old: Layout | None, new: Layout | None
+) -> None:
+    """Move a context's lessons and served advice to the same places on its new layout.
+
+    Those that have no place there keep a copy of their layout, and are tried again on every later one.
+    """
+    version = _version(old)
+    retired = old.as_anchor().model_dump_json() if old else None
+    by_anchor = defaultdict(list)
+    for row in connection.execute(select(lessons).filter_by(context_id=context_id)):
+        if row.items and (row.anchor or (retired and row.items[0].get("layout") == version)):
+            by_anchor[row.anchor or retired].append(row)
+    for anchor, rows in by_anchor.items():
+        spans = list({(item["start"], item["end"]) for row in rows for item in row.items})
+        moved = _moved_spans(spec, Layout.model_validate_json(anchor or ""), new, spans) if new else {}
+        values = [
+            {
+                "lesson": row.id,
+                "items": [item | moved.get((item["start"], item["end"]), {}) for item in row.items],
+                "anchor": None if moved else anchor,
+            }
+            for row in rows
+        ]
+        connection.execute(lessons.update().where(lessons.c.id == bindparam("lesson")), values)
+
+
+def _moved_spans(
+    spec: DomainSpec, anchor: Layout, layout: Layout, spans: list[tuple[float, float]]
+) -> dict[tuple[float, float], LessonItem]:
+    """Return the place on `layout` of an item about each span of `anchor`. Empty for another course."""
+    places = sport_of(spec).locate_spans(anchor, layout, spans)
+    return {
+        span: lesson_item(layout, next((s for s in layout.segments if s.end > at), layout.segments[-1]).name)
+        for span, at in zip(spans, places or [], strict=False)
+    }
+
+
 def _write_context(
     connection: Connection, domain: Domain, setup: ContextSetup, course: CourseSetup
 ) -> CourseSetup:
@@ -253,6 +349,7 @@ def _write_context(
         context_id = connection.execute(insert.returning(contexts.c.id)).scalar_one()
     else:
         connection.execute(contexts.update().filter_by(id=context_id), context)
+        _change_layout(connection, domain.spec, context_id, setup.layout, course.layout)
     values: dict[str, Any] = {name: vars(course)[name] for name in ("sources", "surveyed", "disowned")}
     if course.layout and setup.layout_id and setup.course.origin == course.origin:
         if course.layout != setup.layout:
@@ -317,7 +414,9 @@ def drop_unused_layouts(connection: Connection, domain: Domain) -> None:
     modelled = select(layouts.c.context_id).join(bases, bases.c.layout_id == layouts.c.id)
     used = courses.where(exists().where(trials.c.context_id == contexts.c.id) | contexts.c.id.in_(modelled))
     unused = connection.scalars(own.where(contexts.c.course.not_in(connection.scalars(used).all()))).all()
-    connection.execute(layouts.delete().where(layouts.c.context_id.in_(unused)))
+    dropped = layouts.delete().where(layouts.c.context_id.in_(unused))
+    for context_id, layout in connection.execute(dropped.returning(*layouts.c["context_id", "layout"])).all():
+        _change_layout(connection, domain.spec, context_id, Layout.model_validate(layout), None)
     connection.execute(
         anchors.delete().filter_by(domain_id=domain.id).where(anchors.c.course.not_in(courses))
     )

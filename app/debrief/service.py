@@ -212,8 +212,9 @@ class Reviewer:
 
     def outcomes(self, items: list[LessonItem]) -> list[FollowUp]:
         """Return what came of advice that was given between the last two outings."""
-        given = [_as_given(self.layout, item) for item in items]
-        return follow_up(self.previous(with_priority=False), self.latest(None), given)
+        given = _as_given(self.layout, items)
+        outcomes = follow_up(self.previous(with_priority=False), self.latest(None), given)
+        return _with_unplaced(self.layout, items, outcomes)
 
 
 async def find_ranking_model(
@@ -246,11 +247,36 @@ class Advice:
         return Advice(reviewer.person, reviewer.context.id, first, last, items)
 
 
-def _as_given(layout: Layout, item: LessonItem) -> GivenAdvice:
-    words = item.get("advice") or item.get("note") or item.get("drill") or ""
-    return GivenAdvice(
-        present_segment(layout, item), item.get("cause"), words, item.get("fact"), item.get("change")
-    )
+def _words(item: LessonItem) -> str:
+    return item.get("advice") or item.get("note") or item.get("drill") or ""
+
+
+def _as_given(layout: Layout, items: list[LessonItem]) -> list[GivenAdvice]:
+    """Return the advice of those items that have a place on the layout."""
+    return [
+        GivenAdvice(segment, item.get("cause"), _words(item), item.get("fact"), item.get("change"))
+        for item in items
+        if (segment := present_segment(layout, item))
+    ]
+
+
+def _with_unplaced(layout: Layout, items: list[LessonItem], outcomes: list[FollowUp]) -> list[FollowUp]:
+    """Return an outcome for every item, given the `outcomes` of those that have a place on the layout."""
+    placed = iter(outcomes)
+    return [
+        next(placed)
+        if present_segment(layout, item)
+        else FollowUp(
+            segment=item["segment"],
+            cause=item.get("cause"),
+            advice=_words(item),
+            gain=None,
+            changed=False,
+            text=f"The advice on {item['segment']} was given on an earlier layout, and cannot be placed on "
+            "this one.",
+        )
+        for item in items
+    ]
 
 
 def _record(database: Database, advice: Advice, source: Source) -> None:
@@ -355,16 +381,18 @@ def _debrief(reviewer: Reviewer, participant: str) -> ServedDebrief:
     now = reviewer.latest(
         reviewer.fit(query.until), spec.read_conditions(by_name("condition", query.condition))
     )
-    before, given, source = None, None, None
+    before, told, given, source = None, None, None, None
     if len(reviewer.outings) > 1:
         told = _last_told(reviewer)
         before = reviewer.previous(with_priority=told is None)
-        given = [_as_given(layout, item) for item in told.items] if told else None
+        given = _as_given(layout, told.items) if told else None
         source = "reconstructed" if told is None else told.source.replace(Source.VARIANT, Source.DEBRIEF)
     causes = {fault.cause for fault in (*now.faults, *now.chosen)} - {None}
     drills = suggested_drills(reviewer.services, reviewer.domain, causes, query.until, reviewer.peers.own)
     elsewhere = reviewer.other_contexts() if now.focus else {}
     answer = debrief(reviewer.history, now, before, elsewhere, given, drills)
+    if told:
+        answer.follow_up = _with_unplaced(layout, told.items, answer.follow_up)
 
     sets = comparable_sets(spec, now.selection.outing)
     heading = DebriefHeading(
@@ -413,7 +441,8 @@ def _brief(reviewer: Reviewer, participant: str, stale: bool) -> bytes:
     held = None
     for item in next((row.items for row in told if row.source == Source.BRIEF), []):
         stored = {field.name: item[field.name] for field in fields(Cue)}
-        held = replace(Cue(**stored), segment=present_segment(reviewer.layout, item))
+        if segment := present_segment(reviewer.layout, item):
+            held = replace(Cue(**stored), segment=segment)
     cue = next_cue(held, now)
     items = [lesson_item(reviewer.layout, **vars(cue))] if cue else []
     _record(services.database, Advice.about(reviewer, items), Source.BRIEF)

@@ -167,25 +167,25 @@ class _School:
 
     def pairs(self, told: dict[int, list[Record]], since: datetime | None) -> Iterator[Pair]:
         """Yield the pairs of those who were `told` something here, and of the latest others."""
-        names = [segment.name for segment in self.layout.segments]
+        names, version = [segment.name for segment in self.layout.segments], self.layout.version
         others = [person for person in self.people if person.id not in told][:UNTAUGHT_PEOPLE]
         for person in [*(person for person in self.people if person.id in told), *others]:
             for start, end, change in self.cache.get(
                 (self.inputs, *person), partial(self._compare, person.id)
             ):
-                taught = [
-                    Taught(
-                        row.id,
-                        names.index(present_segment(self.layout, item)),
-                        row.coach,
-                        item.get("cause"),
-                        item.get("drill"),
-                    )
+                given = [
+                    (row, item, present_segment(self.layout, item, version))
                     for row in told.get(person.id, ())
                     if start <= row.given_at < end
                     for item in row.items
                 ]
-                if not since or start > since:
+                taught = [
+                    Taught(row.id, names.index(segment), row.coach, item.get("cause"), item.get("drill"))
+                    for row, item, segment in given
+                    if segment
+                ]
+                # Where an item has no place, no segment is known to be untaught.
+                if len(taught) == len(given) and (not since or start > since):
                     yield Pair(person.id, self.context.id, change, taught)
 
     def _compare(self, person: int) -> list[Compared]:

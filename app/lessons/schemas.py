@@ -53,7 +53,8 @@ class Outcome(BaseModel):
 
 
 class LessonItemAnswer(BaseModel):
-    segment: str = Field(description="Its present name.")
+    segment: str = Field(description="Its present name, or its last one if it is not `placed`.")
+    placed: bool = Field(description="False while the context has no layout of the course it was given on.")
     cause: str | None = None
     drill: str | None = None
     note: str | None = None

@@ -19,7 +19,7 @@ from app.debrief.service import (
     serve_debrief,
 )
 from app.domains.service import find_participant
-from app.errors import ConflictError, NotFoundError, ProblemError
+from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.service import record_event
 from app.http.access import Caller
 from app.http.requests import Page, read_page
@@ -84,6 +84,8 @@ def _store(
             raise ProblemError(
                 f"{body.context} has no segment {unknown[0]}: choose one of {', '.join(names)}."
             )
+        if any(present_segment(layout, item) is None for item in focus):
+            raise OutdatedError(f"The layout of {body.context} changed meanwhile: try again.")
         items = focus or [lesson_item(layout, **dict(item)) for item in body.items or []]
         row = {
             "participant_id": person,
@@ -179,8 +181,8 @@ def _layout_of(services: Services, row: Record) -> Layout | None:
 
 
 def _described(row: Record, layout: Layout | None) -> Lesson:
-    items = [
-        LessonItemAnswer(**item | {"segment": present_segment(layout, item) if layout else item["segment"]})
-        for item in row.items
-    ]
+    items = []
+    for item in row.items:
+        segment = present_segment(layout, item) if layout else None
+        items.append(LessonItemAnswer(**item | {"segment": segment or item["segment"]}, placed=bool(segment)))
     return Lesson(id=row.id, context=row.context, given_at=row.given_at, coach=row.coach, items=items)

@@ -165,6 +165,8 @@ contexts = table(
     Column("vehicle", NulFreeText, key="equipment"),
     required("course", Text),  # contexts with the same one have the same settings and equal layouts
     required("course_stated", Boolean, default=False),  # set by a caller, not detected
+    Column("line_moved", Boolean),  # true once distances on its axis have come to mean other places
+    Column("displaced_segments", Text),  # its own anchor as JSON, while it is on a course that has another
     required("equipment_stated", Boolean, default=False),
     UniqueConstraint("domain_id", "name"),
 )
@@ -396,6 +398,7 @@ lessons = table(
     required("given_at", Moment),  # for a debrief, when the last trial of its outing was recorded
     Column("coach", NulFreeText),
     required("items", Json),
+    Column("anchor", Text),  # while its items have no place, their layout as JSON, rounded as in `anchors`
     Index(None, "participant_id", "context_id", "given_at"),
 )
 

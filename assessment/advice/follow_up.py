@@ -24,20 +24,23 @@ _DAY = 0.1  # of the variance between trials, taken for that between days where 
 
 
 LessonItem = dict[str, Any]
-"""One item of a stored lesson: a segment's name and bounds, and what was said about it."""
+"""One item of a stored lesson: a segment's name and bounds on one layout, and what was said about it."""
 
 
 def lesson_item(layout: Layout, segment: str, **said: object) -> LessonItem:
     """Return an item to store, with the bounds that will find its segment again if that is renamed."""
     found = next(each for each in layout.segments if each.name == segment)
-    return {"segment": segment, "start": found.start, "end": found.end, **said}
+    return {"segment": segment, "start": found.start, "end": found.end, "layout": layout.version, **said}
 
 
-def present_segment(layout: Layout, item: LessonItem) -> str:
-    """Return today's name of the segment that an item was about.
+def present_segment(layout: Layout, item: LessonItem, version: str | None = None) -> str | None:
+    """Return today's name of the segment that an item was about, or None if it has no place on this layout.
 
-    A segment keeps its bounds when it is renamed, and keeps a name that a coach gave it when the line moves.
+    Stored items are moved whenever a layout is replaced, so one that is still on another could not be placed.
+    A caller with many items can pass the layout's `version`, which takes a while to compute.
     """
+    if item.get("layout") != (version or layout.version):
+        return None
     middle = (item["start"] + item["end"]) / 2
     same_bounds = [each for each in layout.segments if (each.start, each.end) == (item["start"], item["end"])]
     same_name = [each for each in layout.segments if each.name == item["segment"] and layout.fixed_segments]

@@ -484,6 +484,7 @@ class Pattern(TypedDict):
 
 class LessonItem(TypedDict):
     segment: str
+    placed: bool
     cause: str | None
     drill: str | None
     note: str | None

@@ -31,6 +31,8 @@ def _create_for_context(name: str, *columns: Any) -> None:
 
 
 def upgrade() -> None:
+    op.add_column("contexts", sa.Column("line_moved", sa.Boolean()))
+    op.add_column("contexts", sa.Column("displaced_segments", sa.Text()))
     _create_for_context(
         "lessons",
         _owner("lessons", "participant"),
@@ -38,6 +40,7 @@ def upgrade() -> None:
         sa.Column("given_at", TIME, nullable=False),
         sa.Column("coach", sa.Text()),
         sa.Column("items", sa.JSON(), nullable=False),
+        sa.Column("anchor", sa.Text()),
     )
     by_time = ["participant_id", "context_id", "given_at"]
     op.create_index(f"ix_lessons_{'_'.join(by_time)}", "lessons", by_time)

@@ -25,7 +25,7 @@ from sports.errors import InputError
 from sports.formats.decoding import listing
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import open_upload, read_file
-from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments
+from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments, stretch_spans
 from sports.recording import Recording, Series, resample
 from sports.signals import MAD_TO_SD, Indexes, runs
 from sports.spec import DURATION, TIME, DomainSpec
@@ -60,6 +60,7 @@ MAYBE_RECOIL = (
 
 class Baseball:
     carry_segments = staticmethod(stretch_segments)
+    locate_spans = staticmethod(stretch_spans)
 
     def read(
         self,

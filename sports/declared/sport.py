@@ -15,7 +15,7 @@ from sports.declared.alignment import agree, align, merged, realign, sketch_of, 
 from sports.declared.reading import Cut, cut, read_recording
 from sports.errors import InputError
 from sports.formats.decoding import MAX_SAMPLES, check_limit
-from sports.layout import ContextSettings, Layout, Sketch, stretch_segments
+from sports.layout import ContextSettings, Layout, Sketch, stretch_segments, stretch_spans
 from sports.recording import Recording
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Channels, Reading, ReadOptions, Trial
@@ -28,6 +28,7 @@ class Declared:
     survey = staticmethod(survey)
     agree = staticmethod(agree)
     carry_segments = staticmethod(stretch_segments)
+    locate_spans = staticmethod(stretch_spans)
     realign = staticmethod(realign)
 
     def read(

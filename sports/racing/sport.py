@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sports.errors import InputError
 from sports.layout import ContextSettings, Layout
-from sports.racing.laps.survey import agree, carry_segments, lies_on, survey
+from sports.racing.laps.survey import agree, carry_segments, lies_on, locate_spans, survey
 from sports.racing.laps.trials import read_laps
 from sports.racing.laps.validate import same_lap
 from sports.racing.metrics import measure
@@ -27,6 +27,7 @@ class Racing:
     agree = staticmethod(agree)
     lies_on = staticmethod(lies_on)
     carry_segments = staticmethod(carry_segments)
+    locate_spans = staticmethod(locate_spans)
     measure = staticmethod(measure)
     same = staticmethod(same_lap)
 

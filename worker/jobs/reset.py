@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from app.contexts.layouts import prepare_reset, survey_for_training
+from app.contexts.store import is_trained_on
 from app.domains.service import Domain
 from app.errors import OutdatedError
 from app.jobs.service import ACTIVE
@@ -21,6 +22,10 @@ from worker.jobs.measure import measure_stored
 from worker.runner import JobAttempt, Store
 
 _SURVEYED = 0.01  # the progress by which `has_pending_work` knows that a training's surveys are stored
+_TRAIN_AGAIN = (
+    "The course has a new layout, which existing models did not train on. Scores from it may move far, and "
+    "contexts that it linked may fall into separate groups: train again."
+)
 
 
 def run(job: JobAttempt) -> Store:
@@ -28,8 +33,12 @@ def run(job: JobAttempt) -> Store:
     relayout = prepare_reset(_cutter_for(job), job.row.domain_id, name, settings, job.progress)
 
     def store(connection: Connection, domain: Domain) -> dict[str, Any]:
+        was_trained_on = is_trained_on(connection, relayout.setups)
         relayout.store(connection, domain)
-        return {"context": name, "uploads": relayout.uploads, "unusable_uploads": sorted(relayout.failures)}
+        result = {"context": name, "uploads": relayout.uploads, "unusable_uploads": sorted(relayout.failures)}
+        if was_trained_on and not is_trained_on(connection, relayout.setups):
+            return result | {"notes": [_TRAIN_AGAIN]}
+        return result
 
     return store
 

@@ -4,6 +4,7 @@ A sketch is the mean of one outing's quickest laps, and depends on no other outi
 sketches to each other, takes the course that most of them show, and averages those. The order in which the
 sketches are given plays no part. Laps are then cut by the layout and aligned to it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -234,24 +235,53 @@ def _more_whole(lap: Course, other: Course) -> bool | None:
 def carry_segments(anchor: Layout, layout: Layout) -> Layout | None:
     """Return `layout` with the segments of `anchor` at the same places on the track, wherever its line is.
 
-    None if the two are not of one course. A length that is far off may only be in the wrong unit.
+    None if the two are not of one course. A name that only gives a corner's distance gives the new one.
     """
     held, course = Course.of_layout(anchor), Course.of_layout(layout)
-    found = register(held, course) or register(replace(held, length=course.length), course)
-    if found is None:
+    if (found := _register_anchor(held, course)) is None:
         return None
+    names = [segment.name for segment in anchor.segments]
     saved = np.array([segment.start for segment in anchor.segments])
     starts = np.interp(saved, held.axis, found.place).round()
     if np.abs((starts - saved + course.length / 2) % course.length - course.length / 2).max() < SLACK:
-        starts = saved  # no place is known better than that, so the user's own numbers stay
-    elif course.closed:
+        # No place is known better than that, so the user's own numbers stay.
+        return layout.with_spaced_segments(list(zip(names, saved, strict=True)))
+    for index, name in enumerate(names):
+        if automatic := re.fullmatch(r"Corner at (\d+(\.\d)?) m", name):
+            apex = np.interp(float(automatic[1]), held.axis, found.place) % course.length
+            renamed = [f"Corner at {round(apex, -1):.0f} m", f"Corner at {apex:.1f} m"]
+            names[index] = next((new for new in renamed if new not in names), name)
+    if course.closed:
         starts %= course.length
         # The line divides one segment, whose name goes with the part that holds more of its corner.
         slowness = course.traces["speed"].max() - course.traces["speed"]
         if slowness[course.axis < starts.min()].sum() > slowness[course.axis >= starts.max()].sum():
             starts[np.argmax(starts)] = 0
     order = np.argsort(starts, kind="stable")
-    return layout.with_spaced_segments([(anchor.segments[index].name, starts[index]) for index in order])
+    return layout.with_spaced_segments([(names[index], starts[index]) for index in order])
+
+
+def locate_spans(anchor: Layout, layout: Layout, spans: Sequence[tuple[float, float]]) -> list[float] | None:
+    """Return where the corner in each span of `anchor` is on `layout`. None if that is of another course.
+
+    A span also holds a straight, which a later survey may give to another corner. So its points count for
+    more the slower they are.
+    """
+    held, course = Course.of_layout(anchor), Course.of_layout(layout)
+    if (found := _register_anchor(held, course)) is None:
+        return None
+    corners = []
+    for start, end in spans:
+        points = np.linspace(start, end, 41)[1:-1]
+        speed = np.interp(points, held.axis, held.traces["speed"])
+        corners.append(np.average(points, weights=(speed.max() - speed) ** 2 + 1))
+    places = np.interp(corners, held.axis, found.place)
+    return list((places % course.length if course.closed else places).tolist())
+
+
+def _register_anchor(held: Course, course: Course) -> Registered | None:
+    """Register an earlier layout to a later one. A length that is far off may only be in the wrong unit."""
+    return register(held, course) or register(replace(held, length=course.length), course)
 
 
 def register(lap: Course, onto: Course) -> Registered | None:

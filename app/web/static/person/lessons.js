@@ -22,7 +22,11 @@ import { confirmDiscard, markSaved } from "../core/navigation.js";
 
 /** Builds the tag that says whether a segment changed after advice. */
 export const outcomeTag = ({ changed, gain }) =>
-  !changed ? tag("No clear change") : gain.value > 0 ? tag("Better", "good") : tag("Worse", "caution");
+  !changed
+    ? tag(gain ? "No clear change" : "Not measured")
+    : gain.value > 0
+      ? tag("Better", "good")
+      : tag("Worse", "caution");
 
 /** Builds the button that records the focus of the debrief on show as a lesson. */
 export function lessonButton(person, { context, focus, patterns, ended_at: end }) {
