@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from app.cohort.schemas import PersonEmbeddings, TrialEmbeddings
 from app.contexts.schemas import ContextRequest
 from app.debrief.schemas import DebriefAnswer
+from app.events.schemas import Resending, SecretRotation, WebhookChange
 from app.jobs.schemas import Job
 from app.keys.schemas import KeyRequest
 from app.models.schemas import CurrentModel, TrainingRequest
@@ -45,7 +46,7 @@ _SCORE = {"value": 48.0, "low": 39.5, "high": 56.2}
 _GAIN = {"value": 0.84, "low": 0.5, "high": 1.2}
 _STEP = {"current": 48.0, "counterfactual": 68.0}
 _FACT = {"label": "Brake point", "own": 212.0, "reference": 226.0, "unit": "m", "place": True}
-_FACT |= {"spread": None, "clear": None}
+_FACT |= {"channel": "brake", "peak": False, "spread": None, "clear": None}
 _CORNER = {
     "name": "C1",
     "start": 0.0,
@@ -54,7 +55,7 @@ _CORNER = {
     "facts": {"brake_point": _FACT},
 }
 _COLUMNS = {"model": 1, "dimensions": ["control_inputs_0", "control_inputs_1"], "next": None}
-_ROW = {"participant": "sim-07", "trials": 4, "group": "cota", "embedding": [0.12, -0.4]}
+_ROW = {"participant": "sim-07", "trials": 4, "group": "cota", "stale": False, "embedding": [0.12, -0.4]}
 
 EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
     ContextRequest: _LINE | {"vehicle": "GR86"},
@@ -65,6 +66,9 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
     KeyRequest: {"name": "pit-wall tablet", "scope": "write", "domains": ["racing"]},
     TrainingRequest: {"seed": 0},
     UploadChange: {"conditions": {"surface": "wet"}},
+    WebhookChange: {"enabled": True},
+    SecretRotation: {"overlap_hours": 24},
+    Resending: {"deliveries": [412]},
     Job: {
         "id": 12,
         "domain": "racing",
@@ -113,12 +117,24 @@ EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
                 "differences": ["the reference brakes 14 m later"],
             }
         ],
+        "priority": "perceptual_ability",
         "focus": [
             {
                 "segment": "C1",
                 "subskill": "perceptual_ability",
                 "loss": _GAIN,
                 "cause": "brake_point",
+                "fact": "brake_point",
+                "step": {
+                    "fact": "brake_point",
+                    "change": 10,
+                    "unit": "m",
+                    "gain": {"value": 0.3, "low": 0.1, "high": 0.6},
+                },
+                "cautions": [],
+                "trials": 9,
+                "example_trial": 88,
+                "reference_trial": None,
                 "advice": "Brake 10 m later.",
                 "why": "Brake point: 212 m, against 226 m for the expert. It costs 0.84 s a lap.",
                 "drill": "Choose a fixed marker for each brake point.",

@@ -146,7 +146,10 @@ def test_everything_keeps_working_while_redis_is_down(ledger, broker, fault):
 
 
 def test_redis_is_flushed_with_messages_in_it(ledger, broker):
+    eventually(ledger.cohort.is_idle)
     with frozen(ledger.service.supervisor.pid):
+        # A frozen worker that is still waiting on the queue would be handed the domain's one message.
+        eventually(lambda: not broker.ask("INFO", "clients")["blocked_clients"])
         for person in range(4):
             ledger.send(f"r{person}")
         messages = eventually(lambda: broker.ask("LRANGE", "subskill:fit", 0, -1))

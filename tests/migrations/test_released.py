@@ -16,6 +16,8 @@ from tests.migrations.keep_release import RELEASED
 PROSE = ("notes", "needs", "differences")
 REMEASURED = {"facts", "phrases"}
 """Read from the traces in each request, by the present definitions. The traces are compared."""
+REGAINED = 0.03
+"""The share by which a gain may differ. It was read from the drawn trial, and is now the model's own."""
 REDRAWN = ("counterfactual", "segments")
 """Of a what-if, whose channels are now kept in step. Its gain, scores and current trial are as they were."""
 
@@ -31,6 +33,14 @@ def _changed_since_the_first(where, name, now):
 def check_same(now, then, where, slack, first):
     """Fields may be added and prose reworded. Another processor may round the last digit otherwise."""
     if isinstance(then, dict):
+        if isinstance(then.get("gain"), dict):
+            slack += REGAINED * abs(then["gain"]["value"])
+        if "step" in then and now["step"]["counterfactual"] < then["step"]["counterfactual"] - slack:
+            # A recommended step now stops at the expert's level, and gains less.
+            assert now["step"]["counterfactual"] == pytest.approx(
+                max(now["expert_score"], now["step"]["current"]), abs=0.011
+            )
+            then = {"subskill": then["subskill"], "evidence": then["evidence"]}
         for name in then.keys() - PROSE - REMEASURED:
             if not (first and _changed_since_the_first(where, name, now)):
                 check_same(now[name], then[name], f"{where}.{name}", slack, first)

@@ -125,6 +125,8 @@ def test_the_table_of_everyone_is_whole_while_fits_are_pending(cli, club, embedd
     embedded_service.sql(f"UPDATE fits SET revision = 0 WHERE {theirs}", trial=other.trials("r1")[0]["id"])
     missing, stale, _ = (person["skill"] for person in ok(other.get("participants"))["items"])
     assert (missing, stale["stale"]) == (None, True)
+    for excluded in (False, True):  # this queues the domain's job, as the changes above would have
+        ok(other.patch(f"participants/idle/trials/{unused['id']}", {"excluded": excluded}))
     assert cli.json("skill", "-d", other.name)["items"] == whole
 
 

@@ -16,7 +16,7 @@ from tests.harness.cohorts import Cohort, ok, refused, rowers
 WRITE = {
     *("upload_trials", "update_trial", "delete_trial", "update_upload", "delete_upload", "put_context"),
     *("add_drill_results", "delete_drill_results", "train_model", "start_evaluation", "cancel_job"),
-    "remove_empty_participant",
+    *("remove_empty_participant", "read_index", "add_lesson", "delete_lesson"),
 }
 ADMIN_READS = {"list_keys", "export_participant", "export_model", "list_webhooks", "list_deliveries"}
 READ_POSTS = {"create_counterfactual"}

@@ -27,7 +27,7 @@ def test_a_new_person_gets_skill_and_answers_where_they_have_never_been(trained,
     prediction = ok(trained.get(f"participants/{newcomer}/prediction", context=AWAY))
     assert len(prediction["channels"]["speed"]) == len(prediction["axis"]["values"])
     gains = [
-        item["gain"]["value"]
+        item["potential"]["value"]
         for item in ok(trained.get(f"participants/{newcomer}/recommendations", context=AWAY))["items"]
     ]
     assert gains == sorted(gains, reverse=True) != []

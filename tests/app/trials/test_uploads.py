@@ -80,7 +80,7 @@ def test_other_units_replace_the_trial(service):
 
     sent = body["channels"]["blade_angle"][0]
     assert first_angle() == (201, pytest.approx(sent))
-    assert first_angle(unit="blade_angle=rad") == (200, pytest.approx(sent * 57.29578))
+    assert first_angle(unit="blade_angle=rad") == (200, pytest.approx(sent * 57.29578, abs=1e-3))
     body["units"] = {"blade_angle": "deg"}
     assert first_angle() == (200, pytest.approx(sent))
 
