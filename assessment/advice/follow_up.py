@@ -89,7 +89,7 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
     other_conditions = earlier[-1].conditions != later[-1].conditions
     worse_day = slower(spec, later, earlier) > 0
     better_day = other_conditions and slower(spec, earlier, later) > 0
-    items = []
+    items, incidents = [], {incident.cause for incident in costs.facts.incidents}
     for item, segment in zip(given, segments, strict=True):
         name, gain, moved = now.spoken(segment), gains.at(segment), ""
         if item.fact and item.fact in quantities and item.change:
@@ -109,6 +109,10 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
             text += "" if worse_day or better_day else moved
         else:
             text = f"{name} has not clearly changed"
+        if (occurrence := now.compared.occurrences.get(segment)) and item.cause not in incidents:
+            # Last time's advice is repeated beside this text, and may have been to go faster.
+            happened = f"{occurrence.incident.happened} {now.how_often(segment)}"
+            text += f". Take that advice no further: you {happened}"
         items.append(
             FollowUp(
                 segment=item.segment,

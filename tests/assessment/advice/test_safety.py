@@ -87,6 +87,13 @@ def test_one_plain_overshoot_in_many_laps_rules_out_every_order_to_go_faster_the
     assert next_cue(cue, review(history, cohort)) != cue
 
 
+def test_last_time_s_order_to_brake_later_is_withdrawn_once_they_overshoot():
+    before = outing(6, early={3: 20})
+    [item] = ask(before + outing(6, day=1, early={3: -25}, slow={3: 3}, late={3: 25})).follow_up
+    assert item.advice == "Brake 10 m later."
+    assert "Take that advice no further: you went in too deep" in item.text
+
+
 @pytest.mark.parametrize("experts_slide", [0, 8])
 def test_a_slide_that_costs_no_time_is_mentioned_even_if_the_experts_slide_too(experts_slide):
     cohort = [list(steered(each, experts_slide)) for each in EXPERTS]
