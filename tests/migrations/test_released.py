@@ -16,6 +16,8 @@ from tests.migrations.keep_release import RELEASED
 PROSE = ("notes", "needs", "differences")
 REMEASURED = {"facts", "phrases"}
 """Read from the traces in each request, by the present definitions. The traces are compared."""
+FROM_THE_PRESET = {"minimum", "maximum", "drills"}
+"""A domain of a built-in sport takes these from today's preset, which has gained some."""
 REGAINED = 0.03
 """The share by which a gain may differ. It was read from the drawn trial, and is now the model's own."""
 REDRAWN = ("counterfactual", "segments")
@@ -33,6 +35,7 @@ def _changed_since_the_first(where, name, now):
 def check_same(now, then, where, slack, first):
     """Fields may be added and prose reworded. Another processor may round the last digit otherwise."""
     if isinstance(then, dict):
+        is_in_spec = where.split(".")[-2:-1] in (["metrics"], ["subskills"]) and where.count("/") == 3
         if isinstance(then.get("gain"), dict):
             slack += REGAINED * abs(then["gain"]["value"])
         if "step" in then and now["step"]["counterfactual"] < then["step"]["counterfactual"] - slack:
@@ -41,7 +44,7 @@ def check_same(now, then, where, slack, first):
                 max(now["expert_score"], now["step"]["current"]), abs=0.011
             )
             then = {"subskill": then["subskill"], "evidence": then["evidence"]}
-        for name in then.keys() - PROSE - REMEASURED:
+        for name in then.keys() - PROSE - REMEASURED - (FROM_THE_PRESET if is_in_spec else set()):
             if not (first and _changed_since_the_first(where, name, now)):
                 check_same(now[name], then[name], f"{where}.{name}", slack, first)
     elif isinstance(then, list):
@@ -77,7 +80,9 @@ def test_a_release_s_data_gives_the_same_answers_and_takes_more(release, empty_d
             spec = ok(service.http.get(domain))
             if spec["preset"]:  # the advice's steps, cues, drills and low-grip rule are today's
                 today = PRESETS[spec["preset"]].spec.model_dump(mode="json")
-                assert all(spec[part] == today[part] for part in ("facts", "conditions", "subskills"))
+                assert all(
+                    spec[part] == today[part] for part in ("facts", "conditions", "subskills", "metrics")
+                )
             place = {"context": context, "recorded_at": day(9)}
             ok(service.http.post(f"{domain}/participants/new/trials", content=body, params=place), 201)
             assert service.finished(service.http.post(f"{domain}/models"))["result"] == {"model": 2}
