@@ -27,6 +27,7 @@ from app.storage.tables import (
     contexts,
     domains,
     extensions,
+    fits,
     layouts,
     model_trials,
     models,
@@ -81,6 +82,11 @@ def make_current(connection: Connection, domain: Domain, version: int) -> None:
         connection.execute(participants.update().filter_by(domain_id=domain.id).values(changed_at=Clock()))
         ensure_fit_job(connection, domain.id)
         record_event(connection, "model.activated", domain.id, model=version)
+        # Answers that were stored while the version was last current are in force again, with no new fit.
+        stored = select(fits.c.participant_id).join(models).where(fits.c.skill.is_not(None))
+        stored = stored.where(models.c.domain_id == domain.id, models.c.version == version)
+        for person in connection.scalars(stored).all():
+            record_event(connection, "skill.updated", domain.id, person, model=version)
 
 
 def trials_in_role(connection: Connection, model_id: int, role: Role) -> frozenset[int]:

@@ -16,7 +16,16 @@ from app.storage.database import Record
 from app.storage.tables import copies, trials
 from app.trials.cutting import CutFile, CutTrial, RealignedTrials
 from app.trials.duplicates import find_duplicates
-from app.trials.store import WANTED, Journal, counts, hand_over, hold_copy, with_attached, without_removed
+from app.trials.store import (
+    CORRECTED_DATE,
+    WANTED,
+    Journal,
+    counts,
+    hand_over,
+    hold_copy,
+    with_attached,
+    without_removed,
+)
 
 _NOT_FOUND = "The context's present layout finds no trial here."
 _DATE_ROUNDING = 1e-4  # s
@@ -179,10 +188,17 @@ class Matcher:
         return set(new_holders.values())
 
     def _date(self, trial: CutTrial, old: Record | None) -> datetime:
-        """Return a trial's date by its place in the file, unless the trial that it replaces had its own."""
+        """Return a trial's date by its place in the file, unless the trial that it replaces had its own.
+
+        A date that a caller corrected stays exactly. One that another upload gave moves with the cut.
+        """
         start: datetime = self.upload.recorded_at
         has_own = old and abs((old.recorded_at - start).total_seconds() - old.start) > _DATE_ROUNDING
-        return old.recorded_at if old and has_own else start + timedelta(seconds=trial.start)
+        if not (old and has_own):
+            return start + timedelta(seconds=trial.start)
+        own: datetime = old.recorded_at
+        is_corrected = CORRECTED_DATE.keys() <= old.attached.keys()
+        return own if is_corrected else own + timedelta(seconds=trial.start - old.start)
 
     def _columns(self, trial: CutTrial, old: Record | None) -> dict[str, Any]:
         """Return a trial's row. `old` is the earlier trial that most of it was part of."""

@@ -10,7 +10,8 @@ from sqlalchemy import select
 from app.domains.service import find_domain
 from app.settings import Settings
 from app.storage.tables import extensions, models
-from tests.harness.cohorts import day, ok
+from tests.harness.cohorts import day, ok, rowers
+from tests.harness.deployment import eventually
 from tests.harness.in_process import in_process
 from tests.worker.club import MINUTE, Club
 
@@ -186,3 +187,19 @@ def test_erasure_removes_at_once_what_was_learned_from_the_person_after_training
     club.rest()
     assert not theirs & learned()
     club.check_stored_answers(1)
+
+
+def test_switching_back_to_a_model_announces_everyone_s_answer(embedded_service):
+    cohort = rowers(embedded_service)
+    cohort.train()
+    eventually(cohort.is_idle)
+    cohort.train()
+    for version in (2, 1):
+        ok(cohort.put("models/current", {"model": version}))
+        eventually(cohort.is_idle)
+    events = ok(embedded_service.http.get("/v1/events", params={"domain": cohort.name, "limit": 1000}))[
+        "items"
+    ]
+    switch = max(index for index, event in enumerate(events) if event["type"] == "model.activated")
+    announced = [event["participant"] for event in events[switch:] if event["type"] == "skill.updated"]
+    assert sorted(announced) == sorted(row["participant"] for row in ok(cohort.get("cohort"))["items"])

@@ -1,6 +1,8 @@
 """What stays with its corner, and what a model keeps, when a layout is replaced."""
 
 from bisect import bisect
+from datetime import datetime
+from itertools import pairwise
 
 import pytest
 
@@ -126,6 +128,22 @@ def test_after_the_line_moves_automatic_names_follow_and_starts_need_a_version(d
     body = {"segments": [{"name": name, "start": start} for name, start in CORNERS.items()]}
     assert ok(drivers.put(f"contexts/{HOME}", body), 409)["code"] == "outdated"
     ok(drivers.put(f"contexts/{HOME}", body | {"layout_version": context["layout_version"]}))
+
+
+def test_laps_that_a_longer_file_redated_stay_back_to_back_when_the_line_moves(drivers):
+    driven = synthetic.drive(synthetic.TRACK, [synthetic.FAST * (1 - n / 100) for n in range(6)], stop=500)
+    whole = synthetic.as_csv(driven, "speed", *synthetic.GPS).splitlines(keepends=True)
+    for when, rows in enumerate((whole[: len(whole) * 2 // 3], whole)):
+        upload(drivers, "p", rows[0][:0].join(rows), when)
+    for line in (1000, 2000):
+        settings = {"start_line": synthetic.TRACK.line(line).model_dump()}
+        assert drivers.deployment.finished(drivers.post(f"contexts/{HOME}/reset", settings))["result"]
+        laps = sorted(
+            (datetime.fromisoformat(trial["recorded_at"]).timestamp(), trial["duration"])
+            for trial in drivers.trials("p")
+        )
+        assert len(laps) >= 4
+        assert all(start + duration < later + 1 for (start, duration), (later, _) in pairwise(laps))
 
 
 def test_a_reset_after_an_erasure_keeps_the_cohort_together_and_a_new_line_says_to_train(drivers):
