@@ -316,7 +316,7 @@ def _context_terms(pairs: Sequence[Pair]) -> _Terms:
 
     days, day = np.unique([pair.change.day.toordinal() for pair in pairs], return_inverse=True)
     day_change = np.bincount(day, change) / np.bincount(day)
-    pair_of, segment_of = np.indices(gain.shape)
+    pair_of, segment_of = np.meshgrid(np.arange(count), np.arange(segments), indexing="ij")
     terms: list[tuple[Indexes, int, Array]] = [
         (np.where(own_level[:, None], pair_of, count), count + 1, _VAGUE * errors.sum() * sensitivity),
         (segment_of, segments, _DRIFT * errors),
@@ -356,7 +356,7 @@ def _moderated(variances: Array, scatter: Array) -> Array:
     usual = np.maximum(usual, 1e-4 * usual.mean() + 1e-12)
     expected = np.outer(average(variances / usual, 1), usual)
     blended = _OWN_NOISE * variances + (1 - _OWN_NOISE) * expected
-    return np.where(np.isnan(blended), np.fmax(scatter, usual), np.maximum(blended, usual / 100))
+    return np.asarray(np.where(np.isnan(blended), np.fmax(scatter, usual), np.fmax(blended, usual / 100)))
 
 
 def _persistent(excess: Array, variance: Array, known: Mask) -> Array:
