@@ -109,7 +109,7 @@ def debrief(
 def with_best_drill(item: Item, proven: Mapping[str, ProvenDrill]) -> Item:
     """Return a copy of the item, in which a drill that is proven for its cause replaces the spec's."""
     best = proven.get(item.cause or "")
-    return item.model_copy(update=best and {"drill": best.drill, "drill_effect": best})
+    return item.model_copy(update={"drill": best.drill, "drill_effect": best} if best else None)
 
 
 def as_given(item: Focus) -> GivenAdvice:
