@@ -143,7 +143,8 @@ def test_laps_that_a_longer_file_redated_stay_back_to_back_when_the_line_moves(d
             for trial in drivers.trials("p")
         )
         assert len(laps) >= 4
-        assert all(start + duration < later + 1 for (start, duration), (later, _) in pairwise(laps))
+        gaps = [later - start - duration for (start, duration), (later, _) in pairwise(laps)]
+        assert gaps == pytest.approx([0] * len(gaps), abs=1)
 
 
 def test_a_reset_after_an_erasure_keeps_the_cohort_together_and_a_new_line_says_to_train(drivers):

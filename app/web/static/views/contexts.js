@@ -338,6 +338,7 @@ function settingsForm(domain, context, { courseNames, message, reload }) {
     while (isUnfinished(job)) job = await get(["jobs", job.id], { wait: WAIT_SECONDS });
     fill(status);
     if (job.state !== "succeeded") throw new Error(job.error ?? "That was cancelled.");
+    return ["The files were cut again.", ...(job.result.notes ?? [])].join(" ");
   }
 
   async function save({ alwaysRecut } = {}) {
@@ -349,11 +350,8 @@ function settingsForm(domain, context, { courseNames, message, reload }) {
     if ((needsRecut && !confirmRecut()) || !(keepSegments || confirmDiscard(document, form))) return;
     await request("PUT", path, { body: { ...changes, ...(!needsRecut && cuttingChanges) } });
     if (changes.course) courseNames.add(changes.course);
-    if (needsRecut) await recut(cuttingChanges);
-    await reload({
-      message: needsRecut ? "The files were cut again." : "The settings were saved.",
-      keepSegments,
-    });
+    const message = needsRecut ? await recut(cuttingChanges) : "The settings were saved.";
+    await reload({ message, keepSegments });
   }
 
   async function remove() {
