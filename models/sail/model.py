@@ -334,8 +334,8 @@ class Sail:
         on_metrics = torch.zeros_like(trials.metrics)
         on_metrics[:, metrics] = (missed * scale)[:, : len(metrics)]
         values = torch.cat([(trajectories - expected[owner]).flatten(1), on_metrics], dim=1)[order].float()
-        effect = day_effect_from(estimates, values, lasting, day)
-        return replace(effect, values=context.smoothed(effect.values))
+        day_effect = day_effect_from(estimates, values, lasting, day)
+        return replace(day_effect, values=context.smoothed(day_effect.values))
 
     def under(self, key: int, habits: State, conditions: Tensor, design: Design) -> tuple[State, Tensor]:
         """Return `habits` with the effect of these conditions [J], and the columns [J] of unknown effect."""
