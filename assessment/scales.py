@@ -84,7 +84,10 @@ MIN_RANKED = 4
 
 @dataclass(frozen=True)
 class References:
-    """The reference trials, by id. They are kept between models, so that a score means the same in each."""
+    """The ids of the trials that anchor the score scale: the cohort's, the experts' and the novices'.
+
+    They are kept between models, so that a score means the same in each.
+    """
 
     cohort: frozenset[int]
     experts: frozenset[int]

@@ -84,7 +84,9 @@ class SegmentComparison:
 
     @cached_property
     def difference(self) -> Difference:
-        """The own mean minus the reference's [S, Q]."""
+        """The person's mean minus the reference's, with its standard error, for each segment and quantity [S,
+        Q].
+        """
         return Difference.between(self.own, self.reference)
 
     @cached_property

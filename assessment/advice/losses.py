@@ -183,7 +183,9 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Losses:
-    """One outing against its reference."""
+    """The time or performance that an outing loses to its reference in each segment, both where the loss
+    shows and where it began.
+    """
 
     trials: Trials  # the outing's, and then the reference's
     costs: Costs  # with a row for each of those
@@ -248,10 +250,12 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
 def _to_trials(
     costs: Costs, mine: list[int], theirs: Indexes, net: bool = False
 ) -> tuple[Estimates, Estimates, Array, float]:
-    """Return the shown and the caused loss of some rows to others, the latter by stage, and the lead.
+    """Compare the trials `mine` with the trials `theirs`, segment by segment.
 
-    For someone who is ahead all round, the question is where they fall short of their own lead, so caused
-    losses are measured from that. With `net`, they are measured from an all-round loss too.
+    Return the loss where it shows, the loss where it began, the latter split by stage of the segment, and the
+    all-round gap that was subtracted. If `mine` are ahead all round, that lead is subtracted from the losses
+    where they began, so that weaker segments stand out. With `net`, the all-round gap is subtracted from both
+    kinds, whether it is a lead or a deficit.
     """
     table = np.dstack([costs.shown, costs.stages.sum(-1), costs.stages])
     gaps = Difference.between(Sample.of(table[mine]), Sample.of(table[theirs]))

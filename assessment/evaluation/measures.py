@@ -220,7 +220,11 @@ def spearman(first: Array, second: Array) -> Array:
 def agreement(
     runs: Sequence[Mapping[str, float]], stopwatch: Mapping[str, float], ratings: Mapping[str, float]
 ) -> Agreement | None:
-    """Return a method's mean rank correlation with the ratings over its `runs`, and the stopwatch's."""
+    """Return a method's rank correlation with the ratings, averaged over `runs`, and by how much it exceeds
+    the stopwatch's, each with a bootstrap interval.
+
+    Return None if too few people are rated.
+    """
     table = np.array(
         [[source.get(name, np.nan) for name in sorted(ratings)] for source in (*runs, stopwatch, ratings)]
     )

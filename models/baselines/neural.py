@@ -120,7 +120,11 @@ Embed = Callable[[Cohort], Tensor]
 
 
 def train_encoder(kind: type[Objective], cohort: Cohort, seed: int) -> Embed:
-    """As in the paper, a person's embedding is the mean of their trials' embeddings."""
+    """Train a trial encoder on the cohort with the objective `kind`, and return a function that embeds
+    people.
+
+    As in the paper, a person's embedding is the mean of their trials' embeddings.
+    """
     bases = {key: Bases.of(trials) for key, trials in cohort.contexts.items()}
     keys = list(bases)
     sizes = torch.tensor([float(len(cohort.contexts[key].period)) for key in keys])

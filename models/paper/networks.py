@@ -27,7 +27,11 @@ CUES = 5
 
 @dataclass(frozen=True)
 class Bases:
-    """Bases are held as deviations in the context's frame, so that one network serves every context."""
+    """One context's example trajectories, which the paper's networks build on: the best performer's trials,
+    and the novices' mean and main variations.
+
+    They are held as scaled deviations from the context's mean, so that one network serves every context.
+    """
 
     mean: Tensor  # [T, D]
     scale: Tensor  # [D]

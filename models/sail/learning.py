@@ -108,7 +108,11 @@ class Learning:
 
     @staticmethod
     def estimate(people: Sequence[PerformanceSeries]) -> "Learning":
-        """Maximise the marginal likelihood of everyone's series over the shares, by EM."""
+        """Estimate what share of the cohort has each value of each learning trait in `TRAITS`, by EM on
+        everyone's performance over time.
+
+        The default shares act as a prior.
+        """
         prior = torch.tensor([share for trait in TRAITS.values() for share in trait.values()]).double()
         blocks = [series.blocks[:MAX_BLOCKS] for series in people if len(series.blocks) > 1]
         if not blocks:

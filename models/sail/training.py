@@ -261,7 +261,10 @@ def _noise(studies: list[Study]) -> Tensor:
 
 
 def _taper(levels: Tensor, known: Solution, slices: Slices, people: Tensor) -> Tensor:
-    """Estimate how fast returns diminish, from the curvature of performance in the slices."""
+    """Return how fast the gain from a subskill shrinks as its level rises, from 0 (not at all) to 0.5.
+
+    It is the quadratic term in a regression of people's fitted performance on their subskill levels.
+    """
     worth = slices.loadings[0]
     inputs = torch.stack([levels @ worth, -(levels.clamp(-3, 3) ** 2) @ worth / 2], dim=1)
     scales = torch.tensor([1.0, 0.2], dtype=torch.float64)
