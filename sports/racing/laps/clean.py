@@ -61,6 +61,9 @@ MAX_GAIN_ERROR = 1.5  # the factor by which it may read too high or too low
 MAX_BIAS = {"lateral_accel": 0.5, "longitudinal_accel": 1.5}  # m/s² that camber and slope explain
 MIN_ACCELERATION = 0.5  # m/s² by which the motion must vary to show that
 AGREEMENT_STEP = 0.5  # s between the points at which the two are compared
+BIAS_TIME = 60.0  # s over which camber and slope even out
+JOLT_TIME = 15.0  # s: a bias that comes and goes within about that time can be seen, but not followed
+JOLT_MULTIPLE = 5.0  # times MAX_BIAS, and times the usual error, by which such a bias stands out
 
 DRIFT = 0.05  # m²/s³: how freely a distance or a place departs from the integral of speed
 JERK = 3.0  # m²/s⁵: how freely a car changes its acceleration
@@ -343,14 +346,15 @@ def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
     """Return the channels without an accelerometer that contradicts the car's speed and path.
 
     A logger may be mounted askew, and one on a motorcycle leans with it and feels no cornering. One that is
-    only tilted feels a constant share of gravity, which is subtracted.
+    only tilted feels a share of gravity, which is subtracted. That share changes if the logger shifts.
     """
     names = [name for name in MAX_BIAS if name in outing.channels]
-    grid = np.arange(outing.time[0], min(outing.time[-1], outing.time[0] + 3600), AGREEMENT_STEP)
+    # Long gaps are shortened, so that cost follows the samples and not the clock.
+    time = running_sum(np.minimum(np.diff(outing.time), MAX_INTERVAL))
+    grid = np.arange(0, time[-1], AGREEMENT_STEP)
     if not names or len(grid) < 3 * MIN_SAMPLES:
         return outing.channels
 
-    time = outing.time
     speed, sideways = np.interp(grid, time, outing.speed), np.zeros(len(grid) - 2)
     if outing.position is not None:
         steps = np.diff(np.interp(grid, time, outing.position))
@@ -394,14 +398,58 @@ def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
                 "swapped or it leans with a motorcycle."
             )
         elif not is_lateral or source == "path":
-            steady = both & (np.abs(motion) <= quantile(np.abs(motion[both]), 1 / 3))
-            if abs(bias := median((felt - shared / spread * motion)[steady])) > MAX_BIAS[name]:
-                channels[name] = channels[name] - bias
+            moving = both & (speed[1:-1] > STANDSTILL)
+            errors = (felt - shared / spread * motion)[moving]
+            bias = _bias(errors, motion[moving], MAX_BIAS[name])
+            if bias is None:
+                del channels[name]
+                notes.append(f"{name} was left out: its zero comes and goes, as when the logger is loose.")
+            elif bias.any():
+                channels[name] = channels[name] - np.interp(time, grid[1:-1][moving], bias)
+                amount = f"{bias.min():.1f} to {bias.max():.1f}" if np.ptp(bias) else f"{bias[0]:.1f}"
                 notes.append(
-                    f"{name} reads {bias:.1f} m/s² where the car's {source} shows none, as when the logger "
-                    "is tilted. That was subtracted."
+                    f"{name} reads {amount} m/s² where the car's {source} shows none, as when the logger "
+                    f"{'shifts' if np.ptp(bias) else 'is tilted'}. That was subtracted."
                 )
     return channels
+
+
+def _bias(errors: Array, motion: Array, allowed: float) -> Array | None:
+    """Return the bias to subtract at each of an accelerometer's errors. None if it changes too often.
+
+    The bias is one constant, unless no constant keeps the whole outing within what is `allowed`. It is then a
+    running median, which follows a sudden shift as well as a slow drift.
+    """
+    if len(errors) < 3 * MIN_SAMPLES:
+        return np.zeros(len(errors))
+
+    def running(values: Array, seconds: float) -> Array:
+        width = min(round(seconds / AGREEMENT_STEP), len(values) // 2) | 1
+        return np.asarray(median_filter(values, width, mode="mirror"))
+
+    bias = running(errors, BIAS_TIME)
+    if np.ptp(bias) <= 2 * allowed:
+        constant = median(errors[np.abs(motion) <= quantile(np.abs(motion), 1 / 3)])
+        bias = np.full(len(errors), constant if abs(constant) > allowed else 0.0)
+    limit = JOLT_MULTIPLE * max(allowed, median(np.abs(errors - bias)))
+    return None if np.abs(running(errors - bias, JOLT_TIME)).max() > limit else bias
+
+
+def bias_differs(laps: list[Channels]) -> bool:
+    """Whether the zero of lateral acceleration changes among these aligned laps.
+
+    Without position nothing shows the true zero, but the road bends alike at one place in every lap.
+    """
+    laps = [lap for lap in laps if "lateral_accel" in lap and "speed" in lap]
+    if len(laps) < 2:
+        return False
+    felt = np.array([lap["lateral_accel"] for lap in laps])
+    squared = np.maximum([lap["speed"] for lap in laps], STANDSTILL) ** 2
+    seen = np.isfinite(felt / squared).any(axis=0)
+    errors = (felt[:, seen] - squared[:, seen] * np.nanmedian((felt / squared)[:, seen], axis=0)).ravel()
+    errors = errors[np.isfinite(errors)]
+    bias = median_filter(errors, felt.shape[1] // 2 | 1, mode="mirror")
+    return bool(errors.size and np.ptp(bias) > 2 * MAX_BIAS["lateral_accel"])
 
 
 # The timeline

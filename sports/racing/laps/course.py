@@ -35,6 +35,9 @@ MIN_SAVED = 0.6  # s that a cut saves, if it gains less than that
 MISSED_CORNER_SPEED = 1.6  # times the usual speed at a corner, where no position shows the cut
 SAME_LENGTH = 0.005  # of a lap, by which one driver's lines differ in length
 MAX_OFF_CIRCUIT = 0.1  # of a lap
+STRAIGHT = 0.15  # of the metres that a bend adds to its chord: a path that adds less goes straight across
+EARNEST_LOAD = 0.7  # of the sideways load in the usual lap's hardest corners
+EARNEST_SPEED = 0.5  # of the speed in its slowest
 
 CELLS = 300
 CORNERING = ("steering", "lateral_accel")
@@ -246,6 +249,7 @@ class Departure(NamedTuple):
     place: float
     offset: float  # m to the side, at most
     gain: float  # m by which the way is shorter
+    points: slice  # those of the lap that lie beside the path
 
 
 def departure(
@@ -287,8 +291,31 @@ def departure(
             continue
         is_far = np.count_nonzero(aside[run] >= OFF_CIRCUIT) > MAX_OFF_CIRCUIT * len(aside)
         if is_far or abs(gain) > max(MIN_GAIN, usual[0]) or saved > max(MIN_SAVED, usual[1]):
-            return Departure(float(place[run][np.argmax(aside[run])]), offset, float(gain))
+            return Departure(float(place[run][np.argmax(aside[run])]), offset, float(gain), run)
     return None
+
+
+def is_skipped_bend(lap: Course, usual: Course, place: Array, departed: Departure) -> bool:
+    """Whether a lap that leaves the usual one does so to drive a bend that the usual one cuts.
+
+    `place` is where the lap's points lie along the usual lap. A car that runs wide leaves where the usual
+    path bends too. One that spins or pits is slow, or corners gently, or is away as it passes the line.
+    """
+    assert lap.points is not None
+    assert usual.points is not None
+    aside = departed.points
+    if departed.gain >= 0 or aside.start == 0 or aside.stop >= len(place):
+        return False
+    across = np.interp(place[aside], usual.axis, usual.points, period=usual.length)
+    short, long = (np.abs(np.diff(way)).sum() - abs(way[-1] - way[0]) for way in (across, lap.points[aside]))
+    load, usual_load = (
+        one.cells["speed"] ** 2 * np.abs(gaussian_filter1d(one.cells[CURVATURE], 1)) for one in (lap, usual)
+    )
+    return bool(
+        short < STRAIGHT * long
+        and load[aside].max() > EARNEST_LOAD * quantile(usual_load, 0.95)
+        and lap.cells["speed"].min() > EARNEST_SPEED * usual.cells["speed"].min()
+    )
 
 
 def missed_corner(speed: Array, usual: Array) -> int | None:

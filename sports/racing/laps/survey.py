@@ -19,15 +19,18 @@ from sports.racing.laps.course import (
     CONFIRMING,
     LIKELY_WHOLE,
     MAYBE_WHOLE,
+    MIN_GAIN,
     OFF_CIRCUIT,
     SURELY_WHOLE,
     TRACES,
     Course,
+    Departure,
     Projection,
     departure,
     ends_at_start_speed,
     find_corners,
     flipped,
+    is_skipped_bend,
     length_outliers,
     missed_corner,
 )
@@ -66,6 +69,8 @@ AVERAGED = 5  # laps
 ON_PACE = 1.04  # of the quickest lap's pace
 QUICKEST_LAP = 8.0  # s
 LEAST_POSITION = 0.85  # of a lap, for it to show the outline
+OFF_PACE = 1.18  # of the median pace: a slower lap may have come through the pit lane
+LEAST_HONEST = 0.2  # of an outing's laps, for their longer way to show that the others cut the course
 SAME_POINT = 5.0  # m between a start and a finish line that are one
 FOR_A_RUN = (
     "If the course ends elsewhere than it starts, as a hill climb does, give the context a start and a "
@@ -286,30 +291,35 @@ def _register_anchor(held: Course, course: Course) -> Registered | None:
 
 def register(lap: Course, onto: Course) -> Registered | None:
     """Return a lap's places on another. None if it is of another circuit, or if either cuts the other."""
+    found, departed = _compared(lap, onto)
+    return None if departed else found
+
+
+def _compared(lap: Course, onto: Course) -> tuple[Registered | None, Departure | None]:
+    """Return a lap's places on another of the same circuit, and where their paths part, if they do."""
     if abs(lap.length / onto.length - 1) > LENGTH_TOLERANCE:
-        return None
+        return None, None
     shares = lap.axis / lap.length
     if lap.points is None or onto.points is None:
         found = match(lap.cells, lap.length, onto)
-        return Registered(lap, found.at(shares), None) if found.fits else None
+        return Registered(lap, found.at(shares), None) if found.fits else None, None
     points, seen = _projected(lap, onto)
     if lap.closed != onto.closed or seen.on.mean() < ON_OUTLINE:
-        return None
+        return None, None
     ahead = (seen.unbiased_along() - shares * onto.length)[seen.on]
     ahead = np.interp(shares, shares[seen.on], np.unwrap(ahead, period=onto.length) if onto.closed else ahead)
     if onto.closed:
         ahead = gaussian_filter1d(ahead[:-1], 2, mode="wrap")[np.arange(len(ahead)) % (len(ahead) - 1)]
     elif np.abs(ahead[[0, -1]]).max() > FURTHEST_LINE:
-        return None
+        return None, None
     place = np.maximum.accumulate(shares * onto.length + ahead)
     bias = seen.bias()
     side = np.where(seen.on, seen.left - (bias * seen.normal.conj()).real, OFF_CIRCUIT)
     # The lap's own points serve as the axis, so that it does not matter where on the course it starts.
     usual = np.interp(place, onto.axis, onto.traces["speed"], period=onto.length if onto.closed else None)
     speed, usual = np.maximum([lap.traces["speed"], usual], 0.1)
-    if departure(place, side, lap.axis, speed, usual, either_way=True):
-        return None
-    return Registered(lap, place, points - bias, bias, float(seen.on.mean()))
+    departed = departure(place, side, lap.axis, speed, usual, either_way=True)
+    return Registered(lap, place, points - bias, bias, float(seen.on.mean())), departed
 
 
 def mean_lap(laps: list[Registered], line: StartLine | None) -> Course:
@@ -447,9 +457,17 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
             f"{1 / outing.interval:.0f} Hz, does not repeat closely enough to show laps. Nor is it one lap. "
             f"{fault} Export it with position or a lap counter. {FOR_A_RUN}"
         )
-    spans = _usable_spans(outing, spans, settings.length, closed)
+    every, spans = spans, _usable_spans(outing, spans, settings.length, closed)
     laps = [_lap(outing, span, closed, marked, marks.guessed) for span in spans[: 2 * AVERAGED - 1]]
     laps = _on_usual_path(outing, spans[: len(laps)], laps)
+    if closed and laps[0].points is not None:
+        sound = [span for span in (spans if settings.length else every) if not outing.interruption(*span)]
+        longer = [span for span in sound if outing.metres(*span) > laps[0].length + MIN_GAIN]
+        longer = sorted(longer, key=lambda span: _pace(outing, span))[: 2 * AVERAGED - 1]
+        rivals = {span: _lap(outing, span, closed, marked, marks.guessed) for span in longer}
+        honest = [span for span, lap in rivals.items() if _drives_skipped_bend(lap, laps[0])]
+        if len(honest) >= min(LEAST_HONEST * len(sound), AVERAGED):
+            spans, laps = honest, _on_usual_path(outing, honest, [rivals[span] for span in honest])
     first, *others = sorted(laps, key=lambda lap: lap.points is None)
     if others or (start and first.line):
         alike = [found for lap in others if (found := register(lap, first))]
@@ -474,6 +492,12 @@ def _on_usual_path(outing: Outing, spans: list[Span], laps: list[Course]) -> lis
     judged = zip(spans, laps, length_outliers(lengths, outing.stride(spans[0][0])), strict=True)
     usual = [(_pace(outing, span), lap) for span, lap, excess in judged if is_usual(lap, excess)]
     return [lap for pace, lap in usual if pace < ON_PACE * usual[0][0]][:AVERAGED] or [typical]
+
+
+def _drives_skipped_bend(lap: Course, usual: Course) -> bool:
+    """Whether a lap corners in earnest through a bend that the usual lap goes straight across."""
+    found, departed = _compared(lap, usual)
+    return bool(found and departed and is_skipped_bend(lap, usual, found.place, departed))
 
 
 def _spans(outing: Outing, marks: Marks, length: float | None) -> list[Span]:
@@ -529,7 +553,8 @@ def _usable_spans(outing: Outing, spans: list[Span], length: float | None, close
         raise InputError(f"No lap of the file can show this new context's circuit. {faults[0]}{remedy}")
     whole.sort(key=lambda span: _pace(outing, span))
     lengths = np.array([outing.metres(*span) for span in whole])
-    usual = usual_length(lengths) if closed else lengths[0]
+    paces = np.array([_pace(outing, span) for span in whole])
+    usual = usual_length(lengths[paces < OFF_PACE * median(paces)]) if closed else lengths[0]
     misses = np.abs(lengths / (length or usual) - 1)
     if misses.min() > LENGTH_TOLERANCE:
         raise InputError(

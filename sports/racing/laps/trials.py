@@ -12,7 +12,7 @@ import numpy as np
 
 from sports.layout import ContextSettings, Layout
 from sports.racing.facts.slides import catches
-from sports.racing.laps.clean import clean
+from sports.racing.laps.clean import bias_differs, clean
 from sports.racing.laps.course import CORNERING, CURVATURE, OFF_CIRCUIT, SURELY_WHOLE, Course, flipped
 from sports.racing.laps.cut import cut
 from sports.racing.laps.drift import clock_drifts
@@ -104,6 +104,15 @@ def _to_trials(
     notes += [
         f"The lap from {max(whole[i].start, 0):.0f} s {whole[i].note}." for i in counted if whole[i].note
     ]
+    if outing.position is None and bias_differs([aligned[index] for index in counted]):
+        kept = {name: values for name, values in outing.channels.items() if name != "lateral_accel"}
+        outing = replace(outing, channels=kept)
+        for traces in aligned.values():
+            traces.pop("lateral_accel", None)
+        notes.append(
+            "lateral_accel was left out: its zero changes during the outing, as when the logger shifts, and "
+            "without position nothing shows which zero is right."
+        )
 
     # One logger recorded them all, and its quickest lap shows best which way it counts.
     best = min(counted or whole, key=lambda index: whole[index].end - whole[index].start)

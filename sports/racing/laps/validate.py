@@ -1,6 +1,6 @@
 """Decides which whole laps count, after they are aligned, and whether two laps are duplicates.
 
-A lap must keep to the path that most laps take, and be driven at full effort. Each is compared, point by
+A lap must keep to the course's path, and be driven at full effort. Each is compared, point by
 point, with the driver's own laps where there are any, and otherwise with the course's reference lap. The
 service calls `same_lap` before it stores a lap, to recognise a second export of it.
 """
@@ -65,8 +65,7 @@ def validate(laps: list[Lap], course: Course, stride: float, crawl_time: float) 
     `stride` is the metres by which a lap's ends may be off, and `crawl_time` the seconds for which the logger
     may make a car seem to crawl.
     """
-    _skip_off_course([lap for lap in laps if not lap.skipped], course, stride)
-    notes = []
+    notes = _skip_off_course([lap for lap in laps if not lap.skipped], course, stride)
     for surface in dict.fromkeys(lap.surface for lap in laps):
         group = [lap for lap in laps if lap.surface == surface]
         flying = [lap for lap in group if not lap.skipped]
@@ -105,24 +104,47 @@ def _skip_slower_than_spoiled(laps: list[Lap], spoiled: list[Lap], course: Cours
             lap.skipped = _slow(lap.duration, lap.duration / slowness)
 
 
-def _skip_off_course(laps: list[Lap], course: Course, stride: float) -> None:
-    """Skip the laps that leave the usual path, as position shows or else as their length and speed do."""
-    outliers = length_outliers(np.array([lap.length for lap in laps]), stride)
+def _skip_off_course(laps: list[Lap], course: Course, stride: float) -> list[str]:
+    """Skip the laps that leave the course's path, as position shows or else as their length and speed do.
+
+    Returns a note if it is in doubt which laps kept to the track.
+    """
     usual = np.maximum(course.traces["speed"], 0.1)
-    for lap, excess in zip(laps, outliers, strict=True):
+    unseen = [lap for lap in laps if lap.side is None or np.isfinite(lap.side).mean() < MIN_POSITION]
+    gains = []
+    for lap in laps:
         if lap.side is not None and (found := departure(course.axis, lap.side, lap.rolled, lap.speed, usual)):
             way = f"{abs(found.gain):.0f} m {'shorter' if found.gain > 0 else 'longer'}"
             # The pit lane lies beside the course too.
-            lap.skipped = _crawl(lap.speed, usual, course.axis, CRAWL, np.inf) or (
-                f"Off course: at {found.place:.0f} m the car {'cuts' if found.gain > 0 else 'leaves'} the "
-                f"path that most laps take, by about {found.offset:.0f} m and on a way {way}. {OWN_CONTEXT}"
-            )
-        elif lap.side is None or np.isfinite(lap.side).mean() < MIN_POSITION:
-            lap.skipped = _without_position(lap, excess, laps, usual, course)
+            lap.skipped = _crawl(lap.speed, usual, course.axis, CRAWL, np.inf)
+            if not lap.skipped:
+                gains.append(found.gain)
+                lap.skipped = (
+                    f"Off course: at {found.place:.0f} m the car {'cuts' if found.gain > 0 else 'leaves'} "
+                    f"the course's path, by about {found.offset:.0f} m and on a way {way}. {OWN_CONTEXT}"
+                )
+    for lap in unseen:
+        lap.skipped = lap.skipped or _missed_corner(lap, usual, course)
+    # Laps that are known to be off course have no say in how long a lap is.
+    rest = [lap for lap in laps if not lap.skipped]
+    for lap, excess in zip(
+        rest, length_outliers(np.array([lap.length for lap in rest]), stride), strict=True
+    ):
+        if any(lap is one for one in unseen) and (reason := _wrong_length(lap, excess, rest)):
+            lap.skipped = reason
+            gains.append(-excess)
+    kept = sum(not lap.skipped for lap in laps)
+    if kept and gains and (min(gains) < 0 or len(gains) > kept):
+        return [
+            f"The laps take different ways round, and {kept} of {kept + len(gains)} were taken to keep to "
+            "the track. A file does not show the track's edges, so the others may be the legal ones. If they "
+            "are, start a new context with a file that holds only legal laps."
+        ]
+    return []
 
 
-def _without_position(lap: Lap, excess: float, laps: list[Lap], usual: Array, course: Course) -> str | None:
-    """Return why a lap that is `excess` metres longer than the others, or misses a corner, does not count."""
+def _wrong_length(lap: Lap, excess: float, laps: list[Lap]) -> str | None:
+    """Return why a lap without position that is `excess` metres longer than the others does not count."""
     if excess < 0:
         return (
             f"Off course: by its speed the lap is {-excess:.0f} m shorter than the outing's others, so it "
@@ -132,13 +154,18 @@ def _without_position(lap: Lap, excess: float, laps: list[Lap], usual: Array, co
     if excess > 0 and lap.duration * (1 - excess / lap.length) < SLOW * min(one.duration for one in laps):
         return (
             f"Off course: by its speed the lap is {excess:.0f} m longer than the outing's others, so it "
-            "leaves the course or holds a pause or a rewind."
+            "leaves the course or holds a pause or a rewind, or else the others cut the course."
         )
+    return None
+
+
+def _missed_corner(lap: Lap, usual: Array, course: Course) -> str | None:
+    """Return why a lap without position does not count, if it is too fast to have taken a corner."""
     if course.wholeness == SURELY_WHOLE and (corner := missed_corner(lap.speed, usual)) is not None:
         ratio = lap.speed[corner] / usual[corner]
         return (
-            f"Off course: at {course.axis[corner]:.0f} m the car goes {ratio:.1f} times as fast as most laps "
-            f"do, so it misses the corner there. {OWN_CONTEXT}"
+            f"Off course: at {course.axis[corner]:.0f} m the car goes {ratio:.1f} times as fast as the usual "
+            f"lap, so it misses the corner there. {OWN_CONTEXT}"
         )
     return None
 

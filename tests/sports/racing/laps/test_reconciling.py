@@ -12,7 +12,9 @@ from tests.sports.racing.laps.damage import DAMAGE, LOGGERS, SPOILING, outing
 from tests.sports.racing.laps.synthetic import (
     FAST,
     GPS,
+    POINTS,
     TRACK,
+    Circuit,
     as_csv,
     as_json,
     counted,
@@ -124,6 +126,113 @@ def test_a_tilted_accelerometer_gives_the_cornering_of_a_level_one(bias):
     tilted = cut(channels | {"lateral_accel": channels["lateral_accel"] + bias}, names)
     assert counted(tilted)[0].metrics == pytest.approx(counted(cut(channels, names))[0].metrics, rel=0.01)
     assert "is tilted" in tilted.notes[0]
+
+
+BIASES = {
+    "shifts between laps": lambda laps: 4.0 * (laps > 3),
+    "shifts within a lap": lambda laps: 1 - 3.0 * (laps > 1.4),
+    "shifts for one lap": lambda laps: 2.0 * ((laps > 2) & (laps < 3)),
+    "drifts": lambda laps: 0.7 * laps,
+    "comes and goes": lambda laps: 5.0 * ((laps > 2.2) & (laps < 2.4)),
+}
+
+
+def with_bias(made, kind):
+    laps = (made.channels["time"] - made.crossings[0]) / made.lap_times.mean()
+    return made.channels | {"lateral_accel": made.channels["lateral_accel"] + BIASES[kind](laps)}
+
+
+@pytest.mark.parametrize("kind", BIASES)
+def test_a_bias_that_changes_spoils_no_lap_s_metrics(kind):
+    made, names = outing(seed=1), ("speed", "lap", "lateral_accel", *GPS)
+    level, shifted = cut(made.channels, names), cut(with_bias(made, kind), names)
+    for true, lap in zip(counted(level), counted(shifted), strict=True):
+        for name in ("cornering_g", "entry_g"):
+            assert lap.metrics[name] == pytest.approx(true.metrics[name], rel=0.02)
+    assert not level.notes
+    assert ("is loose" if kind == "comes and goes" else "logger shifts") in shifted.notes[0]
+
+
+def test_a_bias_that_changes_after_the_first_hour_is_corrected_too():
+    channels, names = drive(TRACK, [FAST] * 4, start=2900, stop=2900), ("speed", "lateral_accel", *GPS)
+    later = channels["lap"] > channels["lap"][0] + 1
+    channels["time"] += 4000 * later
+    shifted = cut(
+        channels | {"lateral_accel": channels["lateral_accel"] + 3 * later}, names, line=TRACK.line(1500)
+    )
+    level = cut(channels, names, line=TRACK.line(1500))
+    assert shifted.trials[-1].samples["lateral_accel"] == pytest.approx(
+        level.trials[-1].samples["lateral_accel"], abs=0.2
+    )
+
+
+@pytest.mark.parametrize("kind", list(BIASES)[:4])
+def test_a_bias_that_changes_without_position_leaves_cornering_out(kind):
+    made, names = outing(seed=1), ("speed", "lap", "lateral_accel")
+    assert all("cornering_g" in lap.metrics for lap in counted(cut(made.channels, names)))
+    reading = cut(with_bias(made, kind), names)
+    assert ["cornering_g" in lap.metrics for lap in counted(reading)] == [False] * 5
+    assert "its zero changes" in reading.notes[-1]
+
+
+def with_detour(laps, place, side, metres=30.0, span=120.0):
+    """An outing whose laps marked True swerve that far to one side at a place, within the car's grip."""
+    along = np.arange(POINTS) * TRACK.length / POINTS
+    heading = np.gradient(TRACK.points)
+    swerve = np.cos(np.pi * np.clip((along - place) / span, -0.5, 0.5)) ** 2
+    points = TRACK.points + side * 1j * metres * swerve * heading / np.abs(heading)
+    driven = np.r_[0, np.cumsum(np.abs(np.diff(points, append=points[0])))]
+    even = np.interp(np.arange(POINTS) / POINTS * driven[-1], driven[:-1], points)
+    other = Circuit(even, driven[-1])
+    parts = [drive(track, [track.speeds()]) for track in (other if one else TRACK for one in laps)]
+    channels = {name: np.concatenate([part[name][:-1] for part in parts]) for name in ("speed", *GPS)}
+    channels["time"] = np.r_[0, np.cumsum(np.concatenate([np.diff(part["time"]) for part in parts]))[:-1]]
+    channels["lap"] = np.concatenate(
+        [np.full(len(part["time"]) - 1, i + 1.0) for i, part in enumerate(parts)]
+    )
+    return channels
+
+
+def judged_detour(laps, place, side):
+    reading = cut(with_detour([False, *laps, False], place, side), ("speed", "lap", *GPS))
+    return reasons(reading)[1:-1], any("different ways round" in note for note in reading.notes)
+
+
+# The middle of the straightest 120 m away from the line, and the apex of the slowest corner.
+STRAIGHT = 1.5 * (200 + np.argmin(np.convolve(np.abs(TRACK.curvature), np.ones(80), "same")[200:-200]))
+APEX = 1.5 * (200 + np.argmin(FAST[200:-200]))
+
+
+@pytest.mark.parametrize("laps", [[True, False, False], [False, False, True], [False, True, False, True]])
+def test_laps_that_drive_a_chicane_count_though_most_go_straight_across(laps):
+    assert judged_detour(laps, STRAIGHT, 1) == ([None if one else "Off course" for one in laps], True)
+
+
+def test_a_lap_that_runs_wide_at_a_corner_ousts_no_honest_lap():
+    outside = -np.sign(TRACK.curvature[round(APEX / 1.5)])
+    assert judged_detour([False, True, False], APEX, outside) == ([None, "Off course", None], True)
+
+
+def test_one_detour_among_many_laps_is_not_the_course_and_the_doubt_is_noted():
+    assert judged_detour([True] + [False] * 6, STRAIGHT, 1) == (["Off course"] + [None] * 6, True)
+
+
+def test_without_position_a_known_course_shows_which_laps_are_cut():
+    honest = cut(with_detour([True] * 4, STRAIGHT, 1), ("speed", "lap", *GPS))
+    reading = cut(
+        with_detour([False, False, True, False, False], STRAIGHT, 1), ("speed", "lap"), honest.layout
+    )
+    assert reasons(reading).count("Off course") >= 2
+    assert lap_times(reading) == pytest.approx(lap_times(honest)[:1], abs=0.2)
+
+
+def test_slow_laps_on_a_longer_way_such_as_the_pit_lane_do_not_set_the_course():
+    channels = with_detour([False, True, True, False], STRAIGHT, 1, metres=100, span=200)
+    slowness = np.where(np.isin(channels["lap"], (2, 3)), 1.7, 1.0)
+    channels["speed"] /= slowness
+    channels["time"] = np.r_[0, np.cumsum(np.diff(channels["time"]) * slowness[:-1])]
+    reading = cut(channels, ("speed", *GPS), line=TRACK.line())
+    assert reading.layout.axis.values[-1] == pytest.approx(TRACK.length, abs=10)
 
 
 @pytest.mark.parametrize("kind", ["Out-lap", "Safety-car, warm-up or cool-down lap"])
