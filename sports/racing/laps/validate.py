@@ -337,6 +337,8 @@ def same_lap(first: Channels, second: Channels) -> bool:
     return all(
         _difference(first, second, name)[1] <= CHANNEL_TOLERANCE * np.nanstd(first[name]) + NEGLIGIBLE
         for name in first.keys() & second.keys() - {TIME, "speed", OFFSET, "gear"}
+        # A leading space marks a trace that was derived here, such as a slide's, which any filter changes.
+        if not name.startswith(" ")
     )
 
 
