@@ -129,7 +129,7 @@ def _cleaned_joints(
         correction, notes = body.scale_correction(joints, LEAST_SCALE_ERROR)
         joints = {joint: path @ correction for joint, path in joints.items()}
     metres = _rough_metres(joints, options.units.get(MARKERS, capture.unit))
-    timing = cleaning.frame_timing(time, joints)
+    timing = cleaning.frame_timing(time, joints, needs_speeds=bool(moving))
     joints = {joint: path[timing.frames] * (metres or 1) for joint, path in joints.items()}
     # In a picture, limbs truly cross. There a swap is left out like any other glitch.
     swaps = body.undo_swaps(timing.time, joints) if has_depth and metres else {}
@@ -270,6 +270,7 @@ MAX_SMOOTHING = 0.15  # s
 SIZE_RATIO, LENGTH_RATIO, MIN_CORRELATION = 1.5, 3.0, 0.7  # within which two excursions resemble each other
 MAX_LINGERING = 5.0  # times the usual length, for a repetition that goes one way at the usual pace
 BRIEF = 0.6  # s at half its height, for a movement as quick as a step
+STEP_BEND = 60.0  # degrees, within which a joint's movement may be a step at any pace
 RIVAL = 0.2  # of the small movements' share of the variance, from which larger ones may be the set
 SHAPE_POINTS = 21
 AT_REST = 0.1  # of an excursion's height
@@ -279,7 +280,7 @@ MIN_RECORDED = 2 / 3  # of a cycle, where repetitions are whole cycles
 STARTS_PARTWAY = "The recording starts partway through this repetition."
 ENDS_PARTWAY = "The recording ends partway through this repetition."
 TWO_KINDS = (
-    "The recording holds smaller, quicker movements and larger, slower ones, and either kind could be its "
+    "The recording holds smaller movements, such as steps, and larger ones, and either kind could be its "
     "repetitions. Restore those that are, trim the recording, or state repetitions.prominence in the domain."
 )
 
@@ -319,7 +320,8 @@ def cut(channels: Mapping[str, Series], rule: Repetitions, spec: DomainSpec) -> 
     cuts = _excursions(time, values, peaks)
     whole = np.array([part.skipped is None for part in cuts])
     moments = np.array([starts, time[peaks], ends])
-    unlike = _differences(Series(time, values), moments, np.abs(high - low), sizes, whole, extent)
+    shallow = sizes < sway * STEP_BEND / SWAY  # never true of a channel that is no angle
+    unlike = _differences(Series(time, values), moments, np.abs(high - low), sizes, whole, shallow, extent)
     alike = np.array([reason is None for reason in unlike])
     # Among many excursions, a few are alike by chance.
     tested = alike | (alike.sum() < max(MIN_TO_TELL_NOISE, len(alike) / 4))
@@ -357,14 +359,14 @@ def _is_smooth_noise(values: Array, peaks: Indexes, size: float) -> bool:
 
 
 def _differences(
-    series: Series, moments: Array, flanks: Array, sizes: Array, whole: Mask, extent: float
+    series: Series, moments: Array, flanks: Array, sizes: Array, whole: Mask, shallow: Mask, extent: float
 ) -> list[str | None]:
     """Say how each excursion differs from the typical one, or None if it resembles it.
 
     `moments` is [3, excursions]: when each is halfway up, at its peak and halfway down. `flanks` is
     [2, excursions]: how long each takes on its way out and back. The typical excursion is the one that most
     others resemble, with large ones counting for more, as the steps around a set are smaller than its
-    repetitions.
+    repetitions. `shallow` marks those that bend a joint no more than a step does.
     """
     start, peak, end = moments
     knots = np.array([2 * start - peak, peak, 2 * end - peak])
@@ -390,11 +392,13 @@ def _differences(
     distance = np.sum(resembles * (np.abs(np.log(size)) + np.abs(np.log(length))), axis=0)
     ranking = np.lexsort((distance, -support.round(9)))
     typical = ranking[0]
-    larger = whole & (np.minimum(size, length)[:, typical] > SIZE_RATIO) & (sizes < SIZE_RATIO * extent)
+    # Steps may be as slow as the lift, so a rival to shallow movements need not be slower than they are.
+    lasts = length[:, typical] > (1 / LENGTH_RATIO if shallow[typical] else SIZE_RATIO)
+    larger = whole & lasts & (size[:, typical] > SIZE_RATIO) & (sizes < SIZE_RATIO * extent)
     if larger.any():
         rival = ranking[larger[ranking]][0]
         kinds = resembles[:, typical], resembles[:, rival] & larger
-        if (are_larger := _larger_are_repetitions(*kinds, sizes, lengths)) is None:
+        if (are_larger := _larger_are_repetitions(*kinds, sizes, lengths, shallow[typical])) is None:
             return [TWO_KINDS] * len(sizes)
         typical = rival if are_larger else typical
     return [
@@ -406,18 +410,27 @@ def _differences(
     ]
 
 
-def _larger_are_repetitions(small: Mask, large: Mask, sizes: Array, lengths: Array) -> bool | None:
-    """Return whether a few large, slow excursions are the repetitions, and not the more numerous small ones.
+def _larger_are_repetitions(
+    small: Mask, large: Mask, sizes: Array, lengths: Array, are_shallow: bool
+) -> bool | None:
+    """Return whether a few large excursions are the repetitions, and not the more numerous small ones.
 
-    Steps are brief, and surround a set or a single lift. Picking a weight up and putting it down surround
-    the set in the same way. None means that the recording does not tell which it holds.
+    Steps are brief or shallow, and surround a set or a single lift. Picking a weight up and putting it down
+    surround the set in the same way. None means that the recording does not tell which it holds.
     """
     weight = (sizes**2 * lengths)[large].sum() / (sizes**2 * lengths)[small].sum()
     (small_first, small_last), (first, last) = (np.flatnonzero(kind)[[0, -1]] for kind in (small, large))
-    is_set, are_brief = (large[1:] & large[:-1]).any(), median(lengths[small]) < BRIEF
-    if weight < RIVAL or not (is_set or are_brief) or (not is_set and first < small_first < last):
+    usual = median(lengths[small])
+    is_set, are_brief = (large[1:] & large[:-1]).any(), usual < BRIEF
+    is_amid, are_slower = (
+        small_first < first == last < small_last,
+        median(lengths[large]) > SIZE_RATIO * usual,
+    )
+    if weight < RIVAL or not (is_set or is_amid or are_brief or are_shallow):
         return False
-    if are_brief and weight > 1 and (is_set or small_first < first == last < small_last):
+    if not is_set and first < small_first < last:
+        return False
+    if are_brief and are_slower and weight > 1 and (is_set or is_amid):
         return True
     return None
 

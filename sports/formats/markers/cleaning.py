@@ -22,6 +22,7 @@ from scipy.ndimage import (
     uniform_filter1d,
 )
 
+from sports.errors import InputError
 from sports.formats.decoding import tally
 from sports.signals import MAD_TO_SD, Indexes, Mask, median, runs
 from sports.trial import Array, Channels
@@ -42,6 +43,8 @@ CAMERA_RATES = (24, 25, 30, 48, 50, 60, 90, 100, 120, 180, 200, 240)  # Hz, or 0
 STEP_TOLERANCE = 0.06  # by which a step may differ from the mean of its neighbours, besides noise
 PHASES = 120  # places in a conversion's cycle at which its repeats may begin
 MAX_MOVED = 0.25  # of a usual step: how far the body may seem to move in a conversion's repeats, on average
+MAX_UNEXPLAINED = 0.2  # of the repeats, which may fit neither a conversion's cycle nor a lost frame
+MIN_NOISY_REPEATS = 3  # fewer steps that seem to go nowhere may be a tracker's own faults
 RETIMING_COST = 12.0  # in squared standard errors: the evidence needed to change one step's length
 
 # Freezes, jumps and spikes
@@ -61,6 +64,12 @@ MAX_SPIKE = 0.25  # s
 MAX_EXCURSION = 2.0  # s. The same for a position, where a sample is too brief for a true movement
 QUICKEST_MOVEMENT = 0.06  # s
 MIN_SPIKE = 0.1  # of a signal's range
+
+HIDDEN_REPEATS = (
+    "The video repeats frames, as when it is converted to a higher frame rate. The keypoints' noise hides "
+    "some of the repeats, and no regular cycle was found in the others, so speeds cannot be trusted. "
+    "Take the keypoints from the original video, at its own frame rate."
+)
 
 
 def lengths(vectors: Array) -> Array:
@@ -121,28 +130,43 @@ class FrameTiming:
     notes: list[str]
 
 
-def frame_timing(time: Array, joints: Channels) -> FrameTiming:
+def frame_timing(time: Array, joints: Channels, needs_speeds: bool = True) -> FrameTiming:
     """Work out when each frame was taken, where a video repeats frames or has lost some without a sign.
 
     The whole body is the second clock: in a repeated frame nothing moves, and across a lost frame every
-    joint moves twice as far as in the steps on either side.
+    joint moves twice as far as in the steps on either side. Where noise hides repeats that follow no
+    cycle, the clock cannot be repaired: that raises InputError if `needs_speeds`, and is otherwise noted.
     """
     points = np.stack(list(joints.values()), axis=1)
     repeats, frame = _repeats(points), median(np.diff(time))
-    if not _padding_factor(np.round(np.diff(time[~repeats]) / frame)):
-        repeats |= _conversion_repeats(points, np.round((time - time[0]) / frame), frame)
+    numbers = np.round((time - time[0]) / frame)
+    share, weight = _step_shares(points, numbers)
+    # Under noise, a repeat still shows as a step that goes nowhere between two that go on.
+    goes_on = np.minimum(np.roll(share, 1), np.roll(share, -1)) > 1 - MAX_MOVED
+    suspected = repeats | goes_on & (np.abs(share) < MAX_MOVED) & (weight > RETIMING_COST)
+    repeats = suspected if suspected.sum() >= MIN_NOISY_REPEATS else repeats
+    differs = np.abs(np.nan_to_num(np.diff(points, axis=0))).sum(axis=(1, 2)) > 0
+    are_noisy, padding = differs[repeats[1:]].sum() > repeats.sum() / 2, None
+    if are_noisy or not _padding_factor(np.diff(numbers[~repeats])):
+        cycle, padding = _conversion_repeats(share, weight, numbers, frame)
+        repeats |= cycle
     frames = np.flatnonzero(~repeats)
     if len(frames) < MIN_FRAMES:
         return FrameTiming(np.arange(len(time)), time, [])
     notes = tally("Frames that repeat the one before were left out", len(time) - len(frames))
     time, waits = time[frames], np.diff(time[frames])
     stated = np.maximum(np.round(waits / frame), 1)
-    if len(frames) < len(points) and (padding := _padding_factor(stated)):
+    if len(frames) < len(points) and (padding := padding or _padding_factor(stated)):
         stated = np.where(stated <= np.ceil(padding), 1, np.round(stated / padding))
         waits, frame = stated * frame * padding, frame * padding
         notes.append(f"The repeats are regular, so the video was taken at {1 / frame:.3g} frames a second.")
     true, certain = _frames_a_step(np.diff(points[frames], axis=0), stated)
     stretch = true / stated
+    # A repeat that stands for no lost frame has added time, and so have those that noise hides.
+    if are_noisy and (true < stated).sum() > max(MAX_UNEXPLAINED * (certain & (stated > 1)).sum(), 1):
+        if needs_speeds:
+            raise InputError(HIDDEN_REPEATS)
+        notes.append(HIDDEN_REPEATS)
     if changed := np.count_nonzero(true != stated):
         notes += tally(
             "The frames are uneven, as when a video drops some. Steps that were timed again", int(changed)
@@ -174,42 +198,59 @@ def _repeats(points: Array) -> Mask:
     return repeats
 
 
-def _conversion_repeats(points: Array, numbers: Array, frame: float) -> Mask:
-    """Mark the frames that a conversion from a usual camera rate repeated, where noise hides some of them.
+def _step_shares(points: Array, numbers: Array) -> tuple[Array, Array]:
+    """Return the step into each frame as a share of the usual one around it, and that share's weight.
 
-    A pose estimator gives a slightly different pose for each copy of a picture, so a repeat shows only while
-    the body moves fast. Those moments fix the conversion's cycle, which then gives the other repeats.
+    The weight is the inverse of the share's variance, so it is small where noise outweighs the movement.
     `numbers` are the frames' places on the file's clock.
     """
-    repeats = np.zeros(len(points), bool)
     if len(points) < 2 * NEARBY:
-        return repeats
+        return np.ones(len(points)), np.zeros(len(points))
     flat = points.reshape(len(points), -1)
     own, usual = np.diff(flat, axis=0)[2:-2], (flat[5:] - flat[:-5]) / 5
     seen = np.isfinite(own + usual) & (numbers[5:] - numbers[:-5] == 5)[:, None]
     own, usual = np.where(seen, own, 0), np.where(seen, usual, 0)
-    # Each step as a share of the usual one around it, weighted by the inverse of that share's variance.
     power = lengths(usual) ** 2
     share = (np.einsum("ij,ij->i", own, usual) / power).clip(-1, 3)
     variance = (lengths(own - share[:, None] * usual) ** 2) / np.maximum(seen.sum(axis=1) - 1, 1)
     signal = np.maximum(power - 3 * median(variance) * seen.sum(axis=1) / 25, 0)  # without noise's own part
     weight = np.where(seen.any(axis=1), signal / (variance + MAX_MOVED**2 * power), 0) * (power > 1e-12)
-    best = 0.0
-    for ratio in np.outer(CAMERA_RATES, [1, 1.001, 1 / 1.001]).ravel() * frame:
-        if not 1 / MAX_FRAMES_A_STEP - 0.01 < ratio < 0.98:
+    return np.pad(share, (3, 2), constant_values=1), np.pad(weight, (3, 2))
+
+
+def _conversion_repeats(
+    share: Array, weight: Array, numbers: Array, frame: float
+) -> tuple[Mask, float | None]:
+    """Return the frames that a rate conversion repeated, and the factor by which it multiplied the frames.
+
+    A pose estimator gives a slightly different pose for each copy of a picture, so a repeat shows only while
+    the body moves fast. Those moments fix the conversion's cycle, which then gives the other repeats.
+    """
+    repeats, padding = np.zeros(len(share), bool), None
+    best = least = MIN_FRAMES * RETIMING_COST / 2
+    support = np.where(share < MAX_MOVED, weight * (1 - 2 * share), 0)
+    if support.sum() < least / 2:
+        return repeats, None
+    # The usual rates come first, so that they win where several explain the same repeats.
+    rates = list(dict.fromkeys([*CAMERA_RATES, *range(1, max(CAMERA_RATES))]))
+    for rate, pulldown in product(rates, (1, 1.001, 1 / 1.001)):
+        ratio = rate * pulldown * frame
+        if not 1 / MAX_FRAMES_A_STEP - 0.01 < ratio < 0.99:
             continue
         # A frame is a repeat if its place in the cycle lies within a window that begins at an unknown phase.
         places, width = np.round(numbers * ratio * PHASES).astype(int) % PHASES, round((1 - ratio) * PHASES)
         windows = (np.arange(PHASES) - np.arange(PHASES)[:, None]) % PHASES < width
-        total, moved = (windows @ np.bincount(places[3:-2], w, PHASES) for w in (weight, weight * share))
+        total, moved = (windows @ np.bincount(places, w, PHASES) for w in (weight, weight * share))
         evidence = np.where(moved < MAX_MOVED * total, total - 2 * moved, 0)
-        if evidence.max() > max(best, MIN_FRAMES * RETIMING_COST / 2):
-            window = windows[evidence.argmax()][places]
+        if evidence.max() > best + 1e-6:
+            others = ~windows[evidence.argmax()][places]
+            # Of so many unusual rates one may fit by chance, so it must explain many repeats, and nearly all.
+            explains = support[others].sum() < MAX_UNEXPLAINED * support.sum() and evidence.max() > 2 * least
             # The frames that a conversion does not repeat move farther than usual.
-            others = ~window[3:-2]
-            if weight[others] @ (share[others] - 1) > 0:
-                best, repeats = evidence.max(), window & np.append(False, np.diff(numbers) == 1)
-    return repeats
+            if (rate in CAMERA_RATES or explains) and weight[others] @ (share[others] - 1) > 0:
+                best, padding = evidence.max(), 1 / ratio
+                repeats = ~others & np.append(False, np.diff(numbers) == 1)
+    return repeats, padding
 
 
 def _padding_factor(counts: Array) -> float | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from sports.errors import InputError
+from sports.formats.markers.cleaning import frame_timing
 from tests.sports.baseball import damage
 from tests.sports.captures import (
     RATE,
@@ -119,6 +120,38 @@ def test_repeats_that_a_pose_estimator_s_noise_hides_do_not_change_the_speeds(no
         ratios.append(peaks(reading.trials)[0] / [TRUE[seed % 3][name] for name in PEAKS])
     np.testing.assert_allclose(ratios, 1, atol=0.05 + 20 * noise)
     np.testing.assert_allclose(np.mean(ratios, axis=0), 1, atol=0.06)
+
+
+@pytest.fixture
+def capture(real_data):
+    return read_capture((real_data / "swings/baseball/two-swings.trc").read_bytes())
+
+
+def converted(capture, camera, shown):
+    """Return a capture in mm as a noisy converted video: its clock, its joints and each picture's moment."""
+    random, time = np.random.default_rng(0), np.arange(0, 10, 1 / shown)
+    moments = np.floor(time * camera + random.random()) / camera
+    joints = {
+        name: random.normal(np.column_stack([np.interp(moments, capture.time, axis) for axis in path.T]), 1)
+        for name, path in capture.markers.items()
+    }
+    return time, joints, moments
+
+
+@pytest.mark.parametrize(("shown", "cameras"), [(60, range(24, 60)), (30, range(24, 30))])
+def test_a_noisy_conversion_from_any_whole_rate_gets_its_camera_s_clock(capture, shown, cameras):
+    for camera in cameras:
+        time, joints, moments = converted(capture, camera, shown)
+        timing = frame_timing(time, joints)
+        np.testing.assert_allclose(np.diff(timing.time), np.diff(moments[timing.frames]), rtol=0.01)
+
+
+@pytest.mark.parametrize(("camera", "shown"), [(42.5, 60), (47.3, 60), (53.6, 60), (26.5, 30)])
+def test_noisy_repeats_whose_cycle_is_not_found_give_no_speeds(capture, camera, shown):
+    time, joints, _ = converted(capture, camera, shown)
+    with pytest.raises(InputError, match="no regular cycle was found"):
+        frame_timing(time, joints)
+    assert "speeds cannot be trusted" in " ".join(frame_timing(time, joints, needs_speeds=False).notes)
 
 
 def test_a_noisy_conversion_from_too_slow_a_camera_is_refused():

@@ -137,6 +137,17 @@ def test_nothing_counts_where_either_of_two_kinds_of_movement_could_be_the_set(m
     assert all("either kind could be its repetitions" in trial.skipped for trial in trials)
 
 
+@pytest.mark.parametrize("seconds", [0.7, 0.9, 1.1, 1.5, 2, 3])
+@pytest.mark.parametrize(("before", "lifts", "after"), [(3, 1, 2), (4, 1, 0), (0, 1, 4), (6, 2, 4)])
+def test_steps_of_any_pace_never_count_in_place_of_the_lift(seconds, before, lifts, after):
+    step = (45, seconds, 0)
+    channels = noisy(dips(30, *[step] * before, *[SQUAT] * lifts, *[step] * after))
+    if depths := depths_of(channels):
+        assert depths == pytest.approx([95] * lifts, abs=2)
+    else:
+        assert all("either kind could be" in trial.skipped for trial in read(channels, SQUATS).trials)
+
+
 @pytest.mark.parametrize("rate", [30, 60])
 @pytest.mark.parametrize("seconds", [0.07, 0.3, 0.5, 1.2])
 @pytest.mark.parametrize("harm", [lambda knee: knee - 18, lambda knee: knee - 60, lambda knee: 0 * knee - 1])
