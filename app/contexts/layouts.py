@@ -45,7 +45,7 @@ from app.storage.tables import contexts, copies, layouts, participants, trials, 
 from app.trials.cutting import CutFile, KeptFile, RealignedTrials, realign_trials
 from app.trials.matching import Matcher
 from app.trials.readers import Cutter
-from app.trials.store import UPLOADS, Journal, journalled
+from app.trials.store import UPLOADS, journalled
 from assessment.records import Progress
 from sports.catalogue import sport_of
 from sports.errors import InputError
@@ -122,11 +122,21 @@ class Relayout:
             raise OutdatedError("Someone whose upload shaped the new layout has been erased: try again.")
         put_on_course(connection, domain, before, self.course)
         setups = [setup_of(connection, domain, setup.name) for setup in self.setups]
-        waiting = deque(present.values())
         with journalled(connection, domain) as journal:
+            matchers = {
+                upload.id: [Matcher(connection, journal, upload, setup) for setup in setups]
+                for upload in present.values()
+            }
+            waiting = deque(present)
             while waiting:
-                new_holders = self._store_upload(connection, journal, setups, waiting.popleft())
-                waiting.extend(present[holder] for holder in new_holders if holder in present)
+                upload_id = waiting.popleft()
+                new_holders = self._carry_over(connection, present[upload_id], matchers[upload_id])
+                waiting.extend(holder for holder in new_holders if holder in present)
+            # The newest upload comes first, because its date prevails for a trial that several files hold.
+            for upload in reversed(present.values()):
+                for matcher in matchers[upload.id]:
+                    if matcher.waiting and isinstance(cut := self._result(upload), CutFile):
+                        matcher.add_waiting(cut)
 
     def _uploads(self, connection: Connection) -> list[Record]:
         """Return the uploads that belong to these contexts or have a trial there, oldest first."""
@@ -162,26 +172,27 @@ class Relayout:
             return None
         return cut
 
-    def _store_upload(
-        self, connection: Connection, journal: Journal, setups: list[ContextSetup], upload: Record
-    ) -> set[int]:
-        """Store one upload's trials. Returns the uploads that took over one of them, to be stored again."""
+    def _result(self, upload: Record) -> CutFile | RealignedTrials | None:
         self._spool.seek(self._spool_offsets[_version(upload)])
         result: CutFile | RealignedTrials | None = pickle.load(self._spool)
-        matchers = [Matcher(connection, journal, upload, setup) for setup in setups]
+        return result
+
+    def _carry_over(self, connection: Connection, upload: Record, matchers: list[Matcher]) -> set[int]:
+        """Move one upload's trials. Returns the uploads that took over one of them, to be moved again."""
+        result = self._result(upload)
         if result is None:
             return {holder for matcher in matchers for holder in matcher.set_aside(self.failures[upload.id])}
         if not isinstance(result, CutFile):
             if not all(matcher.realign(result) for matcher in matchers):
                 raise _kept_changing()
             return set()
-        if upload.context_id in {setup.id for setup in setups}:
+        if upload.context_id in {matcher.setup.id for matcher in matchers}:
             is_sketch_valid = self.setups[0].course.settings == self.course.settings
             evidence = (
                 {"rank": result.rank, "channels": result.channels} if is_sketch_valid else result.evidence
             )
             connection.execute(uploads.update().filter_by(id=upload.id), evidence)
-        return {holder for matcher in matchers for holder in matcher.match(result)}
+        return {holder for matcher in matchers for holder in matcher.carry_over(result)}
 
 
 def _version(upload: Record) -> _UploadVersion:

@@ -292,7 +292,7 @@ class _Intake:
             )
         matcher = Matcher(connection, self.journal, earlier, self.setup)
         if is_replaced or arrival.placement.relayout or matcher.lacks_trials(arrival.cut):
-            matcher.match(arrival.cut, seek_duplicates=True)
+            matcher.match(arrival.cut)
         if not is_replaced and not self.journal.trials("trials.added"):
             self.notes.append("This content came before: nothing was added.")
         if start:

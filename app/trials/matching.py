@@ -2,12 +2,16 @@
 
 A new trial that takes mostly the same seconds of the file as an earlier one replaces it, and keeps its id,
 participant, date, exclusion and whatever was attached. Intake and `Relayout` both store trials through here.
+
+A cut is stored in two steps. `carry_over` replaces the trials that were whole before. `add_waiting` stores
+those that the cut has made whole or usable, unless another upload has them. Only trials on one layout can be
+compared, so a new layout takes all uploads through the first step before it takes any through the second.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -28,6 +32,7 @@ from app.trials.store import (
 )
 
 _NOT_FOUND = "The context's present layout finds no trial here."
+_IN_ANOTHER_FILE = "Another file holds the same trial, which counts once."
 _DATE_ROUNDING = 1e-4  # s
 _JUST_AFTER = timedelta(milliseconds=1)
 _EARLIER = select(
@@ -69,6 +74,13 @@ def _mostly_within(span: FileSpan, parts: Iterable[Part]) -> Part | None:
     return best if best and _overlap(best, span) >= span.duration / 2 else None
 
 
+class _Waiting(NamedTuple):
+    """What is known of a whole trial that has yet to be compared with those of other uploads."""
+
+    old: Record | None  # the earlier trial that most of it was part of
+    replaces: bool  # whether it takes that trial's row
+
+
 @dataclass(frozen=True)
 class Matcher:
     """Stores one upload's trials in one context."""
@@ -77,6 +89,7 @@ class Matcher:
     journal: Journal
     upload: Record
     setup: ContextSetup
+    waiting: dict[float, _Waiting] = field(default_factory=dict)  # by the trial's start
 
     def add(self, new: Sequence[CutTrial], not_before: datetime | None = None) -> None:
         """Insert a new upload's trials. Any that would lie before `not_before` are dated just after it."""
@@ -86,40 +99,74 @@ class Matcher:
                 row["recorded_at"] = max(row["recorded_at"], not_before + order * _JUST_AFTER)
         self._insert(rows)
 
-    def match(self, cut: CutFile, seek_duplicates: bool = False) -> set[int]:
-        """Replace the upload's trials by a new cut. One that was deleted or moved away does not come back.
+    def match(self, cut: CutFile) -> set[int]:
+        """Replace the upload's trials by a new cut, where the other uploads stay as they are.
 
-        Returns the uploads that took over a trial which this one no longer holds whole. Those must be
-        matched again.
+        The file may have been read differently, so even a trial that counted may now prove to be a duplicate.
+        Returns what `carry_over` returns.
+        """
+        new_holders = self.carry_over(cut, compare_all=True)
+        self.add_waiting(cut)
+        return new_holders
+
+    def carry_over(self, cut: CutFile, compare_all: bool = False) -> set[int]:
+        """Store a new cut, except the trials that may be duplicates, which wait for `add_waiting`.
+
+        A trial that was deleted or moved away does not come back. Returns the uploads that took over a trial
+        which this one no longer holds whole. Those must be carried over again.
         """
         earlier, links = self._stored()
-        unmatched = {old.id: old for old in earlier if old.context_id == self.setup.id}
+        reserved = {old.id for old, replaces in self.waiting.values() if old and replaces}
+        unmatched = {
+            old.id: old for old in earlier if old.context_id == self.setup.id and old.id not in reserved
+        }
         if unlinked := [link.trial_id for link in links if link.context_id == self.setup.id]:
             own = copies.delete().filter_by(upload_id=self.upload.id)
             self.connection.execute(own.where(copies.c.trial_id.in_(unlinked)))
-        new: list[tuple[CutTrial, Record | None]] = []
-        for trial in cut.trials:
+        stubs = []
+        for trial in (trial for trial in cut.trials if trial.start not in self.waiting):
             old, link = _mostly_within(trial, earlier), _mostly_within(trial, links)
             if self._was_deleted(trial) or (old or link or self.upload).context_id != self.setup.id:
                 continue
             if link and trial.restorable and same_span(link, trial):
                 hold_copy(self.connection, self.upload.id, link.trial_id, trial.start, trial.duration)
             elif old and old.copied and not trial.restorable:
-                new.append((trial, None))
+                stubs.append(self._columns(trial, None))
             elif old and old.id in unmatched and same_span(old, trial):
-                self._replace(unmatched.pop(old.id), trial)
+                del unmatched[old.id]
+                was_compared = old.copied or (old.restorable and old.wanted and not compare_all)
+                if trial.restorable and not was_compared:
+                    self.waiting[trial.start] = _Waiting(old, replaces=True)
+                else:
+                    self._replace(old, trial)
+            elif trial.restorable:
+                self.waiting[trial.start] = _Waiting(old, replaces=False)
             else:
-                new.append((trial, old))
+                stubs.append(self._columns(trial, old))
         new_holders = self._retire(list(unmatched.values()), _NOT_FOUND)
-        sought = [trial for trial, _ in new] if seek_duplicates or links else []
+        self._insert(stubs)
+        return new_holders
+
+    def add_waiting(self, cut: CutFile) -> None:
+        """Store the trials that `carry_over` left waiting, as copies where another upload has them."""
+        sought = [trial for trial in cut.trials if trial.start in self.waiting]
         found = find_duplicates(
             self.connection, self.setup, self.upload.participant_id, cut, sought, self.upload.id
         )
+        new = []
         for trial in sought:
-            if trial.start in found:
-                hold_copy(self.connection, self.upload.id, found[trial.start].id, trial.start, trial.duration)
-        self._insert([self._columns(trial, old) for trial, old in new if trial.start not in found])
-        return new_holders
+            (old, replaces), duplicate = self.waiting[trial.start], found.get(trial.start)
+            if duplicate and old and old.wanted and old.participant_id != duplicate.participant_id:
+                duplicate = None  # nobody loses a trial to someone else's file
+            if duplicate:
+                hold_copy(self.connection, self.upload.id, duplicate.id, trial.start, trial.duration)
+                self._retire([old] if old and replaces else [], _IN_ANOTHER_FILE)
+            elif old and replaces:
+                self._replace(old, trial)
+            else:
+                new.append(self._columns(trial, old))
+        self._insert(new)
+        self.waiting.clear()
 
     def lacks_trials(self, cut: CutFile) -> bool:
         """Return whether the cut has a usable trial that is neither stored nor known to have been deleted."""
@@ -144,7 +191,7 @@ class Matcher:
         return True
 
     def set_aside(self, reason: str) -> set[int]:
-        """Stop the trials of an upload that cannot be cut from counting. Returns what `match` returns.
+        """Stop the trials of an upload that cannot be cut from counting. Returns as `carry_over` does.
 
         Their rows stay, with their exclusions, for a later layout that can cut the file.
         """

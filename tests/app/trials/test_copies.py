@@ -3,9 +3,11 @@
 import json
 from datetime import datetime
 
+import numpy as np
 import pytest
 
 from tests.harness.cohorts import HOME, Cohort, day, lap, ok, outing
+from tests.sports.racing.laps import synthetic
 
 LAPS = [lap(seed=seed) for seed in range(4)]
 HALF, WHOLE = outing(LAPS[:2]), outing(LAPS)
@@ -101,3 +103,70 @@ def test_a_file_whose_laps_all_move_with_another_follows_them(cohort, move):
     assert files_of(cohort, who) == [(context, 2, [2]), (context, 4, [2])]
     assert {trial["context"] for trial in cohort.trials(who, status="all")} == {context}
     assert ids(cohort.trials(who)) == ids(whole["trials"])
+
+
+DRIVE = synthetic.drive(synthetic.TRACK, [synthetic.FAST * (1 - n / 50) for n in range(7)])
+PLACE = DRIVE["lap"] - 2 + DRIVE["distance"] / synthetic.TRACK.length  # in laps from the drive's start
+
+
+def line_at(share):
+    return synthetic.TRACK.line(share * synthetic.TRACK.length).model_dump()
+
+
+def upload_stretches(cohort, stretches, line, context=HOME):
+    """Upload stretches of one drive, each from one place to another, and each dated a day after the last."""
+    ok(cohort.put(f"contexts/{context}", {"start_line": line_at(line)}), 201)
+    for when, (first, last) in enumerate(stretches):
+        part = {name: values[(first <= PLACE) & (last >= PLACE)] for name, values in DRIVE.items()}
+        body = synthetic.as_csv(part, "speed", *synthetic.GPS)
+        ok(cohort.upload("p", body, context, recorded_at=day(when)), 201)
+
+
+def assert_each_lap_counts_once(cohort, stretches, line):
+    starts = [n + line for n in range(7) if any(a < n + line < b - 1 for a, b in stretches)]
+    driven = [np.ptp(np.interp([start, start + 1], PLACE, DRIVE["time"])) for start in starts]
+    assert sorted(trial["duration"] for trial in cohort.trials("p")) == pytest.approx(driven, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "stretches",
+    [
+        pytest.param([(1.9, 4.8), (0.9, 6.1)], id="one within the other"),
+        pytest.param([(0.9, 3.8), (2.2, 5.1)], id="no shared lap at first"),
+        pytest.param([(0.2, 3.1), (0.2, 4.8), (2.9, 6.1)], id="three files"),
+    ],
+)
+def test_overlapping_files_count_each_lap_once_wherever_the_line_moves(embedded_service, stretches):
+    cohort = Cohort(embedded_service)
+    upload_stretches(cohort, stretches, 0)
+    for line in (0.7, 0.3, 0):
+        reset(cohort, start_line=line_at(line))
+        assert_each_lap_counts_once(cohort, stretches, line)
+    reset(cohort, start_line=line_at(0.7))
+    delete(cohort, {"upload_id": max(ids(ok(cohort.get("participants/p/uploads"))["items"]))})
+    assert_each_lap_counts_once(cohort, stretches[:-1], 0.7)
+
+
+def test_overlapping_files_count_each_lap_once_on_joining_a_course(embedded_service):
+    cohort, stretches = Cohort(embedded_service), [(1.9, 4.8), (0.9, 6.1)]
+    upload_stretches(cohort, stretches, 0)
+    ok(cohort.put("contexts/other", {"course": "ring", "start_line": line_at(0.7)}), 201)
+    theirs = synthetic.drive(synthetic.TRACK, [synthetic.FAST * 0.8] * 3)
+    ok(cohort.upload("q", synthetic.as_csv(theirs, "speed", *synthetic.GPS), "other"), 201)
+    ok(cohort.put(f"contexts/{HOME}", {"course": "ring"}))
+    assert_each_lap_counts_once(cohort, stretches, 0.7)
+
+
+def test_a_trial_that_a_corrected_unit_shows_to_be_a_copy_counts_once(embedded_service):
+    spec = {"axis": "time", "channels": {"angle": {"unit": "deg"}}, "subskills": {"range": {}}}
+    cohort = Cohort(embedded_service, spec)
+    one, other = (
+        "\n".join(["time,angle", *(f"{shift + step / 10},{step**2 / 200}" for step in range(20))])
+        for shift in (0, 5)
+    )
+    first = ok(cohort.upload("p", one, unit="angle=deg"), 201)
+    assert ok(cohort.upload("p", other, unit="angle=rad"), 201)["added"] == 1
+    assert ids(ok(cohort.upload("p", other, unit="angle=deg"))["trials"]) == ids(first["trials"])
+    assert ids(cohort.trials("p")) == ids(first["trials"])
+    delete(cohort, first)
+    assert ids(cohort.trials("p")) == ids(first["trials"])
