@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import wraps
 from importlib.metadata import version
-from inspect import cleandoc
+from inspect import cleandoc, signature
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -243,7 +243,7 @@ async def record_lesson(
     call: Call,
     domain: Domain,
     participant: Participant,
-    context: Slug,
+    context: ContextId = None,
     items: Annotated[list[ItemRequest] | None, Field(description="By default, the debrief's focus.")] = None,
     coach: Annotated[Label | None, Field(description="Who gave the lesson.")] = None,
     given_at: Moment = None,
@@ -252,9 +252,10 @@ async def record_lesson(
 
     It needs a key that can write. Each item names one of the context's segments.
     """
-    body = {"context": context, "coach": coach, "given_at": given_at}
+    path = _path(domain, participant)
+    body = {"context": await _context(call, path, context), "coach": coach, "given_at": given_at}
     stated = [item.model_dump(exclude_none=True) for item in items] if items else None
-    return await _ask(call, "POST", f"{_path(domain, participant)}/lessons", body | {"items": stated})
+    return await _ask(call, "POST", f"{path}/lessons", body | {"items": stated})
 
 
 READING_TOOLS = (
@@ -385,6 +386,10 @@ def _as_json(tool: Callable[..., Awaitable[dict[str, Any]]]) -> Callable[..., Aw
     @wraps(tool)
     async def wrapped(*arguments: Any, **options: Any) -> CallToolResult:
         try:
+            # The SDK drops a misspelt argument, and the tool would then answer another question.
+            given = options["call"].request_context.params.get("arguments") or {}
+            if unknown := sorted(given.keys() - (signature(tool).parameters.keys() - {"call"})):
+                raise RefusedCallError(422, f"This tool has no argument {unknown[0][:80]!r}.")
             answer, is_error = _rounded(await tool(*arguments, **options)), False
         except RefusedCallError as refusal:
             answer, is_error = {"status": refusal.status, "detail": refusal.detail}, True

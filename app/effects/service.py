@@ -80,8 +80,9 @@ def school_effects(services: Services, name: str, query: EffectsQuery) -> Effect
     taught = {getattr(row, query.by, None) or item.get(query.by) for row in given for item in row.items}
     if waiting := len(taught - {None, *effects}):
         notes.append(
-            f"Not listed: {counted(waiting, 'name')} whose lessons cannot be measured yet. That takes an "
-            "outing before the lesson, one after it, and untaught segments or outings to compare with."
+            f"Not listed: {counted(waiting, 'name')} whose lessons cannot be measured. That takes an outing "
+            f"before the lesson and one after it, no other {query.by} for that segment in between, and "
+            "untaught segments or outings to compare with."
         )
     return EffectsAnswer(
         by=query.by,

@@ -63,12 +63,13 @@ async def add_lesson(
             served, _ = await serve_debrief(services, caller, domain, participant, query, afterwards)
         if not (focus := served.advice.items):
             raise ConflictError("The debrief has nothing in focus: give the lesson's `items`.")
-    return await run_in_threadpool(_store, services, domain, participant, body, focus)
+    row, is_new = await run_in_threadpool(_store, services, domain, participant, body, focus)
+    return await with_outcomes(services, caller, domain, row), is_new
 
 
 def _store(
     services: Services, domain: str, participant: str, body: LessonRequest, focus: list[LessonItem]
-) -> tuple[Lesson, bool]:
+) -> tuple[Record, bool]:
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
         named = select(contexts.c.id, *_LAYOUT).select_from(_CONTEXTS)
@@ -96,11 +97,11 @@ def _store(
 
         same_moment = LESSONS.where(*(lessons.c[name] == value for name, value in row.items()))
         if twin := next((old for old in connection.execute(same_moment).all() if old.items == items), None):
-            return _described(twin, layout), False
+            return twin, False
         insert = lessons.insert().values(**row, source=Source.LESSON, items=items)
         key = connection.execute(insert.returning(lessons.c.id)).scalar_one()
         record_event(connection, "lessons.added", stored.id, person, id=key, context=body.context)
-        return _described(connection.execute(LESSONS.where(lessons.c.id == key)).one(), layout), True
+        return connection.execute(LESSONS.where(lessons.c.id == key)).one(), True
 
 
 async def list_lessons(

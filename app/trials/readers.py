@@ -105,7 +105,8 @@ class ReaderProcess:
     def stop(self) -> None:
         for process in list(self._pool._processes.values()):  # Python 3.11 has no public way to end them
             process.kill()
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        # The wait is brief, since the process is dead. Without it, the pool can race with Python's exit.
+        self._pool.shutdown(cancel_futures=True)
         self._pool = self._new_pool()
 
 

@@ -53,7 +53,7 @@ class Assistant:
             defaults["trial"] = self.cohort.trials(ME)[0]["id"]
         if tool == "record_lesson":
             segment = ok(self.cohort.get("contexts/lake"))["segments"][0]["name"]
-            defaults |= {"context": "lake", "items": [{"segment": segment, "note": ORDER}]}
+            defaults |= {"items": [{"segment": segment, "note": ORDER}]}
         return self.run(lambda client: client.call_tool(tool, defaults | arguments))
 
     def ask(self, tool, **arguments):
@@ -130,6 +130,7 @@ def test_keys_scopes_and_limits_hold(club):
         refused(stranger.post("/mcp", json=message), 401)
     assert club.deployment.http.post("/mcp", json=message | {"padding": "x" * 2**20}).status_code == 413
     reader = assistant(club, scope="read")
+    assert "no argument 'contxt'" in reader.call("get_debrief", contxt="lake").structured_content["detail"]
     assert reader.call("record_lesson").structured_content["status"] == 403
     assert reader.call("get_skill", domain="racing").structured_content["status"] == 403
 

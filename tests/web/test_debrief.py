@@ -218,6 +218,9 @@ def test_one_press_makes_a_lesson_which_shows_in_the_progress_chart_and_the_effe
     row = coach.page.locator(".effects tbody tr", has_text=MARKUP)
     expect(row).to_contain_text("Not clear")
     expect(row.locator("svg.interval")).to_be_visible()
+    effect = next(item for item in ok(cohort.get("effects"))["items"] if item["name"] == MARKUP)["effect"]
+    shown = numbers(row.locator("small.detail").last)
+    assert shown == pytest.approx([effect["low"], effect["high"]], abs=0.051)
     expect(coach.main).to_contain_text("not assigned at random")
     assert coach.fits_a_phone()
     coach.field("By").select_option("coach")

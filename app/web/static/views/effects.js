@@ -40,7 +40,10 @@ function effectsPlot(domain, { by, items, notes: cautions }) {
   const limits = extent([0, ...items.flatMap(({ effect }) => [effect.low, effect.high])]);
 
   function row({ name, lessons, participants, effect, clear }) {
-    const { amount, effect: direction, interval } = domain.gainText(effect);
+    // The range is signed as its bar is drawn, with gains positive.
+    const { amount, formatPart } = domain.gainText(effect);
+    const direction = `${effect.value < 0 ? "lost" : "gained"} in the ${domain.words.segment}`;
+    const interval = `Gain: ${formatPart(effect.low)} to ${formatPart(effect.high)}`;
     const verdict = !clear ? tag("Not clear") : effect.value > 0 ? tag("Helps", "good") : tag("Harms", "caution");
     const counts = joined([count(lessons, "lesson"), count(participants, "pupil")]);
     return [
