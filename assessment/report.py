@@ -17,7 +17,7 @@ from assessment.model import Calibration, Model
 from assessment.prediction import typical
 from assessment.records import Context, Person, TrialRecord, count_visitors
 from assessment.skill import Z90
-from models.baselines import plain
+from models import baselines
 from models.cohort import Cohort
 from models.recipe import Outcome
 from models.summary import Frame
@@ -97,7 +97,7 @@ def _retest_each(
     taught, shown = training.within(fullest), given.within(fullest)
     for context in (context for context in contexts if context.key in rest.contexts):
         trials, frame = rest.contexts[context.key], Frame.of(training.contexts[context.key])
-        predictors = plain.PREDICTORS if context.key in fullest else {}
+        predictors = baselines.PREDICTORS if context.key in fullest else {}
         rivals = {name: predictor(taught, shown, context.key) for name, predictor in predictors.items()}
         for row in trials.period.unique().tolist():
             own = trials.period == row
@@ -113,7 +113,9 @@ def _retest_each(
             surprises[row] += _standardised_misses(foretold.outcome, trials.metrics[own, -1][same])
 
     rows, offsets = model.readout
-    medians = zip(*(plain.median_performance(training, half).tolist() for half in (given, rest)), strict=True)
+    medians = zip(
+        *(baselines.median_performance(training, half).tolist() for half in (given, rest)), strict=True
+    )
     for row, (first, later, performances) in enumerate(
         zip(fits, fit_all(model, laters, GIVEN + LATER), medians, strict=True)
     ):

@@ -1,6 +1,6 @@
 """The ways of training SAIL, by the name that users give."""
 
-from models.paper.training import PAPER
+from models.paper.model import PAPER
 from models.recipe import Recipe
 from models.sail.training import SAIL
 

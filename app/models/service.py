@@ -34,9 +34,7 @@ from app.storage.tables import (
     participants,
     trials,
 )
-from assessment.evaluation.plots import plots
-from assessment.evaluation.results import Evaluation
-from assessment.evaluation.table import markdown
+from assessment.evaluation.results import Evaluation, markdown, plots
 from assessment.model import Model
 from assessment.records import Context
 from sports.layout import Layout

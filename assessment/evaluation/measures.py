@@ -1,20 +1,114 @@
-"""The measures of the paper's section 5 on one fold, and their summaries over folds."""
+"""Runs an evaluation: it scores every method on every fold, by the measures of the paper's section 5.
 
+`evaluate` is the entry point, which the worker calls. It takes the folds and the methods from `methods.py`,
+and returns the `Evaluation` of `results.py`. docs/comparison.md defines each measure.
+"""
+
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.stats import rankdata
+from scipy.spatial import distance
+from scipy.stats import ConstantInputWarning, bootstrap, pearsonr, rankdata, sem
 from sklearn.metrics import silhouette_samples
 
 from assessment.answers import Estimate
-from assessment.evaluation.methods import Answers, Assess, Fold
-from assessment.evaluation.results import Agreement, Measure, MethodName
-from assessment.records import Context, Person, count_visitors
+from assessment.arrays import Columns
+from assessment.evaluation.methods import METHODS, Answers, Assess, Fold, split
+from assessment.evaluation.results import (
+    COMPOSITES,
+    MEASURES,
+    Agreement,
+    Evaluation,
+    EvaluationSettings,
+    MeasureSummary,
+    MethodName,
+    MethodResult,
+)
+from assessment.records import Context, Person, Progress, RefusedError, count_visitors
+from models.baselines import median_performance
 from models.summary import Ridge, composites, standard_metrics
+from sports.spec import DomainSpec
 from sports.trial import Array
+
+STOPWATCH: MethodName = "median_performance"
+MAX_NAMED = 5
+
+
+def evaluate(
+    spec: DomainSpec,
+    contexts: Sequence[Context],
+    people: Sequence[Person],
+    settings: EvaluationSettings,
+    progress: Progress = lambda _: None,
+) -> Evaluation:
+    people = [person for person in people if person.trials]
+    if unknown := sorted({*settings.groups, *settings.ratings} - {person.name for person in people}):
+        raise RefusedError(
+            f"{len(unknown)} of those with a group or a rating have no trial here, such as "
+            f"{', '.join(unknown[:MAX_NAMED])}. Check their ids, or leave them out."
+        )
+    columns = Columns(spec)
+    folds = split(columns, contexts, people, settings.folds, settings.seed)
+    groups = settings.groups or thirds(columns, people)
+
+    results: dict[MethodName, list[FoldResult]] = {name: [] for name in (*settings.methods, STOPWATCH)}
+    for done, fold in enumerate(folds):
+        for index, (name, own) in enumerate(results.items(), 1):
+            own.append(measure(METHODS[name](fold), fold, settings.given, groups))
+            progress((done + index / len(results)) / len(folds))
+
+    overall = {name: {k: v for r in own for k, v in r.overall.items()} for name, own in results.items()}
+    measures = {
+        name: {kind: summarise([result.measures for result in results[name]], kind) for kind in MEASURES}
+        for name in settings.methods
+    }
+    summed = composite_scores(measures)
+    untrained = next((fold.untrained.name for fold in folds if fold.untrained), None)
+    return Evaluation(
+        participants=sum(len(fold.held_out) for fold in folds),
+        trials=sum(len(person.trials) for fold in folds for person in fold.held_out),
+        folds=len(folds),
+        seed=settings.seed,
+        given=settings.given,
+        untrained_context=untrained,
+        methods={
+            name: MethodResult(
+                measures=measures[name],
+                composites=summed[name],
+                agreement=agreement([overall[name]], overall[STOPWATCH], settings.ratings),
+            )
+            for name in measures
+        },
+        notes=_notes(settings, folds, untrained),
+    )
+
+
+def thirds(columns: Columns, people: Sequence[Person]) -> dict[str, str]:
+    """Skill groups by performance, for a domain that has no others."""
+    cohort = columns.cohort(people)
+    performance = median_performance(cohort, cohort).numpy()
+    order = np.argsort(performance, kind="stable")[: np.isfinite(performance).sum()]
+    return {people[index].name: str(3 * rank // len(order)) for rank, index in enumerate(order)}
+
+
+def _notes(settings: EvaluationSettings, folds: Sequence[Fold], untrained: str | None) -> list[str]:
+    notes = []
+    if not settings.groups:
+        notes.append("No skill groups were given, so the silhouette is of thirds by performance.")
+    if len(settings.ratings) < MIN_RATED:
+        notes.append(f"Agreement with a coach needs ratings of {MIN_RATED} participants or more.")
+    if not any(p.trials for fold in folds for p in fold.shown(fold.held_out, slice(settings.given, None))):
+        notes.append(
+            f"Nobody has more than the {settings.given} trials given in the trained contexts, "
+            "so none is left to predict there."
+        )
+    if not untrained:
+        notes.append("No context could be spared from training, so nothing is predicted out of context.")
+    return notes
+
 
 MAX_SWAPPED = 12
 """People a fold, as each costs one what-if a subskill."""
@@ -66,7 +160,7 @@ def cosine(first: Array, second: Array) -> float:
     """Return the cosine between two changes, or 0 if either is empty."""
     seen = np.isfinite(first + second)
     size = np.linalg.norm(first[seen]) * np.linalg.norm(second[seen])
-    return float(first[seen] @ second[seen] / size) if size > 1e-12 else 0.0
+    return 1 - float(distance.cosine(first[seen], second[seen])) if size > 1e-12 else 0.0
 
 
 def rmse(answers: Answers, fold: Fold, contexts: Sequence[Context], people: Sequence[Person]) -> float:
@@ -160,35 +254,17 @@ RESAMPLES = 2000
 MIN_RATED = 5
 
 
-class Kind(NamedTuple):
-    title: str
-    composite: str
-    better: int  # 1 if higher is, -1 if lower is
-
-
-MEASURES = {
-    "silhouette": Kind("Silhouette", "construct_validity", 1),
-    "test_retest": Kind("Test-retest", "construct_validity", 1),
-    "rmse_in_context": Kind("RMSE in context", "predictive_utility", -1),
-    "rmse_out_of_context": Kind("RMSE out of context", "predictive_utility", -1),
-    "alignment_ratio": Kind("AR", "interpretability", 1),
-    "targeted_change_index": Kind("TCI", "interpretability", 1),
-    "relative_influence_ratio": Kind("RIR", "interpretability", 1),
-}
-COMPOSITES = list(dict.fromkeys(kind.composite for kind in MEASURES.values()))
-
-
-def summarise(folds: Sequence[Mapping[str, float]], name: str) -> Measure | None:
+def summarise(folds: Sequence[Mapping[str, float]], name: str) -> MeasureSummary | None:
     values = np.array([fold.get(name, np.nan) for fold in folds])
     values = values[np.isfinite(values)]
     if not len(values):
         return None
-    error = float(values.std(ddof=1) / np.sqrt(len(values))) if len(values) > 1 else None
-    return Measure(value=float(values.mean()), standard_error=error)
+    error = float(sem(values)) if len(values) > 1 else None
+    return MeasureSummary(value=float(values.mean()), standard_error=error)
 
 
 def composite_scores(
-    methods: Mapping[MethodName, Mapping[str, Measure | None]],
+    methods: Mapping[MethodName, Mapping[str, MeasureSummary | None]],
 ) -> dict[MethodName, dict[str, float | None]]:
     """Return each method's sums of measures, each scaled from the worst method (0) to the best (1)."""
     parts: dict[str, list[dict[MethodName, float]]] = {composite: [] for composite in COMPOSITES}
@@ -212,9 +288,9 @@ def composite_scores(
 
 def spearman(first: Array, second: Array) -> Array:
     """Return Spearman's correlation along the last axis, or 0 where either side is constant."""
-    x, y = (rankdata(values, axis=-1) - (values.shape[-1] + 1) / 2 for values in (first, second))
-    correlation: Array = (x * y).sum(-1) / np.sqrt((x * x).sum(-1) * (y * y).sum(-1)).clip(min=1e-12)
-    return correlation
+    with warnings.catch_warnings(action="ignore", category=ConstantInputWarning):
+        found = pearsonr(rankdata(first, axis=-1), rankdata(second, axis=-1), axis=-1).statistic
+    return np.where((np.ptp(first, axis=-1) == 0) | (np.ptp(second, axis=-1) == 0), 0.0, found)
 
 
 def agreement(
@@ -232,15 +308,17 @@ def agreement(
     count = table.shape[1]
     if count < MIN_RATED:
         return None
-    draws = np.vstack([np.arange(count), np.random.default_rng(0).integers(count, size=(RESAMPLES, count))])
-    correlations = spearman(table[:-1, draws], table[-1, draws])
-    own = correlations[:-1].mean(0)
-    return Agreement(
-        participants=count, spearman=_interval(own), over_median_performance=_interval(own - correlations[-1])
+
+    def statistics(people: np.ndarray, axis: int = -1) -> Array:
+        correlations = spearman(table[:-1, people], table[-1, people])
+        own = correlations[:-1].mean(0)
+        return np.stack([own, own - correlations[-1]])
+
+    everyone = np.arange(count)
+    low, high = bootstrap(
+        [everyone], statistics, n_resamples=RESAMPLES, confidence_level=0.9, method="percentile", rng=0
+    ).confidence_interval
+    own, lead = (
+        Estimate(value=value, low=low[row], high=high[row]) for row, value in enumerate(statistics(everyone))
     )
-
-
-def _interval(draws: Array) -> Estimate:
-    """Return an estimate with its bootstrap interval. The first draw is the sample itself."""
-    low, high = np.quantile(draws[1:], [0.05, 0.95])
-    return Estimate(value=draws[0], low=low, high=high)
+    return Agreement(participants=count, spearman=own, over_median_performance=lead)

@@ -18,11 +18,9 @@ from assessment.records import Context, NotReadyError, Person, count_visitors
 from assessment.skill import skill
 from assessment.training import MIN_PEOPLE, TrainingSettings, assemble, train
 from assessment.what_if import By, Change, Donor, what_if
-from models.baselines import neural, plain
-from models.baselines.neural import Embed, Probes, train_encoder
-from models.baselines.plain import Reader
+from models import baselines
 from models.cohort import Cohort
-from models.paper.training import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
+from models.paper.model import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
 from models.recipe import Recipe
 from models.summary import Frame
 from sports.trial import Array
@@ -78,8 +76,8 @@ class Fold:
         return {key: Frame.of(trials) for key, trials in self.known_cohort.contexts.items()}
 
     @cached_property
-    def reader(self) -> Reader:
-        return Reader(self.training_cohort)
+    def reader(self) -> baselines.MetricRegression:
+        return baselines.MetricRegression(self.training_cohort)
 
     def shown(self, people: Sequence[Person], trials: slice) -> list[Person]:
         """Return the trials of each person that a method sees. Drills are kept back to test scores."""
@@ -177,8 +175,8 @@ def _paper(recipe: Recipe, fold: Fold) -> Assess:
     return served(assemble(fold.columns.spec, fold.trained, fold.training, recipe, settings), fold)
 
 
-def _probed(embed: Embed, fold: Fold) -> Assess:
-    probes = Probes(fold.known_cohort, embed(fold.known_cohort))
+def _probed(embed: baselines.Embed, fold: Fold) -> Assess:
+    probes = baselines.Probes(fold.known_cohort, embed(fold.known_cohort))
 
     def assess(people: Sequence[Person]) -> Answers:
         z = embed(fold.columns.cohort(people))
@@ -203,8 +201,8 @@ def _probed(embed: Embed, fold: Fold) -> Assess:
     return assess
 
 
-def _neural(kind: type[neural.Objective], fold: Fold) -> Assess:
-    return _probed(train_encoder(kind, fold.training_cohort, fold.seed), fold)
+def _neural(kind: type[baselines.Objective], fold: Fold) -> Assess:
+    return _probed(baselines.train_encoder(kind, fold.training_cohort, fold.seed), fold)
 
 
 def _regression(fold: Fold) -> Assess:
@@ -215,7 +213,7 @@ def _regression(fold: Fold) -> Assess:
     )
 
 
-def _mean(predictor: plain.Predictor, fold: Fold) -> Assess:
+def _mean(predictor: baselines.Predictor, fold: Fold) -> Assess:
     def assess(people: Sequence[Person]) -> Answers:
         cohort = fold.columns.cohort(people)
         return Answers(predict=lambda context: predictor(fold.known_cohort, cohort, context.key).numpy())
@@ -226,7 +224,7 @@ def _mean(predictor: plain.Predictor, fold: Fold) -> Assess:
 def _stopwatch(fold: Fold) -> Assess:
     """Rank by median performance. It learns nothing, so every fold compares with the whole field."""
     field = fold.columns.cohort(fold.known + fold.held_out)
-    return lambda people: Answers(plain.median_performance(field, fold.columns.cohort(people)).numpy())
+    return lambda people: Answers(baselines.median_performance(field, fold.columns.cohort(people)).numpy())
 
 
 METHODS: dict[MethodName, Callable[[Fold], Assess]] = {
@@ -234,12 +232,12 @@ METHODS: dict[MethodName, Callable[[Fold], Assess]] = {
     "paper": partial(_paper, PAPER),
     "paper_without_swaps": partial(_paper, WITHOUT_SWAPS),
     "paper_without_bases": partial(_paper, WITHOUT_BASES),
-    "simclr": partial(_neural, neural.SimClr),
-    "beta_vae": partial(_neural, neural.BetaVae),
-    "ae": partial(_neural, neural.Autoencoder),
-    "ae_lc": partial(_neural, neural.ConstrainedAutoencoder),
+    "simclr": partial(_neural, baselines.SimClr),
+    "beta_vae": partial(_neural, baselines.BetaVae),
+    "ae": partial(_neural, baselines.Autoencoder),
+    "ae_lc": partial(_neural, baselines.ConstrainedAutoencoder),
     "median_performance": _stopwatch,
-    "context_mean": partial(_mean, plain.context_mean),
-    "shrunk_mean": partial(_mean, plain.shrunk_mean),
+    "context_mean": partial(_mean, baselines.context_mean),
+    "shrunk_mean": partial(_mean, baselines.shrunk_mean),
     "linear_regression": _regression,
 }

@@ -1,6 +1,13 @@
-"""What an evaluation is asked for and what it gives."""
+"""An evaluation's settings and its result, and that result as Markdown tables and as plots.
 
-from typing import Literal, get_args
+The API takes the settings and stores the result that `measures.evaluate` returns. It renders the tables and
+plots from the stored result whenever they are asked for.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from io import BytesIO
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
@@ -34,7 +41,7 @@ class EvaluationSettings(BaseModel):
     ratings: dict[str, FiniteFloat] = Field({}, description="By participant; higher is better.")
 
 
-class Measure(BaseModel):
+class MeasureSummary(BaseModel):
     """The mean over folds."""
 
     value: float
@@ -52,7 +59,7 @@ class Agreement(BaseModel):
 class MethodResult(BaseModel):
     """Null marks what a method cannot give, or what the data cannot show."""
 
-    measures: dict[str, Measure | None]
+    measures: dict[str, MeasureSummary | None]
     composites: dict[str, float | None]
     agreement: Agreement | None
 
@@ -68,3 +75,177 @@ class Evaluation(BaseModel):
     untrained_context: str | None = Field(description="Left out of training, to predict out of context.")
     methods: dict[MethodName, MethodResult]
     notes: list[str]
+
+
+class MeasureDefinition(NamedTuple):
+    title: str
+    composite: str
+    better: int  # 1 if higher is, -1 if lower is
+
+
+MEASURES = {
+    "silhouette": MeasureDefinition("Silhouette", "construct_validity", 1),
+    "test_retest": MeasureDefinition("Test-retest", "construct_validity", 1),
+    "rmse_in_context": MeasureDefinition("RMSE in context", "predictive_utility", -1),
+    "rmse_out_of_context": MeasureDefinition("RMSE out of context", "predictive_utility", -1),
+    "alignment_ratio": MeasureDefinition("AR", "interpretability", 1),
+    "targeted_change_index": MeasureDefinition("TCI", "interpretability", 1),
+    "relative_influence_ratio": MeasureDefinition("RIR", "interpretability", 1),
+}
+COMPOSITES = list(dict.fromkeys(kind.composite for kind in MEASURES.values()))
+
+
+MISSING = "-"
+TITLES: dict[MethodName, str] = {
+    "default": "Default recipe",
+    "paper": "Paper as written",
+    "paper_without_swaps": "Paper, no swaps",
+    "paper_without_bases": "Paper, no bases",
+    "simclr": "SimCLR",
+    "beta_vae": "beta-VAE",
+    "ae": "AE",
+    "ae_lc": "AE-LC",
+    "median_performance": "Median performance",
+    "context_mean": "Context's mean",
+    "shrunk_mean": "Own mean, shrunk",
+    "linear_regression": "Linear regression",
+}
+
+
+def markdown(evaluation: Evaluation) -> str:
+    scope = (
+        f"{evaluation.participants} participants held out in {evaluation.folds} folds, each assessed from "
+        f"up to {evaluation.given} trials. Means over folds, with standard errors in brackets. A dash marks "
+        "what a method cannot give or the data cannot show."
+    )
+    rated = {name: result.agreement for name, result in evaluation.methods.items() if result.agreement}
+    parts = [scope, measures_table(evaluation.methods), agreement_table(rated), *evaluation.notes]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def measures_table(methods: Mapping[MethodName, MethodResult]) -> str:
+    heads = [f"{kind.title} {'↑' if kind.better > 0 else '↓'}" for kind in MEASURES.values()]
+    rows = (
+        [
+            TITLES[name],
+            *(with_error(result.measures[measure]) for measure in MEASURES),
+            *(MISSING if value is None else f"{value:.2f}" for value in result.composites.values()),
+        ]
+        for name, result in methods.items()
+    )
+    return table(["Method", *heads, *map(title, COMPOSITES)], rows)
+
+
+def agreement_table(methods: Mapping[MethodName, Agreement]) -> str:
+    rows = (
+        [
+            TITLES[name],
+            str(own.participants),
+            with_interval(own.spearman),
+            with_interval(own.over_median_performance),
+        ]
+        for name, own in methods.items()
+    )
+    return table(["Method", "Rated", "Spearman (90% interval)", "Less that of median performance"], rows)
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Return a Markdown table, without the rows and columns that are empty throughout."""
+    filled = [row for row in rows if set(row[1:]) != {MISSING}]
+    if not filled:
+        return ""
+    kept = [column for column in range(len(heads)) if any(row[column] != MISSING for row in filled)]
+    lines = (heads, ["---"] * len(heads), *filled)
+    return "\n".join(f"| {' | '.join(line[column] for column in kept)} |" for line in lines)
+
+
+def title(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def with_error(measure: MeasureSummary | None, decimals: int = 3) -> str:
+    if measure is None:
+        return MISSING
+    error = "" if measure.standard_error is None else f" ({measure.standard_error:.{decimals}f})"
+    return f"{measure.value:.{decimals}f}{error}"
+
+
+def with_interval(estimate: Estimate) -> str:
+    return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
+
+
+DEFAULT_COLOUR, OTHER_COLOUR = "#c2410c", "#475569"
+COLUMNS = 4
+
+
+class ErrorBar(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+Panels = dict[str, dict[MethodName, ErrorBar]]
+
+
+def plots(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
+    """Return a function that draws each PNG, by file name. A plot with nothing to show is left out."""
+    measures: Panels = {}
+    for name, kind in MEASURES.items():
+        marks = measures[f"{kind.title} ({'higher' if kind.better > 0 else 'lower'} is better)"] = {}
+        for method, result in evaluation.methods.items():
+            if found := result.measures[name]:
+                error = found.standard_error or 0
+                marks[method] = ErrorBar(found.value, found.value - error, found.value + error)
+    composites: Panels = {
+        title(name): {
+            method: ErrorBar(value, 0, value)
+            for method, result in evaluation.methods.items()
+            if (value := result.composites[name]) is not None
+        }
+        for name in COMPOSITES
+    }
+    rated = {method: result.agreement for method, result in evaluation.methods.items() if result.agreement}
+    ratings: Panels = {
+        "Spearman": {method: ErrorBar(**dict(own.spearman)) for method, own in rated.items()},
+        "Less that of median performance": {
+            m: ErrorBar(**dict(own.over_median_performance)) for m, own in rated.items()
+        },
+    }
+    figures = {
+        "measures.png": ("Held-out measures, with one standard error either way", measures),
+        "composites.png": (
+            "Composites: sums of measures scaled from the worst method to the best",
+            composites,
+        ),
+        "ratings.png": ("Agreement with the ratings, with 90% bootstrap intervals", ratings),
+    }
+    return {
+        file: partial(_draw, heading, panels)
+        for file, (heading, panels) in figures.items()
+        if any(panels.values())
+    }
+
+
+def _draw(heading: str, panels: Mapping[str, Mapping[MethodName, ErrorBar]]) -> bytes:
+    from matplotlib.figure import Figure  # most processes never need it
+
+    panels = {name: marks for name, marks in panels.items() if marks}
+    methods = [method for method in TITLES if any(method in marks for marks in panels.values())]
+    columns, rows = min(len(panels), COLUMNS), -(-len(panels) // COLUMNS)
+    size = (2 + 3.2 * max(columns, 2), 0.4 + rows * (0.9 + 0.26 * len(methods)))
+    figure = Figure(figsize=size, layout="constrained")
+    figure.suptitle(heading)
+    for index, (name, marks) in enumerate(panels.items()):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        for method, mark in marks.items():
+            row, colour = methods.index(method), DEFAULT_COLOUR if method == "default" else OTHER_COLOUR
+            axes.plot([mark.low, mark.high], [row, row], color=colour)
+            axes.plot(mark.value, row, "o", color=colour)
+        axes.set_yticks(range(len(methods)), [TITLES[method] for method in methods])
+        axes.set_ylim(len(methods) - 0.5, -0.5)
+        axes.set_title(name, fontsize="medium")
+        axes.tick_params(left=False, labelleft=index % columns == 0)
+        axes.grid(color="0.92")
+    png = BytesIO()
+    figure.savefig(png, format="png", dpi=110)
+    return png.getvalue()

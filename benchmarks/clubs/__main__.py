@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from assessment.evaluation.table import table
+from assessment.evaluation.results import table
 from assessment.records import NotReadyError
 from benchmarks.clubs import ageing, learning, places, scattered, weather
 from benchmarks.clubs.figure import Figure

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from assessment.evaluation.table import table
+from assessment.evaluation.results import table
 from assessment.fitting import fit
 from assessment.records import Person
 from assessment.skill import scores

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from assessment.evaluation.measures import agreement
+from assessment.evaluation.measures import STOPWATCH, agreement
 from assessment.evaluation.results import Agreement, MethodName
-from assessment.evaluation.run import STOPWATCH
 from benchmarks.evaluation.cohorts import REAL, rows
 from benchmarks.evaluation.runs import load
 

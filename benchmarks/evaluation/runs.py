@@ -6,10 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from assessment.arrays import Columns
-from assessment.evaluation.measures import measure
+from assessment.evaluation.measures import measure, thirds
 from assessment.evaluation.methods import METHODS, Fold, served, split
 from assessment.evaluation.results import MethodName
-from assessment.evaluation.run import thirds
 from assessment.training import TrainingSettings, train
 from benchmarks.evaluation.cache import cached
 from benchmarks.evaluation.cohorts import COMPARED, Domain, real

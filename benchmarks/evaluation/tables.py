@@ -6,9 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from assessment.evaluation.measures import MEASURES, mean, summarise
-from assessment.evaluation.results import METHOD_NAMES, MethodName
-from assessment.evaluation.table import MISSING, TITLES, table, with_error, with_interval
+from assessment.evaluation.measures import mean, summarise
+from assessment.evaluation.results import (
+    MEASURES,
+    METHOD_NAMES,
+    MISSING,
+    TITLES,
+    MethodName,
+    table,
+    with_error,
+    with_interval,
+)
 from benchmarks.evaluation.cohorts import COMPARED
 from benchmarks.evaluation.promises import COUNTS
 from benchmarks.evaluation.ranking import RANKED, ranking

@@ -17,7 +17,7 @@ import torch
 from assessment.arrays import Columns
 from assessment.evaluation.measures import cosine, in_deviations, spearman
 from assessment.evaluation.methods import Fold, served
-from assessment.evaluation.table import table
+from assessment.evaluation.results import table
 from assessment.fitting import fit_all
 from assessment.model import Model
 from assessment.training import TrainingSettings, assemble

@@ -7,7 +7,7 @@ from assessment.arrays import Columns
 from assessment.training import TrainingSettings, train
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.service import Services
-from models.paper.training import PAPER
+from models.paper.model import PAPER
 from sports.racing.spec import RACING
 
 

@@ -10,16 +10,27 @@ networks read only z, and the drills and the performance measure then update all
 The variances of u and p are what the probes miss when the training people are fitted as newcomers are.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from models.cohort import NOTHING, Cohort, Trials
-from models.paper.networks import Bases, Decode, Decoder
-from models.recipe import Belief, Outcome, Space, State, pack, unpack
-from models.summary import composites, period_means, spread, standard_metrics
+from models.paper.network import (
+    SLICE_WIDTH,
+    WINDOWS,
+    BasisTrajectories,
+    BlendDecoder,
+    Decode,
+    Decoder,
+    DirectDecoder,
+    learn,
+)
+from models.recipe import Belief, Outcome, Recipe, Space, State, pack, unpack
+from models.summary import Ridge, composites, period_means, spread, standard_metrics
 
 MAX_ITERATIONS = 8
 SETTLED = 0.05
@@ -31,7 +42,7 @@ STEP_SIZES = torch.tensor([0, 0.1, 0.25, 0.5, 1], dtype=torch.float64)
 
 
 @dataclass(frozen=True)
-class Observation:
+class TrajectoryEvidence:
     """One period's trials in one context."""
 
     decode: Decode
@@ -43,7 +54,9 @@ class Observation:
         return (self.decode(z).flatten(1) - self.mean) * self.weights.sqrt()
 
 
-def gauss_newton(observations: list[Observation], centre: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
+def gauss_newton(
+    observations: list[TrajectoryEvidence], centre: Tensor, prior: Tensor
+) -> tuple[Tensor, Tensor]:
     """The most probable z [L] with the cohort as prior, and its covariance from the Hessian there."""
     if not observations:
         return centre, prior
@@ -161,11 +174,11 @@ class Readout:
     drill_spread: Tensor  # [M]
 
 
-class Frozen:
+class PaperModel:
     def __init__(
         self,
         decoder: Decoder,
-        bases: dict[int, Bases],
+        bases: dict[int, BasisTrajectories],
         space: Space,
         readout: Readout,
         supplement: Supplement | None = None,
@@ -180,7 +193,7 @@ class Frozen:
         return key in self.bases
 
     def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
-        observations: list[list[Observation]] = [[] for _ in range(cohort.periods)]
+        observations: list[list[TrajectoryEvidence]] = [[] for _ in range(cohort.periods)]
         for key in sorted(cohort.contexts.keys() & self.bases.keys()):
             bases, trials = self.bases[key], cohort.contexts[key]
             decode = self.decoder(bases.view)
@@ -189,7 +202,9 @@ class Frozen:
             for owner, mean, count in zip(
                 owners, *period_means(deviations, period, len(owners)), strict=True
             ):
-                observations[owner].append(Observation(decode, mean.nan_to_num(), count / self.readout.noise))
+                observations[owner].append(
+                    TrajectoryEvidence(decode, mean.nan_to_num(), count / self.readout.noise)
+                )
         prior = self.space.prior[: self.width, : self.width]
         fits = [gauss_newton(own, self.readout.centre, prior) for own in observations]
         z, covariance = (torch.stack(part) for part in zip(*fits, strict=True))
@@ -231,7 +246,7 @@ class Frozen:
             periods.append(trials.period)
         return torch.cat(values), torch.cat(periods)
 
-    def calibrated(self, cohort: Cohort) -> "Frozen":
+    def calibrated(self, cohort: Cohort) -> "PaperModel":
         """Return this model with a supplement, from how it does on its own cohort's trajectories."""
         step = -(-cohort.periods // MAX_REFITTED)
         sample = {
@@ -244,7 +259,7 @@ class Frozen:
         space, probes, supplement = supplemented(
             self.space, self.readout.metrics, cohort, fitted, self._performances(cohort)
         )
-        return Frozen(self.decoder, self.bases, space, replace(self.readout, metrics=probes), supplement)
+        return PaperModel(self.decoder, self.bases, space, replace(self.readout, metrics=probes), supplement)
 
     def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
         bases, readout = self.bases[key], self.readout
@@ -284,7 +299,7 @@ class Frozen:
         return self.readout.metrics[:, -1] if self.supplement else experts - novices
 
     def bases_for(self, key: int, cohort: Cohort) -> State:
-        return pack(Bases.of(cohort.contexts[key]), f"bases.{key}")
+        return pack(BasisTrajectories.of(cohort.contexts[key]), f"bases.{key}")
 
     def state(self) -> State:
         state = self.decoder.state_dict(prefix=DECODER)
@@ -295,9 +310,9 @@ class Frozen:
         return state
 
     @classmethod
-    def load(cls, architecture: type[Decoder], state: State) -> "Frozen":
+    def load(cls, architecture: type[Decoder], state: State) -> "PaperModel":
         keys = sorted({int(name.split(".")[1]) for name in state if name.startswith("bases.")})
-        bases = {key: unpack(Bases, f"bases.{key}", state) for key in keys}
+        bases = {key: unpack(BasisTrajectories, f"bases.{key}", state) for key in keys}
         if "space.traced" in state:  # format 1's name
             state = state | {"space.visible": state["space.traced"]}
         space, readout = unpack(Space, "space", state), unpack(Readout, "readout", state)
@@ -309,7 +324,78 @@ class Frozen:
         return cls(decoder, bases, space, readout, supplement)
 
 
-def _misfit(observations: list[Observation], z: Tensor) -> float:
+def _misfit(observations: list[TrajectoryEvidence], z: Tensor) -> float:
     """The mean squared residual, counting each element that was seen once."""
     squares = [(o.residuals(z[None])[0].square() / o.weights)[o.weights > 0] for o in observations]
     return float(torch.cat(squares).mean().nan_to_num()) if squares else 0.0
+
+
+PRIOR_SHRINKAGE = 0.05
+"""A small cohort spans fewer directions than z has, and a prior must allow them all."""
+LEAST_VARIANCE = 1e-8
+
+
+def read_space(z: Tensor, cohort: Cohort) -> Space:
+    """A subskill's level is the linear probe from its slice to its metrics."""
+    subskills, identity = len(cohort.shows), torch.eye(z.shape[1], dtype=z.dtype)
+    covariance = z.T.cov(correction=0)
+    prior = covariance + (PRIOR_SHRINKAGE * covariance.diag().mean() + LEAST_VARIANCE) * identity
+    slices = identity.unflatten(0, (subskills, SLICE_WIDTH))
+    targets = composites(standard_metrics(cohort, cohort), cohort.shows)
+    probes = [Ridge.fit(z @ own.T, targets[:, [k]]).weights[:, 0] @ own for k, own in enumerate(slices)]
+    levels = torch.stack(probes)
+    measured = levels.any(1)
+    levels = levels.where(measured[:, None], slices[:, 0])  # Never shown, but it must have a scale.
+    levels = (levels / spread(z @ levels.T)[:, None]).nan_to_num()
+    # Within its slice, a step goes the way in which the cohort's slices differ as the level rises.
+    ways = (levels @ prior) * slices.sum(1)
+    steps = (ways / (ways * levels).sum(1, keepdim=True)).nan_to_num()
+    # The paper takes every subskill that has a metric to show in trajectories.
+    no_drills = torch.full((2, cohort.shows.shape[1]), torch.nan, dtype=z.dtype)
+    return Space(prior, slices, levels, steps, measured, measured.clone(), no_drills)
+
+
+def read_cohort(z: Tensor, cohort: Cohort, decoder: Decoder, bases: dict[int, BasisTrajectories]) -> Readout:
+    probe = Ridge.fit_each(z, standard_metrics(cohort, cohort))
+    noises, misses = [], []
+    for key, trials in cohort.contexts.items():
+        own = bases[key]
+        residuals = own.frame.deviations(trials.trajectories) - decoder(own.view)(z.float())[trials.period]
+        # Errors within a stretch go together, so its sum says more of the noise than its elements do.
+        stretches = residuals.tensor_split(WINDOWS, 1)
+        noises += [(part.nansum(1).square() / part.isfinite().sum(1)).flatten() for part in stretches]
+        performance = (trials.metrics[:, -1] - own.metric_mean[-1]) / own.metric_spread[-1]
+        misses.append(performance - probe(z)[trials.period, -1])
+    return Readout(
+        centre=z.mean(0),
+        noise=torch.cat(noises).nanmean().nan_to_num() + LEAST_VARIANCE,
+        metrics=probe.weights,
+        performance_noise=torch.cat(misses).square().nanmean().sqrt().nan_to_num(),
+        periods=z.new_tensor(cohort.periods),
+        drill_mean=cohort.drills.nanmean(0),
+        drill_spread=spread(cohort.drills),
+    )
+
+
+SWAP_SHARE = 0.4
+
+
+def _recipe(architecture: type[Decoder], swap_share: float) -> Recipe:
+    def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], None]) -> PaperModel:
+        bases = {key: BasisTrajectories.of(trials) for key, trials in cohort.contexts.items()}
+        channels = len(next(iter(bases.values())).scale)
+        # Every random number is drawn on the CPU, whatever the device, and the caller's are left alone.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            decoder = architecture(channels, len(cohort.shows) * SLICE_WIDTH, len(cohort.shows)).to(device)
+            z = learn(decoder, cohort, bases, swap_share, device, progress).cpu().double()
+        decoder.cpu().requires_grad_(False)
+        readout = read_cohort(z, cohort, decoder, bases)
+        return PaperModel(decoder, bases, read_space(z, cohort), readout).calibrated(cohort)
+
+    return Recipe(train, partial(PaperModel.load, architecture), augments=True)
+
+
+PAPER = _recipe(BlendDecoder, SWAP_SHARE)
+WITHOUT_SWAPS = _recipe(BlendDecoder, swap_share=0)
+WITHOUT_BASES = _recipe(DirectDecoder, swap_share=0)

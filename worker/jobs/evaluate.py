@@ -5,8 +5,8 @@ from app.domains.service import find_domain
 from app.models.service import files_of
 from app.storage.tables import participants
 from app.trials.store import load_people
+from assessment.evaluation.measures import evaluate
 from assessment.evaluation.results import EvaluationSettings
-from assessment.evaluation.run import evaluate
 from worker.runner import JobAttempt, Store
 
 

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from assessment.evaluation.measures import (
-    MEASURES,
     agreement,
     composite_scores,
     cosine,
@@ -13,7 +12,7 @@ from assessment.evaluation.measures import (
     spearman,
     summarise,
 )
-from assessment.evaluation.results import Measure
+from assessment.evaluation.results import MEASURES, MeasureSummary
 
 
 def test_a_constant_embedding_earns_no_similarity():
@@ -36,12 +35,14 @@ def test_spearman_matches_scipy_with_ties(pairs):
 
 
 def test_folds_without_a_value_are_left_out_of_the_mean():
-    assert summarise([{"a": 1}, {"a": np.nan}, {}, {"a": 3}], "a") == Measure(value=2, standard_error=1)
+    assert summarise([{"a": 1}, {"a": np.nan}, {}, {"a": 3}], "a") == MeasureSummary(
+        value=2, standard_error=1
+    )
 
 
 def test_composites_reverse_errors_and_need_every_part():
     def errors(*values):
-        found = [Measure(value=value, standard_error=None) for value in values]
+        found = [MeasureSummary(value=value, standard_error=None) for value in values]
         return dict.fromkeys(MEASURES) | dict(
             zip(("rmse_in_context", "rmse_out_of_context"), found, strict=False)
         )

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 from assessment.arrays import Columns
+from assessment.evaluation.measures import evaluate
 from assessment.evaluation.methods import split
-from assessment.evaluation.plots import plots
-from assessment.evaluation.results import METHOD_NAMES, Evaluation, EvaluationSettings
-from assessment.evaluation.run import evaluate
-from assessment.evaluation.table import markdown
+from assessment.evaluation.results import METHOD_NAMES, Evaluation, EvaluationSettings, markdown, plots
 from assessment.records import Context, NotReadyError, Person, RefusedError, TrialRecord
-from models.paper import training as paper_training
+from models.paper import network
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec
 from tests.models.toy import POINTS, toy_cohort
@@ -49,7 +47,7 @@ def rowers(count, trials=6, contexts=(0, 1)):
 def evaluation():
     people, ratings = rowers(24)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(paper_training, "MOST_STEPS", 30)
+        patch.setattr(network, "MOST_STEPS", 30)
         return evaluate(SPEC, CONTEXTS, people, EvaluationSettings(folds=2, ratings=ratings))
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from models.paper import training as paper_training
+from models.paper import network
 
 
 def descend(start):
@@ -12,7 +12,7 @@ def descend(start):
     def loss():
         return 1 + (place + 0.05 * torch.randn((), generator=noise)).abs()
 
-    paper_training.minimise(loss, torch.optim.SGD([place], lr=0.02), periods=8, progress=shares.append)
+    network.minimise(loss, torch.optim.SGD([place], lr=0.02), periods=8, progress=shares.append)
     return place.item(), shares
 
 

@@ -5,8 +5,8 @@ import safetensors.torch
 import torch
 
 from models.cohort import Trials
-from models.paper import training as paper_training
-from models.paper.training import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
+from models.paper import network
+from models.paper.model import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
 from tests.models.toy import POINTS, correlations, effects, error, toy_cohort
 
 
@@ -22,13 +22,13 @@ def predictions(model, belief, key):
 @pytest.fixture(scope="module")
 def model():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(paper_training, "MOST_STEPS", 300)
+        patch.setattr(network, "MOST_STEPS", 300)
         return train(PAPER, toy_cohort(40, seed=0, contexts=(0, 1))[0])
 
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(paper_training, "MOST_STEPS", 12)
+    monkeypatch.setattr(network, "MOST_STEPS", 12)
 
 
 def test_levels_of_new_people_follow_their_true_skills(model):

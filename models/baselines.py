@@ -1,4 +1,9 @@
-"""The paper's neural baselines: one encoder under four losses, and linear probes that read its embedding."""
+"""The methods that SAIL is compared with: plain statistics, and the paper's four neural baselines.
+
+Each plain method learns from a `training` cohort and answers for other `people`. A model's training report
+quotes them beside the model, and an evaluation compares them all. The neural baselines are one trial encoder
+under four losses, with linear probes that read scores and predictions from its embedding.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +12,132 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
-from models.baselines.plain import regress_trials
-from models.cohort import Cohort
-from models.paper.networks import HIDDEN, Bases, Direct, View
-from models.paper.training import BATCH, LEARNING_RATE, SLICE_WIDTH, masked_error, minimise, sample_points
-from models.summary import Ridge, composites, period_means, spread, standard_metrics, standardised
+from models.cohort import Cohort, remembered
+from models.paper.network import (
+    BATCH,
+    HIDDEN,
+    LEARNING_RATE,
+    SLICE_WIDTH,
+    BasisTrajectories,
+    ContextView,
+    DirectDecoder,
+    masked_error,
+    minimise,
+    sample_points,
+)
+from models.summary import Frame, Ridge, composites, period_means, spread, standard_metrics, standardised
+
+Predictor = Callable[[Cohort, Cohort, int], Tensor]
+"""(training, people, context) -> [U, T, D]. `training` must have trials in the context; people need not."""
+
+UNKNOWN_REPEATABILITY = 0.5
+"""Stands in where no training period has two trials in the context."""
+
+
+def median_performance(training: Cohort, people: Cohort) -> Tensor:
+    """[U] The stopwatch: median performance against each context's field, higher being better."""
+    rows = [torch.full((people.periods,), torch.nan, dtype=torch.float64)]
+    for key in sorted(people.contexts.keys() & training.contexts.keys()):
+        field = _medians(training, key)
+        rows.append((_medians(people, key) - field.nanquantile(0.5)) / spread(field))
+    return torch.stack(rows).nanmean(0)
+
+
+def _medians(cohort: Cohort, key: int) -> Tensor:
+    trials = cohort.contexts[key]
+    ordered = trials.metrics[trials.period.argsort(stable=True), -1]
+    each = ordered.split(trials.period.bincount(minlength=cohort.periods).tolist())
+    return torch.stack([own.nanquantile(0.5) if len(own) else own.new_tensor(torch.nan) for own in each])
+
+
+@remembered
+def _mean_trials(cohort: Cohort) -> dict[int, tuple[Tensor, Tensor]]:
+    """By context, each period's mean trial in its frame, and how many trials that rests on."""
+    return {
+        key: period_means(Frame.of(trials).deviations(trials.trajectories), trials.period, cohort.periods)
+        for key, trials in cohort.contexts.items()
+    }
+
+
+def context_mean(training: Cohort, people: Cohort, key: int) -> Tensor:
+    return Frame.of(training.contexts[key]).mean.expand(people.periods, -1, -1)
+
+
+def shrunk_mean(training: Cohort, people: Cohort, key: int) -> Tensor:
+    """The person's own mean, drawn toward the context's by as much as each channel fails to repeat."""
+    if key not in people.contexts:
+        return context_mean(training, people, key)
+    frame, trials = Frame.of(training.contexts[key]), people.contexts[key]
+    own, counts = period_means(frame.deviations(trials.trajectories), trials.period, people.periods)
+    repeatability = _repeatability(training, key)
+    trust = counts * repeatability / (1 + (counts - 1) * repeatability)
+    return frame.trajectories((trust * own).nan_to_num())
+
+
+def _repeatability(training: Cohort, key: int) -> Tensor:
+    """[D] The correlation between two trials of one period."""
+    trials = training.contexts[key]
+    deviations = Frame.of(trials).deviations(trials.trajectories)
+    means, counts = _mean_trials(training)[key]
+    squares, _ = period_means(deviations.square(), trials.period, training.periods)
+    between = ((counts * means.square() - squares) / (counts - 1)).where(counts > 1, torch.nan)
+    share = between.nanmean((0, 1)) / squares.nanmean((0, 1))
+    return share.clamp(0, 1).nan_to_num(UNKNOWN_REPEATABILITY)
+
+
+class MetricRegression:
+    """Linear regression from a mean trial to the metrics of each subskill, and to performance."""
+
+    def __init__(self, training: Cohort) -> None:
+        metrics = standard_metrics(training, training)
+        targets = torch.cat([composites(metrics, training.shows), metrics[:, -1:]], 1)
+        self.width = targets.shape[1]
+        self.frames = {key: Frame.of(trials) for key, trials in training.contexts.items()}
+        # Each channel counts by how much people differ in it, not by how much it varies along a trial.
+        means = {key: mean for key, (mean, _) in _mean_trials(training).items()}
+        self.scales = {key: spread(mean.flatten(0, 1)) for key, mean in means.items()}
+        self.ridges = {
+            key: Ridge.fit_each((mean / self.scales[key]).flatten(1), targets) for key, mean in means.items()
+        }
+
+    def read(self, key: int, trajectories: Tensor) -> Tensor:
+        """[N, T, D] -> [N, K + 1]"""
+        return self.ridges[key]((self.frames[key].deviations(trajectories) / self.scales[key]).flatten(1))
+
+    def __call__(self, people: Cohort) -> Tensor:
+        """[U, K + 1] The mean reading of each period's trials."""
+        known = {key: trials for key, trials in people.contexts.items() if key in self.frames}
+        if not known:
+            return torch.full((people.periods, self.width), torch.nan, dtype=torch.float64)
+        readings = torch.cat([self.read(key, trials.trajectories) for key, trials in known.items()])
+        return period_means(readings, torch.cat([t.period for t in known.values()]), people.periods)[0]
+
+
+def regress_trials(cohort: Cohort, key: int, inputs: Tensor) -> Callable[[Tensor], Tensor]:
+    """Linear regression from each period's `inputs` [U, I] to its mean trial in a context."""
+    frame, (means, _) = Frame.of(cohort.contexts[key]), _mean_trials(cohort)[key]
+    ridge = Ridge.fit(inputs, means.flatten(1))
+    return lambda rows: frame.trajectories(ridge(rows).nan_to_num().unflatten(-1, frame.mean.shape))
+
+
+def linear_regression(training: Cohort, people: Cohort, key: int) -> Tensor:
+    """From the person's mean trial to their metrics, and from those to a trial."""
+    reader, readings = _read(training)
+    return regress_trials(training, key, readings)(reader(people))
+
+
+@remembered
+def _read(training: Cohort) -> tuple[MetricRegression, Tensor]:
+    reader = MetricRegression(training)
+    return reader, reader(training)
+
+
+PREDICTORS: dict[str, Predictor] = {
+    "context_mean": context_mean,
+    "shrunk_mean": shrunk_mean,
+    "linear_regression": linear_regression,
+}
+
 
 BETA = 0.003
 CONSTRAINT_WEIGHT = 1.0
@@ -19,27 +145,27 @@ TEMPERATURE = 0.2
 
 
 @dataclass(frozen=True)
-class Batch:
-    view: View
+class TrialBatch:
+    view: ContextView
     trials: Tensor  # [B, T, D], deviations in the context's frame
     partners: Tensor  # [B, T, D], for each a trial of the same period, with some of its points hidden
     period: Tensor  # [B]
     metrics: Tensor  # [B, M], of the trial's period
 
 
-class Encoder(nn.Module):
+class TrialEncoder(nn.Module):
     """Reads each point of one trial beside the context's mean trial there, then pools along the trial."""
 
     def __init__(self, channels: int, latent: int) -> None:
         super().__init__()
-        self.points = nn.Linear((1 + Direct.cues) * channels, HIDDEN)
-        self.context = nn.Linear(Direct.cues * channels, HIDDEN)
+        self.points = nn.Linear((1 + DirectDecoder.cues) * channels, HIDDEN)
+        self.context = nn.Linear(DirectDecoder.cues * channels, HIDDEN)
         self.pooled = nn.Sequential(nn.LayerNorm(HIDDEN), nn.Linear(HIDDEN, HIDDEN), nn.SiLU())
         self.embedding = nn.Linear(HIDDEN, latent)
 
-    def forward(self, trials: Tensor, view: View) -> Tensor:
+    def forward(self, trials: Tensor, view: ContextView) -> Tensor:
         # A point that was not seen adds nothing to the first layer.
-        deviations, cues = (trials * view.gain).nan_to_num()[:, :, None], view.cues[:, : Direct.cues]
+        deviations, cues = (trials * view.gain).nan_to_num()[:, :, None], view.cues[:, : DirectDecoder.cues]
         inputs = torch.cat([deviations, deviations * cues], 2).flatten(2)
         context = self.context(cues.flatten(1))
         features = (self.points(inputs) + context).relu().mean(1) - context.relu().mean(0)
@@ -53,18 +179,18 @@ class Objective(nn.Module):
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__()
         self.latent = len(shows) * SLICE_WIDTH
-        self.encoder = Encoder(channels, self.latent)
+        self.encoder = TrialEncoder(channels, self.latent)
 
 
 class Autoencoder(Objective):
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__(channels, shows)
-        self.decoder = Direct(channels, self.latent, slices=1)
+        self.decoder = DirectDecoder(channels, self.latent, slices=1)
 
-    def reconstruction(self, z: Tensor, batch: Batch) -> Tensor:
+    def reconstruction(self, z: Tensor, batch: TrialBatch) -> Tensor:
         return masked_error(self.decoder(batch.view)(z) * batch.view.gain, batch.trials * batch.view.gain)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrialBatch) -> Tensor:
         return self.reconstruction(self.encoder(batch.trials, batch.view), batch)
 
 
@@ -75,7 +201,7 @@ class BetaVae(Autoencoder):
         super().__init__(channels, shows)
         self.log_variance = nn.Parameter(torch.full((self.latent,), -2.0))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrialBatch) -> Tensor:
         mean = self.encoder(batch.trials, batch.view)
         z = mean + (self.log_variance / 2).exp() * torch.randn_like(mean)
         divergence = (mean.square() + self.log_variance.exp() - self.log_variance - 1).sum(1).mean() / 2
@@ -90,7 +216,7 @@ class ConstrainedAutoencoder(Autoencoder):
         self.allowed = shows.repeat_interleave(SLICE_WIDTH, 0)
         self.constraints = nn.Parameter(torch.rand(self.allowed.shape))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrialBatch) -> Tensor:
         z = self.encoder(batch.trials, batch.view)
         targets = batch.metrics.where(self.allowed.any(0), torch.nan)
         constraint = masked_error(z @ (self.constraints * self.allowed), targets)
@@ -104,7 +230,7 @@ class SimClr(Objective):
         super().__init__(channels, shows)
         self.head = nn.Sequential(nn.Linear(self.latent, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, HIDDEN))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: TrialBatch) -> Tensor:
         embeddings = self.encoder(torch.cat([batch.trials, batch.partners]), batch.view)
         first, second = nn.functional.normalize(self.head(embeddings)).chunk(2)
         similarity = first @ second.T / TEMPERATURE
@@ -125,20 +251,20 @@ def train_encoder(kind: type[Objective], cohort: Cohort, seed: int) -> Embed:
 
     As in the paper, a person's embedding is the mean of their trials' embeddings.
     """
-    bases = {key: Bases.of(trials) for key, trials in cohort.contexts.items()}
+    bases = {key: BasisTrajectories.of(trials) for key, trials in cohort.contexts.items()}
     keys = list(bases)
     sizes = torch.tensor([float(len(cohort.contexts[key].period)) for key in keys])
     deviations = {key: bases[key].frame.deviations(cohort.contexts[key].trajectories) for key in keys}
     metrics = standard_metrics(cohort, cohort).float()
 
-    def sample() -> Batch:
+    def sample() -> TrialBatch:
         key = keys[int(sizes.multinomial(1))]
         period, trials = cohort.contexts[key].period, deviations[key]
         rows, points = torch.randperm(len(period))[:BATCH], sample_points(trials.shape[1])
         partners = trials[(period[rows, None] == period).float().multinomial(1), points]
         partners[torch.rand(partners.shape[:2]) < HIDDEN_SHARE] = torch.nan
         view = bases[key].view.at(points)
-        return Batch(view, trials[rows[:, None], points], partners, period[rows], metrics[period[rows]])
+        return TrialBatch(view, trials[rows[:, None], points], partners, period[rows], metrics[period[rows]])
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

@@ -1,18 +1,25 @@
-"""The paper's bases (section 3.2) and networks (section 3.4).
+"""The paper's network and its training: bases (section 3.2), networks (section 3.4) and algorithm 1.
 
-B is the batch, and trajectories are deviations in their context's frame.
+`learn` trains a decoder, which draws a trajectory from an embedding, together with an embedding for each
+period of the cohort. `model.py` turns them into a model that can answer requests. The neural baselines reuse
+the decoder and the stopping rule.
+
+In shapes, B is the batch. Trajectories here are deviations from the context's mean trial, in each channel's
+standard deviations.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import accumulate, repeat
 from math import ceil
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from models.cohort import Trials
-from models.summary import Frame, period_means, spread
+from models.cohort import Cohort, Trials
+from models.summary import Frame, period_means, spread, standard_metrics
 
 EXPERT_BASES = 4
 NOVICE_COMPONENTS = 4
@@ -26,7 +33,7 @@ CUES = 5
 
 
 @dataclass(frozen=True)
-class Bases:
+class BasisTrajectories:
     """One context's example trajectories, which the paper's networks build on: the best performer's trials,
     and the novices' mean and main variations.
 
@@ -42,7 +49,7 @@ class Bases:
     metric_spread: Tensor  # [metrics]
 
     @classmethod
-    def of(cls, trials: Trials) -> "Bases":
+    def of(cls, trials: Trials) -> "BasisTrajectories":
         frame = Frame.of(trials)
         deviations = frame.deviations(trials.trajectories)
         owners, period = trials.period.unique(return_inverse=True)
@@ -62,25 +69,27 @@ class Bases:
             spread(metrics),
         )
 
-    def double(self) -> "Bases":
-        return Bases(*(getattr(self, part.name).double() for part in fields(self)))
+    def double(self) -> "BasisTrajectories":
+        return BasisTrajectories(*(getattr(self, part.name).double() for part in fields(self)))
 
     @property
     def frame(self) -> Frame:
         return Frame(self.mean, self.scale)
 
     @cached_property
-    def view(self) -> "View":
+    def view(self) -> "ContextView":
         shape, expert, novice = self.frame.shape(), self.expert.mean(0), self.novice[0]
         slope = shape.diff(dim=0, prepend=shape[:1])
         about_bases = torch.stack([expert, novice, (self.novice - novice).std(0)], 1) / self.variation
         cues = torch.cat([shape[:, None], (slope / spread(slope))[:, None], about_bases], 1)
         # An absent channel adds nothing to a network's first layer, which is what masking an input means.
-        return View(cues.nan_to_num().asinh(), self.expert, self.novice, (1 / self.variation).nan_to_num())
+        return ContextView(
+            cues.nan_to_num().asinh(), self.expert, self.novice, (1 / self.variation).nan_to_num()
+        )
 
 
 @dataclass(frozen=True)
-class View:
+class ContextView:
     """A context as the networks read it. Each point stands alone, so training may use only some."""
 
     cues: Tensor  # [T, CUES, D]: the mean trial, its slope, the expert, the novices' mean and their spread
@@ -88,10 +97,10 @@ class View:
     novice: Tensor  # [K, T, D]
     gain: Tensor  # [D], brings deviations to about 1; 0 for an absent channel
 
-    def to(self, device: str) -> "View":
-        return View(*(tensor.to(device) for tensor in vars(self).values()))
+    def to(self, device: str) -> "ContextView":
+        return ContextView(*(tensor.to(device) for tensor in vars(self).values()))
 
-    def at(self, points: Tensor) -> "View":
+    def at(self, points: Tensor) -> "ContextView":
         return replace(
             self, cues=self.cues[points], expert=self.expert[:, points], novice=self.novice[:, points]
         )
@@ -120,7 +129,7 @@ def _mlp(inputs: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, outputs))
 
 
-class Separate(nn.Linear):
+class SlicewiseLinear(nn.Linear):
     """A linear layer for each slice, side by side."""
 
     def __init__(self, inputs: int, outputs: int, slices: int) -> None:
@@ -141,20 +150,22 @@ class Decoder(nn.Module):
         super().__init__()
         self.slices, self.width = slices, max(CODE // slices, LEAST_CODE)
         self.code = nn.Sequential(
-            Separate(latent // slices, HIDDEN, slices), nn.SiLU(), Separate(HIDDEN, self.width, slices)
+            SlicewiseLinear(latent // slices, HIDDEN, slices),
+            nn.SiLU(),
+            SlicewiseLinear(HIDDEN, self.width, slices),
         )
         self.context_encoder = _mlp(self.cues * channels, channels * slices * self.width)
 
-    def field(self, view: View) -> Tensor:
+    def field(self, view: ContextView) -> Tensor:
         """[K * width, T * D]"""
         encoded: Tensor = self.context_encoder(view.cues[:, : self.cues].flatten(1))
         return encoded.view(-1, self.slices * self.width).T
 
-    def forward(self, view: View) -> Decode:
+    def forward(self, view: ContextView) -> Decode:
         raise NotImplementedError
 
 
-class Blend(Decoder):
+class BlendDecoder(Decoder):
     """g_phi and equation 1. It knows a context only by its bases, so it works frozen on a new one.
 
     Each slice has an alpha of its own at every element, and their odds multiply.
@@ -165,7 +176,7 @@ class Blend(Decoder):
         self.weight_code = _mlp(latent, CODE)
         self.basis_encoder = nn.Sequential(nn.Linear(CUES * channels, CODE), nn.LayerNorm(CODE))
 
-    def forward(self, view: View) -> Decode:
+    def forward(self, view: ContextView) -> Decode:
         field = self.field(view)
         expert_keys, novice_keys = self._keys(view.expert, view), self._keys(view.novice, view)
 
@@ -178,19 +189,19 @@ class Blend(Decoder):
 
         return decode
 
-    def _keys(self, bases: Tensor, view: View) -> Tensor:
+    def _keys(self, bases: Tensor, view: ContextView) -> Tensor:
         """[bases, CODE] Bases differ between contexts, so each is known by how it goes with the cues."""
         agreement = torch.einsum("btd,tcd->bcd", bases * view.gain, view.cues) / len(view.cues)
         keys: Tensor = self.basis_encoder(agreement.flatten(1))
         return torch.div(keys, CODE**0.5)
 
 
-class Direct(Decoder):
+class DirectDecoder(Decoder):
     """The ablation without bases: it draws the trajectory itself, from the mean trial and its slope."""
 
     cues = 2
 
-    def forward(self, view: View) -> Decode:
+    def forward(self, view: ContextView) -> Decode:
         field = self.field(view)
         size = view.gain.reciprocal().nan_to_num(posinf=0)
         return lambda z: (self.code(z) @ field).unflatten(1, view.expert.shape[1:]) * size
@@ -206,7 +217,7 @@ class Critics(nn.Module):
         self.embedding = _mlp(CUES * channels, latent)
 
     @staticmethod
-    def pooled(trajectories: Tensor, view: View) -> Tensor:
+    def pooled(trajectories: Tensor, view: ContextView) -> Tensor:
         """[B, WINDOWS, CUES * D] Plain means would cancel: a left turn's steering against a right turn's."""
         stretches = trajectories.unflatten(1, (WINDOWS, -1))
         cues = (view.cues * view.gain).unflatten(0, (WINDOWS, -1))
@@ -220,3 +231,130 @@ class Critics(nn.Module):
         """The mean of a Gaussian of fixed width, so that -log q_theta is a squared error."""
         embedding: Tensor = self.embedding(pooled.mean(1))
         return embedding
+
+
+STEPS_A_PERIOD, SHORTEST_ROUND, LONGEST_ROUND = 3, 40, 200
+LEAST_IMPROVEMENT = 0.01
+"""Of the mean loss, over that of the best round so far."""
+PLATEAUS, SLOWING = 4, 0.4
+MOST_STEPS = 20_000
+
+
+def minimise(
+    loss: Callable[[], Tensor],
+    optimiser: torch.optim.Optimizer,
+    periods: int,
+    progress: Callable[[float], None] = lambda _: None,
+) -> None:
+    """Lowers the learning rate after each round that brings too little, and stops at the fourth such."""
+    length = min(max(STEPS_A_PERIOD * periods, SHORTEST_ROUND), LONGEST_ROUND)
+    best, total, plateaus = torch.inf, 0.0, 0
+    for step in range(1, MOST_STEPS + 1):
+        optimiser.zero_grad()
+        value = loss()
+        value.backward()
+        optimiser.step()
+        total += value.item()
+        if step % length == 0:
+            if not total < (1 - LEAST_IMPROVEMENT) * best:
+                plateaus += 1
+                for group in optimiser.param_groups:
+                    group["lr"] *= SLOWING
+            best, total = min(best, total), 0.0
+        progress(1 - (1 - plateaus / PLATEAUS) * (1 - step / MOST_STEPS))
+        if plateaus == PLATEAUS:
+            break
+
+
+SLICE_WIDTH = 2
+BATCH = 32
+POINTS = 12 * WINDOWS
+"""Each step looks at this many points, spread along the trajectory."""
+LEARNING_RATE = 0.01
+EMBEDDING_LEARNING_RATE = 0.05
+INITIAL_SPREAD = 0.1
+LAMBDA_TRAJECTORY, LAMBDA_METRIC, LAMBDA_MI = 1.0, 0.3, 0.03
+
+
+@dataclass(frozen=True)
+class TrainingExamples:
+    """The R periods with trials in one context. Squared error on trials is squared error on their mean."""
+
+    view: ContextView
+    period: Tensor  # [R]
+    trajectories: Tensor  # [R, T, D]
+    weights: Tensor  # [R, T, D], 0 where nothing was seen
+
+    @classmethod
+    def of(cls, cohort: Cohort, key: int, bases: BasisTrajectories, device: str) -> "TrainingExamples":
+        trials = cohort.contexts[key]
+        owners, period = trials.period.unique(return_inverse=True)
+        means, counts = period_means(bases.frame.deviations(trials.trajectories), period, len(owners))
+        means = means.nan_to_num()
+        # Predicting the context's mean scores 1, whatever the data, so that one set of lambdas serves.
+        weights = counts / (counts * means.square()).mean()
+        return cls(
+            bases.view.to(device), *(t.to(device) for t in (owners, means, weights.nan_to_num(posinf=0)))
+        )
+
+
+def learn(
+    decoder: Decoder,
+    cohort: Cohort,
+    bases: dict[int, BasisTrajectories],
+    swap_share: float,
+    device: str,
+    progress: Callable[[float], None],
+) -> Tensor:
+    """Trains `decoder` in place, and returns the embeddings [U, L]. `swap_share` is the paper's 1 - p."""
+    contexts = [TrainingExamples.of(cohort, key, own, device) for key, own in bases.items()]
+    sizes = torch.tensor([float(len(examples.period)) for examples in contexts])
+    metrics = standard_metrics(cohort, cohort).float()
+    metrics[:, -1] = torch.nan  # The paper supervises the subskills' metrics, never performance.
+    measured = (cohort.shows & metrics.isfinite().any(0)).any(1).nonzero()[:, 0]
+    metrics, shows = metrics.to(device), cohort.shows.to(device)
+    slice_of = torch.arange(len(shows), device=device).repeat_interleave(SLICE_WIDTH)
+
+    z = nn.Parameter(INITIAL_SPREAD * torch.randn(cohort.periods, len(slice_of)).to(device))  # Line 1
+    critics = Critics(len(contexts[0].view.gain), len(slice_of), metrics.shape[1]).to(device)
+    networks = [*decoder.parameters(), *critics.parameters()]
+    groups: list[dict[str, Any]] = [{"params": networks}, {"params": [z], "lr": EMBEDDING_LEARNING_RATE}]
+    optimiser = torch.optim.Adam(groups, LEARNING_RATE, fused=True)
+    swaps = accumulate(repeat(swap_share))
+
+    def loss() -> Tensor:
+        examples = contexts[int(sizes.multinomial(1))]  # Line 3
+        rows = torch.randperm(len(examples.period))[:BATCH].to(device)
+        points = sample_points(len(examples.view.cues)).to(device)
+        view, people = examples.view.at(points), examples.period[rows]
+        decode = decoder(view)
+        # Swaps are evenly spread, not drawn, so that one round's mean loss compares with another's.
+        if len(measured) and next(swaps) % 1 < swap_share:  # Lines 7 to 10
+            swapped = measured[torch.randint(len(measured), people.shape)].to(device)
+            donors = torch.randperm(cohort.periods)[torch.arange(len(people)) % cohort.periods].to(device)
+            mixed = torch.where(slice_of == swapped[:, None], z[donors], z[people])
+            targets = metrics[donors].where(shows[swapped], torch.nan)
+            return LAMBDA_METRIC * masked_error(critics.h_psi(critics.pooled(decode(mixed), view)), targets)
+        predicted = decode(z[people])  # Lines 4 to 6, and equation 2
+        pooled = critics.pooled(predicted, view)
+        seen, weights = (part[rows[:, None], points] for part in (examples.trajectories, examples.weights))
+        trajectory: Tensor = (weights * (predicted - seen).square()).mean()
+        return (
+            LAMBDA_TRAJECTORY * trajectory
+            + LAMBDA_METRIC * masked_error(critics.h_psi(pooled), metrics[people])
+            + LAMBDA_MI * (critics.q_theta(pooled) - z[people]).square().mean()
+        )
+
+    minimise(loss, optimiser, cohort.periods, progress)  # Line 12
+    return z.detach()
+
+
+def sample_points(length: int) -> Tensor:
+    """[POINTS] One point from each of equal stretches of a grid."""
+    return ((torch.arange(POINTS) + torch.rand(POINTS)) * length / POINTS).long().clamp(max=length - 1)
+
+
+def masked_error(predicted: Tensor, targets: Tensor) -> Tensor:
+    """The mean squared error over the targets that are there."""
+    seen = targets.isfinite()
+    return (predicted[seen] - targets[seen]).square().sum() / seen.sum().clamp(min=1)
