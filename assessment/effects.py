@@ -30,7 +30,7 @@ from assessment.advice.losses import MIN_TRIALS, Regression, find_costs
 from assessment.advice.schemas import ProvenDrill
 from assessment.answers import Estimate
 from assessment.reference import Others, Trials, select_trials
-from assessment.statistics import Difference, Sample, benjamini_hochberg, lower_median, median_ratio
+from assessment.statistics import MeanDifference, Sample, benjamini_hochberg, lower_median, median_ratio
 from sports.facts import DECIMALS, average
 from sports.layout import Layout
 from sports.signals import Indexes, Mask
@@ -153,9 +153,9 @@ def find_effects(pairs: Sequence[Pair], name_of: Callable[[Taught], Name | None]
     scale_error = max(pair.change.scale_error for pair in pairs)
     variances = (squares + _PRIOR_DF * pooled) / df / pupils + shared
     kept = pupils / (pupils + 1)  # as if one more pupil had gained nothing
-    gains = Difference(kept * means, np.sqrt(kept * variances), df)
+    gains = MeanDifference(kept * means, np.sqrt(kept * variances), df)
     clear = benjamini_hochberg(np.where(pupils >= MIN_PUPILS, 2 * gains.p_value(), np.nan))
-    margins = Difference(gains.value, np.hypot(gains.error, scale_error * gains.value), df).margin()
+    margins = MeanDifference(gains.value, np.hypot(gains.error, scale_error * gains.value), df).margin()
     estimates = (gains.value + np.array([[0], [-1], [1]]) * margins).round(DECIMALS).T.tolist()
     effects = {
         name: Effect(

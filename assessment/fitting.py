@@ -208,7 +208,7 @@ def _grounds(model: Model, window: Person) -> Grounds:
 
 
 @dataclass(frozen=True)
-class Step:
+class ScoreStep:
     """From some of a person's trials to later ones: each score's difference, and then the position's."""
 
     values: Array
@@ -217,14 +217,14 @@ class Step:
     conditions_in_doubt: bool = False
 
 
-def step(model: Model, first: Person, second: Person) -> Step:
+def step(model: Model, first: Person, second: Person) -> ScoreStep:
     """Return the change in each score from the `first` trials to the `second`, which must not overlap."""
     cohort, (rows, _) = model.cohort([first, second]), model.readout
     if model.situated:
         components = model.situated.step(cohort)
         plausible = torch.cat([changes for changes, _ in components]).numpy() @ rows.T
         spreads = [deviations(rows, covariance.numpy()) for _, covariance in components]
-        return Step(plausible[0], np.max(spreads, axis=0), plausible, len(components) > 1)
+        return ScoreStep(plausible[0], np.max(spreads, axis=0), plausible, len(components) > 1)
     # Each fit keeps a share of the truth and adds noise. What trials can never show is lost from both, and
     # cancels.
     belief, prior = model.trained.fit(cohort), model.trained.space.prior.numpy()
@@ -232,7 +232,7 @@ def step(model: Model, first: Person, second: Person) -> Step:
     noise = (lost[0] - lost[1]) @ prior @ (lost[0] - lost[1]).T
     noise += sum(part - share @ part for share, part in zip(lost, belief.covariance.numpy(), strict=True))
     values = rows @ belief.mean.diff(dim=0)[0].numpy()
-    return Step(values, deviations(rows, noise), values[None])
+    return ScoreStep(values, deviations(rows, noise), values[None])
 
 
 def deviations(rows: Array, covariance: Array) -> Array:

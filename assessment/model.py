@@ -20,15 +20,18 @@ from pydantic import BaseModel
 from assessment.arrays import DAY, Columns
 from assessment.records import Context, NotReadyError, Person
 from models.cohort import Cohort
-from models.format1.model import StoredModel
+from models.format1 import StoredModel
+from models.paper.model import PAPER
 from models.recipe import Extensible, Recipe, State, Trained, unpack
-from models.recipes import RECIPES
 from models.sail.day_effects import DayEffect
 from models.sail.model import Sail
+from models.sail.training import SAIL
 from sports.catalogue import PRESETS
 from sports.spec import DomainSpec
 from sports.trial import Array
 
+RECIPES: dict[str, Recipe] = {"default": SAIL, "paper": PAPER}
+"""The ways of training SAIL, by the name that users give."""
 FORMAT = 3
 ADDITION, DAY_EFFECT = "addition", "day_effect"
 INSTANT = timedelta(microseconds=1)

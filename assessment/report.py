@@ -14,13 +14,11 @@ import torch
 from assessment.answers import Report, SubskillReport
 from assessment.fitting import fit, fit_all, step, window_of
 from assessment.model import Calibration, Model
-from assessment.prediction import typical
 from assessment.records import Context, Person, TrialRecord, count_visitors
-from assessment.skill import Z90
+from assessment.skill import Z90, typical
 from models import baselines
-from models.cohort import Cohort
-from models.recipe import Outcome
-from models.summary import Frame
+from models.cohort import Cohort, Frame
+from models.recipe import ExpectedTrial
 from sports.spec import DURATION, Conditions, DomainSpec
 from sports.trial import Array
 
@@ -131,7 +129,7 @@ def _declared(model: Model, trial: TrialRecord) -> Conditions:
     return {name: value for name, value in trial.conditions.items() if name in model.spec.conditions}
 
 
-def _standardised_misses(foretold: Outcome, performances: torch.Tensor) -> list[float]:
+def _standardised_misses(foretold: ExpectedTrial, performances: torch.Tensor) -> list[float]:
     middle, (low, high) = foretold.metrics[-1], foretold.performance_range
     misses = performances - middle
     return (Z90 * misses / torch.where(misses > 0, high - middle, low - middle)).tolist()

@@ -83,7 +83,7 @@ MIN_RANKED = 4
 
 
 @dataclass(frozen=True)
-class References:
+class ReferenceTrials:
     """The ids of the trials that anchor the score scale: the cohort's, the experts' and the novices'.
 
     They are kept between models, so that a score means the same in each.
@@ -136,8 +136,8 @@ def choose(
     performance: Sequence[Sequence[float]],
     experts: Collection[str],
     novices: Collection[str],
-    kept: References | None,
-) -> References:
+    kept: ReferenceTrials | None,
+) -> ReferenceTrials:
     """Choose the expert and novice references.
 
     Participants whom the user named come first, then the last model's references if they still span the
@@ -149,7 +149,7 @@ def choose(
     if both := sorted({*experts} & {*novices}):
         raise RefusedError(f"{', '.join(both)} cannot be both expert and novice. Name each once.")
     everyone = _ids(periods)
-    kept = kept or References(everyone, frozenset(), frozenset())
+    kept = kept or ReferenceTrials(everyone, frozenset(), frozenset())
     order = sorted(
         (i for i, values in enumerate(performance) if values), key=lambda i: np.median(performance[i])
     )
@@ -181,7 +181,7 @@ def choose(
             widened.append(end)
         ends.append(_ids([p for p in periods if p.name in named]) or old & _ids(free) or chosen)
     cohort = kept.cohort & everyone if len(left) >= 2 * 2 and not widened else everyone
-    return References(cohort, ends[0], ends[1], tuple(widened))
+    return ReferenceTrials(cohort, ends[0], ends[1], tuple(widened))
 
 
 def _far_below(levels: Sequence[float]) -> int:
@@ -194,7 +194,7 @@ def set_scales(
     trained: Trained,
     columns: Columns,
     periods: Sequence[Person],
-    references: References,
+    references: ReferenceTrials,
     groups: Groups,
     alike: bool,
 ) -> Scales:
@@ -262,7 +262,7 @@ def perform_alike(performance: Sequence[Sequence[float]]) -> bool:
 
 
 def gaps(
-    columns: Columns, contexts: Sequence[Context], periods: Sequence[Person], references: References
+    columns: Columns, contexts: Sequence[Context], periods: Sequence[Person], references: ReferenceTrials
 ) -> dict[str, float]:
     """Return by how much the experts outperform the novices, in each context that both have been in."""
     values: dict[tuple[int, bool], list[float]] = defaultdict(list)

@@ -13,7 +13,7 @@ from math import inf, isnan
 
 import numpy as np
 
-from assessment.statistics import ALPHA, Difference, Sample, lower_median
+from assessment.statistics import ALPHA, MeanDifference, Sample, lower_median
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Fact, Facts, Incident, Quantity, stacked
 from sports.layout import Layout
@@ -83,11 +83,11 @@ class SegmentComparison:
         return Sample.of(self.reference_trials)
 
     @cached_property
-    def difference(self) -> Difference:
+    def difference(self) -> MeanDifference:
         """The person's mean minus the reference's, with its standard error, for each segment and quantity [S,
         Q].
         """
-        return Difference.between(self.own, self.reference)
+        return MeanDifference.between(self.own, self.reference)
 
     @cached_property
     def _p_values(self) -> Array:

@@ -45,7 +45,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Difference:
+class MeanDifference:
     """One sample's mean minus another's, with its standard error and degrees of freedom."""
 
     value: Array
@@ -65,8 +65,8 @@ class Difference:
         welch = (parts[0] + parts[1]) ** 2 / np.where(spread > 0, spread, np.nan)
         return cls(one.mean - other.mean, np.sqrt(parts[0] + parts[1]), np.maximum(np.fmin(welch, df), 1))
 
-    def column(self, index: int | slice) -> "Difference":
-        return Difference(self.value[:, index], self.error[:, index], self.df[:, index])
+    def column(self, index: int | slice) -> "MeanDifference":
+        return MeanDifference(self.value[:, index], self.error[:, index], self.df[:, index])
 
     def margin(self) -> Array:
         """Return half the width of the 90% interval."""

@@ -16,12 +16,11 @@ from scipy.ndimage import gaussian_filter1d
 from assessment import scales
 from assessment.answers import Report
 from assessment.arrays import Columns, periods, sound
-from assessment.model import About, Calibration, Model
+from assessment.model import RECIPES, About, Calibration, Model
 from assessment.records import Context, NotReadyError, Person, Progress, TrialRecord, count_visitors
 from assessment.report import Forecast, HeldOut, calibrate, folds, forecasts, report, try_on, uncalibrated
-from assessment.scales import References, find_groups
+from assessment.scales import ReferenceTrials, find_groups
 from models.recipe import Recipe, Trained
-from models.recipes import RECIPES
 from sports.catalogue import sport_of
 from sports.spec import TIME, DomainSpec
 from sports.trial import Array, Channels
@@ -150,7 +149,7 @@ class TrainingSettings(BaseModel):
 class Training:
     model: Model
     report: Report
-    references: References
+    references: ReferenceTrials
     reference_gap: dict[str, float]
     trials: frozenset[int]  # trained on. The bases hold the movement of all of them
 
@@ -179,7 +178,7 @@ def train(
     contexts: Sequence[Context],
     people: Sequence[Person],
     settings: TrainingSettings,
-    kept: References | None = None,
+    kept: ReferenceTrials | None = None,
     device: str = "cpu",
     progress: Progress = lambda _: None,
 ) -> Training:
@@ -260,8 +259,8 @@ class _Trainer:
         progress: Progress,
         calibration: Calibration,
         named: tuple[Collection[str], Collection[str]] | None = None,
-        kept: References | None = None,
-    ) -> tuple[Model, References]:
+        kept: ReferenceTrials | None = None,
+    ) -> tuple[Model, ReferenceTrials]:
         """Train the weights, choose the references and set the scales.
 
         `named` are the experts and the novices that the user chose. It is None for a held-out fold, which

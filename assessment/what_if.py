@@ -17,10 +17,21 @@ from assessment.answers import Counterfactual, Estimate, Recommendation, Recomme
 from assessment.arrays import Columns
 from assessment.fitting import Fit
 from assessment.model import Model
-from assessment.prediction import Typical, expert_latent, require_linked, typical
 from assessment.records import Context, NotReadyError, RefusedError
 from assessment.segments import compare_segments
-from assessment.skill import LINKS, Z90, cautions, estimate, evidence, scores, strangeness
+from assessment.skill import (
+    LINKS,
+    Z90,
+    Typical,
+    cautions,
+    estimate,
+    evidence,
+    expert_latent,
+    require_linked,
+    scores,
+    strangeness,
+    typical,
+)
 from sports.catalogue import PRESETS
 from sports.layout import Layout
 from sports.spec import DURATION, TIME, Conditions, DomainSpec

@@ -18,7 +18,7 @@ from assessment.advice.diagnosis import Diagnosis
 from assessment.answers import Estimate
 from assessment.effects import Change, Pair, Taught, find_effects
 from assessment.reference import Others, Trials, select_trials, values
-from assessment.statistics import ALPHA, Difference
+from assessment.statistics import ALPHA, MeanDifference
 from benchmarks.clubs.paddock import SIMULATOR, Paddock
 from benchmarks.evaluation.cache import CACHE
 from sports.racing.simulator import CAUSES
@@ -98,7 +98,7 @@ def school(pool: list[Record], rng: np.random.Generator) -> Iterator[tuple[str, 
     for drill, found in find_effects(pairs, lambda item: item.drill).items():
         yield "Effects", drill, found.effect, found.clear
         gains = np.array([p.change.gain[p.taught[0].segment] for p in pairs if p.taught[0].drill == drill])
-        naive = Difference(gains.mean(), scipy.stats.sem(gains), np.array(len(gains) - 1))
+        naive = MeanDifference(gains.mean(), scipy.stats.sem(gains), np.array(len(gains) - 1))
         estimate = Estimate(
             value=naive.value, low=naive.value - naive.margin(), high=naive.value + naive.margin()
         )

@@ -15,11 +15,11 @@ from sklearn.preprocessing import StandardScaler
 
 from assessment.extension import build_bases
 from assessment.fitting import fit
+from assessment.model import RECIPES
 from assessment.records import Context, Person, TrialRecord
 from assessment.report import rank_correlation
 from assessment.skill import scores
 from assessment.training import TrainingSettings, assemble
-from models.recipes import RECIPES
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec
 from sports.trial import Array

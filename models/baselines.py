@@ -12,7 +12,17 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
-from models.cohort import Cohort, remembered
+from models.cohort import (
+    Cohort,
+    Frame,
+    Ridge,
+    composites,
+    period_means,
+    remembered,
+    spread,
+    standard_metrics,
+    standardised,
+)
 from models.paper.network import (
     BATCH,
     HIDDEN,
@@ -25,7 +35,6 @@ from models.paper.network import (
     minimise,
     sample_points,
 )
-from models.summary import Frame, Ridge, composites, period_means, spread, standard_metrics, standardised
 
 Predictor = Callable[[Cohort, Cohort, int], Tensor]
 """(training, people, context) -> [U, T, D]. `training` must have trials in the context; people need not."""

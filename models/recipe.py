@@ -40,7 +40,7 @@ class Belief:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ExpectedTrial:
     """A typical trial, with metrics signed so that higher is better."""
 
     trajectory: Tensor  # [T, D], NaN for a channel that the context lacks
@@ -59,15 +59,17 @@ class Trained(Protocol):
     def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
         """Section 3.1: find each period's latent vector, changing nothing else."""
 
-    def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
+    def predict(
+        self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float
+    ) -> ExpectedTrial:
         """Return the typical trial of a latent vector [L]. `habits` is empty for a context never visited."""
 
     def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
         """Return the gain in performance from `latent` to `moved`, and its standard deviation."""
 
     def change(
-        self, key: int, now: Outcome, latent: Tensor, moved: Tensor, habits: State
-    ) -> tuple[Outcome, float]:
+        self, key: int, now: ExpectedTrial, latent: Tensor, moved: Tensor, habits: State
+    ) -> tuple[ExpectedTrial, float]:
         """Return the outcome `now` after `latent` is `moved`, and the standard deviation of its gain."""
 
     def swap(self, latent: Tensor, donor: Tensor, subskill: int) -> Tensor:

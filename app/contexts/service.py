@@ -32,7 +32,7 @@ from app.errors import ConflictError, OutdatedError, ProblemError
 from app.http.access import Caller, own_people
 from app.storage.tables import JsonContains, all_bases, contexts, models, trials
 from app.trials.readers import Cutter
-from assessment.pooling import MIN_POOLED
+from assessment.reference import MIN_POOLED
 from sports.catalogue import sport_of
 from sports.layout import ContextSettings, Layout
 from sports.spec import DISTANCE

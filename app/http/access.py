@@ -22,7 +22,7 @@ from app.errors import ForbiddenError, UnauthenticatedError
 from app.settings import Settings, admin_secret
 from app.storage.database import Database
 from app.storage.tables import keys, now, participants
-from assessment.pooling import MIN_POOLED
+from assessment.reference import MIN_POOLED
 
 Scope = Literal["read", "write", "admin"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)  # each includes those before it

@@ -30,9 +30,8 @@ from app.trials.store import load_trials, most_recent
 from assessment.answers import Report
 from assessment.fitting import fit
 from assessment.model import MIN_PEOPLE_TO_SHARE, Model
-from assessment.prediction import predict
 from assessment.records import Context, NotReadyError, Person, TrialRecord
-from assessment.skill import skill
+from assessment.skill import predict, skill
 from sports.layout import ContextSettings, Layout
 
 

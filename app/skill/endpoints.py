@@ -34,8 +34,7 @@ from app.skill.service import (
     stored_skill,
     what_if_of,
 )
-from assessment.prediction import predict
-from assessment.skill import skill
+from assessment.skill import predict, skill
 from assessment.what_if import recommend
 
 router = guarded_router(PARTICIPANT, "skill")

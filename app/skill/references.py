@@ -29,20 +29,22 @@ from app.storage.tables import (
     pooled_trials,
     trials,
 )
-from assessment.pooling import Pool, choose_pool, pooled_expert
-from assessment.prediction import expert_trial
 from assessment.records import NotReadyError, TrialRecord
 from assessment.reference import (
     DRAWN,
+    ExpertPool,
     Others,
     People,
     SyntheticExpert,
     Trials,
     alike,
+    choose_pool,
     everyones,
     is_timed,
     named_conditions,
+    pooled_expert,
 )
+from assessment.skill import expert_trial
 from sports.spec import DURATION, TIME, Conditions
 from sports.trial import Channels
 
@@ -223,7 +225,7 @@ class Peers:
         database, spec = self.services.database, self.domain.spec
         conditions = named_conditions(spec, like.conditions)
 
-        def best_pool(connection: Connection) -> Pool | None:
+        def best_pool(connection: Connection) -> ExpertPool | None:
             pools = _intact_pools(connection, self.domain, context, conditions, until)
             cohort = list_trials(connection, context, recorded_by(until), limit=COHORT_TRIALS)
             spent = set(connection.scalars(_SPENT, {"context": context}))
@@ -246,7 +248,7 @@ class Peers:
 
 def _intact_pools(
     connection: Connection, domain: Domain, context: int, conditions: Conditions, until: datetime | None
-) -> list[Pool]:
+) -> list[ExpertPool]:
     """Return the pools for these conditions that have lost no trial. What is left of one is never shown."""
     by_pool = defaultdict(list)
     for row in connection.execute(_POOLED.where(recorded_by(until)), {"context": context}):
@@ -258,11 +260,11 @@ def _intact_pools(
         people = defaultdict(list)
         for row in rows:
             people[row.participant_id].append(TrialRecord(row.id, 0, row.recorded_at, {}, row.metrics))
-        pools.append(Pool(people, rows[0].newest_trial, recorded=True))
+        pools.append(ExpertPool(people, rows[0].newest_trial, recorded=True))
     return pools
 
 
-def _record_pool(connection: Connection, context: int, conditions: Conditions, pool: Pool) -> None:
+def _record_pool(connection: Connection, context: int, conditions: Conditions, pool: ExpertPool) -> None:
     described = {
         "conditions": conditions,
         "size": len(everyones(pool.people)),

@@ -14,7 +14,7 @@ from assessment.advice.diagnosis import Diagnosis, amount, sentence
 from assessment.advice.losses import MIN_TRIALS, Estimates, find_costs
 from assessment.advice.schemas import FollowUp
 from assessment.reference import GivenAdvice, slower
-from assessment.statistics import ALPHA, Difference, Sample, lower_median, median_ratio
+from assessment.statistics import ALPHA, MeanDifference, Sample, lower_median, median_ratio
 from sports.layout import Layout
 from sports.trial import Array
 
@@ -74,13 +74,13 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
         counted[
             quantities[item.cause].stage if item.cause and item.cause in quantities else slice(None), segment
         ] = True
-    gap = Difference(value.sum(0, where=counted), np.sqrt((error**2).sum(0, where=counted)), df.min(0))
+    gap = MeanDifference(value.sum(0, where=counted), np.sqrt((error**2).sum(0, where=counted)), df.min(0))
     p_values = gap.p_value()
     gains = Estimates(gap.value, gap.value - gap.margin(), gap.value + gap.margin(), p_values < ALPHA)
 
     # How each fact moved, beyond how it moved in most segments.
     old, new = Sample.of(costs.facts.values[: len(earlier)]), Sample.of(costs.facts.values[len(earlier) :])
-    moves = Difference.between(new, old)
+    moves = MeanDifference.between(new, old)
     everywhere = np.where(np.isfinite(moves.value).sum(0) > MIN_TRIALS, lower_median(moves.value), 0)
     moves = replace(moves, value=moves.value - everywhere)
 
@@ -126,19 +126,21 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
     return items
 
 
-def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> Difference:
+def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> MeanDifference:
     """Return each segment's gain in one stage, from the `costs` [N, S] of both outings' trials."""
     count, sensitivity = len(before.selection.used), before.losses.costs.sensitivity
     earlier, later = (
         _with_variance_floor(Sample.of(part), sensitivity) for part in (costs[:count], costs[count:])
     )
-    gap = Difference.between(earlier, later)
+    gap = MeanDifference.between(earlier, later)
     controls = np.isfinite(gap.value) & (gap.value != 0)
     luck = np.where(earlier.count > 2, earlier.variance / np.maximum(earlier.count, 1), gap.error**2 / 2)
     value = gap.value - _regression_to_mean(np.where(controls, loss, np.nan), luck, sensitivity)
     controls[advised] = False
     if not before.losses.costs.timed or controls.sum() < MIN_TRIALS:
-        return Difference(value, np.sqrt(gap.error**2 + _DAY * (earlier.variance + later.variance)), gap.df)
+        return MeanDifference(
+            value, np.sqrt(gap.error**2 + _DAY * (earlier.variance + later.variance)), gap.df
+        )
 
     # What feels the conditions most is what general pace costs most, and what varies most between trials.
     if (errors := np.nan_to_num(gap.error)).any():
@@ -149,7 +151,7 @@ def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> D
     unevenness = max((value**2 - errors**2)[controls].sum(), 0) / (shares @ shares)
     variance = errors**2 + unevenness * sensitivity**2
     variance += sensitivity**2 * variance[controls].sum() / shares.sum() ** 2
-    return Difference(value, np.sqrt(variance), np.where(np.isnan(gap.error), controls.sum() - 1, gap.df))
+    return MeanDifference(value, np.sqrt(variance), np.where(np.isnan(gap.error), controls.sum() - 1, gap.df))
 
 
 def _with_variance_floor(sample: Sample, sensitivity: Array) -> Sample:

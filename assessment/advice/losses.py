@@ -17,7 +17,7 @@ from assessment.reference import People, Selection, Trials, everyones, is_timed,
 from assessment.segments import SegmentComparison
 from assessment.statistics import (
     ALPHA,
-    Difference,
+    MeanDifference,
     Sample,
     benjamini_hochberg,
     median_ratio,
@@ -258,7 +258,7 @@ def _to_trials(
     kinds, whether it is a lead or a deficit.
     """
     table = np.dstack([costs.shown, costs.stages.sum(-1), costs.stages])
-    gaps = Difference.between(Sample.of(table[mine]), Sample.of(table[theirs]))
+    gaps = MeanDifference.between(Sample.of(table[mine]), Sample.of(table[theirs]))
     shown, caused, stages = gaps.column(0), gaps.column(1), gaps.column(slice(2, None))
     overall = median_ratio(caused.value, costs.sensitivity) * costs.timed
     lead = overall if net else min(overall + np.sqrt(np.nansum(caused.margin() ** 2)) / 2, 0)
@@ -270,7 +270,7 @@ def _to_trials(
     return _tested(shown, np.maximum(costs.sensitivity, costs.sizes)), tested, stages.value, lead
 
 
-def _tested(gap: Difference, sensitivity: Array, stages: Difference | None = None) -> Estimates:
+def _tested(gap: MeanDifference, sensitivity: Array, stages: MeanDifference | None = None) -> Estimates:
     """Test each segment's gap, controlling false discoveries among the segments."""
     if np.isnan(gap.error).all() and (known := np.isfinite(gap.value).sum()) >= MIN_TRIALS:
         # One trial a side shows no noise, but it can be no more than the segments differ among themselves.
@@ -278,7 +278,7 @@ def _tested(gap: Difference, sensitivity: Array, stages: Difference | None = Non
         excess = gap.value - median_ratio(gap.value, sensitivity) * sensitivity
         in_proportion = MAD_TO_SD * median_ratio(np.abs(excess), sensitivity) * sensitivity
         noise = np.maximum(robust_sd(excess), in_proportion)
-        gap = Difference(gap.value, noise, np.full(len(sensitivity), known - 1))
+        gap = MeanDifference(gap.value, noise, np.full(len(sensitivity), known - 1))
     margin, p_values = gap.margin(), gap.p_value()
     if stages and (count := stages.value.shape[1]) > 1:
         # A fault often stands out in one stage before it does in their sum. Each test gets half of the risk.
@@ -297,7 +297,7 @@ def _to_best(used: Array, pool: Array, costs: Costs, count: int) -> Estimates:
     own, whole, sensitivity = Sample.of(used), Sample.of(pool), costs.sensitivity
     value = np.where(whole.count > 1, own.mean - average(np.sort(pool, 0)[:count]), np.nan)
     deviation = np.sqrt(np.where(own.count >= MIN_TRIALS, own.variance, whole.variance))
-    margin = Difference(
+    margin = MeanDifference(
         value, deviation / np.sqrt(np.maximum(own.count, 1)), np.maximum(whole.df, 1)
     ).margin()
     # A straight causes little, but its time still varies.

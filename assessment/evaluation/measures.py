@@ -29,7 +29,7 @@ from assessment.evaluation.results import (
 )
 from assessment.records import Context, Person, Progress, RefusedError, count_visitors
 from models.baselines import median_performance
-from models.summary import Ridge, composites, standard_metrics
+from models.cohort import Ridge, composites, standard_metrics
 from sports.spec import DomainSpec
 from sports.trial import Array
 

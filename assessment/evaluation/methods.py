@@ -13,16 +13,14 @@ from assessment.evaluation.results import MethodName
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import MIN_PEOPLE_IN_CONTEXT, Model
-from assessment.prediction import predict
 from assessment.records import Context, NotReadyError, Person, count_visitors
-from assessment.skill import skill
+from assessment.skill import predict, skill
 from assessment.training import MIN_PEOPLE, TrainingSettings, assemble, train
 from assessment.what_if import By, Change, Donor, what_if
 from models import baselines
-from models.cohort import Cohort
+from models.cohort import Cohort, Frame
 from models.paper.model import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
 from models.recipe import Recipe
-from models.summary import Frame
 from sports.trial import Array
 
 

@@ -10,9 +10,8 @@ from assessment.answers import ChangeOverTime, Counterfactual, Estimate, Recomme
 from assessment.extension import extend
 from assessment.fitting import Fit, fit
 from assessment.model import Model
-from assessment.prediction import predict
 from assessment.records import Context, Person
-from assessment.skill import change, estimates, skill
+from assessment.skill import change, estimates, predict, skill
 from assessment.training import TrainingSettings, train
 from assessment.what_if import Change, recommend, what_if
 from sports.racing.spec import RACING

@@ -7,9 +7,8 @@ import numpy as np
 from assessment.evaluation.measures import mean
 from assessment.fitting import fit, fit_all
 from assessment.model import Model
-from assessment.prediction import predict
 from assessment.records import Drill
-from assessment.skill import change, skill
+from assessment.skill import change, predict, skill
 from assessment.skill import scores as skill_scores
 from assessment.what_if import By, what_if
 from benchmarks.evaluation.simulation import RAISE, STUDIED_PEOPLE

@@ -19,7 +19,7 @@ from assessment.evaluation.measures import cosine, in_deviations, spearman
 from assessment.evaluation.methods import Fold, served
 from assessment.evaluation.results import table
 from assessment.fitting import fit_all
-from assessment.model import Model
+from assessment.model import RECIPES, Model
 from assessment.training import TrainingSettings, assemble
 from benchmarks.evaluation.cache import CACHE
 from benchmarks.evaluation.promises import intervals
@@ -33,7 +33,6 @@ from benchmarks.evaluation.simulation import (
     Simulation,
 )
 from benchmarks.evaluation.truth import FEW, MANY, Truth
-from models.recipes import RECIPES
 from models.sail import bases, slices, training
 from sports.racing.spec import RACING
 

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from models.cohort import NOTHING, Cohort, Trials
+from models.cohort import NOTHING, Cohort, Ridge, Trials, composites, period_means, spread, standard_metrics
 from models.paper.network import (
     SLICE_WIDTH,
     WINDOWS,
@@ -29,8 +29,7 @@ from models.paper.network import (
     DirectDecoder,
     learn,
 )
-from models.recipe import Belief, Outcome, Recipe, Space, State, pack, unpack
-from models.summary import Ridge, composites, period_means, spread, standard_metrics
+from models.recipe import Belief, ExpectedTrial, Recipe, Space, State, pack, unpack
 
 MAX_ITERATIONS = 8
 SETTLED = 0.05
@@ -261,7 +260,9 @@ class PaperModel:
         )
         return PaperModel(self.decoder, self.bases, space, replace(self.readout, metrics=probes), supplement)
 
-    def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
+    def predict(
+        self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float
+    ) -> ExpectedTrial:
         bases, readout = self.bases[key], self.readout
         deviations = self.decoder(bases.view)((latent[: self.width] + readout.centre)[None])[0]
         in_trials = bases.metric_mean.isfinite()
@@ -271,7 +272,7 @@ class PaperModel:
         noise = self.supplement.trial_noise if self.supplement else readout.performance_noise**2
         deviation = spread[-1] * (probe @ covariance @ probe + noise).sqrt()
         performance_range = metrics[-1] + reach * deviation * torch.tensor([-1, 1])
-        return Outcome(bases.frame.trajectories(deviations), metrics, performance_range)
+        return ExpectedTrial(bases.frame.trajectories(deviations), metrics, performance_range)
 
     def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
         """The paper gives a gain no interval. Its error here is that of a regression on the cohort."""
@@ -282,8 +283,8 @@ class PaperModel:
         return float(self._metric_spread(key)[-1] * (step @ self.readout.metrics[:, -1])), float(deviation)
 
     def change(
-        self, key: int, now: Outcome, latent: Tensor, moved: Tensor, habits: State
-    ) -> tuple[Outcome, float]:
+        self, key: int, now: ExpectedTrial, latent: Tensor, moved: Tensor, habits: State
+    ) -> tuple[ExpectedTrial, float]:
         outcome = self.predict(key, moved, torch.zeros_like(self.space.prior), habits, 0)
         return outcome, self.gain(key, latent, moved)[1]
 

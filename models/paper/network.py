@@ -18,8 +18,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from models.cohort import Cohort, Trials
-from models.summary import Frame, period_means, spread, standard_metrics
+from models.cohort import Cohort, Frame, Trials, period_means, spread, standard_metrics
 
 EXPERT_BASES = 4
 NOVICE_COMPONENTS = 4

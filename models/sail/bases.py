@@ -33,7 +33,7 @@ def bands(values: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Bases:
+class LinearBases:
     expert: Tensor  # [T, D], NaN where the context has seen nothing
     novices: Tensor  # [K, T, D]
     habits: Tensor  # [D, A + 1, T], how each channel's habits show here

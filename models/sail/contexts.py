@@ -9,13 +9,13 @@ from torch import Tensor
 
 from models.cohort import Cohort, Trials
 from models.recipe import Belief
-from models.sail.bases import PLACE, REACH, Bases, bands
+from models.sail.bases import PLACE, REACH, LinearBases, bands
 from models.sail.conditions import Effects, contrasts, with_day_effects
 from models.sail.day_effects import QUORUM
 from models.sail.features import Encoding, Summary, Transform, read, reader_for
 from models.sail.statistics import TINY, Moments, average, group_means, smooth
 from models.sail.variance import PRIOR_ROWS, Cells, Mixed, Solution, downweighted
-from models.sail.weights import Context, Local, Record, Shared, corrected, weights_for
+from models.sail.weights import ContextModel, Local, Record, Shared, corrected, weights_for
 
 MAX_REPEATS = 200
 """Trials that tell the noise as well as thousands do."""
@@ -165,7 +165,9 @@ def build(
     slopes = _showing(shared, middle, slopes, unit * worth[0])
     expert = middle + REACH * slopes.sum(0)
     noise, personal = _variances(shared, study, left - middle, moments)
-    bases = Bases(expert.float(), (expert - 2 * REACH * slopes).float(), habits.float(), noise, personal)
+    bases = LinearBases(
+        expert.float(), (expert - 2 * REACH * slopes).float(), habits.float(), noise, personal
+    )
 
     people, person = len(study.person.unique()), shared.variance.person
     # Someone here helped to set the offsets, so their fit leaves one person's worth of that out.
@@ -182,7 +184,7 @@ def build(
     )  # fmt: skip
 
 
-def _from_sibling(sibling: Bases, through: Tensor, study: Study, otherwise: Tensor) -> Tensor:
+def _from_sibling(sibling: LinearBases, through: Tensor, study: Study, otherwise: Tensor) -> Tensor:
     """Return the slopes of another context on the same course, scaled to this one's amplitude."""
     habits = sibling.habits.double()
     rest = sibling.gaps.permute(2, 0, 1) / (2 * REACH) - through.mT @ habits
@@ -246,7 +248,7 @@ def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> 
 
 
 def build_added(
-    shared: Shared, built: Mapping[int, Context], key: int, cohort: Cohort, elsewhere: Belief
+    shared: Shared, built: Mapping[int, ContextModel], key: int, cohort: Cohort, elsewhere: Belief
 ) -> Local:
     """Return the weights of an added context. `elsewhere` is what trained contexts show of its people."""
     transfer, features, trials = shared.transfer, shared.features, cohort.contexts[key]

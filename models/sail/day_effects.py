@@ -57,17 +57,18 @@ class DayEffect:
     values: Tensor  # [S, T * D + M], on the trajectory and then on the transformed metrics
 
     @cached_property
-    def latest_first(self) -> list[tuple[float, float, float, int, "Shift"]]:
+    def latest_first(self) -> list[tuple[float, float, float, int, "TrialShift"]]:
         """The same estimates as plain values, because a fit looks up every trial in them."""
         shifts = (
-            Shift(*pair, witnessed=True) for pair in zip(self.values, self.variance.tolist(), strict=True)
+            TrialShift(*pair, witnessed=True)
+            for pair in zip(self.values, self.variance.tolist(), strict=True)
         )
         columns = self.known, self.start, self.end, self.condition
         return list(zip(*(column.tolist() for column in columns), shifts, strict=True))[::-1]
 
 
 @dataclass(frozen=True)
-class Shift:
+class TrialShift:
     """The effect on one trial."""
 
     values: Tensor  # [T * D + M]
@@ -83,16 +84,16 @@ class Timeline:
     now: float = inf
 
     @cached_property
-    def lasting(self) -> dict[int, tuple[int, Shift]]:
+    def lasting(self) -> dict[int, tuple[int, TrialShift]]:
         """For each declared value that training never met, the first day that showed its effect, and that."""
-        found: dict[int, tuple[int, Shift]] = {}
+        found: dict[int, tuple[int, TrialShift]] = {}
         for day, effect in sorted(self.days.items(), reverse=True):
             for known, start, _, condition, shift in reversed(effect.latest_first):
                 if start == inf and known <= self.now:
                     found[condition] = day, replace(shift, witnessed=False)
         return found
 
-    def shift(self, time: float, condition: int) -> Shift | None:
+    def shift(self, time: float, condition: int) -> TrialShift | None:
         """Return the effect on a trial made at `time` under that unknown declared value, if there is one."""
         if effect := self.days.get(int(time // 1)):
             for known, start, end, under, shift in effect.latest_first:
@@ -128,11 +129,11 @@ class SpellEstimate:
     start: float
     end: float
     condition: int
-    pool: "Pool | None"  # None where the trials show no more than was expected
+    pool: "PooledDeparture | None"  # None where the trials show no more than was expected
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class PooledDeparture:
     """The common departure of some trials, robust to any one participant's (Student's t, 4 degrees)."""
 
     rows: list[int]
@@ -144,7 +145,7 @@ class Pool:
     fallen: Indices  # the participants who fell far below the others, on more than one trial
 
     @staticmethod
-    def of(departures: Departures, rows: list[int]) -> "Pool":
+    def of(departures: Departures, rows: list[int]) -> "PooledDeparture":
         people, person, counts = np.unique(departures.person[rows], return_inverse=True, return_counts=True)
         means = np.bincount(person, departures.performance[rows]) / counts
         variances = (np.bincount(person, departures.uncertainty[rows]) + departures.noise) / counts
@@ -159,7 +160,7 @@ class Pool:
         error += (ORDINARY_VARIATION * departures.spread) ** 2
         added = (unequal + error + min((mean / 10) ** 2, departures.noise)) / departures.noise
         fallen = people[(surprises < -4) & (counts > 1)]
-        return Pool(rows, (weights / counts)[person], len(counts), mean, error**0.5, added, fallen)
+        return PooledDeparture(rows, (weights / counts)[person], len(counts), mean, error**0.5, added, fallen)
 
     def odds_of_effect(self, expected: float, spread: float, two_sided: bool) -> float:
         """Return the log posterior odds that the common departure is other than `expected`."""
@@ -171,7 +172,7 @@ class Pool:
         prior = ADVERSE_PRIOR / (1 - ADVERSE_PRIOR)
         return log(prior * slab * self.error * (2 * pi) ** 0.5) + against_neutral
 
-    def agrees_with(self, other: "Pool") -> bool:
+    def agrees_with(self, other: "PooledDeparture") -> bool:
         return (self.mean - other.mean) ** 2 < 2**2 * (self.error**2 + other.error**2)
 
 
@@ -187,11 +188,11 @@ def estimate_day(departures: Departures, lasting: Mapping[int, float]) -> list[S
     return sorted(found, key=lambda estimate: estimate.known)
 
 
-def final_spells(departures: Departures) -> Iterator[tuple[Pool, list[int]]]:
+def final_spells(departures: Departures) -> Iterator[tuple[PooledDeparture, list[int]]]:
     """Yield each effect as it is known once the day is over, with a run of trials that it applies to."""
     latest_first = estimate_day(departures, {})[::-1]
 
-    def pool_of(row: int) -> Pool | None:
+    def pool_of(row: int) -> PooledDeparture | None:
         time, condition = departures.time[row], departures.condition[row]
         return next(
             (e.pool for e in latest_first if e.start <= time <= e.end and e.condition == condition), None
@@ -241,20 +242,20 @@ def _estimates(departures: Departures, condition: int, expected: float | None) -
             yield (last := SpellEstimate(now, start, end, condition, pool if has_effect else None))
             if expected is None:
                 so_far = np.flatnonzero(evidence & (time <= now)).tolist()
-                yield SpellEstimate(now, inf, inf, condition, Pool.of(departures, so_far))
+                yield SpellEstimate(now, inf, inf, condition, PooledDeparture.of(departures, so_far))
 
 
 def _spells(
     departures: Departures, chosen: NDArray[np.bool_], evidence: NDArray[np.bool_]
-) -> Iterator[tuple[float, Pool]]:
+) -> Iterator[tuple[float, PooledDeparture]]:
     """Yield each moment of the `chosen` trials with the spell that is then under way, once it has a quorum.
 
     A round is a quorum's trials until someone repeats, such as one lap of a race. It joins the spell before
     it if they agree, and otherwise begins a new one.
     """
     time, person = departures.time.tolist(), departures.person.tolist()
-    spell: Pool | None = None
-    current: Pool | None = None
+    spell: PooledDeparture | None = None
+    current: PooledDeparture | None = None
     rows: list[int] = []
     for now, group in groupby(np.flatnonzero(chosen).tolist(), time.__getitem__):
         if arrived := [row for row in group if evidence[row]]:
@@ -263,24 +264,24 @@ def _spells(
             if len(present) >= QUORUM and (repeats or now - time[rows[0]] > ROUND):
                 spell, rows = current, []
             rows = rows + arrived
-            current = Pool.of(departures, rows)
+            current = PooledDeparture.of(departures, rows)
             if spell and current.agrees_with(spell):
-                current = Pool.of(departures, spell.rows + rows)
+                current = PooledDeparture.of(departures, spell.rows + rows)
         if current and current.people >= QUORUM:
             yield now, current
 
 
 def day_effect_from(
-    estimates: list[SpellEstimate], values: Tensor, lasting: Mapping[int, Shift], day: int
+    estimates: list[SpellEstimate], values: Tensor, lasting: Mapping[int, TrialShift], day: int
 ) -> DayEffect:
     """Return the row to store, given each trial's whole departure `values` [N, T * D + M].
 
     It repeats the `lasting` effects that the day's trials rely on, so that it changes when they do.
     """
-    neutral = Shift(torch.zeros(values.shape[1]), 0.0, witnessed=True)
+    neutral = TrialShift(torch.zeros(values.shape[1]), 0.0, witnessed=True)
     estimates = [SpellEstimate(day, inf, inf, condition, None) for condition in sorted(lasting)] + estimates
     shifts = [
-        Shift(average(values[pool.rows], torch.from_numpy(pool.weights)).nan_to_num(), pool.added, True)
+        TrialShift(average(values[pool.rows], torch.from_numpy(pool.weights)).nan_to_num(), pool.added, True)
         if (pool := estimate.pool)
         else lasting.get(estimate.condition, neutral)
         for estimate in estimates

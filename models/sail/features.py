@@ -4,8 +4,8 @@ This is the first step of both training and a fit. Noise is correlated along a t
 error is weighed by its features and not point by point. The module has three parts:
 
 - `Transform` makes each metric symmetric, and alike in spread from one context to the next.
-- `Encoder` describes each point of a context's grid by what goes on around it, such as braking or turning in,
-  so that what was learned about such points carries over to a context that few people have tried.
+- `ContextEncoder` describes each point of a context's grid by what goes on around it, such as braking or
+  turning in, so that what was learned about such points carries over to a context that few people have tried.
 - `Features` reads the shapes. A shape means the same in every context, and each channel has its own, so a
   logger that lacks a channel lacks only its shapes.
 """
@@ -98,12 +98,12 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class Encoder:
+class ContextEncoder:
     layer: Tensor  # random, and never trained
     whitening: Tensor  # [F, F]
 
     @staticmethod
-    def learn(trials: Iterable[tuple[Tensor, Tensor, float]], channels: int, seed: int) -> "Encoder":
+    def learn(trials: Iterable[tuple[Tensor, Tensor, float]], channels: int, seed: int) -> "ContextEncoder":
         """Draw the random layer and whiten it over each context's mean trial, variance [D] and weight."""
         inputs, generator = 2 * len(WIDTHS) * channels, torch.Generator().manual_seed(seed)
         layer = torch.randn(inputs + 1, HIDDEN, generator=generator, dtype=torch.float64, device="cpu")
@@ -113,7 +113,7 @@ class Encoder:
             points, _ = _describe(mean, scatter, layer)
             gram, total = gram + weight * points.T @ points / len(points), total + weight
         values, vectors = torch.linalg.eigh(gram / total)
-        return Encoder(layer, vectors * (values + RIDGE).rsqrt() @ vectors.T)
+        return ContextEncoder(layer, vectors * (values + RIDGE).rsqrt() @ vectors.T)
 
     def __call__(self, mean: Tensor, scatter: Tensor) -> Encoding:
         points, amplitude = _describe(mean, scatter, self.layer)

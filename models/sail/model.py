@@ -2,7 +2,7 @@
 
 For participant i in context c at time t, with a latent vector x = [z, u, h] (`slices`):
 
-    features[i, c, t] = offset[c] + loadings[c] x_i(t)       `Context.loadings`: the bases, read as features
+    features[i, c, t] = offset[c] + loadings[c] x_i(t)       `ContextModel.loadings`, from the bases
                         + habit[i, c]                        N(0, `Variance.context`)
                         + conditions + day[c, t]             `conditions`, `day_effects`
                         + noise                              `Variance.trial`, with heavy tails
@@ -24,14 +24,14 @@ import torch
 from torch import Tensor
 
 from models.cohort import NOTHING, Cohort, Design
-from models.recipe import Belief, Outcome, Space, State, pack, unpack
+from models.recipe import Belief, ExpectedTrial, Space, State, pack, unpack
 from models.sail import posterior
 from models.sail.bases import REACH
 from models.sail.contexts import build_added
-from models.sail.day_effects import DayEffect, Departures, Shift, Timeline, day_effect_from, estimate_day
+from models.sail.day_effects import DayEffect, Departures, Timeline, TrialShift, day_effect_from, estimate_day
 from models.sail.learning import Learning
 from models.sail.posterior import ContextTrials, OutingEvidence, Posterior, correlation
-from models.sail.weights import Context, Local, Shared, weights_for
+from models.sail.weights import ContextModel, Local, Shared, weights_for
 
 OBSERVED = 0.4
 """Trials show a subskill once they remove this share of the variance that the other subskills leave."""
@@ -46,7 +46,7 @@ FAULT = 8.0
 class Sail:
     def __init__(self, shared: Shared, contexts: Mapping[int, Local]) -> None:
         self.shared, self.slices = shared, shared.slices
-        self.contexts = {key: Context(shared, local) for key, local in contexts.items()}
+        self.contexts = {key: ContextModel(shared, local) for key, local in contexts.items()}
         self.subskills = len(shared.slices.visible)
         self.timelines: Mapping[int, Timeline] = {}
 
@@ -130,7 +130,7 @@ class Sail:
         shared = replace(self.shared, variance=variance, learning=learning)
         return Sail(shared, {key: context.local for key, context in self.contexts.items()})
 
-    def _shifts(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> list[Shift | None]:
+    def _shifts(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> list[TrialShift | None]:
         """Return each trial's day effect."""
         if key not in self.timelines:
             return [None] * len(days)
@@ -190,7 +190,9 @@ class Sail:
             habits["deviations"] = context.bases.deviations(typical - plain, lost).float()
         return habits
 
-    def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
+    def predict(
+        self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float
+    ) -> ExpectedTrial:
         context, variance = self.contexts[key], self.shared.variance
         if "variance" in habits:
             spread = habits["variance"][0]
@@ -199,7 +201,7 @@ class Sail:
             spread = spread + context.local.uncertainty[1] * variance.person[0, 0]
         reach *= float(spread + variance.trial[0, 0] * (1 + habits.get("added", 0))) ** 0.5
         metrics = self._metrics(key, latent, habits, torch.tensor([[0], [-reach], [reach]]))
-        return Outcome(context.blend(latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, -1])
+        return ExpectedTrial(context.blend(latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, -1])
 
     def _metrics(self, key: int, latent: Tensor, habits: State, shifts: Tensor) -> Tensor:
         """Return the metrics [S, M] in their units, as trials here give them or else as drills do."""
@@ -215,8 +217,8 @@ class Sail:
         return latent.where(torch.arange(len(latent)) != subskill, donor)
 
     def change(
-        self, key: int, now: Outcome, latent: Tensor, moved: Tensor, habits: State
-    ) -> tuple[Outcome, float]:
+        self, key: int, now: ExpectedTrial, latent: Tensor, moved: Tensor, habits: State
+    ) -> tuple[ExpectedTrial, float]:
         """Return the outcome `now` with other slices, and the standard deviation of the gain.
 
         A step closes the same share of the gap to the expert at every place, so the weakest place gains most.
@@ -233,7 +235,7 @@ class Sail:
         own = (self.shared.shows & (steps != 0)[:, None]).any(0)
         metrics = self._metrics(key, moved, habits, torch.zeros(1, 1))[0].where(own, now.metrics)
         metrics[-1] = now.metrics[-1] + gain
-        return Outcome(
+        return ExpectedTrial(
             trajectory, metrics.where(~self.shared.twin, metrics[-1]), now.performance_range + gain
         ), deviation
 

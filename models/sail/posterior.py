@@ -17,11 +17,11 @@ import torch
 from torch import Tensor
 
 from models.cohort import Cohort
-from models.sail.day_effects import ADVERSE_PRIOR, Shift
+from models.sail.day_effects import ADVERSE_PRIOR, TrialShift
 from models.sail.learning import MEMORY, PerformanceSeries
 from models.sail.slices import BIAS, PLAUSIBLE
 from models.sail.variance import downweighted
-from models.sail.weights import Context, Shared
+from models.sail.weights import ContextModel, Shared
 
 DAY_FORM = 0.01
 """The share of a person's variance that is new each day."""
@@ -37,7 +37,7 @@ FLAT = 1e3
 
 
 @dataclass(frozen=True)
-class Observation:
+class MeanResidual:
     """The mean reconstruction error, at a latent vector of 0, of one outing's trials or one day's drills."""
 
     source: Hashable  # the context, or None for drills
@@ -56,7 +56,7 @@ class Observation:
 @dataclass(frozen=True)
 class OutingEvidence:
     key: int
-    observation: Observation
+    observation: MeanResidual
     trajectories: Tensor  # [n, T, D], as under usual conditions
     gains: Tensor  # [n], in performance, that the person is expected to have made since each trial
     next_gain: float  # and to make by their next trial
@@ -74,11 +74,11 @@ class ContextTrials:
     weights: Tensor  # [n]
     days: Tensor  # [n]
     weather: list[int]  # the column of each trial's value for the main condition, or -1
-    shifts: list[Shift | None]  # each trial's day effect
+    shifts: list[TrialShift | None]  # each trial's day effect
 
 
 def visits(
-    contexts: Mapping[int, Context], cohort: Cohort, shifts: Mapping[int, list[Shift | None]]
+    contexts: Mapping[int, ContextModel], cohort: Cohort, shifts: Mapping[int, list[TrialShift | None]]
 ) -> list[list[ContextTrials]]:
     """Return each period's trials, read as features. `shifts` are each context's trials' day effects."""
     found: list[list[ContextTrials]] = [[] for _ in range(cohort.periods)]
@@ -95,7 +95,7 @@ def visits(
 
 
 def series(
-    shared: Shared, contexts: Mapping[int, Context], own: Sequence[ContextTrials]
+    shared: Shared, contexts: Mapping[int, ContextModel], own: Sequence[ContextTrials]
 ) -> tuple[PerformanceSeries, Tensor]:
     """Return one person's performance through time, and the order [N] that sorts their visits' trials so."""
     variance, people = shared.variance, shared.variance.person[0, 0]
@@ -114,7 +114,7 @@ def series(
 
 
 def outings(
-    shared: Shared, contexts: Mapping[int, Context], own: Sequence[ContextTrials]
+    shared: Shared, contexts: Mapping[int, ContextModel], own: Sequence[ContextTrials]
 ) -> list[OutingEvidence]:
     """Return one person's outings, oldest first, with every trial brought forward to their present level."""
     if not own:
@@ -145,7 +145,7 @@ def outings(
             mean = (trust @ features.nan_to_num() / counts).nan_to_num_()
             sound = mean.abs() < GROSS + 3 * abs(float(mean[0]))
             adverse, weather = _weather(context, day, visit.weather[part], visit.shifts[part.stop - 1])
-            seen = Observation(
+            seen = MeanResidual(
                 source=visit.key,
                 day=day,
                 learned=learned[rows.stop - 1],
@@ -168,8 +168,10 @@ def outings(
     return sorted(found, key=lambda outing: outing.observation.day)[-MAX_OUTINGS:]
 
 
-def _weather(context: Context, day: float, declared: Sequence[int], shift: Shift | None) -> tuple[float, int]:
-    """Return `Observation.adverse` and `weather`, from what an outing's trials declare and who was there."""
+def _weather(
+    context: ContextModel, day: float, declared: Sequence[int], shift: TrialShift | None
+) -> tuple[float, int]:
+    """Return `MeanResidual.adverse` and `weather`, from what an outing's trials declare and who was there."""
     unusual = [column for column in declared if column >= 0 and not context.shared.transfer.usual[column]]
     if (
         day // 1 in context.accounted_days
@@ -194,7 +196,7 @@ def _together(days: Sequence[float], now: float) -> Iterator[slice]:
 
 def observations(
     shared: Shared, cohort: Cohort, period: int, own: Sequence[OutingEvidence]
-) -> list[Observation]:
+) -> list[MeanResidual]:
     """Return the outings' observations with the drills', oldest first.
 
     A drill shows the skill of the outing before it, or of the first outing if it came before them all.
@@ -214,7 +216,7 @@ def observations(
             gained = earlier[-1].gains[-1] * (loadings @ shared.slices.improvement)
             learned = earlier[-1].observation.learned
         found.append(
-            Observation(
+            MeanResidual(
                 None, day, learned, mean + gained, gained, counts, loadings, BIAS * noise, (1 - BIAS) * noise
             )
         )
@@ -230,7 +232,7 @@ def correlation(days: Tensor, learned: Tensor | float = 0.0) -> Tensor:
 class Posterior:
     """Of one person, given their observations in order of time. Those `discounted` met bad conditions."""
 
-    def __init__(self, observations: Sequence[Observation], prior: Tensor, discounted: Sequence[int] = ()):
+    def __init__(self, observations: Sequence[MeanResidual], prior: Tensor, discounted: Sequence[int] = ()):
         self.observations, self.prior, self.discounted = observations, prior, discounted
         ends = accumulate((len(part.residual) for part in observations), initial=0)
         self.rows = [slice(*pair) for pair in pairwise(ends)]
@@ -357,7 +359,7 @@ class Posterior:
         ] @ weights, weights.T @ unchanged @ weights
 
 
-def mixture(seen: Sequence[Observation], prior: Tensor) -> tuple[Posterior, Posterior | None]:
+def mixture(seen: Sequence[MeanResidual], prior: Tensor) -> tuple[Posterior, Posterior | None]:
     """Return the posterior that gives the estimate, and the other component if bad conditions are possible.
 
     Outings that probably had adverse conditions are discounted, unless the participant has no others.
@@ -374,7 +376,7 @@ def mixture(seen: Sequence[Observation], prior: Tensor) -> tuple[Posterior, Post
 
 
 def steps(
-    first: Sequence[Observation], second: Sequence[Observation], prior: Tensor, suspect: Sequence[int]
+    first: Sequence[MeanResidual], second: Sequence[MeanResidual], prior: Tensor, suspect: Sequence[int]
 ) -> list[tuple[Tensor, Tensor]]:
     """Return the change from the `first` observations to the `second`, and its covariance if there was none.
 

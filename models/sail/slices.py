@@ -14,7 +14,7 @@ from torch import Tensor
 
 from models.cohort import Cohort
 from models.sail.features import MIN_PEOPLE
-from models.sail.statistics import ITERATIONS, TINY, Regression, average, group_means, regress, winsorised
+from models.sail.statistics import ITERATIONS, TINY, BayesianFit, average, group_means, regress, winsorised
 from models.sail.variance import PRIOR_ROWS, Variance, with_forecast
 
 PLAUSIBLE = 7.0
@@ -326,7 +326,7 @@ def _composite(people: People, members: Tensor) -> tuple[Tensor, Tensor]:
     return weights / (weights @ people.covariance @ weights).sqrt(), validity
 
 
-def _read(people: People, target: Tensor, composites: Tensor, k: int, own: Tensor) -> Regression:
+def _read(people: People, target: Tensor, composites: Tensor, k: int, own: Tensor) -> BayesianFit:
     """Regress a subskill's drill results on the features, with its own metrics as the prior.
 
     Other subskills' composites come next, as their share in its metrics must be taken out.
@@ -337,17 +337,17 @@ def _read(people: People, target: Tensor, composites: Tensor, k: int, own: Tenso
     start = 2 / 3 * composites[k]
     guess = people.features @ start
     fit = regress(people.features @ inputs.T, target - guess, people.weights, kinds, scales)
-    return Regression(start + fit.weights @ inputs, fit.held_out + guess, fit.residual, fit.error)
+    return BayesianFit(start + fit.weights @ inputs, fit.held_out + guess, fit.residual, fit.error)
 
 
-def _inferred(people: People, target: Tensor, visible: Tensor) -> Regression:
+def _inferred(people: People, target: Tensor, visible: Tensor) -> BayesianFit:
     """Regress the drill results of a subskill that leaves no trace in trials on the subskills that do."""
     inputs = torch.cat([visible, visible.sum(0, keepdim=True)])
     kinds = (torch.arange(len(inputs)) == len(visible)).long()
     fit = regress(
         people.features @ inputs.T, target, people.weights, kinds, torch.full((len(kinds),), 0.1).double()
     )
-    return Regression(fit.weights @ inputs, fit.held_out, fit.residual, fit.error)
+    return BayesianFit(fit.weights @ inputs, fit.held_out, fit.residual, fit.error)
 
 
 def _partial_t(target: Tensor, predicted: Tensor, others: Tensor, weights: Tensor) -> Tensor:

@@ -63,14 +63,14 @@ def positive(covariance: Tensor, floor: float) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Regression:
+class BayesianFit:
     weights: Tensor  # [C]
     held_out: Tensor  # each row's prediction with itself left out
     residual: float  # variance
     error: float  # the variance that error in the weights adds to a prediction
 
 
-def regress(inputs: Tensor, target: Tensor, rows: Tensor, kinds: Tensor, scales: Tensor) -> Regression:
+def regress(inputs: Tensor, target: Tensor, rows: Tensor, kinds: Tensor, scales: Tensor) -> BayesianFit:
     """Bayesian regression, with one prior variance for each kind of input [C]. `rows` are weights.
 
     `scales` [C] are the prior standard deviations that the evidence starts from. They count as one weight.
@@ -90,7 +90,7 @@ def regress(inputs: Tensor, target: Tensor, rows: Tensor, kinds: Tensor, scales:
         noise = (rows @ errors**2 + guess) / ((rows.sum() - 1 - used.sum()).clamp_min(0) + 1)
     leverage = ((centred @ covariance) * centred).sum(1)
     held_out = target - errors / (1 - (rows * leverage / noise).clamp_max(0.9))
-    return Regression(weights, held_out, float(noise), float(leverage.mean()))
+    return BayesianFit(weights, held_out, float(noise), float(leverage.mean()))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,15 @@ from models.recipe import Recipe, Trained
 from models.sail import contexts
 from models.sail.conditions import Effects, candidates, identified, usual_values
 from models.sail.contexts import Study, effects_of, sibling_of
-from models.sail.features import Encoder, Encoding, Features, Summary, Transform, learn_shapes, reader_for
+from models.sail.features import (
+    ContextEncoder,
+    Encoding,
+    Features,
+    Summary,
+    Transform,
+    learn_shapes,
+    reader_for,
+)
 from models.sail.learning import Learning
 from models.sail.model import Sail
 from models.sail.slices import Drills, People, Slices, learn_slices
@@ -53,7 +61,7 @@ def _train(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> Sail
     transform = Transform.learn([trials.metrics for trials in everywhere], powers=not cohort.design.timed)
     summaries = (Summary.of(t.trajectories, t.period, people, torch.ones(len(t.period))) for t in everywhere)
     outlines = [(s.mean, s.scatter.nanmean(0), float(s.weights.sum())) for s in summaries]
-    encoder = Encoder.learn(outlines, everywhere[0].trajectories.shape[2], seed)
+    encoder = ContextEncoder.learn(outlines, everywhere[0].trajectories.shape[2], seed)
     encodings = [encoder(mean, scatter) for mean, scatter, _ in outlines]
     conditions, condition_slopes, usual = _conditions(cohort, transform, encodings)
     studies = []

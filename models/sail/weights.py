@@ -1,6 +1,6 @@
 """The model's weights, as training gives them and safetensors stores them: shared ones, and each context's.
 
-The names of the dataclasses' fields are the stored names. `Context` holds what a fit derives from them.
+The names of the dataclasses' fields are the stored names. `ContextModel` holds what a fit derives from them.
 """
 
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from models.cohort import Design, Trials
-from models.sail.bases import REACH, Bases, alpha
+from models.sail.bases import REACH, LinearBases, alpha
 from models.sail.conditions import Effects
-from models.sail.day_effects import NO_CONDITION, Shift
-from models.sail.features import Encoder, Features, Transform, read
+from models.sail.day_effects import NO_CONDITION, TrialShift
+from models.sail.features import ContextEncoder, Features, Transform, read
 from models.sail.learning import Learning
 from models.sail.slices import Drills, Slices
 from models.sail.variance import PRIOR_ROWS, Difficulty, Variance
@@ -24,7 +24,7 @@ from models.sail.variance import PRIOR_ROWS, Difficulty, Variance
 class Transfer:
     """What carries over to any context. Tensors [D, ., F] are output layers of the encoder."""
 
-    encoder: Encoder
+    encoder: ContextEncoder
     shapes: Tensor  # [D, A, F]
     slopes: Tensor  # [D, C, F], of the habits and then of the slices
     conditions: Effects  # with values for the metrics alone
@@ -64,7 +64,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Local:
-    bases: Bases
+    bases: LinearBases
     reader: Tensor  # [D, T, A + 1]
     offsets: Tensor  # [metrics], NaN for one that the context lacks
     worth: Tensor  # [metrics, K], the slices' loadings on them here
@@ -79,7 +79,7 @@ class Local:
 
 
 def corrected(
-    trials: Trials, transform: Transform, effects: Effects, shifts: Sequence[Shift | None] = ()
+    trials: Trials, transform: Transform, effects: Effects, shifts: Sequence[TrialShift | None] = ()
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Return trajectories and transformed metrics as under usual conditions, and the variance [N] added.
 
@@ -108,7 +108,7 @@ def weights_for(added: Tensor | None, period: Tensor) -> Tensor:
     return 1 / (1 + added * period.bincount((added > 0).double())[period])
 
 
-class Context:
+class ContextModel:
     """One context's weights, as a fit uses them."""
 
     def __init__(self, shared: Shared, local: Local) -> None:
@@ -141,7 +141,9 @@ class Context:
         first: list[int] = (torch.nn.functional.pad(declared, (1, 0)).int().argmax(1) + NO_CONDITION).tolist()
         return first
 
-    def residuals(self, trials: Trials, shifts: Sequence[Shift | None] = ()) -> tuple[Tensor, Tensor, Tensor]:
+    def residuals(
+        self, trials: Trials, shifts: Sequence[TrialShift | None] = ()
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Return each trial's features [N, P] less the average blend's, its weight and its trajectory."""
         features, (middle, offsets) = self.shared.features, self._origin
         trajectories, metrics, added = corrected(

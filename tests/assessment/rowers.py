@@ -9,10 +9,10 @@ import numpy as np
 
 from assessment.extension import extend
 from assessment.fitting import fit
+from assessment.model import RECIPES
 from assessment.records import Context, Drill, Person, TrialRecord
 from assessment.skill import skill
 from assessment.training import TrainingSettings, assemble, train
-from models.recipes import RECIPES
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec
 

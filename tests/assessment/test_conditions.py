@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from assessment.fitting import fit, window_of
-from assessment.prediction import expert_trial, predict
 from assessment.records import RefusedError
 from assessment.report import rank_correlation
-from assessment.skill import change
+from assessment.skill import change, expert_trial, predict
 from assessment.what_if import By, what_if
 from tests.assessment.rowers import (
     LAKE,

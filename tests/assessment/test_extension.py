@@ -9,8 +9,7 @@ import pytest
 from assessment.extension import Visit, bases_stages, build_bases, day_effect, day_of, visits_to, witnesses
 from assessment.fitting import fit
 from assessment.model import Model
-from assessment.prediction import predict
-from assessment.skill import history, trial_embeddings
+from assessment.skill import history, predict, trial_embeddings
 from tests.assessment.rowers import LAKE, POOL, RIVER, START, Rower, after, joined, position, records, rowers
 
 CLUB, PAST = rowers(10, seed=0), records(10, seed=0, trials=6)

@@ -9,10 +9,9 @@ import pytest
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import Model
-from assessment.prediction import predict
 from assessment.records import Context, NotReadyError
 from assessment.report import rank_correlation
-from assessment.skill import change, history, trial_embeddings
+from assessment.skill import change, history, predict, trial_embeddings
 from assessment.what_if import Donor, recommend, what_if
 from tests.assessment.rowers import (
     LAKE,

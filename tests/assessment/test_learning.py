@@ -10,8 +10,7 @@ import pytest
 from assessment.arrays import periods
 from assessment.fitting import fit
 from assessment.model import Model
-from assessment.prediction import predict
-from assessment.skill import change
+from assessment.skill import change, predict
 from tests.assessment.rowers import (
     LAKE,
     RIVER,

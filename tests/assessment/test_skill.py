@@ -5,9 +5,8 @@ import pytest
 from scipy.stats import spearmanr
 
 from assessment.fitting import Fit, fit
-from assessment.prediction import predict
 from assessment.records import Drill, Person
-from assessment.skill import skill
+from assessment.skill import predict, skill
 from tests.assessment.rowers import LAKE, START, Rower, assess, joined, records, rowers, score
 
 

@@ -11,8 +11,8 @@ from assessment.arrays import sound
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import Model
-from assessment.prediction import predict
 from assessment.records import NotReadyError, Person, RefusedError
+from assessment.skill import predict
 from assessment.what_if import By, recommend, what_if
 from tests.assessment.rowers import (
     LAKE,

@@ -18,7 +18,7 @@ from app.storage.tables import Role, model_trials, models, now, participants, tr
 from app.trials.store import load_people
 from assessment.model import Model
 from assessment.records import Person
-from assessment.scales import References
+from assessment.scales import ReferenceTrials
 from assessment.training import TrainingSettings, train
 from worker.jobs.reset import prepare_training
 from worker.runner import JobAttempt, Store
@@ -85,11 +85,11 @@ def run(job: JobAttempt) -> Store:
     return store
 
 
-def _kept_references(connection: Connection, model_id: int) -> References:
+def _kept_references(connection: Connection, model_id: int) -> ReferenceTrials:
     roles = Role.COHORT, Role.EXPERT, Role.NOVICE
     cohort, experts, novices = (trials_in_role(connection, model_id, role) for role in roles)
     weights = connection.scalars(select(models.c.weights).where(models.c.id == model_id)).one()
-    return References(cohort, experts, novices, groups=Model.from_bytes(weights).about.groups.of_context)
+    return ReferenceTrials(cohort, experts, novices, groups=Model.from_bytes(weights).about.groups.of_context)
 
 
 def _reference_people(connection: Connection, model_id: int | None) -> set[int]:

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from models.cohort import Cohort, Results, Trials
-from models.sail.bases import REACH, Bases, alpha
+from models.sail.bases import REACH, LinearBases, alpha
 from models.sail.model import Sail
 from models.sail.training import SAIL
 from sports.spec import DomainSpec
@@ -131,7 +131,7 @@ def test_a_gap_that_is_a_warp_moves_a_person_s_own_feature():
         return torch.sigmoid((points - at) / width)
 
     nothing = torch.zeros(0)
-    bases = Bases(step(39, 2), step(41, 2)[None], nothing, nothing, nothing)
+    bases = LinearBases(step(39, 2), step(41, 2)[None], nothing, nothing, nothing)
     own, true = step(42, 1).double(), step(40, 1)
     moved, added = bases.altered(own, torch.ones(1, 80).double()), own + bases.gaps[0]
     assert (moved - true)[:, 0].norm() < (added - true)[:, 0].norm() / 2

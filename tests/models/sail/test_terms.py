@@ -9,10 +9,9 @@ import torch
 from scipy.stats import skew
 
 from assessment.fitting import fit
-from assessment.prediction import predict
 from assessment.records import Context
 from assessment.report import rank_correlation
-from assessment.skill import change
+from assessment.skill import change, predict
 from models.sail.features import Transform
 from models.sail.slices import shrunk_estimates
 from sports.spec import DomainSpec

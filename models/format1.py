@@ -1,4 +1,8 @@
-"""Reads the default recipe's models as release 0.1.0 stored them, and gives the answers that it gave."""
+"""Reads the models that release 0.1.0 trained by default: linear mixed models of summary measures.
+
+Nothing here trains, and no number may change: stored models must give the answers that they gave. A latent
+vector holds a person's P true measures (metrics, performance, then shape loadings) and then their K levels.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,7 +12,7 @@ import torch
 from torch import Tensor
 
 from models.cohort import Cohort, Trials
-from models.recipe import Belief, Outcome, Space, State
+from models.recipe import Belief, ExpectedTrial, Space, State
 
 
 def under(state: State, prefix: str) -> State:
@@ -53,7 +57,7 @@ WARP_WIDTH, WARP_RIDGE = 3.0, 0.3
 TAPERS_WITHIN = 3.0
 
 
-class Context:
+class StoredContext:
     def __init__(self, weights: State) -> None:
         self.weights = weights
         self.centre, self.spread = weights["scale.centre"], weights["scale.spread"]
@@ -130,7 +134,7 @@ class StoredModel:
     def __init__(self, state: State) -> None:
         self._state, self.shared = state, under(state, "shared.")
         keys = {int(name.split(".")[1]) for name in state if name.startswith("context.")}
-        self.contexts = {key: Context(under(state, f"context.{key}.")) for key in keys}
+        self.contexts = {key: StoredContext(under(state, f"context.{key}.")) for key in keys}
         self.levels, self.drills = under(self.shared, "levels."), under(self.shared, "levels.drills.")
         self.between_contexts = self.shared["variance.context"]
         self.between_trials = self.shared["variance.trial"]
@@ -237,13 +241,17 @@ class StoredModel:
     def _blend(self, key: int, latent: Tensor, style: float = 1.0) -> Tensor:
         return self.contexts[key].blend(latent[self.width :], style * self.shared["effects.habits"] @ latent)
 
-    def predict(self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float) -> Outcome:
+    def predict(
+        self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float
+    ) -> ExpectedTrial:
         index, left = self.performance, 1 - habits["share"][0] if habits else 1.0
         variance = left**2 * covariance[index, index] + left * self.between_contexts[index, index]
         reach *= float(variance + self.between_trials[index, index]) ** 0.5
         measures = latent[: self.width] + habits.get("measures", 0) + torch.tensor([[0], [-reach], [reach]])
         metrics = self._metrics(key, latent, measures)
-        return Outcome(self._blend(key, latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, index])
+        return ExpectedTrial(
+            self._blend(key, latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, index]
+        )
 
     def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
         spread = float(self.contexts[key].spread[self.performance])
@@ -251,13 +259,13 @@ class StoredModel:
         return spread * gain, spread * deviation
 
     def change(
-        self, key: int, now: Outcome, latent: Tensor, moved: Tensor, habits: State
-    ) -> tuple[Outcome, float]:
+        self, key: int, now: ExpectedTrial, latent: Tensor, moved: Tensor, habits: State
+    ) -> tuple[ExpectedTrial, float]:
         gain, deviation = self.gain(key, latent, moved)
         metrics = self._metrics(key, moved, moved[: self.width] + habits.get("measures", 0))
         metrics[self.performance] = now.metrics[self.performance] + gain
         trajectory = self.contexts[key].altered(now.trajectory, (moved - latent)[self.width :])
-        return Outcome(trajectory, metrics, now.performance_range + gain), deviation
+        return ExpectedTrial(trajectory, metrics, now.performance_range + gain), deviation
 
     def _metrics(self, key: int, latent: Tensor, measures: Tensor) -> Tensor:
         """In their own units: from trials where the context has them, else as drills would give them."""
