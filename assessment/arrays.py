@@ -17,8 +17,8 @@ from scipy.special import stdtr
 
 from assessment.records import Context, Drill, Person, TrialRecord
 from models.cohort import Cohort, Design, Results, Trials
+from sports.signals import Array, Channels
 from sports.spec import DURATION, TIME, Conditions, DomainSpec, Near
-from sports.trial import Array, Channels
 
 DRILL_HALF_LIFE = timedelta(days=180)
 """In a period's mean result, one this much older than the trials counts half."""

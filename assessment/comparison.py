@@ -14,10 +14,10 @@ from assessment.records import TrialRecord
 from assessment.reference import sign
 from assessment.segments import compare_segments
 from assessment.statistics import Sample
-from sports.facts import DECIMALS, Fact, average, segment_times, stacked
+from sports.facts import DECIMALS, Fact, segment_times, stacked
 from sports.layout import Axis, Layout
+from sports.signals import Array, Channels, average
 from sports.spec import DURATION, TIME, DomainSpec
-from sports.trial import Array, Channels
 
 
 class SegmentGap(BaseModel):

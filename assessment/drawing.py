@@ -4,8 +4,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from assessment.answers import Traces
+from sports.signals import Array, Channels
 from sports.spec import DISTANCE, DURATION, TIME, DomainSpec
-from sports.trial import Array, Channels
 
 LEAST_SHARE = 0.25
 """No step's time or speed is drawn under this share of what it was."""

@@ -31,11 +31,10 @@ from assessment.advice.schemas import ProvenDrill
 from assessment.answers import Estimate
 from assessment.reference import Others, Trials, select_trials
 from assessment.statistics import MeanDifference, Sample, benjamini_hochberg, lower_median, median_ratio
-from sports.facts import DECIMALS, average
+from sports.facts import DECIMALS
 from sports.layout import Layout
-from sports.signals import Indexes, Mask
+from sports.signals import Array, Indexes, Mask, average
 from sports.spec import DomainSpec
-from sports.trial import Array
 
 MIN_PUPILS = 5
 """No effect is called clear on fewer pupils."""

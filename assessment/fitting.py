@@ -18,8 +18,8 @@ from assessment.model import Model
 from assessment.records import NotReadyError, Person, TrialRecord
 from models.cohort import Cohort
 from models.recipe import Belief, State
+from sports.signals import Array
 from sports.spec import Conditions
-from sports.trial import Array
 
 BATCH = 64
 PAST = 32

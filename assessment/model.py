@@ -27,8 +27,8 @@ from models.sail.day_effects import DayEffect
 from models.sail.model import Sail
 from models.sail.training import SAIL
 from sports.catalogue import PRESETS
+from sports.signals import Array
 from sports.spec import DomainSpec
-from sports.trial import Array
 
 RECIPES: dict[str, Recipe] = {"default": SAIL, "paper": PAPER}
 """The ways of training SAIL, by the name that users give."""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from sports.layout import Layout
+from sports.signals import Channels
 from sports.spec import Conditions
-from sports.trial import Channels
 
 Progress = Callable[[float], None]
 """Told the share of the work that is done. It may raise to stop the work."""

@@ -19,9 +19,9 @@ import numpy as np
 
 from assessment.records import NotReadyError, RefusedError, TrialRecord
 from assessment.statistics import Sample
-from sports.facts import average, stacked
+from sports.facts import stacked
+from sports.signals import Array, average
 from sports.spec import DISTANCE, DURATION, TIME, Conditions, DomainSpec
-from sports.trial import Array
 
 Trials = Sequence[TrialRecord]
 """One participant's trials in one context, oldest first."""

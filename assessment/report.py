@@ -19,8 +19,8 @@ from assessment.skill import Z90, typical
 from models import baselines
 from models.cohort import Cohort, Frame
 from models.recipe import ExpectedTrial
+from sports.signals import Array
 from sports.spec import DURATION, Conditions, DomainSpec
-from sports.trial import Array
 
 FOLDS = 4
 ENOUGH_PEOPLE = 200

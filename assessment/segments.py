@@ -17,9 +17,8 @@ from assessment.statistics import ALPHA, MeanDifference, Sample, lower_median
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Fact, Facts, Incident, Quantity, stacked
 from sports.layout import Layout
-from sports.signals import MAD_TO_SD, Mask
+from sports.signals import MAD_TO_SD, Array, Channels, Mask
 from sports.spec import TIME, DomainSpec, FactSpec
-from sports.trial import Array, Channels
 
 _MAX_PHRASES = 3
 _LIKELY = 0.2  # a one-sided p-value

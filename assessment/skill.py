@@ -32,8 +32,8 @@ from assessment.model import INSTANT, RETRAIN, Model
 from assessment.records import Context, NotReadyError, Person, RefusedError, TrialRecord
 from models.recipe import ExpectedTrial, State
 from sports.catalogue import facts_of
+from sports.signals import Array, Channels
 from sports.spec import Conditions
-from sports.trial import Array, Channels
 
 Z90, Z99 = 1.6449, 2.5758
 """Standard deviations either way that hold 90% and 99%."""

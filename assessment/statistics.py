@@ -11,8 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from sports.signals import MAD_TO_SD, Mask
-from sports.trial import Array
+from sports.signals import MAD_TO_SD, Array, Mask
 
 ALPHA = 0.05  # in each tail of a 90% interval
 _WINSORISED = 6  # one trial in so many is pulled in at either end

@@ -22,8 +22,8 @@ from assessment.report import Forecast, HeldOut, calibrate, folds, forecasts, re
 from assessment.scales import ReferenceTrials, find_groups
 from models.recipe import Recipe, Trained
 from sports.catalogue import sport_of
+from sports.signals import Array, Channels
 from sports.spec import TIME, DomainSpec
-from sports.trial import Array, Channels
 
 # Standard deviations. The first two last through a synthetic person's trials, and the rest are drawn anew.
 TEMPO = 0.04

@@ -34,8 +34,8 @@ from assessment.skill import (
 )
 from sports.catalogue import PRESETS
 from sports.layout import Layout
+from sports.signals import Array, Channels
 from sports.spec import DURATION, TIME, Conditions, DomainSpec
-from sports.trial import Array, Channels
 
 LOWEST, HIGHEST = -25.0, 125.0
 """The cohort says nothing of scores beyond these."""

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import ContextSettings, Layout, StartLine
 from sports.racing.laps.outing import to_degrees
 from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
-from sports.recording import Recording, Series
-from sports.trial import Array, Channels, Reading, ReadOptions, Trial
+from sports.signals import Array, Channels, Series
+from sports.trial import Reading, ReadOptions, Recording, Trial
 
 BARBER = StartLine(latitude=33.532623, longitude=-86.619583)
 OUTINGS = (

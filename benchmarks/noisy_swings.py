@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sports.errors import InputError
-from sports.trial import Channels, Trial
+from sports import InputError
+from sports.signals import Channels
+from sports.trial import Trial
 from tests.sports.baseball.damage import TOLERANCE, filmed
 from tests.sports.captures import read_capture, swings
 

@@ -12,14 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import spearmanr, zscore
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import ContextSettings, Layout
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
+from sports.signals import Array
 from sports.simulator import SimulatedPerson
 from sports.spec import DURATION
-from sports.trial import Array, ReadOptions, Trial
+from sports.trial import ReadOptions, Trial
 
 COHORTS = ("gr-cup", "bahrain", "barber-gps")
 NOISY_CHANNELS = ("speed", "throttle", "steering", "lateral_accel")

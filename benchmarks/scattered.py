@@ -21,8 +21,8 @@ from assessment.report import rank_correlation
 from assessment.skill import scores
 from assessment.training import TrainingSettings, assemble
 from sports.layout import Axis, Layout, Segment
+from sports.signals import Array
 from sports.spec import DomainSpec
-from sports.trial import Array
 
 SUBSKILLS = {"timing": 3, "touch": 3, "accuracy": 2}
 METRICS = [f"{name}_{number}" for name, count in SUBSKILLS.items() for number in range(count)]

@@ -12,9 +12,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from sports.layout import Layout
-from sports.signals import Indexes
+from sports.signals import Array, Channels, Indexes
 from sports.spec import DomainSpec, ShownUnit
-from sports.trial import Array, Channels
 
 DECIMALS = 4
 
@@ -186,13 +185,6 @@ def _edges(layout: Layout) -> Array:
     first, second = layout.axis.values[:2]
     places = np.array([layout.segments[0].start, *(segment.end for segment in layout.segments)])
     return np.asarray((places - first) / (second - first))
-
-
-def average(values: Array, axis: int = 0) -> Array:
-    """Return the mean of the finite values, or NaN if there are none. `np.nanmean` warns, and is slower."""
-    known = np.isfinite(values)
-    count = known.sum(axis)
-    return np.asarray(np.where(known, values, 0).sum(axis) / np.where(count, count, np.nan))
 
 
 def written(

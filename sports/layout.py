@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from sports.errors import InputError
+from sports import InputError
 
 SURVEYED = 24
 """The largest number of sketches that one survey uses. They are chosen by `Sketch.rank`."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints, model_validator
 
-from sports.errors import InputError
+from sports import InputError
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
 Unit = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]*$", max_length=24)]

@@ -10,7 +10,7 @@ import sys
 import typer
 
 from app.processes import collect_less
-from sports.errors import InputError
+from sports import InputError
 from subskill import assessing, domains, importing, lessons, operating, output, simulation
 from subskill_client import SubskillError, UsageError
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.sheets import parse_time
 from subskill import output
 from subskill_client import Client, UsageError

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sports.errors import InputError
+from sports import InputError
 from subskill import output, reports
 from subskill.assessing import latest_context
 from subskill.importing import INDEX

@@ -36,7 +36,7 @@ from app.processes import request_id
 from app.settings import Settings
 from app.storage.database import Database, Record, full_disk_cause
 from assessment.records import NotReadyError, RefusedError
-from sports.errors import InputError
+from sports import InputError
 
 Store = Callable[[Connection, Domain], dict[str, Any]]
 """Stores a job's work and returns its result, under the domain's lock in the transaction that ends it."""

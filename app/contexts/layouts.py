@@ -47,8 +47,8 @@ from app.trials.matching import Matcher
 from app.trials.readers import Cutter
 from app.trials.store import UPLOADS, journalled
 from assessment.records import Progress
+from sports import InputError
 from sports.catalogue import sport_of
-from sports.errors import InputError
 from sports.layout import SURVEYED, ContextSettings, Layout
 from sports.spec import DomainSpec
 

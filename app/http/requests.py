@@ -19,7 +19,7 @@ from sqlalchemy import Column, Connection, Select, literal, tuple_
 from app.errors import ProblemError, TooManyError
 from app.storage.database import Record
 from app.storage.tables import Moment
-from sports.errors import TooLargeError
+from sports import TooLargeError
 
 MAX_HEAD_BYTES = 2**16
 MAX_JSON_BYTES = 2**20

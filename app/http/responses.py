@@ -24,7 +24,7 @@ from starlette.requests import ClientDisconnect
 from app.errors import ProblemError
 from app.storage.database import full_disk_cause
 from assessment.records import NotReadyError, RefusedError
-from sports.errors import InputError, TooLargeError
+from sports import InputError, TooLargeError
 
 
 def render(answer: object) -> bytes:

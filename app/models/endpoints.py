@@ -30,7 +30,7 @@ from app.models.transfer import MAX_BYTES, Bundle, exported, store_model
 from app.storage.tables import domains, jobs, models
 from app.trials.readers import Cutter, with_cutter
 from assessment.evaluation.results import Evaluation
-from sports.errors import TooLargeError
+from sports import TooLargeError
 
 router = guarded_router(DOMAIN + "/models", "models")
 

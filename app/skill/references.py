@@ -45,8 +45,8 @@ from assessment.reference import (
     pooled_expert,
 )
 from assessment.skill import expert_trial
+from sports.signals import Channels
 from sports.spec import DURATION, TIME, Conditions
-from sports.trial import Channels
 
 COHORT_TRIALS = 1000
 """A context's best people are sought among this many of the trials that were last uploaded to it."""

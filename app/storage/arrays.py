@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
 from sports.layout import Sketch
-from sports.trial import Array, Channels
+from sports.signals import Array, Channels
 
 _PLAIN, _DIFFERENCED = b"\x01", b"\x03"  # stored samples may also start with 2: plain arrays, compressed
 _RECORDED_DIGITS, _DERIVED_DIGITS = 7, 5  # of a channel's usual range

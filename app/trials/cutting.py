@@ -16,13 +16,13 @@ import numpy as np
 from isal import igzip
 
 from app.storage.arrays import pack_aligned, pack_samples, pack_sketch, unpack_channels
+from sports import InputError, TooLargeError
 from sports.catalogue import sport_of
-from sports.errors import InputError, TooLargeError
 from sports.formats.reading import column_names
 from sports.layout import ContextSettings, Layout
+from sports.signals import Channels
 from sports.spec import DURATION, TIME, Conditions, DomainSpec
-from sports.statistics import measure, seen
-from sports.trial import Channels, ReadOptions, RecognisedColumn, Trial
+from sports.trial import ReadOptions, RecognisedColumn, Trial, measure, seen
 
 FINGERPRINT_TERMS = 24
 _FINGERPRINT_POINTS = 512

@@ -23,8 +23,8 @@ from app.storage.tables import trials
 from app.trials.cutting import FINGERPRINT_TERMS, CutFile, CutTrial
 from app.trials.store import WANTED
 from sports.catalogue import sport_of
+from sports.signals import Array
 from sports.spec import DomainSpec
-from sports.trial import Array
 
 _SIGNATURE_TOLERANCE = 0.005  # of its size, between two exports
 _NEIGHBOURS = 12  # on each side, among everyone's trials, so that an upload costs the same in any cohort

@@ -29,7 +29,7 @@ from app.storage.database import Database, Record
 from app.storage.tables import uploads
 from app.trials.cutting import CutFile, KeptFile, cut_file
 from app.trials.store import read_file
-from sports.errors import TooLargeError
+from sports import TooLargeError
 from sports.layout import Layout
 from sports.spec import DomainSpec
 from sports.trial import ReadOptions

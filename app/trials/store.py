@@ -44,7 +44,7 @@ from app.storage.tables import (
     uploads,
 )
 from assessment.records import Drill, Person, TrialRecord
-from sports.errors import TooLargeError
+from sports import TooLargeError
 from sports.formats.decoding import GZIP_MAGIC, MAX_UPLOAD_BYTES, check_limit, decode
 from sports.spec import DURATION, DomainSpec
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from assessment.advice.losses import MIN_TRIALS, Losses
 from assessment.statistics import lower_median, median_ratio
-from sports.facts import Incident, average
-from sports.signals import MAD_TO_SD
-from sports.trial import Array
+from sports.facts import Incident
+from sports.signals import MAD_TO_SD, Array, average
 
 INCONSISTENCY = "inconsistency"
 _MAX_FOCUS, _MAX_PERSONAL = 3, 2

@@ -25,9 +25,9 @@ from assessment.advice.schemas import (
 from assessment.reference import GivenAdvice, Trials, best_of, everyones, sign, usual, values
 from assessment.statistics import Sample, robust_sd
 from sports.catalogue import facts_of
-from sports.facts import DECIMALS, average, written
+from sports.facts import DECIMALS, written
+from sports.signals import Array, average
 from sports.spec import DURATION, TIME, DomainSpec
-from sports.trial import Array
 
 _MAX_STRENGTHS, _MAX_GAINS, _MAX_WARNINGS = 3, 2, 2
 _MIN_REPEATS = 4  # trials, before a segment is called consistent

@@ -31,8 +31,9 @@ from assessment.reference import (
 )
 from assessment.segments import as_statement
 from assessment.statistics import Sample
-from sports.facts import DECIMALS, Incident, Quantity, average, written
+from sports.facts import DECIMALS, Incident, Quantity, written
 from sports.layout import Layout
+from sports.signals import average
 from sports.spec import DURATION, DomainSpec, FactSpec
 
 _REFERENCES = {"expert": "the expert", "best": "your best", "other": "the reference"}

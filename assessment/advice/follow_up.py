@@ -16,7 +16,7 @@ from assessment.advice.schemas import FollowUp
 from assessment.reference import GivenAdvice, slower
 from assessment.statistics import ALPHA, MeanDifference, Sample, lower_median, median_ratio
 from sports.layout import Layout
-from sports.trial import Array
+from sports.signals import Array
 
 _BORNE_OUT = 0.002  # a p-value: small, since a fact goes with its time and so shares much of its noise
 _PLAIN = 2.0  # standard errors, beyond which a segment's own excess is evidence that it has a fault

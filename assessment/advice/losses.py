@@ -24,11 +24,10 @@ from assessment.statistics import (
     robust_sd,
 )
 from sports.catalogue import facts_of
-from sports.facts import DECIMALS, Facts, average, segment_times, stacked
+from sports.facts import DECIMALS, Facts, segment_times, stacked
 from sports.layout import Layout
-from sports.signals import MAD_TO_SD, Indexes, Mask
+from sports.signals import MAD_TO_SD, Array, Indexes, Mask, average
 from sports.spec import TIME, DomainSpec
-from sports.trial import Array
 
 MIN_TRIALS = 3  # that show a variance, or segments that show a scatter
 _MIN_TIME = 0.0007  # of a trial's time: a smaller loss is not worth a word

@@ -30,8 +30,8 @@ from assessment.evaluation.results import (
 from assessment.records import Context, Person, Progress, RefusedError, count_visitors
 from models.baselines import median_performance
 from models.cohort import Ridge, composites, standard_metrics
+from sports.signals import Array
 from sports.spec import DomainSpec
-from sports.trial import Array
 
 STOPWATCH: MethodName = "median_performance"
 MAX_NAMED = 5

@@ -21,7 +21,7 @@ from models import baselines
 from models.cohort import Cohort, Frame
 from models.paper.model import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
 from models.recipe import Recipe
-from sports.trial import Array
+from sports.signals import Array
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from assessment.skill import change, estimates, predict, skill
 from assessment.training import TrainingSettings, train
 from assessment.what_if import Change, recommend, what_if
 from sports.racing.spec import RACING
-from sports.trial import Array
+from sports.signals import Array
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from benchmarks.evaluation.cohorts import START, Reader
 from sports.layout import Layout
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
+from sports.signals import Channels
 from sports.simulator import SimulatedPerson
 from sports.spec import Conditions
-from sports.trial import Channels
 
 SIMULATOR = LapSimulator()
 HOME = SIMULATOR.contexts[0]

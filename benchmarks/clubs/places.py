@@ -12,9 +12,9 @@ from benchmarks.clubs.figure import Figure
 from benchmarks.clubs.paddock import HOME, SIMULATOR, Paddock
 from benchmarks.evaluation.cohorts import real
 from sports.racing.simulator import WEAK_CORNER
+from sports.signals import Array
 from sports.simulator import Fault, SimulatedPerson
 from sports.spec import TIME
-from sports.trial import Array
 
 STEP = 25.0  # points
 FOLDS = 3

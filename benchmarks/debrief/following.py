@@ -15,8 +15,8 @@ from assessment.reference import Trials
 from assessment.segments import compare_segments
 from benchmarks.clubs.paddock import SIMULATOR, Paddock
 from sports.racing.spec import RACING
+from sports.signals import GRAVITY
 from sports.simulator import Fault, SimulatedPerson
-from sports.units import GRAVITY
 
 LAPS, TRIES, DAY = 6, 2, 3
 CONTROLS = {

@@ -11,8 +11,8 @@ from pathlib import Path
 from assessment.records import Context, Person, TrialRecord
 from benchmarks.evaluation.cache import CACHE as CACHE
 from benchmarks.evaluation.cache import cached
+from sports import InputError
 from sports.catalogue import PRESETS, sport_of
-from sports.errors import InputError
 from sports.layout import ContextSettings, Layout, StartLine
 from sports.spec import DURATION, DomainSpec
 from sports.trial import Reading, ReadOptions, Trial

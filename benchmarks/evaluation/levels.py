@@ -20,8 +20,8 @@ from benchmarks.evaluation.cache import CACHE
 from benchmarks.evaluation.cohorts import Domain, real
 from benchmarks.evaluation.page import rewrite
 from sports.baseball.spec import BASEBALL
+from sports.signals import Array
 from sports.spec import DomainSpec, PerformanceSpec
-from sports.trial import Array
 
 EVERY_TRIAL = 200
 HIPS = BASEBALL.model_copy(

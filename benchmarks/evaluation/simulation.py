@@ -8,8 +8,9 @@ from assessment.records import Context, Drill, Person, TrialRecord
 from benchmarks.evaluation.cohorts import START, Domain, Reader
 from sports.catalogue import PRESETS
 from sports.layout import SURVEYED
+from sports.signals import Channels
 from sports.simulator import SimulatedPerson
-from sports.trial import Channels, Trial
+from sports.trial import Trial
 
 SIMULATED = {"simulated-racing": "racing", "simulated-baseball": "baseball"}
 POPULATION_SEED = 50

@@ -12,8 +12,8 @@ from assessment.evaluation.methods import Assess, Effect, Fold, within
 from assessment.records import Person
 from benchmarks.evaluation.simulation import RAISE, STUDIED_PEOPLE, STUDIED_TRIALS, Simulation
 from sports.catalogue import sport_of
+from sports.signals import Array, Channels
 from sports.spec import TIME
-from sports.trial import Array, Channels
 
 FEW, MANY = 4, 16
 

@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks.fuzzing import parsers, swings
-from sports.errors import InputError
+from sports import InputError
 
 SWINGS = "swings"
 

@@ -14,7 +14,7 @@ from itertools import chain
 
 import psutil
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.isolation import run_isolated
 from tests.sports import captures
 from tests.sports.formats import outing, seeds

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from tests.sports.baseball import damage
 from tests.sports.captures import as_json, read, simulated_markers, swings
 

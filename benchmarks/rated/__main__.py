@@ -16,8 +16,8 @@ from assessment.records import Person
 from assessment.skill import skill
 from assessment.training import TrainingSettings, train
 from benchmarks.rated.cohort import RATING, SPEC, Rated, read_cohort, unrated
+from sports.signals import Array
 from sports.spec import DURATION
-from sports.trial import Array
 
 FOLDS, RESAMPLES = 6, 2000
 METRICS = [DURATION, *(name for name in SPEC.metrics if name != RATING)]

@@ -24,9 +24,9 @@ from assessment.training import TrainingSettings, train
 from benchmarks.rated.cohort import START, unrated
 from sports.catalogue import sport_of
 from sports.layout import ContextSettings
+from sports.signals import Array
 from sports.spec import DURATION, DomainSpec
-from sports.statistics import measure
-from sports.trial import Array, ReadOptions
+from sports.trial import ReadOptions, measure
 
 SPEC = DomainSpec.model_validate_json(Path(__file__).with_name("boxing.json").read_bytes())
 FAULTS = SPEC.performance.metric

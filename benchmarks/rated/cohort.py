@@ -10,9 +10,9 @@ import numpy as np
 from assessment.records import Context, Person, TrialRecord
 from sports.catalogue import sport_of
 from sports.layout import ContextSettings
+from sports.signals import Array, Channels
 from sports.spec import DomainSpec
-from sports.statistics import measure
-from sports.trial import Array, Channels, ReadOptions
+from sports.trial import ReadOptions, measure
 
 SPEC = DomainSpec.model_validate_json(Path(__file__).with_name("star_tracing.json").read_bytes())
 RATING = SPEC.performance.metric

@@ -13,7 +13,7 @@ import numpy as np
 from assessment.reference import Trials
 from benchmarks.debrief.asking import ask
 from benchmarks.rated.cohort import SPEC, Rated, read_cohort, unrated
-from sports.trial import Array
+from sports.signals import Array
 
 
 def picks(rated: Rated, trials: Trials, cohort: list[Trials]) -> Iterator[tuple[str, Array]]:

@@ -19,8 +19,8 @@ from alembic import op
 from app.storage.arrays import unpack_channels
 from app.storage.tables import Json, Moment
 from app.trials.cutting import KeptFile, cut_file, fingerprint, survey_rank
+from sports import InputError
 from sports.catalogue import onto_preset, sport_of
-from sports.errors import InputError
 from sports.layout import ContextSettings, Layout
 from sports.spec import DomainSpec
 from sports.trial import ReadOptions

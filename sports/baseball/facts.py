@@ -11,8 +11,8 @@ import numpy as np
 from sports.baseball.swings import PEAK_SPANS, STRETCHING, THIGH_BRACED, Peaks, within
 from sports.facts import Facts, Quantity
 from sports.layout import Layout
+from sports.signals import Channels
 from sports.spec import DomainSpec, ShownUnit
-from sports.trial import Channels
 
 _STRIDE, _HIPS, _SHOULDERS, _CONTACT, _FINISH = -0.3, -0.1, 0.0, 0.1, 0.25  # s: a moment of each phase
 _CHAIN = "kinematic_chain"

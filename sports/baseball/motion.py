@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 from scipy.ndimage import uniform_filter1d
 
+from sports import InputError, TooLargeError
 from sports.baseball.skeleton import (
     BAT,
     FROZEN,
@@ -22,7 +23,6 @@ from sports.baseball.skeleton import (
     check_frames,
     longest_step,
 )
-from sports.errors import InputError, TooLargeError
 from sports.formats.log import Column, Term, Vocabulary
 from sports.formats.markers.capture import SIDES
 from sports.formats.markers.cleaning import (
@@ -33,11 +33,9 @@ from sports.formats.markers.cleaning import (
     lengths,
     low_pass,
 )
-from sports.recording import Recording, Series
-from sports.signals import Mask, median, runs
+from sports.signals import Array, Channels, Mask, Series, compatible, median, runs
 from sports.spec import DomainSpec
-from sports.trial import Array, Channels, ReadOptions
-from sports.units import compatible
+from sports.trial import ReadOptions, Recording
 
 WORKING_RATE = 240  # Hz. Filters act alike from here up
 MAX_POINTS = 500_000

@@ -13,9 +13,9 @@ import scipy
 from scipy.special import expit
 
 from sports.baseball.spec import BASEBALL
+from sports.signals import Array
 from sports.simulator import Fault, SimulatedPerson
 from sports.spec import Conditions
-from sports.trial import Array
 
 STEP = 1 / 480
 TIME = np.arange(-0.65, 0.5, STEP)  # seconds from about the torso's peak

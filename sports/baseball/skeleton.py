@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import listing
 from sports.formats.markers import body, cleaning
 from sports.formats.markers.body import BONES, GIRDLES, HOW_TO_STATE_UNIT, SWAPPED
@@ -26,9 +26,8 @@ from sports.formats.markers.capture import (
     unit_from_thigh,
 )
 from sports.formats.markers.cleaning import MAX_GAP, MIN_FRAMES, lengths, noise_level
-from sports.signals import Mask, median, runs
-from sports.trial import Array, Channels, ReadOptions, RecognisedColumn
-from sports.units import compatible, convert
+from sports.signals import Array, Channels, Mask, compatible, convert, median, runs
+from sports.trial import ReadOptions, RecognisedColumn
 
 JOINTS = tuple(f"{side}_{joint}" for joint in ("hip", "knee", "shoulder", "elbow", "wrist") for side in SIDES)
 

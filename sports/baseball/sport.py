@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sports import InputError
 from sports.baseball.motion import SENSOR_TERMS, Motion, SensorVocabulary, marker_motion, sensor_motion
 from sports.baseball.skeleton import skeleton_of
 from sports.baseball.swings import (
@@ -21,15 +22,13 @@ from sports.baseball.swings import (
     find_swings,
     measure,
 )
-from sports.errors import InputError
 from sports.formats.decoding import listing
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import open_upload, read_file
 from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments, stretch_spans
-from sports.recording import Recording, Series, resample
-from sports.signals import MAD_TO_SD, Indexes, runs
+from sports.signals import MAD_TO_SD, Array, Channels, Indexes, Series, resample, runs
 from sports.spec import DURATION, TIME, DomainSpec
-from sports.trial import Array, Channels, Reading, ReadOptions, Trial
+from sports.trial import Reading, ReadOptions, Recording, Trial
 
 LAYOUT = Layout(
     axis=Axis(name=TIME, unit="s", values=[round(step * 0.00625, 5) for step in range(-72, 57)]),

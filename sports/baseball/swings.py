@@ -12,8 +12,8 @@ import scipy
 from scipy.ndimage import maximum_filter1d
 
 from sports.baseball.motion import Motion
+from sports.signals import Array, Channels
 from sports.spec import DURATION, TIME
-from sports.trial import Array, Channels
 
 STEP = 0.0025
 GRID = np.asarray(np.arange(-200, 121) * STEP, dtype=np.float64)

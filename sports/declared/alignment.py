@@ -11,14 +11,11 @@ from statistics import median_high
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import SURVEYED, Axis, ContextSettings, Layout, Sketch, surveyed
-from sports.recording import resample
-from sports.signals import at_shares, integral
+from sports.signals import Array, Channels, at_shares, compatible, convert, integral, resample
 from sports.spec import DISTANCE, DURATION, TIME, ChannelEvent, DomainSpec, Warp
-from sports.statistics import moment_of, seen
-from sports.trial import Array, Channels, Trial
-from sports.units import compatible, convert
+from sports.trial import Trial, moment_of, seen
 
 EVENTS = "events"  # in a layout's reference: the share of the axis at which each of `events_of` falls
 TEMPLATE = "template."  # and, before a channel's name, the shape that trials are warped onto

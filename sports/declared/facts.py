@@ -7,12 +7,11 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from sports.facts import TIME_TAKEN, Facts, Quantity, average, segment_times, spans
+from sports.facts import TIME_TAKEN, Facts, Quantity, segment_times, spans
 from sports.layout import Layout
-from sports.signals import Indexes, Mask
+from sports.signals import Channels, Indexes, Mask, average
 from sports.spec import DURATION, TIME, DomainSpec, MetricSpec, Near, Statistic
-from sports.statistics import statistic_of
-from sports.trial import Channels
+from sports.trial import statistic_of
 
 _NOTABLE = 0.05  # of a fact's usual size, or of its channel's standard deviation if it is a level
 _LEVELS = ("mean", "median", "min", "max", "change")

@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 from scipy.ndimage import median_filter, uniform_filter1d
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import check_limit, listing, tally
 from sports.formats.log import Column, Vocabulary
 from sports.formats.markers import body, cleaning
@@ -33,11 +33,21 @@ from sports.formats.markers.capture import (
 from sports.formats.markers.cleaning import lengths, noise_level
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import open_upload, read_file, recognise
-from sports.recording import Recording, Series, resample
-from sports.signals import Indexes, Mask, median, runs, standardised
+from sports.signals import (
+    Array,
+    Channels,
+    Indexes,
+    Mask,
+    Series,
+    compatible,
+    convert,
+    median,
+    resample,
+    runs,
+    standardised,
+)
 from sports.spec import ChannelSpec, DomainSpec, Repetitions
-from sports.trial import Array, Channels, ReadOptions
-from sports.units import compatible, convert
+from sports.trial import ReadOptions, Recording
 
 POSITION_UNITS = ("deg", "m", "px")  # a channel in a unit like these cannot truly jump and jump back
 LEAST_SCALE_ERROR = 1.2  # a trial may be brief and turn little, and then seem to show a smaller one

@@ -11,14 +11,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from sports import InputError
 from sports.declared.alignment import agree, align, merged, realign, sketch_of, survey
 from sports.declared.reading import Cut, cut, read_recording
-from sports.errors import InputError
 from sports.formats.decoding import MAX_SAMPLES, check_limit
 from sports.layout import ContextSettings, Layout, Sketch, stretch_segments, stretch_spans
-from sports.recording import Recording
+from sports.signals import Channels
 from sports.spec import DURATION, TIME, DomainSpec
-from sports.trial import Channels, Reading, ReadOptions, Trial
+from sports.trial import Reading, ReadOptions, Recording, Trial
 
 MIN_SAMPLES = 5
 COPY_TOLERANCE = 1e-4  # of a channel's range: rounding on export, far below what anyone can repeat

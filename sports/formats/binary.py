@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import (
     MAX_COLUMNS,
     MAX_DOCUMENT_BYTES,
@@ -27,9 +27,9 @@ from sports.formats.decoding import (
 )
 from sports.formats.isolation import run_isolated
 from sports.formats.log import Column, Log, Vocabulary, from_unix, key, parse_date, unique_names
+from sports.signals import Array, is_unit
 from sports.spec import TIME
-from sports.trial import Array, RecognisedColumn
-from sports.units import is_unit
+from sports.trial import RecognisedColumn
 
 # MoTeC's .ld, as its loggers and simulators' plug-ins write it: a linked list of channels.
 

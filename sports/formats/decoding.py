@@ -12,7 +12,7 @@ from typing import Any
 import charset_normalizer
 from isal import igzip, isal_zlib
 
-from sports.errors import InputError, TooLargeError
+from sports import InputError, TooLargeError
 
 MAX_UPLOAD_BYTES = 2**30
 MAX_UNPACKED_BYTES = 2**30

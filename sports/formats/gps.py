@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import (
     MAX_FIT_MESSAGES,
     MAX_SECONDS,
@@ -30,9 +30,9 @@ from sports.formats.decoding import (
 from sports.formats.log import Column, Log, Vocabulary, from_unix, key, place
 from sports.formats.tables.cells import DAY, unwrap
 from sports.layout import StartLine
+from sports.signals import Array, convert
 from sports.spec import TIME
-from sports.trial import Array, RecognisedColumn
-from sports.units import convert
+from sports.trial import RecognisedColumn
 
 CHANNELS = {"latitude": "deg", "longitude": "deg", "speed": "m/s"}
 

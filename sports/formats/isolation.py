@@ -17,7 +17,7 @@ from typing import TypeVar, cast
 
 import psutil
 
-from sports.errors import InputError, TooLargeError
+from sports import InputError, TooLargeError
 from sports.formats.decoding import printable, truncated
 
 MAX_MEMORY_BYTES = 4 * 2**30

@@ -15,7 +15,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
 from pydantic_core import PydanticCustomError
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import (
     MAX_COLUMNS,
     MAX_JSON_VALUES,
@@ -26,10 +26,9 @@ from sports.formats.decoding import (
     printable,
 )
 from sports.formats.log import JSON, Column, Log, Vocabulary, key
-from sports.recording import Condition
+from sports.signals import Array, convert
 from sports.spec import DURATION, TIME, DomainSpec, Unit
-from sports.trial import Array, RecognisedColumn
-from sports.units import convert
+from sports.trial import Condition, RecognisedColumn
 
 SHAPE = '{"channels": {"time": [0, 0.1], "speed": [42, null]}, "units": {"speed": "m/s"}, "metrics": {}}'
 _OPENING = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\{|\[[\s\0]*[\[\]{\"\d])")

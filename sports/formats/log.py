@@ -15,13 +15,12 @@ from typing import ClassVar
 
 import dateutil.parser
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import MAX_MAGNITUDE, listing, printable
 from sports.layout import StartLine
-from sports.recording import Series, Statements
+from sports.signals import Array, Series, alternatives, compatible, is_unit
 from sports.spec import DISTANCE, TIME, DomainSpec
-from sports.trial import Array, ReadOptions, RecognisedColumn
-from sports.units import alternatives, compatible, is_unit
+from sports.trial import ReadOptions, RecognisedColumn, Statements
 
 JSON = "JSON"
 TABLE = "table"

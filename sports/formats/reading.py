@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats import binary, gps, json_trial, sheets
 from sports.formats.decoding import (
     MAX_MAGNITUDE,
@@ -43,10 +43,9 @@ from sports.formats.log import (
 from sports.formats.tables import loggers, plain
 from sports.formats.tables.cells import is_frame, is_time
 from sports.formats.tables.table import find_table
-from sports.recording import Condition, Recording, Series
+from sports.signals import Array, Series, compatible, convert
 from sports.spec import TIME, ConditionSpec
-from sports.trial import Array, RecognisedColumn
-from sports.units import compatible, convert
+from sports.trial import Condition, RecognisedColumn, Recording
 
 # Each format is a function that recognises it and a function that reads it. The first match is used.
 FILES = (

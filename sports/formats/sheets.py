@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import dateutil.parser
 
-from sports.errors import InputError, TooLargeError
+from sports import InputError, TooLargeError
 from sports.formats.decoding import (
     MAX_COLUMNS,
     MAX_SAMPLES,

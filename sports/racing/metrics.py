@@ -13,10 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sports.signals import integral, parabolic_peak, quantile
+from sports.signals import METRES_PER_DEGREE, Array, Channels, integral, parabolic_peak, quantile
 from sports.spec import TIME
-from sports.trial import Array, Channels
-from sports.units import METRES_PER_DEGREE
 
 TICK = 0.1  # s
 GRAVITY = 9.81  # rounded, as it is in the metrics that release 0.1.0 stored

@@ -10,15 +10,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import listing, tally
 from sports.formats.log import JSON, Column, Term, Vocabulary, key
 from sports.formats.reading import read_file
-from sports.recording import Recording, Series, resample
-from sports.signals import quantile
+from sports.signals import (
+    GRAVITY,
+    METRES_PER_DEGREE,
+    Array,
+    Series,
+    alternatives,
+    compatible,
+    convert,
+    is_unit,
+    quantile,
+    resample,
+)
 from sports.spec import DomainSpec
-from sports.trial import Array, ReadOptions
-from sports.units import GRAVITY, METRES_PER_DEGREE, alternatives, compatible, convert, is_unit
+from sports.trial import ReadOptions, Recording
 
 MAP_AXES = {"x": " easting", "y": " northing", "z": ""}  # two of them span the map, and the third is height
 MAP_NAMES = (

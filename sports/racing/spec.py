@@ -2,6 +2,7 @@
 (section 4.1).
 """
 
+from sports.signals import GRAVITY
 from sports.spec import (
     Better,
     ChannelSpec,
@@ -13,7 +14,6 @@ from sports.spec import (
     ShownUnit,
     SubskillSpec,
 )
-from sports.units import GRAVITY
 
 
 def _pedal(description: str, opposes: str | None = None) -> ChannelSpec:

@@ -5,17 +5,16 @@ into trials.
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import ContextSettings, Layout
 from sports.racing.laps.survey import agree, carry_segments, lies_on, locate_spans, survey
 from sports.racing.laps.trials import read_laps
 from sports.racing.laps.validate import same_lap
 from sports.racing.metrics import measure
 from sports.racing.reading import read_recording
-from sports.recording import Recording
+from sports.signals import Channels
 from sports.spec import DURATION, TIME, DomainSpec
-from sports.statistics import seen
-from sports.trial import Channels, Reading, ReadOptions, Trial
+from sports.trial import Reading, ReadOptions, Recording, Trial, seen
 
 TIMING_TOLERANCE = 0.05
 """The fraction by which a stated lap time, which may be the official one, may differ from the logger's."""

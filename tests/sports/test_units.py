@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from sports.errors import InputError
-from sports.units import compatible, convert
+from sports import InputError
+from sports.signals import compatible, convert
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.sheets import DeclaredColumns, by_participant, parse_number
 from subskill.importing import list_files
 from subskill_client import ApiError, Client, UsageError

@@ -8,7 +8,7 @@ from app.storage.arrays import unpack_channels
 from app.storage.tables import contexts, trials
 from app.trials.store import journalled, without_removed
 from sports.spec import DomainSpec
-from sports.statistics import measure
+from sports.trial import measure
 from worker.runner import JobAttempt, Store
 
 _BATCH = 200

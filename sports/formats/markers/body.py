@@ -8,11 +8,10 @@ left stays left. Each function uses those of the joints that it is given.
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.markers.capture import MARKERS, SIDES
 from sports.formats.markers.cleaning import MAX_GAP, MIN_FRAMES, find_jumps, lengths
-from sports.signals import Mask
-from sports.trial import Array, Channels
+from sports.signals import Array, Channels, Mask
 
 GIRDLES = {pair: (f"left_{pair}", f"right_{pair}") for pair in ("shoulder", "hip")}
 BONES = [

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import check_limit, printable, truncated
 from sports.formats.log import Column, Log, key
-from sports.trial import Array, RecognisedColumn
-from sports.units import convert
+from sports.signals import Array, convert
+from sports.trial import RecognisedColumn
 
 MAX_MARKERS = 600
 MAX_COORDINATE = 1e7  # some systems write a huge number where a marker was not seen

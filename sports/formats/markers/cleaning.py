@@ -22,10 +22,9 @@ from scipy.ndimage import (
     uniform_filter1d,
 )
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import tally
-from sports.signals import MAD_TO_SD, Indexes, Mask, median, runs
-from sports.trial import Array, Channels
+from sports.signals import MAD_TO_SD, Array, Channels, Indexes, Mask, median, runs
 
 MIN_FRAMES = 8
 MAX_GAP = 0.1  # s. A longer gap in a path is not bridged

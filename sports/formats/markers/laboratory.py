@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import (
     MAX_COLUMNS,
     MAX_LINE_LENGTH,
@@ -43,7 +43,7 @@ from sports.formats.markers.capture import (
 )
 from sports.formats.tables.cells import read_cells
 from sports.formats.tables.table import HEAD_LENGTH, HEAD_LINES, TextTable, split_line
-from sports.trial import Array
+from sports.signals import Array
 
 C3D_SIGNATURE = 0x50
 C3D_BLOCK = 512

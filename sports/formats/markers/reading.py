@@ -12,7 +12,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats import json_trial
 from sports.formats.decoding import MAX_COLUMNS, MAX_DOCUMENT_BYTES, MAX_SAMPLES, check_limit, head, listing
 from sports.formats.log import JSON, Column, Vocabulary, key, split_unit, unique_names
@@ -22,9 +22,8 @@ from sports.formats.reading import at_stated_rate
 from sports.formats.tables.cells import is_frame, is_time
 from sports.formats.tables.plain import log_of, read_plain
 from sports.formats.tables.table import TextTable, find_table
+from sports.signals import Array, compatible, convert
 from sports.spec import TIME
-from sports.trial import Array
-from sports.units import compatible, convert
 
 TEXT_FORMATS = (
     (laboratory.is_trc, laboratory.read_trc),

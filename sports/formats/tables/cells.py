@@ -16,14 +16,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import listing, open_text, printable, tally, truncated
 from sports.formats.log import FRAMES, NO_UNIT, Vocabulary, from_unix, key, parse_date, split_unit
 from sports.formats.tables.table import TextTable, parse_rows
-from sports.signals import Indexes, Mask, median
+from sports.signals import Array, Indexes, Mask, alternatives, compatible, convert, median
 from sports.spec import TIME
-from sports.trial import Array, RecognisedColumn
-from sports.units import alternatives, compatible, convert
+from sports.trial import RecognisedColumn
 
 MISSING = r"(?i)^(|-+|\?|-?nan(\(ind\))?|na|n/a|null|none|nat|[-+]?inf(inity)?|#.*)$"
 TRUE, FALSE = r"(?i)^(true|on|yes)$", r"(?i)^(false|off|no)$"

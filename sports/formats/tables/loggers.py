@@ -38,8 +38,7 @@ from sports.formats.tables.cells import (
 from sports.formats.tables.plain import log_of, read_timed, timed_cells, wanted_columns
 from sports.formats.tables.table import TextTable, head_lines, labelled_line, split_line
 from sports.layout import StartLine
-from sports.trial import Array
-from sports.units import METRES_PER_DEGREE, compatible, is_unit
+from sports.signals import METRES_PER_DEGREE, Array, compatible, is_unit
 
 # Forza's "Data Out" packets, as recorders save them: a row a packet, with no units.
 

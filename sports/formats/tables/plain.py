@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import MAX_COLUMNS, check_limit, listing, printable
 from sports.formats.log import LONG_TABLE, TABLE, Column, Log, Vocabulary, key
 from sports.formats.tables.cells import (
@@ -24,9 +24,7 @@ from sports.formats.tables.cells import (
     read_clock,
 )
 from sports.formats.tables.table import TextTable
-from sports.recording import GAP_STEPS
-from sports.signals import quantile
-from sports.trial import Array
+from sports.signals import GAP_STEPS, Array, quantile
 
 IDENTITIES = {
     *("vehicle", "vehicleid", "vehiclenumber", "car", "carid", "carnumber"),

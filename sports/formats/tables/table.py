@@ -16,7 +16,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.decoding import (
     MAX_COLUMNS,
     MAX_LINE_LENGTH,
@@ -30,7 +30,7 @@ from sports.formats.decoding import (
     truncated,
 )
 from sports.formats.log import key, unique_names
-from sports.units import is_unit
+from sports.signals import is_unit
 
 DELIMITERS = ",;\t| "
 BLANK = f"{DELIMITERS}\n"

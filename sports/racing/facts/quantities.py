@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from sports.facts import TIME_TAKEN, Incident, Quantity
-from sports.units import GRAVITY
+from sports.signals import GRAVITY
 
 ENTRY, APEX, EXIT = range(3)  # the phases of a corner
 

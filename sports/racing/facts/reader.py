@@ -13,14 +13,13 @@ import numpy as np
 import scipy
 from scipy.ndimage import median_filter
 
-from sports.facts import Facts, Quantity, average, segment_times, spans
+from sports.facts import Facts, Quantity, segment_times, spans
 from sports.layout import Layout
 from sports.racing.facts.quantities import APEX, BRAKE, ENTRY, EXIT, QUANTITIES, incidents
 from sports.racing.facts.slides import CORRECTION, LOADED, OPPOSITE_LOCK, STRAIGHT, hard
 from sports.racing.laps.course import CURVATURE, Course
-from sports.signals import Indexes, Mask, bridged
+from sports.signals import Array, Channels, Indexes, Mask, average, bridged
 from sports.spec import TIME, DomainSpec
-from sports.trial import Array, Channels
 
 AROUND = 80.0  # m on either side of the apex: the corner's entry and its exit
 _LEAST_DIP = 0.5  # m/s

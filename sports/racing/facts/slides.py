@@ -7,7 +7,7 @@ cell's mean hides it. Alignment therefore keeps each cell's largest movements, w
 import numpy as np
 from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
 
-from sports.trial import Array, Channels
+from sports.signals import Array, Channels
 
 # Named so that no channel of a domain can collide with them.
 OPPOSITE_LOCK, CORRECTION = " opposite lock", " correction"

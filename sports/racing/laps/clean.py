@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dpbsv
 from scipy.ndimage import gaussian_filter1d, median_filter
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import StartLine
 from sports.racing.laps.outing import (
     FRACTION,
@@ -31,10 +31,12 @@ from sports.racing.laps.outing import (
     to_metres,
 )
 from sports.racing.metrics import undersampled
-from sports.recording import Recording, Series
 from sports.signals import (
+    Array,
+    Channels,
     Mask,
     Points,
+    Series,
     bridged,
     integral,
     median,
@@ -43,7 +45,7 @@ from sports.signals import (
     running_sum,
 )
 from sports.spec import DISTANCE, TIME, DomainSpec
-from sports.trial import Array, Channels
+from sports.trial import Recording
 
 MIN_SAMPLES = 10
 MAX_SPEED = 150.0  # m/s: a derived speed above this is a jump in position or distance

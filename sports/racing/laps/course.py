@@ -18,8 +18,18 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from sports.layout import Layout, Segment, Sketch, StartLine
 from sports.racing.laps.outing import SLACK, TRACK_WIDTH
-from sports.signals import Mask, Points, correlation, median, quantile, running_sum, runs, standardised
-from sports.trial import Array, Channels
+from sports.signals import (
+    Array,
+    Channels,
+    Mask,
+    Points,
+    correlation,
+    median,
+    quantile,
+    running_sum,
+    runs,
+    standardised,
+)
 
 OFF_CIRCUIT = 25.0  # m from the outline
 HEADING_WEIGHT = 20.0  # m that a radian of heading counts for, which tells neighbouring stretches apart

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from sports.racing.laps.course import (
     CELLS,
     CONFIRMING,
@@ -38,8 +38,7 @@ from sports.racing.laps.outing import (
     completion_note,
     max_missing_length,
 )
-from sports.signals import median
-from sports.trial import Array
+from sports.signals import Array, median
 
 MIN_STUB = 0.5  # s of a neighbouring lap that are worth listing
 STATED_TIME = 1.5  # samples by which a lap may differ from the time that the file states for it

@@ -7,8 +7,7 @@ time. No single step is abrupt enough to be a `Break`, so the steps are added up
 import numpy as np
 
 from sports.racing.laps.outing import ONLY_CONTINUOUS, STANDSTILL, Outing, Stretch
-from sports.signals import median, running_sum
-from sports.trial import Array
+from sports.signals import Array, median, running_sum
 
 STEP = 2.0  # s over which progress is compared with the clock
 MIN_STEPS = 5

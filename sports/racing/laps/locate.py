@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from sports.errors import InputError
+from sports import InputError
 from sports.racing.laps.clean import DRIFT, smoothing_spline
 from sports.racing.laps.course import (
     CELLS,
@@ -26,6 +26,8 @@ from sports.racing.laps.course import (
 )
 from sports.racing.laps.outing import SAME_LINE, STANDSTILL, Outing, to_metres
 from sports.signals import (
+    Array,
+    Channels,
     Indexes,
     Points,
     bridged,
@@ -35,7 +37,6 @@ from sports.signals import (
     rising,
     running_sum,
 )
-from sports.trial import Array, Channels
 
 PHONE_INTERVAL = 0.8  # s between fixes, of a receiver that strays twice as far
 FIX_STEP = 0.25  # s

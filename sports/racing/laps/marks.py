@@ -27,10 +27,12 @@ from sports.racing.laps.outing import (
     max_missing_length,
     returns,
 )
-from sports.recording import Recording, Series
 from sports.signals import (
+    Array,
+    Channels,
     Indexes,
     Mask,
+    Series,
     bridged,
     median,
     parabolic_peak,
@@ -41,7 +43,7 @@ from sports.signals import (
     standardised,
 )
 from sports.spec import DISTANCE
-from sports.trial import Array, Channels
+from sports.trial import Recording
 
 # The file's own signals
 OVERHANG = 0.5  # s outside a file within which its line may lie

@@ -14,12 +14,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import StartLine
-from sports.recording import Recording, Series
-from sports.signals import Mask, Points, bridged, integral, median, quantile, runs
-from sports.trial import Array, Channels
-from sports.units import METRES_PER_DEGREE
+from sports.signals import (
+    METRES_PER_DEGREE,
+    Array,
+    Channels,
+    Mask,
+    Points,
+    Series,
+    bridged,
+    integral,
+    median,
+    quantile,
+    runs,
+)
+from sports.trial import Recording
 
 MIN_LAP_LENGTH = 100.0  # m
 LENGTH_TOLERANCE = 0.07  # lines, tyres and GPS make laps of one circuit differ by less than this

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import Axis, ContextSettings, Layout, Sketch, StartLine, surveyed
 from sports.racing.laps.course import (
     CELLS,
@@ -53,10 +53,18 @@ from sports.racing.laps.outing import (
     to_degrees,
     to_metres,
 )
-from sports.recording import Recording
-from sports.signals import Points, at_shares, bridged, cell_means, median, sliding_correlation
+from sports.signals import (
+    Array,
+    Channels,
+    Points,
+    at_shares,
+    bridged,
+    cell_means,
+    median,
+    sliding_correlation,
+)
 from sports.spec import DISTANCE, DomainSpec
-from sports.trial import Array, Channels
+from sports.trial import Recording
 
 PART = 0.8  # the least correlation of speed between part of a lap and that part of another
 SAME_SPEED = 0.08  # by which one driver's speed differs at one place from lap to lap

@@ -21,10 +21,9 @@ from sports.racing.laps.outing import SLACK, STANDSTILL, Outing, Placing, Stretc
 from sports.racing.laps.survey import SAME_SCALE, sketch_of, survey
 from sports.racing.laps.validate import Lap, validate
 from sports.racing.metrics import QUICK_MOVEMENTS, measure_laps
-from sports.recording import Condition, Recording
-from sports.signals import Indexes, bridged, cell_means
+from sports.signals import Array, Channels, Indexes, bridged, cell_means
 from sports.spec import DISTANCE, DURATION, TIME, DomainSpec
-from sports.trial import Array, Channels, Reading, Trial
+from sports.trial import Condition, Reading, Recording, Trial
 
 OFFSET = "lateral_offset"
 GEAR = "gear"

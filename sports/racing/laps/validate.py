@@ -15,9 +15,8 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from sports.racing.laps.course import SURELY_WHOLE, Course, departure, length_outliers, missed_corner
 from sports.racing.laps.locate import is_flat
-from sports.signals import correlation, median, runs
+from sports.signals import Array, Channels, correlation, median, runs
 from sports.spec import TIME
-from sports.trial import Array, Channels
 
 CRAWL = 0.55  # of the driver's own speed at that place
 CRAWL_ALONE = 0.42  # of the reference lap's speed, once that is scaled to the driver's pace

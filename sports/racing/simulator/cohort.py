@@ -14,9 +14,9 @@ from scipy.special import expit, logit
 from sports.racing.simulator.driver import CAUSES, WEAK_CORNER, Corner, Driver, corners_of
 from sports.racing.simulator.physics import CARS, circuit_named
 from sports.racing.spec import RACING
+from sports.signals import Channels
 from sports.simulator import Fault, SimulatedPerson
 from sports.spec import Conditions
-from sports.trial import Channels
 
 _PERIOD = 0.1  # s
 _DECIMALS = 3

@@ -28,10 +28,9 @@ from sports.racing.simulator.physics import (
     puddles,
     wetness,
 )
-from sports.signals import Indexes, Points
+from sports.signals import Array, Channels, Indexes, Points
 from sports.simulator import Fault, SimulatedPerson
 from sports.spec import Conditions
-from sports.trial import Array, Channels
 
 CAUSES = ("early_brake", "soft_brake", "slow_apex", "late_throttle", "coasting")
 OVER_THE_LIMIT = ("overshoot", "slide")

@@ -13,10 +13,9 @@ import numpy as np
 from scipy.linalg import solveh_banded
 from scipy.ndimage import gaussian_filter1d
 
-from sports.errors import InputError
-from sports.signals import Points
+from sports import InputError
+from sports.signals import Array, Points
 from sports.spec import Conditions
-from sports.trial import Array
 
 GRAVITY = 9.81
 _ROLLING_DRAG = 0.25  # m/s^2

@@ -3,8 +3,8 @@ import orjson
 import pytest
 from scipy.integrate import cumulative_trapezoid
 
+from sports import InputError
 from sports.baseball.spec import BASEBALL
-from sports.errors import InputError
 from sports.spec import ChannelSpec
 from tests.sports.captures import read
 

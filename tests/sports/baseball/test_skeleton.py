@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from sports import InputError
 from sports.baseball.spec import BASEBALL
-from sports.errors import InputError
 from sports.spec import PerformanceSpec
 from tests.sports.captures import as_c3d, as_json, as_trc, read, simulated_markers, swings
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from sports import InputError
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT, Baseball
-from sports.errors import InputError
 from tests.sports.captures import RATE, as_json, read, read_capture, simulated_markers, swings
 
 MARKERS = simulated_markers()

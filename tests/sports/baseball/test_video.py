@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.markers.cleaning import frame_timing
 from tests.sports.baseball import damage
 from tests.sports.captures import (

@@ -5,12 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sports import InputError
 from sports.declared.sport import Declared
-from sports.errors import InputError
 from sports.layout import ContextSettings
 from sports.spec import DomainSpec
-from sports.statistics import measure
-from sports.trial import ReadOptions
+from sports.trial import ReadOptions, measure
 from tests.sports.formats.outing import table
 
 RATE = 100

@@ -6,7 +6,7 @@ import pytest
 from assessment.segments import compare_segments
 from sports.layout import Axis, Layout, Segment
 from sports.spec import DomainSpec, Statistic
-from sports.statistics import measure
+from sports.trial import measure
 
 AXIS = np.linspace(0, 10, 101)
 WHOLE = Layout(

@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from sports import InputError
 from sports.declared.sport import Declared
-from sports.errors import InputError
 from sports.layout import ContextSettings
 from sports.spec import DomainSpec
-from sports.statistics import measure
-from sports.trial import ReadOptions
+from sports.trial import ReadOptions, measure
 from tests.sports.captures import as_c3d, as_deeplabcut, as_json, as_long_mediapipe, as_trc, read_capture
 from tests.sports.formats.outing import table
 from tests.sports.formats.seeds import NASTY

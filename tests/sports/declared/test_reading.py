@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter1d
 
+from sports import InputError
 from sports.declared.sport import Declared
-from sports.errors import InputError
 from sports.layout import ContextSettings
 from sports.spec import DomainSpec
-from sports.statistics import measure
-from sports.trial import ReadOptions
+from sports.trial import ReadOptions, measure
 from tests.sports.declared.test_cutting_and_aligning import read, spec
 
 DEPTH = {"depth": {"better": "lower", "channel": "knee", "statistic": "min"}}

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sports import InputError
 from sports.declared.sport import Declared
-from sports.errors import InputError
 from sports.layout import ContextSettings
 from sports.spec import DomainSpec
 from sports.trial import ReadOptions

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 
-from sports.errors import InputError
+from sports import InputError
 from tests.sports.formats import outing
 from tests.sports.formats.outing import PLAIN, SPEED, ld, ld_channel, read, table
 

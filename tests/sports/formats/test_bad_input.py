@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sports.errors import InputError, TooLargeError
+from sports import InputError, TooLargeError
 from sports.formats import decoding
 from sports.formats.isolation import run_isolated
 from tests.sports.formats.outing import read

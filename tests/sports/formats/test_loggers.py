@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from tests.sports.formats import outing
 from tests.sports.formats.outing import (
     ACCELERATION,

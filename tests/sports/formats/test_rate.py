@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import ContextSettings
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.log import Vocabulary
 from sports.formats.reading import read_file
 from sports.spec import DomainSpec

@@ -4,8 +4,8 @@ from datetime import datetime
 import numpy as np
 import pytest
 
+from sports import InputError
 from sports.declared.sport import Declared
-from sports.errors import InputError
 from sports.layout import ContextSettings
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from sports.formats.tables.loggers import place_laps
 from tests.sports.formats import outing
 from tests.sports.formats.outing import (

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sports.errors import InputError
+from sports import InputError
 from tests.sports.formats.outing import (
     MOMENTS,
     PLAIN,

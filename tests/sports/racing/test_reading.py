@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from tests.sports.formats.outing import (
     ACCELERATION,
     BRAKE,

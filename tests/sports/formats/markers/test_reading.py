@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sports.errors import InputError, TooLargeError
+from sports import InputError, TooLargeError
 from tests.sports.captures import (
     RATE,
     as_bvh,

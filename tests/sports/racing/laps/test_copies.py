@@ -11,7 +11,7 @@ from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing
-from sports.recording import Series
+from sports.signals import Series
 from sports.trial import ReadOptions
 from tests.sports.racing.laps.synthetic import FAST, GPS, TRACK, as_csv, as_json, counted, drive, read
 

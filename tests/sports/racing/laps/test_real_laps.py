@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import ContextSettings
 from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from sports.layout import ContextSettings
 from sports.racing.laps.trials import read_laps
 from sports.racing.spec import RACING
-from sports.recording import Recording, Series
+from sports.signals import Series
+from sports.trial import Recording
 from tests.sports.racing.laps import damage
 from tests.sports.racing.laps.damage import DAMAGE, LOGGERS, SPOILING, outing
 from tests.sports.racing.laps.synthetic import (

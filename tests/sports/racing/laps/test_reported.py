@@ -2,7 +2,7 @@
 
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import ContextSettings
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing

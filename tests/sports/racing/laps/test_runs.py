@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from sports.racing.sport import Racing
 from tests.sports.racing.laps.synthetic import (
     FAST,

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from sports.layout import Layout
 from sports.racing.laps.survey import carry_segments
 from sports.racing.sport import Racing

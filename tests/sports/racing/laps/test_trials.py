@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sports.errors import InputError
+from sports import InputError
 from sports.racing.simulator import LapSimulator
 from tests.sports.racing.laps.synthetic import (
     FAST,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sports.errors import InputError
+from sports import InputError
 from tests.sports.racing.laps.synthetic import (
     FAST,
     GPS,
