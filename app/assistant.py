@@ -25,8 +25,8 @@ from pydantic import Field
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from app.http.requests import MAX_JSON_BYTES, Label, RowId, Slug
-from app.http.routes import ADMITTED, admit
+from app.http.access import ADMITTED, admit
+from app.http.messages import MAX_JSON_BYTES, Label, RowId, Slug
 from app.lessons.schemas import ItemRequest
 from app.processes import request_id
 from app.skill.schemas import Points

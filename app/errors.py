@@ -1,6 +1,6 @@
 """Defines the errors that refuse a request. Every message names the cause and the remedy.
 
-Services raise them, and `app.http.responses` turns them into HTTP error responses.
+Services raise them, and `app.http.messages` turns them into HTTP error responses.
 """
 
 

@@ -31,14 +31,12 @@ from app.effects.service import ComparedOutings
 from app.errors import NotFoundError
 from app.events.delivery import WebhookSender
 from app.events.service import ANY_UNNUMBERED, number_events, prune_events
-from app.examples import EXAMPLES
-from app.http.access import Authenticator
-from app.http.requests import RateLimit
-from app.http.responses import complete_openapi, handle_problems
-from app.http.routes import BoundedProtocol, RequestLogger
+from app.http.access import Authenticator, BoundedProtocol, RateLimit, RequestLogger
+from app.http.messages import handle_problems
 from app.jobs.service import ANY_EXPIRED, ensure_fit_job, expire_leases, forget_dead
 from app.models.freshness import NEEDS_FIT_JOB
 from app.models.service import Library
+from app.openapi import EXAMPLES, complete_openapi
 from app.services import Services
 from app.settings import Settings
 from app.skill.service import render_dropped_answers

@@ -39,9 +39,8 @@ from app.cohort.service import (
     trial_rows,
 )
 from app.domains.service import find_domain
-from app.http.requests import PageQuery, Slug, next_link, read_page
-from app.http.responses import render, response_headers
-from app.http.routes import DOMAIN, Authenticated, Service, guarded_router
+from app.http.access import DOMAIN, Authenticated, Service, guarded_router
+from app.http.messages import PageQuery, Slug, next_link, read_page, render, response_headers
 from app.lessons.service import LESSONS, with_outcomes
 from app.models.freshness import wait_until_fresh
 from app.models.service import Library, find_model

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from app.http.requests import MAX_PAGE, Cursor, Input, Last, Page, PageQuery, Time, Version, Wait
+from app.http.messages import MAX_PAGE, Cursor, Input, Last, Page, PageQuery, Time, Version, Wait
 from app.lessons.schemas import LessonItemAnswer
 from app.participants.schemas import SubskillSummary
 from assessment.answers import Percentile

@@ -16,7 +16,7 @@ from sqlalchemy import Column, ColumnElement, Select, func, select, true
 
 from app.cohort.schemas import Format, LessonRow, PersonEmbedding, TableQuery, TrialRow
 from app.domains.service import Domain, find_domain
-from app.http.responses import render, to_csv
+from app.http.messages import render, to_csv
 from app.lessons.schemas import Lesson
 from app.models.service import Library
 from app.services import Services

@@ -9,8 +9,8 @@ from app.contexts.schemas import ContextAnswer, ContextRequest, ContextSummary
 from app.contexts.service import change_context, describe_context, prepare_joining, remove_context
 from app.contexts.store import find_context, setup_of
 from app.domains.service import find_domain
-from app.http.requests import Page, Paging, Slug, Wait, read_page
-from app.http.routes import DOMAIN, WRITE, Authenticated, Service, guarded_router
+from app.http.access import DOMAIN, WRITE, Authenticated, Service, guarded_router
+from app.http.messages import Page, Paging, Slug, Wait, read_page
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.service import request_job

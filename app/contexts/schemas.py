@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from app.http.requests import Input, Label, Slug
+from app.http.messages import Input, Label, Slug
 from sports.layout import Axis, ContextSettings, Segment, StartLine
 
 _SEND_BACK = "As the context gave it. The request is refused if the layout has changed since."

@@ -6,9 +6,8 @@ from fastapi import BackgroundTasks, Query, Response
 
 from app.debrief.schemas import BriefAnswer, BriefQuery, DebriefAnswer, DebriefQuery
 from app.debrief.service import serve_brief, serve_debrief
-from app.http.requests import Slug
-from app.http.responses import respond
-from app.http.routes import PARTICIPANT, Authenticated, Service, guarded_router
+from app.http.access import PARTICIPANT, Authenticated, Service, guarded_router
+from app.http.messages import Slug, respond
 
 router = guarded_router(PARTICIPANT, "debrief")
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from app.http.requests import Input, Slug, Time, Version, Wait
+from app.http.messages import Input, Slug, Time, Version, Wait
 from app.skill.schemas import ConditionPair
 from assessment.advice.schemas import Debrief
 from assessment.answers import Estimate, Percentile

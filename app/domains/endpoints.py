@@ -16,8 +16,8 @@ from app.domains.service import (
 )
 from app.errors import ConflictError
 from app.events.service import unsubscribe_domain
-from app.http.requests import MAX_INDEX_BYTES, Page, Paging, Slug, body_chunks, read_page
-from app.http.routes import WRITE, Authenticated, Service, guarded_router
+from app.http.access import WRITE, Authenticated, Service, guarded_router
+from app.http.messages import MAX_INDEX_BYTES, Page, Paging, Slug, body_chunks, read_page
 from app.jobs.service import ensure_job
 from app.keys.service import withdraw_domain
 from app.storage.tables import domains

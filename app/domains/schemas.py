@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.http.requests import Input
+from app.http.messages import Input
 from sports.formats.sheets import IndexEntry
 from sports.spec import (
     ChannelEvent,

@@ -6,8 +6,8 @@ from fastapi import Query
 
 from app.effects.schemas import EffectsAnswer, EffectsQuery
 from app.effects.service import school_effects
-from app.http.requests import Slug
-from app.http.routes import DOMAIN, Service, guarded_router
+from app.http.access import DOMAIN, Service, guarded_router
+from app.http.messages import Slug
 
 router = guarded_router(DOMAIN, "lessons")
 

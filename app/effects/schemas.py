@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.http.requests import Input, Slug, Time
+from app.http.messages import Input, Slug, Time
 from assessment.effects import Effect
 
 

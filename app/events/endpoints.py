@@ -22,8 +22,8 @@ from app.events.schemas import (
     WebhookRequest,
 )
 from app.events.service import read_events, select_events
-from app.http.requests import Page, Paging, RowId, read_page
-from app.http.routes import ADMIN, Authenticated, Service, guarded_router
+from app.http.access import ADMIN, Authenticated, Service, guarded_router
+from app.http.messages import Page, Paging, RowId, read_page
 from app.storage.tables import events, webhooks
 
 router = guarded_router("/v1/events", "events")

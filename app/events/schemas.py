@@ -7,7 +7,7 @@ from typing import Any, Literal
 import httpx
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from app.http.requests import Input, Page, PageQuery, RowId, Slug, Wait
+from app.http.messages import Input, Page, PageQuery, RowId, Slug, Wait
 from app.storage.database import Record
 
 EventType = Literal[

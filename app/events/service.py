@@ -30,7 +30,7 @@ from app.events.schemas import (
     WebhookRequest,
 )
 from app.http.access import Caller
-from app.http.requests import Page, read_page
+from app.http.messages import Page, read_page
 from app.storage.database import Database, Record, upsert
 from app.storage.tables import (
     Clock,

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.health.schemas import Disk, Readiness
 from app.health.service import JobGauges, full_disks
-from app.http.routes import Authenticated, Service, guarded_router
+from app.http.access import Authenticated, Service, guarded_router
 from app.jobs.service import live_workers
 from app.storage.database import Database
 

@@ -6,9 +6,8 @@ from fastapi import Query, Response
 from sqlalchemy import Select, false
 
 from app.errors import ConflictError, NotFoundError
-from app.http.access import Caller
-from app.http.requests import Page, RowId, read_page
-from app.http.routes import WRITE, Authenticated, Service, guarded_router
+from app.http.access import WRITE, Authenticated, Caller, Service, guarded_router
+from app.http.messages import Page, RowId, read_page
 from app.jobs.schemas import Job, JobQuery, JobsQuery
 from app.jobs.service import ACTIVE, JOBS
 from app.storage.database import Record

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from app.http.requests import Input, Label, PageQuery, Slug, Wait
+from app.http.messages import Input, Label, PageQuery, Slug, Wait
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 

@@ -3,9 +3,8 @@
 from sqlalchemy import select
 
 from app.errors import NotFoundError
-from app.http.access import Caller, digest_of
-from app.http.requests import Page, Paging, RowId, read_page
-from app.http.routes import ADMIN, Authenticated, Service, guarded_router
+from app.http.access import ADMIN, Authenticated, Caller, Service, digest_of, guarded_router
+from app.http.messages import Page, Paging, RowId, read_page
 from app.keys.schemas import Key, KeyRequest, NewKey
 from app.keys.service import revoke
 from app.settings import new_secret

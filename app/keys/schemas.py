@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from app.http.access import Caller, Scope
-from app.http.requests import Input, Label, Slug, Time
+from app.http.messages import Input, Label, Slug, Time
 from app.storage.tables import now
 
 

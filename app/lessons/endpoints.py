@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import BackgroundTasks, Query, Response, status
 
-from app.http.requests import Page, RowId, Slug
-from app.http.routes import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
+from app.http.access import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
+from app.http.messages import Page, RowId, Slug
 from app.lessons import service
 from app.lessons.schemas import Lesson, LessonQuery, LessonRequest
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from app.http.requests import Input, Label, PageQuery, Slug, Time
+from app.http.messages import Input, Label, PageQuery, Slug, Time
 from assessment.answers import Estimate
 
 MAX_ITEMS = 20

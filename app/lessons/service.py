@@ -22,7 +22,7 @@ from app.domains.service import find_participant
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.service import record_event
 from app.http.access import Caller
-from app.http.requests import Page, read_page
+from app.http.messages import Page, read_page
 from app.lessons.schemas import Lesson, LessonItemAnswer, LessonQuery, LessonRequest, Outcome
 from app.models.service import Library
 from app.services import Services

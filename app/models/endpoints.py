@@ -8,9 +8,18 @@ from sqlalchemy import func, select
 from app.contexts.store import drop_unused_layouts
 from app.domains.service import census, find_domain
 from app.errors import ConflictError, NotFoundError, ProblemError
-from app.http.requests import Label, Page, Paging, RowId, Slug, Version, body_chunks, read_page
-from app.http.responses import response_headers
-from app.http.routes import ADMIN, DOMAIN, WRITE, Authenticated, Service, guarded_router
+from app.http.access import ADMIN, DOMAIN, WRITE, Authenticated, Service, guarded_router
+from app.http.messages import (
+    Label,
+    Page,
+    Paging,
+    RowId,
+    Slug,
+    Version,
+    body_chunks,
+    read_page,
+    response_headers,
+)
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.service import JOBS, request_job

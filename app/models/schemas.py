@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.http.requests import Input, Label, Number, Slug, Time, Version
+from app.http.messages import Input, Label, Number, Slug, Time, Version
 from assessment.answers import Report
 from assessment.evaluation.results import EvaluationSettings
 

@@ -20,7 +20,7 @@ from app.contexts.store import ContextSetup, setups_on
 from app.domains.service import Domain, find_domain, spec_conflict
 from app.errors import ConflictError, ProblemError
 from app.events.service import record_event
-from app.http.requests import Slug
+from app.http.messages import Slug
 from app.models.schemas import ModelSettings
 from app.models.service import add_model
 from app.storage.database import Record

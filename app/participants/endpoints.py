@@ -9,9 +9,8 @@ from sqlalchemy import select
 from app.domains.service import find_domain, find_participant, trials_changed
 from app.errors import ConflictError, NotFoundError
 from app.events.service import record_event
-from app.http.requests import Page, Paging, RowId, Slug, read_page
-from app.http.responses import response_headers
-from app.http.routes import ADMIN, DOMAIN, PARTICIPANT, WRITE, Authenticated, Service, guarded_router
+from app.http.access import ADMIN, DOMAIN, PARTICIPANT, WRITE, Authenticated, Service, guarded_router
+from app.http.messages import Page, Paging, RowId, Slug, read_page, response_headers
 from app.models.service import Library
 from app.participants.schemas import (
     DrillRequest,

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from app.http.requests import Input, Label, Number, PageQuery, Time
+from app.http.messages import Input, Label, Number, PageQuery, Time
 from assessment.answers import Estimate, Evidence, Percentile
 from sports.spec import Name
 

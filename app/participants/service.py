@@ -24,7 +24,7 @@ from app.domains.service import (
 )
 from app.errors import ProblemError
 from app.events.service import record_erasure, record_event
-from app.http.responses import render
+from app.http.messages import render
 from app.jobs.service import PEOPLE_PARAMS, ensure_fit_job, restart_jobs
 from app.keys.service import withdraw_participant
 from app.lessons.service import export_lessons

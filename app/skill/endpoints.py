@@ -4,9 +4,8 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from app.http.requests import RowId, Slug
-from app.http.responses import render, respond
-from app.http.routes import PARTICIPANT, READ, Authenticated, Service, guarded_router
+from app.http.access import PARTICIPANT, READ, Authenticated, Service, guarded_router
+from app.http.messages import RowId, Slug, render, respond
 from app.skill.schemas import (
     ChangeAnswer,
     ChangeQuery,

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from app.http.requests import (
+from app.http.messages import (
     MAX_PAGE,
     Input,
     Label,

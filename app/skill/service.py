@@ -23,7 +23,7 @@ from app.contexts.store import no_context
 from app.domains.service import Domain, find_domain, find_participant, no_domain, no_participant
 from app.errors import ConflictError, NotFoundError, OutdatedError
 from app.http.access import Caller, may_see_mean_of, own_people
-from app.http.responses import render
+from app.http.messages import render
 from app.models.freshness import ASKED_VERSION, MAY_BE_STALE, pending_work, wait_until_fresh
 from app.models.service import Library, find_model, no_model
 from app.services import Services

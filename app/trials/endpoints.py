@@ -9,9 +9,8 @@ from sqlalchemy import select
 from app.contexts.layouts import Placement, place_file
 from app.contexts.store import clear_emptied, find_context, setup_of
 from app.domains.service import find_participant
-from app.http.requests import Page, Paging, RowId, Slug, read_page
-from app.http.responses import render, respond
-from app.http.routes import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
+from app.http.access import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
+from app.http.messages import Page, Paging, RowId, Slug, read_page, render, respond
 from app.storage.arrays import unpack_channels
 from app.storage.tables import trials, uploads
 from app.trials.cutting import KeptFile

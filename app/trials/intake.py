@@ -19,7 +19,7 @@ from app.contexts.store import ContextSetup, setup_of
 from app.domains.service import Domain, ensure_participant, find_domain
 from app.errors import ConflictError, ProblemError
 from app.http.access import Caller
-from app.http.requests import FIRST_YEAR, by_name
+from app.http.messages import FIRST_YEAR, by_name
 from app.storage.database import Record
 from app.storage.tables import files, now, participants, trials, uploads
 from app.trials.cutting import CutFile, KeptFile

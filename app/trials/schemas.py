@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from app.errors import ProblemError
-from app.http.requests import Input, Label, Number, PageQuery, Slug, Time, by_name
+from app.http.messages import Input, Label, Number, PageQuery, Slug, Time, by_name
 from assessment.answers import Traces
 from sports.spec import Conditions, Name
 from sports.trial import ReadOptions, RecognisedColumn

@@ -28,7 +28,7 @@ from app.domains.service import Domain, trials_changed
 from app.errors import NotFoundError, OutdatedError, ProblemError
 from app.events.schemas import EventType
 from app.events.service import record_event
-from app.http.requests import body_chunks
+from app.http.messages import body_chunks
 from app.storage.arrays import unpack_channels
 from app.storage.database import Database, Record
 from app.storage.tables import (

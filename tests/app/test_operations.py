@@ -3,7 +3,7 @@ import time
 import pytest
 
 from app.errors import TooManyError
-from app.http.requests import RateLimit
+from app.http.access import RateLimit
 from tests.harness.cohorts import ok
 from tests.harness.deployment import eventually
 

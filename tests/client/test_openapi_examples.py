@@ -1,6 +1,6 @@
 import pytest
 
-from app.examples import EXAMPLES
+from app.openapi import EXAMPLES
 from tests.harness.cohorts import ok
 
 

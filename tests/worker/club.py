@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from app.contexts.store import load_contexts
 from app.domains.service import find_domain
-from app.http.responses import render
+from app.http.messages import render
 from app.storage.tables import events, models, participants
 from app.trials.store import load_people
 from assessment.extension import extend

@@ -18,7 +18,7 @@ from sqlalchemy import Connection, select
 from app.domains.service import Domain, find_domain
 from app.errors import ProblemError
 from app.events.service import record_event
-from app.http.responses import render
+from app.http.messages import render
 from app.jobs.service import queue_fit_job
 from app.models.freshness import NEEDS_FIT_JOB, lacks_fresh_fit, pending_extensions
 from app.models.service import MODELS

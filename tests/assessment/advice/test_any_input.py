@@ -8,7 +8,7 @@ import orjson
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.http.responses import render
+from app.http.messages import render
 from assessment.advice.schemas import Debrief
 from assessment.comparison import compare
 from sports.baseball.spec import BASEBALL
