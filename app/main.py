@@ -25,15 +25,16 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 import app as resources
+from app import health
 from app.assistant import AssistantServer
 from app.domains.service import create_presets, find_domain
-from app.effects.service import ComparedOutings
 from app.errors import NotFoundError
 from app.events.delivery import WebhookSender
 from app.events.service import ANY_UNNUMBERED, number_events, prune_events
 from app.http.access import Authenticator, BoundedProtocol, RateLimit, RequestLogger
 from app.http.messages import handle_problems
 from app.jobs.service import ANY_EXPIRED, ensure_fit_job, expire_leases, forget_dead
+from app.lessons.effects import ComparedOutings
 from app.models.freshness import NEEDS_FIT_JOB
 from app.models.service import Library
 from app.openapi import EXAMPLES, complete_openapi
@@ -157,7 +158,7 @@ def create_app(services: Services) -> FastAPI:
     app.add_middleware(RequestLogger)
     handle_problems(app)
     complete_openapi(app, EXAMPLES)
-    for router in _routers():
+    for router in (*_routers(), health.probes, health.router):
         app.include_router(router)
     assistant = AssistantServer(app)
     return app

@@ -28,10 +28,10 @@ from app.debrief.schemas import (
     OutingSpan,
 )
 from app.domains.service import find_participant, no_domain
-from app.effects.service import suggested_drills
 from app.errors import ConflictError, ProblemError
 from app.http.access import Caller, own_people
 from app.http.messages import by_name, render
+from app.lessons.effects import suggested_drills
 from app.models.freshness import wait_until_fresh
 from app.models.service import Library
 from app.services import Services

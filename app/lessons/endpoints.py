@@ -1,13 +1,14 @@
-"""The HTTP routes of a participant's lessons."""
+"""The endpoints for a participant's lessons, and for the effects of all of a domain's lessons."""
 
 from typing import Annotated
 
 from fastapi import BackgroundTasks, Query, Response, status
 
-from app.http.access import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
+from app.http.access import DOMAIN, PARTICIPANT, WRITE, Authenticated, Service, guarded_router
 from app.http.messages import Page, RowId, Slug
 from app.lessons import service
-from app.lessons.schemas import Lesson, LessonQuery, LessonRequest
+from app.lessons.effects import school_effects
+from app.lessons.schemas import EffectsAnswer, EffectsQuery, Lesson, LessonQuery, LessonRequest
 
 router = guarded_router(PARTICIPANT + "/lessons", "lessons")
 
@@ -44,3 +45,14 @@ async def list_lessons(
 def delete_lesson(domain: Slug, participant: Slug, lesson: RowId, services: Service) -> None:
     """Delete one lesson."""
     service.delete_lesson(services, domain, participant, lesson)
+
+
+effects_router = guarded_router(DOMAIN, "lessons")
+
+
+@effects_router.get("/effects")
+async def get_effects(
+    domain: Slug, query: Annotated[EffectsQuery, Query()], services: Service
+) -> EffectsAnswer:
+    """What each drill, coach or cause gained, beyond what would have happened anyway. Needs no model."""
+    return await services.compute(lambda: school_effects(services, domain, query), long=True)

@@ -1,12 +1,13 @@
-"""The requests and answers of lessons."""
+"""The requests and answers of the lesson and effect endpoints."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from app.http.messages import Input, Label, PageQuery, Slug, Time
 from assessment.answers import Estimate
+from assessment.effects import Effect
 
 MAX_ITEMS = 20
 
@@ -70,3 +71,20 @@ class Lesson(BaseModel):
     given_at: datetime
     coach: str | None
     items: list[LessonItemAnswer]
+
+
+class EffectsQuery(Input):
+    by: Literal["drill", "coach", "cause"] = "drill"
+    context: Slug | None = Field(None, description="Only the lessons that were given there.")
+    until: Time | None = Field(None, description="Use no lesson or trial from later.")
+
+
+class NamedEffect(Effect):
+    name: str = Field(examples=["brake markers"])
+
+
+class EffectsAnswer(BaseModel):
+    by: str
+    unit: str = Field(description="That of the performance measure.")
+    items: list[NamedEffect] = Field(description="The largest effect first.")
+    notes: list[str] = Field(description="Show them with the effects.")

@@ -25,17 +25,20 @@ from app.jobs.schemas import Job
 from app.jobs.service import JOBS, request_job
 from app.models.schemas import CurrentModel, EvaluationRequest, ModelAnswer, TrainingRequest
 from app.models.service import (
+    MAX_BYTES,
     MEDIA_TYPES,
     MODELS,
+    Bundle,
     Library,
     describe_model,
     evaluation_params,
+    exported,
     files_of,
     find_model,
     make_current,
     reference_ids,
+    store_model,
 )
-from app.models.transfer import MAX_BYTES, Bundle, exported, store_model
 from app.storage.tables import domains, jobs, models
 from app.trials.readers import Cutter, with_cutter
 from assessment.evaluation.results import Evaluation

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from app.models.transfer import MAX_BYTES, Bundle, Manifest
+from app.models.service import MAX_BYTES, Bundle, Manifest
 from tests.harness import rowing
 from tests.harness.cohorts import AWAY, HOME, Cohort, day, lap, ok, refused, rowers
 

@@ -1,23 +1,44 @@
-"""Measures the service's health for the readiness and metrics endpoints.
+"""Tells an operator how the service is running: liveness, readiness and Prometheus metrics.
 
 Job metrics are read from the database at each scrape, so that workers need no port of their own.
 """
 
+import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Literal, TypeVar
 
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from pydantic import BaseModel, Field
 from sqlalchemy import func, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from app.health.schemas import Disk
+from app.http.access import Authenticated, Service, guarded_router
 from app.jobs.service import live_workers
 from app.storage.database import DATABASE_FULL, Database, is_database_full
 from app.storage.tables import files, jobs, now, parts
+
+Disk = Literal["database", "temporary"]
+
+
+class Readiness(BaseModel):
+    status: Literal["ready", "degraded", "unavailable"] = Field(
+        description="Degraded: the broker is down, a queue has no worker or the temporary folder is full. "
+        "Unavailable: the database does not answer, or its disk is full."
+    )
+    database: bool
+    broker: bool | None = Field(description="Null in embedded mode.")
+    workers: dict[str, int] = Field(description="Live workers, by queue.", examples=[{"fit": 1, "train": 1}])
+    disks_full: list[Disk] = Field([], description="Those that have no room.")
+
 
 _MIN_FREE_BYTES = 2**20
 _ANY_POSTPONED = select(select(jobs).filter_by(state="queued", error=DATABASE_FULL).exists())
@@ -82,3 +103,59 @@ class JobGauges(Collector):
             for kind, state, count in connection.execute(outcomes):
                 states.add_metric([kind, state], count)
         return alive, depth, age, states
+
+
+probes = APIRouter(tags=["health"])
+router = guarded_router("", "health")
+
+Result = TypeVar("Result")
+
+_PROBE_TIMEOUT_SECONDS = 3
+# A thread each, so that probes of a server that hangs do not pile up or hold up those of the other.
+_DATABASE_PROBE, _BROKER_PROBE = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
+
+@probes.get("/healthz")
+async def get_health() -> dict[str, str]:
+    """Report that the API process is alive, without checking its dependencies."""
+    return {"status": "ok"}
+
+
+@probes.get("/readyz", responses={503: {"model": Readiness}})
+async def get_readiness(response: Response, services: Service) -> Readiness:
+    """Report the state of the database, broker, workers and disks. Gives 503 if requests cannot be served."""
+    state, reachable = await asyncio.gather(
+        _probe(_DATABASE_PROBE, lambda: _workers_and_disks(services.database)),
+        _probe(_BROKER_PROBE, lambda: services.broker and services.broker.reachable()),
+    )
+    broker = bool(reachable) if services.broker else None
+    if state is None:
+        response.status_code = 503
+        return Readiness(status="unavailable", database=False, broker=broker, workers={})
+    workers, full = state
+    readiness = Readiness(status="ready", database=True, broker=broker, workers=workers, disks_full=full)
+    if "database" in full:
+        response.status_code, readiness.status = 503, "unavailable"
+    elif full or broker is False or not all(workers.values()):
+        readiness.status = "degraded"
+    return readiness
+
+
+async def _probe(thread: ThreadPoolExecutor, look: Callable[[], Result]) -> Result | None:
+    try:
+        return await asyncio.wait_for(asyncio.wrap_future(thread.submit(look)), _PROBE_TIMEOUT_SECONDS)
+    except (SQLAlchemyError, TimeoutError):
+        return None
+
+
+def _workers_and_disks(database: Database) -> tuple[dict[str, int], list[Disk]]:
+    with database.reading() as connection:
+        workers = live_workers(connection)
+    return workers, full_disks(database)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(caller: Authenticated, services: Service) -> bytes:
+    """Prometheus metrics: latency, queue depth and age, job outcomes and live workers."""
+    caller.require_all_domains()
+    return generate_latest() + generate_latest(JobGauges(services.database))

@@ -18,7 +18,7 @@ from sqlalchemy import Connection, func, select, true
 
 from app.contexts.store import no_context
 from app.domains.service import Domain, find_domain
-from app.effects.schemas import EffectsAnswer, EffectsQuery, NamedEffect
+from app.lessons.schemas import EffectsAnswer, EffectsQuery, NamedEffect
 from app.models.service import Library
 from app.services import Services
 from app.skill.references import CONTEXTS, Loader, list_own, list_trials, recorded_by

@@ -1,1 +1,0 @@
-"""Effects: what lessons have gained across a school's pupils."""
