@@ -23,7 +23,7 @@ from sports.racing.simulator import LapSimulator
 from sports.simulator import SimulatedPerson
 from subskill_client import Client, Domain
 from subskill_client.answers import Debrief
-from subskill_client.arrays import Array, Json
+from subskill_client.api import Array, Json
 
 SIMULATOR = LapSimulator()
 CIRCUIT = SIMULATOR.contexts[0]

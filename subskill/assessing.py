@@ -1,7 +1,7 @@
-"""The commands that read assessments: `skill`, `debrief`, `brief`, `what-if`, `recommend` and `table`.
+"""The coach's commands: `skill`, `debrief`, `brief`, `what-if`, `recommend`, `table` and `lessons`.
 
-This is the end of the data flow. Each command asks the API for an answer, and prints it through `reports.py`,
-or as JSON or CSV.
+This is the end of the data flow. Each command asks the API for an answer, and prints it through `output.py`,
+or as JSON or CSV. A lesson is recorded after a debrief, and the participant's next outing gives its outcome.
 """
 
 import sys
@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 import typer
 
 from sports.formats.sheets import parse_number
-from subskill import output, reports
+from subskill import output
 from subskill.options import (
     DEFAULT_DOMAIN,
     AsJson,
@@ -26,7 +26,7 @@ from subskill.options import (
     time_option,
 )
 from subskill_client import ApiError, Client, Domain, Participant, UsageError
-from subskill_client.arrays import Json
+from subskill_client.api import Json
 from subskill_client.participant import WAIT
 
 _WAIT_SECONDS = 30  # for all the pending fits together
@@ -90,9 +90,9 @@ def skill(
                 people = [_with_fresh_skill(cohort, person, deadline) for person in people]
             if as_json:
                 return output.print_json({"items": people})
-            return reports.cohort(spec, people)
+            return output.print_cohort(spec, people)
         answer = cohort.participant(participant).skill(context, model=model, last=last, until=until)
-        return output.print_json(answer) if as_json else reports.skill(cohort.describe(), answer)
+        return output.print_json(answer) if as_json else output.print_skill(cohort.describe(), answer)
 
 
 def debrief(
@@ -127,8 +127,8 @@ def debrief(
         )
         if as_json:
             return output.print_json(answer)
-        reports.debrief(cohort.describe(), answer, segment)
-        return reports.warn_if_stale(answer["stale"])
+        output.print_debrief(cohort.describe(), answer, segment)
+        return output.warn_if_stale(answer["stale"])
 
 
 def brief(
@@ -146,7 +146,7 @@ def brief(
         return output.print_json(answer)
     cue = f"{answer['segment']}: {answer['cue']}" if answer["cue"] else "There is nothing clear to change."
     output.say(cue, *answer["cautions"], answer["summary"])
-    return reports.warn_if_stale(answer["stale"])
+    return output.warn_if_stale(answer["stale"])
 
 
 def what_if(
@@ -186,7 +186,7 @@ def what_if(
             until=until,
             conditions=conditions,
         )
-        return output.print_json(answer) if as_json else reports.what_if(cohort.describe(), answer)
+        return output.print_json(answer) if as_json else output.print_what_if(cohort.describe(), answer)
 
 
 def recommend(
@@ -212,7 +212,9 @@ def recommend(
             until=until,
             conditions=conditions,
         )
-        return output.print_json(answer) if as_json else reports.recommendations(cohort.describe(), answer)
+        return (
+            output.print_json(answer) if as_json else output.print_recommendations(cohort.describe(), answer)
+        )
 
 
 def table(
@@ -244,3 +246,92 @@ def _print_csv(client: Client, path: str, since: datetime | None, wait: float | 
     while "next" in page.links:
         page = client.request("GET", path + page.links["next"]["url"])
         sys.stdout.buffer.write(page.content.partition(b"\n")[2])
+
+
+lessons = typer.Typer(help="Record what a person was taught, and see what came of it.", no_args_is_help=True)
+
+
+@lessons.command("add")
+def add_lesson(
+    participant: str,
+    domain: DomainName = DEFAULT_DOMAIN,
+    context: Context = None,
+    coach: Annotated[str | None, typer.Option(help="Who gave it.")] = None,
+    given_at: Annotated[
+        datetime | None, typer.Option(parser=time_option, metavar="TIME", help="Default: now.")
+    ] = None,
+    segment: Annotated[
+        list[str] | None, typer.Option(help="What it was about. Repeatable. Default: the debrief's focus.")
+    ] = None,
+    cause: Annotated[str | None, typer.Option(help="The fault in those segments.")] = None,
+    drill: Annotated[str | None, typer.Option(help="What they were to practise there.")] = None,
+    note: Annotated[str | None, typer.Option(help="What they were told.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Record a lesson, which the person's next debrief follows up."""
+    if not segment and (cause or drill or note):
+        raise UsageError("--cause, --drill and --note describe a segment: give --segment.")
+    items = [{"segment": name, "cause": cause, "drill": drill, "note": note} for name in segment or []]
+    with connected(url) as client:
+        person = client.domain(domain).participant(participant)
+        context = context or latest_context(person, given_at)
+        lesson = person.add_lesson(context, items or None, coach=coach, given_at=given_at)
+    return output.print_json(lesson) if as_json else output.print_lessons([lesson])
+
+
+@lessons.command("list")
+def list_lessons(
+    participant: str,
+    domain: DomainName = DEFAULT_DOMAIN,
+    context: Annotated[str | None, typer.Option(help="Only those there.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a person's lessons, with their outcomes."""
+    with connected(url) as client:
+        found = list(client.domain(domain).participant(participant).lessons(context))
+    return output.print_json({"items": found}) if as_json else output.print_lessons(found)
+
+
+@lessons.command("delete")
+def delete_lesson(
+    participant: str, lesson: int, domain: DomainName = DEFAULT_DOMAIN, url: Url = None
+) -> None:
+    """Delete one lesson."""
+    with connected(url) as client:
+        client.domain(domain).participant(participant).delete_lesson(lesson)
+    output.say(f"Deleted lesson {lesson}.")
+
+
+@lessons.command()
+def effects(
+    by: Annotated[Literal["drill", "coach", "cause"], typer.Option(help="What to compare.")] = "drill",
+    domain: DomainName = DEFAULT_DOMAIN,
+    context: Annotated[str | None, typer.Option(help="Only the lessons there.")] = None,
+    until: Annotated[
+        datetime | None, typer.Option(parser=time_option, metavar="TIME", help="Use nothing later.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what everyone's lessons gained, beyond what would have happened anyway."""
+    with connected(url) as client:
+        school = client.domain(domain)
+        answer = school.effects(by, context=context, until=until)
+        return output.print_json(answer) if as_json else output.print_effects(school.describe(), answer)
+
+
+@lessons.command("table")
+def lesson_table(
+    domain: DomainName = DEFAULT_DOMAIN,
+    model: Annotated[int | None, typer.Option(help="Default: the current one.")] = None,
+    last: Annotated[int | None, typer.Option(help="Trials that each embedding rests on.")] = None,
+    url: Url = None,
+) -> None:
+    """Print everyone's lessons as CSV, each with the embedding from before it and its outcome."""
+    with connected(url) as client:
+        params = {"model": model, "last": last, "format": "csv", "wait": WAIT}
+        sys.stdout.buffer.write(
+            client.request("GET", f"{client.domain(domain).path}/lessons", params=params).content
+        )

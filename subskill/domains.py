@@ -13,10 +13,10 @@ import typer
 
 from sports.formats.decoding import decode_document
 from sports.formats.sheets import by_participant, parse_number
-from subskill import output, reports
+from subskill import output
 from subskill.options import DEFAULT_DOMAIN, AsJson, DomainName, Until, Url, connected, pairs
 from subskill_client import UsageError
-from subskill_client.arrays import Json
+from subskill_client.api import Json
 
 
 def domain(
@@ -37,11 +37,11 @@ def domain(
     with connected(url) as client:
         if name is None:
             everything = list(client.items("/v1/domains"))
-            return output.print_json({"items": everything}) if as_json else reports.domains(everything)
+            return output.print_json({"items": everything}) if as_json else output.print_domains(everything)
         described = (
             client.domain(name) if declared is None else client.put_domain(name, declared)
         ).describe()
-    return output.print_json(described) if as_json else reports.domain(described)
+    return output.print_json(described) if as_json else output.print_domain(described)
 
 
 def _read_spec(path: Path) -> Json:
@@ -161,7 +161,7 @@ def train(
     if as_json:
         output.print_json(model)
         return
-    reports.model(domain, model)
+    output.print_model(domain, model)
     switch = f"subskill models --domain {shlex.quote(domain)} --use {version}"
     output.say(
         f"Model {version} is " + ("current." if model["current"] else f"not in use until you run: {switch}")
@@ -199,7 +199,7 @@ def models(
         output.print_json({"items": described})
     else:
         output.heading(f"{output.counted(len(described), 'model')} of {domain}")
-        reports.models(described)
+        output.print_models(described)
 
 
 _TABLE = "table.md"

@@ -11,7 +11,7 @@ import typer
 
 from app.processes import collect_less
 from sports import InputError
-from subskill import assessing, domains, importing, lessons, operating, output, simulation
+from subskill import assessing, domains, importing, operating, output, simulation
 from subskill_client import SubskillError, UsageError
 
 _FAILED, _MISUSED = 1, 2
@@ -46,7 +46,7 @@ cli.command()(operating.migrate)
 cli.command()(operating.backup)
 cli.command()(operating.restore)
 cli.command()(operating.events)
-cli.add_typer(lessons.lessons, name="lessons")
+cli.add_typer(assessing.lessons, name="lessons")
 cli.add_typer(operating.keys, name="keys")
 cli.add_typer(operating.webhooks, name="webhooks")
 

@@ -20,10 +20,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sports import InputError
-from subskill import output, reports
+from subskill import output
 from subskill.assessing import latest_context
 from subskill.importing import INDEX
-from subskill.lessons import show_effects, show_lessons
 from subskill.operating import DEFAULT_PORT
 from subskill.options import AsJson, Url, connected, pairs
 from subskill_client import ApiError, Client, Domain, Participant, UsageError
@@ -291,9 +290,9 @@ def _print_lessons(domain: Domain) -> None:
     """Print one pupil's lesson with its outcome, and the effects of everyone's."""
     if (effects := domain.effects())["items"]:
         output.heading(f"A lesson and its outcome: {_DEMO_PUPIL} in {domain.name}")
-        show_lessons(list(domain.participant(_DEMO_PUPIL).lessons()))
+        output.print_lessons(list(domain.participant(_DEMO_PUPIL).lessons()))
         output.heading(f"What the lessons in {domain.name} gained")
-        show_effects(domain.describe(), effects)
+        output.print_effects(domain.describe(), effects)
         output.say("")
 
 
@@ -302,7 +301,7 @@ def _print_assessment(domain: Domain) -> None:
     spec, names = domain.describe(), [person["id"] for person in domain.participants()]
     person = domain.participant(_DEMO_PARTICIPANT if _DEMO_PARTICIPANT in names else names[0])
     context = latest_context(person)
-    reports.debrief(spec, person.debrief(context))
-    reports.skill(spec, person.skill())
+    output.print_debrief(spec, person.debrief(context))
+    output.print_skill(spec, person.skill())
     for best in person.recommendations(context)["items"][:1]:
-        reports.what_if(spec, person.what_if(context, {best["subskill"]: {"by": _DEMO_WHAT_IF_POINTS}}))
+        output.print_what_if(spec, person.what_if(context, {best["subskill"]: {"by": _DEMO_WHAT_IF_POINTS}}))

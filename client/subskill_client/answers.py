@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict
 
-from subskill_client.arrays import Array, Traces
+from subskill_client.api import Array, Traces
 
 
 class Job(TypedDict):

@@ -15,8 +15,20 @@ import numpy as np
 
 from subskill_client import answers
 from subskill_client.answers import Caller, Delivery, Event, Key, NewKey, NewWebhook, Webhook
-from subskill_client.api import Api, Moment, Progress, SubskillError, UsageError, encode, path_segment
-from subskill_client.arrays import Embeddings, Json, LessonRows, Table, TrialEmbeddings
+from subskill_client.api import (
+    Api,
+    Embeddings,
+    Json,
+    LessonRows,
+    Moment,
+    Progress,
+    SubskillError,
+    Table,
+    TrialEmbeddings,
+    UsageError,
+    encode,
+    path_segment,
+)
 from subskill_client.participant import WAIT, Participant
 
 DEFAULT_URL = "http://127.0.0.1:8000"

@@ -12,7 +12,10 @@ from numpy.typing import ArrayLike
 from subskill_client import answers
 from subskill_client.api import (
     Api,
+    Conditions,
+    Json,
     Moment,
+    Traces,
     encode,
     name_value_pairs,
     path_segment,
@@ -20,7 +23,6 @@ from subskill_client.api import (
     with_nulls,
     with_sidecar,
 )
-from subskill_client.arrays import Conditions, Json, Traces
 
 _CREATED = 201
 WAIT = 30.0  # the default number of seconds to wait for pending work that could change an answer
