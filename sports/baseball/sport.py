@@ -10,8 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from sports import InputError
-from sports.baseball.motion import SENSOR_TERMS, Motion, SensorVocabulary, marker_motion, sensor_motion
-from sports.baseball.skeleton import skeleton_of
+from sports.baseball.motion import (
+    SENSOR_TERMS,
+    Motion,
+    SensorVocabulary,
+    marker_motion,
+    sensor_motion,
+    skeleton_of,
+)
 from sports.baseball.swings import (
     CORE,
     HIDDEN_SECONDS,

@@ -17,7 +17,7 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from sports import InputError
 from sports.formats.decoding import check_limit, listing, tally
 from sports.formats.log import Column, Vocabulary
-from sports.formats.markers import body, cleaning
+from sports.formats.markers import cleaning
 from sports.formats.markers.capture import (
     MARKERS,
     SIDES,
@@ -114,7 +114,7 @@ def _whole_body(capture: Capture, names: Iterable[str], options: ReadOptions) ->
     """Return the markers of the body's main joints, and of both sides of any other keypoint that is named."""
     parts = [part for side, _, part in (name.partition("_") for name in names) if side in SIDES]
     sources: dict[str, list[str]] = {}
-    for part in dict.fromkeys([*body.PAIRS, "ankle", *parts]):
+    for part in dict.fromkeys([*cleaning.PAIRS, "ankle", *parts]):
         with suppress(InputError):  # a joint that no channel needs may be ambiguous
             sources |= find_joints(capture, [f"{side}_{part}" for side in SIDES], options.columns)
     return sources
@@ -136,21 +136,21 @@ def _cleaned_joints(
         np.nanstd(path[:, 2]) > 0 for path in joints.values() if np.isfinite(path).any()
     )
     if has_depth:
-        correction, notes = body.scale_correction(joints, LEAST_SCALE_ERROR)
+        correction, notes = cleaning.scale_correction(joints, LEAST_SCALE_ERROR)
         joints = {joint: path @ correction for joint, path in joints.items()}
     metres = _rough_metres(joints, options.units.get(MARKERS, capture.unit))
     timing = cleaning.frame_timing(time, joints, needs_speeds=bool(moving))
     joints = {joint: path[timing.frames] * (metres or 1) for joint, path in joints.items()}
     # In a picture, limbs truly cross. There a swap is left out like any other glitch.
-    swaps = body.undo_swaps(timing.time, joints) if has_depth and metres else {}
+    swaps = cleaning.undo_swaps(timing.time, joints) if has_depth and metres else {}
     if swapped := [f"the {pair}s" for pair, frames in swaps.items() if frames.any()]:
-        notes.append(f"{body.SWAPPED}, in {listing(swapped)}.")
+        notes.append(f"{cleaning.SWAPPED}, in {listing(swapped)}.")
     # The duration may be the performance measure, so the file's own is kept.
     taken = timing.time * time[timing.frames[-1]] / timing.time[-1]
     even = np.linspace(0, time[-1], min(round(time[-1] / median(np.diff(taken))), 10 * len(time)) + 1)
     even, time = time if len(even) == len(time) and np.allclose(even, time) else even, taken
     rate, cleaned, glitches, breaks, noises, cutoffs = 1 / (even[1] - even[0]), {}, 0, 0, [], []
-    cuts = body.find_cuts(time, joints) & bool(metres)
+    cuts = cleaning.find_cuts(time, joints) & bool(metres)
     for joint, name in names.items():
         spikes = cleaning.find_spikes(time, joints[name])
         jumps = cuts & ~spikes
@@ -184,7 +184,7 @@ def _rough_metres(joints: Channels, unit: str | None) -> float | None:
     """Return about how many metres the keypoints' unit is, by the body's size if it is no length, or None."""
     if unit and compatible(unit, "m"):
         return float(convert(np.ones(1), unit, "m")[0])
-    sizes = [lengths(joints[a] - joints[b]) for a, b in body.BONES if joints.keys() >= {a, b}]
+    sizes = [lengths(joints[a] - joints[b]) for a, b in cleaning.BONES if joints.keys() >= {a, b}]
     longest = max((median(size[np.isfinite(size)]) for size in sizes if np.isfinite(size).any()), default=0)
     return USUAL_BONE / longest if longest > 1e-6 else None
 
@@ -211,14 +211,14 @@ def _unstated_unit(capture: Capture, channel: ChannelSpec, options: ReadOptions)
     if not compatible(own, "m"):
         return own
     joints = joint_paths(capture, _whole_body(capture, [], options))
-    body.check_not_in_picture(joints)
+    cleaning.check_not_in_picture(joints)
     thigh, is_flat = thigh_length(joints), any(path.shape[1] < 3 for path in joints.values())
     if not is_flat and (unit := unit_from_thigh(thigh)):
         return unit
     if convert(np.array(thigh), own, "m") > THIGH_LENGTHS[1]:
         raise InputError(
             f"The keypoints state no unit, and a thigh of {thigh:.3g} is not in {own}. State their unit "
-            f"{body.HOW_TO_STATE_UNIT}, or make the domain's distances and speeds relative_to a bone."
+            f"{cleaning.HOW_TO_STATE_UNIT}, or make the domain's distances and speeds relative_to a bone."
         )
     return own
 
@@ -241,7 +241,7 @@ def _derive(name: str, channel: ChannelSpec, time: Array, joints: Channels, unit
     if not compatible(unit, channel.unit) and not channel.relative_to:
         raise InputError(
             f"The keypoints give {name} in {unit}, which cannot be converted to {channel.unit}. Declare it "
-            f"in {unit} or relative_to a bone, or state their true unit {body.HOW_TO_STATE_UNIT}."
+            f"in {unit} or relative_to a bone, or state their true unit {cleaning.HOW_TO_STATE_UNIT}."
         )
     # A relative channel's unit may be a mere name, such as "torsos".
     return Column(name, unit if compatible(unit, channel.unit) else channel.unit, time, values)

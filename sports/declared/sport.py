@@ -1,24 +1,301 @@
-"""Implements `Sport` for a domain that only its spec describes.
+"""Implements `Sport` for a domain that only its spec describes: surveys a layout and aligns each trial to it.
 
-`reading` reads the recording and cuts it into repetitions, and `alignment` surveys a layout and puts each
-trial on it.
+`reading` has read the recording and cut it into repetitions. A trial is aligned by distance, by its events or
+by dynamic time warping onto a template. The layout holds the typical trial's extent, events and shape, with
+its phases as segments.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
+from statistics import median_high
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sports import InputError
-from sports.declared.alignment import agree, align, merged, realign, sketch_of, survey
 from sports.declared.reading import Cut, cut, read_recording
 from sports.formats.decoding import MAX_SAMPLES, check_limit
-from sports.layout import ContextSettings, Layout, Sketch, stretch_segments, stretch_spans
-from sports.signals import Channels
-from sports.spec import DURATION, TIME, DomainSpec
-from sports.trial import Reading, ReadOptions, Recording, Trial
+from sports.layout import (
+    SURVEYED,
+    Axis,
+    ContextSettings,
+    Layout,
+    Sketch,
+    stretch_segments,
+    stretch_spans,
+    surveyed,
+)
+from sports.signals import Array, Channels, at_shares, compatible, convert, integral, resample
+from sports.spec import DISTANCE, DURATION, TIME, ChannelEvent, DomainSpec, Warp
+from sports.trial import Reading, ReadOptions, Recording, Trial, moment_of, seen
+
+EVENTS = "events"  # in a layout's reference: the share of the axis at which each of `events_of` falls
+TEMPLATE = "template."  # and, before a channel's name, the shape that trials are warped onto
+MIN_SEEN = 0.5  # of the axis, by the trial's most complete channel
+MIN_EXTENT = 1e-3  # seconds or metres
+LENGTH_TOLERANCE = 0.15
+MAX_RETREAT = 0.05  # of the length, by which a noisy distance may fall back
+
+
+def progress_of(samples: Channels, spec: DomainSpec) -> Array:
+    """Return the seconds or metres from the start at each sample. They never fall."""
+    progress = _distance(samples, spec) if spec.axis == DISTANCE else samples[TIME]
+    if progress[-1] < MIN_EXTENT:
+        raise InputError(f"The trial covers next to no {spec.axis}. Send a whole trial, and check its units.")
+    return progress
+
+
+def events_of(spec: DomainSpec) -> list[ChannelEvent]:
+    """Return the events that start phases, in order, and then the one that trials are aligned on."""
+    return [event for event in (*spec.phases.values(), spec.alignment) if isinstance(event, ChannelEvent)]
+
+
+def event_shares(samples: Channels, spec: DomainSpec, progress: Array) -> Array:
+    """Return the share of the trial at which each event falls."""
+    events = events_of(spec)
+    moments = np.array([moment_of(event, samples) for event in events])
+    if np.isnan(moments).any():
+        channel = events[int(np.isnan(moments).argmax())].channel
+        raise InputError(f"This domain finds its events by {channel}, which the trial lacks. Add it.")
+    phases = [name for name, start in spec.phases.items() if isinstance(start, ChannelEvent)]
+    if (early := np.flatnonzero(np.diff(moments[: len(phases)]) <= 0)).size:
+        raise InputError(
+            f"The phase {phases[early[0] + 1]} starts no later than {phases[early[0]]} in this trial. "
+            "Check that it is one whole trial, and the events that start the domain's phases."
+        )
+    return np.asarray(np.interp(moments, samples[TIME], progress) / progress[-1])
+
+
+def shape_of(samples: Channels, spec: DomainSpec, points: int) -> Channels:
+    """Return the channels that a time warp matches, resampled evenly in time."""
+    if not isinstance(spec.alignment, Warp):
+        return {}
+    time = np.linspace(0, samples[TIME][-1], points)
+    present = {name: series for name in spec.alignment.warp if (series := seen(samples, name))}
+    if not present:
+        names = ", ".join(spec.alignment.warp)
+        raise InputError(f"This domain aligns trials by {names}, which the trial lacks. Add one of them.")
+    return {name: np.interp(time, series.time, series.values) for name, series in present.items()}
+
+
+def align(trial: Trial, spec: DomainSpec, layout: Layout) -> Channels:
+    """Return the modelled channels on the layout's axis, and the seconds elapsed at each place."""
+    samples = trial.samples
+    time = _time_at_places(samples, spec, layout)
+    aligned = {
+        name: resample(series, time, hold=spec.channels[name].interpolation == "hold")
+        for name in spec.modelled_channels
+        if (series := seen(samples, name))
+    }
+    if not any(np.isfinite(values).mean() >= MIN_SEEN for values in aligned.values()):
+        raise InputError(
+            f"None of the channels {', '.join(spec.modelled_channels)} covers half of the trial. "
+            "Send a trial that holds at least one of them, with fewer gaps."
+        )
+    duration = samples[TIME][-1]
+    elapsed = np.r_[0, time[1:-1].clip(0, duration), duration]
+    # A duration that the caller stated is the better one, and the segments' times must add up to it.
+    return aligned | {TIME: elapsed * (trial.metrics[DURATION] / duration)}
+
+
+def _time_at_places(samples: Channels, spec: DomainSpec, layout: Layout) -> Array:
+    progress, length = progress_of(samples, spec), layout.axis.values[-1]
+    shares, events = np.linspace(0, 1, len(layout.axis.values)), event_shares(samples, spec, progress)
+    if spec.axis == DISTANCE:
+        if abs(progress[-1] / length - 1) > LENGTH_TOLERANCE:
+            raise InputError(
+                f"The trial covers {progress[-1]:.5g} m, but this context's trials cover {length:.5g} m. "
+                "Send one whole trial, check its units, or post it to a context of its own length."
+            )
+        time = np.interp(shares * progress[-1], progress, samples[TIME])
+        return np.append(0.0, time[1:])  # a wait before moving off is part of the trial
+    if isinstance(spec.alignment, ChannelEvent):
+        return np.asarray(events[-1] * progress[-1] + (shares - layout.reference[EVENTS][-1]) * length)
+    if isinstance(spec.alignment, Warp):
+        shape = shape_of(samples, spec, 4 * len(shares))
+        template = {n: np.array(trace) for n in shape if (trace := layout.reference.get(TEMPLATE + n))}
+        if not template:
+            raise InputError(f"This context's other trials lack {', '.join(shape)}: send what they have.")
+        return np.asarray(warp(shape, template) * progress[-1])
+    # Landmark registration: each phase is stretched by itself. With no events, that is equal shares.
+    places = [0, *layout.reference.get(EVENTS, []), 1]
+    return np.asarray(np.interp(shares, places, [0, *events, 1]) * progress[-1])
+
+
+def _distance(samples: Channels, spec: DomainSpec) -> Array:
+    source = DISTANCE if DISTANCE in samples else "speed"
+    series = seen(samples, source)
+    if series is None or (source == "speed" and not compatible(spec.channels[source].unit, "m/s")):
+        raise InputError(
+            "This domain's axis is distance, but the trial has no channel distance, and no channel speed in "
+            "a unit of speed. Add one of them."
+        )
+    distance = np.interp(samples[TIME], series.time, series.values)
+    if source == "speed":
+        distance = integral(samples[TIME], convert(distance, spec.channels[source].unit, "m/s"))
+    furthest = np.maximum.accumulate(distance - distance[0])
+    if (retreat := furthest - (distance - distance[0])).max() > MAX_RETREAT * furthest[-1]:
+        raise InputError(
+            f"The distance falls back by {retreat.max():.4g} m. Send one trial an upload, "
+            "with a distance that rises from its start to its end."
+        )
+    return furthest
+
+
+FINENESS = 4
+"""A trial is searched at this many moments for each point of the template, and may go this many times
+slower or faster than its own average."""
+STIFFNESS = 0.001  # the cost of doubling or halving the pace, as a squared mismatch in shares of the range
+ROUNDS = 2
+
+
+def warp(shape: Channels, template: Channels) -> Array:
+    """Return the share of the trial's duration at which it reaches each point of the template.
+
+    Both are evenly spaced in time, and have a channel in common. Size and offset do not matter.
+    """
+    points = len(next(iter(template.values())))
+    shares = np.linspace(0, 1, FINENESS * (points - 1) + 1)
+    mismatch = np.mean(
+        [
+            (_normalised(template[name])[:, None] - _normalised(at_shares(shape[name], shares))) ** 2
+            for name in sorted(shape.keys() & template.keys())
+        ],
+        axis=0,
+    )
+    steps = np.arange(FINENESS**2, 0, -1)
+    penalty = STIFFNESS * np.log2(steps / FINENESS) ** 2
+    costs = np.full((points, len(steps) + len(shares)), np.inf)
+    costs[0, len(steps)] = 0
+    earlier = sliding_window_view(costs, len(shares), axis=1)[:, :-1]  # [point, step, moment]
+    for point in range(1, points):
+        costs[point, len(steps) :] = (earlier[point - 1] + penalty[:, None]).min(0) + mismatch[point]
+    path = [len(shares) - 1]
+    for point in range(points - 2, -1, -1):
+        path.append(path[-1] - int(steps[(earlier[point, :, path[-1]] + penalty).argmin()]))
+    return shares[path[::-1]]
+
+
+def mean_shape(shapes: Sequence[Channels]) -> tuple[Channels, list[Array]]:
+    """Return the mean of equally long shapes, at their mean pace, and each shape's warp onto it."""
+    fullest = max(shapes, key=len)
+    even = np.linspace(0, 1, len(next(iter(fullest.values()))))
+    # A plain mean would be blurred, so the nearest real shape starts in its place.
+    blurred = _mean(shapes, [even] * len(shapes))
+    template = min((s for s in shapes if len(s) == len(fullest)), key=lambda s: _mismatch(s, blurred))
+    warps = [even]
+    for _ in range(ROUNDS if len(shapes) > 1 else 0):
+        warps = [warp(shape, template) if shape.keys() & template.keys() else even for shape in shapes]
+        pace = np.mean(warps, axis=0)
+        warps = [np.interp(even, pace, shares) for shares in warps]
+        template = _mean(shapes, warps)
+    return template, warps
+
+
+def _mean(shapes: Sequence[Channels], warps: Sequence[Array]) -> Channels:
+    pairs = list(zip(shapes, warps, strict=True))
+    return {
+        name: np.mean([at_shares(shape[name], shares) for shape, shares in pairs if name in shape], axis=0)
+        for name in sorted({name for shape in shapes for name in shape})
+    }
+
+
+def _mismatch(shape: Channels, other: Mapping[str, Array]) -> float:
+    return float(sum(np.square(_normalised(shape[name]) - _normalised(other[name])).sum() for name in shape))
+
+
+def _normalised(values: Array) -> Array:
+    """Scale a trace by its range, which unlike its variance does not depend on where time was spent."""
+    low, high = np.quantile(values, [0.01, 0.99])
+    return np.asarray((values - low) / ((high - low) or 1))
+
+
+POINTS = 161
+SEGMENTS = 8
+
+
+def sketch_of(samples: Channels, spec: DomainSpec) -> Sketch:
+    """Return one trial's sketch: its extent, events and shape. Raises InputError if a needed channel is
+    missing.
+    """
+    progress = progress_of(samples, spec)
+    shape = shape_of(samples, spec, POINTS)
+    return _sketch(progress[-1], event_shares(samples, spec, progress), shape, 1)
+
+
+def merged(sketches: Sequence[Sketch], spec: DomainSpec) -> Sketch:
+    """Combine sketches into one of the typical trial, with the median extent and events and the
+    mean shape.
+    """
+    trials = sum(sketch.trials for sketch in sketches)
+    sketches = sketches[:: -(-len(sketches) // SURVEYED)]
+    extent = median_high(sketch.extent for sketch in sketches)
+    shape: Channels = {}
+    events = np.array([[sketch.facts[str(i)] for i in range(len(events_of(spec)))] for sketch in sketches])
+    if isinstance(spec.alignment, Warp):
+        shape, warps = mean_shape([{name: np.array(v) for name, v in s.traces.items()} for s in sketches])
+        even = np.linspace(0, 1, POINTS)
+        events = np.array([np.interp(own, shares, even) for own, shares in zip(events, warps, strict=True)])
+    elif isinstance(spec.alignment, ChannelEvent):
+        extents = np.array([sketch.extent for sketch in sketches])
+        since = (events - events[:, -1:]) * extents[:, None]
+        before, after = np.median(events[:, -1] * extents), np.median((1 - events[:, -1]) * extents)
+        extent = float(before + after) or extent
+        events = ((before + since) / extent).clip(0, 1)
+    return _sketch(extent, np.median(events, axis=0), shape, trials)
+
+
+def survey(
+    sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
+) -> Layout:
+    typical = merged(surveyed(sketches), spec)
+    extent = (spec.axis == DISTANCE and settings.length) or float(f"{typical.extent:.4g}")
+    values = np.linspace(0, extent, POINTS)
+    # Every phase has a point of the axis at its start, and so at least one step of its own.
+    places = [round(share * (POINTS - 1)) for share in typical.facts.values()]
+    reference = {TEMPLATE + name: trace for name, trace in typical.traces.items()}
+    if places:
+        reference[EVENTS] = [place / (POINTS - 1) for place in places]
+    axis = Axis(name=spec.axis, unit="m" if spec.axis == DISTANCE else "s", values=values.tolist())
+    layout = Layout(axis=axis, segments=[], reference=reference, closed=False)
+    phases = spec.phases or {f"S{i + 1}": i / SEGMENTS for i in range(SEGMENTS)}
+    found = iter(places)
+    starts = [
+        next(found) if isinstance(s, ChannelEvent) else round(s * (POINTS - 1)) for s in phases.values()
+    ]
+    order = np.arange(len(starts))
+    apart = np.maximum.accumulate(starts - order).clip(0, POINTS - 1 - len(starts)) + order
+    return layout.with_segments(list(zip(phases, values[apart].tolist(), strict=True)), fixed=False)
+
+
+def agree(held: Layout, later: Layout) -> bool:
+    """Whether a layout's extent is close enough to a later survey's to stay in use.
+
+    Any extent will do on a time axis with no events, because trials are then stretched to fit.
+    """
+    ratio = held.axis.values[-1] / later.axis.values[-1]
+    if held.axis.name == DISTANCE:
+        return abs(ratio - 1) < LENGTH_TOLERANCE / 2
+    return EVENTS not in held.reference or 1 / 2 < ratio < 2
+
+
+def realign(
+    trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+) -> list[Channels] | None:
+    """Return stored trials' channels on a new layout. No layout decides where a declared trial is cut."""
+    return [align(trial, spec, layout) if trial.aligned else {} for trial in trials]
+
+
+def _sketch(extent: float, events: Array, shape: Channels, trials: int) -> Sketch:
+    return Sketch(
+        extent=extent,
+        trials=trials,
+        traces={name: [float(f"{value:.5g}") for value in values] for name, values in shape.items()},
+        facts={str(index): float(share) for index, share in enumerate(events)},
+    )
+
 
 MIN_SAMPLES = 5
 COPY_TOLERANCE = 1e-4  # of a channel's range: rounding on export, far below what anyone can repeat
