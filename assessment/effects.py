@@ -11,7 +11,7 @@ that anyone has, and any larger `fault`. So `a` is regression to the mean, and `
 other two fade by themselves. `change` is the pupil's ordinary learning and the conditions, and `d` lets a
 fault cost more on a bad day. `drift` and `weather` are what those do unevenly to everyone.
 An effect is the mean, over pupils, of what their taught segments gained beyond the model's prediction.
-`app.effects` supplies the pairs, and the debrief suggests the drills that `proven_drills` finds.
+`app.lessons.effects` supplies the pairs, and the debrief suggests the drills that `proven_drills` finds.
 """
 
 from collections import defaultdict

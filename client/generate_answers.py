@@ -60,7 +60,7 @@ def answer_schemas() -> dict[str, Any]:
     schemas["UploadAnswer"]["properties"]["new"] = {"type": "boolean"}  # from the status of the response
     for kind, fields_by_schema in (("Array", ARRAYS), ("Traces", TRACES)):
         for name, fields in fields_by_schema.items():
-            own_type = {"type": "object", "customTypePath": f"subskill_client.arrays.{kind}"}
+            own_type = {"type": "object", "customTypePath": f"subskill_client.api.{kind}"}
             schemas[name]["properties"] |= dict.fromkeys(fields, own_type)
     for schema in schemas.values():
         schema["required"] = list(schema["properties"])  # the service sends fields with defaults too

@@ -14,14 +14,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 from urllib.parse import quote
 
 import httpx
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from subskill_client.answers import Job
+if TYPE_CHECKING:
+    from subskill_client.answers import Job
 
 Array = NDArray[np.float64]
 Traces = dict[str, Array]  # by channel, with NaN for a missing sample
@@ -105,7 +106,7 @@ class UnreachableError(SubskillError):
 class JobError(SubskillError):
     """A background job failed or was cancelled. `job` is its final state."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: "Job") -> None:
         cause = f"failed: {job['error']}" if job["state"] == "failed" else "was cancelled."
         super().__init__(f"Job {job['id']} {cause}")
         self.job = job
@@ -182,7 +183,7 @@ def with_arrays(answer: Json, *traces: str) -> Any:
     return answer
 
 
-Progress = Callable[[Job], object]
+Progress = Callable[["Job"], object]
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _CONNECT_SECONDS = 5
@@ -260,7 +261,7 @@ class Api:
             outcome = self._send(method, path, body, params, request_id)
         return self._checked(outcome)
 
-    def start(self, path: str, body: Mapping[str, Any] | None = None) -> Job:
+    def start(self, path: str, body: Mapping[str, Any] | None = None) -> "Job":
         """Start a background job and return it, without ever starting it twice.
 
         If the response is lost, the job is looked up by its request id before the request is sent again.
@@ -308,7 +309,7 @@ class Api:
                 self.request("POST", f"/v1/jobs/{job}/cancel")
             raise
 
-    def _find_job(self, request_id: str, path: str) -> Job | None:
+    def _find_job(self, request_id: str, path: str) -> "Job | None":
         """Return the job that the request with this id started in the domain of `path`, or None."""
         jobs: Iterator[Job] = self.items("/v1/jobs", domain=httpx.URL(path).path.split("/")[3])
         # Take the oldest, which is listed last: follow-up jobs inherit the request id.
