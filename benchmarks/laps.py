@@ -14,10 +14,9 @@ import numpy as np
 from sports import InputError
 from sports.layout import ContextSettings, Layout, StartLine
 from sports.racing.laps.outing import to_degrees
-from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording
 from sports.racing.spec import RACING
-from sports.racing.sport import Racing
+from sports.racing.sport import Racing, read_laps
 from sports.signals import Array, Channels, Series
 from sports.trial import Reading, ReadOptions, Recording, Trial
 

@@ -19,7 +19,6 @@ from math import inf
 from sqlalchemy import Connection, bindparam, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.contexts.store import load_contexts
 from app.domains.service import find_domain
 from app.models.freshness import (
     DAY,
@@ -47,6 +46,7 @@ from app.storage.tables import (
     participants,
     trials,
 )
+from app.trials.courses import load_contexts
 from app.trials.store import load_trials
 from assessment.extension import build_bases, day_effect, day_of
 from assessment.fitting import PAST

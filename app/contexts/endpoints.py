@@ -4,10 +4,8 @@ from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from app.contexts.layouts import Relayout
 from app.contexts.schemas import ContextAnswer, ContextRequest, ContextSummary
 from app.contexts.service import change_context, describe_context, prepare_joining, remove_context
-from app.contexts.store import find_context, setup_of
 from app.domains.service import find_domain
 from app.http.access import DOMAIN, WRITE, Authenticated, Service, guarded_router
 from app.http.messages import Page, Paging, Slug, Wait, read_page
@@ -15,6 +13,8 @@ from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.service import request_job
 from app.storage.tables import contexts
+from app.trials.courses import find_context, setup_of
+from app.trials.layouts import Relayout
 from app.trials.readers import with_cutter
 from sports.layout import ContextSettings
 

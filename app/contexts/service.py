@@ -8,9 +8,12 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, distinct, exists, func, select
 
-from app.contexts.layouts import Relayout
 from app.contexts.schemas import ContextAnswer, ContextRequest, ContextSegment
-from app.contexts.store import (
+from app.domains.service import Domain, find_domain
+from app.errors import ConflictError, OutdatedError, ProblemError
+from app.http.access import Caller, own_people
+from app.storage.tables import JsonContains, all_bases, contexts, models, trials
+from app.trials.courses import (
     ContextSetup,
     CourseSetup,
     drop_unused_layouts,
@@ -27,10 +30,7 @@ from app.contexts.store import (
     setup_of,
     setups_on,
 )
-from app.domains.service import Domain, find_domain
-from app.errors import ConflictError, OutdatedError, ProblemError
-from app.http.access import Caller, own_people
-from app.storage.tables import JsonContains, all_bases, contexts, models, trials
+from app.trials.layouts import Relayout
 from app.trials.readers import Cutter
 from assessment.reference import MIN_POOLED
 from sports.catalogue import sport_of

@@ -16,7 +16,6 @@ from fastapi import BackgroundTasks
 from sqlalchemy import Connection, Text, bindparam, cast, func, select, true
 from sqlalchemy.exc import IntegrityError
 
-from app.contexts.store import no_context
 from app.debrief.schemas import (
     MAX_BRIEF_BYTES,
     BriefAnswer,
@@ -40,6 +39,7 @@ from app.skill.schemas import ContextQuery, FitQuery
 from app.skill.service import Subject, context_of, model_of, permitted_subject, present_fit
 from app.storage.database import Database, Record
 from app.storage.tables import Source, contexts, domains, layouts, lessons, models, participants, trials
+from app.trials.courses import no_context
 from assessment.advice.debrief import as_given, debrief, result_of, with_best_drill
 from assessment.advice.diagnosis import Diagnosis
 from assessment.advice.follow_up import LessonItem, follow_up, lesson_item, present_segment

@@ -16,7 +16,6 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 from sqlalchemy import Connection, func, select, true
 
-from app.contexts.store import no_context
 from app.domains.service import Domain, find_domain
 from app.lessons.schemas import EffectsAnswer, EffectsQuery, NamedEffect
 from app.models.service import Library
@@ -24,6 +23,7 @@ from app.services import Services
 from app.skill.references import CONTEXTS, Loader, list_own, list_trials, recorded_by
 from app.storage.database import Record
 from app.storage.tables import Source, contexts, lessons, participants, trials
+from app.trials.courses import no_context
 from assessment.advice.diagnosis import counted
 from assessment.advice.follow_up import present_segment
 from assessment.advice.losses import Regression, find_costs

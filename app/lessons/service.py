@@ -11,7 +11,6 @@ from fastapi import BackgroundTasks
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection, select
 
-from app.contexts.store import no_context
 from app.debrief.schemas import DebriefQuery
 from app.debrief.service import (
     Reviewer,
@@ -29,6 +28,7 @@ from app.services import Services
 from app.skill.references import list_own
 from app.storage.database import Record
 from app.storage.tables import Source, contexts, layouts, lessons, now, participants
+from app.trials.courses import no_context
 from app.trials.store import check_past
 from assessment.advice.follow_up import LessonItem, lesson_item, present_segment
 from assessment.reference import outings

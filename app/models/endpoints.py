@@ -5,7 +5,6 @@ from typing import Any
 from fastapi import Request, Response
 from sqlalchemy import func, select
 
-from app.contexts.store import drop_unused_layouts
 from app.domains.service import census, find_domain
 from app.errors import ConflictError, NotFoundError, ProblemError
 from app.http.access import ADMIN, DOMAIN, WRITE, Authenticated, Service, guarded_router
@@ -40,6 +39,7 @@ from app.models.service import (
     store_model,
 )
 from app.storage.tables import domains, jobs, models
+from app.trials.courses import drop_unused_layouts
 from app.trials.readers import Cutter, with_cutter
 from assessment.evaluation.results import Evaluation
 from sports import TooLargeError

@@ -24,7 +24,6 @@ from typing import NamedTuple
 from cachetools import LRUCache, cached
 from sqlalchemy import ColumnElement, Connection, Integer, bindparam, exists, func, select, true
 
-from app.contexts.store import has_pending_work
 from app.domains.service import Domain, raise_revisions
 from app.jobs.service import ACTIVE
 from app.models.service import MODELS, Library
@@ -48,6 +47,7 @@ from app.storage.tables import (
     participants,
     trials,
 )
+from app.trials.courses import has_pending_work
 from assessment.extension import Stage, Visit, bases_stages, day_of, day_start, witnesses
 from assessment.model import Model
 from models.sail.day_effects import QUORUM

@@ -22,7 +22,6 @@ from pydantic import AwareDatetime, BaseModel, Field
 from sqlalchemy import Connection, select
 
 from app.contexts.service import prepare_layout
-from app.contexts.store import ContextSetup, setups_on
 from app.domains.service import Domain, check_every_trial, find_domain, people_with_trials, spec_conflict
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.service import record_event
@@ -46,6 +45,7 @@ from app.storage.tables import (
     participants,
     trials,
 )
+from app.trials.courses import ContextSetup, setups_on
 from app.trials.readers import Cutter
 from app.trials.store import load_trials, most_recent
 from assessment.answers import Report

@@ -15,7 +15,6 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Select, exists, func, select
 
-from app.contexts.store import clear_emptied
 from app.domains.service import (
     Domain,
     check_every_trial,
@@ -65,6 +64,7 @@ from app.storage.tables import (
     trials,
     uploads,
 )
+from app.trials.courses import clear_emptied
 from app.trials.schemas import Trial, Upload
 from app.trials.store import LISTED_UPLOADS, TRIALS, hand_over, keep_file, read_file
 from sports.spec import DURATION

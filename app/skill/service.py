@@ -19,7 +19,6 @@ import orjson
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection, Text, bindparam, select, true
 
-from app.contexts.store import no_context
 from app.domains.service import Domain, find_domain, find_participant, no_domain, no_participant
 from app.errors import ConflictError, NotFoundError, OutdatedError
 from app.http.access import Caller, may_see_mean_of, own_people
@@ -55,6 +54,7 @@ from app.storage.tables import (
     shown_bases,
     trials,
 )
+from app.trials.courses import no_context
 from app.trials.store import TRIALS, find_trial, load_people, load_person
 from assessment.answers import Counterfactual, Prediction, Recommendations
 from assessment.comparison import compare

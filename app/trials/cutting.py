@@ -173,7 +173,7 @@ def realign_trials(
 
 
 def fingerprint(spec: DomainSpec, samples: Channels) -> bytes:
-    """Return the start of the first channel's amplitude spectrum, by which `duplicates` picks similar trials.
+    """Return the start of the first channel's amplitude spectrum, by which `matching` picks similar trials.
 
     Rounding, resampling and a slightly earlier or later cut hardly change it, and no layout does.
     """

@@ -6,15 +6,15 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from app.contexts.layouts import Placement, place_file
-from app.contexts.store import clear_emptied, find_context, setup_of
 from app.domains.service import find_participant
 from app.http.access import PARTICIPANT, WRITE, Authenticated, Service, guarded_router
 from app.http.messages import Page, Paging, RowId, Slug, read_page, render, respond
 from app.storage.arrays import unpack_channels
 from app.storage.tables import trials, uploads
+from app.trials.courses import clear_emptied, find_context, setup_of
 from app.trials.cutting import KeptFile
 from app.trials.intake import take_in
+from app.trials.layouts import Placement, place_file
 from app.trials.readers import Cutter, with_cutter
 from app.trials.schemas import (
     Trial,
@@ -26,7 +26,7 @@ from app.trials.schemas import (
     UploadChange,
     UploadQuery,
 )
-from app.trials.service import change_trial, change_upload, describe_uploads, require_owners
+from app.trials.service import change_trial, change_upload, describe_uploads
 from app.trials.store import (
     LISTED_UPLOADS,
     TRIALS,
@@ -40,6 +40,7 @@ from app.trials.store import (
     receive_file,
     remove_trial,
     remove_upload,
+    require_owners,
 )
 
 router = guarded_router(PARTICIPANT, "trials")

@@ -14,20 +14,18 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, func, select
 from sqlalchemy.exc import IntegrityError
 
-from app.contexts.layouts import Placement, place_upload
-from app.contexts.store import ContextSetup, setup_of
 from app.domains.service import Domain, ensure_participant, find_domain
 from app.errors import ConflictError, ProblemError
 from app.http.access import Caller
 from app.http.messages import FIRST_YEAR, by_name
 from app.storage.database import Record
 from app.storage.tables import files, now, participants, trials, uploads
+from app.trials.courses import ContextSetup, setup_of
 from app.trials.cutting import CutFile, KeptFile
-from app.trials.duplicates import find_duplicates
-from app.trials.matching import Matcher
+from app.trials.layouts import Placement, place_upload
+from app.trials.matching import Matcher, find_duplicates
 from app.trials.readers import Cutter
 from app.trials.schemas import Created, Trial, UploadAnswer, UploadQuery
-from app.trials.service import check_vehicle, name_vehicle, names_vehicle, require_owners
 from app.trials.store import (
     TRIALS,
     UPLOADS,
@@ -43,6 +41,7 @@ from app.trials.store import (
     keep_file,
     redate,
     redate_upload,
+    require_owners,
     with_attached,
     written_ahead,
 )
@@ -97,7 +96,7 @@ def take_in(
             with journalled(connection, locked) as journal:
                 return _store(connection, locked, journal, arrival, content, shared)
 
-    is_routine = placement.is_routine and not names_vehicle(placement, caller, query.any_vehicle)
+    is_routine = placement.is_routine and not placement.names_vehicle(caller, query.any_vehicle)
     with written_ahead(database, file.content) as content:
         if is_routine and not database.is_sqlite:
             with suppress(_NeedsDomainLockError, IntegrityError):  # someone may be storing the same content
@@ -178,7 +177,7 @@ class _Arrival:
 
     def preview(self) -> UploadAnswer:
         """Return the answer of a dry run."""
-        check_vehicle(self.cut, self.placement.setup, self.query.any_vehicle)
+        self.placement.check_vehicle(self.placement.setup, self.query.any_vehicle)
         start, numbers = self.stated_start or self.start_to_end_now(), count(1)
         found = [
             Trial(
@@ -220,11 +219,11 @@ def _store(
             f"The same recording is already stored in the context {earlier.context}. {_HOW_TO_MOVE}"
         )
     any_vehicle = query.any_vehicle or bool(earlier)
-    check_vehicle(arrival.cut, placement.setup, any_vehicle)
+    placement.check_vehicle(placement.setup, any_vehicle)
     arrival.check_trials()
     _, setup = placement.store(connection, domain, person)
-    check_vehicle(arrival.cut, setup, any_vehicle)  # another first upload may have named one meanwhile
-    name_vehicle(connection, placement, setup, arrival.caller, query.any_vehicle)
+    placement.check_vehicle(setup, any_vehicle)  # another first upload may have named one meanwhile
+    placement.name_vehicle(connection, setup, arrival.caller, query.any_vehicle)
     intake = _Intake(connection, journal, arrival, content, person, setup)
     upload_id, rows = intake.store_resent(earlier) if earlier else intake.store_new(domain)
     found = [Trial(**row._asdict()) for row in rows if arrival.caller.sees(row.participant)]

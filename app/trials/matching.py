@@ -6,20 +6,26 @@ participant, date, exclusion and whatever was attached. Intake and `Relayout` bo
 A cut is stored in two steps. `carry_over` replaces the trials that were whole before. `add_waiting` stores
 those that the cut has made whole or usable, unless another upload has them. Only trials on one layout can be
 compared, so a new layout takes all uploads through the first step before it takes any through the second.
+
+`find_duplicates` recognises a trial that is stored already, from another export of the same outing. It is the
+one place where that is decided, for every sport.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from math import isclose
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from sqlalchemy import Connection, bindparam, select
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import BindParameter, Connection, bindparam, select, union_all
 
-from app.contexts.store import ContextSetup
+from app.storage.arrays import unpack_channels
 from app.storage.database import Record
 from app.storage.tables import copies, trials
-from app.trials.cutting import CutFile, CutTrial, RealignedTrials
-from app.trials.duplicates import find_duplicates
+from app.trials.courses import ContextSetup
+from app.trials.cutting import FINGERPRINT_TERMS, CutFile, CutTrial, RealignedTrials
 from app.trials.store import (
     CORRECTED_DATE,
     WANTED,
@@ -30,6 +36,9 @@ from app.trials.store import (
     with_attached,
     without_removed,
 )
+from sports.catalogue import sport_of
+from sports.signals import Array
+from sports.spec import DomainSpec
 
 _NOT_FOUND = "The context's present layout finds no trial here."
 _IN_ANOTHER_FILE = "Another file holds the same trial, which counts once."
@@ -262,3 +271,96 @@ class Matcher:
                 "counts": counts(trial.skipped, excluded, trial.restorable),
             }
         )
+
+
+# Duplicates
+
+_SIGNATURE_TOLERANCE = 0.005  # of its size, between two exports
+_NEIGHBOURS = 12  # on each side, among everyone's trials, so that an upload costs the same in any cohort
+_COMPARED = 2  # point by point, for each trial
+_MAX_DISTANCE = 0.03  # of fingerprints: exports differ by up to 0.01, and one driver's laps by about 0.025
+
+_LOW, _OWN, _HIGH = (BindParameter[float](name, required=True) for name in ("low", "signature", "high"))
+_WHOLE = select(*trials.c["id", "signature", "fingerprint"]).where(
+    trials.c.context_id == bindparam("context"), trials.c.fingerprint != b""
+)
+_THEIRS = _WHOLE.where(
+    trials.c.participant_id == bindparam("person"), trials.c.signature.between(_LOW, _HIGH)
+)
+_SIDES = (
+    _WHOLE.where(trials.c.signature.between(_LOW, _OWN)).order_by(trials.c.signature.desc()),
+    _WHOLE.where(trials.c.signature.between(_OWN, _HIGH)).order_by(trials.c.signature),
+)
+_NEAREST = union_all(*(select(side.limit(_NEIGHBOURS).subquery()) for side in _SIDES))
+_IN_FULL = select(*trials.c["id", "participant_id", "recorded_at", "metrics", "attached", "aligned"]).where(
+    trials.c.id == bindparam("trial"), trials.c.upload_id != bindparam("upload"), WANTED
+)
+
+
+def find_duplicates(
+    connection: Connection,
+    setup: ContextSetup,
+    person: int,
+    cut: CutFile,
+    sought: Sequence[CutTrial],
+    upload_id: int | None,
+) -> dict[float, Record]:
+    """Return the stored trials that some of `sought` repeat, by the start of the latter.
+
+    The search covers all the person's own trials in the context and the nearest of everyone's, except those
+    of the upload `upload_id`. An index finds the trials with nearly the same `signature`, their fingerprints
+    pick the few that look most alike, and the sport decides by comparing those point by point.
+    """
+    whole = [(trial, abs(trial.signature) * _SIGNATURE_TOLERANCE) for trial in sought if trial.restorable]
+    if not whole:
+        return {}
+    low = min(trial.signature - margin for trial, margin in whole)
+    high = max(trial.signature + margin for trial, margin in whole)
+    theirs = connection.execute(
+        _THEIRS, {"context": setup.id, "person": person, "low": low, "high": high}
+    ).all()
+    own_ids, own_signatures, own_fingerprints = _as_arrays(theirs)
+    found = {}
+    for trial, margin in whole:
+        bounds = {
+            "low": trial.signature - margin,
+            "signature": trial.signature,
+            "high": trial.signature + margin,
+        }
+        ids, _, fingerprints = _as_arrays(connection.execute(_NEAREST, {"context": setup.id} | bounds).all())
+        # An export that lacks the fingerprint's channel can be found only by its signature.
+        same_signature = own_ids[np.abs(own_signatures - trial.signature) < 1e-6][:_COMPARED].tolist()
+        alike = _most_alike(trial, np.r_[own_ids, ids], np.vstack([own_fingerprints, fingerprints]))
+        for trial_id in dict.fromkeys([*alike, *same_signature]):
+            stored = connection.execute(_IN_FULL, {"trial": trial_id, "upload": upload_id or 0}).first()
+            if stored and _is_same_trial(setup.spec, cut, trial, stored):
+                found[trial.start] = stored
+                break
+    return found
+
+
+def _as_arrays(rows: Sequence[Record]) -> tuple[NDArray[np.int64], Array, NDArray[np.float32]]:
+    """Return the ids, signatures and fingerprints of stored trials."""
+    ids, signatures, fingerprints = zip(*rows, strict=True) if rows else ((), (), ())
+    terms = np.frombuffer(b"".join(fingerprints), "<f4").reshape(len(rows), FINGERPRINT_TERMS)
+    return np.array(ids, np.int64), np.array(signatures), terms
+
+
+def _most_alike(trial: CutTrial, ids: NDArray[np.int64], fingerprints: NDArray[np.float32]) -> list[int]:
+    """Return the ids of the few trials whose fingerprints are nearest to this one's, the nearest first."""
+    own = np.frombuffer(trial.fingerprint, "<f4")
+    distances = np.abs(fingerprints - own).sum(axis=1) / (own.sum() or 1.0)
+    near = np.flatnonzero(distances < _MAX_DISTANCE)
+    return list(dict.fromkeys(ids[near[distances[near].argsort()]].tolist()))[:_COMPARED]
+
+
+def _is_same_trial(spec: DomainSpec, cut: CutFile, trial: CutTrial, stored: Record) -> bool:
+    # Equal traces that come with different results, as from a rig that rounds coarsely, are two trials.
+    stated = (
+        {*cut.stated_metrics} & {*stored.metrics} & {*trial.metrics} - {*stored.attached.get("metrics", {})}
+    )
+    if not all(isclose(stored.metrics[name], trial.metrics[name]) for name in stated):
+        return False
+    ours, theirs = unpack_channels(trial.aligned), unpack_channels(stored.aligned)
+    on_one_axis = len({len(values) for values in (*ours.values(), *theirs.values())}) == 1
+    return on_one_axis and sport_of(spec).same(theirs, ours)

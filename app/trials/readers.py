@@ -21,12 +21,12 @@ from cachetools import LRUCache, cached
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import select
 
-from app.contexts.store import CourseSetup
 from app.errors import OutdatedError, ProblemError
 from app.processes import SPAWN, follow_parent
 from app.services import Services
 from app.storage.database import Database, Record
 from app.storage.tables import uploads
+from app.trials.courses import CourseSetup
 from app.trials.cutting import CutFile, KeptFile, cut_file
 from app.trials.store import read_file
 from sports import TooLargeError

@@ -12,16 +12,15 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.contexts.layouts import Placement
-from app.contexts.store import ContextSetup, add_source, clear_emptied
 from app.domains.service import Domain, ensure_participant
 from app.errors import ConflictError
 from app.http.access import Caller
 from app.storage.database import Record
-from app.storage.tables import contexts, copies, model_trials, participants, trials, uploads
+from app.storage.tables import copies, model_trials, trials, uploads
+from app.trials.courses import ContextSetup, add_source, clear_emptied
 from app.trials.cutting import CutFile
-from app.trials.duplicates import find_duplicates
-from app.trials.matching import Matcher, same_span
+from app.trials.layouts import Placement
+from app.trials.matching import Matcher, find_duplicates, same_span
 from app.trials.schemas import SharedTrials, TrialChange, Upload, UploadChange
 from app.trials.store import (
     CORRECTED_DATE,
@@ -38,6 +37,7 @@ from app.trials.store import (
     held_by,
     holders_of,
     redate_upload,
+    require_owners,
     take_over,
     with_attached,
 )
@@ -58,39 +58,6 @@ def describe_uploads(connection: Connection, person: int, rows: Sequence[Record]
     for (upload_id, other), count in sorted(pairs.items()):
         shared[upload_id].append(SharedTrials(upload_id=other, trials=count))
     return [Upload(**row._asdict(), shared=shared[row.id]) for row in rows]
-
-
-def require_owners(connection: Connection, caller: Caller, upload_id: int) -> None:
-    """Refuse a key for some participants if the upload holds a trial that was moved to someone else."""
-    if caller.personal:
-        owners = select(participants.c.name).join(trials).where(held_by(upload_id)).distinct()
-        for name in connection.scalars(owners).all():
-            caller.require_participant(name)
-
-
-def check_vehicle(cut: CutFile, setup: ContextSetup, any_vehicle: bool) -> None:
-    """Refuse a file that names another vehicle than the context's."""
-    names = [name for name in (cut.equipment, setup.equipment) if name]
-    if not any_vehicle and len({"".join(filter(str.isalnum, name.casefold())) for name in names}) > 1:
-        raise ConflictError(
-            f"The file names the vehicle {cut.equipment}, and the context {setup.name} is for "
-            f"{setup.equipment}. Use a context of its own, or add any_vehicle=true if they are the same.",
-            code="vehicle",
-        )
-
-
-def names_vehicle(placement: Placement, caller: Caller, any_vehicle: bool) -> bool:
-    """Return whether a file gives its context a vehicle. A person's key does so only for a new context."""
-    is_allowed = not any_vehicle and not (caller.personal and placement.setup.id)
-    return bool(is_allowed and placement.cut.equipment and not placement.setup.equipment)
-
-
-def name_vehicle(
-    connection: Connection, placement: Placement, setup: ContextSetup, caller: Caller, any_vehicle: bool
-) -> None:
-    """Give a context that has no vehicle the one that a file names."""
-    if names_vehicle(placement, caller, any_vehicle):
-        connection.execute(contexts.update().filter_by(id=setup.id), {"equipment": placement.cut.equipment})
 
 
 def change_trial(
@@ -181,8 +148,8 @@ def _enter(
             f"The file does not fit the context {destination.setup.name}. {destination.cut.verdict}"
         )
     _, setup = destination.store(connection, domain, owner)
-    check_vehicle(destination.cut, setup, any_vehicle)
-    name_vehicle(connection, destination, setup, caller, any_vehicle)
+    destination.check_vehicle(setup, any_vehicle)
+    destination.name_vehicle(connection, setup, caller, any_vehicle)
     return setup
 
 

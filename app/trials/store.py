@@ -28,6 +28,7 @@ from app.domains.service import Domain, trials_changed
 from app.errors import NotFoundError, OutdatedError, ProblemError
 from app.events.schemas import EventType
 from app.events.service import record_event
+from app.http.access import Caller
 from app.http.messages import body_chunks
 from app.storage.arrays import unpack_channels
 from app.storage.database import Database, Record
@@ -221,6 +222,14 @@ def held_by(upload: int) -> ColumnElement[bool]:
     """Return the SQL condition that a trial was taken from this upload, or that the upload holds a copy."""
     own = select(trials.c.id).filter_by(upload_id=upload).correlate(None)
     return trials.c.id.in_(own.union_all(select(copies.c.trial_id).filter_by(upload_id=upload)))
+
+
+def require_owners(connection: Connection, caller: Caller, upload_id: int) -> None:
+    """Refuse a key for some participants if the upload holds a trial that was moved to someone else."""
+    if caller.personal:
+        owners = select(participants.c.name).join(trials).where(held_by(upload_id)).distinct()
+        for name in connection.scalars(owners).all():
+            caller.require_participant(name)
 
 
 def counts(skipped: str | None, excluded: bool | None, restorable: bool) -> bool:

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy import true
 
-from app.contexts.store import load_contexts
 from app.domains.service import find_domain
 from app.settings import Settings
 from app.storage.database import Database
+from app.trials.courses import load_contexts
 from app.trials.store import load_people
 from assessment.model import Model
 from assessment.records import Context, Person

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from sqlalchemy import select
 
-from app.contexts.store import load_contexts
 from app.domains.service import find_domain
 from app.http.messages import render
 from app.storage.tables import events, models, participants
+from app.trials.courses import load_contexts
 from app.trials.store import load_people
 from assessment.extension import extend
 from assessment.fitting import fit

@@ -1,9 +1,9 @@
 """The `evaluate` job: compares methods on a domain's held-out participants. It changes no model."""
 
-from app.contexts.store import load_contexts
 from app.domains.service import find_domain
 from app.models.service import files_of
 from app.storage.tables import participants
+from app.trials.courses import load_contexts
 from app.trials.store import load_people
 from assessment.evaluation.measures import evaluate
 from assessment.evaluation.results import EvaluationSettings

@@ -10,12 +10,12 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from app.contexts.layouts import prepare_reset, survey_for_training
-from app.contexts.store import is_trained_on
 from app.domains.service import Domain
 from app.errors import OutdatedError
 from app.jobs.service import ACTIVE
 from app.storage.tables import contexts, jobs
+from app.trials.courses import is_trained_on
+from app.trials.layouts import prepare_reset, survey_for_training
 from app.trials.readers import Cutter, retried
 from sports.layout import ContextSettings
 from worker.jobs.measure import measure_stored

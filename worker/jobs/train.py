@@ -8,13 +8,13 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select, true
 
-from app.contexts.store import load_contexts
 from app.domains.service import Domain, find_domain
 from app.errors import OutdatedError
 from app.events.service import record_event
 from app.models.schemas import ModelSettings
 from app.models.service import add_model, find_model, record_roles, trials_in_role
 from app.storage.tables import Role, model_trials, models, now, participants, trials
+from app.trials.courses import load_contexts
 from app.trials.store import load_people
 from assessment.model import Model
 from assessment.records import Person

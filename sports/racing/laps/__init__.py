@@ -1,3 +1,1 @@
-"""Cuts a recording into laps, validates them and aligns them by position on the circuit. Start
-at `trials`.
-"""
+"""Cleans a recording, cuts it into laps and validates them. `sports.racing.sport` runs these steps."""

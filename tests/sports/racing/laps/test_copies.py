@@ -7,10 +7,9 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from scipy.signal import lfilter
 
 from sports.layout import ContextSettings
-from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording
 from sports.racing.spec import RACING
-from sports.racing.sport import Racing
+from sports.racing.sport import Racing, read_laps
 from sports.signals import Series
 from sports.trial import ReadOptions
 from tests.sports.racing.laps.synthetic import FAST, GPS, TRACK, as_csv, as_json, counted, drive, read

@@ -7,10 +7,9 @@ import pytest
 
 from sports import InputError
 from sports.layout import ContextSettings
-from sports.racing.laps.trials import read_laps
 from sports.racing.reading import read_recording
 from sports.racing.spec import RACING
-from sports.racing.sport import Racing
+from sports.racing.sport import Racing, read_laps
 from sports.trial import ReadOptions
 from tests.sports.racing.laps.synthetic import counted, lap_times, read, reasons, survey
 

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sports.layout import ContextSettings
-from sports.racing.laps.trials import read_laps
 from sports.racing.spec import RACING
+from sports.racing.sport import read_laps
 from sports.signals import Series
 from sports.trial import Recording
 from tests.sports.racing.laps import damage

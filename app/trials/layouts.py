@@ -23,7 +23,13 @@ from itertools import islice
 
 from sqlalchemy import Connection, exists, func, select
 
-from app.contexts.store import (
+from app.domains.service import Domain, find_domain
+from app.errors import ConflictError, OutdatedError, ProblemError
+from app.http.access import Caller
+from app.storage.arrays import unpack_sketch
+from app.storage.database import Record
+from app.storage.tables import contexts, copies, layouts, participants, trials, uploads
+from app.trials.courses import (
     CONFIRMING_FILES,
     ContextSetup,
     CourseSetup,
@@ -36,12 +42,6 @@ from app.contexts.store import (
     setup_of,
     setups_on,
 )
-from app.domains.service import Domain, find_domain
-from app.errors import OutdatedError, ProblemError
-from app.http.access import Caller
-from app.storage.arrays import unpack_sketch
-from app.storage.database import Record
-from app.storage.tables import contexts, copies, layouts, participants, trials, uploads
 from app.trials.cutting import CutFile, KeptFile, RealignedTrials, realign_trials
 from app.trials.matching import Matcher
 from app.trials.readers import Cutter
@@ -238,6 +238,28 @@ class Placement:
         else:
             put_on_course(connection, domain, [setup], course)
         return find_context(connection, domain, setup.name)
+
+    def check_vehicle(self, setup: ContextSetup, any_vehicle: bool) -> None:
+        """Refuse the file if it names another vehicle than the context's."""
+        names = [name for name in (self.cut.equipment, setup.equipment) if name]
+        if not any_vehicle and len({"".join(filter(str.isalnum, name.casefold())) for name in names}) > 1:
+            raise ConflictError(
+                f"The file names the vehicle {self.cut.equipment}, and the context {setup.name} is for "
+                f"{setup.equipment}. Use a context of its own, or add any_vehicle=true if they are the same.",
+                code="vehicle",
+            )
+
+    def names_vehicle(self, caller: Caller, any_vehicle: bool) -> bool:
+        """Return whether the file gives its context a vehicle. A personal key does so only for a new one."""
+        is_allowed = not any_vehicle and not (caller.personal and self.setup.id)
+        return bool(is_allowed and self.cut.equipment and not self.setup.equipment)
+
+    def name_vehicle(
+        self, connection: Connection, setup: ContextSetup, caller: Caller, any_vehicle: bool
+    ) -> None:
+        """Give a context that has no vehicle the one that the file names."""
+        if self.names_vehicle(caller, any_vehicle):
+            connection.execute(contexts.update().filter_by(id=setup.id), {"equipment": self.cut.equipment})
 
 
 def place_file(cutter: Cutter, domain: Domain, setup: ContextSetup, file: KeptFile) -> Placement:
