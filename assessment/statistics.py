@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from sports.signals import MAD_TO_SD, Array, Mask
+from sports.signals import Array, Mask
 
 ALPHA = 0.05  # in each tail of a 90% interval
 _WINSORISED = 6  # one trial in so many is pulled in at either end
@@ -92,12 +92,6 @@ def median_ratio(values: Array, weights: Array) -> float:
     order = ratios.argsort()
     middles = weights[order].cumsum() - weights[order] / 2
     return float(np.interp(weights.sum() / 2, middles, ratios[order]))
-
-
-def robust_sd(values: Array) -> float:
-    """Return a standard deviation about 0 that a few large values do not move."""
-    known = np.abs(values[np.isfinite(values)])
-    return MAD_TO_SD * float(np.median(known)) if len(known) else np.nan
 
 
 def lower_median(values: Array) -> Array:

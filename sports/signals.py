@@ -41,6 +41,16 @@ def average(values: Array, axis: int = 0) -> Array:
     return np.asarray(np.where(known, values, 0).sum(axis) / np.where(count, count, np.nan))
 
 
+def robust_sd(deviations: Array) -> float:
+    """Estimate a standard deviation from the median absolute deviation, so that outliers do not inflate it.
+
+    `deviations` are values minus their centre, such as their median or a fitted curve. NaN is ignored, and
+    the result is NaN if nothing remains. To find outliers, compare the deviations with a multiple of this.
+    """
+    known = np.abs(deviations[np.isfinite(deviations)])
+    return MAD_TO_SD * median(known) if len(known) else np.nan
+
+
 def quantile(values: Array, share: float) -> float:
     """Return the value that this share of the values lies below, without `np.quantile`'s overhead."""
     return float(np.sort(values)[int(share * len(values))])

@@ -23,10 +23,10 @@ from assessment.advice.schemas import (
     Strength,
 )
 from assessment.reference import GivenAdvice, Trials, best_of, everyones, sign, usual, values
-from assessment.statistics import Sample, robust_sd
+from assessment.statistics import Sample
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, written
-from sports.signals import Array, average
+from sports.signals import Array, average, robust_sd
 from sports.spec import DURATION, TIME, DomainSpec
 
 _MAX_STRENGTHS, _MAX_GAINS, _MAX_WARNINGS = 3, 2, 2

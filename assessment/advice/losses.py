@@ -15,18 +15,11 @@ from scipy.special import ndtri
 from assessment.answers import Estimate
 from assessment.reference import People, Selection, Trials, everyones, is_timed, sign, values
 from assessment.segments import SegmentComparison
-from assessment.statistics import (
-    ALPHA,
-    MeanDifference,
-    Sample,
-    benjamini_hochberg,
-    median_ratio,
-    robust_sd,
-)
+from assessment.statistics import ALPHA, MeanDifference, Sample, benjamini_hochberg, median_ratio
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, Facts, segment_times, stacked
 from sports.layout import Layout
-from sports.signals import MAD_TO_SD, Array, Indexes, Mask, average
+from sports.signals import MAD_TO_SD, Array, Indexes, Mask, average, robust_sd
 from sports.spec import TIME, DomainSpec
 
 MIN_TRIALS = 3  # that show a variance, or segments that show a scatter

@@ -32,7 +32,7 @@ from sports.formats.decoding import listing
 from sports.formats.markers.reading import read_capture
 from sports.formats.reading import open_upload, read_file
 from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments, stretch_spans
-from sports.signals import MAD_TO_SD, Array, Channels, Indexes, Series, resample, runs
+from sports.signals import Array, Channels, Indexes, Series, resample, robust_sd, runs
 from sports.spec import DURATION, TIME, DomainSpec
 from sports.trial import Reading, ReadOptions, Recording, Trial
 
@@ -173,7 +173,7 @@ def _swamped_metrics(swings: list[Swing], motion: Motion) -> list[str]:
         for name, value in own.items():
             limit = MAX_ERRORS.get(name, MAX_PEAK_ERROR * value)
             errors[name] += [(other[name] - value) / limit for other in others if name in other]
-    return [name for name, found in errors.items() if found and MAD_TO_SD * np.median(np.abs(found)) > 1]
+    return [name for name, found in errors.items() if robust_sd(np.array(found)) > 1]
 
 
 def _trial(

@@ -26,7 +26,7 @@ from scipy.ndimage import (
 from sports import InputError
 from sports.formats.decoding import tally
 from sports.formats.markers.capture import MARKERS, SIDES
-from sports.signals import MAD_TO_SD, Array, Channels, Indexes, Mask, median, runs
+from sports.signals import Array, Channels, Indexes, Mask, median, robust_sd, runs
 
 MIN_FRAMES = 8
 MAX_GAP = 0.1  # s. A longer gap in a path is not bridged
@@ -86,10 +86,11 @@ def noise_level(signal: Array, lag: int = 1) -> float:
     differences = signal.reshape(len(signal), -1)
     for _ in range(4):
         differences = differences[lag:] - differences[:-lag]
-    differences = np.abs(differences[np.isfinite(differences).all(axis=1)])
+    differences = differences[np.isfinite(differences).all(axis=1)]
     if len(differences) < MIN_FRAMES:
         return 0.0
-    return MAD_TO_SD * float(np.sqrt(np.mean([median(axis) ** 2 for axis in differences.T]) / 70))
+    # A fourth difference has 70 times the variance of the noise in one sample.
+    return float(np.sqrt(np.mean([robust_sd(axis) ** 2 for axis in differences.T]) / 70))
 
 
 def low_pass(signal: Array, rate: float, cutoff: float) -> Array:
