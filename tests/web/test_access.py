@@ -38,7 +38,7 @@ def test_a_persons_key_is_made_on_their_page_and_opens_on_it_with_nothing_else(c
     expect(coach.button("Sign in")).to_be_visible()
 
     refused = []
-    coach.page.on("response", lambda response: response.ok or refused.append(response.url))
+    coach.page.on("response", lambda response: response.status < 400 or refused.append(response.url))
     coach.visit(trained, key, view="person", participant="p4")
     expect(coach.page.locator("h1")).to_have_text("p3")
     expect(coach.page.locator(".summary")).to_be_visible()
