@@ -264,16 +264,16 @@ def problem(
     return Response(document.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
-def _describe_invalid(fault: Mapping[str, object]) -> str:
-    """Describe where and why validation failed, without repeating the value, which may be huge or
-    unprintable.
-    """
-    location = fault["loc"]
-    assert isinstance(location, tuple)
-    where = ".".join(str(part)[:80] for part in location)
-    if fault["type"] == "extra_forbidden":
-        return f"{where} is not known here: check its spelling, or leave it out"
-    return f"{where}: {str(fault['msg']).removeprefix('Value error, ')}"
+def describe_invalid(faults: Sequence[Mapping[str, Any]]) -> str:
+    """Describe where and why validation failed. The values are not repeated, because they may be huge."""
+
+    def describe(fault: Mapping[str, Any]) -> str:
+        where = ".".join(str(part)[:80] for part in fault["loc"])
+        if fault["type"] == "extra_forbidden":
+            return f"{where} is not known here: check its spelling, or leave it out"
+        return f"{where}: {fault['msg'].removeprefix('Value error, ')}"
+
+    return "; ".join(map(describe, faults[:_MAX_FAULTS])) + "."
 
 
 def _allowed(request: Request) -> dict[str, str]:
@@ -289,9 +289,7 @@ async def _handle_refusal(request: Request, error: Exception) -> Response:
             detail = error.redacted if error.redacted and request.state.caller.personal else str(error)
             return problem(error.status, detail, error.headers, error.code)
         case RequestValidationError():
-            return problem(
-                422, "; ".join(_describe_invalid(fault) for fault in error.errors()[:_MAX_FAULTS]) + "."
-            )
+            return problem(422, describe_invalid(error.errors()))
         case HTTPException():
             headers = _allowed(request) if error.status_code == 405 else error.headers
             return problem(error.status_code, _ROUTING.get(error.status_code, error.detail), headers)

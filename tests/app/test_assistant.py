@@ -135,6 +135,28 @@ def test_keys_scopes_and_limits_hold(club):
     assert reader.call("get_skill", domain="racing").structured_content["status"] == 403
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments", "status", "detail"),
+    [
+        ("get_effects", {"domain": "racing", "by": "coachh"}, 422, "by: Input should be 'drill', 'coach' or"),
+        ("get_effects", {}, 422, "domain: Field required."),
+        ("get_effects", {"domain": 7}, 422, "domain: Input should be a valid string."),
+        (
+            "record_lesson",
+            {"domain": "racing", "participant": ME, "items": [{"segment": "S1", "dril": "x"}]},
+            422,
+            "items.0.dril is not known here",
+        ),
+        ("get_efects", {}, 404, "There is no tool 'get_efects'"),
+    ],
+)
+def test_a_faulty_call_is_refused_in_json(club, tool, arguments, status, detail):
+    result = assistant(club).run(lambda client: client.call_tool(tool, arguments))
+    refusal = json.loads(result.content[0].text)
+    assert (result.is_error, refusal["status"], result.structured_content) == (True, status, refusal)
+    assert refusal["detail"].startswith(detail)
+
+
 def test_what_users_typed_comes_back_only_as_data(club):
     coach = assistant(club)
     assert coach.ask("record_lesson", coach=ORDER)["items"][0]["note"] == ORDER
