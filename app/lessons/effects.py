@@ -24,12 +24,12 @@ from app.skill.references import CONTEXTS, Loader, list_own, list_trials, record
 from app.storage.database import Record
 from app.storage.tables import Source, contexts, lessons, participants, trials
 from app.trials.courses import no_context
-from assessment.advice.diagnosis import counted
 from assessment.advice.follow_up import present_segment
 from assessment.advice.losses import Regression, find_costs
 from assessment.advice.schemas import ProvenDrill
 from assessment.effects import MIN_PUPILS, Change, Pair, Taught, find_effects, proven_drills
 from assessment.reference import Trials, everyones, is_timed, outings, values
+from sports.formats.decoding import listing
 
 MAX_LESSONS = 1000
 """Effects rest on this many of the latest lessons."""
@@ -71,25 +71,38 @@ def school_effects(services: Services, name: str, query: EffectsQuery) -> Effect
         if (context := connection.scalar(named)) is None and query.context:
             raise no_context(query.context)
         given = _latest_lessons(connection, domain, query.until, context)
-    effects = find_effects(_pairs(services, domain, given, query.until), attrgetter(query.by))
+    pairs = _pairs(services, domain, given, query.until)
+    effects = find_effects(pairs, attrgetter(query.by))
     notes = [_NOT_RANDOM]
     if not is_timed(domain.spec):
         notes.append("No clock gives these gains. They are estimated from how the facts go with the measure.")
     if any(effect.participants < MIN_PUPILS for effect in effects.values()):
         notes.append(f"No effect is called clear on fewer than {MIN_PUPILS} pupils.")
     taught = {getattr(row, query.by, None) or item.get(query.by) for row in given for item in row.items}
-    if waiting := len(taught - {None, *effects}):
-        notes.append(
-            f"Not listed: {counted(waiting, 'name')} whose lessons cannot be measured. That takes an outing "
-            f"before the lesson and one after it, no other {query.by} for that segment in between, and "
-            "untaught segments or outings to compare with."
-        )
+    notes += _why_not_listed({name for name in taught if name} - effects.keys(), pairs, query.by)
     return EffectsAnswer(
         by=query.by,
         unit=domain.spec.metric(domain.spec.performance.metric).unit,
         items=[NamedEffect(name=name, **dict(effect)) for name, effect in effects.items()],
         notes=notes,
     )
+
+
+def _why_not_listed(names: set[str], pairs: Sequence[Pair], by: str) -> list[str]:
+    """Return notes that list the drills, coaches or causes whose effect could not be measured, by reason."""
+    paired, alone = set(), set()
+    for pair in pairs:
+        for segment in {item.segment for item in pair.taught}:
+            together = {getattr(item, by) for item in pair.taught if item.segment == segment} - {None}
+            paired |= together
+            alone |= together if len(together) == 1 else set()
+    confounded = (names & paired) - alone
+    reasons = {
+        "no lesson has an outing before it and one after it on the present course": names - paired,
+        f"another {by} was always named for the same segment between the same outings": confounded,
+        "there are too few untaught segments or outings to compare with": names & alone,
+    }
+    return [f"Not listed, because {why}: {listing(sorted(left))}." for why, left in reasons.items() if left]
 
 
 def suggested_drills(

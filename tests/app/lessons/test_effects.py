@@ -88,7 +88,9 @@ def test_the_drill_that_cures_is_found_and_ordinary_learning_is_not(school):
     assert [item["lessons"] for item in ok(school.get("effects", by="cause"))["items"]] == [PUPILS]
 
     waiting = ok(school.get("effects", until=day(3)))
-    assert (waiting["items"], "2 names" in waiting["notes"][-1]) == ([], True)
+    assert waiting["items"] == []
+    assert waiting["notes"][-1].startswith("Not listed, because no lesson has an outing before it and one")
+    assert (CURE in waiting["notes"][-1], PLACEBO in waiting["notes"][-1]) == (True, True)
     assert "no context" in refused(school.get("effects", context="sea"), 404)
 
 
@@ -145,6 +147,20 @@ def test_effects_are_estimated_where_no_clock_gives_them(embedded_service):
     cure, placebo = ok(cohort.get("effects"))["items"]
     assert (cure["name"], cure["clear"], placebo["clear"]) == (CURE, True, False)
     assert cure["effect"]["low"] < 0.445 / len(cohort.segments) < cure["effect"]["high"]
+
+
+def test_a_name_that_is_not_listed_is_given_with_its_reason(embedded_service):
+    cohort = new_school(embedded_service, SPEC)
+    first, *others = (segment["name"] for segment in cohort.segments)
+    taught = [(first, "blades"), (first, "legs"), *((name, "everything") for name in others)]
+    items = [{"segment": segment, "drill": drill} for segment, drill in taught]
+    ok(cohort.post("participants/new/lessons", {"context": "lake", "given_at": day(2), "items": items}), 201)
+    row(cohort, "new", 3, 4.5)
+    assert ok(cohort.get("effects"))["notes"][-2:] == [
+        "Not listed, because another drill was always named for the same segment between the same outings: "
+        "blades, legs.",
+        "Not listed, because there are too few untaught segments or outings to compare with: everything.",
+    ]
 
 
 def test_a_lessons_row_has_the_embedding_from_before_it_and_nothing_later(service):
