@@ -16,6 +16,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from importlib import import_module
 from importlib.util import find_spec
+from socket import socket
 from types import FrameType
 
 import torch
@@ -136,7 +137,7 @@ def create_app(services: Services) -> FastAPI:
         create_presets(database)
         render_dropped_answers(database, services.part(Library))
         upkeep = asyncio.gather(keep_sweeping(database, settings), WebhookSender(database, settings).run())
-        async with assistant.running():
+        async with assistant.session_manager.run():
             yield
         upkeep.cancel()
         with suppress(asyncio.CancelledError):
@@ -173,6 +174,11 @@ def run_server(settings: Settings, host: str, port: int) -> None:
     services = Services(settings)
 
     class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket] | None = None) -> None:
+            await super().startup(sockets)
+            if self.started:
+                log.info("serving", extra={"fields": {"host": host, "port": port}})
+
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:
             services.closing = True  # requests that are waiting answer now
             super().handle_exit(sig, frame)

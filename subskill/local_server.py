@@ -6,6 +6,7 @@ and torch only when they start a server.
 """
 
 import hashlib
+import logging
 import socket
 import threading
 from collections.abc import Iterator, Sequence
@@ -108,6 +109,8 @@ def ready_client(url: str, key: str) -> Client | None:
 
 def serve(settings: Settings, host: str, port: int) -> None:
     """Run the API until it is stopped. In embedded mode (no broker), also run a worker for each queue."""
+    configure_logs(settings.log_level)
+    logging.getLogger("app.main").info("starting: migrating the database, then loading the model's libraries")
     from app.jobs.service import QUEUES
     from worker.supervisor import running_workers
 

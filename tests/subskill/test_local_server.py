@@ -60,3 +60,9 @@ def test_a_wrong_setting_is_named_and_its_password_is_not_shown(tmp_path):
     assert "check SUBSKILL_DATABASE_URL" in said
     assert "hunter2" not in said
     assert "SUBSKILL_THREADS" in CommandLine(tmp_path, environment(threads="many"))("skill", status=1).stderr
+
+
+def test_a_server_says_that_it_is_starting_and_then_that_it_serves(embedded_service):
+    messages = [line["message"] for line in embedded_service.log_lines() if line["logger"] == "app.main"]
+    assert messages[0].startswith("starting")
+    assert "serving" in messages
