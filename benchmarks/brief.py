@@ -22,7 +22,7 @@ from benchmarks.evaluation.simulation import Simulating
 from sports.layout import Layout
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
-from sports.simulator import Fault
+from sports.simulator import PlantedFault
 
 SEEDS = (51, 52)
 """Settings are chosen on seeds from 100 up, never on these."""
@@ -49,7 +49,7 @@ def simulate(seed: int) -> tuple[Layout, list[Trials], list[Trials], list[Trials
     cured: list[Trials] = []
     for place, person in enumerate(people[COHORT:]):
         expert = replace(person, skills=dict.fromkeys(person.skills, 1.5))
-        faulty = replace(expert, faults=(Fault("early_brake", simulating.home, place % 4, 1.5),))
+        faulty = replace(expert, faults=(PlantedFault("early_brake", simulating.home, place % 4, 1.5),))
         before, after = simulating.record(faulty, CURED_LAPS, 0), simulating.record(expert, CURED_LAPS + 3, 0)
         cured.append([*before.trials, *after.trials[CURED_LAPS:]])
     return simulating.domain.contexts[simulating.home].layout, cohort, steady, cured

@@ -23,7 +23,7 @@ from benchmarks.clubs.paddock import SIMULATOR, Paddock
 from benchmarks.evaluation.cache import CACHE
 from sports.racing.simulator import CAUSES
 from sports.racing.spec import RACING
-from sports.simulator import Fault
+from sports.simulator import PlantedFault
 from sports.spec import Conditions
 
 PUBLISHED = (0, 1, 2, 3, 4, 5)
@@ -50,7 +50,9 @@ def simulate(paddock: Paddock, circuit: str) -> list[Pupil]:
     rng, drivers, pool = np.random.default_rng(paddock.seed), [], []
     for sound in paddock.drivers(POOL):
         places = rng.permutation(len(corners))[: rng.choice(3, p=(0.1, 0.5, 0.4))].tolist()
-        faults = [Fault(str(rng.choice(CAUSES)), circuit, p, round(rng.uniform(0.7, 1.7), 2)) for p in places]
+        faults = [
+            PlantedFault(str(rng.choice(CAUSES)), circuit, p, round(rng.uniform(0.7, 1.7), 2)) for p in places
+        ]
         drivers.append(replace(sound, faults=tuple(faults)))
     first = {number: paddock.outing(driver, circuit, LAPS) for number, driver in enumerate(drivers)}
     for number, driver in enumerate(drivers):

@@ -18,7 +18,7 @@ from sports.racing.reading import read_recording
 from sports.racing.spec import RACING
 from sports.racing.sport import Racing, read_laps
 from sports.signals import Array, Channels, Series
-from sports.trial import Reading, ReadOptions, Recording, Trial
+from sports.trial import ParsedTrial, Reading, ReadOptions, Recording
 
 BARBER = StartLine(latitude=33.532623, longitude=-86.619583)
 OUTINGS = (
@@ -48,7 +48,7 @@ def rows(path: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def lap_times(trials: list[Trial]) -> Array:
+def lap_times(trials: list[ParsedTrial]) -> Array:
     return np.array([trial.metrics["duration"] for trial in trials if trial.skipped is None])
 
 
@@ -182,7 +182,7 @@ def spoiled(sound: Recording, moment: float, seconds: float) -> Iterator[tuple[s
             yield f"{kind} of {seconds} s, {signals}", replace(sound, channels=channels, beacons=beacons)
 
 
-def drifting(sound: Recording, lap: Trial) -> Iterator[tuple[str, Recording]]:
+def drifting(sound: Recording, lap: ParsedTrial) -> Iterator[tuple[str, Recording]]:
     """Yield copies of an outing whose clock drifts in one lap, as if rows were lost or repeated."""
     whole = lap.metrics["duration"]
     for share, seconds in ((0.01, whole), (0.02, whole), (0.05, whole), (0.05, 15), (0.1, 15)):

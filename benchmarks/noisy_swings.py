@@ -11,7 +11,7 @@ import numpy as np
 
 from sports import InputError
 from sports.signals import Channels
-from sports.trial import Trial
+from sports.trial import ParsedTrial
 from tests.sports.baseball.damage import TOLERANCE, filmed
 from tests.sports.captures import read_capture, swings
 
@@ -20,7 +20,7 @@ CASES = ((0.01, 100), (0.01, 60), (0.01, 30))  # metres of jitter, and frames a 
 SAME_STROKE = 0.3  # s
 
 
-def counted(markers: Channels, rate: int) -> list[Trial]:
+def counted(markers: Channels, rate: int) -> list[ParsedTrial]:
     try:
         return [trial for trial in swings(markers, rate=rate) if not trial.skipped]
     except InputError:

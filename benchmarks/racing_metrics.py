@@ -20,7 +20,7 @@ from sports.racing.sport import Racing
 from sports.signals import Array
 from sports.simulator import SimulatedPerson
 from sports.spec import DURATION
-from sports.trial import ReadOptions, Trial
+from sports.trial import ParsedTrial, ReadOptions
 
 COHORTS = ("gr-cup", "bahrain", "barber-gps")
 NOISY_CHANNELS = ("speed", "throttle", "steering", "lateral_accel")
@@ -32,7 +32,7 @@ Upload = tuple[str, str, bytes]  # participant, context, content
 class Lap(NamedTuple):
     participant: str
     context: str
-    trial: Trial
+    trial: ParsedTrial
 
 
 def read(uploads: Iterable[Upload]) -> list[Lap]:

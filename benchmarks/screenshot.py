@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from sports.catalogue import PRESETS
 from sports.racing.simulator import CAUSES
-from sports.simulator import Fault
+from sports.simulator import PlantedFault
 from subskill.simulation import Simulation
 from subskill_client import Client
 from tests.harness.deployment import embedded
@@ -32,7 +32,9 @@ def fill(client: Client) -> str:
     domain.train()
     simulator = PRESETS["racing"].simulator()
     context = simulator.contexts[0]
-    faults = tuple(Fault(cause, context, 2 * index, size=1.5) for index, cause in enumerate(CAUSES[:3]))
+    faults = tuple(
+        PlantedFault(cause, context, 2 * index, size=1.5) for index, cause in enumerate(CAUSES[:3])
+    )
     driver = replace(simulator.people(PEOPLE + 1, seed=0)[-1], faults=faults)
     for lap in range(LAPS):
         body = simulator.trial(driver, context, lap)

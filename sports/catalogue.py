@@ -24,7 +24,7 @@ from sports.racing.sport import Racing
 from sports.signals import Channels
 from sports.simulator import Simulator
 from sports.spec import DomainSpec
-from sports.trial import Reading, ReadOptions, Trial
+from sports.trial import ParsedTrial, Reading, ReadOptions
 
 
 class Sport(Protocol):
@@ -65,7 +65,7 @@ class Sport(Protocol):
         """Return `layout` with the segments of `anchor` at the same places. None if it is another course."""
 
     def realign(
-        self, trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+        self, trials: Sequence[ParsedTrial], recorded: Collection[str], spec: DomainSpec, layout: Layout
     ) -> list[Channels] | None:
         """Return the aligned channels of all of one file's stored trials on a new layout of their course.
 

@@ -17,7 +17,7 @@ _LEARNING = 7  # seeds a random stream that is separate from the others
 
 
 @dataclass(frozen=True)
-class Fault:
+class PlantedFault:
     """A mistake that a simulated person makes on every trial in one context, whatever their skills."""
 
     cause: str
@@ -31,7 +31,7 @@ class SimulatedPerson:
     name: str
     skills: dict[str, float]  # the truth, in standard deviations of the population; higher is better
     habits: int  # seeds everything about the person that persists but is not skill
-    faults: tuple[Fault, ...] = ()
+    faults: tuple[PlantedFault, ...] = ()
 
     def after(self, months: float) -> "SimulatedPerson":
         """Return the person after months of practice. Each subskill nears mastery exponentially at its own
@@ -63,7 +63,7 @@ class Simulator(Protocol):
     def people(self, count: int, seed: int) -> list[SimulatedPerson]:
         """Return a random cohort, in which nobody has a fault."""
 
-    def faults(self, context: str) -> list[Fault]:
+    def faults(self, context: str) -> list[PlantedFault]:
         """Return the faults that can be given to a person in this context."""
 
     def trial(

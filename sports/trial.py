@@ -1,8 +1,8 @@
 """Defines a trial, the recording that it is cut from, and how its declared metrics are measured.
 
-`formats` reads a file into a `Recording`. The domain's `Sport` cuts that into `Trial`s and returns them in a
-`Reading`, which the service stores. `measure` then computes the metrics that the spec declares as a statistic
-of a channel, such as a mean or a range, in the same way for every sport.
+`formats` reads a file into a `Recording`. The domain's `Sport` cuts that into `ParsedTrial`s and returns them
+in a `Reading`, which the service stores. `measure` then computes the metrics that the spec declares as a
+statistic of a channel, such as a mean or a range, in the same way for every sport.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,7 +37,7 @@ class RecognisedColumn(BaseModel):
 
 
 @dataclass(frozen=True)
-class Trial:
+class ParsedTrial:
     """One lap, swing or repetition, as a sport cut it from an upload."""
 
     samples: Channels
@@ -65,7 +65,7 @@ class Reading:
     """Everything that was read from one upload."""
 
     format: str
-    trials: list[Trial]
+    trials: list[ParsedTrial]
     """All trials in time order, including those that were skipped."""
     layout: Layout | None
     """The layout that the trials are aligned to, whether given or newly surveyed. None if no trial is usable.
@@ -145,7 +145,7 @@ class Recording(Statements):
     end: float = 0.0  # the time of the file's last row, even if all its samples are missing
     metric_columns: dict[str, Series] = field(default_factory=dict)  # in a declared sport's table
 
-    def reading(self, trials: list[Trial], layout: Layout | None, notes: Sequence[str] = ()) -> Reading:
+    def reading(self, trials: list[ParsedTrial], layout: Layout | None, notes: Sequence[str] = ()) -> Reading:
         """Return the `Reading` of these trials, giving each the conditions that the file states for
         its span.
         """
@@ -162,7 +162,7 @@ class Recording(Statements):
             list(self.metrics),
         )
 
-    def _with_conditions(self, trial: Trial) -> Trial:
+    def _with_conditions(self, trial: ParsedTrial) -> ParsedTrial:
         end = trial.offset + trial.metrics[DURATION]
         stated = {name: condition.during(trial.offset, end) for name, condition in self.conditions.items()}
         return replace(trial, conditions={name: value for name, value in stated.items() if value is not None})

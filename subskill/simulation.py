@@ -28,7 +28,7 @@ from subskill.options import AsJson, Url, connected, pairs
 from subskill_client import ApiError, Client, Domain, Participant, UsageError
 
 if TYPE_CHECKING:
-    from sports.simulator import Fault, SimulatedPerson
+    from sports.simulator import PlantedFault, SimulatedPerson
     from sports.spec import Conditions
 
 _START = datetime(2025, 1, 6, 10, tzinfo=UTC)
@@ -105,7 +105,7 @@ class Simulation:
                 _PlannedTrial(p, context, number, moment, stated if outing == last else {}) for p in present
             ]
 
-    def _faults(self, person: "SimulatedPerson", contexts: Sequence[str]) -> tuple["Fault", ...]:
+    def _faults(self, person: "SimulatedPerson", contexts: Sequence[str]) -> tuple["PlantedFault", ...]:
         """Choose one fault for each context. The same person always gets the same faults."""
         choose = random.Random(person.habits).choice
         return tuple(choose(self._simulator.faults(context)) for context in contexts)

@@ -22,7 +22,7 @@ from sports.formats.reading import column_names
 from sports.layout import ContextSettings, Layout
 from sports.signals import Channels
 from sports.spec import DURATION, TIME, Conditions, DomainSpec
-from sports.trial import ReadOptions, RecognisedColumn, Trial, measure, seen
+from sports.trial import ParsedTrial, ReadOptions, RecognisedColumn, measure, seen
 
 FINGERPRINT_TERMS = 24
 _FINGERPRINT_POINTS = 512
@@ -141,7 +141,7 @@ def realign_trials(
 ) -> RealignedTrials | None:
     """Align all of one file's stored trials to a new layout. Returns None if the file must be cut again."""
     stored = [
-        Trial(
+        ParsedTrial(
             unpack_channels(row["samples"]),
             unpack_channels(row["aligned"]),
             row["metrics"],
@@ -183,7 +183,7 @@ def fingerprint(spec: DomainSpec, samples: Channels) -> bytes:
     return (np.abs(np.fft.rfft(values)[:FINGERPRINT_TERMS]) / len(moments)).astype("<f4").tobytes()
 
 
-def _packed(trial: Trial, spec: DomainSpec, recorded: Collection[str]) -> CutTrial:
+def _packed(trial: ParsedTrial, spec: DomainSpec, recorded: Collection[str]) -> CutTrial:
     measured = measure(spec, trial.samples, trial.aligned) if trial.aligned else {}
     return CutTrial(
         start=float(trial.offset),

@@ -10,12 +10,12 @@ from benchmarks.clubs.club import Club
 from benchmarks.clubs.figure import Figure
 from benchmarks.clubs.paddock import HOME, LAPS, Paddock, date, raised
 from benchmarks.evaluation.cohorts import real
-from sports.simulator import Fault
+from sports.simulator import PlantedFault
 from sports.spec import DURATION
 
 YEAR = 365
 TRIED = 10
-SPIN = Fault("slow_apex", HOME, place=1, size=8.0)  # about six seconds, all at one corner
+SPIN = PlantedFault("slow_apex", HOME, place=1, size=8.0)  # about six seconds, all at one corner
 SMALL_CLUB, FASTEST = 16, 4
 
 

@@ -13,7 +13,7 @@ from benchmarks.clubs.paddock import HOME, SIMULATOR, Paddock
 from benchmarks.evaluation.cohorts import real
 from sports.racing.simulator import WEAK_CORNER
 from sports.signals import Array
-from sports.simulator import Fault, SimulatedPerson
+from sports.simulator import PlantedFault, SimulatedPerson
 from sports.spec import TIME
 
 STEP = 25.0  # points
@@ -26,7 +26,7 @@ def weak_corner(paddock: Paddock) -> Iterator[Figure]:
 
     def weakened(driver: SimulatedPerson) -> SimulatedPerson:
         place = int(random.integers(len(SIMULATOR.corners(HOME))))
-        return replace(driver, faults=(Fault(WEAK_CORNER, HOME, place),))
+        return replace(driver, faults=(PlantedFault(WEAK_CORNER, HOME, place),))
 
     members, newcomers = ([weakened(d) for d in group] for group in (paddock.members, paddock.newcomers))
     club = Club.trained([home], [paddock.person(d, paddock.outing(d), drilled=0) for d in members])

@@ -16,7 +16,7 @@ from assessment.segments import compare_segments
 from benchmarks.clubs.paddock import SIMULATOR, Paddock
 from sports.racing.spec import RACING
 from sports.signals import GRAVITY
-from sports.simulator import Fault, SimulatedPerson
+from sports.simulator import PlantedFault, SimulatedPerson
 
 LAPS, TRIES, DAY = 6, 2, 3
 CONTROLS = {
@@ -55,26 +55,26 @@ def follow(paddock: Paddock, circuit: str, driver: SimulatedPerson, debrief: Deb
     if not places or step.fact not in CONTROLS:
         return Outcome(step, None)
 
-    def drive(changes: tuple[Fault, ...], laps: int) -> Trials:
+    def drive(changes: tuple[PlantedFault, ...], laps: int) -> Trials:
         return paddock.outing(replace(driver, faults=(*driver.faults, *changes)), circuit, laps, DAY)
 
-    def changed(changes: tuple[Fault, ...], fact: str, wanted: float) -> tuple[Fault, ...]:
+    def changed(changes: tuple[PlantedFault, ...], fact: str, wanted: float) -> tuple[PlantedFault, ...]:
         """Return the changes with one more, which brings the fact's whole change to what is wanted."""
 
-        def moved(by: tuple[Fault, ...]) -> float:
+        def moved(by: tuple[PlantedFault, ...]) -> float:
             pair = ([trial.aligned for trial in drive(each, TRIES)] for each in ((), by))
             return float(np.nan_to_num(compare_segments(RACING, layout, *pair).gap(index, fact)))
 
         already, options = moved(changes) if changes else 0.0, []
         left = (wanted - already) or wanted
         for control, effect in CONTROLS[fact].items():
-            guess = Fault(control, circuit, places[0], round(left / effect, 3))
+            guess = PlantedFault(control, circuit, places[0], round(left / effect, 3))
             options.append(((moved((*changes, guess)) - already) / left, guess))
         reached, guess = max(options, key=lambda option: option[0])
         return (*changes, replace(guess, size=round(guess.size / float(np.clip(reached, 1 / 3, 3)), 3)))
 
     # The braking advice can name two inputs, and the driver then changes both.
-    changes: tuple[Fault, ...] = ()
+    changes: tuple[PlantedFault, ...] = ()
     if harder := re.search(r"([\d.]+) g harder", item.advice):
         changes = changed(changes, "braking_strength", float(harder[1]) * GRAVITY)
     if step.fact != "braking_strength":

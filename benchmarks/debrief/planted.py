@@ -17,7 +17,7 @@ from benchmarks.debrief.asking import ask
 from benchmarks.debrief.following import Outcome, follow
 from sports.racing.simulator import OVER_THE_LIMIT, TWO_STAGE
 from sports.racing.spec import RACING
-from sports.simulator import Fault
+from sports.simulator import PlantedFault
 from sports.spec import Conditions
 
 MEMBERS, DRIVERS = 15, 35
@@ -46,7 +46,7 @@ NEXT_DAYS: dict[str, Conditions] = {
 
 @dataclass(frozen=True)
 class Case:
-    fault: Fault
+    fault: PlantedFault
     cost: float
     corner: str
     next_day: str
@@ -92,13 +92,13 @@ def cases(paddock: Paddock, circuit: str) -> Iterator[Case]:
     twice = int(rng.integers(len(corners)))
     releases = rng.uniform(0.5, 1.5, len(drivers)).round(2).tolist()
     drivers = [
-        replace(d, faults=(Fault(TWO_STAGE, circuit, twice, r),))
+        replace(d, faults=(PlantedFault(TWO_STAGE, circuit, twice, r),))
         for d, r in zip(drivers, releases, strict=True)
     ]
     cohort = [paddock.outing(driver, circuit, 6) for driver in drivers[:MEMBERS]]
     for number, sound in enumerate(drivers[MEMBERS:]):
         for place in rng.permutation(len(corners)).tolist():
-            fault = Fault(list(RIGHT)[number % len(RIGHT)], circuit, place)
+            fault = PlantedFault(list(RIGHT)[number % len(RIGHT)], circuit, place)
             faulty = replace(sound, faults=(*sound.faults, fault))
             # One seed gives both laps the same noise, so their difference is the fault's cost.
             laps = [paddock.outing(driver, circuit, 1) for driver in (faulty, sound)]

@@ -15,7 +15,7 @@ from sports import InputError
 from sports.catalogue import PRESETS, sport_of
 from sports.layout import ContextSettings, Layout, StartLine
 from sports.spec import DURATION, DomainSpec
-from sports.trial import Reading, ReadOptions, Trial
+from sports.trial import ParsedTrial, Reading, ReadOptions
 
 REAL = {
     "gr-cup": ("racing", "laps/gr-cup"),
@@ -100,7 +100,7 @@ class Reader:
         sketches = [r.sketch for upload in uploads if (r := self._reading(upload, None)) and r.sketch]
         return sport_of(self.spec).survey(sketches, self.spec, self.settings, None)
 
-    def trials(self, upload: bytes, layout: Layout) -> list[Trial]:
+    def trials(self, upload: bytes, layout: Layout) -> list[ParsedTrial]:
         """Those that count."""
         reading = self._reading(upload, layout)
         return [trial for trial in reading.trials if not trial.skipped] if reading else []
@@ -178,7 +178,7 @@ def _read_declared(name: str, data: Path | None) -> Domain:
     return Domain(name, {context.name: context}, people)
 
 
-def _clean(trials: list[Trial], person: str, folder: Path) -> list[Trial]:
+def _clean(trials: list[ParsedTrial], person: str, folder: Path) -> list[ParsedTrial]:
     """Those that official timing knows as clean laps."""
     official = [row for row in rows(folder / "official-laps.csv") if row["participant"] == person]
     times = [float(row["official_time"]) for row in official if row["clean"] == "True"]

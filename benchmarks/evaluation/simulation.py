@@ -10,7 +10,7 @@ from sports.catalogue import PRESETS
 from sports.layout import SURVEYED
 from sports.signals import Channels
 from sports.simulator import SimulatedPerson
-from sports.trial import Trial
+from sports.trial import ParsedTrial
 
 SIMULATED = {"simulated-racing": "racing", "simulated-baseball": "baseball"}
 POPULATION_SEED = 50
@@ -90,7 +90,7 @@ class Simulating:
         results = self.simulator.drills(person, 0)
         return Person(person.name, records, [Drill(START, results)] if results else [])
 
-    def trial(self, person: SimulatedPerson, context: str, number: int) -> Trial:
+    def trial(self, person: SimulatedPerson, context: str, number: int) -> ParsedTrial:
         """One that the reader skips is made up for with a seed that no other trial uses."""
         layout = self.domain.contexts[context].layout
         for seed in range(number, TRIALS**2, TRIALS):

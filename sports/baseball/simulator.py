@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from sports.baseball.spec import BASEBALL
 from sports.signals import Array
-from sports.simulator import Fault, SimulatedPerson
+from sports.simulator import PlantedFault, SimulatedPerson
 from sports.spec import Conditions
 
 STEP = 1 / 480
@@ -226,8 +226,8 @@ class SwingSimulator:
             people.append(SimulatedPerson(f"sim-{number + 1:02d}", by_name, int(random.integers(2**31))))
         return people
 
-    def faults(self, context: str) -> list[Fault]:
-        return [Fault(cause, context) for cause in (*FAULTS, "casting")]
+    def faults(self, context: str) -> list[PlantedFault]:
+        return [PlantedFault(cause, context) for cause in (*FAULTS, "casting")]
 
     def trial(
         self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None

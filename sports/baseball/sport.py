@@ -34,7 +34,7 @@ from sports.formats.reading import open_upload, read_file
 from sports.layout import Axis, ContextSettings, Layout, Segment, Sketch, stretch_segments, stretch_spans
 from sports.signals import Array, Channels, Indexes, Series, resample, robust_sd, runs
 from sports.spec import DURATION, TIME, DomainSpec
-from sports.trial import Reading, ReadOptions, Recording, Trial
+from sports.trial import ParsedTrial, Reading, ReadOptions, Recording
 
 LAYOUT = Layout(
     axis=Axis(name=TIME, unit="s", values=[round(step * 0.00625, 5) for step in range(-72, 57)]),
@@ -101,7 +101,7 @@ class Baseball:
         return True
 
     def realign(
-        self, trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+        self, trials: Sequence[ParsedTrial], recorded: Collection[str], spec: DomainSpec, layout: Layout
     ) -> list[Channels] | None:
         return None  # the samples do not record the moment that a swing is aligned on
 
@@ -183,7 +183,7 @@ def _trial(
     layout: Layout,
     given: dict[str, float],
     swamped: list[str],
-) -> Trial:
+) -> ParsedTrial:
     axis, time, frames = np.array(layout.axis.values), swing.time - swing.event, _own_frames(swing, motion)
     channels = {n: v for n, v in swing.channels.items() if n in spec.channels and np.isfinite(v).any()}
     samples = _samples(time, channels, frames)
@@ -193,7 +193,7 @@ def _trial(
     if not skipped and spec.performance.metric in swamped and spec.performance.metric not in given:
         skipped = f"The joints are too noisy to measure {spec.performance.metric}."
     core = np.interp(np.linspace(*CORE), time, swing.channels["torso_speed"])
-    return Trial(
+    return ParsedTrial(
         samples,
         {
             n: np.interp(axis, time, v, np.nan, np.nan)
@@ -208,13 +208,13 @@ def _trial(
     )
 
 
-def _hidden_trial(moment: float, motion: Motion) -> Trial:
+def _hidden_trial(moment: float, motion: Motion) -> ParsedTrial:
     """Return a skipped trial for what seems to be a swing inside a gap."""
     unseen = motion.unseen(moment - 2 * HIDDEN_SECONDS, moment + 2 * HIDDEN_SECONDS)
     near = slice(*np.searchsorted(motion.grid.time, moment + np.array(LAYOUT.axis.values)[[0, -1]]))
     time = motion.grid.time[near] - motion.grid.time[near][0]
     seen = {name: values[near] for name, values in motion.channels.items() if np.isfinite(values[near]).any()}
-    return Trial(
+    return ParsedTrial(
         {TIME: time} | seen,
         {},
         {DURATION: float(time[-1])},
@@ -246,7 +246,7 @@ def _why_no_swing(motion: Motion) -> str:
     )
 
 
-def _remarks(swings: list[Swing], trials: list[Trial], motion: Motion, swamped: list[str]) -> list[str]:
+def _remarks(swings: list[Swing], trials: list[ParsedTrial], motion: Motion, swamped: list[str]) -> list[str]:
     """Return notes on metrics that were left out, on long gaps, and on swings that are implausibly slow."""
     notes = []
     for swing, trial in zip(swings, trials, strict=True):

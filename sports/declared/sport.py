@@ -29,7 +29,7 @@ from sports.layout import (
 )
 from sports.signals import Array, Channels, at_shares, compatible, convert, integral, resample
 from sports.spec import DISTANCE, DURATION, TIME, ChannelEvent, DomainSpec, Warp
-from sports.trial import Reading, ReadOptions, Recording, Trial, moment_of, seen
+from sports.trial import ParsedTrial, Reading, ReadOptions, Recording, moment_of, seen
 
 EVENTS = "events"  # in a layout's reference: the share of the axis at which each of `events_of` falls
 TEMPLATE = "template."  # and, before a channel's name, the shape that trials are warped onto
@@ -80,7 +80,7 @@ def shape_of(samples: Channels, spec: DomainSpec, points: int) -> Channels:
     return {name: np.interp(time, series.time, series.values) for name, series in present.items()}
 
 
-def align(trial: Trial, spec: DomainSpec, layout: Layout) -> Channels:
+def align(trial: ParsedTrial, spec: DomainSpec, layout: Layout) -> Channels:
     """Return the modelled channels on the layout's axis, and the seconds elapsed at each place."""
     samples = trial.samples
     time = _time_at_places(samples, spec, layout)
@@ -282,7 +282,7 @@ def agree(held: Layout, later: Layout) -> bool:
 
 
 def realign(
-    trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+    trials: Sequence[ParsedTrial], recorded: Collection[str], spec: DomainSpec, layout: Layout
 ) -> list[Channels] | None:
     """Return stored trials' channels on a new layout. No layout decides where a declared trial is cut."""
     return [align(trial, spec, layout) if trial.aligned else {} for trial in trials]
@@ -353,7 +353,7 @@ class Declared:
 
 
 @contextmanager
-def _skipping(trials: list[Trial], index: int, spec: DomainSpec) -> Iterator[None]:
+def _skipping(trials: list[ParsedTrial], index: int, spec: DomainSpec) -> Iterator[None]:
     """Skip the repetition in which an InputError arises. If the upload is one trial, refuse it."""
     try:
         yield
@@ -363,14 +363,14 @@ def _skipping(trials: list[Trial], index: int, spec: DomainSpec) -> Iterator[Non
         trials[index] = replace(trials[index], skipped=str(error))
 
 
-def _check(trial: Trial) -> None:
+def _check(trial: ParsedTrial) -> None:
     if (count := len(trial.samples[TIME])) < MIN_SAMPLES:
         raise InputError(f"The trial has {count} samples. Send a whole trial.")
     if trial.metrics[DURATION] <= 0:
         raise InputError("The metric duration is not above 0. Correct it, or leave it out to use the time.")
 
 
-def _trials(recording: Recording, spec: DomainSpec) -> list[Trial]:
+def _trials(recording: Recording, spec: DomainSpec) -> list[ParsedTrial]:
     """Cut the recording into trials, which are not yet aligned."""
     samples = _samples(recording)
     time, cuts = samples[TIME], [Cut(0.0, samples[TIME][-1])]
@@ -383,7 +383,7 @@ def _trials(recording: Recording, spec: DomainSpec) -> list[Trial]:
         rows = slice(np.searchsorted(time, part.start), np.searchsorted(time, part.end, "right"))
         own = {name: values[rows] for name, values in samples.items()} | {TIME: time[rows] - time[rows][0]}
         metrics = {DURATION: float(own[TIME][-1])} | stated | recording.metrics
-        trials.append(Trial(own, {}, metrics, float(time[rows][0]), part.skipped, metrics[DURATION]))
+        trials.append(ParsedTrial(own, {}, metrics, float(time[rows][0]), part.skipped, metrics[DURATION]))
     return trials
 
 

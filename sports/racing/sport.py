@@ -35,7 +35,7 @@ from sports.racing.metrics import QUICK_MOVEMENTS, measure, measure_laps
 from sports.racing.reading import read_recording
 from sports.signals import Array, Channels, Indexes, bridged, cell_means
 from sports.spec import DISTANCE, DURATION, TIME, DomainSpec
-from sports.trial import Condition, Reading, ReadOptions, Recording, Trial, seen
+from sports.trial import Condition, ParsedTrial, Reading, ReadOptions, Recording, seen
 
 TIMING_TOLERANCE = 0.05
 """The fraction by which a stated lap time, which may be the official one, may differ from the logger's."""
@@ -71,7 +71,7 @@ class Racing:
         )
 
     def realign(
-        self, trials: Sequence[Trial], recorded: Collection[str], spec: DomainSpec, layout: Layout
+        self, trials: Sequence[ParsedTrial], recorded: Collection[str], spec: DomainSpec, layout: Layout
     ) -> list[Channels] | None:
         """Realign a stored lap that was a whole file, or return None so that the file is cut again.
 
@@ -88,7 +88,7 @@ class Racing:
         return [again.aligned] if is_same and not others else None
 
 
-def _with_stated_metrics(trial: Trial, given: dict[str, float]) -> Trial:
+def _with_stated_metrics(trial: ParsedTrial, given: dict[str, float]) -> ParsedTrial:
     """Add the upload's own metrics to a lap. Raises InputError if its stated duration contradicts
     the clock.
     """
@@ -146,7 +146,7 @@ def _assumptions(outing: Outing, marks: Marks, stretches: list[Stretch], course:
 
 def _to_trials(
     outing: Outing, stretches: list[Stretch], course: Course, spec: DomainSpec, surface: Condition | None
-) -> tuple[list[Trial], list[str]]:
+) -> tuple[list[ParsedTrial], list[str]]:
     """Return one trial for each stretch, and notes on what was done to those that count."""
     whole = {index: one for index, one in enumerate(stretches) if one.placing}
     aligned = dict(zip(whole, _align(outing, list(whole.values()), course, spec), strict=True))
@@ -208,7 +208,9 @@ def _to_trials(
         metrics = {name: value for name, value in metrics_of.get(index, {}).items() if name in spec.metrics}
         metrics[DURATION] = duration
         offset = max(float(one.start), 0.0)
-        trials.append(Trial(samples, channels, metrics, offset=offset, skipped=reason, signature=duration))
+        trials.append(
+            ParsedTrial(samples, channels, metrics, offset=offset, skipped=reason, signature=duration)
+        )
     return trials, notes
 
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from sports.simulator import Fault
+from sports.simulator import PlantedFault
 from tests.harness import rowing
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok
 from tests.harness.commands import rowing_folder
@@ -26,7 +26,7 @@ def minute(number):
 def track_day(service):
     """One driver, with a fault in two outings and then without it, and a coach who shows how it is done."""
     cohort = Cohort(service)
-    fault = Fault("early_brake", HOME, place=2, size=2)
+    fault = PlantedFault("early_brake", HOME, place=2, size=2)
     faulty = replace(DRIVERS[0], faults=(fault,))
     for who, person, start in (("coach", DRIVERS[0], 0), ("ann", faulty, 0), ("ann", DRIVERS[0], 300)):
         for number in range(LAPS):

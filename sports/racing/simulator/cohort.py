@@ -15,7 +15,7 @@ from sports.racing.simulator.driver import CAUSES, WEAK_CORNER, Corner, Driver, 
 from sports.racing.simulator.physics import CARS, circuit_named
 from sports.racing.spec import RACING
 from sports.signals import Channels
-from sports.simulator import Fault, SimulatedPerson
+from sports.simulator import PlantedFault, SimulatedPerson
 from sports.spec import Conditions
 
 _PERIOD = 0.1  # s
@@ -106,17 +106,17 @@ class LapSimulator:
         return replace(person, skills=dict.fromkeys(person.skills, _EXPERT) | {weak: _WEAK})
 
     def corners(self, context: str) -> list[Corner]:
-        """Return the corners that need braking, which are the same in every car. `Fault.place`
+        """Return the corners that need braking, which are the same in every car. `PlantedFault.place`
         indexes them.
         """
         return corners_of(_circuit_and_car(context)[0])
 
-    def faults(self, context: str) -> list[Fault]:
+    def faults(self, context: str) -> list[PlantedFault]:
         """Return the faults that random cohorts draw from. Other kinds, such as slides, must be given by
         name.
         """
         places = range(len(self.corners(context)))
-        return [Fault(cause, context, place) for place in places for cause in (*CAUSES, WEAK_CORNER)]
+        return [PlantedFault(cause, context, place) for place in places for cause in (*CAUSES, WEAK_CORNER)]
 
     def trial(
         self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None

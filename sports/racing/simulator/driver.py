@@ -29,7 +29,7 @@ from sports.racing.simulator.physics import (
     wetness,
 )
 from sports.signals import Array, Channels, Indexes, Points
-from sports.simulator import Fault, SimulatedPerson
+from sports.simulator import PlantedFault, SimulatedPerson
 from sports.spec import Conditions
 
 CAUSES = ("early_brake", "soft_brake", "slow_apex", "late_throttle", "coasting")
@@ -113,7 +113,7 @@ class Slides:
 class Faults:
     """Applies one driver's faults to their line, braking and throttle on one circuit."""
 
-    def __init__(self, faults: Sequence[Fault], circuit: Circuit) -> None:
+    def __init__(self, faults: Sequence[PlantedFault], circuit: Circuit) -> None:
         known = {*CAUSES, *OVER_THE_LIMIT, *HABITS, TWO_STAGE, WEAK_CORNER}
         if unknown := {fault.cause for fault in faults} - known:
             raise ValueError(f"A driver cannot have the fault {min(unknown)}.")

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from app.debrief.schemas import DebriefAnswer
-from sports.simulator import Fault
+from sports.simulator import PlantedFault
 from tests.app.modes import distributed_only, embedded_only
 from tests.harness import rowing
 from tests.harness.cohorts import DRIVERS, HOME, SIMULATOR, START, Cohort, ok, refused
@@ -19,7 +19,7 @@ ADVICE = (
     "JOIN domains ON domains.id = domain_id WHERE domains.name = :name"
 )
 PLACE = 2
-FAULTY = replace(DRIVERS[1], faults=(Fault("early_brake", HOME, PLACE, 1.5),))
+FAULTY = replace(DRIVERS[1], faults=(PlantedFault("early_brake", HOME, PLACE, 1.5),))
 
 
 def drive(cohort, who, driver, day=0, laps=4, first=0):

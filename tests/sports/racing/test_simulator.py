@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sports.racing.simulator import CAUSES, OVER_THE_LIMIT, TWO_STAGE, WEAK_CORNER, LapSimulator
 from sports.racing.spec import RACING
-from sports.simulator import Fault, SimulatedPerson
+from sports.simulator import PlantedFault, SimulatedPerson
 
 SIMULATOR = LapSimulator()
 AVERAGE = SimulatedPerson("sim-01", dict.fromkeys(RACING.subskills, 0.0), habits=5)
@@ -101,7 +101,7 @@ def test_any_driver_laps_any_circuit_within_the_laws_of_physics(context, levels)
 
 
 def with_fault(cause, place=3):
-    return replace(AVERAGE, faults=(Fault(cause, "sim-ridge", place),))
+    return replace(AVERAGE, faults=(PlantedFault(cause, "sim-ridge", place),))
 
 
 def time_at(lap, places):
@@ -151,7 +151,9 @@ def test_each_cause_leaves_its_own_trace():
 def in_corner(*faults):
     """The channels of one corner, driven with these (cause, size) pairs."""
     corner = SIMULATOR.corners("sim-ridge")[3]
-    lap = drive(replace(AVERAGE, faults=tuple(Fault(cause, "sim-ridge", 3, size) for cause, size in faults)))
+    lap = drive(
+        replace(AVERAGE, faults=tuple(PlantedFault(cause, "sim-ridge", 3, size) for cause, size in faults))
+    )
     inside = (lap["distance"] > corner.start) & (lap["distance"] < corner.end)
     return {name: values[inside] for name, values in lap.items()}
 
