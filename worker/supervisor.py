@@ -28,7 +28,7 @@ _STOP_SECONDS = 4  # with the API's own five, inside the ten that Docker allows
 
 def _child(settings: Settings, queue: str, allowance: c_double) -> None:
     follow_parent()
-    from worker.main import work  # here, so that the supervisor need not load torch
+    from worker.runner import work  # here, so that the supervisor need not load torch
 
     def beat() -> None:
         while True:

@@ -87,6 +87,6 @@ def test_a_fit_job_that_was_overtaken_stores_nothing_out_of_date(stepper, monkey
     club.row(8, 2)
     during("worker.jobs.fit.fit_many", lambda: ok(club.delete("participants/r8")))
     club.outing(range(4), 3, slower=4)
-    during("worker.extensions.day_effect", another_job_goes_further)
+    during("worker.jobs.fit.day_effect", another_job_goes_further)
     club.outing(range(4), 4, slower=4)
-    during("worker.extensions.day_effect", lambda: ok(club.delete("participants/r3")))
+    during("worker.jobs.fit.day_effect", lambda: ok(club.delete("participants/r3")))
