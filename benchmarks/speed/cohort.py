@@ -17,6 +17,8 @@ CACHE = Path.home() / ".cache" / "subskill" / "laps"
 
 # 70 drivers at one circuit and 25 with four laps at each of four: 1,545 laps.
 _PROGRAMMES = [(HOME,) * 17] * 25 + [(HOME,) * 16] * 45 + [CIRCUITS * 4] * 25
+PAPER_DRIVERS = len(_PROGRAMMES)
+_STRIDE = 36  # has no factor in common with 95, so that a smaller cohort has about the same proportions
 
 
 @dataclass(frozen=True)
@@ -27,18 +29,17 @@ class Lap:
     recorded_at: datetime
 
 
-def drivers(scale: int) -> list[SimulatedPerson]:
-    """`scale` times as many as the paper had."""
-    return SIMULATOR.people(scale * len(_PROGRAMMES), seed=0)
+def drivers(count: int) -> list[SimulatedPerson]:
+    return SIMULATOR.people(count, seed=0)
 
 
-def laps(scale: int) -> list[Lap]:
+def laps(count: int) -> list[Lap]:
     """Simulates those that the cache lacks. A changed simulator gets a new folder."""
     folder = CACHE / hashlib.sha256(SIMULATOR.trial(drivers(1)[0], HOME, 0)).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     found = []
-    for index, driver in enumerate(drivers(scale)):
-        for number, circuit in enumerate(_PROGRAMMES[index % len(_PROGRAMMES)]):
+    for index, driver in enumerate(drivers(count)):
+        for number, circuit in enumerate(_PROGRAMMES[index * _STRIDE % PAPER_DRIVERS]):
             file = folder / f"{driver.name}-{circuit}-{number}.json"
             if not file.exists():
                 draft = folder / "draft"
@@ -57,3 +58,7 @@ def write_index(folder: Path, listed: list[Lap]) -> None:
         rows.writerows(
             [lap.file, lap.participant, lap.context, lap.recorded_at.isoformat()] for lap in listed
         )
+
+
+if __name__ == "__main__":  # fills the cache beforehand
+    print(f"{len(laps(10 * PAPER_DRIVERS)):,} laps are in {CACHE}.")

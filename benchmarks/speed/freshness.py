@@ -1,56 +1,68 @@
-"""From the start of a lap's upload until GET skill answers with that lap counted."""
+"""From the start of a lap's upload until the brief answers with that lap counted in its cue and skill."""
 
 import itertools
 import time
 from collections.abc import Iterator
+from datetime import timedelta
 
 import numpy as np
 
-from benchmarks.speed.cohort import HOME, SIMULATOR
+from benchmarks.speed.cohort import HOME, SIMULATOR, START
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.service import Service, Services
 from tests.harness.cohorts import ok
 from tests.harness.deployment import eventually
 
 UPLOADS = 60
+TARGET = 0.25
 PAUSE = 0.05  # so that each lap finds the worker asleep, and Celery has to wake it
+TRACK_DAY = START + timedelta(days=30)
+AT_THE_TRACK = 10  # drivers, who lap in turn, so that each has an outing and the day has an effect to learn
 
 _seeds = itertools.count(1000)
 
 
 def measure(services: Services) -> Iterator[Figure]:
-    service = services.paper
-    yield _figure("Upload of a lap to fresh skill", [_upload(service, n) for n in range(UPLOADS)], 0.5)
+    service, count = services.paper, services.scaled(UPLOADS)
+    yield figure("A lap's upload to its fresh brief", laps_to_briefs(service, count))
 
     def trains() -> bool:
         return bool(service.domain.jobs(kind="train", state="running"))
 
     seconds: list[float] = []
-    while len(seconds) < UPLOADS:
+    while len(seconds) < count:
         ok(service.domain.post("models", {}), 202)
         eventually(trains)
-        while (took := _upload(service, len(seconds))) and trains():
+        while (took := _lap_to_brief(service)) and trains():
             seconds.append(took)
-    yield _figure("The same while a model trains", seconds, 1)
+    yield figure("The same while a model trains", seconds)
+    service.settle()
+    for model in ok(service.domain.get("models"))["items"]:
+        if not model["current"]:  # or later rows would pay for its upkeep
+            ok(service.domain.delete(f"models/{model['model']}"), 204)
 
 
-def _upload(service: Service, turn: int) -> float:
-    """The lap is deleted afterwards, which leaves the cohort as other rows expect it."""
-    driver, domain = service.drivers[turn % len(service.drivers)], service.domain
-    lap, before = SIMULATOR.trial(driver, HOME, next(_seeds)), domain.skill(driver.name)
+def laps_to_briefs(service: Service, count: int) -> list[float]:
+    return [_lap_to_brief(service) for _ in range(count)]
+
+
+def _lap_to_brief(service: Service) -> float:
+    turn, domain, seed = next(service.turns), service.domain, next(_seeds)
+    laps, place = divmod(turn, AT_THE_TRACK)
+    driver, moment = service.drivers[place], TRACK_DAY + timedelta(seconds=12 * turn)
+    lap = SIMULATOR.trial(driver, HOME, seed)
     time.sleep(PAUSE)
     started = time.perf_counter()
-    (trial,) = ok(domain.upload(driver.name, lap, HOME), 201)["trials"]
-    after = domain.skill(driver.name)
+    ok(domain.upload(driver.name, lap, HOME, recorded_at=moment.isoformat()), 201)
+    brief = ok(domain.get(f"participants/{driver.name}/brief", context=HOME, wait=30))
     seconds = time.perf_counter() - started
-    assert not after["stale"]
-    assert after["embedding"] != before["embedding"]
-    ok(domain.delete(f"participants/{driver.name}/trials/{trial['id']}"), 204)
-    domain.skill(driver.name)
+    assert not brief["stale"]
+    assert brief["skill"]
+    assert brief["summary"].startswith(f"{laps + 1} lap"), brief["summary"]
     return seconds
 
 
-def _figure(work: str, seconds: list[float], target: float) -> Figure:
+def figure(work: str, seconds: list[float]) -> Figure:
     middle, high = np.percentile(seconds, [50, 95])
     measured = f"p95 {high:.2f} s, median {middle:.2f} s, of {len(seconds)}"
-    return Figure(work, measured, f"p95 about {target:g} s", bool(high <= target))
+    return Figure(work, measured, f"p95 under {TARGET:g} s", bool(high < TARGET))

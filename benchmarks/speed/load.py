@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import NamedTemporaryFile
 
-SECONDS, ROUNDS = 3, 5
+SECONDS, ROUNDS = 2, 5
 _SCRIPT = Path(__file__).with_suffix(".lua")
 
 

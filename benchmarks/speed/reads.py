@@ -1,4 +1,4 @@
-"""GET skill against a bare FastAPI endpoint on the same database."""
+"""GET skill against a bare FastAPI endpoint on the same database, and what filling that database took."""
 
 import socket
 import subprocess
@@ -32,10 +32,17 @@ def measure(services: Services) -> Iterator[Figure]:
     yield Figure(
         f"`GET skill` at {CONNECTIONS} connections",
         f"{ours.rate:,.0f} requests/s against a bare endpoint's {bare.rate:,.0f}: {share:.0%}",
-        "60%",
-        share >= 0.6,
+        "at least 70%",
+        share >= 0.7,
     )
     yield Figure("Errors among those", f"{ours.errors:.0f}; p99 {ours.p99:.0f} ms", "none", not ours.errors)
+    yield Figure(
+        "Import", f"{service.trials / service.import_seconds:.0f} laps/s, over {service.trials:,} laps"
+    )
+    seconds, memory = service.train_seconds, service.train_memory
+    work = f"Training on {len(service.drivers)} drivers, from request to model"
+    yield Figure(work, f"{seconds:.1f} s", "at most 30 s", seconds <= 30)
+    yield Figure("The training worker's memory", f"{memory:.2f} GB", "under 1.5 GB", memory < 1.5)
 
 
 @contextmanager

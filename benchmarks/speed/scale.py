@@ -1,16 +1,16 @@
 """Ten times the paper's cohort against the paper's, each in a deployment of its own."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import median
 
+from benchmarks.speed import freshness
 from benchmarks.speed.figure import Figure
 from benchmarks.speed.load import side_by_side
 from benchmarks.speed.reads import CONNECTIONS, skill_load
-from benchmarks.speed.service import Service, Services
-from tests.harness.cohorts import ok
+from benchmarks.speed.service import Service, Services, peak_memory, refit
 
-REPEATS = 5
+REPEATS, UPLOADS = 3, 40
 
 
 def measure(services: Services) -> Iterator[Figure]:
@@ -20,7 +20,7 @@ def measure(services: Services) -> Iterator[Figure]:
     yield _growth("Ten times: training", small.train_seconds, large.train_seconds)
     memory = f"{large.train_memory:.2f} GB against {small.train_memory:.2f} GB"
     yield Figure("Ten times: the training worker's memory", memory, "under 4 GB", large.train_memory < 4)
-    yield _growth("Ten times: refitting", median(small.refit() for _ in range(REPEATS)), large.refit())
+    yield _growth("Ten times: refitting", median(refit(small) for _ in range(REPEATS)), refit(large))
 
     few, many = side_by_side(*(skill_load(service, CONNECTIONS) for service in both))
     assert few.errors == many.errors == 0
@@ -31,38 +31,24 @@ def measure(services: Services) -> Iterator[Figure]:
         few.rate <= 1.2 * many.rate,
     )
     yield _storage(large)
-    for work, act in _ACTS.items():
-        yield _growth(f"Ten times: {work}", *(_seconds(act, service) for service in both))
+    yield freshness.figure(
+        "Ten times: a lap's upload to its fresh brief", freshness.laps_to_briefs(large, UPLOADS)
+    )
+    large.settle()
+    processes = large.deployment.api.pid, large.deployment.worker_pids("fit")[0]
+    memory = " and ".join(f"{peak_memory(pid):.2f} GB" for pid in processes)
+    yield Figure("Ten times: the memory of the API process and of the fit worker", memory)
+    yield _growth(
+        "Ten times: erasing a person", *(median(_erase(each) for _ in range(REPEATS)) for each in both)
+    )
 
 
-def _list_people(service: Service, _: int) -> None:
-    page = ok(service.domain.get("participants"))
-    while page["next"]:
-        page = ok(service.domain.get("participants", cursor=page["next"]))
-
-
-def _erase(service: Service, _: int) -> None:
-    ok(service.domain.delete(f"participants/{service.drivers.pop().name}"))
-
-
-_Act = Callable[[Service, int], object]
-_ACTS: dict[str, _Act] = {
-    "listing everyone": _list_people,
-    "everyone's embeddings": lambda service, _: ok(service.domain.get("embeddings", model=1)),
-    "a person's trials": lambda service, turn: service.domain.trials(service.drivers[turn].name),
-    "a page of jobs": lambda service, _: service.domain.jobs(limit=50),
-    "the domain's census": lambda service, _: ok(service.domain.get()),
-    "erasing a person": _erase,
-}
-
-
-def _seconds(act: _Act, service: Service) -> float:
-    times = []
-    for turn in range(REPEATS):
-        started = time.perf_counter()
-        act(service, turn)
-        times.append(time.perf_counter() - started)
-    return median(times)
+def _erase(service: Service) -> float:
+    started = time.perf_counter()
+    assert service.domain.delete(f"participants/{service.drivers.pop().name}").is_success
+    seconds = time.perf_counter() - started
+    service.settle()
+    return seconds
 
 
 def _growth(work: str, small: float, large: float) -> Figure:

@@ -1,5 +1,6 @@
 """The real service, on PostgreSQL and Redis servers of its own, filled with a simulated cohort."""
 
+import itertools
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -31,18 +32,19 @@ def peak_memory(pid: int) -> float:
 
 
 class Service:
-    """One API process, one fit worker and one training worker, with `scale` times the paper's cohort."""
+    """One API process, one fit worker and one training worker, with a domain of this many drivers."""
 
-    def __init__(self, deployment: Deployment, scale: int) -> None:
-        self.deployment, self.domain, self.drivers = deployment, Cohort(deployment), cohort.drivers(scale)
-        self.laps = cohort.laps(scale)
+    def __init__(self, deployment: Deployment, drivers: int) -> None:
+        self.deployment, self.domain, self.drivers = deployment, Cohort(deployment), cohort.drivers(drivers)
+        self.laps = cohort.laps(drivers)
+        self.turns = itertools.count()  # numbers the laps that `freshness` adds
         self.import_seconds = self._import()
         self.train_seconds = self.train()
         self.train_memory = peak_memory(deployment.worker_pids("train")[0])
         self.settle()
 
     def _import(self) -> float:
-        folders = [self.deployment.folder / f"import-{share}" for share in range(IMPORTERS)]
+        folders = [self.deployment.folder / f"{self.domain.name}-{share}" for share in range(IMPORTERS)]
         for share, folder in enumerate(folders):
             names = {driver.name for driver in self.drivers[share::IMPORTERS]}
             cohort.write_index(folder, [lap for lap in self.laps if lap.participant in names])
@@ -63,24 +65,9 @@ class Service:
         self.domain.train()
         return time.perf_counter() - started
 
-    def refit(self) -> float:
-        """Seconds from the start of the first fit to the end of the last, when everyone needs one."""
-        self.settle()
-        [(before,)] = self.deployment.sql("SELECT max(id) FROM jobs")
-        window = ok(self.domain.get())["window"]
-        ok(self.domain.put("", {"preset": "racing", "window": window ^ 1}))  # 16 and 17 in turn
-        self.settle()
-        [(fits, took)] = self.deployment.sql(
-            "SELECT sum(CAST(result ->> 'fits' AS INTEGER)), max(ended_at) - min(started_at) FROM jobs"
-            " WHERE id > :id AND state = 'succeeded'",
-            id=before,
-        )
-        assert fits == len(self.drivers), f"only {fits} fits succeeded"
-        return took.total_seconds()
-
     def settle(self) -> None:
         while any(self.domain.jobs(state=state, limit=1) for state in ("queued", "running")):
-            time.sleep(0.5)  # seldom, to leave the cores to the workers
+            time.sleep(0.1)  # seldom, to leave the cores to the workers
 
     @cached_property
     def read_key(self) -> str:
@@ -105,24 +92,50 @@ class Service:
         return Model.from_bytes(weights)
 
 
+def refit(*services: Service) -> float:
+    """Seconds from the start of the first fit to the end of the last, when everyone in these needs one."""
+    deployment = services[0].deployment
+    [(before,)] = deployment.sql("SELECT max(id) FROM jobs")
+    windows = [ok(service.domain.get())["window"] for service in services]
+    for service, window in zip(services, windows, strict=True):
+        ok(service.domain.put("", {"preset": "racing", "window": window ^ 1}))  # 16 and 17 in turn
+    for service in services:
+        service.settle()
+    [(fits, took)] = deployment.sql(
+        "SELECT sum(CAST(result ->> 'fits' AS INTEGER)), max(ended_at) - min(started_at) FROM jobs"
+        " WHERE id > :id AND state = 'succeeded'",
+        id=before,
+    )
+    assert fits == sum(len(service.drivers) for service in services), f"{fits} fits succeeded"
+    return took.total_seconds()
+
+
 @contextmanager
-def serving(scale: int) -> Iterator[Service]:
+def serving(drivers: int) -> Iterator[Service]:
     with (
         TemporaryDirectory() as folder,
         own_server(Postgres) as postgres,
         own_server(Redis) as redis,
         distributed(folder, forked=False, database_url=postgres.url, broker_url=redis.url) as deployment,
     ):
-        yield Service(deployment, scale)
+        yield Service(deployment, drivers)
 
 
 class Services(ExitStack):
     """Each starts when a row first asks for it, and is shared with later rows."""
 
+    def __init__(self, drivers: int = cohort.PAPER_DRIVERS, baseline: Path | None = None) -> None:
+        super().__init__()
+        self.drivers, self.baseline = drivers, baseline
+
+    def scaled(self, size: int) -> int:
+        """Shrink a row's size as much as the cohort is shrunk."""
+        return max(size * self.drivers // cohort.PAPER_DRIVERS, 1)
+
     @cached_property
     def paper(self) -> Service:
-        return self.enter_context(serving(1))
+        return self.enter_context(serving(self.drivers))
 
     @cached_property
     def tenfold(self) -> Service:
-        return self.enter_context(serving(10))
+        return self.enter_context(serving(10 * self.drivers))

@@ -1,4 +1,4 @@
-"""What an upload costs: in an import, and for someone who has thousands of laps already."""
+"""What an upload costs someone who has thousands of laps already."""
 
 import json
 import time
@@ -20,10 +20,7 @@ _DRIVER = cohort.drivers(1)[0]
 
 
 def measure(services: Services) -> Iterator[Figure]:
-    service = services.paper
-    rate = service.trials / service.import_seconds
-    yield Figure("Import", f"{rate:.0f} laps/s, over {service.trials:,} laps")
-    yield from at_many_laps()
+    yield from at_many_laps(services.scaled(STORED))
 
 
 def at_many_laps(stored: int = STORED) -> Iterator[Figure]:
