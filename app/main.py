@@ -28,6 +28,7 @@ from sqlalchemy.exc import SQLAlchemyError
 import app as resources
 from app import health
 from app.assistant import AssistantServer
+from app.debrief.service import Diagnoses, ServedDebriefs
 from app.domains.service import create_presets, find_domain
 from app.errors import NotFoundError
 from app.events.delivery import WebhookSender
@@ -41,6 +42,7 @@ from app.models.service import Library
 from app.openapi import EXAMPLES, complete_openapi
 from app.services import Services
 from app.settings import Settings
+from app.skill.references import LoadedChannels
 from app.skill.service import render_dropped_answers
 from app.storage.database import Database
 from app.storage.tables import domains, jobs, now
@@ -132,7 +134,7 @@ def create_app(services: Services) -> FastAPI:
         services.add(
             Authenticator(settings, database), RateLimit(settings.rate_limit), Library(database), readers
         )
-        services.add(ComparedOutings())
+        services.add(LoadedChannels(), Diagnoses(), ServedDebriefs(), ComparedOutings())
         readers.warm()
         create_presets(database)
         render_dropped_answers(database, services.part(Library))
@@ -199,5 +201,6 @@ def run_server(settings: Settings, host: str, port: int) -> None:
     # uvicorn raises the signal again when it has stopped, which would end us before our caller's cleanup.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
+    import_module("scipy.signal")  # or the first debrief or what-if would wait half a second for it
     gc.freeze()  # or every full collection walks torch's modules while requests wait
     server.run()

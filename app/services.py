@@ -11,11 +11,13 @@ import os
 import ssl
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from anyio import CapacityLimiter, to_thread
+from cachetools import LRUCache
 from celery import Celery
 
 from app.settings import Settings
@@ -90,6 +92,31 @@ class Broker:
 
 
 Result = TypeVar("Result")
+
+
+class SharedCache(Generic[Result]):
+    """A bounded cache for all of a process's threads, which drops what was used longest ago.
+
+    A key must name every input of its value, so that nothing in the cache can go out of date.
+    """
+
+    def __init__(self, capacity: int, size_of: Callable[[Result], int] | None = None) -> None:
+        self._kept: LRUCache[Hashable, Result] = LRUCache(capacity, size_of)
+        self._lock = threading.Lock()
+
+    def find(self, key: Hashable) -> Result | None:
+        with self._lock:
+            return self._kept.get(key)
+
+    def keep(self, key: Hashable, value: Result) -> Result:
+        with self._lock, suppress(ValueError):  # a value that alone exceeds the capacity is not kept
+            self._kept[key] = value
+        return value
+
+    def get(self, key: Hashable, make: Callable[[], Result]) -> Result:
+        """Return the value under this key, after making it if there is none."""
+        return self.keep(key, make()) if (found := self.find(key)) is None else found
+
 
 _QUICK_THREADS, _LONG_THREADS = 4, 2
 _FIRST_PAUSE, _LONGEST_PAUSE, _PAUSE_GROWTH = 0.01, 0.25, 1.25

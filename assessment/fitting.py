@@ -132,11 +132,13 @@ def fit(
     last: int | None = None,
     context: int | None = None,
     group: str | None = None,
+    *,
+    with_habits: bool = True,
 ) -> Fit:
     """Fit one person from their `last` trials, in one `context` or `group` if that is given."""
     last = last or model.spec.window
     asked = recent(person, len(person.trials), lambda key: context in (None, key))
-    if fitted := fit_many(model, [asked], last, group)[0]:
+    if fitted := fit_many(model, [asked], last, group, with_habits=with_habits)[0]:
         return fitted
     raise NotReadyError(
         f"This participant's {len(asked.trials[-last:])} recent trials are kept but unused: the model has no "
@@ -147,14 +149,16 @@ def fit(
 
 
 @torch.inference_mode()
-def fit_many(model: Model, people: Sequence[Person], last: int, group: str | None = None) -> list[Fit | None]:
+def fit_many(
+    model: Model, people: Sequence[Person], last: int, group: str | None = None, *, with_habits: bool = True
+) -> list[Fit | None]:
     """Return what `fit` gives each person, or None for one with nothing that the model can use."""
     fits: list[Fit | None] = []
     for person in people:
         window = window_of(model, person, last, group)
         used = {trial.context for trial in window.trials}
         cohort = model.cohort([window])
-        belief = model.trained.fit(cohort, with_habits=True)
+        belief = model.trained.fit(cohort, with_habits=with_habits)
         (fitted,) = read_belief(model, [window], last, cohort, belief)
         unused = sum(trial.context not in used for trial in person.trials[-last:])
         fits.append(replace(fitted, unused_trials=unused) if used or belief.observed.any() else None)

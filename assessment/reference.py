@@ -300,12 +300,17 @@ class Selection:
 
     def loaded(self, load: Callable[[Trials], Trials]) -> "Selection":
         """Return the same selection, with each trial's channels filled in by `load`."""
+        by_id = {trial.id: trial for trial in load(self.trials)}
+
+        def filled(trials: Trials) -> Trials:
+            return [by_id[trial.id] for trial in trials]
+
         return replace(
             self,
-            outing=load(self.outing),
-            used=load(self.used),
-            reference={person: load(trials) for person, trials in self.reference.items()},
-            rated={person: load(trials) for person, trials in self.rated.items()},
+            outing=filled(self.outing),
+            used=filled(self.used),
+            reference={person: filled(trials) for person, trials in self.reference.items()},
+            rated={person: filled(trials) for person, trials in self.rated.items()},
         )
 
 

@@ -291,40 +291,45 @@ class Potential:
     subskill: str
     score: float
     expert_score: float
-    gain: Estimate
+    gain: Estimate  # if the score is exactly right
 
 
 @torch.inference_mode()
 def potentials(model: Model, fit: Fit, context: Context) -> list[Potential]:
     """Rank the subskills that show in trials by the participant's potential in each, the largest first.
 
-    A potential is 0 at or beyond the expert's level. Its interval allows for the uncertainty of the
-    participant's score as well as that of the gain from a given step.
+    A potential is 0 at or beyond the expert's level.
     """
     require_linked(model, fit, context)
-    space, (rows, offsets) = model.trained.space, model.readout
-    latent, (present, deviations) = torch.from_numpy(fit.mean), scores(model, fit)
+    space, (rows, offsets), present = model.trained.space, model.readout, scores(model, fit)[0]
     # Where the references do not differ there is no expert, and the cohort's strong end stands in.
     no_expert = model.about.scales.no_percentile
     levels = np.full(len(rows), 100.0) if no_expert else rows @ expert_latent(model) + offsets
     found = []
     for k, name in enumerate(model.spec.subskills):
-        if not (space.measured[k] and space.visible[k]):
-            continue
-        score, target = (round(float(value), SCORE_DECIMALS) for value in (present[k], levels[k]))
-        point, gap = _one_point(model, k), min(target, HIGHEST) - score
-        gain, *others = (
-            _gain(model, fit, context, latent + max(gap + side * Z90 * deviations[k], 0) * point)
-            for side in (0, -1, 1)
-        )
-        least, most = sorted(other.value for other in others)
-        low = gain.value - float(np.hypot(gain.value - gain.low, gain.value - least))
-        high = gain.value + float(np.hypot(gain.high - gain.value, most - gain.value))
-        low = max(low, min(gain.low, 0))  # doubt about the score can shrink a gain, but not reverse it
-        widened = Estimate(value=gain.value, low=round(low, GAIN_DECIMALS), high=round(high, GAIN_DECIMALS))
-        found.append(Potential(name, score, target, widened))
+        if space.measured[k] and space.visible[k]:
+            score, target = (round(float(value), SCORE_DECIMALS) for value in (present[k], levels[k]))
+            gain = _gain_from_rise(model, fit, context, k, min(target, HIGHEST) - score)
+            found.append(Potential(name, score, target, gain))
     # Among potentials of 0, the first is the subskill in which the participant leads the expert by least.
     return sorted(found, key=lambda each: (-each.gain.value, each.score - each.expert_score))
+
+
+def _gain_from_rise(model: Model, fit: Fit, context: Context, k: int, points: float) -> Estimate:
+    return _gain(model, fit, context, torch.from_numpy(fit.mean) + max(points, 0) * _one_point(model, k))
+
+
+def _widened(model: Model, fit: Fit, context: Context, potential: Potential) -> Estimate:
+    """Return a potential's gain, with an interval that allows for the uncertainty of the score too."""
+    k, gain = _index(model, potential.subskill), potential.gain
+    gap, margin = min(potential.expert_score, HIGHEST) - potential.score, Z90 * scores(model, fit)[1][k]
+    least, most = sorted(
+        _gain_from_rise(model, fit, context, k, gap + side * margin).value for side in (-1, 1)
+    )
+    low = gain.value - float(np.hypot(gain.value - gain.low, gain.value - least))
+    high = gain.value + float(np.hypot(gain.high - gain.value, most - gain.value))
+    low = max(low, min(gain.low, 0))  # doubt about the score can shrink a gain, but not reverse it
+    return Estimate(value=gain.value, low=round(low, GAIN_DECIMALS), high=round(high, GAIN_DECIMALS))
 
 
 @torch.inference_mode()
@@ -344,7 +349,7 @@ def recommend(
             Recommendation(
                 subskill=name,
                 evidence=kinds[name],
-                potential=potential.gain,
+                potential=_widened(model, fit, context, potential),
                 expert_score=potential.expert_score,
                 step=then.scores[name],
                 gain=then.gain,

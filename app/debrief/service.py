@@ -9,9 +9,8 @@ from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
-from weakref import WeakKeyDictionary
+from functools import partial
 
-from cachetools import LRUCache
 from fastapi import BackgroundTasks
 from sqlalchemy import Connection, Text, bindparam, cast, func, select, true
 from sqlalchemy.exc import IntegrityError
@@ -33,8 +32,8 @@ from app.http.messages import by_name, render
 from app.lessons.effects import suggested_drills
 from app.models.freshness import wait_until_fresh
 from app.models.service import Library
-from app.services import Services
-from app.skill.references import CONTEXTS, Loader, Peers, list_own, recorded_by
+from app.services import Services, SharedCache
+from app.skill.references import CONTEXTS, Peers, identity, list_own, with_channels
 from app.skill.schemas import ContextQuery, FitQuery
 from app.skill.service import Subject, context_of, model_of, permitted_subject, present_fit
 from app.storage.database import Database, Record
@@ -50,6 +49,7 @@ from assessment.records import NotReadyError
 from assessment.reference import (
     Against,
     GivenAdvice,
+    Selection,
     Trials,
     comparable_sets,
     distinguishing_conditions,
@@ -67,6 +67,7 @@ ELSEWHERE = 2
 """A pattern is also sought in this many of the participant's latest other contexts. That is done only in a
 race, where corners are the same task again: a forehand's phases are not a backhand's."""
 _CACHED_DEBRIEFS = 256
+_DIAGNOSED_TRIALS = 1500  # in all cached diagnoses together. Each lap among them takes about 60 kB
 
 _LAST_TRIALS = (
     select(trials.c.context_id, func.max(trials.c.recorded_at).label("at"))
@@ -88,6 +89,26 @@ _TOLD = (
 )
 
 
+class Diagnoses(SharedCache[Diagnosis]):
+    """One process's cache of diagnoses.
+
+    While someone laps, their previous outing and their other contexts stay as they were, and a brief and a
+    debrief of the same laps have one diagnosis.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(_DIAGNOSED_TRIALS, lambda diagnosis: len(diagnosis.selection.trials))
+
+
+def _contents(selection: Selection) -> Hashable:
+    """Return a cache key that names all that a selection holds, so that it is shared only by callers who
+    could each have worked out the same diagnosis.
+    """
+    parts = {"": selection.outing}, {"": selection.used}, selection.reference, selection.rated
+    listed = (tuple((key, *map(identity, own)) for key, own in part.items()) for part in parts)
+    return selection.against, selection.reference_trials, tuple(selection.notes), *listed
+
+
 class Reviewer:
     """Diagnoses one participant's outings for one request. Each method reads what it needs and no more."""
 
@@ -101,7 +122,6 @@ class Reviewer:
         subject: Subject | None,
     ) -> None:
         self.services, self.query, self.subject = services, query, subject
-        self._load = Loader(services.database)
         with services.database.reading() as connection:
             self.domain, self.person = find_participant(connection, domain, participant)
             visited = connection.execute(
@@ -131,7 +151,7 @@ class Reviewer:
         _, other = find_participant(connection, self.domain.name, name)
         if other == self.person:
             raise ProblemError("`other` is the person themselves: use against=best.")
-        if not (theirs := list_own(connection, self.context.id, other, recorded_by(self.query.until))):
+        if not (theirs := list_own(connection, self.context.id, other, self.query.until)):
             raise self._never_there(connection, name)
         return other, theirs
 
@@ -154,8 +174,14 @@ class Reviewer:
             theirs = [trial for trial in self.other[1] if not until or trial.recorded_at <= until]
             others = replace(others, named={self.other[0]: theirs} if theirs else {})
         selection = select_trials(self.spec, history, others, against, conditions)
-        self._load.fetch(selection.trials)
-        return Diagnosis(self.spec, self._layout_of(context), selection.loaded(self._load), ranking)
+
+        def diagnose() -> Diagnosis:
+            loaded = selection.loaded(partial(with_channels, self.services))
+            return Diagnosis(self.spec, self._layout_of(context), loaded, ranking)
+
+        # A cached diagnosis keeps its spec alive, so no other spec can have the same id.
+        key = id(self.spec), context.layout_id, context.revision, _contents(selection), *ranking.items()
+        return self.services.part(Diagnoses).get(key, diagnose)
 
     def fit(self, until: datetime | None) -> Fit | None:
         """Return the participant's fit as of `until`, if there is a model that can use their trials."""
@@ -197,7 +223,7 @@ class Reviewer:
         until, found = self.query.until, {}
         for context in list(self.elsewhere.values())[: ELSEWHERE * is_race(self.spec)]:
             with self.services.database.reading() as connection:
-                history = list_own(connection, context.id, self.person, recorded_by(until))
+                history = list_own(connection, context.id, self.person, until)
             if history:
                 against: Against | None = "best" if self.query.against == "best" else None
                 found[context.name] = self._diagnose(context, history, until, against, {})
@@ -316,7 +342,13 @@ class ServedDebrief:
     is_latest: bool  # the participant has no later trial in the context
 
 
-_caches: WeakKeyDictionary[Services, LRUCache[Hashable, ServedDebrief]] = WeakKeyDictionary()
+class ServedDebriefs(SharedCache[ServedDebrief]):
+    """One process's cache of whole answers, each under its question and the state of its domain."""
+
+    def __init__(self) -> None:
+        super().__init__(_CACHED_DEBRIEFS)
+
+
 _DOMAIN = select(domains.c.id).where(domains.c.name == bindparam("domain")).scalar_subquery()
 _CONTEXTS = select(contexts.c.id).where(contexts.c.domain_id == _DOMAIN)
 _PEOPLE, _LAYOUTS, _MODELS, _LESSONS = (
@@ -355,9 +387,9 @@ async def serve_debrief(
     )
     if (state := await database.first(_STATE, domain=domain)) is None:
         raise no_domain(domain)
-    cache = _caches.setdefault(services, LRUCache(_CACHED_DEBRIEFS))
+    cache = services.part(ServedDebriefs)
     key = (domain, participant, query.model_dump_json(exclude={"wait"}), str(caller.participants), *state)
-    if (served := cache.get(key)) is not None:
+    if (served := cache.find(key)) is not None:
         return served, stale
 
     has_model = query.model or state.current_version
@@ -366,7 +398,7 @@ async def serve_debrief(
         lambda: _debrief(Reviewer(services, caller, domain, participant, query, subject), participant)
     )
     if await database.first(_STATE, domain=domain) == state:
-        cache[key] = served
+        cache.keep(key, served)
     if served.is_latest:
         is_variant = query.against or query.condition or query.model or query.until
         afterwards.add_task(

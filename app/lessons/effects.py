@@ -4,23 +4,21 @@ Effects are worked out when they are asked for, from stored trials and lessons a
 with the data. What is slow, comparing two outings, is cached under everything that it depends on.
 """
 
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import pairwise
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
-from cachetools import LRUCache
 from sqlalchemy import Connection, func, select, true
 
 from app.domains.service import Domain, find_domain
 from app.lessons.schemas import EffectsAnswer, EffectsQuery, NamedEffect
 from app.models.service import Library
-from app.services import Services
-from app.skill.references import CONTEXTS, Loader, list_own, list_trials, recorded_by
+from app.services import Services, SharedCache
+from app.skill.references import CONTEXTS, LISTED, list_own, list_trials, recorded_by, with_channels
 from app.storage.database import Record
 from app.storage.tables import Source, contexts, lessons, participants, trials
 from app.trials.courses import no_context
@@ -42,25 +40,14 @@ _NOT_RANDOM = (
     "and conditions, but not for whatever else made a coach choose that pupil, segment or drill."
 )
 
-Kept = TypeVar("Kept")
 Compared = tuple[datetime, datetime, Change]  # when each of two outings began, and what changed
 
 
-class ComparedOutings:
-    """One process's cache of comparisons. A key names every input, so nothing in it goes out of date."""
+class ComparedOutings(SharedCache[Any]):
+    """One process's cache of comparisons."""
 
     def __init__(self) -> None:
-        self._kept: LRUCache[Hashable, Any] = LRUCache(_CACHED)
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        with self._lock:
-            kept: Kept | None = self._kept.get(key)
-        if kept is None:
-            kept = make()
-            with self._lock:
-                self._kept[key] = kept
-        return kept
+        super().__init__(_CACHED)
 
 
 def school_effects(services: Services, name: str, query: EffectsQuery) -> EffectsAnswer:
@@ -164,7 +151,7 @@ class _School:
 
     def __init__(self, services: Services, domain: Domain, context: Record, until: datetime | None) -> None:
         self.database, self.spec, self.context, self.until = services.database, domain.spec, context, until
-        self.cache = services.part(ComparedOutings)
+        self.cache, self.load = services.part(ComparedOutings), partial(with_channels, services)
         self.layout = services.part(Library).context(context.layout_id, context.revision).layout
         here = trials.c.context_id == context.id, trials.c.counts, recorded_by(until)
         first = select(trials.c.id).where(*here).order_by(trials.c.recorded_at, trials.c.id)
@@ -172,7 +159,7 @@ class _School:
         latest = func.max(trials.c.recorded_at).label("latest")
         people = select(*participants.c["id", "revision"], latest).join(trials).where(*here)
         with self.database.reading() as connection:
-            self.first = list_trials(connection, context.id, trials.c.id.in_(first))
+            self.first = list_trials(connection, LISTED.where(trials.c.id.in_(first)), context.id)
             self.people = connection.execute(
                 people.group_by(participants.c.id).order_by(latest.desc(), participants.c.id)
             ).all()
@@ -204,8 +191,8 @@ class _School:
 
     def _compare(self, person: int) -> list[Compared]:
         with self.database.reading() as connection:
-            runs = outings(list_own(connection, self.context.id, person, recorded_by(self.until)))
-        load, compared = Loader(self.database), []
+            runs = outings(list_own(connection, self.context.id, person, self.until))
+        load, compared = self.load, []
 
         def change(before: Trials, after: Trials) -> Change:
             return Change.between(self.spec, self.layout, (load(before), load(after)), *self._baseline)
@@ -219,7 +206,7 @@ class _School:
     @cached_property
     def _baseline(self) -> tuple[Trials, Regression | None]:
         """The trials that losses are measured from, and what each fact is worth where no clock tells."""
-        load, spec = Loader(self.database), self.spec
+        load, spec = self.load, self.spec
         anchor = load(sorted(everyones(self.first), key=lambda t: (t.recorded_at, t.id))[:_ANCHOR_TRIALS])
         if is_timed(spec):
             return anchor, None

@@ -1,24 +1,26 @@
 """Reads the trials that a participant can be compared with, for the debrief and the trial comparison.
 
-Trials are first listed without their channels. `assessment.reference` chooses among them, and a `Loader`
-then reads the channels of the chosen ones alone.
+Trials are first listed without their channels. `assessment.reference` chooses among them, and
+`with_channels` then reads the channels of the chosen ones alone. Those are cached, because everyone in a
+context is compared with the same few experts.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import datetime
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, true
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select, true
 
 from app.domains.service import Domain, find_domain
 from app.errors import OutdatedError
 from app.http.access import may_see_mean_of
 from app.models.service import Library
-from app.services import Services
+from app.services import Services, SharedCache
 from app.storage.arrays import unpack_channels
-from app.storage.database import Database, Record
+from app.storage.database import Record
 from app.storage.tables import (
     Role,
     contexts,
@@ -50,17 +52,24 @@ from sports.spec import DURATION, TIME, Conditions
 
 COHORT_TRIALS = 1000
 """A context's best people are sought among this many of the trials that were last uploaded to it."""
+_CACHED_BYTES = 64 * 2**20
+_END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
 CONTEXTS = select(
     contexts.c.name, contexts.c.id, layouts.c.id.label("layout_id"), layouts.c.revision
 ).join_from(contexts, layouts, layouts.c.context_id == contexts.c.id)
-_LISTED = (
-    select(*trials.c["id", "participant_id", "recorded_at", "metrics", "conditions"])
+LISTED = (
+    select(*trials.c["id", "participant_id", "recorded_at", "metrics", "conditions", "changed_at"])
     .where(trials.c.counts, trials.c.context_id == bindparam("context"))
+    .where(trials.c.recorded_at <= bindparam("until"))
     .order_by(trials.c.id.desc())
 )
 _ALIGNED = select(trials.c.id, trials.c.aligned).where(trials.c.id.in_(bindparam("ids", expanding=True)))
 _EXPERT_TRIALS = select(model_trials.c.trial_id).filter_by(role=Role.EXPERT)
+_OWN = LISTED.where(trials.c.participant_id == bindparam("person"))
+_COHORT = LISTED.limit(COHORT_TRIALS)
+_OTHERS = _COHORT.where(trials.c.participant_id != bindparam("person"))
+_OTHER_EXPERTS = _OTHERS.where(trials.c.id.in_(_EXPERT_TRIALS.filter_by(model_id=bindparam("model"))))
 _SAW_LATER_TRIALS = exists().where(
     model_trials.c.model_id == models.c.id,
     model_trials.c.role == Role.TRAINED,
@@ -85,7 +94,7 @@ _POOLED = (
         expert_pools.c.conditions.label("pool_conditions"),
         *expert_pools.c["size", "newest_trial"],
         *pooled_trials.c["participant_id", "metrics"],
-        *trials.c["id", "recorded_at", "conditions"],
+        *trials.c["id", "recorded_at", "conditions", "changed_at"],
     )
     .select_from(expert_pools.join(pooled_trials).join(trials))
     .where(
@@ -104,44 +113,64 @@ def recorded_by(until: datetime | None) -> ColumnElement[bool]:
     return trials.c.recorded_at <= until if until else true()
 
 
+@dataclass(frozen=True)
+class ListedTrial(TrialRecord):
+    """A stored trial. Every write sets `changed_at`, so that and the id identify all its contents."""
+
+    changed_at: float = field(kw_only=True)
+
+
 def list_trials(
-    connection: Connection, context: int, *which: ColumnElement[bool], limit: int | None = None
+    connection: Connection,
+    query: Select[*tuple[Any, ...]],
+    context: int,
+    until: datetime | None = None,
+    **values: int,
 ) -> People:
-    """Return the context's trials that count, without their channels, by participant and oldest first."""
+    """Return the trials of a query built on LISTED, without channels, by participant and oldest first."""
     people = defaultdict(list)
-    rows = connection.execute(_LISTED.where(*which).limit(limit), {"context": context})
-    for key, person, moment, metrics, conditions in rows.all():
-        people[person].append(TrialRecord(key, 0, moment, {}, metrics, conditions))
+    rows = connection.execute(query, {"context": context, "until": until or _END_OF_TIME, **values})
+    for key, person, moment, metrics, conditions, changed_at in rows.all():
+        people[person].append(ListedTrial(key, 0, moment, {}, metrics, conditions, changed_at=changed_at))
     return {person: sorted(own, key=lambda t: (t.recorded_at, t.id)) for person, own in people.items()}
 
 
-def list_own(connection: Connection, context: int, person: int, *which: ColumnElement[bool]) -> Trials:
-    """Return one participant's part of `list_trials`."""
-    return list_trials(connection, context, trials.c.participant_id == person, *which).get(person, [])
+def list_own(connection: Connection, context: int, person: int, until: datetime | None = None) -> Trials:
+    """Return one participant's trials that count in a context, without their channels, oldest first."""
+    return list_trials(connection, _OWN, context, until, person=person).get(person, [])
 
 
-class Loader:
-    """Reads the channels of listed trials, each at most once. One serves one request."""
+def identity(trial: TrialRecord) -> Hashable:
+    """Return a cache key that two trials share only if all their contents are the same."""
+    if isinstance(trial, ListedTrial):
+        return trial.id, trial.changed_at
+    channels = tuple((name, values.tobytes()) for name, values in trial.aligned.items())
+    return trial.id, trial.recorded_at, repr((trial.metrics, trial.conditions)), channels
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._channels: dict[int, Channels] = {}
 
-    def fetch(self, wanted: Iterable[TrialRecord]) -> None:
-        """Read the channels of these trials in one query."""
-        if ids := {trial.id for trial in wanted if not trial.aligned} - self._channels.keys():
-            with self._database.reading() as connection:
-                rows = connection.execute(_ALIGNED, {"ids": list(ids)}).all()
-            if len(rows) < len(ids):
-                raise OutdatedError("A trial has just been deleted: ask again.")
-            self._channels |= {key: unpack_channels(aligned) for key, aligned in rows}
+class LoadedChannels(SharedCache[Channels]):
+    """One process's cache of trials' aligned channels, by `identity`."""
 
-    def __call__(self, listed: Trials) -> Trials:
-        """Return the trials with their channels."""
-        self.fetch(listed)
-        return [
-            trial if trial.aligned else replace(trial, aligned=self._channels[trial.id]) for trial in listed
-        ]
+    def __init__(self) -> None:
+        super().__init__(_CACHED_BYTES, lambda channels: sum(each.nbytes for each in channels.values()))
+
+
+def with_channels(services: Services, listed: Trials) -> Trials:
+    """Return the trials with their channels, which are read-only. Those not cached are read in one query."""
+    cache = services.part(LoadedChannels)
+    keys = {trial.id: identity(trial) for trial in listed if not trial.aligned}
+    found = {trial: channels for trial, key in keys.items() if (channels := cache.find(key))}
+    if missing := keys.keys() - found.keys():
+        with services.database.reading() as connection:
+            rows = connection.execute(_ALIGNED, {"ids": list(missing)}).all()
+        if len(rows) < len(missing):
+            raise OutdatedError("A trial has just been deleted: ask again.")
+        for trial, aligned in rows:
+            channels = unpack_channels(aligned)
+            for values in channels.values():
+                values.setflags(write=False)
+            found[trial] = cache.keep(keys[trial], channels)
+    return [trial if trial.aligned else replace(trial, aligned=found[trial.id]) for trial in listed]
 
 
 @dataclass(frozen=True)
@@ -160,18 +189,11 @@ class Peers:
         `context` is a row of CONTEXTS.
         """
         spec, model = self.domain.spec, self.naming_model(connection, until)
-        listed = partial(
-            list_trials,
-            connection,
-            context.id,
-            trials.c.participant_id != self.person,
-            recorded_by(until),
-            limit=COHORT_TRIALS,
-        )
+        listed = partial(list_trials, connection, context=context.id, until=until, person=self.person)
         # A model that was trained on another server came without its experts' trials.
         drawn = partial(self._drawn, model, context, until) if model and not model.has_experts else None
         if self.own is not None:
-            rated = {} if is_timed(spec) else listed()
+            rated = {} if is_timed(spec) else listed(_OTHERS)
             measured = [
                 p for p, own in rated.items() if any(spec.performance.metric in t.metrics for t in own)
             ]
@@ -181,11 +203,11 @@ class Peers:
                 synthetic=lambda trial: pooled(trial) or (drawn(trial) if drawn else None),
                 private=True,
             )
-        named = listed(trials.c.id.in_(_EXPERT_TRIALS.filter_by(model_id=model.id))) if model else {}
+        named = listed(_OTHER_EXPERTS, model=model.id) if model else {}
         theirs = everyones(named)
         kinds = {str(named_conditions(spec, trial.conditions)): trial for trial in like}.values()
         enough = is_timed(spec) and all(alike(spec, theirs, trial) for trial in kinds)
-        return Others({} if enough else listed(), named, drawn)
+        return Others({} if enough else listed(_OTHERS), named, drawn)
 
     def naming_model(self, connection: Connection, until: datetime | None) -> Record | None:
         """Return the model that says who the experts are.
@@ -227,7 +249,7 @@ class Peers:
 
         def best_pool(connection: Connection) -> ExpertPool | None:
             pools = _intact_pools(connection, self.domain, context, conditions, until)
-            cohort = list_trials(connection, context, recorded_by(until), limit=COHORT_TRIALS)
+            cohort = list_trials(connection, _COHORT, context, until)
             spent = set(connection.scalars(_SPENT, {"context": context}))
             return choose_pool(spec, cohort, pools, spent, like, own)
 
@@ -240,10 +262,10 @@ class Peers:
                     _record_pool(connection, context, conditions, pool)
         if pool is None:
             return None
-        others = pool.without(own)
-        load = Loader(database)
-        load.fetch(everyones(others))
-        return pooled_expert(spec, {person: load(theirs) for person, theirs in others.items()}, like)
+        others = {
+            person: with_channels(self.services, theirs) for person, theirs in pool.without(own).items()
+        }
+        return pooled_expert(spec, others, like)
 
 
 def _intact_pools(
@@ -259,7 +281,8 @@ def _intact_pools(
     for rows in (rows for rows in by_pool.values() if len(rows) == rows[0].size):
         people = defaultdict(list)
         for row in rows:
-            people[row.participant_id].append(TrialRecord(row.id, 0, row.recorded_at, {}, row.metrics))
+            trial = ListedTrial(row.id, 0, row.recorded_at, {}, row.metrics, changed_at=row.changed_at)
+            people[row.participant_id].append(trial)
         pools.append(ExpertPool(people, rows[0].newest_trial, recorded=True))
     return pools
 

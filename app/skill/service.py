@@ -26,7 +26,7 @@ from app.http.messages import render
 from app.models.freshness import ASKED_VERSION, MAY_BE_STALE, pending_work, wait_until_fresh
 from app.models.service import Library, find_model, no_model
 from app.services import Services
-from app.skill.references import CONTEXTS, Loader, Peers, list_own, recorded_by
+from app.skill.references import CONTEXTS, ListedTrial, Peers, list_own, with_channels
 from app.skill.schemas import (
     ChangeQuery,
     ComparisonQuery,
@@ -207,22 +207,24 @@ def fit_now(
     until: datetime | None,
     context: int | None = None,
     group: str | None = None,
+    *,
+    with_habits: bool = False,
 ) -> Fit:
-    """Fit the subject from their stored trials, during the request."""
+    """Fit the subject from their stored trials, during the request. Only drawing a trial needs habits."""
     with services.database.reading() as connection:
         last = last or find_domain(connection, subject.domain_id).spec.window
         person = load_person(connection, subject.person, until, last + PAST)
-    return fit(model_of(services, subject, until), person, last, context, group)
+    return fit(model_of(services, subject, until), person, last, context, group, with_habits=with_habits)
 
 
-def present_fit(services: Services, subject: Subject, query: FitQuery) -> Fit:
+def present_fit(services: Services, subject: Subject, query: FitQuery, *, with_habits: bool = False) -> Fit:
     """Return the fit for the subject's context: the stored one if it is up to date and answers the query."""
     group = model_of(services, subject, query.until).group(subject.layout_id) if subject.layout_id else None
     if subject.fresh and subject.fit and not (query.last or query.until):
         stored = Fit.from_bytes(subject.fit)
         if stored.grounds and stored.group == group:
             return stored
-    return fit_now(services, subject, query.last, query.until, group=group)
+    return fit_now(services, subject, query.last, query.until, group=group, with_habits=with_habits)
 
 
 @dataclass(frozen=True)
@@ -277,7 +279,9 @@ class SkillTable:
                     people = load_people(
                         connection, participants.c.id.in_(missing), self.until, self.last + PAST
                     )
-                found = zip(people, fit_many(model, list(people.values()), self.last), strict=True)
+                found = zip(
+                    people, fit_many(model, list(people.values()), self.last, with_habits=False), strict=True
+                )
                 fitted = {person: render(skill(model, each)) for person, each in found if each}
             for row in batch:
                 answer = orjson.loads(self.answers.get(row.id) or fitted.get(row.id) or b"{}")
@@ -328,7 +332,7 @@ async def answer_in_context(
     def work() -> bytes:
         model, context = model_of(services, subject, query.until), context_of(services, subject)
         model.require(context)
-        fit = present_fit(services, subject, query)
+        fit = present_fit(services, subject, query, with_habits=True)
         asked = (fit.grounds.conditions if fit.grounds else {}) | model.spec.read_conditions(
             {name: value for name, value in query.conditions.items() if name in model.spec.conditions}
         )
@@ -542,7 +546,7 @@ def read_comparison(
             each.id for each in everyones(others.named)
         }
         version = naming.version if naming and is_named and not others.private else None
-    loaded, *theirs = Loader(services.database)([trial, *reference])
+    loaded, *theirs = with_channels(services, [trial, *reference])
     layout = services.part(Library).context(context.layout_id, context.revision).layout
     comparison = compare(stored.spec, layout, loaded, theirs)
     if synthetic:
@@ -555,7 +559,9 @@ def _whole(trial: Record) -> TrialRecord:
     """Return a stored trial as a record without channels, unless it is only part of a trial."""
     if not trial.restorable:
         raise ConflictError(f"Trial {trial.id} is not whole, so it cannot be compared. {trial.reason}")
-    return TrialRecord(trial.id, 0, trial.recorded_at, {}, trial.metrics, trial.conditions)
+    return ListedTrial(
+        trial.id, 0, trial.recorded_at, {}, trial.metrics, trial.conditions, changed_at=trial.changed_at
+    )
 
 
 def _personal_reference(
@@ -565,7 +571,7 @@ def _personal_reference(
     spec, whose = domain.spec, row.participant_id
     if query.other:
         _, whose = find_participant(connection, domain.name, query.other)
-    listed = list_own(connection, row.context_id, whose, trials.c.id != row.id, recorded_by(query.until))
+    listed = [each for each in list_own(connection, row.context_id, whose, query.until) if each.id != row.id]
     if query.against != "best" and listed:
         return typical(spec, listed, trial, spec.window)
     if best := best_of(spec, alike(spec, listed, trial) or listed):

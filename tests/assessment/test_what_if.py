@@ -109,7 +109,8 @@ def test_a_step_has_one_gain_and_one_verdict_however_it_is_asked_for(power, catc
     model = lake_model()
     fitted = fit(model, Rower("new", power, catch).record(np.random.default_rng(0)))
     items = recommend(model, fitted, LAKE).items
-    assert [item.potential for item in items] == [each.gain for each in potentials(model, fitted, LAKE)]
+    ranking = [(each.subskill, each.gain.value) for each in potentials(model, fitted, LAKE)]
+    assert [(item.subskill, item.potential.value) for item in items] == ranking
     assert items[0].potential.value >= items[1].potential.value >= 0
     for item in items:
         for change in (To(item.step.counterfactual), By(item.step.counterfactual - item.step.current)):
