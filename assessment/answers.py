@@ -3,14 +3,26 @@
 from datetime import datetime
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, Field, SkipValidation
 
-from sports.facts import Fact
+from sports.facts import DECIMALS, Fact
 from sports.layout import Axis
+from sports.signals import Channels
 from sports.spec import Conditions
 
 Evidence = Literal["observed", "inferred", "unmeasured"]
 Traces = SkipValidation[dict[str, list[float | None]]]  # thousands of numbers, and all our own
+
+
+def traces(channels: Channels) -> Traces:
+    """Return channels as clients get them: rounded, and with None for a missing sample."""
+    drawn: Traces = {}
+    for name, values in channels.items():
+        drawn[name] = values.round(DECIMALS).tolist()
+        for gap in np.isnan(values).nonzero()[0].tolist():
+            drawn[name][gap] = None
+    return drawn
 
 
 class Estimate(BaseModel):

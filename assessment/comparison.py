@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel, Field, SkipValidation
 
-from assessment.answers import Traces
-from assessment.drawing import traces
+from assessment.answers import Traces, traces
 from assessment.records import TrialRecord
 from assessment.reference import sign
 from assessment.segments import compare_segments

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from scipy.special import ndtri
 
-from assessment import drawing
 from assessment.answers import (
     ChangeOverTime,
     Difference,
@@ -26,6 +25,7 @@ from assessment.answers import (
     SubskillAnswer,
     TrialEmbedding,
     UnusedDrill,
+    traces,
 )
 from assessment.fitting import Fit, deviations, fit_all, step, window_of
 from assessment.model import INSTANT, RETRAIN, Model
@@ -33,7 +33,7 @@ from assessment.records import Context, NotReadyError, Person, RefusedError, Tri
 from models.recipe import ExpectedTrial, State
 from sports.catalogue import facts_of
 from sports.signals import Array, Channels
-from sports.spec import Conditions
+from sports.spec import DURATION, TIME, Conditions, DomainSpec
 
 Z90, Z99 = 1.6449, 2.5758
 """Standard deviations either way that hold 90% and 99%."""
@@ -369,10 +369,39 @@ def _under(model: Model, context: Context, habits: State, conditions: Conditions
 
 
 def _drawn(model: Model, outcome: ExpectedTrial) -> Channels:
-    channels = drawing.bounded(model.spec, model.columns.aligned(outcome.trajectory.numpy()))
+    channels = bounded(model.spec, model.columns.aligned(outcome.trajectory.numpy()))
     if not model.columns.timed:
         return channels
-    return drawing.scaled_to(model.spec, channels, model.columns.signs[-1] * float(outcome.metrics[-1]))
+    return scaled_to(model.spec, channels, model.columns.signs[-1] * float(outcome.metrics[-1]))
+
+
+def bounded(spec: DomainSpec, channels: Channels) -> Channels:
+    """Return the channels within their declared ranges, and time that never runs backwards."""
+    drawn = {}
+    for name, values in channels.items():
+        if name == TIME:
+            pace = np.diff(values)
+            drawn[name] = np.append(0.0, np.maximum(pace, 1e-3 * np.abs(pace).mean()).cumsum())
+        else:
+            low, high = spec.channels[name].minimum, spec.channels[name].maximum
+            values = values if low is None else np.maximum(values, low)
+            drawn[name] = values if high is None else np.minimum(values, high)
+    return drawn
+
+
+def drawn_performance(spec: DomainSpec, channels: Channels) -> float | None:
+    """Return the performance measure as the trial itself shows it, where it does."""
+    if spec.performance.metric == DURATION:
+        return float(channels[TIME][-1]) if TIME in channels else None
+    return float(np.nanmax(channels[spec.peak_of])) if spec.peak_of in channels else None
+
+
+def scaled_to(spec: DomainSpec, channels: Channels, value: float) -> Channels:
+    """Return the same trial, scaled so that it has that performance."""
+    if not (drawn := drawn_performance(spec, channels)) or value / drawn <= 0:
+        return channels
+    name = spec.peak_of or TIME
+    return channels | {name: channels[name] * (value / drawn)}
 
 
 def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Prediction:
@@ -392,7 +421,7 @@ def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | N
     return Prediction(
         conditions=trial.conditions,
         axis=context.layout.axis,
-        channels=drawing.traces(trial.channels),
+        channels=traces(trial.channels),
         performance=Estimate(value=sign * float(trial.outcome.metrics[-1]), low=low, high=high),
         notes=notes,
     )

@@ -11,9 +11,17 @@ from math import isfinite
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 
-from assessment import drawing
-from assessment.answers import Counterfactual, Estimate, Recommendation, Recommendations, SegmentGain, Shift
+from assessment.answers import (
+    Counterfactual,
+    Estimate,
+    Recommendation,
+    Recommendations,
+    SegmentGain,
+    Shift,
+    traces,
+)
 from assessment.arrays import Columns
 from assessment.fitting import Fit
 from assessment.model import Model
@@ -23,11 +31,14 @@ from assessment.skill import (
     LINKS,
     Z90,
     Typical,
+    bounded,
     cautions,
+    drawn_performance,
     estimate,
     evidence,
     expert_latent,
     require_linked,
+    scaled_to,
     scores,
     strangeness,
     typical,
@@ -35,7 +46,7 @@ from assessment.skill import (
 from sports.catalogue import PRESETS
 from sports.layout import Layout
 from sports.signals import Array, Channels
-from sports.spec import DURATION, TIME, Conditions, DomainSpec
+from sports.spec import DISTANCE, DURATION, TIME, Conditions, DomainSpec
 
 LOWEST, HIGHEST = -25.0, 125.0
 """The cohort says nothing of scores beyond these."""
@@ -43,6 +54,10 @@ STEPS = {0: 25.0, 50: 20.0, 100: 12.0, 120: 0.0}
 """The points in one realistic step, by score. The strong have less to find."""
 MAIN_SEGMENTS = 3
 SCORE_DECIMALS, GAIN_DECIMALS = 2, 6
+LEAST_SHARE = 0.25
+"""No step's time or speed is drawn under this share of what it was."""
+DETAIL = 3.0
+"""Steps of the grid within which a rate knows the time better than the clock does."""
 _SIZES = {"range", "sd", "variation", "mean_abs", "max_abs", "rms", "roughness"}  # never negative
 _VALUES = {"mean", "median", "min", "max"}  # within their channel's own range
 
@@ -99,8 +114,8 @@ def what_if(
     return Counterfactual(
         conditions=now.conditions,
         axis=context.layout.axis,
-        current=drawing.traces(now.channels),
-        counterfactual=drawing.traces(then.channels),
+        current=traces(now.channels),
+        counterfactual=traces(then.channels),
         gain=then.gain,
         clear=then.clear,
         segments=_describe(model, context.layout, now, then),
@@ -122,16 +137,16 @@ def _apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mapp
         return Changed(now.channels, merits, estimate(0, 0), shifts, notes)
 
     gain = _gain(model, fit, context, moved)
-    channels = drawing.bounded(spec, columns.aligned(outcome.trajectory.numpy()))
-    if performance := drawing.performance(spec, now.channels):
+    channels = bounded(spec, columns.aligned(outcome.trajectory.numpy()))
+    if performance := drawn_performance(spec, now.channels):
         if columns.timed:
             # The typical trial's clock was scaled to the predicted time. The change is added to that.
             channels[TIME] += now.channels[TIME] - columns.aligned(now.outcome.trajectory.numpy())[TIME]
         performance += columns.signs[-1] * gain.value
-        channels = drawing.scaled_to(spec, channels, performance)
-    channels = drawing.coherent(spec, np.array(context.layout.axis.values), now.channels, channels)
+        channels = scaled_to(spec, channels, performance)
+    channels = coherent(spec, np.array(context.layout.axis.values), now.channels, channels)
     if performance:
-        channels = drawing.scaled_to(spec, channels, performance)
+        channels = scaled_to(spec, channels, performance)
     is_performance = np.array(columns.metrics) == spec.performance.metric
     merits = np.where(is_performance, before[-1] + gain.value, outcome.metrics.numpy())
     return Changed(channels, merits, gain, shifts, notes)
@@ -395,3 +410,61 @@ def _main_segments(model: Model, context: Context, now: Typical, then: Changed) 
         for part in segments
     ]
     return [segments[index] for index in np.argsort(sizes)[::-1][:MAIN_SEGMENTS]]
+
+
+# Keeping a changed trial physically possible
+
+
+def coherent(spec: DomainSpec, axis: Array, current: Channels, changed: Channels) -> Channels:
+    """Return `changed` with channels that agree as well as those of `current` do, and the same duration."""
+    changed = dict(changed)
+    related = {name: channel for name, channel in spec.channels.items() if name in current}
+    rates = {name: channel.rate_of for name, channel in related.items() if channel.rate_of in related}
+    for name, of in rates.items():
+        # Two measurements of one change: its detail is the rate's.
+        added = np.nan_to_num((changed[name] - current[name]) * np.gradient(current.get(TIME, axis)))
+        apart = np.nan_to_num(added.cumsum() - added / 2 - changed[of] + current[of])
+        if not np.isnan(changed[name]).any():
+            changed[of] = changed[of] + apart - gaussian_filter1d(apart, DETAIL / 2)
+    for name in (name for name, channel in related.items() if channel.rate_of == spec.axis == DISTANCE):
+        if TIME in current:
+            changed[name], changed[TIME] = _in_step(
+                current[name], changed[name], current[TIME], changed[TIME]
+            )
+    for name, of in rates.items():
+        before, after = (_rate(trial, of, axis) for trial in (current, changed))
+        apart = np.nan_to_num(after - before - changed[name] + current[name])
+        changed[name] = changed[name] + gaussian_filter1d(apart, DETAIL / 2)
+    for name, channel in related.items():
+        if (other := channel.opposes) in related:
+            changed[name], changed[other] = _apart(
+                current[name], current[other], changed[name], changed[other]
+            )
+    return bounded(spec, changed)
+
+
+def _in_step(speed: Array, new_speed: Array, time: Array, new_time: Array) -> tuple[Array, Array]:
+    """Return a new speed and clock that agree: the detail is the speed's, and the sums are the clock's."""
+    with np.errstate(all="ignore"):
+        faster = np.where(speed > 0, np.fmax(new_speed / speed, LEAST_SHARE), 1)
+    faster[np.isnan(new_speed)] = 1
+    by_speed = np.diff(time) * 2 / (faster[1:] + faster[:-1])
+    pace = np.maximum(
+        by_speed + gaussian_filter1d(np.diff(new_time) - by_speed, DETAIL), LEAST_SHARE * by_speed
+    )
+    stretch = pace / by_speed
+    edges = np.concatenate([stretch[:1], stretch, stretch[-1:]])
+    return speed * faster * 2 / (edges[1:] + edges[:-1]), np.append(0.0, pace.cumsum())
+
+
+def _rate(trial: Channels, name: str, axis: Array) -> Array:
+    return np.asarray(np.gradient(trial[name]) / np.gradient(trial.get(TIME, axis)))
+
+
+def _apart(first: Array, second: Array, new_first: Array, new_second: Array) -> tuple[Array, Array]:
+    """Return two opposing channels, such as the pedals, with any rise in their overlap taken from both."""
+    first_size, second_size = (max(float(np.fmax.reduce(values)), 1e-9) for values in (first, second))
+    overlap = np.minimum(new_first / first_size, new_second / second_size)
+    rise = np.nan_to_num(overlap - np.minimum(first / first_size, second / second_size))
+    excess = rise.clip(min=0) * max(rise.sum(), 0) / max(rise.clip(min=0).sum(), 1e-9)
+    return new_first - excess * first_size, new_second - excess * second_size

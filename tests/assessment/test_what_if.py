@@ -5,11 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from assessment.drawing import coherent
 from assessment.evaluation.measures import cosine
 from assessment.fitting import fit
 from assessment.records import RefusedError
-from assessment.what_if import By, Donor, To, potentials, recommend, what_if
+from assessment.what_if import By, Donor, To, coherent, potentials, recommend, what_if
 from sports.racing.spec import RACING
 from sports.spec import MetricSpec
 from tests.assessment.rowers import DISTANCE, LAKE, Rower, lake_model, score
