@@ -276,7 +276,7 @@ WRITING_TOOLS = (record_lesson,)
 
 
 async def _ask(call: Call, method: str, path: str, body: Json | None = None, /, **parameters: Any) -> Json:
-    """Call one of the service's routes inside this process, with the key that came with the MCP request."""
+    """Call one of the HTTP API's routes in this process with the MCP caller's key, and return its JSON."""
     request: Any = call.request_context.request
 
     async def service(scope: Scope, receive: Receive, send: Send) -> None:
@@ -308,7 +308,7 @@ def _path(domain: str, participant: str | None = None) -> str:
 
 
 async def _context(call: Call, participant_path: str, context: str | None) -> str:
-    """Return the context that was given, or else that of the participant's latest trial."""
+    """Return `context` if it is given, or else the context of the participant's latest trial."""
     if found := context or (await _ask(call, "GET", participant_path))["last_context"]:
         return found
     raise RefusedCallError(409, "This participant has no trial that counts: upload one.")
@@ -331,7 +331,7 @@ def _estimate(percentile: Json | None) -> Json | None:
 
 
 def _largest(segments: list[Json], size: str) -> list[Json]:
-    """Return the five segments whose `size` is furthest from zero."""
+    """Return the five segments with the largest absolute value of the field named by `size`."""
     ranked = sorted(segments, key=lambda segment: -abs(segment[size] or 0))
     return _each(ranked[:5], "name", size, "differences")
 

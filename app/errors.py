@@ -5,9 +5,10 @@ Services raise them, and `app.http.messages` turns them into HTTP error response
 
 
 class ProblemError(Exception):
-    """A request that is refused, with a message for the caller.
+    """An error that refuses a request, with a message for the caller.
 
-    If `detail` reveals something about another participant, a personal key is shown `redacted` instead.
+    If `detail` reveals something about another participant, a key that is limited to some participants is
+    shown `redacted` instead.
     """
 
     status = 422

@@ -37,7 +37,7 @@ class Readiness(BaseModel):
     database: bool
     broker: bool | None = Field(description="Null in embedded mode.")
     workers: dict[str, int] = Field(description="Live workers, by queue.", examples=[{"fit": 1, "train": 1}])
-    disks_full: list[Disk] = Field([], description="Those that have no room.")
+    disks_full: list[Disk] = Field([], description="The disks that have no room.")
 
 
 _MIN_FREE_BYTES = 2**20
@@ -84,6 +84,8 @@ def _database_has_room(database: Database) -> bool:
 
 
 class JobGauges(Collector):
+    """A Prometheus collector of queue depth and age, job outcomes and live workers."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

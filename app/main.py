@@ -81,7 +81,7 @@ async def _wait_for(database: Database) -> None:
 
 
 def sweep(database: Database, settings: Settings) -> None:
-    """Requeue jobs whose leases have expired, number new events, and wipe SQLite's log if that is pending."""
+    """Requeue jobs whose leases have expired, order new events, and wipe erased data from SQLite's log."""
     with database.reading() as connection:  # so that an idle service writes nothing
         any_expired, any_unnumbered = connection.execute(_WORK).one()
     if any_expired:
@@ -106,7 +106,7 @@ def prune(database: Database, settings: Settings) -> None:
 
 
 def resume_fits(database: Database) -> None:
-    """Queue a `fit` job for each domain that needs one and has none, as after an upgrade or a failed job."""
+    """Queue a `fit` job for each domain that has out-of-date fits and no job, as after an upgrade."""
     with database.reading() as connection:
         behind = connection.scalars(select(domains.c.id).where(NEEDS_FIT_JOB)).all()
     for domain_id in behind:

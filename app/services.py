@@ -26,7 +26,8 @@ from app.storage.database import Database, Record
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 1
-_MAX_PUBLISHED = 1000  # enough, since each task first runs the jobs that are ahead of its own
+# Publishing the newest is enough, because each task first runs the jobs ahead of its own.
+_MAX_PUBLISHED = 1000
 # Celery prefers these variables to any configuration. Where they are set, they are another application's.
 _CELERY_OVERRIDES = (
     "BROKER_URL",
@@ -136,7 +137,10 @@ class Services:
         self._parts: dict[type, Any] = {}
 
     def add(self, *parts: object) -> None:
-        """Register components from higher layers, which this module cannot import, under their types."""
+        """Register shared objects, such as the model cache, so that `part` can look them up by type.
+
+        They come from higher layers, which this module cannot import.
+        """
         self._parts |= {type(part): part for part in parts}
 
     def part(self, kind: type[Result]) -> Result:
@@ -152,7 +156,7 @@ class Services:
         return await to_thread.run_sync(work, limiter=self._long if long else self._quick)
 
     async def polls(self, seconds: float) -> AsyncIterator[None]:
-        """Pace a polling loop: yield at once, then at growing intervals until the timeout or shutdown."""
+        """Yield once for each try of a polling loop, at growing intervals, until `seconds` or shutdown."""
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
         yield
         while (left := deadline - time.monotonic()) > 0 and not self.closing:

@@ -24,11 +24,11 @@ class Settings(BaseSettings):
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
 
     rate_limit: PositiveFloat = 5000  # requests a second, for each key and API process
-    max_queued_jobs: PositiveInt = 16  # that callers asked for, in each domain
-    large_readers: PositiveInt = 1  # big files that are read at once
+    max_queued_jobs: PositiveInt = 16  # the limit on requested jobs that wait in one domain
+    large_readers: PositiveInt = 1  # how many large files are parsed at once
 
     device: str = "cpu"
-    threads: PositiveInt = 1  # of each training process
+    threads: PositiveInt = 1  # the threads of each training process
     lease_seconds: PositiveFloat = 15
     lock_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3
@@ -64,7 +64,7 @@ def new_secret() -> str:
 
 
 def admin_secret(settings: Settings) -> str:
-    """Return SUBSKILL_API_KEY if it is set, or else the key in the data folder, creating it on first use."""
+    """Return the admin API key: SUBSKILL_API_KEY, or else a key in the data folder, created on first use."""
     if settings.api_key:
         return settings.api_key.get_secret_value().strip()
     path = settings.private_dir() / "api-key"

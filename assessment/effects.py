@@ -1,4 +1,4 @@
-"""Estimates what lessons gain across pupils, beyond what would have happened anyway.
+"""Estimates how much lessons improve pupils, beyond the improvement that would have happened anyway.
 
 An observation is one segment's gain from one of a pupil's outings to their next. The untaught ones, of pairs
 of outings with and without a lesson, are the controls. A linear mixed model is fitted to those alone:
@@ -37,14 +37,15 @@ from sports.signals import Array, Indexes, Mask, average
 from sports.spec import DomainSpec
 
 MIN_PUPILS = 5
-"""No effect is called clear on fewer pupils."""
+"""The fewest pupils on whom a lesson's effect may be reported as statistically significant."""
 _SLOPE_MEANS = np.array([1.0, 0, 0, 0])  # the prior means of a, b, c and d
-_FIRM, _LOOSE = np.array([0.2, 0.05, 0.03, 0.05]), np.array([0.3, 0.1, 0.15, 0.1])  # their deviations
-_HABIT = 1.0  # standard errors of one gain: what persists beyond that is a fault
-_DRIFT = 0.5  # its prior standard deviation, as a share of one gain's standard error
+# Tight and loose prior standard deviations of the same four slopes.
+_FIRM, _LOOSE = np.array([0.2, 0.05, 0.03, 0.05]), np.array([0.3, 0.1, 0.15, 0.1])
+_HABIT = 1.0  # a persistent loss beyond this many standard errors of a gain counts as a fault
+_DRIFT = 0.5  # the prior standard deviation of `drift`, in standard errors of one gain
 _UNEVEN = 0.3  # the standard deviation of a general change among the segments, as a share of that change
-_VAGUE = 1e3  # a prior standard deviation that says nothing, in standard errors of one gain
-_GRID = np.sinh(np.linspace(-4.5, 4.5, 61)) * 1.5  # of persistent losses, in usual standard errors
+_VAGUE = 1e3  # an uninformative prior standard deviation, in standard errors of one gain
+_GRID = np.sinh(np.linspace(-4.5, 4.5, 61)) * 1.5  # the prior's grid of persistent losses, in standard errors
 _EM_STEPS = 30
 _OWN_NOISE = 0.3  # the weight of a segment's own trials in the variance that it is given
 _PRIOR_DF = 3  # degrees of freedom that a group's variance takes from all groups together
@@ -54,7 +55,7 @@ Name = TypeVar("Name", bound=Hashable)
 
 @dataclass(frozen=True)
 class Taught:
-    """One item of a lesson."""
+    """One item of a lesson: the segment that was taught, with its coach, cause and drill."""
 
     lesson: int
     segment: int
@@ -65,15 +66,15 @@ class Taught:
 
 @dataclass(frozen=True)
 class Change:
-    """How each segment [S] changed between two consecutive outings."""
+    """One pupil's loss in each of S segments in one outing, and their gain there by the next outing."""
 
     day: date  # of the later outing
     loss: Array  # in the earlier outing, up to a constant that is the same for the whole context
-    loss_variance: Array  # from trial-to-trial noise, as is the next
+    loss_variance: Array  # this and `gain_variance` come from trial-to-trial noise
     gain: Array
     gain_variance: Array
     sensitivity: Array
-    scale_error: float = 0.0  # relative, where no clock gives the costs
+    scale_error: float = 0.0  # the relative error of the costs, if they are estimated and not timed
 
     @classmethod
     def between(
@@ -84,10 +85,10 @@ class Change:
         anchor: Trials,
         regression: Regression | None = None,
     ) -> Self:
-        """Compare the trials that the two outings' debriefs review.
+        """Measure the change in each segment between two outings, from the trials that their debriefs use.
 
-        Costs are known only up to a constant for each reading, so every loss in a context is measured from
-        the same `anchor` trials.
+        A segment's cost is known only up to a constant, so every loss in a context is measured from the same
+        `anchor` trials.
         """
         earlier, later = (select_trials(spec, outing, Others(), "best").used for outing in outings)
         costs = find_costs(spec, layout, [*earlier, *later, *anchor], {}, regression)
@@ -107,7 +108,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Pair:
-    """Two consecutive outings of one pupil, and what was taught between their starts."""
+    """Two consecutive outings of one pupil, and the lesson items that were given between their starts."""
 
     pupil: int
     context: int
@@ -116,17 +117,17 @@ class Pair:
 
 
 class Effect(BaseModel):
-    lessons: int = Field(description="That have an outing before them and one after.")
+    lessons: int = Field(description="The lessons that have an outing before them and one after.")
     participants: int
     effect: Estimate = Field(description="In the taught segment by the next outing, positive when better.")
-    clear: bool = Field(description="Beyond noise, either way, allowing for all the items.")
-    before_and_after: float = Field(description="The plain mean change, which allows for nothing.")
+    clear: bool = Field(description="Whether the effect exceeds noise, allowing for multiple comparisons.")
+    before_and_after: float = Field(description="The raw mean change, without any adjustment.")
 
 
 def find_effects(pairs: Sequence[Pair], name_of: Callable[[Taught], Name | None]) -> dict[Name, Effect]:
-    """Return the effect of each name that `name_of` gives to what was taught, the largest first.
+    """Estimate the effect of lessons, grouped by `name_of` (such as by drill or coach), the largest first.
 
-    A segment that was taught under two names at once counts for neither.
+    A segment that was taught under two names between the same outings counts for neither.
     """
     if not any(pair.taught for pair in pairs):
         return {}
@@ -146,7 +147,8 @@ def find_effects(pairs: Sequence[Pair], name_of: Callable[[Taught], Name | None]
         np.array([getattr(group, field) for group in groups])
         for field in ("pupils", "mean", "squares", "noise", "shared")
     )
-    # A few pupils can agree by chance, so their variance leans on all groups', and on their trials' noise.
+    # A few pupils can agree by chance, so each group's variance is shrunk toward the variance of all groups,
+    # or toward its trials' noise if that is larger.
     pooled = np.maximum(squares.sum() / max((pupils - 1).sum(), 1), noises)
     df = pupils - 1 + _PRIOR_DF
     scale_error = max(pair.change.scale_error for pair in pairs)
@@ -170,10 +172,11 @@ def find_effects(pairs: Sequence[Pair], name_of: Callable[[Taught], Name | None]
 
 
 def proven_drills(spec: DomainSpec, pairs: Sequence[Pair], *, rounded: bool) -> dict[str, ProvenDrill]:
-    """Return, for each cause that some drill has clearly helped, the drill whose interval starts highest.
+    """Return the best drill for each cause of loss, among the drills whose benefit is significant.
 
-    With `rounded`, a gain has one significant figure and its interval is widened to the same step, so that
-    two answers cannot be subtracted to give what one pupil gained.
+    The best is the one with the highest lower bound on its gain. With `rounded`, a gain has one significant
+    figure and its interval is widened to match, so that two answers cannot be subtracted to reveal one
+    pupil's gain.
     """
     effects = find_effects(
         pairs, lambda item: (item.cause, item.drill) if item.cause and item.drill else None
@@ -195,7 +198,10 @@ def proven_drills(spec: DomainSpec, pairs: Sequence[Pair], *, rounded: bool) -> 
 
 
 class _Counterfactual:
-    """The mixed model, fitted to the controls. Its arrays have one row for each segment of each pair."""
+    """Predicts each segment's gain had it not been taught, by a mixed model fitted to untaught segments.
+
+    Its arrays have one row for each segment of each pair of outings.
+    """
 
     def __init__(self, pairs: Sequence[Pair]) -> None:
         by_context = defaultdict(list)
@@ -216,8 +222,9 @@ class _Counterfactual:
         # A flat-out kink has hardly any noise, and must not decide the slopes for the corners.
         weights = controls / (np.maximum(self.noise, self.noise.mean()) + self.uneven)
 
-        # Taught segments lie beyond the controls, where a small error in a slope is a large one in a
-        # prediction. So the slopes are held firmly, and a looser hold is given even odds of being right.
+        # Taught segments have larger losses than the controls, so their predictions are extrapolations that
+        # magnify any error in a slope. The tight priors are used, and the difference that the loose priors
+        # would make is added to the uncertainty.
         loose = self._fit(scipy.sparse.hstack([covariates * _LOOSE, own]), target, weights)
         dispersion = max(weights @ loose**2 / max(controls.sum() - len(pairs), 1), 1)
         self.residual = self._fit(
@@ -229,7 +236,7 @@ class _Counterfactual:
         )
 
     def _fit(self, design: "scipy.sparse.coo_matrix", target: Array, weights: Array) -> Array:
-        """Fit coefficients that are independent standard normals a priori, and return the residuals."""
+        """Fit a ridge regression whose coefficients have standard normal priors, and return its residuals."""
         self.design = design.tocsr()
         weighted = self.design.T.multiply(weights).tocsr()
         precision = weighted @ self.design + scipy.sparse.identity(design.shape[1])
@@ -239,11 +246,11 @@ class _Counterfactual:
 
 @dataclass(frozen=True)
 class _Group:
-    """The taught segments of one drill, coach or cause. Each pupil counts once, however often taught."""
+    """Summary statistics of the gains under one drill, coach or cause, in which each pupil counts once."""
 
     pupils: int
     mean: float
-    squares: float  # of the pupils' means about it
+    squares: float  # the sum of squared deviations of the pupils' means from `mean`
     noise: float  # the variance that trial-to-trial noise alone gives a pupil's mean
     shared: float  # the variance of the mean that comes from the model's coefficients, which pupils share
 
@@ -270,16 +277,16 @@ class _Group:
 
 @dataclass(frozen=True)
 class _Terms:
-    """One context's part of the model, as arrays [pairs, S]."""
+    """One context's data and design matrix for the mixed model of gains, as arrays [pairs, segments]."""
 
     gain: Array
     covariates: Array  # [pairs * S, 4]: what a to d multiply
     noise: Array  # the variance of a gain from its trials' noise
-    uneven: Array  # and from the pair's general change not reaching all segments alike
+    uneven: Array  # the variance from a pupil's general change affecting segments unequally
     controls: Mask
-    measured: Mask  # it was taught, and there are controls to compare it with
+    measured: Mask  # whether the segment was taught and has controls to be compared with
     design: "scipy.sparse.coo_matrix"
-    shared_columns: Mask  # of the design: those that are not one pair's own
+    shared_columns: Mask  # marks the design's columns that are not specific to one pair
 
 
 def _context_terms(pairs: Sequence[Pair]) -> _Terms:
@@ -347,9 +354,9 @@ def _context_terms(pairs: Sequence[Pair]) -> _Terms:
 
 
 def _moderated(variances: Array, scatter: Array) -> Array:
-    """Return variances [pairs, S] that lean on what is usual for the segment and for the pupil.
+    """Shrink noisy variance estimates [pairs, segments] toward what is typical for the segment and the pupil.
 
-    A few trials show their noise poorly. One shows none, so the `scatter` of everyone's gains stands in.
+    An outing of one trial gives no estimate, so `scatter`, the variance of everyone's gains, is used for it.
     """
     usual = np.where(np.isfinite(variances).any(0), average(variances), scatter)
     usual = np.maximum(usual, 1e-4 * usual.mean() + 1e-12)
@@ -359,7 +366,7 @@ def _moderated(variances: Array, scatter: Array) -> Array:
 
 
 def _persistent(excess: Array, variance: Array, known: Mask) -> Array:
-    """Return the posterior mean of each known excess loss, under a prior that is learned from all of them.
+    """Estimate how much of each excess loss is real and not noise, as an empirical Bayes posterior mean.
 
     Most segments hold no fault and a few hold a large one, which no normal prior describes, so the prior is
     a mixture on a grid (Kiefer and Wolfowitz), fitted by EM. A posterior mean is not biased by a choice that

@@ -36,51 +36,56 @@ class Sport(Protocol):
         layout: Layout | None,
         options: ReadOptions,
     ) -> Reading:
-        """Cut an upload into trials and align them to `layout`. Raises InputError.
+        """Cut an uploaded file into trials, and align them to `layout`. Raises InputError for a bad file.
 
-        With no layout, one is surveyed from this upload alone. The upload's sketch never depends on `layout`,
-        and may be left out to save time when a layout is given.
+        If `layout` is None, a layout is surveyed from this file alone. The result also holds the file's
+        sketch (its own estimate of the course), which never depends on `layout` and may be omitted when one
+        is given.
         """
 
     def survey(
         self, sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
     ) -> Layout:
-        """Combine uploads' sketches into the layout that most of them support. Their order does not matter.
+        """Combine several uploads' estimates of a course into the layout that most of them support.
 
-        The `previous` layout breaks a tie between two courses, and keeps its start line if the sketches only
-        guess at one.
+        The order of the sketches does not matter. The `previous` layout breaks a tie between two courses, and
+        its start line is kept if no sketch knows where the line is.
         """
 
     def agree(self, held: Layout, later: Layout) -> bool:
-        """Whether the layout in use, `held`, is close enough to a later survey that it need not
-        be replaced.
-        """
+        """Return whether the layout in use, `held`, is so close to a `later` survey that it can be kept."""
 
     def locate_spans(
         self, anchor: Layout, layout: Layout, spans: Sequence[tuple[float, float]]
     ) -> list[float] | None:
-        """Return where the main part of each span of `anchor` is on `layout`. None on another course."""
+        """Return the position on `layout` that matches each (start, end) span on an older layout, `anchor`.
+
+        The result is None if the two layouts describe different courses.
+        """
 
     def carry_segments(self, anchor: Layout, layout: Layout) -> Layout | None:
-        """Return `layout` with the segments of `anchor` at the same places. None if it is another course."""
+        """Copy the segments of an older layout, `anchor`, to the same physical places on `layout`.
+
+        The result is None if the two layouts describe different courses.
+        """
 
     def realign(
         self, trials: Sequence[ParsedTrial], recorded: Collection[str], spec: DomainSpec, layout: Layout
     ) -> list[Channels] | None:
-        """Return the aligned channels of all of one file's stored trials on a new layout of their course.
+        """Align one file's stored trials to a new layout of their course, without parsing the file again.
 
-        `recorded` names the channels that the file itself held. The result must be what cutting the file
-        again would give. Where the sport cannot be sure of that, it returns None or raises InputError.
+        `recorded` names the channels that the file itself held. The result must equal what cutting the file
+        again would give. If the sport cannot guarantee that, it returns None or raises InputError.
         """
 
     def lies_on(self, sketch: Sketch, layout: Layout) -> bool:
-        """Whether the upload that gave this sketch was certainly recorded on the layout's course."""
+        """Return whether the upload that gave this sketch was certainly recorded on the layout's course."""
 
     def measure(self, samples: Channels) -> dict[str, float]:
         """Compute a trial's metrics from its samples."""
 
     def same(self, first: Channels, second: Channels) -> bool:
-        """Whether two aligned trials are two exports of the same trial."""
+        """Return whether two aligned trials are duplicates: two exports of one lap, swing or repetition."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,10 @@ def facts_of(spec: DomainSpec) -> FactReader:
 
 
 def onto_preset(name: str, stated: dict[str, Any]) -> dict[str, Any]:
-    """Return the named preset's spec with the user's `stated` fields merged over it. Raises InputError."""
+    """Return a built-in sport's spec with the fields that a user `stated` merged over it.
+
+    Raises InputError if there is no preset of that name.
+    """
     if name not in PRESETS:
         raise InputError(f"There is no preset {name}: choose {' or '.join(PRESETS)}, or give a full spec.")
     preset = PRESETS[name].spec.model_dump()

@@ -1,7 +1,8 @@
 """Defines a course's layout: the axis that its trials are aligned to, and its segments.
 
-Each upload gives a `Sketch` of its course. The sport's survey combines the sketches into a `Layout`, and
-every trial on that course is then resampled onto the layout's axis, so that trials compare point by point.
+Each upload gives a `Sketch`, which is that file's own estimate of the course. The sport's survey combines the
+sketches into a `Layout`, and every trial on the course is then resampled onto the layout's axis, so that
+trials can be compared point by point.
 """
 
 import hashlib
@@ -14,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sports import InputError
 
 SURVEYED = 24
-"""The largest number of sketches that one survey uses. They are chosen by `Sketch.rank`."""
+"""The largest number of uploads' sketches that are combined into one layout, chosen by `Sketch.rank`."""
 
 
 class StartLine(BaseModel):
@@ -47,29 +48,30 @@ class Segment(BaseModel):
 
 
 class Layout(BaseModel):
-    """Surveyed from the sketches of a course's uploads."""
+    """A course's axis, segments and outline, estimated from its uploads. Trials are aligned to this axis."""
 
     axis: Axis  # evenly spaced, both ends included
     segments: list[Segment]  # in order, covering the axis without gap or overlap
     start_line: StartLine | None = None
     outline: list[tuple[float, float]] | None = None  # metres east and north, one point an axis value
-    reference: dict[str, list[float]] = Field(default_factory=dict)  # what the sport aligns against
+    reference: dict[str, list[float]] = Field(default_factory=dict)  # typical traces to align trials to
     finish_line: StartLine | None = None
     closed: bool = True  # whether a trial ends where it starts
-    confirmed: bool = False  # marks, position or several uploads show that the axis is one whole trial
-    guessed_line: bool = False  # nothing showed where a trial starts, so the sport chose a place
-    fixed_segments: bool = True  # a user set or named them, so they are carried to every later layout
+    confirmed: bool = False  # whether lap marks, positions or several uploads show that the axis is one trial
+    guessed_line: bool = False  # whether the start line was chosen arbitrarily, since no file showed it
+    fixed_segments: bool = True  # whether a user set the segments, so that later layouts must keep them
 
     @property
     def version(self) -> str:
-        """A hash of the axis, the start and finish lines and the reference traces. Segments do not
-        affect it.
-        """
+        """A hash of the axis, start and finish lines and reference traces. Segments do not affect it."""
         geometry = self.model_dump_json(include={"axis", "start_line", "finish_line", "reference"})
         return hashlib.sha256(geometry.encode()).hexdigest()[:12]
 
     def with_segments(self, starts: Sequence[tuple[str, float]], fixed: bool = True) -> "Layout":
-        """Return the layout with segments of these names that begin at these places. Raises InputError."""
+        """Return a copy of the layout whose segments are the given (name, start position) pairs.
+
+        Raises InputError if a name is repeated, or if the starts do not rise within the axis.
+        """
         first, last = self.axis.values[0], self.axis.values[-1]
         names, places = [name for name, _ in starts], [place for _, place in starts]
         if len(set(names)) < len(names):
@@ -83,7 +85,7 @@ class Layout(BaseModel):
         return self.model_copy(update={"segments": segments, "fixed_segments": fixed})
 
     def check_distinct(self, starts: Sequence[tuple[str, float]]) -> None:
-        """Raise InputError for two segments that start at one point of the axis: the first would be empty."""
+        """Raise InputError if two segments start at the same axis point, which would leave one empty."""
         for (name, start), (next_name, next_start) in pairwise(sorted(starts, key=lambda pair: pair[1])):
             point, next_point = np.searchsorted(self.axis.values, [start, next_start])
             if point == next_point < len(self.axis.values):
@@ -94,9 +96,7 @@ class Layout(BaseModel):
                 )
 
     def with_spaced_segments(self, starts: Sequence[tuple[str, float]]) -> "Layout":
-        """Return the layout with these segments, after moving any starts that coincide or lie off
-        the axis.
-        """
+        """Return a copy with these segments, after moving any starts that coincide or lie off the axis."""
         values = self.axis.values
         places = [max(float(start), values[0]) for _, start in starts]
         for index in range(1, len(places)):
@@ -108,10 +108,9 @@ class Layout(BaseModel):
         return self.with_segments([(name, place) for (name, _), place in zip(starts, places, strict=True)])
 
     def as_anchor(self) -> "Layout":
-        """Return a copy with rounded traces, from which the segments can be located on a later layout.
+        """Return a coarsely rounded copy of the layout, used to find its segments on a later layout.
 
-        An anchor is kept after the uploads that shaped it are deleted, so it holds as little of them as
-        possible.
+        The copy is kept after the uploads behind it are deleted, so rounding removes most of their data.
         """
         reference = {
             name: [float(f"{value:.2g}") for value in trace] for name, trace in self.reference.items()
@@ -132,10 +131,10 @@ def stretch_spans(anchor: Layout, layout: Layout, spans: Sequence[tuple[float, f
 
 
 class Sketch(BaseModel):
-    """One upload's own estimate of its course, which is an input to the survey. Only its sport reads it."""
+    """One uploaded file's estimate of its course. The sport combines several of these into a layout."""
 
-    extent: float  # of a trial, along the axis
-    trials: int = 1  # how many of that extent the upload holds
+    extent: float  # the length of one trial, in the axis's unit
+    trials: int = 1  # how many trials of that length the upload holds
     traces: dict[str, list[float]] = Field(default_factory=dict)  # evenly spaced over the extent
     start_line: StartLine | None = None
     facts: dict[str, float] = Field(default_factory=dict)
@@ -148,8 +147,6 @@ class Sketch(BaseModel):
 
 
 def surveyed(sketches: Iterable[Sketch]) -> list[Sketch]:
-    """Return the distinct sketches that a survey should use, in an order that is independent of
-    the input's.
-    """
+    """Return the distinct sketches that a survey should use, in the same order whatever the input's order."""
     by_rank = {sketch.rank: sketch for sketch in sketches}
     return [by_rank[rank] for rank in sorted(by_rank)[:SURVEYED]]

@@ -29,7 +29,7 @@ MAD_TO_SD = 1.4826  # converts a median absolute deviation to a normal distribut
 
 
 def median(values: Array) -> float:
-    """Return the median of values that are all finite. It is faster than `np.median` on short arrays."""
+    """Return the median of an array that holds no NaN. This is faster than `np.median` on short arrays."""
     ordered = np.sort(values)
     return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
@@ -52,7 +52,7 @@ def robust_sd(deviations: Array) -> float:
 
 
 def quantile(values: Array, share: float) -> float:
-    """Return the value that this share of the values lies below, without `np.quantile`'s overhead."""
+    """Return the value below which the fraction `share` of the values lies, without interpolating."""
     return float(np.sort(values)[int(share * len(values))])
 
 
@@ -69,7 +69,7 @@ def integral(over: Array, values: Array) -> Array:
 
 
 def rising(values: Array) -> Array:
-    """Return the running maximum, plus a tiny slope that makes it strictly increasing and so invertible."""
+    """Return the running maximum plus a tiny slope, so that the result is strictly increasing."""
     return np.asarray(np.maximum.accumulate(values) + 1e-7 * np.arange(len(values)))
 
 
@@ -80,7 +80,7 @@ def bridged(over: Array, values: NDArray[Any]) -> NDArray[Any]:
 
 
 def at_shares(values: NDArray[Any], shares: Array | float) -> NDArray[Any]:
-    """Interpolate evenly spaced values at fractions of their extent, where 0 is the first and 1 the last."""
+    """Interpolate evenly spaced values at fractional positions, where 0 is the first value and 1 the last."""
     return np.asarray(np.interp(shares, np.linspace(0, 1, len(values)), values))
 
 
@@ -143,7 +143,7 @@ GAP_STEPS = 4.0  # an interval this many times the channel's median interval is 
 
 @dataclass(frozen=True)
 class Series:
-    """One channel at its own rate: finite values at strictly rising seconds from the start of the file."""
+    """One channel's samples and their times. Values are finite, and times rise from the start of the file."""
 
     time: Array
     values: Array
@@ -221,7 +221,7 @@ _FACTORS = [
     {spelling: factor for spellings, factor in units.items() for spelling in spellings.split()}
     for units in _QUANTITIES.values()
 ]
-# Beside a name these more often stand for front, left and the like, so only a conversion takes them as units.
+# In a column's name these spellings usually mean front, left and so on, so `is_unit` rejects them.
 _AMBIGUOUS = {"c", "f", "k", "l", "lap", "laps"}
 _SPELLINGS = {spelling for table in _FACTORS for spelling in table} - _AMBIGUOUS
 
@@ -247,7 +247,7 @@ def compatible(unit: str, to: str) -> bool:
 
 
 def alternatives(unit: str) -> str:
-    """Return the units that can be converted to this one, as a list for an error message."""
+    """Return the units that can be converted to `unit`, joined by commas for an error message."""
     for units, table in zip(_QUANTITIES.values(), _FACTORS, strict=True):
         if _spelling(unit) in table:
             return ", ".join(spellings.split()[0] for spellings in units)
@@ -255,7 +255,7 @@ def alternatives(unit: str) -> str:
 
 
 def convert(values: Array, unit: str, to: str) -> Array:
-    """Convert values between units, or raise InputError. An unknown unit converts only to itself."""
+    """Convert values from `unit` to the unit `to`. Raises InputError if the two units are incompatible."""
     factor = _factor(unit, to)
     if factor is None:
         cause = f"cannot be converted to {to!r}" if is_unit(unit) else "is unknown"

@@ -11,8 +11,8 @@ import numpy as np
 
 from sports.spec import Conditions
 
-_MASTERY = 2.5  # standard deviations above the population's mean: where practice leads
-_MONTHS_TO_LEARN = 24.0  # for the usual person to close 63% of their gap to it
+_MASTERY = 2.5  # the level that practice approaches, in standard deviations above the population's mean
+_MONTHS_TO_LEARN = 24.0  # the months in which a typical person closes 63% of their gap to that level
 _LEARNING = 7  # seeds a random stream that is separate from the others
 
 
@@ -34,9 +34,7 @@ class SimulatedPerson:
     faults: tuple[PlantedFault, ...] = ()
 
     def after(self, months: float) -> "SimulatedPerson":
-        """Return the person after months of practice. Each subskill nears mastery exponentially at its own
-        rate.
-        """
+        """Return the person after `months` of practice, in which each subskill rises toward a ceiling."""
         random = np.random.default_rng([_LEARNING, self.habits])
         rates = random.lognormal(0, 0.4) * random.lognormal(0, 0.3, len(self.skills)) / _MONTHS_TO_LEARN
         skills = {
@@ -69,9 +67,7 @@ class Simulator(Protocol):
     def trial(
         self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None
     ) -> bytes:
-        """Return the JSON body of one trial. The conditions affect the trial, but are not written in the
-        body.
-        """
+        """Simulate one trial as a JSON upload. `conditions` affect it, but are not written in the JSON."""
 
     def drills(self, person: SimulatedPerson, seed: int) -> dict[str, float]:
         """Return one noisy result of each drill, by metric name."""

@@ -126,7 +126,7 @@ class MetricSpec(_Part):
 
 
 class ChannelEvent(_Part):
-    """A moment that every trial has: when a channel is highest or lowest, or rises or falls fastest."""
+    """A moment in every trial, defined by a channel's maximum, minimum, fastest rise or fastest fall."""
 
     channel: Name
     at: Literal["max", "min", "rise", "fall"] = "max"
@@ -137,7 +137,7 @@ class Warp(_Part):
 
 
 class Repetitions(_Part):
-    """Each repetition is one excursion of a channel from its resting level."""
+    """How to cut a recording into repetitions: each is one excursion of a channel from its resting level."""
 
     channel: Name
     at: Literal["max", "min"] = Field("max", description="Whether the excursion is a peak or a trough.")
@@ -154,7 +154,7 @@ class ShownUnit(_Part):
 
 
 class Display(_Part):
-    """What the sport calls things, and how it shows them, on pages and in advice."""
+    """The words and units that the page and the advice use for a sport, such as "lap" and km/h."""
 
     trial: Label = "trial"
     segment: Label = "segment"
@@ -168,7 +168,7 @@ class Display(_Part):
 
 
 class ConditionSpec(_Part):
-    """Something that changes a trial without being skill: one of `values`, or else a number in `unit`."""
+    """A condition, such as a wet surface, that affects trials but is not skill. It is a label or a number."""
 
     values: list[Label] | None = Field(None, min_length=1, max_length=32)
     unit: Unit = ""
@@ -191,7 +191,7 @@ class ConditionSpec(_Part):
         return self
 
     def read(self, given: str | float) -> str | float | None:
-        """Return a given value in its stored form, or None if it is not valid for this condition."""
+        """Return a condition's value as its declared label or as a float, or None if the value is invalid."""
         if self.values:
             return next((v for v in self.values if v.casefold() == str(given).strip().casefold()), None)
         try:
@@ -215,7 +215,7 @@ class SubskillSpec(_Part):
 
 
 class FactSpec(_Part):
-    """How the debrief words its advice about one fact."""
+    """How the debrief words its advice about one fact (a measurement in a segment, such as a brake point)."""
 
     step: Number | None = Field(
         None, gt=0, description="The largest change that is asked for at once, in the fact's unit."
@@ -324,9 +324,7 @@ class DomainSpec(_Part):
         return self.metrics[name]
 
     def read_conditions(self, given: Mapping[str, str | float]) -> Conditions:
-        """Validate the conditions that a caller or a file gives, and return their stored form. Raises
-        InputError.
-        """
+        """Check conditions against the spec and normalise them. Raises InputError if one is invalid."""
         conditions = {}
         for name, stated in given.items():
             if name not in self.conditions:

@@ -20,7 +20,7 @@ from sports.spec import DURATION, TIME, ChannelEvent, Conditions, DomainSpec, Me
 
 
 class ReadOptions(BaseModel):
-    """What a caller states about an upload, where the file does not."""
+    """The caller's options for reading an upload: column names, units, sample rate and a sidecar file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -38,16 +38,18 @@ class RecognisedColumn(BaseModel):
 
 @dataclass(frozen=True)
 class ParsedTrial:
-    """One lap, swing or repetition, as a sport cut it from an upload."""
+    """One lap, swing or repetition that has been cut from an uploaded file, and is not yet stored."""
 
     samples: Channels
     """The channels at the recording's own sample rate. `time` starts at 0 and is never missing."""
     aligned: Channels
-    """The modelled channels on the layout's axis. Where trials are stretched to fit the axis, it also holds
-    `time`, the seconds elapsed at each point. Empty for a skipped trial that cannot be restored."""
-    metrics: dict[str, float]
-    """The trial's metrics, always including `duration`. One that cannot be measured is left out, never NaN.
+    """The modelled channels, resampled onto the layout's axis.
+
+    If trials are stretched to fit the axis, this includes `time`, the seconds elapsed at each point. It is
+    empty for a skipped trial that cannot be restored.
     """
+    metrics: dict[str, float]
+    """The trial's metrics, which always include `duration`. A metric that cannot be measured is omitted."""
     offset: float = 0.0
     """The seconds from the start of the file to the start of the trial."""
     skipped: str | None = None
@@ -55,42 +57,39 @@ class ParsedTrial:
     signature: float = 0.0
     """A number that agrees within 0.5% between exports of one trial, used to look up likely duplicates."""
     tags: dict[str, str] = field(default_factory=dict)
-    """Facts to report, such as the side of a swing."""
+    """Labels that the upload's answer reports for the trial, such as the side of a swing."""
     conditions: Conditions = field(default_factory=dict)
-    """The conditions that the file itself states, in their stored form."""
+    """The trial's conditions, such as a wet surface, as far as the file itself records them."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Everything that was read from one upload."""
+    """The result of parsing one uploaded file: its trials, their layout, and notes on how it was read."""
 
     format: str
     trials: list[ParsedTrial]
     """All trials in time order, including those that were skipped."""
     layout: Layout | None
-    """The layout that the trials are aligned to, whether given or newly surveyed. None if no trial is usable.
-    """
+    """The layout that the trials are aligned to, or None if the file has no usable trial."""
     columns: list[RecognisedColumn] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
     recorded_at: datetime | None = None
     vehicle: str | None = None
     notes: list[str] = field(default_factory=list)
-    """What was dropped, repaired or assumed on the way, a sentence each."""
+    """One sentence for each thing that was dropped, repaired or assumed while the file was read."""
     identity: str | None = None
-    """For a JSON trial, a hash that identifies duplicates. It ignores spacing, key order, units and
-    conditions.
-    """
+    """A hash of a JSON trial for finding duplicates. It ignores spacing, key order, units and conditions."""
     stated_metrics: list[str] = field(default_factory=list)
     """The names of the metrics whose values the upload supplies, as opposed to those that were measured."""
     sketch: Sketch | None = None
-    """This upload's own estimate of its course, for later surveys."""
+    """This file's own estimate of the course, which is stored so that the layout can be estimated again."""
     sketch_deferred: bool = False
-    """Whether the sketch was left out to save time. Reading the upload with no layout gives it."""
+    """Whether `sketch` was omitted to save time. Reading the file again with no layout computes it."""
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A condition as it changes through a file. Each value holds until the next."""
+    """The time series of one condition, such as track temperature, in a file. Values hold until the next."""
 
     time: Array
     values: Array  # numbers in the domain's unit, or positions in `labels`
@@ -114,7 +113,7 @@ class Condition:
 
 @dataclass(frozen=True, kw_only=True)
 class Statements:
-    """The metadata that an upload holds besides its samples. It is shared by logs and recordings."""
+    """The metadata that an uploaded file holds besides its samples, such as its date and lap markers."""
 
     metrics: dict[str, float] = field(default_factory=dict)
     conditions: dict[str, Condition] = field(default_factory=dict)
@@ -146,9 +145,7 @@ class Recording(Statements):
     metric_columns: dict[str, Series] = field(default_factory=dict)  # in a declared sport's table
 
     def reading(self, trials: list[ParsedTrial], layout: Layout | None, notes: Sequence[str] = ()) -> Reading:
-        """Return the `Reading` of these trials, giving each the conditions that the file states for
-        its span.
-        """
+        """Build this file's `Reading`, giving each trial the conditions that the file records during it."""
         return Reading(
             self.format,
             [self._with_conditions(trial) for trial in trials],
@@ -208,9 +205,10 @@ def statistic_of(name: Statistic, values: Array, seconds: Array | float) -> Arra
 
 
 def measure(spec: DomainSpec, samples: Channels, aligned: Channels) -> dict[str, float]:
-    """Return the spec's channel statistics for one trial, leaving out those with too little data.
+    """Compute the metrics that the spec defines as a statistic of a channel, for one trial.
 
-    They are computed from the raw samples. `aligned` only supplies the time at each point of the axis.
+    A metric with too little data is omitted. Metrics are computed from the raw `samples`, and `aligned` only
+    supplies the time at each point of the axis.
     """
     elapsed = elapsed_at_places(samples, aligned)
     measured = {}
@@ -240,9 +238,7 @@ def elapsed_at_places(samples: Channels, aligned: Channels) -> Array:
 
 
 def moment_of(event: ChannelEvent, samples: Channels) -> float:
-    """Return the time of an event in a trial, or NaN if its channel is missing. A tie gives the
-    middle time.
-    """
+    """Return the time in a trial of an event such as a channel's peak, or NaN if the channel is missing."""
     if (series := seen(samples, event.channel)) is None:
         return np.nan
     values = np.gradient(series.values, series.time) if event.at in ("rise", "fall") else series.values

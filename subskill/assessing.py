@@ -116,7 +116,7 @@ def debrief(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Review a person's latest outing: what to fix, and whether last time's fixes worked."""
+    """Review a person's latest outing: what to fix, and whether the previous advice worked."""
     conditions = pairs("--condition", condition)
     with connected(url) as client:
         cohort = client.domain(domain)
@@ -138,7 +138,7 @@ def brief(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give one cue for a person's next trial."""
+    """Give one short piece of advice for a person's next trial."""
     with connected(url) as client:
         person = client.domain(domain).participant(participant)
         answer = person.brief(context or latest_context(person))
@@ -165,7 +165,7 @@ def what_if(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what changing subskills would gain, and where."""
+    """Predict how much a person would gain by changing their subskill scores, and in which segments."""
     changes: dict[str, dict[str, float | str]] = {}
     for kind, values in (("to", to), ("by", by), ("donor", donor)):
         for subskill, value in pairs(f"--{kind}", values).items():
@@ -200,7 +200,7 @@ def recommend(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Rank subskills by what reaching the expert's level would gain, each with one realistic step."""
+    """Rank a person's subskills by the gain from reaching the expert's level, with a next step for each."""
     conditions = pairs("--condition", condition)
     with connected(url) as client:
         cohort = client.domain(domain)
@@ -269,7 +269,7 @@ def add_lesson(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Record a lesson, which the person's next debrief follows up."""
+    """Record what a person was taught, so that their next debrief reports whether it worked."""
     if not segment and (cause or drill or note):
         raise UsageError("--cause, --drill and --note describe a segment: give --segment.")
     items = [{"segment": name, "cause": cause, "drill": drill, "note": note} for name in segment or []]
@@ -315,7 +315,7 @@ def effects(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what everyone's lessons gained, beyond what would have happened anyway."""
+    """Show the gain from lessons by drill, coach or cause, beyond what was expected without them."""
     with connected(url) as client:
         school = client.domain(domain)
         answer = school.effects(by, context=context, until=until)
@@ -329,7 +329,7 @@ def lesson_table(
     last: Annotated[int | None, typer.Option(help="Trials that each embedding rests on.")] = None,
     url: Url = None,
 ) -> None:
-    """Print everyone's lessons as CSV, each with the embedding from before it and its outcome."""
+    """Print everyone's lessons as CSV, each with its outcome and the pupil's embedding before it."""
     with connected(url) as client:
         params = {"model": model, "last": last, "format": "csv", "wait": WAIT}
         sys.stdout.buffer.write(

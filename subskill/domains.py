@@ -141,7 +141,7 @@ def train(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train a model, and print its held-out report."""
+    """Train a model, and print its accuracy on participants who were held out of training."""
     with connected(url) as client:
         cohort = client.domain(domain)
         with output.job_bar(f"Training {domain}") as progress:
@@ -227,7 +227,7 @@ def evaluate(
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare methods on held-out participants."""
+    """Compare the model with baseline methods on held-out participants, and write a table and plots."""
     rated = by_participant(ratings.read_bytes(), str(ratings), rating_column, parse_number) if ratings else {}
     grouped = by_participant(groups.read_bytes(), str(groups), group_column, str.casefold) if groups else {}
     out.mkdir(parents=True, exist_ok=True)  # fail now, and not after the evaluation has run

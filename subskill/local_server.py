@@ -61,7 +61,7 @@ def prepare(settings: Settings) -> Settings:
 
 
 def address(host: str, port: int) -> str:
-    """Return the URL at which this machine reaches a server that listens on `host` and `port`."""
+    """Return the URL at which this machine can reach a server that listens on `host` and `port`."""
     return str(httpx.URL(scheme="http", host=_WILDCARDS.get(host, host), port=port))
 
 

@@ -35,7 +35,7 @@ class Queue(StrEnum):
 
 
 def serve(host: str = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
-    """Serve the API and the coach's page. With no broker set, also run its workers."""
+    """Serve the API and the coach's page. If no broker is set, also run the background workers."""
     from subskill import local_server
 
     local_server.serve(local_server.load_settings(), host, port)
@@ -58,7 +58,7 @@ def worker(
 
 
 def check_worker(queue: Annotated[Queue, typer.Option()]) -> None:
-    """Fail unless this host has a live worker. For health checks."""
+    """Exit with an error unless this host has a live worker for the queue. Use it as a health check."""
     from app.jobs.service import live_workers
     from app.storage.database import Database
     from subskill.local_server import load_settings
@@ -190,7 +190,7 @@ def create_key(
 
 @keys.command("list")
 def list_keys(url: Url = None, as_json: AsJson = False) -> None:
-    """List the keys that were made, without their secrets."""
+    """List the API keys, without their secrets."""
     with connected(url) as client:
         made = list(client.keys())
     if as_json:
@@ -215,7 +215,7 @@ def list_keys(url: Url = None, as_json: AsJson = False) -> None:
 
 @keys.command()
 def revoke(key: Annotated[int, typer.Argument(help="Its id.")], url: Url = None) -> None:
-    """Revoke a key for good."""
+    """Revoke an API key permanently."""
     with connected(url) as client:
         client.revoke_key(key)
     output.say(f"Key {key} is revoked.")
@@ -230,7 +230,7 @@ def events(
     url: Url = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
-    """List what has happened, oldest first."""
+    """List events, such as uploads and trained models, oldest first."""
     with connected(url) as client, suppress(KeyboardInterrupt):
         for event in client.events(after, domain=domain, participant=participant, types=types, follow=follow):
             if as_json:
@@ -351,7 +351,7 @@ def rotate(
 
 @webhooks.command()
 def enable(webhook: WebhookId, url: Url = None) -> None:
-    """Enable a webhook that was disabled, by you or by its receiver's 410."""
+    """Enable a webhook that was disabled, by hand or because its receiver answered 410."""
     with connected(url) as client:
         client.enable_webhook(webhook)
     output.say(f"Webhook {webhook} is enabled. `subskill webhooks resend {webhook}` sends what it missed.")
@@ -367,7 +367,7 @@ def disable(webhook: WebhookId, url: Url = None) -> None:
 
 @webhooks.command()
 def delete(webhook: WebhookId, url: Url = None) -> None:
-    """Delete a webhook, with whatever it has not yet been sent."""
+    """Delete a webhook, and discard the deliveries that it has not yet received."""
     with connected(url) as client:
         client.delete_webhook(webhook)
     output.say(f"Webhook {webhook} is deleted.")

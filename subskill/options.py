@@ -1,4 +1,4 @@
-"""The options that several commands share, and the connection to the server that `--url` selects."""
+"""Defines the options that several commands share, and connects to the server that `--url` selects."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

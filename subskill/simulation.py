@@ -230,7 +230,7 @@ def demo(
         int | None, typer.Option(min=1, max=65535, help=f"Default: {DEFAULT_PORT}, or else any free one.")
     ] = None,
 ) -> None:
-    """Serve and assess simulated drivers and hitters."""
+    """Start a server with simulated drivers and hitters, and print an example assessment of each sport."""
     from subskill.local_server import demo_server, load_settings
 
     settings = load_settings()
@@ -278,7 +278,7 @@ def _trained_domain(client: Client, sport: str) -> Domain:
 
 
 def _teach(person: Participant, drill: str) -> None:
-    """Record a lesson on the first thing that the debrief of the person's first outing said to fix."""
+    """Record a demo lesson with this drill, on the top item in the debrief of a person's first outing."""
     context = latest_context(person)
     ended = person.debrief(context)["outings"][0]["ended_at"]
     for item in person.debrief(context, until=ended)["focus"][:1]:

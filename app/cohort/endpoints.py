@@ -102,7 +102,7 @@ async def get_cohort_table(
 async def get_trial_table(
     domain: Slug, query: Annotated[TableQuery, Query()], request: Request, services: Service
 ) -> Response:
-    """Get a table of every trial's metrics and conditions, including skipped trials. It needs no model."""
+    """Get a table of every trial's metrics and conditions, skipped trials included. No model is needed."""
 
     def work() -> Response:
         stored, as_of = committed_until(services.database, domain)

@@ -28,10 +28,10 @@ class CohortQuery(TableQuery):
 
 
 class PersonRow(BaseModel):
-    """All but the name is empty for someone who has nothing that the model can use."""
+    """One participant's scores. Only the name is filled in if the model can use none of their data."""
 
     participant: str
-    group: str | None = Field(None, description="Percentiles and ranks compare only within one.")
+    group: str | None = Field(None, description="Percentiles and ranks compare only within one group.")
     trials: int = Field(0, description="How many trials the row rests on.")
     percentile: Percentile | None = None
     cohort_rank: float | None = None
@@ -64,7 +64,7 @@ class TrialTable(Page[TrialTableRow], Snapshot):
 
 Format = Literal["json", "csv", "npz"]
 Group = Annotated[
-    str | None, Field(description="That of the trials it rests on. Embeddings compare only within one.")
+    str | None, Field(description="The trials' group. Embeddings compare only within one group.")
 ]
 Stale = Annotated[bool, Field(description="Pending work could change this row. `wait` waits for it.")]
 

@@ -67,7 +67,7 @@ def _add(paths: Paths, heading: str, *path: str) -> None:
 
 
 def flat_csv(paths: Paths, rows: Iterable[Row]) -> bytes:
-    """Return nested rows as CSV, with one column for each of `paths`."""
+    """Flatten nested rows to CSV. `paths` maps each column's heading to the keys that lead to its value."""
     return to_csv(list(paths), ([_follow(row, path) for path in paths.values()] for row in rows))
 
 
@@ -78,12 +78,12 @@ def _follow(value: Any, path: tuple[str, ...]) -> object:
 
 
 def person_rows(services: Services, table: SkillTable) -> Iterator[PersonEmbedding]:
-    """Yield a row for each participant who has something that the model can use."""
+    """Yield the embedding of each participant who has a trial or a drill result that the model can use."""
     return (PersonEmbedding(**answer) for answer in table.skills(services) if "embedding" in answer)
 
 
 def trial_rows(services: Services, table: SkillTable) -> Iterator[TrialRow]:
-    """Yield a row for each trial that has an earlier one, loading one participant's trials at a time."""
+    """Yield, for each trial but a participant's first, their embedding from the trials before it."""
     model = table.model(services.part(Library))
     names = select(trials.c.id, contexts.c.name).join(contexts)
     for row in table.people:
@@ -105,7 +105,7 @@ def trial_rows(services: Services, table: SkillTable) -> Iterator[TrialRow]:
 def lesson_rows(
     services: Services, table: SkillTable | None, rows: Sequence[Record], described: Sequence[Lesson]
 ) -> Iterator[LessonRow]:
-    """Yield a row for each item of these lessons, with the embedding as of its lesson if there is a model."""
+    """Yield a row for each lesson item, with the pupil's embedding at the time if there is a model."""
     known = dict(_embeddings_before(services, table, rows)) if table else {}
     for row, lesson in zip(rows, described, strict=True):
         heading = dict(lesson) | {"lesson": lesson.id, "participant": row.participant}
@@ -115,7 +115,7 @@ def lesson_rows(
 def _embeddings_before(
     services: Services, table: SkillTable, rows: Sequence[Record]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each lesson's id, with what the model could have said of its pupil when it was given."""
+    """Yield each lesson's id, with its pupil's embedding from only the data recorded before the lesson."""
     model, by_person = table.model(services.part(Library)), defaultdict(list)
     for row in rows:
         by_person[row.participant_id].append(row)
@@ -137,7 +137,7 @@ def _embeddings_before(
 
 
 def _learned_from(table: SkillTable, person: int) -> Select[int]:
-    """Return the query for the ids of a participant's trials that the model's weights hold."""
+    """Return a query for the ids of the trials of one participant that the model was trained on."""
     theirs = select(model_trials.c.trial_id).filter_by(model_id=table.stored_model.id, participant_id=person)
     return theirs.where(model_trials.c.role.in_((Role.TRAINED, Role.BASIS)))
 
@@ -194,7 +194,7 @@ def _csv(table: EmbeddingTable) -> bytes:
 
 
 def _npz(table: EmbeddingTable) -> bytes:
-    """Write plain arrays, which load without pickle. Times are UTC, and what is absent is "", NaN or 0."""
+    """Write the table in NumPy's .npz format, without pickle. Times are UTC. Missing is "", NaN or 0."""
     arrays: dict[str, Any] = {
         "model": np.array(table.model or 0),
         "dimensions": np.array(table.dimensions, str),

@@ -1,1 +1,1 @@
-"""Domains: a spec, and the cohort that is measured by it."""
+"""The API's domains. A domain is a sport's spec, together with the participants that it measures."""

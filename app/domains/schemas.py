@@ -25,7 +25,7 @@ from sports.spec import (
 
 
 class DomainRequest(Input):
-    """A full spec, or a preset and whatever is to be added to it."""
+    """A domain's spec: either a complete one, or the name of a built-in sport and any additions to it."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -64,8 +64,8 @@ class DomainAnswer(DomainSpec):
     created_at: datetime
     current_model: int | None
     ratings: list[str] = Field(description="The metrics that nothing measures: people attach them to trials.")
-    participants: int = Field(description="Those with a trial that counts.")
-    trials: int = Field(description="Those that count.")
+    participants: int = Field(description="The number of participants with a trial that counts.")
+    trials: int = Field(description="The number of trials that count.")
     needs: list[str] = Field(description="What is still needed before training can start.")
 
 

@@ -55,7 +55,7 @@ class Domain:
 
 @dataclass(frozen=True)
 class CohortSize:
-    """How many participants and trials count in a domain, and what is still needed before training."""
+    """A domain's numbers of participants and usable trials, and what is still needed before training."""
 
     participants: int
     trials: int
@@ -99,7 +99,7 @@ def create_domain(connection: Connection, name: str, spec: DomainSpec) -> bool:
 
 
 def create_presets(database: Database) -> None:
-    """Create the built-in domains, and add to each preset-based domain what its preset has since gained."""
+    """Create the built-in domains, and update stored specs with anything that their preset has gained."""
     with database.writing() as connection:
         for name, preset in PRESETS.items():
             create_domain(connection, name, preset.spec)
@@ -115,7 +115,7 @@ def create_presets(database: Database) -> None:
 def people_with_trials(
     connection: Connection, domain: Domain, until: datetime | None = None
 ) -> dict[str, int]:
-    """Return the row id of each participant who has a trial that counts, by name."""
+    """Map name to row id, for each of a domain's participants who has a trial that is not skipped."""
     counted = exists().where(trials.c.participant_id == participants.c.id, trials.c.counts)
     if until:
         counted = counted.where(trials.c.recorded_at <= until)
@@ -132,7 +132,7 @@ def census(connection: Connection, domain: Domain, until: datetime | None = None
         counted = counted.where(trials.c.recorded_at <= until)
     everyone, all_trials = connection.execute(counted).one()
     rated, measure = everyone, domain.spec.performance.metric
-    if measure != DURATION:  # every trial has that
+    if measure != DURATION:  # every trial has a duration
         tested = select(drills.c.participant_id).where(drills.c.results[measure].as_float().is_not(None))
         has_it = trials.c.metrics[measure].as_float().is_not(None) | trials.c.participant_id.in_(tested)
         rated = connection.execute(counted.where(has_it)).one()[0]
@@ -199,7 +199,7 @@ def trials_changed(
 
 
 def check_every_trial(connection: Connection, domain: Domain, model_id: int) -> None:
-    """Queue the computation of a model's extensions from all of the domain's trials, as for a new model."""
+    """Queue a job that recomputes, from all trials, a model's extensions (what it learns after training)."""
     everyone = select(literal(model_id, Id), participants.c.id, literal(ALL_TIME, Moment))
     connection.execute(
         changes.insert().from_select(_CHANGE, everyone.where(participants.c.domain_id == domain.id))
@@ -208,7 +208,7 @@ def check_every_trial(connection: Connection, domain: Domain, model_id: int) -> 
 
 
 def raise_revisions(connection: Connection, people: Collection[int]) -> None:
-    """Mark these people's stored fits as out of date."""
+    """Mark these participants' stored skill estimates as out of date, by raising their revision numbers."""
     if people:
         connection.execute(_RAISE_ONE, [{"person": person} for person in sorted(people)])
 
@@ -238,7 +238,7 @@ def spec_from(request: DomainRequest) -> DomainSpec:
 
 
 def _redefinitions(old: DomainSpec, new: DomainSpec, metrics: set[str]) -> Iterator[str]:
-    """Yield each way in which `new` changes how trials are read, or what one of `metrics` means."""
+    """Yield each way in which the spec `new` changes how trials are read, or redefines one of `metrics`."""
     for field in ("preset", "axis", "repetitions", "alignment", "phases"):
         if getattr(new, field) != getattr(old, field):
             yield f"the {field}"
@@ -259,14 +259,14 @@ def _redefinitions(old: DomainSpec, new: DomainSpec, metrics: set[str]) -> Itera
 
 
 def spec_conflict(trained: DomainSpec, spec: DomainSpec) -> str | None:
-    """Return the first difference that stops a model trained under one spec from serving another, if any."""
+    """Return the first difference that stops a model trained under `trained` from serving `spec`, or None."""
     lacking = [f"the subskill {name}" for name in trained.subskills if name not in spec.subskills]
     ranking = [] if trained.performance == spec.performance else ["the performance measure"]
     return next(iter([*_redefinitions(trained, spec, set(trained.metrics)), *lacking, *ranking]), None)
 
 
 def check_change(connection: Connection, domain: Domain, new: DomainSpec) -> None:
-    """Refuse a spec under which stored trials, drills or models would mean something else."""
+    """Raise 409 if a new spec would change the meaning of a domain's stored trials, drills or models."""
     members = select(participants.c.id).where(participants.c.domain_id == domain.id)
     shown = select(trials.c.metrics).where(trials.c.participant_id.in_(members))
     stored = {frozenset(metrics) for metrics in connection.scalars(shown)}

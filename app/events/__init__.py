@@ -1,1 +1,1 @@
-"""Events, in an order that a client can follow without missing any, and the webhooks that deliver them."""
+"""The feed of events, which a client can follow without missing any, and the webhooks that deliver them."""

@@ -1,8 +1,8 @@
 """Sends the webhook deliveries that are due, from the API's event loop.
 
-`events.sequence` queues a delivery for each event and webhook, and `service` records each attempt. No worker
-takes part, so a slow receiver cannot delay a job. Each webhook has a task of its own, so it cannot delay
-another webhook either. A webhook may reach only public addresses and those that the operator lists, so that
+`service` queues a delivery for each event and webhook, and records each attempt. No worker takes part, so a
+slow receiver cannot delay a job. Each webhook has its own asyncio task, so a slow receiver cannot delay other
+webhooks either. A webhook may reach only public addresses and those that the operator lists, so that
 an admin key gives no access to the server's own network.
 """
 
@@ -59,6 +59,8 @@ def resolve(host: str) -> list[str]:
 
 
 class AddressGuard:
+    """Stops webhooks from reaching private network addresses, except those that the operator lists."""
+
     def __init__(self, private_hosts: str) -> None:
         self._names = {_plain(entry) for entry in private_hosts.split(",")} - {""}
         self._networks = []
@@ -67,13 +69,16 @@ class AddressGuard:
                 self._networks.append(ip_network(entry, strict=False))
 
     def addresses(self, url: httpx.URL) -> list[str]:
-        """Return the checked addresses to connect to. A second look-up by name might give other ones."""
+        """Resolve a webhook's host, and return its IP addresses after checking that each is allowed.
+
+        The caller must connect to these addresses, because a second DNS lookup could give others.
+        """
         found = list(dict.fromkeys(resolve(url.raw_host.decode())))
         self._check(url.host, found)
         return found
 
     def check_literal(self, url: str) -> None:
-        """Refuse a URL whose host is a private address in figures. Names are checked at each attempt."""
+        """Refuse a URL whose host is a private IP address. Host names are checked at each delivery."""
         host = httpx.URL(url).host
         with suppress(ValueError):  # it is a name
             self._check(host, [host])
@@ -89,7 +94,7 @@ def _plain(host: str) -> str:
     return host.strip(" []").rstrip(".").lower()
 
 
-_LOOKUPS = ThreadPoolExecutor(32)  # of their own, since a name server that hangs keeps a thread
+_LOOKUPS = ThreadPoolExecutor(32)  # a separate pool, because a DNS lookup that hangs keeps its thread
 _HEADERS = {"content-type": "application/json", "user-agent": "Subskill"}
 _trusted = cache(httpx.create_ssl_context)
 
@@ -139,7 +144,7 @@ def _retry_after(header: str) -> float | None:
 
 
 def _signed_headers(secrets: list[str], message_id: str, body: str) -> dict[str, str]:
-    """Sign one attempt with each secret. All attempts share `message_id`, so a receiver can drop repeats."""
+    """Return the Standard Webhooks headers for one delivery attempt, with a signature for each secret."""
     moment = now()
     return {
         "webhook-id": message_id,
@@ -151,7 +156,7 @@ def _signed_headers(secrets: list[str], message_id: str, body: str) -> dict[str,
 
 
 def _cause(fault: Exception) -> str:
-    """Describe a failure without quoting what the receiver sent, as a protocol error's text would."""
+    """Describe a network error for the delivery log, without quoting anything that the receiver sent."""
     return str(fault) if isinstance(fault, httpx.ConnectError | OSError) else type(fault).__name__
 
 
@@ -186,8 +191,8 @@ async def _post(
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.25
-_REST_SECONDS = 1  # after a round that all failed, so that a dead receiver's backlog costs little
-_SPARE_SECONDS = 10  # to record an attempt in, before another process takes it to have been lost
+_REST_SECONDS = 1  # the pause after a batch that all failed, so a dead receiver costs little
+_SPARE_SECONDS = 10  # time to record an attempt, before another process may assume it lost
 _ANY_WORK = select(func.count()).select_from(webhooks).where(ANY_UNNUMBERED | HAS_DUE)
 
 
@@ -223,7 +228,7 @@ class WebhookSender:
                     await asyncio.to_thread(record_attempts, database, webhook, due, made)
                     if all(each.error for each in made):
                         await asyncio.sleep(_REST_SECONDS)
-        except Exception:  # what it had claimed falls due again
+        except Exception:  # the claimed deliveries are retried when their lease expires
             log.exception("delivery failed", extra={"fields": {"webhook": webhook}})
         finally:
             self._busy.discard(webhook)

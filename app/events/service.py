@@ -88,7 +88,7 @@ _WANTED = (webhooks.c.types.is_(None) | JsonContains(webhooks.c.types, events.c.
 
 
 def number_events(connection: Connection) -> None:
-    """Give committed events their positions in the list, and queue their webhook deliveries."""
+    """Give newly committed events their sequence numbers in the feed, and queue their webhook deliveries."""
     if not connection.scalar(select(ANY_UNNUMBERED)):
         return
     first = last = _lock_counter(connection, _LAST)
@@ -111,7 +111,7 @@ def number_events(connection: Connection) -> None:
 
 
 def position_range(connection: Connection) -> tuple[int, int]:
-    """Return the positions of the last pruned event and of the last numbered event."""
+    """Return the sequence numbers of the last event that was pruned and of the newest event in the feed."""
     values = {row.name: row.value for row in connection.execute(select(counters))}
     return values.get(_PRUNED, 0), values.get(_LAST, 0)
 
@@ -177,7 +177,7 @@ def set_enabled(connection: Connection, webhook: int, enabled: bool) -> Webhook:
 
 
 def rotate_secret(connection: Connection, webhook: int, overlap_hours: float) -> NewWebhook:
-    """Give a webhook a new secret. Earlier secrets go on signing too, for `overlap_hours` at most."""
+    """Give a webhook a new signing secret. The old secrets also sign for up to `overlap_hours`."""
     row, end = find_webhook(connection, webhook, lock=True), time.time() + overlap_hours * 3600
     earlier = {secret: min(until, end) for secret, until in (row.old_secrets or {}).items()}
     old = {secret: until for secret, until in (earlier | {row.secret: end}).items() if until > time.time()}
@@ -190,7 +190,7 @@ def rotate_secret(connection: Connection, webhook: int, overlap_hours: float) ->
 
 
 def signing_secrets(webhook: Record) -> list[str]:
-    """Return the current secret, and each earlier one whose overlap has not ended."""
+    """Return the secrets that sign a webhook's deliveries: the current one, and old ones not yet expired."""
     old = webhook.old_secrets or {}
     return [webhook.secret, *(secret for secret, until in old.items() if until > time.time())]
 
@@ -225,7 +225,7 @@ def read_deliveries(connection: Connection, webhook: int, query: DeliveriesQuery
 
 
 def resend_failed(connection: Connection, webhook: int, chosen: Sequence[int] | None) -> int:
-    """Queue failed deliveries again, each with a full schedule of retries, and return their number."""
+    """Queue a webhook's failed deliveries again with fresh retries, and return how many there were."""
     if find_webhook(connection, webhook, lock=True).disabled_at:
         raise ConflictError(f'Webhook {webhook} is disabled: first PATCH it with {{"enabled": true}}.')
     failed = deliveries.update().filter_by(webhook_id=webhook, state="failed")
@@ -255,7 +255,10 @@ def claim_deliveries(database: Database, webhook: int, seconds: float) -> Sequen
 def record_attempts(
     database: Database, webhook: int, claimed: Sequence[Record], made: Sequence[Attempt]
 ) -> None:
-    """Log each attempt and schedule its retry. 410 disables the webhook, and Retry-After pauses it."""
+    """Store the outcome of webhook delivery attempts, and schedule retries for those that failed.
+
+    The status 410 disables the webhook, and a Retry-After header pauses it.
+    """
     with database.writing() as connection:
         hook = select(webhooks.c.disabled_at).filter_by(id=webhook).with_for_update(key_share=True)
         if (state := connection.execute(hook).first()) is None:
@@ -297,7 +300,7 @@ def select_events(query: EventsQuery, caller: Caller) -> Select[*tuple[Any, ...]
 
 
 def read_events(database: Database, chosen: Select[*tuple[Any, ...]], query: EventsQuery) -> EventPage:
-    """Return one page of events, after numbering any that have committed and have no position yet."""
+    """Return one page of the event feed, after numbering any events that have been committed since."""
     with database.reading() as connection:
         is_behind = connection.scalar(select(ANY_UNNUMBERED))
     if is_behind:

@@ -57,7 +57,7 @@ class Caller(BaseModel):
 
     @property
     def personal(self) -> bool:
-        """Whether the key is limited to some participants, and so must learn nothing about the others."""
+        """Whether this API key is limited to some participants, and so must learn nothing about others."""
         return self.participants is not None
 
     def sees(self, participant: str) -> bool:
@@ -200,7 +200,7 @@ def _named(fields: Iterable[tuple[str, object]]) -> Iterator[str]:
 
 
 def own_people(connection: Connection, caller: Caller, domain_id: int) -> frozenset[int] | None:
-    """Return the ids of the participants whom a key is limited to, or None if it may see everyone."""
+    """Return the row ids of the participants whom an API key is limited to, or None if it has no limit."""
     if not caller.personal:
         return None
     theirs = select(participants.c.id).where(caller.sees_participant(participants.c.name))
@@ -208,9 +208,9 @@ def own_people(connection: Connection, caller: Caller, domain_id: int) -> frozen
 
 
 def may_see_mean_of(own: frozenset[int] | None, people: Iterable[int]) -> bool:
-    """Return whether a key may see an average over `people`, given the participants that it covers.
+    """Return whether a key limited to the participants `own` may see an average over `people`.
 
-    It may unless the average includes only one or two other people, whose data it could then infer.
+    It may not if the average includes only one or two other people, whose data it could then infer.
     """
     return own is None or not 0 < len(set(people) - own) < MIN_POOLED
 
@@ -343,7 +343,7 @@ _JSON_TYPE = (b"content-type", b"application/json")
 
 
 class _NotCurrent(StringConvertor):
-    """Matches any path segment except `current`, so that `/current` is never mistaken for an id."""
+    """A URL path converter that matches anything but `current`, so that `/current` is never read as an id."""
 
     regex = "(?!current$)[^/]+"
 
@@ -372,7 +372,7 @@ class _JsonRequest(Request):
 
 
 def _check_types(body: bytes, expected: TypeAdapter[Any]) -> None:
-    """Refuse a boolean in place of a number and the reverse, which FastAPI would silently convert."""
+    """Refuse a JSON body with a boolean for a number or the reverse, which FastAPI would silently convert."""
     try:
         expected.validate_json(body, strict=True)
     except ValidationError as error:
@@ -387,7 +387,7 @@ def _check_types(body: bytes, expected: TypeAdapter[Any]) -> None:
 
 
 async def admit(request: Request) -> Caller:
-    """Return the caller whose key the request carries, and count the request toward that key's rate."""
+    """Authenticate a request's API key, count the request toward its rate limit, and return the caller."""
     services: Services = request.app.state.services
     caller = request.state.caller = await services.part(Authenticator).authenticate(
         request.headers.get("authorization")

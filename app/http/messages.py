@@ -119,7 +119,7 @@ def by_name(kind: str, pairs: list[str]) -> dict[str, str]:
 
 
 class Input(BaseModel):
-    """A misspelt field is refused, since ignoring it would answer another question."""
+    """The base of request bodies and queries. It refuses unknown fields, so a misspelling is not ignored."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -194,7 +194,7 @@ def render(answer: object) -> bytes:
 
 
 def respond(rendered: bytes, **heading: object) -> Response:
-    """Return a response made of an already serialised JSON object, with the `heading` fields put in front."""
+    """Return a JSON response made of the `heading` fields followed by an already serialised object's."""
     return Response(render(heading)[:-1] + b"," + rendered[1:], media_type="application/json")
 
 
@@ -277,7 +277,7 @@ def describe_invalid(faults: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _allowed(request: Request) -> dict[str, str]:
-    """Return an Allow header with all of this path's methods. Starlette lists only its first route's."""
+    """Return an Allow header that lists all of a path's methods. Starlette lists only its first route's."""
     methods = request.app.openapi()["paths"].get(getattr(request.scope.get("route"), "path_format", None))
     return {"Allow": ", ".join(methods or ["get"]).upper()}
 
@@ -319,5 +319,5 @@ def handle_problems(app: FastAPI) -> None:
 
 
 def response_headers(*names: str) -> dict[str, Any]:
-    """Return the part of a route's `responses` that documents these headers."""
+    """Return an OpenAPI fragment, for a route's `responses`, that documents these response headers."""
     return {"headers": {name: {"$ref": f"#/components/headers/{name}"} for name in names}}

@@ -1,1 +1,1 @@
-"""Jobs: durable rows with leases. The code that runs them is in worker/."""
+"""Background jobs, stored as database rows that workers lease. The code that runs them is in worker/."""

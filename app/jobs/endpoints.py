@@ -23,7 +23,7 @@ def accepted(job: Job, response: Response) -> Job:
 
 
 def _seen_by(caller: Caller) -> Select[*tuple[Any, ...]]:
-    """Return the jobs that a key may see. A job serves a whole domain, so a key for some people sees none."""
+    """Return a query for the jobs that an API key may see. A key limited to some participants sees none."""
     return JOBS.where(false() if caller.personal else caller.sees_domain(domains.c.name))
 
 
@@ -57,7 +57,7 @@ async def get_job(
 
 @router.post("/{job}/cancel", openapi_extra=WRITE)
 def cancel_job(job: RowId, caller: Authenticated, services: Service) -> Job:
-    """Stop a queued or running job. Nothing of its work is stored."""
+    """Cancel a queued or running job. None of its work is stored."""
     chosen = _seen_by(caller).where(jobs.c.id == job)
     with services.database.writing() as connection:
         row = _found(connection.execute(chosen.with_for_update(of=jobs)).first(), job)

@@ -59,9 +59,10 @@ def ensure_job(connection: Connection, domain_id: int, kind: str) -> None:
 
 
 def ensure_fit_job(connection: Connection, domain_id: int) -> None:
-    """Queue the domain's `fit` job, unless it is waiting or running. The caller holds the domain's lock.
+    """Queue a job that updates a domain's skill estimates, unless one is waiting or running.
 
-    A job checks for work that is left under that lock as it ends, so it cannot miss the caller's change.
+    The caller holds the domain's lock. A running job checks for remaining work under that lock as it ends, so
+    it cannot miss the caller's change.
     """
     if not connection.scalar(_HAS_FIT_JOB, {"domain": domain_id}):
         queue_fit_job(connection, domain_id)
@@ -145,7 +146,7 @@ def mark_failed(connection: Connection, job: Record, error: str, max_attempts: i
 
 
 def release_job(connection: Connection, job: Record, reason: str | None = None) -> None:
-    """Queue the job again without counting a failure, because its worker is stopping or a disk is full."""
+    """Requeue a running job without counting a failure, as when its worker is stopping or a disk is full."""
     queued = _held(job).values(state="queued", progress=0, error=reason)
     publish(connection, connection.execute(queued.returning(*MESSAGE)))
 
@@ -156,7 +157,7 @@ def expire_leases(connection: Connection, max_attempts: int) -> int:
 
 
 def forfeit_jobs(connection: Connection, worker: str, max_attempts: int) -> None:
-    """Record a failed attempt for a worker's running job at once, without waiting for its lease to expire."""
+    """Record a failed attempt for a dead worker's running job, without waiting for its lease to expire."""
     _count_failure(connection, _RUNNING.filter_by(worker=worker), _SILENT, max_attempts)
 
 

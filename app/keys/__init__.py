@@ -1,1 +1,1 @@
-"""API keys and what they allow."""
+"""Creates, lists and revokes API keys. `app.http.access` checks them on each request."""

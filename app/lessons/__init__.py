@@ -1,1 +1,1 @@
-"""Lessons: what a coach told a participant, and what came of it."""
+"""Lessons: what a coach told a participant, the outcome at their next outing, and effects over all pupils."""

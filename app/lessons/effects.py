@@ -1,7 +1,7 @@
-"""Gathers a school's pairs of outings with what was taught between them, for `assessment.effects`.
+"""Collects pupils' consecutive outings and the lessons between them, for `assessment.effects` to analyse.
 
-Effects are worked out when they are asked for, from stored trials and lessons alone, so they change only
-with the data. What is slow, comparing two outings, is cached under everything that it depends on.
+Effects are computed on request from stored trials and lessons alone, so they change only with the data. The
+slow step, comparing two outings, is cached under a key that includes all of its inputs.
 """
 
 from collections import defaultdict
@@ -30,10 +30,11 @@ from assessment.reference import Trials, everyones, is_timed, outings, values
 from sports.formats.decoding import listing
 
 MAX_LESSONS = 1000
-"""Effects rest on this many of the latest lessons."""
+"""Effects are estimated from at most this many of a domain's latest lessons."""
 UNTAUGHT_PEOPLE = 50
-"""In each context, this many people who have had no lesson there serve as controls too."""
-_ANCHOR_TRIALS, _RATED_TRIALS = 6, 300  # a context's first, which later uploads leave as they are
+"""The number of people with no lesson in a context whose outings are added to its control group."""
+# How many of a context's earliest trials form its baseline, which later uploads therefore do not change.
+_ANCHOR_TRIALS, _RATED_TRIALS = 6, 300
 _CACHED = 50_000
 _NOT_RANDOM = (
     "Lessons were not assigned at random. These figures allow for regression to the mean, ordinary learning "
@@ -44,14 +45,14 @@ Compared = tuple[datetime, datetime, Change]  # when each of two outings began, 
 
 
 class ComparedOutings(SharedCache[Any]):
-    """One process's cache of comparisons."""
+    """An in-memory cache of the comparisons between each pupil's consecutive outings."""
 
     def __init__(self) -> None:
         super().__init__(_CACHED)
 
 
 def school_effects(services: Services, name: str, query: EffectsQuery) -> EffectsAnswer:
-    """Return the effect of each drill, coach or cause."""
+    """Estimate the effect of a domain's lessons, grouped by drill, coach or cause, for the API's answer."""
     with services.database.reading() as connection:
         domain = find_domain(connection, name)
         named = select(contexts.c.id).filter_by(domain_id=domain.id, name=query.context)
@@ -99,10 +100,11 @@ def suggested_drills(
     until: datetime | None,
     own: frozenset[int] | None,
 ) -> dict[str, ProvenDrill]:
-    """Return the drill that has clearly helped each cause most, if one could have for any of `causes`.
+    """Return the drill with the best measured effect for each cause, for a debrief to recommend.
 
-    A key that is limited to the people `own` gets rounded figures from the others' lessons alone, so that it
-    cannot move a figure with its own uploads to find where the rounding falls.
+    The result is empty if no drill for one of `causes` has enough pupils. A key that is limited to the
+    participants `own` gets rounded figures from other people's lessons alone, so that it cannot shift a
+    figure with its own uploads to defeat the rounding.
     """
     with services.database.reading() as connection:
         given = _latest_lessons(connection, domain, until) if causes else []
@@ -131,7 +133,7 @@ def _latest_lessons(
 
 
 def _pairs(services: Services, domain: Domain, given: Sequence[Record], until: datetime | None) -> list[Pair]:
-    """Return the pairs of consecutive outings in each context where one of these lessons was given."""
+    """Return the pairs of consecutive outings in every context that has one of the lessons `given`."""
     told: dict[int, dict[int, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for row in given:
         told[row.context_id][row.participant_id].append(row)
@@ -147,7 +149,7 @@ def _pairs(services: Services, domain: Domain, given: Sequence[Record], until: d
 
 
 class _School:
-    """Compares the outings of one context, using nothing that was recorded after `until`."""
+    """Builds the pairs of consecutive outings in one context, from trials recorded up to `until`."""
 
     def __init__(self, services: Services, domain: Domain, context: Record, until: datetime | None) -> None:
         self.database, self.spec, self.context, self.until = services.database, domain.spec, context, until
@@ -167,7 +169,7 @@ class _School:
         self.inputs = hash((context.layout_id, context.revision, self.spec.model_dump_json(), chosen))
 
     def pairs(self, told: dict[int, list[Record]], since: datetime | None) -> Iterator[Pair]:
-        """Yield the pairs of those who were `told` something here, and of the latest others."""
+        """Yield pairs of outings for the pupils with lessons in `told`, and for recent untaught people."""
         names, version = [segment.name for segment in self.layout.segments], self.layout.version
         others = [person for person in self.people if person.id not in told][:UNTAUGHT_PEOPLE]
         for person in [*(person for person in self.people if person.id in told), *others]:
@@ -185,7 +187,7 @@ class _School:
                     for row, item, segment in given
                     if segment
                 ]
-                # Where an item has no place, no segment is known to be untaught.
+                # If a lesson's segment is not on today's layout, it is unknown which segments were untaught.
                 if len(taught) == len(given) and (not since or start > since):
                     yield Pair(person.id, self.context.id, change, taught)
 

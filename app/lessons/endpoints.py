@@ -23,7 +23,7 @@ async def add_lesson(
     caller: Authenticated,
     afterwards: BackgroundTasks,
 ) -> Lesson:
-    """Record what a person was taught, for the next debrief to follow up. The same lesson again gives 200."""
+    """Record what a person was taught, for their next debrief to follow up. A duplicate gives 200."""
     lesson, is_new = await service.add_lesson(services, caller, domain, participant, body, afterwards)
     response.status_code = status.HTTP_201_CREATED if is_new else status.HTTP_200_OK
     return lesson
@@ -54,5 +54,5 @@ effects_router = guarded_router(DOMAIN, "lessons")
 async def get_effects(
     domain: Slug, query: Annotated[EffectsQuery, Query()], services: Service
 ) -> EffectsAnswer:
-    """What each drill, coach or cause gained, beyond what would have happened anyway. Needs no model."""
+    """Estimate the gain from lessons by drill, coach or cause, beyond what was expected without them."""
     return await services.compute(lambda: school_effects(services, domain, query), long=True)

@@ -46,10 +46,10 @@ class LessonQuery(PageQuery):
 
 
 class Outcome(BaseModel):
-    """What the first outing after a lesson showed. It is that outing's follow-up."""
+    """The change in a taught segment at the participant's first outing after the lesson."""
 
     gain: Estimate | None = Field(description="Positive when better, beyond the other segments' change.")
-    changed: bool = Field(description="Beyond noise, either way, allowing for all the items.")
+    changed: bool = Field(description="Whether the change exceeds noise, allowing for multiple comparisons.")
     text: str
 
 
@@ -75,7 +75,7 @@ class Lesson(BaseModel):
 
 class EffectsQuery(Input):
     by: Literal["drill", "coach", "cause"] = "drill"
-    context: Slug | None = Field(None, description="Only the lessons that were given there.")
+    context: Slug | None = Field(None, description="Only the lessons that were given in this context.")
     until: Time | None = Field(None, description="Use no lesson or trial from later.")
 
 
@@ -85,6 +85,6 @@ class NamedEffect(Effect):
 
 class EffectsAnswer(BaseModel):
     by: str
-    unit: str = Field(description="That of the performance measure.")
+    unit: str = Field(description="The unit of the performance measure.")
     items: list[NamedEffect] = Field(description="The largest effect first.")
     notes: list[str] = Field(description="Show them with the effects.")

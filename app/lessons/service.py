@@ -121,7 +121,7 @@ async def list_lessons(
 
 
 async def with_outcomes(services: Services, caller: Caller, domain: str, row: Record) -> Lesson:
-    """Describe a row of LESSONS, with what the next outing's debrief says of each item."""
+    """Turn a stored lesson into the API's answer, adding each item's outcome at the next outing."""
 
     def read() -> tuple[Lesson, datetime | None]:
         layout = _layout_of(services, row)
@@ -142,7 +142,7 @@ async def with_outcomes(services: Services, caller: Caller, domain: str, row: Re
 
 
 def _end_of_next_outing(connection: Connection, lesson: Record) -> datetime | None:
-    """Return when the first outing after a lesson ended, if there is one and another came before it."""
+    """Return when the first outing after a lesson ended, or None without an outing on each side of it."""
     runs = outings(list_own(connection, lesson.context_id, lesson.participant_id))
     later = [run for run in runs if run[0].recorded_at > lesson.given_at]
     return later[0][-1].recorded_at if 0 < len(later) < len(runs) else None

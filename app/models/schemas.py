@@ -32,7 +32,7 @@ class References(BaseModel):
     experts: list[str]
     novices: list[str]
     gap: dict[str, float] = Field(
-        description="How far apart they perform, by context. Empty for a personal key."
+        description="The experts' lead over the novices, by context. Empty for a personal key."
     )
 
 
@@ -50,7 +50,9 @@ class ModelAnswer(ModelSettings):
     created_at: datetime = Field(description="When it was added to this domain.")
     trained_at: datetime | None = Field(description="Null if it was imported from a file that does not say.")
     imported: bool
-    contexts: list[str] = Field(description="Those that it has bases for, added ones included.")
+    contexts: list[str] = Field(
+        description="The contexts that it can predict, including those added after training."
+    )
     references: References
     report: Report
 

@@ -79,7 +79,10 @@ def find_model(connection: Connection, domain: Domain, version: int | None) -> R
 def add_model(
     connection: Connection, domain: Domain, weights: bytes, layout_ids: Iterable[int], **described: object
 ) -> tuple[int, int]:
-    """Store a model as the next version, current if none is, and return its id and that version."""
+    """Store a model as the domain's next version, and return its row id and version number.
+
+    It becomes the current model if the domain has none.
+    """
     version = domain.last_version + 1
     connection.execute(domains.update().where(domains.c.id == domain.id).values(last_version=version))
     insert = models.insert().values(domain_id=domain.id, version=version, weights=weights, **described)
@@ -117,10 +120,10 @@ def record_roles(
     roles: Mapping[Role, Iterable[int]],
     owners: Mapping[int, int],
 ) -> None:
-    """Record what a new model used each trial for. `owners` maps each trial that was read to its participant.
+    """Record how a new model used each trial, such as for training or as an expert reference.
 
-    If one of those people was erased meanwhile, the model is refused, because their erasure could not report
-    that it holds their movement.
+    `owners` maps each trial that was read to its participant. If one of those people was erased meanwhile,
+    the model is refused, because their erasure could not report that the model holds their data.
     """
     members = select(participants.c.id).where(participants.c.domain_id == domain_id)
     if not set(owners.values()) <= set(connection.scalars(members)):
@@ -182,7 +185,7 @@ class _Slot:
 
 
 class Library:
-    """A process's cache of loaded models and contexts."""
+    """An in-memory cache of loaded models and contexts, shared by one process's requests."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -190,7 +193,7 @@ class Library:
         self.context = lru_cache(_MAX_CONTEXTS)(self._load_context)
 
     def model(self, model_id: int, revision: int) -> Model:
-        """Return the model with its extensions, as they were at this revision or a later one."""
+        """Return a model, including what it has learned since training, at `revision` or a later one."""
         slot = self._slot(model_id)
         with slot.lock:
             if slot.loaded is None or slot.loaded.revision < revision:
@@ -208,7 +211,7 @@ class Library:
 
 
 def _load_model(connection: Connection, model_id: int, previous: _Loaded | None) -> _Loaded:
-    """Load a model, reading only what has been written since `previous` unless something was removed."""
+    """Load a model from the database. If a `previous` load is given, only its new extensions are read."""
     state = select(*models.c["revision", "last_absorbed_trial"]).filter_by(id=model_id)
     stored = connection.execute(state).first()
     if stored is None:
@@ -234,7 +237,7 @@ MEDIA_TYPES = {"md": "text/markdown", "png": "image/png"}
 
 
 def files_of(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
-    """Return a function that renders each of an evaluation's tables and plots, by file name.
+    """Map the name of each of an evaluation's files, a table or a plot, to a function that renders it.
 
     They are rendered on demand, so that the job's row stays small.
     """
@@ -257,7 +260,7 @@ def reference_ids(connection: Connection, domain: Domain, request: TrainingReque
 
 
 def evaluation_params(connection: Connection, domain: Domain, request: EvaluationRequest) -> dict[str, Any]:
-    """Return an evaluation job's parameters, with row ids and numbers in place of all names."""
+    """Return an evaluation job's parameters, with ids in place of names so that the job names nobody."""
     ids = people_with_trials(connection, domain)
     if unknown := sorted({*request.groups, *request.ratings} - set(ids)):
         raise ProblemError(
@@ -272,7 +275,7 @@ def evaluation_params(connection: Connection, domain: Domain, request: Evaluatio
 
 
 class ExportedContext(BaseModel):
-    """A context of the model. The weights know it by its position in the manifest."""
+    """One context in an exported model's file. The weights refer to it by its position in the manifest."""
 
     name: Slug
     course: Slug
@@ -296,6 +299,8 @@ _AGAIN = "Export the model again, and send that file unchanged."
 
 @dataclass(frozen=True)
 class Bundle:
+    """The content of an exported model's file: the model, and a manifest of its settings and contexts."""
+
     manifest: Manifest
     model: Model
 
@@ -330,7 +335,7 @@ def _digest(parts: list[bytes]) -> bytes:
 
 
 def _check_answers(bundle: Bundle) -> None:
-    """Assess one made-up trial in each context, so that a model which cannot answer is never stored."""
+    """Test an imported model on a dummy trial in each context, and raise if an answer is not finite."""
     model, exported = bundle.model, bundle.manifest.contexts
     if len({each.name for each in exported}) < len(exported):
         raise ValueError("two contexts have one name")
@@ -346,7 +351,7 @@ def _check_answers(bundle: Bundle) -> None:
 
 
 def exported(connection: Connection, domain: Domain, stored: Record, model: Model) -> Bundle:
-    """Return the part of a model that may leave its server: the contexts that enough people shaped."""
+    """Prepare a model for export, keeping only the contexts with enough people to hide any one's data."""
     contexts = {
         setup.layout_id: ExportedContext(
             name=setup.name, course=setup.course.name, settings=setup.course.settings, layout=layout
@@ -372,9 +377,9 @@ def exported(connection: Connection, domain: Domain, stored: Record, model: Mode
 
 
 def _anonymous_layout(connection: Connection, setup: ContextSetup) -> Layout | None:
-    """Return a context's layout without any one person's traces, or None if that is impossible.
+    """Return a context's layout in a form that reveals no one person's traces, or None if there is none.
 
-    A layout that too few people shaped, as all of release 0.1.0's, takes the mean traces of everyone there.
+    If too few people's uploads made the layout, its traces are replaced by the mean over everyone there.
     """
     layout = setup.layout
     if not layout or not layout.reference or len(setup.course.sources) >= MIN_PEOPLE_TO_SHARE:
@@ -393,7 +398,7 @@ def _anonymous_layout(connection: Connection, setup: ContextSetup) -> Layout | N
 
 
 def store_model(cutter: Cutter, domain: str, bundle: Bundle) -> int:
-    """Store an imported model and return its version here. Stored trials are aligned to its layouts."""
+    """Store an imported model, align existing trials to its layouts, and return its new version number."""
     manifest = bundle.manifest
     with cutter.database.reading() as connection:
         stored = _matching(find_domain(connection, domain), bundle)

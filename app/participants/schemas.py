@@ -28,9 +28,9 @@ class SkillSummary(BaseModel):
 class Participant(BaseModel):
     id: str = Field(examples=["sim-07"])
     created_at: datetime
-    trials: int = Field(description="Those that count.")
+    trials: int = Field(description="The number of trials that count.")
     last_recorded_at: datetime | None
-    last_context: str | None = Field(description="That of their latest trial.")
+    last_context: str | None = Field(description="The context of their latest trial.")
     contexts: dict[str, int] = Field(description="Trials that count, by context.", examples=[{"cota": 4}])
     skill: SkillSummary | None = Field(description="Under the current model. Null until their first fit.")
 

@@ -78,7 +78,10 @@ _RESET = "The listed contexts align trials to a trace of this person's: reset th
 
 
 def erase(connection: Connection, library: Library, domain: Domain, person: int, name: str) -> Erasure:
-    """Erase a participant, and return what had learned from them. The caller holds the domain's lock."""
+    """Delete all of a participant's data, and report the models and layouts that were built from it.
+
+    The caller holds the domain's lock.
+    """
     rebuilt, in_bases = _withdraw_extensions(connection, library, domain, person)
     used = select(models.c.version, model_trials.c.role).join(model_trials).distinct()
     roles = connection.execute(used.where(model_trials.c.participant_id == person)).all()
@@ -90,7 +93,7 @@ def erase(connection: Connection, library: Library, domain: Domain, person: int,
     visited = set(connection.scalars(select(trials.c.context_id).where(trials.c.upload_id.in_(files))))
     _keep_trials_of_others(connection, domain, person, files)
     connection.execute(uploads.delete().where(uploads.c.id.in_(files)))
-    # Long work that has read the person must store nothing of them, not even an error that names them.
+    # A running job that has read this person must store nothing of them, not even an error with their name.
     restart_jobs(
         connection, domain.id, select(participants.c.created_at).filter_by(id=person).scalar_subquery()
     )
@@ -119,9 +122,9 @@ def erase(connection: Connection, library: Library, domain: Domain, person: int,
 def _withdraw_extensions(
     connection: Connection, library: Library, domain: Domain, person: int
 ) -> tuple[set[int], set[int]]:
-    """Remove all that models learned from a person after training, and have a job learn it again.
+    """Delete what models learned from a participant after training, and queue relearning without them.
 
-    Return the versions that had learned from them, and those among them that had built bases from them.
+    Return the model versions that were affected, and those among them whose bases used the participant.
     """
     rebuilt, in_bases = set(), set()
     theirs = extensions.c.id.in_(select(extension_inputs.c.extension_id).filter_by(participant_id=person))
@@ -146,9 +149,10 @@ def _withdraw_extensions(
 def _withdraw_legacy_bases(
     connection: Connection, library: Library, domain: Domain, model: Record, person: int
 ) -> bool:
-    """Remove what releases up to 0.2.0 learned after training, if the person may have had a part in it.
+    """Delete a model's post-training bases from release 0.2.0 or earlier, if they may use this person.
 
-    Those releases did not record whose trials each row had read, so all of the model's rows are replaced.
+    Those releases did not record whose trials each basis had used, so all of the model's are rebuilt. Return
+    whether any were deleted.
     """
     legacy = bases.c.model_id == model.id, bases.c.weights.is_not(None)
     was_there = exists().where(
@@ -180,7 +184,7 @@ def _keep_trials_of_others(connection: Connection, domain: Domain, person: int, 
     units = {name: channel.unit for name, channel in domain.spec.channels.items()}
     for trial in connection.execute(select(trials).where(others, trials.c.restorable)).all():
         samples = unpack_channels(trial.samples)
-        # With its results, which its own samples no longer give exactly without those before and after.
+        # The metrics are written too, because the trial's samples alone do not reproduce them exactly.
         metrics = {n: v for n, v in trial.metrics.items() if n in domain.spec.metrics or n == DURATION}
         stated = {"units": {name: units[name] for name in samples if name in units}, "metrics": metrics}
         body = render({"channels": samples, **stated, "conditions": trial.conditions})
@@ -222,7 +226,7 @@ def _without(person: int, entries: list[Any]) -> list[Any]:
 
 
 def _remove_from_layouts(connection: Connection, domain: Domain, person: int) -> list[str]:
-    """Remove the person from the sources of layouts, and return the contexts that they had shaped."""
+    """Remove a participant from layouts' lists of sources, and return the names of those contexts."""
     kept = select(contexts.c.name, *layouts.c["id", "sources"]).join(layouts)
     rows = connection.execute(kept.where(contexts.c.domain_id == domain.id))
     shaped = [row for row in rows if person in row.sources]
@@ -236,7 +240,10 @@ _CHUNK_BYTES = 2**20
 
 
 def export(database: Database, domain: str, person: int, name: str) -> Iterator[bytes]:
-    """Return a person's zip file in chunks. It is built first, so that a slow reader holds no transaction."""
+    """Return a zip file of all of a participant's data, as an iterator of chunks.
+
+    The file is built before it is sent, so that a slow download keeps no transaction open.
+    """
     spool = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the generator
     with zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for path, content in _entries(database, domain, person, name):
@@ -303,7 +310,7 @@ def select_with_skill(domain: Domain) -> Select[*tuple[Any, ...]]:
 def describe_participants(
     connection: Connection, library: Library, domain: Domain, rows: Sequence[Record]
 ) -> list[Participant]:
-    """Turn rows of `select_with_skill` into answers, adding trial counts and whether each is stale."""
+    """Turn rows of `select_with_skill` into the API's participants, with trial counts and skill summaries."""
     model_id = next((row.model_id for row in rows if row.skill), None)
     pending = pending_work(connection, library, domain.id, model_id).people if model_id else {}
     people = {

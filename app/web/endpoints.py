@@ -1,3 +1,5 @@
+"""Serves the coach's page and the API reference as static files, under a strict Content-Security-Policy."""
+
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response

@@ -133,11 +133,11 @@ class Domain:
         return self._api.items(f"{self.path}/models")
 
     def make_current(self, version: int) -> None:
-        """Make this model version the one that answers use by default."""
+        """Make a model version the domain's current one, which requests use unless they name another."""
         self._api.request("PUT", f"{self.path}/models/current", {"model": version})
 
     def export_model(self, version: int | None = None) -> bytes:
-        """Return a model version as a file for another server. It holds no participant's id."""
+        """Return a model version as a file that another server can import. The file names no participant."""
         version = version or self.model()["model"]
         return self._api.request("GET", f"{self.path}/models/{version}/export").content
 

@@ -52,17 +52,19 @@ JOINTS = tuple(f"{side}_{joint}" for joint in ("hip", "knee", "shoulder", "elbow
 
 BAT = "bat"
 BAT_NAMES = re.compile(r"(?<![a-z])bat(?!ter)|barrel|^marker_?\d+$", re.IGNORECASE)
-BAT_REACH = (0.35, 1.1)  # m from the hands
+BAT_REACH = (0.35, 1.1)  # the range of a bat marker's distance from the hands, in metres
 BAT_PLAY = 0.25  # m. A marker whose distance from the hands varies more is not on the bat
 
 MIN_RATE = 30  # Hz
-MAX_QUICK_GAP = 0.06  # s, in the hands and the bat. A spline across 0.1 s can miss a tenth of their peak
-MIN_DEPTH = 0.02  # of the movement along its main direction. With less across some plane, a pose is flat
-MAX_STRETCH = 0.45  # of a bone's usual length, besides noise
-SKIN_PLAY = 0.1  # of that length
-LEAST_TURNING = 60.0  # deg/s, from which a segment cannot stop within a frame
-LEAST_MOVING = 0.3  # m/s, the same for a joint
-UPRIGHT = 0.8  # the cosine between a body and the laboratory's vertical
+# The longest interpolated gap in the hands or the bat, in seconds. A spline across 0.1 s can miss a tenth of
+# their peak speed.
+MAX_QUICK_GAP = 0.06
+MIN_DEPTH = 0.02  # a pose is two-dimensional if its movement in depth is below this fraction of the rest
+MAX_STRETCH = 0.45  # the largest possible change in a bone's length beyond noise, as a fraction
+SKIN_PLAY = 0.1  # the fraction by which skin movement can change a bone's measured length
+LEAST_TURNING = 60.0  # a body segment that turns this fast, in deg/s, cannot stop within one frame
+LEAST_MOVING = 0.3  # a joint that moves this fast, in m/s, cannot stop within one frame
+UPRIGHT = 0.8  # an axis counts as vertical if its cosine with the body exceeds this
 
 STRETCHED = "Places that the body's own size rules out were read as gaps"
 FROZEN = "Frames in which tracking froze were read as gaps"
@@ -86,7 +88,7 @@ class Skeleton:
 
 @dataclass
 class Repairs:
-    """For each kind of fault, the joints or sensors that had it, and when each first did."""
+    """A log of repaired tracking faults: which joints or sensors had each fault, and when it first arose."""
 
     found: dict[str, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
 
@@ -106,13 +108,13 @@ class Repairs:
 
 
 def longest_step(source: str, frame: float) -> float:
-    """Return the longest wait between two samples of a joint or a sensor that can be bridged."""
+    """Return the longest interval, in seconds, that may be interpolated in this joint's or sensor's data."""
     is_quick = any(word in source for word in ("wrist", "hand", BAT))
     return (MAX_QUICK_GAP if is_quick else MAX_GAP) + 1.5 * frame
 
 
 def check_frames(time: Array, remarks: str = "") -> None:
-    """Refuse a recording that is too short or too slow for a swing. `remarks` may explain its rate."""
+    """Raise InputError if a recording has too few frames, or too low a frame rate, to measure a swing."""
     if len(time) < MIN_FRAMES:
         raise InputError(f"The recording has only {len(time)} frames. Upload a whole swing.")
     if (step := median(np.diff(time))) * MIN_RATE > 1.05:
@@ -123,7 +125,10 @@ def check_frames(time: Array, remarks: str = "") -> None:
 
 
 def skeleton_of(capture: Capture, options: ReadOptions) -> Skeleton:
-    """Find, scale, time and repair a swing's joints. Raises InputError if they cannot show a swing."""
+    """Extract the joints that a swing needs from a motion capture, in metres and with faults repaired.
+
+    Raises InputError if a joint is missing or the data cannot show a swing.
+    """
     if unknown := sorted(set(options.columns) - {*JOINTS, BAT, SUBJECT, "time"}):
         raise InputError(
             f"A marker cannot be mapped to {unknown[0]}. Map to {', '.join(JOINTS)}, {BAT} or {SUBJECT}."
@@ -163,7 +168,7 @@ def skeleton_of(capture: Capture, options: ReadOptions) -> Skeleton:
 
 
 def _unit(thigh: float, stated: str | None) -> str:
-    """Return the stated unit if it gives a human body, else the one unit that does."""
+    """Return the markers' unit of length, `stated` or inferred. It must give the thigh a human size."""
     if stated and not compatible(stated, "m"):
         raise InputError(
             f"The markers are in {stated[:40]}, which is no unit of length. Send them in metres."
@@ -177,7 +182,7 @@ def _unit(thigh: float, stated: str | None) -> str:
 
 
 def _find_bat(markers: Channels, joints: Channels, metres: float) -> str | None:
-    """Return the bat's marker that is farthest from the hands."""
+    """Return the name of the marker at the far end of the bat, or None if the capture has no bat marker."""
     hands = (joints["left_wrist"] + joints["right_wrist"]) / 2
     reach = {}
     for name in filter(BAT_NAMES.search, markers):
@@ -189,7 +194,7 @@ def _find_bat(markers: Channels, joints: Channels, metres: float) -> str | None:
 
 
 def _check_depth(joints: Channels) -> None:
-    """Refuse a pose whose joints all move in parallel planes, as those from one camera's picture do."""
+    """Raise InputError if a pose is effectively two-dimensional, as keypoints from a single camera are."""
     if joints["left_hip"].shape[1] < 3:
         raise InputError(TWO_DIMENSIONAL.format("its keypoints have only x and y"))
     moves = np.concatenate([path - np.nanmean(path, axis=0) for path in joints.values()])
@@ -202,9 +207,9 @@ def _check_depth(joints: Channels) -> None:
 
 
 def _noise_levels(time: Array, joints: Channels) -> dict[str, float]:
-    """Estimate each joint's noise from its own path, and from how the bones' lengths flicker.
+    """Estimate each joint's position noise, from its own path and from the fluctuation of bone lengths.
 
-    The second estimate finds noise that the pose estimator has smoothed, which a path alone does not show.
+    Bone lengths reveal noise that the pose estimator has smoothed, which a path alone does not show.
     """
     lag = max(round(0.06 / median(np.diff(time))), 1)
     flicker = [noise_level(lengths(joints[end] - joints[start]), lag) for end, start in BONES]
@@ -214,7 +219,7 @@ def _noise_levels(time: Array, joints: Channels) -> dict[str, float]:
 
 
 def _repair(time: Array, joints: Channels, noise: dict[str, float]) -> Repairs:
-    """Undo swaps and jumps, and blank freezes and impossible places, in place."""
+    """Repair joint paths in place: undo swaps and jumps, and turn freezes and impossible poses into gaps."""
     repairs = Repairs()
 
     def blank(fault: str, frames: Mask, *names: str) -> None:
@@ -226,7 +231,7 @@ def _repair(time: Array, joints: Channels, noise: dict[str, float]) -> Repairs:
         return joints[f"left_{pair}"] - joints[f"right_{pair}"]
 
     def stretch(end: str, start: str) -> Array:
-        """Return how far a bone's length is off, beyond what noise explains, as a share of its usual one."""
+        """Return a bone's error in length beyond noise, in each frame, as a fraction of its usual length."""
         sizes = lengths(joints[end] - joints[start])
         usual, slack = (
             median(np.append(sizes[np.isfinite(sizes)], 1e-9)),
@@ -255,7 +260,10 @@ def _repair(time: Array, joints: Channels, noise: dict[str, float]) -> Repairs:
 
 
 def _collapsed(time: Array, stretch: Array) -> Mask:
-    """Mark where a girdle has no width. A swap that was smoothed does that, and spoils nearby frames too."""
+    """Mark the frames in and around which the hips or shoulders have shrunk to almost no width.
+
+    That happens when a pose estimator swaps left and right and then smooths the result.
+    """
     impossible, collapsed = stretch < -MAX_STRETCH, stretch < -MAX_STRETCH
     for run in runs(stretch < -SKIN_PLAY) if impossible.any() else ():
         if 0 < impossible[run].sum() < run.stop - run.start:
@@ -265,9 +273,7 @@ def _collapsed(time: Array, stretch: Array) -> Mask:
 
 
 def _vertical(joints: Channels) -> Array:
-    """Return the up direction: the coordinate axis along the body if there is one, else the body's
-    mean axis.
-    """
+    """Return the up direction: the coordinate axis along the body, or the body's mean axis if none is."""
     body = np.nansum(sum(joints[f"{side}_shoulder"] - joints[f"{side}_knee"] for side in SIDES), axis=0)
     body /= lengths(body)
     return np.asarray(np.eye(3)[np.abs(body).argmax()] if np.abs(body).max() > UPRIGHT else body)
@@ -280,7 +286,7 @@ def _turns(line: Array, up: Array) -> Array:
     return np.asarray(np.degrees(np.arctan2(sine, cosine)))
 
 
-WORKING_RATE = 240  # Hz. Filters act alike from here up
+WORKING_RATE = 240  # slower recordings are interpolated to this rate in Hz, so that filters act alike
 MAX_POINTS = 500_000
 BAT_CUTOFF = 30.0  # Hz. The bat turns several times faster than the body
 AXIS_SECONDS = 0.6
@@ -300,7 +306,7 @@ VECTORS = {
 
 @dataclass(frozen=True)
 class TimeGrid:
-    """Even times that cover a recording: its frames, with points between them where the rate is low."""
+    """An evenly spaced time axis for a recording: its frames, plus points between them if its rate is low."""
 
     time: Array
     rate: float
@@ -320,8 +326,8 @@ class TimeGrid:
         return cls(np.linspace(frames[0], frames[-1], steps + 1), steps / span, per_frame)
 
     def low_passed(self, time: Array, signals: Channels) -> Channels:
-        """Return each joint or sensor on this grid, with short gaps bridged and NaN in longer ones."""
-        # Those with the same gaps and cutoff are filtered in one go, which is several times faster.
+        """Resample signals onto this grid and low-pass filter them. Long gaps become NaN."""
+        # Signals with the same gaps and cutoff are filtered together, which is several times faster.
         alike = defaultdict(list)
         for name, values in signals.items():
             seen = np.isfinite(values).reshape(len(time), -1).all(axis=1)
@@ -356,33 +362,35 @@ class TimeGrid:
 
 @dataclass(frozen=True)
 class Motion:
-    """The speeds through a whole recording. Turns are positive in the direction of a right-handed swing."""
+    """The body segments' speeds over a whole recording. Rotation is positive for a right-handed swing."""
 
     grid: TimeGrid
     channels: Channels
-    """Those of the domain's channels that do not depend on which side leads."""
+    """The speed channels that do not depend on whether the hitter is left- or right-handed."""
     sources: Channels
-    """What they were computed from, by joint or sensor, with NaN in gaps that were too long to bridge."""
+    """The joint or sensor data that the speeds were computed from, with NaN in long gaps."""
     notes: list[str]
     limbs: Channels = field(default_factory=dict)
-    """From markers only: each side's thigh, arm and hand speed and its hand's turn, and the grip's width."""
+    """Each side's thigh, arm and hand speeds, and the distance between the hands. Empty for sensor data."""
     replicas: list["Motion"] = field(default_factory=list)
-    """Of noisy markers only: the smoothed motion, recorded again with simulated noise and smoothed again.
-    How far their metrics stray from this motion's is a parametric bootstrap estimate of each one's error."""
+    """Copies of the motion with fresh simulated noise, made only if the markers are noisy.
+
+    The spread of a metric across these copies is a parametric bootstrap estimate of its error.
+    """
 
     def unseen(self, start: float, end: float) -> list[str]:
-        """Return the joints or sensors that have a long gap between two moments."""
+        """Return the names of the joints or sensors that have a long gap between the two times."""
         inside = slice(*np.searchsorted(self.grid.time, [start, end]))
         return [name for name, values in self.sources.items() if np.isnan(values[inside]).any()]
 
     def fastest_hand(self) -> Array | None:
-        """Return the faster hand's speed. Unlike the channel, it is known while either wrist is seen."""
+        """Return the faster hand's speed. Unlike `hand_speed`, this needs only one wrist to be tracked."""
         if not self.limbs:
             return self.channels.get("hand_speed")
         return np.asarray(np.fmax(self.limbs["left_hand"], self.limbs["right_hand"]))
 
     def limb_channels(self, lead: str, near: slice) -> Channels:
-        """Return the lead thigh's channel, and the lead arm's unless the other hand swings alone."""
+        """Return the speeds of the lead thigh and lead arm, or of the faster arm in a one-handed swing."""
         if not self.limbs:
             return {}
         arm = lead
@@ -474,8 +482,8 @@ SEGMENT_NAMES = {
 SPEED_WORDS = "speed angularspeed angularvelocity angvel rotationspeed rotationvelocity velocity vel omega"
 ANGLE_WORDS = "angle rotation yaw turn"
 MAX_ANGULAR_SPEED = 5000.0  # deg/s
-SATURATED = 3.0  # times the least speed, from which a reading that never changes is the end of the range
-LONGEST_HOLD = 0.035  # s between two readings of the slowest sensor that is read
+SATURATED = 3.0  # a constant reading above this multiple of the least speed means saturation
+LONGEST_HOLD = 0.035  # the longest interval between a slow sensor's updates, in seconds
 NEEDED_SENSORS = ("pelvis", "torso")
 LINEAR = ("hand_speed", "bat_speed")
 
@@ -506,16 +514,19 @@ class SensorVocabulary(Vocabulary):
     def certain_unit(
         self, channel: str, column: Column, known: Mapping[str, Series], default: str | None
     ) -> str | None:
-        """Assume degrees, but no linear unit: radians would give no swing, but mph would pass for m/s."""
+        """Return the unit to assume for a column that states none: degrees for rotation, else `default`.
+
+        Radians mistaken for degrees would show no swing and be refused, but mph would pass unnoticed for m/s.
+        """
         return default if channel in LINEAR else self.terms[channel].unit
 
     def refine(self, channel: str, column: Column) -> tuple[str, Column] | None:
-        """Leave out a hand's or a bat's angular speed, which is not how fast it travels."""
+        """Reject a hand or bat speed column that is in deg/s, because those channels are linear speeds."""
         return None if channel in LINEAR and compatible(column.unit, "deg/s") else (channel, column)
 
 
 def sensor_motion(recording: Recording) -> Motion:
-    """Compute the segments' speeds from sensors. Raises InputError without the pelvis or the torso."""
+    """Compute body segment speeds from wearable sensors. Raises InputError without pelvis and torso."""
     given = {name: series for name, series in recording.channels.items() if name in SENSOR_TERMS}
     for segment in NEEDED_SENSORS:
         if f"{segment}_speed" not in given and f"{segment}_angle" not in given:
@@ -541,7 +552,7 @@ def sensor_motion(recording: Recording) -> Motion:
 
 
 def _frozen_sensor(name: str, time: Array, values: Array) -> Mask:
-    """Mark where a sensor stops dead, or holds one high speed as it does at the end of its range."""
+    """Mark the samples in which a sensor has frozen, or is saturated at the end of its measuring range."""
     if name.endswith("angle"):
         return find_freezes(time, np.diff(values), LEAST_TURNING)
     least = LEAST_MOVING if name in LINEAR else LEAST_TURNING

@@ -24,7 +24,7 @@ WOBBLE_HZ = np.arange(1.0, 7.0)
 
 @dataclass(frozen=True)
 class Habits:
-    """A hitter's lasting traits other than skill, each as a multiple of the population's median."""
+    """A simulated hitter's lasting traits other than skill, each as a multiple of the population's median."""
 
     size: float
     strength: float
@@ -44,7 +44,7 @@ class Habits:
 
 @dataclass(frozen=True)
 class SwingParameters:
-    """The inputs of one swing: the level of each subskill on this swing, and its circumstances."""
+    """The inputs for simulating one swing: its level of each subskill, and its effort, tempo and stride."""
 
     kinematic_chain: float
     pelvis_pausing: float
@@ -175,9 +175,7 @@ def _direction(heading: Array | float, elevation: Array | float) -> Array:
 
 
 def _elbow(shoulder: Array, wrist: Array, toward: Array) -> Array:
-    """Return the elbow's position between a shoulder and a wrist, bent `toward` one side and
-    never straight.
-    """
+    """Return the position of an elbow between a shoulder and a wrist, bent in the direction `toward`."""
     line = wrist - shoulder
     length = np.linalg.norm(line, axis=1, keepdims=True)
     sideways = toward - np.sum(toward * line, axis=1, keepdims=True) * line / length**2
@@ -232,9 +230,7 @@ class SwingSimulator:
     def trial(
         self, person: SimulatedPerson, context: str, seed: int, conditions: Conditions | None = None
     ) -> bytes:
-        """Return one swing as JSON markers. The only condition that has an effect is `pitch_speed`,
-        in m/s.
-        """
+        """Simulate one swing as JSON marker paths. Of the conditions, only `pitch_speed` has an effect."""
         personal = np.random.default_rng(person.habits)
         habits = Habits.draw(personal)
         left_handed = personal.random() < LEFT_HANDERS

@@ -1,6 +1,6 @@
-"""The `Sport` of baseball: reads an upload into measured swings, and says why any does not count.
+"""Implements `Sport` for baseball: reads an upload into measured swings, and says why any is skipped.
 
-Markers pass through `skeleton`, and then markers and sensors alike through `motion` and `swings`.
+`motion` turns markers or sensor data into speeds, and `swings` finds and measures the swings in them.
 """
 
 from collections import defaultdict
@@ -46,7 +46,8 @@ LAYOUT = Layout(
         Segment(name="follow-through", start=0.15, end=0.35),
     ],
 )
-# A share of each channel's size. Resampling changes a swing by up to 0.01; two swings differ by over 0.06.
+# Two swings are duplicates if their relative difference is below this. Resampling changes a swing by up to
+# 0.01, and different swings differ by over 0.06.
 SAME_WITHIN = 0.015
 MIN_MARKERS = 4  # fewer are the axes of a sensor's accelerometer, gyroscope and compass
 MAX_LISTED = 8
@@ -55,7 +56,9 @@ MAX_LISTED = 8
 MAX_ERRORS = {"trunk_stretch": 3, "torso_lag": 10, "hand_lag": 20, "pelvis_pause": 6, "thigh_pause": 10}
 MAX_PEAK_ERROR = 0.2
 # Slow motion divides an acceleration by the square of its factor, so that shows it better than a speed.
-SLOW_HANDS = 13.0  # m/s^2, at the most. Only the slowest of 27 real tennis recordings is below this
+# A peak hand acceleration below this, in m/s^2, suggests slow motion. Only the slowest of 27 real tennis
+# recordings is below it.
+SLOW_HANDS = 13.0
 SLOW_MOTION = "If the video is in slow motion, state the rate at which it was filmed with rate=HZ."
 MAYBE_RECOIL = (
     "A gap nearby may hide a swing, and this turn is slow enough to be its backswing or recoil. "
@@ -122,7 +125,7 @@ class Baseball:
 
 
 def _read_motion(data: bytes, spec: DomainSpec, options: ReadOptions) -> tuple[Recording, Motion]:
-    """Read the upload as markers if it has them and no sensor's channel, and otherwise as sensors."""
+    """Parse an upload and compute its speeds: from sensor columns if it has any, or else from markers."""
     columns = {channel: name for channel, name in options.columns.items() if channel in (TIME, *SENSOR_TERMS)}
     vocabulary = SensorVocabulary(spec, options.model_copy(update={"columns": columns}))
     capture = read_capture(data, vocabulary, MIN_MARKERS)
@@ -139,7 +142,7 @@ def _read_motion(data: bytes, spec: DomainSpec, options: ReadOptions) -> tuple[R
 
 
 def _with_added(swing: Swing, added: dict[str, Series], spec: DomainSpec) -> Swing:
-    """Return the swing with the channels that the domain adds to the preset, not smoothed or mirrored."""
+    """Return the swing with the extra channels that the domain declares, resampled but not smoothed."""
     carried = {
         name: resample(series, swing.time, hold=spec.channels[name].interpolation == "hold")
         for name, series in added.items()
@@ -162,9 +165,10 @@ def _samples(time: Array, channels: Channels, frames: Indexes) -> Channels:
 
 
 def _swamped_metrics(swings: list[Swing], motion: Motion) -> list[str]:
-    """Return the metrics whose typical error from noise and smoothing is too large, over the recording.
+    """Return the names of the metrics that this recording's marker noise makes too inaccurate to report.
 
-    The choice is the same for all of its swings, so that it cannot favour high or low values.
+    The same metrics are dropped from every swing in the recording, so the choice cannot favour high or low
+    values.
     """
     errors: dict[str, list[float]] = defaultdict(list)
     for swing in swings if motion.replicas else ():
@@ -209,7 +213,7 @@ def _trial(
 
 
 def _hidden_trial(moment: float, motion: Motion) -> ParsedTrial:
-    """Return a skipped trial for what seems to be a swing inside a gap."""
+    """Return a skipped trial that tells the user of a probable swing lost in a gap in the data."""
     unseen = motion.unseen(moment - 2 * HIDDEN_SECONDS, moment + 2 * HIDDEN_SECONDS)
     near = slice(*np.searchsorted(motion.grid.time, moment + np.array(LAYOUT.axis.values)[[0, -1]]))
     time = motion.grid.time[near] - motion.grid.time[near][0]

@@ -15,14 +15,15 @@ from sports.baseball.motion import Motion
 from sports.signals import Array, Channels
 from sports.spec import DURATION, TIME
 
+# Times and spans are in seconds, from the moment of the torso's top speed.
 STEP = 0.0025
 GRID = np.asarray(np.arange(-200, 121) * STEP, dtype=np.float64)
-CORE = (-0.15, 0.08)  # a channel must be seen throughout this to be measured
-TOP_SHARE = 0.7  # of a peak: the speeds above this decide when it is
-MOVING_SHARE = 0.5  # of a peak: a segment starts as it passes this, and stops as it falls below it again
+CORE = (-0.15, 0.08)  # a channel is measured only if it has no gap in this span
+TOP_SHARE = 0.7  # a peak's time is the centroid of the speeds above this fraction of it
+MOVING_SHARE = 0.5  # a segment starts and stops as its speed crosses this fraction of its peak
 TURNING = (-0.25, 0.1)  # where the pelvis and the torso peak
 HITTING = (-0.25, 0.2)  # where the hands and the bat peak
-LEVELLING, LEVEL = 0.04, 1.03  # a speed that rose by less than this factor in so long has peaked
+LEVELLING, LEVEL = 0.04, 1.03  # a speed has peaked if it rose by less than LEVEL in LEVELLING seconds
 STRETCHING = (-0.3, 0.0)
 RISING = (0.4, 0.95)  # shares of the peak
 TOPPING = (0.8, 1.0)
@@ -49,7 +50,7 @@ NEEDS = {
 
 
 class Peaks:
-    """The highest burst of speed within a span, in each of N swings. Each result is [N], NaN if unseen."""
+    """The size and timing of the highest speed peak in each of N swings, as [N] arrays with NaN in gaps."""
 
     def __init__(self, axis: Array, speeds: Array, span: tuple[float, float] = (-np.inf, np.inf)):
         inside = within(axis, span)
@@ -60,7 +61,7 @@ class Peaks:
 
     @property
     def time(self) -> Array:
-        """The middle of the time spent near top speed, which unlike the maximum is stable on a flat top."""
+        """The time of each peak: the centroid of its upper part, which is stable even on a flat top."""
         high = np.fmax(np.minimum(*self._flanks) - TOP_SHARE, 0)
         return np.asarray(high @ self._axis / np.where(high.any(1), high.sum(1), np.nan))
 
@@ -74,9 +75,7 @@ class Peaks:
 
     @cached_property
     def _flanks(self) -> tuple[Array, Array]:
-        """Return the curve's rise and fall as fractions of its peak, each made monotonic to hide
-        other peaks.
-        """
+        """The rising and falling sides of each peak, as fractions of its height and made monotonic."""
         share, later = self._speeds / self.speed[:, None], np.arange(len(self._axis)) >= self._top[:, None]
         rise = np.minimum.accumulate(np.where(later, 1, share)[:, ::-1], 1)[:, ::-1]
         return rise, np.minimum.accumulate(np.where(later, share, 1), 1)
@@ -95,7 +94,7 @@ def within(axis: Array, span: tuple[float, float]) -> slice:
 
 @dataclass(frozen=True)
 class _Curve:
-    """One segment's speed on the common time grid. Outside the `seen` span it repeats the nearest value."""
+    """One body segment's speed during a swing, on `GRID`. It is constant outside the recorded span."""
 
     values: Array
     seen: tuple[float, float]
@@ -113,15 +112,13 @@ class _Curve:
         return self.seen[0] <= start + UNSEEN[0] and self.seen[1] >= end - UNSEEN[1]
 
     def reaches(self, shares: tuple[float, float], span: tuple[float, float]) -> float:
-        """Return the time at which the speed first reaches a fraction of its peak, averaged over a range of
-        them.
-        """
+        """Return when the speed first reaches a fraction of its peak, averaged over the range `shares`."""
         best = np.maximum.accumulate(self.within(span)) / self.peak(span)
         return span[1] - STEP * float(np.clip((best - shares[0]) / (shares[1] - shares[0]), 0, 1).sum())
 
 
 def measure(samples: Channels) -> dict[str, float]:
-    """Return the metrics of one swing. A metric whose span was not seen is left out."""
+    """Compute one swing's metrics from its speeds. A metric is omitted if its time span was not recorded."""
     time = samples[TIME]
     metrics = {DURATION: float(time[-1] - time[0])}
     if "torso_speed" not in samples or not (samples["torso_speed"] > 0).any():
@@ -155,7 +152,7 @@ def _index(time: float) -> int:
 
 
 def _curve(time: Array, values: Array | None) -> _Curve | None:
-    """Resample the unbroken stretch around time 0, or return None if it does not cover the core."""
+    """Resample the gap-free stretch around the torso's peak onto `GRID`. Return None if it is too short."""
     if values is None:
         return None
     missing = time[np.isnan(values)]
@@ -178,9 +175,9 @@ def _has_peaked(curve: _Curve) -> bool:
 
 
 def _gain(first: _Curve, second: _Curve, sizes: tuple[float, float] = (1.0, 1.0)) -> float:
-    """Return the largest rotation that the first body segment gains on the second early in the swing.
+    """Return the largest angle by which the first body segment turns ahead of the second early in a swing.
 
-    Each one's speed is first divided by its entry in `sizes`.
+    Each segment's speed is first divided by its entry in `sizes`.
     """
     span = (max(STRETCHING[0], first.seen[0], second.seen[0]), STRETCHING[1])
     ahead = np.cumsum(first.within(span) / sizes[0] - second.within(span) / sizes[1]) * STEP
@@ -188,10 +185,10 @@ def _gain(first: _Curve, second: _Curve, sizes: tuple[float, float] = (1.0, 1.0)
 
 
 def _pause(pelvis: _Curve, top: float) -> float:
-    """Return the pelvis's mean speed before its peak, as a percentage of the sum of that before and after.
+    """Measure how fully the pelvis stops after its peak speed: 100 * before / (before + after).
 
-    It is timed from the pelvis's own peak and is a ratio, so that neither an early nor a fast pelvis is taken
-    for one that pauses.
+    `before` and `after` are its mean speeds on either side of the peak. They are timed from the pelvis's own
+    peak and form a ratio, so an early or a fast pelvis does not score higher.
     """
     forward = replace(pelvis, values=np.maximum(pelvis.values, 1e-6))
     before, after = forward.mean(BEFORE_TOP, top), forward.mean(AFTER_TOP, top)
@@ -201,39 +198,40 @@ def _pause(pelvis: _Curve, top: float) -> float:
 MIN_TORSO_SPEED = 200.0  # deg/s
 MIN_HAND_SPEED = 2.5  # m/s
 MIN_SPEEDS = {"torso_speed": MIN_TORSO_SPEED, "pelvis_speed": MIN_TORSO_SPEED, "hand_speed": MIN_HAND_SPEED}
-HIDDEN_SHARE = 0.6  # of the speed in the swings that were seen
-USUAL = 2.5  # times those least speeds, which stands for them where none was seen
-HIDDEN_SECONDS = 0.2  # from a gap
+HIDDEN_SHARE = 0.6  # speed near a gap suggests a swing above this fraction of the other swings' peaks
+USUAL = 2.5  # if no swing was seen, a typical peak is taken as this multiple of MIN_SPEEDS
+HIDDEN_SECONDS = 0.2  # how near to a gap that speed must be
 MIN_APART = 1.0  # s between swings
 RECOIL_SECONDS = 2.0
 RECOIL_SHARE = 0.5  # a turn this much slower than one nearby is its backswing or its recoil
-KEPT_SECONDS = 0.8  # on each side of the peak, as are the next two
+KEPT_SECONDS = 0.8  # this span and the next two lie on each side of the torso's peak
 SHAPE_SECONDS = 0.35
 NEAR_SECONDS = 0.1
 MIN_SWEEP = 145.0  # deg that the hands travel round the body. Squaring to bunt takes about 125
 MIN_TURN = 95.0  # deg that the torso turns. Squaring to bunt takes about 85
 FULL_TURN_SPEED = 300.0  # deg/s
-COMPACT_TURN, COMPACT_SPEED = 60.0, 400.0  # deg and deg/s: enough where the pelvis leads, as in no bunt
+# A shorter turn (deg) this fast (deg/s) is a swing if the hips lead.
+COMPACT_TURN, COMPACT_SPEED = 60.0, 400.0
 MIN_RELEASE = 10.0  # deg that the torso or the hands gain on the pelvis
-PARTIAL_SHARE = 0.7  # of the sweep and the turn, where part of the swing was not recorded
+PARTIAL_SHARE = 0.7  # scales MIN_SWEEP and MIN_TURN if part of the swing was not recorded
 
 
 @dataclass(frozen=True)
 class Swing:
     side: str
     event: float
-    """The centre of the torso's fastest turning, in seconds into the recording."""
+    """The time of the torso's peak rotation speed, in seconds from the start of the recording."""
     time: Array
     channels: Channels
-    """Mirrored, so that the swing turns in the positive direction."""
+    """The swing's speeds, mirrored for a left-hander so that every swing turns in the positive direction."""
     replicas: list[Channels]
-    """The same channels in each of the motion's replicas, if it is noisy."""
+    """Copies of `channels` with fresh simulated noise, for estimating errors. Empty unless data is noisy."""
     maybe_recoil: bool = False
-    """Whether it may be the backswing or the recoil of a faster swing that a gap hides."""
+    """Whether this may be only the backswing or recoil of a faster swing that fell in a gap in the data."""
 
 
 def find_swings(motion: Motion) -> list[Swing]:
-    """Return a swing for each of the torso's fastest turns that has a swing's shape."""
+    """Find the swings in a recording: the peaks of torso rotation speed that have a full swing's shape."""
     rate = motion.grid.rate
     speed = np.nan_to_num(np.abs(motion.channels["torso_speed"]))
     near, far = (maximum_filter1d(speed, 2 * round(s * rate) + 1) for s in (KEPT_SECONDS, RECOIL_SECONDS))
@@ -250,7 +248,7 @@ def find_swings(motion: Motion) -> list[Swing]:
 
 
 def find_hidden(motion: Motion, swings: list[Swing]) -> list[float]:
-    """Return the moments of swings that a gap hides: what is seen near it moves as fast as in a swing."""
+    """Return the times of probable swings lost in gaps in the data, judged by fast movement near a gap."""
     evidence = np.zeros(len(motion.grid.time))
     hands = {"hand_speed": motion.fastest_hand()}
     for name, least in MIN_SPEEDS.items():
@@ -290,7 +288,7 @@ def _swing_at(motion: Motion, peak: int) -> Swing | None:
 
 
 def _is_swing(shape: Channels, rate: float) -> bool:
-    """Return whether the hands or the torso go far round and past the pelvis, as they do not in a bunt."""
+    """Return whether a turn is a full swing and not a bunt: hands or torso rotate far, past the pelvis."""
 
     def angle(speed: Array) -> float:
         turned = np.nancumsum(speed) / rate

@@ -1,1 +1,1 @@
-"""The sport of a domain that users declare by spec."""
+"""Reads and aligns trials for any sport that has no code of its own, using only its domain's spec."""

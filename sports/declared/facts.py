@@ -1,4 +1,4 @@
-"""Measures the facts of a declared sport: statistics of its channels in each segment of aligned trials.
+"""Measures the facts of a sport that only a spec defines: statistics of its channels in each segment.
 
 The debrief and the comparisons read them through `sports.facts`.
 """
@@ -13,7 +13,9 @@ from sports.signals import Channels, Indexes, Mask, average
 from sports.spec import DURATION, TIME, DomainSpec, MetricSpec, Near, Statistic
 from sports.trial import statistic_of
 
-_NOTABLE = 0.05  # of a fact's usual size, or of its channel's standard deviation if it is a level
+# The smallest reported difference, as a fraction of a fact's typical size or, for a level such as a mean, of
+# its channel's standard deviation.
+_NOTABLE = 0.05
 _LEVELS = ("mean", "median", "min", "max", "change")
 
 
@@ -34,7 +36,7 @@ class DeclaredFacts:
             else:
                 size = average(np.abs(found[name]).ravel())
             quantities[name] = _quantity(spec, name, channel, statistic, metric, _NOTABLE * float(size))
-        # Where the clock is not the measure, taking longer may be the better way: only ratings can tell.
+        # If performance is not a time, a longer segment may be better, so neither direction is preferred.
         timed = spec.performance.metric == DURATION
         better = (1 if spec.performance.better == "higher" else -1) * timed
         min_difference = _NOTABLE / 5 * float(average(times.ravel()))
@@ -48,9 +50,7 @@ class DeclaredFacts:
 
 
 def _wanted(spec: DomainSpec, trials: Channels) -> Iterator[tuple[str, str, Statistic, MetricSpec | None]]:
-    """Yield the facts to measure: the spec's channel statistics, and the mean and range of channels with
-    none.
-    """
+    """Yield the facts to measure: a channel's declared statistics, or its mean and range if it has none."""
     for channel in spec.modelled_channels:
         if channel not in trials:
             continue

@@ -1,4 +1,4 @@
-"""Reads a declared sport's channels from an upload, and cuts them into repetitions for `sport` to align.
+"""Reads the channels of a sport that only a spec defines, and cuts them into repetitions for `sport`.
 
 A channel is a column of the file, or is derived from keypoints as an angle, a distance or a speed. Tracking
 glitches are left out, so that they become neither a repetition nor a metric. A repetition, such as a stroke
@@ -50,15 +50,15 @@ from sports.spec import ChannelSpec, DomainSpec, Repetitions
 from sports.trial import ReadOptions, Recording
 
 POSITION_UNITS = ("deg", "m", "px")  # a channel in a unit like these cannot truly jump and jump back
-LEAST_SCALE_ERROR = 1.2  # a trial may be brief and turn little, and then seem to show a smaller one
-USUAL_BONE = 0.4  # m, the longest of a limb
-CUTOFF_STEP, LOWEST_CUTOFF = 0.7, 1.5  # a factor, and Hz
-ONLY_NOISE = 2.0  # about five standard deviations of the noise that one such step takes away, in those terms
+LEAST_SCALE_ERROR = 1.2  # higher than the default, since a brief trial can falsely show a small scale error
+USUAL_BONE = 0.4  # the typical length of the longest limb bone, in metres
+CUTOFF_STEP, LOWEST_CUTOFF = 0.7, 1.5  # each try multiplies the cutoff by the step, down to 1.5 Hz
+ONLY_NOISE = 2.0  # scales the largest change, about five standard deviations, that removing noise can make
 GLITCHES = "Samples that jump away and back, as tracking glitches do, were left out of"
 
 
 def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recording:
-    """Return the upload's channels, with the derived ones and without glitches. Raises InputError."""
+    """Parse an upload into the domain's channels, deriving any from keypoints and removing glitches."""
     data, notes = open_upload(data)
     keypoints = {point for channel in spec.channels.values() for point in channel.keypoints}
     # What the caller states about keypoints is not about the domain's channels.
@@ -75,7 +75,7 @@ def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recor
 
 
 def _with_derived_channels(capture: Capture, vocabulary: Vocabulary, options: ReadOptions) -> Recording:
-    """Derive each channel that the file has no column for, and recognise them all."""
+    """Build a recording from a keypoint file, computing each declared channel that it has no column for."""
     given = {found[0] for column in capture.columns if (found := vocabulary.lookup(column.name))}
     given |= options.columns.keys()
     wanted = {
@@ -123,9 +123,9 @@ def _whole_body(capture: Capture, names: Iterable[str], options: ReadOptions) ->
 def _cleaned_joints(
     capture: Capture, sources: dict[str, list[str]], moving: set[str], options: ReadOptions
 ) -> tuple[Array, Channels, list[str]]:
-    """Return an even clock, the keypoints on it repaired and smoothed to suit their noise, and notes.
+    """Repair, resample and smooth keypoint paths. Return their evenly spaced times, the paths and notes.
 
-    `moving` names the keypoints whose speed is wanted, for which even a small jump of their own matters.
+    `moving` names the keypoints whose speed is wanted. For those, even small jumps are removed.
     """
     whole = _whole_body(capture, sources, options)
     # A spec may call a joint by the file's own name.
@@ -181,7 +181,10 @@ def _cleaned_joints(
 
 
 def _rough_metres(joints: Channels, unit: str | None) -> float | None:
-    """Return about how many metres the keypoints' unit is, by the body's size if it is no length, or None."""
+    """Return the approximate size in metres of the keypoints' unit, or None if it cannot be estimated.
+
+    If the unit is unknown or is not a length, such as pixels, the size is estimated from the longest bone.
+    """
     if unit and compatible(unit, "m"):
         return float(convert(np.ones(1), unit, "m")[0])
     sizes = [lengths(joints[a] - joints[b]) for a, b in cleaning.BONES if joints.keys() >= {a, b}]
@@ -205,7 +208,7 @@ def _smoothed(path: Array, rate: float, noise: float) -> tuple[Array, float]:
 
 
 def _unstated_unit(capture: Capture, channel: ChannelSpec, options: ReadOptions) -> str:
-    """Return the unit that the thigh's length shows in 3D, and otherwise the channel's own unit of length."""
+    """Guess the unit of keypoints that state none, from the thigh's length in 3D or else from the spec."""
     own = channel.unit.removesuffix("/s")
     own = own if channel.distance or not compatible(channel.unit, "m/s") or compatible(own, "m") else "m"
     if not compatible(own, "m"):
@@ -248,8 +251,10 @@ def _derive(name: str, channel: ChannelSpec, time: Array, joints: Channels, unit
 
 
 def _without_glitches(recording: Recording, spec: DomainSpec) -> Recording:
-    """Remove spikes from channels of position or angle. From other channels, remove only those spikes that
-    most repetitions lack.
+    """Remove tracking spikes from a recording's channels.
+
+    All spikes are removed from a position or an angle. In other channels a spike may be real, such as an
+    impact, so spikes are removed only if most repetitions have none.
     """
     channels, notes = dict(recording.channels), list(recording.notes)
     for name, series in recording.channels.items():
@@ -270,23 +275,23 @@ def _without_glitches(recording: Recording, spec: DomainSpec) -> Recording:
 
 
 MAX_REPETITIONS = 2000
-PROMINENCE = 1 / 3  # of the channel's range
+PROMINENCE = 1 / 3  # the smallest repetition, as a fraction of the channel's range
 CLEAR_OF_NOISE = 9.0  # standard deviations: more than noise alone spans in any recording
 SWAY = 10.0  # degrees by which a joint moves in someone who stands still
-MIN_TO_TELL_NOISE = 4  # excursions
-SAME_LEVEL = 0.09  # of their size, as a standard deviation
-NEAR_NORMAL = 0.08  # as the Kolmogorov-Smirnov distance
+MIN_TO_TELL_NOISE = 4  # the fewest excursions that can be tested for being noise
+SAME_LEVEL = 0.09  # peaks share a level if their standard deviation is below this fraction of their size
+NEAR_NORMAL = 0.08  # values are normal if their Kolmogorov-Smirnov distance is below this
 MAX_SMOOTHING = 0.15  # s
 SIZE_RATIO, LENGTH_RATIO, MIN_CORRELATION = 1.5, 3.0, 0.7  # within which two excursions resemble each other
-MAX_LINGERING = 5.0  # times the usual length, for a repetition that goes one way at the usual pace
-BRIEF = 0.6  # s at half its height, for a movement as quick as a step
-STEP_BEND = 60.0  # degrees, within which a joint's movement may be a step at any pace
-RIVAL = 0.2  # of the small movements' share of the variance, from which larger ones may be the set
+MAX_LINGERING = 5.0  # a paused repetition may last this many times the typical one
+BRIEF = 0.6  # an excursion narrower than these seconds at half height may be a step
+STEP_BEND = 60.0  # a joint that bends less than these degrees may be taking a step
+RIVAL = 0.2  # large excursions are candidates if they have this fraction of the small ones' variance
 SHAPE_POINTS = 21
-AT_REST = 0.1  # of an excursion's height
-MARGIN = 0.15  # of its width at that level: how far it is followed down toward rest
-LONG_GAP = 0.25  # of a repetition
-MIN_RECORDED = 2 / 3  # of a cycle, where repetitions are whole cycles
+AT_REST = 0.1  # a channel is at rest below this fraction of the excursion's height
+MARGIN = 0.15  # a repetition is extended at each end by this fraction of its width
+LONG_GAP = 0.25  # a repetition is skipped if more than this fraction of it is missing
+MIN_RECORDED = 2 / 3  # the fraction of a first or last cycle that must have been recorded
 STARTS_PARTWAY = "The recording starts partway through this repetition."
 ENDS_PARTWAY = "The recording ends partway through this repetition."
 TWO_KINDS = (
@@ -303,21 +308,24 @@ class Cut:
 
 
 def cut(channels: Mapping[str, Series], rule: Repetitions, spec: DomainSpec) -> list[Cut]:
-    """Return the recording's repetitions, and the other excursions with the reason for skipping each."""
+    """Cut a recording into repetitions at the peaks of one channel.
+
+    Excursions that are not repetitions are returned too, each with the reason for skipping it.
+    """
     if (series := channels.get(rule.channel)) is None:
         raise InputError(f"This domain finds repetitions by {rule.channel}, which the upload lacks. Add it.")
     time, values = series.time, series.values if rule.at == "max" else -series.values
-    # One stray sample is no measure of the repetitions' size.
+    # The median filter keeps one stray sample from inflating the range.
     extent, noise = float(np.ptp(median_filter(values, 3, mode="nearest"))), noise_level(values)
-    # Averaged over enough samples to tell where an excursion comes to rest, but only briefly.
+    # Smooth just enough to find where an excursion comes to rest, and over MAX_SMOOTHING at most.
     wanted = (2 * CLEAR_OF_NOISE * noise / (AT_REST * extent or 1)) ** 2
     width = int(min(wanted, MAX_SMOOTHING / median(np.diff(time))) // 2) * 2 + 1
     values, noise = uniform_filter1d(values, width, mode="nearest"), noise / np.sqrt(width)
     unit = spec.channels[rule.channel].unit
     sway = float(convert(np.array(SWAY), "deg", unit)) if compatible(unit, "deg") else 0.0
     least = max(rule.prominence or max(PROMINENCE * extent, sway), CLEAR_OF_NOISE * noise)
-    # Padded, so that an excursion which the recording cuts off is found, and reported. Tilted, since
-    # between two equal peaks any dip would make both prominent.
+    # Padding lets an excursion at the edge of the recording be found and reported. The slight tilt breaks
+    # ties, because any dip between two equal peaks would make both prominent.
     padded = np.pad(values + np.linspace(0, 1e-9 * least, len(values)), 1, constant_values=values.min())
     peaks, found = scipy.signal.find_peaks(padded, prominence=least or np.inf)
     if not len(peaks):
@@ -356,9 +364,10 @@ def _no_repetition(rule: Repetitions) -> InputError:
 
 
 def _is_smooth_noise(values: Array, peaks: Indexes, size: float) -> bool:
-    """Return whether the excursions are those of noise that a pose estimator has smoothed.
+    """Return whether a channel's peaks are only smoothed noise, and not real repetitions.
 
-    Repetitions return to one level or reach one level. Noise does neither, and is normally distributed.
+    Real repetitions return to a common level or reach a common level. Noise does neither, and is normally
+    distributed.
     """
     if len(peaks) < MIN_TO_TELL_NOISE:
         return False
@@ -371,12 +380,12 @@ def _is_smooth_noise(values: Array, peaks: Indexes, size: float) -> bool:
 def _differences(
     series: Series, moments: Array, flanks: Array, sizes: Array, whole: Mask, shallow: Mask, extent: float
 ) -> list[str | None]:
-    """Say how each excursion differs from the typical one, or None if it resembles it.
+    """Return, for each excursion, a sentence on how it differs from a typical one, or None if it does not.
 
-    `moments` is [3, excursions]: when each is halfway up, at its peak and halfway down. `flanks` is
-    [2, excursions]: how long each takes on its way out and back. The typical excursion is the one that most
-    others resemble, with large ones counting for more, as the steps around a set are smaller than its
-    repetitions. `shallow` marks those that bend a joint no more than a step does.
+    `moments` is [3, excursions]: the times at half height rising, at the peak and at half height falling.
+    `flanks` is [2, excursions]: the durations of the rise and the fall. `shallow` marks the excursions that
+    bend a joint no more than a walking step does. The typical excursion is the one that most others resemble.
+    Large ones count for more, because the steps around a set are smaller than its repetitions.
     """
     start, peak, end = moments
     knots = np.array([2 * start - peak, peak, 2 * end - peak])
@@ -423,10 +432,10 @@ def _differences(
 def _larger_are_repetitions(
     small: Mask, large: Mask, sizes: Array, lengths: Array, are_shallow: bool
 ) -> bool | None:
-    """Return whether a few large excursions are the repetitions, and not the more numerous small ones.
+    """Return whether a few large excursions, and not the more numerous small ones, are the repetitions.
 
-    Steps are brief or shallow, and surround a set or a single lift. Picking a weight up and putting it down
-    surround the set in the same way. None means that the recording does not tell which it holds.
+    Small excursions may be walking steps around a lift, and large ones may be picking up and putting down a
+    weight around a set. The result is None if the recording does not show which.
     """
     weight = (sizes**2 * lengths)[large].sum() / (sizes**2 * lengths)[small].sum()
     (small_first, small_last), (first, last) = (np.flatnonzero(kind)[[0, -1]] for kind in (small, large))
@@ -446,9 +455,7 @@ def _larger_are_repetitions(
 
 
 def _excursions(time: Array, values: Array, peaks: Indexes) -> list[Cut]:
-    """Find each peak's start and end, where the channel is at rest. Peaks with no rest between them are split
-    at the trough.
-    """
+    """Return each peak's start and end: where the channel is at rest, or else the trough between peaks."""
     troughs = [a + int(values[a : b + 1].argmin()) for a, b in pairwise([0, *peaks, len(values) - 1])]
     cuts = []
     for peak, (before, after) in zip(peaks, pairwise(troughs), strict=True):
@@ -467,14 +474,12 @@ def _excursions(time: Array, values: Array, peaks: Indexes) -> list[Cut]:
 
 
 def _descent(values: Array) -> int:
-    """Return the number of samples from a peak, at index 0, until the values are back near their resting
-    level.
-    """
+    """Return how many samples the values take to fall from a peak at index 0 to near their resting level."""
     return int((values <= values[-1] + AT_REST * (values[0] - values[-1])).argmax())
 
 
 def _cycles(time: Array, peaks: Array) -> list[Cut]:
-    """Cut one usual period around each peak, or up to halfway to its neighbour."""
+    """Cut a cyclic movement into one typical period around each peak, or up to halfway to the next peak."""
     period, halfway = median(np.diff(peaks)), (peaks[1:] + peaks[:-1]) / 2
     starts = np.maximum(peaks - period / 2, np.append(time[0], halfway))
     ends = np.minimum(peaks + period / 2, np.append(halfway, time[-1]))
@@ -486,7 +491,7 @@ def _cycles(time: Array, peaks: Array) -> list[Cut]:
 
 
 def _with_gaps_skipped(cuts: list[Cut], series: Series, rule: Repetitions) -> list[Cut]:
-    """Skip repetitions with a long gap, which may hide a turning point and so join two or shorten one."""
+    """Mark as skipped any repetition with a gap in its data that could hide its start, end or peak."""
     moments = np.linspace([part.start for part in cuts], [part.end for part in cuts], 101, axis=1)
     missing = np.isnan(resample(series, moments.ravel())).reshape(moments.shape).mean(1)
     time, values = series.time, series.values if rule.at == "max" else -series.values

@@ -31,16 +31,16 @@ from sports.signals import Array, Channels, at_shares, compatible, convert, inte
 from sports.spec import DISTANCE, DURATION, TIME, ChannelEvent, DomainSpec, Warp
 from sports.trial import ParsedTrial, Reading, ReadOptions, Recording, moment_of, seen
 
-EVENTS = "events"  # in a layout's reference: the share of the axis at which each of `events_of` falls
-TEMPLATE = "template."  # and, before a channel's name, the shape that trials are warped onto
-MIN_SEEN = 0.5  # of the axis, by the trial's most complete channel
+EVENTS = "events"  # the key in `Layout.reference` of each event's position, as a fraction of the axis
+TEMPLATE = "template."  # the prefix of the keys of the traces that trials are warped onto
+MIN_SEEN = 0.5  # the fraction of the axis that a trial's most complete channel must cover
 MIN_EXTENT = 1e-3  # seconds or metres
 LENGTH_TOLERANCE = 0.15
-MAX_RETREAT = 0.05  # of the length, by which a noisy distance may fall back
+MAX_RETREAT = 0.05  # the fraction of the length by which a noisy distance may decrease
 
 
 def progress_of(samples: Channels, spec: DomainSpec) -> Array:
-    """Return the seconds or metres from the start at each sample. They never fall."""
+    """Return the non-decreasing position of each sample along the domain's axis, in seconds or metres."""
     progress = _distance(samples, spec) if spec.axis == DISTANCE else samples[TIME]
     if progress[-1] < MIN_EXTENT:
         raise InputError(f"The trial covers next to no {spec.axis}. Send a whole trial, and check its units.")
@@ -48,12 +48,12 @@ def progress_of(samples: Channels, spec: DomainSpec) -> Array:
 
 
 def events_of(spec: DomainSpec) -> list[ChannelEvent]:
-    """Return the events that start phases, in order, and then the one that trials are aligned on."""
+    """Return the spec's events: those that start phases, in order, then any that trials are aligned on."""
     return [event for event in (*spec.phases.values(), spec.alignment) if isinstance(event, ChannelEvent)]
 
 
 def event_shares(samples: Channels, spec: DomainSpec, progress: Array) -> Array:
-    """Return the share of the trial at which each event falls."""
+    """Return the position of each of the spec's events in a trial, as a fraction of the trial's length."""
     events = events_of(spec)
     moments = np.array([moment_of(event, samples) for event in events])
     if np.isnan(moments).any():
@@ -69,7 +69,7 @@ def event_shares(samples: Channels, spec: DomainSpec, progress: Array) -> Array:
 
 
 def shape_of(samples: Channels, spec: DomainSpec, points: int) -> Channels:
-    """Return the channels that a time warp matches, resampled evenly in time."""
+    """Return the channels that dynamic time warping matches, resampled to `points` evenly spaced times."""
     if not isinstance(spec.alignment, Warp):
         return {}
     time = np.linspace(0, samples[TIME][-1], points)
@@ -81,7 +81,7 @@ def shape_of(samples: Channels, spec: DomainSpec, points: int) -> Channels:
 
 
 def align(trial: ParsedTrial, spec: DomainSpec, layout: Layout) -> Channels:
-    """Return the modelled channels on the layout's axis, and the seconds elapsed at each place."""
+    """Resample a trial's modelled channels onto the layout's axis, and add the time elapsed at each point."""
     samples = trial.samples
     time = _time_at_places(samples, spec, layout)
     aligned = {
@@ -145,16 +145,16 @@ def _distance(samples: Channels, spec: DomainSpec) -> Array:
 
 
 FINENESS = 4
-"""A trial is searched at this many moments for each point of the template, and may go this many times
-slower or faster than its own average."""
+"""Time warping tries this many times for each template point, and allows this ratio of pace either way."""
 STIFFNESS = 0.001  # the cost of doubling or halving the pace, as a squared mismatch in shares of the range
 ROUNDS = 2
 
 
 def warp(shape: Channels, template: Channels) -> Array:
-    """Return the share of the trial's duration at which it reaches each point of the template.
+    """Align a trial to a template by dynamic time warping, ignoring each channel's scale and offset.
 
-    Both are evenly spaced in time, and have a channel in common. Size and offset do not matter.
+    The result gives, for each point of the template, the fraction of the trial's duration at which the trial
+    reaches it. Both are evenly spaced in time, and must have a channel in common.
     """
     points = len(next(iter(template.values())))
     shares = np.linspace(0, 1, FINENESS * (points - 1) + 1)
@@ -179,7 +179,7 @@ def warp(shape: Channels, template: Channels) -> Array:
 
 
 def mean_shape(shapes: Sequence[Channels]) -> tuple[Channels, list[Array]]:
-    """Return the mean of equally long shapes, at their mean pace, and each shape's warp onto it."""
+    """Average several trials' traces after time warping them. Return that template and each trial's warp."""
     fullest = max(shapes, key=len)
     even = np.linspace(0, 1, len(next(iter(fullest.values()))))
     # A plain mean would be blurred, so the nearest real shape starts in its place.
@@ -217,18 +217,14 @@ SEGMENTS = 8
 
 
 def sketch_of(samples: Channels, spec: DomainSpec) -> Sketch:
-    """Return one trial's sketch: its extent, events and shape. Raises InputError if a needed channel is
-    missing.
-    """
+    """Summarise one trial for estimating the layout: its length, its events' positions and its traces."""
     progress = progress_of(samples, spec)
     shape = shape_of(samples, spec, POINTS)
     return _sketch(progress[-1], event_shares(samples, spec, progress), shape, 1)
 
 
 def merged(sketches: Sequence[Sketch], spec: DomainSpec) -> Sketch:
-    """Combine sketches into one of the typical trial, with the median extent and events and the
-    mean shape.
-    """
+    """Combine several trials' sketches into a typical one: median length and events, and mean traces."""
     trials = sum(sketch.trials for sketch in sketches)
     sketches = sketches[:: -(-len(sketches) // SURVEYED)]
     extent = median_high(sketch.extent for sketch in sketches)
@@ -271,9 +267,9 @@ def survey(
 
 
 def agree(held: Layout, later: Layout) -> bool:
-    """Whether a layout's extent is close enough to a later survey's to stay in use.
+    """Return whether the layout in use is close enough in length to a later survey's to be kept.
 
-    Any extent will do on a time axis with no events, because trials are then stretched to fit.
+    On a time axis with no events any length will do, because trials are then stretched to fit.
     """
     ratio = held.axis.values[-1] / later.axis.values[-1]
     if held.axis.name == DISTANCE:
@@ -284,7 +280,7 @@ def agree(held: Layout, later: Layout) -> bool:
 def realign(
     trials: Sequence[ParsedTrial], recorded: Collection[str], spec: DomainSpec, layout: Layout
 ) -> list[Channels] | None:
-    """Return stored trials' channels on a new layout. No layout decides where a declared trial is cut."""
+    """Align stored trials to a new layout. The file need not be cut again, since cuts ignore the layout."""
     return [align(trial, spec, layout) if trial.aligned else {} for trial in trials]
 
 
@@ -341,7 +337,7 @@ class Declared:
         return {DURATION: float(samples[TIME][-1])}
 
     def same(self, first: Channels, second: Channels) -> bool:
-        """Return whether every channel that both trials hold agrees at every point that both saw."""
+        """Return whether two aligned trials are duplicates, because all their shared samples agree."""
         agreeing = set()
         for name in first.keys() & second.keys():
             if (seen := np.isfinite(first[name] + second[name])).any():
@@ -354,7 +350,7 @@ class Declared:
 
 @contextmanager
 def _skipping(trials: list[ParsedTrial], index: int, spec: DomainSpec) -> Iterator[None]:
-    """Skip the repetition in which an InputError arises. If the upload is one trial, refuse it."""
+    """Mark this repetition as skipped if the block raises InputError. Re-raise for a single-trial file."""
     try:
         yield
     except InputError as error:
@@ -400,7 +396,10 @@ def _samples(recording: Recording) -> Channels:
 
 
 def _column_metrics(recording: Recording, cuts: list[Cut]) -> list[dict[str, float]]:
-    """Return each trial's metrics: the median of the cells nearest to it, or the file's only cell."""
+    """Return each repetition's metrics from the file's metric columns: the median of the rows nearest to it.
+
+    A column with a single value gives that value to every repetition.
+    """
     between = [(first.end + second.start) / 2 for first, second in pairwise(cuts)]
     metrics: list[dict[str, float]] = [{} for _ in cuts]
     for name, series in recording.metric_columns.items():

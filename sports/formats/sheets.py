@@ -1,4 +1,4 @@
-"""Reads workbooks, and the small sheets that people keep by hand: indexes, drill results, ratings and groups.
+"""Reads Excel workbooks, and the small sheets that people keep by hand: indexes, drills, ratings and groups.
 
 A workbook's worksheets are turned into CSV, both for `reading` and for the sheets here. The command line
 reads its sheets with this module, and the coach's page sends an index to an endpoint that does, so both
@@ -52,7 +52,7 @@ def is_workbook(data: bytes) -> bool:
 
 
 def read_worksheets(data: bytes) -> list[Worksheet]:
-    """Return the visible worksheets that hold anything."""
+    """Return each visible, non-empty worksheet of a workbook, converted to CSV."""
     if data.startswith(_ZIP):
         try:
             parts = zipfile.ZipFile(io.BytesIO(data)).infolist()
@@ -68,7 +68,7 @@ def read_worksheets(data: bytes) -> list[Worksheet]:
 
 
 def samples_as_csv(data: bytes) -> tuple[bytes, list[str]]:
-    """Return the worksheet that holds a recording's samples, and a note on any that were left out."""
+    """Return, as CSV, the worksheet that holds a recording's samples, and a note naming any others."""
     largest, *others = sorted(read_worksheets(data), key=lambda worksheet: -worksheet.numbers)
     if rivals := [other.name for other in others if other.numbers > _MINOR_SHARE * largest.numbers]:
         raise InputError(
@@ -186,7 +186,7 @@ class Row:
     cells: dict[str, str]
 
     def has(self, column: str) -> bool:
-        """Whether an optional cell holds a value, and not a blank or a word such as n/a."""
+        """Return whether this row's cell in `column` holds a value, and not a blank or a word such as n/a."""
         return self.cells.get(column, "").casefold() not in _MISSING
 
     def value(self, column: str, parse: Callable[[str], Value]) -> Value:
@@ -199,8 +199,11 @@ class Row:
 
 
 def time_parser(rows: Sequence[Row], column: str) -> Callable[[str], datetime]:
-    """Return a parser for a column of times. A day over 12 in any row settles the order of day and month for
-    the rows that use the same separator, unless other rows contradict it."""
+    """Return a parser for a column of dates, which infers from the column whether the day comes first.
+
+    A number over 12 in any row settles the order for all rows with the same separator, unless another row
+    contradicts it.
+    """
     orders: dict[str, set[bool]] = {}
     for found in filter(None, (_DAY_AND_MONTH.search(row.cells.get(column, "")) for row in rows)):
         first, second = int(found[1]), int(found[3])
@@ -216,7 +219,10 @@ def time_parser(rows: Sequence[Row], column: str) -> Callable[[str], datetime]:
 
 
 def read_sheet(data: bytes, name: str, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
-    """Return the rows under the first row that names the `required` columns. `name` is for messages."""
+    """Parse a CSV file or a workbook, and return the rows below the header that has the `required` columns.
+
+    `name` identifies the file in error messages.
+    """
     if len(data) > MAX_SHEET_BYTES:
         raise TooLargeError(f"{name} is over {MAX_SHEET_BYTES // 2**20} MiB: split it.")
     try:
@@ -278,12 +284,12 @@ def _rows(name: str, lines: Iterator[tuple[int, list[str]]], names: list[str]) -
 
 
 def _as_seen(cell: str) -> str:
-    """Return a cell with single plain spaces and nothing invisible, so that look-alike names are equal."""
+    """Normalise a cell's spaces and remove invisible characters, so that names which look alike are equal."""
     return " ".join(cell.translate(_INVISIBLE).split())
 
 
 def by_participant(data: bytes, name: str, column: str, parse: Callable[[str], Value]) -> dict[str, Value]:
-    """Return one value for each participant who has one. A second row for them must agree."""
+    """Read one column of a sheet into a dictionary by participant. Conflicting rows raise InputError."""
     column = column_name(column)
     values: dict[str, Value] = {}
     for row in read_sheet(data, name, ["participant", column]):
@@ -341,7 +347,7 @@ def _parse_condition(values: list[str] | None, text: str) -> str | float:
 
 @dataclass(frozen=True)
 class IndexEntry:
-    """What a folder's index says of one file."""
+    """One row of an index sheet: a file to upload, with its participant, context, date and conditions."""
 
     file: str
     participant: str | None
@@ -355,10 +361,10 @@ class IndexEntry:
 def read_index(
     data: bytes, name: str, declared: DeclaredColumns, stated: Mapping[str, str], *, complete: bool = True
 ) -> tuple[list[IndexEntry], list[str]]:
-    """Return the entries of a folder's index, and notes on what was left out.
+    """Parse the index sheet that lists a folder's files. Return its entries, and notes on unused columns.
 
-    `stated` holds a participant or context that the caller gave for every file. Unless `complete`, a row may
-    leave either empty, for the caller to fill in.
+    `stated` holds a participant or context that the caller gave for every file. If `complete` is false, a row
+    may leave either empty, for the caller to fill in.
     """
     required = [column for column in ("file", "participant", "context") if column not in stated]
     rows = read_sheet(data, name, required, [*_INDEX_COLUMNS, *declared.columns])

@@ -48,12 +48,12 @@ BVH_SPELLINGS = {
     "shoulder": "shldr uparm humerus",
     "elbow": "lowerarm lowarm radius",
 }
-MIDPOINTS = {"pelvis": "hip", "neck": "shoulder"}  # of both sides, where the file has no such marker
+MIDPOINTS = {"pelvis": "hip", "neck": "shoulder"}  # a missing key is the midpoint of this pair
 
 
 @dataclass(frozen=True)
 class Capture(Log):
-    """Marker paths under the file's own names. `columns` holds a table's other wanted columns."""
+    """The marker paths of one motion capture file, by the file's own names, and any other wanted columns."""
 
     columns: list[Column] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
@@ -63,7 +63,7 @@ class Capture(Log):
 
 
 def by_marker(names: Sequence[str], coordinates: Array, axes: int = 3) -> dict[str, Array]:
-    """Split rows that hold each marker's coordinates in turn into paths. A point of all zeros is a gap."""
+    """Split a table of coordinates into one path for each marker. A point that is all zeros becomes a gap."""
     check_limit(len(names), MAX_MARKERS, "markers")
     paths = coordinates.reshape(len(coordinates), len(names), axes)
     at_origin = ~paths.any(axis=2)
@@ -80,14 +80,14 @@ def by_marker(names: Sequence[str], coordinates: Array, axes: int = 3) -> dict[s
 
 
 def frame_times(frames: Array, rate: float) -> Array:
-    """Return the seconds from the first frame, given the frames' numbers."""
+    """Convert frame numbers to seconds since the first frame. Raises InputError for an implausible rate."""
     if not 1 <= rate <= 100_000:
         raise InputError(f"The file gives {rate:g} as its frame rate. State its true rate with rate=HZ.")
     return stamped_times(frames / rate)
 
 
 def stamped_times(stamps: Array) -> Array:
-    """Return the seconds from the first frame, evened out where only rounding made the stamps uneven."""
+    """Convert timestamps to seconds since the first frame, and even them out if they were only rounded."""
     if len(stamps) < 2:
         raise InputError("The file holds no movement: it has fewer than two frames. Export a whole trial.")
     if not is_rising(stamps):
@@ -119,9 +119,10 @@ def header_number(text: str, label: str) -> float:
 
 
 def find_joints(capture: Capture, joints: Sequence[str], mapping: Mapping[str, str]) -> dict[str, list[str]]:
-    """Return the markers whose mean position is each joint. A joint that has none is left out.
+    """Return, for each wanted joint, the names of the markers whose mean position is that joint.
 
-    `mapping` is what the caller stated: markers for some joints, and perhaps a `SUBJECT`.
+    A joint with no markers is omitted. `mapping` holds the caller's own choice of markers for some joints,
+    and perhaps the prefix of one person's markers, under `SUBJECT`.
     """
     names = [name for name, path in capture.markers.items() if np.isfinite(path).any()]
     prefix = rf"{re.escape(mapping[SUBJECT].rstrip(':_'))}[:_. ]" if SUBJECT in mapping else ""
@@ -160,13 +161,13 @@ def thigh_length(joints: Mapping[str, Array]) -> float:
 
 
 def unit_from_thigh(thigh: float, units: Sequence[str] = ("m", "cm", "mm", "in")) -> str | None:
-    """Return the first of the units in which the thigh is as long as a person's."""
+    """Return the first of `units` in which a thigh of this length has a human size, or None if none does."""
     shortest, longest = THIGH_LENGTHS
     return next((unit for unit in units if shortest <= convert(np.array(thigh), unit, "m") <= longest), None)
 
 
 def _index_by_name(names: list[str]) -> dict[str, list[str]]:
-    """Index markers by their whole name and, failing that, by what follows a prefix such as `Hitter:`."""
+    """Index marker names by their normalised name, and also by that name without a prefix like `Hitter:`."""
     whole, tails = defaultdict(list), defaultdict(list)
     for name in names:
         whole[key(name)].append(name)
@@ -195,9 +196,7 @@ def _both_sides(part: str, index: dict[str, list[str]], format: str) -> list[lis
 
 
 def _match_spelling(spelling: str, side: str, index: dict[str, list[str]]) -> list[list[str]]:
-    """Return the file's names for each marker in a naming scheme such as "asi+psi", or [] if one
-    is absent.
-    """
+    """Return the file's names for the markers of a scheme such as "asi+psi", or [] if any is absent."""
     matches = []
     for stem in spelling.split("+"):
         keys = (side[0] + stem, side + stem, stem + side[0], stem + side, stem.replace("*", side[0]))

@@ -29,42 +29,43 @@ from sports.formats.markers.capture import MARKERS, SIDES
 from sports.signals import Array, Channels, Indexes, Mask, median, robust_sd, runs
 
 MIN_FRAMES = 8
-MAX_GAP = 0.1  # s. A longer gap in a path is not bridged
-NEARBY = 11  # frames over which a signal's usual change of velocity is taken
+MAX_GAP = 0.1  # the longest gap in a path that is interpolated, in seconds
+NEARBY = 11  # the window, in frames, for a signal's typical change of velocity
 
 # Noise and smoothing
-MAX_CUTOFF, MIN_CUTOFF = 12.0, 3.0  # Hz. The first suits a laboratory's markers
-HARMLESS_NOISE = 0.028  # of a path's peak speed, at the highest cutoff
-PEAK_SECONDS = 0.1  # over which that speed is averaged
+# The range of the low-pass cutoff in Hz. The highest suits laboratory markers.
+MAX_CUTOFF, MIN_CUTOFF = 12.0, 3.0
+HARMLESS_NOISE = 0.028  # the fraction of peak speed that noise may reach before the cutoff is lowered
+PEAK_SECONDS = 0.1  # the window over which peak speed is averaged
 
 # Frame timing
-REPEAT_SHARE = 0.15  # of the steps on either side. A smaller step of the whole body is a repeated frame
+REPEAT_SHARE = 0.15  # a step below this fraction of its neighbours marks a repeated frame
 MAX_FRAMES_A_STEP = 4
 CAMERA_RATES = (24, 25, 30, 48, 50, 60, 90, 100, 120, 180, 200, 240)  # Hz, or 0.1% less
-STEP_TOLERANCE = 0.06  # by which a step may differ from the mean of its neighbours, besides noise
-PHASES = 120  # places in a conversion's cycle at which its repeats may begin
-MAX_MOVED = 0.25  # of a usual step: how far the body may seem to move in a conversion's repeats, on average
-MAX_UNEXPLAINED = 0.2  # of the repeats, which may fit neither a conversion's cycle nor a lost frame
+STEP_TOLERANCE = 0.06  # the fraction by which a step may differ from its neighbours' mean, beyond noise
+PHASES = 120  # how many starting phases are tried for a frame rate conversion's cycle
+MAX_MOVED = 0.25  # the mean apparent movement in repeated frames, as a fraction of a typical step
+MAX_UNEXPLAINED = 0.2  # the fraction of repeats that may fit neither a conversion nor a lost frame
 MIN_NOISY_REPEATS = 3  # fewer steps that seem to go nowhere may be a tracker's own faults
 RETIMING_COST = 12.0  # in squared standard errors: the evidence needed to change one step's length
 
 # Freezes, jumps and spikes
-FREEZE_STEP = 0.01  # s. Within a longer frame, a body can lose more than the least speed
-CREEP = 0.25  # of a signal's least speed: what rounding adds to one that stands still
-QUIET = 0.1  # of the noise. A signal that moves less than this is not being measured
-NOISE_MARGIN = 4.0  # times the noise in a step, which an abrupt change of velocity must exceed
-BREAK = 2.5  # times the changes of velocity beside it, which it must exceed too
-STILL = 0.1  # of the speed at that change
-LEAP = 1.6  # times the next steps, for a step with which a tracker catches up at once
-JUMP = 0.02  # m in one frame, beyond what the frames around it move
-JUMP_LEEWAY = 3.0  # times the usual change of velocity nearby
-JUMP_SPREAD = 1.5  # s
-SPIKE_LEEWAY = 7.0  # the same for a spike, in a signal of any unit
-PAIR_LEEWAY = 4.5  # the same for each of two jumps of a position, where the second soon undoes the first
-MAX_SPIKE = 0.25  # s
-MAX_EXCURSION = 2.0  # s. The same for a position, where a sample is too brief for a true movement
-QUICKEST_MOVEMENT = 0.06  # s
-MIN_SPIKE = 0.1  # of a signal's range
+FREEZE_STEP = 0.01  # the step in seconds at which freezes are sought: a body cannot stop within it
+CREEP = 0.25  # the speed that rounding gives a still signal, as a fraction of `least_speed`
+QUIET = 0.1  # a signal that moves less than this fraction of its noise is not being measured
+NOISE_MARGIN = 4.0  # an abrupt change of velocity exceeds this multiple of the noise
+BREAK = 2.5  # an abrupt change also exceeds this multiple of the neighbouring changes
+STILL = 0.1  # a standstill is slower than this fraction of the speed next to it
+LEAP = 1.6  # a step this many times the following ones is a tracker catching up at once
+JUMP = 0.02  # a jump moves this many metres more in one frame than the frames around it
+JUMP_LEEWAY = 3.0  # a jump also exceeds this multiple of the typical change of velocity nearby
+JUMP_SPREAD = 1.5  # the seconds over which a removed jump's displacement is spread
+SPIKE_LEEWAY = 7.0  # a spike exceeds this multiple of the typical change of velocity nearby
+PAIR_LEEWAY = 4.5  # the multiple for a pair of jumps in a position, out and soon back
+MAX_SPIKE = 0.25  # the longest spike, in seconds
+MAX_EXCURSION = 2.0  # the longest spike in a position that is sampled too fast to truly jump, in seconds
+QUICKEST_MOVEMENT = 0.06  # no real movement is over in fewer seconds than this
+MIN_SPIKE = 0.1  # the smallest spike, as a fraction of the signal's range
 
 HIDDEN_REPEATS = (
     "The video repeats frames, as when it is converted to a higher frame rate. The keypoints' noise hides "
@@ -74,14 +75,14 @@ HIDDEN_REPEATS = (
 
 
 def lengths(vectors: Array) -> Array:
-    """Return the length of each vector, never quite zero so that it can be divided by."""
+    """Return the Euclidean length of each vector, floored just above zero so that it is safe to divide by."""
     return np.asarray(np.sqrt(np.maximum(np.einsum("...i,...i", vectors, vectors), 1e-18)))
 
 
 def noise_level(signal: Array, lag: int = 1) -> float:
-    """Estimate the standard deviation of the noise in each coordinate, from fourth differences.
+    """Estimate the standard deviation of a signal's measurement noise, from its fourth differences.
 
-    These cancel any smooth movement. Their median ignores the brief moments of a fast one, and jumps.
+    Fourth differences cancel any smooth movement, and their median ignores brief fast movements and jumps.
     """
     differences = signal.reshape(len(signal), -1)
     for _ in range(4):
@@ -94,7 +95,7 @@ def noise_level(signal: Array, lag: int = 1) -> float:
 
 
 def low_pass(signal: Array, rate: float, cutoff: float) -> Array:
-    """Filter an evenly sampled signal forward and backward, so without delay, between its gaps."""
+    """Apply a zero-phase Butterworth low-pass filter to each gap-free stretch of an evenly sampled signal."""
     if 2 * cutoff >= rate:
         return signal
     filtered = np.full_like(signal, np.nan)
@@ -111,10 +112,10 @@ def _butterworth(share_of_rate: float) -> tuple[Array, Array]:
 
 
 def cutoff_for(path: Array, rate: float, noise: float) -> float:
-    """Return the cutoff that suits an evenly sampled path's noise, so that its peak speed comes out right.
+    """Choose a low-pass cutoff in Hz for a noisy marker path, so that its peak speed is not biased.
 
-    Noise raises a peak and smoothing lowers it. The two roughly cancel along a power law in the share of
-    the peak that noise would make up at the highest cutoff.
+    Noise raises a measured peak and smoothing lowers it. The two roughly cancel when the cutoff follows a
+    power law in the ratio of peak speed to noise.
     """
     lag = min(max(round(PEAK_SECONDS * rate), 1), len(path) - 1)
     peak = np.nan_to_num(lengths(path[lag:] - path[:-lag])).max() * rate / lag
@@ -127,23 +128,23 @@ def cutoff_for(path: Array, rate: float, noise: float) -> float:
 
 @dataclass(frozen=True)
 class FrameTiming:
-    frames: Indexes  # those that are no repeat of the one before
-    time: Array  # when each of those was really taken
+    frames: Indexes  # the indexes of the frames that do not repeat the frame before
+    time: Array  # the corrected time of each of these frames
     notes: list[str]
 
 
 def frame_timing(time: Array, joints: Channels, needs_speeds: bool = True) -> FrameTiming:
-    """Work out when each frame was taken, where a video repeats frames or has lost some without a sign.
+    """Correct the frame times of a video that repeats frames, or has dropped some without marking the gap.
 
-    The whole body is the second clock: in a repeated frame nothing moves, and across a lost frame every
-    joint moves twice as far as in the steps on either side. Where noise hides repeats that follow no
-    cycle, the clock cannot be repaired: that raises InputError if `needs_speeds`, and is otherwise noted.
+    The body's movement serves as a second clock: in a repeated frame nothing moves, and across a dropped
+    frame every joint moves twice as far as in the neighbouring steps. If noise hides irregular repeats, the
+    times cannot be corrected. That raises InputError if `needs_speeds`, and otherwise adds a note.
     """
     points = np.stack(list(joints.values()), axis=1)
     repeats, frame = _repeats(points), median(np.diff(time))
     numbers = np.round((time - time[0]) / frame)
     share, weight = _step_shares(points, numbers)
-    # Under noise, a repeat still shows as a step that goes nowhere between two that go on.
+    # In noisy keypoints, a repeat still shows as a near-zero step between two normal steps.
     goes_on = np.minimum(np.roll(share, 1), np.roll(share, -1)) > 1 - MAX_MOVED
     suspected = repeats | goes_on & (np.abs(share) < MAX_MOVED) & (weight > RETIMING_COST)
     repeats = suspected if suspected.sum() >= MIN_NOISY_REPEATS else repeats
@@ -164,7 +165,7 @@ def frame_timing(time: Array, joints: Channels, needs_speeds: bool = True) -> Fr
         notes.append(f"The repeats are regular, so the video was taken at {1 / frame:.3g} frames a second.")
     true, certain = _frames_a_step(np.diff(points[frames], axis=0), stated)
     stretch = true / stated
-    # A repeat that stands for no lost frame has added time, and so have those that noise hides.
+    # A repeat that replaces no dropped frame adds false time, and noise may hide more such repeats.
     if are_noisy and (true < stated).sum() > max(MAX_UNEXPLAINED * (certain & (stated > 1)).sum(), 1):
         if needs_speeds:
             raise InputError(HIDDEN_REPEATS)
@@ -176,9 +177,9 @@ def frame_timing(time: Array, joints: Channels, needs_speeds: bool = True) -> Fr
     if changed >= MIN_FRAMES and certain.sum() >= 4 * MIN_FRAMES:
         # Steps without enough movement to judge by have lost as many frames as the others, on average.
         stretch[~certain & (true == stated)] = true[certain].sum() / stated[certain].sum()
-    # A usual frame rate is the camera's own. Any other is an average over the clip, as is the rate of a
-    # video that was thinned out regularly, so the clip keeps its duration.
-    # So does one whose repeats stood for no lost frame, since they padded a slower camera's pictures.
+    # A standard frame rate is the camera's own, so the corrected clip may get longer. The clip keeps its
+    # duration if its rate is not standard (and so is an average), if frames were removed regularly, or if its
+    # repeats only padded a slower camera's pictures.
     is_average = np.abs(frame * np.array(CAMERA_RATES) - 1).min() > 0.0015
     if changed and (is_average or _padding_factor(true) or true.sum() < stated.sum()):
         stretch *= waits.sum() / (waits @ stretch)
@@ -186,7 +187,7 @@ def frame_timing(time: Array, joints: Channels, needs_speeds: bool = True) -> Fr
 
 
 def _repeats(points: Array) -> Mask:
-    """Mark the frames in which most joints have hardly moved, although they move before and after."""
+    """Mark repeated video frames: those in which most joints hardly move, but do move before and after."""
     moves = np.sort(np.linalg.norm(np.diff(points, axis=0), axis=2), axis=1)  # unseen joints come last
     most = moves[np.arange(len(moves)), 3 * np.isfinite(moves).sum(axis=1) // 4]
     usual = percentile_filter(np.nan_to_num(most), 70, NEARBY, mode="mirror")
@@ -201,10 +202,10 @@ def _repeats(points: Array) -> Mask:
 
 
 def _step_shares(points: Array, numbers: Array) -> tuple[Array, Array]:
-    """Return the step into each frame as a share of the usual one around it, and that share's weight.
+    """Return each frame's movement as a fraction of the typical movement around it, and a weight for each.
 
-    The weight is the inverse of the share's variance, so it is small where noise outweighs the movement.
-    `numbers` are the frames' places on the file's clock.
+    The weight is the inverse of the fraction's variance, so it is small where noise outweighs the movement.
+    `numbers` are the frame numbers according to the file's timestamps.
     """
     if len(points) < 2 * NEARBY:
         return np.ones(len(points)), np.zeros(len(points))
@@ -223,10 +224,11 @@ def _step_shares(points: Array, numbers: Array) -> tuple[Array, Array]:
 def _conversion_repeats(
     share: Array, weight: Array, numbers: Array, frame: float
 ) -> tuple[Mask, float | None]:
-    """Return the frames that a rate conversion repeated, and the factor by which it multiplied the frames.
+    """Find the frames that a frame rate conversion duplicated, and the ratio of the new rate to the old.
 
-    A pose estimator gives a slightly different pose for each copy of a picture, so a repeat shows only while
-    the body moves fast. Those moments fix the conversion's cycle, which then gives the other repeats.
+    A pose estimator gives a slightly different pose for each copy of a picture, so a duplicate is visible
+    only while the body moves fast. Those moments reveal the conversion's cycle, which then gives the other
+    duplicates.
     """
     repeats, padding = np.zeros(len(share), bool), None
     best = least = MIN_FRAMES * RETIMING_COST / 2
@@ -256,7 +258,7 @@ def _conversion_repeats(
 
 
 def _padding_factor(counts: Array) -> float | None:
-    """Return the factor by which a frame rate conversion multiplied the frames, or None if it is irregular.
+    """Return the ratio by which a conversion raised a video's frame rate, or None if repeats are irregular.
 
     `counts` holds how many frames each distinct picture lasts.
     """
@@ -270,7 +272,7 @@ def _padding_factor(counts: Array) -> float | None:
 
 
 def _frames_a_step(steps: Array, stated: Array) -> tuple[Array, Mask]:
-    """Return how many frames each step spans, and whether there was enough movement to tell.
+    """Estimate how many real frames pass between each pair of stored frames, and where that is certain.
 
     Each step is regressed on the mean of its neighbours, over all coordinates. The slope should be the ratio
     of their frame counts, and the Viterbi algorithm finds the counts that explain all slopes best.
@@ -319,11 +321,12 @@ def _usual_change(velocity: Array, frames: int = NEARBY) -> Array:
 
 
 def find_freezes(time: Array, steps: Array, least_speed: float) -> Mask:
-    """Mark the frames in which a signal stands still because its tracker has stopped following it.
+    """Mark the frames in which a signal is constant only because its tracker has stopped following the body.
 
-    `steps` are the signal's moves between frames. A standstill is a freeze if it begins or ends abruptly,
-    at `least_speed` or more, or if the signal's noise stops too. Unless the tracker then leaps to the right
-    place it catches up slowly, so the frames that follow are marked as well, too many to be bridged.
+    `steps` are the signal's changes between frames. A standstill counts as a freeze if it begins or ends
+    abruptly, at `least_speed` or more, or if the signal's noise stops too. A tracker that does not then jump
+    to the right place catches up slowly, so enough later frames are marked to make a gap that is not
+    interpolated.
     """
     if (stride := round(FREEZE_STEP / median(np.diff(time)))) > 1 and len(steps) > stride * MIN_FRAMES:
         # Faster frames show no more of a body's movement, and are often interpolated.
@@ -376,14 +379,14 @@ def find_freezes(time: Array, steps: Array, least_speed: float) -> Mask:
 
 
 def _excess_velocity(time: Array, signal: Array, window: int) -> tuple[Array, Array]:
-    """Return each step's velocity beyond the median of the steps around it, and the usual change nearby."""
+    """Return each step's velocity minus the running median velocity, and the typical change of velocity."""
     velocity = np.diff(signal.reshape(len(signal), -1), axis=0) / np.diff(time)[:, None]
     usual = np.column_stack([median_filter(axis, window, mode="mirror") for axis in velocity.T])
     return velocity - usual, _usual_change(velocity)
 
 
 def find_jumps(time: Array, path: Array) -> Mask:
-    """Mark the frames that a path in metres jumps to, by more than its own movement and noise explain."""
+    """Mark the frames in which a marker's path, in metres, jumps further than movement and noise explain."""
     seen = np.isfinite(path).all(axis=1)
     marked = np.zeros(len(time), bool)
     if seen.sum() < MIN_FRAMES:
@@ -399,7 +402,7 @@ def find_jumps(time: Array, path: Array) -> Mask:
 
 
 def without_jumps(time: Array, path: Array) -> tuple[Array, Mask]:
-    """Return a path in metres with its jumps taken out, and the frames in which it jumped."""
+    """Return a marker's path with its tracking jumps smoothed away, and a mask of the frames that jumped."""
     if not (marked := find_jumps(time, path)).any():
         return path, marked
     seen = np.isfinite(path).all(axis=1)
@@ -416,10 +419,11 @@ def without_jumps(time: Array, path: Array) -> tuple[Array, Mask]:
 
 
 def find_spikes(time: Array, signal: Array, is_position: bool = True) -> Mask:
-    """Mark the samples that a signal jumps to and soon jumps back from, as when a pose is lost for a moment.
+    """Mark spikes: samples where a signal jumps away and soon jumps back, as when tracking is briefly lost.
 
-    A position cannot truly jump at all, so it may stay away for longer. A run of one value, such as 0 or -1,
-    may be of any length, because many scripts write a lost pose that way. In other signals only zeros may.
+    A position cannot really jump, so longer excursions of a position count too. So does any run of one
+    constant value, such as 0 or -1, which many scripts write for a lost pose. In other signals, only a run of
+    zeros counts at any length.
     """
     values = signal.reshape(len(signal), -1)
     spikes, rows = np.zeros(len(time), bool), np.flatnonzero(np.isfinite(values).all(axis=1))
@@ -475,17 +479,17 @@ BONES = [
     for end, start in (("knee", "hip"), ("elbow", "shoulder"), ("wrist", "elbow"))
     for side in SIDES
 ]
-# Each pair of joints, and the pair that it must lie the same way round as. Wrists may cross on a bat.
+# Each left-right pair of joints, and the pair whose left-right direction it must share. Wrists may cross.
 PAIRS = {"shoulder": None, "hip": "shoulder", "knee": "hip", "elbow": "shoulder", "wrist": None}
 
-MIN_BONES = 4  # to tell the axes' scales by
-SCALE_ERRORS = (1.07, 4.0)  # between the axes: the least that is corrected, and the most that can be
-MIN_EXPLAINED = 0.5  # of the variance in the bones' lengths, for wrong scales to be its cause
-SWAP_COST = 0.5  # of the distance that two markers would have to move if they had not changed places
-LEAST_SWAP = 0.1  # m
-CROSSED = -0.2  # the mean cosine between two pairs that lie opposite ways round
-QUICK_TURN = 0.035  # s. Within a longer step, the line between two hands or feet can truly turn over
-LEAST_CUT = 0.15  # m by which most joints move in one frame
+MIN_BONES = 4  # the fewest bones from which the axes' scales can be estimated
+SCALE_ERRORS = (1.07, 4.0)  # the smallest and the largest ratio between axis scales that is corrected
+MIN_EXPLAINED = 0.5  # the fraction of the variance in bone lengths that a scale error must explain
+SWAP_COST = 0.5  # two markers have swapped if swapping back cuts their movement to this fraction
+LEAST_SWAP = 0.1  # the smallest movement, in metres, that can be a swap
+CROSSED = -0.2  # two pairs point in opposite directions if their mean cosine is below this
+QUICK_TURN = 0.035  # in a step longer than these seconds, two hands or feet can really change sides
+LEAST_CUT = 0.15  # at a camera cut, most joints move at least this many metres in one frame
 PICTURE = (-0.1, 1.1)  # the range of coordinates that are shares of a picture's width and height
 
 SWAPPED = "Left and right were swapped, and have been put back"
@@ -493,7 +497,7 @@ HOW_TO_STATE_UNIT = f"as in unit={MARKERS}=mm, or in a JSON file's units under t
 
 
 def check_not_in_picture(joints: Channels) -> None:
-    """Refuse joints of no stated unit that lie between 0 and 1 with y pointing down, as a picture's do."""
+    """Raise InputError if joint positions look like image coordinates: from 0 to 1, with y pointing down."""
     if not joints.keys() >= {"left_shoulder", "left_knee"}:
         return
     points = np.concatenate([path[:, :2] for path in joints.values()])
@@ -508,11 +512,11 @@ def check_not_in_picture(joints: Channels) -> None:
 
 
 def scale_correction(joints: Channels, least: float = SCALE_ERRORS[0]) -> tuple[Array, list[str]]:
-    """Return the matrix that gives all axes one scale, as an estimated depth often needs, and a note of it.
+    """Return a 3 by 3 matrix that corrects a wrongly scaled axis, such as an estimated depth, and notes.
 
-    A bone has one length whichever way it points. If one axis is stretched, the logarithm of a bone's length
-    is instead close to a quadratic form in its direction, which least squares finds. An error
-    by less than the factor `least` is left alone.
+    A bone has the same length whichever way it points. If one axis is stretched, the logarithm of a bone's
+    length is instead close to a quadratic form in its direction, which least squares finds. A scale error
+    below the factor `least` is not corrected.
     """
     ends = [pair for pair in [*BONES, *GIRDLES.values()] if joints.keys() >= {*pair}]
     if len(ends) < MIN_BONES:
@@ -557,7 +561,7 @@ def scale_correction(joints: Channels, least: float = SCALE_ERRORS[0]) -> tuple[
 
 
 def find_cuts(time: Array, joints: Channels) -> Mask:
-    """Mark the frames in which most joints, in metres, jump far at once, as they do at a camera cut."""
+    """Mark camera cuts: the frames in which most joints jump a long way at once. Positions are in metres."""
     points = np.stack(list(joints.values()), axis=1)
     steps = lengths(np.diff(points, axis=0, prepend=points[:1]))
     far, seen = steps > LEAST_CUT, np.isfinite(steps).sum(axis=1)
@@ -567,7 +571,10 @@ def find_cuts(time: Array, joints: Channels) -> Mask:
 
 
 def undo_swaps(time: Array, joints: Channels) -> dict[str, Mask]:
-    """Put left and right back in place, among 3D joints in metres. Return each pair's swapped frames."""
+    """Correct, in place, the frames in which a tracker swapped left and right joints.
+
+    The joints are 3D paths in metres. The result is a mask of the swapped frames for each pair of joints.
+    """
     others = [name.removeprefix("left_") for name in joints if name.startswith("left_")]
     lines: Channels = {}
     found = {}
@@ -582,10 +589,10 @@ def undo_swaps(time: Array, joints: Channels) -> dict[str, Mask]:
 
 
 def _swapped(time: Array, line: Array, above: Array | None, quick: bool) -> Mask:
-    """Mark the frames in which two markers have each other's names: the line between them turns over at once.
+    """Mark the frames in which a left and a right marker are swapped, given the vector between them.
 
-    `above` is the line that this one must lie the same way round as. A `quick` pair can truly turn over
-    within a short gap.
+    A swap reverses that vector, `line`, within one frame. `above` is the vector of another pair that must
+    point the same way. A `quick` pair, such as the wrists, can really change sides within a short gap.
     """
     swapped = np.zeros(len(time), bool)
     seen = np.flatnonzero(np.isfinite(line).all(axis=1))

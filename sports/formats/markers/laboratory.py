@@ -59,9 +59,9 @@ _NEXUS_SECTION = re.compile(
 
 
 def _open_c3d(data: bytes) -> Any:
-    """Return the library's reader, made to accept what laboratories' software gets wrong outside the markers.
+    """Open a C3D file with the `c3d` library, tolerating metadata errors that do not affect the markers.
 
-    As it comes, it refuses a file whose header miscounts its analog channels, or that repeats a parameter.
+    Unmodified, the library refuses a file whose header miscounts its analog channels or repeats a parameter.
     """
 
     class TolerantReader(load_library("c3d", "C3D").Reader):  # type: ignore[misc]
@@ -83,9 +83,7 @@ def _open_c3d(data: bytes) -> Any:
 
         @cached_property
         def analog_used(self) -> int:
-            """Return the number of analog channels: the header's if it matches the file's size, or else the
-            parameters'.
-            """
+            """The header's number of analog channels if it fits the file's size, or else the parameters'."""
             word = 4 if self.point_scale < 0 else 2
             frame = word * (4 * int(self.point_used) + int(self.header.analog_count))
             size = (int(self.header.data_block) - 1) * C3D_BLOCK + frame * int(self.frame_count)
@@ -137,9 +135,7 @@ class HeadedText:
 
     @classmethod
     def of(cls, data: bytes, label: str) -> "HeadedText":
-        """Open a file whose header holds the cell `label`. The character after that cell is taken as the
-        delimiter.
-        """
+        """Open a text file, taking the character after the header cell `label` as its delimiter."""
         text = open_text(data).read(HEAD_LENGTH)
         match = re.search(rf'(?i){label}"? *([\t,;]| )', text)
         if match is None:
@@ -306,7 +302,7 @@ def read_bvh(data: bytes) -> Capture:
 
 
 def _hierarchy(text: str) -> tuple[list[_Joint], int]:
-    """Return the joints, parents first, and how many numbers a frame has."""
+    """Parse a BVH file's HIERARCHY section into its joints, parents first, and the values in each frame."""
     joints: list[_Joint] = []
     open_joints: list[int] = []
     width = 0
@@ -340,7 +336,7 @@ def _hierarchy(text: str) -> tuple[list[_Joint], int]:
 
 
 def _frames(lines: Iterable[str], width: int) -> Array:
-    """Parse the frames a line at a time, so that a file never takes more memory than its numbers."""
+    """Parse a BVH file's frames into an array line by line, so that the text is never all in memory."""
     rows = (line.replace(",", ".") for line in lines if not line.isspace() and line)
     first = next(rows, "0 " * width)
     if (found := len(first.split())) != width:

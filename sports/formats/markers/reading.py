@@ -106,13 +106,13 @@ def _read(data: bytes, vocabulary: Vocabulary, min_markers: int) -> Capture | No
 
 
 def _split_coordinate(column: str) -> tuple[str, str] | None:
-    """Return the marker that a column belongs to, and its part: x, y, z or confidence."""
+    """Split a column name such as `LHip_X` into its marker and its part: x, y, z or confidence."""
     match = next(filter(None, (pattern.fullmatch(column[:100]) for pattern in _COORDINATE_NAMES)), None)
     return (match["marker"], _AXES.get(match["part"].lower(), "confidence")) if match else None
 
 
 def _marker_columns(columns: Sequence[str]) -> dict[str, dict[str, str]]:
-    """Return each marker's columns by part. Markers with only x and y are left out if others have z."""
+    """Group a table's column names by marker and by coordinate. 2D markers are dropped if others are 3D."""
     found: dict[str, dict[str, str]] = {}
     for column in columns:
         if named := _split_coordinate(column):
@@ -188,7 +188,7 @@ def _read_long_table(table: TextTable, landmark: str, vocabulary: Vocabulary) ->
 
 
 def _deeplabcut_table(data: bytes) -> TextTable:
-    """Flatten the header rows `individuals` (if any), `bodyparts` and `coords` into one name a column."""
+    """Open a DeepLabCut CSV file as a table, joining its header rows into one name for each column."""
     text = laboratory.HeadedText.of(data, "bodyparts")
     rows = [row for row in text.head if row and key(row[0]) in ("individuals", "bodyparts", "coords")]
     names = [".".join(cells) for cells in zip(*rows, strict=False) if any(cells)][1:]
@@ -241,7 +241,7 @@ def _read_json(data: bytes, vocabulary: Vocabulary) -> Capture | None:
 
 
 def _name_mediapipe_landmarks(markers: dict[str, Array]) -> dict[str, Array]:
-    """Give MediaPipe's names to 33 markers that are only numbered, from 0 or from 1."""
+    """Rename markers to MediaPipe's landmark names, if there are exactly 33 and they have only numbers."""
     pattern = r"(?i)(?:pose|world|landmarks?|lm|kp|keypoint|point|joint|[ _.])*(\d{1,2})(?:\.0)?"
     numbered = {int(match[1]): name for name in markers if (match := re.fullmatch(pattern, name))}
     first = min(numbered, default=0)
