@@ -16,6 +16,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from importlib import import_module
 from importlib.util import find_spec
+from operator import attrgetter
 from socket import socket
 from types import FrameType
 
@@ -155,7 +156,7 @@ def create_app(services: Services) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         separate_input_output_schemas=False,
-        generate_unique_id_function=lambda route: route.name,
+        generate_unique_id_function=attrgetter("name"),
     )
     app.state.services = services
     app.add_middleware(RequestLogger)

@@ -401,10 +401,7 @@ def print_debrief(spec: Json, answer: Debrief, segment: str | None = None) -> No
         say(f"   {item['advice']} {item['why']}", *_step_gain(unit, item))
         say(*(f"   {caution}" for caution in item["cautions"]), *_drill(item))
     for title, lines in (
-        (
-            "Patterns",
-            [line for item in answer["patterns"] for line in (item["text"], *_drill(item))],
-        ),
+        ("Patterns", [line for item in answer["patterns"] for line in (item["text"], *_drill(item))]),
         ("Since last time", [item["text"] for item in answer["follow_up"]]),
         ("Done well", [item["text"] for item in answer["strengths"]]),
     ):

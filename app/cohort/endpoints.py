@@ -8,6 +8,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel
 from sqlalchemy import select
 
+from app.cohort import service
 from app.cohort.schemas import (
     CohortQuery,
     CohortTable,
@@ -23,20 +24,6 @@ from app.cohort.schemas import (
     TrialRow,
     TrialTable,
     TrialTableRow,
-)
-from app.cohort.service import (
-    WRITERS,
-    EmbeddingTable,
-    Paths,
-    Row,
-    changed_since,
-    committed_until,
-    flat_csv,
-    lesson_rows,
-    person_columns,
-    person_rows,
-    trial_columns,
-    trial_rows,
 )
 from app.domains.service import find_domain
 from app.http.access import DOMAIN, Authenticated, Service, guarded_router
@@ -60,14 +47,16 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
 def _table(
     request: Request,
     query: TableQuery,
-    columns: Paths,
-    rows: Sequence[Row],
+    columns: service.Paths,
+    rows: Sequence[service.Row],
     cursor: str | None,
     **heading: Any,
 ) -> Response:
     headers = {"X-As-Of": heading["as_of"].isoformat()} | next_link(request, cursor)
     if query.format == "csv":
-        return Response(flat_csv(columns, (heading | dict(row) for row in rows)), 200, headers, "text/csv")
+        return Response(
+            service.flat_csv(columns, (heading | dict(row) for row in rows)), 200, headers, "text/csv"
+        )
     return Response(render(heading | {"items": rows, "next": cursor}), 200, headers, "application/json")
 
 
@@ -81,16 +70,16 @@ async def get_cohort_table(
     """
 
     def work() -> Response:
-        stored, as_of = committed_until(services.database, domain)
+        stored, as_of = service.committed_until(services.database, domain)
         members = select(*participants.c["id", "name"]).filter_by(domain_id=stored.id)
-        members = members.where(changed_since(participants.c.changed_at, query))
+        members = members.where(service.changed_since(participants.c.changed_at, query))
         library = services.part(Library)
         with services.database.reading() as connection:
             found = find_model(connection, stored, query.model)
             people, cursor = read_page(connection, members, query, participants.c.id)
             table = SkillTable.read(connection, library, stored, found, people)
         rows = [PersonRow(**answer).model_dump() for answer in table.skills(services)]
-        columns = person_columns(table.model(library).spec)
+        columns = service.person_columns(table.model(library).spec)
         return _table(request, query, columns, rows, cursor, model=found.version, as_of=as_of)
 
     if query.wait:
@@ -105,15 +94,17 @@ async def get_trial_table(
     """Get a table of every trial's metrics and conditions, skipped trials included. No model is needed."""
 
     def work() -> Response:
-        stored, as_of = committed_until(services.database, domain)
+        stored, as_of = service.committed_until(services.database, domain)
         names = participants.c.name.label("participant"), contexts.c.name.label("context")
         found = select(trials.c.id, *names, *trials.c["recorded_at", "counts", "metrics", "conditions"])
         found = found.join_from(trials, participants).join_from(trials, contexts)
-        found = found.where(participants.c.domain_id == stored.id, changed_since(trials.c.changed_at, query))
+        found = found.where(
+            participants.c.domain_id == stored.id, service.changed_since(trials.c.changed_at, query)
+        )
         with services.database.reading() as connection:
             page, cursor = read_page(connection, found, query, trials.c.id)
         rows = [vars(TrialTableRow(**row._asdict())) for row in page]
-        return _table(request, query, trial_columns(stored.spec), rows, cursor, as_of=as_of)
+        return _table(request, query, service.trial_columns(stored.spec), rows, cursor, as_of=as_of)
 
     return await services.compute(work, long=True)
 
@@ -121,7 +112,7 @@ async def get_trial_table(
 embeddings_router = guarded_router(DOMAIN + "/embeddings", "embeddings")
 
 _EVERYONE = 2**30
-_FORMATS: dict[str, Any] = {"content": {WRITERS[name][0]: {} for name in ("csv", "npz")}}
+_FORMATS: dict[str, Any] = {"content": {service.WRITERS[name][0]: {} for name in ("csv", "npz")}}
 _EMBEDDING_RESPONSES: dict[int | str, dict[str, Any]] = {
     200: _FORMATS | response_headers("ETag", "Link"),
     304: {"description": "Nothing has changed since the ETag in If-None-Match."} | response_headers("ETag"),
@@ -158,10 +149,10 @@ async def _answer(
         held = request.headers.get("if-none-match", "")
         if etag in held or held.strip() == "*":
             return Response(status_code=304, headers=headers)
-        rows = EmbeddingTable(
+        rows = service.EmbeddingTable(
             query.model, table.model(library).dimensions, row_type, list(rows_of(services, table)), cursor
         )
-        media_type, write = WRITERS[query.format]
+        media_type, write = service.WRITERS[query.format]
         return Response(write(rows), 200, headers | next_link(request, cursor), media_type)
 
     if query.wait:
@@ -174,7 +165,7 @@ async def get_embeddings(
     domain: Slug, query: Annotated[EmbeddingsQuery, Query()], request: Request, services: Service
 ) -> Response:
     """Get every participant's embedding under one model version."""
-    return await _answer(services, request, domain, query, PersonEmbedding, person_rows)
+    return await _answer(services, request, domain, query, PersonEmbedding, service.person_rows)
 
 
 @embeddings_router.get("/trials", response_model=TrialEmbeddings, responses=_EMBEDDING_RESPONSES)
@@ -185,7 +176,7 @@ async def get_trial_embeddings(
 
     A participant's first trial has no row.
     """
-    return await _answer(services, request, domain, query, TrialRow, trial_rows)
+    return await _answer(services, request, domain, query, TrialRow, service.trial_rows)
 
 
 @lessons_router.get("", response_model=LessonRows, responses={200: _FORMATS | response_headers("Link")})
@@ -214,9 +205,9 @@ async def get_lesson_rows(
         version, dimensions = (
             (table.stored_model.version, table.model(library).dimensions) if table else (None, [])
         )
-        items = list(lesson_rows(services, table, rows, described))
-        media_type, writer = WRITERS[query.format]
-        content = writer(EmbeddingTable(version, dimensions, LessonRow, items, cursor))
+        items = list(service.lesson_rows(services, table, rows, described))
+        media_type, writer = service.WRITERS[query.format]
+        content = writer(service.EmbeddingTable(version, dimensions, LessonRow, items, cursor))
         return Response(content, 200, next_link(request, cursor), media_type)
 
     if query.wait:

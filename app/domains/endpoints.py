@@ -3,17 +3,8 @@
 from fastapi import Request, Response
 from sqlalchemy import select
 
+from app.domains import service
 from app.domains.schemas import DomainAnswer, DomainRequest, Index
-from app.domains.service import (
-    census,
-    check_change,
-    create_domain,
-    describe_domain,
-    find_domain,
-    measured_metrics,
-    refit_everyone,
-    spec_from,
-)
 from app.errors import ConflictError
 from app.events.service import unsubscribe_domain
 from app.http.access import WRITE, Authenticated, Service, guarded_router
@@ -33,14 +24,14 @@ def list_domains(page: Paging, caller: Authenticated, services: Service) -> Page
     query = select(domains.c.id, domains.c.name).where(caller.sees_domain(domains.c.name))
     with services.database.reading() as connection:
         rows, cursor = read_page(connection, query, page, domains.c.id)
-        return Page(items=[describe_domain(connection, row.name) for row in rows], next=cursor)
+        return Page(items=[service.describe_domain(connection, row.name) for row in rows], next=cursor)
 
 
 @router.get("/{domain}")
 def get_domain(domain: Slug, services: Service) -> DomainAnswer:
     """Get a domain's full spec, and what is still needed before training can start."""
     with services.database.reading() as connection:
-        return describe_domain(connection, domain)
+        return service.describe_domain(connection, domain)
 
 
 _SHEET = {
@@ -63,7 +54,7 @@ async def read_index(
 
     def parse() -> Index:
         with services.database.reading() as connection:
-            declared = sheets.DeclaredColumns(describe_domain(connection, domain).model_dump())
+            declared = sheets.DeclaredColumns(service.describe_domain(connection, domain).model_dump())
         items, notes = sheets.read_index(content, "The index", declared, stated, complete=False)
         return Index(items=items, notes=notes)
 
@@ -73,21 +64,24 @@ async def read_index(
 @router.put("/{domain}", responses={201: {"model": DomainAnswer}})
 def put_domain(domain: Slug, body: DomainRequest, response: Response, services: Service) -> DomainAnswer:
     """Create a domain, or replace its spec. A spec that alters the meaning of stored trials gives 409."""
-    spec = spec_from(body)
+    spec = service.spec_from(body)
     with services.database.writing() as connection:
-        if create_domain(connection, domain, spec):
+        if service.create_domain(connection, domain, spec):
             response.status_code = 201
-        stored = find_domain(connection, domain, lock=True)
+        stored = service.find_domain(connection, domain, lock=True)
         if stored.spec != spec:
-            check_change(connection, stored, spec)
+            service.check_change(connection, stored, spec)
             connection.execute(
                 domains.update().where(domains.c.id == stored.id).values(spec=spec.model_dump())
             )
-        if measured_metrics(spec) - measured_metrics(stored.spec) and census(connection, stored).trials:
+        if (
+            service.measured_metrics(spec) - service.measured_metrics(stored.spec)
+            and service.census(connection, stored).trials
+        ):
             ensure_job(connection, stored.id, "measure")
         if stored.spec.window != spec.window:
-            refit_everyone(connection, stored)
-        return describe_domain(connection, domain)
+            service.refit_everyone(connection, stored)
+        return service.describe_domain(connection, domain)
 
 
 @router.delete("/{domain}", status_code=204)
@@ -98,7 +92,7 @@ def delete_domain(domain: Slug, services: Service) -> None:
             f"The domain {domain} is built in: erase its people and delete its models instead."
         )
     with services.database.writing() as connection:
-        stored = find_domain(connection, domain, lock=True)
+        stored = service.find_domain(connection, domain, lock=True)
         connection.execute(domains.delete().where(domains.c.id == stored.id))
         withdraw_domain(connection, domain)
         unsubscribe_domain(connection, domain)

@@ -22,15 +22,8 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.errors import ProblemError
+from app.events import service
 from app.events.schemas import Attempt, Event
-from app.events.service import (
-    ANY_UNNUMBERED,
-    HAS_DUE,
-    claim_deliveries,
-    number_events,
-    record_attempts,
-    signing_secrets,
-)
 from app.settings import Settings
 from app.storage.database import Database, Record
 from app.storage.tables import now, webhooks
@@ -167,7 +160,9 @@ async def _post(
     body = event.model_dump_json()
     message = f"evt_{event.id}_{event.created_at:%Y%m%d%H%M%S%f}"  # ids alone repeat after a restore
     headers = (
-        _HEADERS | {"host": url.netloc.decode()} | _signed_headers(signing_secrets(delivery), message, body)
+        _HEADERS
+        | {"host": url.netloc.decode()}
+        | _signed_headers(service.signing_secrets(delivery), message, body)
     )
     *others, last = await asyncio.get_running_loop().run_in_executor(_LOOKUPS, guard.addresses, url)
 
@@ -193,7 +188,7 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.25
 _REST_SECONDS = 1  # the pause after a batch that all failed, so a dead receiver costs little
 _SPARE_SECONDS = 10  # time to record an attempt, before another process may assume it lost
-_ANY_WORK = select(func.count()).select_from(webhooks).where(ANY_UNNUMBERED | HAS_DUE)
+_ANY_WORK = select(func.count()).select_from(webhooks).where(service.ANY_UNNUMBERED | service.HAS_DUE)
 
 
 class WebhookSender:
@@ -214,18 +209,18 @@ class WebhookSender:
 
     def _waiting(self) -> set[int]:
         with self._database.writing() as connection:
-            number_events(connection)
-            return set(connection.scalars(select(webhooks.c.id).where(HAS_DUE)))
+            service.number_events(connection)
+            return set(connection.scalars(select(webhooks.c.id).where(service.HAS_DUE)))
 
     async def _serve(self, webhook: int) -> None:
         database, lease = self._database, self._seconds + _SPARE_SECONDS
         try:
             async with new_client() as client:
-                while due := await asyncio.to_thread(claim_deliveries, database, webhook, lease):
+                while due := await asyncio.to_thread(service.claim_deliveries, database, webhook, lease):
                     made = await asyncio.gather(
                         *(attempt(client, self._guard, row, self._seconds) for row in due)
                     )
-                    await asyncio.to_thread(record_attempts, database, webhook, due, made)
+                    await asyncio.to_thread(service.record_attempts, database, webhook, due, made)
                     if all(each.error for each in made):
                         await asyncio.sleep(_REST_SECONDS)
         except Exception:  # the claimed deliveries are retried when their lease expires

@@ -21,7 +21,6 @@ from app.events.schemas import (
     WebhookChange,
     WebhookRequest,
 )
-from app.events.service import read_events, select_events
 from app.http.access import ADMIN, Authenticated, Service, guarded_router
 from app.http.messages import Page, Paging, RowId, read_page
 from app.storage.tables import events, webhooks
@@ -37,14 +36,14 @@ async def list_events(
 
     A client that passes each answer's `resume` as the next `cursor` never skips an event.
     """
-    database, chosen = services.database, select_events(query, caller)
-    page = await run_in_threadpool(read_events, database, chosen, query)
+    database, chosen = services.database, service.select_events(query, caller)
+    page = await run_in_threadpool(service.read_events, database, chosen, query)
     if page.items or page.missed or not query.wait:
         return page
     news = chosen.where(events.c.position.is_(None) | (events.c.position > int(page.resume))).limit(1)
     async for _ in services.polls(query.wait):
         if await database.first(news):
-            return await run_in_threadpool(read_events, database, chosen, query)
+            return await run_in_threadpool(service.read_events, database, chosen, query)
     return page
 
 

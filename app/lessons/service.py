@@ -12,11 +12,7 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection, select
 
 from app.debrief.schemas import DebriefQuery
-from app.debrief.service import (
-    Reviewer,
-    find_ranking_model,
-    serve_debrief,
-)
+from app.debrief.service import Reviewer, find_ranking_model, serve_debrief
 from app.domains.service import find_participant
 from app.errors import ConflictError, NotFoundError, OutdatedError, ProblemError
 from app.events.service import record_event

@@ -22,22 +22,8 @@ from app.http.messages import (
 from app.jobs.endpoints import accepted
 from app.jobs.schemas import Job
 from app.jobs.service import JOBS, request_job
+from app.models import service
 from app.models.schemas import CurrentModel, EvaluationRequest, ModelAnswer, TrainingRequest
-from app.models.service import (
-    MAX_BYTES,
-    MEDIA_TYPES,
-    MODELS,
-    Bundle,
-    Library,
-    describe_model,
-    evaluation_params,
-    exported,
-    files_of,
-    find_model,
-    make_current,
-    reference_ids,
-    store_model,
-)
 from app.storage.tables import domains, jobs, models
 from app.trials.courses import drop_unused_layouts
 from app.trials.readers import Cutter, with_cutter
@@ -57,7 +43,7 @@ def train_model(
         stored = find_domain(connection, domain, lock=True)
         if needs := census(connection, stored, request.until).needs:
             raise ConflictError(f"There is too little to train on. {' '.join(needs)}")
-        params = request.model_dump(mode="json") | reference_ids(connection, stored, request)
+        params = request.model_dump(mode="json") | service.reference_ids(connection, stored, request)
         job = request_job(connection, stored.id, "train", params, services.settings.max_queued_jobs)
     return accepted(job, response)
 
@@ -67,8 +53,12 @@ def list_models(domain: Slug, page: Paging, caller: Authenticated, services: Ser
     """List the domain's model versions, oldest first."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        rows, cursor = read_page(connection, MODELS.where(models.c.domain_id == stored.id), page, models.c.id)
-        return Page(items=[describe_model(connection, stored, row, caller) for row in rows], next=cursor)
+        rows, cursor = read_page(
+            connection, service.MODELS.where(models.c.domain_id == stored.id), page, models.c.id
+        )
+        return Page(
+            items=[service.describe_model(connection, stored, row, caller) for row in rows], next=cursor
+        )
 
 
 @router.get("/current")
@@ -76,7 +66,9 @@ def get_current_model(domain: Slug, caller: Authenticated, services: Service) ->
     """Get the model version that answers requests which do not name one."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        return describe_model(connection, stored, find_model(connection, stored, None), caller)
+        return service.describe_model(
+            connection, stored, service.find_model(connection, stored, None), caller
+        )
 
 
 @router.put("/current")
@@ -86,9 +78,9 @@ def set_current_model(
     """Make a version current, and refit everyone under it."""
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
-        model = find_model(connection, stored, body.model)
-        make_current(connection, stored, model.version)
-        return describe_model(connection, find_domain(connection, domain), model, caller)
+        model = service.find_model(connection, stored, body.model)
+        service.make_current(connection, stored, model.version)
+        return service.describe_model(connection, find_domain(connection, domain), model, caller)
 
 
 @router.get("/{model:not_current}")
@@ -96,7 +88,9 @@ def get_model(domain: Slug, model: Version, caller: Authenticated, services: Ser
     """Get a model version's settings, reference experts and novices, and report on held-out data."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        return describe_model(connection, stored, find_model(connection, stored, model), caller)
+        return service.describe_model(
+            connection, stored, service.find_model(connection, stored, model), caller
+        )
 
 
 @router.delete("/{model:not_current}", status_code=204)
@@ -104,7 +98,9 @@ def delete_model(domain: Slug, model: Version, services: Service) -> None:
     """Delete a model version and its embeddings. The current one can be deleted only if no other remains."""
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
-        connection.execute(models.delete().where(models.c.id == find_model(connection, stored, model).id))
+        connection.execute(
+            models.delete().where(models.c.id == service.find_model(connection, stored, model).id)
+        )
         if model == stored.current_version:
             if connection.scalar(select(func.count()).where(models.c.domain_id == stored.id)):
                 raise ConflictError(f"Model {model} is current: PUT another at models/current first.")
@@ -128,10 +124,10 @@ async def export_model(domain: Slug, model: Version, services: Service) -> Respo
 
     def work() -> bytes:
         with services.database.reading() as connection:
-            found = find_model(connection, find_domain(connection, domain), model)
-        loaded = services.part(Library).model(found.id, found.revision)
+            found = service.find_model(connection, find_domain(connection, domain), model)
+        loaded = services.part(service.Library).model(found.id, found.revision)
         with services.database.reading() as connection:
-            bundle = exported(connection, find_domain(connection, domain), found, loaded)
+            bundle = service.exported(connection, find_domain(connection, domain), found, loaded)
         return bundle.to_bytes()
 
     headers = {"Content-Disposition": f'attachment; filename="model-{model}.subskill"'}
@@ -144,18 +140,20 @@ async def import_model(
 ) -> ModelAnswer:
     """Add an exported model as the next version. Only a domain's first becomes current automatically."""
     try:
-        content = b"".join([chunk async for chunk in body_chunks(request, MAX_BYTES)])
+        content = b"".join([chunk async for chunk in body_chunks(request, service.MAX_BYTES)])
     except TooLargeError:
         raise ProblemError(
-            f"The file is over {MAX_BYTES // 2**20} MiB, which no exported model is."
+            f"The file is over {service.MAX_BYTES // 2**20} MiB, which no exported model is."
         ) from None
-    bundle = await services.compute(lambda: Bundle.from_bytes(content), long=True)
+    bundle = await services.compute(lambda: service.Bundle.from_bytes(content), long=True)
 
     def work(cutter: Cutter) -> ModelAnswer:
-        version = store_model(cutter, domain, bundle)
+        version = service.store_model(cutter, domain, bundle)
         with services.database.reading() as connection:
             stored = find_domain(connection, domain)
-            return describe_model(connection, stored, find_model(connection, stored, version), caller)
+            return service.describe_model(
+                connection, stored, service.find_model(connection, stored, version), caller
+            )
 
     return await with_cutter(services, work)
 
@@ -164,7 +162,7 @@ evaluations_router = guarded_router(DOMAIN + "/evaluations", "evaluations")
 
 _KIND = "evaluate"
 _EVALUATION_FILE: dict[int | str, dict[str, Any]] = {
-    200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}
+    200: {"content": {kind: {} for kind in service.MEDIA_TYPES.values()}}
 }
 
 
@@ -178,7 +176,7 @@ def start_evaluation(
         stored = find_domain(connection, domain, lock=True)
         if needs := census(connection, stored).needs:
             raise ConflictError(f"There is too little to evaluate. {' '.join(needs)}")
-        params = evaluation_params(connection, stored, body or EvaluationRequest())
+        params = service.evaluation_params(connection, stored, body or EvaluationRequest())
         job = request_job(connection, stored.id, _KIND, params, services.settings.max_queued_jobs)
     return accepted(job, response)
 
@@ -195,5 +193,7 @@ async def get_evaluation_file(domain: Slug, job: RowId, file: Label, services: S
         raise ConflictError(f"Job {job} has the state {row.state}: files come with one that has succeeded.")
     if file not in row.result["files"]:
         raise NotFoundError(f"The evaluation has no such file: ask for {', '.join(row.result['files'])}.")
-    content = await services.compute(files_of(Evaluation(**row.result["evaluation"]))[file], long=True)
-    return Response(content, media_type=MEDIA_TYPES[file.rpartition(".")[2]])
+    content = await services.compute(
+        service.files_of(Evaluation(**row.result["evaluation"]))[file], long=True
+    )
+    return Response(content, media_type=service.MEDIA_TYPES[file.rpartition(".")[2]])

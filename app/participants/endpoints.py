@@ -12,27 +12,9 @@ from app.events.service import record_event
 from app.http.access import ADMIN, DOMAIN, PARTICIPANT, WRITE, Authenticated, Service, guarded_router
 from app.http.messages import Page, Paging, RowId, Slug, read_page, response_headers
 from app.models.service import Library
-from app.participants.schemas import (
-    DrillRequest,
-    DrillResults,
-    Erasure,
-    Participant,
-    ParticipantsQuery,
-)
-from app.participants.service import (
-    describe_participants,
-    erase,
-    export,
-    select_with_skill,
-    store_drill_results,
-)
-from app.storage.tables import (
-    drills,
-    model_trials,
-    participants,
-    trials,
-    uploads,
-)
+from app.participants import service
+from app.participants.schemas import DrillRequest, DrillResults, Erasure, Participant, ParticipantsQuery
+from app.storage.tables import drills, model_trials, participants, trials, uploads
 from app.trials.store import check_past
 
 router = guarded_router(DOMAIN + "/participants", "participants")
@@ -45,12 +27,12 @@ def list_participants(
     """List the participants in the order in which they were added, each with a summary of their skill."""
     with services.database.reading() as connection:
         stored = find_domain(connection, domain)
-        seen = select_with_skill(stored).where(caller.sees_participant(participants.c.name))
+        seen = service.select_with_skill(stored).where(caller.sees_participant(participants.c.name))
         if page.search:
             seen = seen.where(participants.c.name.icontains(page.search, autoescape=True))
         rows, cursor = read_page(connection, seen, page, participants.c.id)
         return Page(
-            items=describe_participants(connection, services.part(Library), stored, rows), next=cursor
+            items=service.describe_participants(connection, services.part(Library), stored, rows), next=cursor
         )
 
 
@@ -59,8 +41,8 @@ def get_participant(domain: Slug, participant: Slug, services: Service) -> Parti
     """Get one participant, with a summary of their skill."""
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
-        rows = connection.execute(select_with_skill(stored).where(participants.c.id == person)).all()
-        return describe_participants(connection, services.part(Library), stored, rows)[0]
+        rows = connection.execute(service.select_with_skill(stored).where(participants.c.id == person)).all()
+        return service.describe_participants(connection, services.part(Library), stored, rows)[0]
 
 
 drills_router = guarded_router(PARTICIPANT + "/metrics", "drills")
@@ -74,7 +56,7 @@ def add_drill_results(
     check_past(body.measured_at)
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True, shared=True)
-        results, is_new = store_drill_results(connection, stored, participant, body)
+        results, is_new = service.store_drill_results(connection, stored, participant, body)
     if not is_new:
         response.status_code = 200
     return results
@@ -118,7 +100,7 @@ def erase_participant(domain: Slug, participant: Slug, response: Response, servi
     """Erase all of a participant's data, and list the models and contexts that had learned from it."""
     with services.database.writing() as connection:
         stored, person = find_participant(connection, domain, participant, lock=True)
-        erasure = erase(connection, services.part(Library), stored, person, participant)
+        erasure = service.erase(connection, services.part(Library), stored, person, participant)
     if not services.database.scrub():
         response.status_code = 202
         erasure.notes.append(_IN_LOG)
@@ -135,7 +117,7 @@ def remove_empty_participant(domain: Slug, participant: Slug, services: Service)
                 raise ConflictError(
                     f"{participant} still has {what}: move or delete them, or have an admin erase the person."
                 )
-        erase(connection, services.part(Library), stored, person, participant)
+        service.erase(connection, services.part(Library), stored, person, participant)
 
 
 @privacy_router.get(
@@ -149,4 +131,6 @@ def export_participant(domain: Slug, participant: Slug, services: Service) -> St
     with services.database.reading() as connection:
         _, person = find_participant(connection, domain, participant)
     headers = {"Content-Disposition": 'attachment; filename="participant.zip"'}
-    return StreamingResponse(export(services.database, domain, person, participant), 200, headers, _ZIP)
+    return StreamingResponse(
+        service.export(services.database, domain, person, participant), 200, headers, _ZIP
+    )

@@ -15,12 +15,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Select, exists, func, select
 
-from app.domains.service import (
-    Domain,
-    check_every_trial,
-    ensure_participant,
-    trials_changed,
-)
+from app.domains.service import Domain, check_every_trial, ensure_participant, trials_changed
 from app.errors import ProblemError
 from app.events.service import record_erasure, record_event
 from app.http.messages import render
@@ -36,13 +31,7 @@ from app.models.freshness import (
     users_of,
 )
 from app.models.service import MODELS, Library
-from app.participants.schemas import (
-    DrillRequest,
-    DrillResults,
-    Erasure,
-    Participant,
-    SkillSummary,
-)
+from app.participants.schemas import DrillRequest, DrillResults, Erasure, Participant, SkillSummary
 from app.storage.arrays import unpack_channels
 from app.storage.database import Database, Record
 from app.storage.tables import (
