@@ -232,7 +232,7 @@ async def get_progress(call: Call, domain: Domain, participant: Participant, sin
 async def get_effects(
     call: Call, domain: Domain, by: Literal["drill", "coach", "cause"] = "drill", context: Slug | None = None
 ) -> Json:
-    """Learn which of a school's drills work, or what each coach's lessons or each cause's have gained.
+    """Learn how much pupils gained from lessons, by drill, by coach or by the cause that was addressed.
 
     An effect is the gain in the taught segment by the next outing, beyond what would have happened anyway.
     Trust only those that are `clear`, and give the notes. It lists at most 20: the clear, then the largest.

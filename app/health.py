@@ -158,6 +158,6 @@ def _workers_and_disks(database: Database) -> tuple[dict[str, int], list[Disk]]:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(caller: Authenticated, services: Service) -> bytes:
-    """Prometheus metrics: latency, queue depth and age, job outcomes and live workers."""
+    """Get Prometheus metrics: latency, queue depth and age, job outcomes and live workers."""
     caller.require_all_domains()
     return generate_latest() + generate_latest(JobGauges(services.database))

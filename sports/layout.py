@@ -26,7 +26,7 @@ class StartLine(BaseModel):
 
 
 class ContextSettings(BaseModel):
-    """What a user states about a context. Whatever is left out is found from its uploads."""
+    """A context's start line, finish line and length. Any that is omitted is detected from the uploads."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -120,13 +120,13 @@ class Layout(BaseModel):
 
 
 def stretch_segments(anchor: Layout, layout: Layout) -> Layout:
-    """Return `layout` with the segments of `anchor`, scaled to the length of its axis."""
+    """Copy the segments of an older layout, `anchor`, to `layout`, scaled by the ratio of their lengths."""
     scale = layout.axis.values[-1] / anchor.axis.values[-1]
     return layout.with_spaced_segments([(part.name, part.start * scale) for part in anchor.segments])
 
 
 def stretch_spans(anchor: Layout, layout: Layout, spans: Sequence[tuple[float, float]]) -> list[float]:
-    """Return the middle of each span of `anchor`, scaled to the length of the axis of `layout`."""
+    """Convert (start, end) spans on an older layout, `anchor`, to their midpoints on `layout`, by scaling."""
     return [(start + end) / 2 * layout.axis.values[-1] / anchor.axis.values[-1] for start, end in spans]
 
 

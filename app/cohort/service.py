@@ -219,7 +219,7 @@ WRITERS: dict[Format, tuple[str, Callable[[EmbeddingTable], bytes]]] = {
 
 
 def committed_until(database: Database, domain: str) -> tuple[Domain, datetime]:
-    """Return the domain, and a time before which all its changes have committed.
+    """Return a domain and the current database time, once all earlier changes to it have committed.
 
     Taking the domain's lock waits for the changes that are in progress.
     """

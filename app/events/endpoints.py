@@ -32,7 +32,7 @@ router = guarded_router("/v1/events", "events")
 async def list_events(
     query: Annotated[EventsQuery, Query()], caller: Authenticated, services: Service
 ) -> EventPage:
-    """List events, oldest first. With `wait`, the answer is held until there is one.
+    """List events, oldest first. With `wait`, the response is delayed until an event exists.
 
     A client that passes each answer's `resume` as the next `cursor` never skips an event.
     """
@@ -73,7 +73,7 @@ def list_webhooks(page: Paging, services: Service) -> Page[Webhook]:
 
 @webhooks_router.patch("/{webhook}")
 def update_webhook(webhook: RowId, body: WebhookChange, services: Service) -> Webhook:
-    """Enable or disable a webhook. A receiver that answers 410 disables its own."""
+    """Enable or disable a webhook. A webhook is also disabled when its receiver answers 410."""
     with services.database.writing() as connection:
         return service.set_enabled(connection, webhook, body.enabled)
 

@@ -60,7 +60,7 @@ def record_event(
     /,
     **data: object,
 ) -> None:
-    """Add an event in the caller's transaction.
+    """Add an event to the feed that clients and webhooks follow, in the caller's transaction.
 
     `data` must not name anyone, because an erasure deletes the participant's own events and redacts no
     others.

@@ -207,7 +207,7 @@ class _School:
 
     @cached_property
     def _baseline(self) -> tuple[Trials, Regression | None]:
-        """The trials that losses are measured from, and what each fact is worth where no clock tells."""
+        """The trials that losses are measured against, and, in an untimed sport, the regression for costs."""
         load, spec = self.load, self.spec
         anchor = load(sorted(everyones(self.first), key=lambda t: (t.recorded_at, t.id))[:_ANCHOR_TRIALS])
         if is_timed(spec):

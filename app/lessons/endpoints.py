@@ -37,7 +37,7 @@ async def list_lessons(
     services: Service,
     caller: Authenticated,
 ) -> Page[Lesson]:
-    """The person's lessons, oldest first, each item with its outcome at the next outing."""
+    """List a person's lessons, oldest first, each item with its outcome at the next outing."""
     return await service.list_lessons(services, caller, domain, participant, query)
 
 

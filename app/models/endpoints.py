@@ -75,7 +75,7 @@ def get_current_model(domain: Slug, caller: Authenticated, services: Service) ->
 def set_current_model(
     domain: Slug, body: CurrentModel, caller: Authenticated, services: Service
 ) -> ModelAnswer:
-    """Make a version current, and refit everyone under it."""
+    """Make a model version the current one, and queue a job to recompute everyone's skill with it."""
     with services.database.writing() as connection:
         stored = find_domain(connection, domain, lock=True)
         model = service.find_model(connection, stored, body.model)

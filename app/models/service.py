@@ -68,7 +68,7 @@ def no_model(version: int | None) -> ProblemError:
 
 
 def find_model(connection: Connection, domain: Domain, version: int | None) -> Record:
-    """Return the row of the given version, or of the current one, without its weights."""
+    """Return the database row of a model version, or of the current model, without its weights."""
     wanted = models.c.version == (version or domain.current_version)
     row = connection.execute(MODELS.where(models.c.domain_id == domain.id, wanted)).first()
     if row is None:

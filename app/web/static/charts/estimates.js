@@ -91,8 +91,8 @@ export function gainBars(segments, unit, labelOf) {
 }
 
 /**
- * Returns a percentile as the page shows it, which is unclamped, because "0 (0 to 0)" would look like
- * certainty. `beyond` names the reference that it has passed, if any.
+ * Returns a percentile and its interval without limiting them to 0 to 100, because "0 (0 to 0)" would look
+ * like certainty. `beyond` says whether the person is past the expert or below the novice.
  */
 export function unclamped(percentile) {
   if (!percentile) return null;

@@ -35,7 +35,7 @@ function runningGapPlot(viewport, { runningGap, labels, isWhatIf }) {
   return plot(viewport, { caption, series: [{ label, values, filled, kind: "running" }], kind: "named" });
 }
 
-/** Plots the channels that the route names, or else the first few, and any `requiredChannel`. */
+/** Plots two trials' channels: those chosen in the URL, or else the first few, and `requiredChannel`. */
 export function channelPlots(domain, viewport, pair, requiredChannel) {
   const names = sharedChannels(domain, pair);
   const chosen = names.filter((name) => currentRoute().channels?.split(",").includes(name));
@@ -92,7 +92,7 @@ export function channelPlots(domain, viewport, pair, requiredChannel) {
   return h("div.traces", h("div.spread-out", legend(sides), names.length > 1 && checkboxes), gapPlot, draw());
 }
 
-/** Returns each link of the chain, with its unit and its `before` and `after` series. */
+/** Returns each body segment of the kinematic chain, with its unit and its speed in both trials. */
 function chainLinks(domain, pair) {
   // The time of each peak is one of the API's facts, so that the charts and the tables of facts agree.
   const facts = pair.segments.flatMap((segment) => Object.values(segment.facts));
@@ -109,7 +109,7 @@ function chainLinks(domain, pair) {
   });
 }
 
-/** Plots the links of the chain, with those of one unit on shared axes. */
+/** Plots the speeds of the kinematic chain's body segments, with one plot for each unit. */
 export function sequencePlots(domain, viewport, pair) {
   const links = chainLinks(domain, pair);
   function plotsOf([unit, group], index) {
@@ -142,7 +142,7 @@ export function sequencePlots(domain, viewport, pair) {
   return h("div.traces", legends, [...Map.groupBy(links, ({ unit }) => unit)].map(plotsOf));
 }
 
-/** Lists the links of the chain in the order in which they peak. */
+/** Builds a table of the kinematic chain's body segments, in the order in which their speeds peak. */
 export function peakTable(domain, pair) {
   const sides = pair.isSingle ? ["after"] : ["after", "before"];
   const cell = ({ peak }) => peak != null && withUnit(signed(1000 * peak), "ms");

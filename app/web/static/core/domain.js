@@ -31,7 +31,7 @@ export class Domain {
     this.words = { ...answer.display, trials: plural(trial), segments: plural(segment) };
     /** The participants to whom the key is limited, or null if it can see the whole cohort. */
     this.keyParticipants = apiKey.participants;
-    // A simulation only ever fills an empty domain, so the first participant tells for all.
+    // A simulation never adds to a domain of real people, so checking the first participant is enough.
     this.isSimulated = isSimulatedDomain(this.id) || isSimulatedPerson(firstParticipant?.id);
   }
 
@@ -152,7 +152,7 @@ export class Domain {
     return labelWithUnit(context, this.conditionsText(conditions));
   }
 
-  /** Returns the API's notes in the page's words, without those that are `alreadyShown`. */
+  /** Rewrites the API's notes in the sport's own words, such as "lap", and omits any `alreadyShown`. */
   reword(texts, alreadyShown = []) {
     const { trial, trials } = this.words;
     const replacements = new Map([
@@ -190,7 +190,7 @@ const definitions = ({ words, window }) => ({
   Reference: `The ${words.trials} that set the ends of the percentile: the best and worst, unless named.`,
 });
 
-/** Builds the glossary at the foot of a view. False entries of `terms` are left out. */
+/** Builds the glossary at the foot of a view, which defines `terms`. Falsy entries are skipped. */
 export function glossary(domain, terms) {
   const entry = (term) => h("div", h("dt", `${term}:`), " ", h("dd", definitions(domain)[term]));
   return h("dl.terms", terms.filter(Boolean).map(entry));

@@ -59,7 +59,7 @@ const foldName = (name) => name.toLowerCase().replace(/[\s_]+/g, " ");
 export const findSimilar = (names, typed) =>
   names.includes(typed) ? typed : names.find((name) => foldName(name) === foldName(typed));
 
-/** The existing names of one kind, so that typing "ann" does not create a second "Ann" by accident. */
+/** A domain's participant, context or course names, so that typing "ann" does not add a second "Ann". */
 export class KnownNames {
   #names = new Set();
   /** The coach's answers to earlier questions, by the name that they typed. */
@@ -148,7 +148,7 @@ export function conditionFields(domain, present = {}, emptyLabel = "Not stated")
 
 export const numberInput = (attributes) => h("input", { inputmode: "decimal", size: 7, ...attributes });
 
-/** The checkbox that lets a file into a context although it names another vehicle. */
+/** The checkbox that allows an upload although the file's vehicle differs from its context's vehicle. */
 export class VehicleOverride {
   #checkbox = h("input", { type: "checkbox" });
   element = h("label", { hidden: true }, this.#checkbox, " They are the same: take it");
@@ -157,7 +157,7 @@ export class VehicleOverride {
     return this.#checkbox.checked;
   }
 
-  /** Shows the checkbox if `error` is the refusal that it overrides. */
+  /** Shows the checkbox if `error` is the API's refusal of a file from a different vehicle. */
   offerFor(error) {
     if (error.code === "vehicle") this.element.hidden = false;
   }

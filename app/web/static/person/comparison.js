@@ -48,7 +48,7 @@ export function factsTable(domain, facts, columns, { highlighted, onmark } = {})
   return entries.length > 0 && h("div.facts", table(headings, entries.map(row)));
 }
 
-/** The charts of a pair of trials. A view lays out its public elements, which are refilled for each pair. */
+/** The charts that compare two trials. A view places the public elements, and `show` fills them. */
 export class PairCharts {
   overview = h("div.overview");
   bySegment = h("div.by-segment");
@@ -102,7 +102,7 @@ export class PairCharts {
     return this.#draw();
   }
 
-  /** Zooms to the segment `name`, or out if that is "". It marks `fact`, or else the fact marked before. */
+  /** Zooms the charts to a segment, or out if `name` is "". `fact`, such as a brake point, is marked. */
   zoomTo(name, { scroll, fact = this.#markedFact } = {}) {
     this.#zoomMenu.value = name;
     this.#markedFact = fact;
@@ -247,7 +247,7 @@ export class TrialOverlay {
     );
   }
 
-  /** Shows the pair that the route names, or else the given one. */
+  /** Shows the trial and the reference that the URL names, or else the given defaults. */
   open(defaultTrial, defaultReference) {
     const route = currentRoute();
     this.#setMenus(defaultTrial, defaultReference);
@@ -255,7 +255,7 @@ export class TrialOverlay {
     return this.refresh();
   }
 
-  /** Shows a pair that the coach chose, and records it in the route. Without `reference`, that stays. */
+  /** Shows the chosen trial and reference, and records them in the URL. An omitted reference is kept. */
   choose(trial, reference) {
     if (String(trial) !== this.#shown.trial && !confirmDiscard(this.editor))
       return this.#setMenus(this.#shown.trial, this.#shown.reference);
@@ -302,8 +302,8 @@ export class TrialOverlay {
 }
 
 /**
- * Converts the API's comparison to a pair. A single trial was compared with itself, so its reference is
- * dropped.
+ * Converts the API's comparison of two trials to the form that `PairCharts.show` takes. With `isSingle` the
+ * trial was compared with itself, so the reference's values are dropped.
  */
 function pairOf({ axis, segments, reference, trial, running_gap: runningGap }, labels, isSingle) {
   const withoutReference = (facts) =>

@@ -69,7 +69,7 @@ export function debriefTab(domain, person) {
     return choices.length > 1 && field(label, select(choices, chosen, onchoose));
   }
 
-  /** Builds the debrief that the route names. `saved` is the id of a trial just saved, or "outing". */
+  /** Builds the debrief that the URL names. `saved` is the id of a trial just saved, or "outing". */
   async function build(saved) {
     const { until, conditions, ...route } = currentRoute();
     const contextId = contexts.includes(route.context) ? route.context : person.last_context;
@@ -310,7 +310,7 @@ function focusList(domain, { focus, measure, reference }, showExample) {
   return [notes(sharedCautions), h("ol.fixes", focus.map(focusItem))];
 }
 
-/** Builds the lists of what became of last time's advice, what recurs, and what went well. */
+/** Builds the debrief's lists of the previous advice's outcomes, recurring faults, and strengths. */
 function findings(domain, debrief, showExample) {
   const adviceIntroduction =
     debrief.advice_source === "reconstructed" ? "A debrief then would have said" : "Last time";
@@ -336,7 +336,8 @@ function findings(domain, debrief, showExample) {
 }
 
 /**
- * Says what was measured where the channels cannot support a subskill's name. `entries` pair names and texts.
+ * Builds a note for subskills that the recorded channels measure only in part, saying what was measured.
+ * `entries` are pairs of a subskill's name and that text.
  */
 export function measuredNote(domain, entries) {
   const sentence = ([name, text]) => [` ${domain.subskillLabel(name)}: `, domain.reword([text])];

@@ -28,9 +28,9 @@ export const outcomeTag = ({ changed, gain }) =>
       ? tag("Better", "good")
       : tag("Worse", "caution");
 
-/** Builds the button that records the focus of the debrief on show as a lesson. */
+/** Builds the button that records the displayed debrief's advice as a lesson given to the person. */
 export function lessonButton(person, { context, focus, patterns, ended_at: end }) {
-  // A debrief gives each drill once, so an item's may stand with another of the same cause.
+  // A debrief names each drill only once, so an item's drill may be on another item with the same cause.
   const drillFor = ({ cause }) => [...focus, ...patterns].find((each) => each.cause === cause && each.drill)?.drill;
   const items = focus.map((item) => ({
     segment: item.segment,

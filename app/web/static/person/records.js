@@ -133,13 +133,13 @@ async function freshSkill(domain, person) {
   return skill?.stale ? undefined : skill;
 }
 
-/** Returns the API's warning if the model has set this result aside. */
+/** Returns the API's warning if the model ignores this drill result, and otherwise undefined. */
 function unusedDrillNote(skill, metric, value) {
   const isOutside = ({ low, high }) => low === null || value < low || value > high;
   return skill?.unused_drills?.find((unused) => unused.metric === metric && isOutside(unused))?.note;
 }
 
-/** Describes what a new result did to its subskill's score and to the percentile. */
+/** Describes how a new drill result changed the person's subskill score and percentile. */
 async function drillEffect(domain, metric, earlier, later) {
   const [first, second] = [earlier, later].map(
     (skill) => skill?.percentile && fixed(skill.percentile.position),

@@ -115,7 +115,7 @@ async function redrawWhenFresh(person, report) {
 }
 
 /**
- * Lists the subskills by their potential, each with its next step. Only the first few are given in detail.
+ * Lists the subskills by the gain from reaching the expert's level. The first few are given in detail.
  */
 function recommendations(domain, answer, skill, tryStep) {
   const { items } = answer;
@@ -227,7 +227,8 @@ function subskillList(domain, skill, model) {
 }
 
 /**
- * Returns what a score rests on, as a tag's `text` and `kind`, and the glossary's `terms` that explain it.
+ * Returns the `text` and `kind` of the tag that says whether a subskill's score is observed or inferred,
+ * and the glossary `terms` that explain the tag.
  */
 function evidenceOf(name, skill, { report }) {
   const { evidence } = skill.subskills[name];

@@ -72,7 +72,7 @@ export async function trialsTab(domain, person, route) {
   return [panel, card(`All ${nouns}`, drawList()), glossary(domain, ["Context", "Noise"])];
 }
 
-/** Names a trial by its place in its file, which tells trials apart even where their dates do not. */
+/** Returns a label such as "Lap 3 of spa.csv", which tells trials apart even if their dates are equal. */
 function sourceText(domain, { number, file, upload_id: upload }) {
   return `${number ? `${title(domain.words.trial)} ${number}` : "Part"} of ${file ?? `file ${upload}`}`;
 }

@@ -134,7 +134,7 @@ class ScoreSlider {
     this.element = h("label.slider", caption, this.#readout, this.input);
   }
 
-  /** Moves it to `score`, or back to the person's own if that is NaN. */
+  /** Moves the slider to `score`, or back to the person's own score if `score` is NaN. */
   move(score) {
     const { current, input } = this;
     const isMoved = current !== null && Number.isFinite(score) && score !== current;
@@ -149,7 +149,7 @@ class ScoreSlider {
   }
 }
 
-/** Lists the metrics of the subskills that were moved, as a drill or a logger would show them afterwards. */
+/** Lists the present and predicted values of the metrics of each subskill that the what-if changed. */
 function metricChanges(domain, { scores, metrics }) {
   function entry(name) {
     const { current: before, counterfactual: after } = metrics[name];

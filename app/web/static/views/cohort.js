@@ -29,7 +29,7 @@ const ORDERS = Object.entries({ best: "Best first", weakest: "Weakest first" });
 
 const groupOf = ({ skill }) => skill?.group ?? null;
 
-/** Returns whether a fit is pending. There is none for someone who has no context that the model knows. */
+/** Returns whether a person's scores are still being computed. That needs a context that the model knows. */
 const isAwaitingFit = (model, { skill, contexts }) =>
   skill ? skill.stale : model.contexts.some((id) => Object.hasOwn(contexts, id));
 

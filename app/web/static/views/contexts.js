@@ -35,7 +35,8 @@ export async function contextsView(domain, route) {
   const [totals, segmentsCard, settingsCard] = [muted(), slot(), slot()];
 
   /**
-   * Loads a context into both cards, or with `keepSegments` only into the settings, with a status `message`.
+   * Loads a context into the segment editor and the settings form. With `keepSegments`, only the form is
+   * reloaded. `message` is shown as the form's status.
    */
   function show(id, { message, keepSegments } = {}) {
     // A pending survey may still move the segments, so wait for it.
@@ -159,7 +160,7 @@ async function segmentsEditor(domain, context) {
     added.name.select();
   }
 
-  /** Draws a boundary as a dot that can be dragged along the road, as far as its neighbours. */
+  /** Draws a segment's start as a dot on the map, which can be dragged as far as the next start. */
   const boundaryDot = (pointAt, positionOf) => (row, index, sorted) => {
     const [cx, cy] = pointAt(row.position);
     const onpointermove = (event) => {
@@ -309,7 +310,7 @@ function settingsForm(domain, context, { courseNames, message, reload }) {
   if (equipment)
     general.add("vehicle", title(equipment), h("input", { value: context.vehicle, disabled }), String);
 
-  /** Adds a field for a setting that is found from the files while it is empty, as its placeholder shows. */
+  /** Adds a field for an optional setting. While it is empty, it shows the value detected from the files. */
   function addCuttingField(name, label, size, format, parse) {
     const [stated, found] = [context.settings[name], context[name]];
     const text =

@@ -104,7 +104,7 @@ function trainingSetText({ measure }, { participants, rated_participants: rated 
 }
 
 /**
- * Summarises a model's own checks, to go wherever its scores go. Notes that are `alreadyShown` are left out.
+ * Builds a summary of a model's held-out accuracy, to show beside its scores. It omits notes `alreadyShown`.
  */
 export function trustSummary(domain, { model, report }, alreadyShown = []) {
   const rank = report.rank_correlation.model;
@@ -269,7 +269,7 @@ function sharingCard(domain, model) {
   );
 }
 
-/** Builds the card that stands in for scores until there is a model, and says how to get one. */
+/** Builds the card that is shown in place of scores while there is no model. It says how to train one. */
 export async function noModelCard(domain) {
   if (domain.keyParticipants)
     return card("No scores yet", h("p", "Scores come once your coach has trained a model on the cohort."));
@@ -297,7 +297,7 @@ const progressText = ({ state, progress }) =>
 const latestTrainingJob = async (domain) =>
   (await get(["jobs"], { domain: domain.id, kind: "train", limit: 1 })).items[0];
 
-/** Calls `onprogress` with a job until it ends, and returns it, or null once `element` has left the page. */
+/** Polls a job, calling `onprogress`, and returns the ended job, or null if `element` leaves the page. */
 async function followJob(job, element, onprogress) {
   while (isUnfinished(job)) {
     onprogress(job);

@@ -1,5 +1,5 @@
-// One file in the Add files view: whose it is, its conditions and how it is read, and then which trials were
-// taken from it, or why it was refused. The batch that holds these rows is in upload.js.
+// One file's row in the Add files view. It holds the file's participant, context, conditions and reading
+// options, and after the upload shows its trials or why it was refused. upload.js holds the list of rows.
 
 import { namedValues, request } from "../core/api.js";
 import {
@@ -77,7 +77,7 @@ export class FileFields {
     if (!this.#origins.get(key)) this.#set(key, value);
   }
 
-  /** Fills in what an index says about the file. */
+  /** Fills in the participant, context and conditions that an index sheet gives for the file. */
   state({ participant, context, conditions = {} }) {
     const entries = Object.entries(conditions).map(([name, value]) => [`condition ${name}`, value]);
     for (const [key, value] of [["participant", participant], ["context", context], ...entries])
@@ -88,7 +88,7 @@ export class FileFields {
     if (name && this.#origins.get("participant") !== "stated") this.#set("participant", name, "kept");
   }
 
-  /** Stops the fields for which `applies(key, value)` is true from inheriting. */
+  /** Stops the batch's "for all" values from overwriting the fields for which `applies(key, value)` holds. */
   #keep(applies) {
     for (const [key, { value }] of this.#controls)
       if (applies(key, value) && !this.#origins.get(key)) this.#origins.set(key, "kept");
@@ -159,7 +159,7 @@ export class UploadRow {
     this.batch.updateStatus();
   }
 
-  /** Makes the row ready to be sent, with whatever `entry` says about it. Its earlier choices stay. */
+  /** Resets the row so that its file can be uploaded, applying `entry` and keeping earlier choices. */
   prepare({ participant, context, conditions, rate, ...entry } = {}) {
     Object.assign(this, entry, { state: "waiting", trials: [] });
     this.fields.state({ participant, context, conditions });
@@ -371,7 +371,7 @@ class ReadOptionsEditor {
     };
   }
 
-  /** Shows the stated options, together with what an upload's `answer` says was recognised. */
+  /** Shows the coach's choice of columns, units and rate, beside those recognised in an upload's `answer`. */
   show({ columns, units, rate }, answer, extraChannels = []) {
     const recognised = new Map(answer?.columns.map((found) => [found.channel, found]));
     this.#lines = [];
@@ -401,7 +401,7 @@ class ReadOptionsEditor {
     this.#summarise();
   }
 
-  /** Gives a refused file a line for each channel, with the file's columns to choose from. */
+  /** After a file is refused, offers its column names so that the coach can map them to channels. */
   offerColumns(names) {
     this.show(this.options, null, channelNames(this.domain));
     this.#setFileColumns(names);

@@ -32,7 +32,7 @@ const MAX_LISTED_NAMES = 5;
 // Each domain's batch lives on while the coach looks at other views.
 const batches = new Map();
 
-/** Removes the rows of uploaded files, which are outdated once their trials are changed in another view. */
+/** Clears finished uploads from the Add files view, because another view has changed their trials. */
 export const clearUploadResults = (domain) =>
   batches
     .get(domain.id)
@@ -61,7 +61,7 @@ export async function uploadView(domain) {
   ];
 }
 
-/** The files that a coach has picked in one domain. */
+/** The files that a coach has chosen to upload to one domain, with a row for each. */
 class Batch {
   names = { participant: new KnownNames("participants"), context: new KnownNames("contexts") };
   rows = new Set();
@@ -107,7 +107,7 @@ class Batch {
     );
   }
 
-  /** Returns the batch's elements, refreshed for the domain as it now is. */
+  /** Reloads the domain's participant and context names, and returns the elements of the upload list. */
   async show(domain) {
     this.domain = domain;
     const names = await Promise.all(Object.values(this.names).map((known) => known.load(domain)));
@@ -134,7 +134,7 @@ class Batch {
     return this.rowsIn("waiting", "failed");
   }
 
-  /** Updates the status line and the links that lead on, after stored trials have changed. */
+  /** Updates the status line and the links to the debrief or the cohort, after stored trials have changed. */
   onchange() {
     const { domain } = this;
     const people = new Set(
