@@ -5,7 +5,7 @@ from typing import get_type_hints
 import numpy as np
 import pytest
 
-from subskill_client import ApiError, Client, JobError, UsageError, answers, arrays
+from subskill_client import ApiError, Client, JobError, UsageError, answers, api
 from tests.harness import rowing
 from tests.harness.cohorts import Cohort, day, rowers
 
@@ -103,9 +103,9 @@ def test_answers_have_the_shapes_that_their_types_promise(client, trained_rowers
         (person.history()[-1], answers.HistoryPoint),
         (person.change(day(0), day(2)), answers.Change),
         (person.change(day(0), day(2))["scores"]["power"], answers.Difference),
-        (trained_rowers.embeddings(1), arrays.Embeddings),
+        (trained_rowers.embeddings(1), api.Embeddings),
         (next(client.items("/v1/jobs")), answers.Job),
-        (trained_rowers.trial_embeddings(1, last=2), arrays.TrialEmbeddings),
+        (trained_rowers.trial_embeddings(1, last=2), api.TrialEmbeddings),
     ]:
         assert_shape(answer, shape)
     assert (what_if["counterfactual"]["speed"] - what_if["current"]["speed"]).mean() > 0
