@@ -66,7 +66,7 @@ def _is_unsafe(cue: Cue, now: Diagnosis) -> bool:
     """Return whether the situation has changed, or the participant is now over the limit in the segment."""
     if (cue.against, cue.conditions) != _situation(now):
         return True
-    over_the_limit = now.names.index(cue.segment) in now.compared.occurrences
+    over_the_limit = now.names.index(cue.segment) in now.occurrences
     return not cue.is_incident and bool(over_the_limit or now.withheld)
 
 
@@ -74,7 +74,7 @@ def _is_cured(cue: Cue, now: Diagnosis) -> bool:
     """Return whether the latest trials no longer show the cue's fault."""
     compared, segment = now.compared, now.names.index(cue.segment)
     if cue.is_incident:
-        occurrence = compared.occurrences.get(segment)
+        occurrence = now.occurrences.get(segment)
         return occurrence is None or not (occurrence.severity[-2 * RECENT_TRIALS :] >= 1).any()
     if cue.fact not in compared.columns or not cue.change:
         return bool(now.losses.caused.value[segment] <= now.losses.costs.min_loss)

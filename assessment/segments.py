@@ -13,42 +13,15 @@ from math import inf, isnan
 
 import numpy as np
 
-from assessment.statistics import ALPHA, MeanDifference, Sample, lower_median
+from assessment.statistics import ALPHA, MeanDifference, Sample
 from sports.catalogue import facts_of
-from sports.facts import DECIMALS, Fact, Facts, Incident, Quantity, stacked
+from sports.facts import DECIMALS, Fact, Facts, Quantity, stacked
 from sports.layout import Layout
-from sports.signals import MAD_TO_SD, Array, Channels, Mask
+from sports.signals import Array, Channels, Mask
 from sports.spec import TIME, DomainSpec, FactSpec
 
 _MAX_PHRASES = 3
 _LIKELY = 0.2  # a one-sided p-value
-_NOISE = 1.3  # standard deviations by which each of an incident's signs must stand out
-_OFTEN = 1 / 3  # of the trials: an incident that comes this often is a fault, however slight
-_SEVERE = 2.0
-
-
-@dataclass(frozen=True)
-class Occurrence:
-    """An incident in one segment."""
-
-    incident: Incident
-    severity: Array  # of each own trial: 1 or more where it happened
-    established: bool  # it is more than a rare slip, so it explains what the segment loses
-
-    @property
-    def severe(self) -> bool:
-        """Whether it was so plain in some trial that the person must be told, whatever it cost."""
-        return bool(self.severity.max() >= _SEVERE)
-
-    @property
-    def frequent(self) -> bool:
-        """Whether a third of the trials or more had it."""
-        return bool((self.severity >= 1).mean() >= _OFTEN)
-
-    @property
-    def count(self) -> int:
-        """The number of trials that had it, or 0 if it shows in their mean and hardly in any one of them."""
-        return int((self.severity >= 1).sum()) if self.severe or self.frequent else 0
 
 
 @dataclass(frozen=True)
@@ -137,55 +110,6 @@ class SegmentComparison:
         """Return the largest change in a fact that one order may ask for: none, if it has only a cue."""
         wording = self.spec.facts.get(fact, FactSpec())
         return wording.step or (0 if wording.cue else inf)
-
-    @cached_property
-    def occurrences(self) -> dict[int, Occurrence]:
-        """The incident of each segment that has one: the first, preferring established and severe ones.
-
-        Nobody is told to go faster in these segments.
-        """
-        found: dict[int, Occurrence] = {}
-        if not self.facts.incidents:
-            return found
-        # The scatter about each side's median, which the incidents themselves hardly widen.
-        sides = [side - lower_median(side) for side in (self.own_trials, self.reference_trials)]
-        scatter = MAD_TO_SD * lower_median(np.abs(np.concatenate(sides)))
-        trials = (self.own_trials - self.reference.mean) / np.fmax(
-            self.min_reported_difference, _NOISE * scatter
-        )
-        # The mean is taken at its face value, since doubt about it is no reason to tell someone to push.
-        usual = self.difference.value / self.min_reported_difference
-        trials = trials if len(trials) > 1 else usual[None]
-        both = np.where(
-            [quantity.absolute for quantity in self.quantities.values()],
-            np.concatenate([self.own_trials, self.own.mean[None]]) / self.min_reported_difference,
-            np.concatenate([trials, usual[None]]),
-        )
-        for incident in self.facts.incidents:
-            reached = self._severity(incident, both)
-            severity, habit = reached[:-1], reached[-1] >= 1
-            established = (
-                habit
-                | ((severity >= 1).mean(0) >= _OFTEN)
-                | ((severity >= _SEVERE).mean(0) >= incident.tolerated)
-            )
-            for segment in np.flatnonzero(established | (severity >= _SEVERE).any(0)).tolist():
-                new = Occurrence(incident, severity[:, segment], bool(established[segment]))
-                found[segment] = max(found.get(segment, new), new, key=lambda o: (o.established, o.severe))
-        return found
-
-    def _severity(self, incident: Incident, differences: Array) -> Array:
-        """Return [..., S]: the multiple of its threshold that an incident's strongest sign reaches."""
-        severity = np.zeros(differences.shape[:-1])
-        for sign in (sign for sign in incident.signs if sign.keys() <= self.columns.keys()):
-            reached = differences[..., [self.columns[fact] for fact in sign]] / list(sign.values())
-            severity = np.fmax(severity, reached.min(-1))
-        return severity
-
-    def signs(self, segment: int, incident: Incident) -> list[str]:
-        """Return the facts of an incident's signs that differ its way in a segment, on average."""
-        ways = {fact: size for sign in incident.signs for fact, size in sign.items()}
-        return [fact for fact, size in ways.items() if self.gap(segment, fact) * size < 0]
 
     def describe(self, subject: str, raised: Collection[str] = ()) -> list[tuple[dict[str, Fact], list[str]]]:
         """Return each segment's facts, and its largest differences as statements about `subject`.

@@ -63,7 +63,7 @@ class Quantity:
     two different events were measured.
     """
     absolute: bool = False
-    """Whether any amount is a sign of an incident, even where the reference has as much."""
+    """Whether its own size raises a suspicion of an incident, even where the reference has as much."""
     place: bool = False
     """Whether the value is a position on the course's axis."""
     channel: str | None = None
@@ -92,7 +92,7 @@ class Incident:
     cause: str
     signs: tuple[Mapping[str, float], ...]
     """Alternative patterns that identify the incident. A pattern maps facts to the difference from the
-    reference that each must reach, in signed multiples of the fact's smallest actionable difference.
+    reference that each must reach in one trial, in signed multiples of the fact's least reported difference.
     """
     happened: str
     """What the athlete did, in the past tense."""
@@ -102,7 +102,11 @@ class Incident:
     subskills: tuple[str, ...]
     drill: int
     tolerated: float
-    """The share of trials below which even a severe incident is reported as a caution and not as a fault."""
+    """The share of trials below which it is a rare slip, which is warned of and explains no loss."""
+    suspected: bool = False
+    """Whether the signs are too weak to name the incident. They still rule out advice to go faster, but the
+    cause is then a fact, and a remedy is advised only if the athlete goes further in it than the reference.
+    """
 
 
 @dataclass(slots=True)

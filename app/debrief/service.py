@@ -441,7 +441,7 @@ def _debrief(reviewer: Reviewer, participant: str) -> ServedDebrief:
         advice_source=source,
     )
     items = [
-        lesson_item(layout, **vars(as_given(item)), drill=with_best_drill(item, drills).drill)
+        lesson_item(layout, **vars(as_given(item)), drill=with_best_drill(now, item, drills).drill)
         for item in now.focus
     ]
     return ServedDebrief(

@@ -5,15 +5,16 @@ go faster would make it worse. Otherwise the cause is the first fact that is wel
 has a fair part of the loss, followed up the chain to whatever feeds it. `diagnosis` puts faults into words.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from assessment.advice.losses import MIN_TRIALS, Losses
+from assessment.segments import SegmentComparison
 from assessment.statistics import lower_median, median_ratio
 from sports.facts import Incident
-from sports.signals import MAD_TO_SD, Array, average
+from sports.signals import MAD_TO_SD, Array, Mask, average
 
 INCONSISTENCY = "inconsistency"
 _MAX_FOCUS, _MAX_PERSONAL = 3, 2
@@ -21,8 +22,78 @@ _FAIR_PART = 0.75  # of the largest stage's loss: an earlier stage that loses th
 _COMPARABLE = 0.5  # of the largest difference in a stage: an earlier fact that is this far off is the cause
 _SHOWN = 0.25  # of the loss that a segment causes, which the clock must show there or in the next
 _STANDS_OUT = 1.0  # standard deviations
+_BORNE_OUT = 0.5  # the weight of an input's standing out, beside that of its stage's time
+_ORDINARY = 3.0  # times a fact's least size: a larger difference does not count toward its usual spread
 _OWN_LINK = 2.0  # standard deviations by which a link must be the weaker to be at fault itself
 _UNUSUAL = 4.0  # multiples of a fact's least size, for each standard deviation from people of the same level
+_NOISE = 2.0  # standard deviations between trials, which widen the threshold of each sign of an incident
+_OFTEN = 1 / 3  # of the trials: an incident that comes this often is a fault, whatever it costs
+_SEVERE = 1.7  # times the threshold of a suspicion
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """An incident in one segment."""
+
+    incident: Incident
+    signs: tuple[str, ...]  # the facts that showed it most plainly
+    severity: Array  # of each own trial: 1 or more where it happened
+    established: bool  # it is more than a rare slip, so it explains what the segment loses
+
+    @property
+    def severe(self) -> bool:
+        """Whether it was so plain that the person must be told, whatever it cost."""
+        return not self.incident.suspected or bool(self.severity.max() >= _SEVERE)
+
+    @property
+    def count(self) -> int:
+        """The number of trials that had it, which is 0 if it shows only in their mean."""
+        return int((self.severity >= 1).sum())
+
+
+def find_occurrences(compared: SegmentComparison) -> dict[int, Occurrence]:
+    """Return the incident of each segment that has one. Nobody is told to go faster in these segments.
+
+    Naming an incident takes strong evidence: signs that stand out from how the trials vary at that place. A
+    suspicion takes the mean at its face value, since doubt is no reason to tell someone to push.
+    """
+    found: dict[int, Occurrence] = {}
+    if not compared.facts.incidents:
+        return found
+    # The scatter about each side's median, which the incidents themselves hardly widen.
+    sides = [side - lower_median(side) for side in (compared.own_trials, compared.reference_trials)]
+    noise = _NOISE * MAD_TO_SD * np.nan_to_num(lower_median(np.abs(np.concatenate(sides))))
+    own = np.concatenate([compared.own_trials, compared.own.mean[None]])  # the last row is the mean
+    relative = own - compared.reference.mean
+    # With no reference to go by, or one that slides too, the size of some facts speaks for itself.
+    absolute = np.array([quantity.absolute for quantity in compared.quantities.values()])
+    face_value = np.where(absolute, own, relative)
+    relative = np.where(absolute & np.isnan(relative), own, relative)
+    # A mean of many trials is surer than one trial, and needs down to half of the threshold.
+    relative[-1] /= (1 + len(compared.own_trials) ** -0.5) / 2
+    face_noise = np.where(absolute, 0, noise) * (np.arange(len(own)) < len(own) - 1)[:, None, None]
+
+    for incident in compared.facts.incidents:
+        values, scatter = (face_value, face_noise) if incident.suspected else (relative, noise)
+        signs = [sign for sign in incident.signs if sign.keys() <= compared.columns.keys()]
+        by_sign = np.zeros((len(signs), *own.shape[:2]))
+        for row, sign in zip(by_sign, signs, strict=True):
+            columns = [compared.columns[fact] for fact in sign]
+            least = compared.min_reported_difference[columns] * list(sign.values())
+            thresholds = np.copysign(np.hypot(least, scatter[..., columns]), least)
+            np.fmax((values[..., columns] / thresholds).min(-1), 0, out=row)
+        reached = by_sign.max(0, initial=0)
+        severity = reached[:-1] if len(own) > 2 else reached[1:]
+        share = (severity >= 1).mean(0)
+        established = (reached[-1] >= 1) | (share >= (_OFTEN if incident.suspected else incident.tolerated))
+        seen = established if incident.suspected else established | (share > 0)
+        for segment in np.flatnonzero(seen).tolist():
+            plainest = signs[np.square(by_sign[..., segment]).sum(1).argmax()]
+            new = Occurrence(incident, tuple(plainest), severity[:, segment], bool(established[segment]))
+            found[segment] = max(
+                found.get(segment, new), new, key=lambda each: (each.established, not each.incident.suspected)
+            )
+    return found
 
 
 @dataclass(frozen=True)
@@ -38,7 +109,9 @@ class Fault:
 
     @property
     def cause(self) -> str | None:
-        return self.incident.cause if self.incident else self.fact if self.proven else INCONSISTENCY
+        if self.incident and not self.incident.suspected:
+            return self.incident.cause
+        return self.fact if self.proven else INCONSISTENCY
 
     @property
     def losing(self) -> int:
@@ -46,15 +119,20 @@ class Fault:
         return self.effect[0] if self.effect else self.segment
 
 
-def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fault]:
+def find_faults(
+    losses: Losses, occurrences: Mapping[int, Occurrence], among: Collection[str] | None = None
+) -> list[Fault]:
     """Return a fault for each segment that has one, the costliest first. Causes are sought `among` facts."""
     caused, compared, costs = losses.caused, losses.compared, losses.costs
-    sizes, stages, prominence = _fact_sizes(losses), np.nan_to_num(losses.stages), _prominence(losses)
+    sizes, stages = _fact_sizes(losses), np.nan_to_num(losses.stages)
     # What someone does in every segment does not explain why one of them stands out.
-    unusual_sizes = sizes - np.fmin(lower_median(sizes), sizes)
+    habitual = np.where(np.isfinite(sizes).sum(0) >= MIN_TRIALS, lower_median(sizes), 0)
+    unusual_sizes = sizes - np.fmin(habitual, sizes)
+    prominence = _prominence(losses, unusual_sizes)
     if losses.unusual is not None:
         unusual_sizes = _UNUSUAL * losses.unusual
-    candidates = (sizes >= 1) & [among is None or name in among for name in compared.columns]
+    candidates = (sizes >= 1) & _usual_on_both_sides(compared)
+    candidates &= [among is None or name in among for name in compared.columns]
 
     # Wasting a quick arrival is a loss too, but nobody can be told so while the clock shows none.
     shown = np.fmax(losses.shown.value, 0)
@@ -64,13 +142,23 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
     for segment in np.flatnonzero((caused.value > costs.min_loss) & borne_out).tolist():
         proven, personal = bool(caused.clear[segment]), float(prominence[segment].max())
         # This is the one guard: any incident, however rare, rules out every other fault in its segment.
-        if occurrence := compared.occurrences.get(segment):
-            # One that comes and goes makes the loss too variable to be clear, and is a fault all the same.
-            count, plain = occurrence.count, occurrence.severe and occurrence.frequent
-            proven = occurrence.established and (proven or plain or count >= MIN_TRIALS)
-            if proven or (count > 1 and (segment in variable or caused.clear[segment])):
-                shows_it = next(iter(compared.signs(segment, occurrence.incident)), None)
-                faults.append(Fault(segment, shows_it, personal, occurrence.incident, bool(proven)))
+        if occurrence := occurrences.get(segment):
+            incident, count, fact = occurrence.incident, occurrence.count, occurrence.signs[0]
+            if incident.suspected:
+                too_far = (
+                    name for name, way in incident.remedies if compared.likely_gap(segment, name) * way > 0
+                )
+                fact, advised = (
+                    next(too_far, fact),
+                    occurrence.established and (proven or segment in variable),
+                )
+            else:
+                # One that comes and goes makes the loss too variable to be clear, but is still a fault.
+                often = count >= min(_OFTEN * len(losses.used), MIN_TRIALS)
+                proven = occurrence.established and (proven or often)
+                advised = proven or (count > 1 and (segment in variable or caused.clear[segment]))
+            if advised:
+                faults.append(Fault(segment, fact, personal, incident, bool(proven)))
         elif proven or segment in variable:
             views = [(prominence, unusual_sizes)] if personal and proven else []
             facts = (
@@ -102,7 +190,7 @@ def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault]
         explained = [fault for fault in faults if fault in explained or not fault.proven]
     faults = explained or faults[: not losses.compared.facts.attribution]
     own = sorted((fault for fault in faults if fault.personal and fault.proven), key=lambda f: -f.personal)
-    ranked = [*own[:_MAX_PERSONAL], *(fault for fault in faults if fault.incident)]
+    ranked = [*own[:_MAX_PERSONAL], *(f for f in faults if f.incident and not f.incident.suspected)]
     # Estimates rank by what each fact is worth to anyone, so without a clock everyone would be told the same.
     ranked += sorted(faults, key=lambda fault: not fault.fact) if losses.costs.timed or not own else []
     ranked = list({id(fault): fault for fault in ranked}.values())
@@ -119,15 +207,29 @@ def find_input(losses: Losses, fault: Fault) -> str | None:
     sizes = {
         name: abs(gap) / compared.quantities[name].min_reported_difference
         for name, direction in compared.quantities[fault.fact].inputs
-        if (gap := compared.likely_gap(fault.segment, name)) and gap * direction >= 0
+        if (gap := compared.likely_gap(fault.segment, name))
+        and gap * direction >= 0
+        and _usual_on_both_sides(compared)[fault.segment, compared.columns[name]]
     }
     return next((name for name, size in sizes.items() if size >= _COMPARABLE * max(sizes.values())), None)
 
 
-def _prominence(losses: Losses) -> Array:
+def _usual_on_both_sides(compared: SegmentComparison) -> Mask:
+    """Return where [S, Q] at least half of each side's trials show a fact.
+
+    Where most of the reference's laps only lift, the braking of the few others is no model to follow.
+    """
+    own, reference = (
+        2 * side.count >= side.count.max(1)[:, None] for side in (compared.own, compared.reference)
+    )
+    return np.asarray(own & reference)
+
+
+def _prominence(losses: Losses, unusual_sizes: Array) -> Array:
     """Return how far each stage [S, K] loses more than the person's level explains, or 0 if it does not.
 
-    With a clock, that is in standard deviations of the same stage of their other segments.
+    With a clock, that is in standard deviations of the same stage of their other segments. Time is noisy, so
+    an input of that stage that is further off than elsewhere, by `unusual_sizes` [S, Q], adds to it.
     """
     costs, stages = losses.costs, np.nan_to_num(losses.stages)
     if not costs.timed:
@@ -138,6 +240,11 @@ def _prominence(losses: Losses) -> Array:
 
     excess = stages - in_proportion(stages)
     scores = excess / np.hypot(MAD_TO_SD * in_proportion(np.abs(excess)), costs.min_loss)
+    quantities = losses.compared.quantities.values()
+    spread = np.sqrt(1 + average(np.minimum(unusual_sizes, _ORDINARY) ** 2))
+    odd = np.where(losses.compared.differs, np.nan_to_num(unusual_sizes / spread), 0)
+    inputs = np.arange(stages.shape[1])[:, None] == [-1 if q.inputs else q.stage for q in quantities]
+    scores += _BORNE_OUT * (odd[:, None] * inputs).max(-1) * (scores > 0)
     return np.where(scores >= _STANDS_OUT, scores, 0)
 
 

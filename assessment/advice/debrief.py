@@ -53,8 +53,8 @@ def debrief(
     if before and given is None:
         given = [as_given(item) for item in before.focus]
     focus, patterns, segments = (
-        [with_best_drill(item, proven or {}) for item in now.focus],
-        [with_best_drill(item, proven or {}) for item in now.patterns(elsewhere or {})],
+        [with_best_drill(now, item, proven or {}) for item in now.focus],
+        [with_best_drill(now, item, proven or {}) for item in now.patterns(elsewhere or {})],
         _segments(now),
     )
     drills = set()
@@ -106,9 +106,13 @@ def debrief(
     return answer
 
 
-def with_best_drill(item: Item, proven: Mapping[str, ProvenDrill]) -> Item:
-    """Return a copy of the item, in which a drill that is proven for its cause replaces the spec's."""
-    best = proven.get(item.cause or "")
+def with_best_drill(now: Diagnosis, item: Item, proven: Mapping[str, ProvenDrill]) -> Item:
+    """Return a copy of the item, in which a drill that is proven for its cause replaces the spec's.
+
+    A drill that is proven for a fact teaches going faster, so it is not given where an incident is suspected.
+    """
+    occurrence = now.occurrences.get(now.names.index(item.segment))
+    best = None if occurrence and occurrence.incident.suspected else proven.get(item.cause or "")
     return item.model_copy(update={"drill": best.drill, "drill_effect": best} if best else None)
 
 
@@ -220,7 +224,7 @@ def _strengths(now: Diagnosis, segments: list[SegmentReview]) -> list[Strength]:
         losses.caused.clear & (losses.caused.value > 0)
     )
     blamed = [each for fault in now.chosen for each in (fault.segment, now.carried_into(fault))]
-    fair[[*(each for each in blamed if each is not None), *now.compared.occurrences]] = False
+    fair[[*(each for each in blamed if each is not None), *now.occurrences]] = False
     first: dict[int, str] = {}
     for segment, text in _quick_segments(now, segments) if losses.costs.timed else _better_facts(now):
         if fair[segment]:
@@ -269,7 +273,7 @@ def _warnings(now: Diagnosis) -> list[str]:
     in_focus, shown = {fault.segment for fault in now.chosen}, now.losses.shown
     return [
         f"Do not push in {now.spoken(segment)}: you {each.incident.happened} {now.how_often(segment)}."
-        for segment, each in sorted(now.compared.occurrences.items(), key=lambda at: -at[1].severity.max())
+        for segment, each in sorted(now.occurrences.items(), key=lambda at: -at[1].severity.max())
         if segment not in in_focus and (each.severe or (shown.clear[segment] and shown.value[segment] > 0))
     ]
 
@@ -369,7 +373,7 @@ def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
         return
     clear, value, index = max(losses)
     if clear:
-        known = now.withheld or index in now.compared.occurrences
+        known = now.withheld or index in now.occurrences
         unclear = "" if known else f", but its cause is not clear yet: more {words.trial}s may show it"
         loss = f"{amount(spec, value)} in {now.spoken(index)}"
         yield f"The clearest loss to {now.reference} is {loss}{unclear}."

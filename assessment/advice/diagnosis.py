@@ -12,7 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from assessment.advice.causes import Fault, choose_focus, fact_costs, find_faults, find_input, up_the_chain
+from assessment.advice.causes import (
+    Fault,
+    choose_focus,
+    fact_costs,
+    find_faults,
+    find_input,
+    find_occurrences,
+    up_the_chain,
+)
 from assessment.advice.losses import MIN_TRIALS, find_losses
 from assessment.advice.schemas import Focus, Pattern, Step
 from assessment.answers import Estimate
@@ -41,7 +49,7 @@ _GAIN_RANGE = (0.35, 2.6)  # times the predicted gain, which held nine in ten re
 _CURED = 0.8  # of an incident's own loss, which one step back from the limit recovers
 _PLAIN = 1.3  # times the usual size of a fault: the trial that shows it best
 _CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
-_RECURS, _MAX_PATTERNS, _MAX_SIGNS = 3, 2, 3
+_RECURS, _MAX_PATTERNS = 3, 2
 _LOW_GRIP_TRIALS = 3  # that each side needs on a low-grip surface before anyone is told to go faster
 _NEARLY_ALL = 0.8
 _UNUSUAL = 0.5  # standard deviations among people of one level
@@ -60,6 +68,7 @@ class Diagnosis:
         self.priority = next(iter(potentials), None)
         self.losses = find_losses(spec, layout, selection)
         self.compared = self.losses.compared
+        self.occurrences = find_occurrences(self.compared)
         self.names = [segment.name for segment in layout.segments]
         self.reference = _REFERENCES[selection.against]
 
@@ -100,7 +109,11 @@ class Diagnosis:
     @cached_property
     def faults(self) -> list[Fault]:
         """Every fault that may be advised on, the costliest first."""
-        return [fault for fault in find_faults(self.losses) if fault.incident or not self.withheld]
+        return [
+            fault
+            for fault in find_faults(self.losses, self.occurrences)
+            if fault.incident or not self.withheld
+        ]
 
     @cached_property
     def chosen(self) -> list[Fault]:
@@ -112,7 +125,10 @@ class Diagnosis:
         faults = self.faults
         if self.priority and not self.withheld and not any(map(supports, faults)):
             own = [name for name, each in self.compared.quantities.items() if self.priority in each.subskills]
-            faults = faults + [fault for fault in find_faults(self.losses, own) if supports(fault)][:1]
+            faults = (
+                faults
+                + [fault for fault in find_faults(self.losses, self.occurrences, own) if supports(fault)][:1]
+            )
         return choose_focus(self.losses, faults, supports)
 
     @cached_property
@@ -160,7 +176,8 @@ class Diagnosis:
         segment, fact, compared, trial = fault.segment, fault.fact, self.compared, self.spec.display.trial
         if fault.incident:
             for remedy, direction in fault.incident.remedies:
-                if np.isfinite(gap := compared.gap(segment, remedy)):
+                gap, fits = compared.gap(segment, remedy), remedy == fact or not fault.incident.suspected
+                if fits and np.isfinite(gap):
                     # They may be over their own limit while short of the reference's, so this has a floor.
                     change = self._sized(
                         remedy, direction * max(direction * gap, compared.max_step(remedy) / 2)
@@ -236,9 +253,9 @@ class Diagnosis:
         if fault.incident:
             yield f"you {fault.incident.happened} {self.how_often(segment)}"
             # Those trials' own values: a mean over all of them would hide an incident that comes and goes.
-            occurrence = compared.occurrences[segment]
+            occurrence = self.occurrences[segment]
             had_it = occurrence.severity >= (1 if occurrence.count else -np.inf)
-            for fact in compared.signs(segment, fault.incident)[:_MAX_SIGNS]:
+            for fact in dict.fromkeys((fault.fact or "", *occurrence.signs)):
                 quantity, at = compared.quantities[fact], (segment, compared.columns[fact])
                 own, other = float(average(compared.own_trials[had_it, *at])), compared.reference.mean[at]
                 if abs(own - other) >= quantity.min_reported_difference:
@@ -255,11 +272,13 @@ class Diagnosis:
 
     def how_often(self, segment: int) -> str:
         """Return how often a segment's incident happened, such as "on 2 of 8 laps"."""
-        count, trials = self.compared.occurrences[segment].count, len(self.selection.used)
+        occurrence, trials = self.occurrences[segment], len(self.selection.used)
         trial = self.spec.display.trial
         if trials == 1:
             return f"on this {trial}"
-        return f"on {count} of {trials} {trial}s" if count else f"on a usual {trial}"
+        if not occurrence.count:
+            return f"on a usual {trial}"
+        return f"on {occurrence.count} of {trials} {trial}s"
 
     def _difference(self, segment: int, fact: str) -> str:
         """Return a sentence such as "the expert brakes 26 m later"."""
@@ -329,7 +348,7 @@ class Diagnosis:
         distances = np.abs(np.log(np.fmax(shares, 1e-9) / _PLAIN))
         row = (distances.sum(0) + distances[-1]).argmin()
         if fault.incident:
-            row = compared.occurrences[segment].severity.argmax()
+            row = self.occurrences[segment].severity.argmax()
         against = None if losses.best_rows is None else losses.trials[losses.best_rows[best, segment]].id
         return {"fact": fact, "example_trial": self.selection.used[row].id, "reference_trial": against}
 

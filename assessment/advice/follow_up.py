@@ -90,6 +90,7 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
     worse_day = slower(spec, later, earlier) > 0
     better_day = other_conditions and slower(spec, earlier, later) > 0
     items, incidents = [], {incident.cause for incident in costs.facts.incidents}
+    remedies = {remedy for incident in costs.facts.incidents for remedy in incident.remedies}
     for item, segment in zip(given, segments, strict=True):
         name, gain, moved = now.spoken(segment), gains.at(segment), ""
         if item.fact and item.fact in quantities and item.change:
@@ -109,7 +110,8 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
             text += "" if worse_day or better_day else moved
         else:
             text = f"{name} has not clearly changed"
-        if (occurrence := now.compared.occurrences.get(segment)) and item.cause not in incidents:
+        step_back = item.cause in incidents or (item.fact, np.sign(item.change or 0)) in remedies
+        if (occurrence := now.occurrences.get(segment)) and not step_back:
             # Last time's advice is repeated beside this text, and may have been to go faster.
             happened = f"{occurrence.incident.happened} {now.how_often(segment)}"
             text += f". Take that advice no further: you {happened}"

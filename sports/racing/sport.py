@@ -15,7 +15,7 @@ import numpy as np
 
 from sports import InputError
 from sports.layout import ContextSettings, Layout
-from sports.racing.facts.slides import catches
+from sports.racing.facts.reader import brief_movements
 from sports.racing.laps.clean import bias_differs, clean
 from sports.racing.laps.course import CORNERING, CURVATURE, OFF_CIRCUIT, SURELY_WHOLE, Course, flipped
 from sports.racing.laps.cut import cut
@@ -286,10 +286,11 @@ def _align(outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec
         name: np.append(means, 0).reshape(edges.shape)[:, :-1]
         for name, means in cell_means(place, channels, edges.ravel()).items()
     }
-    for name, values in catches(outing.time, outing.channels).items() if "steering" in aligned else ():
-        # Each cell keeps its largest value, since its mean would hide a brief slide.
+    recorded = {name: values for name, values in outing.channels.items() if name in aligned}
+    for name, values in brief_movements(outing.time, recorded).items():
+        # Each cell keeps its largest value, since its mean would hide a brief slide or stab at the brake.
         peaks = np.maximum.reduceat(np.append(values[rows], 0), place.searchsorted(edges.ravel()))
-        aligned[name] = peaks.reshape(edges.shape)[:, :-1] + 0 * aligned["steering"]
+        aligned[name] = peaks.reshape(edges.shape)[:, :-1] + 0 * aligned["speed"]
 
     speed, points = np.maximum(outing.speed[rows], STANDSTILL), axis + shifts
     inside = np.minimum(np.maximum(points, place[firsts, None]), place[lasts, None])

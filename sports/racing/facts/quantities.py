@@ -94,6 +94,9 @@ QUANTITIES = {
         subskills=(_JUDGING,),
         companions=("braking_strength",),
     ),
+    "braking_needed": _fact(
+        "Braking needed", "m/s^2", 0.02 * GRAVITY, "need {} <> braking to make the apex", "more/less", BRAKE
+    ),
     "braking_strength": _fact(
         "Braking strength",
         "m/s^2",
@@ -141,6 +144,9 @@ QUANTITIES = {
         "Trail braking", "m", 8, "trail the brake {} <> into the turn", "further/less far", BRAKE
     ),
     "brake_release": _place("Brake release", "release the brake", BRAKE, subskills=(_HANDLING,), drill=2),
+    "braking_again": _less(
+        "Braking again at the apex", "%", 5, "go back on the brake {} <> at the apex", BRAKE
+    ),
     "minimum_speed": _speed(
         "Minimum speed",
         "carry {} <> at the apex",
@@ -215,19 +221,20 @@ QUANTITIES = {
         subskills=(_INPUTS,),
         drill=1,
     ),
-    "steering_corrections": _less(
+    "steering_corrections": _fact(
         "Largest steering correction",
         "deg",
         10,
-        "correct the wheel by {}",
+        "keep steering corrections {}",
+        "larger/smaller",
         "steering",
-        absolute=True,
+        better=-1,
         subskills=(_INPUTS,),
         drill=1,
     ),
     "opposite_lock": _less("Opposite lock", "deg", 10, "use {} <> opposite lock", "steering", absolute=True),
     "opposite_lock_in": _less(
-        "Opposite lock on entry", "deg", 10, "use {} <> opposite lock on entry", "steering", absolute=True
+        "Opposite lock on entry", "deg", 10, "use {} <> opposite lock on entry", "steering"
     ),
     "minimum_at": _place("Slowest point", "reach the slowest point", "speed"),
     "speed_scrubbed": _less("Speed lost after the apex", "m/s", _KMH, "lose {} <> after the apex", "speed"),
@@ -286,44 +293,47 @@ QUANTITIES = {
 }
 """In the order in which they happen, which is the order in which causes are sought."""
 
-_SLOWER_IN = (("brake_point", -1), ("second_brake_point", -1), ("turn_in_speed", -1), ("through_speed", -1))
+_ON_THE_WAY_IN = ("braking_speed", "turn_in_speed", "late_entry_speed")
 _OVERSHOOT = Incident(
     "overshoot",
     signs=(
-        {"turn_in_speed": 1, "brake_point": 1.5, "brake_release": 1, "minimum_speed": -1},
-        {"turn_in_speed": 1, "minimum_at": 1, "brake_release": 1, "exit_speed": -0.6},
-        {"braking_speed": 1.5, "minimum_speed": -4},
-        {"turn_in_speed": 2, "minimum_at": 2, "minimum_speed": -2},
+        *({fast: 4, "minimum_speed": -3} for fast in _ON_THE_WAY_IN),
+        {"turn_in_speed": 4, "minimum_at": 2, "exit_speed": -1.5},
+        {"brake_point": 3, "braking_speed": 2, "brake_release": 2, "minimum_speed": -3},
+        # A slower driver can be over their own limit while entering no faster than the reference.
+        {"brake_release": 3, "minimum_at": 3, "minimum_speed": -4},
+        {"braking_again": 4, "minimum_at": 1.5, "minimum_speed": -2},
     ),
     happened="went in too deep",
-    remedies=_SLOWER_IN,
+    remedies=(("brake_point", -1), ("second_brake_point", -1), ("turn_in_speed", -1)),
     cue="Have the car slowed by the apex, so that you can drive out of it.",
     subskills=(_JUDGING, _HANDLING),
     drill=2,
     tolerated=0.2,
 )
-# These signs can follow from a slide too, so they are looked for after it. Those with no entry speed
-# are a slower driver's, who can be over their own limit while entering no faster than the reference.
-_LATE_APEX = replace(
+# A slide can leave these signs too, so they are looked for after it.
+_LATE_APEX = replace(_OVERSHOOT, signs=({"minimum_at": 3, "speed_scrubbed": 2, "minimum_speed": -8},))
+_SUSPECTED_OVERSHOOT = replace(
     _OVERSHOOT,
     signs=(
-        *(
-            {fast: 0.8, "minimum_speed": -1.5}
-            for fast in ("turn_in_speed", "braking_speed", "late_entry_speed")
-        ),
-        {"entry_speed": 3, "minimum_speed": -2},
-        {"minimum_at": 2, "brake_release": 1.5, "minimum_speed": -1.5},
-        {"minimum_at": 1.5, "speed_scrubbed": 1.5, "minimum_speed": -1},
-        {"brake_point": 2, "turn_in_speed": 1, "minimum_at": 1.5, "exit_speed": -1},
-        {"brake_point": 2, "brake_release": 2, "minimum_speed": -3},
-        # Extra lock at a lower speed means that the car would not turn.
-        {"brake_point": 2, "steering_lock": 1.5, "minimum_speed": -1},
-        {"brake_release": 2, "steering_lock": 2, "minimum_speed": -1.5},
+        *({fast: 1.2, "minimum_speed": -1.5} for fast in _ON_THE_WAY_IN),
+        {"brake_point": 2, "braking_needed": 2, "minimum_speed": -1, "exit_speed": -1},
+        {"turn_in_speed": 1, "minimum_at": 1.5, "exit_speed": -1},
+        {"brake_release": 1.5, "minimum_at": 2, "minimum_speed": -1.5},
+        {"braking_again": 2, "minimum_speed": -2.5},
+        {"braking_again": 1.5, "steering_lock": 1},
+        {"speed_scrubbed": 2.5},
+        # Extra lock at a lower speed, while still on the brake, means that the car would not turn.
+        {"brake_release": 3, "steering_lock": 2, "minimum_speed": -3},
     ),
+    happened="showed signs of going in too deep",
+    cue="Do more of the slowing early, so that the car is ready to turn, before you try to add any speed.",
+    suspected=True,
 )
 _SLIDE = Incident(
     "slide",
-    signs=({"opposite_lock": 2.5}, {"steering_corrections": 9}),
+    # Less is needed at the wheel where the car also lost speed on the way out.
+    signs=({"opposite_lock": 6}, {"steering_corrections": 5, "speed_scrubbed": 4}),
     happened="had to catch a slide",
     remedies=(),  # nothing shows by how much the throttle was too soon or too much
     cue="Be more patient with the throttle: squeeze it on only as you unwind the wheel.",
@@ -333,22 +343,26 @@ _SLIDE = Incident(
 )
 _ENTRY_SLIDE = replace(
     _SLIDE,
-    signs=({"opposite_lock_in": 2.5},),
+    signs=({"opposite_lock_in": 6},),
     happened="had to catch a slide on the way in",
-    remedies=_SLOWER_IN,
     cue="Do more of the slowing in a straight line, and come off the brake smoothly as you turn.",
 )
-# A smaller correction counts if the driver also had to lift on the way out.
-_SAVE = replace(_SLIDE, signs=({"steering_corrections": 5, "throttle_lift": 1.5},))
 _SCRUB = replace(
-    _SLIDE, signs=({"speed_scrubbed": 4},), happened="seem to have slid or run wide after the apex"
+    _SLIDE,
+    signs=({"speed_scrubbed": 5},),
+    happened="seem to have slid or run wide after the apex",
+    tolerated=0.3,  # on a lap or two, it may be a lift for traffic
+)
+_SUSPECTED_SLIDE = replace(
+    _SLIDE,
+    signs=({"opposite_lock": 3.5}, {"steering_corrections": 5}),
+    happened="showed signs of a slide",
+    cue="Keep the car settled: turn the wheel once, and come off the brake and onto the throttle smoothly.",
+    suspected=True,
 )
 
 
 def incidents(has_steering: bool) -> tuple[Incident, ...]:
-    """Return the incidents to look for, in order. The speed shows a slide only where no steering does."""
-    return (
-        (_ENTRY_SLIDE, _OVERSHOOT, _SLIDE, _LATE_APEX, _SAVE)
-        if has_steering
-        else (_OVERSHOOT, _SCRUB, _LATE_APEX)
-    )
+    """Return the incidents to look for, in order. The speed names a slide only where no steering does."""
+    named = (_ENTRY_SLIDE, _OVERSHOOT, _SLIDE) if has_steering else (_OVERSHOOT, _SCRUB)
+    return (*named, _LATE_APEX, _SUSPECTED_OVERSHOOT, _SUSPECTED_SLIDE)

@@ -11,12 +11,11 @@ from itertools import pairwise
 
 import numpy as np
 import scipy
-from scipy.ndimage import median_filter
+from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
 
 from sports.facts import Facts, Quantity, segment_times, spans
 from sports.layout import Layout
 from sports.racing.facts.quantities import APEX, BRAKE, ENTRY, EXIT, QUANTITIES, incidents
-from sports.racing.facts.slides import CORRECTION, LOADED, OPPOSITE_LOCK, STRAIGHT, hard
 from sports.racing.laps.course import CURVATURE, Course
 from sports.signals import Array, Channels, Indexes, Mask, average, bridged
 from sports.spec import TIME, DomainSpec
@@ -160,6 +159,7 @@ _DRAG = 1.0  # m/s^2 of slowing that needs no brakes
 _FIRM_STOP = 8.0  # m/s^2, which stands for the hardest braking on a lap that has none so hard
 _TWICE = 0.1  # of the laps must brake twice in a bend for it to have a second braking zone
 _APART = 30.0  # m between the usual starts of two braking zones
+_AT_APEX = 20.0  # m after the usual apex, and half of that before it
 _OPEN = 20.0  # % of throttle
 _FULL = 0.85  # of the most throttle that the usual lap takes out of the bend
 _LIFTING = 40.0  # m before the usual top speed, from where a lift is for the next bend
@@ -201,6 +201,10 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
     pressed = np.clip(braking / level, 0, 1)
     if pedal:
         found["brake_applications"] = np.where(np.isnan(peak), np.nan, np.isfinite(onsets).sum(-1))
+    if _STAB in laps:
+        near = bends.final + np.array([[-_AT_APEX / 2], [_AT_APEX]]) / step
+        at_apex = bends.between(np.rint(near[0]), np.minimum(np.rint(near[1]), bends.leaving))
+        found["braking_again"] = np.where(at_apex, laps[_STAB][:, bends.points], 0).max(-1)
     if turning is not None:
         load = np.where(bends.between(bends.first, bends.leaving), np.abs(turning[:, bends.points]), 0)
         turned_in = np.clip(4 * load / (load.max(-1, keepdims=True) + 1e-9) - 1.5, 0, 1)
@@ -287,6 +291,57 @@ def _first_after(rises: Array, start: Array) -> Array:
     return np.where(later.any(-1) & np.isfinite(found), found, np.nan)
 
 
+# Named so that no channel of a domain can collide with them.
+_OPPOSITE_LOCK, _CORRECTION, _STAB = " opposite lock", " correction", " stab"
+
+_LOADED = 0.4  # of the lap's hard cornering: the car is well into a turn
+_STRAIGHT = 0.15  # of the same: it is going straight
+_SMOOTHING = 0.5  # s
+_HELD = 1.1  # s for which the load must stay on one side, because the wheel leads a change of direction
+_STEADY = 1.5  # s: a movement of the wheel that is over in less than half of this is a correction
+_GLITCH = 3  # samples, of which one alone is not believed
+
+
+def _hard(trace: Array) -> float:
+    """Return the size that a sideways trace reaches in the hardest turns: its 95th percentile."""
+    return float(np.sort(np.abs(np.nan_to_num(trace)))[len(trace) * 19 // 20])
+
+
+def brief_movements(time: Array, channels: Channels) -> Channels:
+    """Return each sample's stab at the brake (%), opposite lock and correction (degrees), where recorded.
+
+    These can be over in less than one cell of the course's axis, whose mean would hide them, so alignment
+    keeps each cell's largest. The wheel's are 0 unless the car is well into a turn, and do not depend on
+    which way the logger counts.
+    """
+    interval, found = float(np.median(np.diff(time))), {}
+
+    def samples(seconds: float) -> int:
+        return 2 * round(seconds / interval / 2) + 1
+
+    if pedal := shared_brake({name: channels[name][None] for name in BRAKES if name in channels}):
+        pressed, width = median_filter(np.nan_to_num(channels[pedal]), _GLITCH), samples(_SMOOTHING)
+        pressed /= max(pressed.max(), 1e-9)
+        just_before = minimum_filter1d(pressed, width, origin=width // 2)
+        found[_STAB] = 100 * (pressed - just_before) * (just_before < _LIGHTEST)
+    if "steering" not in channels or not (seen := np.isfinite(channels["steering"])).any():
+        return found
+    wheel = median_filter(np.nan_to_num(channels["steering"]), _GLITCH)
+    steady = median_filter(wheel, samples(_STEADY))
+    load = uniform_filter1d(np.nan_to_num(channels.get("lateral_accel", steady)), samples(_SMOOTHING))
+    most = _hard(load)
+    straight = seen & (np.abs(load) <= _STRAIGHT * most)
+    centre = wheel[straight].mean() if straight.any() else 0
+    side = (minimum_filter1d(load, samples(_HELD)) > _STRAIGHT * most).astype(float)
+    side -= maximum_filter1d(load, samples(_HELD)) < -_STRAIGHT * most
+    side *= seen & (np.abs(load) > _LOADED * most)
+    side *= np.sign((wheel - centre) @ side)
+    return found | {
+        _OPPOSITE_LOCK: np.maximum((centre - wheel) * side, 0),
+        _CORRECTION: np.maximum((steady - wheel) * side, 0),
+    }
+
+
 def same_way_round(channel: Array) -> Array:
     """Return a sideways channel [N, T] with one sign convention for all laps, as loggers differ in theirs."""
     known = np.nan_to_num(channel)
@@ -302,11 +357,11 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
     Corrections and opposite lock come from a lap's own samples, unless it has none, as when a model drew it.
     """
     usual = np.nan_to_num(average(turning))
-    most = hard(usual)
+    most = _hard(usual)
     wheel = same_way_round(laps["steering"])
-    wheel = wheel - np.nan_to_num(average(wheel[:, np.abs(usual) <= STRAIGHT * most], 1))[:, None]
+    wheel = wheel - np.nan_to_num(average(wheel[:, np.abs(usual) <= _STRAIGHT * most], 1))[:, None]
     wheel *= np.sign(np.nan_to_num(average(wheel)) @ usual)
-    side = np.where(np.abs(usual) > LOADED * most, np.sign(usual), 0)
+    side = np.where(np.abs(usual) > _LOADED * most, np.sign(usual), 0)
     side = np.where((side == np.roll(side, 1)) & (side == np.roll(side, -1)) & (side != 0), side, np.nan)
     lock = wheel * side
     steady = median_filter(np.nan_to_num(wheel), size=_STEADY_POINTS, axes=1)
@@ -315,10 +370,10 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
         found = laps.get(name, aligned)
         return np.where(np.isnan(found), aligned, found)
 
-    opposite = sampled(OPPOSITE_LOCK, np.maximum(-lock, 0))
+    opposite = sampled(_OPPOSITE_LOCK, np.maximum(-lock, 0))
     traces = {
         "steering_lock": lock,
-        "steering_corrections": sampled(CORRECTION, np.maximum(steady * side - lock, 0)),
+        "steering_corrections": sampled(_CORRECTION, np.maximum(steady * side - lock, 0)),
         "opposite_lock": opposite,
         "opposite_lock_in": opposite * ~driven,
     }
@@ -351,6 +406,12 @@ class LapFacts:
         in_bends = pedals(trials, pedal, bends, step, turning) | _speeds_and_line(
             layout, trials, usual, bends, step
         )
+        # A late brake point is no nearer the limit if the driver arrives slowly, as after coasting.
+        at = np.nan_to_num(in_bends["brake_point"] / step).astype(np.intp)
+        to_shed = np.take_along_axis(speed, at, 1) ** 2 - usual[bends.apex] ** 2
+        in_bends["braking_needed"] = (
+            to_shed / 2 / np.maximum(step * bends.apex - in_bends["brake_point"], step)
+        )
         if pedal:  # a driver who is braking for the next corner has not slid
             in_bends["speed_scrubbed"][:, usual[bends.leaving] - usual[bends.final] < _DRIVING_OUT] = np.nan
         everywhere = np.full((len(in_bends), len(speed), len(starts)), np.nan)
@@ -369,11 +430,13 @@ class LapFacts:
             lengths = np.maximum(np.diff(edges), 1)
             found["lift"] = over_spans(np.add, held_back, edges[:-1], edges[1:]) / lengths * no_bend
             driven = throttle > _UNDER_POWER
+        if pedal:  # a blip for a downshift does not drive the car
+            driven &= trials[pedal] < _LIGHTEST / 2 * np.fmax.reduce(trials[pedal], axis=1)[:, None]
         tight_lock = 0.0
         if turning is not None and "steering" in trials:
-            tight_lock = float(f"{hard(average(np.abs(trials['steering']))):.2g}")
+            tight_lock = float(f"{_hard(average(np.abs(trials['steering']))):.2g}")
             # A driver lifts to catch a slide, so the power counts if it was on just before.
-            driven = driven | np.roll(driven, 1, 1) | np.roll(driven, 2, 1)
+            driven = driven | np.roll(driven, 1, 1)
             found |= steering(trials, turning, driven, starts, np.maximum(ends, edges[1:]))
 
         minimum = in_bends["minimum_speed"]

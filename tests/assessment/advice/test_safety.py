@@ -59,6 +59,27 @@ def test_someone_who_goes_in_too_deep_is_told_to_brake_earlier(share, channels):
     assert orders(compare(RACING, LAYOUT, history[0], EXPERTS[0]), "T3") == []
 
 
+def test_slight_signs_of_going_in_too_deep_withhold_speed_but_name_no_overshoot():
+    history, again = (outing(1, day, 1, early={3: -10}, slow={3: 1}, late={3: 20}) for day in (0, 1))
+    [item] = (item for item in ask(history).focus if item.segment == "T3")
+    assert (item.cause, item.step.change < 0) == ("brake_point", True)
+    assert "showed signs of going in too deep" in item.why
+    assert "no further" not in ask(history + again).follow_up[0].text
+
+
+def test_braking_that_few_of_the_expert_s_laps_show_is_no_model_to_follow():
+    def lifting(trials):
+        """Two laps in eight brake for T3."""
+        for number, trial in enumerate(trials):
+            scale = np.where(np.abs(AXIS - APEXES[3]) < 300, number < 2, 1)
+            yield record(trial.aligned | {"brake": scale * trial.aligned["brake"]}, minute=3 * number)
+
+    history = outing(3, slow={3: 3})
+    assert ask(history).focus[0].advice.startswith("Brake ")
+    advice = ask(history, [list(lifting(each)) for each in EXPERTS]).focus[0].advice
+    assert ("3 km/h more at the apex" in advice, advice.startswith("Brake ")) == (True, False)
+
+
 @pytest.mark.parametrize("slides", [1, 8])
 def test_a_slide_comes_before_any_advice_to_carry_more_speed(slides):
     cohort = [list(steered(each)) for each in EXPERTS]
@@ -99,7 +120,8 @@ def test_a_slide_that_costs_no_time_is_mentioned_even_if_the_experts_slide_too(e
     cohort = [list(steered(each, experts_slide)) for each in EXPERTS]
     answer = ask(list(steered(outing(2, early={1: 30}, slow={3: -0.5}), 8)), cohort)
     assert named(answer) == [("T1", "brake_point")]
-    assert "Do not push in T3: you had to catch a slide on 8 of 8 laps." in answer.summary
+    happened = "showed signs of" if experts_slide else "had to catch"
+    assert f"Do not push in T3: you {happened} a slide on 8 of 8 laps." in answer.summary
 
 
 @pytest.mark.parametrize("mirrored", [1, -1])
@@ -113,7 +135,7 @@ def test_a_slide_that_is_shorter_than_a_cell_of_the_axis_is_found(mirrored):
     upload["channels"]["steering"] = (mirrored * wheel).tolist()
     calm, caught = (record(reader.trials(each, layout)[0].aligned) for each in (body, orjson.dumps(upload)))
     found = [
-        [each.incident.cause for each in review([own], [[calm]], layout=layout).compared.occurrences.values()]
+        [each.incident.cause for each in review([own], [[calm]], layout=layout).occurrences.values()]
         for own in (calm, caught)
     ]
     assert found == [[], ["slide"]]
@@ -194,9 +216,15 @@ def test_real_slides_and_late_braking_that_were_read_from_raw_traces_are_found(r
     expected = {"car003": "slide", "car055": "slide", "car086": "overshoot", "car093": "overshoot"}
     for name, cause in expected.items():
         cohort = [own for other, own in drivers.items() if own and other != name]
-        assert (
-            review(drivers[name], cohort, layout=layout).compared.occurrences[hairpin].incident.cause == cause
-        )
+        assert review(drivers[name], cohort, layout=layout).occurrences[hairpin].incident.cause == cause
+
+
+def test_nobody_who_brakes_again_at_a_real_apex_is_told_to_go_faster_there(real_data):
+    layout, drivers = gr_cup(real_data, "cota")
+    for name, place in (("car018", 360), ("car080", 360), ("car086", 2260), ("car098", 3470)):
+        [corner] = (n for n, each in enumerate(layout.segments) if each.start < place < each.end)
+        cohort = [own for other, own in drivers.items() if own and other != name]
+        assert review(drivers[name], cohort, layout=layout).occurrences[corner].incident.cause == "overshoot"
 
 
 def test_at_barber_nobody_s_first_braking_is_compared_with_another_s_second(real_data):
