@@ -14,7 +14,7 @@ from assessment.advice.losses import MIN_TRIALS, Losses
 from assessment.segments import SegmentComparison
 from assessment.statistics import lower_median, median_ratio
 from sports.facts import Incident
-from sports.signals import MAD_TO_SD, Array, Mask, average
+from sports.signals import MAD_TO_SD, Array, average
 
 INCONSISTENCY = "inconsistency"
 _MAX_FOCUS, _MAX_PERSONAL = 3, 2
@@ -131,8 +131,7 @@ def find_faults(
     prominence = _prominence(losses, unusual_sizes)
     if losses.unusual is not None:
         unusual_sizes = _UNUSUAL * losses.unusual
-    candidates = (sizes >= 1) & _usual_on_both_sides(compared)
-    candidates &= [among is None or name in among for name in compared.columns]
+    candidates = (sizes >= 1) & losses.typical & [among is None or name in among for name in compared.columns]
 
     # Wasting a quick arrival is a loss too, but nobody can be told so while the clock shows none.
     shown = np.fmax(losses.shown.value, 0)
@@ -148,10 +147,9 @@ def find_faults(
                 too_far = (
                     name for name, way in incident.remedies if compared.likely_gap(segment, name) * way > 0
                 )
-                fact, advised = (
-                    next(too_far, fact),
-                    occurrence.established and (proven or segment in variable),
-                )
+                fact = next(too_far, fact)
+                # Going over the limit does not explain time that is lost in the approach to it.
+                advised = stages[segment].argmax() > 0 and (proven or segment in variable)
             else:
                 # One that comes and goes makes the loss too variable to be clear, but is still a fault.
                 often = count >= min(_OFTEN * len(losses.used), MIN_TRIALS)
@@ -161,11 +159,14 @@ def find_faults(
                 faults.append(Fault(segment, fact, personal, incident, bool(proven)))
         elif proven or segment in variable:
             views = [(prominence, unusual_sizes)] if personal and proven else []
-            facts = (
+            facts = [
                 _first_fact(losses, by_stage[segment], np.where(sure & candidates, by_fact, 0)[segment])
                 for by_stage, by_fact in (*views, (stages, sizes))
                 for sure in (compared.differs, compared.likely)
-            )
+            ]
+            if not proven:  # any difference of the better trials is something to try, whatever its stage
+                at_face_value = replace(compared, alpha=1).differs & candidates
+                facts.append(_first_fact(losses, 0 * stages[0], np.where(at_face_value, sizes, 0)[segment]))
             options = [Fault(segment, fact, personal, proven=proven) for fact in facts if fact]
             # An outcome that no input explains is the last resort.
             options.sort(
@@ -209,20 +210,9 @@ def find_input(losses: Losses, fault: Fault) -> str | None:
         for name, direction in compared.quantities[fault.fact].inputs
         if (gap := compared.likely_gap(fault.segment, name))
         and gap * direction >= 0
-        and _usual_on_both_sides(compared)[fault.segment, compared.columns[name]]
+        and losses.typical[fault.segment, compared.columns[name]]
     }
     return next((name for name, size in sizes.items() if size >= _COMPARABLE * max(sizes.values())), None)
-
-
-def _usual_on_both_sides(compared: SegmentComparison) -> Mask:
-    """Return where [S, Q] at least half of each side's trials show a fact.
-
-    Where most of the reference's laps only lift, the braking of the few others is no model to follow.
-    """
-    own, reference = (
-        2 * side.count >= side.count.max(1)[:, None] for side in (compared.own, compared.reference)
-    )
-    return np.asarray(own & reference)
 
 
 def _prominence(losses: Losses, unusual_sizes: Array) -> Array:
@@ -240,10 +230,9 @@ def _prominence(losses: Losses, unusual_sizes: Array) -> Array:
 
     excess = stages - in_proportion(stages)
     scores = excess / np.hypot(MAD_TO_SD * in_proportion(np.abs(excess)), costs.min_loss)
-    quantities = losses.compared.quantities.values()
     spread = np.sqrt(1 + average(np.minimum(unusual_sizes, _ORDINARY) ** 2))
     odd = np.where(losses.compared.differs, np.nan_to_num(unusual_sizes / spread), 0)
-    inputs = np.arange(stages.shape[1])[:, None] == [-1 if q.inputs else q.stage for q in quantities]
+    inputs = (np.arange(stages.shape[1])[:, None] == losses.stage_of) & losses.is_input
     scores += _BORNE_OUT * (odd[:, None] * inputs).max(-1) * (scores > 0)
     return np.where(scores >= _STANDS_OUT, scores, 0)
 
@@ -259,14 +248,12 @@ def _least_repeatable(losses: Losses) -> set[int]:
 
 def _first_fact(losses: Losses, stages: Array, sizes: Array) -> str | None:
     """Return the first fact that is well off, in the first stage that has a fair part of the loss."""
-    quantities = losses.compared.quantities
-    stage_of = np.array([quantity.stage for quantity in quantities.values()])
     # An outcome such as the exit speed, however far off, does not outrank an input that comes before it.
-    is_input = np.array([not quantity.inputs for quantity in quantities.values()])
+    stage_of, is_input = losses.stage_of, losses.is_input
     for stage in np.flatnonzero((stages >= _FAIR_PART * stages.max()) | (stages == stages.max())):
         here = np.where(stage_of == stage, sizes, 0)
         if len(large := np.flatnonzero(here >= max(_COMPARABLE * (here * is_input).max(), 1))):
-            return list(quantities)[int(large[0])]
+            return list(losses.compared.quantities)[int(large[0])]
     return None
 
 

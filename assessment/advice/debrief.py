@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import stdev
 from typing import Any, TypeVar
 
 import numpy as np
@@ -138,7 +137,7 @@ def _best(spec: DomainSpec, outing: Trials, earlier: Trials) -> Best | None:
 
 
 def _spread(spec: DomainSpec, trials: Trials) -> float | None:
-    return round(stdev(known), DECIMALS) if len(known := values(spec, trials)) > 1 else None
+    return round(float(np.std(known, ddof=1)), DECIMALS) if len(known := values(spec, trials)) > 1 else None
 
 
 def _ideal(now: Diagnosis) -> float | None:

@@ -388,7 +388,7 @@ class Diagnosis:
                     [self.spoken(segment) for segment in sorted(fault.segment for fault in faults)]
                 )
                 cost = amount(self.spec, sum(lost[fault.losing] for fault in faults))
-                what = f"the {first.cause}" if first.incident else f"your {fact.label.lower()}"
+                what = f"the {first.cause}" if first.cause != first.fact else f"your {fact.label.lower()}"
                 also = f" It shows at {listed(contexts)} too." if contexts else ""
                 yield faults, contexts, f"One fault, {what}, costs {cost} over {where}.{also}"
 

@@ -6,6 +6,7 @@ a segment, with NaN where nothing is known. `causes` explains the losses that ar
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import isnan
 from typing import Self
 
@@ -189,7 +190,26 @@ class Losses:
     best_rows: Indexes | None  # [M, S], against their own best: each segment's best trials, the best first
     ahead: bool  # of the reference all round, so that what is caused is measured from that lead
 
-    @property
+    @cached_property
+    def stage_of(self) -> Indexes:
+        """[Q]: the stage whose loss each fact can explain."""
+        return np.array([quantity.stage for quantity in self.compared.quantities.values()])
+
+    @cached_property
+    def is_input(self) -> Mask:
+        """[Q]: the person controls the fact directly, unlike an outcome such as a speed."""
+        return np.array([not quantity.inputs for quantity in self.compared.quantities.values()])
+
+    @cached_property
+    def typical(self) -> Mask:
+        """[S, Q]: at least half of each side's trials show the fact.
+
+        Where most of the reference's laps only lift, the braking of the few others is no model to follow.
+        """
+        own, theirs = self.compared.own.count, self.compared.reference.count
+        return np.asarray((2 * own >= own.max(1)[:, None]) & (2 * theirs >= theirs.max(1)[:, None]))
+
+    @cached_property
     def excess(self) -> Array:
         """The loss that each segment causes beyond what the person's general level explains."""
         value, sensitivity = self.caused.value, self.costs.sensitivity
@@ -197,7 +217,7 @@ class Losses:
             median_ratio(value, sensitivity) if self.costs.timed else np.nansum(value)
         )
 
-    @property
+    @cached_property
     def unusual(self) -> Array | None:
         """Without a clock: how many standard deviations [S, Q] each fact is off for someone of this level,
         on the side on which it differs from the reference."""

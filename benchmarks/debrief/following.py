@@ -11,9 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from assessment.advice.schemas import Debrief, Step
-from assessment.reference import Trials
 from assessment.segments import compare_segments
-from benchmarks.clubs.paddock import SIMULATOR, Paddock
+from benchmarks.clubs.paddock import SIMULATOR, Paddock, true_pace
 from sports.racing.spec import RACING
 from sports.signals import GRAVITY
 from sports.simulator import PlantedFault, SimulatedPerson
@@ -55,14 +54,16 @@ def follow(paddock: Paddock, circuit: str, driver: SimulatedPerson, debrief: Deb
     if not places or step.fact not in CONTROLS:
         return Outcome(step, None)
 
-    def drive(changes: tuple[PlantedFault, ...], laps: int) -> Trials:
-        return paddock.outing(replace(driver, faults=(*driver.faults, *changes)), circuit, laps, DAY)
+    def having(changes: tuple[PlantedFault, ...]) -> SimulatedPerson:
+        return replace(driver, faults=(*driver.faults, *changes))
 
     def changed(changes: tuple[PlantedFault, ...], fact: str, wanted: float) -> tuple[PlantedFault, ...]:
         """Return the changes with one more, which brings the fact's whole change to what is wanted."""
 
         def moved(by: tuple[PlantedFault, ...]) -> float:
-            pair = ([trial.aligned for trial in drive(each, TRIES)] for each in ((), by))
+            pair = (
+                [t.aligned for t in paddock.outing(having(each), circuit, TRIES, DAY)] for each in ((), by)
+            )
             return float(np.nan_to_num(compare_segments(RACING, layout, *pair).gap(index, fact)))
 
         already, options = moved(changes) if changes else 0.0, []
@@ -81,5 +82,5 @@ def follow(paddock: Paddock, circuit: str, driver: SimulatedPerson, debrief: Deb
         changes = changed(changes, step.fact, step.change)
     elif later := re.search(r"(\d+) m later", item.advice):
         changes = changed(changes, "brake_point", float(later[1]))
-    before, after = (np.mean([t.metrics["duration"] for t in drive(each, LAPS)]) for each in ((), changes))
+    before, after = (true_pace(having(each), circuit, LAPS) for each in ((), changes))
     return Outcome(step, float(before - after))

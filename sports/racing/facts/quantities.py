@@ -322,7 +322,6 @@ _SUSPECTED_OVERSHOOT = replace(
         {"brake_release": 1.5, "minimum_at": 2, "minimum_speed": -1.5},
         {"braking_again": 2, "minimum_speed": -2.5},
         {"braking_again": 1.5, "steering_lock": 1},
-        {"speed_scrubbed": 2.5},
         # Extra lock at a lower speed, while still on the brake, means that the car would not turn.
         {"brake_release": 3, "steering_lock": 2, "minimum_speed": -3},
     ),
@@ -360,9 +359,15 @@ _SUSPECTED_SLIDE = replace(
     cue="Keep the car settled: turn the wheel once, and come off the brake and onto the throttle smoothly.",
     suspected=True,
 )
+_SUSPECTED_SCRUB = replace(
+    _SUSPECTED_SLIDE,
+    signs=({"speed_scrubbed": 2.5},),
+    happened="showed signs of running wide",
+    cue="Wait until the car points at the exit before you pick up the throttle, and then stay on it.",
+)
 
 
 def incidents(has_steering: bool) -> tuple[Incident, ...]:
     """Return the incidents to look for, in order. The speed names a slide only where no steering does."""
     named = (_ENTRY_SLIDE, _OVERSHOOT, _SLIDE) if has_steering else (_OVERSHOOT, _SCRUB)
-    return (*named, _LATE_APEX, _SUSPECTED_OVERSHOOT, _SUSPECTED_SLIDE)
+    return (*named, _LATE_APEX, _SUSPECTED_OVERSHOOT, _SUSPECTED_SLIDE, _SUSPECTED_SCRUB)

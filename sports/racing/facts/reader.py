@@ -364,16 +364,16 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
     side = np.where(np.abs(usual) > _LOADED * most, np.sign(usual), 0)
     side = np.where((side == np.roll(side, 1)) & (side == np.roll(side, -1)) & (side != 0), side, np.nan)
     lock = wheel * side
-    steady = median_filter(np.nan_to_num(wheel), size=_STEADY_POINTS, axes=1)
-
-    def sampled(name: str, aligned: Array) -> Array:
-        found = laps.get(name, aligned)
-        return np.where(np.isnan(found), aligned, found)
-
-    opposite = sampled(_OPPOSITE_LOCK, np.maximum(-lock, 0))
+    opposite, correction = (
+        laps.get(name, np.full_like(lock, np.nan)) for name in (_OPPOSITE_LOCK, _CORRECTION)
+    )
+    if (unsampled := np.isnan(opposite).all(1)).any():
+        steady = median_filter(np.nan_to_num(wheel), size=_STEADY_POINTS, axes=1)
+        opposite = np.where(unsampled[:, None], np.maximum(-lock, 0), opposite)
+        correction = np.where(unsampled[:, None], np.maximum(steady * side - lock, 0), correction)
     traces = {
         "steering_lock": lock,
-        "steering_corrections": sampled(_CORRECTION, np.maximum(steady * side - lock, 0)),
+        "steering_corrections": correction,
         "opposite_lock": opposite,
         "opposite_lock_in": opposite * ~driven,
     }

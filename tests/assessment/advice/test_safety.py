@@ -60,7 +60,7 @@ def test_someone_who_goes_in_too_deep_is_told_to_brake_earlier(share, channels):
 
 
 def test_slight_signs_of_going_in_too_deep_withhold_speed_but_name_no_overshoot():
-    history, again = (outing(1, day, 1, early={3: -10}, slow={3: 1}, late={3: 20}) for day in (0, 1))
+    history, again = (outing(1, day, 1, early={3: -7}, slow={3: 0.8}, late={3: 20}) for day in (0, 1))
     [item] = (item for item in ask(history).focus if item.segment == "T3")
     assert (item.cause, item.step.change < 0) == ("brake_point", True)
     assert "showed signs of going in too deep" in item.why
