@@ -224,7 +224,7 @@ parts = Table(
     metadata,
     parent_key("file", primary_key=True),
     Column("start", Id, primary_key=True),  # in bytes
-    required("content", LargeBinary),  # together, the upload as gzip
+    required("content", LargeBinary),  # together, the upload as gzip or as packed text
 )
 
 trials = table(

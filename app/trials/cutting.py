@@ -5,17 +5,22 @@ to the storing process once, as bytes.
 """
 
 import hashlib
+import io
+import pickle
 import re
-from collections.abc import Collection, Sequence
+import threading
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from math import isclose
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 from isal import igzip
 
-from app.storage.arrays import pack_aligned, pack_samples, pack_sketch, unpack_channels
+from app.storage.arrays import pack_channels, pack_sketch, unpack_channels
 from sports import InputError, TooLargeError
 from sports.catalogue import sport_of
 from sports.formats.reading import column_names
@@ -27,6 +32,7 @@ from sports.trial import ParsedTrial, ReadOptions, RecognisedColumn, measure, se
 FINGERPRINT_TERMS = 24
 _FINGERPRINT_POINTS = 512
 _MAX_REASONS = 5
+_CACHED_OBJECTS = 32
 _HOW_TO_RESTORE = re.compile(r" Restore [^.]*\.")  # a refused file leaves no trial to restore
 
 RealignedTrials = dict[int, tuple[bytes, dict[str, float]]]
@@ -168,7 +174,7 @@ def realign_trials(
                 n for n in before if not isclose(before[n], trial.metrics.get(n, before[n]), rel_tol=1e-3)
             }
             changed = {n: value for n, value in after.items() if n not in stated and value != before.get(n)}
-            realigned[row["id"]] = pack_aligned(aligned), changed
+            realigned[row["id"]] = pack_channels(aligned), changed
     return realigned
 
 
@@ -196,6 +202,32 @@ def _packed(trial: ParsedTrial, spec: DomainSpec, recorded: Collection[str]) -> 
         conditions=trial.conditions,
         tags=trial.tags,
         fingerprint=fingerprint(spec, trial.samples) if trial.aligned else b"",
-        aligned=pack_aligned(trial.aligned),
-        samples=pack_samples(trial.samples, derived=trial.samples.keys() - {TIME, *recorded}),
+        aligned=pack_channels(trial.aligned),
+        samples=pack_channels(trial.samples, recorded),
     )
+
+
+def pickle_work(work: Callable[[], object]) -> bytes:
+    """Return a call of one of the functions above as the bytes that a reader process takes."""
+    message = io.BytesIO()
+    _WorkPickler(message).dump(work)
+    return message.getvalue()
+
+
+class _WorkPickler(pickle.Pickler):
+    """Pickles each spec and layout once, and has a reader load it once, though every file comes with it."""
+
+    def reducer_override(self, value: object) -> Any:
+        return (
+            (_load_once, (_dump_once(value)[1],)) if type(value) in (DomainSpec, Layout) else NotImplemented
+        )
+
+
+@cached(LRUCache(_CACHED_OBJECTS), key=id, lock=threading.Lock())
+def _dump_once(value: object) -> tuple[object, bytes]:
+    return value, pickle.dumps(value)  # the cache keeps the object alive, so its id is not reused
+
+
+@lru_cache(_CACHED_OBJECTS)
+def _load_once(pickled: bytes) -> Any:
+    return pickle.loads(pickled)

@@ -97,7 +97,7 @@ def take_in(
                 return _store(connection, locked, journal, arrival, content, shared)
 
     is_routine = placement.is_routine and not placement.names_vehicle(caller, query.any_vehicle)
-    with written_ahead(database, file.content) as content:
+    with written_ahead(database, file.content, size) as content:
         if is_routine and not database.is_sqlite:
             with suppress(_NeedsDomainLockError, IntegrityError):  # someone may be storing the same content
                 return store(content, shared=True)

@@ -37,7 +37,7 @@ from app.trials.store import (
     without_removed,
 )
 from sports.catalogue import sport_of
-from sports.signals import Array
+from sports.signals import Array, Channels
 from sports.spec import DomainSpec
 
 _NOT_FOUND = "The context's present layout finds no trial here."
@@ -293,7 +293,7 @@ _SIDES = (
 )
 _NEAREST = union_all(*(select(side.limit(_NEIGHBOURS).subquery()) for side in _SIDES))
 _IN_FULL = select(*trials.c["id", "participant_id", "recorded_at", "metrics", "attached", "aligned"]).where(
-    trials.c.id == bindparam("trial"), trials.c.upload_id != bindparam("upload"), WANTED
+    trials.c.id.in_(bindparam("ids", expanding=True)), trials.c.upload_id != bindparam("upload"), WANTED
 )
 
 
@@ -330,12 +330,16 @@ def find_duplicates(
         ids, _, fingerprints = _as_arrays(connection.execute(_NEAREST, {"context": setup.id} | bounds).all())
         # An export that lacks the fingerprint's channel can be found only by its signature.
         same_signature = own_ids[np.abs(own_signatures - trial.signature) < 1e-6][:_COMPARED].tolist()
-        alike = _most_alike(trial, np.r_[own_ids, ids], np.vstack([own_fingerprints, fingerprints]))
-        for trial_id in dict.fromkeys([*alike, *same_signature]):
-            stored = connection.execute(_IN_FULL, {"trial": trial_id, "upload": upload_id or 0}).first()
-            if stored and _is_same_trial(setup.spec, cut, trial, stored):
-                found[trial.start] = stored
-                break
+        alike = _most_alike(
+            trial, np.concatenate([own_ids, ids]), np.concatenate([own_fingerprints, fingerprints])
+        )
+        if likely := [*alike, *same_signature]:
+            rows = connection.execute(_IN_FULL, {"ids": likely, "upload": upload_id or 0}).all()
+            aligned = unpack_channels(trial.aligned)
+            for stored in sorted(rows, key=lambda row: likely.index(row.id)):
+                if _states_same_results(cut, trial, stored) and _has_same_traces(setup.spec, aligned, stored):
+                    found[trial.start] = stored
+                    break
     return found
 
 
@@ -354,13 +358,15 @@ def _most_alike(trial: CutTrial, ids: NDArray[np.int64], fingerprints: NDArray[n
     return list(dict.fromkeys(ids[near[distances[near].argsort()]].tolist()))[:_COMPARED]
 
 
-def _is_same_trial(spec: DomainSpec, cut: CutFile, trial: CutTrial, stored: Record) -> bool:
-    # Equal traces that come with different results, as from a rig that rounds coarsely, are two trials.
+def _states_same_results(cut: CutFile, trial: CutTrial, stored: Record) -> bool:
+    """Return False if two files state different results. Equal traces of a coarse rig are then two trials."""
     stated = (
         {*cut.stated_metrics} & {*stored.metrics} & {*trial.metrics} - {*stored.attached.get("metrics", {})}
     )
-    if not all(isclose(stored.metrics[name], trial.metrics[name]) for name in stated):
-        return False
-    ours, theirs = unpack_channels(trial.aligned), unpack_channels(stored.aligned)
+    return all(isclose(stored.metrics[name], trial.metrics[name]) for name in stated)
+
+
+def _has_same_traces(spec: DomainSpec, ours: Channels, stored: Record) -> bool:
+    theirs = unpack_channels(stored.aligned)
     on_one_axis = len({len(values) for values in (*ours.values(), *theirs.values())}) == 1
     return on_one_axis and sport_of(spec).same(theirs, ours)

@@ -4,8 +4,9 @@ A trial is taken from one upload, its source. Other uploads may hold copies of i
 of them. Every transaction that changes trials does so inside `journalled`, which writes the events and has
 the people concerned refitted.
 
-A file is kept as gzip. A large one is written ahead, a part at a time, and joins its upload in one short
-step, because writing hundreds of megabytes under the domain's lock would hold up every other change.
+A file is kept as gzip, or as packed text where that is smaller. A large one is written ahead, a part at a
+time, and joins its upload in one short step, because writing hundreds of megabytes under the domain's lock
+would hold up every other change.
 """
 
 import io
@@ -30,7 +31,7 @@ from app.events.schemas import EventType
 from app.events.service import record_event
 from app.http.access import Caller
 from app.http.messages import body_chunks
-from app.storage.arrays import unpack_channels
+from app.storage.arrays import pack_text, unpack_channels, unpack_text
 from app.storage.database import Database, Record
 from app.storage.tables import (
     contexts,
@@ -110,11 +111,13 @@ def compress(file: IO[bytes]) -> bytes:
 
 
 @contextmanager
-def written_ahead(database: Database, content: bytes) -> Iterator[bytes | int]:
-    """Yield what `keep_file` takes: a small file as it is, or the id of a large one that is written already.
+def written_ahead(database: Database, content: bytes, size: int) -> Iterator[bytes | int]:
+    """Yield what `keep_file` takes: a small file's bytes, or the id of a large one that is written already.
 
-    A large file is deleted again on leaving, unless it was kept.
+    `content` is the gzip of `size` bytes. A large file is deleted again on leaving, unless it was kept.
     """
+    if size <= _LARGE_BYTES and b"\0" not in (text := igzip.decompress(content)):  # type: ignore[no-untyped-call]
+        content = min(content, pack_text(text), key=len)
     if len(content) <= _PART_BYTES:
         yield content
         return
@@ -146,7 +149,8 @@ def _add_part(connection: Connection, file_id: int, start: int, content: bytes) 
 def read_file(connection: Connection, upload_id: int) -> bytes:
     """Return an upload's bytes, as gzip."""
     query = select(parts.c.content).join(files).where(files.c.upload_id == upload_id)
-    return b"".join(connection.scalars(query.order_by(parts.c.start)))
+    content = b"".join(connection.scalars(query.order_by(parts.c.start)))
+    return content if content.startswith(GZIP_MAGIC) else compress(io.BytesIO(unpack_text(content)))
 
 
 def drop_abandoned_files(connection: Connection) -> None:

@@ -19,6 +19,7 @@ from alembic import op
 from app.storage.arrays import unpack_channels
 from app.storage.tables import Json, Moment
 from app.trials.cutting import KeptFile, cut_file, fingerprint, survey_rank
+from app.trials.store import read_file
 from sports import InputError
 from sports.catalogue import onto_preset, sport_of
 from sports.layout import ContextSettings, Layout
@@ -307,9 +308,7 @@ def _link_copies(connection: sa.Connection, spec: DomainSpec, upload: sa.Row[Any
     """Link the spans that 0.1.0 left out of a file to the stored trials that they repeat. Returns those."""
     query = sa.select(contexts.c.settings, layouts.c.layout).where(layouts.c.context_id == contexts.c.id)
     settings, layout = connection.execute(query.where(contexts.c.id == upload.context_id)).one()
-    parts = "SELECT content FROM parts JOIN files ON files.id = file_id WHERE upload_id = :id ORDER BY start"
-    content = b"".join(connection.scalars(sa.text(parts), {"id": upload.id}))
-    file = KeptFile(content, ReadOptions(**upload.options))
+    file = KeptFile(read_file(connection, upload.id), ReadOptions(**upload.options))
     try:
         cut = cut_file(file, spec, ContextSettings(**settings), Layout.model_validate(layout))
     except InputError:

@@ -294,7 +294,7 @@ def _sketch(extent: float, events: Array, shape: Channels, trials: int) -> Sketc
 
 
 MIN_SAMPLES = 5
-COPY_TOLERANCE = 1e-4  # of a channel's range: rounding on export, far below what anyone can repeat
+COPY_TOLERANCE = 3e-4  # of a channel's range: rounding on export and in storage, which nobody can match
 
 
 class Declared:

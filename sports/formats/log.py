@@ -150,6 +150,10 @@ class Term:
     needs_unit: bool = False  # of a condition: files give it in several units, so none is assumed
 
 
+_remembered = lru_cache(maxsize=1024)
+"""Caches what a vocabulary says of a name, which the readers ask many times, and of file after file."""
+
+
 class Vocabulary:
     """Matches a file's column names to a domain's channels, conditions and metrics.
 
@@ -172,14 +176,16 @@ class Vocabulary:
                     f"The stated columns name {channel[:64]!r}, which is no channel of this domain. "
                     f"Use: {listing([TIME, *self.terms])}."
                 )
-        self._ranks = _ranks(tuple(self.terms.items()))
-        self._conditions = _ranks(tuple((name, self.condition_term(name)) for name in spec.conditions))
+        self._ranks = _ranks(self.terms)
+        self._conditions = _ranks({name: self.condition_term(name) for name in spec.conditions})
         self._metrics = {key(name): name for name in spec.metrics if self.reads_metrics}
 
+    @_remembered
     def wants(self, name: str) -> bool:
         """Whether a column with this name holds a channel, a condition or a metric, and so must be parsed."""
         return bool(self.lookup(name) or self.condition_of(name) or self.metric_of(name))
 
+    @_remembered
     def declares(self, name: str) -> bool:
         """Whether the domain declares something with this name. If so, a column such as `tempo` is not the
         time.
@@ -187,6 +193,7 @@ class Vocabulary:
         declared = {*self.spec.channels, *self.spec.conditions, *self.spec.metrics} - {TIME}
         return not {key(name), split_unit(name)[0]}.isdisjoint(map(key, declared))
 
+    @_remembered
     def lookup(self, name: str) -> tuple[str, int] | None:
         """Return the channel that a column's name denotes and the name's rank (lower is better), or None."""
         for channel in self.options.columns:
@@ -212,6 +219,7 @@ class Vocabulary:
             else found
         )
 
+    @_remembered
     def condition_of(self, name: str) -> tuple[str, int] | None:
         """Return the condition that a column's name denotes and the name's rank (lower is better),
         or None.
@@ -230,6 +238,7 @@ class Vocabulary:
         found = self.condition_of(name)
         return bool(found and self.spec.conditions[found[0]].values)
 
+    @_remembered
     def parts(self, name: str) -> tuple[str, str]:
         """Split a heading into its normalised name and unit, unless the apparent unit is part of a known
         name.
@@ -299,8 +308,9 @@ class Vocabulary:
         return column
 
 
-@lru_cache(maxsize=64)
-def _ranks(terms: tuple[tuple[str, Term], ...]) -> Mapping[str, tuple[str, int]]:
+def _ranks(terms: Mapping[str, Term]) -> Mapping[str, tuple[str, int]]:
     """Map each normalised column name to its term and its rank. A term's own name ranks first by default."""
-    listed = {name: (own, rank) for own, term in terms for rank, name in enumerate(term.names.split(), 2)}
-    return listed | {key(own): (own, 1) for own, _ in terms if listed.get(key(own), ("",))[0] != own}
+    listed = {
+        name: (own, rank) for own, term in terms.items() for rank, name in enumerate(term.names.split(), 2)
+    }
+    return listed | {key(own): (own, 1) for own in terms if listed.get(key(own), ("",))[0] != own}

@@ -7,8 +7,10 @@ infers units that a file omits, rescales pedals to their real travel, and picks 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from sports import InputError
 from sports.formats.decoding import listing, tally
@@ -281,13 +283,19 @@ def _is_share_of_lock(channel: str, column: Column) -> bool:
     return channel == "steering" and not column.unit and bool(np.abs(column.values).max() <= FULL_FRACTION)
 
 
+@cached(LRUCache(16), key=lambda spec, options: (id(spec), options.model_dump_json()), lock=Lock())
+def _vocabulary(spec: DomainSpec, options: ReadOptions) -> RacingVocabulary:
+    """Return one vocabulary for all the files of an import. It holds the spec, whose id is so not reused."""
+    return RacingVocabulary(spec, options, TERMS)
+
+
 def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recording:
     """Return an upload's channels in the domain's units. Raises InputError if nothing shows motion."""
-    recording = read_file(data, RacingVocabulary(spec, options, TERMS))
+    recording = read_file(data, _vocabulary(spec, options))
     if _has_g_labelled_as_si(recording):
         in_g = {column.column: "g" for column in recording.columns if column.channel in ACCELERATIONS}
         restated = options.model_copy(update={"units": in_g | options.units})
-        recording = read_file(data, RacingVocabulary(spec, restated, TERMS))
+        recording = read_file(data, _vocabulary(spec, restated))
         recording.notes.append("The accelerations are labelled m/s^2, but the change in speed shows g.")
     recording = _without_height(with_real_travel(recording), options)
     channels, notes = _with_valid_position(recording)

@@ -199,7 +199,7 @@ def _to_trials(
         samples |= {name: values[own] for name, values in outing.channels.items()}
         if derives_offset and one.placing and (offsets := _offsets(one.placing)) is not None:
             # No metric reads it: it is taken from the usual line, and not from the track's middle.
-            samples.setdefault(OFFSET, np.interp(time, outing.time[one.placing.rows], offsets))
+            samples.setdefault(OFFSET, np.interp(time, outing.time[one.placing.rows], offsets).round(3))
         channels = {
             name: -values if name in mirrored and not (name == OFFSET and derives_offset) else values
             for name, values in aligned.get(index, {}).items()

@@ -23,7 +23,10 @@ class Forked:
 
     def __init__(self, arguments, *, cwd, env, stdout, stderr):
         self.args = list(map(str, arguments))
-        self._process = FORKING.Process(target=_run, args=(self.args, cwd, env, stdout, stderr))
+        self._start(_run, self.args, cwd, env, stdout, stderr)
+
+    def _start(self, target, *arguments):
+        self._process = FORKING.Process(target=target, args=arguments)
         with _REAPING:
             self._process.start()
         self.pid, self.terminate, self.kill = self._process.pid, self._process.terminate, self._process.kill
@@ -38,6 +41,20 @@ class Forked:
         if self.poll() is None and not connection.wait([self._process.sentinel], timeout):
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.poll()
+
+
+class ForkedReader(Forked):
+    """Stands in for the subprocess that reads uploads."""
+
+    args, communicate = "reader", Forked.wait
+
+    def __init__(self, pipe):
+        self._start(_read, pipe)
+
+
+def _read(pipe):
+    import_module("app.processes").follow_parent()
+    import_module("sports.formats.isolation").serve(pipe)
 
 
 def _run(arguments, cwd, env, stdout, stderr):

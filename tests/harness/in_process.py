@@ -15,7 +15,7 @@ from app.settings import Settings
 from app.storage.database import Database
 from app.storage.maintenance import migrate
 from tests.harness.deployment import KEY, PATIENCE, eventually
-from tests.harness.forked import FORKING
+from tests.harness.forked import ForkedReader
 from tests.harness.receivers import fake_resolver
 from tests.harness.servers import free_port
 from worker.runner import Runner
@@ -45,7 +45,7 @@ def in_process(settings):
     port, services = free_port(), Services(settings.model_copy(update={"api_key": SecretStr(KEY)}))
     server = uvicorn.Server(uvicorn.Config(create_app(services), port=port, log_config=None, ws="none"))
     thread = threading.Thread(target=server.run)
-    with fake_resolver() as names, mock.patch("app.trials.readers.SPAWN", FORKING):
+    with fake_resolver() as names, mock.patch("app.trials.readers.ReaderProcess.spawn", ForkedReader):
         thread.start()
         try:
             eventually(lambda: server.started or not thread.is_alive())

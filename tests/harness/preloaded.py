@@ -6,6 +6,7 @@ import multiprocessing
 import pkgutil
 
 import app.processes
+from tests.harness.forked import ForkedReader
 
 gc.disable()  # it finds nothing among modules, and takes long over it
 
@@ -23,5 +24,6 @@ for package in map(importlib.import_module, ("subskill", "app", "worker")):
             importlib.import_module(module.name)
 for name in _LATE:
     importlib.import_module(name)
+importlib.import_module("app.trials.readers").ReaderProcess.spawn = ForkedReader
 gc.freeze()
 gc.enable()

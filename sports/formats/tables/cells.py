@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import chain, islice
 
 import numpy as np
@@ -140,7 +140,7 @@ def _cast(text: pa.Array | pa.ChunkedArray) -> Array | None:
     except pa.ArrowInvalid:
         return None
     numbers = np.asarray(values.to_numpy(zero_copy_only=False), dtype=np.float64)
-    return numbers if np.isfinite(numbers).sum() == len(text) - text.null_count else None
+    return numbers if np.count_nonzero(np.isfinite(numbers)) == len(text) - text.null_count else None
 
 
 def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -358,6 +358,7 @@ def unwrap(seconds: Array, period: float) -> Array:
     return seconds
 
 
+@lru_cache(maxsize=1024)
 def _rank(name: str) -> int:
     return _RANKS.get(split_unit(name)[0], _RANKS.get(key(name), len(_RANKS)))
 

@@ -157,7 +157,7 @@ UNIT_COLUMNS = "unit units"
 
 
 def is_long(table: TextTable) -> bool:
-    return bool(_find(table, NAME_COLUMNS) and _find(table, VALUE_COLUMNS))
+    return bool(_find(table, VALUE_COLUMNS) and _find(table, NAME_COLUMNS))
 
 
 def read_long(table: TextTable, vocabulary: Vocabulary) -> Log:
@@ -193,4 +193,5 @@ def read_long(table: TextTable, vocabulary: Vocabulary) -> Log:
 
 
 def _find(table: TextTable, keys: str) -> list[str]:
-    return [name for wanted in keys.split() for name in table.names if key(name) == wanted][:1]
+    names = {key(name): name for name in reversed(table.names)}
+    return [names[wanted] for wanted in keys.split() if wanted in names][:1]

@@ -5,12 +5,11 @@ then split one block at a time, so that unwanted columns take no memory, and `ce
 """
 
 import csv
-import io
 import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice, repeat
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -98,8 +97,8 @@ def head_lines(data: bytes) -> dict[int, str]:
     head = open_text(data).read(HEAD_LENGTH)
     if "\0" in head.rstrip("\0"):
         raise foreign("it is not text")
-    numbered = enumerate(io.StringIO(head))
-    return dict(islice(((at, line.rstrip("\n")) for at, line in numbered if line.strip(BLANK)), HEAD_LINES))
+    lines = head.split("\n")
+    return dict(islice(compress(enumerate(lines), map(str.strip, lines, repeat(BLANK))), HEAD_LINES))
 
 
 def is_comment(row: list[str]) -> bool:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ from sports.signals import (
     median,
     quantile,
     rising,
+    robust_sd,
     running_sum,
 )
 from sports.spec import DISTANCE, TIME, DomainSpec
@@ -463,11 +465,12 @@ def _timeline(clocks: list[Array]) -> Array:
     One more time is inserted in each remaining gap, so that channels can be NaN there.
     """
     time, *others = sorted(clocks, key=len, reverse=True)
-    for other in others:
-        if not _same(other, time):
+    for before, other in pairwise([time, *others]):
+        if not _same(other, before):
             extra = other[~_covered(time, other) | (other < time[0]) | (other > time[-1])]
             time = np.union1d(time, extra) if extra.size else time
-    gaps = np.flatnonzero(np.diff(time) > _longest_step(time))
+    steps = time[1:] - time[:-1]
+    (gaps,) = (steps > _longest_step(steps)).nonzero()
     return np.insert(time, gaps + 1, (time[gaps] + time[gaps + 1]) / 2) if gaps.size else time
 
 
@@ -485,10 +488,11 @@ def _on_timeline(series: Series, time: Array, hold: bool) -> Array:
 def _covered(samples: Array, time: Array) -> Mask:
     """Return which moments lie outside the gaps between samples, and at most a step beyond their ends."""
     covered = np.ones(len(time), bool)
-    if _same(samples, time) or np.diff(samples, prepend=time[0], append=time[-1]).max() <= MIN_GAP:
+    steps = samples[1:] - samples[:-1]
+    if _same(samples, time) or max(steps.max(), samples[0] - time[0], time[-1] - samples[-1]) <= MIN_GAP:
         return covered
-    longest = _longest_step(samples)
-    gaps = np.flatnonzero(np.diff(samples) > longest)
+    longest = _longest_step(steps)
+    (gaps,) = (steps > longest).nonzero()
     firsts = time.searchsorted([-np.inf, *samples[gaps], samples[-1] + longest], "right")
     lasts = time.searchsorted([samples[0] - longest, *samples[gaps + 1], np.inf])
     for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
@@ -500,9 +504,9 @@ def _same(first: Array, second: Array) -> bool:
     return first is second or (len(first) == len(second) and bool((first == second).all()))
 
 
-def _longest_step(time: Array) -> float:
-    """Return the longest time between two samples that is not a gap."""
-    return max(MIN_GAP, 1.9 * min(quantile(time[1:] - time[:-1], 0.9), MAX_INTERVAL))
+def _longest_step(steps: Array) -> float:
+    """Return the longest time between two samples that is not a gap, given all those times."""
+    return max(MIN_GAP, 1.9 * min(quantile(steps, 0.9), MAX_INTERVAL))
 
 
 # Smoothing
@@ -567,7 +571,7 @@ def _fit(time: Array, metres: NDArray[Any], order: int, process_noise: float, mi
         fitted = solved[:, 0] + 1j * solved[:, 1] if len(parts) > 1 else solved[:, 0]
         if remaining:
             error = np.abs(centred - fitted[left] - share * (fitted[right] - fitted[left]))
-            weight = np.maximum(1 / (1 + (error / max(6 * median(error), MIN_OUTLIER)) ** 2) ** 2, 1e-9)
+            weight = np.maximum(1 / (1 + (error / max(4 * robust_sd(error), MIN_OUTLIER)) ** 2) ** 2, 1e-9)
     return Curve(np.interp(step * np.arange(count), clock, time), fitted + centre)
 
 

@@ -26,6 +26,7 @@ from sports.signals import (
     correlation,
     median,
     quantile,
+    robust_sd,
     running_sum,
     runs,
     standardised,
@@ -44,6 +45,7 @@ MIN_GAIN = 12.0  # m by which a departure is shorter or longer than the usual pa
 MIN_SAVED = 0.6  # s that a cut saves, if it gains less than that
 MISSED_CORNER_SPEED = 1.6  # times the usual speed at a corner, where no position shows the cut
 SAME_LENGTH = 0.005  # of a lap, by which one driver's lines differ in length
+LENGTH_SDS = 2.7  # robust standard deviations of an outing's lengths, beyond which a lap is another way
 MAX_OFF_CIRCUIT = 0.1  # of a lap
 STRAIGHT = 0.15  # of the metres that a bend adds to its chord: a path that adds less goes straight across
 EARNEST_LOAD = 0.7  # of the sideways load in the usual lap's hardest corners
@@ -345,8 +347,8 @@ def length_outliers(lengths: Array, stride: float) -> Array:
     if not len(lengths):
         return lengths
     usual = quantile(lengths, 0.5)
-    spread = median(np.abs(lengths - usual)) if len(lengths) > CONFIRMING else 0
-    limit = max(max(SLACK, SAME_LENGTH * usual) + stride, 4 * spread)
+    spread = robust_sd(lengths - usual) if len(lengths) > CONFIRMING else 0
+    limit = max(max(SLACK, SAME_LENGTH * usual) + stride, LENGTH_SDS * spread)
     # A driver who runs wide adds more to a lap than any legal line takes off it.
     return np.where((lengths < usual - limit) | (lengths > usual + 1.5 * limit), lengths - usual, 0)
 

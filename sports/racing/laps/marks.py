@@ -17,6 +17,7 @@ from sports.racing.laps.locate import SAME_CIRCUIT, cells_of, similarity_of
 from sports.racing.laps.outing import (
     FRACTION,
     GATE,
+    JITTER_SDS,
     LENGTH_TOLERANCE,
     MAX_GAP,
     MIN_LAP_LENGTH,
@@ -37,6 +38,7 @@ from sports.signals import (
     median,
     parabolic_peak,
     quantile,
+    robust_sd,
     running_sum,
     runs,
     sliding_correlation,
@@ -142,7 +144,7 @@ def _timer_zeros(timer: Series) -> Array:
         if constant and len(zeros) >= min(len(values) / 2, 5):
             # Where rows are lost a few at a time, the zero creeps, and only the first readings show it.
             first = median((time - values)[running][:3])
-            creeps = abs(first - median(zeros)) > MAX_CREEP + 4 * median(np.abs(np.diff(time - values)))
+            creeps = abs(first - median(zeros)) > MAX_CREEP + JITTER_SDS * robust_sd(np.diff(time - values))
             found.append(first if creeps else median(zeros))
     # Many timers start with the file, wherever the car is.
     return np.array([zero for zero in found if not -0.02 < zero - timer.time[0] < 1])

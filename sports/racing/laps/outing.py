@@ -43,6 +43,7 @@ UNSURE = (
 Span = tuple[float, float]
 """A start and an end, in seconds from the start of the file."""
 
+JITTER_SDS = 2.7  # robust standard deviations of a lap timer's steps, by which it may move on its own
 STANDSTILL = 2.0  # m/s
 MAX_BRAKING = 60.0  # m/s²
 FRACTION = "lap_fraction"

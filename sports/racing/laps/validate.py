@@ -8,16 +8,17 @@ second export of it.
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 
 from sports.racing.laps.course import SURELY_WHOLE, Course, departure, length_outliers, missed_corner
 from sports.racing.laps.locate import is_flat
-from sports.racing.laps.outing import ONLY_CONTINUOUS, STANDSTILL, Outing, Stretch
-from sports.signals import Array, Channels, correlation, median, running_sum, runs
+from sports.racing.laps.outing import JITTER_SDS, ONLY_CONTINUOUS, STANDSTILL, Outing, Stretch
+from sports.signals import Array, Channels, correlation, median, robust_sd, running_sum, runs
 from sports.spec import TIME
 
 CRAWL = 0.55  # of the driver's own speed at that place
@@ -316,6 +317,7 @@ MIN_DRIFT = 0.3  # s
 DRIFT_RATE = 0.005  # of a stretch's time, by which tyres and lines make speed and path differ
 NOISE_MULTIPLE = 4.0  # times what the signal's noise adds up to over a stretch
 TRUE_SCALE = 0.005  # within which a lap's speed agrees with its path as it is
+KEPT_SHARE = 2 / 3  # of what a stretch gains, that the whole lap must keep
 MIN_TIMER_DRIFT = 0.2  # s
 
 
@@ -391,11 +393,13 @@ def _lasting_lead(leads: Array, noise: float) -> float:
     A signal that is merely late gives back what it has gained, so the whole lap must keep most of it.
     """
     sums, worst = running_sum(leads), 0.0
+    if abs(sums[-1]) <= MIN_DRIFT * KEPT_SHARE:
+        return 0.0
     for count in np.unique(np.geomspace(MIN_STEPS, len(leads), 8).round().astype(int)):
         gained = float((np.sign(sums[-1]) * (sums[count:] - sums[:-count])).max())
         if gained > MIN_DRIFT + DRIFT_RATE * DRIFT_STEP * count + NOISE_MULTIPLE * noise * np.sqrt(count):
             worst = max(worst, gained)
-    return float(sums[-1]) if 0 < worst * 2 / 3 < abs(sums[-1]) else 0.0
+    return float(sums[-1]) if 0 < worst * KEPT_SHARE < abs(sums[-1]) else 0.0
 
 
 def _timer_lead(outing: Outing, moments: Array) -> float:
@@ -410,7 +414,7 @@ def _timer_lead(outing: Outing, moments: Array) -> float:
     if len(leads) < 4 * MIN_STEPS:
         return 0.0
     seconds = median(leads[-MIN_STEPS:]) - median(leads[:MIN_STEPS])
-    return seconds if abs(seconds) > MIN_TIMER_DRIFT + NOISE_MULTIPLE * median(np.abs(gains)) else 0.0
+    return seconds if abs(seconds) > MIN_TIMER_DRIFT + JITTER_SDS * robust_sd(gains) else 0.0
 
 
 # Duplicates: one lap that was exported twice, perhaps with different filters or channels.
@@ -470,12 +474,24 @@ def _difference(first: Channels, second: Channels, name: str) -> tuple[float, fl
     seen[[0, -1]] = False  # half cells, whose means are off their points
     if np.count_nonzero(seen) < len(seen) / 2:
         return (np.inf, np.inf) if name == "speed" else (0.0, 0.0)
-    time = np.arange(first[TIME][seen][0], first[TIME][seen][-1], STEP)
-    ours, theirs = (np.interp(time, lap[TIME][seen], lap[name][seen]) for lap in (first, second))
-    gap, *terms = gaussian_filter1d([ours - theirs, ours + theirs], BLUR / STEP, mode="nearest")
-    for _ in range(DERIVATIVES):
-        terms.append(np.gradient(terms[-1]))
+    (own_time, own), (other_time, other) = ((lap[TIME][seen], lap[name][seen]) for lap in (first, second))
+    kernels = _derivative_kernels()
+    time = np.arange(own_time[0], own_time[-1], STEP)
+    padded = np.concatenate([[time[0]] * (len(kernels) // 2), time, [time[-1]] * (len(kernels) // 2)])
+    ours, theirs = np.interp(padded, own_time, own), np.interp(padded, other_time, other)
+    gap = np.convolve(ours - theirs, kernels[:, 0], "valid")
+    design = sliding_window_view(ours + theirs, len(kernels)) @ kernels
     # Exports that are cut a sample apart at either end also run at slightly different rates.
-    design = np.column_stack([*terms[1:], terms[1] * time / time[-1]])
+    design[:, 0] = design[:, 1] * time / time[-1]
     left = gap - design @ np.linalg.lstsq(design, gap)[0]
-    return float(np.abs(first[name] - second[name])[seen].mean()), _size(left)
+    return float(np.abs(own - other).mean()), _size(left)
+
+
+@cache
+def _derivative_kernels() -> Array:
+    """Return, as columns, a Gaussian kernel of BLUR seconds and the kernels of its derivatives."""
+    reach = round(4 * BLUR / STEP)
+    kernels = [np.pad(np.exp(-0.5 * (np.arange(-reach, reach + 1) * STEP / BLUR) ** 2), DERIVATIVES)]
+    for _ in range(DERIVATIVES):
+        kernels.append(np.convolve(kernels[-1], (0.5, 0, -0.5), "same"))
+    return np.asarray(np.column_stack(kernels) / kernels[0].sum())
