@@ -37,14 +37,20 @@ from models.paper.network import (
 )
 
 Predictor = Callable[[Cohort, Cohort, int], Tensor]
-"""(training, people, context) -> [U, T, D]. `training` must have trials in the context; people need not."""
+"""A function of (training, people, context key) that predicts each person's trial [U, T, D] in that context.
+
+The training cohort must have trials in the context, but the people need not.
+"""
 
 UNKNOWN_REPEATABILITY = 0.5
-"""Stands in where no training period has two trials in the context."""
+"""The correlation between a person's trials that is assumed if no training period has two in the context."""
 
 
 def median_performance(training: Cohort, people: Cohort) -> Tensor:
-    """[U] The stopwatch: median performance against each context's field, higher being better."""
+    """Return each period's median performance [U], in standard deviations above the training people's.
+
+    Higher is better. Someone with trials in several contexts gets the mean of their figures in each.
+    """
     rows = [torch.full((people.periods,), torch.nan, dtype=torch.float64)]
     for key in sorted(people.contexts.keys() & training.contexts.keys()):
         field = _medians(training, key)
@@ -53,6 +59,7 @@ def median_performance(training: Cohort, people: Cohort) -> Tensor:
 
 
 def _medians(cohort: Cohort, key: int) -> Tensor:
+    """Return each period's median performance [U] in one context, or NaN if it has no trial there."""
     trials = cohort.contexts[key]
     ordered = trials.metrics[trials.period.argsort(stable=True), -1]
     each = ordered.split(trials.period.bincount(minlength=cohort.periods).tolist())
@@ -61,7 +68,7 @@ def _medians(cohort: Cohort, key: int) -> Tensor:
 
 @remembered
 def _mean_trials(cohort: Cohort) -> dict[int, tuple[Tensor, Tensor]]:
-    """By context, each period's mean trial in its frame, and how many trials that rests on."""
+    """Return, by context, each period's mean trial as scaled deviations, and its count of trials."""
     return {
         key: period_means(Frame.of(trials).deviations(trials.trajectories), trials.period, cohort.periods)
         for key, trials in cohort.contexts.items()
@@ -69,11 +76,15 @@ def _mean_trials(cohort: Cohort) -> dict[int, tuple[Tensor, Tensor]]:
 
 
 def context_mean(training: Cohort, people: Cohort, key: int) -> Tensor:
+    """Predict the training people's mean trial for everyone."""
     return Frame.of(training.contexts[key]).mean.expand(people.periods, -1, -1)
 
 
 def shrunk_mean(training: Cohort, people: Cohort, key: int) -> Tensor:
-    """The person's own mean, drawn toward the context's by as much as each channel fails to repeat."""
+    """Predict each person's own mean trial, shrunk toward the context's mean.
+
+    A channel is shrunk more if it repeats poorly from trial to trial, or if the person has few trials.
+    """
     if key not in people.contexts:
         return context_mean(training, people, key)
     frame, trials = Frame.of(training.contexts[key]), people.contexts[key]
@@ -84,7 +95,7 @@ def shrunk_mean(training: Cohort, people: Cohort, key: int) -> Tensor:
 
 
 def _repeatability(training: Cohort, key: int) -> Tensor:
-    """[D] The correlation between two trials of one period."""
+    """Return, for each channel [D], the correlation between two trials of one period."""
     trials = training.contexts[key]
     deviations = Frame.of(trials).deviations(trials.trajectories)
     means, counts = _mean_trials(training)[key]
@@ -95,7 +106,7 @@ def _repeatability(training: Cohort, key: int) -> Tensor:
 
 
 class MetricRegression:
-    """Linear regression from a mean trial to the metrics of each subskill, and to performance."""
+    """A ridge regression from a trajectory to each subskill's metrics and to performance."""
 
     def __init__(self, training: Cohort) -> None:
         metrics = standard_metrics(training, training)
@@ -110,11 +121,11 @@ class MetricRegression:
         }
 
     def read(self, key: int, trajectories: Tensor) -> Tensor:
-        """[N, T, D] -> [N, K + 1]"""
+        """Return the K subskills' metrics and then performance [N, K + 1], for trajectories [N, T, D]."""
         return self.ridges[key]((self.frames[key].deviations(trajectories) / self.scales[key]).flatten(1))
 
     def __call__(self, people: Cohort) -> Tensor:
-        """[U, K + 1] The mean reading of each period's trials."""
+        """Return the mean of `read` over each period's trials [U, K + 1]."""
         known = {key: trials for key, trials in people.contexts.items() if key in self.frames}
         if not known:
             return torch.full((people.periods, self.width), torch.nan, dtype=torch.float64)
@@ -123,14 +134,14 @@ class MetricRegression:
 
 
 def regress_trials(cohort: Cohort, key: int, inputs: Tensor) -> Callable[[Tensor], Tensor]:
-    """Linear regression from each period's `inputs` [U, I] to its mean trial in a context."""
+    """Fit a ridge regression from periods' `inputs` [U, I] to their mean trials, and return its predictor."""
     frame, (means, _) = Frame.of(cohort.contexts[key]), _mean_trials(cohort)[key]
     ridge = Ridge.fit(inputs, means.flatten(1))
     return lambda rows: frame.trajectories(ridge(rows).nan_to_num().unflatten(-1, frame.mean.shape))
 
 
 def linear_regression(training: Cohort, people: Cohort, key: int) -> Tensor:
-    """From the person's mean trial to their metrics, and from those to a trial."""
+    """Predict by two regressions: from a person's trials to their metrics, and from those to a trial."""
     reader, readings = _read(training)
     return regress_trials(training, key, readings)(reader(people))
 
@@ -149,12 +160,15 @@ PREDICTORS: dict[str, Predictor] = {
 
 
 BETA = 0.003
+"""The weight of beta-VAE's KL divergence, against the mean (not the sum) of the squared errors."""
 CONSTRAINT_WEIGHT = 1.0
 TEMPERATURE = 0.2
 
 
 @dataclass(frozen=True)
 class TrialBatch:
+    """The trials of one training step of a neural baseline, all from one context."""
+
     view: ContextView
     trials: Tensor  # [B, T, D], deviations in the context's frame
     partners: Tensor  # [B, T, D], for each a trial of the same period, with some of its points hidden
@@ -163,7 +177,7 @@ class TrialBatch:
 
 
 class TrialEncoder(nn.Module):
-    """Reads each point of one trial beside the context's mean trial there, then pools along the trial."""
+    """Embeds one trial. It encodes each point with the context's mean trial there, and averages them."""
 
     def __init__(self, channels: int, latent: int) -> None:
         super().__init__()
@@ -183,7 +197,7 @@ class TrialEncoder(nn.Module):
 
 
 class Objective(nn.Module):
-    """Calling one on a batch gives its loss."""
+    """A trial encoder with a loss. Calling it on a batch returns that loss."""
 
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__()
@@ -192,6 +206,8 @@ class Objective(nn.Module):
 
 
 class Autoencoder(Objective):
+    """AE: the loss is the error of reconstructing a trial from its embedding."""
+
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__(channels, shows)
         self.decoder = DirectDecoder(channels, self.latent, slices=1)
@@ -204,7 +220,7 @@ class Autoencoder(Objective):
 
 
 class BetaVae(Autoencoder):
-    """BETA weighs the divergence against the mean, not the sum, of the squared errors."""
+    """beta-VAE: an autoencoder with a Gaussian embedding, which a KL penalty pulls toward the prior."""
 
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__(channels, shows)
@@ -218,7 +234,7 @@ class BetaVae(Autoencoder):
 
 
 class ConstrainedAutoencoder(Autoencoder):
-    """AE-LC: each subskill's metrics must be a linear function of its slice."""
+    """AE-LC: an autoencoder in which each slice must also predict its subskill's metrics linearly."""
 
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__(channels, shows)
@@ -233,7 +249,7 @@ class ConstrainedAutoencoder(Autoencoder):
 
 
 class SimClr(Objective):
-    """Two trials of one person should lie nearer each other than to anyone else's."""
+    """SimCLR: a contrastive loss that embeds two trials of one person nearer than those of others."""
 
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__(channels, shows)
@@ -248,15 +264,14 @@ class SimClr(Objective):
 
 
 HIDDEN_SHARE = 0.3
-"""Of a partner's points, so that someone with a single trial still gives two views."""
+"""The share of a partner trial's points that SimCLR hides, so that a single trial still gives two views."""
 
 Embed = Callable[[Cohort], Tensor]
-"""People -> [U, L], NaN for a period with no trial in a context that was trained on."""
+"""A function that returns a cohort's embeddings [U, L]: NaN for a period with no trial in a known context."""
 
 
 def train_encoder(kind: type[Objective], cohort: Cohort, seed: int) -> Embed:
-    """Train a trial encoder on the cohort with the objective `kind`, and return a function that embeds
-    people.
+    """Train a trial encoder with the objective `kind`, and return a function that embeds people.
 
     As in the paper, a person's embedding is the mean of their trials' embeddings.
     """
@@ -295,10 +310,12 @@ def train_encoder(kind: type[Objective], cohort: Cohort, seed: int) -> Embed:
 
 
 CUTOFF = 1e-3
-"""Levels that differ by less than this share of their variance cannot be moved apart."""
+"""The pseudo-inverse's relative tolerance. It stops a what-if from separating nearly collinear levels."""
 
 
 class Probes:
+    """Ridge regressions that read subskill levels, performance and trajectories from an embedding."""
+
     def __init__(self, cohort: Cohort, embeddings: Tensor) -> None:
         metrics = standard_metrics(cohort, cohort)
         targets = composites(metrics, cohort.shows)
@@ -309,20 +326,23 @@ class Probes:
             key: float(spread(period_means(trials.metrics[:, -1], trials.period, cohort.periods)[0]))
             for key, trials in cohort.contexts.items()
         }
-        self.slices = _matched_slices(embeddings, targets)  # [K, W], coordinates
+        self.slices = _matched_slices(embeddings, targets)  # [K, W], the indices of each slice's coordinates
         centred = (embeddings - embeddings.nanmean(0)).nan_to_num()
         levels = centred @ self.levels.weights
-        # [K, L] How the cohort's embeddings differ as one level rises by 1 and the others stay.
+        # [K, L] The change in the embedding that raises one level by 1 and holds the others constant.
         self.steps = torch.linalg.pinv(levels.T @ levels, rtol=CUTOFF) @ levels.T @ centred
 
     def change(self, key: int, embedding: Tensor, moved: Tensor) -> tuple[Tensor, float]:
-        """The change in the trajectory [T, D], and the gain in performance."""
+        """Return the change in the trajectory [T, D] and the gain, when an embedding becomes `moved`."""
         gain = float(self.performance(moved) - self.performance(embedding)) * self.performance_spread[key]
         return self.trajectories[key](moved) - self.trajectories[key](embedding), gain
 
 
 def _matched_slices(embeddings: Tensor, targets: Tensor) -> Tensor:
-    """Deals the coordinates out equally, so that each subskill gets those that go best with its metrics."""
+    """Return the indices [K, W] of the embedding's coordinates that serve as each subskill's slice.
+
+    Each subskill gets the same number, assigned to maximise their squared correlation with its metrics.
+    """
     subskills = targets.shape[1]
     coordinates, levels = (standardised(part, part).nan_to_num() for part in (embeddings, targets))
     affinity = (levels.T @ coordinates).square().repeat_interleave(embeddings.shape[1] // subskills, 0)

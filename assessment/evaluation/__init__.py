@@ -1,1 +1,1 @@
-"""Section 5 of the paper on any domain: every method, measured on people whom it did not train on."""
+"""Compares methods on any domain, as the paper's section 5 does, on people whom they did not train on."""

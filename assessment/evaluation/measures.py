@@ -44,6 +44,7 @@ def evaluate(
     settings: EvaluationSettings,
     progress: Progress = lambda _: None,
 ) -> Evaluation:
+    """Train and score the chosen methods on every fold, and return each measure's mean over the folds."""
     people = [person for person in people if person.trials]
     if unknown := sorted({*settings.groups, *settings.ratings} - {person.name for person in people}):
         raise RefusedError(
@@ -87,7 +88,7 @@ def evaluate(
 
 
 def thirds(columns: Columns, people: Sequence[Person]) -> dict[str, str]:
-    """Skill groups by performance, for a domain that has no others."""
+    """Return a skill group for each participant: the third of the cohort that their performance is in."""
     cohort = columns.cohort(people)
     performance = median_performance(cohort, cohort).numpy()
     order = np.argsort(performance, kind="stable")[: np.isfinite(performance).sum()]
@@ -95,6 +96,7 @@ def thirds(columns: Columns, people: Sequence[Person]) -> dict[str, str]:
 
 
 def _notes(settings: EvaluationSettings, folds: Sequence[Fold], untrained: str | None) -> list[str]:
+    """Return a sentence for each measure that the settings or the data left out or changed."""
     notes = []
     if not settings.groups:
         notes.append("No skill groups were given, so the silhouette is of thirds by performance.")
@@ -111,18 +113,21 @@ def _notes(settings: EvaluationSettings, folds: Sequence[Fold], untrained: str |
 
 
 MAX_SWAPPED = 12
-"""People a fold, as each costs one what-if a subskill."""
+"""The most people in a fold whose slices are swapped. Each of them costs one what-if for every subskill."""
 MAX_RATIO = 50
-"""Of RIR. One fold in which nothing else moves would otherwise decide the mean."""
+"""The cap on a relative influence ratio. Without it, one near-zero denominator would dominate the mean."""
 
 
 @dataclass(frozen=True)
 class FoldResult:
+    """One method's measures on one fold, and its overall skill for each held-out person."""
+
     measures: dict[str, float]
     overall: dict[str, float]  # by participant
 
 
 def measure(assess: Assess, fold: Fold, given: int, groups: Mapping[str, str]) -> FoldResult:
+    """Score a trained method on the fold's held-out people, of whom it sees the first `given` trials."""
     first = slice(given)
     answers = assess(fold.shown(fold.held_out, first))
     measures = {}
@@ -150,20 +155,24 @@ def mean(values: Sequence[float] | Array) -> float:
 
 
 def in_deviations(fold: Fold, context: Context, differences: Array) -> Array:
-    """Return trajectories in standard deviations of each channel, without time, which restates speed."""
+    """Return differences between trajectories in standard deviations of each channel.
+
+    The last channel, which is the time spent on each step, is dropped because it repeats the speed.
+    """
     scale = fold.frames[context.key].scale.numpy()
     scaled: Array = (differences / scale)[..., :-1]
     return scaled
 
 
 def cosine(first: Array, second: Array) -> float:
-    """Return the cosine between two changes, or 0 if either is empty."""
+    """Return the cosine similarity of two arrays where both have values, or 0 if either is all zero."""
     seen = np.isfinite(first + second)
     size = np.linalg.norm(first[seen]) * np.linalg.norm(second[seen])
     return 1 - float(distance.cosine(first[seen], second[seen])) if size > 1e-12 else 0.0
 
 
 def rmse(answers: Answers, fold: Fold, contexts: Sequence[Context], people: Sequence[Person]) -> float:
+    """Return the root mean squared error of the predicted trials in `contexts`, averaged over people."""
     assert answers.predict
     recorded = fold.columns.cohort(people).contexts
     squares: dict[int, list[float]] = {}
@@ -177,7 +186,7 @@ def rmse(answers: Answers, fold: Fold, contexts: Sequence[Context], people: Sequ
 
 
 def _silhouette(fold: Fold, known: Array, held_out: Array, groups: Mapping[str, str]) -> float:
-    """Return the held-out people's silhouette among the training people."""
+    """Return the held-out people's mean silhouette by skill group, in the space of everyone's embeddings."""
     people = fold.known + fold.held_out
     grouped = np.flatnonzero([person.name in groups for person in people])
     labels = [groups[people[index].name] for index in grouped]
@@ -188,6 +197,7 @@ def _silhouette(fold: Fold, known: Array, held_out: Array, groups: Mapping[str, 
 
 
 def _test_retest(assess: Assess, fold: Fold, given: int, centre: Array) -> float:
+    """Return the mean cosine, about `centre`, between the embeddings of two halves of a person's trials."""
     halves = []
     for person in fold.shown(fold.held_out, slice(2 * given)):
         if half := len(person.trials) // 2:
@@ -198,6 +208,11 @@ def _test_retest(assess: Assess, fold: Fold, given: int, centre: Array) -> float
 
 
 def _alignment_ratio(fold: Fold, known: Array, held_out: Array) -> float:
+    """Return the alignment ratio (AR): how much better a slice predicts its own subskill than the others.
+
+    It is own / (own + other), where each term is the mean held-out R² of a ridge regression from one slice to
+    a subskill's metrics.
+    """
     field = fold.columns.cohort(fold.training)
     taught, tested = (
         composites(standard_metrics(cohort, field), field.shows)
@@ -218,11 +233,15 @@ def _alignment_ratio(fold: Fold, known: Array, held_out: Array) -> float:
 
 
 def _influence(answers: Answers, fold: Fold) -> Array:
-    """Return [k, j] how far swapping slice k moves what a regression on real trials reads as subskill j."""
+    """Return a matrix whose element [k, j] is how far swapping slice k moves the metrics of subskill j.
+
+    Each slice is swapped between held-out people. A regression that was trained on real trials then reads the
+    metrics from the changed trajectory.
+    """
     assert answers.swap
     assert answers.scores is not None
-    visitors = count_visitors(fold.training)
-    context = max(fold.trained, key=lambda context: visitors[context.key])
+    participants = count_visitors(fold.training)
+    context = max(fold.trained, key=lambda context: participants[context.key])
     usual = fold.frames[context.key].mean[None]
     measured = np.flatnonzero(np.isfinite(answers.scores).all(0))
     influence = np.zeros((len(measured), len(measured)))
@@ -237,7 +256,11 @@ def _influence(answers: Answers, fold: Fold) -> Array:
 
 
 def selectivity(influence: Array) -> dict[str, float]:
-    """Return TCI, the share of a slice's effect on its own subskill, and RIR, its lead over other slices."""
+    """Return the targeted change index (TCI) and relative influence ratio (RIR) of an influence matrix.
+
+    TCI is the share of all movement that falls on the swapped subskill. RIR is how far a subskill moves when
+    its own slice is swapped, over how far it moves when another is.
+    """
     own = influence.diagonal()
     if len(own) < 2 or not influence.any():
         return {}
@@ -255,6 +278,7 @@ MIN_RATED = 5
 
 
 def summarise(folds: Sequence[Mapping[str, float]], name: str) -> MeasureSummary | None:
+    """Return a measure's mean and standard error over the folds that have it, or None if none does."""
     values = np.array([fold.get(name, np.nan) for fold in folds])
     values = values[np.isfinite(values)]
     if not len(values):
@@ -266,7 +290,11 @@ def summarise(folds: Sequence[Mapping[str, float]], name: str) -> MeasureSummary
 def composite_scores(
     methods: Mapping[MethodName, Mapping[str, MeasureSummary | None]],
 ) -> dict[MethodName, dict[str, float | None]]:
-    """Return each method's sums of measures, each scaled from the worst method (0) to the best (1)."""
+    """Return each method's three composite scores, as the paper defines them.
+
+    Each measure is scaled from the worst method (0) to the best (1), and a composite is the sum of its
+    measures. It is None for a method that lacks one of them.
+    """
     parts: dict[str, list[dict[MethodName, float]]] = {composite: [] for composite in COMPOSITES}
     for name, kind in MEASURES.items():
         values = {
@@ -296,10 +324,10 @@ def spearman(first: Array, second: Array) -> Array:
 def agreement(
     runs: Sequence[Mapping[str, float]], stopwatch: Mapping[str, float], ratings: Mapping[str, float]
 ) -> Agreement | None:
-    """Return a method's rank correlation with the ratings, averaged over `runs`, and by how much it exceeds
-    the stopwatch's, each with a bootstrap interval.
+    """Return a method's rank correlation with the ratings, and its lead over that of median performance.
 
-    Return None if too few people are rated.
+    Each argument maps participants to a number. The correlation is averaged over `runs`, and the intervals
+    come from resampling people. The result is None if too few people are rated.
     """
     table = np.array(
         [[source.get(name, np.nan) for name in sorted(ratings)] for source in (*runs, stopwatch, ratings)]

@@ -1,4 +1,8 @@
-"""The folds of an evaluation, and the methods that are trained and compared on each."""
+"""Splits a cohort into folds, and trains each of the compared methods on a fold.
+
+Every entry of `METHODS` takes a fold and returns a function that assesses people. Whatever the method, that
+function returns `Answers`, which `measures.py` then scores.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -26,12 +30,12 @@ from sports.signals import Array
 
 @dataclass(frozen=True)
 class Fold:
-    """One split of the people into training and held-out ones, which every method gets alike."""
+    """One split of a cohort into people to train on and held-out people. Every method gets the same."""
 
     columns: Columns
     trained: list[Context]
-    untrained: Context | None  # methods meet it only once they are frozen, in the trials of `known`
-    known: list[Person]
+    untrained: Context | None  # left out of training. A frozen method learns it from the trials of `known`
+    known: list[Person]  # the people to train on, with their trials in the untrained context too
     held_out: list[Person]
     seed: int
 
@@ -45,9 +49,9 @@ class Fold:
         held_out: Sequence[Person],
         seed: int,
     ) -> "Fold":
-        """Return a fold of the contexts that enough of `known` share, and the people with trials there."""
-        visitors = count_visitors(known)
-        shared = [context for context in contexts if visitors[context.key] >= MIN_PEOPLE_IN_CONTEXT]
+        """Return a fold with only the contexts that enough training people share, and the people in them."""
+        participants = count_visitors(known)
+        shared = [context for context in contexts if participants[context.key] >= MIN_PEOPLE_IN_CONTEXT]
         trained = [context for context in shared if context != untrained]
         known, held_out = (
             [within(person, shared) for person in people if within(person, trained).trials]
@@ -59,6 +63,7 @@ class Fold:
 
     @cached_property
     def training(self) -> list[Person]:
+        """The people to train on, with only their trials in the trained contexts."""
         return [within(person, self.trained) for person in self.known]
 
     @cached_property
@@ -71,18 +76,25 @@ class Fold:
 
     @cached_property
     def frames(self) -> dict[int, Frame]:
+        """The mean trial and the channel scales of each context, by its key."""
         return {key: Frame.of(trials) for key, trials in self.known_cohort.contexts.items()}
 
     @cached_property
     def reader(self) -> baselines.MetricRegression:
+        """A linear regression, fitted to the training people, that reads metrics from a trajectory."""
         return baselines.MetricRegression(self.training_cohort)
 
     def shown(self, people: Sequence[Person], trials: slice) -> list[Person]:
-        """Return the trials of each person that a method sees. Drills are kept back to test scores."""
+        """Return the people as a method may see them: with this slice of their trials, and no drill results.
+
+        Only trials in the trained contexts count. Drill results are withheld so that they can test the
+        scores.
+        """
         return [Person(person.name, within(person, self.trained).trials[trials]) for person in people]
 
 
 def within(person: Person, contexts: Collection[Context]) -> Person:
+    """Return the person with only their trials in these contexts."""
     keys = {context.key for context in contexts}
     return Person(person.name, [trial for trial in person.trials if trial.context in keys], person.drills)
 
@@ -90,10 +102,14 @@ def within(person: Person, contexts: Collection[Context]) -> Person:
 def split(
     columns: Columns, contexts: Sequence[Context], people: Sequence[Person], count: int, seed: int
 ) -> list[Fold]:
-    """Return the folds. The second fullest context is left out of training if enough people remain."""
+    """Split the people at random into `count` folds, so that each is held out once.
+
+    The context with the second most participants is left out of training, if every fold still has enough
+    people to train on. It tests prediction in a new context.
+    """
     people = sorted((person for person in people if person.trials), key=lambda person: person.name)
-    visitors = count_visitors(people)
-    contexts = sorted(contexts, key=lambda context: (-visitors[context.key], context.key))
+    participants = count_visitors(people)
+    contexts = sorted(contexts, key=lambda context: (-participants[context.key], context.key))
     turns = np.random.default_rng(seed).permutation(len(people)) % count
     for untrained in [*contexts[1:2], None]:
         folds = []
@@ -112,12 +128,16 @@ def split(
 
 
 Effect = tuple[Array, float]
-"""Of a what-if: the change in the trajectory [T, D], and the gain in performance."""
+"""What a what-if predicts: the change in the trajectory [T, D], and the gain in performance."""
 
 
 @dataclass(frozen=True)
 class Answers:
-    """What a method says of U people. None is what it cannot give, and NaN what it will not give for one."""
+    """One method's answers for U people.
+
+    A field is None if the method cannot give that kind of answer, and a value is NaN if the method gave none
+    for that person.
+    """
 
     overall: Array | None = None  # [U]
     slices: Array | None = None  # [U, K, W]
@@ -128,10 +148,11 @@ class Answers:
 
 
 Assess = Callable[[Sequence[Person]], Answers]
+"""A trained method. It takes people with the trials that it may see, and answers for each of them."""
 
 
 def served(model: Model, fold: Fold) -> Assess:
-    """Return a model's way of assessing people, through the same functions that the service calls."""
+    """Return a function that assesses people with a model, by the code that answers the API's requests."""
     if fold.untrained:
         model = model.extended(build_bases(model, fold.untrained, fold.known))
     subskills = list(model.spec.subskills)
@@ -168,12 +189,13 @@ def _default(fold: Fold) -> Assess:
 
 
 def _paper(recipe: Recipe, fold: Fold) -> Assess:
-    """Train the paper's recipe without the held-out report, which takes long and changes no estimate."""
+    """Train the paper's recipe, or an ablation of it, once. The slow held-out report is skipped."""
     settings = TrainingSettings(recipe="paper", seed=fold.seed)
     return served(assemble(fold.columns.spec, fold.trained, fold.training, recipe, settings), fold)
 
 
 def _probed(embed: baselines.Embed, fold: Fold) -> Assess:
+    """Return a function that assesses people by linear regressions on the embedding that `embed` gives."""
     probes = baselines.Probes(fold.known_cohort, embed(fold.known_cohort))
 
     def assess(people: Sequence[Person]) -> Answers:
@@ -204,7 +226,7 @@ def _neural(kind: type[baselines.Objective], fold: Fold) -> Assess:
 
 
 def _regression(fold: Fold) -> Assess:
-    """Train the linear baseline, whose embedding is its reading of each subskill."""
+    """Train the linear baseline, whose embedding is its estimate of each subskill's metrics."""
     assess = _probed(lambda people: fold.reader(people)[:, :-1], fold)
     return lambda people: replace(
         assess(people), overall=fold.reader(fold.columns.cohort(people))[:, -1].numpy()
@@ -212,6 +234,8 @@ def _regression(fold: Fold) -> Assess:
 
 
 def _mean(predictor: baselines.Predictor, fold: Fold) -> Assess:
+    """Return a method that only predicts trials, with one of the plain predictors."""
+
     def assess(people: Sequence[Person]) -> Answers:
         cohort = fold.columns.cohort(people)
         return Answers(predict=lambda context: predictor(fold.known_cohort, cohort, context.key).numpy())
@@ -220,7 +244,10 @@ def _mean(predictor: baselines.Predictor, fold: Fold) -> Assess:
 
 
 def _stopwatch(fold: Fold) -> Assess:
-    """Rank by median performance. It learns nothing, so every fold compares with the whole field."""
+    """Return the method that ranks people by their median performance, such as their lap time.
+
+    It trains nothing, so every fold compares people with the whole cohort and not just its training people.
+    """
     field = fold.columns.cohort(fold.known + fold.held_out)
     return lambda people: Answers(baselines.median_performance(field, fold.columns.cohort(people)).numpy())
 

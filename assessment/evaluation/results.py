@@ -31,6 +31,8 @@ METHOD_NAMES: tuple[MethodName, ...] = get_args(MethodName)
 
 
 class EvaluationSettings(BaseModel):
+    """Which methods an evaluation compares, and how it holds people out."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     methods: list[MethodName] = Field(list(METHOD_NAMES), min_length=1, max_length=len(METHOD_NAMES))
@@ -42,7 +44,7 @@ class EvaluationSettings(BaseModel):
 
 
 class MeasureSummary(BaseModel):
-    """The mean over folds."""
+    """One measure's mean over the folds, with its standard error."""
 
     value: float
     standard_error: float | None = Field(description="Null when only one fold gave a value.")
@@ -57,7 +59,7 @@ class Agreement(BaseModel):
 
 
 class MethodResult(BaseModel):
-    """Null marks what a method cannot give, or what the data cannot show."""
+    """One method's results. A value is null if the method cannot give it or the data cannot show it."""
 
     measures: dict[str, MeasureSummary | None]
     composites: dict[str, float | None]
@@ -78,9 +80,11 @@ class Evaluation(BaseModel):
 
 
 class MeasureDefinition(NamedTuple):
+    """A measure's title, the composite score that it is part of, and which direction is better."""
+
     title: str
     composite: str
-    better: int  # 1 if higher is, -1 if lower is
+    better: int  # 1 if a higher value is better, and -1 if a lower one is
 
 
 MEASURES = {
@@ -113,6 +117,7 @@ TITLES: dict[MethodName, str] = {
 
 
 def markdown(evaluation: Evaluation) -> str:
+    """Return the evaluation as Markdown: its scope, the tables of measures and ratings, and its notes."""
     scope = (
         f"{evaluation.participants} participants held out in {evaluation.folds} folds, each assessed from "
         f"up to {evaluation.given} trials. Means over folds, with standard errors in brackets. A dash marks "
@@ -164,6 +169,7 @@ def title(name: str) -> str:
 
 
 def with_error(measure: MeasureSummary | None, decimals: int = 3) -> str:
+    """Format a mean with its standard error in brackets, such as `0.193 (0.011)`."""
     if measure is None:
         return MISSING
     error = "" if measure.standard_error is None else f" ({measure.standard_error:.{decimals}f})"
@@ -171,6 +177,7 @@ def with_error(measure: MeasureSummary | None, decimals: int = 3) -> str:
 
 
 def with_interval(estimate: Estimate) -> str:
+    """Format an estimate with its interval in brackets, such as `0.89 (0.80 to 0.93)`."""
     return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
 
 
@@ -185,6 +192,7 @@ class ErrorBar(NamedTuple):
 
 
 Panels = dict[str, dict[MethodName, ErrorBar]]
+"""The content of one figure: for each panel's title, an error bar for each method."""
 
 
 def plots(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
@@ -227,7 +235,8 @@ def plots(evaluation: Evaluation) -> dict[str, Callable[[], bytes]]:
 
 
 def _draw(heading: str, panels: Mapping[str, Mapping[MethodName, ErrorBar]]) -> bytes:
-    from matplotlib.figure import Figure  # most processes never need it
+    """Return a PNG with one panel for each measure, in which each method has a row with an error bar."""
+    from matplotlib.figure import Figure  # imported late, because it is slow and few processes draw
 
     panels = {name: marks for name, marks in panels.items() if marks}
     methods = [method for method in TITLES if any(method in marks for marks in panels.values())]
