@@ -1,1 +1,1 @@
-"""SAIL as section 3 of the paper describes it (arXiv 2608.23776), and its two ablations."""
+"""The `paper` recipe: SAIL's network as arXiv 2608.23776 describes it in section 3, and two ablations."""

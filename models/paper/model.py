@@ -1,13 +1,15 @@
-"""A trained model of the paper's recipe, frozen: it fits people, predicts trials and answers what-ifs.
+"""The `paper` recipe: it trains the paper's network, and wraps it in a frozen model that answers requests.
 
-Section 3.1 fits z to trajectories alone, which is done here by Gauss-Newton. A slice explains only part of
-its subskill, and plain squared error barely sees pace, so the latent vector is extended to [z, u, p]. The
-networks read only z, and the drills and the performance measure then update all three:
+`network.py` holds what the paper specifies. This module adds what a service needs and the paper leaves out:
+scores, intervals and the use of drills. As in section 3.1, a person's embedding z is fitted to their
+trajectories alone. A slice of z explains only part of its subskill, and squared error on trajectories barely
+sees pace, so the latent vector is extended to [z, u, p], where u and p are what z misses:
 
     level_k     = probe_k(z) + u_k                 drill = loading * level_k + noise
     performance = probe(z) + p + noise
 
-The variances of u and p are what the probes miss when the training people are fitted as newcomers are.
+The network reads only z. Drill results and the performance measure then update all three parts. The network
+overfits its own cohort, so the variances of u and p are estimated by cross-validation.
 """
 
 from collections.abc import Callable
@@ -18,7 +20,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from models.cohort import NOTHING, Cohort, Ridge, Trials, composites, period_means, spread, standard_metrics
+from models.cohort import (
+    NOTHING,
+    Cohort,
+    Ridge,
+    Trials,
+    composites,
+    period_means,
+    spread,
+    standard_metrics,
+    standardised,
+)
 from models.paper.network import (
     SLICE_WIDTH,
     WINDOWS,
@@ -35,28 +47,30 @@ MAX_ITERATIONS = 8
 SETTLED = 0.05
 """A step that lowers twice the negative log posterior by less than this ends the search."""
 NUDGE = 0.01
-"""For the Jacobian: L + 1 decodings in one batch cost far less than automatic differentiation does.
-It magnifies rounding a hundredfold, and each step passes that on, so everything here is float64."""
+"""The step of the finite differences that give the Jacobian, which is much faster here than autograd.
+
+They magnify rounding errors a hundredfold, so the fit runs in float64.
+"""
 STEP_SIZES = torch.tensor([0, 0.1, 0.25, 0.5, 1], dtype=torch.float64)
 
 
 @dataclass(frozen=True)
 class TrajectoryEvidence:
-    """One period's trials in one context."""
+    """The mean of one period's trials in one context, to which its embedding is fitted."""
 
     decode: Decode
     mean: Tensor  # [T * D], of the trials' deviations
     weights: Tensor  # [T * D], their number over the noise variance; 0 where nothing was seen
 
     def residuals(self, z: Tensor) -> Tensor:
-        """[B, L] -> [B, T * D], in standard deviations of the noise."""
+        """Return the residuals [B, T * D] of embeddings [B, L], in standard deviations of the noise."""
         return (self.decode(z).flatten(1) - self.mean) * self.weights.sqrt()
 
 
 def gauss_newton(
     observations: list[TrajectoryEvidence], centre: Tensor, prior: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The most probable z [L] with the cohort as prior, and its covariance from the Hessian there."""
+    """Return the most probable embedding [L] under the cohort's prior, and its Laplace covariance."""
     if not observations:
         return centre, prior
     precision = prior.inverse()
@@ -79,101 +93,53 @@ def gauss_newton(
     return z, hessian.inverse()
 
 
-DRILL_RELIABILITY, DRILL_BIAS = 0.75, 0.25
-"""The share of a drill's variance that is skill, and the share of the rest that repeating does not remove."""
-VALIDITY = 0.9
-"""The most that a slice is taken to show of its metrics' variance, and that they show of the subskill's."""
-MIN_SHOWN = 0.2
-OVERFITTING = 10
-"""The networks explain less of newcomers than of their own cohort: half as much, were it this small."""
-MIN_DRILLED, PLAUSIBLE = 4, 7.0
-PRIOR_TRIAL_NOISE, PRIOR_REPEATS = 0.3, 4
-
-
-@dataclass(frozen=True)
-class Supplement:
-    drill_loadings: Tensor  # [M, L], of standardised results. 0 for a metric that is no drill
-    trial_noise: Tensor  # [], the variance of one trial's standardised performance
-
-
 def updated(
     mean: Tensor, covariance: Tensor, rows: Tensor, values: Tensor, noise: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Return a person's posterior after seeing `values` [V] of `rows` [V, L]. NaN was not seen."""
+    """Return a Gaussian's mean and covariance after observing `values` [V] of the linear `rows` [V, L].
+
+    Each value has its own `noise` variance, and one that is NaN is skipped.
+    """
     seen = values.isfinite() & rows.any(1)
     rows, cross = rows[seen], rows[seen] @ covariance
     gain = torch.linalg.solve(cross @ rows.T + noise[seen].diag(), cross).T
     return mean + gain @ (values[seen] - rows @ mean), covariance - gain @ cross
 
 
-def drill_noise(counts: Tensor) -> Tensor:
-    return (1 - DRILL_RELIABILITY) * (DRILL_BIAS + (1 - DRILL_BIAS) / counts)
-
-
-def supplemented(
-    space: Space, probes: Tensor, cohort: Cohort, fitted: Tensor, performances: tuple[Tensor, Tensor]
-) -> tuple[Space, Tensor, Supplement]:
-    """Return the space and the metrics' probes [L, M] for [z, u, p], and how evidence bears on them.
-
-    `fitted` [U, L] are the cohort's embeddings from trajectories alone, and NaN for those not fitted.
-    `performances` are every trial's standardised performance and its period.
-    """
-    subskills, extra = len(space.levels), len(space.levels) + 1
-    targets = composites(standard_metrics(cohort, cohort), cohort.shows)
-    in_trials = torch.cat([trials.metrics for trials in cohort.contexts.values()]).isfinite().any(0)
-    drilled = (cohort.drills.isfinite().sum(0) >= MIN_DRILLED) & spread(cohort.drills).isfinite()
-    only_drills = ~(cohort.shows & in_trials).any(1)
-
-    levels = (fitted @ space.levels.T).where(targets.isfinite(), torch.nan)
-    targets = targets.where(levels.isfinite(), torch.nan)
-    agreement = ((levels - levels.nanmean(0)) * (targets - targets.nanmean(0))).nanmean(0)
-    explained = (agreement / spread(levels) / spread(targets)).nan_to_num().clamp_min(0) ** 2
-    shown = (explained / torch.where(only_drills, DRILL_RELIABILITY, 1)).clamp(MIN_SHOWN, VALIDITY)
-    people = len(cohort.person.unique()) - cohort.design.synthetic
-    shown = VALIDITY * shown * people / (people + OVERFITTING)
-    variance = spread(levels).nan_to_num(1) ** 2 / shown
-
-    values, period = performances
-    means, counts = period_means(values, period, cohort.periods)
-    squares, repeats = (values - means[period]).square().nansum(), (counts - 1).clamp_min(0).sum()
-    noise = (squares + PRIOR_REPEATS * PRIOR_TRIAL_NOISE) / (repeats + PRIOR_REPEATS)
-    missed = (means - fitted @ probes[:, -1]).square().nanmean().nan_to_num(1)
-
-    own = torch.eye(subskills, extra, dtype=torch.float64)
-    all_levels = torch.cat([space.levels, own], dim=1)
-    tests = cohort.shows & drilled
-    reach = PLAUSIBLE * spread(cohort.drills).where(tests.any(0), torch.nan)
-    space = replace(
-        space,
-        prior=torch.block_diag(space.prior, (variance * (1 - shown)).diag(), missed.clamp_min(0.01)),
-        embedding=pad(space.embedding, (0, extra)),
-        levels=all_levels,
-        steps=pad(space.steps, (0, extra)),
-        drill_range=torch.stack([cohort.drills.nanmean(0) - reach, cohort.drills.nanmean(0) + reach]),
-    )
-    probes = pad(probes, (0, 0, 0, extra))
-    probes[-1, -1] = 1
-    return space, probes, Supplement(tests.T * (DRILL_RELIABILITY / variance).sqrt() @ all_levels, noise)
-
-
 DECODER = "decoder."
-MAX_REFITTED = 100
+DRILL_BIAS = 0.25
+"""The share of a drill's error variance that is the person's own bias, which repeating it does not remove."""
 
 
 @dataclass(frozen=True)
 class Readout:
-    """What the paper leaves out and a service needs, measured on the cohort after training."""
+    """The statistics of the training cohort that turn an embedding into metrics, and scale its errors."""
 
     centre: Tensor  # [L], the mean embedding, from which latent vectors are measured
     noise: Tensor  # [], the variance of a residual, allowing for its correlation along a trial
     metrics: Tensor  # [L, M], a linear probe for the standard metrics
     performance_noise: Tensor  # [], of one trial about that probe, in the context's standard deviations
-    periods: Tensor  # [], how many the probe rests on
+    periods: Tensor  # [], the number of periods that the probe was fitted to
     drill_mean: Tensor  # [M]
     drill_spread: Tensor  # [M]
 
 
+@dataclass(frozen=True)
+class Supplement:
+    """How drill results and the performance measure update a latent vector after z has been fitted."""
+
+    drill_loadings: Tensor  # [M, L], of standardised results. 0 for a metric that is no drill
+    drill_reliability: Tensor  # [M], the share of each drill's variance that is skill
+    trial_noise: Tensor  # [], the variance of one trial's standardised performance
+
+
 class PaperModel:
+    """A frozen network of the paper's recipe, which fits people, predicts trials and answers what-ifs.
+
+    It implements `models.recipe.Extensible`. Without a `supplement`, as stored by releases 0.1.0 and 0.2.0,
+    its latent vector is z alone and it ignores drills and the performance measure.
+    """
+
     def __init__(
         self,
         decoder: Decoder,
@@ -182,11 +148,10 @@ class PaperModel:
         readout: Readout,
         supplement: Supplement | None = None,
     ) -> None:
-        """Models of releases 0.1.0 and 0.2.0 have no `supplement`."""
         self.decoder = decoder.requires_grad_(False).double()
         self.bases = {key: own.double() for key, own in bases.items()}
         self.space, self.readout, self.supplement = space, readout, supplement
-        self.width = len(readout.centre)  # of z, with which the latent vector begins
+        self.width = len(readout.centre)  # the length of z, which is the first part of the latent vector
 
     def has_context(self, key: int) -> bool:
         return key in self.bases
@@ -215,7 +180,7 @@ class PaperModel:
     def _with_results(self, belief: Belief, cohort: Cohort, supplement: Supplement) -> Belief:
         """Return the belief about [z, u, p], given also each person's drill results and performance."""
         readout, rest = self.readout, self.space.prior[self.width :, self.width :]
-        values, period = self._performances(cohort)
+        values, period = self.performances(cohort)
         counts = period_means(values, period, cohort.periods)[1]
         usual = torch.stack(
             [
@@ -225,7 +190,9 @@ class PaperModel:
         )
         rows = torch.cat([supplement.drill_loadings, readout.metrics[:, -1:].T])
         seen = torch.cat([(cohort.drills - readout.drill_mean) / readout.drill_spread, usual[:, None]], dim=1)
-        noise = torch.cat([drill_noise(cohort.drill_counts), supplement.trial_noise / counts[:, None]], dim=1)
+        remaining = DRILL_BIAS + (1 - DRILL_BIAS) / cohort.drill_counts  # of the error, after averaging
+        drill_noise = (1 - supplement.drill_reliability) * remaining
+        noise = torch.cat([drill_noise, supplement.trial_noise / counts[:, None]], dim=1)
         fits = [
             updated(torch.cat([z, 0 * rest[0]]), torch.block_diag(covariance, rest), rows, *evidence)
             for z, covariance, *evidence in zip(belief.mean, belief.covariance, seen, noise, strict=True)
@@ -236,7 +203,7 @@ class PaperModel:
             mean, covariance, belief.observed | (drilled[:, None] & cohort.shows).any(2), belief.misfit
         )
 
-    def _performances(self, cohort: Cohort) -> tuple[Tensor, Tensor]:
+    def performances(self, cohort: Cohort) -> tuple[Tensor, Tensor]:
         """Return every trial's performance, in standard deviations of its context, and its period."""
         values, periods = [NOTHING], [NOTHING.long()]
         for key in sorted(cohort.contexts.keys() & self.bases.keys()):
@@ -244,21 +211,6 @@ class PaperModel:
             values.append((trials.metrics[:, -1] - bases.metric_mean[-1]) / bases.metric_spread[-1])
             periods.append(trials.period)
         return torch.cat(values), torch.cat(periods)
-
-    def calibrated(self, cohort: Cohort) -> "PaperModel":
-        """Return this model with a supplement, from how it does on its own cohort's trajectories."""
-        step = -(-cohort.periods // MAX_REFITTED)
-        sample = {
-            key: Trials(trials.trajectories[rows], trials.metrics[rows], trials.period[rows])
-            for key, trials in cohort.contexts.items()
-            if (rows := trials.period % step == 0).any()
-        }
-        belief = self.fit(replace(cohort, contexts=sample))
-        fitted = belief.mean.where(belief.mean.any(1, keepdim=True), torch.nan)
-        space, probes, supplement = supplemented(
-            self.space, self.readout.metrics, cohort, fitted, self._performances(cohort)
-        )
-        return PaperModel(self.decoder, self.bases, space, replace(self.readout, metrics=probes), supplement)
 
     def predict(
         self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float
@@ -275,7 +227,11 @@ class PaperModel:
         return ExpectedTrial(bases.frame.trajectories(deviations), metrics, performance_range)
 
     def gain(self, key: int, latent: Tensor, moved: Tensor) -> tuple[float, float]:
-        """The paper gives a gain no interval. Its error here is that of a regression on the cohort."""
+        """Return the gain in performance from `latent` to `moved`, and its standard deviation.
+
+        The paper gives a gain no interval, so this is the standard error of the performance probe's
+        regression.
+        """
         prior, step = self.space.prior, moved - latent
         distance = (step @ torch.linalg.solve(prior, step)).sqrt()
         error = self.readout.performance_noise / self.readout.periods.sqrt()
@@ -296,7 +252,10 @@ class PaperModel:
         return donor.where(self.space.embedding[subskill].any(0) | (self.space.levels[subskill] != 0), latent)
 
     def direction(self, experts: Tensor, novices: Tensor) -> Tensor:
-        """The way in which performance rises. The paper takes the line between the references."""
+        """Return the direction of the percentile, which is that in which predicted performance rises.
+
+        A model without a supplement uses the line from the novices to the experts, as the paper does.
+        """
         return self.readout.metrics[:, -1] if self.supplement else experts - novices
 
     def bases_for(self, key: int, cohort: Cohort) -> State:
@@ -326,18 +285,21 @@ class PaperModel:
 
 
 def _misfit(observations: list[TrajectoryEvidence], z: Tensor) -> float:
-    """The mean squared residual, counting each element that was seen once."""
+    """Return the mean squared residual of a fit, over the elements that the person's trials recorded."""
     squares = [(o.residuals(z[None])[0].square() / o.weights)[o.weights > 0] for o in observations]
     return float(torch.cat(squares).mean().nan_to_num()) if squares else 0.0
 
 
 PRIOR_SHRINKAGE = 0.05
-"""A small cohort spans fewer directions than z has, and a prior must allow them all."""
+"""The share of the mean variance that is added to the prior, as a small cohort does not span all of z."""
 LEAST_VARIANCE = 1e-8
 
 
 def read_space(z: Tensor, cohort: Cohort) -> Space:
-    """A subskill's level is the linear probe from its slice to its metrics."""
+    """Return the prior, the subskills' levels and the what-if steps, from the cohort's embeddings `z`.
+
+    A subskill's level is the ridge regression of its metrics on its own slice, scaled to a variance of 1.
+    """
     subskills, identity = len(cohort.shows), torch.eye(z.shape[1], dtype=z.dtype)
     covariance = z.T.cov(correction=0)
     prior = covariance + (PRIOR_SHRINKAGE * covariance.diag().mean() + LEAST_VARIANCE) * identity
@@ -346,23 +308,24 @@ def read_space(z: Tensor, cohort: Cohort) -> Space:
     probes = [Ridge.fit(z @ own.T, targets[:, [k]]).weights[:, 0] @ own for k, own in enumerate(slices)]
     levels = torch.stack(probes)
     measured = levels.any(1)
-    levels = levels.where(measured[:, None], slices[:, 0])  # Never shown, but it must have a scale.
+    levels = levels.where(measured[:, None], slices[:, 0])  # An unmeasured subskill still needs a scale.
     levels = (levels / spread(z @ levels.T)[:, None]).nan_to_num()
-    # Within its slice, a step goes the way in which the cohort's slices differ as the level rises.
+    # A what-if moves only one slice, along the regression of that slice on its level.
     ways = (levels @ prior) * slices.sum(1)
     steps = (ways / (ways * levels).sum(1, keepdim=True)).nan_to_num()
-    # The paper takes every subskill that has a metric to show in trajectories.
+    # The paper assumes that trajectories show every subskill that has a metric.
     no_drills = torch.full((2, cohort.shows.shape[1]), torch.nan, dtype=z.dtype)
     return Space(prior, slices, levels, steps, measured, measured.clone(), no_drills)
 
 
 def read_cohort(z: Tensor, cohort: Cohort, decoder: Decoder, bases: dict[int, BasisTrajectories]) -> Readout:
+    """Return the metrics' probes and the noise levels, measured on the cohort that the network trained on."""
     probe = Ridge.fit_each(z, standard_metrics(cohort, cohort))
     noises, misses = [], []
     for key, trials in cohort.contexts.items():
         own = bases[key]
         residuals = own.frame.deviations(trials.trajectories) - decoder(own.view)(z.float())[trials.period]
-        # Errors within a stretch go together, so its sum says more of the noise than its elements do.
+        # Neighbouring errors are correlated, so the noise is estimated from their sums over stretches.
         stretches = residuals.tensor_split(WINDOWS, 1)
         noises += [(part.nansum(1).square() / part.isfinite().sum(1)).flatten() for part in stretches]
         performance = (trials.metrics[:, -1] - own.metric_mean[-1]) / own.metric_spread[-1]
@@ -378,21 +341,178 @@ def read_cohort(z: Tensor, cohort: Cohort, decoder: Decoder, bases: dict[int, Ba
     )
 
 
+def train_network(
+    architecture: type[Decoder],
+    swap_share: float,
+    seed: int,
+    device: str,
+    cohort: Cohort,
+    progress: Callable[[float], None],
+) -> PaperModel:
+    """Train the network once, and return a model that fits people from their trajectories alone."""
+    bases = {key: BasisTrajectories.of(trials) for key, trials in cohort.contexts.items()}
+    channels = len(next(iter(bases.values())).scale)
+    # Random numbers are drawn on the CPU whatever the device, without disturbing the caller's generator.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        decoder = architecture(channels, len(cohort.shows) * SLICE_WIDTH, len(cohort.shows)).to(device)
+        z = learn(decoder, cohort, bases, swap_share, device, progress).cpu().double()
+    decoder.cpu().requires_grad_(False)
+    readout = read_cohort(z, cohort, decoder, bases)
+    return PaperModel(decoder, bases, read_space(z, cohort), readout)
+
+
+def _subset(cohort: Cohort, chosen: Tensor) -> Cohort:
+    """Return the trials and mean drill results of the `chosen` [U] periods, as a cohort of their own."""
+    numbers = chosen.cumsum(0) - 1
+    contexts = {
+        key: Trials(trials.trajectories[rows], trials.metrics[rows], numbers[trials.period[rows]])
+        for key, trials in cohort.contexts.items()
+        if (rows := chosen[trials.period]).any()
+    }
+    return Cohort(
+        contexts, cohort.drills[chosen], cohort.drill_counts[chosen], cohort.person[chosen], cohort.shows
+    )
+
+
+def _halves(cohort: Cohort, seed: int) -> tuple[Tensor, Tensor]:
+    """Split the periods [U] into two random halves of whole people.
+
+    Synthetic people, who come last, are in neither half: each is a copy of someone who may be in the other.
+    """
+    people = len(cohort.person.unique())
+    real = cohort.person < people - cohort.design.synthetic
+    turn = torch.randperm(people - cohort.design.synthetic, generator=torch.Generator().manual_seed(seed))
+    first = torch.isin(cohort.person, turn[::2])
+    return first, real & ~first
+
+
+def _validity(model: PaperModel, cohort: Cohort, chosen: Tensor) -> Tensor:
+    """Return how well the model reads the `chosen` periods' metrics from their trajectories alone.
+
+    The result [K + 1] is the correlation of each level with its subskill's metrics, and then that of
+    predicted with actual performance.
+    """
+    metrics = standard_metrics(cohort, cohort)[chosen]
+    targets = torch.cat([composites(metrics, cohort.shows), metrics[:, -1:]], 1)
+    z = model.fit(_subset(cohort, chosen)).mean
+    found = z @ torch.cat([model.space.levels.T, model.readout.metrics[:, -1:]], 1)
+    return correlations(found.where(z.any(1, keepdim=True), torch.nan), targets).nan_to_num()
+
+
+def explained_share(trained_on: Tensor, held_out: Tensor) -> Tensor:
+    """Return the share of variance that a network will explain in new people, by the .632+ rule.
+
+    The correlations in the people whom it `trained_on` are too high. Those in `held_out` people are too low,
+    as they come from networks that trained on half the cohort. The rule (Efron and Tibshirani 1997) weights
+    the second more, the more the network overfits.
+    """
+    apparent, crossed = (r.clamp_min(0).square() for r in (trained_on, held_out))
+    overfitting = (1 - crossed / apparent).nan_to_num().clamp(0, 1)
+    return torch.lerp(apparent, crossed, 0.632 / (1 - 0.368 * overfitting))
+
+
+DRILL_RELIABILITY = 0.75
+"""The share of a drill's variance that is taken to be skill, unless the cohort shows that it is less."""
+PRIOR_PEOPLE = 8
+"""That assumption counts as much as this many people's results."""
+VALIDITY = 0.9
+"""The share of a subskill's variance that its metrics show, and the most of theirs that a slice can show."""
+MIN_SHOWN = 0.2
+"""The least share of its metrics' variance that a slice is credited with, which keeps u's variance finite."""
+MIN_DRILLED = 4
+PLAUSIBLE = 7.0
+"""A drill result further than this many standard deviations from the cohort's mean is set aside."""
+PRIOR_TRIAL_NOISE, PRIOR_REPEATS = 0.3, 4
+"""The assumed variance of one trial's standardised performance, and how many repeated trials it counts as."""
+
+
+def correlations(first: Tensor, second: Tensor) -> Tensor:
+    """Return the correlation of each column with its counterpart, over the rows that have both, or NaN."""
+    both = first.isfinite() & second.isfinite()
+    first, second = (part.where(both, torch.nan) for part in (first, second))
+    return (standardised(first, first) * standardised(second, second)).nanmean(0)
+
+
+def _ceiling(cohort: Cohort, members: Tensor) -> Tensor:
+    """Return the reliability of the mean of each set of metrics, which limits any correlation with it.
+
+    `members` [sets, M] marks the sets. A set of drills alone is as noisy as a drill. A metric of trials is
+    averaged over many trials, so a set that has one counts as exact.
+    """
+    in_trials = torch.cat([trials.metrics for trials in cohort.contexts.values()]).isfinite().any(0)
+    return torch.where((members & in_trials).any(1), 1, DRILL_RELIABILITY)
+
+
+def _drill_reliability(cohort: Cohort) -> Tensor:
+    """Return the share [M] of each drill's variance that is skill.
+
+    It is estimated from the drill's correlation with its subskill's other metrics, and shrunk toward
+    DRILL_RELIABILITY if few people have both.
+    """
+    others = (cohort.shows[:, :, None] & cohort.shows[:, None]).any(0).fill_diagonal_(False)
+    criterion = composites(standard_metrics(cohort, cohort), others)
+    found = correlations(cohort.drills, criterion).clamp_min(0) ** 2 / _ceiling(cohort, others)
+    people = (cohort.weights()[:, None] * (cohort.drills + criterion + found).isfinite()).sum(0)
+    pooled = (people * found.nan_to_num() + PRIOR_PEOPLE * DRILL_RELIABILITY) / (people + PRIOR_PEOPLE)
+    return pooled.clamp(max=DRILL_RELIABILITY)
+
+
+def supplemented(model: PaperModel, cohort: Cohort, explained: Tensor) -> PaperModel:
+    """Return the model with its latent vector extended from z to [z, u, p].
+
+    `explained` [K + 1] is the share of the variance of each subskill's metrics, and then of performance, that
+    z explains in people whom the network did not train on. It sets the variances of u and p.
+    """
+    space = model.space
+    subskills, extra = len(space.levels), len(space.levels) + 1
+    drilled = (cohort.drills.isfinite().sum(0) >= MIN_DRILLED) & spread(cohort.drills).isfinite()
+
+    shown = VALIDITY * (explained[:-1] / _ceiling(cohort, cohort.shows)).clamp(MIN_SHOWN, VALIDITY)
+    variance = 1 / shown  # of a subskill, in units in which the levels read from z have a variance of 1
+
+    values, period = model.performances(cohort)
+    means, counts = period_means(values, period, cohort.periods)
+    squares, repeats = (values - means[period]).square().nansum(), (counts - 1).clamp_min(0).sum()
+    noise = (squares + PRIOR_REPEATS * PRIOR_TRIAL_NOISE) / (repeats + PRIOR_REPEATS)
+    missed = 1 - explained[-1]
+
+    own = torch.eye(subskills, extra, dtype=torch.float64)
+    all_levels = torch.cat([space.levels, own], dim=1)
+    tests = cohort.shows & drilled
+    reach = PLAUSIBLE * spread(cohort.drills).where(tests.any(0), torch.nan)
+    space = replace(
+        space,
+        prior=torch.block_diag(space.prior, (variance * (1 - shown)).diag(), missed.clamp_min(0.01)),
+        embedding=pad(space.embedding, (0, extra)),
+        levels=all_levels,
+        steps=pad(space.steps, (0, extra)),
+        drill_range=torch.stack([cohort.drills.nanmean(0) - reach, cohort.drills.nanmean(0) + reach]),
+    )
+    probes = pad(model.readout.metrics, (0, 0, 0, extra))
+    probes[-1, -1] = 1
+    reliability = _drill_reliability(cohort)
+    supplement = Supplement(
+        tests.T * (reliability[:, None] / variance).sqrt() @ all_levels, reliability, noise
+    )
+    return PaperModel(model.decoder, model.bases, space, replace(model.readout, metrics=probes), supplement)
+
+
 SWAP_SHARE = 0.4
 
 
 def _recipe(architecture: type[Decoder], swap_share: float) -> Recipe:
+    """Return a recipe that trains the network on each half of a cohort, to test it, and then on everyone."""
+
     def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], None]) -> PaperModel:
-        bases = {key: BasisTrajectories.of(trials) for key, trials in cohort.contexts.items()}
-        channels = len(next(iter(bases.values())).scale)
-        # Every random number is drawn on the CPU, whatever the device, and the caller's are left alone.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            decoder = architecture(channels, len(cohort.shows) * SLICE_WIDTH, len(cohort.shows)).to(device)
-            z = learn(decoder, cohort, bases, swap_share, device, progress).cpu().double()
-        decoder.cpu().requires_grad_(False)
-        readout = read_cohort(z, cohort, decoder, bases)
-        return PaperModel(decoder, bases, read_space(z, cohort), readout).calibrated(cohort)
+        network = partial(train_network, architecture, swap_share, seed, device)
+        first, second = _halves(cohort, seed)
+        on_first = network(_subset(cohort, first), lambda done: progress(done / 4))
+        on_second = network(_subset(cohort, second), lambda done: progress((1 + done) / 4))
+        model = network(cohort, lambda done: progress((1 + done) / 2))
+        held_out = (_validity(on_first, cohort, second) + _validity(on_second, cohort, first)) / 2
+        trained_on = _validity(model, cohort, first | second)
+        return supplemented(model, cohort, explained_share(trained_on, held_out))
 
     return Recipe(train, partial(PaperModel.load, architecture), augments=True)
 

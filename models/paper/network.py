@@ -25,18 +25,18 @@ NOVICE_COMPONENTS = 4
 NOVICE_SHARE = 0.5
 MOST_NOVICE_TRIALS = 1000
 COMPONENT_REACH = 2.5
-"""A principal component is a direction, not a trial. Its bases lie this many standard deviations either side
-of the novices' mean."""
+"""Each component gives two bases, this many standard deviations either side of the novices' mean."""
 CUES = 5
-"""How many features of each channel the context encoder reads."""
+"""The number of features that describe each channel of a context at each point. `ContextView` lists them."""
 
 
 @dataclass(frozen=True)
 class BasisTrajectories:
-    """One context's example trajectories, which the paper's networks build on: the best performer's trials,
-    and the novices' mean and main variations.
+    """The trajectories that the network blends in one context: the expert's and the novices'.
 
-    They are held as scaled deviations from the context's mean, so that one network serves every context.
+    The expert bases are the best performer's last trials. The novice bases are the mean of the weaker half
+    and its principal variations. All are scaled deviations from the context's mean trial, so that one network
+    serves every context.
     """
 
     mean: Tensor  # [T, D]
@@ -54,7 +54,7 @@ class BasisTrajectories:
         owners, period = trials.period.unique(return_inverse=True)
         metrics, _ = period_means(trials.metrics, period, len(owners))
         best_first = metrics[:, -1].nan_to_num(-torch.inf).argsort(descending=True, stable=True)
-        # A basis must be whole, so it follows the context's mean across a gap in its trial.
+        # A basis cannot have missing values, so a gap in a trial is filled with the context's mean.
         whole = deviations.nan_to_num()
         expert = whole[period == best_first[0]][-EXPERT_BASES:]
         novices = whole[torch.isin(period, best_first[int(len(owners) * (1 - NOVICE_SHARE)) :])]
@@ -77,35 +77,39 @@ class BasisTrajectories:
 
     @cached_property
     def view(self) -> "ContextView":
+        """The network's inputs for this context, which are computed from the bases alone."""
         shape, expert, novice = self.frame.shape(), self.expert.mean(0), self.novice[0]
         slope = shape.diff(dim=0, prepend=shape[:1])
         about_bases = torch.stack([expert, novice, (self.novice - novice).std(0)], 1) / self.variation
         cues = torch.cat([shape[:, None], (slope / spread(slope))[:, None], about_bases], 1)
-        # An absent channel adds nothing to a network's first layer, which is what masking an input means.
-        return ContextView(
-            cues.nan_to_num().asinh(), self.expert, self.novice, (1 / self.variation).nan_to_num()
-        )
+        # A missing channel is set to 0, so that it adds nothing to a network's first layer.
+        cues, gain = cues.nan_to_num().asinh(), (1 / self.variation).nan_to_num()
+        bases = torch.cat([self.expert, self.novice])
+        descriptions = torch.einsum("btd,tcd->bcd", bases * gain, cues).flatten(1) / len(cues)
+        return ContextView(cues, self.expert, self.novice, gain, descriptions)
 
 
 @dataclass(frozen=True)
 class ContextView:
-    """A context as the networks read it. Each point stands alone, so training may use only some."""
+    """The network's inputs for one context. Points are encoded separately, so training can sample them."""
 
     cues: Tensor  # [T, CUES, D]: the mean trial, its slope, the expert, the novices' mean and their spread
     expert: Tensor  # [M, T, D]
     novice: Tensor  # [K, T, D]
-    gain: Tensor  # [D], brings deviations to about 1; 0 for an absent channel
+    gain: Tensor  # [D], the factor that scales deviations to about 1, or 0 for a missing channel
+    descriptions: Tensor  # [M + K, CUES * D], the mean product of each basis with each cue
 
     def to(self, device: str) -> "ContextView":
         return ContextView(*(tensor.to(device) for tensor in vars(self).values()))
 
     def at(self, points: Tensor) -> "ContextView":
-        return replace(
-            self, cues=self.cues[points], expert=self.expert[:, points], novice=self.novice[:, points]
-        )
+        """Return the view at only these points of the context's grid."""
+        expert, novice = (bases.index_select(1, points) for bases in (self.expert, self.novice))
+        return replace(self, cues=self.cues.index_select(0, points), expert=expert, novice=novice)
 
 
 def _principal_bases(novices: Tensor) -> Tensor:
+    """Return the novices' mean trial, and that mean moved each way along each principal component."""
     mean = novices.mean(0)
     centred = (novices - mean).flatten(1)
     _, mixtures = torch.linalg.eigh(centred @ centred.T)
@@ -118,10 +122,10 @@ HIDDEN = 32
 CODE = 16
 LEAST_CODE = 4
 WINDOWS = 8
-"""h_psi and q_theta read a trajectory in this many stretches."""
+"""The number of equal stretches over which a trajectory is averaged before h_psi and q_theta read it."""
 
 Decode = Callable[[Tensor], Tensor]
-"""Embeddings [B, L] -> trajectories [B, T, D] in one context."""
+"""A function from embeddings [B, L] to their trajectories [B, T, D] in one context."""
 
 
 def _mlp(inputs: int, outputs: int) -> nn.Module:
@@ -129,7 +133,7 @@ def _mlp(inputs: int, outputs: int) -> nn.Module:
 
 
 class SlicewiseLinear(nn.Linear):
-    """A linear layer for each slice, side by side."""
+    """A separate linear layer for each slice of its input, so that no slice affects another's output."""
 
     def __init__(self, inputs: int, outputs: int, slices: int) -> None:
         super().__init__(inputs, outputs * slices)
@@ -141,7 +145,11 @@ class SlicewiseLinear(nn.Linear):
 
 
 class Decoder(nn.Module):
-    """For each slice and element of a trajectory: the slice's own code times a field from the context."""
+    """The base class of the networks that draw a trajectory from an embedding.
+
+    Each slice of the embedding gives a code, and the context gives a field over the trajectory's points and
+    channels. Their product is each slice's effect there. Calling a decoder on a context returns a `Decode`.
+    """
 
     cues = CUES
 
@@ -156,7 +164,7 @@ class Decoder(nn.Module):
         self.context_encoder = _mlp(self.cues * channels, channels * slices * self.width)
 
     def field(self, view: ContextView) -> Tensor:
-        """[K * width, T * D]"""
+        """Return the effect of each coordinate of the slices' codes on each element [K * width, T * D]."""
         encoded: Tensor = self.context_encoder(view.cues[:, : self.cues].flatten(1))
         return encoded.view(-1, self.slices * self.width).T
 
@@ -165,9 +173,10 @@ class Decoder(nn.Module):
 
 
 class BlendDecoder(Decoder):
-    """g_phi and equation 1. It knows a context only by its bases, so it works frozen on a new one.
+    """The paper's decoder, g_phi and equation 1: it blends expert and novice bases by a weight alpha.
 
-    Each slice has an alpha of its own at every element, and their odds multiply.
+    Each slice adds its own term to the log odds of alpha at every point and channel. The decoder knows a
+    context only through its bases, so it works in a new context without retraining.
     """
 
     def __init__(self, channels: int, latent: int, slices: int) -> None:
@@ -177,26 +186,20 @@ class BlendDecoder(Decoder):
 
     def forward(self, view: ContextView) -> Decode:
         field = self.field(view)
-        expert_keys, novice_keys = self._keys(view.expert, view), self._keys(view.novice, view)
+        keys = self.basis_encoder(view.descriptions).T / CODE**0.5
 
         def decode(z: Tensor) -> Tensor:
-            query = self.weight_code(z)
-            expert = (query @ expert_keys.T).softmax(-1) @ view.expert.flatten(1)
-            novice = (query @ novice_keys.T).softmax(-1) @ view.novice.flatten(1)
+            to_expert, to_novice = (self.weight_code(z) @ keys).split([len(view.expert), len(view.novice)], 1)
+            expert = to_expert.softmax(-1) @ view.expert.flatten(1)
+            novice = to_novice.softmax(-1) @ view.novice.flatten(1)
             alpha = (self.code(z) @ field).sigmoid()
             return torch.unflatten(torch.lerp(novice, expert, alpha), 1, view.expert.shape[1:])
 
         return decode
 
-    def _keys(self, bases: Tensor, view: ContextView) -> Tensor:
-        """[bases, CODE] Bases differ between contexts, so each is known by how it goes with the cues."""
-        agreement = torch.einsum("btd,tcd->bcd", bases * view.gain, view.cues) / len(view.cues)
-        keys: Tensor = self.basis_encoder(agreement.flatten(1))
-        return torch.div(keys, CODE**0.5)
-
 
 class DirectDecoder(Decoder):
-    """The ablation without bases: it draws the trajectory itself, from the mean trial and its slope."""
+    """The ablation without bases, which draws the deviation from the context's mean trial directly."""
 
     cues = 2
 
@@ -207,7 +210,7 @@ class DirectDecoder(Decoder):
 
 
 class Critics(nn.Module):
-    """h_psi, which reads metrics off a trajectory, and q_theta, which reads the embedding back."""
+    """The networks that only training uses: h_psi predicts metrics, and q_theta recovers the embedding."""
 
     def __init__(self, channels: int, latent: int, metrics: int) -> None:
         super().__init__()
@@ -217,24 +220,28 @@ class Critics(nn.Module):
 
     @staticmethod
     def pooled(trajectories: Tensor, view: ContextView) -> Tensor:
-        """[B, WINDOWS, CUES * D] Plain means would cancel: a left turn's steering against a right turn's."""
+        """Return the mean product of each trajectory with each cue, in each stretch [B, WINDOWS, CUES * D].
+
+        A plain mean would lose the signal, because the steering in a left turn cancels that in a right turn.
+        """
         stretches = trajectories.unflatten(1, (WINDOWS, -1))
         cues = (view.cues * view.gain).unflatten(0, (WINDOWS, -1))
         return torch.einsum("bwtd,wtcd->bwcd", stretches, cues).flatten(2).div(stretches.shape[2])
 
     def h_psi(self, pooled: Tensor) -> Tensor:
+        """Return the standardised metrics [B, M] that the pooled trajectories imply."""
         metrics: Tensor = self.metrics(self.lstm(pooled)[0].mean(1))
         return metrics
 
     def q_theta(self, pooled: Tensor) -> Tensor:
-        """The mean of a Gaussian of fixed width, so that -log q_theta is a squared error."""
+        """Return the embeddings that the pooled trajectories imply, as means of a Gaussian of fixed width."""
         embedding: Tensor = self.embedding(pooled.mean(1))
         return embedding
 
 
 STEPS_A_PERIOD, SHORTEST_ROUND, LONGEST_ROUND = 3, 40, 200
 LEAST_IMPROVEMENT = 0.01
-"""Of the mean loss, over that of the best round so far."""
+"""A round of steps is a plateau unless its mean loss beats the best round's by at least this share."""
 PLATEAUS, SLOWING = 4, 0.4
 MOST_STEPS = 20_000
 
@@ -245,7 +252,11 @@ def minimise(
     periods: int,
     progress: Callable[[float], None] = lambda _: None,
 ) -> None:
-    """Lowers the learning rate after each round that brings too little, and stops at the fourth such."""
+    """Take optimiser steps on `loss` until it stops improving.
+
+    Steps are grouped into rounds, which are longer for a cohort of more `periods`. The learning rate falls
+    after each round that is a plateau, and the fourth plateau ends the training.
+    """
     length = min(max(STEPS_A_PERIOD * periods, SHORTEST_ROUND), LONGEST_ROUND)
     best, total, plateaus = torch.inf, 0.0, 0
     for step in range(1, MOST_STEPS + 1):
@@ -268,7 +279,7 @@ def minimise(
 SLICE_WIDTH = 2
 BATCH = 32
 POINTS = 12 * WINDOWS
-"""Each step looks at this many points, spread along the trajectory."""
+"""The number of points, spread along the trajectory, on which each training step computes its loss."""
 LEARNING_RATE = 0.01
 EMBEDDING_LEARNING_RATE = 0.05
 INITIAL_SPREAD = 0.1
@@ -277,7 +288,10 @@ LAMBDA_TRAJECTORY, LAMBDA_METRIC, LAMBDA_MI = 1.0, 0.3, 0.03
 
 @dataclass(frozen=True)
 class TrainingExamples:
-    """The R periods with trials in one context. Squared error on trials is squared error on their mean."""
+    """The mean trial of each of the R periods that have trials in one context.
+
+    The squared error on a period's trials differs from the weighted error on their mean only by a constant.
+    """
 
     view: ContextView
     period: Tensor  # [R]
@@ -290,7 +304,7 @@ class TrainingExamples:
         owners, period = trials.period.unique(return_inverse=True)
         means, counts = period_means(bases.frame.deviations(trials.trajectories), period, len(owners))
         means = means.nan_to_num()
-        # Predicting the context's mean scores 1, whatever the data, so that one set of lambdas serves.
+        # Scaled so that predicting the context's mean has a loss of 1, and the lambdas suit any data.
         weights = counts / (counts * means.square()).mean()
         return cls(
             bases.view.to(device), *(t.to(device) for t in (owners, means, weights.nan_to_num(posinf=0)))
@@ -305,7 +319,11 @@ def learn(
     device: str,
     progress: Callable[[float], None],
 ) -> Tensor:
-    """Trains `decoder` in place, and returns the embeddings [U, L]. `swap_share` is the paper's 1 - p."""
+    """Train `decoder` in place by the paper's algorithm 1, and return the periods' embeddings [U, L].
+
+    `swap_share` is the share of steps that are counterfactual swaps, which the paper writes as 1 - p. The
+    comments give the algorithm's line numbers.
+    """
     contexts = [TrainingExamples.of(cohort, key, own, device) for key, own in bases.items()]
     sizes = torch.tensor([float(len(examples.period)) for examples in contexts])
     metrics = standard_metrics(cohort, cohort).float()
@@ -326,22 +344,25 @@ def learn(
         rows = torch.randperm(len(examples.period))[:BATCH].to(device)
         points = sample_points(len(examples.view.cues)).to(device)
         view, people = examples.view.at(points), examples.period[rows]
-        decode = decoder(view)
-        # Swaps are evenly spread, not drawn, so that one round's mean loss compares with another's.
+        decode, own = decoder(view), z.index_select(0, people)
+        # Swap steps come at even intervals, not at random, so that rounds' mean losses are comparable.
         if len(measured) and next(swaps) % 1 < swap_share:  # Lines 7 to 10
             swapped = measured[torch.randint(len(measured), people.shape)].to(device)
             donors = torch.randperm(cohort.periods)[torch.arange(len(people)) % cohort.periods].to(device)
-            mixed = torch.where(slice_of == swapped[:, None], z[donors], z[people])
+            mixed = torch.where(slice_of == swapped[:, None], z.index_select(0, donors), own)
             targets = metrics[donors].where(shows[swapped], torch.nan)
             return LAMBDA_METRIC * masked_error(critics.h_psi(critics.pooled(decode(mixed), view)), targets)
-        predicted = decode(z[people])  # Lines 4 to 6, and equation 2
+        predicted = decode(own)  # Lines 4 to 6, and equation 2
         pooled = critics.pooled(predicted, view)
-        seen, weights = (part[rows[:, None], points] for part in (examples.trajectories, examples.weights))
+        seen, weights = (
+            part.index_select(0, rows).index_select(1, points)
+            for part in (examples.trajectories, examples.weights)
+        )
         trajectory: Tensor = (weights * (predicted - seen).square()).mean()
         return (
             LAMBDA_TRAJECTORY * trajectory
             + LAMBDA_METRIC * masked_error(critics.h_psi(pooled), metrics[people])
-            + LAMBDA_MI * (critics.q_theta(pooled) - z[people]).square().mean()
+            + LAMBDA_MI * (critics.q_theta(pooled) - own).square().mean()
         )
 
     minimise(loss, optimiser, cohort.periods, progress)  # Line 12
@@ -349,11 +370,11 @@ def learn(
 
 
 def sample_points(length: int) -> Tensor:
-    """[POINTS] One point from each of equal stretches of a grid."""
+    """Return the indices of POINTS random points, one from each equal stretch of a grid of this length."""
     return ((torch.arange(POINTS) + torch.rand(POINTS)) * length / POINTS).long().clamp(max=length - 1)
 
 
 def masked_error(predicted: Tensor, targets: Tensor) -> Tensor:
-    """The mean squared error over the targets that are there."""
+    """Return the mean squared error over the targets that are not NaN."""
     seen = targets.isfinite()
-    return (predicted[seen] - targets[seen]).square().sum() / seen.sum().clamp(min=1)
+    return (predicted - targets).where(seen, 0).square().sum() / seen.sum().clamp(min=1)

@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 import safetensors.torch
 import torch
+from torch.nn.functional import pad
 
-from models.cohort import Trials
+from models.cohort import Cohort, Trials
 from models.paper import network
 from models.paper.model import PAPER, WITHOUT_BASES, WITHOUT_SWAPS
 from tests.models.toy import POINTS, correlations, effects, error, toy_cohort
@@ -151,3 +152,32 @@ def test_a_drill_result_moves_its_own_score_and_narrows_it():
     assert level @ after.mean[0] > level @ before.mean[0] + 0.1
     assert level @ after.covariance[0] @ level < level @ before.covariance[0] @ level
     assert model.fit(replace(person, contexts={})).observed[0].tolist() == [True, False, False]
+
+
+def test_a_metric_that_the_network_only_memorised_gets_a_wide_interval(monkeypatch):
+    """The first metric is a number drawn for each person, which no trajectory shows."""
+    monkeypatch.setattr(network, "MOST_STEPS", 200)
+    cohort, _ = toy_cohort(24, seed=0)
+    trials = cohort.contexts[0]
+    trials.metrics[:, 0] = torch.randn(24, generator=torch.Generator().manual_seed(1))[trials.period]
+    model = train(PAPER, cohort)
+    levels, belief = model.space.levels, model.fit(toy_cohort(1, seed=1, trials=16)[0])
+    unknown = (levels @ belief.covariance[0] @ levels.T).diag() / (
+        levels @ model.space.prior @ levels.T
+    ).diag()
+    assert unknown[0] > 0.7
+    assert unknown[1:].max() < 0.4
+
+
+@pytest.mark.usefixtures("brief")
+def test_a_drill_that_disagrees_with_its_subskills_other_metrics_counts_for_less():
+    cohort, skills = toy_cohort(40, seed=0)
+    trials = cohort.contexts[0]
+    # Two drills of the first subskill come before the four metrics: one is sound, and one is noise.
+    drills = pad(cohort.drills, (2, 0))
+    drills[:, 0], drills[:, 1] = skills[:, 0], skills[:, 0].roll(1)
+    shows = torch.cat([cohort.shows[:, [0, 0]], cohort.shows], 1)
+    contexts = {0: replace(trials, metrics=pad(trials.metrics, (2, 0), value=torch.nan))}
+    model = train(PAPER, Cohort(contexts, drills, drills.isfinite().double(), cohort.person, shows))
+    sound, noise = model.supplement.drill_reliability[:2]
+    assert noise < 0.25 < 0.45 < sound
