@@ -54,9 +54,8 @@ class Columns:
 
     def merits(self, rows: Sequence[Mapping[str, float]]) -> Array:
         """Return the rows' metrics [rows, M], signed so that higher is better, with NaN for a missing one."""
-        values = np.reshape(
-            [[row.get(m, np.nan) for m in self.metrics] for row in rows], (-1, len(self.metrics))
-        )
+        names, missing = self.metrics, np.nan
+        values = np.reshape([[row.get(name, missing) for name in names] for row in rows], (-1, len(names)))
         merits: Array = np.where(np.isnan(self.targets), self.signs * values, -np.abs(values - self.targets))
         return merits
 

@@ -25,7 +25,7 @@ from assessment.model import ADDITION, DAY_EFFECT, INSTANT, Addition, Model, as_
 from assessment.records import Context, NotReadyError, Person
 from assessment.scales import group_for
 from models.recipe import pack
-from models.sail.day_effects import BASELINE_TRIALS, QUORUM
+from models.sail.conditions import BASELINE_TRIALS, QUORUM
 
 FOUNDERS, FIRST_DAY = 64, timedelta(hours=12)
 """An added context's bases come from the first day there of its first participants. What they learn later is

@@ -23,9 +23,8 @@ from models.cohort import Cohort
 from models.format1 import StoredModel
 from models.paper.model import PAPER
 from models.recipe import Extensible, Recipe, State, Trained, unpack
-from models.sail.day_effects import DayEffect
-from models.sail.model import Sail
-from models.sail.training import SAIL
+from models.sail.conditions import DayEffect
+from models.sail.model import SAIL, Sail
 from sports.catalogue import PRESETS
 from sports.signals import Array
 from sports.spec import DomainSpec

@@ -50,7 +50,7 @@ from app.storage.tables import (
 from app.trials.courses import has_pending_work
 from assessment.extension import Stage, Visit, bases_stages, day_of, day_start, witnesses
 from assessment.model import Model
-from models.sail.day_effects import QUORUM
+from models.sail.conditions import QUORUM
 
 DAY = timedelta(days=1)
 

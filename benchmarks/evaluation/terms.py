@@ -33,17 +33,19 @@ from benchmarks.evaluation.simulation import (
     Simulation,
 )
 from benchmarks.evaluation.truth import FEW, MANY, Truth
-from models.sail import bases, slices, training
+from models.sail import bases, likelihood, training
 from sports.racing.spec import RACING
 
 SIZES, TITLES = (20, 70), ("Score", "Cosine", "Gain's error")
 WITHOUT: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "Nothing": nullcontext,
-    "Swaps": lambda: patch.object(slices, "_swapped", lambda means, *_: means),
-    "The prior from within a person": lambda: patch.object(slices, "MIN_COMPONENTS", np.inf),
-    "The time warp": lambda: patch.object(bases.Bases, "_warp", lambda _, gap: torch.zeros_like(gap)),
+    "The objective, leaving its closed-form start": lambda: patch.object(
+        likelihood, "objective", lambda parameters, _: 0 * parameters.common_form
+    ),
+    "The swap loss": lambda: patch.object(likelihood, "swap_loss", lambda *_: 0),
+    "The trajectory loss's prior": lambda: patch.object(likelihood, "MIN_COMPONENTS", np.inf),
+    "The time warp": lambda: patch.object(bases.LinearBases, "_warp", lambda _, gap: torch.zeros_like(gap)),
     "Diminishing returns": lambda: patch.object(training, "_taper", lambda *_: torch.zeros(()).double()),
-    "The second round": lambda: patch.object(training, "ROUNDS", 1),
 }
 
 

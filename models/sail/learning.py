@@ -17,12 +17,17 @@ standard deviations of performance between people.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
 from math import isfinite, nan, pi
 from statistics import fmean, median
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from scipy.special import softmax
 from torch import Tensor
+
+Array = NDArray[np.float64]
 
 TRAITS = {  # each value, and the share of people who have it before the cohort is seen
     "practice": {0: 0.9, 0.003: 0.025, 0.01: 0.02, 0.03: 0.02, 0.1: 0.02, 0.3: 0.01, 0.9: 0.005},
@@ -43,6 +48,8 @@ START = 2.0
 """The prior standard deviation of the first level, which is wide because a learner starts low."""
 TRIMMED = 0.1
 MIN_HEADROOM = 0.1
+FARTHEST = 600.0
+"""The most that one block takes from the log likelihood, so that its density does not round to 0."""
 BLOCK, BREAK = 4, 45 / 1440
 """A block has at most this many trials, in one context and with no break of this many days."""
 MAX_BLOCKS, MAX_PEOPLE, EM_STEPS = 32, 40, 30
@@ -72,7 +79,7 @@ class PerformanceSeries:
         return [block for block, size in enumerate(reversed(sizes)) for _ in range(size)]
 
     @cached_property
-    def blocks(self) -> Tensor:
+    def blocks(self) -> Array:
         """[B, 7] Each block's performance, its variance and its trials' weight, the earlier block that it
         follows, and the trials, days and variance between them.
 
@@ -99,7 +106,7 @@ class PerformanceSeries:
                 ]
             )
             latest[here] = block
-        return self.days.new_tensor(rows)
+        return np.array(rows)
 
 
 @dataclass(frozen=True)
@@ -113,17 +120,13 @@ class Learning:
 
         The default shares act as a prior.
         """
-        prior = torch.tensor([share for trait in TRAITS.values() for share in trait.values()]).double()
-        blocks = [series.blocks[:MAX_BLOCKS] for series in people if len(series.blocks) > 1]
-        if not blocks:
-            return Learning(prior)
-        padded = torch.nn.utils.rnn.pad_sequence(blocks, batch_first=True, padding_value=torch.nan)
-        log_likelihood = torch.cat([_filter(batch)[0] for batch in padded.split(64)])
-        learning, has_value = Learning(prior), _HAS_VALUE.to(prior.device)
-        for _ in range(EM_STEPS):
-            counts = (log_likelihood + learning.log_prior).softmax(1).sum(0) @ has_value
-            learning = Learning((counts + PRIOR_PEOPLE * prior) / (len(blocks) + PRIOR_PEOPLE))
-        return learning
+        shares = prior = np.array([share for trait in TRAITS.values() for share in trait.values()])
+        if blocks := [series.blocks[:MAX_BLOCKS] for series in people if len(series.blocks) > 1]:
+            log_likelihood = np.array([_filter(own)[0] for own in blocks])
+            for _ in range(EM_STEPS):
+                counts = softmax(log_likelihood + _HAS_VALUE @ np.log(shares), axis=1).sum(0) @ _HAS_VALUE
+                shares = (counts + PRIOR_PEOPLE * prior) / (len(blocks) + PRIOR_PEOPLE)
+        return Learning(torch.tensor(shares))
 
     def unexplained_share(self, people: Sequence[PerformanceSeries]) -> float:
         """Return the share of the variance within visits that is left once learning is taken out."""
@@ -136,9 +139,9 @@ class Learning:
         return float((squares[1] / squares[0]).clamp(1 / 4, 1))
 
     @cached_property
-    def log_prior(self) -> Tensor:
+    def log_prior(self) -> Array:
         """[R] Of each kind of learner."""
-        return _HAS_VALUE.to(self.shares.device) @ self.shares.log()
+        return _HAS_VALUE @ np.log(self.shares.tolist())
 
     def progress(self, series: PerformanceSeries) -> "ExpectedGains":
         """Return what this person is expected to have gained, by their posterior over kinds of learner."""
@@ -146,20 +149,18 @@ class Learning:
         if not len(self.shares) or (not series.block[-1] and self.shares[0] >= 1 - TRIMMED):
             return ExpectedGains(torch.zeros_like(series.days), torch.zeros_like(series.days), 0.0)
         last = series.block[-1]
-        next_trial = series.blocks.new_tensor(
-            [[nan, 1, series.weights[-1], last, (series.block.count(last) + 1) / 2, 0, 0]]
-        )
-        blocks = torch.cat([series.blocks, next_trial])
-        log_likelihood, (expected,) = _filter(blocks[None])
+        next_trial = [nan, 1, float(series.weights[-1]), last, (series.block.count(last) + 1) / 2, 0, 0]
+        blocks = np.vstack([series.blocks, next_trial])
+        log_likelihood, expected = _filter(blocks)
         # A trimmed mean, so that the remote chance of a very quick learner does not move a steady person.
-        order = expected.sum(0).argsort(stable=True)
-        weights = (log_likelihood[0] + self.log_prior).softmax(0)[order].cumsum(0).clamp(TRIMMED, 1 - TRIMMED)
-        weights = weights.diff(prepend=weights.new_tensor([TRIMMED])) / (1 - 2 * TRIMMED)
-        means, squares = expected[:, order] @ weights, expected[:, order].square() @ weights
-        so_far = torch.stack([means, (1 + SCATTER**2) * squares - means**2], dim=1)
-        for block, follows in enumerate(blocks[1:-1, 3].long().tolist(), start=1):
+        order = expected.sum(0).argsort(kind="stable")
+        weights = softmax(log_likelihood + self.log_prior)[order].cumsum().clip(TRIMMED, 1 - TRIMMED)
+        weights = np.diff(weights, prepend=TRIMMED) / (1 - 2 * TRIMMED)
+        means, squares = expected[:, order] @ weights, expected[:, order] ** 2 @ weights
+        so_far = np.column_stack([means, (1 + SCATTER**2) * squares - means**2])
+        for block, follows in enumerate(blocks[1:-1, 3].astype(int), start=1):
             so_far[block] += so_far[follows]
-        gains, variances = (so_far[last] - so_far[series.block]).clamp_min(0).T
+        gains, variances = series.days.new_tensor((so_far[last] - so_far[series.block]).clip(min=0).T)
         return ExpectedGains(gains, variances, float(means[-1]))
 
 
@@ -170,36 +171,38 @@ class ExpectedGains:
     next_gain: float  # from the latest trials to the next one, with no rest between
 
 
-_KINDS = torch.cartesian_prod(*(torch.tensor(list(trait)).double() for trait in TRAITS.values()))
-"""[R, traits] Every kind of learner."""
-_HAS_VALUE = torch.cat([column[:, None] == column.unique() for column in _KINDS.T], dim=1).double()
+_KINDS = np.array(list(product(*TRAITS.values()))).T.copy()
+"""[traits, R] Every kind of learner."""
+_HAS_VALUE = np.hstack([trait[:, None] == np.unique(trait) for trait in _KINDS]).astype(float)
 
 
-def _filter(blocks: Tensor) -> tuple[Tensor, Tensor]:
-    """Run a Kalman filter over U people's `blocks` [U, B, 7] for each of the R kinds of learner.
+def _filter(blocks: Array) -> tuple[Array, Array]:
+    """Run a Kalman filter over one person's `blocks` [B, 7] for each of the R kinds of learner.
 
-    It returns the log marginal likelihood [U, R], and the gain that was expected before each block [U, B, R].
+    It returns the log marginal likelihood [R], and the gain that was expected before each block [B, R]. The
+    steps are many and small, which NumPy does more quickly than PyTorch.
     """
-    practice, rest, calendar, ceiling, form = _KINDS.to(blocks.device).T.contiguous()
-    seen = blocks[..., :1].isfinite()
-    performance, noise, weight, follows, trials, days, unfamiliar = blocks.nan_to_num()[..., None].unbind(2)
-    rested = -(-days / NIGHT).expm1()
+    practice, rest, calendar, ceiling, form = _KINDS
+    performance, noise, weight, follows, trials, days, unfamiliar = blocks.T[..., None]
+    rested = -np.expm1(-days / NIGHT)
     # A day effect absorbs what everyone gained, so no learning is assumed where it cannot be checked.
-    closed = -(-weight * (practice * trials + rest * rested + calendar * days)).expm1()
-    wander = 2 * (days / MEMORY).clamp_max(1) + unfamiliar
-    noise = noise + form * torch.maximum(rested, rested.roll(-1, 1))
+    closed = -np.expm1(-weight * (practice * trials + rest * rested + calendar * days))
+    wander = 2 * np.minimum(days / MEMORY, 1) + unfamiliar
+    noise = noise + form * np.maximum(rested, np.roll(rested, -1))
 
-    levels, variances = torch.zeros_like(closed), torch.full_like(closed, START**2)
-    people, log_likelihood, expected = torch.arange(len(blocks)), torch.zeros_like(levels[:, 0]), []
-    for b, earlier in enumerate(follows[..., 0].long().T):
-        level, variance = levels[people, earlier], variances[people, earlier]
-        fall = (performance[:, b] - level).clamp_max(0) / SETBACK_SIZE
-        setback = (SETBACKS * 2 / (pi * SETBACK_SIZE) / (1 + fall**2)).log().where(fall < 0, -torch.inf)
-        expected.append(closed[:, b] * (ceiling - level).clamp_min(MIN_HEADROOM))
-        level, variance = level + expected[-1], variance + (SCATTER * expected[-1]) ** 2 + wander[:, b]
-        error, total = performance[:, b] - level, variance + noise[:, b]
-        ordinary = -((2 * pi * total).log() + error**2 / total) / 2
-        log_likelihood += seen[:, b] * ordinary.logaddexp(setback)
-        gain = seen[:, b] * (ordinary - setback).sigmoid() * variance / total
-        levels[:, b], variances[:, b] = level + gain * error, variance * (1 - gain)
-    return log_likelihood, torch.stack(expected, dim=1)
+    levels, variances = np.zeros_like(closed), np.full_like(closed, START**2)
+    log_likelihood, expected = np.zeros_like(form), np.empty_like(closed)
+    for b, earlier in enumerate(follows[:, 0].astype(int)):
+        before = levels[earlier].copy()
+        expected[b] = closed[b] * np.maximum(ceiling - before, MIN_HEADROOM)
+        variances[b] = variances[earlier] + (SCATTER * expected[b]) ** 2 + wander[b]
+        levels[b] = before + expected[b]
+        if isfinite(performance[b, 0]):
+            fall = (performance[b] - before) / SETBACK_SIZE
+            setback = (fall < 0) * (SETBACKS * 2 / (pi * SETBACK_SIZE)) / (1 + fall**2)
+            error, total = performance[b] - levels[b], variances[b] + noise[b]
+            ordinary = np.exp(-np.minimum(error**2 / total / 2, FARTHEST)) / np.sqrt(2 * pi * total)
+            log_likelihood += np.log(ordinary + setback)
+            gain = ordinary / (ordinary + setback) * variances[b] / total
+            levels[b], variances[b] = levels[b] + gain * error, variances[b] * (1 - gain)
+    return log_likelihood, expected

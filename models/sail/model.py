@@ -1,20 +1,21 @@
 """The default recipe's generative model, frozen: it fits people, predicts trials and answers what-ifs.
 
-For participant i in context c at time t, with a latent vector x = [z, u, h] (`slices`):
+For participant i in context c at time t, with a latent vector x = [z, u, h] (`likelihood`):
 
     features[i, c, t] = offset[c] + loadings[c] x_i(t)       `ContextModel.loadings`, from the bases
                         + habit[i, c]                        N(0, `Variance.context`)
-                        + conditions + day[c, t]             `conditions`, `day_effects`
+                        + conditions + day[c, t]             `conditions`
                         + noise                              `Variance.trial`, with heavy tails
     drill             = loading z_ik(t) + noise              `Drills`
     x_i(t)            = the cohort's N(0, `Slices.prior`), drifting and rising with practice (`learning`)
     trial             = blend(expert, novices; alpha(z - u) + deviation) + habits    the paper's equation 1
 
-`training` estimates the weights, `weights` holds them, and `posterior` solves for one person's x.
+`training` estimates the weights, `bases` holds them, and `posterior` solves for one person's x.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -24,14 +25,13 @@ import torch
 from torch import Tensor
 
 from models.cohort import NOTHING, Cohort, Design
-from models.recipe import Belief, ExpectedTrial, Space, State, pack, unpack
+from models.recipe import Belief, ExpectedTrial, Recipe, Space, State, Trained, pack, unpack
 from models.sail import posterior
-from models.sail.bases import REACH
-from models.sail.contexts import build_added
-from models.sail.day_effects import DayEffect, Departures, Timeline, TrialShift, day_effect_from, estimate_day
+from models.sail.bases import REACH, ContextModel, Local, Shared, weights_for
+from models.sail.conditions import DayEffect, Departures, Timeline, TrialShift, day_effect_from, estimate_day
 from models.sail.learning import Learning
 from models.sail.posterior import ContextTrials, OutingEvidence, Posterior, correlation
-from models.sail.weights import ContextModel, Local, Shared, weights_for
+from models.sail.training import build_added, estimate
 
 OBSERVED = 0.4
 """Trials show a subskill once they remove this share of the variance that the other subskills leave."""
@@ -404,3 +404,14 @@ class Sail:
         """Return whether contexts differ less than people do, so that none needs linking to the others."""
         differences = self.shared.transfer.difficulty.variance[0]
         return not self.shared.timed and bool(differences < self.shared.variance.person[0, 0])
+
+
+def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], None]) -> Trained:
+    # A default device is a hook on every operation, which takes a third of a small cohort's time.
+    with nullcontext() if device == "cpu" else torch.device(device), torch.inference_mode():
+        cohort = cohort.to(device)
+        model = Sail(*estimate(cohort, seed, progress)).with_learning(cohort)
+    return Sail.load(model.state())
+
+
+SAIL = Recipe(train, Sail.load, min_participants=1)

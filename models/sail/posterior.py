@@ -17,11 +17,11 @@ import torch
 from torch import Tensor
 
 from models.cohort import Cohort
-from models.sail.day_effects import ADVERSE_PRIOR, TrialShift
+from models.sail.bases import ContextModel, Shared
+from models.sail.conditions import ADVERSE_PRIOR, TrialShift
 from models.sail.learning import MEMORY, PerformanceSeries
-from models.sail.slices import BIAS, PLAUSIBLE
+from models.sail.likelihood import BIAS, PLAUSIBLE
 from models.sail.variance import downweighted
-from models.sail.weights import ContextModel, Shared
 
 DAY_FORM = 0.01
 """The share of a person's variance that is new each day."""

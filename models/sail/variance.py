@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from models.sail.statistics import TINY, group_means, positive, regress
+from models.sail.features import TINY, group_means, positive, regress
 
 PRIOR_ROWS = 4.0
 """Degrees of freedom behind the guesses that stand in until people repeat trials or change context."""

@@ -9,8 +9,7 @@ import torch
 
 from models.cohort import Cohort, Results, Trials
 from models.sail.bases import REACH, LinearBases, alpha
-from models.sail.model import Sail
-from models.sail.training import SAIL
+from models.sail.model import SAIL, Sail
 from sports.spec import DomainSpec
 from tests.assessment.rowers import LAKE, SPEC, Rower, lake_model, modelled, records, rowers
 from tests.models.sail.loss import at_one_moment, reconstruction_loss

@@ -13,7 +13,7 @@ from assessment.records import Context
 from assessment.report import rank_correlation
 from assessment.skill import change, predict
 from models.sail.features import Transform
-from models.sail.slices import shrunk_estimates
+from models.sail.likelihood import minimise, trajectory_loss
 from sports.spec import DomainSpec
 from tests.assessment.rowers import (
     LAKE,
@@ -95,8 +95,11 @@ def test_a_few_people_still_show_that_speed_and_time_go_together():
 
 def test_a_few_estimates_that_are_small_by_chance_do_not_make_the_prior_certain():
     estimates = torch.tensor([[0.8], [-0.9], [0.7], [-0.6]]).double()
-    _, errors, _ = shrunk_estimates(estimates, torch.ones(4, 1).double(), torch.eye(1).double())
-    assert errors.min() > 0.3
+    one = torch.ones(1, 1).double()
+    (log_scale,) = minimise(
+        lambda scale: trajectory_loss(scale, estimates, one.expand(4, 1), one), [0 * one[0]], [1]
+    )
+    assert log_scale.sigmoid() > 0.3  # the posterior variance of each
 
 
 def with_metrics(catch, performance="duration"):
