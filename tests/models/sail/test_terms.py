@@ -198,3 +198,39 @@ def test_trials_from_long_ago_hardly_shape_the_trial_that_is_foretold(rng):
         trial.aligned["blade_angle"] += bump
     own = predict(lake_model(), fit(lake_model(), joined(old, new)), LAKE).channels["blade_angle"]
     assert abs(own[40] - plain[40]) < 1
+
+
+def test_a_subskill_that_moves_the_metric_of_another_keeps_its_credit(rng):
+    """Power adds to what is measured of the catch, and a drill of the catch shows that it does."""
+    stated = SPEC.model_dump()
+    stated["metrics"] |= {name: {"better": "higher"} for name in ("force", "catch_test")}
+    stated["subskills"] = {
+        "power": {"metrics": ["force"]},
+        "catch": {"metrics": ["catch_slip", "catch_test"]},
+    }
+    people = []
+    for rower in rowers(80, seed=1):
+        slip = -rower.catch - 0.6 * rower.power
+        people.append(measured(rower.record(rng), rng, force=rower.power, catch_slip=slip))
+        people[-1].drills[0].values["catch_test"] = rower.catch + rng.normal(0, 0.3)
+    loadings = modelled(people, spec=DomainSpec.model_validate(stated)).trained.slices.loadings
+    assert loadings[2, 0] / loadings[2, 1] == pytest.approx(0.6, abs=0.25)
+
+
+def test_a_better_metric_never_lowers_its_own_subskill(rng):
+    def record(rower, third):
+        return measured(
+            rower.record(rng, drills=False), rng, first=rower.catch, second=rower.catch, third=third
+        )
+
+    people = [record(rower, -rower.catch) for rower in rowers(20, seed=1)]
+    assert (
+        modelled(people, spec=with_metrics(["first", "second", "third"])).trained.slices.loadings[3, 0] >= 0
+    )
+
+
+def test_a_cohort_with_no_metric_of_any_subskill_is_still_ranked(rng):
+    model = modelled(records(10, seed=1), spec=with_metrics(["first"]))
+    weak, strong = (position(model, Rower("new", power=level).record(rng)) for level in (-1, 1))
+    assert not model.trained.space.measured.any()
+    assert strong > weak + 20
