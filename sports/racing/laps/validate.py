@@ -29,11 +29,10 @@ MIN_POSITION = 0.9  # of a lap, for its position to show whether it kept to the 
 
 NEIGHBOURS = 3  # laps
 SLOW = 1.08  # times the driver's own lap time
-FALLING_BACK = 1.12  # times one of the laps just before
 SLOWER_THAN_BEFORE = 1.18
 SLOWER_THAN_AFTER = 1.32  # more, as a novice improves quickly
 OWN_CORRELATION = 0.8  # the least correlation of speed between two laps that one driver drives freely
-CLOSE_CORRELATION = 0.88  # the same, for a lap that is FALLING_BACK: improvement does not explain that
+CLOSE_CORRELATION = 0.88  # the same, for a slow lap to be taken for one in rain
 ANY_CORRELATION = 0.4  # and between any two drivers' laps
 AROUND = 9  # laps that show whether a driver has settled to a pace
 SETTLED = 0.03  # of their median, within which most of them then are
@@ -179,9 +178,8 @@ def _skip_slow(laps: list[Lap], course: Course, crawl_time: float) -> Array:
     fastest = sorted(flying, key=lambda lap: lap.duration)[:NEIGHBOURS]
     peers = [lap.speed for lap in fastest if lap.duration < SLOW * min(times)]
     own = np.median(peers, axis=0) if len(peers) > 1 else peers[0]
-    for order, lap in enumerate(flying):
-        fell_back = lap.duration > FALLING_BACK * min(times[max(order - NEIGHBOURS, 0) : order + 1])
-        lap.skipped = _misshapen(lap, own, course, fell_back, min(times), crawl_time)
+    for lap in flying:
+        lap.skipped = _misshapen(lap, own, course, min(times), crawl_time)
     if len(flying) == 1:
         return own
 
@@ -206,13 +204,11 @@ def _skip_slow(laps: list[Lap], course: Course, crawl_time: float) -> Array:
     return own
 
 
-def _misshapen(
-    lap: Lap, own: Array, course: Course, fell_back: bool, best: float, crawl_time: float
-) -> str | None:
+def _misshapen(lap: Lap, own: Array, course: Course, best: float, crawl_time: float) -> str | None:
     """Return why a lap's speed, taken place by place, is not that of free driving."""
     alone = lap.speed is own
     usual = np.maximum(course.traces["speed"], 0.1) if alone else own
-    least = ANY_CORRELATION if alone else CLOSE_CORRELATION if fell_back else OWN_CORRELATION
+    least = ANY_CORRELATION if alone else OWN_CORRELATION
     is_slower = (1 / lap.speed).sum() > SLOW * (1 / usual).sum()
     held_up = is_slower and not is_flat(usual) and correlation(lap.speed, usual) < least
     if held_up and alone:

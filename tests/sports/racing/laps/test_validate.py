@@ -151,3 +151,21 @@ def test_a_stated_lap_time_stands_unless_the_lap_s_own_clock_rules_it_out():
     assert lap_times(read(as_json(channels, "speed", metrics={"duration": seconds + 0.2}))) == [seconds + 0.2]
     with pytest.raises(InputError, match="Give it in seconds"):
         read(as_json(channels, "speed", metrics={"duration": 1000 * seconds}))
+
+
+def test_a_long_safety_car_period_is_left_out_to_its_end():
+    slow = 0.9 * FAST**0.7 * FAST.min() ** 0.3  # it follows the corners, and loses most on the straights
+    assert judged([FAST, FAST * 0.99, *[slow] * 7], ("speed", "lap")) == [None, None, *[SAFETY_CAR] * 7]
+
+
+def test_the_lap_timer_shows_rows_that_a_lone_lap_without_position_has_lost():
+    whole = drive(TRACK, [FAST])
+    lap = without(whole, 30, 31.5)
+    lap |= {"lap_timer": lap["time"], "time": 0.1 * np.arange(len(lap["time"]))}
+    assert reasons(read(as_csv(lap, "speed", "lap_timer"), read(as_json(whole, "speed")).layout)) == ["Jump"]
+
+
+def test_fixes_from_another_continent_do_not_change_a_lap_s_time():
+    channels = outing([FAST])
+    channels["latitude"][400:405] -= 45
+    assert lap_times(read(as_csv(channels, *GPS))) == pytest.approx([TRACK.lap_time(FAST)], abs=0.05)
