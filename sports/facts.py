@@ -54,9 +54,9 @@ class Quantity:
     """The facts earlier in the kinematic chain that feed this one. If one is poor, it is the root cause."""
     stage: int = 0
     """The index of the part of a segment, such as a corner's entry, whose time loss this fact can explain."""
-    growth: int = 1
+    growth: float = 1
     """The exponent with which time loss grows with the difference from the reference. Above 1, the first step
-    of a correction gains the most.
+    of a correction gains the most, and below 1 the least.
     """
     plausible: float = inf
     """The largest believable difference from the reference. A larger one is ignored, because it means that

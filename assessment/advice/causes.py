@@ -22,7 +22,6 @@ _FAIR_PART = 0.75  # of the largest stage's loss: an earlier stage that loses th
 _COMPARABLE = 0.5  # of the largest difference in a stage: an earlier fact that is this far off is the cause
 _SHOWN = 0.25  # of the loss that a segment causes, which the clock must show there or in the next
 _STANDS_OUT = 1.0  # standard deviations
-_BORNE_OUT = 0.5  # the weight of an input's standing out, beside that of its stage's time
 _ORDINARY = 3.0  # times a fact's least size: a larger difference does not count toward its usual spread
 _OWN_LINK = 2.0  # standard deviations by which a link must be the weaker to be at fault itself
 _UNUSUAL = 4.0  # multiples of a fact's least size, for each standard deviation from people of the same level
@@ -219,7 +218,7 @@ def _prominence(losses: Losses, unusual_sizes: Array) -> Array:
     """Return how far each stage [S, K] loses more than the person's level explains, or 0 if it does not.
 
     With a clock, that is in standard deviations of the same stage of their other segments. Time is noisy, so
-    an input of that stage that is further off than elsewhere, by `unusual_sizes` [S, Q], adds to it.
+    a fact of that stage that is further off than elsewhere, by `unusual_sizes` [S, Q], adds to it.
     """
     costs, stages = losses.costs, np.nan_to_num(losses.stages)
     if not costs.timed:
@@ -232,8 +231,8 @@ def _prominence(losses: Losses, unusual_sizes: Array) -> Array:
     scores = excess / np.hypot(MAD_TO_SD * in_proportion(np.abs(excess)), costs.min_loss)
     spread = np.sqrt(1 + average(np.minimum(unusual_sizes, _ORDINARY) ** 2))
     odd = np.where(losses.compared.differs, np.nan_to_num(unusual_sizes / spread), 0)
-    inputs = (np.arange(stages.shape[1])[:, None] == losses.stage_of) & losses.is_input
-    scores += _BORNE_OUT * (odd[:, None] * inputs).max(-1) * (scores > 0)
+    in_stage = np.arange(stages.shape[1])[:, None] == losses.stage_of
+    scores += (odd[:, None] * in_stage).max(-1) * (scores > 0)
     return np.where(scores >= _STANDS_OUT, scores, 0)
 
 

@@ -45,7 +45,7 @@ from sports.signals import average
 from sports.spec import DURATION, DomainSpec, FactSpec
 
 _REFERENCES = {"expert": "the expert", "best": "your best", "other": "the reference"}
-_GAIN_RANGE = (0.35, 2.6)  # times the predicted gain, which held nine in ten real gains of simulated drivers
+_GAIN_RANGE = (0.25, 2.8)  # times the predicted gain, which held nine in ten real gains of simulated drivers
 _CURED = 0.8  # of an incident's own loss, which one step back from the limit recovers
 _PLAIN = 1.3  # times the usual size of a fault: the trial that shows it best
 _CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later

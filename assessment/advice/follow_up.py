@@ -5,7 +5,7 @@ So a gain is measured net of regression to the mean, and of what the other segme
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
     """Return each item's outcome.
 
     A gain counts if it is beyond noise with all the items allowed for, or if it is so by itself and the fact
-    that was advised on has clearly moved the same way.
+    that was advised on has clearly moved the same way, or the incident has ended.
     """
     if not given:
         return []
@@ -75,6 +75,9 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
             quantities[item.cause].stage if item.cause and item.cause in quantities else slice(None), segment
         ] = True
     gap = MeanDifference(value.sum(0, where=counted), np.sqrt((error**2).sum(0, where=counted)), df.min(0))
+    # The stages' errors partly cancel, so their whole is surer than the sum of their variances says.
+    whole = _gain(before, costs.stages.sum(-1), before.losses.stages.sum(-1), segments)
+    gap = MeanDifference(*np.where(counted.all(0), astuple(whole), astuple(gap)))
     p_values = gap.p_value()
     gains = Estimates(gap.value, gap.value - gap.margin(), gap.value + gap.margin(), p_values < ALPHA)
 
@@ -98,7 +101,8 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
             if moves.value[at] * item.change * gap.value[segment] > 0 and moves.p_value()[at] < _BORNE_OUT:
                 was, became = (quantity.text(spec, side.mean[at], moves.value[at]) for side in (old, new))
                 moved = f" ({quantity.label.lower()} from {was} to {became})"
-        changed = bool(gains.clear[segment] and (p_values[segment] < ALPHA / len(given) or moved))
+        ended = item.cause in incidents and segment not in now.occurrences and gap.value[segment] > 0
+        changed = bool(gains.clear[segment] and (p_values[segment] < ALPHA / len(given) or moved or ended))
         with_the_day = better_day if gap.value[segment] > 0 else worse_day
         if gain is None:
             text = f"too few {spec.display.trial}s show {name} to tell whether it changed"

@@ -11,7 +11,7 @@ from benchmarks.debrief import planted, real_laps, strokes
 from benchmarks.evaluation.cohorts import CACHE
 
 PUBLISHED = (0, 1, 2, 3)
-"""Settings were chosen on the populations 100 to 104. Each population drives one circuit."""
+"""Settings were chosen on the populations 100 to 105. Each population drives one circuit."""
 
 
 def main() -> None:

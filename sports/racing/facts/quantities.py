@@ -109,6 +109,7 @@ QUANTITIES = {
         subskills=(_JUDGING, _HANDLING),
         drill=1,
         requires="brake_point",
+        growth=0.5,
     ),
     "brake_applications": _fact(
         "Brake applications",

@@ -222,6 +222,10 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
         full = _FULL * np.maximum(furthest, 2 * _OPEN)[:, None]
         for name, opening in (("throttle_point", _OPEN), ("full_throttle", full)):
             columns[name] = _first_after(_rises(throttle, opening), np.fmax(lightest, released))
+        if _STAB in laps:
+            # A lap that slowed too soon, drove on and had to brake again was never near the limit.
+            drove_on = columns["throttle_point"] < _usual(columns["throttle_point"]) - _AT_APEX / step
+            found["braking_again"] *= ~drove_on
         coasting = (1 - np.clip(throttle / _OPEN, 0, 1)) * (1 - pressed)
         coasting = step * np.where(bends.between(bends.first, bends.last), coasting, 0)
         found["coasting"] = coasting.sum(-1)
