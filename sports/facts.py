@@ -2,6 +2,7 @@
 
 Each sport has a `FactReader`, which turns aligned trials into `Facts`. The segment comparison and the advice
 in `assessment` know a sport only through the `Quantity` and `Incident` descriptions that come with them.
+`Facts.occurrences` tests the signs of each incident.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -16,6 +17,9 @@ from sports.signals import Array, Channels, Indexes
 from sports.spec import DomainSpec, ShownUnit
 
 DECIMALS = 4
+_NOISE = 2.0  # standard deviations between trials, which widen the threshold of each sign of an incident
+_OFTEN = 1 / 3  # of the trials: an incident that comes this often is a fault, whatever it costs
+_SEVERE = 1.7  # times the threshold of a suspicion
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,31 @@ class Incident:
     """
 
 
+@dataclass(frozen=True)
+class Occurrence:
+    """An incident in one segment."""
+
+    incident: Incident
+    signs: tuple[str, ...]  # the facts that showed it most plainly
+    severity: Array  # of each own trial: 1 or more where it happened
+    established: bool  # it is more than a rare slip, so it explains what the segment loses
+
+    @property
+    def severe(self) -> bool:
+        """Whether it was so plain that the person must be told, whatever it cost."""
+        return not self.incident.suspected or bool(self.severity.max() >= _SEVERE)
+
+    @property
+    def frequent(self) -> bool:
+        """Whether a third of the trials or more had it."""
+        return self.count >= _OFTEN * len(self.severity)
+
+    @property
+    def count(self) -> int:
+        """The number of trials that had it, which is 0 if it shows only in their mean."""
+        return int((self.severity >= 1).sum())
+
+
 @dataclass(slots=True)
 class Fact:
     """One quantity in one segment. In a what-if, `own` is its present value and `reference` the new."""
@@ -151,6 +180,53 @@ class Facts:
         """
         shown = {name: quantity for name, quantity in quantities.items() if name in found}
         return cls(shown, np.stack([found[name] for name in shown], axis=-1))
+
+    def occurrences(
+        self, trials: Array, mean: Array, reference: Array, scatter: Array
+    ) -> dict[int, Occurrence]:
+        """Return the incidents, by segment, that one person's facts [N, S, Q] and their `mean` [S, Q] show.
+
+        Naming an incident takes strong evidence: signs that differ from the `reference` by more than the
+        `scatter` of trials at that place explains. A suspicion takes the mean at its face value, since doubt
+        is no reason to tell someone to push.
+        """
+        found: dict[int, Occurrence] = {}
+        names, noise = list(self.quantities), _NOISE * scatter
+        own = np.concatenate([trials, mean[None]])  # the last row is the mean
+        relative = own - reference
+        # With no reference to go by, or one that slides too, the size of some facts speaks for itself.
+        absolute = np.array([quantity.absolute for quantity in self.quantities.values()])
+        face_value = np.where(absolute, own, relative)
+        relative = np.where(absolute & np.isnan(relative), own, relative)
+        # A mean of many trials is surer than one trial, and needs down to half of the threshold.
+        relative[-1] /= (1 + len(trials) ** -0.5) / 2
+        face_noise = np.where(absolute, 0, noise) * (np.arange(len(own)) < len(own) - 1)[:, None, None]
+
+        for incident in self.incidents:
+            values, widening = (face_value, face_noise) if incident.suspected else (relative, noise)
+            signs = [sign for sign in incident.signs if sign.keys() <= self.quantities.keys()]
+            by_sign = np.zeros((len(signs), *own.shape[:2]))
+            for row, sign in zip(by_sign, signs, strict=True):
+                columns = [names.index(fact) for fact in sign]
+                least = [self.quantities[fact].min_reported_difference * size for fact, size in sign.items()]
+                thresholds = np.copysign(np.hypot(least, widening[..., columns]), least)
+                np.fmax((values[..., columns] / thresholds).min(-1), 0, out=row)
+            reached = by_sign.max(0, initial=0)
+            severity = reached[:-1] if len(own) > 2 else reached[1:]
+            share = (severity >= 1).mean(0)
+            established = (reached[-1] >= 1) | (
+                share >= (_OFTEN if incident.suspected else incident.tolerated)
+            )
+            seen = established if incident.suspected else established | (share > 0)
+            for segment in np.flatnonzero(seen).tolist():
+                plainest = signs[np.square(by_sign[..., segment]).sum(1).argmax()]
+                new = Occurrence(incident, tuple(plainest), severity[:, segment], bool(established[segment]))
+                found[segment] = max(
+                    found.get(segment, new),
+                    new,
+                    key=lambda each: (each.established, not each.incident.suspected),
+                )
+        return found
 
 
 class FactReader(Protocol):

@@ -5,13 +5,12 @@ go faster would make it worse. Otherwise the cause is the first fact that is wel
 has a fair part of the loss, followed up the chain to whatever feeds it. `diagnosis` puts faults into words.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from assessment.advice.losses import MIN_TRIALS, Losses
-from assessment.segments import SegmentComparison
 from assessment.statistics import lower_median, median_ratio
 from sports.facts import Incident
 from sports.signals import MAD_TO_SD, Array, average
@@ -25,74 +24,6 @@ _STANDS_OUT = 1.0  # standard deviations
 _ORDINARY = 3.0  # times a fact's least size: a larger difference does not count toward its usual spread
 _OWN_LINK = 2.0  # standard deviations by which a link must be the weaker to be at fault itself
 _UNUSUAL = 4.0  # multiples of a fact's least size, for each standard deviation from people of the same level
-_NOISE = 2.0  # standard deviations between trials, which widen the threshold of each sign of an incident
-_OFTEN = 1 / 3  # of the trials: an incident that comes this often is a fault, whatever it costs
-_SEVERE = 1.7  # times the threshold of a suspicion
-
-
-@dataclass(frozen=True)
-class Occurrence:
-    """An incident in one segment."""
-
-    incident: Incident
-    signs: tuple[str, ...]  # the facts that showed it most plainly
-    severity: Array  # of each own trial: 1 or more where it happened
-    established: bool  # it is more than a rare slip, so it explains what the segment loses
-
-    @property
-    def severe(self) -> bool:
-        """Whether it was so plain that the person must be told, whatever it cost."""
-        return not self.incident.suspected or bool(self.severity.max() >= _SEVERE)
-
-    @property
-    def count(self) -> int:
-        """The number of trials that had it, which is 0 if it shows only in their mean."""
-        return int((self.severity >= 1).sum())
-
-
-def find_occurrences(compared: SegmentComparison) -> dict[int, Occurrence]:
-    """Return the incident of each segment that has one. Nobody is told to go faster in these segments.
-
-    Naming an incident takes strong evidence: signs that stand out from how the trials vary at that place. A
-    suspicion takes the mean at its face value, since doubt is no reason to tell someone to push.
-    """
-    found: dict[int, Occurrence] = {}
-    if not compared.facts.incidents:
-        return found
-    # The scatter about each side's median, which the incidents themselves hardly widen.
-    sides = [side - lower_median(side) for side in (compared.own_trials, compared.reference_trials)]
-    noise = _NOISE * MAD_TO_SD * np.nan_to_num(lower_median(np.abs(np.concatenate(sides))))
-    own = np.concatenate([compared.own_trials, compared.own.mean[None]])  # the last row is the mean
-    relative = own - compared.reference.mean
-    # With no reference to go by, or one that slides too, the size of some facts speaks for itself.
-    absolute = np.array([quantity.absolute for quantity in compared.quantities.values()])
-    face_value = np.where(absolute, own, relative)
-    relative = np.where(absolute & np.isnan(relative), own, relative)
-    # A mean of many trials is surer than one trial, and needs down to half of the threshold.
-    relative[-1] /= (1 + len(compared.own_trials) ** -0.5) / 2
-    face_noise = np.where(absolute, 0, noise) * (np.arange(len(own)) < len(own) - 1)[:, None, None]
-
-    for incident in compared.facts.incidents:
-        values, scatter = (face_value, face_noise) if incident.suspected else (relative, noise)
-        signs = [sign for sign in incident.signs if sign.keys() <= compared.columns.keys()]
-        by_sign = np.zeros((len(signs), *own.shape[:2]))
-        for row, sign in zip(by_sign, signs, strict=True):
-            columns = [compared.columns[fact] for fact in sign]
-            least = compared.min_reported_difference[columns] * list(sign.values())
-            thresholds = np.copysign(np.hypot(least, scatter[..., columns]), least)
-            np.fmax((values[..., columns] / thresholds).min(-1), 0, out=row)
-        reached = by_sign.max(0, initial=0)
-        severity = reached[:-1] if len(own) > 2 else reached[1:]
-        share = (severity >= 1).mean(0)
-        established = (reached[-1] >= 1) | (share >= (_OFTEN if incident.suspected else incident.tolerated))
-        seen = established if incident.suspected else established | (share > 0)
-        for segment in np.flatnonzero(seen).tolist():
-            plainest = signs[np.square(by_sign[..., segment]).sum(1).argmax()]
-            new = Occurrence(incident, tuple(plainest), severity[:, segment], bool(established[segment]))
-            found[segment] = max(
-                found.get(segment, new), new, key=lambda each: (each.established, not each.incident.suspected)
-            )
-    return found
 
 
 @dataclass(frozen=True)
@@ -118,9 +49,7 @@ class Fault:
         return self.effect[0] if self.effect else self.segment
 
 
-def find_faults(
-    losses: Losses, occurrences: Mapping[int, Occurrence], among: Collection[str] | None = None
-) -> list[Fault]:
+def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fault]:
     """Return a fault for each segment that has one, the costliest first. Causes are sought `among` facts."""
     caused, compared, costs = losses.caused, losses.compared, losses.costs
     sizes, stages = _fact_sizes(losses), np.nan_to_num(losses.stages)
@@ -140,7 +69,7 @@ def find_faults(
     for segment in np.flatnonzero((caused.value > costs.min_loss) & borne_out).tolist():
         proven, personal = bool(caused.clear[segment]), float(prominence[segment].max())
         # This is the one guard: any incident, however rare, rules out every other fault in its segment.
-        if occurrence := occurrences.get(segment):
+        if occurrence := losses.occurrences.get(segment):
             incident, count, fact = occurrence.incident, occurrence.count, occurrence.signs[0]
             if incident.suspected:
                 too_far = (
@@ -151,8 +80,7 @@ def find_faults(
                 advised = stages[segment].argmax() > 0 and (proven or segment in variable)
             else:
                 # One that comes and goes makes the loss too variable to be clear, but is still a fault.
-                often = count >= min(_OFTEN * len(losses.used), MIN_TRIALS)
-                proven = occurrence.established and (proven or often)
+                proven = occurrence.established and (proven or occurrence.frequent or count >= MIN_TRIALS)
                 advised = proven or (count > 1 and (segment in variable or caused.clear[segment]))
             if advised:
                 faults.append(Fault(segment, fact, personal, incident, bool(proven)))
@@ -248,7 +176,7 @@ def _least_repeatable(losses: Losses) -> set[int]:
 def _first_fact(losses: Losses, stages: Array, sizes: Array) -> str | None:
     """Return the first fact that is well off, in the first stage that has a fair part of the loss."""
     # An outcome such as the exit speed, however far off, does not outrank an input that comes before it.
-    stage_of, is_input = losses.stage_of, losses.is_input
+    stage_of, is_input = losses.stage_of, [not each.inputs for each in losses.compared.quantities.values()]
     for stage in np.flatnonzero((stages >= _FAIR_PART * stages.max()) | (stages == stages.max())):
         here = np.where(stage_of == stage, sizes, 0)
         if len(large := np.flatnonzero(here >= max(_COMPARABLE * (here * is_input).max(), 1))):

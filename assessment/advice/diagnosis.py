@@ -12,15 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from assessment.advice.causes import (
-    Fault,
-    choose_focus,
-    fact_costs,
-    find_faults,
-    find_input,
-    find_occurrences,
-    up_the_chain,
-)
+from assessment.advice.causes import Fault, choose_focus, fact_costs, find_faults, find_input, up_the_chain
 from assessment.advice.losses import MIN_TRIALS, find_losses
 from assessment.advice.schemas import Focus, Pattern, Step
 from assessment.answers import Estimate
@@ -68,7 +60,7 @@ class Diagnosis:
         self.priority = next(iter(potentials), None)
         self.losses = find_losses(spec, layout, selection)
         self.compared = self.losses.compared
-        self.occurrences = find_occurrences(self.compared)
+        self.occurrences = self.losses.occurrences
         self.names = [segment.name for segment in layout.segments]
         self.reference = _REFERENCES[selection.against]
 
@@ -109,11 +101,7 @@ class Diagnosis:
     @cached_property
     def faults(self) -> list[Fault]:
         """Every fault that may be advised on, the costliest first."""
-        return [
-            fault
-            for fault in find_faults(self.losses, self.occurrences)
-            if fault.incident or not self.withheld
-        ]
+        return [fault for fault in find_faults(self.losses) if fault.incident or not self.withheld]
 
     @cached_property
     def chosen(self) -> list[Fault]:
@@ -125,10 +113,7 @@ class Diagnosis:
         faults = self.faults
         if self.priority and not self.withheld and not any(map(supports, faults)):
             own = [name for name, each in self.compared.quantities.items() if self.priority in each.subskills]
-            faults = (
-                faults
-                + [fault for fault in find_faults(self.losses, self.occurrences, own) if supports(fault)][:1]
-            )
+            faults = faults + [fault for fault in find_faults(self.losses, own) if supports(fault)][:1]
         return choose_focus(self.losses, faults, supports)
 
     @cached_property
@@ -272,13 +257,11 @@ class Diagnosis:
 
     def how_often(self, segment: int) -> str:
         """Return how often a segment's incident happened, such as "on 2 of 8 laps"."""
-        occurrence, trials = self.occurrences[segment], len(self.selection.used)
+        count, trials = self.occurrences[segment].count, len(self.selection.used)
         trial = self.spec.display.trial
         if trials == 1:
             return f"on this {trial}"
-        if not occurrence.count:
-            return f"on a usual {trial}"
-        return f"on {occurrence.count} of {trials} {trial}s"
+        return f"on {count} of {trials} {trial}s" if count else f"on a usual {trial}"
 
     def _difference(self, segment: int, fact: str) -> str:
         """Return a sentence such as "the expert brakes 26 m later"."""
@@ -304,8 +287,6 @@ class Diagnosis:
             yield f"it costs {cost}, counting what it goes on to lose in {self.spoken(after)}"
         if losses.ahead:
             yield f"you lead {self.reference} overall, so that is measured from your own lead elsewhere"
-        elif fault.personal and self.selection.against != "best":
-            yield f"that is more than your other {words.segment}s would suggest"
 
     def carried_into(self, fault: Fault) -> int | None:
         """Return the next segment, if the clock shows a good part of this one's loss there."""

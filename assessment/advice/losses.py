@@ -16,9 +16,16 @@ from scipy.special import ndtri
 from assessment.answers import Estimate
 from assessment.reference import People, Selection, Trials, everyones, is_timed, sign, values
 from assessment.segments import SegmentComparison
-from assessment.statistics import ALPHA, MeanDifference, Sample, benjamini_hochberg, median_ratio
+from assessment.statistics import (
+    ALPHA,
+    MeanDifference,
+    Sample,
+    benjamini_hochberg,
+    lower_median,
+    median_ratio,
+)
 from sports.catalogue import facts_of
-from sports.facts import DECIMALS, Facts, segment_times, stacked
+from sports.facts import DECIMALS, Facts, Occurrence, segment_times, stacked
 from sports.layout import Layout
 from sports.signals import MAD_TO_SD, Array, Indexes, Mask, average, robust_sd
 from sports.spec import TIME, DomainSpec
@@ -196,9 +203,15 @@ class Losses:
         return np.array([quantity.stage for quantity in self.compared.quantities.values()])
 
     @cached_property
-    def is_input(self) -> Mask:
-        """[Q]: the person controls the fact directly, unlike an outcome such as a speed."""
-        return np.array([not quantity.inputs for quantity in self.compared.quantities.values()])
+    def occurrences(self) -> dict[int, Occurrence]:
+        """The incident of each segment that has one. Nobody is told to go faster in these segments."""
+        own, reference = self.compared.own_trials, self.compared.reference_trials
+        # The scatter about each side's median, which the incidents themselves hardly widen.
+        deviations = np.concatenate([side - lower_median(side) for side in (own, reference)])
+        scatter = MAD_TO_SD * np.nan_to_num(lower_median(np.abs(deviations)))
+        return self.costs.facts.occurrences(
+            own, self.compared.own.mean, self.compared.reference.mean, scatter
+        )
 
     @cached_property
     def typical(self) -> Mask:
