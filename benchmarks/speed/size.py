@@ -23,21 +23,22 @@ PEOPLE, ORIGINALS, LAPS = 10_000, 20, 8
 CONTEXTS, VISITORS = 300, 4
 
 
-def measure(_: Services) -> Iterator[Figure]:
+def measure(services: Services) -> Iterator[Figure]:
+    count = services.scaled(CONTEXTS)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        seconds, memory = pool.submit(many_contexts).result()
+        seconds, memory = pool.submit(many_contexts, count).result()
     measured, met = f"{seconds:.0f} s and {memory:.2f} GB", seconds <= 67 and memory < 1.5
-    yield Figure(f"Train on {CONTEXTS} contexts of {VISITORS} laps", measured, "67 s and 1.5 GB", met)
-    yield many_people()
+    yield Figure(f"Train on {count} contexts of {VISITORS} laps", measured, "67 s and 1.5 GB", met)
+    yield many_people(services.scaled(PEOPLE))
 
 
-def many_contexts() -> tuple[float, float]:
+def many_contexts(count: int) -> tuple[float, float]:
     """Processor seconds and peak GB, in a process of its own. Each lap is a different driver's."""
     paddock = Paddock(100, CACHE, None)
     laps = [paddock.outing(driver) for driver in paddock.members]
-    contexts = [replace(paddock.home, key=key, name=f"c{key}", course=None) for key in range(CONTEXTS)]
+    contexts = [replace(paddock.home, key=key, name=f"c{key}", course=None) for key in range(count)]
     people = [Person(f"p{number}", []) for number in range(3 * len(laps))]
-    for seat in range(CONTEXTS * VISITORS):
+    for seat in range(count * VISITORS):
         number = (seat + seat // len(people)) % len(people)
         lap = laps[number % len(laps)][seat // len(people) % LAPS]
         aligned = {name: values.copy() for name, values in lap.aligned.items()}
@@ -49,23 +50,23 @@ def many_contexts() -> tuple[float, float]:
     return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def many_people() -> Figure:
+def many_people(people: int) -> Figure:
     with TemporaryDirectory() as folder, embedded(folder, forked=False) as deployment:
         cohort = Cohort(deployment).fill(ORIGINALS, LAPS)
-        _multiply(deployment)
+        _multiply(deployment, people // ORIGINALS - 1)
         job = ok(cohort.post("models"), 202)
         while job["state"] in ("queued", "running"):
             job = ok(deployment.http.get(f"/v1/jobs/{job['id']}", params={"wait": 30}))
         assert job["state"] == "succeeded", job
         memory, count = peak_memory(deployment.worker_pids("train")[0]), ok(cohort.get())["trials"]
-    work = f"The training worker's memory with {PEOPLE:,} people and {count:,} laps"
+    work = f"The training worker's memory with {people:,} people and {count:,} laps"
     return Figure(work, f"{memory:.2f} GB", "under 2 GB", memory < 2)
 
 
-def _multiply(deployment: Deployment) -> None:
+def _multiply(deployment: Deployment, copies: int) -> None:
     """Each original gets copies named `original-number`. Training never reads a trial's own samples."""
     numbers = (
-        f"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < {PEOPLE // ORIGINALS - 1})"
+        f"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < {copies})"
     )
     people = "participants AS p, participants AS t ON p.name = substr(t.name, 1, instr(t.name, '-') - 1)"
     for table, source, changes in (

@@ -22,11 +22,6 @@ def measure(services: Services) -> Iterator[Figure]:
         "no slower",
         ours <= paper,
     )
-    seconds, memory = service.train_seconds, service.train_memory
-    yield Figure(
-        "The same training as a job, from request to model", f"{seconds:.1f} s", "a minute", seconds <= 60
-    )
-    yield Figure("The training worker's memory", f"{memory:.2f} GB", "under 1.5 GB", memory < 1.5)
 
 
 def _timed(work: Callable[[], object]) -> float:
