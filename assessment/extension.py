@@ -9,7 +9,7 @@ Both are also append-only in time. A later trial never changes what `Model.as_of
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -26,6 +26,7 @@ from assessment.records import Context, NotReadyError, Person
 from assessment.scales import group_for
 from models.recipe import pack
 from models.sail.conditions import BASELINE_TRIALS, QUORUM
+from models.sail.model import Expectation
 
 FOUNDERS, FIRST_DAY = 64, timedelta(hours=12)
 """An added context's bases come from the first day there of its first participants. What they learn later is
@@ -139,11 +140,24 @@ def _hour(moment: datetime) -> int:
     return int(moment.timestamp() // 3600)
 
 
-def day_effect(model: Model, key: int, day: int, people: Sequence[Person]) -> bytes | None:
+def expectation(model: Model, key: int, person: Person) -> Expectation:
+    """Return what the person's latest trials lead a model of the default recipe to expect in a context."""
+    assert model.situated
+    return model.situated.expectation(key, model.cohort([window_of(model, person, model.spec.window)]))
+
+
+def day_effect(
+    model: Model,
+    key: int,
+    day: int,
+    people: Sequence[Person],
+    expect: Callable[[Model, int, Person], Expectation] = expectation,
+) -> bytes | None:
     """Estimate what conditions that the model does not know did in one context on one day.
 
     The result is None for an ordinary day. It rests on that day's trials and on what was known of the same
-    people before it, so `model` must hold the effects of earlier days.
+    people before it, so `model` must hold the effects of earlier days. A caller can pass an `expect` that
+    caches, since a day is estimated again after each of its trials while its people's pasts stay the same.
     """
     eve = day_start(day) - INSTANT
     model = model.as_of(eve)
@@ -163,16 +177,13 @@ def day_effect(model: Model, key: int, day: int, people: Sequence[Person]) -> by
             past = _comparable(model, key, records[person.name].until(eve))
             newcomers.append(not past.trials and not given)
             given = trials[:BASELINE_TRIALS] if newcomers[-1] else given
-            before.append(
-                window_of(model, Person(past.name, past.trials + given, past.drills), model.spec.window)
-            )
+            before.append(Person(past.name, past.trials + given, past.drills))
             today.append(Person(person.name, trials))
     declared = any(trial.conditions for person in today for trial in person.trials)
     if len(today) < QUORUM and not (declared and model.day_effects.get(key)):
         return None
-    effect = model.situated.day_effect(
-        key, model.cohort(before), model.cohort(today), torch.tensor(newcomers)
-    )
+    expected = [expect(model, key, person) for person in before]
+    effect = model.situated.day_effect(key, expected, model.cohort(today), torch.tensor(newcomers))
     if not effect:
         return None
     return safetensors.torch.save(pack(effect, DAY_EFFECT) | {DAY_EFFECT: torch.tensor([key, day])})

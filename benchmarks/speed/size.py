@@ -65,9 +65,7 @@ def many_people(people: int) -> Figure:
 
 def _multiply(deployment: Deployment, copies: int) -> None:
     """Each original gets copies named `original-number`. Training never reads a trial's own samples."""
-    numbers = (
-        f"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < {copies})"
-    )
+    numbers = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < {copies})"
     people = "participants AS p, participants AS t ON p.name = substr(t.name, 1, instr(t.name, '-') - 1)"
     for table, source, changes in (
         (participants, "participants AS o, n", {"name": "o.name || '-' || i"}),

@@ -14,10 +14,10 @@ For participant i in context c at time t, with a latent vector x = [z, u, h] (`l
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,6 +41,17 @@ BEYOND_COHORT = 5.0
 """Standard deviations above the cohort at which better conditions are a likelier cause than skill."""
 FAULT = 8.0
 """The misfit that a feature in the wrong unit adds."""
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What is expected of one person in one context. The numbers are NaN if they have no earlier trial."""
+
+    latent: Tensor  # [L]
+    effect: Tensor  # [F], their own habit in this context
+    day: float  # of the latest trial or result that this rests on
+    variance: float  # of their expected performance
+    shared: float  # the variance of an error that is common to all who are new to the context
 
 
 class Sail:
@@ -276,37 +287,37 @@ class Sail:
         return float(context.local.until) if day in context.accounted_days else -torch.inf
 
     @torch.inference_mode()
-    def day_effect(self, key: int, before: Cohort, today: Cohort, newcomers: Tensor) -> DayEffect | None:
-        """Estimate the effect on `today`'s trials from what the same periods showed `before`.
+    def expectation(self, key: int, before: Cohort) -> Expectation:
+        """Return what one person's trials `before` a day lead the model to expect of them in a context."""
+        context, variance, prior = self.contexts[key], self.shared.variance, self.slices.prior
+        no_effect = prior.new_zeros(len(variance.trial))
+        if not (own := self._outings(before)[0]):
+            return Expectation(prior.new_zeros(len(prior)), no_effect, torch.nan, torch.nan, torch.nan)
+        seen = posterior.observations(self.shared, before, 0, own)
+        fitted = posterior.mixture(seen, prior)[0]
+        if any(outing.key == key for outing in own):
+            effect, uncertainty = fitted.in_context(key, context.loadings)
+            # A shrunk expectation would be shrunk again tomorrow, so a run of bad days would erode skill.
+            unshrunk = fitted.own_mean(key) - context.loadings @ fitted.mean
+            effect = unshrunk.where(unshrunk.isfinite(), effect)
+            return Expectation(fitted.mean, effect, seen[-1].day, float(uncertainty), 0)
+        uncertainty = context.loadings[0] @ fitted.covariance @ context.loadings[0] + variance.context[0, 0]
+        shared = context.local.uncertainty[1] * variance.person[0, 0]
+        return Expectation(fitted.mean, no_effect, seen[-1].day, float(uncertainty), float(shared))
+
+    @torch.inference_mode()
+    def day_effect(
+        self, key: int, before: Sequence[Expectation], today: Cohort, newcomers: Tensor
+    ) -> DayEffect | None:
+        """Estimate the effect on `today`'s trials from what was expected of the same periods `before`.
 
         The `newcomers` [U] had no trial before that day. The result is None for an ordinary day.
         """
-        context, variance, prior = self.contexts[key], self.shared.variance, self.slices.prior
-        trials = today.contexts[key]
+        context, variance, trials = self.contexts[key], self.shared.variance, today.contexts[key]
         day, spread = int(trials.days[0]), float(variance.person[0, 0]) ** 0.5
         features, _, trajectories = context.residuals(trials)
-        latents, effects = (
-            prior.new_zeros(today.periods, len(prior)),
-            features.new_zeros(today.periods, len(variance.trial)),
-        )
-        known_at, uncertainty, shared = prior.new_full((3, today.periods), torch.nan)
-        for period, own in enumerate(self._outings(before)):
-            if not own:
-                continue
-            seen = posterior.observations(self.shared, before, period, own)
-            fitted = posterior.mixture(seen, prior)[0]
-            latents[period], known_at[period] = fitted.mean, seen[-1].day
-            if any(outing.key == key for outing in own):
-                effect, uncertainty[period] = fitted.in_context(key, context.loadings)
-                # A shrunk expectation would be shrunk again tomorrow, so a run of bad days would erode skill.
-                unshrunk = fitted.own_mean(key) - context.loadings @ fitted.mean
-                effects[period] = unshrunk.where(unshrunk.isfinite(), effect)
-                shared[period] = 0
-            else:
-                shared[period] = context.local.uncertainty[1] * spread**2
-                level = context.loadings[0] @ fitted.covariance @ context.loadings[0]
-                uncertainty[period] = level + variance.context[0, 0]
-
+        latents, effects = torch.stack([e.latent for e in before]), torch.stack([e.effect for e in before])
+        known_at, uncertainty, shared = latents.new_tensor([(e.day, e.variance, e.shared) for e in before]).T
         owner, noise = trials.period, float(variance.trial[0, 0])
         missed = (
             features - torch.stack([context.loadings @ latent for latent in latents])[owner] - effects[owner]

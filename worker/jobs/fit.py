@@ -14,7 +14,6 @@ was given up for dead therefore cannot overwrite newer work.
 import logging
 import time
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -47,6 +46,8 @@ from app.models.freshness import (
     witnesses_of,
 )
 from app.models.service import MODELS
+from app.services import SharedCache
+from app.skill.references import ListedTrial, identity
 from app.storage.database import Record, upsert
 from app.storage.tables import (
     Kind,
@@ -64,11 +65,12 @@ from app.storage.tables import (
 )
 from app.trials.courses import load_contexts
 from app.trials.store import load_people, load_trials
-from assessment.extension import build_bases, day_effect, day_of
+from assessment.extension import build_bases, day_effect, day_of, expectation
 from assessment.fitting import PAST, fit_many
 from assessment.model import INSTANT, Model
-from assessment.records import Drill, NotReadyError, Person, TrialRecord
+from assessment.records import Drill, NotReadyError, Person
 from assessment.skill import skill
+from models.sail.model import Expectation
 from worker.runner import JobAttempt, Store
 
 log = logging.getLogger(__name__)
@@ -198,6 +200,15 @@ _TRIALS_BEFORE = (
     .order_by(trials.c.recorded_at.desc(), trials.c.id.desc())
 )
 _LAST_TRIALS_BEFORE = _TRIALS_BEFORE.limit(bindparam("count"))
+_VERSIONS = (
+    select(trials.c.id, trials.c.changed_at, layouts.c.id)
+    .join_from(trials, layouts, layouts.c.context_id == trials.c.context_id)
+    .where(trials.c.id.in_(bindparam("ids", expanding=True)))
+)
+
+# On a track day every lap calls for the day's effect again, from the same people's same earlier trials.
+_records = SharedCache[ListedTrial](128 * 2**20, lambda trial: sum(a.nbytes for a in trial.aligned.values()))
+_expectations = SharedCache[tuple[Expectation, object]](1024)
 
 
 @dataclass
@@ -237,8 +248,6 @@ class _Update:
         self._change_ids = connection.scalars(select(changes.c.id).filter_by(model_id=stored.id)).all()
         self._context_ids = _context_ids(connection, stored.domain_id)
         self._changed: dict[ExtensionKey, Callable[[datetime], bool]] = {}
-        # Successive days read much the same trials, so they are kept by participant and revision.
-        self._records: dict[tuple[int, int], dict[int, TrialRecord]] = defaultdict(dict)
         self.outdated = Planner(connection, stored, self._model).outdated()
         self.computed: dict[ExtensionKey, _Extension | None] = {}  # None for one that is to be removed
         self.crashes = 0
@@ -279,7 +288,7 @@ class _Update:
         if not any(trial.is_new for trial in attendance):
             return None
         witnesses = witnesses_of(attendance)
-        revisions = self._note_inputs(connection, key, witnesses, end - INSTANT)
+        self._note_inputs(connection, key, witnesses, end - INSTANT)
         if not may_have_effect(self._model, key.layout_id, len(witnesses)):
             return None
         before = self._model.as_of(key.moment - INSTANT)
@@ -296,8 +305,9 @@ class _Update:
         for trial in attendance:
             if trial.person in witnesses:
                 wanted[trial.person].add(trial.id)
-        people = self._load_people(connection, wanted, revisions)
-        return partial(day_effect, self._model, key.layout_id, day_of(key.moment), people)
+        people = _load_people(connection, wanted)
+        expect = partial(_cached_expectation, day_of(key.moment))
+        return partial(day_effect, self._model, key.layout_id, day_of(key.moment), people, expect)
 
     def _prepare_bases(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
         """Record the inputs of one stage of a context's bases, and return the function that computes it.
@@ -309,7 +319,7 @@ class _Update:
         if not (found := planner.stages(key.layout_id, attendance).get(key)):
             return None
         stage, founders = found
-        revisions = self._note_inputs(connection, key, founders, stage.reads_until)
+        self._note_inputs(connection, key, founders, stage.reads_until)
         trained = [context for layout, context in self._context_ids.items() if self._model.trained_on(layout)]
         past = {"contexts": trained, "before": stage.reads_until + INSTANT}
         wanted = {}
@@ -321,38 +331,15 @@ class _Update:
             # Their last window elsewhere, as of each trial here and as of the latest time that may be read.
             for moment in {stage.reads_until, *(trial.visit.recorded_at for trial in here)}:
                 wanted[person] |= {trial.id for trial in elsewhere[: bisect_right(times, moment)][-window:]}
-        people = self._load_people(connection, wanted, revisions)
+        people = _load_people(connection, wanted)
         known = {context.key: context for context in load_contexts(connection, self._stored.domain_id)}
         return partial(build_bases, self._model, known[key.layout_id], people, list(known.values()), stage)
 
     def _note_inputs(
         self, connection: Connection, key: ExtensionKey, people: set[int], reads_until: datetime
-    ) -> dict[int, int]:
+    ) -> None:
         read = select(participants.c.id, participants.c.revision).where(participants.c.id.in_(people))
-        revisions = dict(connection.execute(read).all())
-        self.computed[key] = _Extension(reads_until, revisions)
-        return revisions
-
-    def _load_people(
-        self, connection: Connection, trial_ids: dict[int, set[int]], revisions: dict[int, int]
-    ) -> list[Person]:
-        """Return these participants with the given trials of each, and all their drill results."""
-        records = {person: self._records[person, revisions[person]] for person in trial_ids}
-        missing = [trial for person, ids in trial_ids.items() for trial in ids - records[person].keys()]
-        for batch in range(0, len(missing), _IDS_PER_QUERY):
-            for person, record in load_trials(
-                connection, trials.c.id.in_(missing[batch : batch + _IDS_PER_QUERY])
-            ):
-                records[person][record.id] = record
-        named = select(participants.c.id, participants.c.name).where(participants.c.id.in_(trial_ids))
-        people = {}
-        for person, name in connection.execute(named):
-            own = (records[person][trial] for trial in trial_ids[person])
-            people[person] = Person(name, sorted(own, key=lambda trial: (trial.recorded_at, trial.id)))
-        results = select(drills).where(drills.c.participant_id.in_(trial_ids))
-        for row in connection.execute(results.order_by(drills.c.measured_at, drills.c.id)):
-            people[row.participant_id].drills.append(Drill(row.measured_at, row.results))
-        return list(people.values())
+        self.computed[key] = _Extension(reads_until, dict(connection.execute(read).all()))
 
     def store(self, connection: Connection) -> None:
         """Store all computed extensions, or none if another job, an erasure or a new layout intervened."""
@@ -390,6 +377,38 @@ class _Update:
 
     def _identity(self, key: ExtensionKey) -> dict[str, object]:
         return {"model_id": self._stored.id, **key._asdict()}
+
+
+def _load_people(connection: Connection, trial_ids: dict[int, set[int]]) -> list[Person]:
+    """Return these participants with the given trials of each, and all their drill results."""
+    wanted, records = [trial for own in trial_ids.values() for trial in own], {}
+    for start in range(0, len(wanted), _IDS_PER_QUERY):
+        rows = connection.execute(_VERSIONS, {"ids": wanted[start : start + _IDS_PER_QUERY]})
+        keys = {row[0]: tuple(row) for row in rows}
+        records |= {trial: found for trial, key in keys.items() if (found := _records.find(key))}
+        for _, record in load_trials(connection, trials.c.id.in_(keys.keys() - records.keys())):
+            key = keys[record.id]
+            records[record.id] = _records.keep(key, ListedTrial(**vars(record), changed_at=key[1]))
+    named = select(participants.c.id, participants.c.name).where(participants.c.id.in_(trial_ids))
+    people = {}
+    for person, name in connection.execute(named):
+        own = (records[trial] for trial in trial_ids[person])
+        people[person] = Person(name, sorted(own, key=lambda trial: (trial.recorded_at, trial.id)))
+    results = select(drills).where(drills.c.participant_id.in_(trial_ids))
+    for row in connection.execute(results.order_by(drills.c.measured_at, drills.c.id)):
+        people[row.participant_id].drills.append(Drill(row.measured_at, row.results))
+    return list(people.values())
+
+
+def _cached_expectation(day: int, model: Model, layout_id: int, person: Person) -> Expectation:
+    """Return `expectation` for a model as of the eve of `day`, computing it only if an input is new."""
+    earlier = (effect for days in model.day_effects.values() for each, effect in days.items() if each < day)
+    stages = (model.stages[key, added.built_at] for key, added in model.additions.items())
+    # These never change, and the cache keeps them alive, so their ids stand for their contents.
+    parts = model.frozen, *stages, *earlier
+    past = tuple((trial.context, identity(trial)) for trial in person.trials), repr(person.drills)
+    key = day, layout_id, tuple(map(id, parts)), past
+    return _expectations.get(key, lambda: (expectation(model, layout_id, person), parts))[0]
 
 
 def _reads_differently(before: Model, after: Model, key: ExtensionKey) -> Callable[[datetime], bool]:
