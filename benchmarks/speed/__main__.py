@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--drivers", type=int, default=95, help="fewer shrink every row, for a trial run")
     arguments = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # before numpy and torch are loaded
+    os.environ.setdefault("SUBSKILL_TEST_PATIENCE", "1800")  # seconds for which the harness waits for a job
     from benchmarks.speed.service import Services
 
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}, load {os.getloadavg()[0]:.2f}.")
