@@ -58,7 +58,7 @@ def test_two_new_contexts_on_one_course_come_to_rest(club):
 def test_stored_skill_follows_a_trained_context_that_gets_a_new_layout(club, change):
     before = club.skill("r3")
     if change == "reset":
-        ok(club.post("contexts/river/reset", {"length": 505}), 202)
+        ok(club.post("contexts/river/reset", {"length": 550}), 202)  # too far from 500 to keep the layout
     else:
         ok(club.put("contexts/river", {"course": "lake"}))
     assert club.skill("r3")["stale"]
