@@ -3,7 +3,7 @@
 This module holds the only definitions of an outing, the usual conditions and the expert. It chooses by
 dates, metrics and conditions, never channels, so the service can choose trials first and load only those. The
 debrief and the trial comparison both start here, and pass what was chosen to `assessment.advice` and
-`assessment.comparison`.
+`assessment.segments`.
 """
 
 from collections import defaultdict

@@ -26,7 +26,7 @@ from assessment.answers import (
     Recommendations,
     Skill,
 )
-from assessment.comparison import Comparison
+from assessment.segments import Comparison
 from sports.spec import Conditions, Name
 
 

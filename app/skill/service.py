@@ -57,7 +57,6 @@ from app.storage.tables import (
 from app.trials.courses import no_context
 from app.trials.store import TRIALS, find_trial, load_people, load_person
 from assessment.answers import Counterfactual, Prediction, Recommendations
-from assessment.comparison import compare
 from assessment.fitting import BATCH, PAST, Fit, fit, fit_many
 from assessment.model import Model
 from assessment.records import Context, Person, TrialRecord
@@ -74,6 +73,7 @@ from assessment.reference import (
     typical,
     usual_conditions,
 )
+from assessment.segments import compare
 from assessment.skill import change, history, skill
 from assessment.what_if import By, Change, Donor, To, what_if
 from sports.spec import Conditions

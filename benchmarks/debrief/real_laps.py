@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from assessment.advice.schemas import Focus
-from assessment.comparison import compare
 from assessment.reference import Others, Trials, everyones, select_trials
+from assessment.segments import compare
 from benchmarks.clubs.figure import Figure
 from benchmarks.debrief.asking import ask
 from benchmarks.debrief.planted import share

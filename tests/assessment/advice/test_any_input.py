@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from app.http.messages import render
 from assessment.advice.schemas import Debrief
-from assessment.comparison import compare
+from assessment.segments import compare
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT as PHASES
 from sports.catalogue import onto_preset

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from assessment.comparison import compare
+from assessment.segments import compare
 from sports.baseball.spec import BASEBALL
 from sports.baseball.sport import LAYOUT as PHASES
 from sports.layout import Axis, Layout, Segment

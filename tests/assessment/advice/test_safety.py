@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from assessment.brief import next_cue
-from assessment.comparison import compare
+from assessment.segments import compare
 from benchmarks.evaluation.cohorts import Reader, rows
 from sports.racing.simulator import LapSimulator
 from sports.racing.spec import RACING
