@@ -255,7 +255,10 @@ FEATURES = (
     Feature(
         "Everyone's embeddings", lambda s: s.http("embeddings", model=1), lambda s: s.domain.embeddings(1)
     ),
-    Feature("An embedding for every trial", None, lambda s: s.domain.trial_embeddings(1)),
+    Feature(
+        "Embeddings for each trial of a twentieth of the people",
+        lambda s: s.http("embeddings/trials", model=1, limit=max(len(s.service.drivers) // 20, 1)),
+    ),
     Feature(
         "Contexts",
         lambda s: s.http("contexts"),

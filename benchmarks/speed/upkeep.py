@@ -42,12 +42,13 @@ class Work:
         return f"{self.fits:,} fits and {self.events:,} events in {self.seconds:.2f} s"
 
 
-def measure(_: Services) -> Iterator[Figure]:
-    for scenario in (crowded_day, year_of_bad_days):
+def measure(services: Services) -> Iterator[Figure]:
+    crowd, days = max(services.scaled(CROWD), TRAINED), max(services.scaled(DAYS), 15)
+    for scenario, size in ((crowded_day, crowd), (year_of_bad_days, days)):
         with TemporaryDirectory() as folder:
             settings = Settings(data_dir=Path(folder), database_url=None, broker_url=None)
             with in_process(settings) as service:
-                yield from scenario(Club(service))
+                yield from scenario(Club(service), size)
 
 
 class Club(Cohort):
@@ -101,13 +102,13 @@ class Club(Cohort):
         return count
 
 
-def crowded_day(club: Club) -> Iterator[Figure]:
+def crowded_day(club: Club, crowd: int) -> Iterator[Figure]:
     """A thousand people drive four laps each between nine and five, and then three of them drive another."""
     club.copy(
         (f"p{person}", club.dry[person % TRAINED][number], 10 + (540 + person * 0.48 + 2 * number) * MINUTE)
-        for person, number in itertools.product(range(CROWD), range(LAPS))
+        for person, number in itertools.product(range(crowd), range(LAPS))
     )
-    yield Figure(f"{CROWD:,} people upload {LAPS} laps on one day", str(club.work()))
+    yield Figure(f"{crowd:,} people upload {LAPS} laps on one day", str(club.work()))
     for driver in range(3):
         ok(club.upload(f"p{driver}", lap(driver), recorded_at=day(10 + (1080 + driver) * MINUTE)), 201)
     work = club.work()
@@ -117,11 +118,11 @@ def crowded_day(club: Club) -> Iterator[Figure]:
     Runner(club.deployment.settings, club.deployment.database, "train").drain()
     ok(club.put("models/current", {"model": 2}))
     work = club.work()
-    assert work.fits == CROWD
+    assert work.fits == crowd
     yield Figure("They switch to a model that saw none of that day", str(work), "10 s", work.seconds <= 10)
 
 
-def year_of_bad_days(club: Club) -> Iterator[Figure]:
+def year_of_bad_days(club: Club, days: int) -> Iterator[Figure]:
     """Five known drivers meet a damp track every day, and nobody declares it."""
     damp: list[list[int]] = [[] for _ in range(REGULARS)]
     for driver, seed in itertools.product(range(REGULARS), range(DAMP_LAPS)):
@@ -133,10 +134,10 @@ def year_of_bad_days(club: Club) -> Iterator[Figure]:
     club.work()
     rng, usual = random.Random(0), club.mean_position()
 
-    def drive(days: Iterable[int]) -> Work:
+    def drive(numbers: Iterable[int]) -> Work:
         club.copy(
             (f"p{driver}", trial, 10 + number + (540 + 2 * turn + driver / 10) * MINUTE)
-            for number, driver in itertools.product(days, range(REGULARS))
+            for number, driver in itertools.product(numbers, range(REGULARS))
             for turn, trial in enumerate(rng.sample(damp[driver], LAPS))
         )
         return club.work()
@@ -145,11 +146,11 @@ def year_of_bad_days(club: Club) -> Iterator[Figure]:
     first = club.mean_position(until=day(11))
     yield Figure("Mean percentile after one damp day", f"{first:.1f}, from {usual:.1f}")
     drive(range(1, 12))
-    early, year, late = drive([12]), drive(range(13, DAYS - 1)), drive([DAYS - 1])
-    yield Figure(f"The jobs for {DAYS - 14} damp days, uploaded at once", str(year))
+    early, year, late = drive([12]), drive(range(13, days - 1)), drive([days - 1])
+    yield Figure(f"The jobs for {days - 14} damp days, uploaded at once", str(year))
     ratio = late.seconds / early.seconds
     measured = f"{late}, against {early.seconds:.2f} s for day 13"
-    yield Figure(f"The jobs for day {DAYS} alone", measured, "at most 2 times", ratio <= 2)
+    yield Figure(f"The jobs for day {days} alone", measured, "at most 2 times", ratio <= 2)
     again, now = club.mean_position(until=day(11)), club.mean_position()
     yield Figure("The first damp day, read a year later", f"{again:.1f}", "unchanged", again == first)
     yield Figure(

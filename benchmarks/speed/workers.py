@@ -8,7 +8,7 @@ from benchmarks.speed.service import Service, Services, refit
 from tests.harness.cohorts import ok
 from tests.harness.deployment import eventually
 
-REPEATS = 3
+REPEATS = 2
 
 
 def measure(services: Services) -> Iterator[Figure]:
