@@ -91,7 +91,7 @@ class Change:
         `anchor` trials.
         """
         earlier, later = (select_trials(spec, outing, Others(), "best").used for outing in outings)
-        costs = find_costs(spec, layout, [*earlier, *later, *anchor], {}, regression)
+        costs = find_costs(spec, layout, [*earlier, *later, *anchor], {}, regression, with_facts=False)
         *own, anchored = np.split(costs.stages.sum(-1), [len(earlier), len(earlier) + len(later)])
         old, new = (Sample.of(part) for part in own)
         variances = [side.variance / np.maximum(side.count, 1) for side in (old, new)]

@@ -230,8 +230,11 @@ class Facts:
 
 
 class FactReader(Protocol):
-    def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
-        """Return the facts of aligned trials, which are stacked to [N, T]."""
+    def read(self, spec: DomainSpec, layout: Layout, trials: Channels, *, times_only: bool = False) -> Facts:
+        """Return the facts of aligned trials, which are stacked to [N, T].
+
+        With `times_only`, a reader may save work by leaving out all but the segments' times and attribution.
+        """
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:
         """Return a phrase for each subskill that these channels show only in part, saying what

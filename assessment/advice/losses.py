@@ -114,12 +114,22 @@ class Costs:
 
 
 def find_costs(
-    spec: DomainSpec, layout: Layout, trials: Trials, rated: People, regression: Regression | None = None
+    spec: DomainSpec,
+    layout: Layout,
+    trials: Trials,
+    rated: People,
+    regression: Regression | None = None,
+    *,
+    with_facts: bool = True,
 ) -> Costs:
-    """Return the trials' costs. A regression that is needed and not given is fitted to `rated`."""
+    """Return the trials' costs. A regression that is needed and not given is fitted to `rated`.
+
+    Unless `with_facts`, those that the costs do not need may be left out.
+    """
     channels = stacked([trial.aligned for trial in (*trials, *everyones(rated))])
-    facts = facts_of(spec).read(spec, layout, channels)
-    if is_timed(spec) and TIME in channels:
+    has_clock = is_timed(spec) and TIME in channels
+    facts = facts_of(spec).read(spec, layout, channels, times_only=has_clock and not with_facts)
+    if has_clock:
         times = segment_times(layout, channels[TIME])
         shown, sizes = -sign(spec) * times, np.nan_to_num(average(times))
         stages, sensitivity = facts.attribution() if facts.attribution else (shown[..., None], sizes)

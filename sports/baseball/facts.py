@@ -117,7 +117,7 @@ QUANTITIES = {
 class SwingFacts:
     """The fact reader of the baseball preset."""
 
-    def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
+    def read(self, spec: DomainSpec, layout: Layout, trials: Channels, *, times_only: bool = False) -> Facts:
         axis = np.array(layout.axis.values)
         found: Channels = {}
         for link, span in PEAK_SPANS.items():

@@ -20,7 +20,7 @@ _LEVELS = ("mean", "median", "min", "max", "change")
 
 
 class DeclaredFacts:
-    def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
+    def read(self, spec: DomainSpec, layout: Layout, trials: Channels, *, times_only: bool = False) -> Facts:
         starts, ends = spans(layout)
         points = starts[:, None] + np.arange((ends - starts).max() + 1)
         clock = np.tile(layout.axis.values, (len(next(iter(trials.values()))), 1))

@@ -397,19 +397,25 @@ _NOTABLE_LOCK = 0.12  # of the lock in the lap's tight corners, because steering
 class LapFacts:
     """The fact reader of the racing preset."""
 
-    def read(self, spec: DomainSpec, layout: Layout, trials: Channels) -> Facts:
+    def read(self, spec: DomainSpec, layout: Layout, trials: Channels, *, times_only: bool = False) -> Facts:
         axis, (starts, ends), speed = np.array(layout.axis.values), spans(layout), trials["speed"]
         step = axis[1] - axis[0]
         usual = np.maximum(bridged(axis, average(speed)), _CRAWL)
         bends = find_bends(usual, step, starts)
         edges = territories(speed, bends, starts)
+        speeds, times = (
+            _speeds_and_line(layout, trials, usual, bends, step),
+            segment_times(layout, trials[TIME]),
+        )
+        laps, minimum = (speed, trials[TIME]), speeds["minimum_speed"]
+        attribute = partial(attribution, laps, usual, minimum, bends, edges, step, layout.closed)
+        if times_only:
+            return Facts({TIME: QUANTITIES[TIME]}, times[..., None], attribute)
         sideways = next((name for name in ("lateral_accel", "steering") if name in trials), None)
         turning = same_way_round(trials[sideways]) if sideways else None
 
         pedal = shared_brake(trials)
-        in_bends = pedals(trials, pedal, bends, step, turning) | _speeds_and_line(
-            layout, trials, usual, bends, step
-        )
+        in_bends = pedals(trials, pedal, bends, step, turning) | speeds
         # A late brake point is no nearer the limit if the driver arrives slowly, as after coasting.
         at = np.nan_to_num(in_bends["brake_point"] / step).astype(np.intp)
         to_shed = np.take_along_axis(speed, at, 1) ** 2 - usual[bends.apex] ** 2
@@ -423,7 +429,7 @@ class LapFacts:
         found = dict(zip(in_bends, everywhere, strict=True))
         found["arrival_speed"] = speed[:, starts]
         found["mean_speed"] = over_spans(np.add, speed, starts, ends) / np.maximum(ends - starts, 1)
-        found["time"] = segment_times(layout, trials[TIME])
+        found[TIME] = times
 
         no_bend = np.ones(len(starts))
         no_bend[bends.segments] = np.nan
@@ -443,12 +449,9 @@ class LapFacts:
             driven = driven | np.roll(driven, 1, 1)
             found |= steering(trials, turning, driven, starts, np.maximum(ends, edges[1:]))
 
-        minimum = in_bends["minimum_speed"]
         return replace(
             Facts.of(_quantities(pedal or "speed", throttle is not None, tight_lock), found),
-            attribution=partial(
-                attribution, (speed, trials[TIME]), usual, minimum, bends, edges, step, layout.closed
-            ),
+            attribution=attribute,
             incidents=incidents("steering" in trials and bool(np.isfinite(trials["steering"]).any(1).all())),
         )
 
