@@ -44,7 +44,8 @@ def measure(services: Services) -> Iterator[Figure]:
     with ExitStack() as stack:
         deployments = []
         for checkout in filter(None, (harness.ROOT, services.baseline)):
-            own_client = mock.patch.dict(os.environ, PYTHONPATH=str(checkout.resolve() / "client"))
+            paths = filter(None, (str(checkout.resolve() / "client"), os.environ.get("PYTHONPATH")))
+            own_client = mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths))
             with mock.patch.object(harness, "ROOT", checkout), own_client:
                 folder = stack.enter_context(TemporaryDirectory())
                 deployments.append(stack.enter_context(embedded(folder, forked=False)))

@@ -23,12 +23,11 @@ def measure(services: Services) -> Iterator[Figure]:
     yield _growth("Ten times: refitting", median(refit(small) for _ in range(REPEATS)), refit(large))
 
     few, many = side_by_side(*(skill_load(service, CONNECTIONS) for service in both))
-    assert few.errors == many.errors == 0
     yield Figure(
         "Ten times: `GET skill`",
         f"{many.rate:,.0f} requests/s against {few.rate:,.0f}: {few.rate / many.rate:.2f} times as slow",
-        "at most 1.2 times",
-        few.rate <= 1.2 * many.rate,
+        "at most 1.2 times, no errors",
+        few.rate <= 1.2 * many.rate and not few.errors + many.errors,
     )
     yield _storage(large)
     yield freshness.figure(

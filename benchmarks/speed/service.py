@@ -96,9 +96,9 @@ def refit(*services: Service) -> float:
     """Seconds from the start of the first fit to the end of the last, when everyone in these needs one."""
     deployment = services[0].deployment
     [(before,)] = deployment.sql("SELECT max(id) FROM jobs")
-    windows = [ok(service.domain.get())["window"] for service in services]
-    for service, window in zip(services, windows, strict=True):
-        ok(service.domain.put("", {"preset": "racing", "window": window ^ 1}))  # 16 and 17 in turn
+    domains = [ok(service.domain.get()) for service in services]
+    for service, domain in zip(services, domains, strict=True):
+        ok(service.domain.put("", {"preset": "racing", "window": domain["window"] ^ 1}))  # 16 and 17 in turn
     for service in services:
         service.settle()
     [(fits, took)] = deployment.sql(
@@ -106,7 +106,7 @@ def refit(*services: Service) -> float:
         " WHERE id > :id AND state = 'succeeded'",
         id=before,
     )
-    assert fits == sum(len(service.drivers) for service in services), f"{fits} fits succeeded"
+    assert fits == sum(domain["participants"] for domain in domains), f"{fits} fits succeeded"
     return took.total_seconds()
 
 
