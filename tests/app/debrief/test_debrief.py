@@ -242,6 +242,26 @@ def test_a_kept_answer_does_not_outlive_what_it_rests_on(cohort):
     assert (before["against"], ok(debrief(cohort, "ann"))["against"]) == ("expert", "best")
 
 
+@embedded_only
+def test_kept_channels_and_diagnoses_follow_a_new_cut_and_an_experts_conditions(cohort):
+    def answers(domain, trial):
+        traces = ok(domain.get(f"participants/ann/trials/{trial}/comparison", against="expert"))
+        review = ok(debrief(domain, "ann", against="expert"))
+        return traces["trial"], traces["reference"], review["segments"], review["notes"]
+
+    unasked = Cohort(cohort.deployment)
+    (own, bobs), (twin, _) = [
+        (drive(each, "ann", FAULTY, laps=2)[0], drive(each, "bob", DRIVERS[0], day=-1, laps=1)[0])
+        for each in (cohort, unasked)
+    ]
+    before = answers(cohort, own)
+    for each in (cohort, unasked):
+        assert each.deployment.finished(each.post(f"contexts/{HOME}/reset", {"length": 3100}))["result"]
+    assert before != answers(cohort, own) == answers(unasked, twin)
+    ok(cohort.patch(f"participants/bob/trials/{bobs}", {"conditions": {"surface": "wet"}}))
+    assert "another surface" in " ".join(answers(cohort, own)[-1])
+
+
 def test_a_key_for_one_person_never_reads_one_other_person_s_lap(embedded_service):
     cohort = Cohort(embedded_service)
     [own], [bobs] = (drive(cohort, who, DRIVERS[0], day, 1) for day, who in enumerate(("ann", "bob")))
