@@ -347,7 +347,7 @@ def _what_to_fix(now: Diagnosis, answer: Debrief) -> Iterator[str]:
     cost = "an estimated " * (not answer.measure.additive) + amount(now.spec, item.loss.value)
     against = "your pace elsewhere" if now.losses.ahead else now.reference
     lead = f"Work first on {now.spoken(fault.segment)}, which costs {cost} against {against}"
-    if not fault.proven:
+    if not fault.proven and now.selection.against == "best":
         lead = f"Your better {trial}s gain {cost} in {now.spoken(fault.segment)}"
     happened = f" You {fault.incident.happened}." if fault.incident else ""
     yield f"{lead}, going by {counted(item.trials, trial)}.{happened} {item.advice}"

@@ -279,7 +279,7 @@ class Diagnosis:
         cost = amount(self.spec, losses.caused.value[fault.losing])
         if not losses.costs.timed:
             yield f"that goes with a loss of about {cost}"
-        elif not fault.proven:
+        elif not fault.proven and self.selection.against == "best":
             yield f"your better {words.trial}s gain {cost} on your usual one"
         elif (after := self.carried_into(fault)) is None:
             yield f"it costs {cost} a {words.trial}"

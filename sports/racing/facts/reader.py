@@ -1,7 +1,8 @@
 """Measures the facts of every corner of many aligned laps at once, for the debrief and the comparisons.
 
 It finds the bends that the laps share, splits each corner's time among entry, apex and exit, and measures the
-pedals, the wheel, the speeds and the line. `quantities` says what each fact means.
+pedals, the wheel, the speeds and the line. `quantities` says what each fact means. `brief_movements` runs
+earlier, on a recording's own samples, while its laps are being aligned.
 """
 
 from collections.abc import Collection

@@ -108,6 +108,15 @@ def test_one_plain_overshoot_in_many_laps_rules_out_every_order_to_go_faster_the
     assert next_cue(cue, review(history, cohort)) != cue
 
 
+def test_an_occasional_overshoot_s_cost_is_told_against_the_expert_whom_it_was_measured_from():
+    timid = [each for n in range(10) for each in outing(n, laps=1, slow={3: 2})]
+    rng = np.random.default_rng(0)
+    history = [*timid, *(record(lap(rng, early={3: -40}, slow={3: 5}, late={3: 40})) for _ in range(2))]
+    answer = ask(history)
+    assert named(answer)[0] == ("T3", "overshoot")
+    assert "better laps" not in answer.summary + answer.focus[0].why
+
+
 def test_last_time_s_order_to_brake_later_is_withdrawn_once_they_overshoot():
     before = outing(6, early={3: 20})
     [item] = ask(before + outing(6, day=1, early={3: -25}, slow={3: 3}, late={3: 25})).follow_up
