@@ -35,12 +35,13 @@ class Sport(Protocol):
         settings: ContextSettings,
         layout: Layout | None,
         options: ReadOptions,
+        with_sketch: bool = False,
     ) -> Reading:
         """Cut an uploaded file into trials, and align them to `layout`. Raises InputError for a bad file.
 
         If `layout` is None, a layout is surveyed from this file alone. The result also holds the file's
         sketch (its own estimate of the course), which never depends on `layout` and may be omitted when one
-        is given.
+        is given, unless `with_sketch` asks for it.
         """
 
     def survey(

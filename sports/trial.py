@@ -84,7 +84,7 @@ class Reading:
     sketch: Sketch | None = None
     """This file's own estimate of the course, which is stored so that the layout can be estimated again."""
     sketch_deferred: bool = False
-    """Whether `sketch` was omitted to save time. Reading the file again with no layout computes it."""
+    """Whether `sketch` was omitted to save time. Reading the file again `with_sketch` computes it."""
 
 
 @dataclass(frozen=True)

@@ -103,11 +103,17 @@ class CutFile:
         return _HOW_TO_RESTORE.sub("", " ".join(reasons))
 
 
-def cut_file(file: KeptFile, spec: DomainSpec, settings: ContextSettings, layout: Layout | None) -> CutFile:
+def cut_file(
+    file: KeptFile,
+    spec: DomainSpec,
+    settings: ContextSettings,
+    layout: Layout | None,
+    with_sketch: bool = False,
+) -> CutFile:
     """Cut a file into trials by `layout`, or else by the survey of its own sketch. Raises InputError."""
     data = igzip.decompress(file.content)  # type: ignore[no-untyped-call]
     try:
-        reading = sport_of(spec).read(data, spec, settings, layout, file.options)
+        reading = sport_of(spec).read(data, spec, settings, layout, file.options, with_sketch)
     except InputError as error:
         error.columns = None if isinstance(error, TooLargeError) else column_names(data)
         raise

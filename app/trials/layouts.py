@@ -291,9 +291,11 @@ def _courses_beneath(cutter: Cutter, domain: Domain, setup: ContextSetup, cut: C
     return [one for one in courses if one.layout and cutter.run(partial(sport.lies_on, sketch, one.layout))]
 
 
-def _usable_cut(cutter: Cutter, file: KeptFile, spec: DomainSpec, course: CourseSetup) -> CutFile | None:
+def _usable_cut(
+    cutter: Cutter, file: KeptFile, spec: DomainSpec, course: CourseSetup, with_sketch: bool = False
+) -> CutFile | None:
     with suppress(InputError):
-        if (cut := cutter.cut(file, spec, course)).usable:
+        if (cut := cutter.cut(file, spec, course, with_sketch)).usable:
             return cut
     return None
 
@@ -308,10 +310,8 @@ def place_upload(
     """
     if not (setup.layout_id and setup.has_few_files and 0 < len(setup.course.surveyed) < CONFIRMING_FILES):
         return place_file(cutter, domain, setup, file)
-    accepted = _usable_cut(cutter, file, setup.spec, setup.course)
-    own = accepted
-    if not (own and own.sketch):
-        own = _usable_cut(cutter, file, setup.spec, replace(setup.course, layout=None))
+    accepted = _usable_cut(cutter, file, setup.spec, setup.course, with_sketch=True)
+    own = accepted or _usable_cut(cutter, file, setup.spec, replace(setup.course, layout=None))
     if own and own.rank and own.sketch:
         if correction := _correct_layout(cutter, domain, setup, file, own, bool(accepted), caller):
             return correction
@@ -341,8 +341,8 @@ def _correct_layout(
 ) -> Placement | None:
     """Return the file's placement on a new layout, if surveying with it shows that the present one is wrong.
 
-    `own` is the file as its own sketch cuts it. A file that the present layout refuses has the support of the
-    last one that it refused, and prevails only if more files fit the new layout than are lost to it.
+    `own` is a cut of the file that has its sketch. A file that the present layout refuses has the support of
+    the last one that it refused, and prevails only if more files fit the new layout than are lost to it.
     """
     assert own.rank
     assert own.sketch

@@ -277,6 +277,7 @@ class Matcher:
 
 _SIGNATURE_TOLERANCE = 0.005  # of its size, between two exports
 _NEIGHBOURS = 12  # on each side, among everyone's trials, so that an upload costs the same in any cohort
+_BATCH = 500  # ids in one statement
 _COMPARED = 2  # point by point, for each trial
 _MAX_DISTANCE = 0.03  # of fingerprints: exports differ by up to 0.01, and one driver's laps by about 0.025
 
@@ -320,7 +321,7 @@ def find_duplicates(
         _THEIRS, {"context": setup.id, "person": person, "low": low, "high": high}
     ).all()
     own_ids, own_signatures, own_fingerprints = _as_arrays(theirs)
-    found = {}
+    candidates = []
     for trial, margin in whole:
         bounds = {
             "low": trial.signature - margin,
@@ -333,13 +334,19 @@ def find_duplicates(
         alike = _most_alike(
             trial, np.concatenate([own_ids, ids]), np.concatenate([own_fingerprints, fingerprints])
         )
-        if likely := [*alike, *same_signature]:
-            rows = connection.execute(_IN_FULL, {"ids": likely, "upload": upload_id or 0}).all()
-            aligned = unpack_channels(trial.aligned)
-            for stored in sorted(rows, key=lambda row: likely.index(row.id)):
-                if _states_same_results(cut, trial, stored) and _has_same_traces(setup.spec, aligned, stored):
-                    found[trial.start] = stored
-                    break
+        candidates.append((trial, dict.fromkeys([*alike, *same_signature])))
+    rows: dict[int, Record] = {}
+    wanted = sorted({key for _, likely in candidates for key in likely})
+    for first in range(0, len(wanted), _BATCH):
+        batch = {"ids": wanted[first : first + _BATCH], "upload": upload_id or 0}
+        rows |= {row.id: row for row in connection.execute(_IN_FULL, batch)}
+    found = {}
+    for trial, likely in candidates:
+        aligned = unpack_channels(trial.aligned) if likely else {}
+        for stored in filter(None, map(rows.get, likely)):
+            if _states_same_results(cut, trial, stored) and _has_same_traces(setup.spec, aligned, stored):
+                found[trial.start] = stored
+                break
     return found
 
 

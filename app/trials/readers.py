@@ -90,8 +90,10 @@ class Cutter:
     database: Database
     run: Callable[[Callable[[], Any]], Any]
 
-    def cut(self, file: KeptFile, spec: DomainSpec, course: CourseSetup) -> CutFile:
-        cut: CutFile = self.run(partial(cut_file, file, spec, course.settings, course.layout))
+    def cut(
+        self, file: KeptFile, spec: DomainSpec, course: CourseSetup, with_sketch: bool = False
+    ) -> CutFile:
+        cut: CutFile = self.run(partial(cut_file, file, spec, course.settings, course.layout, with_sketch))
         return cut
 
     def kept(self, upload: Record) -> KeptFile:

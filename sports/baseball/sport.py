@@ -77,6 +77,7 @@ class Baseball:
         settings: ContextSettings,
         layout: Layout | None,
         options: ReadOptions,
+        with_sketch: bool = False,
     ) -> Reading:
         data, opening_notes = open_upload(data)
         source, motion = _read_motion(data, spec, options)

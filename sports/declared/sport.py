@@ -311,6 +311,7 @@ class Declared:
         settings: ContextSettings,
         layout: Layout | None,
         options: ReadOptions,
+        with_sketch: bool = False,
     ) -> Reading:
         recording = read_recording(data, spec, options)
         trials, sketches = _trials(recording, spec), []

@@ -9,6 +9,7 @@ An outing's whole laps are aligned together, laid end to end in one array.
 """
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -63,9 +64,10 @@ class Racing:
         settings: ContextSettings,
         layout: Layout | None,
         options: ReadOptions,
+        with_sketch: bool = False,
     ) -> Reading:
         recording = read_recording(data, spec, options)
-        reading = read_laps(recording, spec, settings, layout)
+        reading = read_laps(recording, spec, settings, layout, with_sketch)
         return replace(
             reading, trials=[_with_stated_metrics(trial, recording.metrics) for trial in reading.trials]
         )
@@ -102,7 +104,11 @@ def _with_stated_metrics(trial: ParsedTrial, given: dict[str, float]) -> ParsedT
 
 
 def read_laps(
-    recording: Recording, spec: DomainSpec, settings: ContextSettings, given: Layout | None
+    recording: Recording,
+    spec: DomainSpec,
+    settings: ContextSettings,
+    given: Layout | None,
+    with_sketch: bool = False,
 ) -> Reading:
     """Return a recording's laps, on the given layout or else on its own. Raises InputError if it has none."""
     outing, layout, sketch = clean(recording, spec), given, None
@@ -111,6 +117,9 @@ def read_laps(
         sketch = sketch_of(recording, outing, marks, settings)
         layout = survey([sketch], spec, settings, None)
         marks = find_marks(recording, outing, layout.axis.values[-1])
+    elif with_sketch:
+        with suppress(InputError):  # the layout may find laps that the file alone does not show
+            sketch = sketch_of(recording, outing, find_marks(recording, outing, settings.length), settings)
     course = Course.of_layout(layout)
     stretches = cut(outing, marks, course, recording.best_lap_time)
     trials, repairs = _to_trials(outing, stretches, course, spec, recording.conditions.get("surface"))

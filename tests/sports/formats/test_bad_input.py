@@ -1,7 +1,11 @@
 import ctypes
 import gzip
 import json
+import os
+import pickle
 import time
+from contextlib import closing
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +13,7 @@ from hypothesis import strategies as st
 
 from sports import InputError, TooLargeError
 from sports.formats import decoding
-from sports.formats.isolation import run_isolated
+from sports.formats.isolation import ChildEndedError, IsolatedProcess, run_isolated
 from tests.sports.formats.outing import read
 from tests.sports.formats.seeds import NASTY, SEEDS, TRIAL, assert_sound_or_refused
 
@@ -70,6 +74,20 @@ def test_a_native_parser_that_crashes_or_hangs_takes_nothing_with_it():
 def test_a_native_parser_that_takes_too_much_memory_is_stopped_and_the_file_is_not_called_damaged():
     with pytest.raises(TooLargeError, match="of memory"):
         run_isolated(time.sleep, 60, seconds=20, memory=2**20)
+
+
+def test_an_isolated_process_outlives_an_error_and_is_replaced_after_it_ends():
+    def call(*work):
+        return process.run(pickle.dumps(partial(*work)), seconds=20)
+
+    with closing(IsolatedProcess()) as process:
+        first = call(os.getpid)
+        with pytest.raises(ValueError, match="invalid literal"):
+            call(int, "x")
+        assert call(os.getpid) == first
+        with pytest.raises(ChildEndedError):
+            call(os._exit, 3)
+        assert call(os.getpid) not in (first, os.getpid())
 
 
 def test_a_parser_that_cannot_start_is_our_fault_and_not_the_files(monkeypatch):

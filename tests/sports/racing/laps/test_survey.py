@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from sports import InputError
-from sports.layout import Layout
+from sports.layout import ContextSettings, Layout
 from sports.racing.laps.survey import carry_segments
+from sports.racing.spec import RACING
 from sports.racing.sport import Racing
+from sports.trial import ReadOptions
 from tests.sports.racing.laps.synthetic import (
     FAST,
     GPS,
@@ -216,3 +218,10 @@ def test_steering_or_sideways_acceleration_shows_the_corners_that_position_shows
 def test_found_corners_are_named_by_place_and_not_as_a_circuits_own_turns():
     for segment in reading(*CAR).layout.segments:
         assert segment.start <= int(re.fullmatch(r"Corner at (\d+) m", segment.name)[1]) <= segment.end
+
+
+def test_a_file_gives_the_same_sketch_while_it_is_cut_by_another_file_s_layout():
+    layout = read(as_csv(drive(TRACK, [FAST * 0.98]), "speed", *GPS)).layout
+    data = as_csv(drive(TRACK, [FAST] * 3, start=2500, stop=2500), "speed", *GPS)
+    reading = Racing().read(data, RACING, ContextSettings(), layout, ReadOptions(), with_sketch=True)
+    assert (reading.sketch, reading.layout) == (read(data).sketch, layout)
