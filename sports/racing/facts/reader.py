@@ -372,10 +372,10 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
     opposite, correction = (
         laps.get(name, np.full_like(lock, np.nan)) for name in (_OPPOSITE_LOCK, _CORRECTION)
     )
-    if (unsampled := np.isnan(opposite).all(1)).any():
+    if (unsampled := np.isnan(opposite).all(1, keepdims=True)).any():
         steady = median_filter(np.nan_to_num(wheel), size=_STEADY_POINTS, axes=1)
-        opposite = np.where(unsampled[:, None], np.maximum(-lock, 0), opposite)
-        correction = np.where(unsampled[:, None], np.maximum(steady * side - lock, 0), correction)
+        opposite = np.where(unsampled, np.maximum(-lock, 0), opposite)
+        correction = np.where(unsampled, np.maximum(steady * side - lock, 0), correction)
     traces = {
         "steering_lock": lock,
         "steering_corrections": correction,
