@@ -42,7 +42,7 @@ def pupils(paddock: Paddock) -> Iterator[Figure]:
         found, truth = [club.position(person) for person in people], trained.positions(twins)
         gap = float(np.mean([position.value for position in found] - truth))
         yield Figure(f"{case}: points above the twin", gap, -5, 5, 1)
-        yield Figure(f"{case}: the interval holds the twin's position", covered(found, truth), least=0.85)
+        yield Figure(f"{case}: the interval holds the twin's position", covered(found, truth), 0.85, 0.95)
         predicted = [club.next_trial(person, paddock.home) for person in people]
         error = np.abs(next_laps - np.array([lap.value for lap in predicted])[:, None]).mean()
         yield Figure(f"{case}: error in the next lap, in seconds", float(error), most=round(plain, 2))
@@ -100,6 +100,8 @@ def real_veterans(paddock: Paddock) -> Iterator[Figure]:
     ours, plain = np.mean(errors, axis=0)
     yield Figure("Error in the next date's median, in seconds", ours, most=round(1.1 * plain, 3), decimals=3)
     yield Figure("The same, by the climber's own median", plain, decimals=3)
+    error = np.diff(errors).std(ddof=1) / len(errors) ** 0.5
+    yield Figure("The standard error of their difference", float(error), decimals=3)
     yield Figure("Share of dates called a change", float(np.mean(changes)))
 
 

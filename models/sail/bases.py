@@ -218,6 +218,9 @@ class Local:
     days: Tensor  # that a quorum of those people were here on
     until: Tensor  # [], the day of their last trial
     record: Record
+    sole: (
+        Tensor  # [], it is the only context that the model trained on, so performance means performance here
+    )
 
 
 def corrected(

@@ -64,7 +64,9 @@ class Sail:
     @staticmethod
     def load(state: State) -> "Sail":
         keys = sorted({int(name.split(".")[1]) for name in state if name.startswith("context.")})
-        state = {"shared.learning.shares": NOTHING} | state  # release 0.2.0 had no such term
+        # Release 0.2.0 had no such terms.
+        neutral = {f"context.{key}.sole": torch.tensor(False) for key in keys}
+        state = neutral | {"shared.learning.shares": NOTHING} | state
         return Sail(
             unpack(Shared, "shared", state), {key: unpack(Local, f"context.{key}", state) for key in keys}
         )
@@ -99,10 +101,7 @@ class Sail:
             if not (seen := posterior.observations(self.shared, cohort, period, own)):
                 continue
             fitted, other = posterior.mixture(seen, prior)
-            belief.mean[period], belief.covariance[period] = fitted.mean, fitted.covariance
-            if own:  # performance is the first habit
-                habit, standing = 2 * self.subskills, self.contexts[own[-1].key].local.uncertainty[2:]
-                belief.covariance[period, habit, habit] += standing.sum()
+            belief.mean[period], belief.covariance[period] = fitted.mean, self._covariance(fitted, own)
             drilled = (cohort.drill_counts[period] > 0) & (len(seen) > len(own))
             belief.observed[period] = self._observed(fitted.covariance, own, drilled)
             faults = sum(outing.faults for outing in own) / max(len(own), 1)
@@ -113,6 +112,25 @@ class Sail:
                 keys = sorted({outing.key for outing in own})
                 belief.habits[period] = {key: self._habits(key, own, fitted) for key in keys}
         return belief
+
+    def _covariance(self, fitted: Posterior, own: list[OutingEvidence]) -> Tensor:
+        """Return the posterior covariance, with performance as uncertain as the person's rank is.
+
+        Where everyone was ranked in one context, what suits a person there is part of their performance and
+        no error in it. Where only drills link clubs, the standing of the person's club is in doubt too.
+        """
+        covariance, habit = fitted.covariance.clone(), 2 * self.subskills  # performance is the first habit
+        if not own:
+            return covariance
+        key, level = own[-1].key, self.slices.features[0]
+        context = self.contexts[key]
+        if context.local.sole and all(outing.key == key for outing in own):
+            here = fitted.in_context(key, context.loadings)[1]
+            removed = (1 - (here / (level @ covariance @ level)).clamp(0, 1).sqrt()) * level
+            covariance[habit] -= removed @ covariance
+            covariance[:, habit] -= covariance @ removed
+        covariance[habit, habit] += context.local.uncertainty[2:].sum()
+        return covariance
 
     def _visits(self, cohort: Cohort) -> list[list[ContextTrials]]:
         shifts = {

@@ -213,6 +213,8 @@ def estimate(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> tu
         share, sibling = len(cells[index].period) / cohort.periods, sibling_of(keys[index], cohort, built)
         built[keys[index]] = build(shared, studies[index], readers[index], cells[index], own, sibling, share)
         progress(0.7 + 0.3 * len(built) / len(keys))
+    if len(keys) == 1:
+        built[keys[0]].sole.fill_(True)
     if len((club := clubs(_joined(cells), cohort.person)).unique()) > 1:
         # Drills tell how clubs differ in the slices, and nothing tells how they differ in the rest.
         apart = slices.habits[0, 0] + slices.loadings[0] ** 2 @ slices.unshown
@@ -452,7 +454,7 @@ def build(
     known_days, until = days[visitors >= QUORUM], study.trials.days.max()
     return Local(
         bases, reader.float(), offsets, worth, uncertainty.clamp_max(100), misreading, torch.tensor(people),
-        known_days, until, study.record,
+        known_days, until, study.record, torch.tensor(False),
     )  # fmt: skip
 
 
