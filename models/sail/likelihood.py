@@ -39,6 +39,7 @@ SWAP, SWAP_TAIL = 0.17, 3.0
 """The scale and degrees of freedom of the Student prior on a slice's effect on another subskill's metric."""
 PRIORS = {  # of a standardised metric or drill: the mean and standard deviation of a normal prior
     "performance loading": (0.0, 0.5),
+    "performance loading, about the mean of them all": (0.0, 0.2),
     "correlation, about the mean of them all": (0.0, 0.1),
     "log habit": (log(0.15) / 2, 0.3),
     "log noise, over the trials' spread": (log(0.5) / 2, 0.5),
@@ -141,8 +142,10 @@ def prior_loss(parameters: Parameters, model: Implied, sums: CohortSums) -> Tens
     metrics, below = sums.own.any(1), torch.ones_like(model.correlation).tril(-1).bool()
     habit, noise = parameters.log_residual[:, metrics]
     correlations, form = model.correlation[below], parameters.log_form
+    worth = model.loadings[0, sums.own.any(0)]
     terms = (
-        model.loadings[0],
+        worth,
+        worth - worth.mean(),
         correlations - correlations.mean(),
         habit,
         noise - sums.scatter[1].diagonal()[metrics].log() / 2,
@@ -370,14 +373,11 @@ def learn_slices(
     parameters = Parameters(*found)
     model, seen = implied(parameters, sums), visible[known]
 
-    # Bartlett's scores: each is its slice plus an error, and the other slices do not move it. They are read
-    # without performance, which would hide diminishing returns.
     owned, direct = marks.any(1), model.loadings[:, seen]
-    weighted = torch.linalg.solve(model.covariance[0][owned][:, owned], direct[owned]).T
-    scores = torch.linalg.solve(weighted @ direct[owned], weighted)
-    misreading = scores @ model.covariance[0][owned][:, owned] @ scores.T - model.correlation[seen][:, seen]
-    read = scores @ indicators[owned]
-    loadings, worth = _shape_loadings(people, variance.trial, read)
+    scores, misreading = _bartlett(direct[owned], model.covariance[:, owned][..., owned])
+    misreading = misreading - model.correlation[seen][:, seen]
+    read, form = scores @ indicators[owned]
+    loadings, worth = _shape_loadings(people, variance.trial, read, form)
     (metrics,) = shown_by.any(0).index_fill(0, torch.tensor(0), True).nonzero(as_tuple=True)
     loadings[metrics] = direct[: len(metrics)] / indicators[: len(metrics), metrics].diagonal()[:, None]
     habits = _left(variance.person, loadings, read) + loadings @ misreading @ loadings.T
@@ -493,18 +493,30 @@ def _start(sums: CohortSums) -> Parameters:
     )
 
 
-def _shape_loadings(people: People, trial: Tensor, read: Tensor) -> tuple[Tensor, Tensor]:
+def _bartlett(loadings: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the weights [2, K, Q] that read the slices and the form, and the covariance of the first.
+
+    Each of Bartlett's scores is its own slice plus an error, and no other slice moves it. Performance is not
+    among the metrics that they read, because it would hide diminishing returns.
+    """
+    weighted = torch.linalg.solve(covariance, loadings.expand(2, -1, -1)).mT
+    spread = torch.linalg.inv(weighted @ loadings)
+    return spread @ weighted, spread[0]
+
+
+def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -> tuple[Tensor, Tensor]:
     """Return the loadings' posterior means [P, K] and performance's error [K, K], by `trajectory_loss`.
 
-    Only the components that this many people and repeats can show are evidence for the scales: along the
-    others, the two regressions agree for want of data.
+    `read` and `form` [K, P] read the slices between people and within them. Only the components that this
+    many people and repeats can show are evidence for the scales: along the others, the two regressions agree
+    for want of data.
     """
-    (between, gram), (within, _) = _regression(people.covariance, read), _regression(trial, read)
+    (between, gram), (within, _) = _regression(people.covariance, read), _regression(trial, form)
     spare, free = max(float(people.weights.sum()) - len(read) - 1, 1), len(trial) - len(read)
     sizes, vectors = (part.flip(-1) for part in torch.linalg.eigh(_left(people.covariance, between, read)))
     sizes, noise, error = (
         sizes.clamp_min(1e-6).sqrt(),
-        _left(trial, within, read),
+        _left(trial, within, form),
         torch.linalg.inv(gram * spare),
     )
 
