@@ -47,10 +47,10 @@ def laps_to_briefs(service: Service, count: int) -> list[float]:
 
 
 def _lap_to_brief(service: Service) -> float:
-    turn, domain, seed = next(service.turns), service.domain, next(_seeds)
-    laps, place = divmod(turn, AT_THE_TRACK)
-    driver, moment = service.drivers[place], TRACK_DAY + timedelta(seconds=12 * turn)
-    lap = SIMULATOR.trial(driver, HOME, seed)
+    domain, driven = service.domain, service.track_day
+    driver = min(service.drivers[:AT_THE_TRACK], key=lambda each: driven[each.name])
+    driven[driver.name] += 1
+    lap, moment = SIMULATOR.trial(driver, HOME, next(_seeds)), TRACK_DAY + timedelta(0, 12 * driven.total())
     time.sleep(PAUSE)
     started = time.perf_counter()
     ok(domain.upload(driver.name, lap, HOME, recorded_at=moment.isoformat()), 201)
@@ -58,7 +58,7 @@ def _lap_to_brief(service: Service) -> float:
     seconds = time.perf_counter() - started
     assert not brief["stale"]
     assert brief["skill"]
-    assert brief["summary"].startswith(f"{laps + 1} lap"), brief["summary"]
+    assert brief["summary"].startswith(f"{driven[driver.name]} lap"), brief["summary"]
     return seconds
 
 

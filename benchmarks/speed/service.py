@@ -1,7 +1,7 @@
 """The real service, on PostgreSQL and Redis servers of its own, filled with a simulated cohort."""
 
-import itertools
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -37,7 +37,7 @@ class Service:
     def __init__(self, deployment: Deployment, drivers: int) -> None:
         self.deployment, self.domain, self.drivers = deployment, Cohort(deployment), cohort.drivers(drivers)
         self.laps = cohort.laps(drivers)
-        self.turns = itertools.count()  # numbers the laps that `freshness` adds
+        self.track_day: Counter[str] = Counter()  # the laps that `freshness` has added, by driver
         self.import_seconds = self._import()
         self.train_seconds = self.train()
         self.train_memory = peak_memory(deployment.worker_pids("train")[0])
