@@ -228,6 +228,9 @@ class PerformanceSpec(_Part):
     better: Better = "lower"
 
 
+_DURATIONS = {better: MetricSpec(better=better, unit="s") for better in ("higher", "lower")}
+
+
 class DomainSpec(_Part):
     preset: Name | None = Field(None, description="The built-in sport that reads this domain's uploads.")
     axis: Literal["distance", "time"]
@@ -320,7 +323,7 @@ class DomainSpec(_Part):
         """Return a metric's spec. `duration` has a default one, so it need not be declared."""
         if name == DURATION and name not in self.metrics:
             better = self.performance.better if self.performance.metric == DURATION else "lower"
-            return MetricSpec(better=better, unit="s")
+            return _DURATIONS[better]
         return self.metrics[name]
 
     def read_conditions(self, given: Mapping[str, str | float]) -> Conditions:
