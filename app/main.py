@@ -44,7 +44,7 @@ from app.openapi import EXAMPLES, complete_openapi
 from app.services import Services
 from app.settings import Settings
 from app.skill.references import LoadedChannels
-from app.skill.service import render_dropped_answers
+from app.skill.service import RecentFits, render_dropped_answers
 from app.storage.database import Database
 from app.storage.tables import domains, jobs, now
 from app.trials.readers import ReaderPool
@@ -135,7 +135,7 @@ def create_app(services: Services) -> FastAPI:
         services.add(
             Authenticator(settings, database), RateLimit(settings.rate_limit), Library(database), readers
         )
-        services.add(LoadedChannels(), Diagnoses(), ServedDebriefs(), ComparedOutings())
+        services.add(LoadedChannels(), RecentFits(), Diagnoses(), ServedDebriefs(), ComparedOutings())
         readers.warm()
         create_presets(database)
         render_dropped_answers(database, services.part(Library))

@@ -100,6 +100,15 @@ class AddedBases:
 
 
 @dataclass(frozen=True)
+class ModelIdentity:
+    """A cache key that two loaded models share only if they give the same answers."""
+
+    now: float
+    ids: tuple[int, ...]
+    parts: tuple[object, ...] = field(compare=False)  # which never change. Holding them reserves their ids
+
+
+@dataclass(frozen=True)
 class Model:
     """A model version, which never changes, with the rows that were learned beside it after training."""
 
@@ -132,6 +141,16 @@ class Model:
         if self.day_effects and isinstance(trained, Sail):
             return trained.with_day_effects(self.day_effects, self.now / DAY)
         return trained
+
+    @cached_property
+    def identity(self) -> ModelIdentity:
+        """Names the weights, bases and day effects in force, and so stays as later days are added."""
+        stages = (self.stages[key, added.built_at] for key, added in self.additions.items())
+        days = (
+            each for own in self.day_effects.values() for day, each in own.items() if day * DAY <= self.now
+        )
+        parts = self.frozen, *stages, *days
+        return ModelIdentity(self.now, tuple(map(id, parts)), parts)
 
     def as_of(self, moment: datetime | None) -> "Model":
         """Return the model with only what was learned from trials recorded by `moment`, if one is given."""

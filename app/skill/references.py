@@ -7,6 +7,7 @@ context is compared with the same few experts.
 
 from collections import defaultdict
 from collections.abc import Hashable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -14,24 +15,28 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, select, true
 
-from app.domains.service import Domain, find_domain
-from app.errors import OutdatedError
-from app.http.access import may_see_mean_of
+from app.domains.service import Domain, find_domain, find_participant
+from app.errors import ConflictError, NotFoundError, OutdatedError
+from app.http.access import Caller, may_see_mean_of
 from app.models.service import Library
 from app.services import Services, SharedCache
+from app.skill.schemas import ComparisonQuery
 from app.storage.arrays import unpack_channels
 from app.storage.database import Record
 from app.storage.tables import (
     Role,
     contexts,
+    drills,
     expert_pools,
     layouts,
     model_trials,
     models,
+    participants,
     pooled_trials,
     trials,
 )
-from assessment.records import NotReadyError, TrialRecord
+from app.trials.store import TRIALS, most_recent
+from assessment.records import Drill, NotReadyError, Person, TrialRecord
 from assessment.reference import (
     DRAWN,
     ExpertPool,
@@ -40,11 +45,13 @@ from assessment.reference import (
     SyntheticExpert,
     Trials,
     alike,
+    best_of,
     choose_pool,
     everyones,
     is_timed,
     named_conditions,
     pooled_expert,
+    typical,
 )
 from assessment.skill import expert_trial
 from sports.signals import Channels
@@ -70,6 +77,18 @@ _OWN = LISTED.where(trials.c.participant_id == bindparam("person"))
 _COHORT = LISTED.limit(COHORT_TRIALS)
 _OTHERS = _COHORT.where(trials.c.participant_id != bindparam("person"))
 _OTHER_EXPERTS = _OTHERS.where(trials.c.id.in_(_EXPERT_TRIALS.filter_by(model_id=bindparam("model"))))
+_UP_TO = (trials.c.participant_id == bindparam("person")) & (trials.c.recorded_at <= bindparam("until"))
+_RECENT = (
+    select(trials.c.id, layouts.c.id, *trials.c["recorded_at", "metrics", "conditions", "changed_at"])
+    .join_from(trials, layouts, layouts.c.context_id == trials.c.context_id)
+    .where(most_recent(_UP_TO & trials.c.counts, bindparam("count")))
+    .order_by(trials.c.recorded_at, trials.c.id)
+)
+_DRILLS = (
+    select(drills.c.measured_at, drills.c.results)
+    .where(drills.c.participant_id == bindparam("person"), drills.c.measured_at <= bindparam("until"))
+    .order_by(drills.c.measured_at, drills.c.id)
+)
 _SAW_LATER_TRIALS = exists().where(
     model_trials.c.model_id == models.c.id,
     model_trials.c.role == Role.TRAINED,
@@ -148,6 +167,11 @@ def identity(trial: TrialRecord) -> Hashable:
     return trial.id, trial.recorded_at, repr((trial.metrics, trial.conditions)), channels
 
 
+def record_identity(person: Person) -> Hashable:
+    """Return the same for a person's trials and drill results."""
+    return tuple((trial.context, identity(trial)) for trial in person.trials), repr(person.drills)
+
+
 class LoadedChannels(SharedCache[Channels]):
     """One process's cache of trials' aligned channels, by `identity`."""
 
@@ -155,13 +179,13 @@ class LoadedChannels(SharedCache[Channels]):
         super().__init__(_CACHED_BYTES, lambda channels: sum(each.nbytes for each in channels.values()))
 
 
-def with_channels(services: Services, listed: Trials) -> Trials:
+def with_channels(services: Services, listed: Trials, snapshot: Connection | None = None) -> Trials:
     """Return the trials with their channels, which are read-only. Those not cached are read in one query."""
     cache = services.part(LoadedChannels)
     keys = {trial.id: identity(trial) for trial in listed if not trial.aligned}
     found = {trial: channels for trial, key in keys.items() if (channels := cache.find(key))}
     if missing := keys.keys() - found.keys():
-        with services.database.reading() as connection:
+        with nullcontext(snapshot) if snapshot else services.database.reading() as connection:
             rows = connection.execute(_ALIGNED, {"ids": list(missing)}).all()
         if len(rows) < len(missing):
             raise OutdatedError("A trial has just been deleted: ask again.")
@@ -173,6 +197,19 @@ def with_channels(services: Services, listed: Trials) -> Trials:
     return [trial if trial.aligned else replace(trial, aligned=found[trial.id]) for trial in listed]
 
 
+def recent_record(
+    services: Services, connection: Connection, person: int, until: datetime | None, count: int
+) -> Person:
+    """Return a participant, unnamed, with their last `count` trials in each context and their drills."""
+    wanted = {"person": person, "until": until or _END_OF_TIME, "count": count}
+    listed = [
+        ListedTrial(key, layout_id, moment, {}, metrics, conditions, changed_at=changed_at)
+        for key, layout_id, moment, metrics, conditions, changed_at in connection.execute(_RECENT, wanted)
+    ]
+    results = [Drill(*row) for row in connection.execute(_DRILLS, wanted)]
+    return Person("", list(with_channels(services, listed, connection)), results)
+
+
 @dataclass(frozen=True)
 class Peers:
     """Everyone in a domain except one participant, as one caller may see them."""
@@ -182,6 +219,7 @@ class Peers:
     person: int
     version: int | None  # of the model whose experts are wanted
     own: frozenset[int] | None  # the participants whom the caller's key is limited to
+    _naming: dict[datetime | None, Record | None] = field(default_factory=dict)
 
     def at(self, connection: Connection, context: Record, like: Trials, until: datetime | None) -> Others:
         """Return whom the trials `like` can be compared with, using nothing recorded after `until`.
@@ -216,8 +254,10 @@ class Peers:
         """
         if self.version is None:
             return None
-        wanted = {"domain": self.domain.id, "version": self.version, "until": until}
-        return connection.execute(_MODELS_AS_OF if until else _MODELS, wanted).first()
+        if until not in self._naming:
+            wanted = {"domain": self.domain.id, "version": self.version, "until": until}
+            self._naming[until] = connection.execute(_MODELS_AS_OF if until else _MODELS, wanted).first()
+        return self._naming[until]
 
     def _drawn(
         self, stored: Record, context: Record, until: datetime | None, like: TrialRecord
@@ -301,3 +341,42 @@ def _record_pool(connection: Connection, context: int, conditions: Conditions, p
         for trial in theirs
     ]
     connection.execute(pooled_trials.insert(), members)
+
+
+# The reference for one trial
+
+
+def whole_trial(trial: Record) -> TrialRecord:
+    """Return a stored trial as a record without channels, unless it is only part of a trial."""
+    if not trial.restorable:
+        raise ConflictError(f"Trial {trial.id} is not whole, so it cannot be compared. {trial.reason}")
+    return ListedTrial(
+        trial.id, 0, trial.recorded_at, {}, trial.metrics, trial.conditions, changed_at=trial.changed_at
+    )
+
+
+def personal_reference(
+    connection: Connection, domain: Domain, row: Record, trial: TrialRecord, query: ComparisonQuery
+) -> Trials:
+    """Return the typical trials or the best trial of the participant, or of another whom the query names."""
+    spec, whose = domain.spec, row.participant_id
+    if query.other:
+        _, whose = find_participant(connection, domain.name, query.other)
+    listed = [each for each in list_own(connection, row.context_id, whose, query.until) if each.id != row.id]
+    if query.against != "best" and listed:
+        return typical(spec, listed, trial, spec.window)
+    if best := best_of(spec, alike(spec, listed, trial) or listed):
+        return [best]
+    lacking = f" with a {spec.performance.metric}" if listed else ""
+    remedy = " by then: give a later `until`" if query.until else ": upload one"
+    raise ConflictError(
+        f"{query.other or row.participant} has no other trial{lacking} in {row.context}{remedy}."
+    )
+
+
+def find_visible(connection: Connection, caller: Caller, beside: Record, key: int) -> Record:
+    """Return a trial of the same context. The refusal is the same if it is elsewhere, hidden or unknown."""
+    there = TRIALS.where(trials.c.id == key, trials.c.context_id == beside.context_id)
+    if found := connection.execute(there.where(caller.sees_participant(participants.c.name))).first():
+        return found
+    raise NotFoundError(f"There is no trial {key} in {beside.context}: choose one from there.")

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import orjson
@@ -20,13 +21,22 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection, Text, bindparam, select, true
 
 from app.domains.service import Domain, find_domain, find_participant, no_domain, no_participant
-from app.errors import ConflictError, NotFoundError, OutdatedError
+from app.errors import ConflictError, OutdatedError
 from app.http.access import Caller, may_see_mean_of, own_people
 from app.http.messages import render
 from app.models.freshness import ASKED_VERSION, MAY_BE_STALE, pending_work, wait_until_fresh
 from app.models.service import Library, find_model, no_model
-from app.services import Services
-from app.skill.references import CONTEXTS, ListedTrial, Peers, list_own, with_channels
+from app.services import Services, SharedCache
+from app.skill.references import (
+    CONTEXTS,
+    Peers,
+    find_visible,
+    personal_reference,
+    recent_record,
+    record_identity,
+    whole_trial,
+    with_channels,
+)
 from app.skill.schemas import (
     ChangeQuery,
     ComparisonQuery,
@@ -55,28 +65,27 @@ from app.storage.tables import (
     trials,
 )
 from app.trials.courses import no_context
-from app.trials.store import TRIALS, find_trial, load_people, load_person
+from app.trials.store import find_trial, load_people, load_person
 from assessment.answers import Counterfactual, Prediction, Recommendations
 from assessment.fitting import BATCH, PAST, Fit, fit, fit_many
 from assessment.model import Model
-from assessment.records import Context, Person, TrialRecord
+from assessment.records import Context, Person
 from assessment.reference import (
     SyntheticExpert,
     Trials,
-    alike,
-    best_of,
     everyones,
     experts,
     in_words,
     no_expert,
     outing_numbers,
-    typical,
     usual_conditions,
 )
 from assessment.segments import compare
 from assessment.skill import change, history, skill
 from assessment.what_if import By, Change, Donor, To, what_if
 from sports.spec import Conditions
+
+_CACHED_FITS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,6 +209,13 @@ def context_of(services: Services, subject: Subject) -> Context:
     return services.part(Library).context(subject.layout_id, subject.layout_revision)
 
 
+class RecentFits(SharedCache[Fit]):
+    """One process's cache of the fits that requests have made, such as those as of a previous outing."""
+
+    def __init__(self) -> None:
+        super().__init__(_CACHED_FITS)
+
+
 def fit_now(
     services: Services,
     subject: Subject,
@@ -213,8 +229,11 @@ def fit_now(
     """Fit the subject from their stored trials, during the request. Only drawing a trial needs habits."""
     with services.database.reading() as connection:
         last = last or find_domain(connection, subject.domain_id).spec.window
-        person = load_person(connection, subject.person, until, last + PAST)
-    return fit(model_of(services, subject, until), person, last, context, group, with_habits=with_habits)
+        person = recent_record(services, connection, subject.person, until, last + PAST)
+    model = model_of(services, subject, until)
+    key = model.identity, record_identity(person), last, context, group, with_habits
+    work = partial(fit, model, person, last, context, group, with_habits=with_habits)
+    return services.part(RecentFits).get(key, work)
 
 
 def present_fit(services: Services, subject: Subject, query: FitQuery, *, with_habits: bool = False) -> Fit:
@@ -519,7 +538,7 @@ def read_comparison(
     others, version = None, None
     with services.database.reading() as connection:
         stored, person = find_participant(connection, domain, participant)
-        trial = _whole(row := find_trial(connection, person, key))
+        trial = whole_trial(row := find_trial(connection, person, key))
         if (context := connection.execute(CONTEXTS.where(contexts.c.id == row.context_id)).first()) is None:
             raise OutdatedError("The context has just been reset: ask again.")
         if query.against == "expert":
@@ -532,9 +551,9 @@ def read_comparison(
                 peers.naming_model(connection, query.until),
             )
         elif query.against_trial:
-            reference: Trials = [_whole(_find_visible(connection, caller, row, query.against_trial))]
+            reference: Trials = [whole_trial(find_visible(connection, caller, row, query.against_trial))]
         else:
-            reference = _personal_reference(connection, stored, row, trial, query)
+            reference = personal_reference(connection, stored, row, trial, query)
 
     synthetic = None
     if others:
@@ -553,39 +572,3 @@ def read_comparison(
         comparison.reference_trials = synthetic.trials
     single = reference[0].id if query.against in ("best", "trial") else None
     return render({"context": row.context, "against_trial": single, "model": version} | vars(comparison))
-
-
-def _whole(trial: Record) -> TrialRecord:
-    """Return a stored trial as a record without channels, unless it is only part of a trial."""
-    if not trial.restorable:
-        raise ConflictError(f"Trial {trial.id} is not whole, so it cannot be compared. {trial.reason}")
-    return ListedTrial(
-        trial.id, 0, trial.recorded_at, {}, trial.metrics, trial.conditions, changed_at=trial.changed_at
-    )
-
-
-def _personal_reference(
-    connection: Connection, domain: Domain, row: Record, trial: TrialRecord, query: ComparisonQuery
-) -> Trials:
-    """Return the typical trials or the best trial of the participant, or of another whom the query names."""
-    spec, whose = domain.spec, row.participant_id
-    if query.other:
-        _, whose = find_participant(connection, domain.name, query.other)
-    listed = [each for each in list_own(connection, row.context_id, whose, query.until) if each.id != row.id]
-    if query.against != "best" and listed:
-        return typical(spec, listed, trial, spec.window)
-    if best := best_of(spec, alike(spec, listed, trial) or listed):
-        return [best]
-    lacking = f" with a {spec.performance.metric}" if listed else ""
-    remedy = " by then: give a later `until`" if query.until else ": upload one"
-    raise ConflictError(
-        f"{query.other or row.participant} has no other trial{lacking} in {row.context}{remedy}."
-    )
-
-
-def _find_visible(connection: Connection, caller: Caller, beside: Record, key: int) -> Record:
-    """Return a trial of the same context. The refusal is the same if it is elsewhere, hidden or unknown."""
-    there = TRIALS.where(trials.c.id == key, trials.c.context_id == beside.context_id)
-    if found := connection.execute(there.where(caller.sees_participant(participants.c.name))).first():
-        return found
-    raise NotFoundError(f"There is no trial {key} in {beside.context}: choose one from there.")

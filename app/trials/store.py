@@ -479,7 +479,7 @@ def load_trials(
         )
 
 
-def most_recent(which: ColumnElement[bool], count: int) -> ColumnElement[bool]:
+def most_recent(which: ColumnElement[bool], count: int | ColumnElement[int]) -> ColumnElement[bool]:
     """Narrow `which` to the last `count` trials of each person in each context."""
     rank = func.row_number().over(
         partition_by=(trials.c.participant_id, trials.c.context_id),
@@ -516,8 +516,6 @@ def load_people(
     return people
 
 
-def load_person(
-    connection: Connection, person: int, until: datetime | None = None, recent: int | None = None
-) -> Person:
+def load_person(connection: Connection, person: int, until: datetime | None = None) -> Person:
     """Return one participant with their trials. One who has just been erased is returned with none."""
-    return load_people(connection, participants.c.id == person, until, recent).get(person, Person("", []))
+    return load_people(connection, participants.c.id == person, until).get(person, Person("", []))

@@ -47,7 +47,7 @@ from app.models.freshness import (
 )
 from app.models.service import MODELS
 from app.services import SharedCache
-from app.skill.references import ListedTrial, identity
+from app.skill.references import ListedTrial, record_identity
 from app.storage.database import Record, upsert
 from app.storage.tables import (
     Kind,
@@ -208,7 +208,7 @@ _VERSIONS = (
 
 # On a track day every lap calls for the day's effect again, from the same people's same earlier trials.
 _records = SharedCache[ListedTrial](128 * 2**20, lambda trial: sum(a.nbytes for a in trial.aligned.values()))
-_expectations = SharedCache[tuple[Expectation, object]](1024)
+_expectations = SharedCache[Expectation](1024)
 
 
 @dataclass
@@ -306,8 +306,9 @@ class _Update:
             if trial.person in witnesses:
                 wanted[trial.person].add(trial.id)
         people = _load_people(connection, wanted)
-        expect = partial(_cached_expectation, day_of(key.moment))
-        return partial(day_effect, self._model, key.layout_id, day_of(key.moment), people, expect)
+        return partial(
+            day_effect, self._model, key.layout_id, day_of(key.moment), people, _cached_expectation
+        )
 
     def _prepare_bases(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
         """Record the inputs of one stage of a context's bases, and return the function that computes it.
@@ -400,15 +401,9 @@ def _load_people(connection: Connection, trial_ids: dict[int, set[int]]) -> list
     return list(people.values())
 
 
-def _cached_expectation(day: int, model: Model, layout_id: int, person: Person) -> Expectation:
-    """Return `expectation` for a model as of the eve of `day`, computing it only if an input is new."""
-    earlier = (effect for days in model.day_effects.values() for each, effect in days.items() if each < day)
-    stages = (model.stages[key, added.built_at] for key, added in model.additions.items())
-    # These never change, and the cache keeps them alive, so their ids stand for their contents.
-    parts = model.frozen, *stages, *earlier
-    past = tuple((trial.context, identity(trial)) for trial in person.trials), repr(person.drills)
-    key = day, layout_id, tuple(map(id, parts)), past
-    return _expectations.get(key, lambda: (expectation(model, layout_id, person), parts))[0]
+def _cached_expectation(model: Model, layout_id: int, person: Person) -> Expectation:
+    key = model.identity, layout_id, record_identity(person)
+    return _expectations.get(key, partial(expectation, model, layout_id, person))
 
 
 def _reads_differently(before: Model, after: Model, key: ExtensionKey) -> Callable[[datetime], bool]:
