@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import lru_cache
 from itertools import pairwise
 from math import ceil, inf
 from statistics import fmean, median
@@ -61,7 +62,12 @@ def values(spec: DomainSpec, trials: Trials) -> list[float]:
 
 def usual(spec: DomainSpec, trials: Trials) -> float | None:
     """Return the winsorised mean performance, which is the mean that every fact is given too."""
-    return float(Sample.of(np.array(known)).mean) if (known := values(spec, trials)) else None
+    return _winsorised_mean(tuple(known)) if (known := values(spec, trials)) else None
+
+
+@lru_cache(maxsize=64)  # one debrief asks for the same few many times
+def _winsorised_mean(known: tuple[float, ...]) -> float:
+    return float(Sample.of(np.array(known)).mean)
 
 
 def best_of(spec: DomainSpec, trials: Trials) -> TrialRecord | None:
