@@ -84,6 +84,11 @@ class SegmentComparison:
         """[S, Q]: it is probably real, which is enough to explain a loss that is itself beyond noise."""
         return self._p_values < max(self.alpha, _LIKELY)
 
+    @property
+    def at_face_value(self) -> Mask:
+        """[S, Q]: the difference is large enough to act on, even if noise could explain it."""
+        return self._p_values < 1
+
     @cached_property
     def shortfall(self) -> Array:
         """[S, Q]: how much better the reference is, in multiples of `least`. It is 0 unless they differ."""

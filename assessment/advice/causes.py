@@ -66,6 +66,7 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
     borne_out = losses.ahead | (shown + np.roll(shown, -1) > _SHOWN * caused.value)
     borne_out &= np.isfinite(losses.shown.value)
     variable, faults = _least_repeatable(losses), []
+    at_face_value = np.where(compared.at_face_value & candidates, sizes, 0)
     for segment in np.flatnonzero((caused.value > costs.min_loss) & borne_out).tolist():
         proven, personal = bool(caused.clear[segment]), float(prominence[segment].max())
         # This is the one guard: any incident, however rare, rules out every other fault in its segment.
@@ -92,8 +93,7 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
                 for sure in (compared.differs, compared.likely)
             ]
             if not proven:  # any difference of the better trials is something to try, whatever its stage
-                at_face_value = replace(compared, alpha=1).differs & candidates
-                facts.append(_first_fact(losses, 0 * stages[0], np.where(at_face_value, sizes, 0)[segment]))
+                facts.append(_first_fact(losses, 0 * stages[0], at_face_value[segment]))
             options = [Fault(segment, fact, personal, proven=proven) for fact in facts if fact]
             # An outcome that no input explains is the last resort.
             options.sort(

@@ -92,7 +92,7 @@ def territories(speed: Array, bends: Bends, starts: Indexes) -> Indexes:
     """
     end, bent = speed.shape[1] - 1, bends.segments
     earliest, latest = np.zeros_like(starts), np.full_like(starts, end)
-    approach = np.where(bends.between(bends.first, bends.apex), speed[:, bends.points], 0)
+    approach = np.where(bends.between(bends.first, bends.apex), speed.take(bends.points, 1), 0)
     tops = bends.first + approach.argmax(-1)
     latest[bent] = np.minimum(np.sort(tops, 0)[len(tops) // 10], bends.top)
     earliest[bent[bent + 1 < len(starts)] + 1] = bends.leaving[bent + 1 < len(starts)]
@@ -178,14 +178,14 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
     gaining = np.gradient(laps["speed"] ** 2 / 2, step, axis=1)
     effort = laps[pedal] if pedal else np.maximum(-gaining - _DRAG, 0)
     hardest = np.fmax(np.fmax.reduce(effort, axis=1), 0 if pedal else _FIRM_STOP)
-    braking = (effort / hardest[:, None])[:, bends.points]
+    braking = (effort / hardest[:, None]).take(bends.points, 1)
     approach = bends.between(bends.first, bends.final)
     peak = np.where(approach, braking, 0).max(-1)  # NaN if the approach has a gap
     level = np.maximum(_ON * peak, _LIGHTEST / 2)[..., None]
 
-    onsets = np.where(approach[:, :-1] & (peak >= _LIGHTEST)[..., None], _rises(braking, level), np.nan)
+    onsets = _rises(braking, level, approach[:, :-1] & (peak >= _LIGHTEST)[..., None])
     first, second, second_zone = _match_zones(onsets, _APART / step)
-    release = _first_after(_rises(-braking, -level), np.fmax(first, second))
+    release = _first_rise(-braking, -level, np.fmax(first, second))
     columns = {
         "brake_point": first,
         "second_brake_point": second,
@@ -193,7 +193,7 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
     }
 
     # Weighted by itself, so that it is the firm part of the stop, and no single sample decides it.
-    slowing = np.where(approach, np.fmax(-gaining, 0)[:, bends.points], 0)
+    slowing = np.where(approach, np.fmax(-gaining, 0).take(bends.points, 1), 0)
     weights = np.square(np.square(slowing))
     firm = (slowing * weights).sum(-1) / (weights.sum(-1) + 1e-9)
     found = {"braking_strength": np.where(np.isnan(release), np.nan, firm)}
@@ -205,9 +205,9 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
     if _STAB in laps:
         near = bends.final + np.array([[-_AT_APEX / 2], [_AT_APEX]]) / step
         at_apex = bends.between(np.rint(near[0]), np.minimum(np.rint(near[1]), bends.leaving))
-        found["braking_again"] = np.where(at_apex, laps[_STAB][:, bends.points], 0).max(-1)
+        found["braking_again"] = np.where(at_apex, laps[_STAB].take(bends.points, 1), 0).max(-1)
     if turning is not None:
-        load = np.where(bends.between(bends.first, bends.leaving), np.abs(turning[:, bends.points]), 0)
+        load = np.where(bends.between(bends.first, bends.leaving), np.abs(turning.take(bends.points, 1)), 0)
         turned_in = np.clip(4 * load / (load.max(-1, keepdims=True) + 1e-9) - 1.5, 0, 1)
         found["trail_braking"] = step * (pressed * turned_in).sum(-1) + 0 * release
 
@@ -216,13 +216,13 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
     if "throttle" in laps:
         # Nor is a blip for a downshift.
         on_brake = (pressed == 1) & (np.arange(pressed.shape[-1]) >= np.fmin(first, second)[..., None])
-        throttle = np.where(on_brake, 0, laps["throttle"][:, bends.points])
+        throttle = np.where(on_brake, 0, laps["throttle"].take(bends.points, 1))
         lightest = np.where(bends.between(bends.top, bends.final), throttle, np.inf).argmin(-1)
         # Between two close corners nobody gets to the floor, so full is as far as the usual lap goes.
         furthest = np.fmax.reduce(np.where(bends.between(bends.final, bends.last), average(throttle), 0), -1)
         full = _FULL * np.maximum(furthest, 2 * _OPEN)[:, None]
         for name, opening in (("throttle_point", _OPEN), ("full_throttle", full)):
-            columns[name] = _first_after(_rises(throttle, opening), np.fmax(lightest, released))
+            columns[name] = _first_rise(throttle, opening, np.fmax(lightest, released))
         if _STAB in laps:
             # A lap that slowed too soon, drove on and had to brake again was never near the limit.
             drove_on = columns["throttle_point"] < _usual(columns["throttle_point"]) - _AT_APEX / step
@@ -237,9 +237,9 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
         most = np.fmax.reduce(laps["throttle"], axis=1)[:, None]
         found["throttle_lift"] = most - average(np.where(straight, throttle, np.nan), -1)
     else:
-        gaining = gaining[:, bends.points]
+        gaining = gaining.take(bends.points, 1)
         usual = np.fmax.reduce(np.where(bends.between(bends.final, bends.leaving), average(gaining), 0), -1)
-        columns["acceleration_point"] = _first_after(_rises(gaining, _DRIVING * usual[:, None]), released)
+        columns["acceleration_point"] = _first_rise(gaining, _DRIVING * usual[:, None], released)
     for name, column in columns.items():
         # A lap that skips one of two stages may show no sign of it but an event far from everyone else's.
         matched = step * np.abs(column - _usual(column)) <= QUANTITIES[name].plausible
@@ -248,7 +248,7 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
 
 
 def _match_zones(onsets: Array, apart: float) -> tuple[Array, Array, Array]:
-    """Match each lap's brake applications [N, B, W] to the bend's one or two braking zones.
+    """Match each lap's brake applications [N, B, R] to the bend's one or two braking zones.
 
     Returns the column [N, B] at which each lap starts braking in the first zone and in the second, and the
     column [B] at which the second usually starts. Each is NaN where there is no such application or zone.
@@ -256,6 +256,7 @@ def _match_zones(onsets: Array, apart: float) -> tuple[Array, Array, Array]:
     twice = np.isfinite(onsets).sum(-1) > 1
     first_zone = _usual(np.fmin.reduce(onsets, -1))
     second_zone = _usual(np.where(twice, np.fmax.reduce(onsets, -1), np.nan))
+    second_zone[np.isinf(second_zone)] = np.nan  # a gap hides it in every lap that brakes twice
     second_zone[
         (twice.sum(0) < _TWICE * np.isfinite(onsets).any(-1).sum(0)) | ~(second_zone - first_zone >= apart)
     ] = np.nan
@@ -274,26 +275,32 @@ def _usual(columns: Array) -> Array:
 
 
 def _nearest(columns: Array, target: Array) -> Array:
-    """Return the one of each lap's columns [N, B, W] that is nearest to the bend's target [B]."""
+    """Return the one of each lap's columns [N, B, R] that is nearest to the bend's target [B]."""
     choice = np.fmin(np.abs(columns - target[:, None]), np.inf).argmin(-1)
     return np.asarray(np.take_along_axis(columns, choice[..., None], -1)[..., 0])
 
 
-def _rises(values: Array, level: Array | float) -> Array:
-    """Return [..., W - 1]: the column at which the values rise through a level, and NaN where they do not.
+def _rises(values: Array, level: Array | float, where: Mask) -> Array:
+    """Return [N, B, R]: the columns at which the values [N, B, W] rise through a level, in order.
 
-    A rise that a gap in the data may hide is infinite, so that no later one is taken for it.
+    Only rises that start `where` [N, B, W - 1] count. The first entry is NaN, and so are any left over. A
+    rise that a gap in the data may hide is infinite, so that no later one is taken for it.
     """
-    low, high = (values - level)[..., :-1], (values - level)[..., 1:]
-    columns = np.arange(low.shape[-1]) + low / np.where((low < 0) & (high >= 0), low - high, np.nan)
-    return np.where((low < 0) & np.isnan(high), np.inf, columns)
+    below, (laps, bends, width) = values < level, values.shape
+    rows, columns = np.divmod(np.flatnonzero(below[..., :-1] & ~below[..., 1:] & where), width - 1)
+    lap, bend = np.divmod(rows, bends)
+    at = np.broadcast_to(level, (laps, bends, 1))[lap, bend, 0]
+    low, high = values[lap, bend, columns] - at, values[lap, bend, columns + 1] - at
+    ranks = 1 + np.arange(len(rows)) - rows.searchsorted(rows)
+    found = np.full((laps, bends, ranks.max(initial=1) + 1), np.nan)
+    found[lap, bend, ranks] = np.fmin(columns + low / (low - high), np.inf)
+    return found
 
 
-def _first_after(rises: Array, start: Array) -> Array:
-    """Return the first rise at or after the column `start`. It is NaN if a gap comes first."""
-    later = ~np.isnan(rises) & (np.arange(rises.shape[-1]) >= np.floor(start)[..., None])
-    found = np.take_along_axis(rises, later.argmax(-1)[..., None], -1)[..., 0]
-    return np.where(later.any(-1) & np.isfinite(found), found, np.nan)
+def _first_rise(values: Array, level: Array | float, start: Array) -> Array:
+    """Return the first rise [N, B] at or after the column `start`. It is NaN if a gap comes first."""
+    found = _rises(values, level, np.arange(values.shape[-1] - 1) >= np.floor(start)[..., None])[..., 1]
+    return np.where(np.isfinite(found), found, np.nan)
 
 
 # Named so that no channel of a domain can collide with them.

@@ -270,3 +270,14 @@ def test_what_was_really_measured_follows_the_channels():
     assert measured({"speed", "brake", "throttle", "steering", "lateral_accel"}).keys() == {
         "perceptual_ability"
     }
+
+
+def test_a_gap_just_after_the_apex_of_a_lap_that_brakes_twice_hides_only_the_second_zone():
+    speed = np.interp(AXIS, [0, 300, 500, 1000], [45, 50, 20, 50])
+    lap = {"speed": speed, "time": np.r_[0, np.cumsum(10 / speed[1:])], "brake": np.zeros_like(AXIS)}
+    lap["brake"][[31, 32, 33, 42, 43]] = 80
+    lap["brake"][51:55] = np.nan
+    facts = facts_of(RACING).read(RACING, LAYOUT, stacked([lap]))
+    found = dict(zip(facts.quantities, facts.values[0, 0], strict=True))
+    assert found["brake_point"] == pytest.approx(303)
+    assert np.isnan(found["second_brake_point"])
