@@ -382,7 +382,8 @@ class _Update:
 
 def _load_people(connection: Connection, trial_ids: dict[int, set[int]]) -> list[Person]:
     """Return these participants with the given trials of each, and all their drill results."""
-    wanted, records = [trial for own in trial_ids.values() for trial in own], {}
+    wanted = [trial for own in trial_ids.values() for trial in own]
+    records: dict[int, ListedTrial] = {}
     for start in range(0, len(wanted), _IDS_PER_QUERY):
         rows = connection.execute(_VERSIONS, {"ids": wanted[start : start + _IDS_PER_QUERY]})
         keys = {row[0]: tuple(row) for row in rows}
