@@ -2,8 +2,9 @@
 
     python -m benchmarks.importing [--source CHECKOUT] [COHORT ...]
 
-`--source` runs the service of another checkout, such as an earlier release's, for a baseline. The real
-cohorts are read from SUBSKILL_TEST_DATA. The service is embedded, and its processes are found in /proc.
+`--source` runs the service of another checkout, such as an earlier release's, for a baseline. Release 0.2.0
+needs the package ezc3d as well. The real cohorts are read from SUBSKILL_TEST_DATA. The service is embedded,
+and its processes are found in /proc.
 """
 
 import argparse
