@@ -17,7 +17,7 @@ from benchmarks.speed.figure import Figure
 from benchmarks.speed.service import Services, peak_memory
 from sports.racing.spec import RACING
 from tests.harness.cohorts import Cohort, ok
-from tests.harness.deployment import Deployment, embedded
+from tests.harness.deployment import Deployment, embedded, eventually
 
 PEOPLE, ORIGINALS, LAPS = 10_000, 20, 8
 CONTEXTS, VISITORS = 300, 4
@@ -53,12 +53,15 @@ def many_contexts(count: int) -> tuple[float, float]:
 def many_people(people: int) -> Figure:
     with TemporaryDirectory() as folder, embedded(folder, forked=False) as deployment:
         cohort = Cohort(deployment).fill(ORIGINALS, LAPS)
+        cohort.train()  # the first training may cut the files again, which would drop the copies
+        eventually(cohort.is_idle)
         _multiply(deployment, people // ORIGINALS - 1)
         job = ok(cohort.post("models"), 202)
         while job["state"] in ("queued", "running"):
             job = ok(deployment.http.get(f"/v1/jobs/{job['id']}", params={"wait": 30}))
         assert job["state"] == "succeeded", job
         memory, count = peak_memory(deployment.worker_pids("train")[0]), ok(cohort.get())["trials"]
+    assert count == people // ORIGINALS * ORIGINALS * LAPS, f"only {count} laps were left to train on"
     work = f"The training worker's memory with {people:,} people and {count:,} laps"
     return Figure(work, f"{memory:.2f} GB", "under 2 GB", memory < 2)
 
