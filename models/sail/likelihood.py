@@ -108,8 +108,8 @@ def implied(parameters: Parameters, sums: CohortSums) -> Implied:
 def metric_loss(model: Implied, sums: CohortSums) -> Tensor:
     """Return -log p(the indicators' scatter between people and within them).
 
-    The true covariance is inverse Wishart about the model's, and is integrated out (Wu and Browne 2015). So a
-    habit that two metrics share costs little, and thousands of trials cannot outvote the people.
+    The true covariance is inverse Wishart about the model's, and is integrated out. So a habit that two
+    metrics share costs little, and thousands of trials cannot outvote the people.
     """
     prior, freedom = ADHERENCE * model.covariance, sums.freedom
     before, after = torch.stack([prior, prior + freedom[:, None, None] * sums.scatter]).logdet() / 2
@@ -243,9 +243,8 @@ class Drills:
         spread = average((results - centre) ** 2, people).sqrt()
         enough = (people @ (~results.isnan()).double() > MIN_PEOPLE - 1) & (spread > 1e-6 * centre.abs())
         centre = centre.where(enough, torch.nan)
-        return Drills(centre, spread, torch.zeros(len(centre), 0), torch.ones_like(centre)), (
-            results - centre
-        ) / spread
+        norms = Drills(centre, spread, torch.zeros(len(centre), 0), torch.ones_like(centre))
+        return norms, (results - centre) / spread
 
     def plausible(self) -> Tensor:
         """Return [2, M] the lowest and highest result that is used, or NaN for a metric that says nothing."""
@@ -270,9 +269,8 @@ class Drills:
     def _posterior(self, results: Tensor, precision: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         hessian = self.loadings.T @ (precision[..., None] * self.loadings)
         covariance = torch.linalg.solve(prior @ hessian + torch.eye(len(prior)), prior.expand_as(hessian))
-        return (covariance @ (precision * results.nan_to_num() @ self.loadings)[..., None])[
-            ..., 0
-        ], covariance
+        pulls = precision * results.nan_to_num() @ self.loadings
+        return (covariance @ pulls[..., None])[..., 0], covariance
 
 
 @dataclass(frozen=True)
@@ -420,9 +418,8 @@ def _indicators(people: People, shown_by: Tensor, results: Tensor, drilled: Tens
         if _partial_t(targets[:, k], reading.held_out, rivals[:, others], people.weights) > TRACE:
             rivals[:, k] = centred @ reading.weights
             weights = torch.cat([weights, reading.weights[None]])
-            means = torch.cat(
-                [means, reading.held_out.where(targets[:, k].isfinite(), rivals[:, k])[:, None]], 1
-            )
+            predicted = reading.held_out.where(targets[:, k].isfinite(), rivals[:, k])
+            means = torch.cat([means, predicted[:, None]], dim=1)
             marks = torch.cat([marks, (torch.arange(len(drilled)) == k)[None]])
     scale = (weights @ people.covariance * weights).sum(1).clamp_min(TINY).rsqrt()
     return weights * scale[:, None], means * scale, marks
@@ -514,11 +511,8 @@ def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -
     (between, gram), (within, _) = _regression(people.covariance, read), _regression(trial, form)
     spare, free = max(float(people.weights.sum()) - len(read) - 1, 1), len(trial) - len(read)
     sizes, vectors = (part.flip(-1) for part in torch.linalg.eigh(_left(people.covariance, between, read)))
-    sizes, noise, error = (
-        sizes.clamp_min(1e-6).sqrt(),
-        _left(trial, within, form),
-        torch.linalg.inv(gram * spare),
-    )
+    sizes, noise = sizes.clamp_min(1e-6).sqrt(), _left(trial, within, form)
+    error = torch.linalg.inv(gram * spare)
 
     def joint_diagonalise(count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Whiten by the between-person covariance, then diagonalise the within-person covariance."""

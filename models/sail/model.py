@@ -10,7 +10,8 @@ For participant i in context c at time t, with a latent vector x = [z, u, h] (`l
     x_i(t)            = the cohort's N(0, `Slices.prior`), drifting and rising with practice (`learning`)
     trial             = blend(expert, novices; alpha(z - u) + deviation) + habits    the paper's equation 1
 
-`training` estimates the weights, `bases` holds them, and `posterior` solves for one person's x.
+`training` estimates the weights by the objective in `likelihood`, `bases` holds them, and `posterior` solves
+for one person's x.
 """
 
 from collections import defaultdict
