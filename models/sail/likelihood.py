@@ -35,11 +35,12 @@ from models.sail.variance import Variance, with_forecast
 
 ADHERENCE = 60.0
 """The weight, in people, of the belief that habits and noise are uncorrelated between metrics."""
-SWAP, SWAP_TAIL = 0.17, 3.0
+SWAP, SWAP_TAIL = 0.14, 3.0
 """The scale and degrees of freedom of the Student prior on a slice's effect on another subskill's metric."""
 PRIORS = {  # of a standardised metric or drill: the mean and standard deviation of a normal prior
     "performance loading": (0.0, 0.5),
     "performance loading, about the mean of them all": (0.0, 0.2),
+    "loading on a metric of its own": (0.87, 0.08),
     "correlation, about the mean of them all": (0.0, 0.1),
     "log habit": (log(0.15) / 2, 0.3),
     "log noise, over the trials' spread": (log(0.5) / 2, 0.5),
@@ -146,6 +147,7 @@ def prior_loss(parameters: Parameters, model: Implied, sums: CohortSums) -> Tens
     terms = (
         worth,
         worth - worth.mean(),
+        model.loadings[sums.own],
         correlations - correlations.mean(),
         habit,
         noise - sums.scatter[1].diagonal()[metrics].log() / 2,
@@ -341,8 +343,6 @@ class Slices:
 
 MIN_REPEATABILITY = 0.1
 """The share of a metric's variance that must be the person's own for it to show a subskill."""
-UNSHOWN = 0.03
-"""The variance of the part of a subskill that no trial shows, however well its metrics agree."""
 TRACE = 2.5
 """Standard errors by which the features must predict a subskill's drills, beyond what the composites do."""
 MIN_COMPONENTS = 3
@@ -372,22 +372,25 @@ def learn_slices(
     model, seen = implied(parameters, sums), visible[known]
 
     owned, direct = marks.any(1), model.loadings[:, seen]
-    scores, misreading = _bartlett(direct[owned], model.covariance[:, owned][..., owned])
-    misreading = misreading - model.correlation[seen][:, seen]
-    read, form = scores @ indicators[owned]
+    scores, covariance = _bartlett(direct[owned], model.covariance[:, owned][..., owned])
+    # What trials show of a slice is its score, shrunk by the score's reliability. The rest is unshown.
+    every = torch.eye(len(own), dtype=torch.float64)
+    to_all, from_known, reliability = every[visible], every[known], 1 / covariance.diagonal()
+    read, form = reliability[:, None] * scores @ indicators[owned]
     loadings, worth = _shape_loadings(people, variance.trial, read, form)
     (metrics,) = shown_by.any(0).index_fill(0, torch.tensor(0), True).nonzero(as_tuple=True)
-    loadings[metrics] = direct[: len(metrics)] / indicators[: len(metrics), metrics].diagonal()[:, None]
-    habits = _left(variance.person, loadings, read) + loadings @ misreading @ loadings.T
-    habits = with_forecast(habits + torch.eye(len(loadings)) / 1000, variance.forecast)
+    direct = (direct / reliability).where(owned[:, None], direct)[: len(metrics)]
+    loadings[metrics] = direct / indicators[: len(metrics), metrics].diagonal()[:, None]
+    habits = _left(variance.person, loadings, read) + torch.eye(len(loadings)) / 1000
+    shown = from_known.T @ model.correlation @ from_known + (~known).double().diag()
+    shown[visible[:, None] & visible] = covariance.flatten()
+    share = 1 - (1 - reliability) @ to_all
 
-    every = torch.eye(len(own), dtype=torch.float64)
-    to_all, from_known = every[visible], every[known]
     slices = Slices(
-        shown=from_known.T @ model.correlation @ from_known + (~known).double().diag(),
-        unshown=torch.full_like(every[0], UNSHOWN),
+        shown=shown * share.outer(share),
+        unshown=1 - share + FLOOR,
         misread=model.doubt.diagonal() @ from_known,
-        habits=habits,
+        habits=with_forecast(habits, variance.forecast),
         loadings=loadings @ to_all,
         worth=to_all.T @ worth @ to_all,
         measured=own.any(1) | drilled.any(1),

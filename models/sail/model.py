@@ -123,14 +123,14 @@ class Sail:
         covariance, habit = fitted.covariance.clone(), 2 * self.subskills  # performance is the first habit
         if not own:
             return covariance
-        key, level = own[-1].key, self.slices.features[0]
-        context = self.contexts[key]
-        if context.local.sole and all(outing.key == key for outing in own):
-            here = fitted.in_context(key, context.loadings)[1]
+        level = self.slices.features[0]
+        for key in {outing.key for outing in own if self.contexts[outing.key].local.sole}:
+            effect, variance = fitted.in_context(key, self.contexts[key].loadings)
+            here = variance + effect[0] ** 2  # the estimate leaves out their effect there
             removed = (1 - (here / (level @ covariance @ level)).clamp(0, 1).sqrt()) * level
             covariance[habit] -= removed @ covariance
             covariance[:, habit] -= covariance @ removed
-        covariance[habit, habit] += context.local.uncertainty[2:].sum()
+        covariance[habit, habit] += self.contexts[own[-1].key].local.uncertainty[2:].sum()
         return covariance
 
     def _visits(self, cohort: Cohort) -> list[list[ContextTrials]]:

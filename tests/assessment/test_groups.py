@@ -151,7 +151,9 @@ def test_many_trials_alone_in_a_new_context_do_not_push_out_those_that_place_a_p
     rower = Rower("new", 1, -1)
     home = rower.record(rng, 8, drills=False)
     person = joined(home, rower.record(rng, 20, RIVER, drills=False, day=1))
-    before, now = (assess(m, p).percentile for m, p in ((model, home), (after(model, [person]), person)))
+    arrived = replace(person, trials=person.trials[:9])  # on the same day, so that they have drifted as far
+    before, now = (assess(after(model, [p]), p).percentile for p in (arrived, person))
+    assert before.position_high - before.position_low < 30
     assert now.position_high - now.position_low < 1.3 * (before.position_high - before.position_low)
 
 

@@ -87,7 +87,7 @@ def test_training_recovers_the_parameters_of_data_that_the_model_drew():
     assert abs(found.slices.prior[0, 1] - true.slices.prior[0, 1]) < 0.12
 
     scale = true.contexts[LAKE.key].bases.noise.sum(0).sqrt().nan_to_num(1)
-    belief = found.fit(cohort)
+    belief, best = found.fit(cohort), true.fit(cohort)
     for k in (0, 1):
         ours, theirs = (
             (m.contexts[LAKE.key].bases.gaps[k] / scale).flatten() / (2 * REACH) for m in (found, true)
@@ -95,7 +95,8 @@ def test_training_recovers_the_parameters_of_data_that_the_model_drew():
         assert (ours - theirs).norm() < 0.25 * theirs.norm()
         errors = (belief.mean[:, k] - latent[:, k]) / belief.covariance[:, k, k].sqrt()
         assert 0.8 < (errors.abs() < 1.645).double().mean() < 0.98
-        assert torch.corrcoef(torch.stack([belief.mean[:, k], latent[:, k]]))[0, 1] > 0.88
+        ours, theirs = torch.stack([latent[:, k], belief.mean[:, k], best.mean[:, k]]).corrcoef()[0, 1:]
+        assert ours > max(theirs - 0.02, 0.85)
 
 
 def test_swaps_keep_a_slice_off_each_metric_of_another_subskill(rng):
