@@ -14,6 +14,7 @@ marked stale, and never the other way round.
 """
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -306,6 +307,7 @@ def _start_of_day(moment: datetime) -> datetime:
 
 
 _CACHED_STATES = 32
+_RECHECK_SECONDS = 0.2
 
 
 def has_outdated_extensions(model_id: ColumnElement[int] | int) -> ColumnElement[bool]:
@@ -346,6 +348,7 @@ _STATE = (
         participants.c.id.label("person"),
         models.c.id.label("model_id"),
         MAY_BE_STALE.label("may_be_stale"),
+        models.c.revision,
     )
     .select_from(domains)
     .outerjoin(
@@ -439,8 +442,14 @@ async def wait_until_fresh(
             else person in pending.people or context in pending.contexts
         )
 
+    checked, next_check = None, 0.0
     async for _ in services.polls(seconds):
         row = await services.database.first(_STATE, domain=domain, who=participant or "", version=version)
-        if not (row and row.may_be_stale and await services.compute(partial(is_reached, *row[:3]))):
+        if not (row and row.may_be_stale):
             return False
+        # The full test competes with the job that is awaited, so it is seldom repeated on the same row.
+        if row != checked or time.monotonic() >= next_check:
+            if not await services.compute(partial(is_reached, *row[:3])):
+                return False
+            checked, next_check = row, time.monotonic() + _RECHECK_SECONDS
     return True
