@@ -56,7 +56,11 @@ class LinearBases:
         there.
         """
         shortfall = ((1 - alphas)[..., None] * self.gaps).sum(0)
-        return self.expert - shortfall + (habits[:, None] @ self.habits.double())[:, 0].T
+        return self.expert - shortfall + (habits[:, None] @ self._habit_shapes)[:, 0].T
+
+    @cached_property
+    def _habit_shapes(self) -> Tensor:
+        return self.habits.double()
 
     @cached_property
     def gaps(self) -> Tensor:

@@ -141,7 +141,7 @@ class Learning:
     @cached_property
     def log_prior(self) -> Array:
         """[R] Of each kind of learner."""
-        return _HAS_VALUE @ np.log(self.shares.tolist())
+        return np.asarray(_HAS_VALUE @ np.log(self.shares.tolist()))
 
     def progress(self, series: PerformanceSeries) -> "ExpectedGains":
         """Return what this person is expected to have gained, by their posterior over kinds of learner."""

@@ -115,7 +115,8 @@ def metric_loss(model: Implied, sums: CohortSums) -> Tensor:
     prior, freedom = ADHERENCE * model.covariance, sums.freedom
     before, after = torch.stack([prior, prior + freedom[:, None, None] * sums.scatter]).logdet() / 2
     degrees = ADHERENCE + len(sums.own) + 1
-    return ((degrees + freedom) * after - degrees * before).sum()
+    loss: Tensor = ((degrees + freedom) * after - degrees * before).sum()
+    return loss
 
 
 def drill_loss(parameters: Parameters, model: Implied, sums: CohortSums) -> Tensor:

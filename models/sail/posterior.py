@@ -234,6 +234,7 @@ class Posterior:
 
     def __init__(self, observations: Sequence[MeanResidual], prior: Tensor, discounted: Sequence[int] = ()):
         self.observations, self.prior, self.discounted = observations, prior, discounted
+        self._in_context: dict[int, tuple[Tensor, Tensor]] = {}
         ends = accumulate((len(part.residual) for part in observations), initial=0)
         self.rows = [slice(*pair) for pair in pairwise(ends)]
         self.seen = torch.cat([part.counts for part in observations]) > 0
@@ -310,6 +311,11 @@ class Posterior:
 
     def in_context(self, source: int, loadings: Tensor) -> tuple[Tensor, Tensor]:
         """Return the person's random effect [F] in a context, and the variance of their level there."""
+        if source not in self._in_context:
+            self._in_context[source] = self._effect(source, loadings)
+        return self._in_context[source]
+
+    def _effect(self, source: int, loadings: Tensor) -> tuple[Tensor, Tensor]:
         factor, innovations, present = self._solved
         own = next(part.persistent for part in self.observations if part.source == source)
         cross = own.new_zeros(len(self.seen), len(own))
