@@ -18,7 +18,7 @@ class SegmentStart(Input):
 
 
 class ContextRequest(ContextSettings):
-    """Whatever is left out stays as it is."""
+    """The settings with which to create or change a context. A field that is left out keeps its value."""
 
     vehicle: Label | None = Field(None, description="Files that name another vehicle are refused.")
     course: Slug | None = Field(None, description="Contexts on one course share its line, axis and segments.")

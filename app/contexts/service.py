@@ -81,7 +81,7 @@ def describe_context(connection: Connection, domain: Domain, name: str, caller: 
 
 
 def _unplaced_names(connection: Connection, domain: Domain, setup: ContextSetup) -> list[str]:
-    """Return the names that were saved for a context, and that its layout does not show."""
+    """Return the segment names that a user saved for a context, but that could not be put on its layout."""
     saved, shown = find_anchor(connection, domain, setup.course.name), set(segment_names(setup.layout))
     if saved and setup.layout and not shown.issuperset(segment_names(saved)):
         # The sport may have renamed the segments that a user left with their automatic names.
@@ -95,7 +95,8 @@ def _unplaced_names(connection: Connection, domain: Domain, setup: ContextSetup)
 def _may_see_map(connection: Connection, domain: Domain, setup: ContextSetup, caller: Caller) -> bool:
     """Return whether the caller may see where a course is, and its outline.
 
-    A key for some participants may if nobody else's files shaped it, or if enough others have mapped it too.
+    A key that is limited to some participants may see them if only those participants' files shaped the
+    layout, or if at least `MIN_POOLED` other participants have trials with positions on the course.
     """
     own, course = own_people(connection, caller, domain.id), setup.course
     if own is None or (own >= set(course.sources) and not course.disowned):
@@ -198,7 +199,10 @@ def _with_segments(course: CourseSetup, body: ContextRequest, has_moved: bool) -
 
 
 def prepare_joining(cutter: Cutter, domain: str, context: str, course: str) -> Relayout | None:
-    """Return the context's trials on the course's layout, or None if they need no other layout to join."""
+    """Return a prepared `Relayout` that moves a context's trials to the layout of the course that it joins.
+
+    Returns None if the course has no layout, or the same one as the context.
+    """
     with cutter.database.reading() as connection:
         stored = find_domain(connection, domain)
         setup, others = setup_of(connection, stored, context), setups_on(connection, stored, course)
@@ -208,7 +212,7 @@ def prepare_joining(cutter: Cutter, domain: str, context: str, course: str) -> R
 
 
 def _join(connection: Connection, domain: Domain, setup: ContextSetup, name: str) -> None:
-    """Put a context on a course that is new, has no layout, or has the context's own."""
+    """Put a context on a course that is new, has no layout, or has the same layout as the context."""
     others = setups_on(connection, domain, name)
     theirs = others[0].course if others else CourseSetup(name)
     if theirs.layout and theirs.origin != setup.course.origin:
@@ -225,7 +229,10 @@ def _join(connection: Connection, domain: Domain, setup: ContextSetup, name: str
 
 
 def _prepare_move(cutter: Cutter, setup: ContextSetup, course: CourseSetup) -> Relayout:
-    """Return the context's trials on another course. Raises ConflictError rather than lose any that count."""
+    """Return a prepared `Relayout` that moves a context's trials to another course's layout.
+
+    Raises ConflictError if an upload with a trial that counts does not fit that course.
+    """
     relayout = Relayout([setup], course).prepare(cutter)
     with cutter.database.reading() as connection:
         counted = select(trials.c.upload_id).filter_by(context_id=setup.id, counts=True)

@@ -135,7 +135,7 @@ def pack_text(text: bytes) -> bytes:
 
 
 def _usual_length(lengths: NDArray[np.intp]) -> int:
-    """Return the length that nearly all of these are within."""
+    """Return the cell width that fits 99.5% of these lengths, up to `_MAX_CELL_WIDTH`."""
     counts = np.bincount(np.minimum(lengths, _MAX_CELL_WIDTH)).cumsum()
     return int(counts.searchsorted(0.995 * len(lengths)))
 

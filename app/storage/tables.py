@@ -298,7 +298,10 @@ bases = Table(
 
 
 class Kind(IntEnum):
-    """The kind of an extension. Each depends only on lower kinds, and on earlier ones of its own kind."""
+    """The kind of a row in `extensions`, which holds what a model has learned since training.
+
+    An extension depends only on those of lower kinds, and on earlier ones of its own kind.
+    """
 
     TRAINED_CONTEXT_DAY = 0
     BASES = 1

@@ -59,7 +59,10 @@ _layouts_by_stamp: dict[str, Layout] = {}
 
 @dataclass(frozen=True)
 class CourseSetup:
-    """What the contexts on one course share. The layouts table says what the last fields mean."""
+    """The name, settings and layout that the contexts on one course share.
+
+    `sources`, `surveyed` and `disowned` are explained at the `layouts` table in `app.storage.tables`.
+    """
 
     name: str
     settings: ContextSettings = field(default_factory=ContextSettings)
@@ -72,7 +75,7 @@ class CourseSetup:
 
 @dataclass(frozen=True)
 class ContextSetup:
-    """All that decides how an upload to a context is cut. Equal setups cut a file alike."""
+    """Everything that decides how a file uploaded to a context is cut. Equal setups give equal trials."""
 
     name: str
     spec: DomainSpec
@@ -94,7 +97,7 @@ def no_context(name: object) -> NotFoundError:
 
 
 def setup_of(connection: Connection, domain: Domain, name: str) -> ContextSetup:
-    """Return a context's setup. One that does not exist yet would be on the course of its own name."""
+    """Return a context's setup. For a context that does not exist yet, use the course of the same name."""
     if row := connection.execute(_NAMED, {"domain": domain.id, "name": name}).first():
         return _setup(connection, row, domain.spec)
     sharing = setups_on(connection, domain, name)
@@ -216,7 +219,7 @@ def segment_names(layout: Layout | None) -> list[str]:
 
 
 def keeps_places(spec: DomainSpec, old: Layout, new: Layout) -> bool:
-    """Return whether each place on a course is at the same share of the axis on both of its layouts."""
+    """Return whether the old layout's segments lie at the same fractions of the axis on the new layout."""
     spans, sport = [(segment.start, segment.end) for segment in old.segments], sport_of(spec)
     before, after = (sport.locate_spans(old, layout, spans) for layout in (old, new))
     if before is None or after is None:
@@ -275,9 +278,10 @@ def _with_saved_segments(
 def _bring_segments(
     connection: Connection, domain: Domain, setup: ContextSetup, theirs: Layout | None
 ) -> Layout | None:
-    """Return the saved segments of a course that a context joins, given those that it has so far.
+    """Return the segments to save for a course that a context joins: the course's, or else the context's.
 
-    Where the course has other names, the context keeps its own aside, for the next course that has none.
+    `theirs` holds the course's saved segments. If it lacks any of the context's segment names, the context's
+    segments are stored in `displaced_segments`, and are used when it next joins a course that has none.
     """
     own = find_displaced(connection, setup) or find_anchor(connection, domain, setup.course.name)
     is_displaced = theirs and not {*segment_names(own)} <= {*segment_names(theirs)}
@@ -331,7 +335,10 @@ def _move_lessons(
 def _moved_spans(
     spec: DomainSpec, anchor: Layout, layout: Layout, spans: list[tuple[float, float]]
 ) -> dict[tuple[float, float], LessonItem]:
-    """Return the place on `layout` of an item about each span of `anchor`. Empty for another course."""
+    """Map each (start, end) span on `anchor` to a lesson item for the matching segment of `layout`.
+
+    The result is empty if the two layouts are of different courses.
+    """
     places = sport_of(spec).locate_spans(anchor, layout, spans)
     return {
         span: lesson_item(layout, next((s for s in layout.segments if s.end > at), layout.segments[-1]).name)
@@ -377,7 +384,10 @@ def free_course_name(connection: Connection, domain: Domain, wanted: str) -> str
 
 
 def add_source(connection: Connection, upload_id: int, giver: int, taker: int) -> None:
-    """Record that a trial has moved to `taker`, so that erasing them reports any layout that it shaped."""
+    """Add `taker` to the sources of each layout that this upload shaped, after a trial moves to them.
+
+    `giver` is the participant who had the trial. Erasing `taker` later then reports those layouts.
+    """
     kept = select(uploads.c.rank, *contexts.c["domain_id", "course"]).join_from(uploads, contexts)
     upload = connection.execute(kept.where(uploads.c.id == upload_id)).one()
     rows = select(*layouts.c["id", "sources", "surveyed"]).join(contexts)
@@ -388,10 +398,11 @@ def add_source(connection: Connection, upload_id: int, giver: int, taker: int) -
 
 
 def clear_emptied(connection: Connection, domain: Domain, context_ids: Collection[int]) -> None:
-    """Make those of these contexts that have lost their last trial forget what their files told them.
+    """Clear what was detected from files, in each of these contexts that has no trials left.
 
-    That is their vehicle, their layout, and a course that they were found to share. A wrong first file,
-    once deleted, then does not shut out the right ones. What a user stated stays, segments included.
+    That is the vehicle, the layout, and membership of a course that the context was detected to share. Once a
+    wrong first file is deleted, it then no longer causes correct files to be refused. Whatever a user stated
+    is kept, including segments.
     """
     empty = contexts.c.id.in_(context_ids) & ~exists().where(trials.c.context_id == contexts.c.id)
     equipment = case((contexts.c.equipment_stated, contexts.c.equipment))

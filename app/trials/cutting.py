@@ -65,7 +65,7 @@ class CutTrial:
 
 @dataclass(frozen=True)
 class CutFile:
-    """A file's trials, and all else that reading it showed."""
+    """The result of cutting one file: its trials, its metadata and the notes on how it was read."""
 
     format: str
     trials: list[CutTrial]
@@ -84,7 +84,7 @@ class CutFile:
 
     @property
     def evidence(self) -> dict[str, object]:
-        """The columns of its upload that are read when its course gets a new layout."""
+        """The values of the `uploads` columns that are read when the file's course gets a new layout."""
         return {"channels": self.channels, "rank": self.rank, "sketch": self.sketch}
 
     @property
@@ -93,7 +93,10 @@ class CutFile:
 
     @property
     def verdict(self) -> str:
-        """One reason of each kind for which its trials were skipped, the kind that costs most time first."""
+        """A message that says why trials were skipped, with one example of each kind of reason.
+
+        The kinds are ordered by the total duration of their trials, longest first.
+        """
         kinds: dict[str, list[CutTrial]] = {}
         for trial in self.trials:
             if trial.skipped:
@@ -139,9 +142,10 @@ def cut_file(
 
 
 def survey_rank(channels: Collection[str], spec: DomainSpec, identity: str) -> str:
-    """Return a key that sorts first the files that record most, and the rest by their content alone.
+    """Return the key that orders files for a survey: most channels first, with ties broken by content.
 
-    A channel that is kept without being modelled, such as latitude, places the trial, so it counts most.
+    A channel that is stored but not modelled, such as latitude, locates the trial on the course, so it has
+    the most weight.
     """
     recorded = [spec.channels[name] for name in channels if name in spec.channels]
     modelled = sum(channel.modelled for channel in recorded)
@@ -221,7 +225,10 @@ def pickle_work(work: Callable[[], object]) -> bytes:
 
 
 class _WorkPickler(pickle.Pickler):
-    """Pickles each spec and layout once, and has a reader load it once, though every file comes with it."""
+    """A pickler that caches specs and layouts, which are sent to a reader process with every file.
+
+    Each is pickled only once here, and unpickled only once in each reader.
+    """
 
     def reducer_override(self, value: object) -> Any:
         return (

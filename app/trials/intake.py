@@ -1,7 +1,8 @@
-"""Takes in an upload: has its file cut, checks it, and stores all of it or none, and never twice.
+"""Ingests an upload: cuts the file into trials, checks them, and stores them atomically and idempotently.
 
-The file is cut outside any transaction. Content that is new is stored with those of its trials that are no
-duplicates. Content that came before keeps its upload, and takes whatever the request states anew.
+The file is cut outside any transaction. New content is stored with those of its trials that are not
+duplicates. Content that was uploaded before keeps its existing upload, which is updated with whatever the new
+request states.
 """
 
 from collections.abc import Sequence
@@ -133,7 +134,7 @@ class _Arrival:
 
     @property
     def stated_start(self) -> datetime | None:
-        """The caller's date, or else the file's own, unless its logger's clock was wrong."""
+        """The start time that the caller gave, or else the file's own if it is plausible, or else None."""
         dated = self.cut.recorded_at
         is_plausible = dated and dated.year >= FIRST_YEAR and is_past(dated)
         return self.query.recorded_at or (dated if is_plausible else None)
@@ -333,7 +334,10 @@ class _Intake:
         return read | cut.evidence
 
     def _start_if_undated(self, duplicates: dict[float, Record]) -> datetime:
-        """Return the start that a duplicate implies, unless the file would then end in the future."""
+        """Return a start time for an undated file, inferred from a stored trial that the file duplicates.
+
+        With no duplicate, or if the file would then end in the future, it is dated so that it ends now.
+        """
         implied = [row.recorded_at - timedelta(seconds=offset) for offset, row in duplicates.items()]
         return min([self.arrival.start_to_end_now(), *implied[:1]])
 
@@ -350,7 +354,10 @@ class _Intake:
         return False
 
     def _attach_to(self, held: ColumnElement[bool]) -> Sequence[Record]:
-        """Give these trials the request's conditions, and the usable one its metrics. Returns them all."""
+        """Attach the request's conditions to the selected trials, and its metrics to any that is not skipped.
+
+        Returns all the selected trials.
+        """
         given = self.arrival.attached
         if "conditions" in given:
             attach(self.connection, held, {"conditions": given["conditions"]}, self.journal)

@@ -77,7 +77,10 @@ class Relayout:
         without: int | None = None,
         cut_again: bool = False,
     ) -> None:
-        """`without` is an upload that the caller replaces. `cut_again` reads every file anew."""
+        """Set up the move. `without` is the id of an upload to leave out, because the caller is replacing it.
+
+        With `cut_again`, every file is read and cut again instead of being realigned.
+        """
         self.setups, self.course, self._without = setups, course, without
         held, sport = setups[0].layout, sport_of(setups[0].spec)
         self._may_realign = bool(
@@ -250,7 +253,10 @@ class Placement:
             )
 
     def names_vehicle(self, caller: Caller, any_vehicle: bool) -> bool:
-        """Return whether the file gives its context a vehicle. A personal key does so only for a new one."""
+        """Return whether to set the context's vehicle, if it has none, to the one that the file names.
+
+        A personal key may do that only for a new context.
+        """
         is_allowed = not any_vehicle and not (caller.personal and self.setup.id)
         return bool(is_allowed and self.cut.equipment and not self.setup.equipment)
 
@@ -276,7 +282,10 @@ def place_file(cutter: Cutter, domain: Domain, setup: ContextSetup, file: KeptFi
 
 
 def _courses_beneath(cutter: Cutter, domain: Domain, setup: ContextSetup, cut: CutFile) -> list[CourseSetup]:
-    """Return the known courses that a first file's position lies on, unless a user has said where it is."""
+    """Return the existing courses whose outline matches the positions in a context's first file.
+
+    The list is empty if a user has stated the context's course.
+    """
     if not cut.sketch or setup.course_stated or setup.course != CourseSetup(setup.course.name):
         return []
     sketch = unpack_sketch(cut.sketch)
@@ -341,8 +350,9 @@ def _correct_layout(
 ) -> Placement | None:
     """Return the file's placement on a new layout, if surveying with it shows that the present one is wrong.
 
-    `own` is a cut of the file that has its sketch. A file that the present layout refuses has the support of
-    the last one that it refused, and prevails only if more files fit the new layout than are lost to it.
+    `own` is a cut of the file that includes its sketch, and `fits` says whether the present layout accepts
+    the file. If it does not, the last file that the layout refused is surveyed too, and the layout is
+    replaced only if more files fit the new one than stop fitting.
     """
     assert own.rank
     assert own.sketch
@@ -455,8 +465,11 @@ def _has_same_points(spec: DomainSpec, old: Layout | None, new: Layout | None) -
 
 
 def _unsurveyed_course(cutter: Cutter, setups: list[ContextSetup], settings: ContextSettings) -> CourseSetup:
-    """Return a course with new settings where no file gave a sketch: it has no files, none fits the
-    settings, or its sport has one layout for all courses."""
+    """Return the course with new settings and without a new survey, for when no file gave a sketch.
+
+    That happens if the course has no files, if no file fits the settings, or if its sport has one layout for
+    all courses.
+    """
     held = setups[0].course
     with cutter.database.reading() as connection:
         theirs = UPLOADS.where(uploads.c.context_id.in_([setup.id for setup in setups]))
@@ -482,7 +495,7 @@ class _RankedSketch:
 def _sketches(
     cutter: Cutter, setups: Sequence[ContextSetup], settings: ContextSettings, of_all: bool = False
 ) -> list[_RankedSketch]:
-    """Return the sketches of the course's first files by rank. A file that has no stored one is read again.
+    """Return the sketches of the course's best-ranked files, reading a file again if none is stored for it.
 
     Files that the present layout cannot use are left out unless `of_all`, just as if they had been refused.
     """
@@ -517,7 +530,7 @@ def _survey(
     sketches: Sequence[_RankedSketch],
     previous: Layout | None,
 ) -> CourseSetup:
-    """Return the course as the sketches show it. It keeps its origin only if its layout is the same."""
+    """Return the course with a layout surveyed from the sketches. A changed layout loses the origin."""
     unpacked = [unpack_sketch(one.sketch) for one in sketches]
     layout: Layout = cutter.run(partial(sport_of(spec).survey, unpacked, spec, held.settings, previous))
     ids = [one.upload_id for one in sketches]

@@ -55,7 +55,7 @@ _INSERT = trials.insert().returning(*trials.c["id", "upload_id", "participant_id
 
 
 class FileSpan(Protocol):
-    """Some seconds of a file."""
+    """A time interval within a file, as a start and a duration in seconds."""
 
     @property
     def start(self) -> float: ...
@@ -73,18 +73,18 @@ def _overlap(first: FileSpan, second: FileSpan) -> float:
 
 
 def same_span(first: FileSpan, second: FileSpan) -> bool:
-    """Return whether two cuts of one file took mostly the same seconds."""
+    """Return whether two trials, from different cuts of one file, cover mostly the same time interval."""
     return _overlap(first, second) >= max(first.duration, second.duration) / 2
 
 
 def _mostly_within(span: FileSpan, parts: Iterable[Part]) -> Part | None:
-    """Return the part that holds at least half of the span."""
+    """Return the one of `parts` that overlaps at least half of `span`, or None."""
     best = max(parts, key=lambda part: _overlap(part, span), default=None)
     return best if best and _overlap(best, span) >= span.duration / 2 else None
 
 
 class _Waiting(NamedTuple):
-    """What is known of a whole trial that has yet to be compared with those of other uploads."""
+    """The history of a whole trial that is not stored yet, because it awaits the check for duplicates."""
 
     old: Record | None  # the earlier trial that most of it was part of
     replaces: bool  # whether it takes that trial's row
@@ -200,15 +200,16 @@ class Matcher:
         return True
 
     def set_aside(self, reason: str) -> set[int]:
-        """Stop the trials of an upload that cannot be cut from counting. Returns as `carry_over` does.
+        """Mark the upload's trials as skipped for `reason`, because the new layout cannot cut its file.
 
-        Their rows stay, with their exclusions, for a later layout that can cut the file.
+        Their rows stay, with their exclusions, for a later layout that can cut the file. Returns the ids of
+        the uploads that became the source of one of them, as `carry_over` does.
         """
         own = [old for old in self._stored()[0] if old.context_id == self.setup.id]
         return self._retire(own, reason, keep=True)
 
     def _stored(self) -> tuple[Sequence[Record], Sequence[Record]]:
-        """Return the trials that were taken from the upload, and its links to those that it has copies of."""
+        """Return the trials whose source is this upload, and its rows in `copies`, which link to others."""
         key = {"upload": self.upload.id}
         return self.connection.execute(_EARLIER, key).all(), self.connection.execute(_LINKS, key).all()
 
@@ -227,7 +228,11 @@ class Matcher:
             self.journal.changed(old, values["recorded_at"])
 
     def _retire(self, rows: list[Record], reason: str, keep: bool = False) -> set[int]:
-        """Remove trials that the new cut lacks. One that a caller rated or ruled on stays, as skipped."""
+        """Delete stored trials that the new cut lacks, or hand them to another upload that holds a copy.
+
+        A trial that a caller has rated, excluded or restored is kept and marked as skipped, and with `keep`
+        all are. Returns the ids of the uploads that became the source of a trial.
+        """
         copied = [old.id for old in rows if old.copied]
         new_holders = hand_over(self.connection, trials.c.id.in_(copied)) if copied else {}
         for old in (old for old in rows if old.id not in new_holders):
@@ -244,9 +249,10 @@ class Matcher:
         return set(new_holders.values())
 
     def _date(self, trial: CutTrial, old: Record | None) -> datetime:
-        """Return a trial's date by its place in the file, unless the trial that it replaces had its own.
+        """Return a trial's date: the upload's date plus the trial's offset, unless `old` was dated otherwise.
 
-        A date that a caller corrected stays exactly. One that another upload gave moves with the cut.
+        `old` is the trial that it replaces. If a caller corrected that date, it is kept exactly. If it came
+        from another upload, it is shifted by as much as the trial's start has moved.
         """
         start: datetime = self.upload.recorded_at
         has_own = old and abs((old.recorded_at - start).total_seconds() - old.start) > _DATE_ROUNDING
@@ -257,7 +263,10 @@ class Matcher:
         return own if is_corrected else own + timedelta(seconds=trial.start - old.start)
 
     def _columns(self, trial: CutTrial, old: Record | None) -> dict[str, Any]:
-        """Return a trial's row. `old` is the earlier trial that most of it was part of."""
+        """Return the column values for a newly cut trial, inheriting from `old`, the trial that it came from.
+
+        `old` is the trial of the earlier cut that contained most of this one, if any.
+        """
         origin, excluded = old or self.upload, old.excluded if old else None
         return (
             vars(trial)
@@ -306,7 +315,7 @@ def find_duplicates(
     sought: Sequence[CutTrial],
     upload_id: int | None,
 ) -> dict[float, Record]:
-    """Return the stored trials that some of `sought` repeat, by the start of the latter.
+    """Return the stored trials that duplicate any of `sought`, keyed by the sought trial's start.
 
     The search covers all the person's own trials in the context and the nearest of everyone's, except those
     of the upload `upload_id`. An index finds the trials with nearly the same `signature`, their fingerprints
@@ -366,7 +375,10 @@ def _most_alike(trial: CutTrial, ids: NDArray[np.int64], fingerprints: NDArray[n
 
 
 def _states_same_results(cut: CutFile, trial: CutTrial, stored: Record) -> bool:
-    """Return False if two files state different results. Equal traces of a coarse rig are then two trials."""
+    """Return False if two files state different results for their trials, which are then not duplicates.
+
+    A low-resolution sensor can record equal traces for two different trials.
+    """
     stated = (
         {*cut.stated_metrics} & {*stored.metrics} & {*trial.metrics} - {*stored.attached.get("metrics", {})}
     )

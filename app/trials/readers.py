@@ -1,4 +1,4 @@
-"""Runs `cutting` outside any transaction: in a reader process for a request, and in its own for a job.
+"""Runs `cutting` outside any transaction: in a reader process for a request, or in-process for a job.
 
 Readers are processes, because a thread would hold the interpreter's lock against every other request, and a
 native library that crashed on a damaged file would take the server with it.
@@ -52,7 +52,10 @@ class ReaderProcess(IsolatedProcess):
 
 
 class ReaderPool:
-    """Large files queue apart from small ones, so that one trial never waits behind an hour of logging."""
+    """The API's reader processes, with one queue for large files and another for small ones.
+
+    A single trial therefore never waits behind an hour of logging.
+    """
 
     def __init__(self, large: int) -> None:
         self._all = {
@@ -85,7 +88,7 @@ class ReaderPool:
 
 @dataclass(frozen=True)
 class Cutter:
-    """Loads kept files, and cuts them wherever `run` runs its work."""
+    """Loads stored files and cuts them into trials, by calling `run`, which may use a reader process."""
 
     database: Database
     run: Callable[[Callable[[], Any]], Any]
@@ -110,7 +113,7 @@ async def with_cutter(services: Services, work: Callable[[Cutter], Result], larg
 
 
 def retried(work: Callable[[], Result]) -> Result:
-    """Run `work`, and again from the start if what it read changed before it could store anything."""
+    """Run `work`, and retry it on OutdatedError: its inputs changed before it could store anything."""
     for _ in range(_RETRIES):
         with suppress(OutdatedError):
             return work()

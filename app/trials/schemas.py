@@ -59,7 +59,7 @@ class TrialsQuery(PageQuery):
 
 
 class TrialChange(Input):
-    """Whatever is left out stays as it is."""
+    """The changes to make to a trial. A field that is left out keeps its value."""
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"excluded": True}, {"participant": "sim-08"}]})
 
@@ -141,7 +141,7 @@ def _number(name: str, text: str) -> float:
 
 
 class UploadChange(Input):
-    """Whatever is left out stays as it is."""
+    """The changes to make to an upload. A field that is left out keeps its value."""
 
     participant: Slug | None = Field(None, description="Move it and its trials to this person.")
     context: Slug | None = Field(None, description="Move it to this context, cutting it anew.")

@@ -142,7 +142,7 @@ def _enter(
     destination: Placement,
     any_vehicle: bool,
 ) -> ContextSetup:
-    """Make a context ready for a file that moves there, after the same vehicle check as for an upload."""
+    """Prepare a context to receive a file that is moved there, checking the vehicle as for an upload."""
     if not any(trial.restorable for trial in destination.cut.trials):
         raise ConflictError(
             f"The file does not fit the context {destination.setup.name}. {destination.cut.verdict}"
@@ -156,7 +156,11 @@ def _enter(
 def _columns_in_context(
     connection: Connection, trial: Record, owner: int, cut: CutFile, setup: ContextSetup
 ) -> dict[str, Any]:
-    """Return a trial's columns as another context cuts its file."""
+    """Return the column values that a trial gets when it moves to the context `setup`.
+
+    `cut` is the trial's file, cut by that context's layout. Raises ConflictError if the cut has no matching
+    trial, or if the context already has a duplicate of it.
+    """
     match = next((new for new in cut.trials if new.restorable and same_span(new, trial)), None)
     if match is None:
         raise ConflictError(f"Trial {trial.id} does not fit the context {setup.name}. {cut.verdict}")
@@ -214,7 +218,10 @@ def _record_new_owner(
 
 
 def _move_files_after(connection: Connection, moved: Collection[int], column: str) -> None:
-    """Move each file that holds one of these trials to the person or context that has all its trials."""
+    """Move each upload that holds a `moved` trial too, if all its wanted trials now belong to one place.
+
+    `column` says whether that place is a participant or a context. `WANTED` defines the wanted trials.
+    """
     for upload_id in holders_of(connection, moved):
         places = connection.scalars(
             select(trials.c[column]).where(held_by(upload_id), WANTED).distinct()

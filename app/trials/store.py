@@ -112,9 +112,10 @@ def compress(file: IO[bytes]) -> bytes:
 
 @contextmanager
 def written_ahead(database: Database, content: bytes, size: int) -> Iterator[bytes | int]:
-    """Yield what `keep_file` takes: a small file's bytes, or the id of a large one that is written already.
+    """Yield the `file` argument for `keep_file`: a small file's bytes, or the id of a large file's row.
 
-    `content` is the gzip of `size` bytes. A large file is deleted again on leaving, unless it was kept.
+    `content` is the gzip of `size` bytes. A large file is written here, before the upload's transaction, and
+    is deleted again on leaving unless `keep_file` has linked it to an upload.
     """
     if size <= _LARGE_BYTES and b"\0" not in (text := igzip.decompress(content)):  # type: ignore[no-untyped-call]
         content = min(content, pack_text(text), key=len)
@@ -135,7 +136,7 @@ def written_ahead(database: Database, content: bytes, size: int) -> Iterator[byt
 
 
 def keep_file(connection: Connection, upload_id: int, file: bytes | int) -> None:
-    """Store the bytes of an upload that has none."""
+    """Attach a file to an upload that has none yet. `file` is its bytes, or an id from `written_ahead`."""
     if isinstance(file, bytes):
         _add_part(connection, connection.execute(_NEW_FILE, {"upload_id": upload_id}).scalar_one(), 0, file)
     elif not connection.execute(files.update().filter_by(id=file).values(upload_id=upload_id)).rowcount:
@@ -154,7 +155,7 @@ def read_file(connection: Connection, upload_id: int) -> bytes:
 
 
 def drop_abandoned_files(connection: Connection) -> None:
-    """Delete the files that a server was writing ahead when it was killed."""
+    """Delete the large files that a server had begun to store, but was killed before linking to an upload."""
     connection.execute(files.delete().where(_UNCLAIMED, files.c.created_at < now() - _ABANDONED_AFTER))
 
 
@@ -306,7 +307,10 @@ def without_removed(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_attached(trial: Any, *layers: Attached) -> dict[str, Any]:
-    """Return the columns of a stored or freshly cut trial once `layers` are attached. The last one wins."""
+    """Return a trial's `attached`, `metrics` and `conditions` columns, with a caller's values merged in.
+
+    The trial may be stored or freshly cut. Later `layers` override earlier ones.
+    """
     attached: Attached = {}
     for layer in layers:
         attached |= {column: attached.get(column, {}) | values for column, values in layer.items() if values}
@@ -352,9 +356,9 @@ def check_past(moment: datetime | None) -> None:
 
 
 def redate(connection: Connection, dates: dict[int, datetime], journal: Journal, *, correcting: bool) -> int:
-    """Give trials these dates, by id. Returns how many kept a corrected date instead.
+    """Set the dates of trials, given by id. Returns how many were left alone because of a corrected date.
 
-    A date that is set by `correcting` can be changed only by another correction.
+    With `correcting`, each date is marked as corrected, and only another correction can then change it.
     """
     kept = 0
     for trial in connection.execute(_CHANGEABLE.where(trials.c.id.in_(dates))).all():
@@ -384,7 +388,7 @@ def redate_upload(
 
 
 def hold_copy(connection: Connection, upload_id: int, trial_id: int, start: float, duration: float) -> None:
-    """Record that these seconds of an upload are a copy of a trial that was taken from another."""
+    """Record that this time interval of an upload duplicates a trial whose source is another upload."""
     key = {"upload_id": upload_id, "trial_id": trial_id}
     connection.execute(copies.delete().filter_by(**key))
     connection.execute(copies.insert(), key | {"start": start, "duration": duration})
@@ -437,7 +441,8 @@ def remove_upload(connection: Connection, upload_id: int, journal: Journal) -> s
 def remove_trial(connection: Connection, trial: Record, journal: Journal) -> set[int]:
     """Delete a trial from every upload that holds it. Returns the contexts that lost any trial.
 
-    An upload goes with its last wanted trial. Until then it records the gap, which a new cut must leave.
+    An upload is deleted with its last wanted trial (see `WANTED`). Otherwise it records the deleted trial's
+    time interval, so that cutting the file again does not bring the trial back.
     """
     held = select(*copies.c["upload_id", "start", "duration"]).filter_by(trial_id=trial.id)
     holders = [trial, *connection.execute(held)]
