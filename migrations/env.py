@@ -1,4 +1,4 @@
-"""Runs on the connection, and inside the transaction, that app.storage.maintenance hands over."""
+"""Runs Alembic's migrations on the connection and transaction that `app.storage.maintenance` supplies."""
 
 from alembic import context
 

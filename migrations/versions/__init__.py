@@ -1,1 +1,1 @@
-"""One module a revision."""
+"""The schema revisions, with one module for each."""

@@ -1,4 +1,4 @@
-"""The first tables."""
+"""Creates the initial schema."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Conditions, attached values, times of change, courses, sketches and copies."""
+"""Adds conditions, values that callers attach, modification times, courses, sketches and trial copies."""
 
 import time
 import uuid
@@ -77,8 +77,11 @@ def _create_tables() -> None:
 
 
 def _mark_likely_copies() -> None:
-    """0.1.0 listed an upload's copies in `removed`, and then its deleted trials. An upload's trials got
-    consecutive ids, so each id that is missing among them stands for one of the latter."""
+    """Copy to `uploads.unlinked` the spans in `uploads.removed` that were probably duplicate trials.
+
+    Release 0.1.0 listed an upload's duplicates in `removed`, followed by its deleted trials. An upload's
+    trials got consecutive ids, so the number of missing ids is the number of deleted trials.
+    """
     uploads = sa.table(
         "uploads", sa.column("id"), *(sa.column(n, sa.JSON()) for n in ("removed", "unlinked"))
     )
@@ -91,7 +94,10 @@ def _mark_likely_copies() -> None:
 
 
 def _complete_layouts() -> None:
-    """A layout was made from its context's first upload, whose trials may be another person's by now."""
+    """Fill in each layout's `mapped_length` and `stamp`, and complete its list of source participants.
+
+    A layout was made from its context's first upload, whose trials may since have moved to another person.
+    """
     plain: list[sa.ColumnClause[Any]] = [sa.column(n) for n in ("id", "context_id", "mapped_length", "stamp")]
     layouts = sa.table("layouts", *plain, *(sa.column(name, sa.JSON()) for name in ("sources", "layout")))
     owners = sa.text(
@@ -125,7 +131,10 @@ def _json(name: str, empty: str) -> sa.Column[Any]:
 
 
 def _add_to_trials(*columns: sa.Column[Any]) -> None:
-    """On SQLite they go before the arrays, so that it can read them without reading those."""
+    """Add columns to the trials table.
+
+    On SQLite they go before the large array columns, so that it can read them without reading the arrays.
+    """
     is_sqlite = op.get_bind().dialect.name == "sqlite"
     with op.batch_alter_table(
         "trials", recreate="always" if is_sqlite else "never", table_kwargs={"sqlite_autoincrement": True}

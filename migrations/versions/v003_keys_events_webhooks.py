@@ -1,4 +1,4 @@
-"""Keys for some participants, events and webhooks."""
+"""Adds events, webhooks, and API keys that are limited to some participants."""
 
 from typing import Any
 

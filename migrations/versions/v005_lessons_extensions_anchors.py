@@ -102,7 +102,10 @@ def _add_webhook_states() -> None:
 
 
 def _repair_vehicle_names(connection: sa.Connection) -> None:
-    """Release 0.2.0 read iRacing's UTF-8 as Latin-1. The next file would seem to name another vehicle."""
+    """Decode as UTF-8 the iRacing vehicle names that release 0.2.0 read as Latin-1.
+
+    Otherwise a context's next file would seem to name another vehicle.
+    """
     contexts = sa.table("contexts", sa.column("id"), sa.column("vehicle"))
     for key, vehicle in connection.execute(sa.select(contexts).where(contexts.c.vehicle.is_not(None))).all():
         with suppress(UnicodeError):
@@ -111,8 +114,11 @@ def _repair_vehicle_names(connection: sa.Connection) -> None:
 
 
 def _withdraw_removed_participants(connection: sa.Connection) -> None:
-    """Release 0.2.0 left a person's name on keys when it removed them as empty. The event of that removal
-    shows which keys were made before it."""
+    """Take removed participants' names off API keys, and revoke any key that then covers nobody.
+
+    Release 0.2.0 left the name on keys when it removed a participant who had no data. The event of that
+    removal shows which keys were made before it.
+    """
     tables = sa.MetaData()
     keys, events, domains = (
         sa.Table(name, tables, autoload_with=connection) for name in ("keys", "events", "domains")
@@ -305,7 +311,10 @@ def _complete_upload(connection: sa.Connection, spec: DomainSpec, upload: sa.Row
 
 
 def _link_copies(connection: sa.Connection, spec: DomainSpec, upload: sa.Row[Any]) -> list[list[float]]:
-    """Link the spans that 0.1.0 left out of a file to the stored trials that they repeat. Returns those."""
+    """Link the spans that 0.1.0 left out of a file to the stored trials that they duplicate.
+
+    Returns the spans that were linked.
+    """
     query = sa.select(contexts.c.settings, layouts.c.layout).where(layouts.c.context_id == contexts.c.id)
     settings, layout = connection.execute(query.where(contexts.c.id == upload.context_id)).one()
     file = KeptFile(read_file(connection, upload.id), ReadOptions(**upload.options))
