@@ -129,7 +129,7 @@ def checked_xml(text: str) -> str:
 
 
 def head(data: bytes) -> str:
-    """Return enough of the text to tell its format by."""
+    """Return the start of the data as text, which is enough to detect its format."""
     return _text_stream(data).read(SAMPLE_BYTES)
 
 

@@ -193,8 +193,11 @@ def is_fit(data: bytes) -> bool:
 
 
 def read_fit(data: bytes, vocabulary: Vocabulary) -> Log:
-    """Read every numeric field of the records. The device's own laps are not used, because a watch ends one
-    at each kilometre or press of a button, and not at the line."""
+    """Read a .fit file into a log, with a column for every numeric field of its records.
+
+    The device's own laps are not used, because a watch ends one at each kilometre or press of a button, and
+    not at the start line.
+    """
     fitdecode = load_library("fitdecode", FIT)
     samples: dict[str, dict[float, float]] = {}  # by field, the value at each Unix time
     units: dict[str, str] = {}

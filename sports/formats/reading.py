@@ -75,7 +75,7 @@ TABLES = (
 
 
 def open_upload(data: bytes) -> tuple[bytes, list[str]]:
-    """Return what an upload holds, without its compression and with a workbook as CSV, and notes on that."""
+    """Decompress an upload, and convert it to CSV if it is a workbook. Return the bytes and any notes."""
     data = unpack(data)
     return sheets.samples_as_csv(data) if sheets.is_workbook(data) else (data, [])
 

@@ -59,7 +59,7 @@ def measure(samples: Channels) -> dict[str, float]:
 
 
 def undersampled(name: str, time: Array, values: Array) -> bool:
-    """Whether a channel is updated too seldom for its metric of quick movements, which would read low."""
+    """Whether a channel is logged too slowly to show quick movements, so that its metric would read low."""
     if name not in QUICK_MOVEMENTS:
         return False
     seen = np.isfinite(values)
@@ -132,7 +132,7 @@ class _Ticks:
         self.edges = self.each(firsts) + TICK * self.elapsed
 
     def each(self, by_lap: NDArray[Any]) -> NDArray[Any]:
-        """Spread one value a lap over that lap's ticks."""
+        """Repeat each lap's one value for all of that lap's ticks."""
         return np.asarray(np.repeat(by_lap, self.sizes))
 
     def padded(self, values: Array) -> Array:
@@ -162,7 +162,7 @@ class _Ticks:
         return self.padded(np.convolve(values, _gaussian(seconds), "same"))
 
     def slope(self, values: Array) -> Array:
-        """Return the change a second, as `np.gradient` would give it for each lap alone."""
+        """Return the derivative per second, as `np.gradient` would give it for each lap alone."""
         slope = np.convolve(values, (0.5 / TICK, 0, -0.5 / TICK), "same")
         slope[self.starts + MARGIN] *= 2
         slope[self.starts + MARGIN + self.counts - 1] *= 2
@@ -177,7 +177,7 @@ class _Ticks:
         return self.blurred(rest - self.blurred(rest, QUICK), TICK)
 
     def later(self, values: Array, seconds: float) -> Array:
-        """Return the values so much later in the lap, whose end is followed by its own start."""
+        """Return at each tick the value from `seconds` later in the same lap, wrapping at the lap's end."""
         return np.asarray(
             values[self.origins + (self.elapsed + round(seconds / TICK)) % self.each(self.counts)]
         )
@@ -254,7 +254,7 @@ def _lateral_accel(ticks: _Ticks, laps: Channels, speed: Array) -> Array | None:
 
 
 def _footwork(ticks: _Ticks, laps: Channels, gaining: Array) -> Channels:
-    """Return the metrics of the throttle. Braking is told from the speed, since brake sensors differ."""
+    """Return the throttle metrics. Braking is inferred from the speed, because brake sensors differ."""
     throttle = ticks.blurred(laps["throttle"], FOOT)
     pressed = throttle / 100 * (1 - _ramp(-gaining, BRAKING))  # a blip for a downshift is no fault
     lifting = np.maximum(-ticks.rate(pressed, TICK), 0)

@@ -263,8 +263,9 @@ class RacingVocabulary(Vocabulary):
         return step <= MAX_STEP_IN_SECONDS
 
     def insists(self, channel: str, column: Column, plain: bool) -> bool:
-        """Refuse the file for an unclear unit of speed, or of a plain table's channel that a unit would make
-        usable.
+        """Whether to refuse the file, rather than drop the column, when the column's unit is unclear.
+
+        That is so for speed, and for a channel of a plain table that stating a unit would make usable.
         """
         if _is_share_of_lock(channel, column):
             return False
@@ -285,7 +286,10 @@ def _is_share_of_lock(channel: str, column: Column) -> bool:
 
 @cached(LRUCache(16), key=lambda spec, options: (id(spec), options.model_dump_json()), lock=Lock())
 def _vocabulary(spec: DomainSpec, options: ReadOptions) -> RacingVocabulary:
-    """Return one vocabulary for all the files of an import. It holds the spec, whose id is so not reused."""
+    """Return the vocabulary for a spec and options, cached so that the files of an import share it.
+
+    The vocabulary keeps a reference to the spec, so that Python cannot reuse the id that it is cached under.
+    """
     return RacingVocabulary(spec, options, TERMS)
 
 
@@ -319,7 +323,7 @@ def read_recording(data: bytes, spec: DomainSpec, options: ReadOptions) -> Recor
 
 
 def _as_numbers(column: Column, words: Mapping[str, float]) -> Column:
-    """Return a column of words as numbers, without the rows whose word stands for none."""
+    """Convert a column of words to numbers through `words`, and drop the rows that give no number."""
     numbers = np.full(len(column.labels), np.nan)
     for index, label in enumerate(column.labels):
         with suppress(ValueError):
@@ -524,7 +528,7 @@ def _agreeing(values: Array, speed: Array, units: tuple[str, ...]) -> str | None
 
 
 def _unit_of(ratios: Array, units: tuple[str, ...]) -> str | None:
-    """Return the unit that brings the ratios to 1 of the first unit."""
+    """Return the one of `units` in which the median ratio converts to about 1 of `units[0]`, or None."""
     if len(ratios) < MIN_STEPS:
         return None
     return next((u for u in units if abs(np.median(convert(ratios, u, units[0])) - 1) < TOLERANCE), None)

@@ -354,7 +354,7 @@ def _in_course_order(outing: Outing, lap: Stretch, course: Course) -> tuple[Inde
 
 
 def _moments(place: Array, time: Array, speed: Array, at: Array) -> Array:
-    """Return when the car is at these places, as if it gains speed evenly between two rows."""
+    """Return when the car reaches the distances `at`, assuming constant acceleration between rows."""
     row = np.minimum(np.maximum(np.searchsorted(place, at) - 1, 0), len(place) - 2)
     share = (at - place[row]) / np.maximum(place[row + 1] - place[row], 1e-9)
     before, after = speed[row], speed[row + 1]

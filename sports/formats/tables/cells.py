@@ -329,7 +329,7 @@ def clock_of(cells: TableCells, name: str, seconds: Array, unit: str, ordered: b
 
 
 def game_clock(cells: TableCells, name: str, seconds: Array, unit: str) -> TableClock:
-    """Return a clock that runs on by one usual step wherever the column steps back, as in a game's rewind."""
+    """Return a clock from a game's time column, with each backward step (a rewind) set to the median step."""
     timed = np.flatnonzero(np.isfinite(seconds))
     steps = np.diff(seconds[timed])
     if not (back := steps < 0).any() or not (steps > 0).any():

@@ -184,8 +184,8 @@ def read_motec_aim(table: TextTable, vocabulary: Vocabulary) -> Log:
 def _beacons(table: TextTable, start: float, end: float) -> list[float]:
     """Return the times of line crossings from the "Beacon Markers" row, in seconds from the export's start.
 
-    The row may count from the start of the outing or of the export. The reading that puts more inside is
-    used.
+    The row's times may count from the start of the outing or of the export. Both are tried, and the one that
+    puts more crossings inside the export is used.
     """
     markers = np.unique(_numbers(" ".join(table.field("Beacon Markers"))))
     readings = (times[(times > -EDGE) & (times < end + EDGE)] for times in (markers - start, markers))

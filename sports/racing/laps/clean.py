@@ -299,7 +299,10 @@ def _find_path(channels: dict[str, Series], speed: Series | None, notes: list[st
 
 
 def _paired(first: Series, second: Series) -> tuple[Array, Array, Array]:
-    """Return the first coordinate's moments at which the second is known too, and both coordinates."""
+    """Resample the second coordinate at the first one's times, and return those times and both coordinates.
+
+    Times that fall in a gap of the second coordinate are dropped.
+    """
     if _same(first.time, second.time):
         return first.time, first.values, second.values
     after = np.clip(np.searchsorted(second.time, first.time), 1, len(second.time) - 1)
@@ -324,7 +327,7 @@ def _fresh(time: Array, points: Points, speed: Series | None) -> tuple[Array, Po
 
 
 def _inliers(points: Points, step: float) -> Mask:
-    """Return False for the spikes that are so far out that they would drag a smoother along."""
+    """Return a mask of the positions to keep: False for spikes so large that they would distort smoothing."""
     if np.abs(np.diff(points)).max() < SPIKE:
         return np.ones(len(points), bool)
     width = 2 * max(3, round(1 / max(step, 0.01))) + 1
@@ -334,7 +337,10 @@ def _inliers(points: Points, step: float) -> Mask:
 
 
 def _checked_position(path: Path, time: Array, speed: Array) -> tuple[Points | None, Array]:
-    """Return the position on the timeline, and when it disagrees with speed. None if it often does."""
+    """Return the position on the timeline, and the times at which it disagrees with the speed channel.
+
+    The position is None if the two disagree too often.
+    """
     seen = _covered(path.fixes, time) & (time >= path.fixes[0]) & (time <= path.fixes[-1])
     moving = seen & (speed > STANDSTILL)
     doubtful = time[moving & (np.abs(np.interp(time, path.fixes, path.speed) - speed) > 5 + speed / 5)]
@@ -419,7 +425,7 @@ def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
 
 
 def _bias(errors: Array, motion: Array, allowed: float) -> Array | None:
-    """Return the bias to subtract at each of an accelerometer's errors. None if it changes too often.
+    """Estimate an accelerometer's bias at each sample from its errors. None if the bias changes too often.
 
     The bias is one constant, unless no constant keeps the whole outing within what is `allowed`. It is then a
     running median, which follows a sudden shift as well as a slow drift.
@@ -442,7 +448,8 @@ def _bias(errors: Array, motion: Array, allowed: float) -> Array | None:
 def bias_differs(laps: list[Channels]) -> bool:
     """Whether the zero of lateral acceleration changes among these aligned laps.
 
-    Without position nothing shows the true zero, but the road bends alike at one place in every lap.
+    Without position the true zero is unknown. But the track's curvature at a given place is the same in every
+    lap, so the laps can be checked against each other.
     """
     laps = [lap for lap in laps if "lateral_accel" in lap and "speed" in lap]
     if len(laps) < 2:

@@ -119,7 +119,7 @@ class Outline:
         return Projection(along, local.imag, 1j * tangent, np.isfinite(gap) & (np.abs(local.imag) < reach))
 
     def unbiased(self, place: Array, side: Array) -> Array:
-        """Return one lap's offsets, less what a shift of the whole lap on the map explains."""
+        """Return one lap's lateral offsets from the outline, corrected for a constant shift on the map."""
         normal = 1j * self.tangents[(place / self.places[1]).astype(int) % len(self.points)]
         seen = np.abs(side) < TRACK_WIDTH
         return np.asarray(side - (_bias(normal[seen], side[seen]) * normal.conj()).real)
@@ -171,7 +171,7 @@ def _with_heading(points: Points, direction: Points) -> Array:
 
 @dataclass(frozen=True)
 class Course:
-    """A line, its length, and the usual lap along it."""
+    """A course as arrays: its start line, its length, and the traces and path of its reference lap."""
 
     length: float
     traces: Channels  # evenly spaced, both ends included
@@ -186,7 +186,7 @@ class Course:
     @staticmethod
     @cached(LRUCache(16), key=id, lock=Lock())
     def of_layout(layout: Layout) -> "Course":
-        """Return a layout's course, which is kept because an import reads lap after lap against it."""
+        """Return a layout as a `Course`, cached because an import reads many laps against one layout."""
         points = None if layout.outline is None else np.fromiter(chain(*layout.outline), float).view(complex)
         return Course(
             layout.axis.values[-1],
@@ -247,7 +247,10 @@ class Course:
 
 
 def features(cells: Channels) -> Array:
-    """Return the traces that laps are matched by: slowness, which stresses apexes, and how the road bends."""
+    """Return the standardised traces by which laps are matched: 1 / speed, and a measure of curvature.
+
+    The inverse of speed gives most weight to the apexes.
+    """
     speed = np.maximum(cells["speed"], median(cells["speed"]) / 4 + 0.1)
     bends = (cells.get("lateral_accel", 0 * speed) / speed**2, cells.get(CURVATURE), cells.get("steering"))
     known = (standardised(bend) for bend in bends if bend is not None)
@@ -269,9 +272,10 @@ def departure(
 ) -> Departure | None:
     """Return where a lap leaves the course's path, from its offset and speed at evenly spaced places.
 
-    Drivers' lines differ, and GPS drifts. So the lap must be further to the side than it is at its other
-    corners, and its speed must confirm it: by a way that is shorter or longer, or by the time that it saves.
-    With `either_way`, the course may be the one that cuts.
+    Drivers' lines differ, and GPS drifts. So the lateral offset must be larger than at the lap's other
+    corners, and the speed must confirm it, by showing a shorter or longer distance driven or a saving of
+    time. With `either_way`, it also detects that the course's own path takes a short cut that the lap does
+    not.
     """
     aside = np.abs(side)
     if not (seen := aside[np.isfinite(aside)]).size or seen.max() < MIN_DEPARTURE:
@@ -308,10 +312,11 @@ def departure(
 
 
 def is_skipped_bend(lap: Course, usual: Course, place: Array, departed: Departure) -> bool:
-    """Whether a lap that leaves the usual one does so to drive a bend that the usual one cuts.
+    """Whether `lap` departs from `usual` because it drives through a bend that `usual` cuts across.
 
-    `place` is where the lap's points lie along the usual lap. A car that runs wide leaves where the usual
-    path bends too. One that spins or pits is slow, or corners gently, or is away as it passes the line.
+    `place` is where the lap's points lie along the usual lap. Two other causes are ruled out. A car that runs
+    wide departs where the usual path bends too. A car that spins or pits is slow, corners gently, or is off
+    the path as it passes the start line.
     """
     assert lap.points is not None
     assert usual.points is not None
@@ -340,7 +345,7 @@ def missed_corner(speed: Array, usual: Array) -> int | None:
 
 
 def length_outliers(lengths: Array, stride: float) -> Array:
-    """Return the metres by which each lap of an outing is longer than usual, or 0 if its line explains that.
+    """Return the metres by which each lap is longer than usual, or 0 if a racing line could explain that.
 
     `stride` is the metres by which a lap's ends may be off. Of two laps, the longer is the usual one.
     """

@@ -53,7 +53,10 @@ CLOSE_MATCH = 0.9  # a similarity at which a match is surer than a mark
 
 
 def cut(outing: Outing, marks: Marks, course: Course, best_time: float | None) -> list[Stretch]:
-    """Return every stretch of the outing, in order. Raises InputError if none is a whole lap."""
+    """Divide an outing into stretches, in order: its laps and the parts before, between and after them.
+
+    Raises InputError if none is a whole lap.
+    """
     laps = None
     if outing.position is not None and course.points is not None:
         laps = _cut_by_position(outing, marks, course)
@@ -145,7 +148,7 @@ class _Cutter:
         return [self._claimed(int(index), self.claimed[index] // length * length) for index in whole]
 
     def _lap(self, line: float) -> Stretch:
-        """Return the lap from the line at that place to the next."""
+        """Return the lap that starts at the trajectory's place `line`, and ends one course length later."""
         ends = np.array([line, line + self.course.length])
         unseen = not np.diff(
             self.trajectory.fixes.searchsorted(ends[:, None] + FURTHEST_FIX * np.array([-1, 1]))
@@ -164,8 +167,9 @@ class _Cutter:
         return replace(lap, fault=lap.fault or UNSURE) if unseen else lap
 
     def _claimed(self, index: int, line: float) -> Stretch:
-        """Return the lap between two consecutive marks or ends of the file, extended or trimmed to one full
-        lap.
+        """Return the lap between two consecutive marks or ends of the file.
+
+        It is extended or trimmed to one full lap.
         """
         (start, end), (first, last) = self.claims[index : index + 2], self.claimed[index : index + 2]
         missing = self.course.length - (last - first)
@@ -238,7 +242,7 @@ def _cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stret
 
 
 def _disputed(matches: dict[Span, Match], marks: Marks, course: Course) -> list[Span]:
-    """Return the laps between two marks that the match shows to be longer or shorter than a lap."""
+    """Return the spans between two marks that, matched to the course, cover more or less than one lap."""
     covered = {
         span: float(one.place[-1] - one.place[0])
         for span, one in matches.items()
@@ -262,12 +266,12 @@ def _matches(outing: Outing, marks: Marks, course: Course) -> dict[Span, Match]:
 
 
 def _shift(found: Match, course: Course) -> float:
-    """Return the metres by which a lap's nearer end misses the line."""
+    """Return the signed metres between a matched lap's end and the start line, for the end that is closer."""
     return float(min(found.place[0], found.place[-1] - course.length, key=abs))
 
 
 def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: Course) -> Stretch:
-    """Return a span as a lap if its match shows it to be whole, or nearly so."""
+    """Return a span as a `Stretch`. It has a placing only if its match shows a whole lap, or nearly."""
     start, end = span
     marked = start in marks.moments and end in marks.moments
     if found is None or not (found.fits or (marked and course.closed)):

@@ -62,7 +62,10 @@ _OTHER_CIRCUIT = f"The file's positions trace another circuit than this context'
 
 @dataclass(frozen=True)
 class Trajectory:
-    """The places of all of an outing on a circuit, or of one run on a course that does not close."""
+    """The car's distance along the course, and its lateral offset, at each row of a recording.
+
+    On a circuit it covers the whole outing, and on a point-to-point course it covers one run.
+    """
 
     first: int  # the row of the outing at which it starts
     place: Array  # metres along the outline at each row, counting on from lap to lap
@@ -73,9 +76,9 @@ class Trajectory:
 
 
 def follow(outing: Outing, marks: Array, course: Course) -> list[Trajectory] | None:
-    """Return the outing's places on the outline, or None if it has too little position.
+    """Project an outing's positions onto the course's outline, and return the resulting trajectories.
 
-    Raises InputError if it is from another course.
+    Returns None if the outing has too few positions. Raises InputError if it is from another course.
     """
     assert outing.position is not None
     usable = np.flatnonzero(np.isfinite(outing.position) & (outing.speed > STANDSTILL))
@@ -189,13 +192,19 @@ class Match:
     gain: float  # how many times less the mismatch is than without any shift or warp
 
     def at(self, shares: Array) -> Array:
-        """Return the place at these shares of the lap, also a little outside it."""
+        """Return the metres past the start line at these fractions of the lap.
+
+        A fraction may be a little outside 0 to 1.
+        """
         knots, covered = np.linspace(0, 1, len(self.place)), self.place[-1] - self.place[0]
         return np.asarray(shares * covered + np.interp(shares, knots, self.place - knots * covered))
 
 
 def match(cells: Channels, driven: float, course: Course) -> Match:
-    """Match a lap that is `driven` metres long, given in as many cells as the course has, to the course."""
+    """Align a lap to the course's reference lap by its speed and cornering, without using position.
+
+    The lap is `driven` metres long, and `cells` has as many steps of distance as the course has.
+    """
     length, ours, theirs = course.length, features(cells), course.features
     theirs, ours = theirs[: len(ours)], ours[: len(theirs)]
     knots, count = np.linspace(0, 1, KNOTS), ours.shape[1]
@@ -262,7 +271,11 @@ def similarity_of(correlations: Array) -> Array:
 
 
 def _best_shift(ours: Array, theirs: Array, span: float) -> tuple[float, float, float]:
-    """Return the similarity, span and shift, in laps, of a lap that is taken to cover `span`."""
+    """Find the circular shift at which a lap's features best correlate with the course's.
+
+    The lap is assumed to cover `span` laps of the course. Returns the similarity, `span`, and the shift in
+    laps.
+    """
     cells = np.arange(ours.shape[1])
     stretched = np.array([np.interp(cells / span, cells, row, right=0) for row in ours])
     shifts = np.fft.fftfreq(len(cells))
@@ -274,9 +287,10 @@ def _best_shift(ours: Array, theirs: Array, span: float) -> tuple[float, float, 
 
 
 def _warp(ours: Array, theirs: Array, place: Array, driven: float, length: float) -> tuple[Array, float]:
-    """Return the most probable place of each knot, by Gauss-Newton, and the similarity there.
+    """Fit a piecewise linear warp of a lap onto the course by Gauss-Newton.
 
-    The less the lap resembles the reference, the less it is moved: a novice's early braking stays early.
+    Returns the most probable place of each knot, and the similarity after warping. The less the lap resembles
+    the reference, the less it is warped, so that a novice's early braking stays early.
     """
     cells = ours.shape[1]
     basis, ends, wander = _warp_matrices(cells)

@@ -122,14 +122,14 @@ def stated_marks(recording: Recording, outing: Outing) -> list[Marks]:
 
 
 def within(moments: Array, outing: Outing) -> Array:
-    """Return the moments that lie inside the recording, and at least a short lap after the one before."""
+    """Return the moments that are inside the recording, and at least `MIN_LAP_LENGTH` past the previous."""
     slack = max(2 * outing.interval, OVERHANG)
     moments = np.sort(moments[(moments >= outing.time[0] - slack) & (moments <= outing.time[-1] + slack)])
     return np.asarray(moments[np.diff(outing.driven(moments), prepend=-np.inf) >= MIN_LAP_LENGTH])
 
 
 def _timer_zeros(timer: Series) -> Array:
-    """Return when a running lap timer read zero. A timer that shows the last lap's time gives nothing."""
+    """Return the times at which a running lap timer read zero. Empty if it only shows the last lap's time."""
     restarts = 1 + np.flatnonzero(
         timer.values[1:] < np.minimum(timer.values / 2, timer.values - MIN_TIMER_DROP)[:-1]
     )
@@ -151,7 +151,11 @@ def _timer_zeros(timer: Series) -> Array:
 
 
 def _distance_resets(distance: Series, outing: Outing) -> tuple[Array, ...]:
-    """Return when a lap distance resets. A reset to above zero may be late, so it gives two readings."""
+    """Return the times at which a lap distance channel resets, as one or two alternative arrays.
+
+    A reset to well above zero may have been logged late. Then the first array has the times of the drops, and
+    the second has the times extrapolated back to zero distance.
+    """
     time, values = distance.time, distance.values
     after = np.flatnonzero((np.diff(values) < -MIN_LAP_LENGTH) & (values[1:] < values[:-1] / 2)) + 1
     if not after.size:
@@ -533,7 +537,7 @@ def _period_is_a_lap(outing: Outing, metres: float, autocorrelation: float, trac
 
 
 def fastest(outing: Outing, metres: float) -> Array:
-    """Return the start and the end of the quickest stretch of that length."""
+    """Return the start and end times of the quickest part of the outing that is `metres` long."""
     starts = outing.odometer[outing.odometer <= max(outing.odometer[-1] - metres, 0)]
     starts = np.append(starts, max(outing.odometer[-1] - metres, 0))
     best = np.argmin(outing.when(starts + metres) - outing.when(starts))
@@ -541,7 +545,10 @@ def fastest(outing: Outing, metres: float) -> Array:
 
 
 def crossings(outing: Outing, template: Channels, length: float, closed: bool = True) -> Marks:
-    """Return the ends of every stretch of that length which resembles the template, one lap's cells."""
+    """Return marks at both ends of each part of the outing that resembles `template`.
+
+    The template is one lap's cells, and each part is `length` metres long.
+    """
     ours, theirs = _trace(outing, length), features(template)
     margin = round(TEMPLATE_OVERHANG * CELLS)
     ours = np.pad(ours, ((0, 0), (margin, margin)), "edge")

@@ -82,7 +82,10 @@ class Placing:
 
 @dataclass(frozen=True)
 class Stretch:
-    """A part of an outing. An end lies outside the recording if the file misses the line by a little."""
+    """A time interval of an outing: a whole lap, or a part before, between or after the laps.
+
+    An end lies outside the recording if the file starts or stops just short of the start line.
+    """
 
     start: float
     end: float
@@ -152,7 +155,7 @@ class Outing:
         return np.asarray(np.interp(moments, self.time, self.odometer) + outside)
 
     def when(self, driven: Array | float) -> Array:
-        """Return the moments at which the odometer reads so much: the inverse of `driven`."""
+        """Return the times at which the odometer has these readings: the inverse of `driven`."""
         early, late = np.minimum(driven, 0), np.maximum(driven - self.odometer[-1], 0)
         outside = early / max(self.speed[0], STANDSTILL) + late / max(self.speed[-1], STANDSTILL)
         return np.asarray(np.interp(driven, self.odometer, self.time) + outside)
@@ -162,7 +165,10 @@ class Outing:
         return float(last - first)
 
     def rolled_between(self, start: float, end: float) -> float:
-        """Return the metres between two moments by speed alone, which a game's lap distance does not show."""
+        """Return the metres driven between two moments, by integrating speed alone.
+
+        A game's lap distance follows the track, and so does not show how far the car really drove.
+        """
         first, last = np.interp((start, end), self.time, self.rolled)
         early, late = max(self.time[0] - start, 0), max(end - self.time[-1], 0)
         return float(last - first + early * self.speed[0] + late * self.speed[-1])
@@ -180,14 +186,14 @@ class Outing:
         return slice(max(first, 0), int(self.time.searchsorted(end)) + 1)
 
     def with_ends(self, moments: Array) -> Array:
-        """Return the marks with the file's two ends added. A mark within a sample of an end stands for it."""
+        """Return the marks plus the file's start and end, each unless a mark is within a sample of it."""
         first, last = self.ends
         before = [first] if not moments.size or moments[0] > first + 1.5 * self.interval else []
         after = [last] if not moments.size or moments[-1] < last - 1.5 * self.interval else []
         return np.concatenate([before, moments, after])
 
     def launch(self, start: float) -> float:
-        """Return when the car pulls away if it stands at the start of a run, and otherwise that start."""
+        """Return when the car pulls away from a standing start, or `start` if it is already moving."""
         first, last, away = self.odometer.searchsorted(self.driven(start) + LAUNCH * np.array([-1, 1, 5]))
         at_rest = first + np.flatnonzero(self.speed[first:last] < STANDSTILL)
         if not at_rest.size or self.speed[at_rest].min() > STANDSTILL / 2:
@@ -199,7 +205,7 @@ class Outing:
         return max(float(rolling - min(going - rolling, 1.5)), self.ends[0])
 
     def start_of_run(self, start: float, marked: bool) -> float:
-        """Return when a run's time starts: at the logger's mark, unless the car waited after it."""
+        """Return when a run's timing starts: at the logger's mark, or at `launch` if the car waited."""
         launch = self.launch(start)
         return start if marked and launch - start < REACTION else launch
 
@@ -209,7 +215,10 @@ class Outing:
         return np.asarray(np.diff(starts.searchsorted(moments)) == 0)
 
     def interruption(self, start: float, end: float, flying: bool = True) -> str | None:
-        """Return why the car was not driven in one go between two moments. Only a run may start from rest."""
+        """Return why driving between two moments was interrupted, as by a break, gap or stop, or else None.
+
+        A standing start is allowed only if `flying` is false, as on a point-to-point run.
+        """
         found = [
             one
             for one in (*self.breaks, *self.invalid)
@@ -278,10 +287,11 @@ def passes(
 
 
 def returns(outing: Outing, moment: float, rows: slice = ALL) -> tuple[Array, Array]:
-    """Return the passes of the place where the car is at that moment, and how far to the side each is.
+    """Return the times at which the car passes the spot where it is at `moment`, and each pass's offset.
 
-    Another stretch of track may run beside that place. It parts from this one within a few hundred metres in
-    both directions, whereas the pit lane or a cut parts from it in one direction at most.
+    Passes on another section of track that runs alongside are left out. Such a section diverges within a few
+    hundred metres both before and after the spot, whereas the pit lane or a short cut diverges on one side at
+    most.
     """
     assert outing.position is not None
     seen = np.isfinite(outing.position[rows])
@@ -386,7 +396,10 @@ def running_timer(timer: Series) -> Series | None:
 
 
 def timer_breaks(timer: Series, speed: Series) -> list[Break]:
-    """Return the breaks in a running lap timer, which is read as a distance driven at an even speed."""
+    """Return the pauses, rewinds and jumps in a running lap timer.
+
+    The timer is scaled to a distance driven at constant speed, so that `_breaks` can examine it.
+    """
     pace = float(speed.values.mean())
     return _breaks(timer.time, pace * timer.values, speed, pace * timer.time)
 

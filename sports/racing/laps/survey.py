@@ -137,7 +137,10 @@ def survey(
 
 
 def agree(held: Layout, later: Layout) -> bool:
-    """Whether laps would be cut at the same place, to the same length, and by no better means."""
+    """Whether the `later` layout confirms the `held` one, with the same start line and length.
+
+    It is False too if only the later one has an outline or a start line's coordinates, which cut laps better.
+    """
     ours, theirs = Course.of_layout(held), Course.of_layout(later)
     gains = (ours.points is None and theirs.points is not None) or (not ours.line and theirs.line)
     if gains or ours.closed != theirs.closed or abs(theirs.length / ours.length - 1) > SAME_SCALE:
@@ -196,14 +199,14 @@ def _majority_course(laps: list[Course], held: Course | None) -> list[Registered
 
 
 def _cuts(lap: Course, other: Course) -> bool:
-    """Whether a lap is a shorter way round the same circuit as another."""
+    """Whether `lap` is on the same circuit as `other`, but takes a shorter route."""
     if lap.points is None or other.points is None or not MOST_OF_LAP < lap.length / other.length < 1:
         return False
     return lap.closed and other.closed and bool(_projected(lap, other)[1].on.mean() > MOST_OF_LAP)
 
 
 def _projected(lap: Course, onto: Course) -> tuple[Points, Projection]:
-    """Return a lap's points on another's map, and where they lie on its outline."""
+    """Return `lap`'s points in the map coordinates of `onto`, and their projection onto its outline."""
     assert lap.points is not None
     if lap.line is not None and onto.line is not None:
         points = lap.points + to_metres(lap.line.latitude, lap.line.longitude, onto.line)
@@ -226,9 +229,9 @@ def _typical(laps: list[Course]) -> Course:
 
 
 def _more_whole(lap: Course, other: Course) -> bool | None:
-    """Whether `lap` rather than `other` is the true lap, when one's speed trace contains the other's.
+    """Whether `lap` rather than `other` is exactly one lap, when one's speed trace contains the other's.
 
-    The other is then either cut short or more than a lap. Returns None if neither contains the other.
+    The wrong one is either truncated or longer than a lap. Returns None if neither contains the other.
     """
     short, long = sorted([lap, other], key=lambda one: one.length)
     if short.length > (1 - SAME_SCALE) * long.length:
@@ -275,10 +278,10 @@ def carry_segments(anchor: Layout, layout: Layout) -> Layout | None:
 
 
 def locate_spans(anchor: Layout, layout: Layout, spans: Sequence[tuple[float, float]]) -> list[float] | None:
-    """Return where the corner in each span of `anchor` is on `layout`. None if that is of another course.
+    """Return the distance on `layout` of the corner within each span of `anchor`, an earlier layout.
 
-    A span also holds a straight, which a later survey may give to another corner. So its points count for
-    more the slower they are.
+    Returns None if the layouts are of different courses. A span also holds a straight, which a later survey
+    may give to another corner, so the corner is found as a mean that gives slower points more weight.
     """
     held, course = Course.of_layout(anchor), Course.of_layout(layout)
     if (found := _register_anchor(held, course)) is None:
@@ -293,18 +296,24 @@ def locate_spans(anchor: Layout, layout: Layout, spans: Sequence[tuple[float, fl
 
 
 def _register_anchor(held: Course, course: Course) -> Registered | None:
-    """Register an earlier layout to a later one. A length that is far off may only be in the wrong unit."""
+    """Register an earlier layout to a later one, or return None if they do not match.
+
+    It tries again with the later one's length, because the earlier length may have been in the wrong unit.
+    """
     return register(held, course) or register(replace(held, length=course.length), course)
 
 
 def register(lap: Course, onto: Course) -> Registered | None:
-    """Return a lap's places on another. None if it is of another circuit, or if either cuts the other."""
+    """Align `lap` to `onto`, and return the distance along `onto` of each of its points.
+
+    Returns None if they are of different circuits, or if either takes a short cut that the other does not.
+    """
     found, departed = _compared(lap, onto)
     return None if departed else found
 
 
 def _compared(lap: Course, onto: Course) -> tuple[Registered | None, Departure | None]:
-    """Return a lap's places on another of the same circuit, and where their paths part, if they do."""
+    """Return `lap` aligned to `onto`, or None for another circuit, and where their paths diverge, or None."""
     if abs(lap.length / onto.length - 1) > LENGTH_TOLERANCE:
         return None, None
     shares = lap.axis / lap.length
@@ -503,7 +512,7 @@ def _on_usual_path(outing: Outing, spans: list[Span], laps: list[Course]) -> lis
 
 
 def _drives_skipped_bend(lap: Course, usual: Course) -> bool:
-    """Whether a lap corners in earnest through a bend that the usual lap goes straight across."""
+    """Whether `lap` corners at racing speed through a bend that the `usual` lap cuts straight across."""
     found, departed = _compared(lap, usual)
     return bool(found and departed and is_skipped_bend(lap, usual, found.place, departed))
 

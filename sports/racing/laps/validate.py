@@ -89,10 +89,10 @@ def validate(laps: list[Lap], course: Course, stride: float, crawl_time: float) 
 
 
 def _skip_slower_than_spoiled(laps: list[Lap], spoiled: list[Lap], course: Course) -> None:
-    """Skip the out-laps, in-laps and cool-down laps of an outing whose quick laps are all spoiled.
+    """Skip out-laps, in-laps and cool-down laps by comparing them with quicker laps that do not count.
 
-    A cut or a rewind makes a lap's time false, and its speed in one place. The rest of the lap still shows
-    the driver's speed.
+    This is for an outing whose quick laps are all `spoiled`, as by a short cut or a rewind. That makes the
+    lap time wrong, and the speed in one place, but the rest of the lap still shows the driver's speed.
     """
     best = max((median(lap.speed) for lap in laps), default=np.inf)
     quicker = sorted((lap.speed for lap in spoiled if median(lap.speed) > best), key=median)[-NEIGHBOURS:]
@@ -172,7 +172,10 @@ def _missed_corner(lap: Lap, usual: Array, course: Course) -> str | None:
 
 
 def _skip_slow(laps: list[Lap], course: Course, crawl_time: float) -> Array:
-    """Skip the laps on one surface that are not driven in earnest, and return the driver's own speed."""
+    """Skip the laps, all on one surface, that are not driven at full effort.
+
+    Returns the driver's own speed trace, which is the median of their quickest laps.
+    """
     flying = [lap for lap in laps if not lap.skipped]
     times = [lap.duration for lap in flying]
     fastest = sorted(flying, key=lambda lap: lap.duration)[:NEIGHBOURS]
@@ -205,7 +208,7 @@ def _skip_slow(laps: list[Lap], course: Course, crawl_time: float) -> Array:
 
 
 def _misshapen(lap: Lap, own: Array, course: Course, best: float, crawl_time: float) -> str | None:
-    """Return why a lap's speed, taken place by place, is not that of free driving."""
+    """Return why a lap does not count if its speed trace shows a crawl or a hold-up, and otherwise None."""
     alone = lap.speed is own
     usual = np.maximum(course.traces["speed"], 0.1) if alone else own
     least = ANY_CORRELATION if alone else OWN_CORRELATION
@@ -226,7 +229,10 @@ def _slow(duration: float, own: float) -> str:
 
 
 def _crawl(speed: Array, usual: Array, axis: Array, limit: float, seconds: float) -> str | None:
-    """Name a stretch that is far slower than the rest of the lap would have it: the pit lane, or a spin."""
+    """Return why a lap does not count if part of it is very slow, as in the pit lane or a spin, or None.
+
+    A part is very slow if its ratio of `speed` to `usual` is below `limit` times the lap's median ratio.
+    """
     ratio = speed / usual
     for stretch in runs(ratio < limit * median(ratio)):
         first, last = stretch.start, stretch.stop - 1
@@ -266,7 +272,7 @@ def _low_grip_spells(flying: list[Lap], own: Array) -> list[list[Lap]]:
 
 
 def _settled_pace(durations: list[float], index: int) -> float:
-    """Return the lap time that the driver keeps to around a lap. Infinite if erratic or still improving."""
+    """Return the median time of the laps around lap `index`, or infinity if they are erratic or improving."""
     first = max(min(index - AROUND // 2, len(durations) - AROUND), 0)
     around = np.array(durations[first : first + AROUND])
     usual = median(around)
@@ -277,7 +283,7 @@ def _settled_pace(durations: list[float], index: int) -> float:
 def _lost_to_slow_periods(laps: list[Lap], own: Array, course: Course) -> dict[int, float]:
     """Return the seconds that each lap loses to long stretches far off the driver's `own` speed.
 
-    A stretch runs on from one lap into the next, so that where the line lies plays no part.
+    A slow stretch may continue into the next lap, so the result does not depend on where the start line is.
     """
     usual, width = course.axis[1] / own[:-1], round(EASING_SPAN * len(own))
     indexes, speeds = np.array([lap.index for lap in laps]), np.array([lap.speed[:-1] for lap in laps])
@@ -296,7 +302,10 @@ def _lost_to_slow_periods(laps: list[Lap], own: Array, course: Course) -> dict[i
 
 
 def _pace_shown(quarters: Array) -> Array:
-    """Return the pace of each lap's best quarter, unless the laps around show that it was slow throughout."""
+    """Return the pace that the driver could keep in each lap, given the pace of each lap's best quarter.
+
+    That is the lap's own value, unless neighbouring laps show that the whole lap was slow and so set a limit.
+    """
     around = sliding_window_view(np.pad(quarters, NEIGHBOURS, "edge"), 2 * NEIGHBOURS + 1)
     before, after = around[:, :NEIGHBOURS].min(axis=1), around[:, -NEIGHBOURS:].min(axis=1)
     shown = np.minimum(before * SLOWER_THAN_BEFORE, after * SLOWER_THAN_AFTER) / EASING
@@ -346,13 +355,16 @@ def _reason(signal: str, seconds: float) -> str:
 
 
 def _steps(outing: Outing, stretch: Stretch) -> Array:
-    """Return the moments that divide a stretch into steps. None of them lies outside the recording."""
+    """Return times about `DRIFT_STEP` apart that divide a stretch evenly, clipped to the recording."""
     start, end = np.clip((stretch.start, stretch.end), *outing.ends)
     return np.linspace(start, end, min(int((end - start) / DRIFT_STEP), len(outing.time)) + 1)
 
 
 def _ratios(outing: Outing, moments: Array) -> Array | None:
-    """Return each step's progress over the distance that its speed implies: NaN in a gap or at a crawl."""
+    """Return, for each step, the distance covered divided by the distance that the speed implies.
+
+    The ratio is NaN in a gap or at a crawl. Returns None if too few steps have one.
+    """
     if outing.travelled is None or len(moments) <= MIN_STEPS:
         return None
     rows = outing.rows(moments[0], moments[-1])
@@ -367,8 +379,8 @@ def _ratios(outing: Outing, moments: Array) -> Array | None:
 def _usual(laps: list[Array]) -> tuple[float, float]:
     """Return the outing's usual ratio of progress to speed, and the seconds of noise in one step.
 
-    Wheel speed is off by a constant factor. Laps that need no factor are the sound ones, unless there is only
-    one among several, whose drift may just cancel the factor.
+    Wheel speed may be off by a constant factor. If some laps have a ratio of 1, only those are used. The
+    exception is a single such lap among several, because its clock's drift may happen to cancel the factor.
     """
     known = [one[np.isfinite(one)] for one in laps]
     scales = np.array([median(one) for one in known])
@@ -379,14 +391,15 @@ def _usual(laps: list[Array]) -> tuple[float, float]:
 
 
 def _leads(ratios: Array, scale: float) -> Array:
-    """Return the seconds that progress gains on the clock in each step."""
+    """Return the clock's error in each step: the seconds that progress implies, less those logged."""
     return np.asarray(np.clip(DRIFT_STEP * (ratios / scale - 1), -MAX_STEP_LEAD, MAX_STEP_LEAD))
 
 
 def _lasting_lead(leads: Array, noise: float) -> float:
-    """Return the seconds that a lap gains, if any long stretch gains more than noise explains, or else 0.
+    """Return a lap's total clock error in seconds, or 0 if no long stretch has more than noise explains.
 
-    A signal that is merely late gives back what it has gained, so the whole lap must keep most of it.
+    The error of a signal that is merely delayed cancels out later. So the total over the whole lap must be
+    most of the worst stretch's error.
     """
     sums, worst = running_sum(leads), 0.0
     if abs(sums[-1]) <= MIN_DRIFT * KEPT_SHARE:
@@ -451,7 +464,7 @@ def same_lap(first: Channels, second: Channels) -> bool:
 
 
 def _same_fixes(first: Channels, second: Channels, speed_difference: float) -> bool:
-    """Whether both laps hold the same positions, from which an export without speed has derived its own."""
+    """Whether two laps have the same positions, as when an export without speed derives it from position."""
     if OFFSET not in first or OFFSET not in second:
         return False
     # Laps that lie on the outline itself share a path without being one lap.
@@ -465,7 +478,11 @@ def _size(gap: Array) -> float:
 
 
 def _difference(first: Channels, second: Channels, name: str) -> tuple[float, float]:
-    """Return the mean difference in a channel, and the median of the part that no export explains."""
+    """Return two laps' mean absolute difference in a channel, and their median residual difference.
+
+    The residual is what remains after regressing out the time shift, smoothing and rate that differ by
+    export.
+    """
     seen = np.isfinite(first[TIME] + second[TIME] + first[name] + second[name])
     seen[[0, -1]] = False  # half cells, whose means are off their points
     if np.count_nonzero(seen) < len(seen) / 2:

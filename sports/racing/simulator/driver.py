@@ -223,7 +223,7 @@ class Faults:
         return int(np.sqrt(squared[at % self._count]) * seconds / STEP)
 
     def _sizes(self, cause: str, whole: bool = False) -> Array:
-        """Return a fault's size at each point, or with `whole` 1 wherever the driver has it at all."""
+        """Return a fault's size at each point of the circuit. With `whole`, any positive size is 1."""
         sizes = np.zeros(self._count)
         for (start, _, end), corner in self._corners.items():
             sizes[np.arange(start, end) % self._count] += corner[cause] > 0 if whole else corner[cause]
