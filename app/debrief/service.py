@@ -67,7 +67,7 @@ ELSEWHERE = 2
 """A pattern is also sought in this many of the participant's latest other contexts. That is done only in a
 race, where corners are the same task again: a forehand's phases are not a backhand's."""
 _CACHED_DEBRIEFS = 256
-_DIAGNOSED_TRIALS = 1500  # in all cached diagnoses together. Each lap among them takes about 60 kB
+_DIAGNOSED_TRIALS = 1500  # in all cached diagnoses together. A lap of 13 channels takes about 30 kB
 
 _LAST_TRIALS = (
     select(trials.c.context_id, func.max(trials.c.recorded_at).label("at"))
