@@ -66,7 +66,7 @@ def _is_unsafe(cue: Cue, now: Diagnosis) -> bool:
     """Return whether the situation has changed, or the participant is now over the limit in the segment."""
     if (cue.against, cue.conditions) != _situation(now):
         return True
-    over_the_limit = now.names.index(cue.segment) in now.occurrences
+    over_the_limit = now.names.index(cue.segment) in now.losses.held_back
     return not cue.is_incident and bool(over_the_limit or now.withheld)
 
 

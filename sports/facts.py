@@ -85,6 +85,10 @@ class Quantity:
         """Format a change in the value as an instruction, such as "brake 14 m later"."""
         return (self.more if change > 0 else self.less).replace("{}", self.text(spec, abs(change), change))
 
+    def direction(self, change: float) -> str:
+        """Return the same instruction without its amount, such as "brake later"."""
+        return " ".join((self.more if change > 0 else self.less).replace("{}", "").split())
+
 
 TIME_TAKEN = Quantity("Time", "s", 0.01, "take {} longer", "take {} less", cause=False)
 
@@ -106,7 +110,9 @@ class Incident:
     subskills: tuple[str, ...]
     drill: int
     tolerated: float
-    """The share of trials below which it is a rare slip, which is warned of and explains no loss."""
+    """The share of trials below which it is a rare slip that explains no loss.
+    A suspicion that is so rare is dropped.
+    """
     suspected: bool = False
     """Whether the signs are too weak to name the incident. They still rule out advice to go faster, but the
     cause is then a fact, and a remedy is advised only if the athlete goes further in it than the reference.
@@ -172,6 +178,8 @@ class Facts:
     """
     incidents: Sequence[Incident] = ()
     """The sport's kinds of incident, in the order in which they are checked."""
+    linked: Sequence[tuple[int, int]] = ()
+    """Pairs of segments that run together, so that more speed in one worsens an incident in the other."""
 
     @classmethod
     def of(cls, quantities: Mapping[str, Quantity], found: Mapping[str, Array]) -> Self:
@@ -214,9 +222,7 @@ class Facts:
             reached = by_sign.max(0, initial=0)
             severity = reached[:-1] if len(own) > 2 else reached[1:]
             share = (severity >= 1).mean(0)
-            established = (reached[-1] >= 1) | (
-                share >= (_OFTEN if incident.suspected else incident.tolerated)
-            )
+            established = (reached[-1] >= 1) | (share >= incident.tolerated)
             seen = established if incident.suspected else established | (share > 0)
             for segment in np.flatnonzero(seen).tolist():
                 plainest = signs[np.square(by_sign[..., segment]).sum(1).argmax()]

@@ -69,7 +69,7 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
     at_face_value = np.where(compared.at_face_value & candidates, sizes, 0)
     for segment in np.flatnonzero((caused.value > costs.min_loss) & borne_out).tolist():
         proven, personal = bool(caused.clear[segment]), float(prominence[segment].max())
-        # This is the one guard: any incident, however rare, rules out every other fault in its segment.
+        # This is the one guard: where the person is held back, the only possible fault is the incident.
         if occurrence := losses.occurrences.get(segment):
             incident, count, fact = occurrence.incident, occurrence.count, occurrence.signs[0]
             if incident.suspected:
@@ -85,7 +85,7 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
                 advised = proven or (count > 1 and (segment in variable or caused.clear[segment]))
             if advised:
                 faults.append(Fault(segment, fact, personal, incident, bool(proven)))
-        elif proven or segment in variable:
+        elif segment not in losses.held_back and (proven or segment in variable):
             views = [(prominence, unusual_sizes)] if personal and proven else []
             facts = [
                 _first_fact(losses, by_stage[segment], np.where(sure & candidates, by_fact, 0)[segment])

@@ -8,6 +8,7 @@ import numpy as np
 
 from assessment.advice.diagnosis import Diagnosis, amount, counted, listed, measure_name, sentence
 from assessment.advice.follow_up import follow_up
+from assessment.advice.losses import MIN_TRIALS
 from assessment.advice.schemas import (
     Best,
     Debrief,
@@ -28,7 +29,7 @@ from sports.facts import DECIMALS, written
 from sports.signals import Array, average, robust_sd
 from sports.spec import DURATION, TIME, DomainSpec
 
-_MAX_STRENGTHS, _MAX_GAINS, _MAX_WARNINGS = 3, 2, 2
+_MAX_STRENGTHS, _MAX_GAINS = 3, 2
 _MIN_REPEATS = 4  # trials, before a segment is called consistent
 
 Item = TypeVar("Item", Focus, Pattern)
@@ -223,7 +224,7 @@ def _strengths(now: Diagnosis, segments: list[SegmentReview]) -> list[Strength]:
         losses.caused.clear & (losses.caused.value > 0)
     )
     blamed = [each for fault in now.chosen for each in (fault.segment, now.carried_into(fault))]
-    fair[[*(each for each in blamed if each is not None), *now.occurrences]] = False
+    fair[[*(each for each in blamed if each is not None), *losses.held_back]] = False
     first: dict[int, str] = {}
     for segment, text in _quick_segments(now, segments) if losses.costs.timed else _better_facts(now):
         if fair[segment]:
@@ -268,13 +269,19 @@ def _better_facts(now: Diagnosis) -> Iterator[tuple[int, str]]:
 
 
 def _warnings(now: Diagnosis) -> list[str]:
-    """Warn of each incident outside the focus that is severe or has a clear loss, the worst first."""
-    in_focus, shown = {fault.segment for fault in now.chosen}, now.losses.shown
-    return [
-        f"Do not push in {now.spoken(segment)}: you {each.incident.happened} {now.how_often(segment)}."
-        for segment, each in sorted(now.occurrences.items(), key=lambda at: -at[1].severity.max())
-        if segment not in in_focus and (each.severe or (shown.clear[segment] and shown.value[segment] > 0))
-    ]
+    """Return a warning for each incident outside the focus that the person needs to hear of, the worst first.
+
+    That is a named incident where they lose time, since the loss would tempt them to push, or a severe one
+    on three trials or more. Other incidents only keep advice to go faster out of the debrief.
+    """
+    losses, in_focus, warnings = now.losses, {fault.segment for fault in now.chosen}, []
+    for source, each in sorted(now.occurrences.items(), key=lambda at: -at[1].severity.max()):
+        held = sorted(segment for segment, blamed in losses.held_back.items() if blamed == source)
+        tempting = not each.incident.suspected and (losses.caused.value[held] > losses.costs.min_loss).any()
+        if source not in in_focus and (tempting or (each.severe and each.count >= MIN_TRIALS)):
+            places = " or ".join(map(now.spoken, held))
+            warnings.append(f"Do not push in {places}: you {each.incident.happened} {now.how_often(source)}.")
+    return warnings
 
 
 def _notes(now: Diagnosis) -> Iterator[str]:
@@ -324,7 +331,7 @@ def _summary(now: Diagnosis, answer: Debrief) -> Iterator[str]:
     elif names := dict.fromkeys(now.spoken(now.names.index(item.segment)) for item in answer.follow_up):
         yield f"Last time's focus ({listed(list(names))}) shows no clear change yet."
     yield from _what_to_fix(now, answer) if answer.focus else _nothing_clear(now, answer)
-    yield from _warnings(now)[:_MAX_WARNINGS]
+    yield from _warnings(now)[:1]
     if now.withheld:
         yield now.withheld
     if now.priority and now.potentials[now.priority] > 0:
@@ -372,7 +379,7 @@ def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
         return
     clear, value, index = max(losses)
     if clear:
-        known = now.withheld or index in now.occurrences
+        known = now.withheld or index in now.losses.held_back
         unclear = "" if known else f", but its cause is not clear yet: more {words.trial}s may show it"
         loss = f"{amount(spec, value)} in {now.spoken(index)}"
         yield f"The clearest loss to {now.reference} is {loss}{unclear}."

@@ -6,7 +6,7 @@ A `Diagnosis` is what the service works out for the latest outing, the one befor
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -101,7 +101,10 @@ class Diagnosis:
     @cached_property
     def faults(self) -> list[Fault]:
         """Every fault that may be advised on, the costliest first."""
-        return [fault for fault in find_faults(self.losses) if fault.incident or not self.withheld]
+        return self._find()
+
+    def _find(self, among: Collection[str] | None = None) -> list[Fault]:
+        return [fault for fault in find_faults(self.losses, among) if fault.incident or not self.withheld]
 
     @cached_property
     def chosen(self) -> list[Fault]:
@@ -110,11 +113,15 @@ class Diagnosis:
         def supports(fault: Fault) -> bool:
             return self.priority is not None and self.subskill(fault) == self.priority
 
-        faults = self.faults
-        if self.priority and not self.withheld and not any(map(supports, faults)):
-            own = [name for name, each in self.compared.quantities.items() if self.priority in each.subskills]
-            faults = faults + [fault for fault in find_faults(self.losses, own) if supports(fault)][:1]
-        return choose_focus(self.losses, faults, supports)
+        chosen = choose_focus(self.losses, self.faults, supports)
+        if not self.priority or self.withheld or any(map(supports, chosen)):
+            return chosen
+        # A second cause in a segment may show the priority, unless the focus already explains that loss.
+        own = [name for name, each in self.compared.quantities.items() if self.priority in each.subskills]
+        explained = {fault.losing for fault in chosen}
+        second = [f for f in self._find(own) if supports(f) and f.losing not in explained][:1]
+        others = [fault for fault in self.faults if fault.losing not in (f.losing for f in second)]
+        return choose_focus(self.losses, others + second, supports)
 
     @cached_property
     def focus(self) -> list[Focus]:
@@ -181,7 +188,9 @@ class Diagnosis:
         change = self._sized(fact, gap)
         order, cue = quantity.order(self.spec, change), wording.cue
         if means := find_input(self.losses, fault):
-            order, cue = f"{self._in_proportion(segment, means, change / gap)}, to {order}", ""
+            # The speed is the step. Nothing shows how much of the input it takes, so that has no size.
+            how = compared.quantities[means].direction(compared.gap(segment, means))
+            order, cue = f"{how}, to {order}", ""
         also = [
             name
             for name in quantity.companions

@@ -115,9 +115,11 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
         else:
             text = f"{name} has not clearly changed"
         step_back = item.cause in incidents or (item.fact, np.sign(item.change or 0)) in remedies
-        if (occurrence := now.occurrences.get(segment)) and not step_back:
+        step_back |= any(incident.cue in item.advice for incident in costs.facts.incidents)
+        if (source := now.losses.held_back.get(segment)) is not None and not step_back:
             # Last time's advice is repeated beside this text, and may have been to go faster.
-            happened = f"{occurrence.incident.happened} {now.how_often(segment)}"
+            where = "" if source == segment else f" in {now.spoken(source)}"
+            happened = f"{now.occurrences[source].incident.happened}{where} {now.how_often(source)}"
             text += f". Take that advice no further: you {happened}"
         items.append(
             FollowUp(

@@ -214,7 +214,7 @@ class Losses:
 
     @cached_property
     def occurrences(self) -> dict[int, Occurrence]:
-        """The incident of each segment that has one. Nobody is told to go faster in these segments."""
+        """The incident of each segment that has one."""
         own, reference = self.compared.own_trials, self.compared.reference_trials
         # The scatter about each side's median, which the incidents themselves hardly widen.
         deviations = np.concatenate([side - lower_median(side) for side in (own, reference)])
@@ -222,6 +222,16 @@ class Losses:
         return self.costs.facts.occurrences(
             own, self.compared.own.mean, self.compared.reference.mean, scatter
         )
+
+    @cached_property
+    def held_back(self) -> dict[int, int]:
+        """The segments in which nobody is told to go faster, each with the segment of the incident to blame.
+
+        They are those that have an incident, and those that are linked to one whose incident is severe.
+        """
+        severe = {segment for segment, each in self.occurrences.items() if each.severe}
+        pairs = (way for pair in self.costs.facts.linked for way in (pair, pair[::-1]))
+        return {here: there for here, there in pairs if there in severe} | {n: n for n in self.occurrences}
 
     @cached_property
     def typical(self) -> Mask:

@@ -29,7 +29,6 @@ CONTROLS = {
     "throttle_point": {"late_throttle": 25.0, "lifting": 15.0},
     "full_throttle": {"late_throttle": 25.0, "lifting": 15.0},
     "exit_speed": {"late_throttle": -2.0, "lifting": -2.0, "slow_apex": -2.0},
-    "throttle_lift": {"lifting": 30.0, "late_throttle": 30.0},
     "line_width": {"narrow_line": -2.0},
 }
 """For each fact: the simulator's controls that can change it, and roughly by how much for a size of 1."""

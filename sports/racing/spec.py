@@ -220,7 +220,7 @@ _FACTS = {
     "exit_speed": FactSpec(
         step=_SPEED_STEP, cue="Unwind the wheel sooner, and use all the road on the way out."
     ),
-    **dict.fromkeys(("lift", "throttle_lift"), FactSpec(step=10.0)),
+    "lift": FactSpec(step=10.0),
     "brake_applications": FactSpec(
         cue="Make each stop in one smooth application, without coming off the pedal and back on."
     ),
@@ -228,7 +228,6 @@ _FACTS = {
     "line_width": FactSpec(step=1.0),
     "gaze": FactSpec(step=5.0),
     "gear": FactSpec(step=1.0),
-    "steering_lock": FactSpec(step=15.0),
 }
 
 RACING = DomainSpec(

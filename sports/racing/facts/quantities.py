@@ -13,6 +13,7 @@ from sports.signals import GRAVITY
 ENTRY, APEX, EXIT = range(3)  # the phases of a corner
 
 _KMH = 1 / 3.6
+_CAR_LENGTH = 5.0  # m: nobody can move a pedal's point on the track by less
 _JUDGING, _HANDLING, _KNOWING = "perceptual_ability", "vehicle_handling", "know_how"
 _INPUTS, _GAZE = "control_inputs", "gaze_control"
 BRAKE = "brake"
@@ -39,12 +40,12 @@ def _speed(
     )
 
 
-def _place(label: str, order: str, channel: str, min_difference: float = 5, **rest: Any) -> Quantity:
+def _place(label: str, order: str, channel: str, **rest: Any) -> Quantity:
     plausible = 80 if channel == BRAKE else 150
     return _fact(
         label,
         "m",
-        min_difference,
+        _CAR_LENGTH,
         f"{order} {{}}",
         "later/earlier",
         channel,
@@ -59,7 +60,6 @@ def _less(label: str, unit: str, min_difference: float, order: str, channel: str
 
 
 _CORNERING = (_HANDLING, _GAZE, _KNOWING, _INPUTS)
-_HANDS = (("steering_corrections", -1), ("steering_lock", -1))
 _LINE = (("line_width", 1), ("gaze", 1))
 
 QUANTITIES = {
@@ -78,7 +78,6 @@ QUANTITIES = {
         "Brake point",
         "brake",
         BRAKE,
-        3,
         better=1,
         stage=ENTRY,
         subskills=(_JUDGING,),
@@ -88,7 +87,6 @@ QUANTITIES = {
         "Second brake point",
         "start the second braking",
         BRAKE,
-        3,
         better=1,
         stage=ENTRY,
         subskills=(_JUDGING,),
@@ -131,7 +129,7 @@ QUANTITIES = {
         stage=ENTRY,
         subskills=(_HANDLING, _JUDGING),
         drill=2,
-        inputs=(("brake_point", 1), ("braking_strength", -1)),
+        inputs=(("braking_strength", -1),),
     ),
     "entry_speed": _speed("Entry speed", "enter {}"),
     "braking_speed": replace(
@@ -159,8 +157,6 @@ QUANTITIES = {
             ("brake_release", -1),
             ("braking_strength", -1),
             ("gear", 1),
-            *_HANDS,
-            ("brake_point", 1),
             *_LINE,
             ("throttle_point", -1),
             ("acceleration_point", -1),
@@ -212,16 +208,7 @@ QUANTITIES = {
     "gear": _fact(
         "Gear", "", 0.75, "take the corner one gear", "higher/lower", "gear", subskills=(_KNOWING,), drill=2
     ),
-    "steering_lock": _fact(
-        "Steering lock",
-        "deg",
-        10,
-        "use {} <> steering lock",
-        "more/less",
-        "steering",
-        subskills=(_INPUTS,),
-        drill=1,
-    ),
+    "steering_lock": _fact("Steering lock", "deg", 10, "use {} <> steering lock", "more/less", "steering"),
     "steering_corrections": _fact(
         "Largest steering correction",
         "deg",
@@ -230,8 +217,6 @@ QUANTITIES = {
         "larger/smaller",
         "steering",
         better=-1,
-        subskills=(_INPUTS,),
-        drill=1,
     ),
     "opposite_lock": _less("Opposite lock", "deg", 10, "use {} <> opposite lock", "steering", absolute=True),
     "opposite_lock_in": _less(
@@ -263,15 +248,7 @@ QUANTITIES = {
         stage=EXIT,
         subskills=(_INPUTS, _KNOWING, _HANDLING),
     ),
-    "throttle_lift": _less(
-        "Lift after the exit",
-        "%",
-        3,
-        "lift {} <> after the exit",
-        "throttle",
-        stage=EXIT,
-        subskills=(_INPUTS, _HANDLING, _GAZE),
-    ),
+    "throttle_lift": _less("Lift after the exit", "%", 10, "lift {} <> after the exit", "throttle"),
     "exit_speed": _speed(
         "Exit speed",
         "leave the corner {}",
@@ -285,7 +262,6 @@ QUANTITIES = {
             ("acceleration_point", -1),
             ("gear", 0),
             ("line_width", 1),
-            *_HANDS,
         ),
     ),
     "coasting": _less("Coasting", "m", 6, "coast {}", "throttle"),
@@ -300,7 +276,7 @@ _OVERSHOOT = Incident(
     signs=(
         *({fast: 4, "minimum_speed": -3} for fast in _ON_THE_WAY_IN),
         {"turn_in_speed": 4, "minimum_at": 2, "exit_speed": -1.5},
-        {"brake_point": 3, "braking_speed": 2, "brake_release": 2, "minimum_speed": -3},
+        {"brake_point": 1.8, "braking_speed": 2, "brake_release": 2, "minimum_speed": -3},
         # A slower driver can be over their own limit while entering no faster than the reference.
         {"brake_release": 3, "minimum_at": 3, "minimum_speed": -4},
         {"braking_again": 4, "minimum_at": 1.5, "minimum_speed": -2},
@@ -318,16 +294,15 @@ _SUSPECTED_OVERSHOOT = replace(
     _OVERSHOOT,
     signs=(
         *({fast: 1.2, "minimum_speed": -1.5} for fast in _ON_THE_WAY_IN),
-        {"brake_point": 2, "braking_needed": 2, "minimum_speed": -1, "exit_speed": -1},
+        {"brake_point": 1.2, "braking_needed": 2, "minimum_speed": -1, "exit_speed": -1},
         {"turn_in_speed": 1, "minimum_at": 1.5, "exit_speed": -1},
         {"brake_release": 1.5, "minimum_at": 2, "minimum_speed": -1.5},
-        {"braking_again": 2, "minimum_speed": -2.5},
-        {"braking_again": 1.5, "steering_lock": 1},
-        # Extra lock at a lower speed, while still on the brake, means that the car would not turn.
-        {"brake_release": 3, "steering_lock": 2, "minimum_speed": -3},
+        {"braking_again": 2, "minimum_at": 1, "minimum_speed": -1.5},
+        {"arrival_speed": 5, "minimum_at": 1, "minimum_speed": -3},
     ),
     happened="showed signs of going in too deep",
     cue="Do more of the slowing early, so that the car is ready to turn, before you try to add any speed.",
+    tolerated=1 / 3,
     suspected=True,
 )
 _SLIDE = Incident(
@@ -358,6 +333,7 @@ _SUSPECTED_SLIDE = replace(
     signs=({"opposite_lock": 3.5}, {"steering_corrections": 5}),
     happened="showed signs of a slide",
     cue="Keep the car settled: turn the wheel once, and come off the brake and onto the throttle smoothly.",
+    tolerated=1 / 3,
     suspected=True,
 )
 _SUSPECTED_SCRUB = replace(
@@ -366,9 +342,41 @@ _SUSPECTED_SCRUB = replace(
     happened="showed signs of running wide",
     cue="Wait until the car points at the exit before you pick up the throttle, and then stay on it.",
 )
+# What follows are symptoms of a car at its limit. Each is reported as it was seen, since it has many causes.
+_EXTRA_LOCK = replace(
+    _SUSPECTED_OVERSHOOT,
+    signs=({"steering_lock": 2},),
+    happened="needed extra steering lock",
+    cue="Let the front tyres grip: finish more of the slowing before you turn, and wait with the throttle "
+    "until you can unwind the wheel.",
+    subskills=(_HANDLING, _INPUTS, _JUDGING),
+    drill=5,
+    tolerated=0.5,
+)
+_EXIT_LIFT = replace(
+    _SUSPECTED_SCRUB,
+    signs=({"throttle_lift": 6},),
+    happened="had to lift on the way out",
+    subskills=(_INPUTS, _HANDLING, _GAZE),
+    drill=0,
+    tolerated=0.5,
+)
+_UNSETTLED = replace(
+    _SUSPECTED_SLIDE,
+    signs=(
+        {"steering_corrections": 2.5},
+        {"steering_corrections": 1, "brake_release": 1.5},
+        {"braking_again": 2, "minimum_speed": -2.5},
+    ),
+    happened="had to correct the car",
+    subskills=(_INPUTS, _HANDLING),
+    drill=1,
+    tolerated=0.5,
+)
 
 
 def incidents(has_steering: bool) -> tuple[Incident, ...]:
     """Return the incidents to look for, in order. The speed names a slide only where no steering does."""
     named = (_ENTRY_SLIDE, _OVERSHOOT, _SLIDE) if has_steering else (_OVERSHOOT, _SCRUB)
-    return (*named, _LATE_APEX, _SUSPECTED_OVERSHOOT, _SUSPECTED_SLIDE, _SUSPECTED_SCRUB)
+    suspected = _SUSPECTED_OVERSHOOT, _SUSPECTED_SLIDE, _SUSPECTED_SCRUB
+    return (*named, _LATE_APEX, *suspected, _EXTRA_LOCK, _EXIT_LIFT, _UNSETTLED)

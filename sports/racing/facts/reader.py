@@ -84,6 +84,17 @@ def find_bends(speed: Array, step: float, starts: Indexes) -> Bends:
     )
 
 
+def linked_corners(bends: Bends, starts: Indexes, ends: Indexes, step: float) -> list[tuple[int, int]]:
+    """Return the pairs of neighbouring segments in which the car has no room to settle between the two.
+
+    That is so if the usual lap starts to slow for the second within the exit of the first. A segment in which
+    the car does not slow is taken to turn at its middle.
+    """
+    turning, slowing = (starts + ends) // 2, (starts + ends) // 2
+    turning[bends.segments], slowing[bends.segments] = bends.final, bends.top
+    return [(n, n + 1) for n in np.flatnonzero(step * (slowing[1:] - turning[:-1]) <= AROUND).tolist()]
+
+
 def territories(speed: Array, bends: Bends, starts: Indexes) -> Indexes:
     """Return the boundaries [S + 1] of the stretches of track whose time is attributed to each segment.
 
@@ -202,7 +213,7 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
     pressed = np.clip(braking / level, 0, 1)
     if pedal:
         found["brake_applications"] = np.where(np.isnan(peak), np.nan, np.isfinite(onsets).sum(-1))
-    if _STAB in laps:
+    if _STAB in laps and pedal != "brake_on":  # a switch does not tell a stab from a touch
         near = bends.final + np.array([[-_AT_APEX / 2], [_AT_APEX]]) / step
         at_apex = bends.between(np.rint(near[0]), np.minimum(np.rint(near[1]), bends.leaving))
         found["braking_again"] = np.where(at_apex, laps[_STAB].take(bends.points, 1), 0).max(-1)
@@ -223,7 +234,7 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
         full = _FULL * np.maximum(furthest, 2 * _OPEN)[:, None]
         for name, opening in (("throttle_point", _OPEN), ("full_throttle", full)):
             columns[name] = _first_rise(throttle, opening, np.fmax(lightest, released))
-        if _STAB in laps:
+        if "braking_again" in found:
             # A lap that slowed too soon, drove on and had to brake again was never near the limit.
             drove_on = columns["throttle_point"] < _usual(columns["throttle_point"]) - _AT_APEX / step
             found["braking_again"] *= ~drove_on
@@ -233,9 +244,8 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
         on = np.fmin(np.fmin.reduce(onsets, -1), bends.apex - bends.first)
         found["coasting_in"] = np.where(np.arange(coasting.shape[-1]) < on[..., None], coasting, 0).sum(-1)
         flat_out = bends.first + np.nan_to_num(np.ceil(columns["full_throttle"]), nan=1e6).astype(np.intp)
-        straight = bends.between(flat_out, bends.last - round(_LIFTING / step))
-        most = np.fmax.reduce(laps["throttle"], axis=1)[:, None]
-        found["throttle_lift"] = most - average(np.where(straight, throttle, np.nan), -1)
+        way_out = np.where(bends.between(flat_out, bends.last - round(_LIFTING / step)), throttle, np.nan)
+        found["throttle_lift"] = np.fmax.reduce(np.fmax.accumulate(way_out, -1) - way_out, -1)
     else:
         gaining = gaining.take(bends.points, 1)
         usual = np.fmax.reduce(np.where(bends.between(bends.final, bends.leaving), average(gaining), 0), -1)
@@ -460,6 +470,7 @@ class LapFacts:
         return replace(
             Facts.of(_quantities(pedal or "speed", throttle is not None, tight_lock), found),
             attribution=attribute,
+            linked=linked_corners(bends, starts, ends, step),
             incidents=incidents("steering" in trials and bool(np.isfinite(trials["steering"]).any(1).all())),
         )
 

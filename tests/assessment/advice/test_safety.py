@@ -1,5 +1,7 @@
 """Advice for drivers who are over the limit, and one answer that agrees with itself."""
 
+from functools import cache
+
 import numpy as np
 import orjson
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from assessment.brief import next_cue
 from assessment.segments import compare
 from benchmarks.evaluation.cohorts import Reader, rows
-from sports.racing.simulator import LapSimulator
+from sports.racing.simulator import OVER_THE_LIMIT, LapSimulator
 from sports.racing.spec import RACING
 from tests.assessment.advice.oval import (
     APEXES,
@@ -23,6 +25,7 @@ from tests.assessment.advice.oval import (
 )
 
 TURNING = np.exp(-0.5 * ((AXIS[:, None] - APEXES) / 50) ** 2).sum(1)
+T3 = 6  # its index among the segments
 
 
 def deep(seed, share=1.0, channels=("time", "speed", "brake", "throttle")):
@@ -39,6 +42,12 @@ def steered(trials, slides=0):
         caught = (np.abs(AXIS - APEXES[3] - 36) < 10) & (number < slides)
         steering = np.where(caught, -70, 90 * TURNING)
         yield record(trial.aligned | {"steering": steering, "lateral_accel": 12 * TURNING}, minute=3 * number)
+
+
+def held_on(trials):
+    """With the brake held right to the apex of T3."""
+    there = (APEXES[3] - 40 < AXIS) & (APEXES[3] > AXIS)
+    return [record(t.aligned | {"brake": np.where(there, 60, t.aligned["brake"])}) for t in trials]
 
 
 def orders(answer, segment):
@@ -60,7 +69,7 @@ def test_someone_who_goes_in_too_deep_is_told_to_brake_earlier(share, channels):
 
 
 def test_slight_signs_of_going_in_too_deep_withhold_speed_but_name_no_overshoot():
-    history, again = (outing(1, day, 1, early={3: -7}, slow={3: 0.8}, late={3: 20}) for day in (0, 1))
+    history, again = (outing(1, day, 1, early={3: -9}, slow={3: 0.8}, late={3: 20}) for day in (0, 1))
     [item] = (item for item in ask(history).focus if item.segment == "T3")
     assert (item.cause, item.step.change < 0) == ("brake_point", True)
     assert "showed signs of going in too deep" in item.why
@@ -74,10 +83,10 @@ def test_braking_that_few_of_the_expert_s_laps_show_is_no_model_to_follow():
             scale = np.where(np.abs(AXIS - APEXES[3]) < 300, number < 2, 1)
             yield record(trial.aligned | {"brake": scale * trial.aligned["brake"]}, minute=3 * number)
 
-    history = outing(3, slow={3: 3})
-    assert ask(history).focus[0].advice.startswith("Brake ")
+    history = held_on(outing(3, slow={3: 3}))
+    assert ask(history).focus[0].advice.startswith("Release the brake ")
     advice = ask(history, [list(lifting(each)) for each in EXPERTS]).focus[0].advice
-    assert ("3 km/h more at the apex" in advice, advice.startswith("Brake ")) == (True, False)
+    assert ("3 km/h more at the apex" in advice, advice.startswith("Release ")) == (True, False)
 
 
 @pytest.mark.parametrize("slides", [1, 8])
@@ -94,6 +103,42 @@ def test_a_slide_comes_before_any_advice_to_carry_more_speed(slides):
     assert f"on {slides} of 8 laps" in first.why
     assert orders(answer, "T3") == []
     assert named(ask(list(steered(outing(2, slow={3: 2}))), cohort))[0] == ("T3", "minimum_speed")
+
+
+@pytest.mark.parametrize(
+    ("channel", "place", "value", "fact"),
+    [
+        ("steering", 0, 125, "steering_lock"),
+        ("steering", 12, 40, "steering_corrections"),
+        ("throttle", 84, 0, "throttle_lift"),
+    ],
+)
+@pytest.mark.parametrize("timid", [{"slow": {3: 2}}, {"early": {3: 25}}, {"late": {3: 20}}])
+def test_no_symptom_of_a_car_at_its_limit_is_met_with_an_order_to_go_faster(
+    channel, place, value, fact, timid
+):
+    cohort, calm = [list(steered(each)) for each in EXPERTS], list(steered(outing(2, **timid)))
+    there = np.abs(AXIS - APEXES[3] - place) < 7
+    history = [record(t.aligned | {channel: np.where(there, value, t.aligned[channel])}) for t in calm]
+    assert ask(calm, cohort).focus[0].step
+    assert review(history, cohort).occurrences[T3].signs == (fact,)
+    answer = ask(history, cohort)
+    assert [item.step for item in answer.focus if item.segment == "T3"] in ([], [None])
+
+
+def test_someone_who_is_slower_all_the_way_in_did_not_go_in_too_deep():
+    def stabbing(trials, size):
+        return [record(t.aligned | {" stab": size * (np.abs(AXIS - APEXES[3]) < 7)}) for t in trials]
+
+    history = stabbing(outing(2, slow={3: 4}, early={3: 10}), 30)
+    answer = ask(history, [stabbing(each, 0) for each in EXPERTS])
+    assert (answer.focus[0].segment, answer.focus[0].step) == ("T3", None)
+    assert "too deep" not in answer.summary
+
+
+def test_a_corner_s_loss_is_given_once_whatever_the_priority():
+    answer = ask(outing(4, slow={3: 3}, early={3: 25}, late={3: 20}), ranking=["perceptual_ability"])
+    assert [item.segment for item in answer.focus].count("T3") == 1
 
 
 @pytest.mark.parametrize("cohort", [EXPERTS, []], ids=["with experts", "alone"])
@@ -163,9 +208,10 @@ def test_a_drying_track_is_not_inconsistency(conditions):
 
 
 def test_a_low_apex_speed_is_advised_through_the_input_that_differs():
-    advice = ask(outing(3, slow={3: 3})).focus[0].advice
-    assert advice.startswith("Brake ")
-    assert advice.endswith(" m later, to carry 3 km/h more at the apex.")
+    advice = ask(held_on(outing(3, slow={3: 3}))).focus[0].advice
+    assert advice == "Release the brake earlier, to carry 3 km/h more at the apex."
+    # A lower apex speed needs an earlier brake point, so that is its result and not its cause.
+    assert ask(outing(3, slow={3: 3})).focus[0].advice.startswith("Carry 3 km/h more at the apex.")
 
 
 def test_the_example_is_a_lap_that_has_the_fault():
@@ -204,6 +250,7 @@ def test_the_words_agree_with_the_table(seed):
             assert table[strength.segment].spread == min(each.spread for each in table.values())
 
 
+@cache
 def gr_cup(real_data, context):
     folder, reader = real_data / "laps/gr-cup", Reader(RACING)
     files = [
@@ -233,7 +280,25 @@ def test_nobody_who_brakes_again_at_a_real_apex_is_told_to_go_faster_there(real_
     for name, place in (("car018", 360), ("car080", 360), ("car086", 2260), ("car098", 3470)):
         [corner] = (n for n, each in enumerate(layout.segments) if each.start < place < each.end)
         cohort = [own for other, own in drivers.items() if own and other != name]
-        assert review(drivers[name], cohort, layout=layout).occurrences[corner].incident.cause == "overshoot"
+        assert (
+            review(drivers[name], cohort, layout=layout).occurrences[corner].incident.cause in OVER_THE_LIMIT
+        )
+
+
+@pytest.mark.parametrize(
+    ("context", "places"),
+    [
+        ("barber", [("car031", 420), ("car046", 2800)]),
+        ("cota", [("car073", 1570), ("car073", 5020), ("car011", 3960), ("car088", 3960)]),
+    ],
+)
+def test_real_drivers_with_a_symptom_or_a_slide_in_a_linked_corner_are_held_back(real_data, context, places):
+    layout, drivers = gr_cup(real_data, context)
+    for name, place in places:
+        [corner] = (n for n, each in enumerate(layout.segments) if each.start < place < each.end)
+        now = review(drivers[name], [own for n, own in drivers.items() if own and n != name], layout=layout)
+        assert corner in now.losses.held_back, name
+        assert all(fault.incident for fault in now.faults if fault.segment == corner)
 
 
 def test_at_barber_nobody_s_first_braking_is_compared_with_another_s_second(real_data):

@@ -161,7 +161,7 @@ def test_a_lap_cut_short_of_the_line_still_gets_its_last_corner_described():
 def test_a_lift_on_the_straight_is_not_late_full_throttle():
     lifting = corner()
     lifting["throttle"][70:75] = 50
-    assert phrases(lifting, corner()) == ["the what-if lifts 10% less after the exit"]
+    assert phrases(lifting, corner()) == ["the what-if lifts 50% less after the exit"]
 
 
 def test_braking_belongs_to_the_corner_wherever_a_coach_begins_it():
