@@ -25,7 +25,7 @@ REAL = {
     "melbourne": ("racing", "laps/melbourne"),
 }
 COMPARED = ("gr-cup", "barber-gps", "bahrain", "tennis")
-"""Melbourne is no fair ground for comparing methods, as only one of them knows conditions."""
+"""The real cohorts on which methods are compared. Melbourne is wet, which only the default recipe models."""
 GR_CUP_CIRCUITS = ("cota", "barber")
 """ranking.csv holds pace at every circuit but COTA, so only COTA may be trained on. Barber comes later."""
 BARBER_LINE = StartLine(latitude=33.532623, longitude=-86.619583)
@@ -101,7 +101,7 @@ class Reader:
         return sport_of(self.spec).survey(sketches, self.spec, self.settings, None)
 
     def trials(self, upload: bytes, layout: Layout) -> list[ParsedTrial]:
-        """Those that count."""
+        """Return the trials of an upload that the service would count."""
         reading = self._reading(upload, layout)
         return [trial for trial in reading.trials if not trial.skipped] if reading else []
 
@@ -179,7 +179,7 @@ def _read_declared(name: str, data: Path | None) -> Domain:
 
 
 def _clean(trials: list[ParsedTrial], person: str, folder: Path) -> list[ParsedTrial]:
-    """Those that official timing knows as clean laps."""
+    """Return the trials whose times match one of this driver's clean laps in the official timing."""
     official = [row for row in rows(folder / "official-laps.csv") if row["participant"] == person]
     times = [float(row["official_time"]) for row in official if row["clean"] == "True"]
     return [t for t in trials if any(abs(t.metrics[DURATION] - time) < OFFICIAL_TOLERANCE for time in times)]

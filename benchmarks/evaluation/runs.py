@@ -24,6 +24,8 @@ COHORTS = (*SIMULATED, *COMPARED)
 
 @dataclass(frozen=True)
 class Run:
+    """One method's figures on each fold of a cohort, and its overall skill for each held-out person."""
+
     folds: list[dict[str, float]]
     overall: dict[str, float]  # by participant
 
@@ -95,6 +97,6 @@ def save(path: Path, run: Run) -> None:
 
 
 def load(cache: Path, name: str, method: str) -> list[Run]:
-    """The run of each seed that has one."""
+    """Return a method's cached runs on one cohort, one for each seed that has been run."""
     paths = (run_path(cache, name, method, seed) for seed in SEEDS)
     return [Run(**json.loads(path.read_text())) for path in paths if path.exists()]

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from assessment.evaluation.measures import mean, summarise
+from assessment.evaluation.measures import STOPWATCH, agreement, mean, summarise
 from assessment.evaluation.results import (
     MEASURES,
     METHOD_NAMES,
     MISSING,
     TITLES,
+    Agreement,
     MethodName,
     table,
     with_error,
     with_interval,
 )
-from benchmarks.evaluation.cohorts import COMPARED
+from benchmarks.evaluation.cohorts import COMPARED, REAL, rows
 from benchmarks.evaluation.promises import COUNTS
-from benchmarks.evaluation.ranking import RANKED, ranking
 from benchmarks.evaluation.runs import COHORTS, Run, load
 from benchmarks.evaluation.simulation import SIMULATED
 from benchmarks.evaluation.truth import FEW, MANY
@@ -29,11 +29,13 @@ Column = Callable[[Means], float | str]
 
 
 def averaged(runs: Iterable[Run]) -> Means:
+    """Return each figure's mean over all the folds of these runs."""
     folds = [fold for run in runs for fold in run.folds]
     return {key: mean([fold.get(key, np.nan) for fold in folds]) for fold in folds for key in fold}
 
 
 def under(means: Means, prefix: str) -> dict[str, float]:
+    """Return the figures whose keys start with `prefix/`, such as one for each subskill, by the rest."""
     return {key.removeprefix(f"{prefix}/"): v for key, v in means.items() if key.startswith(f"{prefix}/")}
 
 
@@ -104,7 +106,7 @@ PROMISES: dict[str, Column] = {
 
 
 def default_recipe(cache: Path) -> dict[str, str]:
-    """Over every seed."""
+    """Return the tables of the default recipe alone, which are means over every seed."""
     runs = {name: load(cache, name, "default") for name in COHORTS}
     simulated = {name: averaged(runs[name]) for name in SIMULATED}
     subskills = (
@@ -123,7 +125,7 @@ def default_recipe(cache: Path) -> dict[str, str]:
 
 
 def comparisons(cache: Path) -> dict[str, str]:
-    """Every method on the first seed's folds."""
+    """Return the tables that compare every method, all on the first seed's folds."""
     means = {m: {name: averaged(load(cache, name, m)[:1]) for name in COHORTS} for m in METHOD_NAMES}
 
     def by_method(heads: Iterable[str], cells: Callable[[Mapping[str, Means]], Iterable[str]]) -> str:
@@ -134,7 +136,7 @@ def comparisons(cache: Path) -> dict[str, str]:
         return ", ".join(cell(value, 3) for value in found if np.isfinite(value)) or MISSING
 
     def over(own: Mapping[str, Means], names: Iterable[str], key: str) -> str:
-        """Only if the method has been run on them all."""
+        """Return a figure's mean over these cohorts, or a dash unless the method was run on them all."""
         return cell(float(np.mean([own[name].get(key, np.nan) for name in names])))
 
     structure = {key: kind.title for key, kind in MEASURES.items() if not key.startswith("rmse")}
@@ -158,6 +160,20 @@ def _both(cells: Iterable[str]) -> str:
     return MISSING if first == second == MISSING else f"{first}; {second}"
 
 
+RANKED = ("gr-cup", "barber-gps")
+
+
+def ranking(cache: Path, data: Path, name: str, method: MethodName) -> Agreement | None:
+    """Return how a method's overall skill for real drivers agrees with their pace at other circuits.
+
+    It is computed only on request, because settings that were tuned on it would spoil it as a test.
+    """
+    gaps = rows(data / REAL[name][1] / "ranking.csv")
+    ratings = {row["participant"]: -float(row["pace_gap_percent"]) for row in gaps}
+    runs, stopwatch = load(cache, name, method), load(cache, name, STOPWATCH)
+    return agreement([r.overall for r in runs], stopwatch[0].overall, ratings) if runs and stopwatch else None
+
+
 def rankings(cache: Path, data: Path) -> str:
     def cells(method: MethodName, name: str) -> list[str]:
         found = ranking(cache, data, name, method)
@@ -167,10 +183,10 @@ def rankings(cache: Path, data: Path) -> str:
             else [MISSING] * 2
         )
 
-    rows = ([TITLES[m], *(text for name in RANKED for text in cells(m, name))] for m in METHOD_NAMES)
-    return table(["Method", *(h for name in RANKED for h in (f"`{name}`", "Less the stopwatch's"))], rows)
+    lines = ([TITLES[m], *(text for name in RANKED for text in cells(m, name))] for m in METHOD_NAMES)
+    return table(["Method", *(h for name in RANKED for h in (f"`{name}`", "Lead over lap time"))], lines)
 
 
 def tables(cache: Path, data: Path | None) -> dict[str, str]:
-    """By the name in each one's markers. The ranking is made only with `data`."""
+    """Return every table, by the name that marks its place in the docs. The ranking needs `data`."""
     return default_recipe(cache) | comparisons(cache) | ({"ranking": rankings(cache, data)} if data else {})
