@@ -61,6 +61,7 @@ class TrajectoryEvidence:
     decode: Decode
     mean: Tensor  # [T * D], of the trials' deviations
     weights: Tensor  # [T * D], their number over the noise variance; 0 where nothing was seen
+    scatter: Tensor  # [T * D], the trials' variance about their mean, which adds to the misfit
 
     def residuals(self, z: Tensor) -> Tensor:
         """Return the residuals [B, T * D] of embeddings [B, L], in standard deviations of the noise."""
@@ -163,12 +164,14 @@ class PaperModel:
             decode = self.decoder(bases.view)
             owners, period = trials.period.unique(return_inverse=True)
             deviations = bases.frame.deviations(trials.trajectories).flatten(1)
-            for owner, mean, count in zip(
-                owners, *period_means(deviations, period, len(owners)), strict=True
+            means, counts = period_means(deviations, period, len(owners))
+            # With the scatter, one trial misfits no more than many do. Stored models were calibrated without.
+            scatter = period_means((deviations - means[period]).square(), period, len(owners))[0]
+            scatter = scatter.nan_to_num() * bool(self.supplement)
+            for owner, *evidence in zip(
+                owners, means.nan_to_num(), counts / self.readout.noise, scatter, strict=True
             ):
-                observations[owner].append(
-                    TrajectoryEvidence(decode, mean.nan_to_num(), count / self.readout.noise)
-                )
+                observations[owner].append(TrajectoryEvidence(decode, *evidence))
         prior = self.space.prior[: self.width, : self.width]
         fits = [gauss_newton(own, self.readout.centre, prior) for own in observations]
         z, covariance = (torch.stack(part) for part in zip(*fits, strict=True))
@@ -286,7 +289,9 @@ class PaperModel:
 
 def _misfit(observations: list[TrajectoryEvidence], z: Tensor) -> float:
     """Return the mean squared residual of a fit, over the elements that the person's trials recorded."""
-    squares = [(o.residuals(z[None])[0].square() / o.weights)[o.weights > 0] for o in observations]
+    squares = [
+        (o.residuals(z[None])[0].square() / o.weights + o.scatter)[o.weights > 0] for o in observations
+    ]
     return float(torch.cat(squares).mean().nan_to_num()) if squares else 0.0
 
 
@@ -452,10 +457,34 @@ def _drill_reliability(cohort: Cohort) -> Tensor:
     """
     others = (cohort.shows[:, :, None] & cohort.shows[:, None]).any(0).fill_diagonal_(False)
     criterion = composites(standard_metrics(cohort, cohort), others)
-    found = correlations(cohort.drills, criterion).clamp_min(0) ** 2 / _ceiling(cohort, others)
+    ceiling = _ceiling(cohort, others).clamp(max=VALIDITY)
+    found = correlations(cohort.drills, criterion).clamp_min(0) ** 2 / ceiling
     people = (cohort.weights()[:, None] * (cohort.drills + criterion + found).isfinite()).sum(0)
     pooled = (people * found.nan_to_num() + PRIOR_PEOPLE * DRILL_RELIABILITY) / (people + PRIOR_PEOPLE)
     return pooled.clamp(max=DRILL_RELIABILITY)
+
+
+def _dispersion(model: PaperModel, cohort: Cohort) -> Tensor:
+    """Return the factor by which the fit's noise variance must grow to match how levels vary between trials.
+
+    The fit assumes independent noise, but a good trial differs from a bad one much as a better person does.
+    So each period is fitted from its odd and from its even trials, and their difference is compared with what
+    the fit claims. One noise variance serves all subskills, so the factor is that of the least repeatable.
+    """
+    levels, fits = model.space.levels, []
+    for start in (0, 1):
+        contexts = {
+            key: Trials(trials.trajectories[start::2], trials.metrics[start::2], trials.period[start::2])
+            for key, trials in cohort.contexts.items()
+            if len(trials.period) > start
+        }
+        belief = model.fit(replace(cohort, contexts=contexts))
+        noise = belief.covariance - belief.covariance @ model.space.prior.inverse() @ belief.covariance
+        found = (belief.mean @ levels.T).where(belief.observed, torch.nan)
+        fits.append((found, (levels @ noise * levels).sum(2)))
+    (odd, odd_noise), (even, even_noise) = fits
+    ratios = ((odd - even).square() / (odd_noise + even_noise)).nanmean(0)
+    return ratios.nan_to_num(1, posinf=1).max().clamp_min(1)
 
 
 def supplemented(model: PaperModel, cohort: Cohort, explained: Tensor) -> PaperModel:
@@ -469,7 +498,9 @@ def supplemented(model: PaperModel, cohort: Cohort, explained: Tensor) -> PaperM
     drilled = (cohort.drills.isfinite().sum(0) >= MIN_DRILLED) & spread(cohort.drills).isfinite()
 
     shown = VALIDITY * (explained[:-1] / _ceiling(cohort, cohort.shows)).clamp(MIN_SHOWN, VALIDITY)
-    variance = 1 / shown  # of a subskill, in units in which the levels read from z have a variance of 1
+    # A level's variance in z is 1. What a fit resolves of that is the share `shown` of the subskill's.
+    resolved = 1 - (space.levels @ model.fit(cohort).covariance.mean(0) * space.levels).sum(1)
+    variance = (resolved / shown).clamp_min(1 / VALIDITY)
 
     values, period = model.performances(cohort)
     means, counts = period_means(values, period, cohort.periods)
@@ -483,7 +514,7 @@ def supplemented(model: PaperModel, cohort: Cohort, explained: Tensor) -> PaperM
     reach = PLAUSIBLE * spread(cohort.drills).where(tests.any(0), torch.nan)
     space = replace(
         space,
-        prior=torch.block_diag(space.prior, (variance * (1 - shown)).diag(), missed.clamp_min(0.01)),
+        prior=torch.block_diag(space.prior, (variance - 1).diag(), missed.clamp_min(0.01)),
         embedding=pad(space.embedding, (0, extra)),
         levels=all_levels,
         steps=pad(space.steps, (0, extra)),
@@ -493,7 +524,9 @@ def supplemented(model: PaperModel, cohort: Cohort, explained: Tensor) -> PaperM
     probes[-1, -1] = 1
     reliability = _drill_reliability(cohort)
     supplement = Supplement(
-        tests.T * (reliability[:, None] / variance).sqrt() @ all_levels, reliability, noise
+        tests.T * (reliability[:, None] / variance).sqrt() @ all_levels,
+        reliability,
+        noise,
     )
     return PaperModel(model.decoder, model.bases, space, replace(model.readout, metrics=probes), supplement)
 
@@ -510,7 +543,12 @@ def _recipe(architecture: type[Decoder], swap_share: float) -> Recipe:
         on_first = network(_subset(cohort, first), lambda done: progress(done / 4))
         on_second = network(_subset(cohort, second), lambda done: progress((1 + done) / 4))
         model = network(cohort, lambda done: progress((1 + done) / 2))
-        held_out = (_validity(on_first, cohort, second) + _validity(on_second, cohort, first)) / 2
+        tests = ((on_first, second), (on_second, first))
+        dispersion = torch.stack(
+            [_dispersion(half, _subset(cohort, others)) for half, others in tests]
+        ).mean()
+        model.readout = replace(model.readout, noise=dispersion * model.readout.noise)
+        held_out = torch.stack([_validity(half, cohort, others) for half, others in tests]).mean(0)
         trained_on = _validity(model, cohort, first | second)
         return supplemented(model, cohort, explained_share(trained_on, held_out))
 

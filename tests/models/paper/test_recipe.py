@@ -181,3 +181,8 @@ def test_a_drill_that_disagrees_with_its_subskills_other_metrics_counts_for_less
     model = train(PAPER, Cohort(contexts, drills, drills.isfinite().double(), cohort.person, shows))
     sound, noise = model.supplement.drill_reliability[:2]
     assert noise < 0.25 < 0.45 < sound
+
+
+def test_one_trial_misfits_no_more_than_many_do(model):
+    one, many = (model.fit(toy_cohort(10, seed=1, trials=trials)[0]).misfit.median() for trials in (1, 16))
+    assert float(one) == pytest.approx(float(many), rel=0.2)
