@@ -147,6 +147,9 @@ class Sketch(BaseModel):
 
 
 def surveyed(sketches: Iterable[Sketch]) -> list[Sketch]:
-    """Return the distinct sketches that a survey should use, in the same order whatever the input's order."""
+    """Return the few best-ranked distinct sketches, from which a course's layout is then estimated.
+
+    They are sorted by rank, so the result does not depend on the order of the input.
+    """
     by_rank = {sketch.rank: sketch for sketch in sketches}
     return [by_rank[rank] for rank in sorted(by_rank)[:SURVEYED]]

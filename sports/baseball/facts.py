@@ -20,7 +20,11 @@ _MILLISECONDS = ShownUnit(unit="ms", factor=1000)
 
 
 def _moment(label: str, order: str, better: int = 0, subskill: str = _CHAIN, drill: int = 0) -> Quantity:
-    """Describe a moment of the swing. One with no known better direction is never advised."""
+    """Return the definition of a fact that is a time in the swing, such as when the hips start to turn.
+
+    `order` begins the sentence of advice. If `better` is 0, neither earlier nor later is known to be better,
+    and the fact is never given as advice.
+    """
     return Quantity(
         label,
         "s",
@@ -37,7 +41,11 @@ def _moment(label: str, order: str, better: int = 0, subskill: str = _CHAIN, dri
 
 
 def _turning(label: str, order: str, *upstream: str) -> Quantity:
-    """Describe a link's top speed, with the facts earlier in the chain that feed it."""
+    """Return the definition of a fact that is a body segment's peak rotation speed.
+
+    `order` begins the sentence of advice, and `upstream` names the facts earlier in the kinematic chain that
+    contribute to this speed.
+    """
     more, less = f"{order} {{}} faster", f"{order} {{}} slower"
     return Quantity(label, "deg/s", 15, more, less, 1, subskills=(_CHAIN,), drill=1, upstream=upstream)
 

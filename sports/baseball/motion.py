@@ -280,7 +280,7 @@ def _vertical(joints: Channels) -> Array:
 
 
 def _turns(line: Array, up: Array) -> Array:
-    """Return the degrees that a line turns about `up` from each frame to the next."""
+    """Return the rotation in degrees, from each frame to the next, of the vector `line` about `up`."""
     level = line - np.outer(line @ up, up)
     sine, cosine = np.cross(level[:-1], level[1:]) @ up, np.sum(level[:-1] * level[1:], axis=1)
     return np.asarray(np.degrees(np.arctan2(sine, cosine)))

@@ -152,7 +152,10 @@ def _with_added(swing: Swing, added: dict[str, Series], spec: DomainSpec) -> Swi
 
 
 def _own_frames(swing: Swing, motion: Motion) -> Indexes:
-    """Return the indexes of the swing's samples that are real frames, not interpolated, and span the axis."""
+    """Return the indexes of the swing's samples that were recorded, and not interpolated between frames.
+
+    Only samples within the layout's time axis, or up to one frame outside it, are included.
+    """
     time, margin = swing.time - swing.event, motion.grid.per_frame / motion.grid.rate
     is_frame = np.searchsorted(motion.grid.time, swing.time) % motion.grid.per_frame == 0
     first, last = LAYOUT.axis.values[0] - margin, LAYOUT.axis.values[-1] + margin

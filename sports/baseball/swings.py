@@ -288,7 +288,10 @@ def _swing_at(motion: Motion, peak: int) -> Swing | None:
 
 
 def _is_swing(shape: Channels, rate: float) -> bool:
-    """Return whether a turn is a full swing and not a bunt: hands or torso rotate far, past the pelvis."""
+    """Return whether the speeds around a peak of torso rotation show a full swing, and not a bunt or step.
+
+    In a swing, the hands or the torso rotate through a large angle, and further than the pelvis does.
+    """
 
     def angle(speed: Array) -> float:
         turned = np.nancumsum(speed) / rate

@@ -111,7 +111,10 @@ def _with_derived_channels(capture: Capture, vocabulary: Vocabulary, options: Re
 
 
 def _whole_body(capture: Capture, names: Iterable[str], options: ReadOptions) -> dict[str, list[str]]:
-    """Return the markers of the body's main joints, and of both sides of any other keypoint that is named."""
+    """Map the body's main left and right joints to the names of their markers in the capture.
+
+    Any left or right keypoint in `names` is included too, together with its counterpart on the other side.
+    """
     parts = [part for side, _, part in (name.partition("_") for name in names) if side in SIDES]
     sources: dict[str, list[str]] = {}
     for part in dict.fromkeys([*cleaning.PAIRS, "ankle", *parts]):
@@ -208,7 +211,11 @@ def _smoothed(path: Array, rate: float, noise: float) -> tuple[Array, float]:
 
 
 def _unstated_unit(capture: Capture, channel: ChannelSpec, options: ReadOptions) -> str:
-    """Guess the unit of keypoints that state none, from the thigh's length in 3D or else from the spec."""
+    """Return the unit to assume for keypoint coordinates when the file states none.
+
+    For 3D keypoints, it is the unit that gives the thigh a human length. Otherwise it follows from the
+    channel's unit in the spec.
+    """
     own = channel.unit.removesuffix("/s")
     own = own if channel.distance or not compatible(channel.unit, "m/s") or compatible(own, "m") else "m"
     if not compatible(own, "m"):
@@ -455,7 +462,11 @@ def _larger_are_repetitions(
 
 
 def _excursions(time: Array, values: Array, peaks: Indexes) -> list[Cut]:
-    """Return each peak's start and end: where the channel is at rest, or else the trough between peaks."""
+    """Return a `Cut` (a start and an end time) for the repetition around each peak of a channel.
+
+    Each extends to where the channel is at rest, or at most to the trough before the next peak. A repetition
+    that the recording starts or ends partway through is marked as skipped.
+    """
     troughs = [a + int(values[a : b + 1].argmin()) for a, b in pairwise([0, *peaks, len(values) - 1])]
     cuts = []
     for peak, (before, after) in zip(peaks, pairwise(troughs), strict=True):

@@ -351,7 +351,10 @@ class Declared:
 
 @contextmanager
 def _skipping(trials: list[ParsedTrial], index: int, spec: DomainSpec) -> Iterator[None]:
-    """Mark this repetition as skipped if the block raises InputError. Re-raise for a single-trial file."""
+    """Catch an InputError in the `with` block, and mark `trials[index]` as skipped with that message.
+
+    The error is raised again if the spec does not cut files into repetitions.
+    """
     try:
         yield
     except InputError as error:

@@ -149,9 +149,9 @@ def _text_stream(data: bytes) -> io.TextIOWrapper:
 
 
 def load_library(name: str, format: str) -> Any:
-    """Import the library that reads a format, once a file needs it.
+    """Import and return the library `name`, or raise InputError saying that `format` cannot be read.
 
-    A library that is missing or broken on this system then costs that format alone, and not the service.
+    Readers import their libraries this way, so that a missing or broken one disables only its own format.
     """
     try:
         return importlib.import_module(name)

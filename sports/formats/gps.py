@@ -156,7 +156,11 @@ def read_nmea(data: bytes, vocabulary: Vocabulary) -> Log:
 
 
 def _dated(times_of_day: Array, midnights: dict[int, float]) -> Array:
-    """Return each row's Unix time. An undated row lies within half a day of the nearest dated one."""
+    """Convert each row's time of day to Unix time, using the date of the nearest row that has one.
+
+    `midnights` maps the index of each dated row to the Unix time at which its day began. A row is assumed to
+    lie within half a day of that dated row, which handles a recording that passes midnight.
+    """
     dated = np.array(list(midnights))
     nearest = np.rint(np.interp(np.arange(len(times_of_day)), dated, np.arange(len(dated)))).astype(int)
     days_apart = np.rint((times_of_day[dated[nearest]] - times_of_day) / DAY)
@@ -281,9 +285,10 @@ def read_laptimer(data: bytes, vocabulary: Vocabulary) -> Log:
 
 
 def _laptimer_lap(lap: ElementTree.Element) -> tuple[Array, tuple[float, float | None] | None]:
-    """Return a lap's fixes, and its start and duration if it was timed from line to line.
+    """Parse one lap of a Harry's LapTimer file. Return its GPS fixes, and its (start, duration) or None.
 
-    The duration is None if the fixes end more than a sample away from it.
+    The second value is None unless the lap was timed from line to line. The duration in it is None if the
+    fixes end more than a sample away from the stated lap time.
     """
     rows = []
     for fix in lap.iterfind("recording/fix"):
@@ -312,9 +317,10 @@ def _minutes_and_seconds(text: str) -> float:
 
 
 def _extended_to(fixes: Array, beacons: list[float]) -> tuple[Array, list[str]]:
-    """Add a fix at each crossing that comes less than one sample after the last fix of a run of laps.
+    """Return the GPS fixes extrapolated to each line crossing that they stop just short of, and a note.
 
-    An export may stop at the last fix before the line, which would leave that lap without an end.
+    `beacons` holds the times of the crossings. An export may stop at the last fix before the line, which
+    would leave that lap without an end. A fix is extrapolated by at most one sample interval.
     """
     added = []
     for beacon in beacons:

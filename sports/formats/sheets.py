@@ -330,7 +330,10 @@ class DeclaredColumns:
 
 
 def _by_column(parts: Mapping[str, Any]) -> dict[str, str]:
-    """Map headings to names. A heading may add the declared unit, as "Fuel (kg)" does."""
+    """Map each accepted column heading to the name of the condition or rating that it stands for.
+
+    A heading is the name alone, or the name with its declared unit, as in "Fuel (kg)".
+    """
     with_unit = {column_name(f"{name} {part['unit']}"): name for name, part in parts.items()}
     return with_unit | {column_name(name): name for name in parts}
 

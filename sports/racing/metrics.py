@@ -52,7 +52,7 @@ MIN_GAZE_MATCH = 0.3  # a correlation
 
 
 def measure(samples: Channels) -> dict[str, float]:
-    """Return the metrics of one lap. One that its channels cannot show is left out."""
+    """Compute one lap's metrics from its samples, omitting any metric whose channels are missing."""
     time = samples[TIME]
     slow = [name for name, values in samples.items() if undersampled(name, time, values)]
     return measure_laps(time, samples, [slice(0, len(time))], slow)[0]
@@ -140,7 +140,7 @@ class _Ticks:
         return values
 
     def resampled(self, channels: Channels) -> Channels:
-        """Return each channel's mean over every tick. Picking samples would alias a logger's vibration."""
+        """Resample each channel to 10 Hz by averaging each interval, so that vibration is not aliased."""
         means, pattern = {}, None
         for name, values in channels.items():
             seen = np.isfinite(values)
@@ -172,7 +172,11 @@ class _Ticks:
         return self.blurred(self.slope(values), seconds)
 
     def band_passed(self, values: Array) -> Array:
-        """Return the movements of about 0.7 to 2.5 Hz: faster than any corner, slower than sensor noise."""
+        """Return the values band-pass filtered to about 0.7 to 2.5 Hz.
+
+        That band is faster than any corner and slower than sensor noise, so it holds the driver's
+        corrections.
+        """
         rest = values - self.blurred(values, QUICK)
         return self.blurred(rest - self.blurred(rest, QUICK), TICK)
 
@@ -183,7 +187,7 @@ class _Ticks:
         )
 
     def mean(self, values: Array, weights: Array | None = None) -> Array:
-        """Return each lap's weighted mean. It is NaN where too little was seen, or nothing has any weight."""
+        """Return each lap's weighted mean of `values`, or NaN if too many are missing or none has weight."""
         weights = self.inside * (1.0 if weights is None else weights)
         weighted = values * weights
         if not (seen := np.isfinite(weighted)).all():
@@ -201,7 +205,7 @@ def _gaussian(seconds: float) -> Array:
 
 
 def _metrics(ticks: _Ticks, laps: Channels) -> Channels:
-    """Return every metric that the channels show, with one value a lap."""
+    """Compute every metric that the available channels allow, as an array with one value for each lap."""
     speed = np.maximum(ticks.blurred(laps["speed"], CHASSIS), CRAWL)
     gaining = ticks.rate(laps["speed"], CHASSIS)
     slowing = np.maximum(-gaining, 0)
@@ -269,7 +273,10 @@ def _footwork(ticks: _Ticks, laps: Channels, gaining: Array) -> Channels:
 
 
 def _lead(ticks: _Ticks, first: Array, second: Array) -> Array:
-    """Return the seconds by which `second` follows `first` in each lap, whichever way each is signed."""
+    """Return, for each lap, the lag in seconds of the signal `second` behind `first`, or NaN if unclear.
+
+    The lag is at the peak of their absolute cross-correlation, so neither signal's sign matters.
+    """
     first, second = (np.nan_to_num(values - ticks.each(ticks.mean(values))) for values in (first, second))
     leads = np.full(len(ticks.starts), np.nan)
     for lap, (start, count) in enumerate(zip(ticks.starts + MARGIN, ticks.counts, strict=True)):

@@ -334,7 +334,10 @@ def _as_numbers(column: Column, words: Mapping[str, float]) -> Column:
 
 
 def _without_height(recording: Recording, options: ReadOptions) -> Recording:
-    """Return the recording with its map in x and y. Games disagree on which of three axes points up."""
+    """Return the recording with the two horizontal axes of x, y and z renamed to x and y, and height dropped.
+
+    Games disagree on which axis points up, so the axis that varies least is taken to be height.
+    """
     if "z" not in recording.channels:
         return recording
     axes = [axis for axis in MAP_AXES if axis in recording.channels]
@@ -368,7 +371,11 @@ def _has_g_labelled_as_si(recording: Recording) -> bool:
 
 
 def _with_valid_position(recording: Recording) -> tuple[dict[str, Series], list[str]]:
-    """Return the channels without fixes of 0, 0 and without coordinates that are no path, and notes."""
+    """Return the recording's channels with invalid position data removed, and notes on what was removed.
+
+    GPS fixes at latitude and longitude 0 are dropped. So are a coordinate without its partner, and x and y
+    columns that do not move as a car's position would.
+    """
     channels, unfixed = dict(recording.channels), 0
     for name in channels.keys() & {"latitude", "longitude"}:
         time, values = channels[name].time, channels[name].values
@@ -384,9 +391,10 @@ def _with_valid_position(recording: Recording) -> tuple[dict[str, Series], list[
 
 
 def with_real_travel(recording: Recording) -> Recording:
-    """Rescale each pedal between its stops, since a sensor seldom reads 0 to 100%: OBD gives 14 to 86%.
+    """Return the recording with each pedal channel rescaled so that released is 0 and fully pressed is 100%.
 
-    A stop is a level that the pedal comes back to and stays at, and does not pass.
+    A sensor seldom covers that range: OBD gives 14 to 86%. An end of the pedal's travel is recognised as a
+    level that the pedal returns to and stays at, and does not pass.
     """
     channels, notes = dict(recording.channels), []
     for name in [name for name in MIN_DWELL if name in channels]:
@@ -523,12 +531,15 @@ def _acceleration_unit(acceleration: Series, speed: Series) -> str | None:
 
 
 def _agreeing(values: Array, speed: Array, units: tuple[str, ...]) -> str | None:
-    """Return the unit in which the values equal the speed, while the car moves."""
+    """Return the one of `units` in which `values` match `speed` while the car is moving, or None."""
     return _unit_of(values[speed > MOVING] / speed[speed > MOVING], units)
 
 
 def _unit_of(ratios: Array, units: tuple[str, ...]) -> str | None:
-    """Return the one of `units` in which the median ratio converts to about 1 of `units[0]`, or None."""
+    """Infer a column's unit from `ratios`: its values divided by the expected values in `units[0]`.
+
+    Returns the one of `units` that brings the median ratio close to 1, or None if none does.
+    """
     if len(ratios) < MIN_STEPS:
         return None
     return next((u for u in units if abs(np.median(convert(ratios, u, units[0])) - 1) < TOLERANCE), None)

@@ -75,9 +75,10 @@ class Racing:
     def realign(
         self, trials: Sequence[ParsedTrial], recorded: Collection[str], spec: DomainSpec, layout: Layout
     ) -> list[Channels] | None:
-        """Realign a stored lap that was a whole file, or return None so that the file is cut again.
+        """Align a stored lap to a new layout from its samples, and return its channels in a list of one.
 
-        Laps of a longer outing are cut at the layout's start line, which needs the rows on both sides of it.
+        This works only for a file that holds exactly one lap. Otherwise it returns None, and the caller cuts
+        the file again, because finding the new start line needs the rows on both sides of it.
         """
         lap, *others = trials
         duration = lap.samples[TIME][-1]
@@ -110,7 +111,10 @@ def read_laps(
     given: Layout | None,
     with_sketch: bool = False,
 ) -> Reading:
-    """Return a recording's laps, on the given layout or else on its own. Raises InputError if it has none."""
+    """Cut a recording into validated and measured laps that are aligned to the layout `given`.
+
+    If `given` is None, a layout is surveyed from this recording. Raises InputError if there is no whole lap.
+    """
     outing, layout, sketch = clean(recording, spec), given, None
     marks = find_marks(recording, outing, settings.length if given is None else given.axis.values[-1])
     if layout is None:
@@ -156,7 +160,10 @@ def _assumptions(outing: Outing, marks: Marks, stretches: list[Stretch], course:
 def _to_trials(
     outing: Outing, stretches: list[Stretch], course: Course, spec: DomainSpec, surface: Condition | None
 ) -> tuple[list[ParsedTrial], list[str]]:
-    """Return one trial for each stretch, and notes on what was done to those that count."""
+    """Align, validate and measure an outing's laps and partial laps. Return a trial for each, and notes.
+
+    The notes report repairs and assumptions. A stretch that does not count becomes a skipped trial.
+    """
     whole = {index: one for index, one in enumerate(stretches) if one.placing}
     aligned = dict(zip(whole, _align(outing, list(whole.values()), course, spec), strict=True))
     drifts = clock_drifts(outing, stretches)
@@ -233,7 +240,10 @@ def _signed_reference(course: Course) -> Channels:
 def _fault(
     outing: Outing, stretch: Stretch, index: int, count: int, course: Course, drift: str | None
 ) -> str | None:
-    """Return why a stretch does not count, as far as that shows without comparing it with other laps."""
+    """Return the reason to skip a stretch, such as an out-lap, a pause or a drifting clock, or else None.
+
+    Only checks that need no comparison with other laps are made here.
+    """
     start, end = stretch.start, stretch.end
     if stretch.placing is not None:
         return outing.interruption(start, end, flying=course.closed) or drift or stretch.fault
@@ -253,14 +263,17 @@ def _fault(
 
 
 def _inside(outing: Outing, stretch: Stretch) -> slice:
-    """Return the rows between a stretch's start and its end, and at least one."""
+    """Return the slice of the outing's rows from a stretch's start to its end. It has at least one row."""
     first, last = outing.time.searchsorted([stretch.start - 1e-6, stretch.end + 1e-6]).tolist()
     first = min(first, len(outing.time) - 1)
     return slice(first, max(last, first + 1))
 
 
 def _offsets(placing: Placing) -> Array | None:
-    """Return the metres left of the outline, if the position is precise enough to show a driver's line."""
+    """Return a lap's lateral offsets, in metres left of the course's outline, with NaN where it is far off.
+
+    Returns None if the position is too imprecise to show the driver's line.
+    """
     if placing.side is None or not placing.shows_line:
         return None
     return np.where(np.isinf(placing.side), np.nan, placing.side)
@@ -270,7 +283,10 @@ def _offsets(placing: Placing) -> Array | None:
 
 
 def _align(outing: Outing, laps: list[Stretch], course: Course, spec: DomainSpec) -> list[Channels]:
-    """Return each lap's channels as means over the cells of the course's axis, and its elapsed time."""
+    """Resample each lap's channels onto the course's distance axis, and add the elapsed time at each point.
+
+    A channel's value at a point is normally its mean over the interval of distance around that point.
+    """
     axis, length = course.axis, course.length
     parts = [_in_course_order(outing, lap, course) for lap in laps]
     sizes = np.array([len(rows) for rows, _ in parts])

@@ -87,7 +87,10 @@ def frame_times(frames: Array, rate: float) -> Array:
 
 
 def stamped_times(stamps: Array) -> Array:
-    """Convert timestamps to seconds since the first frame, and even them out if they were only rounded."""
+    """Convert frames' timestamps to seconds since the first frame. Raises InputError unless they rise.
+
+    Times that are evenly spaced except for rounding are made exactly even.
+    """
     if len(stamps) < 2:
         raise InputError("The file holds no movement: it has fewer than two frames. Export a whole trial.")
     if not is_rising(stamps):
@@ -196,7 +199,10 @@ def _both_sides(part: str, index: dict[str, list[str]], format: str) -> list[lis
 
 
 def _match_spelling(spelling: str, side: str, index: dict[str, list[str]]) -> list[list[str]]:
-    """Return the file's names for the markers of a scheme such as "asi+psi", or [] if any is absent."""
+    """Return, for each marker in `spelling`, the file's marker names that match it on one side of the body.
+
+    `spelling` joins marker names with plus signs, as in "asi+psi". Returns [] if any marker has no match.
+    """
     matches = []
     for stem in spelling.split("+"):
         keys = (side[0] + stem, side + stem, stem + side[0], stem + side, stem.replace("*", side[0]))

@@ -83,7 +83,11 @@ def _open_c3d(data: bytes) -> Any:
 
         @cached_property
         def analog_used(self) -> int:
-            """The header's number of analog channels if it fits the file's size, or else the parameters'."""
+            """The number of analog values in each frame.
+
+            It is the header's count if that agrees with the file's size, and otherwise the count that the
+            parameter section gives.
+            """
             word = 4 if self.point_scale < 0 else 2
             frame = word * (4 * int(self.point_used) + int(self.header.analog_count))
             size = (int(self.header.data_block) - 1) * C3D_BLOCK + frame * int(self.frame_count)

@@ -226,7 +226,11 @@ def time_columns(table: TextTable, vocabulary: Vocabulary) -> list[str]:
 
 
 def read_clock(cells: TableCells, vocabulary: Vocabulary, ordered: bool = True) -> TableClock:
-    """Return the table's clock. A stated rate stands in for times that are missing, faulty or too coarse."""
+    """Return the time of each of a table's rows.
+
+    The times come from the time column. If that is missing, faulty or too coarse, and the caller stated a
+    sample rate, they are computed from that rate instead.
+    """
     if (rate := vocabulary.options.rate) is None:
         return _stated_clock(cells, vocabulary, ordered)
     with suppress(InputError):
@@ -247,7 +251,7 @@ def read_clock(cells: TableCells, vocabulary: Vocabulary, ordered: bool = True) 
 
 
 def _stated_clock(cells: TableCells, vocabulary: Vocabulary, ordered: bool) -> TableClock:
-    """Return the clock of the best valid time column, with the start date from any column that has one."""
+    """Return the rows' times from the best valid time column, with a start date if any column gives one."""
     clocks, faults = [], []
     for name in time_columns(cells.table, vocabulary):
         try:

@@ -377,10 +377,11 @@ def _vbo_table(data: bytes, sections: dict[str, list[str]], start: int, vocabula
 
 
 def _listed_units(lines: list[str], names: list[str], vocabulary: Vocabulary) -> list[str]:
-    """Return each column's line of [channel units], where a blank line means that it has no unit.
+    """Return the unit of each column of a .vbo file, from the `lines` of its [channel units] section.
 
-    The section leaves out the standard channels, which come first, so it is matched from its end. One blank
-    line usually closes it, but writers differ. Any other number is used only if the units then fit better.
+    A column with no unit gets "". The section leaves out the standard channels, which come first, so lines
+    are matched to columns from the end. Trailing blank lines are ambiguous: one usually closes the section,
+    and another number is assumed only if the units then suit their channels better.
     """
     blanks = next((count for count, line in enumerate(reversed(lines)) if line), 0)
     channels = [found[0] if (found := vocabulary.lookup(name)) else None for name in names]

@@ -100,8 +100,9 @@ def log_of(
 
 
 def timed_cells(table: TextTable, vocabulary: Vocabulary, also: Sequence[str]) -> TableCells:
-    """Read the time, date and recognised columns, and those in `also`. Rows of notes or totals get
-    no time.
+    """Return the cells of a table's time, date and recognised columns, and of the columns in `also`.
+
+    In a row of notes or totals, which has words in the time column, that cell is set to null.
     """
     times = clock_columns(table, vocabulary)
     cells = read_cells(table, [*times, *date_columns(table), *wanted_columns(table, vocabulary), *also])

@@ -108,7 +108,10 @@ class Path:
 
 
 def clean(recording: Recording, spec: DomainSpec) -> Outing:
-    """Return the recording as an outing. Raises InputError if nothing moves, or if a unit is wrong."""
+    """Remove a recording's faulty samples, put its channels on one timeline, and return it as an `Outing`.
+
+    Raises InputError if the car never moves, or if a unit is wrong.
+    """
     notes: list[str] = []
     series = dict(recording.channels)
     if sparse := [name for name, one in series.items() if len(one.time) < MIN_SAMPLES]:
@@ -185,7 +188,10 @@ def clean(recording: Recording, spec: DomainSpec) -> Outing:
 
 
 def _measured_speed(speed: Series, notes: list[str]) -> Series:
-    """Return the speed without repeats of a held value, and without spikes and dropouts."""
+    """Return the speed channel without spikes, dropouts and samples that only repeat the last reading.
+
+    Such repeats arise when a logger writes rows more often than its sensor updates.
+    """
     time, values = speed.time, np.maximum(speed.values, 0)
     fresh = np.append(True, values[1:] != values[:-1])
     if np.count_nonzero(fresh) < len(fresh) / 2:
@@ -223,7 +229,10 @@ def _derived_speed(series: dict[str, Series], path: Path | None) -> Series:
 
 
 def _check_unit(speed: Series, time: Array, implied: Array, source: str) -> None:
-    """Raise InputError if the stated speed is out by a whole unit from what another signal implies."""
+    """Raise InputError if the speed channel differs from `implied` by a factor that suggests a wrong unit.
+
+    `implied` is the speed at each `time` according to the channel named by `source`, such as position.
+    """
     stated = np.interp(time, speed.time, speed.values)
     moving = (stated > STANDSTILL) & (implied > STANDSTILL / 4)
     ratio = median(stated[moving] / implied[moving]) if moving.any() else 1.0
@@ -235,7 +244,10 @@ def _check_unit(speed: Series, time: Array, implied: Array, source: str) -> None
 
 
 def _in_metres(distance: Series, name: str, time: Array, rolled: Array, speed: Series) -> Series | None:
-    """Return a distance or a lap fraction in metres, without held values. None if it hardly advances."""
+    """Convert a distance or lap fraction channel to metres, dropping samples that repeat the last value.
+
+    Returns None if the channel hardly advances. `rolled` is the integral of speed at each `time`.
+    """
     ticks = np.flatnonzero(np.append(True, np.diff(distance.time // 2) > 0))
     moments, counted = distance.time[ticks], np.diff(distance.values[ticks])
     driven = np.diff(np.interp(moments, time, rolled))
@@ -313,7 +325,7 @@ def _paired(first: Series, second: Series) -> tuple[Array, Array, Array]:
 
 
 def _fresh(time: Array, points: Points, speed: Series | None) -> tuple[Array, Points]:
-    """Return the fixes without those that a logger repeats while the car moves on."""
+    """Return the times and positions of GPS fixes, without stale ones that repeat while the car is moving."""
     if (fresh := np.append(True, points[1:] != points[:-1])).all():
         return time, points
     latest = np.cumsum(fresh) - 1
@@ -353,10 +365,11 @@ def _checked_position(path: Path, time: Array, speed: Array) -> tuple[Points | N
 
 
 def _without_false_accelerations(outing: Outing, notes: list[str]) -> Channels:
-    """Return the channels without an accelerometer that contradicts the car's speed and path.
+    """Return the outing's channels, with each acceleration channel checked against the speed and path.
 
-    A logger may be mounted askew, and one on a motorcycle leans with it and feels no cornering. One that is
-    only tilted feels a share of gravity, which is subtracted. That share changes if the logger shifts.
+    An acceleration that contradicts them is dropped, as when the logger is mounted askew or leans with a
+    motorcycle. One that only has a bias, as when a tilted logger measures part of gravity, has the bias
+    subtracted. Either change is added to `notes`.
     """
     names = [name for name in MAX_BIAS if name in outing.channels]
     # Long gaps are shortened, so that cost follows the samples and not the clock.
@@ -493,7 +506,10 @@ def _on_timeline(series: Series, time: Array, hold: bool) -> Array:
 
 
 def _covered(samples: Array, time: Array) -> Mask:
-    """Return which moments lie outside the gaps between samples, and at most a step beyond their ends."""
+    """Return a mask of the times in `time` at which a channel sampled at the times `samples` has data.
+
+    It is False inside the channel's gaps, and more than about a sample interval beyond either of its ends.
+    """
     covered = np.ones(len(time), bool)
     steps = samples[1:] - samples[:-1]
     if _same(samples, time) or max(steps.max(), samples[0] - time[0], time[-1] - samples[-1]) <= MIN_GAP:
@@ -512,7 +528,10 @@ def _same(first: Array, second: Array) -> bool:
 
 
 def _longest_step(steps: Array) -> float:
-    """Return the longest time between two samples that is not a gap, given all those times."""
+    """Return the threshold in seconds above which an interval between a channel's samples is a gap.
+
+    `steps` holds all of the channel's sample intervals.
+    """
     return max(MIN_GAP, 1.9 * min(quantile(steps, 0.9), MAX_INTERVAL))
 
 
@@ -527,10 +546,10 @@ def smoothing_spline(
     min_noise: float,
     breaks: Sequence[Break] = (),
 ) -> Curve:
-    """Fit a penalised spline that ignores outliers, and smooths only as much as the samples' noise asks.
+    """Smooth positions or distances with a robust penalised spline, whose stiffness depends on their noise.
 
-    `process_noise` is the spectral density of the derivative of that `order`, as in a Kalman smoother.
-    The stretches between `breaks` are fitted apart, so that a jump does not bend the laps beside it.
+    `process_noise` is the spectral density of the derivative of that `order`, as in a Kalman smoother. The
+    parts between `breaks` are fitted separately, so that a jump does not distort the laps beside it.
     """
     cuts = time.searchsorted(sorted(edge for one in breaks for edge in (one.start + 1e-6, one.end - 1e-6)))
     pieces = [
@@ -541,7 +560,10 @@ def smoothing_spline(
 
 
 def _fit(time: Array, metres: NDArray[Any], order: int, process_noise: float, min_noise: float) -> Curve:
-    """Fit one unbroken stretch, by iteratively reweighted least squares on a banded system."""
+    """Fit a penalised smoothing spline to samples with no break among them, and return the curve.
+
+    Outliers are downweighted by iteratively reweighted least squares, on a banded system.
+    """
     if len(time) < MIN_SAMPLES:
         return Curve(time, metres)
     steps = np.minimum(time[1:] - time[:-1], MAX_BRIDGE)

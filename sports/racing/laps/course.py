@@ -79,7 +79,7 @@ def curvature(points: Points, closed: bool) -> Array:
 
 
 class Projection(NamedTuple):
-    """Where positions lie on an outline."""
+    """Positions projected onto a course's outline: each one's distance along it and offset to its left."""
 
     along: Array  # metres past the line
     left: Array
@@ -87,7 +87,10 @@ class Projection(NamedTuple):
     on: Mask
 
     def bias(self) -> complex:
-        """Return the positions' common shift. GPS is off by a few metres, the same way for minutes on end."""
+        """Return the constant offset of all the positions from the outline, in metres east + 1j * north.
+
+        GPS is often off by a few metres in the same direction for minutes on end.
+        """
         return _bias(self.normal[self.on], self.left[self.on])
 
     def unbiased_along(self) -> Array:
@@ -95,7 +98,7 @@ class Projection(NamedTuple):
 
 
 class Outline:
-    """A course's shape, searchable by position and heading."""
+    """A course's path on the map, indexed to find the nearest point that has a similar heading."""
 
     def __init__(self, coarse: Points, length: float, closed: bool) -> None:
         self.length, self.closed, self.coarse = length, closed, coarse[:-1]
@@ -125,10 +128,10 @@ class Outline:
         return np.asarray(side - (_bias(normal[seen], side[seen]) * normal.conj()).real)
 
     def mapping(self, points: Points, heading: Points, loop: Points) -> Callable[[Points], Points]:
-        """Return the function from a map of x and y, which may be moved, turned or mirrored, to the
-        outline's.
+        """Return a function that converts a file's x and y positions to the outline's coordinates.
 
-        `loop` is one lap of the positions, spaced as the layout's points are.
+        The file's map may be shifted, rotated or mirrored. `points` and `heading` are its positions and
+        directions of travel, and `loop` is one lap of those positions, spaced as the layout's points are.
         """
         every = max(len(points) // PROBES, 1)
         points, heading = points[::every], heading[::every]
@@ -156,7 +159,11 @@ class Outline:
 
 
 def _bias(normal: Points, left: Array) -> complex:
-    """Return the shift on the map that best explains these offsets, by ridge regression in complex form."""
+    """Estimate the constant map shift (east + 1j * north) that best explains a lap's lateral offsets.
+
+    `left` holds the offsets from the outline, and `normal` the outline's unit normal at each. The estimate is
+    a ridge regression in complex form.
+    """
     count, squares, pull = len(normal) + 2, normal @ normal, 2 * (normal @ left)
     return complex((count * pull - squares * pull.conjugate()) / (count**2 - abs(squares) ** 2))
 
@@ -227,7 +234,10 @@ class Course:
 
     @cached_property
     def cells(self) -> Channels:
-        """The traces and the outline's curvature, without the last point, which on a circuit is the first."""
+        """The reference lap's channels and the outline's curvature, at equal steps of distance.
+
+        The axis's last point is left out, because on a circuit it repeats the first.
+        """
         cells = {name: values[:-1] for name, values in self.traces.items()}
         return cells if self.points is None else cells | {CURVATURE: curvature(self.points[:-1], self.closed)}
 
@@ -237,7 +247,11 @@ class Course:
 
     @property
     def derives_offset(self) -> bool:
-        """Whether the offset is measured from the outline: a driven line, which shows no track width."""
+        """Whether laps' lateral offset is computed from position, as their distance from the outline.
+
+        That is so if the course has an outline but no recorded `lateral_offset`. The outline is a driven
+        line, so such an offset says nothing about the track's edges.
+        """
         return self.points is not None and "lateral_offset" not in self.traces
 
     @cached_property
@@ -259,7 +273,7 @@ def features(cells: Channels) -> Array:
 
 
 class Departure(NamedTuple):
-    """Where a lap leaves the usual path."""
+    """A part of a lap that is off the course's usual path, as in a short cut: its place and its size."""
 
     place: float
     offset: float  # m to the side, at most
@@ -270,7 +284,10 @@ class Departure(NamedTuple):
 def departure(
     place: Array, side: Array, rolled: Array, speed: Array, usual_speed: Array, either_way: bool = False
 ) -> Departure | None:
-    """Return where a lap leaves the course's path, from its offset and speed at evenly spaced places.
+    """Return the first part of a lap that is off the course's path, as in a short cut, or None.
+
+    The arrays hold, at evenly spaced points, the distance along the course (`place`), the lateral offset
+    (`side`), the distance driven (`rolled`), and the lap's and the reference's speeds.
 
     Drivers' lines differ, and GPS drifts. So the lateral offset must be larger than at the lap's other
     corners, and the speed must confirm it, by showing a shorter or longer distance driven or a saving of
@@ -312,11 +329,11 @@ def departure(
 
 
 def is_skipped_bend(lap: Course, usual: Course, place: Array, departed: Departure) -> bool:
-    """Whether `lap` departs from `usual` because it drives through a bend that `usual` cuts across.
+    """Whether two laps' paths differ because `lap` follows a bend that the `usual` lap cuts straight across.
 
-    `place` is where the lap's points lie along the usual lap. Two other causes are ruled out. A car that runs
-    wide departs where the usual path bends too. A car that spins or pits is slow, corners gently, or is off
-    the path as it passes the start line.
+    `departed` is where they differ, and `place` is the distance along the usual lap of each of `lap`'s
+    points. Two other causes are ruled out. A car that runs wide departs where the usual path bends too. A car
+    that spins or pits is slow, corners gently, or is off the path as it passes the start line.
     """
     assert lap.points is not None
     assert usual.points is not None
@@ -336,7 +353,10 @@ def is_skipped_bend(lap: Course, usual: Course, place: Array, departed: Departur
 
 
 def missed_corner(speed: Array, usual: Array) -> int | None:
-    """Return the point at which a lap goes far too fast to have taken the corner that the usual lap takes."""
+    """Return the index at which a lap is far too fast for a corner, and so must have cut it, or None.
+
+    `speed` and `usual` are the lap's and a typical lap's speeds, at the same points of the course.
+    """
     ratio = speed / usual
     missed = (ratio > MISSED_CORNER_SPEED * max(median(ratio), 0.8)) & (usual < median(usual))
     # The usual lap may have had a rolling start, or have ended behind a flag.
@@ -345,9 +365,10 @@ def missed_corner(speed: Array, usual: Array) -> int | None:
 
 
 def length_outliers(lengths: Array, stride: float) -> Array:
-    """Return the metres by which each lap is longer than usual, or 0 if a racing line could explain that.
+    """Return each lap's length minus the median length, in metres, if the lap is an outlier, and else 0.
 
-    `stride` is the metres by which a lap's ends may be off. Of two laps, the longer is the usual one.
+    A difference that the choice of racing line could explain is no outlier. `stride` is the metres by which a
+    lap's ends may be off. With only two laps, the longer serves as the median.
     """
     if not len(lengths):
         return lengths
@@ -364,7 +385,10 @@ def ends_at_start_speed(speed: Array) -> bool:
 
 
 def flipped(lap: Channels, reference: Channels) -> list[str]:
-    """Return the lap's channels whose sign is opposite to the reference's. Loggers disagree on left."""
+    """Return the names of the lap's left/right channels whose sign is opposite to the reference's.
+
+    Loggers disagree on whether left or right is positive, as in steering and lateral acceleration.
+    """
     bend = next((reference[name] for name in (*CORNERING, CURVATURE) if name in reference), None)
     agreement = {}
     for name in (name for name in CORNERING if name in lap):

@@ -93,7 +93,7 @@ def _with_stated_time(outing: Outing, laps: list[Stretch], seconds: float) -> li
 
 
 def _with_the_rest(outing: Outing, laps: list[Stretch]) -> list[Stretch]:
-    """Return the laps, and the stretches that lie before, between and after them."""
+    """Return the laps in order, with a `Stretch` added for any driving before, between or after them."""
     first, last = outing.ends
     stretches, reached, stub = [], first, max(1.5 * outing.interval, MIN_STUB)
     for lap in laps:
@@ -106,7 +106,10 @@ def _with_the_rest(outing: Outing, laps: list[Stretch]) -> list[Stretch]:
 
 
 def _cut_by_position(outing: Outing, marks: Marks, course: Course) -> list[Stretch] | None:
-    """Return the laps between crossings of the line. None if the outing has too little position."""
+    """Cut an outing into laps where its position crosses the start line, and return the laps.
+
+    Returns None if the outing has too few positions.
+    """
     trajectories = follow(outing, marks.moments, course)
     if trajectories is None:
         return None
@@ -148,7 +151,10 @@ class _Cutter:
         return [self._claimed(int(index), self.claimed[index] // length * length) for index in whole]
 
     def _lap(self, line: float) -> Stretch:
-        """Return the lap that starts at the trajectory's place `line`, and ends one course length later."""
+        """Return the lap that starts where the car's cumulative distance along the course equals `line`.
+
+        The lap ends one course length later. The logger's own start and end times are used if they agree.
+        """
         ends = np.array([line, line + self.course.length])
         unseen = not np.diff(
             self.trajectory.fixes.searchsorted(ends[:, None] + FURTHEST_FIX * np.array([-1, 1]))
@@ -167,9 +173,10 @@ class _Cutter:
         return replace(lap, fault=lap.fault or UNSURE) if unseen else lap
 
     def _claimed(self, index: int, line: float) -> Stretch:
-        """Return the lap between two consecutive marks or ends of the file.
+        """Return the lap that the file itself delimits, from `claims[index]` to the next of those times.
 
-        It is extended or trimmed to one full lap.
+        The claims are the file's line crossings and its two ends. If the interval is not quite one course
+        length, it is extended or trimmed to that, with a note.
         """
         (start, end), (first, last) = self.claims[index : index + 2], self.claimed[index : index + 2]
         missing = self.course.length - (last - first)
@@ -209,7 +216,10 @@ class _Cutter:
 
 
 def _cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stretch]:
-    """Return the laps of an outing without position. Raises InputError if it is from another circuit."""
+    """Cut an outing that has no position into laps, by matching its speed and cornering to the course's.
+
+    Raises InputError if the outing is from another circuit.
+    """
     matches = _matches(outing, marks, course)
     shifts = [_shift(one, course) for one in matches.values() if one.fits]
     spare = outing.odometer[-1] > (1 + LENGTH_TOLERANCE) * course.length
@@ -242,7 +252,10 @@ def _cut_by_matching(outing: Outing, marks: Marks, course: Course) -> list[Stret
 
 
 def _disputed(matches: dict[Span, Match], marks: Marks, course: Course) -> list[Span]:
-    """Return the spans between two marks that, matched to the course, cover more or less than one lap."""
+    """Return the (start, end) times between line crossings that cover clearly more or less than one lap.
+
+    The distance that each covers is found by matching its speed and cornering to the course.
+    """
     covered = {
         span: float(one.place[-1] - one.place[0])
         for span, one in matches.items()
@@ -266,12 +279,16 @@ def _matches(outing: Outing, marks: Marks, course: Course) -> dict[Span, Match]:
 
 
 def _shift(found: Match, course: Course) -> float:
-    """Return the signed metres between a matched lap's end and the start line, for the end that is closer."""
+    """Return how many metres past the start line a matched lap starts or ends, whichever is nearer to 0."""
     return float(min(found.place[0], found.place[-1] - course.length, key=abs))
 
 
 def _lap(outing: Outing, span: Span, found: Match | None, marks: Marks, course: Course) -> Stretch:
-    """Return a span as a `Stretch`. It has a placing only if its match shows a whole lap, or nearly."""
+    """Return the part of an outing between the two times in `span`, as a `Stretch`.
+
+    If its match to the course, `found`, shows a whole lap or nearly, the stretch also gets a `Placing`, which
+    gives each row's distance along the course. Otherwise it has none, and is not a lap.
+    """
     start, end = span
     marked = start in marks.moments and end in marks.moments
     if found is None or not (found.fits or (marked and course.closed)):

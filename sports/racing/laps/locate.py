@@ -159,9 +159,10 @@ def _trajectory(outing: Outing, rows: Indexes, ahead: Array, side: Array, within
 
 
 def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, bool]:
-    """Return the positions, shifted to the course's origin if both have GPS, and whether they were shifted.
+    """Return an outing's positions in the course's map coordinates, and whether they could be converted.
 
-    Raises InputError if they are far from the course.
+    That needs GPS coordinates for both the outing and the course. Without them, the positions are returned
+    unchanged. Raises InputError if the converted positions are far from the course.
     """
     assert outing.position is not None
     if outing.origin is None or course.line is None:
@@ -173,7 +174,11 @@ def _on_the_map(outing: Outing, rows: Indexes, course: Course) -> tuple[Points, 
 
 
 def _one_lap(outing: Outing, marks: Array, length: float) -> Points:
-    """Return the positions of the stretch that is nearest to a lap in length, evenly spaced."""
+    """Return about one lap of an outing's positions, resampled at equal steps of distance.
+
+    Of the intervals between line crossings (`marks`) and the file's ends, the one closest to `length` metres
+    is used.
+    """
     assert outing.position is not None
     driven = outing.driven(outing.with_ends(marks))
     index = np.argmin(np.abs(np.diff(driven) - length))
@@ -183,7 +188,7 @@ def _one_lap(outing: Outing, marks: Array, length: float) -> Points:
 
 @dataclass(frozen=True)
 class Match:
-    """How a lap without position lies on the course, and how well it fits there."""
+    """The alignment of a lap to the course by speed and cornering alone, and the quality of that fit."""
 
     place: Array  # metres past the course's line, at knots evenly spaced over the lap
     similarity: float
@@ -231,7 +236,10 @@ def is_flat(speed: Array) -> bool:
 
 
 def cells_of(outing: Outing, first: float, last: float, count: int) -> Channels:
-    """Return speed and cornering between two readings of the odometer, as means over `count` cells."""
+    """Return an outing's speed and cornering channels, averaged over `count` equal steps of distance.
+
+    The steps run from `first` to `last`, in metres driven since the recording began.
+    """
     step = (last - first) / count
     edges = first + step * (np.arange(count + 1) - 0.5)
     rows, centres = outing.rows(*outing.when(edges[[0, -1]])), edges[:-1] + step / 2
@@ -254,15 +262,19 @@ def _around(values: Array, shares: Array) -> Array:
 
 
 def _cross_correlations(ours: Array, theirs: Array) -> Array:
-    """Return each feature's correlation at every shift."""
+    """Return the circular cross-correlation of each row of `ours` with the same row of `theirs`.
+
+    The rows are standardised traces of two laps, and the result has one column for each shift.
+    """
     cells = ours.shape[1]
     return np.asarray(np.fft.irfft(np.fft.rfft(theirs) * np.fft.rfft(ours).conj(), cells) / cells)
 
 
 def similarity_of(correlations: Array) -> Array:
-    """Combine the correlations of slowness and of curvature into one score.
+    """Combine two laps' correlations in 1 / speed and in curvature into one similarity score.
 
-    The sign of curvature is ignored. One high correlation is enough, because the other's sensor may be dead.
+    The sign of the curvature's correlation is ignored, because loggers disagree on which way is positive. One
+    high correlation is nearly enough, because the other channel's sensor may be dead.
     """
     if len(correlations) == 1:
         return np.asarray(correlations[0])

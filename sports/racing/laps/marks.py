@@ -87,7 +87,7 @@ TEMPLATE_OVERHANG = 0.02  # of a lap that may lie outside the file
 
 @dataclass(frozen=True)
 class Marks:
-    """The moments at which an outing crosses one line, and how far they can be trusted."""
+    """The times at which the car crosses a start line in one outing, with their source and reliability."""
 
     moments: Array
     signal: str | None = None  # the file's own that gave them, in a driver's words
@@ -102,7 +102,11 @@ NONE = Marks(np.empty(0))
 
 
 def stated_marks(recording: Recording, outing: Outing) -> list[Marks]:
-    """Return the marks of each of the file's own lap signals that gives any, the more exact first."""
+    """Return the start-line crossing times that the file itself records, as one `Marks` for each signal.
+
+    The signals are beacons, the lap timer, lap fraction, lap distance and the lap counter, in that order,
+    which puts the most precise first. A signal that shows no crossing is left out.
+    """
     channels = recording.channels
     found = [("beacons", np.array(recording.beacons), True)]
     if "lap_timer" in channels:
@@ -122,7 +126,11 @@ def stated_marks(recording: Recording, outing: Outing) -> list[Marks]:
 
 
 def within(moments: Array, outing: Outing) -> Array:
-    """Return the moments that are inside the recording, and at least `MIN_LAP_LENGTH` past the previous."""
+    """Filter candidate line-crossing times, and return the plausible ones in order.
+
+    A time is dropped if it is outside the recording, or if the car has driven less than `MIN_LAP_LENGTH`
+    since the previous one.
+    """
     slack = max(2 * outing.interval, OVERHANG)
     moments = np.sort(moments[(moments >= outing.time[0] - slack) & (moments <= outing.time[-1] + slack)])
     return np.asarray(moments[np.diff(outing.driven(moments), prepend=-np.inf) >= MIN_LAP_LENGTH])
@@ -172,7 +180,10 @@ def _distance_resets(distance: Series, outing: Outing) -> tuple[Array, ...]:
 
 
 def _fraction_wraps(fraction: Series) -> Array:
-    """Return when a lap fraction passes a whole number, also just before the first row or after the last."""
+    """Return the times at which a lap fraction channel wraps from 1 to 0, which are line crossings.
+
+    The channel is extrapolated a little, to find a crossing just before the first row or after the last.
+    """
     valid = (fraction.values > -0.1) & (fraction.values < 1.1)
     time, laps = fraction.time[valid], np.unwrap(fraction.values[valid], period=1)
     if len(time) < 10:
@@ -183,7 +194,7 @@ def _fraction_wraps(fraction: Series) -> Array:
 
 
 def _counter_steps(counter: Series) -> Array:
-    """Return when a lap counter changes, without its flickers."""
+    """Return the times at which a lap counter changes, ignoring brief changes that it then reverses."""
     valid = (counter.values >= 0) & (counter.values < MAX_COUNT)
     time, count = counter.time[valid], counter.values[valid]
     first = np.flatnonzero(np.diff(count, prepend=np.nan) != 0)
@@ -195,7 +206,12 @@ def _counter_steps(counter: Series) -> Array:
 
 
 def find_marks(recording: Recording, outing: Outing, length: float | None) -> Marks:
-    """Return the crossings of the file's own line, or of any one point where the file knows no line."""
+    """Return the times at which the car crosses the start line, which divide an outing into laps.
+
+    They come from the file's own lap signals if those give regular laps. Otherwise they are inferred from
+    position or from the repeating speed trace, and the line may then be an arbitrary point of the circuit.
+    `length` is the lap's length in metres, if it is known.
+    """
     own = stated_marks(recording, outing)
     counts = [_regular_laps(marks.moments, outing, length) for marks in own]
     if any(counts):
@@ -219,7 +235,10 @@ def find_marks(recording: Recording, outing: Outing, length: float | None) -> Ma
 
 
 def usual_length(lengths: Array) -> float:
-    """Return the length that most laps share, and the longest of those that tie. 0 if none is a lap's."""
+    """Return the most common lap length to within 3%, preferring the longer in a tie.
+
+    Lengths below `MIN_LAP_LENGTH` are ignored, and the result is 0 if none remains.
+    """
     lengths = np.sort(lengths[lengths >= MIN_LAP_LENGTH])
     if not lengths.size:
         return 0.0
@@ -229,7 +248,10 @@ def usual_length(lengths: Array) -> float:
 
 
 def _regular_laps(moments: Array, outing: Outing, length: float | None) -> int:
-    """Count the intervals between marks that look like laps: unbroken, of the usual length, and closed."""
+    """Count the intervals between consecutive line-crossing times that look like whole laps.
+
+    Such an interval has no pause or rewind, has the usual length, and ends where it began.
+    """
     if len(moments) < 2:
         return 0
     lengths = np.diff(outing.driven(moments)) * outing.unbroken(moments)
@@ -243,9 +265,10 @@ def _regular_laps(moments: Array, outing: Outing, length: float | None) -> int:
 
 
 def _holds_a_run(moments: Array, outing: Outing) -> bool:
-    """Whether the marks bound a point-to-point run: the car is fast between two, and slow before and after.
+    """Whether two of the crossing times in `moments` are the start and finish of a point-to-point run.
 
-    This tells a run from a circuit's split times, between which the car is fast throughout.
+    The car must be fast between the two, and slow before and after. That tells a run from a circuit's split
+    times, around which the car is fast throughout.
     """
     bounds = outing.with_ends(moments)
     lengths = np.diff(outing.driven(bounds))
@@ -259,7 +282,7 @@ def _holds_a_run(moments: Array, outing: Outing) -> bool:
 
 
 def _by_position(outing: Outing) -> Marks:
-    """Return marks from position alone, as the times at which the car passes one point.
+    """Infer lap boundaries from position alone, as the times at which the car passes one point.
 
     The point is where the file starts if it also ends there, and otherwise a guess on the fastest straight.
     """
@@ -286,7 +309,10 @@ def _by_position(outing: Outing) -> Marks:
 
 
 def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> Marks:
-    """Return marks a lap apart for an outing that has neither position nor lap signals."""
+    """Infer lap boundaries from the way that speed repeats, for an outing with no position or lap signal.
+
+    `length` and `best_time` are the lap's length and the file's best lap time, if they are known.
+    """
     (first, last), total = outing.ends, float(outing.odometer[-1])
     stated = None
     if best_time and MIN_REPEAT_TIME < best_time < last - first - 1:
@@ -310,7 +336,10 @@ def _by_speed(outing: Outing, length: float | None, best_time: float | None) -> 
 
 
 def _by_template(outing: Outing, lap: Array, metres: float) -> Marks:
-    """Return marks at the ends of the given lap and of every other stretch whose driving resembles it."""
+    """Infer lap boundaries by finding every part of an outing that resembles one example lap.
+
+    `lap` holds the example's start and end times, and `metres` is its length.
+    """
     first, last = outing.driven(lap)
     found = crossings(outing, cells_of(outing, first, last, CELLS), metres)
     if len(found.moments) < outing.odometer[-1] / metres / 2:
@@ -329,10 +358,10 @@ def _locate_best_lap(outing: Outing, seconds: float) -> Array:
 
 
 def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
-    """Choose among the file's lap signals, by checking their marks against its position or speed trace.
+    """Return the most reliable of the file's sets of line-crossing times, with wrong times corrected.
 
-    The first signal is used unless another fits clearly better. Those of its marks that fail the check are
-    moved.
+    Each of `signals` comes from one lap signal, such as beacons, and is checked against the outing's position
+    or speed trace. The first is used unless another fits clearly better.
     """
     first = repaired(signals[0], outing, length)
     found, error = _independent_crossings(first.moments, outing, length)
@@ -389,8 +418,10 @@ def reconciled(signals: list[Marks], outing: Outing, length: float) -> Marks:
 
 
 def _overruled_marks(misses: Array, allowed: Array, guesses: Mask, outing: Outing) -> tuple[Mask, bool]:
-    """Return a mask of the marks that miss their independent crossings by too much, and whether so many do
-    that the whole signal is unreliable.
+    """Return a mask of the logged line crossings that are wrong, and whether the whole signal is unreliable.
+
+    `misses` holds each crossing's distance in metres from an independent estimate of it, and `allowed` the
+    tolerance for each. The signal is unreliable if over a third of its checked crossings are wrong.
     """
     checked = np.isfinite(allowed)
     off = np.abs(misses - median(misses[checked]))
@@ -402,21 +433,29 @@ def _overruled_marks(misses: Array, allowed: Array, guesses: Mask, outing: Outin
 
 
 def _length_spread(misses: Array, found: Array, sure: Mask, outing: Outing) -> float:
-    """Return the mean absolute deviation of lap length, if each mark lies `misses` metres past `found`."""
+    """Return the mean absolute deviation of the lap lengths that a set of line crossings would give.
+
+    Each crossing lies `misses` metres past the car's place at the time `found`. Only laps whose two ends are
+    both `sure` are used.
+    """
     lengths = np.diff(outing.driven(found) + misses)[sure[1:] & sure[:-1]]
     return float(np.abs(lengths - median(lengths)).mean()) if lengths.size else 0.0
 
 
 def _worst_miss(misses: Array, allowed: Array) -> float:
-    """Return the largest error in a lap's length, as a multiple of the allowed error.
+    """Return the largest error in any lap's length, as a multiple of the allowed error.
 
-    It uses the difference between consecutive marks' misses, so that a slow drift of GPS does not count.
+    `misses` holds each line crossing's error in metres. A lap's error is the difference between those at its
+    two ends, so that a slow drift of GPS does not count.
     """
     return float((np.abs(np.diff(misses)) / np.maximum(allowed[1:], allowed[:-1])).max())
 
 
 def repaired(marks: Marks, outing: Outing, length: float) -> Marks:
-    """Return the marks without those that fall inside a lap, and with the missed ones added as unsure."""
+    """Return the line crossings with spurious ones removed and missing ones added, given the lap's length.
+
+    A crossing is spurious if it falls partway through a lap. Added crossings are flagged as `unsure`.
+    """
     moments, driven = marks.moments, outing.driven(marks.moments)
     kept, added, index = list(moments[:1]), list[float](), 0
     while index < len(moments) - 1:
@@ -465,14 +504,18 @@ def _independent_crossings(moments: Array, outing: Outing, length: float) -> tup
 
 
 def _misses(marks: Marks, found: Array, outing: Outing) -> Array:
-    """Return the metres by which each mark is late."""
+    """Return the metres driven from each estimated crossing time in `found` to the nearest of `marks`.
+
+    A value is positive if the mark comes after the estimate.
+    """
     return np.asarray(outing.driven(marks.moments[_nearest(marks.moments, found)]) - outing.driven(found))
 
 
 def _unsure_if_contradicted(first: Marks, others: list[Marks], outing: Outing) -> Marks:
-    """Flag all the marks as unsure if the other signals give different lap times. Beacons are trusted.
+    """Return the crossings `first`, all flagged as unsure if the `others` give different lap times.
 
-    This is used only where neither position nor the speed trace can check the signals.
+    Beacons are never flagged. This is used only where neither position nor the speed trace can check the
+    file's lap signals.
     """
     rivals = [one for one in others if one.signal not in (first.signal, "lap counter")]
     gaps = [
@@ -489,7 +532,11 @@ def _nearest(moments: Array, targets: Array) -> Indexes:
 
 
 def period(outing: Outing, length: float | None) -> float | None:
-    """Return the metres after which speed repeats, about `length` if that is known. None for a single lap."""
+    """Estimate the lap's length in metres, as the distance after which the speed trace repeats.
+
+    If `length` is given, only distances close to it are considered. Returns None if the trace does not
+    repeat, as in a single lap.
+    """
     # The way out of the pits and the way back are like no other lap.
     count = min(len(outing.time), MAX_STEPS)
     grid, step = np.linspace(0, outing.odometer[-1], count, retstep=True)
@@ -545,9 +592,9 @@ def fastest(outing: Outing, metres: float) -> Array:
 
 
 def crossings(outing: Outing, template: Channels, length: float, closed: bool = True) -> Marks:
-    """Return marks at both ends of each part of the outing that resembles `template`.
+    """Find laps by sliding one lap's traces along an outing, and return their start and end times.
 
-    The template is one lap's cells, and each part is `length` metres long.
+    `template` holds that lap's channels at equal steps of distance, and `length` is its length in metres.
     """
     ours, theirs = _trace(outing, length), features(template)
     margin = round(TEMPLATE_OVERHANG * CELLS)
@@ -571,9 +618,10 @@ def crossings(outing: Outing, template: Channels, length: float, closed: bool = 
 
 
 def aligned_marks(outing: Outing, moments: Array, length: float) -> tuple[Array, Array]:
-    """Shift each mark to where the driving around it best matches the driving around the other marks.
+    """Refine rough line-crossing times, so that they all fall at the same place on the track.
 
-    Returns the new times, and the similarity of each match.
+    Each is shifted to where the speed and cornering around it best match those around the others. Returns the
+    new times, and the similarity of each match.
     """
     # Changes, with the wildest cut off, so that neither pace nor a crawl through the pits weighs much.
     changes = np.gradient(gaussian_filter1d(_trace(outing, length), 1.5), axis=1)
@@ -618,7 +666,11 @@ def _trace(outing: Outing, length: float) -> Array:
 
 
 def _weighted_correlation(shifted: Array, others: Array, taper: Array) -> Array:
-    """Return the features' mean correlation at each shift, or 0 where the two share too little."""
+    """Return, for each shift, the Pearson correlation of `shifted` with `others`, averaged over features.
+
+    `shifted` is [features, shifts, points], `others` is [features, points], and `taper` weights the points. A
+    correlation counts as 0 if too few points are present in both.
+    """
     seen = np.isfinite(shifted + others[:, None])
     ours, theirs = np.where(seen, shifted, 0), np.where(seen, others[:, None], 0)
     total, first, second = seen @ taper + 1e-9, ours @ taper, theirs @ taper

@@ -71,7 +71,7 @@ class Break:
 
 @dataclass(frozen=True)
 class Placing:
-    """Where a lap's rows lie on the course."""
+    """The distance along the course, and the lateral offset from it, at each of a lap's rows."""
 
     rows: slice  # of the outing: those of the lap, and a few either side
     place: Array  # metres past the course's line at each
@@ -95,7 +95,10 @@ class Stretch:
 
 
 def max_missing_length(length: float, stride: float) -> float:
-    """Return the metres that a whole lap may lack, where `stride` is the metres between samples."""
+    """Return how many metres a recording may fall short of a lap of `length` and still be a whole lap.
+
+    `stride` is the metres between two samples.
+    """
     return max(min(0.02 * length, 100), SLACK, 2 * stride)
 
 
@@ -139,7 +142,7 @@ class Outing:
 
     @cached_property
     def long_gaps(self) -> tuple[Array, Array]:
-        """When each long gap in the car's progress begins, and when each ends."""
+        """The start times and the end times of the long gaps in the speed channel, as two arrays."""
         moments = np.concatenate([self.time[:1], self.seen, self.time[-1:]])
         long = np.flatnonzero(moments[1:] - moments[:-1] > MAX_GAP + 1.5 * self.interval)
         return moments[long], moments[long + 1]
@@ -181,12 +184,15 @@ class Outing:
         return self.interval * self.speed_at(moment)
 
     def rows(self, start: float, end: float) -> slice:
-        """Return the rows that span two moments, with the nearest one outside at either end."""
+        """Return the slice of rows from the last at or before `start` to the first at or after `end`."""
         first = int(self.time.searchsorted(start, "right")) - 1
         return slice(max(first, 0), int(self.time.searchsorted(end)) + 1)
 
     def with_ends(self, moments: Array) -> Array:
-        """Return the marks plus the file's start and end, each unless a mark is within a sample of it."""
+        """Return the line-crossing times in `moments`, with the recording's start and end times added.
+
+        An end is not added if a crossing is within about one sample of it.
+        """
         first, last = self.ends
         before = [first] if not moments.size or moments[0] > first + 1.5 * self.interval else []
         after = [last] if not moments.size or moments[-1] < last - 1.5 * self.interval else []
@@ -205,12 +211,16 @@ class Outing:
         return max(float(rolling - min(going - rolling, 1.5)), self.ends[0])
 
     def start_of_run(self, start: float, marked: bool) -> float:
-        """Return when a run's timing starts: at the logger's mark, or at `launch` if the car waited."""
+        """Return the time from which a point-to-point run is timed.
+
+        That is `start` if the logger `marked` it and the car moved off promptly, and otherwise the time at
+        which the car pulls away.
+        """
         launch = self.launch(start)
         return start if marked and launch - start < REACTION else launch
 
     def unbroken(self, moments: Array) -> Mask:
-        """Return, for each pair of consecutive moments, whether no break starts between them."""
+        """Return a mask of the intervals between consecutive times that have no pause, rewind or jump."""
         starts = np.sort([one.start for one in self.breaks])
         return np.asarray(np.diff(starts.searchsorted(moments)) == 0)
 
@@ -261,10 +271,10 @@ class Outing:
 def passes(
     outing: Outing, point: complex, heading: complex = 0, reach: float = GATE, rows: slice = ALL
 ) -> tuple[Array, Array]:
-    """Return the moments of closest approach to a point, and how far to the side each is.
+    """Return the times at which the car passes closest to a map point, and its distance from it at each.
 
-    With a heading, only passes in that direction count. A file may end a little short of the point, so its
-    last heading is carried on.
+    Only passes within `reach` metres count and, with a `heading`, only those in that direction. A file may
+    end a little short of the point, so the path is extrapolated in a straight line.
     """
     assert outing.position is not None
     seen = rows.start + np.flatnonzero(np.isfinite(outing.position[rows]))
@@ -366,7 +376,7 @@ REWIND = "Rewind or restart: {what}, {{into}} s into the lap. " + ONLY_CONTINUOU
 
 
 def stated_rewinds(recording: Recording) -> list[Break]:
-    """Return a break wherever the file's own clock was set back."""
+    """Return a `Break` at each time at which the file's clock steps back, as in a game's rewind."""
     reason = REWIND.format(what="the clock is set back")
     return [Break(moment - 0.01, moment + 0.01, reason) for moment in recording.rewinds]
 
@@ -383,12 +393,18 @@ def invalid_stretches(recording: Recording) -> list[Break]:
 
 
 def measured_breaks(time: Array, progress: NDArray[Any], speed: Series | None) -> list[Break]:
-    """Return the breaks in one signal of progress: positions as complex metres, or a distance in metres."""
+    """Find the pauses, rewinds and jumps in a position or distance channel, and return each as a `Break`.
+
+    `progress` holds either positions, as metres east + 1j * north, or distances in metres.
+    """
     return _breaks(time, progress, speed, None if speed is None else _driven(speed, time))
 
 
 def running_timer(timer: Series) -> Series | None:
-    """Return a lap timer without its held values. None if it does not run with the clock."""
+    """Return a lap timer channel without samples that repeat the last value, or None if it is not running.
+
+    A running timer advances by about one second each second, unlike one that shows the last lap's time.
+    """
     fresh = np.append(True, np.diff(timer.values) != 0)
     time, seconds = timer.time[fresh], timer.values[fresh]
     is_running = len(time) > 1 and abs(median(np.diff(seconds) / np.diff(time)) - 1) < 0.1
@@ -447,10 +463,10 @@ def _breaks(time: Array, progress: NDArray[Any], speed: Series | None, due: Arra
 def _slip(
     time: Array, progress: NDArray[Any], speed: Series | None, due: Array | None, rows: slice, noise: float
 ) -> tuple[float, Break] | None:
-    """Return how far a position or distance jumps from its expected progress in these rows, and the `Break`.
+    """Check `rows` of a position or distance channel for a pause, rewind or jump. Return None if none.
 
-    Returns None if it moves as expected. A distance that resets at the line gives a break with an empty
-    reason.
+    Otherwise return the metres by which the car is ahead of its expected progress, and the `Break`. A
+    distance that merely resets at the start line gives a break with an empty reason.
     """
     first, last = rows.start, rows.stop - 1
     before, after = max(first - 2, 0), min(last + 2, len(time) - 1)

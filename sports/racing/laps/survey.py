@@ -106,9 +106,11 @@ class Registered:
 def survey(
     sketches: Sequence[Sketch], spec: DomainSpec, settings: ContextSettings, previous: Layout | None
 ) -> Layout:
-    """Return the layout that most of the sketches show. Raises InputError if none passes the stated line.
+    """Average several files' estimates of a course (`sketches`) into one layout, and return it.
 
-    `previous` breaks a tie between two courses, and keeps its line where the sketches only guess one.
+    Only the sketches that show the same course as the majority are used. The `previous` layout breaks a tie
+    between two courses, and its start line is kept if the sketches only guess one. Raises InputError if no
+    sketch passes the start line in `settings`.
     """
     held = None if previous is None else Course.of_layout(previous)
     sketched = [Course.of_sketch(sketch) for sketch in surveyed(sketches)]
@@ -137,9 +139,10 @@ def survey(
 
 
 def agree(held: Layout, later: Layout) -> bool:
-    """Whether the `later` layout confirms the `held` one, with the same start line and length.
+    """Whether the layout in use, `held`, can be kept because a `later` survey has the same line and length.
 
-    It is False too if only the later one has an outline or a start line's coordinates, which cut laps better.
+    It is also False if only the later one has an outline or a start line's coordinates, which cut laps
+    better.
     """
     ours, theirs = Course.of_layout(held), Course.of_layout(later)
     gains = (ours.points is None and theirs.points is not None) or (not ours.line and theirs.line)
@@ -178,7 +181,11 @@ def _as_stated(laps: list[Course], settings: ContextSettings) -> list[Course]:
 
 
 def _majority_course(laps: list[Course], held: Course | None) -> list[Registered]:
-    """Group the sketches by course, and return the largest group, registered to its most typical member."""
+    """Group the laps by the course that they show, and return the largest group.
+
+    Each lap of the group is aligned to the group's most typical lap, which comes first. The course in use,
+    `held`, helps to break a tie.
+    """
     groups: list[list[Registered]] = []
     while len(laps) >= max(map(len, groups), default=1):
         first = _typical(laps)
@@ -216,9 +223,9 @@ def _projected(lap: Course, onto: Course) -> tuple[Points, Projection]:
 
 
 def _typical(laps: list[Course]) -> Course:
-    """Return the sketch to register the others to.
+    """Return the lap that is best suited as the reference to which the other laps are aligned.
 
-    One with positions is preferred, then one whose length the most others share, and then the longest.
+    A lap with positions is preferred, then one whose length the most others share, and then the longest.
     """
 
     def merit(lap: Course) -> tuple[bool, bool, float, float]:
@@ -229,9 +236,10 @@ def _typical(laps: list[Course]) -> Course:
 
 
 def _more_whole(lap: Course, other: Course) -> bool | None:
-    """Whether `lap` rather than `other` is exactly one lap, when one's speed trace contains the other's.
+    """Of two estimates of a course that differ in length, return whether `lap` is the one of exactly one lap.
 
-    The wrong one is either truncated or longer than a lap. Returns None if neither contains the other.
+    The wrong one is either truncated or runs on into the next lap. Returns None unless the shorter one's
+    speed trace is part of the longer one's.
     """
     short, long = sorted([lap, other], key=lambda one: one.length)
     if short.length > (1 - SAME_SCALE) * long.length:
@@ -249,9 +257,10 @@ def _more_whole(lap: Course, other: Course) -> bool | None:
 
 
 def carry_segments(anchor: Layout, layout: Layout) -> Layout | None:
-    """Return `layout` with the segments of `anchor` at the same places on the track, wherever its line is.
+    """Return `layout` with the segments of an older layout, `anchor`, at the same places on the track.
 
-    None if the two are not of one course. A name that only gives a corner's distance gives the new one.
+    The two may have different start lines. Returns None if they are of different courses. An automatic name,
+    such as "Corner at 420 m", is updated to the corner's new distance.
     """
     held, course = Course.of_layout(anchor), Course.of_layout(layout)
     if (found := _register_anchor(held, course)) is None:
@@ -296,9 +305,10 @@ def locate_spans(anchor: Layout, layout: Layout, spans: Sequence[tuple[float, fl
 
 
 def _register_anchor(held: Course, course: Course) -> Registered | None:
-    """Register an earlier layout to a later one, or return None if they do not match.
+    """Align an earlier layout, `held`, to a later one, `course`. Return None if they do not match.
 
-    It tries again with the later one's length, because the earlier length may have been in the wrong unit.
+    A failed match is tried again with the later length, because the earlier one may have been in the wrong
+    unit.
     """
     return register(held, course) or register(replace(held, length=course.length), course)
 
@@ -340,8 +350,10 @@ def _compared(lap: Course, onto: Course) -> tuple[Registered | None, Departure |
 
 
 def mean_lap(laps: list[Registered], line: StartLine | None) -> Course:
-    """Average laps that are registered to the first of them into a course, starting at `line` if it is on the
-    path.
+    """Return the `Course` whose path and traces are the average of several aligned laps.
+
+    All the laps are aligned to the first. The course starts at `line` if that is on its path, and otherwise
+    where most of the laps start.
     """
     first = laps[0].lap
     whole = [one for one in laps if abs(one.covered - first.length) < max(SAME_EXTENT * first.length, SLACK)]
@@ -443,8 +455,9 @@ def _trimmed_mean(rows: Array) -> Array:
 
 
 def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: ContextSettings) -> Sketch:
-    """Return an outing's sketch, the mean of its quickest laps. Raises InputError if it has no whole lap or
-    run.
+    """Estimate the course from one outing by averaging its quickest laps, and return that `Sketch`.
+
+    Raises InputError if the outing has no whole lap or point-to-point run.
     """
     start = settings.start_line or (None if marks.timed and marks.closed else recording.start_line)
     finish = settings.finish_line or recording.finish_line
@@ -493,9 +506,10 @@ def sketch_of(recording: Recording, outing: Outing, marks: Marks, settings: Cont
 
 
 def _on_usual_path(outing: Outing, spans: list[Span], laps: list[Course]) -> list[Course]:
-    """Return the quickest of the laps that take the usual path, which is that of the lap of median length.
+    """Return the few quickest laps that follow the same path as the lap of median length.
 
-    The laps are sorted by pace, and the very quickest may be so because it cuts the course.
+    `laps` is sorted with the quickest first. The path is checked because a lap may be quick only through
+    cutting the course.
     """
     lengths = np.array([outing.rolled_between(*span) for span in spans])
     typical = laps[np.argsort(lengths)[len(laps) // 2]]
@@ -528,7 +542,7 @@ def _spans(outing: Outing, marks: Marks, length: float | None) -> list[Span]:
 
 
 def _is_a_run(outing: Outing, spans: list[Span], marks: Marks, length: float | None) -> bool:
-    """Whether a course ends elsewhere than it starts, where no finish line says so."""
+    """Whether an outing is on a point-to-point course, such as a hill climb, although no finish is stated."""
     if outing.position is None:
         launched = [
             span for span in spans if outing.speed_at(span[0]) <= STANDSTILL < outing.speed_at(span[1])
@@ -546,7 +560,10 @@ def _is_a_run(outing: Outing, spans: list[Span], marks: Marks, length: float | N
 
 
 def _ended_at_start(outing: Outing, span: Span, marks: Marks) -> Span | None:
-    """Move a span's end to where the car is back at its start. Return None if it never gets back there."""
+    """Return a lap's (start, end) times, with the end moved to when the car is back at its start position.
+
+    Returns None if the car's position shows that it does not get back there.
+    """
     assert outing.position is not None
     if marks.signal is None and len(marks.moments) > 1:
         return span  # position gave the marks

@@ -89,10 +89,10 @@ def validate(laps: list[Lap], course: Course, stride: float, crawl_time: float) 
 
 
 def _skip_slower_than_spoiled(laps: list[Lap], spoiled: list[Lap], course: Course) -> None:
-    """Skip out-laps, in-laps and cool-down laps by comparing them with quicker laps that do not count.
+    """Mark out-laps, in-laps and cool-down laps as skipped, by comparing them with quicker invalid laps.
 
-    This is for an outing whose quick laps are all `spoiled`, as by a short cut or a rewind. That makes the
-    lap time wrong, and the speed in one place, but the rest of the lap still shows the driver's speed.
+    This is for an outing whose quick laps are all `spoiled`, as by a short cut or a rewind. Such a lap has a
+    wrong time, and a wrong speed in one place, but the rest of it still shows the driver's real speed.
     """
     best = max((median(lap.speed) for lap in laps), default=np.inf)
     quicker = sorted((lap.speed for lap in spoiled if median(lap.speed) > best), key=median)[-NEIGHBOURS:]
@@ -106,9 +106,10 @@ def _skip_slower_than_spoiled(laps: list[Lap], spoiled: list[Lap], course: Cours
 
 
 def _skip_off_course(laps: list[Lap], course: Course, stride: float) -> list[str]:
-    """Skip the laps that leave the course's path, as position shows or else as their length and speed do.
+    """Mark as skipped the laps that leave the course's path, as in a short cut, and return any notes.
 
-    Returns a note if it is in doubt which laps kept to the track.
+    A lap is judged by its position or, if it has none, by its length and speed. A note is returned if it is
+    uncertain which laps kept to the track.
     """
     usual = np.maximum(course.traces["speed"], 0.1)
     unseen = [lap for lap in laps if lap.side is None or np.isfinite(lap.side).mean() < MIN_POSITION]
@@ -172,9 +173,10 @@ def _missed_corner(lap: Lap, usual: Array, course: Course) -> str | None:
 
 
 def _skip_slow(laps: list[Lap], course: Course, crawl_time: float) -> Array:
-    """Skip the laps, all on one surface, that are not driven at full effort.
+    """Mark as skipped the laps that are not driven at full effort, and return the driver's usual speeds.
 
-    Returns the driver's own speed trace, which is the median of their quickest laps.
+    The laps must all be on the same surface, such as dry. The usual speeds are the median speed trace of the
+    quickest laps.
     """
     flying = [lap for lap in laps if not lap.skipped]
     times = [lap.duration for lap in flying]
@@ -208,7 +210,11 @@ def _skip_slow(laps: list[Lap], course: Course, crawl_time: float) -> Array:
 
 
 def _misshapen(lap: Lap, own: Array, course: Course, best: float, crawl_time: float) -> str | None:
-    """Return why a lap does not count if its speed trace shows a crawl or a hold-up, and otherwise None."""
+    """Return the reason to skip a lap whose speed trace shows a crawl or a hold-up, or else None.
+
+    The trace is compared with `own`, the driver's usual one, or with the course's if this lap is itself
+    `own`. A spin or the pit lane makes a crawl, and a safety car makes a hold-up.
+    """
     alone = lap.speed is own
     usual = np.maximum(course.traces["speed"], 0.1) if alone else own
     least = ANY_CORRELATION if alone else OWN_CORRELATION
@@ -250,10 +256,11 @@ def _crawl(speed: Array, usual: Array, axis: Array, limit: float, seconds: float
 
 
 def _low_grip_spells(flying: list[Lap], own: Array) -> list[list[Lap]]:
-    """Return each spell of slow laps that lack grip rather than effort, as in rain that nobody declared.
+    """Return each series of slow laps that is explained by low grip, such as undeclared rain.
 
-    Rain costs most in the corners, while a safety car or a cool-down costs most on the straights. Where both
-    lose alike, only a spell of several laps is taken for rain.
+    Low grip costs most speed in the corners, while a safety car or a cool-down lap costs most on the
+    straights. If both lose alike, only a series of several laps counts. `own` is the driver's usual speed
+    trace.
     """
     best = min(lap.duration for lap in flying)
     spells = []
@@ -302,9 +309,11 @@ def _lost_to_slow_periods(laps: list[Lap], own: Array, course: Course) -> dict[i
 
 
 def _pace_shown(quarters: Array) -> Array:
-    """Return the pace that the driver could keep in each lap, given the pace of each lap's best quarter.
+    """Return each lap's baseline pace, against which its slow parts are detected.
 
-    That is the lap's own value, unless neighbouring laps show that the whole lap was slow and so set a limit.
+    A pace is the time taken divided by the driver's usual time, and `quarters` holds each lap's lower
+    quartile of it. The baseline is that quartile, capped by the neighbouring laps' so that a lap which is
+    slow throughout is still detected.
     """
     around = sliding_window_view(np.pad(quarters, NEIGHBOURS, "edge"), 2 * NEIGHBOURS + 1)
     before, after = around[:, :NEIGHBOURS].min(axis=1), around[:, -NEIGHBOURS:].min(axis=1)
@@ -327,7 +336,11 @@ MIN_TIMER_DRIFT = 0.2  # s
 
 
 def clock_drifts(outing: Outing, stretches: list[Stretch]) -> list[str | None]:
-    """Return, for each stretch, why its time is false if the clock drifts in it, and otherwise None."""
+    """Check each stretch for a logger clock that runs fast or slow, which would make its lap time wrong.
+
+    Returns, for each stretch, the reason for skipping it, or None. The clock is compared with the lap timer,
+    and with the time that distance and speed imply.
+    """
     steps = [_steps(outing, one) for one in stretches]
     ratios = {i: one for i, moments in enumerate(steps) if (one := _ratios(outing, moments)) is not None}
     whole = [i for i in ratios if stretches[i].placing]
@@ -377,10 +390,11 @@ def _ratios(outing: Outing, moments: Array) -> Array | None:
 
 
 def _usual(laps: list[Array]) -> tuple[float, float]:
-    """Return the outing's usual ratio of progress to speed, and the seconds of noise in one step.
+    """Return the usual ratio of distance covered to distance implied by speed, and the noise in seconds.
 
-    Wheel speed may be off by a constant factor. If some laps have a ratio of 1, only those are used. The
-    exception is a single such lap among several, because its clock's drift may happen to cancel the factor.
+    `laps` holds each lap's ratios at short time steps, and the noise is that of one step. Wheel speed may be
+    off by a constant factor. If some laps have a ratio of 1, only those are used. The exception is a single
+    such lap among several, because its clock's drift may happen to cancel the factor.
     """
     known = [one[np.isfinite(one)] for one in laps]
     scales = np.array([median(one) for one in known])
@@ -391,7 +405,11 @@ def _usual(laps: list[Array]) -> tuple[float, float]:
 
 
 def _leads(ratios: Array, scale: float) -> Array:
-    """Return the clock's error in each step: the seconds that progress implies, less those logged."""
+    """Return the clock's error in each time step: the seconds that distance implies, minus those logged.
+
+    `ratios` holds each step's distance covered divided by the distance that speed implies, and `scale` is the
+    usual value of that ratio.
+    """
     return np.asarray(np.clip(DRIFT_STEP * (ratios / scale - 1), -MAX_STEP_LEAD, MAX_STEP_LEAD))
 
 
@@ -412,7 +430,10 @@ def _lasting_lead(leads: Array, noise: float) -> float:
 
 
 def _timer_lead(outing: Outing, moments: Array) -> float:
-    """Return the seconds that the lap timer gains on the clock, or 0 if its jitter explains them."""
+    """Return how many more seconds the lap timer counts than the file's clock, over the span of `moments`.
+
+    The result is 0 if there is no timer, or if the difference is within the timer's jitter.
+    """
     if (timer := outing.timer) is None:
         return 0.0
     rows = slice(*timer.time.searchsorted(moments[[0, -1]]))

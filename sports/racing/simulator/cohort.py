@@ -112,8 +112,9 @@ class LapSimulator:
         return corners_of(_circuit_and_car(context)[0])
 
     def faults(self, context: str) -> list[PlantedFault]:
-        """Return the faults that random cohorts draw from. Other kinds, such as slides, must be given by
-        name.
+        """Return the faults that a random driver may be given: each common mistake at each corner.
+
+        Other kinds of fault, such as slides, are simulated only if a caller asks for them by name.
         """
         places = range(len(self.corners(context)))
         return [PlantedFault(cause, context, place) for place in places for cause in (*CAUSES, WEAK_CORNER)]

@@ -127,12 +127,13 @@ class Faults:
         return bool(self._corners)
 
     def weakness(self) -> Array:
-        """Return the standard deviations by which every subskill is lower at each point."""
+        """Return how much a weak-corner fault lowers all subskills at each point, in standard deviations."""
         return _WEAKNESS * self._sizes(WEAK_CORNER)
 
     def timidity(self) -> Array:
-        """Return the extra fraction by which the driver moves from the racing line to the timid one, by
-        point.
+        """Return how far a narrow-line fault moves the driver off the racing line at each point.
+
+        The value is a fraction of the way from the racing line to a cautious line that uses less of the road.
         """
         return _NARROW_LINE * self._sizes("narrow_line")
 
@@ -160,7 +161,7 @@ class Faults:
         return curvature, wide
 
     def on_demands(self, demands: Demands) -> Demands:
-        """Return the driver's demands on the tyres and the throttle, as the faults change them."""
+        """Return `demands`, the shares of grip and throttle that the driver uses, adjusted for the faults."""
         braking = demands.braking * np.exp(-_SOFT_BRAKE * self._sizes("soft_brake"))
         sooner = np.minimum(self._sizes("late_throttle"), 0) * _LATE_THROTTLE
         return replace(
@@ -210,7 +211,10 @@ class Faults:
         return ceiling, replace(demands, throttle=throttle), slides
 
     def _slide(self, size: float, start: int, squared: Array, ceiling: Array, slides: Slides) -> None:
-        """Add one slide to `ceiling` and `slides`: the tyres scrub off speed until it is caught."""
+        """Simulate one slide that begins at the point `start`, by changing `ceiling` and `slides` in place.
+
+        The sliding tyres slow the car, which lowers `ceiling`, the limit on its squared speed.
+        """
         steps = np.arange(self._steps_covered(squared, start, _SLIDING * min(size, 2) ** 0.5) + 1)
         sliding, scrub = (start + steps) % self._count, _SCRUB * min(size, 1.5)
         slowed = np.maximum(squared[start] - 2 * scrub * STEP * steps, squared[start] / 4)
