@@ -187,7 +187,7 @@ async def compare_trial(
     against: Annotated[str | None, Field(pattern="^(usual|best|expert)$")] = None,
     other: Annotated[Slug | None, Field(description="Another participant, instead of `against`.")] = None,
 ) -> Json:
-    """Compare one trial with their usual trial (the default), their best, the expert or someone else.
+    """Compare a person's trial with their usual trial (the default), their best, the expert or someone else.
 
     It returns the overall gap, and the segments that differ most. A difference is not advice.
     """

@@ -62,7 +62,11 @@ def trial_columns(spec: DomainSpec) -> Paths:
 
 
 def _add(paths: Paths, heading: str, *path: str) -> None:
-    """Add a CSV column. If its heading is taken, use its dotted path, which no name in a spec can equal."""
+    """Add a CSV column to `paths`, which maps each heading to the keys of its value in a nested row.
+
+    If `heading` is already in use, the column is headed by its keys joined with dots, which no name in a spec
+    can equal.
+    """
     paths[".".join(path) if heading in paths else heading] = path
 
 

@@ -81,7 +81,7 @@ def describe_context(connection: Connection, domain: Domain, name: str, caller: 
 
 
 def _unplaced_names(connection: Connection, domain: Domain, setup: ContextSetup) -> list[str]:
-    """Return the segment names that a user saved for a context, but that could not be put on its layout."""
+    """Return the names of a user's saved segments that could not be located on the context's layout."""
     saved, shown = find_anchor(connection, domain, setup.course.name), set(segment_names(setup.layout))
     if saved and setup.layout and not shown.issuperset(segment_names(saved)):
         # The sport may have renamed the segments that a user left with their automatic names.
@@ -171,7 +171,10 @@ def _with_settings(
 
 
 def _with_segments(course: CourseSetup, body: ContextRequest, has_moved: bool) -> Layout:
-    """Return the course's layout with the request's segments, unless they were made for another layout."""
+    """Return the course's layout with the segment starts and names that the request gives.
+
+    Raises ConflictError if the course has no layout, or if the segments were drawn on an earlier one.
+    """
     if (layout := course.layout) is None:
         raise ConflictError(f"The course {course.name} has no segments yet: upload a trial first.")
     versions = {body.layout_version, *(segment.layout_version for segment in body.segments or [])}
@@ -212,7 +215,10 @@ def prepare_joining(cutter: Cutter, domain: str, context: str, course: str) -> R
 
 
 def _join(connection: Connection, domain: Domain, setup: ContextSetup, name: str) -> None:
-    """Put a context on a course that is new, has no layout, or has the same layout as the context."""
+    """Make a context part of the course `name`, in the cases where its trials need no realigning.
+
+    Those are a course that is new, has no layout, or has the same layout as the context.
+    """
     others = setups_on(connection, domain, name)
     theirs = others[0].course if others else CourseSetup(name)
     if theirs.layout and theirs.origin != setup.course.origin:
@@ -247,13 +253,16 @@ def _prepare_move(cutter: Cutter, setup: ContextSetup, course: CourseSetup) -> R
 
 @dataclass(frozen=True)
 class Adoption:
-    """A context's move to the layout that an imported model was trained on."""
+    """A prepared change of a context's layout to the one that an imported model was trained on."""
 
     setup: ContextSetup
     relayout: Relayout | None  # None if the context has that layout already
 
     def store(self, connection: Connection, domain: Domain) -> int:
-        """Store the move under the domain's lock. Returns the id of the context's layout."""
+        """Write the context's new layout and realigned trials, and return the layout's id.
+
+        The caller holds the domain's lock.
+        """
         if self.relayout is None:
             require_unchanged(connection, domain, self.setup)
         else:
@@ -274,7 +283,10 @@ class Adoption:
 def prepare_layout(
     cutter: Cutter, domain: Domain, context: str, course: str, layout: Layout, settings: ContextSettings
 ) -> Adoption:
-    """Prepare to give a context, which need not exist, the layout of a model that is being imported."""
+    """Realign a context's trials to an imported model's layout, and return the result, not yet stored.
+
+    The context need not exist yet.
+    """
     with cutter.database.reading() as connection:
         setup = setup_of(connection, domain, context)
     if setup.layout_id and setup.layout and setup.layout.version == layout.version:

@@ -99,7 +99,7 @@ def create_domain(connection: Connection, name: str, spec: DomainSpec) -> bool:
 
 
 def create_presets(database: Database) -> None:
-    """Create the built-in domains, and update stored specs with anything that their preset has gained."""
+    """Create the built-in domains, and add to stored specs any fields that their preset has gained."""
     with database.writing() as connection:
         for name, preset in PRESETS.items():
             create_domain(connection, name, preset.spec)
@@ -238,7 +238,10 @@ def spec_from(request: DomainRequest) -> DomainSpec:
 
 
 def _redefinitions(old: DomainSpec, new: DomainSpec, metrics: set[str]) -> Iterator[str]:
-    """Yield each way in which the spec `new` changes how trials are read, or redefines one of `metrics`."""
+    """Yield a phrase for each change from the spec `old` to `new` that alters what stored data means.
+
+    That covers how trials are cut and aligned, channels, conditions, and the metrics named in `metrics`.
+    """
     for field in ("preset", "axis", "repetitions", "alignment", "phases"):
         if getattr(new, field) != getattr(old, field):
             yield f"the {field}"

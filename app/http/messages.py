@@ -194,7 +194,7 @@ def render(answer: object) -> bytes:
 
 
 def respond(rendered: bytes, **heading: object) -> Response:
-    """Return a JSON response made of the `heading` fields followed by an already serialised object's."""
+    """Return a JSON response that adds the `heading` fields to `rendered`, an already serialised object."""
     return Response(render(heading)[:-1] + b"," + rendered[1:], media_type="application/json")
 
 

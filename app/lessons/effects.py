@@ -169,7 +169,11 @@ class _School:
         self.inputs = hash((context.layout_id, context.revision, self.spec.model_dump_json(), chosen))
 
     def pairs(self, told: dict[int, list[Record]], since: datetime | None) -> Iterator[Pair]:
-        """Yield pairs of outings for the pupils with lessons in `told`, and for recent untaught people."""
+        """Yield each pair of a participant's consecutive outings, with what was taught between the two.
+
+        `told` holds the lessons by participant id. Some recent participants with no lessons are included as
+        controls. With `since`, only the pairs that start after that time are yielded.
+        """
         names, version = [segment.name for segment in self.layout.segments], self.layout.version
         others = [person for person in self.people if person.id not in told][:UNTAUGHT_PEOPLE]
         for person in [*(person for person in self.people if person.id in told), *others]:
@@ -207,7 +211,11 @@ class _School:
 
     @cached_property
     def _baseline(self) -> tuple[Trials, Regression | None]:
-        """The trials that losses are measured against, and, in an untimed sport, the regression for costs."""
+        """Return the reference trials for measuring each segment's loss, and a regression or None.
+
+        The reference trials are the context's earliest. The regression converts differences from them into
+        lost performance, and is None in a timed sport, where the loss is simply time.
+        """
         load, spec = self.load, self.spec
         anchor = load(sorted(everyones(self.first), key=lambda t: (t.recorded_at, t.id))[:_ANCHOR_TRIALS])
         if is_timed(spec):

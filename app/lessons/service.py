@@ -138,7 +138,10 @@ async def with_outcomes(services: Services, caller: Caller, domain: str, row: Re
 
 
 def _end_of_next_outing(connection: Connection, lesson: Record) -> datetime | None:
-    """Return when the first outing after a lesson ended, or None without an outing on each side of it."""
+    """Return the date of the last trial in the pupil's first outing after a lesson.
+
+    Returns None unless the pupil has an outing both before and after the lesson, in its context.
+    """
     runs = outings(list_own(connection, lesson.context_id, lesson.participant_id))
     later = [run for run in runs if run[0].recorded_at > lesson.given_at]
     return later[0][-1].recorded_at if 0 < len(later) < len(runs) else None

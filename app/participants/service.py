@@ -111,9 +111,10 @@ def erase(connection: Connection, library: Library, domain: Domain, person: int,
 def _withdraw_extensions(
     connection: Connection, library: Library, domain: Domain, person: int
 ) -> tuple[set[int], set[int]]:
-    """Delete what models learned from a participant after training, and queue relearning without them.
+    """Delete the day effects and bases that were learned from a participant after a model's training.
 
-    Return the model versions that were affected, and those among them whose bases used the participant.
+    A job is queued to learn them again without the participant. Returns the model versions that were
+    affected, and those among them whose bases used the participant.
     """
     rebuilt, in_bases = set(), set()
     theirs = extensions.c.id.in_(select(extension_inputs.c.extension_id).filter_by(participant_id=person))
@@ -215,7 +216,10 @@ def _without(person: int, entries: list[Any]) -> list[Any]:
 
 
 def _remove_from_layouts(connection: Connection, domain: Domain, person: int) -> list[str]:
-    """Remove a participant from layouts' lists of sources, and return the names of those contexts."""
+    """Remove a participant from the list of people whose files each layout was surveyed from.
+
+    Returns the names of the contexts whose layouts listed the participant.
+    """
     kept = select(contexts.c.name, *layouts.c["id", "sources"]).join(layouts)
     rows = connection.execute(kept.where(contexts.c.domain_id == domain.id))
     shaped = [row for row in rows if person in row.sources]

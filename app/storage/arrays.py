@@ -31,10 +31,11 @@ _KINDS = bytes(_SEPARATOR if byte in b",;\t \n" else _POINT if byte in b"." else
 
 
 def pack_channels(channels: Channels, recorded: Collection[str] = ()) -> bytes:
-    """Pack a trial's samples or its aligned channels. The upload itself is kept whole.
+    """Round and compress a trial's channels into bytes for the database.
 
-    Time and the channels that the file `recorded` keep seven decimal digits of their usual range, so
-    that a number which was written with no more comes back exactly. Those derived from them keep five.
+    Time and the channels named in `recorded`, which came straight from the file, keep seven decimal digits of
+    their usual range. A number that was written with no more therefore comes back exactly. Derived channels
+    keep five digits. The uploaded file is stored separately, without loss.
     """
     if not channels:
         return b""
@@ -110,10 +111,11 @@ def unpack_channels(blob: bytes) -> Channels:
 
 
 def pack_text(text: bytes) -> bytes:
-    """Pack a table or a JSON list of numbers, which must hold no NUL, in two thirds of the size of its gzip.
+    """Compress a text table or a JSON list of numbers losslessly, to about two thirds of its gzip size.
 
-    Cells are padded with NULs to one width, with their decimal points in line. Transposing then puts each
-    digit beside the same digit of the next sample. Nothing is parsed, so a wrong guess costs only space.
+    The text must hold no NUL, because cells are padded with NULs to one width, with their decimal points in
+    line. Transposing then puts each digit beside the same digit of the next sample, which compresses well. No
+    number is parsed, so a wrong guess at the columns costs only space.
     """
     kinds = np.frombuffer(text.translate(_KINDS)[:-1] + bytes([_SEPARATOR]), np.uint8)
     (marks,) = (kinds > 0).nonzero()

@@ -298,9 +298,9 @@ bases = Table(
 
 
 class Kind(IntEnum):
-    """The kind of a row in `extensions`, which holds what a model has learned since training.
+    """The kind of a row in `extensions`: a day effect, or the bases of a context added after training.
 
-    An extension depends only on those of lower kinds, and on earlier ones of its own kind.
+    An extension depends only on extensions of lower kinds, and on earlier ones of its own kind.
     """
 
     TRAINED_CONTEXT_DAY = 0
@@ -354,7 +354,7 @@ changes = table(
 
 
 class Role(StrEnum):
-    """What a model used a trial for."""
+    """How a model used a trial: in training, for a basis, or as part of its cohort, expert or novice."""
 
     TRAINED = "trained"
     BASIS = "basis"
@@ -385,7 +385,10 @@ fits = Table(
 
 
 class Source(StrEnum):
-    """How the advice in a row of `lessons` was given. A follow-up prefers the sources in this order."""
+    """Where the advice in a row of `lessons` came from: a coach, a debrief or a brief.
+
+    When several rows could be followed up, the next debrief prefers their sources in this order.
+    """
 
     LESSON = "lesson"  # a coach recorded it
     DEBRIEF = "debrief"  # the focus of the default debrief, as it was last served for an outing

@@ -97,7 +97,10 @@ def no_context(name: object) -> NotFoundError:
 
 
 def setup_of(connection: Connection, domain: Domain, name: str) -> ContextSetup:
-    """Return a context's setup. For a context that does not exist yet, use the course of the same name."""
+    """Return the named context's course, layout and settings, which decide how its files are cut.
+
+    A context that does not exist yet is given the course of the same name, which may be new too.
+    """
     if row := connection.execute(_NAMED, {"domain": domain.id, "name": name}).first():
         return _setup(connection, row, domain.spec)
     sharing = setups_on(connection, domain, name)
@@ -119,7 +122,10 @@ def find_context(connection: Connection, domain: Domain, name: str) -> tuple[int
 
 
 def require_unchanged(connection: Connection, domain: Domain, setup: ContextSetup) -> ContextSetup:
-    """Return the context's present setup. Raises OutdatedError if it no longer cuts files as `setup` did."""
+    """Read a context's setup again and return it. Raises OutdatedError if it differs from `setup`.
+
+    A file is cut outside any transaction, so the layout or the settings may have changed meanwhile.
+    """
     present = setup_of(connection, domain, setup.name)
     if present != setup:
         raise OutdatedError(f"The context {setup.name} kept changing while files were read: try again.")
@@ -196,20 +202,23 @@ def has_pending_work(context_id: ColumnElement[int] | int) -> ColumnElement[bool
 
 
 def find_anchor(connection: Connection, domain: Domain, course: str) -> Layout | None:
-    """Return the segments that a user saved for a course, on the layout that they were saved against."""
+    """Return the copy of a course's layout on which a user saved segments, or None if none were saved."""
     stored = connection.scalar(select(anchors.c.layout).filter_by(domain_id=domain.id, course=course))
     return Layout.model_validate(stored) if stored else None
 
 
 def save_anchor(connection: Connection, domain: Domain, course: str, layout: Layout) -> None:
-    """Keep a layout's segments with the course itself, so that they outlast that layout."""
+    """Store a copy of a layout as the course's anchor, so that its segments can move to later layouts."""
     key = {"domain_id": domain.id, "course": course}
     connection.execute(anchors.delete().filter_by(**key))
     connection.execute(anchors.insert(), key | {"layout": layout.as_anchor().model_dump()})
 
 
 def find_displaced(connection: Connection, setup: ContextSetup) -> Layout | None:
-    """Return the segments that a context had before it joined a course with named segments of its own."""
+    """Return the layout with a context's former segments, or None if the context has kept none.
+
+    A context's segments are put aside when it joins a course that already has different ones.
+    """
     stored = connection.scalar(select(contexts.c.displaced_segments).filter_by(id=setup.id))
     return Layout.model_validate_json(stored) if stored else None
 
@@ -231,10 +240,11 @@ def keeps_places(spec: DomainSpec, old: Layout, new: Layout) -> bool:
 def put_on_course(
     connection: Connection, domain: Domain, setups: Sequence[ContextSetup], course: CourseSetup
 ) -> None:
-    """Put contexts on a course, creating those that do not exist, and give all its contexts its layout.
+    """Assign contexts to a course, and store a copy of the course's layout for every context on it.
 
-    A context gets a new layout id unless the course keeps its origin. The caller realigns trials, so any
-    other context on the course must have this layout already, or none.
+    Contexts that do not exist are created. A context gets a new layout id unless the course's `origin`, which
+    identifies its axis and start line, is unchanged. No trial is realigned here, so any other context on the
+    course must have this layout already, or none.
     """
     names = {setup.name for setup in setups}
     others = [other for other in setups_on(connection, domain, course.name) if other.name not in names]
@@ -248,9 +258,9 @@ def put_on_course(
 def _with_saved_segments(
     connection: Connection, domain: Domain, setups: Sequence[ContextSetup], course: CourseSetup
 ) -> CourseSetup:
-    """Return the course with the segments that a user saved, placed on its layout.
+    """Return the course with a user's saved segments copied to the matching places on its layout.
 
-    A course that has none takes over those of a context that joins it, or of a layout that is imported.
+    A course with no saved segments adopts those of a context that joins it, or of an imported layout.
     """
     anchor = find_anchor(connection, domain, course.name)
     is_taken_over = anchor is None
@@ -297,7 +307,11 @@ def _version(layout: Layout | None) -> str | None:
 def _change_layout(
     connection: Connection, spec: DomainSpec, context_id: int, old: Layout | None, new: Layout | None
 ) -> None:
-    """Update what refers to places on a context's axis, now that its layout is replaced or deleted."""
+    """Update a context's lessons after its layout is replaced by `new`, or deleted if `new` is None.
+
+    In a sport timed over a distance, also set the context's `line_moved` flag if the segments now lie
+    elsewhere on the axis.
+    """
     if _version(old) == _version(new):
         return
     if old and is_race(spec) and not (new and keeps_places(spec, old, new)):
@@ -308,9 +322,10 @@ def _change_layout(
 def _move_lessons(
     connection: Connection, spec: DomainSpec, context_id: int, old: Layout | None, new: Layout | None
 ) -> None:
-    """Move a context's lessons and served advice to the same places on its new layout.
+    """Convert the segment positions in a context's lessons and served advice from layout `old` to `new`.
 
-    Those that have no place there keep a copy of their layout, and are tried again on every later one.
+    A lesson that cannot be located on `new` keeps a copy of its own layout, and is tried again whenever the
+    layout changes.
     """
     version = _version(old)
     retired = old.as_anchor().model_dump_json() if old else None
@@ -349,7 +364,10 @@ def _moved_spans(
 def _write_context(
     connection: Connection, domain: Domain, setup: ContextSetup, course: CourseSetup
 ) -> CourseSetup:
-    """Write one context and its copy of the layout. Returns the course with the origin that it now has."""
+    """Insert or update one context's row and its copy of the course's layout, and return the course.
+
+    If the course had no `origin`, the returned course has the id of the new layout row as its origin.
+    """
     context = {"course": course.name, "settings": course.settings.model_dump()}
     if (context_id := setup.id) is None:
         insert = contexts.insert().values(domain_id=domain.id, name=setup.name, **context)
@@ -384,9 +402,10 @@ def free_course_name(connection: Connection, domain: Domain, wanted: str) -> str
 
 
 def add_source(connection: Connection, upload_id: int, giver: int, taker: int) -> None:
-    """Add `taker` to the sources of each layout that this upload shaped, after a trial moves to them.
+    """Record the participant `taker` as a contributor to each layout that was surveyed from this upload.
 
-    `giver` is the participant who had the trial. Erasing `taker` later then reports those layouts.
+    This is called when one of the upload's trials moves from the participant `giver` to `taker`, so that
+    erasing `taker` later reports those layouts.
     """
     kept = select(uploads.c.rank, *contexts.c["domain_id", "course"]).join_from(uploads, contexts)
     upload = connection.execute(kept.where(uploads.c.id == upload_id)).one()

@@ -84,7 +84,10 @@ class CutFile:
 
     @property
     def evidence(self) -> dict[str, object]:
-        """The values of the `uploads` columns that are read when the file's course gets a new layout."""
+        """The file's channel names, survey rank and sketch, as values for its row in `uploads`.
+
+        They are stored so that a later survey of the course need not read the file again.
+        """
         return {"channels": self.channels, "rank": self.rank, "sketch": self.sketch}
 
     @property
@@ -113,7 +116,10 @@ def cut_file(
     layout: Layout | None,
     with_sketch: bool = False,
 ) -> CutFile:
-    """Cut a file into trials by `layout`, or else by the survey of its own sketch. Raises InputError."""
+    """Parse a file and cut it into trials that are aligned to `layout`. Raises InputError for a bad file.
+
+    If `layout` is None, a layout is estimated from this file alone.
+    """
     data = igzip.decompress(file.content)  # type: ignore[no-untyped-call]
     try:
         reading = sport_of(spec).read(data, spec, settings, layout, file.options, with_sketch)
@@ -218,7 +224,7 @@ def _packed(trial: ParsedTrial, spec: DomainSpec, recorded: Collection[str]) -> 
 
 
 def pickle_work(work: Callable[[], object]) -> bytes:
-    """Return a call of one of the functions above as the bytes that a reader process takes."""
+    """Pickle a function call, such as one of `cut_file`, so that it can be sent to a reader process."""
     message = io.BytesIO()
     _WorkPickler(message).dump(work)
     return message.getvalue()

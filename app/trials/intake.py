@@ -106,7 +106,7 @@ def take_in(
 
 
 def _with_declared_names(options: ReadOptions, spec: DomainSpec) -> ReadOptions:
-    """Return the options with each channel that `column=` names in any letter case spelled as in the spec."""
+    """Return the options with the channel names of their column mapping in the spec's letter case."""
     declared = (TIME, DISTANCE, *spec.channels)
     spellings = {name.casefold(): name for name in declared} | {name: name for name in declared}
     pairs = [
@@ -177,7 +177,7 @@ class _Arrival:
         )
 
     def preview(self) -> UploadAnswer:
-        """Return the answer of a dry run."""
+        """Return the answer to a dry run: the trials that the file would add, with nothing stored."""
         self.placement.check_vehicle(self.placement.setup, self.query.any_vehicle)
         start, numbers = self.stated_start or self.start_to_end_now(), count(1)
         found = [
@@ -254,9 +254,9 @@ class _Intake:
     notes: list[str] = field(default_factory=list)
 
     def store_new(self, domain: Domain) -> tuple[int | None, Sequence[Record]]:
-        """Store content that has not come before. Returns its upload's id and its trials.
+        """Store a file that was never uploaded before, and return its upload's id and its trials' rows.
 
-        The id is None if all its trials came before in other files, since the file is then not kept.
+        If every usable trial duplicates one from another file, the file is not kept and the id is None.
         """
         connection, arrival, cut = self.connection, self.arrival, self.arrival.cut
         duplicates = find_duplicates(connection, self.setup, self.person, cut, cut.trials, None)
@@ -277,7 +277,10 @@ class _Intake:
         return upload_id, self._attach_to(held_by(upload_id) if upload_id else trials.c.id.in_(ids))
 
     def store_resent(self, earlier: Record) -> tuple[int, Sequence[Record]]:
-        """Apply a request to content that came before. Returns its upload's id and its trials."""
+        """Update the upload `earlier`, whose file was sent again, and return its id and its trials' rows.
+
+        The new request may change the read options, date, label, conditions and metrics.
+        """
         connection, arrival, query = self.connection, self.arrival, self.arrival.query
         is_replaced = not self._is_read_alike(earlier)
         start = None if query.recorded_at == earlier.recorded_at else query.recorded_at
@@ -342,7 +345,11 @@ class _Intake:
         return min([self.arrival.start_to_end_now(), *implied[:1]])
 
     def _is_read_alike(self, earlier: Record) -> bool:
-        """Return whether the file came with the same options before. A sidecar need not be sent again."""
+        """Return whether the upload `earlier` has the same bytes and read options as this request.
+
+        A sidecar file that was sent then need not be sent again. If it is left out and anything else differs,
+        this raises ConflictError.
+        """
         kept, sent = ReadOptions(**earlier.options), self.arrival.options
         completed = sent.model_copy(update={"sidecar": sent.sidecar or kept.sidecar})
         if earlier.digest == self.arrival.cut.digest and kept == completed:
@@ -354,9 +361,9 @@ class _Intake:
         return False
 
     def _attach_to(self, held: ColumnElement[bool]) -> Sequence[Record]:
-        """Attach the request's conditions to the selected trials, and its metrics to any that is not skipped.
+        """Store the request's conditions and metrics on the trials that `held` selects, and return those.
 
-        Returns all the selected trials.
+        Skipped trials get only the conditions.
         """
         given = self.arrival.attached
         if "conditions" in given:

@@ -98,7 +98,10 @@ class Relayout:
         return len(self._spool_offsets)
 
     def prepare(self, cutter: Cutter, progress: Progress = lambda _: None) -> "Relayout":
-        """Realign or cut every upload, and then those that have arrived meanwhile."""
+        """Compute every upload's trials on the new layout, without storing them, and return `self`.
+
+        This is repeated a few times, to include files that are uploaded in the meantime.
+        """
         for _ in range(_CATCH_UP_ROUNDS):
             with cutter.database.reading() as connection:
                 waiting = [
@@ -181,7 +184,11 @@ class Relayout:
         return result
 
     def _carry_over(self, connection: Connection, upload: Record, matchers: list[Matcher]) -> set[int]:
-        """Move one upload's trials. Returns the uploads that took over one of them, to be moved again."""
+        """Store one upload's trials as they were realigned or cut again for the new layout.
+
+        If the upload loses a trial of which another upload has a copy, that one becomes the trial's source.
+        Returns the ids of such uploads, which the caller must process again.
+        """
         result = self._result(upload)
         if result is None:
             return {holder for matcher in matchers for holder in matcher.set_aside(self.failures[upload.id])}
@@ -207,7 +214,7 @@ def _kept_changing() -> OutdatedError:
 
 
 def _shares_trials(connection: Connection, upload_id: int) -> bool:
-    """Return whether another upload holds any of this upload's trials, whichever of the two came first."""
+    """Return whether this upload and any other contain the same trial, whichever was uploaded first."""
     holds_copies = exists().where(copies.c.upload_id == upload_id)
     is_copied = exists().where(trials.c.upload_id == upload_id, copies.c.trial_id == trials.c.id)
     return bool(connection.scalar(select(holds_copies | is_copied)))
@@ -225,11 +232,14 @@ class Placement:
 
     @property
     def is_routine(self) -> bool:
-        """Whether storing the file changes nothing that participants share."""
+        """Whether the file can be stored without creating its context or changing the course or layout."""
         return self.setup.layout_id is not None and self.course == self.setup.course
 
     def store(self, connection: Connection, domain: Domain, person: int) -> tuple[int, ContextSetup]:
-        """Make the context ready for the file, which is `person`'s. Returns the context's id and setup."""
+        """Create or update the context and its layout as the file requires. Return its id and setup.
+
+        `person` is the id of the participant whose file it is.
+        """
         setup, course = require_unchanged(connection, domain, self.setup), self.course
         if self.is_routine and setup.id:
             return setup.id, setup
@@ -269,7 +279,11 @@ class Placement:
 
 
 def place_file(cutter: Cutter, domain: Domain, setup: ContextSetup, file: KeptFile) -> Placement:
-    """Cut a file by its context's layout. A first file joins the course that it lies on, or starts one."""
+    """Cut a file into trials, and return them with the course that the file's context should be on.
+
+    A context that has a layout keeps it. Otherwise the context joins an existing course that matches the
+    file's positions, or else gets a layout that is surveyed from this file.
+    """
     cut = cutter.cut(file, setup.spec, setup.course)
     if setup.layout:
         return Placement(setup, setup.course, cut)
@@ -312,10 +326,11 @@ def _usable_cut(
 def place_upload(
     cutter: Cutter, domain: Domain, setup: ContextSetup, file: KeptFile, caller: Caller, dry_run: bool
 ) -> Placement:
-    """Cut an upload as `place_file` does, unless it shows that a course's first layout is wrong.
+    """Cut an upload into trials as `place_file` does, but correct a new course's layout if it is wrong.
 
-    A first file may be cut short, in the wrong unit or from elsewhere. Its layout would then mistime or
-    refuse the very files that could correct it, so the course's next files are surveyed as they arrive.
+    A layout is first surveyed from one file, which may be truncated, in the wrong unit or from another
+    course. That layout would mistime or refuse the very files that could correct it, so the course is
+    surveyed again with each of its next few files.
     """
     if not (setup.layout_id and setup.has_few_files and 0 < len(setup.course.surveyed) < CONFIRMING_FILES):
         return place_file(cutter, domain, setup, file)
@@ -348,11 +363,11 @@ def _correct_layout(
     fits: bool,
     caller: Caller,
 ) -> Placement | None:
-    """Return the file's placement on a new layout, if surveying with it shows that the present one is wrong.
+    """Survey the course again with a new file, and return the file's `Placement` on a corrected layout.
 
-    `own` is a cut of the file that includes its sketch, and `fits` says whether the present layout accepts
-    the file. If it does not, the last file that the layout refused is surveyed too, and the layout is
-    replaced only if more files fit the new one than stop fitting.
+    Returns None if the present layout should stay. `own` is a cut of the file that includes its sketch, and
+    `fits` says whether the present layout accepts the file. If it does not, the last file that the layout
+    refused is surveyed too, and the layout is replaced only if more files fit the new one than stop fitting.
     """
     assert own.rank
     assert own.sketch
@@ -398,8 +413,10 @@ def _correct_layout(
 
 
 def _was_cut_short(held: CourseSetup, surveyed: CourseSetup) -> bool:
-    """Return whether the present layout is a little shorter than the survey. That breaks a tie between two
-    files, since a recording can lack its end but cannot have too much."""
+    """Return whether the present layout, `held`, is a little shorter than the newly `surveyed` one.
+
+    When two files disagree, that favours the longer layout, because a recording may well lack its end.
+    """
     ours, theirs = (course.layout.axis.values[-1] if course.layout else 0 for course in (held, surveyed))
     return theirs / _SIMILAR_LENGTH < ours < theirs
 
@@ -431,11 +448,12 @@ def survey_for_training(cutter: Cutter, domain_id: int, name: str) -> None:
 def prepare_reset(
     cutter: Cutter, domain_id: int, context: str, settings: ContextSettings, progress: Progress
 ) -> Relayout:
-    """Survey a context's course by these settings, and cut all its files again.
+    """Survey a context's course with new settings, cut its files again, and return the unstored result.
 
     A model loses what it learned of a course when the layout gets a new id. So a layout that a model was
-    trained on stays if the survey agrees with it. If it must go, because the settings have changed or it was
-    shaped by an erased person, the new one keeps its id. Raises ProblemError if no file can be cut.
+    trained on is kept if the survey agrees with it. If an agreeing layout must be replaced anyway, because
+    the settings have changed or it came from an erased person's files, the new one keeps the old id. Raises
+    ProblemError if no file can be cut.
     """
     with cutter.database.reading() as connection:
         domain = find_domain(connection, domain_id)
@@ -460,7 +478,10 @@ def prepare_reset(
 
 
 def _has_same_points(spec: DomainSpec, old: Layout | None, new: Layout | None) -> bool:
-    """Return whether the points of two axes correspond, so that one set of bases serves both."""
+    """Return whether two layouts have as many axis points, and their segments lie at the same places.
+
+    A model's bases for the old layout are then valid for the new one.
+    """
     return bool(old and new and len(old.axis.values) == len(new.axis.values) and keeps_places(spec, old, new))
 
 
@@ -495,9 +516,10 @@ class _RankedSketch:
 def _sketches(
     cutter: Cutter, setups: Sequence[ContextSetup], settings: ContextSettings, of_all: bool = False
 ) -> list[_RankedSketch]:
-    """Return the sketches of the course's best-ranked files, reading a file again if none is stored for it.
+    """Return the sketches (single-file estimates of the course) that a survey of the course should use.
 
-    Files that the present layout cannot use are left out unless `of_all`, just as if they had been refused.
+    They come from the best-ranked uploads, and a file is read again if it has no stored sketch for these
+    settings. Uploads with no whole trial on the present layout are left out, unless `of_all` is set.
     """
     spec, course = setups[0].spec, CourseSetup(setups[0].course.name, settings)
     query = UPLOADS.where(uploads.c.context_id.in_([setup.id for setup in setups]))
@@ -530,7 +552,11 @@ def _survey(
     sketches: Sequence[_RankedSketch],
     previous: Layout | None,
 ) -> CourseSetup:
-    """Return the course with a layout surveyed from the sketches. A changed layout loses the origin."""
+    """Combine the sketches into a layout, and return the course `held` with that layout.
+
+    If the layout differs from the one in `held`, the returned course's `origin` is None, so that the layout
+    will be stored under a new id.
+    """
     unpacked = [unpack_sketch(one.sketch) for one in sketches]
     layout: Layout = cutter.run(partial(sport_of(spec).survey, unpacked, spec, held.settings, previous))
     ids = [one.upload_id for one in sketches]

@@ -84,7 +84,7 @@ def _mostly_within(span: FileSpan, parts: Iterable[Part]) -> Part | None:
 
 
 class _Waiting(NamedTuple):
-    """The history of a whole trial that is not stored yet, because it awaits the check for duplicates."""
+    """For a newly cut trial that awaits the check for duplicates, the stored trial that it came from."""
 
     old: Record | None  # the earlier trial that most of it was part of
     replaces: bool  # whether it takes that trial's row
@@ -109,20 +109,22 @@ class Matcher:
         self._insert(rows)
 
     def match(self, cut: CutFile) -> set[int]:
-        """Replace the upload's trials by a new cut, where the other uploads stay as they are.
+        """Replace this upload's stored trials with those of `cut`, checking every one for duplicates.
 
-        The file may have been read differently, so even a trial that counted may now prove to be a duplicate.
-        Returns what `carry_over` returns.
+        This is for a file that is cut again by itself, perhaps with other read options. Returns the ids of
+        the other uploads that became the source of a trial which this upload no longer has.
         """
         new_holders = self.carry_over(cut, compare_all=True)
         self.add_waiting(cut)
         return new_holders
 
     def carry_over(self, cut: CutFile, compare_all: bool = False) -> set[int]:
-        """Store a new cut, except the trials that may be duplicates, which wait for `add_waiting`.
+        """Update this upload's stored trials to match `cut`, a new division of its file into trials.
 
-        A trial that was deleted or moved away does not come back. Returns the uploads that took over a trial
-        which this one no longer holds whole. Those must be carried over again.
+        Trials that may duplicate another upload's are left for `add_waiting` to store. A trial that was
+        deleted or moved away does not come back. If the file no longer gives a whole trial of which another
+        upload has a copy, that upload becomes the trial's source. Returns the ids of such uploads, which must
+        be carried over again.
         """
         earlier, links = self._stored()
         reserved = {old.id for old, replaces in self.waiting.values() if old and replaces}
@@ -157,7 +159,10 @@ class Matcher:
         return new_holders
 
     def add_waiting(self, cut: CutFile) -> None:
-        """Store the trials that `carry_over` left waiting, as copies where another upload has them."""
+        """Check the trials that `carry_over` postponed for duplicates, and store them.
+
+        A trial that another upload already has is recorded only as a copy of that one.
+        """
         sought = [trial for trial in cut.trials if trial.start in self.waiting]
         found = find_duplicates(
             self.connection, self.setup, self.upload.participant_id, cut, sought, self.upload.id
@@ -184,7 +189,10 @@ class Matcher:
         return not all(_mostly_within(trial, [*earlier, *links]) for trial in usable)
 
     def realign(self, realigned: RealignedTrials) -> bool:
-        """Store realigned trials. Returns False if the upload has gained a trial since they were read."""
+        """Store the new aligned channels and metrics of this upload's trials, and return True.
+
+        Returns False if `realigned` lacks one of the trials, because that trial was added in the meantime.
+        """
         for old in self._stored()[0]:
             if old.context_id != self.setup.id or not old.restorable:
                 continue
@@ -209,7 +217,7 @@ class Matcher:
         return self._retire(own, reason, keep=True)
 
     def _stored(self) -> tuple[Sequence[Record], Sequence[Record]]:
-        """Return the trials whose source is this upload, and its rows in `copies`, which link to others."""
+        """Return the rows of this upload's own trials, and of its copies of other uploads' trials."""
         key = {"upload": self.upload.id}
         return self.connection.execute(_EARLIER, key).all(), self.connection.execute(_LINKS, key).all()
 

@@ -107,7 +107,7 @@ class Cutter:
 
 
 async def with_cutter(services: Services, work: Callable[[Cutter], Result], large: bool = True) -> Result:
-    """Run `work` in a thread, with a reader process to itself."""
+    """Call `work` in a thread with a `Cutter` that has its own reader process, and return the result."""
     async with services.part(ReaderPool).reader(large) as reader:
         return await run_in_threadpool(retried, partial(work, Cutter(services.database, reader.call)))
 

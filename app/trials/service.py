@@ -142,7 +142,10 @@ def _enter(
     destination: Placement,
     any_vehicle: bool,
 ) -> ContextSetup:
-    """Prepare a context to receive a file that is moved there, checking the vehicle as for an upload."""
+    """Create or update the context that a stored file is being moved to, and return the context's setup.
+
+    Raises an error if the file has no whole trial on that context's layout, or names another vehicle.
+    """
     if not any(trial.restorable for trial in destination.cut.trials):
         raise ConflictError(
             f"The file does not fit the context {destination.setup.name}. {destination.cut.verdict}"
@@ -210,7 +213,10 @@ def _move_to_context(
 def _record_new_owner(
     connection: Connection, trial: Record, owner: int, context: str, journal: Journal
 ) -> None:
-    """Record a trial's move to `owner`, whose erasure must now report whatever was learned from it."""
+    """Update the journal, and models' and layouts' records, for a trial that moves to another person.
+
+    `owner` is that person's id. Erasing them later must report whatever was learned from the trial.
+    """
     connection.execute(model_trials.update().filter_by(trial_id=trial.id).values(participant_id=owner))
     add_source(connection, trial.upload_id, trial.participant_id, owner)
     journal.removed(trial)
@@ -218,9 +224,10 @@ def _record_new_owner(
 
 
 def _move_files_after(connection: Connection, moved: Collection[int], column: str) -> None:
-    """Move each upload that holds a `moved` trial too, if all its wanted trials now belong to one place.
+    """Reassign the uploads of the `moved` trials to the participant or context that those trials went to.
 
-    `column` says whether that place is a participant or a context. `WANTED` defines the wanted trials.
+    An upload is reassigned only if all its trials that match `WANTED` are now with the same participant or
+    context. `column` is "participant_id" or "context_id".
     """
     for upload_id in holders_of(connection, moved):
         places = connection.scalars(

@@ -230,7 +230,7 @@ def held_by(upload: int) -> ColumnElement[bool]:
 
 
 def require_owners(connection: Connection, caller: Caller, upload_id: int) -> None:
-    """Refuse a key for some participants if the upload holds a trial that was moved to someone else."""
+    """Raise 403 if any of an upload's trials belongs to a participant whom the API key does not cover."""
     if caller.personal:
         owners = select(participants.c.name).join(trials).where(held_by(upload_id)).distinct()
         for name in connection.scalars(owners).all():
@@ -337,7 +337,7 @@ def attach(connection: Connection, which: ColumnElement[bool], given: Attached, 
 
 
 def annotate_upload(connection: Connection, upload: Record, label: str | None, given: Attached) -> None:
-    """Set an upload's label, and the conditions that every later cut of it gives its trials."""
+    """Store an upload's label and conditions. Its trials get these conditions whenever it is cut again."""
     values = {"label": label or upload.label, "conditions": upload.conditions | given.get("conditions", {})}
     if values != {"label": upload.label, "conditions": upload.conditions}:
         connection.execute(uploads.update().filter_by(id=upload.id), values)
@@ -356,9 +356,10 @@ def check_past(moment: datetime | None) -> None:
 
 
 def redate(connection: Connection, dates: dict[int, datetime], journal: Journal, *, correcting: bool) -> int:
-    """Set the dates of trials, given by id. Returns how many were left alone because of a corrected date.
+    """Set the dates of trials, given by id, and return how many were left unchanged as already corrected.
 
-    With `correcting`, each date is marked as corrected, and only another correction can then change it.
+    With `correcting`, every date is set and is marked as a user's correction. Without it, a trial that has
+    such a mark keeps its date.
     """
     kept = 0
     for trial in connection.execute(_CHANGEABLE.where(trials.c.id.in_(dates))).all():
@@ -377,7 +378,10 @@ def redate(connection: Connection, dates: dict[int, datetime], journal: Journal,
 def redate_upload(
     connection: Connection, upload_id: int, start: datetime, journal: Journal, *, correcting: bool
 ) -> int:
-    """Date an upload and every trial that it holds, as `redate` does."""
+    """Set an upload's start time, and date each of its trials by the trial's offset in the file.
+
+    Returns how many trials kept a date that a user had corrected. `correcting` is as for `redate`.
+    """
     own = select(trials.c.id, trials.c.start).filter_by(upload_id=upload_id)
     copied = select(copies.c.trial_id, copies.c.start).filter_by(upload_id=upload_id)
     offsets = connection.execute(own.union_all(copied))
@@ -401,7 +405,10 @@ def _make_source(connection: Connection, copy: Record) -> None:
 
 
 def hand_over(connection: Connection, which: ColumnElement[bool]) -> dict[int, int]:
-    """Make the oldest upload that has a copy of each trial its source. Return the new sources, by trial."""
+    """Reassign each trial that `which` selects to the oldest other upload that contains a copy of it.
+
+    Returns the id of each reassigned trial's new upload, by trial id. A trial with no copy is unchanged.
+    """
     holders = select(copies).join(trials, copies.c.trial_id == trials.c.id).where(which)
     oldest = {row.trial_id: row for row in connection.execute(holders.order_by(copies.c.upload_id.desc()))}
     for copy in oldest.values():
@@ -410,7 +417,10 @@ def hand_over(connection: Connection, which: ColumnElement[bool]) -> dict[int, i
 
 
 def take_over(connection: Connection, upload_id: int) -> None:
-    """Make an upload the source of the trials that it has copies of. Their sources then hold the copies."""
+    """Make this upload the source of every trial of which it contains a copy.
+
+    Each trial's former source is then recorded as containing a copy instead.
+    """
     source = trials.c.upload_id.label("source"), trials.c.start.label("source_start")
     held = select(copies, *source).join(trials).where(copies.c.upload_id == upload_id)
     for copy in connection.execute(held).all():
@@ -419,7 +429,7 @@ def take_over(connection: Connection, upload_id: int) -> None:
 
 
 def holders_of(connection: Connection, trial_ids: Collection[int]) -> set[int]:
-    """Return the uploads that hold any of these trials."""
+    """Return the ids of the uploads that contain any of these trials, as their source or as a copy."""
     sources = select(trials.c.upload_id).where(trials.c.id.in_(trial_ids))
     copying = select(copies.c.upload_id).where(copies.c.trial_id.in_(trial_ids))
     return set(connection.scalars(sources.union(copying)))

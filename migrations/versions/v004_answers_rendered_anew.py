@@ -1,4 +1,4 @@
-"""Skill answers have new fields. The service renders them again from the stored fits when it starts."""
+"""Clears the stored skill answers, which lack new fields, so that the service rebuilds them from the fits."""
 
 from alembic import op
 

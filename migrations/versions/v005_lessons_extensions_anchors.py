@@ -188,7 +188,11 @@ def _describe_models() -> None:
 
 
 def _hand_over_pending_work() -> None:
-    """Record the contexts that still lack bases. The service queues the job for them when it starts."""
+    """Delete unfinished `fit` and `bases` jobs, and drop the columns that jobs no longer have.
+
+    Contexts for which a model still lacks bases are recorded in `changes`, so that the service queues a job
+    for them when it starts.
+    """
     op.execute("DELETE FROM jobs WHERE kind IN ('fit', 'bases') AND state IN ('queued', 'running')")
     op.drop_index("ix_jobs_participant_id")
     op.drop_index("ix_jobs_state_queue_priority_id")
@@ -263,9 +267,10 @@ def _anchor_segments(connection: sa.Connection) -> None:
 
 
 def _mark_corrected_dates(connection: sa.Connection) -> None:
-    """Mark the trials whose date is not the one that their file gives them, so that no upload overwrites it.
+    """Flag a trial's date as corrected by a user if it differs from the date that its file implies.
 
-    The exception is an undated file, whose trials were dated to follow the person's latest.
+    No later upload then overwrites that date. Trials of an undated file are not flagged, because the service
+    itself dated them, to follow the person's latest trial.
     """
     file_dates = uploads.c.recorded_at.label("file_start"), uploads.c.created_at
     query = sa.select(*trials.c["id", "start", "recorded_at", "attached"], *file_dates)
@@ -311,9 +316,10 @@ def _complete_upload(connection: sa.Connection, spec: DomainSpec, upload: sa.Row
 
 
 def _link_copies(connection: sa.Connection, spec: DomainSpec, upload: sa.Row[Any]) -> list[list[float]]:
-    """Link the spans that 0.1.0 left out of a file to the stored trials that they duplicate.
+    """Add a row to `copies` for each trial of an upload that release 0.1.0 dropped as a duplicate.
 
-    Returns the spans that were linked.
+    The file is cut again, and the trials within its `removed` time spans are compared with stored ones.
+    Returns the spans for which a stored duplicate was found.
     """
     query = sa.select(contexts.c.settings, layouts.c.layout).where(layouts.c.context_id == contexts.c.id)
     settings, layout = connection.execute(query.where(contexts.c.id == upload.context_id)).one()

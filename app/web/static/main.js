@@ -70,7 +70,10 @@ async function buildView(requested) {
   ];
 }
 
-/** Returns `route` if the key can open it. A key for some participants otherwise opens the first of them. */
+/**
+ * Returns `route` if the API key may open it, or else a default: the cohort view or, for a key that is
+ * limited to some participants, the page of its first participant.
+ */
 function permittedRoute({ participants }, route) {
   if (!participants) return Object.hasOwn(VIEWS, route.view) ? route : { ...route, view: "cohort" };
   if (route.view === "upload" || (route.view === "person" && participants.includes(route.participant)))

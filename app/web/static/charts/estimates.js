@@ -33,8 +33,8 @@ export function scoreAxis(limits, labels = Object.fromEntries(SCORE_MARKS.map((m
 }
 
 /**
- * Draws a score after each trial, inside the band of its 90% interval. It has dots at the indices `marked`, and
- * a line for each of `lessons`, which have a fractional `index` and a `text`.
+ * Draws a line chart of a score over successive trials, with a band for its 90% interval. It has dots at the
+ * indices `marked`, and a vertical line for each of `lessons`, which have a fractional `index` and a `text`.
  */
 export function timeline(estimates, limits, { marked, lessons }, label) {
   // A single estimate is drawn as a level band.

@@ -29,7 +29,10 @@ const ORDERS = Object.entries({ best: "Best first", weakest: "Weakest first" });
 
 const groupOf = ({ skill }) => skill?.group ?? null;
 
-/** Returns whether a person's scores are still being computed. That needs a context that the model knows. */
+/**
+ * Returns whether a person's scores are still being computed: they are stale, or they are missing although
+ * the person has trials in one of the model's contexts.
+ */
 const isAwaitingFit = (model, { skill, contexts }) =>
   skill ? skill.stale : model.contexts.some((id) => Object.hasOwn(contexts, id));
 

@@ -48,7 +48,10 @@ export class FileFields {
   participant = h("input", { list: "participants" });
   context = h("input", { list: "contexts" });
   #controls;
-  /** How each of the file's own values was set, by key: "stated" for this file, or "kept" from elsewhere. */
+  /**
+   * The fields that the batch's "for all" values must not overwrite, by key. A field is "stated" if its value
+   * was given for this file, and "kept" if it was suggested or inherited and should now stay.
+   */
   #origins = new Map();
 
   /** `onchange(key, value)` is called whenever a value changes. */
@@ -159,7 +162,10 @@ export class UploadRow {
     this.batch.updateStatus();
   }
 
-  /** Resets the row so that its file can be uploaded, applying `entry` and keeping earlier choices. */
+  /**
+   * Resets the row so that its file can be uploaded. The argument holds the file and what an index sheet says
+   * about it. Fields that it does not mention keep their values.
+   */
   prepare({ participant, context, conditions, rate, ...entry } = {}) {
     Object.assign(this, entry, { state: "waiting", trials: [] });
     this.fields.state({ participant, context, conditions });
