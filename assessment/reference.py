@@ -1,9 +1,9 @@
 """Chooses the trials that an answer reviews, and the reference that they are compared with.
 
-This module holds the only definitions of an outing, the usual conditions and the expert. It chooses by
-dates, metrics and conditions, never channels, so the service can choose trials first and load only those. The
-debrief and the trial comparison both start here, and pass what was chosen to `assessment.advice` and
-`assessment.segments`.
+This module holds the only definitions of an outing, the default conditions and the expert. It chooses by
+dates, metrics and conditions, never by channels, so that the service can choose trials first and load the
+channels of only those. The debrief and the trial comparison both start here, and pass the chosen trials to
+`assessment.advice` and `assessment.segments`.
 """
 
 from collections import defaultdict
@@ -30,42 +30,48 @@ People = Mapping[int, Trials]
 Against = Literal["expert", "best", "other"]
 
 BREAK = timedelta(minutes=45)
-"""Ends an outing. It is longer than a pit stop or a rest between sets, and shorter than the wait between
-two sessions of one day."""
+"""An idle time longer than this between two trials starts a new outing.
+
+It is longer than a pit stop or a rest between sets, and shorter than the wait between two sessions of a day.
+"""
 OFF_THE_PACE = 0.025
-"""Racers vary by under 1% from lap to lap. Those who vary more, or have few laps, are given more room."""
+"""The base margin, as a fraction of a driver's own lap time, beyond which a slow lap is left out.
+
+Racers vary by under 1% from lap to lap. `on_pace` widens the margin for those who vary more or have few laps.
+"""
 OTHER_DAY = 0.04
-"""A difference in pace above this share is put down to the conditions, if there is a reason to."""
+"""A relative difference in lap time above this is too large for ordinary form, and suggests other conditions.
+"""
 EXPERT_SHARE = 0.15
 REFERENCE_TRIALS = 20
-"""The most trials in an expert reference. Each expert has an equal allowance."""
+"""The maximum number of trials in an expert reference. It is divided equally among the experts."""
 MAX_OUTING_TRIALS = 200
 RATED_PEOPLE, RATED_TRIALS = 30, 6
-"""The regression that estimates losses without a clock uses this many people, and trials of each."""
+"""How many other participants, and trials of each, the loss regression uses if performance is not a time."""
 DRAWN = -1
-"""The id of a synthetic expert trial, and the key of its participant."""
+"""The trial id, and the participant id, of a synthetic expert trial (a model's prediction or a mean)."""
 
 
 # Performance
 
 
 def sign(spec: DomainSpec) -> int:
-    """Return the factor that turns the performance measure so that higher is better."""
+    """Return 1 if a higher value of the performance measure is better, and -1 if a lower one is."""
     return 1 if spec.performance.better == "higher" else -1
 
 
 def values(spec: DomainSpec, trials: Trials) -> list[float]:
-    """Return the performance of each trial that has one."""
+    """Return the performance measure's value in each trial, skipping trials that lack it."""
     measure = spec.performance.metric
     return [trial.metrics[measure] for trial in trials if measure in trial.metrics]
 
 
 def usual(spec: DomainSpec, trials: Trials) -> float | None:
-    """Return the winsorised mean performance, which is the mean that every fact is given too."""
+    """Return the trials' winsorised mean performance, or None if no trial has a performance value."""
     return _winsorised_mean(tuple(known)) if (known := values(spec, trials)) else None
 
 
-@lru_cache(maxsize=64)  # one debrief asks for the same few many times
+@lru_cache(maxsize=64)  # one debrief asks for the same few means many times
 def _winsorised_mean(known: tuple[float, ...]) -> float:
     return float(Sample.of(np.array(known)).mean)
 
@@ -78,7 +84,7 @@ def best_of(spec: DomainSpec, trials: Trials) -> TrialRecord | None:
 
 
 def is_timed(spec: DomainSpec) -> bool:
-    """Return whether the segments' times add up to the performance."""
+    """Return whether the performance measure is the trial's duration, and so a sum of segment times."""
     return spec.performance.metric == DURATION
 
 
@@ -88,7 +94,10 @@ def is_race(spec: DomainSpec) -> bool:
 
 
 def slower(spec: DomainSpec, trials: Trials, than: Trials) -> float:
-    """Return the share by which `trials` are slower in a race, or 0 if ordinary form explains it."""
+    """Return the fraction by which the mean lap time of `trials` exceeds that of the trials `than`.
+
+    The result is 0 if that fraction is at most `OTHER_DAY`, or if the sport is not a race.
+    """
     if not is_race(spec):
         return 0
     own, other = usual(spec, trials), usual(spec, than)
@@ -97,9 +106,10 @@ def slower(spec: DomainSpec, trials: Trials, than: Trials) -> float:
 
 
 def on_pace(spec: DomainSpec, trials: Trials) -> list[TrialRecord]:
-    """Return one participant's trials, without those in a race that are far off their own pace.
+    """Return one participant's trials without the laps that are much slower than their own normal lap time.
 
-    The pace is read from their quickest third, which holds even if most laps were spent cooling tyres.
+    The normal time is the lap time one third of the way from quickest to slowest, which is still a proper lap
+    if most laps were slow cool-down laps. If the sport is not a race, every trial is returned.
     """
     if not (is_race(spec) and trials):
         return list(trials)
@@ -114,7 +124,7 @@ def on_pace(spec: DomainSpec, trials: Trials) -> list[TrialRecord]:
 
 
 def outings(trials: Trials) -> list[list[TrialRecord]]:
-    """Split one participant's trials in one context at every long break."""
+    """Split one participant's trials in one context into outings, at every pause longer than `BREAK`."""
     runs = [list(trials[:1])] if trials else []
     for before, trial in pairwise(trials):
         idle = trial.recorded_at - before.recorded_at - timedelta(seconds=before.metrics.get(DURATION, 0))
@@ -125,7 +135,10 @@ def outings(trials: Trials) -> list[list[TrialRecord]]:
 
 
 def outing_numbers(trials: Trials) -> dict[int, int]:
-    """Number one participant's outings in any contexts from 1, and return each trial's number by its id."""
+    """Map each trial's id to its outing's number, counting one participant's outings from 1 by start time.
+
+    The trials may come from several contexts, whose outings share one numbering.
+    """
     by_context = defaultdict(list)
     for trial in trials:
         by_context[trial.context].append(trial)
@@ -136,17 +149,20 @@ def outing_numbers(trials: Trials) -> dict[int, int]:
 
 
 def usual_conditions(spec: DomainSpec) -> Conditions:
-    """Return the value that each named condition has when a trial does not declare it: its first."""
+    """Return the default value of each categorical condition, which is the first that the spec lists."""
     return {name: condition.values[0] for name, condition in spec.conditions.items() if condition.values}
 
 
 def named_conditions(spec: DomainSpec, declared: Conditions) -> Conditions:
-    """Return every named condition's value, declared or usual. Trials are comparable if these are equal."""
+    """Return the value of every categorical condition: the `declared` one, or else the spec's default.
+
+    Two trials are comparable if these values are equal. Numeric conditions are ignored.
+    """
     return {name: declared.get(name, value) for name, value in usual_conditions(spec).items()}
 
 
 def unlike(spec: DomainSpec, one: TrialRecord, other: TrialRecord) -> list[str]:
-    """Return the named conditions in which two trials differ."""
+    """Return the names of the categorical conditions, such as `surface`, in which two trials differ."""
     if one.conditions == other.conditions:
         return []
     first, second = named_conditions(spec, one.conditions), named_conditions(spec, other.conditions)
@@ -154,7 +170,7 @@ def unlike(spec: DomainSpec, one: TrialRecord, other: TrialRecord) -> list[str]:
 
 
 def alike(spec: DomainSpec, trials: Trials, like: TrialRecord) -> list[TrialRecord]:
-    """Return the trials that are comparable with `like`."""
+    """Return the trials that have the same categorical conditions, such as `surface`, as the trial `like`."""
     defaults = usual_conditions(spec).items()
     wanted = [(name, default, like.conditions.get(name, default)) for name, default in defaults]
     return [
@@ -166,9 +182,10 @@ def alike(spec: DomainSpec, trials: Trials, like: TrialRecord) -> list[TrialReco
 
 
 def comparable_sets(spec: DomainSpec, trials: Trials) -> list[list[TrialRecord]]:
-    """Group trials by their named conditions.
+    """Split trials into sets that have the same categorical conditions, and return the largest set first.
 
-    The set with the most trials on the pace comes first, and of two that tie the later.
+    A set's size does not count slow laps that `on_pace` drops. Of two equal sets, the more recent comes
+    first.
     """
     groups = defaultdict(list)
     for trial in trials:
@@ -179,7 +196,7 @@ def comparable_sets(spec: DomainSpec, trials: Trials) -> list[list[TrialRecord]]
 
 
 def distinguishing_conditions(spec: DomainSpec, sets: Sequence[Trials]) -> list[Conditions]:
-    """Return each comparable set's values of the named conditions in which the sets differ."""
+    """Return each set of trials' values of the categorical conditions that vary between the sets."""
     names = {name for trials in sets for name in unlike(spec, trials[0], sets[0][0])}
     every = (named_conditions(spec, trials[0].conditions) for trials in sets)
     return [{name: value for name, value in own.items() if name in names} for own in every]
@@ -198,13 +215,13 @@ class SyntheticExpert:
     """One trial that stands for the expert where the real experts' trials are absent or private."""
 
     trial: TrialRecord  # with its channels, and the id DRAWN
-    trials: int  # how many real trials it is the mean of, or 1 if a model drew it
+    trials: int  # how many real trials it is the mean of, or 1 if a model predicted it
     note: str
 
 
 @dataclass(frozen=True)
 class Others:
-    """What one participant can be compared with in one context."""
+    """The candidates for the reference that one participant is compared with in one context."""
 
     cohort: People = field(default_factory=dict)
     named: People = field(default_factory=dict)  # a model's experts, or the one person who was asked for
@@ -213,7 +230,7 @@ class Others:
 
 
 def everyones(people: People) -> list[TrialRecord]:
-    """Return all these people's trials in one list."""
+    """Flatten a mapping from participants to their trials into one list of trials."""
     return [trial for trials in people.values() for trial in trials]
 
 
@@ -223,32 +240,36 @@ def expert_count(people: int) -> int:
 
 
 def typical(spec: DomainSpec, trials: Trials, like: TrialRecord, count: int) -> list[TrialRecord]:
-    """Return a participant's latest trials on their pace, in the conditions of `like` if they have any."""
+    """Return up to `count` of a participant's latest trials, without unusually slow laps.
+
+    Only trials in the same categorical conditions as the trial `like` are used, unless there are none.
+    """
     return on_pace(spec, (alike(spec, trials, like) or trials)[-2 * max(count, spec.window) :])[-count:]
 
 
 def level(spec: DomainSpec, trials: Trials) -> float:
-    """Return the median performance, turned so that higher is better. It is -inf if there is none."""
+    """Return the trials' median performance, signed so that higher is better, or -inf if they have none."""
     return sign(spec) * median(known) if (known := values(spec, trials)) else -inf
 
 
 def ranked(spec: DomainSpec, people: People, like: TrialRecord) -> People:
-    """Return each participant's typical trials, with the best participant first."""
+    """Return each participant's recent representative trials, ordered by median performance, best first."""
     chosen = {person: typical(spec, trials, like, spec.window) for person, trials in people.items()}
     return dict(sorted(chosen.items(), key=lambda item: (-level(spec, item[1]), item[0])))
 
 
 def leading(people: People, count: int) -> People:
-    """Return the first `count` participants, each with their allowance of latest trials."""
+    """Return the first `count` participants, each with an equal share of `REFERENCE_TRIALS` latest trials."""
     first = list(people)[: min(count, REFERENCE_TRIALS)]
     return {person: people[person][-(REFERENCE_TRIALS // len(first)) :] for person in first}
 
 
 def experts(spec: DomainSpec, others: Others, like: TrialRecord) -> People | SyntheticExpert:
-    """Return the expert for trials in the conditions of `like`. It is empty if there is none.
+    """Return the expert reference for the conditions of the trial `like`, or an empty mapping if none exists.
 
-    The experts are those whom a model names, or else the best of the cohort, though never its slower half.
-    Anyone who has met the same conditions is preferred to all who have not.
+    A synthetic expert is used if there is one. Otherwise the result holds the trials of the model's experts,
+    or else of the cohort's best participants, never from its worse half. Candidates who have trials in the
+    same conditions are preferred to all who have none.
     """
     if others.synthetic and (synthetic := others.synthetic(like)):
         return synthetic
@@ -266,7 +287,7 @@ def experts(spec: DomainSpec, others: Others, like: TrialRecord) -> People | Syn
 
 
 def no_expert(spec: DomainSpec, others: Others) -> NotReadyError:
-    """Return the refusal for a caller who asked for an expert where there is none."""
+    """Return the error to raise when a caller asks to compare with the expert and the context has none."""
     who = "several other people in the same conditions" if others.private else "someone else"
     return NotReadyError(
         f"There is no expert in this context: that needs trials with a {spec.performance.metric} from {who}. "
@@ -279,7 +300,7 @@ def no_expert(spec: DomainSpec, others: Others) -> NotReadyError:
 
 @dataclass(frozen=True)
 class GivenAdvice:
-    """One item of what a participant was told, on which their next debrief follows up."""
+    """One piece of advice that a participant was given. Their next debrief reports whether it worked."""
 
     segment: str  # its name in the present layout
     cause: str | None
@@ -290,15 +311,15 @@ class GivenAdvice:
 
 @dataclass(frozen=True)
 class Selection:
-    """The trials that one debrief rests on."""
+    """The trials that one debrief uses: the reviewed outing, its reference, and any data for regression."""
 
     against: Against
     outing: Trials
-    used: Trials  # those of the outing that are reviewed: comparable, and on the pace
+    used: Trials  # the outing's reviewed trials: in the same conditions, and without unusually slow laps
     reference: People  # against `best`, the participant's own trials
     rated: People  # for the regression where performance is not timed. The participant's key is 0
     notes: list[str]
-    reference_trials: int  # how many trials stand behind the reference, which may be their mean
+    reference_trials: int  # the number of trials in the reference, or averaged into a synthetic one
 
     @property
     def trials(self) -> list[TrialRecord]:
@@ -327,10 +348,11 @@ def select_trials(
     against: Against | None,
     conditions: Conditions | None = None,
 ) -> Selection:
-    """Choose the trials to review in the last outing of `history`, and their reference.
+    """Choose the trials to review in the last outing of `history`, and the reference to compare them with.
 
-    The largest comparable set is reviewed, among those that have the given `conditions`. Without `against`,
-    the reference is the expert where that comparison is fair, and otherwise the participant's own best.
+    The outing is split by categorical conditions, and the largest set that has the given `conditions` is
+    reviewed. If `against` is None, the reference is the expert where that comparison is fair, and otherwise
+    the participant's own best.
     """
     *earlier, outing = outings(history)
     outing = outing[-MAX_OUTING_TRIALS:]
@@ -376,7 +398,10 @@ def select_trials(
 
 
 def _reviewed_set(spec: DomainSpec, outing: Trials, asked: Conditions) -> tuple[Trials, list[str]]:
-    """Return the largest comparable set that has the asked conditions, and a note on what it leaves out."""
+    """Return the outing's largest same-condition set of trials that matches `asked`, and notes for the user.
+
+    The notes say how many trials in other conditions were left out. An error is raised if no set matches.
+    """
     if numeric := sorted(asked.keys() - usual_conditions(spec).keys()):
         raise RefusedError(f"{numeric[0]} is a number. Only a condition with named values can choose trials.")
     sets = comparable_sets(spec, outing)
@@ -395,7 +420,11 @@ def _reviewed_set(spec: DomainSpec, outing: Trials, asked: Conditions) -> tuple[
 
 
 def _rated_trials(spec: DomainSpec, history: Trials, cohort: People) -> People:
-    """Return the latest trials that have a performance. The fewer the others, the more are the person's."""
+    """Return the recent trials, by participant, on which performance is regressed when it is not a time.
+
+    Only trials that have a performance value are used. The participant's own trials are under the key 0, and
+    more of them are included when the cohort has few other people.
+    """
 
     def rated(trials: Trials, count: int) -> Trials:
         return [trial for trial in trials if spec.performance.metric in trial.metrics][-count:]
@@ -411,19 +440,19 @@ def _counted(spec: DomainSpec, count: int) -> str:
 
 
 MIN_POOLED = 3
-"""The fewest people, other than the caller's own, whose mean a caller may see."""
+"""The minimum number of other participants in any mean that is shown to a caller with a personal key."""
 
 
 @dataclass(frozen=True)
 class ExpertPool:
-    """The expert for a caller who may not see other people's trials.
+    """A fixed set of several people's trials, whose mean is the expert for callers who may not see them.
 
-    A mean over whichever trials are best today gives a trial away: ask before and after one upload, and
-    subtract. So such a caller's expert is the mean of a *pool*, a fixed set of trials from several people,
-    and no trial is ever in two pools. Each trial then appears in exactly one sum, beside those of at least
-    two other people whom the caller cannot see, and no combination of answers can isolate it.
+    A mean over whichever trials are best today would leak a trial: a caller could ask before and after one
+    upload, and subtract. So a pool never changes, and no trial is ever in two pools. Each trial then appears
+    in exactly one sum, beside those of at least two other people whom the caller cannot see, and no
+    combination of answers can isolate it.
 
-    The service records the pools. `choose_pool` chooses them and `pooled_expert` reduces one to a single
+    The service stores the pools. `choose_pool` chooses one and `pooled_expert` reduces it to a single
     synthetic trial, so that no median, spread or extreme of its members reaches the diagnosis.
     """
 
@@ -432,7 +461,7 @@ class ExpertPool:
     recorded: bool
 
     def without(self, own: frozenset[int]) -> People:
-        """Return its members other than the caller's own people."""
+        """Return the pool's trials by participant, leaving out the participants whose ids are in `own`."""
         return {person: trials for person, trials in self.people.items() if person not in own}
 
 
@@ -444,11 +473,12 @@ def choose_pool(
     like: TrialRecord,
     own: frozenset[int],
 ) -> ExpertPool | None:
-    """Return the best pool that has enough people outside `own`. It may be a new one.
+    """Return the best-performing expert pool with at least `MIN_POOLED` members outside `own`, or None.
 
-    A new pool takes no trial whose id is `spent`, and nobody from the cohort's slower half unless the
-    cohort is too small. Once there is a usable pool, only trials that were uploaded after it can make a
-    new one, so that asking again changes nothing.
+    `own` holds the participants whom the caller may see. The result is one of the stored `pools`, or a new
+    one. A new pool takes no trial whose id is in `spent` (already pooled), and nobody from the cohort's worse
+    half unless the cohort is too small. Once a usable pool exists, only trials uploaded after it can form a
+    new one, so that repeating a request changes nothing.
     """
 
     def best_people(people: People, at_least: int) -> People:
@@ -481,9 +511,9 @@ def choose_pool(
 
 
 def pooled_expert(spec: DomainSpec, people: People, like: TrialRecord) -> SyntheticExpert:
-    """Return the mean trial of these people, who weigh equally.
+    """Return a synthetic expert trial: the mean of these participants' trials, weighting each person equally.
 
-    A metric, or a place in a channel, that too few of them have is left out.
+    For privacy, a metric or a grid point is left out if fewer than `MIN_POOLED` of them have a value for it.
     """
     trials = everyones(people)
     owners = np.repeat(list(people), [len(own) for own in people.values()])

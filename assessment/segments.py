@@ -1,9 +1,9 @@
-"""Compares two sets of trials segment by segment: their facts, which of those differ, and how to say so.
+"""Compares two sets of trials segment by segment: measures facts, tests the differences, and words them.
 
-This is the one segment comparison. The debrief (`assessment.advice`), the what-if and `compare`, which sets
-one trial's traces and facts against a reference from `assessment.reference`, all get their facts and phrases
-from it. Every phrase is a statement: only `assessment.advice.diagnosis` gives orders, since only it knows
-where one is safe. S is the number of segments, and Q the number of kinds of fact.
+The debrief (`assessment.advice`), the what-if and the comparison of one trial with a reference (`compare`,
+below) all get their facts and phrases from here. The phrases are descriptions, such as "the reference brakes
+14 m later". Only `assessment.advice.diagnosis` gives instructions, because only it checks that one is safe.
+In array shapes, S is the number of segments and Q the number of kinds of fact.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -25,12 +25,12 @@ from sports.signals import Array, Channels, Mask, average
 from sports.spec import DURATION, TIME, DomainSpec, FactSpec
 
 _MAX_PHRASES = 3
-_LIKELY = 0.2  # a one-sided p-value
+_LIKELY = 0.2  # the one-sided p-value below which a difference counts as probably real
 
 
 @dataclass(frozen=True)
 class SegmentComparison:
-    """The facts of one's own trials against those of a reference."""
+    """The per-segment facts of a participant's trials and a reference's, with tests of their differences."""
 
     spec: DomainSpec
     facts: Facts
@@ -60,14 +60,16 @@ class SegmentComparison:
 
     @cached_property
     def difference(self) -> MeanDifference:
-        """The person's mean minus the reference's, with its standard error, for each segment and quantity [S,
-        Q].
-        """
+        """[S, Q]: the participant's mean of each fact minus the reference's, with its standard error."""
         return MeanDifference.between(self.own, self.reference)
 
     @cached_property
     def _p_values(self) -> Array:
-        """[S, Q]: 0 if no noise shows, and infinite for a difference that is trifling or implausible."""
+        """[S, Q]: the one-sided p-value of each fact's difference between the participant and the reference.
+
+        It is 0 if the noise cannot be estimated, and infinite if the difference is too small to report or too
+        large to be plausible.
+        """
         size = np.abs(self.difference.value)
         actionable = (size >= self.min_reported_difference) & (
             size <= [q.plausible for q in self.quantities.values()]
@@ -76,27 +78,36 @@ class SegmentComparison:
 
     @cached_property
     def differs(self) -> Mask:
-        """[S, Q]: the difference is beyond noise."""
+        """[S, Q]: True where a fact's difference is significant at `alpha`, and of a reportable size."""
         return self._p_values < self.alpha
 
     @cached_property
     def likely(self) -> Mask:
-        """[S, Q]: it is probably real, which is enough to explain a loss that is itself beyond noise."""
+        """[S, Q]: True where a fact's difference passes the lenient significance level `_LIKELY`.
+
+        That is enough evidence to name the fact as the cause of a loss that is itself significant.
+        """
         return self._p_values < max(self.alpha, _LIKELY)
 
     @property
     def at_face_value(self) -> Mask:
-        """[S, Q]: the difference is large enough to act on, even if noise could explain it."""
+        """[S, Q]: True where a fact's difference is of a reportable size, whether significant or not."""
         return self._p_values < 1
 
     @cached_property
     def shortfall(self) -> Array:
-        """[S, Q]: how much better the reference is, in multiples of `least`. It is 0 unless they differ."""
+        """[S, Q]: how much better the reference's fact is, in multiples of `min_reported_difference`.
+
+        It is negative where the participant is better, and 0 where the difference is not significant.
+        """
         return np.where(self.differs, self.improvement / self.min_reported_difference, 0)
 
     @cached_property
     def improvement(self) -> Array:
-        """[S, Q]: how much better the reference's value is, or 0 if the better direction is not known."""
+        """[S, Q]: how much better the reference's fact is than the participant's, in the fact's own unit.
+
+        It is 0 for a fact that has no known better direction.
+        """
         near = np.array([np.nan if q.near is None else q.near for q in self.quantities.values()])
         toward = np.abs(self.own.mean - near) - np.abs(self.reference.mean - near)
         return np.where(
@@ -104,11 +115,11 @@ class SegmentComparison:
         )
 
     def gap(self, segment: int, fact: str) -> float:
-        """Return the change that would bring a fact to the reference's value, or NaN if either lacks it."""
+        """Return the reference's mean of a fact in a segment minus the participant's, or NaN if missing."""
         return -float(self.difference.value[segment, self.columns[fact]]) if fact in self.columns else np.nan
 
     def likely_gap(self, segment: int, fact: str) -> float:
-        """Return the same change, or 0 unless it is `likely`."""
+        """Return the reference's mean of a fact minus the participant's, or 0 unless it is probably real."""
         return (
             self.gap(segment, fact)
             if fact in self.columns and self.likely[segment, self.columns[fact]]
@@ -116,15 +127,21 @@ class SegmentComparison:
         )
 
     def max_step(self, fact: str) -> float:
-        """Return the largest change in a fact that one order may ask for: none, if it has only a cue."""
+        """Return the largest change in a fact, in its own unit, that one piece of advice may ask for.
+
+        This is the spec's `step`. Without one, it is 0 if the spec words the advice as a cue with no amount,
+        and otherwise infinite.
+        """
         wording = self.spec.facts.get(fact, FactSpec())
         return wording.step or (0 if wording.cue else inf)
 
     def describe(self, subject: str, raised: Collection[str] = ()) -> list[tuple[dict[str, Fact], list[str]]]:
-        """Return each segment's facts, and its largest differences as statements about `subject`.
+        """Return, for each segment, its facts and a few phrases that state how the reference differs.
 
-        Causes come before results, and what the reference does better before the rest. That a subskill which
-        a what-if `raised` made one of its own facts worse is noise in the drawing, and is left unsaid.
+        `subject` names the reference in the phrases. They describe facts that can cause a loss, first those
+        in which the reference is better, or else the one largest other difference. `raised` lists the
+        subskills that a what-if raised. If one of their own facts got worse, that is prediction noise and
+        gets no phrase.
         """
         kinds, described = list(self.quantities.items()), []
         own, reference = (side.mean.round(DECIMALS).tolist() for side in (self.own, self.reference))
@@ -140,7 +157,7 @@ class SegmentComparison:
             for column in np.flatnonzero(self.differs[segment]).tolist():
                 (name, quantity), shortfall = kinds[column], self.shortfall[segment, column]
                 unsaid = shortfall < 0 and any(each in raised for each in quantity.subskills[:1])
-                # That a segment took less time is no account of how.
+                # Leave out the segment's time, which does not explain how the time was gained.
                 if not unsaid and (quantity.cause or name != TIME):
                     size = abs(self.gap(segment, name)) / quantity.min_reported_difference
                     found.append((quantity.cause, bool(shortfall > 0), size, name))
@@ -154,16 +171,17 @@ class SegmentComparison:
 def compare_segments(
     spec: DomainSpec, layout: Layout, own: Sequence[Channels], reference: Sequence[Channels]
 ) -> SegmentComparison:
-    """Compare two sets of aligned trials. They are read together, so that their events are matched.
+    """Measure the per-segment facts of two sets of aligned trials, and return their comparison.
 
-    The trials are described as they are: no difference is put down to noise.
+    Both sets are read in one pass, so that events such as braking zones are matched between them. No
+    significance test is applied: every difference of a reportable size counts.
     """
     facts = facts_of(spec).read(spec, layout, stacked([*own, *reference]))
     return SegmentComparison(spec, facts, facts.values[: len(own)], facts.values[len(own) :], alpha=1)
 
 
 def as_statement(subject: str, order: str) -> str:
-    """Turn an order such as "brake 14 m later" into "the reference brakes 14 m later"."""
+    """Turn an instruction such as "brake 14 m later" into "the reference brakes 14 m later"."""
     verb, rest = order.split(" ", 1)
     ending = "es" if verb.endswith(("ch", "sh", "s")) else "s"
     return f"{subject} {verb[:-1] + 'ies' if verb.endswith('ry') else verb + ending} {rest}"
@@ -199,7 +217,7 @@ class Comparison(BaseModel):
 def compare(
     spec: DomainSpec, layout: Layout, trial: TrialRecord, reference: Sequence[TrialRecord]
 ) -> Comparison:
-    """Return a trial against the mean of the reference's trials."""
+    """Compare one trial with the mean of the reference trials: traces, metrics and each segment's gap."""
     metrics = {
         name: (value, float(Sample.of(np.array(values)).mean))
         for name, value in trial.metrics.items()
@@ -208,13 +226,13 @@ def compare(
     aligned = stacked([each.aligned for each in (trial, *reference)])
     channels = {name: values for name, values in aligned.items() if name == TIME or name in spec.channels}
     mine = {name: values[0] for name, values in channels.items() if np.isfinite(values[0]).any()}
-    theirs = _typical(spec, {name: values[1:] for name, values in channels.items()})
+    theirs = _mean_traces(spec, {name: values[1:] for name, values in channels.items()})
     if TIME in channels:
         paces = np.diff(channels[TIME])
-        usual = _completed(
+        usual = _fill_step_times(
             average(paces[1:]), np.nan_to_num(paces[0], nan=float(np.nanmean(paces))), metrics[DURATION][1]
         )
-        own = _completed(paces[0], usual, metrics[DURATION][0])
+        own = _fill_step_times(paces[0], usual, metrics[DURATION][0])
         mine[TIME], theirs[TIME] = np.r_[0, own.cumsum()], np.r_[0, usual.cumsum()]
 
     measure, count = spec.performance.metric, len(layout.segments)
@@ -243,8 +261,11 @@ def compare(
     )
 
 
-def _typical(spec: DomainSpec, trials: Channels) -> Channels:
-    """Return the mean trace of each channel, from the stacked trials."""
+def _mean_traces(spec: DomainSpec, trials: Channels) -> Channels:
+    """Return the mean trace of each channel over the stacked trials.
+
+    In a sport whose channels form a kinematic sequence, each trace is rescaled to the mean of the peaks.
+    """
     means = {name: average(values) for name, values in trials.items() if np.isfinite(values).any()}
     for name, mean in means.items() if spec.display.sequence else ():
         # Peaks come at slightly different moments, so their mean trace is flatter than any of them.
@@ -253,8 +274,11 @@ def _typical(spec: DomainSpec, trials: Channels) -> Channels:
     return means
 
 
-def _completed(pace: Array, usual: Array, duration: float) -> Array:
-    """Return the pace with its gaps filled: their total time is shared out as the other side spends it."""
+def _fill_step_times(pace: Array, usual: Array, duration: float) -> Array:
+    """Return the seconds spent on each grid step (`pace`), with NaNs filled in, scaled to sum to `duration`.
+
+    The time that the known steps leave over is divided among the missing steps in proportion to `usual`.
+    """
     if (missing := np.isnan(pace)).any():
         left = max(duration - np.nansum(pace), 0.5 * usual[missing].sum())
         pace = np.where(missing, usual * left / usual[missing].sum(), pace)

@@ -1,8 +1,9 @@
-"""What a participant would gain by changing a subskill: what-ifs, potentials and recommendations.
+"""Predicts what a participant would gain by changing a subskill: what-ifs, potentials and recommendations.
 
-Each starts from a participant's fit under a frozen model, and moves their latent vector along one or more
-subskills. `_gain` values every such move, so a step has the same gain and verdict wherever it appears.
-`potentials` ranks the subskills for the recommendations and for the debrief's priority alike.
+Each answer starts from a participant's fit (`assessment.fitting`) under a frozen model, and moves their
+latent skill vector along one or more subskills. `_gain` computes the performance gain of every such move, so
+the same change has the same gain in every answer. `potentials` ranks the subskills, both for the
+recommendations and for the debrief's priority. `app.skill` and `app.debrief` serve the results.
 """
 
 from collections.abc import Mapping
@@ -49,31 +50,43 @@ from sports.signals import Array, Channels
 from sports.spec import DISTANCE, DURATION, TIME, Conditions, DomainSpec
 
 LOWEST, HIGHEST = -25.0, 125.0
-"""The cohort says nothing of scores beyond these."""
+"""The range to which a what-if's target score is clipped. The cohort spans about 0 to 100."""
 STEPS = {0: 25.0, 50: 20.0, 100: 12.0, 120: 0.0}
-"""The points in one realistic step, by score. The strong have less to find."""
+"""The size in points of one recommended improvement, by current score, interpolated linearly.
+
+The step shrinks as the score rises, because strong participants have less room to improve.
+"""
 MAIN_SEGMENTS = 3
 SCORE_DECIMALS, GAIN_DECIMALS = 2, 6
-LEAST_SHARE = 0.25
-"""No step's time or speed is drawn under this share of what it was."""
-DETAIL = 3.0
-"""Steps of the grid within which a rate knows the time better than the clock does."""
-_SIZES = {"range", "sd", "variation", "mean_abs", "max_abs", "rms", "roughness"}  # never negative
-_VALUES = {"mean", "median", "min", "max"}  # within their channel's own range
+MIN_RATIO = 0.25
+"""The lower limit on changed / original, for the speed and the time of each grid step in a what-if trial."""
+SMOOTHING_STEPS = 3.0
+"""The standard deviation, in grid steps, of the Gaussian filter that reconciles a rate with its integral.
+
+Over shorter stretches the rate (speed) is trusted, and over longer ones the integral (elapsed time).
+"""
+_NON_NEGATIVE_STATISTICS = {"range", "sd", "variation", "mean_abs", "max_abs", "rms", "roughness"}
+_STATISTICS_WITHIN_CHANNEL_RANGE = {"mean", "median", "min", "max"}
 
 
 @dataclass(frozen=True)
 class To:
+    """A what-if change that sets a subskill's score to this value."""
+
     score: float
 
 
 @dataclass(frozen=True)
 class By:
+    """A what-if change that adds this many points to a subskill's score."""
+
     points: float
 
 
 @dataclass(frozen=True)
 class Donor:
+    """A what-if change that copies one subskill from the fit of another participant, the donor."""
+
     fit: Fit
 
 
@@ -82,17 +95,17 @@ Change = To | By | Donor
 
 @dataclass(frozen=True)
 class Changed:
-    """A participant's typical trial after some of their subskills have changed."""
+    """A participant's predicted typical trial, metrics and gain after some subskill scores were changed."""
 
     channels: Channels
-    merits: Array  # [M], the metrics, turned so that higher is better
+    merits: Array  # [M], the metrics, signed so that higher is better
     gain: Estimate
     scores: dict[str, Shift]
     notes: list[str]
 
     @property
     def clear(self) -> bool:
-        """Whether the gain stands out from noise, or the loss does where a score was lowered."""
+        """Whether the gain's 90% interval is wholly above 0, or wholly below 0 if a score was lowered."""
         lowered = any(score.counterfactual < score.current for score in self.scores.values())
         return self.gain.low > 0 or (lowered and self.gain.high < 0)
 
@@ -108,7 +121,7 @@ def what_if(
     changes: Mapping[str, Change],
     conditions: Conditions | None = None,
 ) -> Counterfactual:
-    """Return the participant's typical trial beside the same trial with some subskills changed."""
+    """Predict the participant's typical trial with and without the subskill `changes`, and the gain."""
     now = typical(model, fit, context, conditions)
     then = _apply(model, fit, context, now, changes)
     return Counterfactual(
@@ -126,7 +139,11 @@ def what_if(
 
 
 def _apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mapping[str, Change]) -> Changed:
-    """Move the participant's latent vector, and draw a physically possible trial that has the gain."""
+    """Apply the subskill `changes` to the participant's typical trial `now`, and return the changed trial.
+
+    The changed channels are made physically consistent, and are scaled to show the predicted gain. If no
+    changed subskill affects trials, the channels stay as they were and the gain is 0.
+    """
     spec, columns, latent = model.spec, model.columns, torch.from_numpy(fit.mean)
     moved, shifts, notes = _move(model, fit, changes)
     outcome, _ = model.trained.change(context.key, now.outcome, latent, moved, now.habits)
@@ -140,7 +157,7 @@ def _apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mapp
     channels = bounded(spec, columns.aligned(outcome.trajectory.numpy()))
     if performance := drawn_performance(spec, now.channels):
         if columns.timed:
-            # The typical trial's clock was scaled to the predicted time. The change is added to that.
+            # The time channel of `now` was rescaled to the predicted duration. Apply the same offset here.
             channels[TIME] += now.channels[TIME] - columns.aligned(now.outcome.trajectory.numpy())[TIME]
         performance += columns.signs[-1] * gain.value
         channels = scaled_to(spec, channels, performance)
@@ -155,9 +172,10 @@ def _apply(model: Model, fit: Fit, context: Context, now: Typical, changes: Mapp
 def _move(
     model: Model, fit: Fit, changes: Mapping[str, Change]
 ) -> tuple[torch.Tensor, dict[str, Shift], list[str]]:
-    """Return the changed latent vector, each changed score, and notes on them.
+    """Apply `changes` to the fit's latent vector. Return the new vector, each score's shift, and warnings.
 
-    Scores are rounded first, as the caller sees them, so that `to` and `by` can name exactly the same step.
+    Scores are first rounded as the API shows them, so that a change `To` a score and a change `By` the
+    matching number of points give exactly the same result.
     """
     space, (rows, _) = model.trained.space, model.readout
     present = scores(model, fit)[0].round(SCORE_DECIMALS).tolist()
@@ -177,7 +195,7 @@ def _move(
             asked = change.score if isinstance(change, To) else current + change.points
         asked = round(asked, SCORE_DECIMALS)
         target = min(max(asked, min(LOWEST, current)), max(HIGHEST, current))
-        moved = moved + (target - reached) * _one_point(model, k)
+        moved = moved + (target - reached) * _latent_step_per_point(model, k)
         shifts[name] = Shift(current=current, counterfactual=target)
         if target != asked:
             notes.append(
@@ -192,7 +210,7 @@ def _move(
 
 
 def _index(model: Model, name: str) -> int:
-    """Return the position of a subskill that can be changed."""
+    """Return a subskill's index in the spec, or raise `RefusedError` if it is unknown or unmeasured."""
     names = list(model.spec.subskills)
     if name not in names:
         raise RefusedError(f"This model has no subskill {name}. Change one of: {', '.join(names)}.")
@@ -204,16 +222,17 @@ def _index(model: Model, name: str) -> int:
     return names.index(name)
 
 
-def _one_point(model: Model, k: int) -> torch.Tensor:
-    """Return the change of a latent vector that raises one score by 1 and leaves the others."""
+def _latent_step_per_point(model: Model, k: int) -> torch.Tensor:
+    """Return the latent vector step that raises subskill `k`'s score by 1 and changes no other score."""
     step = model.trained.space.steps[k]
     return step / float(model.readout[0][k] @ step.numpy())
 
 
 def _gain(model: Model, fit: Fit, context: Context, moved: torch.Tensor) -> Estimate:
-    """Return what the performance gains if the participant's latent vector becomes `moved`.
+    """Return the performance gain, with its 90% interval, if the participant's latent vector became `moved`.
 
-    For someone unlike the cohort the size of the gain is less sure, but not its direction.
+    For a participant whom the model fits badly, the interval is widened by multiplying or dividing its ends,
+    so that neither end changes sign.
     """
     gain = estimate(*model.trained.gain(context.key, torch.from_numpy(fit.mean), moved), GAIN_DECIMALS)
     factor = strangeness(model, fit)
@@ -223,10 +242,11 @@ def _gain(model: Model, fit: Fit, context: Context, moved: torch.Tensor) -> Esti
 
 
 def _metrics(model: Model, fit: Fit, now: Typical, then: Changed) -> dict[str, Shift]:
-    """Return the performance and the participant's measured metrics, before and after the change.
+    """Return the performance and the participant's measured metrics, before and after a what-if change.
 
-    A model's linear estimates know no bounds, and in a small cohort a weak loading may have the wrong sign.
-    So each value is kept possible, and a subskill's own metrics move only in the direction of its score.
+    The model's linear estimates are unbounded, so each value is clipped to its metric's valid range. In a
+    small cohort a weak loading may have the wrong sign, so a changed subskill's own metric is held at its
+    current value if it would otherwise move against the score.
     """
     spec, columns = model.spec, model.columns
     measured = fit.grounds.metrics if fit.grounds else {}
@@ -253,17 +273,18 @@ def _metrics(model: Model, fit: Fit, now: Typical, then: Changed) -> dict[str, S
 
 
 def _bounds(spec: DomainSpec, name: str) -> tuple[float, float]:
-    """Return the narrowest range that is declared or implied for a metric.
+    """Return a metric's (minimum, maximum): the intersection of all its declared and implied ranges.
 
-    A model keeps the spec that it was trained under, so today's preset may know bounds that it lacks.
+    The current preset's range is included, because a model keeps the spec that it was trained under, which
+    may lack bounds that were added later.
     """
     metric = spec.metric(name)
     ranges = [(metric.minimum, metric.maximum)]
     if spec.preset and (preset := PRESETS[spec.preset].spec.metrics.get(name)) and preset.unit == metric.unit:
         ranges.append((preset.minimum, preset.maximum))
-    if name == DURATION or metric.statistic in _SIZES:
+    if name == DURATION or metric.statistic in _NON_NEGATIVE_STATISTICS:
         ranges.append((0, None))
-    if metric.channel and metric.statistic in _VALUES:
+    if metric.channel and metric.statistic in _STATISTICS_WITHIN_CHANNEL_RANGE:
         ranges.append((spec.channels[metric.channel].minimum, spec.channels[metric.channel].maximum))
     return (
         max((low for low, _ in ranges if low is not None), default=-np.inf),
@@ -274,7 +295,10 @@ def _bounds(spec: DomainSpec, name: str) -> tuple[float, float]:
 def _segment_gains(
     columns: Columns, layout: Layout, current: Channels, changed: Channels
 ) -> list[float | None]:
-    """Return how much better `changed` is in each segment, where performance is a sum along the trial."""
+    """Return the seconds that the `changed` trial gains on the `current` one in each segment.
+
+    Every entry is None unless the performance measure is the trial's duration.
+    """
     if not columns.timed or TIME not in current:
         return [None] * len(layout.segments)
     running = columns.signs[-1] * (changed[TIME] - current[TIME])
@@ -283,7 +307,7 @@ def _segment_gains(
 
 
 def _describe(model: Model, layout: Layout, now: Typical, then: Changed) -> list[SegmentGain]:
-    """Return each segment's gain, and what would differ there."""
+    """Return each segment's gain in a what-if, with facts and phrases that say what would differ there."""
     gains = _segment_gains(model.columns, layout, now.channels, then.channels)
     raised = [name for name, score in then.scores.items() if score.counterfactual > score.current]
     compared = compare_segments(model.spec, layout, [now.channels], [then.channels])
@@ -306,18 +330,18 @@ class Potential:
     subskill: str
     score: float
     expert_score: float
-    gain: Estimate  # if the score is exactly right
+    gain: Estimate  # its interval ignores the uncertainty of `score`
 
 
 @torch.inference_mode()
 def potentials(model: Model, fit: Fit, context: Context) -> list[Potential]:
-    """Rank the subskills that show in trials by the participant's potential in each, the largest first.
+    """Return the participant's gain from reaching the expert's score in each subskill, the largest first.
 
-    A potential is 0 at or beyond the expert's level.
+    Only measured subskills that affect trials are listed. The gain is 0 at or above the expert's score.
     """
     require_linked(model, fit, context)
     space, (rows, offsets), present = model.trained.space, model.readout, scores(model, fit)[0]
-    # Where the references do not differ there is no expert, and the cohort's strong end stands in.
+    # If the expert and novice references do not differ there is no expert, so aim at a score of 100.
     no_expert = model.about.scales.no_percentile
     levels = np.full(len(rows), 100.0) if no_expert else rows @ expert_latent(model) + offsets
     found = []
@@ -331,7 +355,10 @@ def potentials(model: Model, fit: Fit, context: Context) -> list[Potential]:
 
 
 def _gain_from_rise(model: Model, fit: Fit, context: Context, k: int, points: float) -> Estimate:
-    return _gain(model, fit, context, torch.from_numpy(fit.mean) + max(points, 0) * _one_point(model, k))
+    """Return the performance gain from raising subskill `k` by `points`. Negative `points` count as 0."""
+    return _gain(
+        model, fit, context, torch.from_numpy(fit.mean) + max(points, 0) * _latent_step_per_point(model, k)
+    )
 
 
 def _widened(model: Model, fit: Fit, context: Context, potential: Potential) -> Estimate:
@@ -343,7 +370,7 @@ def _widened(model: Model, fit: Fit, context: Context, potential: Potential) -> 
     )
     low = gain.value - float(np.hypot(gain.value - gain.low, gain.value - least))
     high = gain.value + float(np.hypot(gain.high - gain.value, most - gain.value))
-    low = max(low, min(gain.low, 0))  # doubt about the score can shrink a gain, but not reverse it
+    low = max(low, min(gain.low, 0))  # the score's uncertainty must not make a positive gain negative
     return Estimate(value=gain.value, low=round(low, GAIN_DECIMALS), high=round(high, GAIN_DECIMALS))
 
 
@@ -380,7 +407,7 @@ def recommend(
 
 
 def _ranking_notes(items: list[Recommendation]) -> list[str]:
-    """Say so if the order of the recommendations means little."""
+    """Return a warning if the order of the recommendations is uninformative or uncertain, or else nothing."""
     if items and all(item.step.current >= item.expert_score for item in items):
         return ["This person is at the expert's level in every subskill. Their smallest lead comes first."]
     if not any(item.clear for item in items):
@@ -398,7 +425,11 @@ def _ranking_notes(items: list[Recommendation]) -> list[str]:
 
 
 def _main_segments(model: Model, context: Context, now: Typical, then: Changed) -> list[SegmentGain]:
-    """Return the segments that gain most or, where gains do not add up, those that change most."""
+    """Return the `MAIN_SEGMENTS` segments that gain the most time in a what-if, the largest gain first.
+
+    If performance is not a duration, segments are ranked by the squared standardised change in their
+    channels.
+    """
     segments = _describe(model, context.layout, now, then)
     axis = np.array(context.layout.axis.values)
     change = np.zeros_like(axis)
@@ -416,41 +447,52 @@ def _main_segments(model: Model, context: Context, now: Typical, then: Changed) 
 
 
 def coherent(spec: DomainSpec, axis: Array, current: Channels, changed: Channels) -> Channels:
-    """Return `changed` with channels that agree as well as those of `current` do, and the same duration."""
+    """Return the what-if trial `changed`, adjusted so that its related channels are physically consistent.
+
+    Three relations from the spec are restored as far as they hold in the `current` trial: a rate matches the
+    derivative of its channel, speed matches elapsed time, and opposing channels (such as throttle and brake)
+    overlap no more than before. The duration of `changed` is approximately preserved.
+    """
     changed = dict(changed)
     related = {name: channel for name, channel in spec.channels.items() if name in current}
     rates = {name: channel.rate_of for name, channel in related.items() if channel.rate_of in related}
     for name, of in rates.items():
-        # Two measurements of one change: its detail is the rate's.
+        # A channel and its rate both describe the change. Take its high-frequency part from the rate.
         added = np.nan_to_num((changed[name] - current[name]) * np.gradient(current.get(TIME, axis)))
         apart = np.nan_to_num(added.cumsum() - added / 2 - changed[of] + current[of])
         if not np.isnan(changed[name]).any():
-            changed[of] = changed[of] + apart - gaussian_filter1d(apart, DETAIL / 2)
+            changed[of] = changed[of] + apart - gaussian_filter1d(apart, SMOOTHING_STEPS / 2)
     for name in (name for name, channel in related.items() if channel.rate_of == spec.axis == DISTANCE):
         if TIME in current:
-            changed[name], changed[TIME] = _in_step(
+            changed[name], changed[TIME] = _reconcile_speed_and_time(
                 current[name], changed[name], current[TIME], changed[TIME]
             )
     for name, of in rates.items():
         before, after = (_rate(trial, of, axis) for trial in (current, changed))
         apart = np.nan_to_num(after - before - changed[name] + current[name])
-        changed[name] = changed[name] + gaussian_filter1d(apart, DETAIL / 2)
+        changed[name] = changed[name] + gaussian_filter1d(apart, SMOOTHING_STEPS / 2)
     for name, channel in related.items():
         if (other := channel.opposes) in related:
-            changed[name], changed[other] = _apart(
+            changed[name], changed[other] = _limit_overlap(
                 current[name], current[other], changed[name], changed[other]
             )
     return bounded(spec, changed)
 
 
-def _in_step(speed: Array, new_speed: Array, time: Array, new_time: Array) -> tuple[Array, Array]:
-    """Return a new speed and clock that agree: the detail is the speed's, and the sums are the clock's."""
+def _reconcile_speed_and_time(
+    speed: Array, new_speed: Array, time: Array, new_time: Array
+) -> tuple[Array, Array]:
+    """Return a what-if's speed and elapsed-time traces, adjusted to agree with each other.
+
+    Fine detail is taken from `new_speed`, and the time over longer stretches from `new_time`. `speed` and
+    `time` are the traces before the change.
+    """
     with np.errstate(all="ignore"):
-        faster = np.where(speed > 0, np.fmax(new_speed / speed, LEAST_SHARE), 1)
+        faster = np.where(speed > 0, np.fmax(new_speed / speed, MIN_RATIO), 1)
     faster[np.isnan(new_speed)] = 1
     by_speed = np.diff(time) * 2 / (faster[1:] + faster[:-1])
     pace = np.maximum(
-        by_speed + gaussian_filter1d(np.diff(new_time) - by_speed, DETAIL), LEAST_SHARE * by_speed
+        by_speed + gaussian_filter1d(np.diff(new_time) - by_speed, SMOOTHING_STEPS), MIN_RATIO * by_speed
     )
     stretch = pace / by_speed
     edges = np.concatenate([stretch[:1], stretch, stretch[-1:]])
@@ -458,11 +500,16 @@ def _in_step(speed: Array, new_speed: Array, time: Array, new_time: Array) -> tu
 
 
 def _rate(trial: Channels, name: str, axis: Array) -> Array:
+    """Return the derivative of the named channel with respect to time."""
     return np.asarray(np.gradient(trial[name]) / np.gradient(trial.get(TIME, axis)))
 
 
-def _apart(first: Array, second: Array, new_first: Array, new_second: Array) -> tuple[Array, Array]:
-    """Return two opposing channels, such as the pedals, with any rise in their overlap taken from both."""
+def _limit_overlap(first: Array, second: Array, new_first: Array, new_second: Array) -> tuple[Array, Array]:
+    """Return two changed opposing channels, such as throttle and brake, with no net rise in their overlap.
+
+    The overlap is the smaller of the two, each as a fraction of its original peak. If its total is larger
+    than in the original `first` and `second`, the excess is subtracted from both new channels.
+    """
     first_size, second_size = (max(float(np.fmax.reduce(values)), 1e-9) for values in (first, second))
     overlap = np.minimum(new_first / first_size, new_second / second_size)
     rise = np.nan_to_num(overlap - np.minimum(first / first_size, second / second_size))

@@ -1,4 +1,4 @@
-"""The HTTP routes of the debrief and the brief."""
+"""The HTTP routes of the debrief and the brief. `app.debrief.service` computes their answers."""
 
 from typing import Annotated
 

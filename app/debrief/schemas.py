@@ -1,4 +1,7 @@
-"""The queries of the debrief and the brief, and what the service adds to a diagnosis to answer them."""
+"""The query and response schemas of the debrief and the brief.
+
+The debrief's main body is defined in `assessment.advice.schemas`. This module adds its heading fields.
+"""
 
 from datetime import datetime
 from typing import Literal, Self

@@ -1,8 +1,8 @@
-"""Gathers what a debrief or a brief rests on, has it diagnosed, and remembers the advice that was served.
+"""Serves debriefs and briefs: loads the trials, runs the diagnosis, and stores the advice that was given.
 
-`app.skill.references` lists the trials and `assessment.reference` chooses among them. The model, if there is
-one, ranks the subskills just as it does for the recommendations. What was served is stored in the `lessons`
-table, from which the next outing's debrief reads what it is to follow up.
+`app.skill.references` lists the trials, `assessment.reference` chooses among them, and `assessment.advice`
+diagnoses them. The model, if there is one, ranks the subskills just as it does for the recommendations. The
+advice is stored in the `lessons` table, so that the next outing's debrief can report whether it worked.
 """
 
 from collections.abc import Hashable
@@ -64,8 +64,11 @@ from sports.layout import Layout
 from sports.spec import Conditions
 
 ELSEWHERE = 2
-"""A pattern is also sought in this many of the participant's latest other contexts. That is done only in a
-race, where corners are the same task again: a forehand's phases are not a backhand's."""
+"""How many of the participant's most recent other contexts are searched for a recurring fault.
+
+Only races are searched, because corners are alike from circuit to circuit. In other sports, such as a
+forehand and a backhand, the segments of two contexts are different tasks.
+"""
 _CACHED_DEBRIEFS = 256
 _DIAGNOSED_TRIALS = 1500  # in all cached diagnoses together. A lap of 13 channels takes about 30 kB
 
@@ -74,14 +77,14 @@ _LAST_TRIALS = (
     .where(trials.c.participant_id == bindparam("person"), trials.c.counts)
     .group_by(trials.c.context_id)
 )
-_VISITED, _VISITED_BY = (
+_OWN_CONTEXTS, _OWN_CONTEXTS_UNTIL = (
     CONTEXTS.join(last, last.c.context_id == contexts.c.id).order_by(last.c.at.desc(), contexts.c.id)
     for last in (
         _LAST_TRIALS.subquery(),
         _LAST_TRIALS.where(trials.c.recorded_at <= bindparam("until")).subquery(),
     )
 )
-_TOLD = (
+_ADVICE_SINCE = (
     select(lessons)
     .where(lessons.c.participant_id == bindparam("person"), lessons.c.context_id == bindparam("context"))
     .where(lessons.c.given_at >= bindparam("since"))
@@ -90,19 +93,20 @@ _TOLD = (
 
 
 class Diagnoses(SharedCache[Diagnosis]):
-    """One process's cache of diagnoses.
+    """One process's cache of outing diagnoses, limited by the total number of trials that they hold.
 
-    While someone laps, their previous outing and their other contexts stay as they were, and a brief and a
-    debrief of the same laps have one diagnosis.
+    It saves work while a participant keeps uploading laps, because the diagnoses of their previous outing and
+    other contexts do not change. A brief and a debrief of the same laps also share one diagnosis.
     """
 
     def __init__(self) -> None:
         super().__init__(_DIAGNOSED_TRIALS, lambda diagnosis: len(diagnosis.selection.trials))
 
 
-def _contents(selection: Selection) -> Hashable:
-    """Return a cache key that names all that a selection holds, so that it is shared only by callers who
-    could each have worked out the same diagnosis.
+def _selection_key(selection: Selection) -> Hashable:
+    """Return a cache key that identifies every trial and setting in a selection.
+
+    Two callers therefore share a cached diagnosis only if each was allowed to select exactly the same trials.
     """
     parts = {"": selection.outing}, {"": selection.used}, selection.reference, selection.rated
     listed = (tuple((key, *map(identity, own)) for key, own in part.items()) for part in parts)
@@ -110,7 +114,7 @@ def _contents(selection: Selection) -> Hashable:
 
 
 class Reviewer:
-    """Diagnoses one participant's outings for one request. Each method reads what it needs and no more."""
+    """Loads and diagnoses one participant's outings for one request. Each method loads only what it needs."""
 
     def __init__(
         self,
@@ -125,11 +129,12 @@ class Reviewer:
         with services.database.reading() as connection:
             self.domain, self.person = find_participant(connection, domain, participant)
             visited = connection.execute(
-                _VISITED_BY if query.until else _VISITED, {"person": self.person, "until": query.until}
+                _OWN_CONTEXTS_UNTIL if query.until else _OWN_CONTEXTS,
+                {"person": self.person, "until": query.until},
             )
             self.elsewhere = {row.name: row for row in visited}
             if query.context not in self.elsewhere:
-                raise self._never_there(connection, participant)
+                raise self._no_trials_error(connection, participant)
             self.context = self.elsewhere.pop(query.context)
             every = list_own(connection, self.context.id, self.person)
             self.other = self._find_other(connection, query.other) if query.other else None
@@ -140,7 +145,8 @@ class Reviewer:
         self.outings = outings(self.history)
         self.is_latest = len(self.history) == len(every)
 
-    def _never_there(self, connection: Connection, participant: str) -> ProblemError:
+    def _no_trials_error(self, connection: Connection, participant: str) -> ProblemError:
+        """Return the error for an unknown context, or for a participant with no valid trial in it."""
         name = self.query.context
         if connection.scalar(select(contexts.c.id).filter_by(domain_id=self.domain.id, name=name)) is None:
             return no_context(name)
@@ -148,11 +154,12 @@ class Reviewer:
         return ConflictError(f"{participant} has no trial that counts in {name} {remedy}.")
 
     def _find_other(self, connection: Connection, name: str) -> tuple[int, Trials]:
+        """Return the id and the trials in this context of the participant who was named as the reference."""
         _, other = find_participant(connection, self.domain.name, name)
         if other == self.person:
             raise ProblemError("`other` is the person themselves: use against=best.")
         if not (theirs := list_own(connection, self.context.id, other, self.query.until)):
-            raise self._never_there(connection, name)
+            raise self._no_trials_error(connection, name)
         return other, theirs
 
     def _layout_of(self, context: Record) -> Layout:
@@ -180,7 +187,7 @@ class Reviewer:
             return Diagnosis(self.spec, self._layout_of(context), loaded, ranking)
 
         # A cached diagnosis keeps its spec alive, so no other spec can have the same id.
-        key = id(self.spec), context.layout_id, context.revision, _contents(selection), *ranking.items()
+        key = id(self.spec), context.layout_id, context.revision, _selection_key(selection), *ranking.items()
         return self.services.part(Diagnoses).get(key, diagnose)
 
     def fit(self, until: datetime | None) -> Fit | None:
@@ -191,7 +198,10 @@ class Reviewer:
         return None
 
     def _ranking(self, fit: Fit | None, until: datetime | None) -> dict[str, float]:
-        """Return each subskill's potential, in the order of the recommendations, if there are any."""
+        """Map each subskill to the gain from reaching the expert's score, the largest gain first.
+
+        The mapping is empty if there is no model or fit that can be used in this context.
+        """
         with suppress(NotReadyError):
             if self.subject and fit:
                 model, context = (
@@ -219,7 +229,10 @@ class Reviewer:
             return self._diagnose(self.context, earlier, until, "best", ranking)
 
     def other_contexts(self) -> dict[str, Diagnosis]:
-        """Return the diagnosis of the latest outing in each context where a pattern is sought."""
+        """Diagnose the participant's latest outing in up to `ELSEWHERE` other contexts, keyed by name.
+
+        The debrief uses these diagnoses to find faults that recur from one circuit to another.
+        """
         until, found = self.query.until, {}
         for context in list(self.elsewhere.values())[: ELSEWHERE * is_race(self.spec)]:
             with self.services.database.reading() as connection:
@@ -230,13 +243,13 @@ class Reviewer:
         return found
 
     def told_since(self, moment: datetime) -> list[Record]:
-        """Return this participant's rows of `lessons` here from a moment on, the latest first."""
+        """Return the advice (`lessons` rows) given to the participant here since `moment`, latest first."""
         wanted = {"person": self.person, "context": self.context.id, "since": moment}
         with self.services.database.reading() as connection:
-            return list(connection.execute(_TOLD, wanted))
+            return list(connection.execute(_ADVICE_SINCE, wanted))
 
     def outcomes(self, items: list[LessonItem]) -> list[FollowUp]:
-        """Return what came of advice that was given between the last two outings."""
+        """Return, for each item of advice, whether the latest outing improved on the one before it."""
         given = _as_given(self.layout, items)
         outcomes = follow_up(self.previous(with_priority=False), self.latest(None), given)
         return _with_unplaced(self.layout, items, outcomes)
@@ -245,7 +258,10 @@ class Reviewer:
 async def find_ranking_model(
     services: Services, caller: Caller, domain: str, participant: str, query: DebriefQuery
 ) -> Subject | None:
-    """Return the participant under the model that their recommendations would use, if there is one."""
+    """Look up the participant and the model version that ranks their subskills, or return None if none can.
+
+    The model is chosen exactly as it is for the recommendations, so that the two answers agree.
+    """
     asked = ContextQuery.model_construct(context=query.context, model=query.model, until=query.until)
     try:
         return await permitted_subject(services, caller, domain, participant, asked, shows_traces=False)
@@ -253,12 +269,12 @@ async def find_ranking_model(
         return None
 
 
-# What was said
+# Storing advice, and reading it back for the follow-up
 
 
 @dataclass(frozen=True)
 class Advice:
-    """What was served about one participant's latest outing, to be stored for the next one's follow-up."""
+    """The advice served for a participant's latest outing, stored for the next debrief to follow up."""
 
     person: int
     context: int
@@ -272,21 +288,25 @@ class Advice:
         return Advice(reviewer.person, reviewer.context.id, first, last, items)
 
 
-def _words(item: LessonItem) -> str:
+def _advice_text(item: LessonItem) -> str:
     return item.get("advice") or item.get("note") or item.get("drill") or ""
 
 
 def _as_given(layout: Layout, items: list[LessonItem]) -> list[GivenAdvice]:
-    """Return the advice of those items that have a place on the layout."""
+    """Convert lesson items to `GivenAdvice`, dropping those whose segment is not on the current layout."""
     return [
-        GivenAdvice(segment, item.get("cause"), _words(item), item.get("fact"), item.get("change"))
+        GivenAdvice(segment, item.get("cause"), _advice_text(item), item.get("fact"), item.get("change"))
         for item in items
         if (segment := present_segment(layout, item))
     ]
 
 
 def _with_unplaced(layout: Layout, items: list[LessonItem], outcomes: list[FollowUp]) -> list[FollowUp]:
-    """Return an outcome for every item, given the `outcomes` of those that have a place on the layout."""
+    """Return one follow-up for each lesson item, in the order of `items`.
+
+    `outcomes` covers only the items whose segment is on the current layout. Each other item gets a
+    placeholder that says that it could not be followed up.
+    """
     placed = iter(outcomes)
     return [
         next(placed)
@@ -294,7 +314,7 @@ def _with_unplaced(layout: Layout, items: list[LessonItem], outcomes: list[Follo
         else FollowUp(
             segment=item["segment"],
             cause=item.get("cause"),
-            advice=_words(item),
+            advice=_advice_text(item),
             gain=None,
             changed=False,
             text=f"The advice on {item['segment']} was given on an earlier layout, and cannot be placed on "
@@ -305,11 +325,11 @@ def _with_unplaced(layout: Layout, items: list[LessonItem], outcomes: list[Follo
 
 
 def _record(database: Database, advice: Advice, source: Source) -> None:
-    """Store what was served about an outing, in place of what the same source served about it before."""
+    """Store the advice served for an outing in `lessons`, replacing that source's earlier advice for it."""
     row = {"participant_id": advice.person, "context_id": advice.context, "source": source}
     wanted = {"person": advice.person, "context": advice.context, "since": advice.outing_started_at}
     with database.reading() as connection:
-        stored = [old for old in connection.execute(_TOLD, wanted) if old.source == source]
+        stored = [old for old in connection.execute(_ADVICE_SINCE, wanted) if old.source == source]
     if any((old.given_at, old.items) == (advice.given_at, advice.items) for old in stored):
         return
     # The participant may have been erased since the answer was worked out.
@@ -319,10 +339,11 @@ def _record(database: Database, advice: Advice, source: Source) -> None:
         connection.execute(lessons.insert(), row | {"given_at": advice.given_at, "items": advice.items})
 
 
-def _last_told(reviewer: Reviewer) -> Record | None:
-    """Return what the participant was told between the starts of their last two outings.
+def _previous_advice(reviewer: Reviewer) -> Record | None:
+    """Return the `lessons` row to follow up, among those dated between the starts of the last two outings.
 
-    That is the last lesson, or else what was served after the most trials, by the order of `Source`.
+    A coach's latest lesson is preferred. Otherwise it is the most recent advice that the service gave, with
+    ties broken by the order of `Source`. The result is None if there is no such row.
     """
     before, now = (outing[0].recorded_at for outing in reviewer.outings[-2:])
     return max(
@@ -337,13 +358,13 @@ def _last_told(reviewer: Reviewer) -> Record | None:
 
 @dataclass(frozen=True)
 class ServedDebrief:
-    rendered: bytes  # with its heading, apart from `stale`
+    rendered: bytes  # the JSON response, complete except for the field `stale`
     advice: Advice
     is_latest: bool  # the participant has no later trial in the context
 
 
 class ServedDebriefs(SharedCache[ServedDebrief]):
-    """One process's cache of whole answers, each under its question and the state of its domain."""
+    """One process's cache of rendered debriefs, keyed by the request and the domain's data revisions."""
 
     def __init__(self) -> None:
         super().__init__(_CACHED_DEBRIEFS)
@@ -362,7 +383,8 @@ _PEOPLE, _LAYOUTS, _MODELS, _LESSONS = (
         (lessons, lessons.c.context_id.in_(_CONTEXTS) & (lessons.c.source == Source.LESSON)),
     )
 )
-# Ids are never reused and every change raises a revision, so this row differs once any debrief could.
+# A fingerprint of the domain's data, for the cache key. Ids are never reused and every change raises a
+# revision, so this row changes whenever any debrief in the domain could.
 _STATE = (
     select(domains.c.current_version, cast(domains.c.spec, Text), _PEOPLE, _LAYOUTS, _MODELS, _LESSONS)
     .select_from(
@@ -408,13 +430,14 @@ async def serve_debrief(
 
 
 def _debrief(reviewer: Reviewer, participant: str) -> ServedDebrief:
+    """Compute and render the debrief of the latest outing, with the follow-up of the previous advice."""
     spec, query, layout = reviewer.spec, reviewer.query, reviewer.layout
     now = reviewer.latest(
         reviewer.fit(query.until), spec.read_conditions(by_name("condition", query.condition))
     )
     before, told, given, source = None, None, None, None
     if len(reviewer.outings) > 1:
-        told = _last_told(reviewer)
+        told = _previous_advice(reviewer)
         before = reviewer.previous(with_priority=told is None)
         given = _as_given(layout, told.items) if told else None
         source = "reconstructed" if told is None else told.source.replace(Source.VARIANT, Source.DEBRIEF)
@@ -455,7 +478,7 @@ def _debrief(reviewer: Reviewer, participant: str) -> ServedDebrief:
 async def serve_brief(
     services: Services, caller: Caller, domain: str, participant: str, asked: BriefQuery
 ) -> bytes:
-    """Return the rendered brief. Its cue is stored first, since the next request starts from it."""
+    """Return the brief as JSON. Its cue is stored first, so that the next brief can keep the same cue."""
     stale = await wait_until_fresh(services, domain, participant, None, None, asked.wait, asked.context)
     query = DebriefQuery(context=asked.context)
     subject = await find_ranking_model(services, caller, domain, participant, query)
@@ -465,8 +488,9 @@ async def serve_brief(
 
 
 def _brief(reviewer: Reviewer, participant: str, stale: bool) -> bytes:
+    """Choose and store the cue for the next trial, and return the brief as JSON within `MAX_BRIEF_BYTES`."""
     services, subject, fit = reviewer.services, reviewer.subject, reviewer.fit(None)
-    # A cue is for the next trial, so it rests on those in the conditions of the last one.
+    # The cue is for the next trial, so review only the trials in the same conditions as the latest one.
     now = reviewer.latest(fit, named_conditions(reviewer.spec, reviewer.history[-1].conditions))
     told = reviewer.told_since(reviewer.outings[-2:][0][0].recorded_at)
     held = None
