@@ -49,7 +49,7 @@ UNKNOWN_REPEATABILITY = 0.5
 def median_performance(training: Cohort, people: Cohort) -> Tensor:
     """Return each period's median performance [U], in standard deviations above the training people's.
 
-    Higher is better. Someone with trials in several contexts gets the mean of their figures in each.
+    Higher is better. Someone with trials in several contexts gets the mean over those contexts.
     """
     rows = [torch.full((people.periods,), torch.nan, dtype=torch.float64)]
     for key in sorted(people.contexts.keys() & training.contexts.keys()):
@@ -68,7 +68,7 @@ def _medians(cohort: Cohort, key: int) -> Tensor:
 
 @remembered
 def _mean_trials(cohort: Cohort) -> dict[int, tuple[Tensor, Tensor]]:
-    """Return, by context, each period's mean trial as scaled deviations, and its count of trials."""
+    """Return, by context, each period's mean standardised trajectory [U, T, D] and its counts of trials."""
     return {
         key: period_means(Frame.of(trials).deviations(trials.trajectories), trials.period, cohort.periods)
         for key, trials in cohort.contexts.items()
@@ -95,7 +95,7 @@ def shrunk_mean(training: Cohort, people: Cohort, key: int) -> Tensor:
 
 
 def _repeatability(training: Cohort, key: int) -> Tensor:
-    """Return, for each channel [D], the correlation between two trials of one period."""
+    """Return each channel's intraclass correlation [D] in a context, between two trials of one period."""
     trials = training.contexts[key]
     deviations = Frame.of(trials).deviations(trials.trajectories)
     means, counts = _mean_trials(training)[key]
@@ -121,11 +121,14 @@ class MetricRegression:
         }
 
     def read(self, key: int, trajectories: Tensor) -> Tensor:
-        """Return the K subskills' metrics and then performance [N, K + 1], for trajectories [N, T, D]."""
+        """Predict each subskill's mean standardised metric, and then performance, from each trajectory.
+
+        `trajectories` is [N, T, D], and the result is [N, K + 1].
+        """
         return self.ridges[key]((self.frames[key].deviations(trajectories) / self.scales[key]).flatten(1))
 
     def __call__(self, people: Cohort) -> Tensor:
-        """Return the mean of `read` over each period's trials [U, K + 1]."""
+        """Return each period's mean predicted subskill metrics, and then performance [U, K + 1]."""
         known = {key: trials for key, trials in people.contexts.items() if key in self.frames}
         if not known:
             return torch.full((people.periods, self.width), torch.nan, dtype=torch.float64)
@@ -141,7 +144,10 @@ def regress_trials(cohort: Cohort, key: int, inputs: Tensor) -> Callable[[Tensor
 
 
 def linear_regression(training: Cohort, people: Cohort, key: int) -> Tensor:
-    """Predict by two regressions: from a person's trials to their metrics, and from those to a trial."""
+    """Predict each person's trial [U, T, D] in context `key` by two ridge regressions.
+
+    The first predicts their subskills' metrics from their trials, and the second a trial from those metrics.
+    """
     reader, readings = _read(training)
     return regress_trials(training, key, readings)(reader(people))
 
@@ -187,7 +193,7 @@ class TrialEncoder(nn.Module):
         self.embedding = nn.Linear(HIDDEN, latent)
 
     def forward(self, trials: Tensor, view: ContextView) -> Tensor:
-        # A point that was not seen adds nothing to the first layer.
+        # A missing value is set to 0, so that it adds nothing to the first layer.
         deviations, cues = (trials * view.gain).nan_to_num()[:, :, None], view.cues[:, : DirectDecoder.cues]
         inputs = torch.cat([deviations, deviations * cues], 2).flatten(2)
         context = self.context(cues.flatten(1))
@@ -197,7 +203,7 @@ class TrialEncoder(nn.Module):
 
 
 class Objective(nn.Module):
-    """A trial encoder with a loss. Calling it on a batch returns that loss."""
+    """The base class of the neural baselines: a trial encoder that, called on a batch, returns its loss."""
 
     def __init__(self, channels: int, shows: Tensor) -> None:
         super().__init__()

@@ -1,8 +1,10 @@
-"""What every recipe learns from. NaN is the mask: it marks what was not seen, and is never read as a value.
-Plain statistics of a cohort and ridge regression follow, for the paper's recipe, baselines and evaluations.
+"""Defines the tensors that hold a cohort's trials and drill results, which are the input of every model.
 
-Letters in shapes, here and throughout `models`: N trials, U periods, T points on a context's grid,
-D channels, M metrics, K subskills, L latent coordinates, J columns of conditions.
+`assessment.arrays` builds them. NaN marks a missing value throughout. The module also has the summary
+statistics and the ridge regression that the paper's recipe, the baselines and the evaluations share.
+
+Tensor shapes, here and throughout `models`, use these letters: N trials, U periods (see `Cohort`), T points
+on a context's grid, D channels, M metrics, K subskills, L latent coordinates, J columns of conditions.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -21,7 +23,7 @@ NOTHING = torch.zeros(0, dtype=torch.float64)
 
 
 def remembered(derive: Callable[[Source], Derived]) -> Callable[[Source], Derived]:
-    """Derive something once from a cohort or its trials, and keep it as long as they live."""
+    """Memoise a function of one `Cohort` or `Trials`, keeping each result until its argument is freed."""
     known: WeakKeyDictionary[Source, Derived] = WeakKeyDictionary()
 
     @wraps(derive)
@@ -39,41 +41,46 @@ class Trials:
 
     trajectories: Tensor  # [N, T, D], float32
     metrics: Tensor  # [N, M], signed so that higher is better. The last is the performance measure
-    period: Tensor  # [N], whose trial it is, as an index below U
-    days: Tensor = NOTHING  # [N], since 1970
-    conditions: Tensor = NOTHING  # [N, J]: a number, or 1 for the declared value and 0 for the others
+    period: Tensor  # [N], the index, below U, of the period that each trial belongs to
+    days: Tensor = NOTHING  # [N], each trial's time, in days since 1970
+    # [N, J]. A numeric condition has one column, and any other is one-hot encoded
+    conditions: Tensor = NOTHING
 
 
 @dataclass(frozen=True)
 class Results:
-    """Every drill result, oldest first within a period."""
+    """A cohort's R drill results, oldest first within a period."""
 
-    values: Tensor = NOTHING  # [R, M], signed as the metrics are
+    values: Tensor = NOTHING  # [R, M], signed so that higher is better
     days: Tensor = NOTHING  # [R]
     period: Tensor = NOTHING  # [R]
 
 
 @dataclass(frozen=True)
 class Design:
-    """What the domain's spec and its contexts say, beyond the trials themselves."""
+    """The facts from the domain's spec and its contexts that a model needs besides the trials."""
 
-    timed: bool = False  # performance is the sum of the last channel
-    peak: int = -1  # or else the channel whose highest value it is, if any
-    twin: Tensor = NOTHING  # [M], true for a subskill's metric that is the performance measure again
-    first_values: Tensor = NOTHING  # [J], 1 for the value that a condition lists first. NaN for a number
-    main: Tensor = NOTHING  # [J], true for the values of the first condition that lists any, such as weather
-    synthetic: int = 0  # how many of the people are variations on the others
-    courses: Mapping[int, int] = field(default_factory=dict)  # by context
+    timed: bool = False  # performance is a duration, which is the sum of the last channel
+    peak: int = -1  # if performance is the maximum of a channel, that channel's index
+    twin: Tensor = NOTHING  # [M], true for a subskill's metric that duplicates the performance measure
+    # [J], 1 for a condition's first listed value, 0 for others, NaN if numeric
+    first_values: Tensor = NOTHING
+    main: Tensor = NOTHING  # [J], true for the columns of the weather: the first categorical condition
+    synthetic: int = 0  # how many of the people were made by data augmentation
+    courses: Mapping[int, int] = field(default_factory=dict)  # each context's course id
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """The arrays of U periods. A period is a stretch of one person's time, and gets one embedding."""
+    """The trials and drill results of U periods, as tensors.
+
+    A period is a span of time in one person's record, and gets one embedding. A person may have several.
+    """
 
     contexts: dict[int, Trials]
-    drills: Tensor  # [U, M], mean results, signed as the metrics are
-    drill_counts: Tensor  # [U, M], how many results each mean is worth: 0 for none, below 1 for an old one
-    person: Tensor  # [U], which periods belong to one person
+    drills: Tensor  # [U, M], each period's mean drill results, signed so that higher is better
+    drill_counts: Tensor  # [U, M], the effective number of results in each mean. An old one counts below 1
+    person: Tensor  # [U], the index of the person whom each period belongs to
     shows: Tensor  # [K, M], true where a metric belongs to a subskill
     results: Results = Results()
     design: Design = Design()
@@ -87,6 +94,7 @@ class Cohort:
         return 1 / self.person.bincount()[self.person].double()
 
     def within(self, keys: Collection[int]) -> "Cohort":
+        """Return the cohort with only the trials of these contexts."""
         return replace(self, contexts={key: trials for key, trials in self.contexts.items() if key in keys})
 
     def to(self, device: str) -> "Cohort":
@@ -122,7 +130,11 @@ def period_means(values: Tensor, period: Tensor, periods: int) -> tuple[Tensor, 
 
 
 def standard_metrics(people: Cohort, reference: Cohort) -> Tensor:
-    """Return each period's metrics [U, M], standardised by the `reference` cohort's trials or drills."""
+    """Return each period's mean metrics [U, M] as z-scores against the `reference` cohort.
+
+    A metric is standardised within each context and averaged over contexts. Where a period's trials lack a
+    metric, its standardised drill result is used.
+    """
     found = [torch.full_like(people.drills, torch.nan)]
     for key in sorted(people.contexts.keys() & reference.contexts.keys()):
         own, theirs = (
@@ -141,10 +153,10 @@ def composites(metrics: Tensor, shows: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Frame:
-    """Puts a context's trajectories in channel standard deviations about its mean trial."""
+    """Converts a context's trajectories to and from standardised deviations from its mean trial."""
 
-    mean: Tensor  # [T, D], NaN where no trial saw anything
-    scale: Tensor  # [D]
+    mean: Tensor  # [T, D], the mean trial. NaN where no trial has a value
+    scale: Tensor  # [D], each channel's standard deviation
 
     @staticmethod
     @remembered
@@ -159,24 +171,29 @@ class Frame:
         return self.mean + deviations * self.scale.nan_to_num()
 
     def shape(self) -> Tensor:
-        """[T, D] The mean trial in standard deviations about each channel's own mean."""
+        """Return the mean trial [T, D], with each channel centred and divided by its standard deviation."""
         return (self.mean - self.mean.nanmean(0)) / self.scale
 
 
 PENALTIES = torch.logspace(-4, 2, 13, dtype=torch.float64)
-"""As multiples of the inputs' mean squared singular value."""
+"""The ridge penalties that are tried, as multiples of the inputs' mean squared singular value."""
 MIN_ROWS = 3
 
 
 @dataclass(frozen=True)
 class Ridge:
+    """A fitted ridge regression from I inputs to O outputs. Calling it returns its predictions."""
+
     centre: Tensor  # [I]
     weights: Tensor  # [I, O]
     intercept: Tensor  # [O]
 
     @classmethod
     def fit(cls, inputs: Tensor, targets: Tensor) -> "Ridge":
-        """Fit with one penalty for all targets, by leave-one-out. A missing value counts as the mean."""
+        """Fit a ridge regression, choosing one penalty for all targets by leave-one-out cross-validation.
+
+        A missing value is replaced by its column's mean.
+        """
         rows = inputs.isfinite().any(1) & targets.isfinite().any(1)
         inputs, targets = inputs[rows].double(), targets[rows].double()
         centre, intercept = inputs.nanmean(0), targets.nanmean(0)
@@ -207,7 +224,10 @@ class Ridge:
 
 
 def _spectrum(x: Tensor) -> tuple[Tensor, Tensor]:
-    """The squared singular values and left singular vectors, by the way that is quick for this shape."""
+    """Return the squared singular values and the left singular vectors of `x`.
+
+    A wide matrix goes through its Gram matrix, which is faster than an SVD.
+    """
     if len(x) < x.shape[1]:
         power, left = torch.linalg.eigh(x @ x.T)
         return power, left

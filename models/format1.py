@@ -1,7 +1,8 @@
-"""Reads the models that release 0.1.0 trained by default: linear mixed models of summary measures.
+"""Runs the default models that release 0.1.0 trained, which are linear mixed models of summary measures.
 
-Nothing here trains, and no number may change: stored models must give the answers that they gave. A latent
-vector holds a person's P true measures (metrics, performance, then shape loadings) and then their K levels.
+`assessment.model` loads a stored model of format 1 as a `StoredModel`. Nothing here trains, and no constant
+may change, because stored models must give the answers that they gave. A latent vector holds a person's P
+true measures (metrics, performance, then the coefficients of trajectory shapes) and their K subskill levels.
 """
 
 from collections.abc import Iterator
@@ -16,24 +17,28 @@ from models.recipe import Belief, ExpectedTrial, Space, State
 
 
 def under(state: State, prefix: str) -> State:
+    """Return the tensors whose names start with `prefix`, with that prefix removed from their names."""
     return {name.removeprefix(prefix): value for name, value in state.items() if name.startswith(prefix)}
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Along the first dimension, with the weight behind each element."""
+    """Return the weighted mean over the first dimension, ignoring NaN, and each element's sum of weights."""
     seen = (~values.isnan()).to(values.dtype) * weights.to(values.dtype).view(-1, *[1] * (values.ndim - 1))
     counts = seen.sum(0).double()
     return (seen * values).nansum(0) / counts, counts
 
 
 def median(values: Tensor) -> Tensor:
-    """Along the first dimension. Of two middle values, the one that is nearer 0."""
+    """Return the median over the first dimension, ignoring NaN.
+
+    Between two middle values, it is the point that is nearest 0.
+    """
     low, high = torch.stack([values, -values]).nanmedian(1).values
     return torch.zeros_like(low).clamp(low, -high)
 
 
 def smooth(values: Tensor, width: float) -> Tensor:
-    """A Gaussian average along the grid of [..., T, D]."""
+    """Smooth `values` [..., T, D] along the grid with a Gaussian kernel of `width` steps, keeping NaN."""
     points = torch.arange(values.shape[-2], dtype=torch.float64)
     kernel = torch.exp(-0.5 * ((points[:, None] - points) / width).clamp(-8, 8) ** 2)
     missing = values.isnan()
@@ -41,6 +46,7 @@ def smooth(values: Tensor, width: float) -> Tensor:
 
 
 def transform(values: Tensor, power: Tensor) -> Tensor:
+    """Apply the Yeo-Johnson power transform, which `invert` undoes."""
     power = torch.where(values >= 0, power, 2 - power)
     return values.sign() * ((values.abs() + 1) ** power - 1) / power
 
@@ -58,12 +64,17 @@ TAPERS_WITHIN = 3.0
 
 
 class StoredContext:
+    """One context's weights in a model of release 0.1.0."""
+
     def __init__(self, weights: State) -> None:
         self.weights = weights
         self.centre, self.spread = weights["scale.centre"], weights["scale.spread"]
 
     def shapes(self, trajectories: Tensor) -> Tensor:
-        """[N, T, D] -> [N, D * Q], by weighted least squares over the points that were seen."""
+        """Return the coefficients [N, D * Q] of trajectories [N, T, D] on each channel's Q stored shapes.
+
+        They are fitted by weighted least squares over the points that are not missing.
+        """
         loadings, precision = self.weights["shapes.loadings"], self.weights["shapes.precision"]
         residual = trajectories - self.weights["shapes.origin"]
         seen = ~residual.isnan() * precision
@@ -80,14 +91,14 @@ class StoredContext:
         return expert + (self.weights["bases.novices"] - expert).sum(0) / 2
 
     def blend(self, levels: Tensor, habits: Tensor) -> Tensor:
-        """[T, D], for levels [K] and habits [D, A]."""
+        """Return the predicted trajectory [T, D] for subskill `levels` [K] and personal `habits` [D, A]."""
         slopes = (self.weights["bases.expert"] - self.weights["bases.novices"]) / BASIS_DISTANCE
         style = torch.einsum("da,atd->td", habits, self.weights["bases.habits"])
         blend: Tensor = self._middle + torch.tensordot(levels, slopes, dims=1) + style
         return blend
 
     def shrunk(self, residual: Tensor, counts: Tensor) -> Tensor:
-        """What will recur of a person's mean residual [T, D], judged in three bands of frequency."""
+        """Return a person's mean residual [T, D], denoised by shrinking three frequency bands toward 0."""
         smoothed = [residual, *(smooth(residual, width) for width in BAND_WIDTHS)]
         bands = torch.stack([fine - coarse for fine, coarse in pairwise(smoothed)] + smoothed[-1:])
         error, between = self.weights["bases.own_way.noise"] / counts, self.weights["bases.own_way.lasting"]
@@ -96,7 +107,7 @@ class StoredContext:
         return (bands * between / (between + error)).sum(0).nan_to_num()
 
     def altered(self, trajectory: Tensor, rise: Tensor) -> Tensor:
-        """A person's own trial, warped and reshaped by a rise [K] in their levels."""
+        """Return a person's `trajectory` [T, D] as it would be after a `rise` [K] in subskill levels."""
         slope = torch.gradient(self._middle, dim=0)[0].nan_to_num()
         steepness = smooth(slope**2, WARP_WIDTH)
         lead = smooth((trajectory - self._middle) * slope, WARP_WIDTH)
@@ -107,7 +118,10 @@ class StoredContext:
         return _warped(trajectory, warp) + _warped(reshaping, lead)
 
     def gain(self, levels: Tensor, raised: Tensor) -> tuple[float, float]:
-        """In standard deviations of performance, with its own. Returns diminish."""
+        """Return the gain in performance from `levels` to `raised`, and the gain's standard deviation.
+
+        Both are in standard deviations of performance. A rise gains less at a higher level.
+        """
         both, taper = torch.stack([levels, raised]), self.weights["gains.taper"]
         near, taper = both.clamp(-TAPERS_WITHIN, TAPERS_WITHIN), taper.where(taper.abs() > 1e-6, 1e-6)
         (rise,) = (-(-taper * near).expm1() / taper + (both - near) * (-taper * near).exp()).diff(dim=0)
@@ -131,6 +145,8 @@ SEEN_HABITS = 0.5
 
 
 class StoredModel:
+    """A model of release 0.1.0. It implements `models.recipe.Trained`."""
+
     def __init__(self, state: State) -> None:
         self._state, self.shared = state, under(state, "shared.")
         keys = {int(name.split(".")[1]) for name in state if name.startswith("context.")}
@@ -164,7 +180,10 @@ class StoredModel:
 
     @torch.inference_mode()
     def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
-        """One Newton step on the loss `constant - 2 z.pull + z.hessian.z`."""
+        """Return the posterior of each period's latent vector z, given its trials and drill results.
+
+        The loss `constant - 2 z.pull + z.hessian.z` is quadratic, so one Newton step finds its minimum.
+        """
         drills, width = self.drills, self.width
         results = (cohort.drills - drills["centre"]) / drills["spread"]
         noise = drills["noise"] * (DRILL_BIAS + (1 - DRILL_BIAS) / cohort.drill_counts)
@@ -193,7 +212,10 @@ class StoredModel:
         return Belief(mean, covariance, self._observed(hessian, covariance), misfit, habits=habits)
 
     def _summaries(self, key: int, trials: Trials) -> Iterator[tuple[int, Tensor, Tensor, Tensor]]:
-        """Each period, its winsorised mean measures [P], the weight behind them, and its trials' weights."""
+        """Yield a robust summary of each period's trials in one context.
+
+        It is the period, its winsorised mean measures [P], their sums of weights, and each trial's weight.
+        """
         context, noise = self.contexts[key], self.between_trials.diagonal().sqrt()
         raw = torch.cat([trials.metrics, context.shapes(trials.trajectories)], dim=1)
         scaled = transform((raw - context.centre) / context.spread, self.shared["scaling.power"])
@@ -268,7 +290,10 @@ class StoredModel:
         return ExpectedTrial(trajectory, metrics, now.performance_range + gain), deviation
 
     def _metrics(self, key: int, latent: Tensor, measures: Tensor) -> Tensor:
-        """In their own units: from trials where the context has them, else as drills would give them."""
+        """Return the predicted metrics in natural units, converted from standardised `measures`.
+
+        A metric that the context's trials lack is predicted as a drill result.
+        """
         context, drills = self.contexts[key], self.drills
         standard = invert(measures + self.shared["scaling.shift"], self.shared["scaling.power"])
         in_trials = (context.centre + context.spread * standard)[..., : self.performance + 1]

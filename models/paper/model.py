@@ -45,7 +45,7 @@ from models.recipe import Belief, ExpectedTrial, Recipe, Space, State, pack, unp
 
 MAX_ITERATIONS = 8
 SETTLED = 0.05
-"""A step that lowers twice the negative log posterior by less than this ends the search."""
+"""Gauss-Newton stops once a step lowers twice the negative log posterior by less than this."""
 NUDGE = 0.01
 """The step of the finite differences that give the Jacobian, which is much faster here than autograd.
 
@@ -60,7 +60,7 @@ class TrajectoryEvidence:
 
     decode: Decode
     mean: Tensor  # [T * D], of the trials' deviations
-    weights: Tensor  # [T * D], their number over the noise variance; 0 where nothing was seen
+    weights: Tensor  # [T * D], the number of trials over the noise variance; 0 where values are missing
     scatter: Tensor  # [T * D], the trials' variance about their mean, which adds to the misfit
 
     def residuals(self, z: Tensor) -> Tensor:
@@ -114,7 +114,7 @@ DRILL_BIAS = 0.25
 
 @dataclass(frozen=True)
 class Readout:
-    """The statistics of the training cohort that turn an embedding into metrics, and scale its errors."""
+    """The training cohort's statistics that convert an embedding to metrics and set the noise levels."""
 
     centre: Tensor  # [L], the mean embedding, from which latent vectors are measured
     noise: Tensor  # [], the variance of a residual, allowing for its correlation along a trial
@@ -165,7 +165,8 @@ class PaperModel:
             owners, period = trials.period.unique(return_inverse=True)
             deviations = bases.frame.deviations(trials.trajectories).flatten(1)
             means, counts = period_means(deviations, period, len(owners))
-            # With the scatter, one trial misfits no more than many do. Stored models were calibrated without.
+            # Adding the trials' scatter makes the misfit independent of their number. Models of earlier
+            # releases, which have no supplement, were calibrated without it.
             scatter = period_means((deviations - means[period]).square(), period, len(owners))[0]
             scatter = scatter.nan_to_num() * bool(self.supplement)
             for owner, *evidence in zip(
@@ -181,7 +182,10 @@ class PaperModel:
         return self._with_results(belief, cohort, self.supplement) if self.supplement else belief
 
     def _with_results(self, belief: Belief, cohort: Cohort, supplement: Supplement) -> Belief:
-        """Return the belief about [z, u, p], given also each person's drill results and performance."""
+        """Extend a posterior over z to the full latent vector [z, u, p], and update it with further evidence.
+
+        The evidence is each period's drill results and its median performance.
+        """
         readout, rest = self.readout, self.space.prior[self.width :, self.width :]
         values, period = self.performances(cohort)
         counts = period_means(values, period, cohort.periods)[1]
@@ -296,7 +300,7 @@ def _misfit(observations: list[TrajectoryEvidence], z: Tensor) -> float:
 
 
 PRIOR_SHRINKAGE = 0.05
-"""The share of the mean variance that is added to the prior, as a small cohort does not span all of z."""
+"""The share of z's mean variance that is added to the prior's diagonal, as a small cohort does not span z."""
 LEAST_VARIANCE = 1e-8
 
 
@@ -324,7 +328,7 @@ def read_space(z: Tensor, cohort: Cohort) -> Space:
 
 
 def read_cohort(z: Tensor, cohort: Cohort, decoder: Decoder, bases: dict[int, BasisTrajectories]) -> Readout:
-    """Return the metrics' probes and the noise levels, measured on the cohort that the network trained on."""
+    """Return the `Readout`: regressions from embeddings `z` to metrics, and the training residuals' noise."""
     probe = Ridge.fit_each(z, standard_metrics(cohort, cohort))
     noises, misses = [], []
     for key, trials in cohort.contexts.items():
@@ -393,10 +397,10 @@ def _halves(cohort: Cohort, seed: int) -> tuple[Tensor, Tensor]:
 
 
 def _validity(model: PaperModel, cohort: Cohort, chosen: Tensor) -> Tensor:
-    """Return how well the model reads the `chosen` periods' metrics from their trajectories alone.
+    """Return the correlations [K + 1] between the model's estimates and measured values in `chosen` periods.
 
-    The result [K + 1] is the correlation of each level with its subskill's metrics, and then that of
-    predicted with actual performance.
+    The estimates use trajectories alone. The first K compare each subskill's level with its metrics, and the
+    last compares predicted with actual performance.
     """
     metrics = standard_metrics(cohort, cohort)[chosen]
     targets = torch.cat([composites(metrics, cohort.shows), metrics[:, -1:]], 1)
@@ -420,9 +424,12 @@ def explained_share(trained_on: Tensor, held_out: Tensor) -> Tensor:
 DRILL_RELIABILITY = 0.75
 """The share of a drill's variance that is taken to be skill, unless the cohort shows that it is less."""
 PRIOR_PEOPLE = 8
-"""That assumption counts as much as this many people's results."""
+"""The weight, in people, of DRILL_RELIABILITY as a prior for a drill's reliability."""
 VALIDITY = 0.9
-"""The share of a subskill's variance that its metrics show, and the most of theirs that a slice can show."""
+"""The assumed share of a subskill's variance that its metrics measure.
+
+It also caps the share of those metrics' variance that a slice is credited with explaining.
+"""
 MIN_SHOWN = 0.2
 """The least share of its metrics' variance that a slice is credited with, which keeps u's variance finite."""
 MIN_DRILLED = 4
@@ -465,11 +472,11 @@ def _drill_reliability(cohort: Cohort) -> Tensor:
 
 
 def _dispersion(model: PaperModel, cohort: Cohort) -> Tensor:
-    """Return the factor by which the fit's noise variance must grow to match how levels vary between trials.
+    """Return the factor, at least 1, by which the fit's noise variance must be inflated to be calibrated.
 
     The fit assumes independent noise, but a good trial differs from a bad one much as a better person does.
-    So each period is fitted from its odd and from its even trials, and their difference is compared with what
-    the fit claims. One noise variance serves all subskills, so the factor is that of the least repeatable.
+    So each period is fitted from its odd and from its even trials, and the squared difference in levels is
+    divided by its predicted variance. The result is the largest such ratio over subskills.
     """
     levels, fits = model.space.levels, []
     for start in (0, 1):
@@ -488,17 +495,19 @@ def _dispersion(model: PaperModel, cohort: Cohort) -> Tensor:
 
 
 def supplemented(model: PaperModel, cohort: Cohort, explained: Tensor) -> PaperModel:
-    """Return the model with its latent vector extended from z to [z, u, p].
+    """Return the model with its latent vector extended from z to [z, u, p], so that it can use drills.
 
-    `explained` [K + 1] is the share of the variance of each subskill's metrics, and then of performance, that
-    z explains in people whom the network did not train on. It sets the variances of u and p.
+    u is the part of each subskill, and p the part of performance, that the embedding z misses. Their
+    variances come from `explained` [K + 1]: the share of the variance of each subskill's metrics, and then of
+    performance, that z explains in people whom the network did not train on.
     """
     space = model.space
     subskills, extra = len(space.levels), len(space.levels) + 1
     drilled = (cohort.drills.isfinite().sum(0) >= MIN_DRILLED) & spread(cohort.drills).isfinite()
 
     shown = VALIDITY * (explained[:-1] / _ceiling(cohort, cohort.shows)).clamp(MIN_SHOWN, VALIDITY)
-    # A level's variance in z is 1. What a fit resolves of that is the share `shown` of the subskill's.
+    # A level has variance 1 in z, of which a fit recovers `resolved`. That is taken to be the share `shown`
+    # of the subskill's whole variance, and u makes up the rest.
     resolved = 1 - (space.levels @ model.fit(cohort).covariance.mean(0) * space.levels).sum(1)
     variance = (resolved / shown).clamp_min(1 / VALIDITY)
 
@@ -535,7 +544,10 @@ SWAP_SHARE = 0.4
 
 
 def _recipe(architecture: type[Decoder], swap_share: float) -> Recipe:
-    """Return a recipe that trains the network on each half of a cohort, to test it, and then on everyone."""
+    """Return a `Recipe` for the paper's network with this decoder and this share of swap steps.
+
+    It trains three times: on each half of the cohort, to calibrate on the other half, and then on everyone.
+    """
 
     def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], None]) -> PaperModel:
         network = partial(train_network, architecture, swap_share, seed, device)

@@ -4,8 +4,8 @@
 period of the cohort. `model.py` turns them into a model that can answer requests. The neural baselines reuse
 the decoder and the stopping rule.
 
-In shapes, B is the batch. Trajectories here are deviations from the context's mean trial, in each channel's
-standard deviations.
+In tensor shapes, B is the batch. In the shapes of bases, M and K count the expert and novice bases, as in the
+paper. Trajectories here are deviations from the context's mean trial, in each channel's standard deviations.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ NOVICE_COMPONENTS = 4
 NOVICE_SHARE = 0.5
 MOST_NOVICE_TRIALS = 1000
 COMPONENT_REACH = 2.5
-"""Each component gives two bases, this many standard deviations either side of the novices' mean."""
+"""Each principal component gives two novice bases, this many standard deviations either side of the mean."""
 CUES = 5
 """The number of features that describe each channel of a context at each point. `ContextView` lists them."""
 
@@ -43,7 +43,7 @@ class BasisTrajectories:
     scale: Tensor  # [D]
     expert: Tensor  # [M, T, D]
     novice: Tensor  # [K, T, D], the first being the novices' mean
-    variation: Tensor  # [D], how far trials lie from the mean
+    variation: Tensor  # [D], the standard deviation of the trials' scaled deviations
     metric_mean: Tensor  # [metrics]
     metric_spread: Tensor  # [metrics]
 
@@ -145,10 +145,11 @@ class SlicewiseLinear(nn.Linear):
 
 
 class Decoder(nn.Module):
-    """The base class of the networks that draw a trajectory from an embedding.
+    """The base class of the networks that generate a trajectory from an embedding.
 
-    Each slice of the embedding gives a code, and the context gives a field over the trajectory's points and
-    channels. Their product is each slice's effect there. Calling a decoder on a context returns a `Decode`.
+    Each slice of the embedding is encoded as a short vector (its code), and the context as a weight for each
+    code coordinate at each point and channel (the field). Their product is the slices' effect there. Calling
+    a decoder on a context returns a `Decode` function.
     """
 
     cues = CUES
@@ -199,7 +200,7 @@ class BlendDecoder(Decoder):
 
 
 class DirectDecoder(Decoder):
-    """The ablation without bases, which draws the deviation from the context's mean trial directly."""
+    """The ablation without bases, which outputs the deviation from the context's mean trial directly."""
 
     cues = 2
 
@@ -220,9 +221,11 @@ class Critics(nn.Module):
 
     @staticmethod
     def pooled(trajectories: Tensor, view: ContextView) -> Tensor:
-        """Return the mean product of each trajectory with each cue, in each stretch [B, WINDOWS, CUES * D].
+        """Summarise trajectories [B, T, D] as the input [B, WINDOWS, CUES * D] of `h_psi` and `q_theta`.
 
-        A plain mean would lose the signal, because the steering in a left turn cancels that in a right turn.
+        Each trajectory is multiplied by each of the context's cues, and averaged over each of WINDOWS
+        stretches. A plain mean would lose the signal, because steering in a left turn cancels that in a right
+        turn.
         """
         stretches = trajectories.unflatten(1, (WINDOWS, -1))
         cues = (view.cues * view.gain).unflatten(0, (WINDOWS, -1))
@@ -234,7 +237,10 @@ class Critics(nn.Module):
         return metrics
 
     def q_theta(self, pooled: Tensor) -> Tensor:
-        """Return the embeddings that the pooled trajectories imply, as means of a Gaussian of fixed width."""
+        """Return the embeddings [B, L] predicted from pooled trajectories, for the mutual-information loss.
+
+        Each is the mean of a Gaussian of fixed variance.
+        """
         embedding: Tensor = self.embedding(pooled.mean(1))
         return embedding
 

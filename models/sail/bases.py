@@ -1,10 +1,11 @@
-"""The model's weights: each context's expert and novice bases (section 3.2), and what all contexts share.
+"""Holds the model's weights: each context's expert and novice bases (section 3.2), and the shared weights.
 
-There is one novice basis for each subskill: the expert, lacking that subskill alone. Bases come from a
-regression on everyone, as one expert's trials would carry that person's habits and noise into every what-if.
+A predicted trial is a blend of the bases. There is one novice basis for each subskill: the expert, lacking
+that subskill alone. Bases come from a regression on everyone, because one expert's trials would carry that
+person's habits and noise into every what-if.
 
-Training gives the weights, and the names of the dataclasses' fields are their stored names. `ContextModel`
-holds what a fit derives from them.
+`training` estimates the weights, and `ContextModel` derives from them what a fit needs. The dataclasses'
+field names are the tensors' names in stored models, so they cannot be renamed.
 """
 
 from collections.abc import Sequence
@@ -25,35 +26,40 @@ from models.sail.variance import PRIOR_ROWS, Difficulty, Variance
 REACH = 2.0
 """The bases stand this many standard deviations above and below the cohort's mean."""
 BANDS = (1.5, 8.0)
-"""A line through a corner repeats and a twitch of the wheel does not, so slow and quick are shrunk apart."""
+"""The smoothing widths, in grid steps, that split a trace into three frequency bands.
+
+Each band is shrunk separately, because slow variation repeats between trials more than fast variation does.
+"""
 PLACE = 4.0
-"""The width of a place, in steps of the grid."""
+"""The smoothing width, in grid steps, over which local strengths and weaknesses are estimated."""
 
 
 def alpha(levels: Tensor) -> Tensor:
-    """Return the blending weight: 0 at the novice basis, 1 at the expert's, and beyond them for outliers."""
+    """Convert slice values to blending weights: 0 at the novice basis and 1 at the expert's, not clipped."""
     return (levels + REACH) / (2 * REACH)
 
 
 def bands(values: Tensor) -> Tensor:
-    """Split `values` into frequency bands [B, ..., T, D] that add up to them, from quick to slow."""
+    """Split `values` into frequency bands [B, ..., T, D] that sum to them, from high frequency to low."""
     levels = [values, *(smooth(values, width) for width in BANDS)]
     return torch.stack([fine - coarse for fine, coarse in pairwise(levels)] + levels[-1:])
 
 
 @dataclass(frozen=True)
 class LinearBases:
-    expert: Tensor  # [T, D], NaN where the context has seen nothing
+    """One context's expert and novice trajectories, with the variances of real trials about their blend."""
+
+    expert: Tensor  # [T, D], NaN where no trial in the context has a value
     novices: Tensor  # [K, T, D]
-    habits: Tensor  # [D, A + 1, T], how each channel's habits show here
+    habits: Tensor  # [D, A + 1, T], the trace that one unit of each habit adds to its channel
     noise: Tensor  # [B, T, D], the variance between one person's trials, in each band
-    personal: Tensor  # [B, 1, D], and between people whose blend is the same
+    personal: Tensor  # [B, 1, D], the variance between people that their blends do not explain
 
     def blend(self, alphas: Tensor, habits: Tensor) -> Tensor:
-        """Return the trial of equation 1 for `alphas` [K, T or 1], plus the habits [D, A + 1].
+        """Return a predicted trajectory [T, D], blended from the bases by the paper's equation 1.
 
-        Each slice's shortfall, 1 - alpha, acts on each channel as far as its novice differs from the expert
-        there.
+        It is the expert, minus (1 - alpha) times each subskill's expert-novice difference, plus the traces of
+        the `habits` [D, A + 1]. `alphas` is [K, T] or [K, 1].
         """
         shortfall = ((1 - alphas)[..., None] * self.gaps).sum(0)
         return self.expert - shortfall + (habits[:, None] @ self._habit_shapes)[:, 0].T
@@ -64,17 +70,19 @@ class LinearBases:
 
     @cached_property
     def gaps(self) -> Tensor:
+        """The expert basis minus each subskill's novice basis [K, T, D]."""
         return (self.expert.double() - self.novices).nan_to_num()
 
     @cached_property
     def middle(self) -> Tensor:
-        """The blend of someone average."""
+        """The predicted trajectory [T, D] of an average person."""
         return self.expert - self.gaps.sum(0) / 2
 
     def shrunk(self, residuals: Tensor, weights: Tensor) -> Tensor:
-        """Return the part of one person's mean residual, over trials [n, T, D], that will recur.
+        """Return one person's mean residual [T, D] over trials [n, T, D], shrunk toward 0 to remove noise.
 
-        The prior is heavy-tailed: a place where they differ far more than is usual is believed the more.
+        Each frequency band is shrunk separately. The prior is heavy-tailed, so an unusually large residual is
+        shrunk less.
         """
         counts = torch.tensordot(weights, (~residuals.isnan()).double(), dims=1)
         parts, error = bands(average(residuals, weights)), self.noise / counts
@@ -84,7 +92,11 @@ class LinearBases:
         return kept
 
     def time_lost(self, residuals: Tensor, weights: Tensor) -> Tensor:
-        """Return [T, 1] the time that a person usually loses at each place. The median ignores traffic."""
+        """Return the time [T, 1] that a person usually loses at each grid point, shrunk toward 0.
+
+        `residuals` [n, T, 1] are their trials' time channel minus its prediction. The median over trials is
+        used, so that a one-off delay such as traffic is ignored.
+        """
         trials = smooth(residuals[weights >= weights.max() / 4], PLACE)
         usual, count = trials.nanquantile(0.5, dim=0), len(trials)
         own = (MAD * (trials - usual).abs().nanmedian()) ** 2
@@ -93,10 +105,11 @@ class LinearBases:
         return (usual * personal / (personal + error)).nan_to_num()
 
     def deviations(self, excess: Tensor, lost: Tensor) -> Tensor:
-        """Return [K, T] how far a person's alpha at each place lies from their overall alpha.
+        """Return a person's local strengths and weaknesses [K, T], as offsets from each slice's alpha.
 
-        `excess` [T, D] is their typical trial less its blend, and says which slice falls short. The time
-        `lost` says by how much. Deviations add up to no time, as a slice is the mean of its alphas.
+        `excess` [T, D] is their typical trial minus its prediction, and determines which slice is
+        responsible. The time `lost` [T, 1] determines the size. A slice's offsets are centred so that they
+        add no time overall.
         """
         pull = smooth((self.gaps * self._precision * excess.nan_to_num()).sum(2).T, PLACE)
         seconds = smooth(self.gaps[..., -1].T, PLACE)
@@ -115,9 +128,9 @@ class LinearBases:
 
     @cached_property
     def _by_place(self) -> Tensor:
-        """[T, K, K] The covariance of the deviations at a place.
+        """The posterior covariance [T, K, K] of the slices' local offsets in alpha at each grid point.
 
-        A priori they are as wide as people differ.
+        Their prior standard deviation is that of alpha between people.
         """
         local = torch.einsum("ktd,jtd->tkj", self.gaps * self._precision, self.gaps)
         local = smooth(local.flatten(1), PLACE).view_as(local)
@@ -125,10 +138,11 @@ class LinearBases:
         return covariance
 
     def altered(self, trajectory: Tensor, rises: Tensor) -> Tensor:
-        """Return a person's own trial with alpha raised by `rises` [K, T].
+        """Return a person's `trajectory` [T, D] as it would be with the blending weights raised by `rises`.
 
-        Part of a gap is a time warp: experts brake later. Adding the gap would move the cohort's brake point
-        and leave this person's where it was, so that part moves their own trial along the grid instead.
+        `rises` is [K, T]. Part of an expert-novice difference is a shift along the grid, such as braking
+        later. That part is applied by warping the person's own trajectory, because adding it would change the
+        trace at the cohort's brake point and not at theirs.
         """
         (changed,) = rises.any(1).nonzero(as_tuple=True)
         warp, rest = (rises[changed, None, :, None] * self._split[changed]).sum(0)
@@ -137,20 +151,23 @@ class LinearBases:
 
     @cached_property
     def _slope(self) -> tuple[Tensor, Tensor]:
-        """[T, D] How the average trial rises along the grid, and the mean square of that nearby."""
+        """The average trial's gradient along the grid [T, D], and its local mean square plus a floor."""
         rise = torch.gradient(self.middle, dim=0)[0].nan_to_num()
         rise[:, -1] = 0  # time spent is a sum, which a warp must not change
         steepness = smooth(rise**2, PLACE)
         return rise, steepness + steepness.mean(0) / 3 + TINY**2
 
     def _warp(self, difference: Tensor) -> Tensor:
-        """Return by how many grid steps events come sooner, given a `difference` from the mean trial."""
+        """Return the local shift along the grid that best explains a `difference` from the average trial.
+
+        The shift is in grid steps, and is positive where events come sooner.
+        """
         rise, steepness = self._slope
         return smooth((difference * rise).nan_to_num(), PLACE) / steepness
 
     @cached_property
     def _split(self) -> Tensor:
-        """[K, 2, T, D] The part of each gap that is a warp, and the rest."""
+        """Each expert-novice difference [K, 2, T, D], split into a shift in grid steps and a remainder."""
         rise, steps = self._slope[0], self._warp(self.gaps)
         explained = steps * smooth(self.gaps * rise, PLACE) / smooth(self.gaps**2, PLACE)
         steps = (steps * explained.clamp(0, 1)).nan_to_num()
@@ -168,71 +185,78 @@ def _moved(values: Tensor, steps: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Transfer:
-    """What carries over to any context. Tensors [D, ., F] are output layers of the encoder."""
+    """The shared weights from which a context's bases are built, including those of a context added later.
+
+    Tensors of shape [D, ., F] are coefficients on the context encoder's F outputs.
+    """
 
     encoder: ContextEncoder
     shapes: Tensor  # [D, A, F]
     slopes: Tensor  # [D, C, F], of the habits and then of the slices
     conditions: Effects  # with values for the metrics alone
     condition_slopes: Tensor  # [D, E, F]
-    usual: Tensor  # [J], the values that a trial has if it declares none
-    noise: Tensor  # [B, 1, D], of trials in each band, in squared amplitudes
+    usual: Tensor  # [J], marks the value that is assumed for each condition if a trial declares none
+    noise: Tensor  # [B, 1, D], trial-to-trial variance in each band, relative to squared amplitude
     difficulty: Difficulty
 
 
 @dataclass(frozen=True)
 class Shared:
+    """The model's weights that are common to all contexts."""
+
     features: Features
     variance: Variance
     slices: Slices
     drills: Drills
-    taper: Tensor  # [], the share by which a step is worth less, one standard deviation higher
-    timed: Tensor  # [], performance is the sum of the last channel
-    peak: Tensor  # [], or else the channel whose highest value it is, or -1
-    twin: Tensor  # [M], true for a subskill's metric that is the performance measure again
-    shows: Tensor  # [K, M]
+    taper: Tensor  # [], the rate at which a step's gain falls for each standard deviation of skill
+    timed: Tensor  # [], performance is a duration, which is the sum of the last channel
+    peak: Tensor  # [], the index of the channel whose maximum is performance, or -1
+    twin: Tensor  # [M], true for a subskill's metric that duplicates the performance measure
+    shows: Tensor  # [K, M], true where a metric belongs to a subskill
     transfer: Transfer
     learning: Learning
 
     @cached_property
     def on_channels(self) -> Tensor:
-        """[D, A + 1, P] Selects the features that each channel is drawn from."""
+        """A 0/1 matrix [D, A + 1, P] that selects, for each channel, its A shapes and performance."""
         return self.features.on_channels(*self.transfer.shapes.shape[:2])
 
 
 @dataclass(frozen=True)
 class Record:
-    """The conditions and adverse spells that came with a context's bases."""
+    """The effects of declared conditions, and the day effects, that were estimated with a context's bases."""
 
     effects: Effects
-    vouched: Tensor  # days after training that release 0.2.0 found to be accounted for. Empty otherwise
+    vouched: Tensor  # later days that release 0.2.0 marked as needing no day effect. Empty in newer models
 
 
 @dataclass(frozen=True)
 class Local:
+    """The model's weights for one context."""
+
     bases: LinearBases
-    reader: Tensor  # [D, T, A + 1]
-    offsets: Tensor  # [metrics], NaN for one that the context lacks
-    worth: Tensor  # [metrics, K], the slices' loadings on them here
-    # [3]: the offsets' variance in units of people's, for a fit and for someone who has not been here; and
-    # the variance of this club's standing among those that only drills link, which release 0.2.0 lacks
+    reader: Tensor  # [D, T, A + 1], the least squares matrix that measures the shapes' amounts
+    offsets: Tensor  # [metrics], an average person's metric features here. NaN for one that is missing
+    worth: Tensor  # [metrics, K], the metrics' loadings on the slices in this context
+    # [3]. The first two are the offsets' error variance over the variance between people: for a person with
+    # trials here, and for one without. The third, which release 0.2.0 lacks, is the error variance of this
+    # club's mean performance against the clubs that only drills link it to.
     uncertainty: Tensor
-    misreading: Tensor  # [P], variance that features have here beyond the usual
-    people: Tensor  # []
-    days: Tensor  # that a quorum of those people were here on
-    until: Tensor  # [], the day of their last trial
+    misreading: Tensor  # [P], extra variance of the shapes' amounts, as the bases rest on few people
+    people: Tensor  # [], how many people the bases were learned from
+    days: Tensor  # the days on which at least QUORUM of those people had trials here
+    until: Tensor  # [], the time of their last trial, in days
     record: Record
-    sole: (
-        Tensor  # [], it is the only context that the model trained on, so performance means performance here
-    )
+    sole: Tensor  # [], true if this is the only context that the model trained on
 
 
 def corrected(
     trials: Trials, transform: Transform, effects: Effects, shifts: Sequence[TrialShift | None] = ()
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """Return trajectories and transformed metrics as under usual conditions, and the variance [N] added.
+    """Return the trials' trajectories and transformed metrics, with the effects of conditions subtracted.
 
-    `shifts` are the trials' day effects. One that was witnessed replaces a spell that training found.
+    The third result is the variance [N] that the correction adds, or None if nothing was subtracted. `shifts`
+    are the trials' day effects. One that was measured at the time replaces any that training found.
     """
     trajectories, metrics = trials.trajectories, transform(trials.metrics)
     design = effects.design(trials.conditions, trials.days) if len(effects) else metrics[:, :0]
@@ -251,14 +275,17 @@ def corrected(
 
 
 def weights_for(added: Tensor | None, period: Tensor) -> Tensor:
-    """Return trials' weights [N], given `added` variance that a period's trials share and cannot average."""
+    """Return a weight [N] for each trial, which is below 1 if correcting for conditions `added` variance.
+
+    The correction's error is common to a period's corrected trials, so more of them do not average it out.
+    """
     if added is None:
         return torch.ones(len(period), dtype=torch.float64)
     return 1 / (1 + added * period.bincount((added > 0).double())[period])
 
 
 class ContextModel:
-    """One context's weights, as a fit uses them."""
+    """One context's weights together with the shared ones, and the cached quantities that a fit derives."""
 
     def __init__(self, shared: Shared, local: Local) -> None:
         self.shared, self.local, self.bases = shared, local, local.bases
@@ -270,22 +297,28 @@ class ContextModel:
 
     @cached_property
     def accounted_days(self) -> set[float]:
-        """The days whose conditions are already part of the bases."""
+        """The days that need no day effect, because the context's bases allow for their conditions."""
         return {*self.local.days.tolist(), *self.local.record.vouched.tolist()}
 
     @cached_property
     def unknown(self) -> Tensor:
-        """[J] The columns of conditions whose effect here nobody has shown."""
+        """A mask [J] of the conditions' columns that have no estimated effect here, except usual values."""
         columns, unknown = self.local.record.effects.column, ~self.shared.transfer.usual
         return unknown.index_fill(0, columns[columns >= 0], False)
 
     @cached_property
     def offset_is_identified(self) -> bool:
-        """False if one unknown participant alone was here, so that difficulty and skill are confounded."""
+        """Whether the context's difficulty can be separated from its participants' skill.
+
+        It cannot if only one person has trials here, and little is known of them from other contexts.
+        """
         return bool(self.local.people > 1 or self.local.uncertainty[0] < 1)
 
     def unknown_values(self, conditions: Tensor, design: Design) -> list[int]:
-        """Return each trial's first declared value that training never met, or NO_CONDITION."""
+        """Return, for each trial, the column of its first declared categorical value whose effect is unknown.
+
+        A trial with no such value gets NO_CONDITION.
+        """
         declared = (conditions == 1) & self.unknown & ~design.first_values.isnan()
         first: list[int] = (torch.nn.functional.pad(declared, (1, 0)).int().argmax(1) + NO_CONDITION).tolist()
         return first
@@ -293,7 +326,10 @@ class ContextModel:
     def residuals(
         self, trials: Trials, shifts: Sequence[TrialShift | None] = ()
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each trial's features [N, P] less the average blend's, its weight and its trajectory."""
+        """Return the trials' features [N, P] minus an average person's, their weights and their trajectories.
+
+        The effects of conditions, and the day effects `shifts`, are subtracted first.
+        """
         features, (middle, offsets) = self.shared.features, self._origin
         trajectories, metrics, added = corrected(
             trials, features.transform, self.local.record.effects, shifts
@@ -303,7 +339,10 @@ class ContextModel:
 
     @cached_property
     def loadings(self) -> Tensor:
-        """[P, L] How the blend's features change with the latent vector: the bases, read as trials are."""
+        """The matrix [P, L] that maps a latent vector to its expected features in this context.
+
+        The shapes' rows come from measuring the bases in the same way as a trial is measured.
+        """
         shared, reader, metrics = self.shared, self.local.reader[..., :-1].double(), len(self.local.offsets)
         _, shown, habits = shared.slices.parts
         by_slice = reader.mT @ self.bases.gaps.permute(2, 1, 0) / (2 * REACH) @ shown
@@ -313,9 +352,10 @@ class ContextModel:
         return torch.cat([self.local.worth @ shown + habits[:metrics], shapes])
 
     def smoothed(self, values: Tensor) -> Tensor:
-        """Project effects [S, T * D + M] on a few shapes of each channel that are frozen in the model.
+        """Return day effects [S, T * D + M] with their trajectories projected on a few of the model's traces.
 
-        Their features stay as they are, but they can no longer hold the trace of anyone's trial.
+        The projection keeps the effects' features. It removes all other detail, so that a stored effect
+        cannot reveal anyone's trial.
         """
         level = self.bases.middle.nan_to_num().T[..., None]
         shapes = torch.cat([self.local.reader[..., :-1], self.bases.habits.mT, level, level != 0], dim=2)
@@ -329,7 +369,7 @@ class ContextModel:
         return torch.cat([torch.stack(rows).float(), metrics], dim=1)
 
     def blend(self, latent: Tensor, effect: Tensor | float = 0.0) -> Tensor:
-        """Return the trial [T, D] of a latent vector, with the person's random `effect` [P] here."""
+        """Return the predicted trajectory [T, D] for a latent vector and a person-by-context `effect` [P]."""
         _, shown, habits = self.shared.slices.parts
         return self.bases.blend(
             alpha(shown @ latent)[:, None], self.shared.on_channels @ (habits @ latent + effect)
@@ -337,12 +377,12 @@ class ContextModel:
 
     @cached_property
     def improvement(self) -> Tensor:
-        """[P] How the features change as performance improves by one."""
+        """The expected change [P] in the features for one unit more of standardised performance."""
         return self.loadings @ self.shared.slices.improvement
 
     @cached_property
     def improving_trial(self) -> Tensor:
-        """[T, D] How the trajectory changes as performance improves by one."""
+        """The expected change [T, D] in the trajectory for one unit more of standardised performance."""
         return (self.blend(self.shared.slices.improvement) - self.bases.middle).nan_to_num()
 
     @cached_property
@@ -351,20 +391,23 @@ class ContextModel:
 
     @cached_property
     def persistent(self) -> Tensor:
-        """[P, P] The covariance of a person's random effect here, with what is unknown of the context."""
+        """The covariance [P, P] of the error that all of one person's trials in this context share.
+
+        It is the person-by-context effect, plus the uncertainty of the context's own offsets and bases.
+        """
         variance = self.shared.variance
         return variance.context + self.local.uncertainty[0] * variance.person + self.local.misreading.diag()
 
     @cached_property
     def unit(self) -> float:
-        """One unit of the performance feature in the measure's own units, for an average person."""
+        """The size of one unit of standardised performance in natural units, such as seconds, at the mean."""
         return float(self.shared.features.units(self.local.offsets)[-1])
 
     @cached_property
     def gain_covariance(self) -> Tensor:
-        """[K, K] The covariance of each slice's effect on one person's performance here.
+        """The error covariance [K, K] of the slices' effects on performance here, for a what-if's interval.
 
-        What is read for one subskill may partly be another, whose credit it then takes.
+        It is the loadings' sampling error, plus a term for effects that are credited to the wrong subskill.
         """
         slices, worth = self.shared.slices, self.local.worth[0]
         usual = worth.square().sum() / slices.visible.sum().clamp_min(1)

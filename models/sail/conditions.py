@@ -1,16 +1,17 @@
-"""What changes trials besides skill: declared conditions, and day effects that slow everyone in a context.
+"""Estimates what changes trials besides skill: declared conditions, and day effects that slow everyone.
 
-Training takes both out first, and stores them with each context as `Effects`.
+Training removes both first, and stores them with each context as `Effects`. After training, `estimate_day`
+works from each trial's departure, which is its performance minus the model's prediction for that participant.
+The result is stored beside the frozen model, and a fit subtracts it through a `Timeline`.
 
-`estimate_day` runs after training, on each trial's departure from what was expected of its participant. Its
-result is stored beside the frozen model, and a fit subtracts it through a `Timeline`.
-
-    departure[i, t] = day[t] + error of the expectation[i] + noise
+    departure[i, t] = day[t] + error of the prediction[i] + noise
     day[t]          = 0 with probability 1 - ADVERSE_PRIOR, and otherwise minus a half-Cauchy variable
 
-The prior is one-sided because conditions slow everyone, whereas a class can improve together. The effect is
-constant within a spell, and a day has several spells if a track dries. Trials are read in order of time and
-each estimate records when it became known, so a later trial never changes what was known earlier.
+The prior is one-sided because conditions slow everyone, whereas a class can improve together. A spell is a
+part of a day in which the effect is constant, and a day has several if a track dries. Trials are read in
+order of time and each estimate records when it became known, so a later trial never changes what was known
+earlier. An "unknown value" is a declared value, such as `surface=wet`, whose effect training did not
+estimate.
 """
 
 from collections import defaultdict
@@ -33,36 +34,40 @@ Indices = NDArray[np.int64]
 
 NO_CONDITION = -1
 QUORUM = 3
-"""The fewest known participants who can show an effect. With fewer, it is confounded with their own form."""
+"""The fewest participants with a known baseline from whom a day effect is estimated.
+
+With fewer, the effect is confounded with those people's own good or bad day.
+"""
 BASELINE_TRIALS = 3
-"""Someone with no past is known from this many trials, so that a change later in their first day shows."""
+"""For a participant with no earlier trials, how many of the day's first trials serve as their baseline."""
 ADVERSE_PRIOR = 0.1
 """The prior probability that undeclared conditions are bad."""
 MIN_ODDS = 4.0
-"""The posterior odds at which an effect is subtracted. Below them the day is exactly neutral."""
+"""The posterior odds of a day effect above which it is subtracted. Below them the effect is exactly 0."""
 ORDINARY_VARIATION = 0.05
-"""How much ordinary days differ for everyone at once, in standard deviations between people."""
+"""The standard deviation of everyone's common shift on ordinary days, relative to that between people."""
 ROUND, HORIZON = 30 / 1440, 90 / 1440
-"""In days: how long a round of trials lasts at most, and how far an estimate reaches beyond its evidence."""
+"""In days: the longest round of trials in `_spells`, and how far an estimate applies beyond its trials."""
 
 
 @dataclass(frozen=True)
 class DayEffect:
-    """The S estimates of one day, in the order in which they became known. A later one overrides an earlier.
+    """The S successive estimates of the day effect in one context on one day, in the order they were made.
 
-    An estimate with an infinite `start` is the lasting effect of a declared value that training never met.
+    A later estimate overrides an earlier one. An estimate with an infinite `start` is the effect of a
+    declared value that training never met, and is kept for later days.
     """
 
-    known: Tensor  # [S], the time of the last trial that it rests on, in days
-    start: Tensor  # [S], it applies to trials from this time
+    known: Tensor  # [S], the time of the last trial that the estimate uses, in days
+    start: Tensor  # [S], the estimate applies to trials from this time until `end`
     end: Tensor  # [S]
-    condition: Tensor  # [S], the unknown declared value of the trials that it applies to, or NO_CONDITION
-    variance: Tensor  # [S], that it adds to a participant's mean trial, in units of one trial's
+    condition: Tensor  # [S], the column of the unknown value that it applies to, or NO_CONDITION
+    variance: Tensor  # [S], the error that subtracting it adds, as a multiple of one trial's variance
     values: Tensor  # [S, T * D + M], on the trajectory and then on the transformed metrics
 
     @cached_property
     def latest_first(self) -> list[tuple[float, float, float, int, "TrialShift"]]:
-        """The same estimates as plain values, because a fit looks up every trial in them."""
+        """The estimates as (known, start, end, condition, shift) tuples, latest first, for fast lookup."""
         shifts = (
             TrialShift(*pair, witnessed=True)
             for pair in zip(self.values, self.variance.tolist(), strict=True)
@@ -73,23 +78,26 @@ class DayEffect:
 
 @dataclass(frozen=True)
 class TrialShift:
-    """The effect on one trial."""
+    """The day effect on one trial, which a fit subtracts from the trial's trajectory and metrics."""
 
     values: Tensor  # [T * D + M]
-    variance: float
-    witnessed: bool  # known participants were there at the time, so the conditions are not in doubt
+    variance: float  # the error that subtracting it adds, as a multiple of one trial's variance
+    witnessed: bool  # it was measured from people there at the time, and not carried over from another day
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """One context's day effects, as far as they were known at the time `now`."""
+    """Looks up the day effect on a trial in one context, using only the estimates known by the time `now`."""
 
     days: Mapping[int, DayEffect]
     now: float = inf
 
     @cached_property
     def lasting(self) -> dict[int, tuple[int, TrialShift]]:
-        """For each declared value that training never met, the first day that showed its effect, and that."""
+        """The effects of declared values that training never met, which later days reuse.
+
+        It maps the value's column to the first day on which its effect was estimated, and that effect.
+        """
         found: dict[int, tuple[int, TrialShift]] = {}
         for day, effect in sorted(self.days.items(), reverse=True):
             for known, start, _, condition, shift in reversed(effect.latest_first):
@@ -98,7 +106,10 @@ class Timeline:
         return found
 
     def shift(self, time: float, condition: int) -> TrialShift | None:
-        """Return the effect on a trial made at `time` under that unknown declared value, if there is one."""
+        """Return the day effect on a trial made at `time`, or None if there is none.
+
+        `condition` is the column of the trial's declared value that training never met, or NO_CONDITION.
+        """
         if effect := self.days.get(int(time // 1)):
             for known, start, end, under, shift in effect.latest_first:
                 if known <= self.now and start <= time <= end and under == condition:
@@ -111,15 +122,18 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Departures:
-    """One day's N trials, in order of time, against what was expected of them. Units are performance's."""
+    """The input for estimating a day effect: one day's N trials, as actual minus expected performance.
+
+    The trials are in order of time, and all variances are in the same units as `performance`.
+    """
 
     time: Array  # [N]
     person: Indices  # [N]
     condition: Indices  # [N], the declared value that training never met, or NO_CONDITION
-    performance: Array  # [N], NaN where nothing was known of the participant beforehand
+    performance: Array  # [N], actual minus expected. NaN if the participant has no baseline
     uncertainty: Array  # [N], the variance of the participant's expected level
-    shared: Array  # [N], the part of that which comes from the context's difficulty, and is everyone's
-    newcomer: NDArray[np.bool_]  # [N], known only from their first trials that day, in the same conditions
+    shared: Array  # [N], the error variance of the context's difficulty, which is common to everyone
+    newcomer: NDArray[np.bool_]  # [N], the participant's baseline is their first trials that day
     doubtful: NDArray[np.bool_]  # [N], a newcomer's trial so poor that it may be put down to conditions
     noise: float  # the variance of one trial
     spread: float  # the standard deviation between people
@@ -127,25 +141,31 @@ class Departures:
 
 @dataclass(frozen=True)
 class SpellEstimate:
-    """A row of `DayEffect`, with the weights that average its trials in place of its values."""
+    """One estimate of a day effect, before `day_effect_from` turns it into a row of `DayEffect`.
+
+    It holds the trials and weights that give the effect, and not yet the effect on trajectories and metrics.
+    """
 
     known: float
     start: float
     end: float
     condition: int
-    pool: "PooledDeparture | None"  # None where the trials show no more than was expected
+    pool: "PooledDeparture | None"  # None if the estimate is that conditions were ordinary
 
 
 @dataclass(frozen=True, eq=False)
 class PooledDeparture:
-    """The common departure of some trials, robust to any one participant's (Student's t, 4 degrees)."""
+    """A robust mean, over participants, of how far some trials' performance departed from expectation.
+
+    Participants are weighted as under Student's t with 4 degrees of freedom, so no one of them dominates.
+    """
 
     rows: list[int]
     weights: Array  # of those rows
     people: int
     mean: float
     error: float  # the standard error of the mean
-    added: float  # `DayEffect.variance`
+    added: float  # the variance that subtracting the mean adds, which becomes `DayEffect.variance`
     fallen: Indices  # the participants who fell far below the others, on more than one trial
 
     @staticmethod
@@ -154,7 +174,7 @@ class PooledDeparture:
         means = np.bincount(person, departures.performance[rows]) / counts
         variances = (np.bincount(person, departures.uncertainty[rows]) + departures.noise) / counts
         middle = np.median(means)
-        # Rain does not cost everyone alike, even where a queue on the track hides that.
+        # Bad conditions cost some people more than others, so any excess variance between people is added.
         unequal = max((MAD * np.median(np.abs(means - middle))) ** 2 - np.median(variances), 0.0)
         variances += unequal
         surprises = (means - middle) / np.sqrt(variances)
@@ -181,9 +201,10 @@ class PooledDeparture:
 
 
 def estimate_day(departures: Departures, lasting: Mapping[int, float]) -> list[SpellEstimate]:
-    """Return the day's estimates, or none for an ordinary day.
+    """Return the successive estimates of one day's effect, in order of time. An ordinary day has none.
 
-    `lasting` holds the effect on performance of the unknown declared values that earlier days showed.
+    `lasting` maps the column of a declared value that training never met to its effect on performance, as
+    estimated on an earlier day.
     """
     found: list[SpellEstimate] = []
     for condition in np.unique(departures.condition).tolist():
@@ -193,7 +214,7 @@ def estimate_day(departures: Departures, lasting: Mapping[int, float]) -> list[S
 
 
 def final_spells(departures: Departures) -> Iterator[tuple[PooledDeparture, list[int]]]:
-    """Yield each effect as it is known once the day is over, with a run of trials that it applies to."""
+    """Yield each of a day's effects as finally estimated, with the indices of the trials that it covers."""
     latest_first = estimate_day(departures, {})[::-1]
 
     def pool_of(row: int) -> PooledDeparture | None:
@@ -208,13 +229,14 @@ def final_spells(departures: Departures) -> Iterator[tuple[PooledDeparture, list
 
 
 def _estimates(departures: Departures, condition: int, expected: float | None) -> Iterator[SpellEstimate]:
-    """Yield an estimate whenever the trials under one declared value say something new.
+    """Yield successive estimates of the day effect on the trials whose unknown declared value is `condition`.
 
-    Every estimate makes the service refit those who were there, so a small change in the evidence gives none.
+    `expected` is the effect under the null hypothesis, or None for a value that has never been estimated.
+    Every estimate makes the service refit those who were there, so one is yielded only for a material change.
     """
     time, own = departures.time, departures.condition == condition
     evidence = own & np.isfinite(departures.performance)
-    # Newcomers show only a change since their own first trials, so they count until others make a quorum.
+    # A newcomer's baseline is from the same day, so newcomers count only until QUORUM others have arrived.
     established = evidence & ~departures.newcomer
     arrivals = np.sort(time[established][np.unique(departures.person[established], return_index=True)[1]])
     quorate = arrivals[QUORUM - 1] if len(arrivals) >= QUORUM else inf
@@ -238,7 +260,8 @@ def _estimates(departures: Departures, condition: int, expected: float | None) -
             news = not has_effect or start != last.start or end > last.end + ROUND
             news |= abs(pool.mean - last.pool.mean) > pool.error / 2 or pool.people >= 1.5 * last.pool.people
         elif not has_effect and quorate <= time[pool.rows[-1]] and now <= end:
-            # An ordinary spell clears a poor trial of doubt as it arrives, and never anyone's earlier trials.
+            # Others show that conditions are ordinary, so a zero effect is recorded for a poor trial made
+            # now, which makes a fit take it for skill. Earlier trials are not covered.
             poor = departures.doubtful | np.isin(departures.person, pool.fallen)
             if (own & poor & (time == now)).any():
                 yield SpellEstimate(now, now, now, condition, None)
@@ -252,10 +275,12 @@ def _estimates(departures: Departures, condition: int, expected: float | None) -
 def _spells(
     departures: Departures, chosen: NDArray[np.bool_], evidence: NDArray[np.bool_]
 ) -> Iterator[tuple[float, PooledDeparture]]:
-    """Yield each moment of the `chosen` trials with the spell that is then under way, once it has a quorum.
+    """Yield the time of each `chosen` trial, with the pooled departure of the spell that is then under way.
 
-    A round is a quorum's trials until someone repeats, such as one lap of a race. It joins the spell before
-    it if they agree, and otherwise begins a new one.
+    A spell is a stretch of constant conditions, and is yielded only once it has QUORUM people. Trials marked
+    as `evidence` are grouped into rounds, such as one lap of a race: a round with a quorum ends when someone
+    repeats or ROUND has passed. A round joins the spell before it if their means agree, and otherwise begins
+    a new one.
     """
     time, person = departures.time.tolist(), departures.person.tolist()
     spell: PooledDeparture | None = None
@@ -278,9 +303,10 @@ def _spells(
 def day_effect_from(
     estimates: list[SpellEstimate], values: Tensor, lasting: Mapping[int, TrialShift], day: int
 ) -> DayEffect:
-    """Return the row to store, given each trial's whole departure `values` [N, T * D + M].
+    """Return the `DayEffect` to store, by averaging the trials' residuals with each estimate's weights.
 
-    It repeats the `lasting` effects that the day's trials rely on, so that it changes when they do.
+    `values` [N, T * D + M] are the residuals of the trajectories and metrics. The `lasting` effects from
+    earlier days that these trials rely on are copied in, so that the stored row changes when they do.
     """
     neutral = TrialShift(torch.zeros(values.shape[1]), 0.0, witnessed=True)
     estimates = [SpellEstimate(day, inf, inf, condition, None) for condition in sorted(lasting)] + estimates
@@ -302,24 +328,27 @@ def day_effect_from(
 
 
 PAST = 16
-"""Trials of a person that a day is compared with."""
+"""How many of a person's latest earlier trials form their baseline, when training looks for day effects."""
 MAX_MOMENTS = 200
-"""A crowded day is divided into about this many moments, which bounds the search for its spells."""
+"""Training rounds a day's trial times to about this many distinct values, to bound the search for spells."""
 BETWEEN_PEOPLE = 4.0
-"""People differ about this many times as much as one person's trials, in variance."""
+"""The assumed ratio of the variance between people to the variance between one person's trials."""
 
 
 @dataclass(frozen=True)
 class Effects:
-    """The effects of conditions and adverse spells, with one row for each."""
+    """The E effects that training estimates, one per row: those of declared conditions, and day effects.
+
+    A day effect's row is called a spell, and applies to the trials from its `start` to its `end`.
+    """
 
     column: Tensor  # [E], of `Trials.conditions`, or -1 for a spell
     centre: Tensor  # [E], the value at which a condition has no effect
     scale: Tensor  # [E]
-    implied: Tensor  # [E, J], what a trial that leaves it out has of it, given its weather
+    implied: Tensor  # [E, J], the value imputed for a trial that omits the condition, given its weather
     start: Tensor  # [E], the day of the first trial that it was learned from
     end: Tensor  # [E]
-    variance: Tensor  # [E], that it adds to a person's mean trial, in units of one trial's
+    variance: Tensor  # [E], the error that subtracting it adds, as a multiple of one trial's variance
     values: Tensor  # [E, T * D + M], on the trajectory and then on the transformed metrics
 
     def __len__(self) -> int:
@@ -349,20 +378,26 @@ class Effects:
 
 
 def usual_values(conditions: Tensor, first: Tensor) -> Tensor:
-    """Return [J] the values assumed for an undeclared condition: the commonest, or else the first listed."""
+    """Return a mask [J] of the value that is assumed for each categorical condition if a trial omits it.
+
+    It is the value that most trials declare or, if over a fifth declare none, the spec's first listed value.
+    """
     undeclared = conditions.isnan().double().mean(0) > 1 / 5
     return torch.where(undeclared, first == 1, conditions.nan_to_num().mean(0) > 1 / 2) & ~first.isnan()
 
 
 def candidates(conditions: Tensor, days: Tensor, design: Design, usual: Tensor, skipped: Tensor) -> Effects:
-    """Return a row, with no effect yet, for each column that varies here and is not `skipped`."""
+    """Return an `Effects` with a row to estimate for each column of `conditions` that varies.
+
+    Columns marked in `skipped` [J] are left out. The rows' values are still empty.
+    """
     numeric = design.first_values.isnan()
     centre = conditions.nanmedian(0).values.where(numeric, 0)
     spread = (conditions - centre).square().nanmean(0).sqrt()
     (column,) = ((spread > 0) & ~skipped).nonzero(as_tuple=True)
     start = days[:, None].where((conditions - centre).nan_to_num() != 0, torch.inf).amin(0)[column]
     centre, scale = centre[column], spread.where(numeric, 1)[column]
-    # Someone in the rain who names no tyre is on what the others in the rain are on.
+    # In unusual weather, an omitted condition (tyres, say) is imputed from the other trials in that weather.
     amounts, weather = (conditions[:, column] - centre).T / scale[:, None], conditions.nan_to_num()
     implied = amounts.nan_to_num() @ weather / ((~amounts.isnan()).double() @ weather)
     implied = implied.nan_to_num().where(design.main & ~usual, 0)
@@ -370,7 +405,10 @@ def candidates(conditions: Tensor, days: Tensor, design: Design, usual: Tensor, 
 
 
 def contrasts(design: Tensor, person: Tensor) -> Tensor:
-    """Return [N, E] generalised least squares weights, which favour comparisons within a person."""
+    """Return the generalised least squares weights [N, E] for a `design` matrix with random person effects.
+
+    Comparisons within a person get more weight than comparisons between people.
+    """
     _, row, counts = person.unique(return_inverse=True, return_counts=True)
     means, _ = group_means(design, row, len(counts), torch.ones(len(row)))
     share = 1 / (1 + BETWEEN_PEOPLE * counts.double())
@@ -379,15 +417,18 @@ def contrasts(design: Tensor, person: Tensor) -> Tensor:
 
 
 def identified(gram: Tensor) -> Tensor:
-    """Return [E] which effects have as much evidence as one person with a trial either way gives."""
+    """Return a mask [E] of the effects that have enough data to estimate, given their Gram matrix.
+
+    The minimum is the information in one person's two trials, one with the condition and one without.
+    """
     return gram.diagonal() >= 1 / 2
 
 
 def with_day_effects(conditions: Effects, values: Tensor, trials: Trials, person: Tensor) -> Effects:
-    """Return the `conditions`, and then a row for each adverse spell among one context's training trials.
+    """Find the day effects in one context's training trials, and return `conditions` with a row for each.
 
-    There is no model yet, so what is expected of a person is the median of their earlier trials here. The
-    last column of `values` [N, X] is performance, and the effects are taken from them in place.
+    There is no model yet, so a person's expected performance is the median of their earlier trials here. The
+    last column of `values` [N, X] is performance. All effects are subtracted from `values` in place.
     """
     design = conditions.design(trials.conditions, trials.days).float()
     values.addmm_(design, conditions.values, alpha=-1)
@@ -413,7 +454,8 @@ def with_day_effects(conditions: Effects, values: Tensor, trials: Trials, person
         departures = Departures(
             time=moments[np.searchsorted(moments, time, side="right") - 1],
             person=person[rows].cpu().numpy(),
-            # A large declared effect came from these same trials, so a spell may lie on either side of it.
+            # A large declared effect was estimated from these same trials, so the remainder may have either
+            # sign. Marking the trials as an unknown value (0) turns off the prior.
             condition=np.full(len(rows), 0 if declared[rows].median() < -spread else NO_CONDITION),
             performance=performance[rows].double().cpu().numpy() - expected,
             uncertainty=np.array([noise / len(baselines[who[row]]) for row in rows]),
@@ -441,7 +483,10 @@ def with_day_effects(conditions: Effects, values: Tensor, trials: Trials, person
 
 
 def _noise(performance: list[float], who: list[int], order: list[int]) -> float:
-    """Estimate one trial's variance from each person's successive trials, which mostly share conditions."""
+    """Return a robust estimate of trial variance, from the differences between a person's successive trials.
+
+    Successive trials mostly share their conditions, so day effects barely inflate it.
+    """
     last: dict[int, float] = {}
     steps = []
     for row in order:

@@ -1,14 +1,16 @@
-"""Reads a trial as P features: its performance, its metrics, and the amounts of a few shapes on each channel.
+"""Reduces a trial to P features: its performance, its metrics, and the amounts of a few shapes per channel.
 
-This is the first step of both training and a fit. Noise is correlated along a trial, so a reconstruction
-error is weighed by its features and not point by point. Means, smoothing and regression
-that pass over NaN come first. Three parts follow:
+This is the first step of both training and a fit. A shape is a principal component of how people's traces
+differ on one channel, and its amount is a trial's coefficient on it. Noise is correlated along a trial, so
+the model compares trials by these features and not point by point.
 
-- `Transform` makes each metric symmetric, and alike in spread from one context to the next.
-- `ContextEncoder` describes each point of a context's grid by what goes on around it, such as braking or
-  turning in, so that what was learned about such points carries over to a context that few people have tried.
-- `Features` reads the shapes. A shape means the same in every context, and each channel has its own, so a
-  logger that lacks a channel lacks only its shapes.
+The module opens with means, smoothing and regressions that ignore NaN. Three parts follow:
+
+- `Transform` makes each metric's distribution symmetric, with a similar spread in every context.
+- `ContextEncoder` describes each point of a context's grid by the mean trial around it, such as braking or
+  turning in, so that what was learned about such points carries over to a context with few participants.
+- `learn_shapes`, `read` and `Features` find the shapes and measure their amounts. A shape means the same in
+  every context, and each channel has its own, so a logger that lacks a channel lacks only those shapes.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,19 +22,19 @@ from torch import Tensor
 
 TINY = 1e-12
 ITERATIONS = 8
-"""Of MacKay's updates, by which the evidence sets a regression's prior variances."""
+"""The number of MacKay's evidence-maximising updates that estimate a regression's prior variances."""
 MAD = 1.4826
-"""Standard deviations of a normal distribution in its median absolute deviation."""
+"""The factor that converts a median absolute deviation to a normal distribution's standard deviation."""
 
 
 def average(values: Tensor, weights: Tensor) -> Tensor:
-    """Return the weighted mean over the first dimension, or NaN where nothing was seen."""
+    """Return the weighted mean over the first dimension, ignoring NaN. It is NaN where every value is."""
     flat, weights = values.reshape(len(values), -1), weights.to(values.dtype)
     return (weights @ flat.nan_to_num() / (weights @ (~flat.isnan()).to(flat.dtype))).view(values.shape[1:])
 
 
 def group_means(values: Tensor, group: Tensor, groups: int, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each group's weighted mean along the first dimension, and the weight behind each element."""
+    """Return each group's weighted mean over the first dimension, ignoring NaN, and its sum of weights."""
     seen = ~values.isnan() * weights.to(values.dtype).view(-1, *[1] * (values.ndim - 1))
     zeros = values.new_zeros(groups, *values.shape[1:])
     counts = zeros.index_add(0, group, seen)
@@ -43,14 +45,17 @@ def winsorised(values: Tensor, reach: float = 5.0) -> Tensor:
     """Clip each column to about `reach` robust standard deviations from its median."""
     median = values.nanmedian(0).values
     distance = (values - median).abs()
-    # The mean distance suits a skewed column, or one that is mostly a single value.
+    # The scale is a capped mean absolute deviation. A median fails if a column is skewed or mostly one value.
     most = reach**2 * distance.nanquantile(0.75, dim=0, interpolation="lower")
     limit = reach * 1.25 * distance.minimum(most.where(most > 0, torch.inf)).nanmean(0)
     return values.clamp(median - limit, median + limit)
 
 
 def smooth(values: Tensor, width: float) -> Tensor:
-    """Return a Gaussian average along the grid of [..., T, D], `width` steps wide."""
+    """Smooth `values` [..., T, D] along the grid with a Gaussian kernel, leaving NaN where it is.
+
+    `width` is the kernel's standard deviation, in grid steps.
+    """
     kernel, missing = _kernel(values.shape[-2], width, values.device), values.isnan()
     rows = values.float().mT  # in single precision, because reading the kernel takes most of the time
     if not missing.any():
@@ -68,7 +73,10 @@ def _kernel(count: int, width: float, device: torch.device) -> Tensor:
 
 
 def positive(covariance: Tensor, floor: float) -> Tensor:
-    """Return the nearest matrix with no eigenvalue under `floor`, as pairwise moments may have one."""
+    """Return `covariance` with its eigenvalues raised to at least `floor`.
+
+    A covariance that is estimated pair by pair from incomplete data can have negative eigenvalues.
+    """
     values, vectors = torch.linalg.eigh(covariance)
     repaired: Tensor = vectors * values.clamp_min(floor) @ vectors.T
     return repaired
@@ -76,16 +84,19 @@ def positive(covariance: Tensor, floor: float) -> Tensor:
 
 @dataclass(frozen=True)
 class BayesianFit:
+    """The result of `regress`."""
+
     weights: Tensor  # [C]
-    held_out: Tensor  # each row's prediction with itself left out
-    residual: float  # variance
+    held_out: Tensor  # each row's leave-one-out prediction of the centred target
+    residual: float  # the residual variance
     error: float  # the variance that error in the weights adds to a prediction
 
 
 def regress(inputs: Tensor, target: Tensor, rows: Tensor, kinds: Tensor, scales: Tensor) -> BayesianFit:
-    """Bayesian regression, with one prior variance for each kind of input [C]. `rows` are weights.
+    """Fit a Bayesian linear regression whose prior variances are estimated by maximising the evidence.
 
-    `scales` [C] are the prior standard deviations that the evidence starts from. They count as one weight.
+    `rows` are the rows' weights. Inputs with the same label in `kinds` [C] share a prior variance. `scales`
+    [C] are the initial prior standard deviations, which also count as one observed coefficient.
     """
     rows = rows * ~target.isnan()
     centred = (inputs - average(inputs, rows)).nan_to_num()
@@ -107,7 +118,7 @@ def regress(inputs: Tensor, target: Tensor, rows: Tensor, kinds: Tensor, scales:
 
 @dataclass(frozen=True)
 class Moments:
-    """The sums that regress each channel's T values on that channel's C covariates."""
+    """The sufficient statistics for regressing each channel's T values on that channel's C covariates."""
 
     gram: Tensor  # [D, C, C]
     products: Tensor  # [D, C, T]
@@ -118,14 +129,15 @@ class Moments:
         return Moments(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def solve(self, expected: Tensor) -> Tensor:
-        """Slopes [D, C, T], shrunk toward `expected` as far as the evidence asks, covariate by covariate.
+        """Return the regression's slopes [D, C, T], shrunk toward the prior mean `expected`.
 
-        So a subskill that does nothing to a channel gets no slope there, and three people move little.
+        Each covariate has its own ridge penalty, estimated by maximising the evidence. So a subskill with no
+        effect on a channel keeps its prior slope there, and a few people move the slopes only a little.
         """
         products = self.products - self.gram @ expected
         squares = self.squares - (expected * (self.products + products)).sum((1, 2))
         outer, rows = products @ products.mT, self.rows[:, None]
-        # With few rows for each covariate the evidence cannot tell slopes from noise, so some is fixed.
+        # With few rows per covariate the evidence cannot tell slopes from noise, so the penalty has a floor.
         least = 2 * self.gram.shape[1] / (rows + 1)
         ridge = least.expand(-1, self.gram.shape[1]).clamp_min(1)
         for _ in range(ITERATIONS):
@@ -141,7 +153,11 @@ class Moments:
 
 @dataclass(frozen=True)
 class Transform:
-    """asinh(metric / knee), a logarithm beyond the knee, and then Yeo and Johnson's power transform."""
+    """A transform that makes each metric roughly normal: asinh(metric / knee), then Yeo-Johnson.
+
+    The asinh is linear below the knee and logarithmic above it. Its result is standardised before the
+    Yeo-Johnson power transform.
+    """
 
     knee: Tensor  # [M]
     centre: Tensor
@@ -150,10 +166,10 @@ class Transform:
 
     @staticmethod
     def learn(metrics: Sequence[Tensor], powers: bool) -> "Transform":
-        """Choose each metric's transform by likelihood.
+        """Return the transform with each metric's most likely knee and power, given each context's `metrics`.
 
-        A tie goes to the logarithm, because a longer course spreads its times further. `powers` suit only
-        contexts whose metrics are of similar size.
+        Near ties favour the logarithm, because times spread further on a longer course. Without `powers` the
+        power is 1. Powers suit only contexts whose metrics are of similar size.
         """
         tamed = [winsorised(values) for values in metrics]
         pooled = torch.cat(tamed)
@@ -186,7 +202,10 @@ class Transform:
 
 
 def _likeliest(transforms: Transform, options: Tensor, metrics: Sequence[Tensor], penalty: Tensor) -> Tensor:
-    """Return [M] the most likely of the `options` [H, 1, M], giving each context its own mean."""
+    """Return, for each metric [M], the candidate parameter with the highest penalised normal likelihood.
+
+    `transforms` applies all H candidate `options` [H, 1, M] at once. Each context has its own mean.
+    """
     parts, pooled = [transforms(values) for values in metrics], torch.cat(list(metrics))
     squares = torch.cat([part - part.nanmean(1, keepdim=True) for part in parts], dim=1).square().nanmean(1)
     step = 1e-6 * pooled.abs().nanmean(0)
@@ -198,32 +217,39 @@ def _likeliest(transforms: Transform, options: Tensor, metrics: Sequence[Tensor]
 
 HIDDEN = 160
 WIDTHS = (1.0, 3.0, 8.0)
-"""Of the neighbourhoods that describe a point, in steps of the grid."""
+"""The smoothing widths, in grid steps, at which the encoder reads the mean trial around each point."""
 RIDGE = 0.1
 
 
 @dataclass(frozen=True)
 class Encoding:
+    """The context encoder's output for one context: F basis functions over its grid."""
+
     points: Tensor  # [T, F]
-    amplitude: Tensor  # [D], of each channel in this context: effects carry over as shares of it
+    amplitude: Tensor  # [D], each channel's typical size here. Effects transfer as shares of it
 
     def encode(self, values: Tensor) -> Tensor:
-        """Express values along the grid [D, C, T] in the encoder's terms [D, C, F]."""
+        """Project traces on this context's grid [D, C, T] to context-independent coefficients [D, C, F]."""
         return (values / self.amplitude[:, None, None]).float().matmul(self.points).double()
 
     def decode(self, output: Tensor) -> Tensor:
-        """Draw values in the encoder's terms [D, C, F] along this context's grid [D, C, T]."""
+        """Turn context-independent coefficients [D, C, F] into traces on this context's grid [D, C, T]."""
         return (output.float() @ self.points.T).double() * len(self.points) * self.amplitude[:, None, None]
 
 
 @dataclass(frozen=True)
 class ContextEncoder:
+    """A layer of random ReLUs that describes each point of a context by the mean trial around it."""
+
     layer: Tensor  # random, and never trained
     whitening: Tensor  # [F, F]
 
     @staticmethod
     def learn(trials: Iterable[tuple[Tensor, Tensor, float]], channels: int, seed: int) -> "ContextEncoder":
-        """Draw the random layer and whiten it over each context's mean trial, variance [D] and weight."""
+        """Return an encoder with a new random layer, whose outputs are whitened over the training contexts.
+
+        Each item of `trials` is one context's mean trial, its variance between people [D] and its weight.
+        """
         inputs, generator = 2 * len(WIDTHS) * channels, torch.Generator().manual_seed(seed)
         layer = torch.randn(inputs + 1, HIDDEN, generator=generator, dtype=torch.float64, device="cpu")
         layer = (layer / inputs**0.5).to(torch.get_default_device())
@@ -241,6 +267,7 @@ class ContextEncoder:
 
 
 def _describe(mean: Tensor, scatter: Tensor, layer: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the encoder's unwhitened outputs [T, F] for a mean trial, and each channel's amplitude [D]."""
     level = mean.nanmean(0)
     amplitude = ((mean - level).square().nanmean(0) + scatter + (level / 100) ** 2).nan_to_num().sqrt()
     amplitude, views = amplitude.clamp_min(TINY), []
@@ -252,16 +279,16 @@ def _describe(mean: Tensor, scatter: Tensor, layer: Tensor) -> tuple[Tensor, Ten
 
 
 SHAPES = 64
-"""In all, shared between the channels that the cohort has."""
+"""The budget of shapes, which is divided between the cohort's channels. Each channel gets 2 to 8."""
 MIN_PEOPLE = 4
-"""For a metric to be used, and for each shape."""
+"""The fewest periods that must have a feature for it to be used, and the people needed for each shape."""
 MIN_COVERAGE = 0.6
-"""The share of a channel that must be seen for its shapes to be read."""
+"""The weighted share of a channel's points that a trial must have, or its shapes' amounts are NaN."""
 
 
 @dataclass(frozen=True)
 class Summary:
-    """One context's trials, by period."""
+    """The mean trial of each of the U' periods that have trials in a context, and their mean and variance."""
 
     periods: Tensor  # [U']
     means: Tensor  # [U', T, D]
@@ -280,12 +307,15 @@ class Summary:
         return Summary(periods, means, counts, shares, mean, average((means - mean) ** 2, shares))
 
     def centred(self) -> Tensor:
-        """Return the periods' mean trials less the context's [D, U', T], with 0 for what was not seen."""
+        """Return each period's mean trial minus the context's [D, U', T], with 0 for missing values."""
         return (self.means - self.mean).nan_to_num().permute(2, 0, 1)
 
 
 def learn_shapes(summaries: Sequence[Summary], encodings: Sequence[Encoding], people: int) -> Tensor:
-    """Return the shapes [D, A, F]: principal components of how people differ, in the encoder's terms."""
+    """Return each channel's A shapes [D, A, F]: the principal components of people's mean trials.
+
+    The shapes are coefficients on the context encoder's outputs, so they apply to any context.
+    """
     rows = [
         e.encode(s.centred()) * s.weights.sqrt()[:, None] for s, e in zip(summaries, encodings, strict=True)
     ]
@@ -300,11 +330,12 @@ def learn_shapes(summaries: Sequence[Summary], encodings: Sequence[Encoding], pe
 
 
 def reader_for(shapes: Tensor, summary: Summary, encoding: Encoding) -> Tensor:
-    """Return [D, T, A + 1] the weighted least squares matrix that reads each shape's amount from a trial.
+    """Return the weighted least squares matrix [D, T, A + 1] that measures the shapes' amounts in a context.
 
-    The last column weighs the points.
+    `read` applies it to trials. Its last column holds the weight of each grid point.
     """
-    # Flat out on a straight everyone agrees, but no point is trusted far beyond its channel's average.
+    # Points are weighted by inverse variance. The variance has a floor, because it is near 0 where everyone
+    # does the same, such as full throttle on a straight.
     scatter = smooth(summary.scatter, 2.0) + summary.scatter.nanmean(0) / 3 + (encoding.amplitude / 1000) ** 2
     precision = (1 / scatter).nan_to_num().T
     precision = precision / precision.sum(1, keepdim=True).clamp_min(TINY)
@@ -318,7 +349,10 @@ def reader_for(shapes: Tensor, summary: Summary, encoding: Encoding) -> Tensor:
 
 
 def read(residuals: Tensor, reader: Tensor) -> Tensor:
-    """Return the amounts [N, D * A] of the shapes in residual trajectories [N, T, D]."""
+    """Return each trial's coefficients on the shapes [N, D * A], by weighted least squares.
+
+    `residuals` [N, T, D] are the trials minus the context's mean trial, and `reader` is from `reader_for`.
+    """
     channels = residuals.permute(2, 0, 1).contiguous()
     seen = (channels == channels).float() @ reader[..., -1:]
     amounts = channels.nan_to_num_() @ reader[..., :-1] / seen.masked_fill_(seen < MIN_COVERAGE, torch.nan)
@@ -327,9 +361,11 @@ def read(residuals: Tensor, reader: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Features:
+    """Selects and scales the metrics and shape amounts that are the model's P features."""
+
     transform: Transform
-    used: Tensor  # [P], places among the M metrics and then the D * A amounts. Performance comes first
-    spread: Tensor  # [P], within a context
+    used: Tensor  # [P], indices into the M metrics followed by the D * A amounts. Performance is first
+    spread: Tensor  # [P], each feature's standard deviation within a context
 
     @staticmethod
     def learn(transform: Transform, raw: Sequence[Tensor], periods: Sequence[Tensor]) -> "Features":
@@ -348,25 +384,25 @@ class Features:
 
     @cached_property
     def metrics(self) -> Tensor:
-        """The metrics that the first features are."""
+        """The indices of the metrics that are used as features. These features come before the shapes."""
         return self.used[self.used < len(self.transform)]
 
     def __call__(self, transformed: Tensor, amounts: Tensor) -> Tensor:
         return torch.cat([transformed, amounts], dim=1)[:, self.used] / self.spread
 
     def in_units(self, values: Tensor) -> Tensor:
-        """Return the metrics [..., M] that these leading features stand for, with NaN for unused ones."""
+        """Convert the metric features `values` back to metrics [..., M] in natural units, NaN if unused."""
         every = values.new_full((*values.shape[:-1], len(self.transform)), torch.nan)
         return self.transform.inverse(
             every.index_copy_(-1, self.metrics, values * self.spread[: len(self.metrics)])
         )
 
     def units(self, values: Tensor) -> Tensor:
-        """Return [M] the size of one unit of each metric's feature, at these values."""
+        """Return each metric's change [M], in natural units, per unit of its feature near `values`."""
         return (self.in_units(values + 1 / 20) - self.in_units(values - 1 / 20)) * 10
 
     def on_channels(self, channels: int, shapes: int) -> Tensor:
-        """Return [D, A + 1, P] a selector of each channel's features: its shapes and performance."""
+        """Return a 0/1 matrix [D, A + 1, P] that selects, for each channel, its A shapes and performance."""
         picks = torch.eye(len(self.transform) + channels * shapes, dtype=torch.float64)[:, self.used]
         own = picks[len(self.transform) :].unflatten(0, (channels, shapes))
         return torch.cat([own, picks[len(self.transform) - 1].expand(channels, 1, -1)], dim=1)

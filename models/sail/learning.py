@@ -1,7 +1,7 @@
-"""How people learn: a state-space model of a participant's level, and its marginal likelihood.
+"""Models how a participant's performance level rises with practice, as a state-space model.
 
-Training estimates it from the cohort. A fit then uses it to bring each of a person's earlier trials forward
-to the present, and to say how much less those trials count. For successive blocks b of a few trials:
+Training estimates it from the cohort. A fit then adds to each of a person's earlier trials the gain that is
+expected since, and downweights the trial by that gain's variance. For successive blocks b of a few trials:
 
     rate[b]        = practice * trials between + rest * (1 - exp(-days between / NIGHT)) + calendar * days
     expected[b]    = (1 - exp(-rate[b])) * (ceiling - level[b - 1])
@@ -9,9 +9,9 @@ to the present, and to say how much less those trials count. For successive bloc
     performance[b] = level[b] + the day's form + noise - now and then a setback
 
 People differ in `practice`, `rest`, `calendar`, `ceiling` and `form`. Each takes one of a few values, and
-what is estimated is the share of the cohort at each value. So a cohort that does not learn has its weight at
-zero, while one quick learner in it is still followed, because no share is ever zero. Everything here is in
-standard deviations of performance between people.
+training estimates the share of the cohort at each value. A combination of values is a "learner type", and
+there are R of them. No share is ever zero, so one quick learner is detected even in a cohort that does not
+learn. Performance here is in standard deviations between people.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ from torch import Tensor
 
 Array = NDArray[np.float64]
 
-TRAITS = {  # each value, and the share of people who have it before the cohort is seen
+TRAITS = {  # each trait's possible values, with their prior probabilities
     "practice": {0: 0.9, 0.003: 0.025, 0.01: 0.02, 0.03: 0.02, 0.1: 0.02, 0.3: 0.01, 0.9: 0.005},
     "rest": {0: 0.85, 0.03: 0.05, 0.1: 0.04, 0.3: 0.04, 0.9: 0.02},
     "calendar": {0: 0.7, 0.001: 0.2, 0.004: 0.1},
@@ -37,31 +37,34 @@ TRAITS = {  # each value, and the share of people who have it before the cohort 
     "form": {0.01: 0.6, 0.05: 0.3, 0.25: 0.1},
 }
 PRIOR_PEOPLE = 3.0
-"""The weight of those shares, as a Dirichlet prior."""
+"""The weight, in people, of the Dirichlet prior that the probabilities in `TRAITS` define."""
 MEMORY = 365.0
 """Days in which drift alone brings the correlation with a person's past down to 1/e."""
 NIGHT = 0.5
+"""The time constant, in days, with which a break comes to count as a full night's rest."""
 SCATTER = 0.5
+"""The standard deviation of a person's actual gain, as a share of their expected gain."""
 SETBACKS, SETBACK_SIZE = 0.05, 2.0
-"""The probability and half-Cauchy scale of a spin or a bad day, which says nothing of the level."""
+"""The probability and half-Cauchy scale of a setback, such as a spin, which leaves the level unchanged."""
 START = 2.0
 """The prior standard deviation of the first level, which is wide because a learner starts low."""
 TRIMMED = 0.1
+"""The probability that is trimmed from each tail of a person's posterior over learner types."""
 MIN_HEADROOM = 0.1
 FARTHEST = 600.0
-"""The most that one block takes from the log likelihood, so that its density does not round to 0."""
+"""The cap on the exponent of a block's normal density, which keeps the density from underflowing to 0."""
 BLOCK, BREAK = 4, 45 / 1440
-"""A block has at most this many trials, in one context and with no break of this many days."""
+"""A block has at most BLOCK trials, all in one context and with no gap longer than BREAK days."""
 MAX_BLOCKS, MAX_PEOPLE, EM_STEPS = 32, 40, 30
 
 
 @dataclass(frozen=True)
 class PerformanceSeries:
-    """One participant's N trials, in order of time."""
+    """The performance of one participant on each of N trials, in order of time."""
 
     days: Tensor  # [N]
     context: Tensor  # [N]
-    visit: Tensor  # [N], the same for one period's trials in one context
+    visit: Tensor  # [N], a label that is shared by one period's trials in one context
     performance: Tensor  # [N], net of the context and the conditions. NaN where it is not known
     weights: Tensor  # [N], 1 for a trial under usual conditions, and less under a large effect
     noise: float  # the variance of one trial
@@ -69,7 +72,10 @@ class PerformanceSeries:
 
     @cached_property
     def block(self) -> list[int]:
-        """Each trial's block. They are counted off from the latest trial, so that the last is full."""
+        """The index of each trial's block, which is a run of up to BLOCK consecutive trials in one context.
+
+        Blocks are formed backward from the latest trial, so that the latest block is as full as possible.
+        """
         days, context, sizes = self.days.tolist(), self.context.tolist(), [1]
         for later, earlier in pairwise(range(len(days) - 1, -1, -1)):
             apart = days[later] - days[earlier] > BREAK or context[later] != context[earlier]
@@ -80,11 +86,14 @@ class PerformanceSeries:
 
     @cached_property
     def blocks(self) -> Array:
-        """[B, 7] Each block's performance, its variance and its trials' weight, the earlier block that it
-        follows, and the trials, days and variance between them.
+        """The Kalman filter's input [B, 7], with one row for each block of trials.
 
-        A block follows the last one in its own context, so that a context which suits the person is not
-        taken for learning. On a first visit it follows the block just before it.
+        The columns are the block's median performance, that median's noise variance, its trials' mean weight,
+        the index of its predecessor, the trials and the days since the predecessor, and the variance that a
+        change of context adds.
+
+        The predecessor is the previous block in the same context, so that moving to a context which suits the
+        person is not taken for learning. In a new context it is the block just before.
         """
         days, context, unfamiliar = self.days.tolist(), self.context.tolist(), self.context_variance.tolist()
         performance, weights = self.performance.tolist(), self.weights.tolist()
@@ -111,14 +120,16 @@ class PerformanceSeries:
 
 @dataclass(frozen=True)
 class Learning:
-    shares: Tensor  # of the cohort at each value of each of the TRAITS. Empty in a model of release 0.2.0
+    """The cohort's distribution of learning traits, from which one person's gains are estimated."""
+
+    # the cohort's share at each value of each of the TRAITS. Empty in a model of release 0.2.0
+    shares: Tensor
 
     @staticmethod
     def estimate(people: Sequence[PerformanceSeries]) -> "Learning":
-        """Estimate what share of the cohort has each value of each learning trait in `TRAITS`, by EM on
-        everyone's performance over time.
+        """Estimate the share of the cohort at each value of each learning trait in `TRAITS`.
 
-        The default shares act as a prior.
+        The method is EM on everyone's performance over time, with the default shares as a prior.
         """
         shares = prior = np.array([share for trait in TRAITS.values() for share in trait.values()])
         if blocks := [series.blocks[:MAX_BLOCKS] for series in people if len(series.blocks) > 1]:
@@ -129,7 +140,10 @@ class Learning:
         return Learning(torch.tensor(shares))
 
     def unexplained_share(self, people: Sequence[PerformanceSeries]) -> float:
-        """Return the share of the variance within visits that is left once learning is taken out."""
+        """Return the share of performance's trial-to-trial variance that learning does not explain.
+
+        The variance is measured within each period and context. The result is at least 1/4.
+        """
         squares = torch.full((2,), 1e-9, dtype=torch.float64)
         for series in (series for series in people[:MAX_PEOPLE] if series.block[-1]):
             both = series.performance + torch.stack([0 * series.days, self.progress(series).gains])
@@ -140,12 +154,15 @@ class Learning:
 
     @cached_property
     def log_prior(self) -> Array:
-        """[R] Of each kind of learner."""
+        """The log prior probability [R] of each learner type, which is one combination of trait values."""
         return np.asarray(_HAS_VALUE @ np.log(self.shares.tolist()))
 
     def progress(self, series: PerformanceSeries) -> "ExpectedGains":
-        """Return what this person is expected to have gained, by their posterior over kinds of learner."""
-        # One block says nothing of a person's kind, and the trimmed mean below leaves out rare kinds.
+        """Return how much a person's performance is expected to have improved since each of their trials.
+
+        The gains are a trimmed mean over the person's posterior of learner types.
+        """
+        # One block says nothing of a person's type, and the trimmed mean below leaves out rare types.
         if not len(self.shares) or (not series.block[-1] and self.shares[0] >= 1 - TRIMMED):
             return ExpectedGains(torch.zeros_like(series.days), torch.zeros_like(series.days), 0.0)
         last = series.block[-1]
@@ -166,18 +183,21 @@ class Learning:
 
 @dataclass(frozen=True)
 class ExpectedGains:
+    """One person's expected improvement in performance, in standard deviations between people."""
+
     gains: Tensor  # [N], from each trial to the latest
     variances: Tensor  # [N], of those gains
     next_gain: float  # from the latest trials to the next one, with no rest between
 
 
 _KINDS = np.array(list(product(*TRAITS.values()))).T.copy()
-"""[traits, R] Every kind of learner."""
+"""Every combination of the traits' values [traits, R]. Each column is one learner type."""
 _HAS_VALUE = np.hstack([trait[:, None] == np.unique(trait) for trait in _KINDS]).astype(float)
+"""A 0/1 matrix [R, values] that marks the value of each trait that each learner type has."""
 
 
 def _filter(blocks: Array) -> tuple[Array, Array]:
-    """Run a Kalman filter over one person's `blocks` [B, 7] for each of the R kinds of learner.
+    """Run a Kalman filter over one person's `blocks` [B, 7] for each of the R learner types.
 
     It returns the log marginal likelihood [R], and the gain that was expected before each block [B, R]. The
     steps are many and small, which NumPy does more quickly than PyTorch.

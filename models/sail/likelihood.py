@@ -34,10 +34,10 @@ from models.sail.features import MIN_PEOPLE, TINY, BayesianFit, average, group_m
 from models.sail.variance import Variance, with_forecast
 
 ADHERENCE = 60.0
-"""The weight, in people, of the belief that habits and noise are uncorrelated between metrics."""
+"""The weight, in people, of the prior that habits and noise are uncorrelated between metrics."""
 SWAP, SWAP_TAIL = 0.14, 3.0
 """The scale and degrees of freedom of the Student prior on a slice's effect on another subskill's metric."""
-PRIORS = {  # of a standardised metric or drill: the mean and standard deviation of a normal prior
+PRIORS = {  # each normal prior's mean and standard deviation, for standardised metrics and drills
     "performance loading": (0.0, 0.5),
     "performance loading, about the mean of them all": (0.0, 0.2),
     "loading on a metric of its own": (0.87, 0.08),
@@ -53,13 +53,16 @@ FLOOR = 0.005
 
 
 class Parameters(NamedTuple):
-    """What the objective is minimised over. Q indicators are performance and the subskills' metrics."""
+    """The free parameters of the factor model, over which training minimises the objective.
+
+    The Q indicators are performance and the subskills' metrics, and there are R drills.
+    """
 
     loadings: Tensor  # [Q, K]
-    root: Tensor  # [K, K], whose normalised rows multiply to the slices' correlation
-    log_form: Tensor  # [K], standard deviations
-    common_form: Tensor  # [], how much of that all subskills share
-    log_residual: Tensor  # [2, Q], standard deviations of habits and of noise
+    root: Tensor  # [K, K], the Cholesky factor of the slices' correlation, once its rows are normalised
+    log_form: Tensor  # [K], the log standard deviation of each subskill's variation between trials
+    common_form: Tensor  # [], the loading of that variation on one factor that all subskills share
+    log_residual: Tensor  # [2, Q], the log standard deviations of habits and of noise
     spill: Tensor  # [2, Q], how far each metric's habit and noise also move performance
     drill_loadings: Tensor  # [R]
     log_drill_noise: Tensor  # [R]
@@ -67,30 +70,37 @@ class Parameters(NamedTuple):
 
 @dataclass(frozen=True)
 class CohortSums:
-    """The cohort as the objective reads it. Indicators are in standard deviations between people."""
+    """The cohort's sufficient statistics, which are all the data that the objective reads.
 
-    scatter: Tensor  # [2, Q, Q], of people's means, and of their trials about those
+    The Q indicators (performance and the subskills' metrics) are in standard deviations between people.
+    """
+
+    scatter: Tensor  # [2, Q, Q], the indicators' covariance between people, and between one person's trials
     freedom: Tensor  # [2], the degrees of freedom of each
-    # People are grouped by which of the R drills they took, and their means' errors are in the products.
+    # People form G groups by which of the R drills they took. `products` includes their means' uncertainty.
     taken: Tensor  # [G, R], 1 for a drill that the group took
     takers: Tensor  # [G], how many people it has
     products: Tensor  # [G, R + Q, R + Q], the summed products of their standardised results and their means
     own: Tensor  # [Q, K], marks each subskill's indicators
-    drilled: Tensor  # [R, K], and its drills
+    drilled: Tensor  # [R, K], marks each subskill's drills
 
 
 class Implied(NamedTuple):
-    """The moments that the equations give for some parameters."""
+    """The loadings and covariances that the factor model implies for one value of its `Parameters`."""
 
     loadings: Tensor  # [Q, K]
     correlation: Tensor  # [K, K]
-    covariance: Tensor  # [2, Q, Q], of people's true means, and of their trials about those
-    reading: Tensor  # [K, Q], which takes a person's means to their expected slices
-    doubt: Tensor  # [K, K], the covariance of the slices about that
+    # [2, Q, Q], the indicators' covariance between people, and between one person's trials
+    covariance: Tensor
+    reading: Tensor  # [K, Q], the regression weights from a person's mean indicators to their slices
+    doubt: Tensor  # [K, K], the posterior covariance of the slices, given those means
 
 
 def implied(parameters: Parameters, sums: CohortSums) -> Implied:
-    """Return what the generative model says of the indicators. A slice with none of its own moves none."""
+    """Return the loadings and covariances of the indicators that the factor model implies for `parameters`.
+
+    The slice of a subskill that has no indicator of its own gets zero loadings.
+    """
     visible, one = sums.own.any(0), torch.eye(len(sums.own), dtype=torch.float64)
     loadings = _positive(parameters.loadings).where(sums.own, parameters.loadings) * visible
     root = torch.nn.functional.normalize(parameters.root.tril())
@@ -107,10 +117,10 @@ def implied(parameters: Parameters, sums: CohortSums) -> Implied:
 
 
 def metric_loss(model: Implied, sums: CohortSums) -> Tensor:
-    """Return -log p(the indicators' scatter between people and within them).
+    """Return the negative log likelihood of the indicators' covariances between people and within people.
 
-    The true covariance is inverse Wishart about the model's, and is integrated out. So a habit that two
-    metrics share costs little, and thousands of trials cannot outvote the people.
+    Each true covariance has an inverse Wishart prior about the model's, and is integrated out. So a residual
+    correlation between two metrics costs little, and thousands of trials cannot outweigh the few people.
     """
     prior, freedom = ADHERENCE * model.covariance, sums.freedom
     before, after = torch.stack([prior, prior + freedom[:, None, None] * sums.scatter]).logdet() / 2
@@ -130,17 +140,21 @@ def drill_loss(parameters: Parameters, model: Implied, sums: CohortSums) -> Tens
 
 
 def swap_loss(model: Implied, sums: CohortSums) -> Tensor:
-    """Return the penalty on a swapped slice for moving another subskill's metrics.
+    """Return the Student-t penalty on each slice's loadings on the metrics of other subskills.
 
-    The model is linear, so the mean over all donors depends on the loadings alone. The penalty has heavy
-    tails: most such loadings are near 0, and a few are real, as when gaze limits the grip that a driver uses.
+    It stands for the paper's swap loss: in a linear model, the mean effect of swapping a slice over all
+    donors depends on the loadings alone. The tails are heavy because most such loadings are near 0 and a few
+    are real, as when gaze limits the grip that a driver uses.
     """
     others = sums.own.any(1, keepdim=True) & ~sums.own
     return (SWAP_TAIL + 1) / 2 * ((model.loadings[others] / SWAP) ** 2 / SWAP_TAIL).log1p().sum()
 
 
 def prior_loss(parameters: Parameters, model: Implied, sums: CohortSums) -> Tensor:
-    """Return -log p(the other parameters), whose terms are those of `PRIORS` in order."""
+    """Return the negative log density of the normal priors in `PRIORS`, up to a constant.
+
+    The terms below are in the same order as `PRIORS`.
+    """
     metrics, below = sums.own.any(1), torch.ones_like(model.correlation).tril(-1).bool()
     habit, noise = parameters.log_residual[:, metrics]
     correlations, form = model.correlation[below], parameters.log_form
@@ -161,45 +175,56 @@ def prior_loss(parameters: Parameters, model: Implied, sums: CohortSums) -> Tens
 
 
 def objective(parameters: Parameters, sums: CohortSums) -> Tensor:
-    """Return the sum of the terms that define the slices."""
+    """Return the loss that training minimises to find the slices: metric, drill, swap and prior terms."""
     model = implied(parameters, sums)
     loss = metric_loss(model, sums) + swap_loss(model, sums) + prior_loss(parameters, model, sums)
     return loss + drill_loss(parameters, model, sums) if len(sums.takers) else loss
 
 
 def trajectory_loss(log_scales: Tensor, apart: Tensor, variation: Tensor, error: Tensor) -> Tensor:
-    """Return -log p(the shapes' regression between people), with their loadings integrated out.
+    """Return the negative log marginal likelihood of the scales that shrink the shapes' loadings.
 
-    In any cohort some habit goes with some subskill by chance, so that regression has an `error` [K, K] along
-    each of J components of the habits. Form varies from trial to trial while habits stay put, so the
-    regression within people is free of that error, and is the loadings' prior. Noise biases it instead, with
-    a variance of `variation` [J, 1] times each slice's scale. The two lie `apart` [J, K]. The scales have a
-    flat prior, as in James and Stein's J - 2, or a few distances that are small by chance would make them 0.
+    The loadings on the K slices are estimated twice, along each of J components of the habits. The regression
+    between people has the sampling covariance `error` [K, K], because some habit goes with some subskill by
+    chance. The regression within people is free of that error, because habits are constant, and serves as the
+    prior mean. Trial noise biases it, with a variance of `variation` [J, 1] times each slice's scale.
+
+    `apart` [J, K] is the difference between the two estimates. The scales have a flat prior, as in James and
+    Stein's J - 2, because otherwise a few differences that are small by chance would make them 0.
     """
     covariance = error + (variation * log_scales.exp()).diag_embed()
     return _normal_loss(apart[:, None] * apart[..., None], covariance, 1.0) - log_scales.sum()
 
 
 def _positive(loadings: Tensor) -> Tensor:
-    """Keep loadings above 0, because the spec says which way a subskill's own metric is better."""
+    """Return loadings made positive by a softplus, because the spec says which way each metric is better."""
     return torch.nn.functional.softplus(loadings, beta=10)
 
 
 def _normal_loss(squares: Tensor, covariance: Tensor, count: Tensor | float) -> Tensor:
-    """Return minus the log density, less a constant, of groups of `count` vectors with summed `squares`."""
+    """Return the negative log likelihood, up to a constant, of groups of zero-mean normal vectors.
+
+    Each group has `count` vectors, whose outer products sum to `squares`.
+    """
     distance = (torch.linalg.inv(covariance) * squares).sum()
     loss: Tensor = (distance + (count * covariance.logdet()).sum()) / 2
     return loss
 
 
 MAX_STEPS, TOLERANCE, LIMIT = 60, 0.1, 40.0
-"""In standard errors: the gradient at which L-BFGS stops, and how far it may move a parameter."""
+"""L-BFGS's most iterations, the gradient at which it stops, and how far it may move a parameter.
+
+The last two measure each parameter in its standard errors.
+"""
 STANDARD_ERRORS = (0.06, 0.15, 0.2, 0.25, 0.2, 0.2, 0.1, 0.13)
-"""Roughly, of each of the `Parameters`. They only scale the search."""
+"""The rough standard error of each field of `Parameters`. These only precondition the optimiser."""
 
 
 def minimise(loss: Callable[..., Tensor], start: Sequence[Tensor], errors: Sequence[float]) -> list[Tensor]:
-    """Return the tensors that minimise `loss`, by L-BFGS. `errors` are about the standard error of each."""
+    """Return the tensors that minimise `loss`, found by L-BFGS from `start`.
+
+    `errors` holds a rough standard error for each tensor, by which the optimiser's steps are scaled.
+    """
     origin, sizes = torch.cat([part.flatten() for part in start]), [part.numel() for part in start]
     unit = origin.new_tensor(errors).repeat_interleave(torch.tensor(sizes))
 
@@ -220,14 +245,14 @@ def minimise(loss: Callable[..., Tensor], start: Sequence[Tensor], errors: Seque
 
 
 PLAUSIBLE = 7.0
-"""Standard deviations from the cohort's mean within which a result is used."""
+"""A drill result further than this many standard deviations from the cohort's mean is ignored."""
 BIAS = 0.25
-"""The share of a drill's noise which repeating the drill does not remove."""
+"""The share of a drill's error variance that is the person's own bias, which repeating it does not remove."""
 
 
 @dataclass(frozen=True)
 class Drills:
-    """The norms of drill results, and how each observes the latent vector."""
+    """The measurement model of drills: standardised result = `loadings` @ latent vector + noise."""
 
     centre: Tensor  # [M], NaN for a metric that the cohort has no values of
     spread: Tensor  # [M]
@@ -236,7 +261,7 @@ class Drills:
 
     @staticmethod
     def norms(cohort: Cohort) -> tuple["Drills", Tensor]:
-        """Return the drills' norms, with no loadings yet, and the standardised results [U, M].
+        """Return a `Drills` with only the cohort's means and spreads, and the standardised results [U, M].
 
         Results far from the cohort's are taken for typos and left out.
         """
@@ -250,17 +275,17 @@ class Drills:
         return norms, (results - centre) / spread
 
     def plausible(self) -> Tensor:
-        """Return [2, M] the lowest and highest result that is used, or NaN for a metric that says nothing."""
+        """Return the lowest and highest drill result [2, M] that a fit uses, or NaN for an unused metric."""
         reach = PLAUSIBLE * self.spread.where(self.loadings.any(1), torch.nan)
         return torch.stack([self.centre - reach, self.centre + reach])
 
     def condition(
         self, results: Tensor, counts: Tensor, prior: Tensor, club: Tensor, shown: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Return the mean [U, L] and covariance of each period's latent vector, given its drill results.
+        """Return the posterior mean [U, L] and covariance of each period's latent vector, given its drills.
 
-        Clubs [U] that share no context are no random samples of one cohort. Their means differ as much as
-        people do, with covariance `shown`, and only drills can tell by how much.
+        `club` [U] labels the sets of people who are linked by shared contexts. Clubs may differ in skill, so
+        each club's mean is first estimated from its drill results, with the prior covariance `shown`.
         """
         means, people = group_means(results, club, int(club.max()) + 1, torch.ones(len(club)))
         between = self.noise + (self.loadings @ prior * self.loadings).sum(1)
@@ -278,10 +303,10 @@ class Drills:
 
 @dataclass(frozen=True)
 class People:
-    """What trials alone show of each period."""
+    """Each period's true mean features, estimated from trials alone, net of contexts and conditions."""
 
     features: Tensor  # [U, P]
-    error: Tensor  # [P, P], their mean posterior covariance
+    error: Tensor  # [P, P], the mean posterior covariance of those estimates
     weights: Tensor  # [U]
     repeats: int  # trials beyond each period's first in a context
 
@@ -293,20 +318,21 @@ class People:
 
 @dataclass(frozen=True)
 class Slices:
-    """The prior of a latent vector [z, u, h]: K slices, the part of each that no trial shows, and P habits.
+    """The factor model's stored parameters: the prior of a latent vector [z, u, h], and its loadings.
 
-    A person's features are `loadings @ (z - u) + h`, and drills observe z itself.
+    z is the K slices, u is the part of each slice that only drills show, and h is the P habits. A person's
+    features are `loadings @ (z - u) + h`, and drills observe z itself.
     """
 
     shown: Tensor  # [K, K], the covariance of z - u
     unshown: Tensor  # [K], the variance of u
-    misread: Tensor  # [K], the variance of what is read for it and may be another subskill
+    misread: Tensor  # [K], each slice's posterior variance given the metrics, which widens a gain's interval
     habits: Tensor  # [P, P]
     loadings: Tensor  # [P, K]
-    worth: Tensor  # [K, K], the covariance of the error in performance's loadings
-    measured: Tensor  # [K]
-    visible: Tensor  # [K], it shapes trials, beyond what the other subskills explain
-    shown_by: Tensor  # [K, P], the metrics that count as observing each
+    worth: Tensor  # [K, K], the error covariance of performance's loadings on the slices
+    measured: Tensor  # [K], true if the cohort has a metric or a drill for the subskill
+    visible: Tensor  # [K], true if trials carry information on the subskill beyond the other subskills
+    shown_by: Tensor  # [K, P], marks the metrics that are repeatable enough to measure each subskill
 
     @cached_property
     def prior(self) -> Tensor:
@@ -318,34 +344,37 @@ class Slices:
 
     @cached_property
     def shown_prior(self) -> Tensor:
-        """[L, L] The part of the prior that is the slices as trials show them."""
+        """The covariance `shown` of z - u, placed in the z block of an otherwise zero matrix [L, L]."""
         z = self.parts[0]
         return z.T @ self.shown @ z
 
     @cached_property
     def parts(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Matrices that take z [K, L], z - u [K, L] and h [P, L] from a latent vector."""
+        """The three matrices that extract z [K, L], z - u [K, L] and h [P, L] from a latent vector."""
         count = len(self.shown)
         z, u, h = torch.eye(len(self.prior), dtype=torch.float64).tensor_split([count, 2 * count])
         return z, z - u, h
 
     @cached_property
     def improvement(self) -> Tensor:
-        """[L] How the latent vector differs, on average, in people whose performance is higher by one."""
+        """The expected change [L] in the latent vector for one unit more of standardised performance."""
         toward = self.prior @ self.features[0]
         return toward / (self.features[0] @ toward)
 
     @cached_property
     def features(self) -> Tensor:
-        """[P, L] The matrix that takes a latent vector to its features."""
+        """The matrix [P, L] that maps a latent vector to its expected features."""
         _, shown, habits = self.parts
         return self.loadings @ shown + habits
 
 
 MIN_REPEATABILITY = 0.1
-"""The share of a metric's variance that must be the person's own for it to show a subskill."""
+"""The share of a metric's variance that must lie between people for it to measure a subskill."""
 TRACE = 2.5
-"""Standard errors by which the features must predict a subskill's drills, beyond what the composites do."""
+"""The z statistic above which a regression of a subskill's drills on the features becomes an indicator.
+
+The statistic tests what the regression predicts beyond the subskills' mean metrics.
+"""
 MIN_COMPONENTS = 3
 """The fewest components of habits from which the scales of `trajectory_loss` can be estimated."""
 
@@ -353,13 +382,14 @@ MIN_COMPONENTS = 3
 def learn_slices(
     people: People, variance: Variance, own: Tensor, drills: Drills, results: Tensor, drilled: Tensor
 ) -> tuple[Slices, Drills]:
-    """Minimise the objective, given people's features and their standardised drill `results` [U, M].
+    """Fit the factor model by minimising the objective, and return its `Slices` and the drills' loadings.
 
-    `own` [K, P] and `drilled` [K, M] mark each subskill's features and drills.
+    `results` [U, M] are the standardised drill results. `own` [K, P] and `drilled` [K, M] mark each
+    subskill's features and drills.
     """
     total = (variance.person + variance.context + variance.trial).diagonal()
     shown_by = own & (variance.person.diagonal() / total > MIN_REPEATABILITY)
-    # Failing those, one that repeats within each context does, as pausing does within one kind of stroke.
+    # A subskill with no such metric may use one that is repeatable only within each context.
     locally = (variance.person + variance.context).diagonal() / total > 2 * MIN_REPEATABILITY
     shown_by |= own & locally & ~shown_by.any(1, keepdim=True)
     indicators, means, marks = _indicators(people, shown_by, results, drilled)
@@ -374,7 +404,7 @@ def learn_slices(
 
     owned, direct = marks.any(1), model.loadings[:, seen]
     scores, covariance = _bartlett(direct[owned], model.covariance[:, owned][..., owned])
-    # What trials show of a slice is its score, shrunk by the score's reliability. The rest is unshown.
+    # z - u is the slice's Bartlett score, shrunk by that score's reliability. The remainder is u.
     every = torch.eye(len(own), dtype=torch.float64)
     to_all, from_known, reliability = every[visible], every[known], 1 / covariance.diagonal()
     read, form = reliability[:, None] * scores @ indicators[owned]
@@ -405,10 +435,12 @@ def learn_slices(
 
 
 def _indicators(people: People, shown_by: Tensor, results: Tensor, drilled: Tensor) -> tuple[Tensor, ...]:
-    """Return the indicators' weights [Q, P] on the features, each period's values [U, Q], and marks [Q, K].
+    """Choose the Q indicators, which are the observed variables of the factor model.
 
-    They are performance, the metrics that repeat, and a regression of a subskill's drills on the features
-    where that says more than the metrics do. Its value for a person leaves out their own result.
+    The result is their weights [Q, P] on the features, each period's values [U, Q], and a mask [Q, K] of the
+    subskill that each measures. The indicators are performance, the repeatable metrics, and any regression of
+    a subskill's drills on the features that predicts more than the metrics do. A person's value of such a
+    regression is a leave-one-out prediction.
     """
     chosen = shown_by.any(0).index_fill(0, torch.tensor(0), True)
     weights, marks = torch.eye(len(chosen), dtype=torch.float64)[chosen], shown_by[:, chosen].T
@@ -430,7 +462,7 @@ def _indicators(people: People, shown_by: Tensor, results: Tensor, drilled: Tens
 
 
 def _standardised(weights: Tensor, covariance: Tensor) -> Tensor:
-    """Return rows of `weights` that give each feature an equal say, and sums of unit variance."""
+    """Rescale each row of `weights` so that it sums standardised features into a composite of variance 1."""
     weights = weights * covariance.diagonal().rsqrt()
     return weights * (weights @ covariance * weights).sum(1, keepdim=True).clamp_min(TINY).rsqrt()
 
@@ -454,7 +486,10 @@ def _summed(
     own: Tensor,
     drilled: Tensor,
 ) -> CohortSums:
-    """Reduce the cohort to the sums that the objective reads. `means` and `results` are each period's."""
+    """Return the cohort's sufficient statistics for the objective.
+
+    `means` [U, Q] and `results` [U, R] are each period's indicators and standardised drill results.
+    """
     seen = ~results.isnan()
     patterns = sorted({tuple(row) for row in seen.tolist() if any(row)})
     taken = means.new_tensor(patterns).view(len(patterns), len(drilled))
@@ -473,7 +508,7 @@ def _summed(
 
 
 def _start(sums: CohortSums) -> Parameters:
-    """Return the closed-form start, at which each slice is the mean of its own indicators."""
+    """Return the optimiser's initial parameters, at which each slice is the mean of its own indicators."""
     (between, within), own = sums.scatter, sums.own
     composites = _standardised(own.T.double(), between)
     correlation = (0.8 * composites @ between @ composites.T).fill_diagonal_(1)
@@ -495,10 +530,11 @@ def _start(sums: CohortSums) -> Parameters:
 
 
 def _bartlett(loadings: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the weights [2, K, Q] that read the slices and the form, and the covariance of the first.
+    """Return the weights [2, K, Q] of Bartlett's factor scores, and the between-person scores' covariance.
 
-    Each of Bartlett's scores is its own slice plus an error, and no other slice moves it. Performance is not
-    among the metrics that they read, because it would hide diminishing returns.
+    The first weights score the slices between people, and the second score their variation between trials.
+    Each score is its own slice plus an error, and no other slice moves it. The caller leaves performance out
+    of the indicators, unless it is a subskill's own metric, because it would hide diminishing returns.
     """
     weighted = torch.linalg.solve(covariance, loadings.expand(2, -1, -1)).mT
     spread = torch.linalg.inv(weighted @ loadings)
@@ -506,11 +542,12 @@ def _bartlett(loadings: Tensor, covariance: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the loadings' posterior means [P, K] and performance's error [K, K], by `trajectory_loss`.
+    """Return every feature's loadings [P, K] on the slices, and the error covariance [K, K] of performance's.
 
-    `read` and `form` [K, P] read the slices between people and within them. Only the components that this
-    many people and repeats can show are evidence for the scales: along the others, the two regressions agree
-    for want of data.
+    The regression between people is shrunk toward the regression within people, by scales that minimise
+    `trajectory_loss`. `read` and `form` [K, P] are the factor score weights at those two levels. The scales
+    are estimated only from as many components as the people and repeats can support, because along the others
+    the two regressions agree for lack of data.
     """
     (between, gram), (within, _) = _regression(people.covariance, read), _regression(trial, form)
     spare, free = max(float(people.weights.sum()) - len(read) - 1, 1), len(trial) - len(read)
@@ -519,7 +556,10 @@ def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -
     error = torch.linalg.inv(gram * spare)
 
     def joint_diagonalise(count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Whiten by the between-person covariance, then diagonalise the within-person covariance."""
+        """Whiten by the between-person covariance, then diagonalise the within-person covariance.
+
+        The result is the first `count` components' axes, and `trajectory_loss`'s `apart` and `variation`.
+        """
         whitening = (vectors / sizes).T[:count]
         variation, turn = torch.linalg.eigh(whitening @ noise @ whitening.T)
         apart = turn.T @ whitening @ (between - within)
@@ -539,17 +579,22 @@ def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -
 
 
 def _regression(covariance: Tensor, read: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the slopes [P, K] of features on the slices `read` [K, P] from them, and their covariance."""
+    """Regress the features on their factor scores, and return the slopes [P, K] and the scores' covariance.
+
+    `read` [K, P] holds the weights that compute the scores from the features.
+    """
     gram = read @ covariance @ read.T + 1e-6 * torch.eye(len(read))
     return torch.linalg.solve(gram, read @ covariance).T, gram
 
 
 def _left(covariance: Tensor, slopes: Tensor, read: Tensor) -> Tensor:
+    """Return the features' residual covariance after regression on the factor scores `read` [K, P]."""
     away = torch.eye(len(covariance)) - slopes @ read
     return away @ covariance @ away.T
 
 
 def _partial_t(target: Tensor, predicted: Tensor, others: Tensor, weights: Tensor) -> Tensor:
+    """Return Fisher's z statistic for the partial correlation of `target` and `predicted`, given `others`."""
     rows = ~target.isnan()
     controls = (others[rows] - others[rows].nanmean(0)).nan_to_num()
     pair = torch.stack([target[rows], predicted[rows]], dim=1)

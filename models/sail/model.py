@@ -1,6 +1,7 @@
 """The default recipe's generative model, frozen: it fits people, predicts trials and answers what-ifs.
 
-For participant i in context c at time t, with a latent vector x = [z, u, h] (`likelihood`):
+`assessment` calls it through `models.recipe.Trained`. A person's latent vector x = [z, u, h] holds their
+slices z, the part u of those that only drills show, and their habits h. For person i in context c at time t:
 
     features[i, c, t] = offset[c] + loadings[c] x_i(t)       `ContextModel.loadings`, from the bases
                         + habit[i, c]                        N(0, `Variance.context`)
@@ -35,27 +36,38 @@ from models.sail.posterior import ContextTrials, OutingEvidence, Posterior, corr
 from models.sail.training import build_added, estimate
 
 OBSERVED = 0.4
-"""Trials show a subskill once they remove this share of the variance that the other subskills leave."""
+"""A subskill counts as observed once a fit removes this share of its unique prior variance.
+
+Its unique variance is the part that the other subskills do not explain.
+"""
 STRONG = 1.645
-"""The slice at a score of 100, which a what-if reaches with no weak place left."""
+"""The value of a slice, in standard deviations, that gives a score of 100.
+
+A what-if that raises a slice to this value also removes the person's local weaknesses along the trial.
+"""
 BEYOND_COHORT = 5.0
-"""Standard deviations above the cohort at which better conditions are a likelier cause than skill."""
+"""Performance this many standard deviations above the cohort is more likely due to conditions than skill."""
 FAULT = 8.0
-"""The misfit that a feature in the wrong unit adds."""
+"""What a person's misfit rises by for each grossly wrong feature per outing, such as one in a wrong unit."""
 
 
 @dataclass(frozen=True)
 class Expectation:
-    """What is expected of one person in one context. The numbers are NaN if they have no earlier trial."""
+    """The model's prediction for one person in one context, from which a day effect is measured.
+
+    The three floats are NaN if the person has no earlier trial.
+    """
 
     latent: Tensor  # [L]
-    effect: Tensor  # [F], their own habit in this context
-    day: float  # of the latest trial or result that this rests on
+    effect: Tensor  # [P], the person's random effect on the features in this context
+    day: float  # the time of the latest trial or drill result that the prediction uses
     variance: float  # of their expected performance
-    shared: float  # the variance of an error that is common to all who are new to the context
+    shared: float  # the variance of the context's difficulty, an error that everyone new to it shares
 
 
 class Sail:
+    """A trained model of the default recipe. It implements `models.recipe.Extensible`."""
+
     def __init__(self, shared: Shared, contexts: Mapping[int, Local]) -> None:
         self.shared, self.slices = shared, shared.slices
         self.contexts = {key: ContextModel(shared, local) for key, local in contexts.items()}
@@ -65,7 +77,7 @@ class Sail:
     @staticmethod
     def load(state: State) -> "Sail":
         keys = sorted({int(name.split(".")[1]) for name in state if name.startswith("context.")})
-        # Release 0.2.0 had no such terms.
+        # Models of release 0.2.0 lack these tensors, so they get values that have no effect.
         neutral = {f"context.{key}.sole": torch.tensor(False) for key in keys}
         state = neutral | {"shared.learning.shares": NOTHING} | state
         return Sail(
@@ -115,10 +127,11 @@ class Sail:
         return belief
 
     def _covariance(self, fitted: Posterior, own: list[OutingEvidence]) -> Tensor:
-        """Return the posterior covariance, with performance as uncertain as the person's rank is.
+        """Return a person's posterior covariance [L, L], with performance's variance adjusted for ranking.
 
-        Where everyone was ranked in one context, what suits a person there is part of their performance and
-        no error in it. Where only drills link clubs, the standing of the person's club is in doubt too.
+        If the model trained on one context, a person is ranked by their performance there, which includes
+        their random effect in it, so the variance is reduced. If their group of contexts is linked to the
+        others only by drills, the variance of that group's level is added.
         """
         covariance, habit = fitted.covariance.clone(), 2 * self.subskills  # performance is the first habit
         if not own:
@@ -126,7 +139,7 @@ class Sail:
         level = self.slices.features[0]
         for key in {outing.key for outing in own if self.contexts[outing.key].local.sole}:
             effect, variance = fitted.in_context(key, self.contexts[key].loadings)
-            here = variance + effect[0] ** 2  # the estimate leaves out their effect there
+            here = variance + effect[0] ** 2  # the mean omits the random effect, so that counts as bias
             removed = (1 - (here / (level @ covariance @ level)).clamp(0, 1).sqrt()) * level
             covariance[habit] -= removed @ covariance
             covariance[:, habit] -= covariance @ removed
@@ -144,13 +157,16 @@ class Sail:
         return [posterior.outings(self.shared, self.contexts, own) for own in self._visits(cohort)]
 
     def with_learning(self, cohort: Cohort) -> "Sail":
-        """Return this model with how people learn estimated from the cohort. It is training's last step."""
+        """Return a copy of the model with its learning curves estimated from the cohort.
+
+        This is the last step of training.
+        """
         people = defaultdict[int, list[ContextTrials]](list)
         for person, own in zip(cohort.person.tolist(), self._visits(cohort), strict=True):
             people[person] += own
         everyone = [posterior.series(self.shared, self.contexts, own)[0] for own in people.values() if own]
         learning = Learning.estimate(everyone)
-        # What people gained within a period was taken for noise between their trials, and now is not.
+        # The trial variance was estimated with learning inside it, so the part due to learning is removed.
         share, trial = learning.unexplained_share(everyone), self.shared.variance.trial
         variance = replace(
             self.shared.variance, trial=trial - (1 - share) * trial[0].outer(trial[0]) / trial[0, 0]
@@ -161,14 +177,17 @@ class Sail:
         return Sail(shared, {key: context.local for key, context in self.contexts.items()})
 
     def _shifts(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> list[TrialShift | None]:
-        """Return each trial's day effect."""
+        """Return the day effect on each trial of a context, or None for a trial that has none."""
         if key not in self.timelines:
             return [None] * len(days)
         unknown = self.contexts[key].unknown_values(conditions, design)
         return list(map(self.timelines[key].shift, days.tolist(), unknown))
 
     def _observed(self, covariance: Tensor, own: list[OutingEvidence], drilled: Tensor) -> Tensor:
-        """Return [K] which subskills the person's own trials, or their results for `drilled` [M], show."""
+        """Return a mask [K] of the subskills that one person's own trials or drill results measure.
+
+        `covariance` is their posterior covariance, and `drilled` [M] marks the drills that they took.
+        """
         observed = (self._own_parts @ covariance * self._own_parts).sum(1) < 1 - OBSERVED
         observed &= self.slices.visible
         for outing in (outing for outing in own if self.contexts[outing.key].offset_is_identified):
@@ -177,7 +196,10 @@ class Sail:
 
     @cached_property
     def _own_parts(self) -> Tensor:
-        """[K, L] Each slice's residual on the other visible slices, scaled to unit variance."""
+        """The matrix [K, L] that gives each slice's residual after regression on the other visible slices.
+
+        Each residual is scaled to a prior variance of 1.
+        """
         visible, z = self.slices.visible.double(), self.slices.parts[0]
         precision = torch.linalg.inv(
             z @ self.slices.prior @ z.T * visible.outer(visible) + (1 - visible).diag()
@@ -187,11 +209,16 @@ class Sail:
 
     @cached_property
     def _tests(self) -> Tensor:
-        """[K, M] The results that observe each subskill."""
+        """A mask [K, M] of the metrics whose drill results measure each subskill."""
         return self.shared.shows & self.shared.drills.loadings.any(1)
 
     def _habits(self, key: int, own: list[OutingEvidence], fitted: Posterior) -> State:
-        """Return the person's random effects in one context."""
+        """Return how a person's typical trial in one context differs from their latent vector's prediction.
+
+        "trajectory" [T, D] and "metrics" are the differences, and include one more trial's learning.
+        "variance" is that of their expected performance. If performance is a time, "deviations" [K, T] holds
+        their local strengths and weaknesses.
+        """
         context, variance, seen, latent = (
             self.contexts[key],
             self.shared.variance,
@@ -234,7 +261,11 @@ class Sail:
         return ExpectedTrial(context.blend(latent) + habits.get("trajectory", 0), metrics[0], metrics[1:, -1])
 
     def _metrics(self, key: int, latent: Tensor, habits: State, shifts: Tensor) -> Tensor:
-        """Return the metrics [S, M] in their units, as trials here give them or else as drills do."""
+        """Return a person's predicted metrics [S, M] in natural units, once for each of the `shifts` [S, 1].
+
+        A shift is added to the standardised metrics. A metric that the context's trials lack is predicted as
+        a drill result.
+        """
         context, drills, features = self.contexts[key], self.shared.drills, self.shared.features
         offsets = context.local.offsets
         values = offsets + context.loadings[: len(offsets)] @ latent + habits.get("metrics", 0) + shifts
@@ -249,9 +280,10 @@ class Sail:
     def change(
         self, key: int, now: ExpectedTrial, latent: Tensor, moved: Tensor, habits: State
     ) -> tuple[ExpectedTrial, float]:
-        """Return the outcome `now` with other slices, and the standard deviation of the gain.
+        """Return the predicted trial after a what-if, and the standard deviation of its gain in performance.
 
-        A step closes the same share of the gap to the expert at every place, so the weakest place gains most.
+        `now` is the prediction for the vector `latent`, which the what-if changes to `moved`. The change
+        closes the same share of the person's local deviation at every point, so the weakest place gains most.
         """
         steps = (moved - latent)[: self.subskills]
         rises = self._tapered(latent, moved)[:, None] / (2 * REACH)
@@ -270,7 +302,10 @@ class Sail:
         ), deviation
 
     def _tapered(self, latent: Tensor, moved: Tensor) -> Tensor:
-        """Return [K] each step in steps of an average person, because the weak have more to gain."""
+        """Return the change [K] in each slice from `latent` to `moved`, scaled for diminishing returns.
+
+        The factor is 1 at the cohort's mean, larger for a weaker person and smaller for a stronger one.
+        """
         before, after = latent[: self.subskills], moved[: self.subskills]
         return (after - before) * (-self.shared.taper * ((before + after) / 2).clamp(-3, 3)).exp()
 
@@ -280,9 +315,10 @@ class Sail:
         return context.unit * gain, context.unit * variance**0.5
 
     def direction(self, experts: Tensor, novices: Tensor) -> Tensor:
-        """Return the direction in which performance rises.
+        """Return the direction [L] in latent space that gives predicted performance, for the percentile.
 
-        The paper uses the line between the references, but that also holds their personal habits.
+        The arguments are ignored. The paper uses the line from the novices to the experts, but that line also
+        holds those few people's personal habits.
         """
         return self.slices.features[0]
 
@@ -290,16 +326,22 @@ class Sail:
         elsewhere = self.fit(cohort.within(self.contexts.keys()))
         return pack(build_added(self.shared, self.contexts, key, cohort, elsewhere), f"context.{key}")
 
-    # What follows is beyond the paper, and only this recipe has it.
+    # The methods below are not in `Trained`. They go beyond the paper, and only this recipe has them.
 
     def with_day_effects(self, effects: Mapping[int, Mapping[int, DayEffect]], now: float) -> "Sail":
-        """Return this model with these day effects, by context and day, as they were known at `now`."""
+        """Return a copy of the model that subtracts these day effects, which are keyed by context and day.
+
+        Estimates that became known after the time `now` are ignored.
+        """
         model = copy(self)
         model.timelines = {key: Timeline(days, now) for key, days in effects.items()}
         return model
 
     def accounted_until(self, key: int, day: int) -> float:
-        """Return the time up to which the conditions of that day are already part of the context's bases."""
+        """Return the time, in days, up to which a context's bases already allow for the conditions on `day`.
+
+        Only later trials need a day effect. The result is -inf if the bases do not cover that day.
+        """
         context = self.contexts[key]
         if day in context.local.record.vouched:
             return day + 1
@@ -307,7 +349,7 @@ class Sail:
 
     @torch.inference_mode()
     def expectation(self, key: int, before: Cohort) -> Expectation:
-        """Return what one person's trials `before` a day lead the model to expect of them in a context."""
+        """Return the prediction for one person in context `key`, from their earlier records `before`."""
         context, variance, prior = self.contexts[key], self.shared.variance, self.slices.prior
         no_effect = prior.new_zeros(len(variance.trial))
         if not (own := self._outings(before)[0]):
@@ -316,7 +358,8 @@ class Sail:
         fitted = posterior.mixture(seen, prior)[0]
         if any(outing.key == key for outing in own):
             effect, uncertainty = fitted.in_context(key, context.loadings)
-            # A shrunk expectation would be shrunk again tomorrow, so a run of bad days would erode skill.
+            # The person's unshrunk mean is used. Otherwise the day effect would hold the shrinkage, and over
+            # a run of bad days it would pull their skill further toward the cohort's mean each day.
             unshrunk = fitted.own_mean(key) - context.loadings @ fitted.mean
             effect = unshrunk.where(unshrunk.isfinite(), effect)
             return Expectation(fitted.mean, effect, seen[-1].day, float(uncertainty), 0)
@@ -328,9 +371,10 @@ class Sail:
     def day_effect(
         self, key: int, before: Sequence[Expectation], today: Cohort, newcomers: Tensor
     ) -> DayEffect | None:
-        """Estimate the effect on `today`'s trials from what was expected of the same periods `before`.
+        """Estimate one day's effect in a context, or return None if conditions were ordinary.
 
-        The `newcomers` [U] had no trial before that day. The result is None for an ordinary day.
+        The effect is the common departure of `today`'s trials from the predictions `before`, of which there
+        is one for each period. `newcomers` [U] marks the people who had no trial before that day.
         """
         context, variance, trials = self.contexts[key], self.shared.variance, today.contexts[key]
         day, spread = int(trials.days[0]), float(variance.person[0, 0]) ** 0.5
@@ -370,7 +414,10 @@ class Sail:
         return replace(day_effect, values=context.smoothed(day_effect.values))
 
     def under(self, key: int, habits: State, conditions: Tensor, design: Design) -> tuple[State, Tensor]:
-        """Return `habits` with the effect of these conditions [J], and the columns [J] of unknown effect."""
+        """Return a person's `habits` with the effect of the declared `conditions` [J] added to them.
+
+        The second result is a mask [J] of the declared conditions whose effect the model does not know.
+        """
         context, features = self.contexts[key], self.shared.features
         effects = context.local.record.effects
         unknown = (conditions.nan_to_num() != 0) & context.unknown
@@ -378,7 +425,7 @@ class Sail:
         values, added = amounts.float() @ effects.values, amounts**2 @ effects.variance
         (column,) = context.unknown_values(conditions[None], design)
         if key in self.timelines and column in self.timelines[key].lasting:
-            # What was measured under that value includes whatever else was declared with it, such as tyres.
+            # The effect measured for this value includes those of values declared with it, such as tyres.
             _, shift = self.timelines[key].lasting[column]
             values, added, unknown = (
                 values + shift.values,
@@ -398,9 +445,10 @@ class Sail:
 
     @torch.inference_mode()
     def step(self, cohort: Cohort) -> list[tuple[Tensor, Tensor]]:
-        """Return the change [L] from the first period to the second, and its covariance if there was none.
+        """Return the change in one person's latent vector from the cohort's first period to its second.
 
-        If some of it is put down to conditions that nobody witnessed, the change with it comes second.
+        The list holds one pair from `Posterior.step`: the change, and its covariance if nothing truly
+        changed. If outings were discounted for probable bad conditions, a second pair counts them in full.
         """
         earlier, later = self._outings(cohort)
         first = posterior.observations(self.shared, cohort, 0, earlier)
@@ -415,7 +463,10 @@ class Sail:
         return posterior.steps(first, second, self.slices.prior, suspect)
 
     def effective_trials(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> float:
-        """Return how many trials under usual conditions say as much as these do."""
+        """Return the effective sample size of one person's trials in a context, counted in ordinary trials.
+
+        A trial counts for less under unusual conditions, or if the context's difficulty is poorly known.
+        """
         effects = self.contexts[key].local.record.effects
         added = effects.design(conditions, days) ** 2 @ effects.variance
         added += torch.tensor([s.variance if s else 0.0 for s in self._shifts(key, days, conditions, design)])
@@ -423,7 +474,7 @@ class Sail:
         return float(weights.sum() / self.contexts[key].local.uncertainty[0].clamp_min(1))
 
     def performances(self, cohort: Cohort) -> dict[int, Tensor]:
-        """Return each trial's performance net of its context and conditions, on one scale, by context."""
+        """Return, by context, each trial's standardised performance, net of difficulty and conditions."""
         return {key: self.contexts[key].residuals(trials)[0][:, 0] for key, trials in cohort.contexts.items()}
 
     def participants(self, key: int) -> int:
@@ -431,13 +482,18 @@ class Sail:
         return int(self.contexts[key].local.people)
 
     def contexts_are_alike(self) -> bool:
-        """Return whether contexts differ less than people do, so that none needs linking to the others."""
+        """Return whether performance varies less between contexts than between people, and is not a time.
+
+        People can then be compared across contexts that share no participant.
+        """
         differences = self.shared.transfer.difficulty.variance[0]
         return not self.shared.timed and bool(differences < self.shared.variance.person[0, 0])
 
 
 def train(cohort: Cohort, seed: int, device: str, progress: Callable[[float], None]) -> Trained:
-    # A default device is a hook on every operation, which takes a third of a small cohort's time.
+    """Train the default recipe on a cohort, and return the model with its tensors on the CPU."""
+    # `torch.device` intercepts every operation, which takes a third of a small cohort's training time, so it
+    # is not used on the CPU.
     with nullcontext() if device == "cpu" else torch.device(device), torch.inference_mode():
         cohort = cohort.to(device)
         model = Sail(*estimate(cohort, seed, progress)).with_learning(cohort)

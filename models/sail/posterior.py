@@ -1,10 +1,14 @@
-"""The fit: one person's trials and drill results in, the posterior of their latent vector out.
+"""Fits one person: it computes the posterior of their latent vector from their trials and drill results.
 
-Trials are reduced to one observation an outing, as under usual conditions and at the person's present level.
-The model is linear and Gaussian in the latent vector, so its posterior is one Cholesky solve. The latent
-vector drifts as an Ornstein-Uhlenbeck process whose stationary distribution is the cohort, and whose clock
-runs with the calendar and with what the person has learned. An outing that no known people witnessed may
-have met a day effect, which makes the posterior a mixture of two components.
+`Sail.fit` calls `visits`, `outings`, `observations` and `mixture`, in that order. Trials are corrected to
+usual conditions and for learning since, and averaged into one observation for each outing. The model is
+linear and Gaussian in the latent vector, so the posterior is one Cholesky solve.
+
+The latent vector drifts as an Ornstein-Uhlenbeck process whose stationary distribution is the cohort's, and
+it drifts further with both elapsed time and learning. If too few known people were at an outing to estimate
+its day effect, conditions may have been bad, and the posterior is a mixture of two components.
+
+In tensor shapes here, F is the length of one observation: the P features, or the drills that were taken.
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -24,63 +28,77 @@ from models.sail.likelihood import BIAS, PLAUSIBLE
 from models.sail.variance import downweighted
 
 DAY_FORM = 0.01
-"""The share of a person's variance that is new each day."""
+"""The variance of a person's day-to-day fluctuation, as a share of the variance between people."""
 ADVERSE = 4.0
-"""What bad conditions cost, in standard deviations of the cohort's trials."""
+"""The prior scale of performance lost to bad conditions, in standard deviations of the cohort's trials."""
 POSSIBLE, PROBABLE = 0.25, 0.95
-"""The probabilities of bad conditions at which the interval allows for them, and the estimate does."""
+"""Thresholds on the probability that an outing had bad conditions.
+
+Above POSSIBLE, intervals allow for bad conditions. Above PROBABLE, the estimate discounts the outing.
+"""
 GROSS = 10.0
-"""Standard deviations past which a feature is a fault, such as a wrong unit, unless performance is too."""
+"""An outing's mean feature beyond this many standard deviations is ignored as a fault, such as a wrong unit.
+
+The limit is wider if the outing's performance is also far from the mean.
+"""
 MAX_OUTINGS = 32
 FLAT = 1e3
-"""A multiple of a variance that makes a prior say nothing."""
+"""The factor by which a variance is multiplied to make it uninformative."""
 
 
 @dataclass(frozen=True)
 class MeanResidual:
-    """The mean reconstruction error, at a latent vector of 0, of one outing's trials or one day's drills."""
+    """One observation of a fit: an outing's mean features, or a day's mean drill results.
+
+    The values are residuals from what the model predicts for an average person, whose latent vector is 0.
+    """
 
     source: Hashable  # the context, or None for drills
     day: float
-    learned: float  # the drift that learning has added since, in units of MEMORY
-    residual: Tensor  # [F], at the present level
-    gained: Tensor  # [F], the part of that which is expected learning, and was not observed
-    counts: Tensor  # [F], 0 for what was not seen
+    learned: float  # the drift that learning has added since `day`, as a time in units of MEMORY
+    residual: Tensor  # [F], with the learning that is expected since `day` added
+    gained: Tensor  # [F], the part of `residual` that is expected learning, and was not observed
+    counts: Tensor  # [F], the effective number of values in each mean, or 0 if it is missing
     loadings: Tensor  # [F, L]
     persistent: Tensor  # [F, F], the covariance of what every outing from this source shares
     noise: Tensor  # [F, F], of one trial
-    adverse: float = 0  # the prior probability that it met bad conditions which are not allowed for
-    weather: int = -1  # the column of the main condition's value, if that is declared and not the usual one
+    adverse: float = 0  # the prior probability of bad conditions that no estimated effect corrects for
+    weather: int = -1  # the column of the declared weather, or -1 if it is undeclared or usual
 
 
 @dataclass(frozen=True)
 class OutingEvidence:
+    """One outing's observation for the fit, with the n trials that it averages."""
+
     key: int
     observation: MeanResidual
-    trajectories: Tensor  # [n, T, D], as under usual conditions
+    trajectories: Tensor  # [n, T, D], corrected to usual conditions
     gains: Tensor  # [n], in performance, that the person is expected to have made since each trial
-    next_gain: float  # and to make by their next trial
+    next_gain: float  # the further gain that is expected by their next trial
     weights: Tensor  # [n]
-    faults: int
+    faults: int  # how many features were ignored as grossly wrong
 
 
 @dataclass(frozen=True)
 class ContextTrials:
-    """One period's n trials in one context, as under usual conditions."""
+    """One period's n trials in one context, corrected to usual conditions. The code calls this a visit."""
 
     key: int
     trajectories: Tensor  # [n, T, D]
     features: Tensor  # [n, P]
     weights: Tensor  # [n]
     days: Tensor  # [n]
-    weather: list[int]  # the column of each trial's value for the main condition, or -1
+    weather: list[int]  # the column of each trial's declared weather, or -1
     shifts: list[TrialShift | None]  # each trial's day effect
 
 
 def visits(
     contexts: Mapping[int, ContextModel], cohort: Cohort, shifts: Mapping[int, list[TrialShift | None]]
 ) -> list[list[ContextTrials]]:
-    """Return each period's trials, read as features. `shifts` are each context's trials' day effects."""
+    """Return, for each period, its trials in each context, with conditions removed and features computed.
+
+    `shifts` holds the day effect on each trial, by context.
+    """
     found: list[list[ContextTrials]] = [[] for _ in range(cohort.periods)]
     for key, trials in cohort.contexts.items():
         features, weights, trajectories = contexts[key].residuals(trials, shifts[key])
@@ -97,7 +115,10 @@ def visits(
 def series(
     shared: Shared, contexts: Mapping[int, ContextModel], own: Sequence[ContextTrials]
 ) -> tuple[PerformanceSeries, Tensor]:
-    """Return one person's performance through time, and the order [N] that sorts their visits' trials so."""
+    """Merge one person's trials from all contexts into a time series of performance, for the learning model.
+
+    The second result is the permutation [N] that sorts the concatenated trials of `own` by time.
+    """
     variance, people = shared.variance, shared.variance.person[0, 0]
     days, order = torch.cat([visit.days for visit in own]).sort(stable=True)
     features = torch.cat([visit.features for visit in own])[order]
@@ -116,7 +137,10 @@ def series(
 def outings(
     shared: Shared, contexts: Mapping[int, ContextModel], own: Sequence[ContextTrials]
 ) -> list[OutingEvidence]:
-    """Return one person's outings, oldest first, with every trial brought forward to their present level."""
+    """Group one person's trials into outings, and return the evidence of the latest ones, oldest first.
+
+    Each trial's features are raised by the learning that is expected since, and outliers are downweighted.
+    """
     if not own:
         return []
     variance, (through_time, order) = shared.variance, series(shared, contexts, own)
@@ -136,7 +160,7 @@ def outings(
             if part.stop - part.start > 2 or part.stop - part.start == len(every):
                 features, trust = downweighted(every[rows], noise.sqrt())
             else:
-                # So few cannot tell which of them is wild, but the person's other trials can.
+                # One or two trials cannot reveal an outlier, so they are compared with all of the person's.
                 drift = 2 * (1 - correlation(through_time.days.median() - day)) * variance.person.diagonal()
                 judged = downweighted(every, (noise + context.persistent.diagonal() + drift).sqrt())
                 features, trust = (each[rows] for each in judged)
@@ -171,7 +195,11 @@ def outings(
 def _weather(
     context: ContextModel, day: float, declared: Sequence[int], shift: TrialShift | None
 ) -> tuple[float, int]:
-    """Return `MeanResidual.adverse` and `weather`, from what an outing's trials declare and who was there."""
+    """Return the prior probability that an outing had uncorrected bad conditions, and its unusual weather.
+
+    The weather is a column of the conditions, or -1. The probability is 0 if the day's conditions were
+    estimated or the usual weather was declared, and is high if the declared weather's effect is unknown.
+    """
     unusual = [column for column in declared if column >= 0 and not context.shared.transfer.usual[column]]
     if (
         day // 1 in context.accounted_days
@@ -186,7 +214,10 @@ def _weather(
 
 
 def _together(days: Sequence[float], now: float) -> Iterator[slice]:
-    """Yield runs of sorted `days` within half a day, or so long ago that the time between matters little."""
+    """Split sorted `days` into groups that each count as one observation, and yield the latest group first.
+
+    A group spans at most half a day, or a quarter of its age at `now` if that is longer.
+    """
     end = len(days)
     for index in range(len(days) - 1, -1, -1):
         if not index or days[end - 1] - days[index - 1] > max(1 / 2, (now - days[end - 1]) / 4):
@@ -197,9 +228,10 @@ def _together(days: Sequence[float], now: float) -> Iterator[slice]:
 def observations(
     shared: Shared, cohort: Cohort, period: int, own: Sequence[OutingEvidence]
 ) -> list[MeanResidual]:
-    """Return the outings' observations with the drills', oldest first.
+    """Return all of one period's observations, oldest first: those of its outings and its drill results.
 
-    A drill shows the skill of the outing before it, or of the first outing if it came before them all.
+    A drill result is adjusted for the same learning as the outing before it, or as the first outing if none
+    came before.
     """
     found, results, drills = [outing.observation for outing in own], cohort.results, shared.drills
     if not len(results.period) or not (rows := results.period == period).any():
@@ -224,13 +256,19 @@ def observations(
 
 
 def correlation(days: Tensor, learned: Tensor | float = 0.0) -> Tensor:
-    """Return the correlation of a latent vector with itself, so many days and so much learning apart."""
+    """Return the correlation between one person's latent vectors at two times that are `days` apart.
+
+    It decays exponentially with `days`, and with `learned`, which is the drift that learning added between.
+    """
     days = days.abs()
     return (-days / MEMORY - torch.as_tensor(learned).abs()).exp() * (1 - DAY_FORM * (2 * days).clamp_max(1))
 
 
 class Posterior:
-    """Of one person, given their observations in order of time. Those `discounted` met bad conditions."""
+    """The Gaussian posterior of one person's present latent vector, given their observations in time order.
+
+    `discounted` lists the indices of observations that had bad conditions, which get almost no weight.
+    """
 
     def __init__(self, observations: Sequence[MeanResidual], prior: Tensor, discounted: Sequence[int] = ()):
         self.observations, self.prior, self.discounted = observations, prior, discounted
@@ -254,7 +292,7 @@ class Posterior:
 
     @cached_property
     def _clock(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Each observation's day and learning since, and the observation that each row belongs to."""
+        """Each observation's `day` and `learned`, and the observation that each row belongs to."""
         days, learned = self.prior.new_tensor([[part.day, part.learned] for part in self.observations]).T
         return (
             days,
@@ -264,7 +302,10 @@ class Posterior:
 
     @cached_property
     def _solved(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The Cholesky factor, the standardised innovations, and what each says of the present."""
+        """The Cholesky factor of the observations' covariance, and two arrays that are whitened by it.
+
+        Those are the residuals (the innovations), and their covariance with the present latent vector.
+        """
         signal, cross = self.signal, self.cross
         if len(self.observations) > 1:
             days, learned, owner = self._clock
@@ -291,7 +332,10 @@ class Posterior:
         return float(self._solved[1].square().mean().nan_to_num())
 
     def adverse(self) -> dict[int, float]:
-        """Return, by observation, the probability that a day effect which nobody witnessed made it worse."""
+        """Return the posterior probability that each outing had bad conditions, keyed by observation index.
+
+        An outing is omitted if its conditions are known, or if nothing suggests that they were bad.
+        """
         factor, innovations, _ = self._solved
         probabilities = {}
         for index, (part, rows) in enumerate(zip(self.observations, self.rows, strict=True)):
@@ -304,13 +348,16 @@ class Posterior:
                 bad = ADVERSE**2 * float(self.signal[rows.start, rows.start] + part.noise[0, 0])
                 odds = log(2 * part.adverse / (1 - part.adverse)) + log(usual / (usual + bad)) / 2
                 odds += surprise**2 / 2 * bad / (usual + bad)
-                # An expert in the rain is slow in a way that no novice is.
+                # Misfit in all features adds evidence: an expert in the rain does not resemble a novice.
                 odds += max(float(innovations[start:end].square().mean()) - 2, 0)
                 probabilities[index] = 1 / (1 + exp(-odds))
         return probabilities
 
     def in_context(self, source: int, loadings: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the person's random effect [F] in a context, and the variance of their level there."""
+        """Return the person's random effect [F] in context `source`, and their performance's variance there.
+
+        The variance is the posterior variance of their expected performance, without trial noise.
+        """
         if source not in self._in_context:
             self._in_context[source] = self._effect(source, loadings)
         return self._in_context[source]
@@ -329,9 +376,9 @@ class Posterior:
         return weights @ cross, loadings[0] @ self.prior @ loadings[0] + own[0, 0] - explained
 
     def own_mean(self, source: int) -> Tensor:
-        """Return the person's mean features [F] in a context with no prior, or NaN for one never seen.
+        """Return the person's unshrunk mean features [F] in context `source`, or NaN for a missing feature.
 
-        Each outing is weighed by its noise and by the drift since.
+        An outing has less weight the noisier it is, and the more the person may have drifted since.
         """
         sums = weights = torch.zeros(())
         for index, part in enumerate(self.observations):
@@ -343,10 +390,11 @@ class Posterior:
         return sums / weights
 
     def step(self, first: int) -> tuple[Tensor, Tensor]:
-        """Return how the latent vector changed after the `first` observations, and its null covariance.
+        """Estimate the change in the latent vector between the `first` observations and the remaining ones.
 
-        The change [2, L] comes with the learning that was expected within each side, and then without it.
-        Where the person began has a flat prior, so that fewer trials on one side do not look like a change.
+        The result is the change [2, L], and its covariance if nothing truly changed. The first row includes
+        the learning that was expected within each side, and the second does not. The starting level has a
+        flat prior, so that unequal shrinkage of the two sides does not look like a change.
         """
         days, learned, owner = self._clock
         later, days = owner >= first, days[owner]
@@ -366,9 +414,10 @@ class Posterior:
 
 
 def mixture(seen: Sequence[MeanResidual], prior: Tensor) -> tuple[Posterior, Posterior | None]:
-    """Return the posterior that gives the estimate, and the other component if bad conditions are possible.
+    """Return a person's main posterior, and an alternative one if some outings may have had bad conditions.
 
-    Outings that probably had adverse conditions are discounted, unless the participant has no others.
+    One of the two discounts those outings, and the other does not. The main posterior discounts them only if
+    bad conditions are probable and the person has other outings.
     """
     plain = Posterior(seen, prior)
     probabilities = plain.adverse()
@@ -384,28 +433,29 @@ def mixture(seen: Sequence[MeanResidual], prior: Tensor) -> tuple[Posterior, Pos
 def steps(
     first: Sequence[MeanResidual], second: Sequence[MeanResidual], prior: Tensor, suspect: Sequence[int]
 ) -> list[tuple[Tensor, Tensor]]:
-    """Return the change from the `first` observations to the `second`, and its covariance if there was none.
+    """Estimate the change in a person's latent vector from the `first` observations to the `second`.
 
-    If some probably met bad conditions, as the `suspect` ones did, the change with them counted comes second.
+    Each item is a result of `Posterior.step`. The first item discounts the outings that probably had bad
+    conditions, and those indexed by `suspect`. If there are any, a second item counts them in full.
     """
     both = [*first, *second]
-    # A first outing has no past to have fallen from, so only what it declares can discount it.
+    # An outing on the earlier side has no baseline, so it is discounted only for its declared weather.
     bad = {
         index
         for index, probability in Posterior(both, prior).adverse().items()
         if probability > PROBABLE and (index >= len(first) or both[index].adverse > 1 / 2)
     }
     bad.update(suspect)
-    # Other weather suits other people, as another context does.
+    # Each weather gets its own random effect, as a context does, because it suits some people more.
     both = [replace(part, source=(part.source, part.weather)) for part in both]
     return [Posterior(both, prior, each).step(len(first)) for each in ([sorted(bad), []] if bad else [[]])]
 
 
 def weighted_trials(own: Sequence[OutingEvidence], slope: Tensor, variance: float) -> tuple[Tensor, Tensor]:
-    """Return the trials [n, T, D] of some outings in one context at the present level, and their weights.
+    """Return one person's trials [n, T, D] in one context, adjusted for learning since, and their weights.
 
-    `slope` [T, D] is how a trial changes as its performance improves. Old trials count for less, by how far
-    people drift: `variance` is that between people over that of one trial.
+    `slope` [T, D] is the change in a trial for each unit of performance gained. Older trials get less weight,
+    because people drift. `variance` is the ratio of between-person variance to trial variance.
     """
     days, learned = slope.new_tensor([[o.observation.day, o.observation.learned] for o in own]).T
     drift = 2 * (1 - correlation(days[-1] - days, learned - learned[-1]))

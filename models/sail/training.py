@@ -1,7 +1,8 @@
-"""Estimates the model's weights from a cohort, and builds the bases of a context that is added later.
+"""Trains the default recipe: it estimates all weights from a cohort, and builds contexts added later.
 
-`estimate` takes out conditions, reads trials as `features`, splits their `variance`, and minimises the
-objective of `likelihood`. `build` then regresses each context's mean trials on its people's latent vectors.
+`model.train` calls `estimate`, which removes the effects of conditions, reduces trials to `features`, splits
+their `variance`, and minimises the objective of `likelihood`. `build` then finds each context's bases, by
+regressing its people's mean trials on their latent vectors. `build_added` does that for a new context.
 """
 
 from collections.abc import Callable, Mapping
@@ -71,7 +72,7 @@ from models.sail.variance import (
 )
 
 MAX_REPEATS = 200
-"""Trials that tell the noise as well as thousands do."""
+"""The most trials of one context that are used to estimate trial noise. More would add little precision."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Study:
 
     @cached_property
     def row(self) -> Tensor:
-        """[N] Each trial's place among the summary's periods."""
+        """For each trial [N], the index of its period in `summary.periods`."""
         rows: Tensor = self.trials.period.unique(return_inverse=True)[1]
         return rows
 
@@ -112,7 +113,7 @@ class Study:
         return read(self.trials.trajectories - self.summary.mean.float(), reader.float())
 
     def without_outliers(self, values: Tensor, deviation: Tensor) -> tuple["Study", Tensor]:
-        """Return the study with outlying trials downweighted, and their features [N, P] clipped."""
+        """Return a copy with outlying trials downweighted, and their features `values` [N, P] clipped."""
         values, weights, centre = values.clone(), self.weights.clone(), values.nanmedian(0).values
         for rows in self.row.argsort(stable=True).split(self.row.bincount().tolist()):
             if len(rows) > 1:
@@ -127,7 +128,7 @@ class Study:
 
     @cached_property
     def repeats(self) -> tuple[Tensor, Tensor]:
-        """[B, T, D] Summed squared deviations of trials from their period's mean, and how many."""
+        """The sums of squares [B, T, D] of trials about their period's mean, by band, and their counts."""
         counts = self.row.bincount()[self.row]
         rows = (counts > 1).nonzero()[:, 0]
         rows = rows[:: len(rows) // MAX_REPEATS + 1]
@@ -136,7 +137,11 @@ class Study:
         return parts.square().nansum(1).double(), (~parts.isnan()).sum(1).double()
 
     def moments(self, covariates: Tensor, known: Solution) -> Moments:
-        """Return the sums that regress mean trials on `covariates` [D, C, L] of the latent vector."""
+        """Return the sufficient statistics for regressing the periods' mean trials on their latent vectors.
+
+        `covariates` [D, C, L] maps a latent vector to each channel's regressors. The Gram matrix includes the
+        latent vectors' posterior covariance.
+        """
         summary = self.summary
         weights = summary.weights * ~summary.means.isnan().all(1).T  # [D, U']
         values = known.mean[summary.periods] @ covariates.mT  # [D, U', C]
@@ -150,7 +155,10 @@ class Study:
 
 
 def estimate(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> tuple[Shared, dict[int, Local]]:
-    """Return the shared weights, with no learning yet, and each context's."""
+    """Train on a cohort, and return the weights that all contexts share and each context's own weights.
+
+    The learning curves are left empty, for `Sail.with_learning` to estimate.
+    """
     people, everywhere = cohort.weights(), list(cohort.contexts.values())
     transform = Transform.learn([trials.metrics for trials in everywhere], powers=not cohort.design.timed)
     summaries = (Summary.of(t.trajectories, t.period, people, torch.ones(len(t.period))) for t in everywhere)
@@ -216,7 +224,8 @@ def estimate(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> tu
     if len(keys) == 1:
         built[keys[0]].sole.fill_(True)
     if len((club := clubs(_joined(cells), cohort.person)).unique()) > 1:
-        # Drills tell how clubs differ in the slices, and nothing tells how they differ in the rest.
+        # Clubs share no context. Drills measure how they differ in the slices, but their other differences
+        # are unknown, so that variance is added to each context's uncertainty.
         apart = slices.habits[0, 0] + slices.loadings[0] ** 2 @ slices.unshown
         for key, own_cells in zip(keys, cells, strict=True):
             others = people[club != club[own_cells.period[0]]].sum() / people.sum()
@@ -228,7 +237,11 @@ def estimate(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> tu
 def _conditions(
     cohort: Cohort, transform: Transform, encodings: list[Encoding]
 ) -> tuple[Effects, Tensor, Tensor]:
-    """Estimate the conditions' effects over all contexts, on the metrics and on the encoded trajectories."""
+    """Estimate the effects of declared conditions, pooled over all contexts.
+
+    The result is the effects on the metrics, the effects on trajectories [D, E, F] as coefficients of the
+    context encoder, and a mask [J] of the conditions' usual values.
+    """
     everywhere, first = list(cohort.contexts.values()), cohort.design.first_values
     declared = torch.cat([trials.conditions for trials in everywhere])
     usual = usual_values(declared, first)
@@ -279,7 +292,10 @@ def _embed(
     values: list[Tensor],
     parts: list[Cells],
 ) -> tuple[Variance, Slices, Drills, Solution]:
-    """Estimate the shared weights, and then everyone's latent vector together with the contexts' offsets."""
+    """Estimate the variance components and the factor model, and then solve the mixed model.
+
+    The `Solution` holds every period's latent vector and every context's offsets.
+    """
     cells, trials, weights = (
         _joined(parts),
         torch.cat(values),
@@ -301,7 +317,7 @@ def _embed(
     guesses = (1 - TRIAL_SHARE) * identity, CONTEXT_SHARE * identity, TRIAL_SHARE / 2 * identity
     variance = Variance(*guesses, 0 * identity[0])
     known = from_trials(cells, variance).solve(difficulty)
-    # At first each club's features are about its own mean, so its results must be too.
+    # So far the features are centred within each club, so the drill results are centred in the same way.
     club = clubs(cells, cohort.person)
     means, members = group_means(results, club, len(club), torch.ones(len(club)))
     targets = results - (means * members / (members + 1))[club]
@@ -323,7 +339,10 @@ def _embed(
 def _with_trial_metrics(
     drills: Drills, features: Features, variance: Variance, slices: Slices, difficulty: Difficulty
 ) -> Drills:
-    """Return the drills extended so that a result for a trial metric counts as one trial anywhere."""
+    """Return `drills` extended so that a metric of trials can also be submitted as a drill result.
+
+    Such a result is as informative as one trial in an unknown context.
+    """
     metrics = len(features.metrics)
     (rows,) = (slices.shown_by.any(0)[:metrics] & drills.centre[features.metrics].isnan()).nonzero().T
     centre, noise = (
@@ -341,9 +360,10 @@ def _encoded(moments: Moments, encoding: Encoding) -> Moments:
 
 
 def _noise(studies: list[Study]) -> Tensor:
-    """Return the variance of trials in each band [B, 1, D], in squared amplitudes of the channel.
+    """Return the trial-to-trial variance [B, 1, D] of each channel in each frequency band, over all contexts.
 
-    Where nobody repeats a trial, it is taken as a share of the variance between people.
+    It is relative to the channel's squared amplitude. Where nobody repeats a trial, it is taken as a share of
+    the variance between people.
     """
     squares = counts = torch.zeros(())
     for study in studies:
@@ -356,7 +376,7 @@ def _noise(studies: list[Study]) -> Tensor:
 
 
 def _taper(levels: Tensor, known: Solution, slices: Slices, people: Tensor) -> Tensor:
-    """Return how fast the gain from a subskill shrinks as its level rises, from 0 (not at all) to 0.5.
+    """Return the rate of diminishing returns, from 0 (none) to 0.5 per standard deviation of a subskill.
 
     It is the quadratic term in a regression of people's fitted performance on their subskill levels.
     """
@@ -376,7 +396,7 @@ def flat(trials: Trials, transform: Transform) -> Tensor:
 
 
 def condition_moments(trials: Trials, values: Tensor, rows: Effects) -> tuple[Tensor, Tensor]:
-    """Return the normal equations [E, E] and [E, X] for these conditions' effects on `values` [N, X]."""
+    """Return the normal equations [E, E] and [E, X] for regressing `values` [N, X] on the effects `rows`."""
     design = rows.design(trials.conditions, trials.days)
     weights = contrasts(design, trials.period)
     return weights.T @ design, (weights.T.float() @ (values - values.nanmean(0)).nan_to_num_()).double()
@@ -390,7 +410,11 @@ def local_record(
     slopes: Tensor,
     encoding: Encoding,
 ) -> Record:
-    """Estimate a context's conditions, shrunk toward their effects everywhere, and its adverse spells."""
+    """Estimate one context's effects of declared conditions, and the day effects in its training trials.
+
+    The conditions' effects are shrunk toward those pooled over all contexts: `conditions` for the metrics,
+    and `slopes` for the trajectories.
+    """
     values = flat(trials, transform)
     expected = torch.cat([encoding.decode(slopes).permute(1, 2, 0).flatten(1), conditions.values], dim=1)
     gram, products = condition_moments(trials, values, conditions)
@@ -400,7 +424,10 @@ def local_record(
 
 
 def covariates(on_channels: Tensor, features: Tensor, shown: Tensor) -> Tensor:
-    """Return [D, C, L] the regressors of each channel: its own features, performance and the slices."""
+    """Return the matrix [D, C, L] that maps a latent vector to each channel's C regressors.
+
+    The regressors are that channel's shape amounts, performance and the slices.
+    """
     return torch.cat([on_channels @ features, shown.expand(len(on_channels), -1, -1)], dim=1)
 
 
@@ -415,7 +442,8 @@ def build(
 ) -> Local:
     """Return one context's weights, by regressing its people's mean trials on their latent vectors.
 
-    `known` holds this context's offsets alone. The context has `share` of the cohort that sets the scale.
+    `known` holds this context's offsets alone. `sibling` is a context on the same course, whose slopes are
+    the prior. `share` is the fraction of the training cohort's periods that have trials here.
     """
     slices, summary, metrics = shared.slices, study.summary, len(shared.features.metrics)
     shown, picks = slices.parts[1] * slices.visible[:, None], shared.on_channels
@@ -444,7 +472,7 @@ def build(
     )
 
     people, person = len(study.person.unique()), shared.variance.person
-    # Someone here helped to set the offsets, so their fit leaves one person's worth of that out.
+    # A participant's own trials helped to estimate the offsets, so their fit omits one person's precision.
     precision = known.precision * torch.tensor([(people - 1) / people, 1])
     uncertainty = (1 - share) / (precision + 1 / shared.transfer.difficulty.variance[0]) / person[0, 0]
     uncertainty = torch.nn.functional.pad(uncertainty, (0, 1))
@@ -459,7 +487,10 @@ def build(
 
 
 def _from_sibling(sibling: LinearBases, through: Tensor, study: Study, otherwise: Tensor) -> Tensor:
-    """Return the slopes of another context on the same course, scaled to this one's amplitude."""
+    """Return prior slopes [D, C, T] for a context, taken from the bases of another on the same course.
+
+    They are scaled to this context's amplitude, and `otherwise` fills in any that are missing.
+    """
     habits = sibling.habits.double()
     rest = sibling.gaps.permute(2, 0, 1) / (2 * REACH) - through.mT @ habits
     here, there = (
@@ -472,7 +503,7 @@ def _from_sibling(sibling: LinearBases, through: Tensor, study: Study, otherwise
 def _local_loadings(
     residuals: Tensor, cells: Cells, summary: Summary, known: Solution, shared: Shared
 ) -> Tensor:
-    """Return [metrics, K] how much more each slice moves the metrics here than it does elsewhere."""
+    """Return this context's loadings [metrics, K] of the metrics on the slices, minus the shared loadings."""
     shown = shared.slices.parts[1] * shared.slices.visible[:, None]
     weights = summary.weights * ~residuals.isnan().T  # [metrics, U']
     total, levels = weights.sum(1)[:, None, None], known.mean[cells.period] @ shown.T
@@ -491,9 +522,10 @@ def _local_loadings(
 
 
 def _showing(shared: Shared, middle: Tensor, slopes: Tensor, worth: Tensor) -> Tensor:
-    """Adjust the slopes [K, T, D] so that the drawn trial's time or peak changes by `worth` [K].
+    """Adjust the slopes [K, T, D] so that a predicted trajectory agrees with the predicted performance.
 
-    This is the paper's metric loss, in the case where the metric is a known function of the trajectory.
+    A trajectory's performance is its total time or its peak. `worth` [K] is the required change for one unit
+    of each slice. This is the paper's metric loss, for a metric that is a known function of the trajectory.
     """
     channel = -1 if shared.timed else int(shared.peak)
     own, level = slopes[..., channel], middle[:, channel].nan_to_num()
@@ -506,13 +538,16 @@ def _showing(shared: Shared, middle: Tensor, slopes: Tensor, worth: Tensor) -> T
 
 
 def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> tuple[Tensor, Tensor]:
-    """Return the variance of the residuals `left` within people [B, T, D] and between them [B, 1, D]."""
+    """Return a context's residual variance in each frequency band, within people and between people.
+
+    The shapes are [B, T, D] and [B, 1, D]. `left` holds the periods' mean trials minus their predictions.
+    """
     summary, (squares, counts) = study.summary, study.repeats
     usual = shared.transfer.noise * study.encoding.amplitude**2
     noise = smooth((squares + PRIOR_ROWS * usual) / (counts + PRIOR_ROWS), PLACE)
     noise = (noise + noise.mean(1, keepdim=True)) / 2
     total = average(bands(left.float()).square().nanmean(2).transpose(0, 1), summary.weights)[:, None]
-    # The blend was fitted to these same people, and leaves more of anybody else.
+    # These residuals are in-sample, so their variance is inflated to what a new person would have.
     spare = (moments.rows - moments.gram.shape[1] / 2).clamp_min(0)
     total = total * (moments.rows + 1 + moments.gram.shape[1] / 2) / spare.clamp_min(1)
     level = noise.mean(1, keepdim=True)
@@ -524,7 +559,10 @@ def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> 
 def build_added(
     shared: Shared, built: Mapping[int, ContextModel], key: int, cohort: Cohort, elsewhere: Belief
 ) -> Local:
-    """Return the weights of an added context. `elsewhere` is what trained contexts show of its people."""
+    """Return the weights of a context that is added after training, with the shared weights held fixed.
+
+    `elsewhere` is the posterior of its people from the trained contexts, which serves as their prior.
+    """
     transfer, features, trials = shared.transfer, shared.features, cohort.contexts[key]
     people, person = cohort.weights(), cohort.person[trials.period]
     raw = Summary.of(trials.trajectories, trials.period, people, torch.ones(len(person)))
@@ -544,15 +582,15 @@ def build_added(
 
 
 def sibling_of(key: int, cohort: Cohort, built: Mapping[int, Local]) -> Local | None:
-    """Return the context on the same course that has the most participants, if there is one."""
+    """Return the weights of the `built` context with the most participants on `key`'s course, or None."""
     courses, points = cohort.design.courses, cohort.contexts[key].trajectories.shape[1]
     same = (local for other, local in built.items() if key in courses and courses.get(other) == courses[key])
     return max((s for s in same if len(s.bases.expert) == points), key=lambda s: int(s.people), default=None)
 
 
 def effects_of(gram: Tensor, products: Tensor) -> tuple[Tensor, Tensor]:
-    """Solve the normal equations, and return the effects with their variances.
+    """Solve the normal equations for the conditions' effects, and return the effects and their variances.
 
-    Rain can be worth twenty standard deviations, so it is barely shrunk.
+    The ridge penalty is very small, because an effect such as rain can be twenty standard deviations.
     """
     return torch.linalg.solve(gram + torch.eye(len(gram)) / 100, products), 1 / gram.diagonal()

@@ -1,8 +1,9 @@
-"""The random effects of training: variance components, contexts' offsets and people's latent vectors.
+"""Fits training's mixed model: variance components, contexts' offsets and people's latent vectors.
 
-A feature's variance is split between the person, the person in one context, and the trial. Given those, the
-offsets (how hard each context is) and the latent vectors are crossed random effects. With the people
-eliminated, the offsets solve one linear system, by conjugate gradients because it can be too large to invert.
+`training` calls it once trials are reduced to features. Each feature's variance is split between the person,
+the person in one context, and the trial. Given those, the offsets (how hard each context is) and the latent
+vectors are crossed random effects. With the people eliminated, the offsets solve one linear system, by
+conjugate gradients because it can be too large to invert.
 """
 
 from dataclasses import dataclass
@@ -13,15 +14,16 @@ from torch import Tensor
 from models.sail.features import TINY, group_means, positive, regress
 
 PRIOR_ROWS = 4.0
-"""Degrees of freedom behind the guesses that stand in until people repeat trials or change context."""
+"""The degrees of freedom of a variance's prior guess, which dominates if the data have few repeats."""
 TRIAL_SHARE, CONTEXT_SHARE = 0.4, 0.05
+"""Prior guesses of the shares of a feature's variance that are trial noise and person-by-context effect."""
 OUTLIER = 2.5
 """A trial counts less once its squared distance from the person's others is this many times the usual."""
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Each period's mean features in each context that it has trials in."""
+    """The mean features of V cells. A cell is one period's trials in one context."""
 
     period: Tensor  # [V]
     context: Tensor  # [V], an index
@@ -31,21 +33,26 @@ class Cells:
 
 @dataclass(frozen=True)
 class Variance:
+    """The features' covariance components: between people, person by context, and between trials."""
+
     person: Tensor  # [P, P]
     context: Tensor  # [P, P]
     trial: Tensor  # [P, P]
-    forecast: Tensor  # [P], weights that predict performance from the other features. 0 if it is read off
+    forecast: Tensor  # [P], weights that predict performance from the other features. 0 if it is a time
 
 
 def downweighted(values: Tensor, deviation: Tensor) -> tuple[Tensor, Tensor]:
-    """Return one person's trials [N, P] with outliers clipped, and weights [N] for heavy-tailed noise."""
+    """Return one person's trial features [N, P] with outliers clipped, and a weight [N] for each trial.
+
+    A trial far from the person's median, in units of `deviation` [P], gets a weight below 1.
+    """
     low, high = torch.stack([values, -values]).nanmedian(1).values
-    median = low.clamp_min(0) - high.clamp_min(0)  # of two middle values, the one nearer the cohort
+    median = low.clamp_min(0) - high.clamp_min(0)  # of two middle values, the one nearer 0
     distance = (values - median) / deviation
-    # The furthest features tell a wild trial sooner than the average one does: a spin spoils only some.
+    # The fourth moment detects a trial that is an outlier in only a few features, as after a spin.
     squares = distance.square().nan_to_num_()
     size = torch.maximum(squares.mean(1), squares.square().mean(1).sqrt_() / 2)
-    # Someone whose trials all scatter widely is erratic, and none of them is wild.
+    # The limit grows with the person's own scatter, so an erratic person's trials are not all outliers.
     limit = OUTLIER * max(float(size.median()), 1)
     reach = 2 * limit**0.5
     return median + deviation * distance.clamp_(-reach, reach), (limit / size).clamp_max_(1).square_()
@@ -72,7 +79,7 @@ def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, 
     present = (visits > 0).sum(0)
     total = shrunk(_moments(cells.means), present)
     across = _moments(deviations(cells.means, people[cells.period], visits[cells.period]))
-    # Each context's offset was fitted to these same cells.
+    # Each context's offset was fitted to these same cells, which costs a degree of freedom.
     moves = (visits - 1).clamp_min(0).sum(0)
     free = (moves - cells.context.max()).clamp_min(0)
     across = across * moves[0].clamp_min(1) / free[0].clamp_min(1)
@@ -88,16 +95,18 @@ def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, 
     context = positive(pooled(shrunk(across - noise, free), free, guess), 0) + guess.diagonal().diag() / 10
     root = (1 / visits).where(visits > 0, torch.nan).nanmean(0).nan_to_num(1).sqrt()
     person = _moments(people) - (context + noise) * root.outer(root)
-    # Where people differ in the same pattern as trials do, no feature is read from another.
+    # Correlations are shrunk toward those of trial noise. Where the two agree, the estimate of one of a
+    # person's features borrows nothing from their other features.
     person = positive(shrunk(person, present, trial), 0) + torch.eye(width) / 200
     person, context, trial = (with_forecast(part, forecast) for part in (person, context, trial))
     return Variance(person, context, trial, forecast)
 
 
 def learn_forecast(values: Tensor, period: Tensor, weights: Tensor, metrics: int) -> Tensor:
-    """[P] Regresses trials' performance on their other features, the first `metrics` of which are metrics.
+    """Return the weights [P] of a regression of trials' performance on their other features.
 
-    Better metrics are expected to go with better performance. Any one of them may matter far more than the
+    The first `metrics` features are metrics. Their mean is an extra input, because better metrics tend to go
+    with better performance. Each metric has its own prior variance, because one may matter far more than the
     rest.
     """
     inputs = torch.eye(values.shape[1], dtype=torch.float64)[1:]
@@ -111,7 +120,10 @@ def learn_forecast(values: Tensor, period: Tensor, weights: Tensor, metrics: int
 
 
 def with_forecast(covariance: Tensor, forecast: Tensor) -> Tensor:
-    """Return the covariance with performance as the `forecast` from the other features plus its own part."""
+    """Return a feature covariance in which performance is a linear prediction plus independent error.
+
+    `forecast` [P] holds the prediction's weights on the other features. If it is all 0, nothing changes.
+    """
     if not forecast.any():
         return covariance
     through = torch.eye(len(forecast), dtype=torch.float64)
@@ -122,7 +134,7 @@ def with_forecast(covariance: Tensor, forecast: Tensor) -> Tensor:
 
 
 def _moments(rows: Tensor) -> Tensor:
-    """Return the mean products of the columns, each pair over the rows that have both."""
+    """Return the columns' uncentred covariance matrix, computing each pair from the rows that have both."""
     seen, filled = (~rows.isnan()).double(), rows.nan_to_num()
     pairs = seen.T @ seen
     variance = (filled.square().sum(0) / pairs.diagonal().clamp_min(1)).clamp_min(TINY)
@@ -133,7 +145,10 @@ def _moments(rows: Tensor) -> Tensor:
 
 
 def shrunk(covariance: Tensor, rows: Tensor, target: Tensor | None = None) -> Tensor:
-    """Shrink correlations toward the `target`'s or 0, the more so the fewer `rows` each feature has."""
+    """Return `covariance` with its correlations shrunk toward those of `target`, or else toward 0.
+
+    `rows` [P] is each feature's sample size, and a smaller one shrinks more. The variances are unchanged.
+    """
     kept = (rows.double() / (rows + len(rows) / 2)).sqrt()
     target = torch.eye(len(rows)) if target is None else target
     scale = (covariance.diagonal().clamp_min(0) / target.diagonal()).sqrt()
@@ -142,17 +157,19 @@ def shrunk(covariance: Tensor, rows: Tensor, target: Tensor | None = None) -> Te
 
 
 FLAT = 1e4
-"""A prior variance that says nothing."""
+"""A prior variance so large that the prior is uninformative."""
 MIN_CONTEXTS = 4
-"""To tell how much contexts differ."""
+"""The fewest contexts from which the variance between contexts is estimated."""
 STEPS = 60
+"""The most iterations of conjugate gradients."""
 
 
 @dataclass(frozen=True)
 class Difficulty:
-    """The prior of a context's offsets.
+    """The normal prior of a context's offsets, which are its mean features for an average person.
 
-    Ratings may differ little between pieces, and lap times differ hugely.
+    It is estimated from the data, because contexts may be alike (ratings of different pieces of music) or
+    very different (lap times of different circuits).
     """
 
     centre: Tensor  # [P]
@@ -166,26 +183,31 @@ class Difficulty:
         squares = (means - centre).square().nansum(0)
         sampling = (1 / counts).where(counts > 0, torch.nan).nanmean(0) * (contexts - 1)
         variance = ((squares - sampling).clamp_min(0) + 1) / (contexts - MIN_CONTEXTS + 1)
-        # A shape is read about its context's own mean trial.
+        # Shapes keep the flat prior, because their amounts are measured from each context's own mean trial.
         known = (contexts >= MIN_CONTEXTS) & (torch.arange(len(centre)) < metrics)
         return Difficulty(centre, variance.where(known, FLAT), squares / contexts.clamp_min(1))
 
     def variances(self, cells: Cells) -> Tensor:
-        """Return [contexts, P] the prior variances, widened for a context far from all the others."""
+        """Return the offsets' prior variances [contexts, P], widened for a context that is an outlier."""
         means, counts = _context_means(cells)
         return ((means - self.centre).square() - 9 / counts).nan_to_num().maximum(self.variance)
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The mixed model's estimates: each context's offsets, and each period's posterior latent vector."""
+
     offsets: Tensor  # [contexts, P]
-    precision: Tensor  # [contexts], that the people there give to the offset of performance
+    precision: Tensor  # [contexts], the precision of the performance offset, from the data alone
     mean: Tensor  # [U, L]
     covariance: Tensor  # [U, L, L]
 
 
 class Mixed:
-    """The mixed model of some cells, with a prior `mean` and `covariance` for each period's latent vector."""
+    """The linear mixed model: cell mean = context offset + `loadings` @ latent vector + noise.
+
+    `mean` [U, L] and `covariance` are the prior of each period's latent vector.
+    """
 
     def __init__(self, cells: Cells, variance: Variance, loadings: Tensor, mean: Tensor, covariance: Tensor):
         seen, root = cells.counts > 0, cells.counts.clamp_min(1e-3).rsqrt()
@@ -253,7 +275,10 @@ def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
 
 
 def clubs(cells: Cells, person: Tensor) -> Tensor:
-    """Return [U] a label for each club, which is a set of periods that shared contexts link."""
+    """Return a label [U] for each period's club: its connected component in the graph of people and contexts.
+
+    Two people are in one club if a chain of shared contexts links them.
+    """
     label, owner = torch.arange(int(person.max()) + 1), person[cells.period]
     while True:
         by_context = label.new_full((int(cells.context.max()) + 1,), len(label))
