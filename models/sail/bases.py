@@ -113,7 +113,7 @@ class LinearBases:
         """
         pull = smooth((self.gaps * self._precision * excess.nan_to_num()).sum(2).T, PLACE)
         seconds = smooth(self.gaps[..., -1].T, PLACE)
-        found, along = (self._by_place @ torch.stack([pull, seconds], dim=2)).unbind(2)
+        found, along = (self._deviation_covariance @ torch.stack([pull, seconds], dim=2)).unbind(2)
         size = (along * seconds).sum(1, keepdim=True)
         missed = lost - (found * seconds).sum(1, keepdim=True)
         found = found + along * missed / (size + size.mean() / 50 + TINY**2)
@@ -127,7 +127,7 @@ class LinearBases:
         return (1 / (variance + variance.nanmean(0)).double()).nan_to_num(posinf=0)
 
     @cached_property
-    def _by_place(self) -> Tensor:
+    def _deviation_covariance(self) -> Tensor:
         """The posterior covariance [T, K, K] of the slices' local offsets in alpha at each grid point.
 
         Their prior standard deviation is that of alpha between people.
@@ -145,9 +145,9 @@ class LinearBases:
         trace at the cohort's brake point and not at theirs.
         """
         (changed,) = rises.any(1).nonzero(as_tuple=True)
-        warp, rest = (rises[changed, None, :, None] * self._split[changed]).sum(0)
+        warp, rest = (rises[changed, None, :, None] * self._warp_and_remainder[changed]).sum(0)
         lead = self._warp(trajectory - self.middle)
-        return _moved(torch.stack([trajectory, rest]), torch.stack([warp, lead])).sum(0)
+        return _resampled(torch.stack([trajectory, rest]), torch.stack([warp, lead])).sum(0)
 
     @cached_property
     def _slope(self) -> tuple[Tensor, Tensor]:
@@ -166,7 +166,7 @@ class LinearBases:
         return smooth((difference * rise).nan_to_num(), PLACE) / steepness
 
     @cached_property
-    def _split(self) -> Tensor:
+    def _warp_and_remainder(self) -> Tensor:
         """Each expert-novice difference [K, 2, T, D], split into a shift in grid steps and a remainder."""
         rise, steps = self._slope[0], self._warp(self.gaps)
         explained = steps * smooth(self.gaps * rise, PLACE) / smooth(self.gaps**2, PLACE)
@@ -174,7 +174,7 @@ class LinearBases:
         return torch.stack([steps, self.gaps - steps * rise], dim=1)
 
 
-def _moved(values: Tensor, steps: Tensor) -> Tensor:
+def _resampled(values: Tensor, steps: Tensor) -> Tensor:
     """Return `values` [..., T, D] resampled at `steps` further along the grid."""
     last = values.shape[-2] - 1
     places = (torch.arange(last + 1.0)[:, None] + steps).clamp_(0, last)

@@ -175,15 +175,15 @@ class PooledDeparture:
         variances = (np.bincount(person, departures.uncertainty[rows]) + departures.noise) / counts
         middle = np.median(means)
         # Bad conditions cost some people more than others, so any excess variance between people is added.
-        unequal = max((MAD * np.median(np.abs(means - middle))) ** 2 - np.median(variances), 0.0)
-        variances += unequal
-        surprises = (means - middle) / np.sqrt(variances)
-        weights = 5 / (4 + surprises**2) / variances
+        excess_variance = max((MAD * np.median(np.abs(means - middle))) ** 2 - np.median(variances), 0.0)
+        variances += excess_variance
+        z_scores = (means - middle) / np.sqrt(variances)
+        weights = 5 / (4 + z_scores**2) / variances
         mean = float(weights @ means / weights.sum())
         error = 1 / weights.sum() + departures.shared[rows].mean()
         error += (ORDINARY_VARIATION * departures.spread) ** 2
-        added = (unequal + error + min((mean / 10) ** 2, departures.noise)) / departures.noise
-        fallen = people[(surprises < -4) & (counts > 1)]
+        added = (excess_variance + error + min((mean / 10) ** 2, departures.noise)) / departures.noise
+        fallen = people[(z_scores < -4) & (counts > 1)]
         return PooledDeparture(rows, (weights / counts)[person], len(counts), mean, error**0.5, added, fallen)
 
     def odds_of_effect(self, expected: float, spread: float, two_sided: bool) -> float:
@@ -239,8 +239,8 @@ def _estimates(departures: Departures, condition: int, expected: float | None) -
     # A newcomer's baseline is from the same day, so newcomers count only until QUORUM others have arrived.
     established = evidence & ~departures.newcomer
     arrivals = np.sort(time[established][np.unique(departures.person[established], return_index=True)[1]])
-    quorate = arrivals[QUORUM - 1] if len(arrivals) >= QUORUM else inf
-    evidence = established | (evidence & (time < quorate) & (expected is not None))
+    quorum_time = arrivals[QUORUM - 1] if len(arrivals) >= QUORUM else inf
+    evidence = established | (evidence & (time < quorum_time) & (expected is not None))
     two_sided = expected is None or expected < -departures.spread  # a wet day may be less wet than the first
     last: SpellEstimate | None = None
     for now, pool in _spells(departures, own, evidence):
@@ -255,17 +255,19 @@ def _estimates(departures: Departures, condition: int, expected: float | None) -
         earlier = time[evidence & (time < time[rows[0]])]
         start = max(time[rows[0]] - HORIZON, np.nextafter(earlier.max(initial=-inf), inf))
         end = time[pool.rows[-1]] + HORIZON
-        news = has_effect
+        has_changed = has_effect
         if last and last.pool:
-            news = not has_effect or start != last.start or end > last.end + ROUND
-            news |= abs(pool.mean - last.pool.mean) > pool.error / 2 or pool.people >= 1.5 * last.pool.people
-        elif not has_effect and quorate <= time[pool.rows[-1]] and now <= end:
+            has_changed = not has_effect or start != last.start or end > last.end + ROUND
+            has_changed |= (
+                abs(pool.mean - last.pool.mean) > pool.error / 2 or pool.people >= 1.5 * last.pool.people
+            )
+        elif not has_effect and quorum_time <= time[pool.rows[-1]] and now <= end:
             # Others show that conditions are ordinary, so a zero effect is recorded for a poor trial made
             # now, which makes a fit take it for skill. Earlier trials are not covered.
             poor = departures.doubtful | np.isin(departures.person, pool.fallen)
             if (own & poor & (time == now)).any():
                 yield SpellEstimate(now, now, now, condition, None)
-        if news:
+        if has_changed:
             yield (last := SpellEstimate(now, start, end, condition, pool if has_effect else None))
             if expected is None:
                 so_far = np.flatnonzero(evidence & (time <= now)).tolist()
@@ -386,15 +388,15 @@ def usual_values(conditions: Tensor, first: Tensor) -> Tensor:
     return torch.where(undeclared, first == 1, conditions.nan_to_num().mean(0) > 1 / 2) & ~first.isnan()
 
 
-def candidates(conditions: Tensor, days: Tensor, design: Design, usual: Tensor, skipped: Tensor) -> Effects:
+def candidates(conditions: Tensor, days: Tensor, design: Design, usual: Tensor) -> Effects:
     """Return an `Effects` with a row to estimate for each column of `conditions` that varies.
 
-    Columns marked in `skipped` [J] are left out. The rows' values are still empty.
+    The `usual` values [J] are the baseline, and get no row. The rows' values are still empty.
     """
     numeric = design.first_values.isnan()
     centre = conditions.nanmedian(0).values.where(numeric, 0)
     spread = (conditions - centre).square().nanmean(0).sqrt()
-    (column,) = ((spread > 0) & ~skipped).nonzero(as_tuple=True)
+    (column,) = ((spread > 0) & ~usual).nonzero(as_tuple=True)
     start = days[:, None].where((conditions - centre).nan_to_num() != 0, torch.inf).amin(0)[column]
     centre, scale = centre[column], spread.where(numeric, 1)[column]
     # In unusual weather, an omitted condition (tyres, say) is imputed from the other trials in that weather.

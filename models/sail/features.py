@@ -89,7 +89,6 @@ class BayesianFit:
     weights: Tensor  # [C]
     held_out: Tensor  # each row's leave-one-out prediction of the centred target
     residual: float  # the residual variance
-    error: float  # the variance that error in the weights adds to a prediction
 
 
 def regress(inputs: Tensor, target: Tensor, rows: Tensor, kinds: Tensor, scales: Tensor) -> BayesianFit:
@@ -113,7 +112,7 @@ def regress(inputs: Tensor, target: Tensor, rows: Tensor, kinds: Tensor, scales:
         noise = (rows @ errors**2 + guess) / ((rows.sum() - 1 - used.sum()).clamp_min(0) + 1)
     leverage = ((centred @ covariance) * centred).sum(1)
     held_out = target - errors / (1 - (rows * leverage / noise).clamp_max(0.9))
-    return BayesianFit(weights, held_out, float(noise), float(leverage.mean()))
+    return BayesianFit(weights, held_out, float(noise))
 
 
 @dataclass(frozen=True)
@@ -171,11 +170,11 @@ class Transform:
         Near ties favour the logarithm, because times spread further on a longer course. Without `powers` the
         power is 1. Powers suit only contexts whose metrics are of similar size.
         """
-        tamed = [winsorised(values) for values in metrics]
-        pooled = torch.cat(tamed)
+        clipped = [winsorised(values) for values in metrics]
+        pooled = torch.cat(clipped)
         size, ones = pooled.abs().nanmean(0).nan_to_num().clamp_min(TINY), torch.ones_like(pooled[0])
         knees = torch.tensor([0.1, 0.5, 50.0], dtype=torch.float64)[:, None, None] * size
-        knee = _likeliest(Transform(knees, 0 * ones, ones, ones), knees, tamed, 2 * torch.arange(3.0))
+        knee = _most_likely(Transform(knees, 0 * ones, ones, ones), knees, clipped, 2 * torch.arange(3.0))
         logs = (pooled / knee).asinh()
         centre = logs.nanmean(0).nan_to_num()
         scale = (logs - centre).square().nanmean(0).sqrt().nan_to_num()
@@ -184,7 +183,7 @@ class Transform:
             return Transform(knee, centre, scale, ones)
         choices = torch.linspace(-1.1, 3.1, 15, dtype=torch.float64)
         options = choices[:, None, None] * ones
-        power = _likeliest(Transform(knee, centre, scale, options), options, tamed, (choices - 1) ** 2)
+        power = _most_likely(Transform(knee, centre, scale, options), options, clipped, (choices - 1) ** 2)
         return Transform(knee, centre, scale, power)
 
     def __len__(self) -> int:
@@ -201,7 +200,9 @@ class Transform:
         return (self.centre + self.scale * straight).clamp(-30, 30).sinh() * self.knee
 
 
-def _likeliest(transforms: Transform, options: Tensor, metrics: Sequence[Tensor], penalty: Tensor) -> Tensor:
+def _most_likely(
+    transforms: Transform, options: Tensor, metrics: Sequence[Tensor], penalty: Tensor
+) -> Tensor:
     """Return, for each metric [M], the candidate parameter with the highest penalised normal likelihood.
 
     `transforms` applies all H candidate `options` [H, 1, M] at once. Each context has its own mean.
@@ -210,8 +211,8 @@ def _likeliest(transforms: Transform, options: Tensor, metrics: Sequence[Tensor]
     squares = torch.cat([part - part.nanmean(1, keepdim=True) for part in parts], dim=1).square().nanmean(1)
     step = 1e-6 * pooled.abs().nanmean(0)
     slope = ((transforms(pooled + step) - transforms(pooled)) / step).log().nanmean(1)
-    spare = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in metrics]).sum(0)
-    likelihood = (spare * (slope - squares.clamp_min(TINY).log() / 2)).nan_to_num(posinf=0, neginf=0)
+    dof = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in metrics]).sum(0)
+    likelihood = (dof * (slope - squares.clamp_min(TINY).log() / 2)).nan_to_num(posinf=0, neginf=0)
     return options[:, 0].gather(0, (likelihood - penalty[:, None]).argmax(0)[None])[0]
 
 
@@ -370,11 +371,11 @@ class Features:
     @staticmethod
     def learn(transform: Transform, raw: Sequence[Tensor], periods: Sequence[Tensor]) -> "Features":
         """Choose and scale the features, from each context's metrics and amounts `raw` [N, M + D * A]."""
-        tamed = [winsorised(values) for values in raw]
-        pooled, owners = torch.cat(tamed), torch.cat(list(periods))
-        spare = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in raw]).sum(0)
-        within = torch.cat([values - values.nanmean(0) for values in tamed]).square().nansum(0) / spare
-        variance = within.where(spare >= MIN_PEOPLE - 1, (pooled - pooled.nanmean(0)).square().nanmean(0))
+        clipped = [winsorised(values) for values in raw]
+        pooled, owners = torch.cat(clipped), torch.cat(list(periods))
+        dof = torch.stack([((~values.isnan()).sum(0) - 1).clamp_min(0) for values in raw]).sum(0)
+        within = torch.cat([values - values.nanmean(0) for values in clipped]).square().nansum(0) / dof
+        variance = within.where(dof >= MIN_PEOPLE - 1, (pooled - pooled.nanmean(0)).square().nanmean(0))
         _, counts = group_means(pooled, owners, int(owners.max()) + 1, torch.ones(len(owners)))
         usable = (counts.count_nonzero(dim=0) >= MIN_PEOPLE) & (variance > TINY)
         performance = len(transform) - 1

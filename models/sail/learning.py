@@ -51,7 +51,7 @@ START = 2.0
 TRIMMED = 0.1
 """The probability that is trimmed from each tail of a person's posterior over learner types."""
 MIN_HEADROOM = 0.1
-FARTHEST = 600.0
+MAX_EXPONENT = 600.0
 """The cap on the exponent of a block's normal density, which keeps the density from underflowing to 0."""
 BLOCK, BREAK = 4, 45 / 1440
 """A block has at most BLOCK trials, all in one context and with no gap longer than BREAK days."""
@@ -95,7 +95,11 @@ class PerformanceSeries:
         The predecessor is the previous block in the same context, so that moving to a context which suits the
         person is not taken for learning. In a new context it is the block just before.
         """
-        days, context, unfamiliar = self.days.tolist(), self.context.tolist(), self.context_variance.tolist()
+        days, context, switch_variance = (
+            self.days.tolist(),
+            self.context.tolist(),
+            self.context_variance.tolist(),
+        )
         performance, weights = self.performance.tolist(), self.weights.tolist()
         rows, spans, latest = [], list[list[int]](), dict[int, int]()
         for block, group in groupby(range(len(days)), self.block.__getitem__):
@@ -111,7 +115,7 @@ class PerformanceSeries:
                     follows,
                     fmean(own) - fmean(earlier),
                     max(days[own[0]] - days[earlier[-1]], 0),
-                    (unfamiliar[own[0]] + unfamiliar[earlier[0]]) * (here != context[earlier[0]]),
+                    (switch_variance[own[0]] + switch_variance[earlier[0]]) * (here != context[earlier[0]]),
                 ]
             )
             latest[here] = block
@@ -190,9 +194,9 @@ class ExpectedGains:
     next_gain: float  # from the latest trials to the next one, with no rest between
 
 
-_KINDS = np.array(list(product(*TRAITS.values()))).T.copy()
+_LEARNER_TYPES = np.array(list(product(*TRAITS.values()))).T.copy()
 """Every combination of the traits' values [traits, R]. Each column is one learner type."""
-_HAS_VALUE = np.hstack([trait[:, None] == np.unique(trait) for trait in _KINDS]).astype(float)
+_HAS_VALUE = np.hstack([trait[:, None] == np.unique(trait) for trait in _LEARNER_TYPES]).astype(float)
 """A 0/1 matrix [R, values] that marks the value of each trait that each learner type has."""
 
 
@@ -202,12 +206,12 @@ def _filter(blocks: Array) -> tuple[Array, Array]:
     It returns the log marginal likelihood [R], and the gain that was expected before each block [B, R]. The
     steps are many and small, which NumPy does more quickly than PyTorch.
     """
-    practice, rest, calendar, ceiling, form = _KINDS
-    performance, noise, weight, follows, trials, days, unfamiliar = blocks.T[..., None]
+    practice, rest, calendar, ceiling, form = _LEARNER_TYPES
+    performance, noise, weight, follows, trials, days, switch_variance = blocks.T[..., None]
     rested = -np.expm1(-days / NIGHT)
     # A day effect absorbs what everyone gained, so no learning is assumed where it cannot be checked.
     closed = -np.expm1(-weight * (practice * trials + rest * rested + calendar * days))
-    wander = 2 * np.minimum(days / MEMORY, 1) + unfamiliar
+    drift = 2 * np.minimum(days / MEMORY, 1) + switch_variance
     noise = noise + form * np.maximum(rested, np.roll(rested, -1))
 
     levels, variances = np.zeros_like(closed), np.full_like(closed, START**2)
@@ -215,13 +219,13 @@ def _filter(blocks: Array) -> tuple[Array, Array]:
     for b, earlier in enumerate(follows[:, 0].astype(int)):
         before = levels[earlier].copy()
         expected[b] = closed[b] * np.maximum(ceiling - before, MIN_HEADROOM)
-        variances[b] = variances[earlier] + (SCATTER * expected[b]) ** 2 + wander[b]
+        variances[b] = variances[earlier] + (SCATTER * expected[b]) ** 2 + drift[b]
         levels[b] = before + expected[b]
         if isfinite(performance[b, 0]):
             fall = (performance[b] - before) / SETBACK_SIZE
             setback = (fall < 0) * (SETBACKS * 2 / (pi * SETBACK_SIZE)) / (1 + fall**2)
             error, total = performance[b] - levels[b], variances[b] + noise[b]
-            ordinary = np.exp(-np.minimum(error**2 / total / 2, FARTHEST)) / np.sqrt(2 * pi * total)
+            ordinary = np.exp(-np.minimum(error**2 / total / 2, MAX_EXPONENT)) / np.sqrt(2 * pi * total)
             log_likelihood += np.log(ordinary + setback)
             gain = ordinary / (ordinary + setback) * variances[b] / total
             levels[b], variances[b] = levels[b] + gain * error, variances[b] * (1 - gain)

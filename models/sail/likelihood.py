@@ -33,7 +33,7 @@ from models.cohort import Cohort
 from models.sail.features import MIN_PEOPLE, TINY, BayesianFit, average, group_means, regress, winsorised
 from models.sail.variance import Variance, with_forecast
 
-ADHERENCE = 60.0
+UNCORRELATED_WEIGHT = 60.0
 """The weight, in people, of the prior that habits and noise are uncorrelated between metrics."""
 SWAP, SWAP_TAIL = 0.14, 3.0
 """The scale and degrees of freedom of the Student prior on a slice's effect on another subskill's metric."""
@@ -122,9 +122,9 @@ def metric_loss(model: Implied, sums: CohortSums) -> Tensor:
     Each true covariance has an inverse Wishart prior about the model's, and is integrated out. So a residual
     correlation between two metrics costs little, and thousands of trials cannot outweigh the few people.
     """
-    prior, freedom = ADHERENCE * model.covariance, sums.freedom
+    prior, freedom = UNCORRELATED_WEIGHT * model.covariance, sums.freedom
     before, after = torch.stack([prior, prior + freedom[:, None, None] * sums.scatter]).logdet() / 2
-    degrees = ADHERENCE + len(sums.own) + 1
+    degrees = UNCORRELATED_WEIGHT + len(sums.own) + 1
     loss: Tensor = ((degrees + freedom) * after - degrees * before).sum()
     return loss
 
@@ -134,8 +134,8 @@ def drill_loss(parameters: Parameters, model: Implied, sums: CohortSums) -> Tens
     loadings = _positive(parameters.drill_loadings)[:, None] * sums.drilled
     covariance = loadings @ model.doubt @ loadings.T + ((2 * parameters.log_drill_noise).exp() + FLOOR).diag()
     one, both = torch.eye(len(loadings)), sums.taken[:, None] * sums.taken[..., None]
-    misses = torch.cat([one, -loadings @ model.reading], dim=1)
-    squares = misses @ sums.products @ misses.T * both
+    to_residuals = torch.cat([one, -loadings @ model.reading], dim=1)
+    squares = to_residuals @ sums.products @ to_residuals.T * both
     return _normal_loss(squares, covariance.where(both > 0, one), sums.takers)
 
 
@@ -158,10 +158,10 @@ def prior_loss(parameters: Parameters, model: Implied, sums: CohortSums) -> Tens
     metrics, below = sums.own.any(1), torch.ones_like(model.correlation).tril(-1).bool()
     habit, noise = parameters.log_residual[:, metrics]
     correlations, form = model.correlation[below], parameters.log_form
-    worth = model.loadings[0, sums.own.any(0)]
+    on_performance = model.loadings[0, sums.own.any(0)]
     terms = (
-        worth,
-        worth - worth.mean(),
+        on_performance,
+        on_performance - on_performance.mean(),
         model.loadings[sums.own],
         correlations - correlations.mean(),
         habit,
@@ -297,8 +297,8 @@ class Drills:
     def _posterior(self, results: Tensor, precision: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
         hessian = self.loadings.T @ (precision[..., None] * self.loadings)
         covariance = torch.linalg.solve(prior @ hessian + torch.eye(len(prior)), prior.expand_as(hessian))
-        pulls = precision * results.nan_to_num() @ self.loadings
-        return (covariance @ pulls[..., None])[..., 0], covariance
+        weighted = precision * results.nan_to_num() @ self.loadings
+        return (covariance @ weighted[..., None])[..., 0], covariance
 
 
 @dataclass(frozen=True)
@@ -370,7 +370,7 @@ class Slices:
 
 MIN_REPEATABILITY = 0.1
 """The share of a metric's variance that must lie between people for it to measure a subskill."""
-TRACE = 2.5
+MIN_PARTIAL_Z = 2.5
 """The z statistic above which a regression of a subskill's drills on the features becomes an indicator.
 
 The statistic tests what the regression predicts beyond the subskills' mean metrics.
@@ -395,7 +395,7 @@ def learn_slices(
     indicators, means, marks = _indicators(people, shown_by, results, drilled)
     visible, taken = marks.any(0), drilled.any(0)
     known = visible | drilled.any(1)
-    sums = _summed(
+    sums = _cohort_sums(
         people, variance, indicators, means, results[:, taken], marks[:, known], drilled[known][:, taken].T
     )
     found = minimise(lambda *parts: objective(Parameters(*parts), sums), _start(sums), STANDARD_ERRORS)
@@ -408,11 +408,11 @@ def learn_slices(
     every = torch.eye(len(own), dtype=torch.float64)
     to_all, from_known, reliability = every[visible], every[known], 1 / covariance.diagonal()
     read, form = reliability[:, None] * scores @ indicators[owned]
-    loadings, worth = _shape_loadings(people, variance.trial, read, form)
+    loadings, loading_error = _shape_loadings(people, variance.trial, read, form)
     (metrics,) = shown_by.any(0).index_fill(0, torch.tensor(0), True).nonzero(as_tuple=True)
     direct = (direct / reliability).where(owned[:, None], direct)[: len(metrics)]
     loadings[metrics] = direct / indicators[: len(metrics), metrics].diagonal()[:, None]
-    habits = _left(variance.person, loadings, read) + torch.eye(len(loadings)) / 1000
+    habits = _residual_covariance(variance.person, loadings, read) + torch.eye(len(loadings)) / 1000
     shown = from_known.T @ model.correlation @ from_known + (~known).double().diag()
     shown[visible[:, None] & visible] = covariance.flatten()
     share = 1 - (1 - reliability) @ to_all
@@ -423,7 +423,7 @@ def learn_slices(
         misread=model.doubt.diagonal() @ from_known,
         habits=with_forecast(habits, variance.forecast),
         loadings=loadings @ to_all,
-        worth=to_all.T @ worth @ to_all,
+        worth=to_all.T @ loading_error @ to_all,
         measured=own.any(1) | drilled.any(1),
         visible=visible,
         shown_by=shown_by,
@@ -447,14 +447,16 @@ def _indicators(people: People, shown_by: Tensor, results: Tensor, drilled: Tens
     centred = people.features - average(people.features, people.weights)
     means, composites = centred @ weights.T, _standardised(shown_by.double(), people.covariance)
     targets = torch.stack([results[:, row].nanmean(1) for row in drilled], dim=1)  # [U, K]
-    readings = {k: _read(people, targets[:, k], composites) for k in drilled.any(1).nonzero()[:, 0].tolist()}
-    rivals = torch.where(shown_by.any(1), centred @ composites.T, targets)
+    readings = {
+        k: _regress_drills(people, targets[:, k], composites) for k in drilled.any(1).nonzero()[:, 0].tolist()
+    }
+    controls = torch.where(shown_by.any(1), centred @ composites.T, targets)
     for k in sorted(readings, key=lambda k: readings[k].residual):
         reading, others = readings[k], (torch.arange(len(drilled)) != k) | shown_by.any(1)
-        if _partial_t(targets[:, k], reading.held_out, rivals[:, others], people.weights) > TRACE:
-            rivals[:, k] = centred @ reading.weights
+        if _partial_z(targets[:, k], reading.held_out, controls[:, others], people.weights) > MIN_PARTIAL_Z:
+            controls[:, k] = centred @ reading.weights
             weights = torch.cat([weights, reading.weights[None]])
-            predicted = reading.held_out.where(targets[:, k].isfinite(), rivals[:, k])
+            predicted = reading.held_out.where(targets[:, k].isfinite(), controls[:, k])
             means = torch.cat([means, predicted[:, None]], dim=1)
             marks = torch.cat([marks, (torch.arange(len(drilled)) == k)[None]])
     scale = (weights @ people.covariance * weights).sum(1).clamp_min(TINY).rsqrt()
@@ -467,7 +469,7 @@ def _standardised(weights: Tensor, covariance: Tensor) -> Tensor:
     return weights * (weights @ covariance * weights).sum(1, keepdim=True).clamp_min(TINY).rsqrt()
 
 
-def _read(people: People, target: Tensor, composites: Tensor) -> BayesianFit:
+def _regress_drills(people: People, target: Tensor, composites: Tensor) -> BayesianFit:
     """Regress a subskill's drill results on the subskills' composite metrics and on every feature."""
     inputs = torch.cat([composites, torch.eye(composites.shape[1])])
     kinds = (torch.arange(len(inputs)) >= len(composites)).long()
@@ -477,7 +479,7 @@ def _read(people: People, target: Tensor, composites: Tensor) -> BayesianFit:
 
 
 @torch.inference_mode(False)  # so that autograd may keep the tensors
-def _summed(
+def _cohort_sums(
     people: People,
     variance: Variance,
     indicators: Tensor,
@@ -550,10 +552,12 @@ def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -
     the two regressions agree for lack of data.
     """
     (between, gram), (within, _) = _regression(people.covariance, read), _regression(trial, form)
-    spare, free = max(float(people.weights.sum()) - len(read) - 1, 1), len(trial) - len(read)
-    sizes, vectors = (part.flip(-1) for part in torch.linalg.eigh(_left(people.covariance, between, read)))
-    sizes, noise = sizes.clamp_min(1e-6).sqrt(), _left(trial, within, form)
-    error = torch.linalg.inv(gram * spare)
+    dof, free = max(float(people.weights.sum()) - len(read) - 1, 1), len(trial) - len(read)
+    sizes, vectors = (
+        part.flip(-1) for part in torch.linalg.eigh(_residual_covariance(people.covariance, between, read))
+    )
+    sizes, noise = sizes.clamp_min(1e-6).sqrt(), _residual_covariance(trial, within, form)
+    error = torch.linalg.inv(gram * dof)
 
     def joint_diagonalise(count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Whiten by the between-person covariance, then diagonalise the within-person covariance.
@@ -565,7 +569,7 @@ def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -
         apart = turn.T @ whitening @ (between - within)
         return (vectors * sizes)[:, :count] @ turn, apart, variation.clamp_min(1e-4)[:, None]
 
-    shown = min(int(min(spare, people.repeats) * 2 / 3), free)
+    shown = min(int(min(dof, people.repeats) * 2 / 3), free)
     axes, apart, variation = joint_diagonalise(free)
     if shown < MIN_COMPONENTS or not len(read):
         return between, axes[0].square().sum() * error
@@ -573,9 +577,9 @@ def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -
         given = [part.clone() for part in (*joint_diagonalise(shown)[1:], error)]
     start = (given[0].square().mean(0) / given[1].mean()).clamp_min(TINY).log()
     (log_scales,) = minimise(lambda scales: trajectory_loss(scales, *given), [start], [2 * shown**-0.5])
-    errors = torch.linalg.inv(gram * spare + (1 / (variation * log_scales.exp())).diag_embed())
-    believed = (errors @ (apart @ gram * spare)[..., None])[..., 0]
-    return between + axes @ (believed - apart), torch.tensordot(axes[0] ** 2, errors, dims=1)
+    errors = torch.linalg.inv(gram * dof + (1 / (variation * log_scales.exp())).diag_embed())
+    shrunk = (errors @ (apart @ gram * dof)[..., None])[..., 0]
+    return between + axes @ (shrunk - apart), torch.tensordot(axes[0] ** 2, errors, dims=1)
 
 
 def _regression(covariance: Tensor, read: Tensor) -> tuple[Tensor, Tensor]:
@@ -587,13 +591,13 @@ def _regression(covariance: Tensor, read: Tensor) -> tuple[Tensor, Tensor]:
     return torch.linalg.solve(gram, read @ covariance).T, gram
 
 
-def _left(covariance: Tensor, slopes: Tensor, read: Tensor) -> Tensor:
+def _residual_covariance(covariance: Tensor, slopes: Tensor, read: Tensor) -> Tensor:
     """Return the features' residual covariance after regression on the factor scores `read` [K, P]."""
     away = torch.eye(len(covariance)) - slopes @ read
     return away @ covariance @ away.T
 
 
-def _partial_t(target: Tensor, predicted: Tensor, others: Tensor, weights: Tensor) -> Tensor:
+def _partial_z(target: Tensor, predicted: Tensor, others: Tensor, weights: Tensor) -> Tensor:
     """Return Fisher's z statistic for the partial correlation of `target` and `predicted`, given `others`."""
     rows = ~target.isnan()
     controls = (others[rows] - others[rows].nanmean(0)).nan_to_num()

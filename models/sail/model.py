@@ -35,19 +35,19 @@ from models.sail.learning import Learning
 from models.sail.posterior import ContextTrials, OutingEvidence, Posterior, correlation
 from models.sail.training import build_added, estimate
 
-OBSERVED = 0.4
+OBSERVED_SHARE = 0.4
 """A subskill counts as observed once a fit removes this share of its unique prior variance.
 
 Its unique variance is the part that the other subskills do not explain.
 """
-STRONG = 1.645
+SLICE_AT_100 = 1.645
 """The value of a slice, in standard deviations, that gives a score of 100.
 
 A what-if that raises a slice to this value also removes the person's local weaknesses along the trial.
 """
 BEYOND_COHORT = 5.0
 """Performance this many standard deviations above the cohort is more likely due to conditions than skill."""
-FAULT = 8.0
+FAULT_MISFIT = 8.0
 """What a person's misfit rises by for each grossly wrong feature per outing, such as one in a wrong unit."""
 
 
@@ -118,7 +118,7 @@ class Sail:
             drilled = (cohort.drill_counts[period] > 0) & (len(seen) > len(own))
             belief.observed[period] = self._observed(fitted.covariance, own, drilled)
             faults = sum(outing.faults for outing in own) / max(len(own), 1)
-            belief.misfit[period] = fitted.misfit + FAULT * faults
+            belief.misfit[period] = fitted.misfit + FAULT_MISFIT * faults
             if other:
                 belief.alternatives[period] = other.mean, other.covariance
             if with_habits:
@@ -188,14 +188,14 @@ class Sail:
 
         `covariance` is their posterior covariance, and `drilled` [M] marks the drills that they took.
         """
-        observed = (self._own_parts @ covariance * self._own_parts).sum(1) < 1 - OBSERVED
+        observed = (self._unique_parts @ covariance * self._unique_parts).sum(1) < 1 - OBSERVED_SHARE
         observed &= self.slices.visible
         for outing in (outing for outing in own if self.contexts[outing.key].offset_is_identified):
             observed |= (self.slices.shown_by & (outing.observation.counts > 0)).any(1)
-        return observed | (self._tests & drilled).any(1)
+        return observed | (self._drills_by_subskill & drilled).any(1)
 
     @cached_property
-    def _own_parts(self) -> Tensor:
+    def _unique_parts(self) -> Tensor:
         """The matrix [K, L] that gives each slice's residual after regression on the other visible slices.
 
         Each residual is scaled to a prior variance of 1.
@@ -208,7 +208,7 @@ class Sail:
         return parts
 
     @cached_property
-    def _tests(self) -> Tensor:
+    def _drills_by_subskill(self) -> Tensor:
         """A mask [K, M] of the metrics whose drill results measure each subskill."""
         return self.shared.shows & self.shared.drills.loadings.any(1)
 
@@ -288,7 +288,7 @@ class Sail:
         steps = (moved - latent)[: self.subskills]
         rises = self._tapered(latent, moved)[:, None] / (2 * REACH)
         if "deviations" in habits:
-            gaps = (STRONG - latent[: self.subskills]).clamp(STRONG / 4, STRONG)
+            gaps = (SLICE_AT_100 - latent[: self.subskills]).clamp(SLICE_AT_100 / 4, SLICE_AT_100)
             closed = (steps.abs() / gaps).clamp_max(1)[:, None]
             rises = steps.sign()[:, None] * (rises.abs() - closed * habits["deviations"]).clamp_min(0)
         trajectory = self.contexts[key].bases.altered(now.trajectory, rises * self.slices.visible[:, None])

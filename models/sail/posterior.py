@@ -127,10 +127,10 @@ def series(
         performance = performance.where(performance.isfinite(), features.nan_to_num() @ variance.forecast)
     visit = torch.repeat_interleave(torch.tensor([len(visit.days) for visit in own]))[order]
     weights, noise = torch.cat([visit.weights for visit in own])[order], float(variance.trial[0, 0] / people)
-    unfamiliar = torch.stack([contexts[visit.key].persistent[0, 0] for visit in own]) / people
+    context_variance = torch.stack([contexts[visit.key].persistent[0, 0] for visit in own]) / people
     context = torch.tensor([visit.key for visit in own])[visit]
     return PerformanceSeries(
-        days, context, visit, performance / people.sqrt(), weights, noise, unfamiliar[visit]
+        days, context, visit, performance / people.sqrt(), weights, noise, context_variance[visit]
     ), order
 
 
@@ -155,44 +155,46 @@ def outings(
     now, noise, found, start = float(through_time.days[-1]), variance.trial.diagonal(), [], 0
     for visit in own:
         context, when = contexts[visit.key], visit.days.tolist()
-        for part in _together(when, now):
+        for part in _time_groups(when, now):
             day, rows = when[part.stop - 1], slice(start + part.start, start + part.stop)
             if part.stop - part.start > 2 or part.stop - part.start == len(every):
-                features, trust = downweighted(every[rows], noise.sqrt())
+                features, trial_weights = downweighted(every[rows], noise.sqrt())
             else:
                 # One or two trials cannot reveal an outlier, so they are compared with all of the person's.
                 drift = 2 * (1 - correlation(through_time.days.median() - day)) * variance.person.diagonal()
                 judged = downweighted(every, (noise + context.persistent.diagonal() + drift).sqrt())
-                features, trust = (each[rows] for each in judged)
-            trust = trust * visit.weights[part]
-            counts = trust @ (~features.isnan()).double()
-            mean = (trust @ features.nan_to_num() / counts).nan_to_num_()
-            sound = mean.abs() < GROSS + 3 * abs(float(mean[0]))
-            adverse, weather = _weather(context, day, visit.weather[part], visit.shifts[part.stop - 1])
+                features, trial_weights = (each[rows] for each in judged)
+            trial_weights = trial_weights * visit.weights[part]
+            counts = trial_weights @ (~features.isnan()).double()
+            mean = (trial_weights @ features.nan_to_num() / counts).nan_to_num_()
+            plausible = mean.abs() < GROSS + 3 * abs(float(mean[0]))
+            adverse, weather = _adverse_prior_and_weather(
+                context, day, visit.weather[part], visit.shifts[part.stop - 1]
+            )
             seen = MeanResidual(
                 source=visit.key,
                 day=day,
                 learned=learned[rows.stop - 1],
                 residual=mean,
                 gained=gains[rows].mean() * context.improvement,
-                counts=counts * sound,
+                counts=counts * plausible,
                 loadings=context.loadings,
                 persistent=context.persistent,
                 noise=variance.trial,
                 adverse=adverse,
                 weather=weather,
             )
-            faults = len(sound) - int(sound.sum())
+            faults = len(plausible) - int(plausible.sum())
             found.append(
                 OutingEvidence(
-                    visit.key, seen, visit.trajectories[part], gains[rows], next_gain, trust, faults
+                    visit.key, seen, visit.trajectories[part], gains[rows], next_gain, trial_weights, faults
                 )
             )
         start += len(when)
     return sorted(found, key=lambda outing: outing.observation.day)[-MAX_OUTINGS:]
 
 
-def _weather(
+def _adverse_prior_and_weather(
     context: ContextModel, day: float, declared: Sequence[int], shift: TrialShift | None
 ) -> tuple[float, int]:
     """Return the prior probability that an outing had uncorrected bad conditions, and its unusual weather.
@@ -213,7 +215,7 @@ def _weather(
     return probability, unusual[-1] if unusual else -1
 
 
-def _together(days: Sequence[float], now: float) -> Iterator[slice]:
+def _time_groups(days: Sequence[float], now: float) -> Iterator[slice]:
     """Split sorted `days` into groups that each count as one observation, and yield the latest group first.
 
     A group spans at most half a day, or a quarter of its age at `now` if that is longer.
@@ -241,7 +243,7 @@ def observations(
     values = values.where(values.abs() < PLAUSIBLE, torch.nan)
     (taken,) = (drills.loadings.any(1) & ~values.isnan().all(0)).nonzero(as_tuple=True)
     values, loadings, noise = values[:, taken], drills.loadings[taken], drills.noise[taken].diag()
-    for part in list(_together(days.tolist(), float(days[-1])))[:MAX_OUTINGS] if len(taken) else ():
+    for part in list(_time_groups(days.tolist(), float(days[-1])))[:MAX_OUTINGS] if len(taken) else ():
         counts, mean = (~values[part].isnan()).sum(0).double(), values[part].nanmean(0).nan_to_num()
         day, learned, gained = float(days[part.stop - 1]), 0.0, torch.zeros_like(mean)
         if earlier := [outing for outing in own if outing.observation.day <= day] or own[:1]:
@@ -291,7 +293,7 @@ class Posterior:
                     self.noise[rows, columns] += part.persistent
 
     @cached_property
-    def _clock(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _times(self) -> tuple[Tensor, Tensor, Tensor]:
         """Each observation's `day` and `learned`, and the observation that each row belongs to."""
         days, learned = self.prior.new_tensor([[part.day, part.learned] for part in self.observations]).T
         return (
@@ -308,7 +310,7 @@ class Posterior:
         """
         signal, cross = self.signal, self.cross
         if len(self.observations) > 1:
-            days, learned, owner = self._clock
+            days, learned, owner = self._times
             kernel = correlation(days[:, None] - days, learned[:, None] - learned)
             signal, cross = signal * kernel[owner][:, owner], cross * kernel[owner, -1:]
         factor = torch.linalg.cholesky(self._seen_part(signal + self.noise))
@@ -396,7 +398,7 @@ class Posterior:
         the learning that was expected within each side, and the second does not. The starting level has a
         flat prior, so that unequal shrinkage of the two sides does not look like a change.
         """
-        days, learned, owner = self._clock
+        days, learned, owner = self._times
         later, days = owner >= first, days[owner]
         age = (torch.where(later, days[-1], self.observations[first - 1].day) - days) / MEMORY + learned[
             owner

@@ -62,7 +62,7 @@ from models.sail.variance import (
     TRIAL_SHARE,
     Cells,
     Difficulty,
-    Mixed,
+    MixedModel,
     Solution,
     Variance,
     clubs,
@@ -76,7 +76,7 @@ MAX_REPEATS = 200
 
 
 @dataclass(frozen=True)
-class Study:
+class TrainingContext:
     """One context's training trials, corrected to usual conditions."""
 
     trials: Trials  # with transformed metrics
@@ -94,10 +94,10 @@ class Study:
         transform: Transform,
         encoding: Encoding,
         record: Record,
-    ) -> "Study":
+    ) -> "TrainingContext":
         trajectories, metrics, added = corrected(trials, transform, record.effects)
         trials = replace(trials, trajectories=trajectories, metrics=metrics)
-        return Study(trials, weights_for(added, trials.period), people, person, encoding, record)
+        return TrainingContext(trials, weights_for(added, trials.period), people, person, encoding, record)
 
     @cached_property
     def summary(self) -> Summary:
@@ -112,13 +112,13 @@ class Study:
     def amounts(self, reader: Tensor) -> Tensor:
         return read(self.trials.trajectories - self.summary.mean.float(), reader.float())
 
-    def without_outliers(self, values: Tensor, deviation: Tensor) -> tuple["Study", Tensor]:
+    def without_outliers(self, values: Tensor, deviation: Tensor) -> tuple["TrainingContext", Tensor]:
         """Return a copy with outlying trials downweighted, and their features `values` [N, P] clipped."""
         values, weights, centre = values.clone(), self.weights.clone(), values.nanmedian(0).values
         for rows in self.row.argsort(stable=True).split(self.row.bincount().tolist()):
             if len(rows) > 1:
-                own, trust = downweighted(values[rows] - centre, deviation)
-                values[rows], weights[rows] = centre + own, weights[rows] * trust
+                own, robust_weights = downweighted(values[rows] - centre, deviation)
+                values[rows], weights[rows] = centre + own, weights[rows] * robust_weights
         return replace(self, weights=weights), values
 
     def cells(self, values: Tensor, index: int) -> Cells:
@@ -166,38 +166,38 @@ def estimate(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> tu
     encoder = ContextEncoder.learn(outlines, everywhere[0].trajectories.shape[2], seed)
     encodings = [encoder(mean, scatter) for mean, scatter, _ in outlines]
     conditions, condition_slopes, usual = _conditions(cohort, transform, encodings)
-    studies = []
+    contexts = []
     for trials, encoding in zip(everywhere, encodings, strict=True):
         person = cohort.person[trials.period]
         record = local_record(trials, person, transform, conditions, condition_slopes, encoding)
-        studies.append(Study.of(trials, people, person, transform, encoding, record))
+        contexts.append(TrainingContext.of(trials, people, person, transform, encoding, record))
     progress(0.2)
 
-    shapes = learn_shapes([study.summary for study in studies], encodings, round(float(people.sum())))
-    readers = [reader_for(shapes, study.summary, study.encoding) for study in studies]
+    shapes = learn_shapes([context.summary for context in contexts], encodings, round(float(people.sum())))
+    readers = [reader_for(shapes, context.summary, context.encoding) for context in contexts]
     twin = cohort.design.twin
     raw = [
-        torch.cat([study.trials.metrics.masked_fill(twin, torch.nan), study.amounts(reader)], dim=1)
-        for study, reader in zip(studies, readers, strict=True)
+        torch.cat([context.trials.metrics.masked_fill(twin, torch.nan), context.amounts(reader)], dim=1)
+        for context, reader in zip(contexts, readers, strict=True)
     ]
-    features = Features.learn(transform, raw, [study.trials.period for study in studies])
+    features = Features.learn(transform, raw, [context.trials.period for context in contexts])
     values = [winsorised(part[:, features.used] / features.spread) for part in raw]
-    studies, values = _without_outliers(studies, values)
+    contexts, values = _without_outliers(contexts, values)
     cells = [
-        study.cells(part, index) for index, (study, part) in enumerate(zip(studies, values, strict=True))
+        context.cells(part, index) for index, (context, part) in enumerate(zip(contexts, values, strict=True))
     ]
     progress(0.4)
 
     difficulty = Difficulty.learn(_joined(cells), len(features.metrics))
-    variance, slices, drills, known = _embed(cohort, features, difficulty, studies, values, cells)
+    variance, slices, drills, known = _estimate_latents(cohort, features, difficulty, contexts, values, cells)
     progress(0.6)
 
     shown = slices.parts[1] * slices.visible[:, None]
     inputs = covariates(features.on_channels(*shapes.shape[:2]), slices.features, shown)
-    pooled = reduce(add, (_encoded(study.moments(inputs, known), study.encoding) for study in studies))
+    pooled = reduce(add, (_encoded(context.moments(inputs, known), context.encoding) for context in contexts))
     slopes = pooled.solve(torch.zeros_like(pooled.products))
     transfer = Transfer(
-        encoder, shapes, slopes, conditions, condition_slopes, usual, _noise(studies), difficulty
+        encoder, shapes, slopes, conditions, condition_slopes, usual, _noise(contexts), difficulty
     )
     taper, timed = _taper(known.mean @ shown.T, known, slices, people), torch.tensor(cohort.design.timed)
     shared = Shared(
@@ -219,7 +219,7 @@ def estimate(cohort: Cohort, seed: int, progress: Callable[[float], None]) -> tu
     for index in sorted(range(len(keys)), key=lambda index: -len(cells[index].period)):
         own = replace(known, offsets=known.offsets[index, None], precision=known.precision[index])
         share, sibling = len(cells[index].period) / cohort.periods, sibling_of(keys[index], cohort, built)
-        built[keys[index]] = build(shared, studies[index], readers[index], cells[index], own, sibling, share)
+        built[keys[index]] = build(shared, contexts[index], readers[index], cells[index], own, sibling, share)
         progress(0.7 + 0.3 * len(built) / len(keys))
     if len(keys) == 1:
         built[keys[0]].sole.fill_(True)
@@ -245,9 +245,7 @@ def _conditions(
     everywhere, first = list(cohort.contexts.values()), cohort.design.first_values
     declared = torch.cat([trials.conditions for trials in everywhere])
     usual = usual_values(declared, first)
-    rows = candidates(
-        declared, torch.cat([trials.days for trials in everywhere]), cohort.design, usual, usual
-    )
+    rows = candidates(declared, torch.cat([trials.days for trials in everywhere]), cohort.design, usual)
     rows = rows[
         identified(
             sum(
@@ -269,26 +267,30 @@ def _conditions(
     return replace(rows, values=values, variance=variance), effects_of(gram, encoded)[0], usual
 
 
-def _without_outliers(studies: list[Study], values: list[Tensor]) -> tuple[list[Study], list[Tensor]]:
-    squares = spare = torch.zeros(())
-    for study, part in zip(studies, values, strict=True):
-        cells = study.cells(part, 0)
-        squares = squares + (study.weights[:, None] * (part - cells.means[study.row]) ** 2).nansum(0)
-        spare = spare + (cells.counts - 1).clamp_min(0).sum(0)
-    deviation = ((squares + TRIAL_SHARE) / (spare + 1)).sqrt()
-    pairs = [study.without_outliers(part, deviation) for study, part in zip(studies, values, strict=True)]
-    return [study for study, _ in pairs], [part for _, part in pairs]
+def _without_outliers(
+    contexts: list[TrainingContext], values: list[Tensor]
+) -> tuple[list[TrainingContext], list[Tensor]]:
+    squares = dof = torch.zeros(())
+    for context, part in zip(contexts, values, strict=True):
+        cells = context.cells(part, 0)
+        squares = squares + (context.weights[:, None] * (part - cells.means[context.row]) ** 2).nansum(0)
+        dof = dof + (cells.counts - 1).clamp_min(0).sum(0)
+    deviation = ((squares + TRIAL_SHARE) / (dof + 1)).sqrt()
+    pairs = [
+        context.without_outliers(part, deviation) for context, part in zip(contexts, values, strict=True)
+    ]
+    return [context for context, _ in pairs], [part for _, part in pairs]
 
 
 def _joined(parts: list[Cells]) -> Cells:
     return Cells(*(torch.cat([getattr(part, field.name) for part in parts]) for field in fields(Cells)))
 
 
-def _embed(
+def _estimate_latents(
     cohort: Cohort,
     features: Features,
     difficulty: Difficulty,
-    studies: list[Study],
+    contexts: list[TrainingContext],
     values: list[Tensor],
     parts: list[Cells],
 ) -> tuple[Variance, Slices, Drills, Solution]:
@@ -299,19 +301,19 @@ def _embed(
     cells, trials, weights = (
         _joined(parts),
         torch.cat(values),
-        torch.cat([study.weights for study in studies]),
+        torch.cat([context.weights for context in contexts]),
     )
     starts = torch.tensor([0] + [len(part.period) for part in parts]).cumsum(0)
-    cell = torch.cat([study.row + start for study, start in zip(studies, starts, strict=False)])
+    cell = torch.cat([context.row + start for context, start in zip(contexts, starts, strict=False)])
     people, metrics = cohort.weights(), len(features.metrics)
     own = torch.nn.functional.pad(cohort.shows[:, features.metrics], (0, trials.shape[1] - metrics))
     own[:, 0] = cohort.shows[:, cohort.design.twin].any(1)
     drills, results = Drills.norms(cohort)
     drilled = cohort.shows & ~drills.centre.isnan()
 
-    def from_trials(cells: Cells, variance: Variance) -> Mixed:
+    def from_trials(cells: Cells, variance: Variance) -> MixedModel:
         person = variance.person.expand(cohort.periods, -1, -1)
-        return Mixed(cells, variance, identity, torch.zeros_like(person[:, 0]), person)
+        return MixedModel(cells, variance, identity, torch.zeros_like(person[:, 0]), person)
 
     identity = torch.eye(trials.shape[1], dtype=torch.float64)
     guesses = (1 - TRIAL_SHARE) * identity, CONTEXT_SHARE * identity, TRIAL_SHARE / 2 * identity
@@ -332,7 +334,7 @@ def _embed(
     del shown  # it holds a matrix for each cell
     slices, drills = learn_slices(everyone, variance, own, drills, targets, drilled)
     prior = drills.condition(results, cohort.drill_counts, slices.prior, club, slices.shown_prior)
-    known = Mixed(cells, variance, slices.features, *prior).solve(difficulty)
+    known = MixedModel(cells, variance, slices.features, *prior).solve(difficulty)
     return variance, slices, _with_trial_metrics(drills, features, variance, slices, difficulty), known
 
 
@@ -359,19 +361,19 @@ def _encoded(moments: Moments, encoding: Encoding) -> Moments:
     return replace(moments, products=encoding.encode(moments.products), squares=squares)
 
 
-def _noise(studies: list[Study]) -> Tensor:
+def _noise(contexts: list[TrainingContext]) -> Tensor:
     """Return the trial-to-trial variance [B, 1, D] of each channel in each frequency band, over all contexts.
 
     It is relative to the channel's squared amplitude. Where nobody repeats a trial, it is taken as a share of
     the variance between people.
     """
     squares = counts = torch.zeros(())
-    for study in studies:
-        guess = TRIAL_SHARE * study.summary.scatter.nanmean(0) / len(study.repeats[0])
-        own, spare = (part.mean(1, keepdim=True) for part in study.repeats)
-        weight = ~guess.isnan() * (1 - 1 / len(study.summary.periods)) / len(studies)
-        squares = squares + (own + guess.nan_to_num() * weight) / study.encoding.amplitude**2
-        counts = counts + spare + weight
+    for context in contexts:
+        guess = TRIAL_SHARE * context.summary.scatter.nanmean(0) / len(context.repeats[0])
+        own, dof = (part.mean(1, keepdim=True) for part in context.repeats)
+        weight = ~guess.isnan() * (1 - 1 / len(context.summary.periods)) / len(contexts)
+        squares = squares + (own + guess.nan_to_num() * weight) / context.encoding.amplitude**2
+        counts = counts + dof + weight
     return (squares / counts).nan_to_num().clamp_min(1e-6)
 
 
@@ -380,8 +382,8 @@ def _taper(levels: Tensor, known: Solution, slices: Slices, people: Tensor) -> T
 
     It is the quadratic term in a regression of people's fitted performance on their subskill levels.
     """
-    worth = slices.loadings[0]
-    inputs = torch.stack([levels @ worth, -(levels.clamp(-3, 3) ** 2) @ worth / 2], dim=1)
+    loadings = slices.loadings[0]
+    inputs = torch.stack([levels @ loadings, -(levels.clamp(-3, 3) ** 2) @ loadings / 2], dim=1)
     scales = torch.tensor([1.0, 0.2], dtype=torch.float64)
     return (
         regress(inputs, known.mean @ slices.features[0], people, torch.arange(2), scales)
@@ -433,7 +435,7 @@ def covariates(on_channels: Tensor, features: Tensor, shown: Tensor) -> Tensor:
 
 def build(
     shared: Shared,
-    study: Study,
+    context: TrainingContext,
     reader: Tensor,
     cells: Cells,
     known: Solution,
@@ -445,13 +447,13 @@ def build(
     `known` holds this context's offsets alone. `sibling` is a context on the same course, whose slopes are
     the prior. `share` is the fraction of the training cohort's periods that have trials here.
     """
-    slices, summary, metrics = shared.slices, study.summary, len(shared.features.metrics)
+    slices, summary, metrics = shared.slices, context.summary, len(shared.features.metrics)
     shown, picks = slices.parts[1] * slices.visible[:, None], shared.on_channels
     inputs, through = covariates(picks, slices.features, shown), picks @ slices.loadings  # [D, A + 1, K]
-    expected = study.encoding.decode(shared.transfer.slopes)
+    expected = context.encoding.decode(shared.transfer.slopes)
     if sibling:
-        expected = _from_sibling(sibling.bases, through, study, expected)
-    moments = study.moments(inputs, known)
+        expected = _from_sibling(sibling.bases, through, context, expected)
+    moments = context.moments(inputs, known)
     habits, rest = moments.solve(expected).tensor_split([picks.shape[1]], dim=1)
     values = known.mean[summary.periods] @ inputs.mT
     left = summary.means - (values @ torch.cat([habits, rest], dim=1)).permute(1, 2, 0)
@@ -464,29 +466,31 @@ def build(
     # Here nobody may have the performance measure, and then the context is taken to be of usual difficulty.
     offsets[0] = offsets[0].nan_to_num(float(shared.transfer.difficulty.centre[0]))
     unit = shared.features.in_units(offsets)[-1].sign() * shared.features.units(offsets)[-1]
-    slopes = _showing(shared, middle, slopes, unit * worth[0])
+    slopes = _match_performance(shared, middle, slopes, unit * worth[0])
     expert = middle + REACH * slopes.sum(0)
-    noise, personal = _variances(shared, study, left - middle, moments)
+    noise, personal = _variances(shared, context, left - middle, moments)
     bases = LinearBases(
         expert.float(), (expert - 2 * REACH * slopes).float(), habits.float(), noise, personal
     )
 
-    people, person = len(study.person.unique()), shared.variance.person
+    people, person = len(context.person.unique()), shared.variance.person
     # A participant's own trials helped to estimate the offsets, so their fit omits one person's precision.
     precision = known.precision * torch.tensor([(people - 1) / people, 1])
     uncertainty = (1 - share) / (precision + 1 / shared.transfer.difficulty.variance[0]) / person[0, 0]
     uncertainty = torch.nn.functional.pad(uncertainty, (0, 1))
     misreading = (torch.arange(len(person)) >= metrics).double() * PRIOR_ROWS / (people + PRIOR_ROWS)
-    visits = torch.stack([study.trials.days // 1, study.person.double()]).unique(dim=1)[0]
-    days, visitors = visits.unique(return_counts=True)
-    known_days, until = days[visitors >= QUORUM], study.trials.days.max()
+    visits = torch.stack([context.trials.days // 1, context.person.double()]).unique(dim=1)[0]
+    days, participants = visits.unique(return_counts=True)
+    known_days, until = days[participants >= QUORUM], context.trials.days.max()
     return Local(
         bases, reader.float(), offsets, worth, uncertainty.clamp_max(100), misreading, torch.tensor(people),
-        known_days, until, study.record, torch.tensor(False),
+        known_days, until, context.record, torch.tensor(False),
     )  # fmt: skip
 
 
-def _from_sibling(sibling: LinearBases, through: Tensor, study: Study, otherwise: Tensor) -> Tensor:
+def _from_sibling(
+    sibling: LinearBases, through: Tensor, context: TrainingContext, otherwise: Tensor
+) -> Tensor:
     """Return prior slopes [D, C, T] for a context, taken from the bases of another on the same course.
 
     They are scaled to this context's amplitude, and `otherwise` fills in any that are missing.
@@ -494,7 +498,7 @@ def _from_sibling(sibling: LinearBases, through: Tensor, study: Study, otherwise
     habits = sibling.habits.double()
     rest = sibling.gaps.permute(2, 0, 1) / (2 * REACH) - through.mT @ habits
     here, there = (
-        (m - m.nanmean(0)).square().nanmean(0).sqrt() for m in (study.summary.mean, sibling.middle)
+        (m - m.nanmean(0)).square().nanmean(0).sqrt() for m in (context.summary.mean, sibling.middle)
     )
     slopes = torch.cat([habits, rest], dim=1) * (here / there).clamp(1 / 2, 2)[:, None, None]
     return slopes.where(~slopes.isnan(), otherwise)
@@ -521,7 +525,7 @@ def _local_loadings(
     return moments.solve(torch.zeros_like(products))[..., 0]
 
 
-def _showing(shared: Shared, middle: Tensor, slopes: Tensor, worth: Tensor) -> Tensor:
+def _match_performance(shared: Shared, middle: Tensor, slopes: Tensor, worth: Tensor) -> Tensor:
     """Adjust the slopes [K, T, D] so that a predicted trajectory agrees with the predicted performance.
 
     A trajectory's performance is its total time or its peak. `worth` [K] is the required change for one unit
@@ -537,22 +541,24 @@ def _showing(shared: Shared, middle: Tensor, slopes: Tensor, worth: Tensor) -> T
     return slopes
 
 
-def _variances(shared: Shared, study: Study, left: Tensor, moments: Moments) -> tuple[Tensor, Tensor]:
+def _variances(
+    shared: Shared, context: TrainingContext, left: Tensor, moments: Moments
+) -> tuple[Tensor, Tensor]:
     """Return a context's residual variance in each frequency band, within people and between people.
 
     The shapes are [B, T, D] and [B, 1, D]. `left` holds the periods' mean trials minus their predictions.
     """
-    summary, (squares, counts) = study.summary, study.repeats
-    usual = shared.transfer.noise * study.encoding.amplitude**2
+    summary, (squares, counts) = context.summary, context.repeats
+    usual = shared.transfer.noise * context.encoding.amplitude**2
     noise = smooth((squares + PRIOR_ROWS * usual) / (counts + PRIOR_ROWS), PLACE)
     noise = (noise + noise.mean(1, keepdim=True)) / 2
     total = average(bands(left.float()).square().nanmean(2).transpose(0, 1), summary.weights)[:, None]
     # These residuals are in-sample, so their variance is inflated to what a new person would have.
-    spare = (moments.rows - moments.gram.shape[1] / 2).clamp_min(0)
-    total = total * (moments.rows + 1 + moments.gram.shape[1] / 2) / spare.clamp_min(1)
+    dof = (moments.rows - moments.gram.shape[1] / 2).clamp_min(0)
+    total = total * (moments.rows + 1 + moments.gram.shape[1] / 2) / dof.clamp_min(1)
     level = noise.mean(1, keepdim=True)
     personal = (total - level * average(1 / summary.counts, summary.weights)).nan_to_num()
-    personal = (spare * personal + level) / (spare + 1)
+    personal = (dof * personal + level) / (dof + 1)
     return noise.float(), personal.maximum(level / 30).float()
 
 
@@ -570,15 +576,15 @@ def build_added(
     record = local_record(
         trials, person, features.transform, transfer.conditions, transfer.condition_slopes, encoding
     )
-    study = Study.of(trials, people, person, features.transform, encoding, record)
-    reader = reader_for(transfer.shapes, study.summary, encoding)
-    values = features(study.trials.metrics, study.amounts(reader))
-    study, values = study.without_outliers(values, shared.variance.trial.diagonal().sqrt())
-    cells = study.cells(values, 0)
+    context = TrainingContext.of(trials, people, person, features.transform, encoding, record)
+    reader = reader_for(transfer.shapes, context.summary, encoding)
+    values = features(context.trials.metrics, context.amounts(reader))
+    context, values = context.without_outliers(values, shared.variance.trial.diagonal().sqrt())
+    cells = context.cells(values, 0)
     prior = elsewhere.mean, elsewhere.covariance
-    known = Mixed(cells, shared.variance, shared.slices.features, *prior).solve(transfer.difficulty)
+    known = MixedModel(cells, shared.variance, shared.slices.features, *prior).solve(transfer.difficulty)
     others = {other: context.local for other, context in built.items()}
-    return build(shared, study, reader, cells, known, sibling_of(key, cohort, others), share=0)
+    return build(shared, context, reader, cells, known, sibling_of(key, cohort, others), share=0)
 
 
 def sibling_of(key: int, cohort: Cohort, built: Mapping[int, Local]) -> Local | None:

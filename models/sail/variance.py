@@ -72,27 +72,30 @@ def learn_variance(cells: Cells, values: Tensor, cell: Tensor, weights: Tensor, 
     def deviations(parts: Tensor, means: Tensor, counts: Tensor) -> Tensor:
         return ((parts - means) * (counts / (counts - 1)).sqrt()).where(counts > 1, torch.nan)
 
-    def pooled(moments: Tensor, spare: Tensor, guess: Tensor) -> Tensor:
-        spare = torch.minimum(spare, spare[:, None])
-        return (spare * moments + PRIOR_ROWS * guess) / (spare + PRIOR_ROWS)
+    def pooled(moments: Tensor, dof: Tensor, guess: Tensor) -> Tensor:
+        dof = torch.minimum(dof, dof[:, None])
+        return (dof * moments + PRIOR_ROWS * guess) / (dof + PRIOR_ROWS)
 
     present = (visits > 0).sum(0)
     total = shrunk(_moments(cells.means), present)
     across = _moments(deviations(cells.means, people[cells.period], visits[cells.period]))
     # Each context's offset was fitted to these same cells, which costs a degree of freedom.
     moves = (visits - 1).clamp_min(0).sum(0)
-    free = (moves - cells.context.max()).clamp_min(0)
-    across = across * moves[0].clamp_min(1) / free[0].clamp_min(1)
+    context_dof = (moves - cells.context.max()).clamp_min(0)
+    across = across * moves[0].clamp_min(1) / context_dof[0].clamp_min(1)
     within = _moments(deviations(values, cells.means[cell], repeats[cell]) * weights.sqrt()[:, None])
-    spare = (repeats - 1).clamp_min(0).sum(0)
-    guess = pooled(shrunk(across, free), free, (TRIAL_SHARE + CONTEXT_SHARE) * total)
-    trial = pooled(shrunk(within, spare), spare, guess * TRIAL_SHARE / (TRIAL_SHARE + CONTEXT_SHARE))
+    dof = (repeats - 1).clamp_min(0).sum(0)
+    guess = pooled(shrunk(across, context_dof), context_dof, (TRIAL_SHARE + CONTEXT_SHARE) * total)
+    trial = pooled(shrunk(within, dof), dof, guess * TRIAL_SHARE / (TRIAL_SHARE + CONTEXT_SHARE))
     trial = positive(trial, 0) + (trial.diagonal() / 20 + 1e-4).diag()
 
     root = inverse.nanmean(0).nan_to_num(1).sqrt()
     noise = trial * root.outer(root)
     guess = CONTEXT_SHARE * (total + total.diagonal().diag()) / 2
-    context = positive(pooled(shrunk(across - noise, free), free, guess), 0) + guess.diagonal().diag() / 10
+    context = (
+        positive(pooled(shrunk(across - noise, context_dof), context_dof, guess), 0)
+        + guess.diagonal().diag() / 10
+    )
     root = (1 / visits).where(visits > 0, torch.nan).nanmean(0).nan_to_num(1).sqrt()
     person = _moments(people) - (context + noise) * root.outer(root)
     # Correlations are shrunk toward those of trial noise. Where the two agree, the estimate of one of a
@@ -160,7 +163,7 @@ FLAT = 1e4
 """A prior variance so large that the prior is uninformative."""
 MIN_CONTEXTS = 4
 """The fewest contexts from which the variance between contexts is estimated."""
-STEPS = 60
+MAX_ITERATIONS = 60
 """The most iterations of conjugate gradients."""
 
 
@@ -203,7 +206,7 @@ class Solution:
     covariance: Tensor  # [U, L, L]
 
 
-class Mixed:
+class MixedModel:
     """The linear mixed model: cell mean = context offset + `loadings` @ latent vector + noise.
 
     `mean` [U, L] and `covariance` are the prior of each period's latent vector.
@@ -221,9 +224,9 @@ class Mixed:
 
     def mean(self, offsets: Tensor | float = 0) -> Tensor:
         """Return [U, L] each period's posterior mean, given these offsets of the cells."""
-        pulls = _times(self.precision, (self.residuals - offsets).nan_to_num())
-        pulls = _sums(pulls, self.cells.period, len(self.prior_mean)) @ self.loadings
-        return self.prior_mean + _times(self.covariance, pulls)
+        weighted = _multiply(self.precision, (self.residuals - offsets).nan_to_num())
+        weighted = _sums(weighted, self.cells.period, len(self.prior_mean)) @ self.loadings
+        return self.prior_mean + _multiply(self.covariance, weighted)
 
     def solve(self, difficulty: Difficulty) -> Solution:
         """Solve for the contexts' offsets, and return them with everyone's posterior."""
@@ -231,9 +234,9 @@ class Mixed:
         people = self.loadings @ self.covariance @ self.loadings.T
 
         def gradient(residuals: Tensor) -> Tensor:
-            pulls = _times(precision, residuals)
-            explained = _times(people, _sums(pulls, cells.period, len(people)))[cells.period]
-            return _sums(pulls - _times(precision, explained), cells.context, len(prior))
+            weighted = _multiply(precision, residuals)
+            explained = _multiply(people, _sums(weighted, cells.period, len(people)))[cells.period]
+            return _sums(weighted - _multiply(precision, explained), cells.context, len(prior))
 
         blocks = precision.new_zeros(len(prior), *precision.shape[1:])
         for rows in torch.arange(len(precision)).split(512):
@@ -243,18 +246,18 @@ class Mixed:
 
         # Conjugate gradients, preconditioned by each context's own block.
         offsets = difficulty.centre.expand_as(prior)
-        left = gradient((self.residuals - difficulty.centre).nan_to_num())
-        direction = _times(inverse, left)
-        size = (left * direction).sum()
-        for _ in range(STEPS):
+        remainder = gradient((self.residuals - difficulty.centre).nan_to_num())
+        direction = _multiply(inverse, remainder)
+        size = (remainder * direction).sum()
+        for _ in range(MAX_ITERATIONS):
             if size < 1e-5 * len(prior):
                 break
             change = gradient(direction[cells.context]) + prior * direction
             step = size / (direction * change).sum()
-            offsets, left = offsets + step * direction, left - step * change
-            turned, before = _times(inverse, left), size
-            size = (left * turned).sum()
-            direction = turned + size / before * direction
+            offsets, remainder = offsets + step * direction, remainder - step * change
+            preconditioned, before = _multiply(inverse, remainder), size
+            size = (remainder * preconditioned).sum()
+            direction = preconditioned + size / before * direction
 
         known = 1 / torch.linalg.inv(blocks + torch.eye(len(blocks[0])) / FLAT)[:, 0, 0].clamp_min(TINY)
         mean, unseen = self.mean(offsets[cells.context]), _context_means(cells)[1] == 0
@@ -269,7 +272,7 @@ def _sums(values: Tensor, group: Tensor, groups: int) -> Tensor:
     return values.new_zeros(groups, *values.shape[1:]).index_add_(0, group, values)
 
 
-def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
+def _multiply(matrices: Tensor, vectors: Tensor) -> Tensor:
     """Multiply each vector by its symmetric matrix, from the left because that is quicker."""
     return (vectors[:, None] @ matrices)[:, 0]
 
