@@ -1,1 +1,1 @@
-"""Trials in, answers out. No database and no HTTP."""
+"""Turns trials into answers: training, fitting, scores, what-ifs and debriefs, with no database or HTTP."""

@@ -1,4 +1,7 @@
-"""The answers, in the shape that clients get. The service adds the participant and the model's version."""
+"""Defines the response bodies that the assessment returns for skill, predictions, what-ifs and training.
+
+The schemas in `app` extend these classes with the participant's name and the model's version.
+"""
 
 from datetime import datetime
 from typing import Literal
@@ -12,11 +15,11 @@ from sports.signals import Channels
 from sports.spec import Conditions
 
 Evidence = Literal["observed", "inferred", "unmeasured"]
-Traces = SkipValidation[dict[str, list[float | None]]]  # thousands of numbers, and all our own
+Traces = SkipValidation[dict[str, list[float | None]]]  # large, and never from a client
 
 
 def traces(channels: Channels) -> Traces:
-    """Return channels as clients get them: rounded, and with None for a missing sample."""
+    """Convert channel arrays to lists for JSON, with values rounded and None in place of NaN."""
     drawn: Traces = {}
     for name, values in channels.items():
         drawn[name] = values.round(DECIMALS).tolist()
@@ -34,9 +37,9 @@ class Estimate(BaseModel):
 
 
 class Percentile(Estimate):
-    """0 at the novice reference and 100 at the expert one, clamped."""
+    """Overall skill on a scale from the novice reference (0) to the expert reference (100), clamped to it."""
 
-    position: float = Field(description="The same, unclamped.")
+    position: float = Field(description="The percentile before it is clamped to between 0 and 100.")
     position_low: float
     position_high: float
 
@@ -49,7 +52,7 @@ class SubskillAnswer(BaseModel):
 
 
 class UnusedDrill(BaseModel):
-    """A metric of which at least one drill result is stored but was set aside."""
+    """A metric with a stored drill result that the fit ignored, because the model cannot use its value."""
 
     metric: str
     low: float | None = Field(description="Results from `low` to `high` are used. Null if none can be.")
@@ -76,14 +79,14 @@ class Skill(BaseModel):
 
 class Situation(BaseModel):
     conditions: Conditions = Field(
-        description="Those that were asked for, and otherwise the person's latest."
+        description="The conditions assumed: those that were asked for, and otherwise the person's latest."
     )
 
 
 class Prediction(Situation):
     axis: Axis
     channels: Traces
-    performance: Estimate = Field(description="Of the next trial.")
+    performance: Estimate = Field(description="The predicted performance of the next trial.")
     notes: list[str]
 
 
@@ -108,7 +111,7 @@ class Counterfactual(Situation):
     gain: Estimate = Field(description="In the performance measure's unit, positive when better.")
     clear: bool = Field(description="The gain, or the loss from a lowered score, stands out from noise.")
     segments: list[SegmentGain]
-    metrics: dict[str, Shift] = Field(description="Those that have been measured for this person.")
+    metrics: dict[str, Shift] = Field(description="Each metric measured for this person, before and after.")
     scores: dict[str, Shift] = Field(description="Each changed score, after any bounding.")
     notes: list[str]
 
@@ -121,9 +124,11 @@ class Recommendation(BaseModel):
     )
     expert_score: float = Field(description="The expert's level in this subskill.")
     step: Shift = Field(description="The score now, and after one realistic step.")
-    gain: Estimate = Field(description="Of that step. A what-if of the same step has the same gain.")
+    gain: Estimate = Field(
+        description="The gain from that step. A what-if of the same step has the same gain."
+    )
     clear: bool = Field(description="The step's gain stands out from noise.")
-    segments: list[SegmentGain] = Field(description="The three where most of the change lies.")
+    segments: list[SegmentGain] = Field(description="The three segments where the step changes most.")
 
 
 class Recommendations(Situation):
@@ -135,7 +140,7 @@ class HistoryPoint(BaseModel):
     trial: int
     recorded_at: datetime
     trials: int
-    group: str | None = Field(description="Points compare only within one.")
+    group: str | None = Field(description="Points can be compared only within one group.")
     percentile: Percentile | None
     scores: dict[str, Estimate | None]
 
@@ -157,7 +162,7 @@ class TrialEmbedding(BaseModel):
     trial: int
     recorded_at: datetime
     trials: int = Field(description="How many earlier trials the embedding rests on.")
-    group: str | None = Field(description="Embeddings compare only within one.")
+    group: str | None = Field(description="Embeddings can be compared only within one group.")
     embedding: list[float]
 
 
@@ -169,7 +174,7 @@ class SubskillReport(BaseModel):
 
 
 class Report(BaseModel):
-    """How the model did on people whom it did not train on. It names nobody."""
+    """A model's accuracy on participants who were held out of its training. It names no participant."""
 
     recipe: str
     participants: int
@@ -183,8 +188,7 @@ class Report(BaseModel):
     forecast: dict[str, float] = Field(
         default_factory=dict,
         description="Where performance is a rating or an outcome: by method, the rank correlation with "
-        "people's "
-        "mean, foretold without seeing any of it.",
+        "each person's mean, forecast without seeing any of their ratings or outcomes.",
     )
     performance_coverage: float | None = Field(description="Share of later trials inside the 90% interval.")
     notes: list[str]

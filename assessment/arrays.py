@@ -1,7 +1,8 @@
-"""Turns people's records into the arrays that models take, and models' arrays back into channels.
+"""Converts participants' records into the arrays that models take, and models' arrays back into channels.
 
-`Columns` does the conversion. Before training, `sound` drops trials that cannot be right, such as those in
-another unit, and `periods` splits each record into stretches within which skill is taken to stand still.
+`Columns` does the conversion. Before training, `sound` drops gross outliers, such as trials in the wrong
+unit, and `periods` splits each participant's record into periods within which skill is assumed to be
+constant.
 """
 
 from collections import defaultdict
@@ -21,13 +22,14 @@ from sports.signals import Array, Channels
 from sports.spec import DURATION, TIME, Conditions, DomainSpec, Near
 
 DRILL_HALF_LIFE = timedelta(days=180)
-"""In a period's mean result, one this much older than the trials counts half."""
+"""When a period's drill results are averaged, a result this much older than its trials has half the weight.
+"""
 DAY = 86_400
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The order of a domain's channels and metrics in arrays."""
+    """Orders a domain's channels, metrics and conditions as array columns, and converts records to arrays."""
 
     spec: DomainSpec
 
@@ -38,7 +40,7 @@ class Columns:
 
     @cached_property
     def metrics(self) -> list[str]:
-        """The subskills' metrics, then the performance measure, even if it is also one of them."""
+        """The metric columns: every subskill's metrics, then the performance measure, even as a repeat."""
         shown = [metric for subskill in self.spec.subskills.values() for metric in subskill.metrics]
         return [*shown, self.spec.performance.metric]
 
@@ -48,7 +50,7 @@ class Columns:
 
     @cached_property
     def targets(self) -> Array:
-        """[M] The value that a metric is best near. NaN for the others."""
+        """[M]: the ideal value of each metric that is best near a target, and NaN for the other metrics."""
         betters = (self.spec.metric(name).better for name in self.metrics)
         return np.array([better.near if isinstance(better, Near) else np.nan for better in betters])
 
@@ -61,7 +63,7 @@ class Columns:
 
     @cached_property
     def conditions(self) -> list[tuple[str, str | None]]:
-        """The columns of conditions: one for each number, and one for each value of a named condition."""
+        """Each condition column's (name, value). A number has one column, and a category is one-hot."""
         declared = self.spec.conditions.items()
         return [(name, value) for name, part in declared for value in part.values or (None,)]
 
@@ -88,12 +90,13 @@ class Columns:
 
     @cached_property
     def shows(self) -> torch.Tensor:
+        """[K, M]: True where a metric is one of those that measure a subskill."""
         subskills = self.spec.subskills.values()
         return torch.tensor([[m in s.metrics for m in self.metrics[:-1]] + [False] for s in subskills])
 
     @property
     def timed(self) -> bool:
-        """Whether performance is a sum along the trial."""
+        """Whether the performance measure is the trial's duration, and so the sum of its steps' times."""
         return self.spec.performance.metric == DURATION
 
     def trajectories(self, trials: Sequence[Channels]) -> np.ndarray:
@@ -126,7 +129,7 @@ class Columns:
     ) -> Cohort:
         """Return the periods as a model's arrays. Periods with the same name belong to one participant.
 
-        Results outside `drill_range` [2, M] are left out one by one, so that a typo spoils no other.
+        Each drill value outside `drill_range` [2, M] is dropped, and the drill's other values are kept.
         """
         by_context: dict[int, list[tuple[int, TrialRecord]]] = {}
         for index, period in enumerate(periods):
@@ -166,29 +169,34 @@ def in_days(moments: Sequence[datetime]) -> Array:
 
 
 def _mean_results(period: Person, values: Array) -> tuple[Array, Array]:
+    """Return a period's recency-weighted mean of each drill metric, and the total weight behind each mean."""
     if not period.drills:
         return np.full(values.shape[1], np.nan), np.zeros(values.shape[1])
     moments = [trial.recorded_at for trial in period.trials] or [period.drills[-1].measured_at]
-    freshness = np.array([_freshness(drill, moments[len(moments) // 2]) for drill in period.drills])
+    freshness = np.array([_recency_weight(drill, moments[len(moments) // 2]) for drill in period.drills])
     weights = freshness[:, None] * ~np.isnan(values)
     counts = weights.sum(0)
     return np.nansum(weights * values, 0) / np.where(counts > 0, counts, np.nan), counts
 
 
-def _freshness(drill: Drill, since: datetime) -> float:
+def _recency_weight(drill: Drill, since: datetime) -> float:
     half_lives = max(since - drill.measured_at, timedelta()) / DRILL_HALF_LIFE
     return float(0.5 ** min(half_lives, 20))
 
 
 MIN_TRIALS = 4
-APART, SIZE = 6.0, 0.8
-"""A faulty trial is APART times as far from the median as three in four are. A novice can be that among
-experts, so it must also be off by SIZE of the quantity itself, as one in a wrong unit is."""
+OUTLIER_DISTANCE, OUTLIER_SIZE = 6.0, 0.8
+"""The two thresholds that a trial's distance from the median trial must exceed for it to be dropped.
+
+The first is a multiple of the upper quartile of all trials' distances. A novice among experts can exceed
+that, so the distance must also exceed the second, a fraction of the channel's own magnitude, as a wrong unit
+does.
+"""
 MEDIAN_OF = 200
 
 
 def sound(columns: Columns, people: Sequence[Person]) -> list[Person]:
-    """Return the same people without the trials that cannot be right, such as those in a wrong unit."""
+    """Return the participants without their gross outlier trials, such as those in the wrong unit."""
     by_context = defaultdict(list)
     for person in people:
         for trial in person.trials:
@@ -202,36 +210,47 @@ def _faulty(columns: Columns, trials: list[TrialRecord]) -> list[TrialRecord]:
         return []
     trajectories = torch.from_numpy(columns.trajectories([trial.aligned for trial in trials]))
     performance = torch.tensor([trial.metrics.get(columns.metrics[-1], np.nan) for trial in trials])
-    far = _far(trajectories) | _far(performance[:, None, None])
+    far = _is_gross_outlier(trajectories) | _is_gross_outlier(performance[:, None, None])
     return [trial for trial, bad in zip(trials, far.tolist(), strict=True) if bad]
 
 
-def _far(values: torch.Tensor) -> torch.Tensor:
-    """Return [N] which of the trials [N, T, D] have a channel that is off by about its own size."""
+def _is_gross_outlier(values: torch.Tensor) -> torch.Tensor:
+    """Return a mask [N] of the trials [N, T, D] in which a channel is grossly far from the median trial's."""
     middle = values[:: len(values) // MEDIAN_OF + 1].nanmedian(0).values
     distance = (values - middle).square_().nanmean(1).sqrt()
     usual = distance.nanquantile(0.75, dim=0, interpolation="lower")
     size = middle.square().nanmean(0).sqrt()
-    # A quantity that is mostly about 0 has no size to be off by.
-    return ((distance > APART * usual) & (distance > SIZE * size) & (size > APART / 2 * usual)).any(1)
+    # The last test skips channels whose median is near 0, where a relative error means nothing.
+    return (
+        (distance > OUTLIER_DISTANCE * usual)
+        & (distance > OUTLIER_SIZE * size)
+        & (size > OUTLIER_DISTANCE / 2 * usual)
+    ).any(1)
 
 
 SHORTEST = timedelta(days=30)
 LONGEST = timedelta(days=180)
 ENOUGH_TRIALS = 8
-"""A period runs past SHORTEST until it has this many: one lap at each of several circuits is what tells a
-driver's skill from a circuit's difficulty."""
+"""A period is extended beyond `SHORTEST` until it has this many trials.
+
+It needs laps at several circuits to separate a driver's skill from a circuit's difficulty.
+"""
 NIGHT = timedelta(hours=12)
 SHARE_OF_PAST = 0.25
-"""A learner's period holds at least this share of the trials before it, because learning slows."""
+"""The minimum size of a period that ends on a return visit, as a fraction of the person's earlier trials.
+
+Periods therefore grow longer with experience, because learning slows down.
+"""
 SIGNIFICANCE = 0.01
 
 
 def periods(columns: Columns, people: Sequence[Person]) -> list[Person]:
-    """Return everyone's periods, in order. Each drill goes to the period that is nearest in time.
+    """Split each participant's record into periods of assumed constant skill, and return them all in order.
 
-    If the cohort improves within a month, a period also ends when someone returns to a context on another
-    day. Otherwise training would take their learning for noise between trials.
+    Each period is a `Person` with the participant's name, and each drill result goes to the period nearest in
+    time. A period normally lasts one to six months. If the cohort improves significantly within such periods,
+    a period also ends when the participant returns to a context on another day. Otherwise training would
+    treat their learning as noise between trials.
     """
     long = [period for person in people for period in _split(person, by_return=False)]
     if not _improve_within(columns, long):
@@ -262,7 +281,7 @@ def _split(person: Person, by_return: bool) -> list[Person]:
 
 
 def _improve_within(columns: Columns, long: Sequence[Person]) -> bool:
-    """Return whether people beat their first day in a context later in the same period, by a t test."""
+    """Return whether participants improve on their first day in a context within a period, by a t test."""
     gains: dict[str, list[float]] = {}
     for period in long:
         merits = columns.merits([trial.metrics for trial in period.trials])[:, -1]

@@ -85,10 +85,10 @@ class Change:
         anchor: Trials,
         regression: Regression | None = None,
     ) -> Self:
-        """Measure the change in each segment between two outings, from the trials that their debriefs use.
+        """Measure the change in each segment between two outings, from the trials that their debriefs review.
 
-        A segment's cost is known only up to a constant, so every loss in a context is measured from the same
-        `anchor` trials.
+        A segment's cost is known only up to a constant, so every loss in a context is measured relative to
+        the same `anchor` trials.
         """
         earlier, later = (select_trials(spec, outing, Others(), "best").used for outing in outings)
         costs = find_costs(spec, layout, [*earlier, *later, *anchor], {}, regression, with_facts=False)
@@ -219,7 +219,7 @@ class _Counterfactual:
         covariates = np.concatenate([part.covariates for part in parts])
         own = scipy.sparse.block_diag([part.design for part in parts])
         target = self.gain - covariates @ _SLOPE_MEANS
-        # A flat-out kink has hardly any noise, and must not decide the slopes for the corners.
+        # The noise is floored, or a near-constant segment such as a flat-out kink would dominate the slopes.
         weights = controls / (np.maximum(self.noise, self.noise.mean()) + self.uneven)
 
         # Taught segments have larger losses than the controls, so their predictions are extrapolations that
@@ -257,7 +257,7 @@ class _Group:
     @classmethod
     def of(cls, model: _Counterfactual, rows: Indexes) -> Self:
         pupil = np.unique(model.pupil[rows], return_inverse=True)[1]
-        # A pair of outings in very different conditions says less.
+        # Downweight a pair of outings whose conditions differed greatly.
         weights = 1 / (1 + model.uneven[rows] / (2 * model.noise[rows].mean()))
         totals = np.bincount(pupil, weights)
         own = np.bincount(pupil, weights * model.residual[rows]) / totals
@@ -304,7 +304,7 @@ def _context_terms(pairs: Sequence[Pair]) -> _Terms:
     scatter = np.nan_to_num(average(np.where(known, gain - average(gain), np.nan) ** 2))
     noise, loss_variance = _moderated(gain_variance, scatter), _moderated(loss_variance, scatter / 2)
 
-    # With a few controls of its own, a pair is compared with itself. Otherwise it is with others like it.
+    # A pair with enough untaught segments gets its own overall change. The other pairs share one.
     own_level = controls.sum(1) >= MIN_TRIALS
     change = (
         np.array([median_ratio(row, sensitivity) for row in np.where(controls, gain, np.nan)]) * own_level
@@ -375,12 +375,12 @@ def _persistent(excess: Array, variance: Array, known: Mask) -> Array:
     scale = np.broadcast_to(np.sqrt(lower_median(variance)), excess.shape)[known, None]
     points = scale * _GRID
     observed = excess[known, None].clip(points[:, :1], points[:, -1:])
-    # Each grid point stands for the stretch around it.
+    # Each grid point represents the interval around it, which adds to its variance.
     widths = variance[known, None] + (scale * np.gradient(_GRID) / 2) ** 2
     likelihood = np.exp(-((observed - points) ** 2) / widths / 2) / np.sqrt(widths) + 1e-300
     prior = np.full(len(_GRID), 1 / len(_GRID))
     for _ in range(_EM_STEPS):
         prior *= (1 / (likelihood @ prior)) @ likelihood / max(len(likelihood), 1)
-    # Within its stretch, a loss follows what was observed.
+    # The posterior mean within each grid point's interval.
     means = observed - (observed - points) * variance[known, None] / widths
     return np.asarray((likelihood * means) @ prior / (likelihood @ prior) + excess[known] - observed[:, 0])

@@ -1,9 +1,8 @@
-"""What is learned after training, as rows beside a model that never changes: bases and day effects.
+"""Computes a model's extensions: day effects, and bases for contexts that were added after training.
 
-Both are pure functions from records to bytes, which `Model.extended` takes. They depend on each other in one
-order only, so recomputing them comes to rest:
-
-    day effects in trained contexts, oldest first -> an added context's bases -> its day effects, oldest first
+Both are pure functions from records to bytes, which the `fit` job stores and `Model.extended` loads. Their
+dependencies have no cycles, so recomputing them always terminates. Day effects in trained contexts come
+first, then an added context's bases, and then that context's day effects. Days are computed oldest first.
 
 Both are also append-only in time. A later trial never changes what `Model.as_of` gives for an earlier moment.
 """
@@ -29,15 +28,18 @@ from models.sail.conditions import BASELINE_TRIALS, QUORUM
 from models.sail.model import Expectation
 
 FOUNDERS, FIRST_DAY = 64, timedelta(hours=12)
-"""An added context's bases come from the first day there of its first participants. What they learn later is
-their own."""
+"""An added context's bases are built from its first 64 participants (its founders), on their first day there.
+
+Later trials are left out, so that later improvement is credited to the participant and not to the context.
+"""
 GROWTH = 1.5
-"""Bases are built again each time the founders' trials have grown by this factor."""
+"""An added context's bases are rebuilt whenever the number of trials available for them grows by this factor.
+"""
 WITNESSES_AN_HOUR = 24
 
 
 class Visit(NamedTuple):
-    """A trial, without its measurements."""
+    """The participant and the time of one trial, without its measurements."""
 
     participant: str
     recorded_at: datetime
@@ -45,11 +47,11 @@ class Visit(NamedTuple):
 
 @dataclass(frozen=True)
 class Stage:
-    """One building of an added context's bases."""
+    """One build of an added context's bases, from the trials up to a given time."""
 
-    until: datetime  # its last trial there
+    until: datetime  # the time of the last trial in the context that the build uses
     participants: frozenset[str]
-    reads_until: datetime  # the last of their trials in trained contexts, and drills, that it may read
+    reads_until: datetime  # the cut-off for the participants' drills and trials in trained contexts
 
 
 def visits_to(key: int, people: Iterable[Person]) -> list[Visit]:
@@ -57,7 +59,10 @@ def visits_to(key: int, people: Iterable[Person]) -> list[Visit]:
 
 
 def bases_stages(model: Model, key: int, visits: Iterable[Visit]) -> list[Stage]:
-    """Return the moments at which a context that the model did not train on gets bases, oldest first."""
+    """Return the successive builds of bases that these trials call for in an added context, oldest first.
+
+    The list is empty if the model was trained on the context, or cannot be extended.
+    """
     if not model.extensible or model.trained_on(key):
         return []
     stages, arrivals, counts, built = [], dict[str, datetime](), Counter[str](), 0
@@ -83,10 +88,10 @@ def build_bases(
     contexts: Sequence[Context] = (),
     stage: Stage | None = None,
 ) -> bytes:
-    """Build one stage, by default the last, of the bases of a context that the model did not train on.
+    """Build and serialise one stage, by default the last, of the bases of a context added after training.
 
-    `people` come with their drills and their trials in trained contexts, which tell how good they are and so
-    how hard it is here. No other added context is read.
+    `people` must include their drills and their trials in trained contexts. Those fix each person's skill,
+    which separates it from the new context's difficulty. No other added context is read.
     """
     key, window = context.key, model.spec.window
     stage = stage or next(reversed(bases_stages(model, key, visits_to(key, people))), None)
@@ -124,7 +129,10 @@ def day_start(day: int) -> datetime:
 
 
 def witnesses(visits: Iterable[Visit]) -> set[str]:
-    """Return the participants whose trials decide a day's effect, given its visits to one context."""
+    """Return the names of the participants from whom a day effect is estimated, given that day's trials.
+
+    They are the first `WITNESSES_AN_HOUR` participants to record a trial in each hour.
+    """
     return {name for names in _witnesses_by_hour(visits).values() for name in names}
 
 
@@ -141,7 +149,10 @@ def _hour(moment: datetime) -> int:
 
 
 def expectation(model: Model, key: int, person: Person) -> Expectation:
-    """Return what the person's latest trials lead a model of the default recipe to expect in a context."""
+    """Return the model's prediction for a participant in the context `key`, from their latest trials.
+
+    A day effect is estimated from how far people's trials depart from it. It needs the default recipe.
+    """
     assert model.situated
     return model.situated.expectation(key, model.cohort([window_of(model, person, model.spec.window)]))
 
@@ -153,11 +164,12 @@ def day_effect(
     people: Sequence[Person],
     expect: Callable[[Model, int, Person], Expectation] = expectation,
 ) -> bytes | None:
-    """Estimate what conditions that the model does not know did in one context on one day.
+    """Estimate and serialise the shared effect of unmodelled conditions, such as rain, on one context's day.
 
-    The result is None for an ordinary day. It rests on that day's trials and on what was known of the same
-    people before it, so `model` must hold the effects of earlier days. A caller can pass an `expect` that
-    caches, since a day is estimated again after each of its trials while its people's pasts stay the same.
+    The result is None if no effect is found. The estimate compares that day's trials with what the same
+    people's earlier trials predict, so `model` must already hold the effects of earlier days. A caller can
+    pass a caching `expect`, because a day is estimated again after each new trial while those predictions
+    stay the same.
     """
     eve = day_start(day) - INSTANT
     model = model.as_of(eve)
@@ -190,7 +202,7 @@ def day_effect(
 
 
 def _comparable(model: Model, key: int, person: Person) -> Person:
-    """Return the person with only their trials in this context and in the trained ones of its group."""
+    """Return the participant with only their trials in this context and in trained contexts of its group."""
     group = model.group(key)
     return recent(
         person,
@@ -200,7 +212,10 @@ def _comparable(model: Model, key: int, person: Person) -> Person:
 
 
 def extend(model: Model, contexts: Sequence[Context], people: Sequence[Person]) -> Model:
-    """Return the model with every row that these people's trials in these contexts give, as the jobs do."""
+    """Return the model with all the day effects and added bases that these trials give, computed in memory.
+
+    This gives the same result as the worker's `fit` jobs, without a database.
+    """
 
     def with_days(model: Model, keys: Sequence[int]) -> Model:
         pairs = {(day_of(visit.recorded_at), key) for key in keys for visit in visits_to(key, people)}

@@ -1,6 +1,7 @@
-"""Fits one person with the model frozen: it chooses their recent trials and stores the posterior as a `Fit`.
+"""Estimates one participant's latent skill with the model frozen, and returns the posterior as a `Fit`.
 
-The worker stores a fit for each participant, and scores, predictions and what-ifs are all read from it.
+This module also chooses which recent trials a fit uses. The worker stores a fit for each participant, and
+`assessment.skill` and `assessment.what_if` compute scores, predictions and what-ifs from it.
 """
 
 from bisect import bisect_left
@@ -23,13 +24,13 @@ from sports.spec import Conditions
 
 BATCH = 64
 PAST = 32
-"""The most trials before the window that serve as its prior, when its own say little."""
+"""The maximum number of older trials added to a fit's window when its own trials carry little information."""
 DECIMALS = 6
-"""Of an embedding. Fitted alone or in a batch, it then comes out the same."""
+"""Embeddings are rounded to this many decimals, so that fitting alone or in a batch gives equal values."""
 
 
 class Grounds(BaseModel):
-    """Describes the trials and drill results that a fit used."""
+    """A summary of the data that a fit used: its group, latest conditions, metrics and channel names."""
 
     group: str | None
     conditions: Conditions  # of the latest trial
@@ -39,6 +40,8 @@ class Grounds(BaseModel):
 
 @dataclass(frozen=True)
 class Fit:
+    """The posterior of one participant's latent skill vector, with diagnostics and per-context habits."""
+
     mean: Array  # [L]
     covariance: Array  # [L, L]
     observed: np.ndarray  # [K]
@@ -85,16 +88,16 @@ class Fit:
 
 
 def recent(person: Person, last: int, usable: Callable[[int], bool]) -> Person:
-    """Return the person with only their `last` trials in the contexts that are `usable`."""
+    """Return the participant with only their `last` trials in contexts whose key passes the test `usable`."""
     trials = [trial for trial in person.trials if usable(trial.context)]
     return Person(person.name, trials[-last:], person.drills)
 
 
 def window_of(model: Model, person: Person, last: int, group: str | None = None) -> Person:
-    """Return the person with only the trials that a fit uses: the `last` ones in one group of contexts.
+    """Return the participant with only the trials that a fit uses: the `last` ones in one group of contexts.
 
-    That group is `group` if they have trials there, and otherwise that of their latest trial. If those trials
-    say little, as in the rain, earlier ones are added.
+    That group is `group` if they have trials in it, and otherwise the group of their latest trial. If those
+    trials carry little information about skill, as in the rain, up to `PAST` earlier ones are added.
     """
     usable = recent(person, len(person.trials), model.has_context)
     if groups := [model.group(trial.context) for trial in usable.trials]:
@@ -102,7 +105,7 @@ def window_of(model: Model, person: Person, last: int, group: str | None = None)
     usable = recent(usable, last + PAST, lambda key: model.group(key) == group)
     trials = usable.trials
     if last < len(trials) and _effective_trials(model, trials[-last:]) < last / 2:
-        # As far back as makes up a usual window, so that it stands where it stood before these trials.
+        # Go back until the effective number of trials is that of a normal window.
         enough = float(max(last, model.spec.window))
         last = bisect_left(
             range(len(trials)), enough, last, key=lambda count: _effective_trials(model, trials[-count:])
@@ -111,6 +114,7 @@ def window_of(model: Model, person: Person, last: int, group: str | None = None)
 
 
 def _effective_trials(model: Model, trials: Sequence[TrialRecord]) -> float:
+    """Return the effective number of trials, discounting those in conditions that obscure skill."""
     if not model.situated:
         return len(trials)
     total = 0.0
@@ -135,7 +139,7 @@ def fit(
     *,
     with_habits: bool = True,
 ) -> Fit:
-    """Fit one person from their `last` trials, in one `context` or `group` if that is given."""
+    """Estimate a participant's latent skill from their `last` trials, optionally in one context or group."""
     last = last or model.spec.window
     asked = recent(person, len(person.trials), lambda key: context in (None, key))
     if fitted := fit_many(model, [asked], last, group, with_habits=with_habits)[0]:
@@ -152,7 +156,7 @@ def fit(
 def fit_many(
     model: Model, people: Sequence[Person], last: int, group: str | None = None, *, with_habits: bool = True
 ) -> list[Fit | None]:
-    """Return what `fit` gives each person, or None for one with nothing that the model can use."""
+    """Fit each participant separately. The entry is None for one with no trial or drill that is usable."""
     fits: list[Fit | None] = []
     for person in people:
         window = window_of(model, person, last, group)
@@ -166,7 +170,10 @@ def fit_many(
 
 
 def fit_all(model: Model, people: Iterable[Person], last: int) -> Iterator[Fit]:
-    """Fit many people in batches, for scores and embeddings only: the fits hold no habits."""
+    """Yield a fit for each participant, computed in batches.
+
+    The fits serve for scores and embeddings only. They lack the per-context habits that predictions need.
+    """
     windows = (window_of(model, person, last) for person in people)
     while batch := list(islice(windows, BATCH)):
         cohort = model.cohort(batch)
@@ -176,7 +183,7 @@ def fit_all(model: Model, people: Iterable[Person], last: int) -> Iterator[Fit]:
 def read_belief(
     model: Model, windows: Sequence[Person], last: int, cohort: Cohort, belief: Belief
 ) -> Iterator[Fit]:
-    """Yield a `Fit` for each window from the recipe's posterior for the whole batch."""
+    """Split the posterior of a whole batch, `belief`, into one `Fit` for each participant in `windows`."""
     space, shows = model.trained.space, cohort.shows.numpy()
     low, high = space.drill_range.numpy()
     drilled = (cohort.drill_counts.numpy() > 0) & np.isfinite(low)
@@ -213,11 +220,11 @@ def _grounds(model: Model, window: Person) -> Grounds:
 
 @dataclass(frozen=True)
 class ScoreStep:
-    """From some of a person's trials to later ones: each score's difference, and then the position's."""
+    """The change in each score, then in the unclamped percentile, between two sets of a person's trials."""
 
     values: Array
-    deviations: Array  # had they not changed
-    plausible: Array  # [n, K + 1], the values under every reading of the trials, the one above included
+    deviations: Array  # the standard deviations of `values` if the person's skill had not changed
+    plausible: Array  # [n, K + 1], the change under each posterior component. The first row is `values`
     conditions_in_doubt: bool = False
 
 
@@ -229,8 +236,8 @@ def step(model: Model, first: Person, second: Person) -> ScoreStep:
         plausible = torch.cat([changes for changes, _ in components]).numpy() @ rows.T
         spreads = [deviations(rows, covariance.numpy()) for _, covariance in components]
         return ScoreStep(plausible[0], np.max(spreads, axis=0), plausible, len(components) > 1)
-    # Each fit keeps a share of the truth and adds noise. What trials can never show is lost from both, and
-    # cancels.
+    # Each posterior mean is the true vector, shrunk toward the prior, plus noise. Shrinkage that is common to
+    # both fits cancels in their difference.
     belief, prior = model.trained.fit(cohort), model.trained.space.prior.numpy()
     lost = [np.linalg.solve(prior, part).T for part in belief.covariance.numpy()]
     noise = (lost[0] - lost[1]) @ prior @ (lost[0] - lost[1]).T
@@ -240,5 +247,5 @@ def step(model: Model, first: Person, second: Person) -> ScoreStep:
 
 
 def deviations(rows: Array, covariance: Array) -> Array:
-    """Return the standard deviation of each of the linear `rows` under this covariance."""
+    """Return the standard deviation of each entry of `rows @ x`, for a vector x with this covariance."""
     return np.asarray(np.sqrt(np.maximum(((rows @ covariance) * rows).sum(1), 1e-12)))

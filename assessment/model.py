@@ -1,6 +1,6 @@
-"""A model version: its weights, the spec that they were trained under, and the scales of its answers.
+"""Defines `Model`, one trained version: its weights, the spec it was trained under, and its score scales.
 
-Training makes one, the database stores it as bytes, and every fit and answer reads it.
+`assessment.training` makes one, the database stores it as bytes, and every fit and answer reads it.
 """
 
 import re
@@ -35,45 +35,53 @@ FORMAT = 3
 ADDITION, DAY_EFFECT = "addition", "day_effect"
 INSTANT = timedelta(microseconds=1)
 STAGES_KEPT = 4
-"""Combinations of added bases that stay loaded, for answers about the past."""
+"""How many sets of weights, each with different added bases, are cached for requests about past dates."""
 _LOADING = Lock()
 MIN_PEOPLE_IN_CONTEXT = 4
-"""For the paper's recipe, and for an evaluation."""
+"""The minimum number of training participants in a context for an evaluation to use that context."""
 MIN_PEOPLE_TO_SHARE = 3
-"""Bases that were learned from fewer are too near one person's own trials to leave the server."""
+"""The minimum number of participants behind a context's bases or layout for it to be exported.
+
+With fewer, the exported data would be too close to one person's own trials.
+"""
 RETRAIN = "Train a new model to have conditions, weak places, time and new contexts allowed for."
 
 
 class Scales(BaseModel):
-    """Where 0 and 100 lie, as set by the reference trials."""
+    """The linear maps from latent skill to subskill scores and the percentile, set by reference trials."""
 
-    weak_ends: list[float]  # of each subskill's level
+    weak_ends: list[float]  # the latent level that scores 0 in each subskill. `strong_ends` score 100
     strong_ends: list[float]
-    direction: list[float]  # with `origin`, turns a latent vector into a position
+    direction: list[float]  # direction @ latent + origin is the position: the unclamped percentile
     origin: float
-    no_percentile: str | None  # why, if the references do not differ
-    positions: list[float]  # of the training cohort, at each percent
+    no_percentile: str | None  # if the references do not differ, the message that says so
+    positions: list[float]  # the 0th to 100th percentiles of the training cohort's positions
     group_positions: dict[str, list[float]] = {}  # the same for each group, where there are several
 
 
 class Calibration(BaseModel):
-    """What people who were held out of training showed about the model's confidence."""
+    """Corrections to a model's intervals and evidence labels, estimated from held-out participants."""
 
-    widening: list[float]  # of each subskill's interval, then of the percentile's
-    reliable: list[bool]  # trials give the subskill a score that repeats
+    widening: list[float]  # the factor on each subskill's interval, and then on the percentile's
+    reliable: list[bool]  # for each subskill, whether its score from trials has test-retest reliability
     reach: float  # standard deviations that hold 90% of later trials
     usual_misfit: float
     unusual_misfit: float
 
 
 class Groups(BaseModel):
-    """The sets of contexts that shared people or drills link. People compare only within one set."""
+    """Maps each context to its group: the contexts linked to it by shared participants or drill results.
+
+    Participants' scores can be compared only within one group.
+    """
 
     of_context: dict[int, str] = {}
-    drilled: str | None = None  # the one that drill results join
+    drilled: str | None = None  # the group that participants with drill results belong to
 
 
 class About(BaseModel):
+    """The metadata that is stored with a model's weights."""
+
     format: int = FORMAT
     spec: DomainSpec
     recipe: str
@@ -85,12 +93,12 @@ class About(BaseModel):
 
 
 class Addition(BaseModel):
-    """Describes one building of the bases of a context that the model did not train on."""
+    """Metadata of one build (stage) of the bases for a context that was added after the model's training."""
 
     key: int
-    built_at: float  # when the last trial in its bases was made
+    built_at: float  # the timestamp of the last trial that the bases were built from
     group: str | None = None
-    staged: bool = False  # false as stored by 0.1.0 and 0.2.0, whose one building serves every date
+    staged: bool = False  # false as stored by 0.1.0 and 0.2.0, whose single build serves every date
 
 
 @dataclass(frozen=True)
@@ -110,7 +118,7 @@ class ModelIdentity:
 
 @dataclass(frozen=True)
 class Model:
-    """A model version, which never changes, with the rows that were learned beside it after training."""
+    """A trained model version, which never changes, with the day effects and bases learned after training."""
 
     about: About
     frozen: Trained
@@ -124,13 +132,13 @@ class Model:
 
     @cached_property
     def additions(self) -> dict[int, Addition]:
-        """The stage that is in force in each added context."""
+        """The latest build of bases, as of `now`, for each context that was added after training."""
         known = (part.addition for _, part in sorted(self.stages.items()))
         return {a.key: a for a in known if a.built_at <= self.now or not a.staged}
 
     @cached_property
     def trained(self) -> Trained:
-        """The weights that answer: the frozen ones, with the added bases and the day effects."""
+        """The weights used for answers: the frozen weights plus the added bases and the day effects."""
         trained = self.frozen
         if stages := frozenset((key, addition.built_at) for key, addition in self.additions.items()):
             with _LOADING:
@@ -144,7 +152,7 @@ class Model:
 
     @cached_property
     def identity(self) -> ModelIdentity:
-        """Names the weights, bases and day effects in force, and so stays as later days are added."""
+        """A cache key for the weights, bases and day effects used as of `now`. Later days do not alter it."""
         stages = (self.stages[key, added.built_at] for key, added in self.additions.items())
         days = (
             each for own in self.day_effects.values() for day, each in own.items() if day * DAY <= self.now
@@ -160,7 +168,7 @@ class Model:
 
     @cached_property
     def last_learned(self) -> float:
-        """The timestamp after which `as_of` changes nothing."""
+        """The timestamp of the latest added bases or day effect. `as_of` a later time changes nothing."""
         days = [(max(days) + 1) * DAY for days in self.day_effects.values()]
         return max([*days, *(built_at for _, built_at in self.stages)], default=-inf)
 
@@ -180,7 +188,7 @@ class Model:
 
     @cached_property
     def readout(self) -> tuple[Array, Array]:
-        """The rows [K + 1, L] and offsets that turn a latent vector into each score, then the position."""
+        """The matrix [K + 1, L] and offsets from a latent vector to K scores and the unclamped percentile."""
         scales = self.about.scales
         per_level = 100 / (np.array(scales.strong_ends) - scales.weak_ends)
         rows = np.vstack([per_level[:, None] * self.trained.space.levels.numpy(), scales.direction])
@@ -193,7 +201,10 @@ class Model:
 
     @cached_property
     def situated(self) -> Sail | None:
-        """The default recipe's weights, which also know places, conditions and time."""
+        """The weights as a `Sail` model, or None if they are of another recipe or an old format.
+
+        Only a `Sail` model accounts for conditions, day effects and a participant's own habits in a context.
+        """
         return self.trained if isinstance(self.trained, Sail) else None
 
     @cached_property
@@ -243,9 +254,10 @@ class Model:
         return Model(about, recipe.load(state), recipe).extended(*added)
 
     def extended(self, *added: bytes) -> "Model":
-        """Return the model with these rows, in any order: stages of bases and day effects.
+        """Return a copy of the model with these serialised extensions (added bases or day effects) applied.
 
-        Release 0.2.0 also stored what trials had met in a trained context, which belongs with the weights.
+        Their order does not matter. A row of any other kind is from release 0.2.0, which stored the
+        conditions seen in a trained context separately, and is merged into the frozen weights.
         """
         stages, days, records = dict(self.stages), dict(self.day_effects), dict[str, torch.Tensor]()
         for state in map(safetensors.torch.load, added):
@@ -268,9 +280,11 @@ class Model:
         )
 
     def rekeyed(self, keys: Mapping[int, int], names: Mapping[int, str] | None = None) -> "Model":
-        """Return the model with only these contexts, under new keys, as if it had been trained on them all.
+        """Return a copy of the model that has only the contexts in `keys`, renumbered by that old-to-new map.
 
-        Given their `names`, no group keeps the name of a context that is left out.
+        It is used for export and import. Added contexts become part of the frozen weights. If the contexts'
+        `names` are given, each group is renamed after a context that is kept, so that no other name is
+        revealed.
         """
         state = {}
         for name, value in self.trained.state().items():
@@ -304,7 +318,7 @@ def _pop_addition(state: State) -> Addition | None:
 
 
 def _with_relations(spec: DomainSpec) -> DomainSpec:
-    """Return a format 1 spec with what its preset now says of related channels and of display."""
+    """Return a format 1 model's spec, with the fields added since then copied from the current preset."""
     if spec.preset not in PRESETS:
         return spec
     preset, stated = PRESETS[spec.preset].spec, spec.model_dump()

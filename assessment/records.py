@@ -1,5 +1,6 @@
-"""What the assessment is given (people, their trials and their drill results), and the errors it raises.
+"""Defines the assessment's inputs (participants, trials and drill results) and the errors that it raises.
 
+`app` and `worker` load these records from the database and pass them to the other modules of this package.
 Every error's message names the cause and the remedy.
 """
 
@@ -13,12 +14,12 @@ from sports.signals import Channels
 from sports.spec import Conditions
 
 Progress = Callable[[float], None]
-"""Told the share of the work that is done. It may raise to stop the work."""
+"""A callback that receives the fraction of the work that is done. It may raise to cancel the work."""
 
 
 @dataclass(frozen=True)
 class Context:
-    key: int  # names one layout of one context: never reused, and new once the context is cut again
+    key: int  # the id of the context's layout. It is never reused, and changes when the layout is replaced
     name: str
     layout: Layout
     course: int | None = None  # the same for contexts that share one axis and segments
@@ -43,7 +44,7 @@ class Drill:
 @dataclass(frozen=True)
 class Person:
     name: str
-    trials: list[TrialRecord]  # those that count, oldest first
+    trials: list[TrialRecord]  # only the trials that count in assessments, oldest first
     drills: list[Drill] = field(default_factory=list)  # oldest first
 
     def until(self, moment: datetime | None) -> "Person":
@@ -58,13 +59,16 @@ class Person:
 
 
 def count_visitors(people: Iterable[Person]) -> Counter[int]:
-    """Return the number of participants in each context. Several periods of one person count once."""
+    """Return the number of distinct participants who have a trial in each context, by context key.
+
+    Several entries of `people` with the same name, such as the periods of one person's record, count once.
+    """
     return Counter(key for key, _ in {(trial.context, p.name) for p in people for trial in p.trials})
 
 
 class RefusedError(ValueError):
-    """The question is wrong, and more data would not change that."""
+    """Raised for an invalid request, such as for an unknown subskill, which more data would not fix."""
 
 
 class NotReadyError(ValueError):
-    """The question is sound, but the data to answer it is not there yet."""
+    """Raised for a valid request that cannot be answered until there are more trials or a new model."""

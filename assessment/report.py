@@ -1,7 +1,7 @@
-"""Tries a model on people whom it did not train on, and turns the results into its report and calibration.
+"""Cross-validates a model on held-out participants, and computes its report and calibration from that.
 
-Training calls this for each fold. A held-out person's first trials are given, and the rest are predicted.
-Where performance is a rating or an outcome, it is also forecast from trials alone.
+`assessment.training` calls this for each fold. The model is given a held-out participant's first trials and
+predicts the rest. Where performance is a rating or an outcome, it is also forecast from the motion alone.
 """
 
 from collections import defaultdict
@@ -24,27 +24,33 @@ from sports.spec import DURATION, Conditions, DomainSpec
 
 FOLDS = 4
 ENOUGH_PEOPLE = 200
-"""Folds stop once they hold this many people between them."""
+"""No more folds are run once this many participants have been held out in total."""
 CONTEXTS_REBUILT = 400
-"""Or before they would build bases for more contexts than this, as each fold builds them all again."""
+"""The limit on folds times contexts. It bounds the cost, because each fold rebuilds every context's bases."""
 COMPARED = 12
-"""The fullest contexts, in which plain methods foretell trials beside the model."""
+"""Baseline predictors are compared with the model in this many contexts, those with the most trials."""
 GIVEN, LATER = 4, 8
 
 
 @dataclass(frozen=True)
 class Retest:
+    """The results of fitting one held-out participant's first trials and their later trials separately."""
+
     first: Array  # [K + 1], scores and position from the first trials alone
     later: Array  # [K + 1], and from the later ones
     change: Array  # [K + 1], from one to the other, in the standard deviations that the model claims
     errors: dict[str, list[float]]  # by method, the mean squared error in each context
-    surprises: list[float]  # how far each later trial's performance was from foretold, in standard deviations
+    z_errors: list[
+        float
+    ]  # each later trial's absolute error in performance, in predicted standard deviations
     first_performance: float  # the median, in standard deviations of the context
     later_performance: float
 
 
 @dataclass(frozen=True)
 class HeldOut:
+    """The cross-validation results for one held-out participant."""
+
     scores: Array  # [K + 1], from all their trials and no drill
     observed: np.ndarray  # [K]
     drills: Array  # [M]
@@ -63,7 +69,7 @@ def folds(periods: Sequence[Person], seed: int) -> list[set[str]]:
 def try_on(
     model: Model, contexts: Sequence[Context], trained_on: Sequence[Person], held_out: Sequence[Person]
 ) -> Iterator[HeldOut]:
-    """Yield how the model does on each held-out person."""
+    """Yield the cross-validation results of the model for each held-out participant."""
     # One period a person, so that each counts once.
     longest = {period.name: period for period in sorted(held_out, key=lambda period: len(period.trials))}
     people = [window_of(model, period, GIVEN + LATER) for period in longest.values()]
@@ -90,25 +96,27 @@ def _retest_each(
     given, rest = model.columns.cohort(firsts), model.columns.cohort(laters)
     fits = [fit(model, first, GIVEN) for first in firsts]
     errors: list[dict[str, list[float]]] = [defaultdict(list) for _ in people]
-    surprises: list[list[float]] = [[] for _ in people]
+    z_errors: list[list[float]] = [[] for _ in people]
     fullest = sorted(rest.contexts, key=lambda key: -len(training.contexts[key].period))[:COMPARED]
     taught, shown = training.within(fullest), given.within(fullest)
     for context in (context for context in contexts if context.key in rest.contexts):
         trials, frame = rest.contexts[context.key], Frame.of(training.contexts[context.key])
         predictors = baselines.PREDICTORS if context.key in fullest else {}
-        rivals = {name: predictor(taught, shown, context.key) for name, predictor in predictors.items()}
+        baseline_guesses = {
+            name: predictor(taught, shown, context.key) for name, predictor in predictors.items()
+        }
         for row in trials.period.unique().tolist():
             own = trials.period == row
             here = [trial for trial in laters[row].trials if trial.context == context.key]
-            foretold = typical(model, fits[row], context, _declared(model, here[0]))
-            guesses = {name: guess[row] for name, guess in rivals.items()}
+            predicted = typical(model, fits[row], context, _declared(model, here[0]))
+            guesses = {name: guess[row] for name, guess in baseline_guesses.items()}
             if guesses:
-                guesses["model"] = torch.from_numpy(model.columns.trajectories([foretold.channels])[0])
+                guesses["model"] = torch.from_numpy(model.columns.trajectories([predicted.channels])[0])
             for name, guess in guesses.items():
                 misses = frame.deviations(trials.trajectories[own]) - frame.deviations(guess[None])
                 errors[row][name].append(float(misses.square().nanmean()))
             same = torch.tensor([trial.conditions == here[0].conditions for trial in here])
-            surprises[row] += _standardised_misses(foretold.outcome, trials.metrics[own, -1][same])
+            z_errors[row] += _standardised_misses(predicted.outcome, trials.metrics[own, -1][same])
 
     rows, offsets = model.readout
     medians = zip(
@@ -121,7 +129,7 @@ def _retest_each(
         halves = rows @ first.mean + offsets, rows @ later.mean + offsets
         yield (
             people[row].name,
-            Retest(*halves, moved.values / moved.deviations, errors[row], surprises[row], *performances),
+            Retest(*halves, moved.values / moved.deviations, errors[row], z_errors[row], *performances),
         )
 
 
@@ -129,8 +137,8 @@ def _declared(model: Model, trial: TrialRecord) -> Conditions:
     return {name: value for name, value in trial.conditions.items() if name in model.spec.conditions}
 
 
-def _standardised_misses(foretold: ExpectedTrial, performances: torch.Tensor) -> list[float]:
-    middle, (low, high) = foretold.metrics[-1], foretold.performance_range
+def _standardised_misses(predicted: ExpectedTrial, performances: torch.Tensor) -> list[float]:
+    middle, (low, high) = predicted.metrics[-1], predicted.performance_range
     misses = performances - middle
     return (Z90 * misses / torch.where(misses > 0, high - middle, low - middle)).tolist()
 
@@ -145,10 +153,10 @@ class Forecast:
 
 
 def forecasts(model: Model, trained_on: Sequence[Person], held_out: Sequence[Person]) -> Iterator[Forecast]:
-    """Yield each held-out person's mean rating, and its forecast by the model and by plain methods.
+    """Yield each held-out participant's mean rating, with its forecasts by the model and by two baselines.
 
-    It yields nothing if performance is measured from the trial itself. A plain method is a straight line
-    through the training people.
+    The baselines are simple linear regressions over the training participants, on duration and on the best
+    single metric. Nothing is yielded if performance is measured from the trial's own channels or duration.
     """
     spec, measure = model.spec, model.spec.performance.metric
     if measure == DURATION or spec.metric(measure).channel:
@@ -195,9 +203,12 @@ def _without(person: Person, measure: str) -> Person:
 MIN_PEOPLE = 6
 MIN_RELIABILITY, PRIOR_RELIABILITY = 0.2, 0.5
 PRIOR_PEOPLE = 8
-"""This many held-out people move an interval half way from what the model claims to what they show."""
+"""The weight, as a number of held-out participants, given to the model's own intervals in calibration."""
 UNUSUAL = (4.0, 10.0)
-"""Someone is unusual beyond nearly all of the cohort, within these multiples of its usual misfit."""
+"""The lower and upper limits, as multiples of the median misfit, on the threshold for an unusual person.
+
+Within these limits, the threshold is 1.2 times the 98th percentile of the held-out participants' misfit.
+"""
 RMSE_TIE = 0.025
 FEW_PEOPLE = 30
 NEVER = 1e30
@@ -215,7 +226,7 @@ def uncalibrated(spec: DomainSpec) -> Calibration:
 
 
 def calibrate(spec: DomainSpec, people: int, results: Sequence[HeldOut]) -> Calibration:
-    """Return the corrections to intervals and evidence that the held-out results call for."""
+    """Estimate from held-out results how much to widen intervals, and which subskill scores are reliable."""
     calibration = uncalibrated(spec)
     if results:
         usual, high = np.quantile([result.misfit for result in results], [0.5, 0.98])
@@ -224,11 +235,11 @@ def calibrate(spec: DomainSpec, people: int, results: Sequence[HeldOut]) -> Cali
     if retests := _retests(results):
         trust = len(retests) / (len(retests) + PRIOR_PEOPLE)
         changes = np.array([r.change for r in retests])
-        # What everyone gained together is learning, and no error of the model's.
+        # Subtract any mean improvement, which is learning and not an error of the model.
         misses = np.quantile(np.abs(changes - changes.mean(0).clip(min=0)), 0.9, axis=0) / Z90
         calibration.widening = (1 + trust * np.maximum(misses - 1, 0)).tolist()
-        if len(surprises := _surprises(retests)):
-            calibration.reach = Z90 + trust * (float(np.quantile(surprises, 0.9)) - Z90)
+        if len(z_errors := _finite_z_errors(retests)):
+            calibration.reach = Z90 + trust * (float(np.quantile(z_errors, 0.9)) - Z90)
     # The model's variances are themselves estimates, which is what Student's t allows for.
     calibration.widening = [share * (1 + 2 / people) for share in calibration.widening]
     calibration.reliable = [_is_reliable(results, k) for k in range(len(spec.subskills))]
@@ -236,7 +247,7 @@ def calibrate(spec: DomainSpec, people: int, results: Sequence[HeldOut]) -> Cali
 
 
 def _is_reliable(results: Sequence[HeldOut], k: int) -> bool:
-    """Return whether subskill `k`'s score repeats. Among few people, the prior belief that it does counts."""
+    """Return whether subskill `k`'s test-retest correlation, shrunk toward a prior, is high enough."""
     if (value := _reliability(results, k)) is None:
         return True
     people = sum(result.observed[k] for result in results if result.retest)
@@ -276,7 +287,7 @@ def report(
         "model": _correlation([r.first[-1] for r in retests], later),
         "median_performance": _correlation([r.first_performance for r in retests], later),
     }
-    surprises = _surprises(retests)
+    z_errors = _finite_z_errors(retests)
     people = len({period.name for period in cohort})
     return Report(
         recipe=model.about.recipe,
@@ -295,7 +306,7 @@ def report(
             is not None
         },
         # Measured before the intervals are corrected: afterwards it would be 90% by construction.
-        performance_coverage=round(float(np.mean(surprises <= Z90)), 3) if len(surprises) else None,
+        performance_coverage=round(float(np.mean(z_errors <= Z90)), 3) if len(z_errors) else None,
         notes=_notes(model, people, len(retests), subskills, rmse),
     )
 
@@ -323,8 +334,8 @@ def _retests(results: Sequence[HeldOut]) -> list[Retest]:
     return [result.retest for result in results if result.retest]
 
 
-def _surprises(retests: Sequence[Retest]) -> Array:
-    values = np.array([value for retest in retests for value in retest.surprises])
+def _finite_z_errors(retests: Sequence[Retest]) -> Array:
+    values = np.array([value for retest in retests for value in retest.z_errors])
     finite: Array = values[np.isfinite(values)]
     return finite
 

@@ -1,4 +1,7 @@
-"""Sets a trained model's scales: which contexts compare, and who stands for novice and expert."""
+"""Sets a newly trained model's score scales, its expert and novice references, and its groups of contexts.
+
+`assessment.training` calls this after it has trained the weights, and stores the results in `Model.about`.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -21,7 +24,10 @@ from models.sail.model import Sail
 def find_groups(
     trained: Trained, columns: Columns, contexts: Sequence[Context], people: Sequence[Person]
 ) -> Groups:
-    """Return the groups of linked contexts, each named after its first context in the alphabet."""
+    """Partition the contexts into groups: the connected components under shared participants or drills.
+
+    Each group is named after its alphabetically first context.
+    """
     names = {context.name: context.key for context in contexts if trained.has_context(context.key)}
     links: dict[str | None, set[int]] = {
         None: set()
@@ -47,7 +53,10 @@ def find_groups(
 
 
 def group_for(model: Model, context: Context, founders: Iterable[Person]) -> str | None:
-    """Return the group of a context that came after training, from its founders' trials in trained ones."""
+    """Return the group for a context added after training: the commonest among its first participants.
+
+    If none of them is linked to an existing group, the context starts a new group under its own name.
+    """
     if not model.about.groups.of_context:
         return None
     votes: list[str | None] = []
@@ -72,14 +81,17 @@ def _is_drilled(trained: Trained, columns: Columns, person: Person) -> bool:
 
 
 OUTGROWN = 0.2
-"""A kept reference is chosen anew once newcomers who arrived beyond it are this share of the cohort."""
+"""The previous model's experts (or novices) are replaced once this fraction of the cohort is beyond them.
+
+Only new participants count, by their performance on arrival.
+"""
 MIN_GAP = 2.0
-"""Standard errors by which the references must differ."""
+"""A percentile is given only if the experts lead the novices by more than this many standard errors."""
 CHANCE = 0.05
 WILD = 5.0
 MIN_REPEATS = 6
 MIN_RANKED = 4
-"""People in a group, for a rank among them to mean anything."""
+"""The minimum number of participants in a group for a cohort rank to be given within it."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +104,8 @@ class ReferenceTrials:
     cohort: frozenset[int]
     experts: frozenset[int]
     novices: frozenset[int]
-    widened: tuple[str, ...] = ()  # the ends that were kept until now
-    groups: Mapping[int, str] = field(default_factory=dict)  # of each context, when these were last used
+    widened: tuple[str, ...] = ()  # "expert" or "novice", for each end whose references were just replaced
+    groups: Mapping[int, str] = field(default_factory=dict)  # each context's group in the previous model
 
     def linked_since(self, periods: Sequence[Person], now: Groups) -> bool:
         """Return whether these references were chosen in separate groups that have since been linked."""
@@ -115,7 +127,8 @@ def performances(
 ) -> list[list[float]]:
     """Return the performance of each period's trials, in standard deviations above their context's mean.
 
-    A model that can also allows for conditions, and for who else was in each context.
+    If `trained` is of the default recipe, the values are also adjusted for conditions and for the strength of
+    the other participants in each context.
     """
     result: list[list[float]] = [[] for _ in periods]
     cohort = columns.cohort(periods)
@@ -138,10 +151,10 @@ def choose(
     novices: Collection[str],
     kept: ReferenceTrials | None,
 ) -> ReferenceTrials:
-    """Choose the expert and novice references.
+    """Choose the trials of the experts and novices who define 100 and 0 on the percentile scale.
 
-    Participants whom the user named come first, then the last model's references if they still span the
-    cohort, and otherwise the best and the worst performers.
+    Participants whom the user named are preferred, then the previous model's references (`kept`) if they
+    still span the cohort, and otherwise the best and the worst performers.
     """
     names = {period.name for period in periods}
     if unknown := sorted({*experts, *novices} - names):
@@ -154,14 +167,12 @@ def choose(
         (i for i, values in enumerate(performance) if values), key=lambda i: np.median(performance[i])
     )
     count = max(round(EXPERT_SHARE * len(order)), 2)  # at each end
-    # Too few stragglers to fill the novice end would put 0 where nobody is, and squeeze everyone else.
+    # Skip a few very poor outliers when choosing novices, or they would compress everyone else's scale.
     if (stragglers := _far_below([np.median(performance[i]) for i in order])) >= count:
         stragglers = 0
 
     def outgrown(old: frozenset[int], side: int) -> bool:
-        """Return whether many newcomers arrived beyond the `old` references. Later improvement does not
-        count.
-        """
+        """Return whether many new participants were beyond the `old` references in their first period."""
         level = [np.median(performance[i]) for i in order if _ids([periods[i]]) & old]
         arrivals = {periods[i].name: np.median(performance[i]) for i in sorted(order, reverse=True)}
         newcomers = [value for name, value in arrivals.items() if name not in left]
@@ -205,7 +216,7 @@ def set_scales(
         return trained.fit(columns.cohort(_only(periods, ids)))
 
     cohort, experts, novices = map(fitted_from, (references.cohort, references.experts, references.novices))
-    # Fits are drawn toward the mean, so the cohort's true spread is theirs plus their error.
+    # Posterior means are shrunk, so the cohort's true variance is their variance plus the posterior variance.
     levels = trained.space.levels
     fitted = cohort.mean @ levels.T
     spread = (fitted.var(0) + ((levels @ cohort.covariance.mean(0)) * levels).sum(1)).sqrt()
@@ -246,12 +257,12 @@ def set_scales(
 
 
 def perform_alike(performance: Sequence[Sequence[float]]) -> bool:
-    """Return whether people differ no more than one person's trials do, by an F test."""
+    """Return True if an F test finds no significant difference in performance between participants."""
     groups = [np.array(values) for values in performance if values]
     repeats = sum(len(values) - 1 for values in groups)
     if repeats < MIN_REPEATS:
         return False
-    # One wild trial must not hide real differences.
+    # Clip outliers, so that one extreme trial cannot hide real differences.
     distances = np.concatenate([np.abs(own - own.mean()) for own in groups if len(own) > 1])
     reach = WILD * np.median(distances)
     groups = [own.clip(np.median(own) - reach, np.median(own) + reach) for own in groups]
@@ -264,7 +275,7 @@ def perform_alike(performance: Sequence[Sequence[float]]) -> bool:
 def gaps(
     columns: Columns, contexts: Sequence[Context], periods: Sequence[Person], references: ReferenceTrials
 ) -> dict[str, float]:
-    """Return by how much the experts outperform the novices, in each context that both have been in."""
+    """Return the experts' lead over the novices in median performance, for each context that has both."""
     values: dict[tuple[int, bool], list[float]] = defaultdict(list)
     measure = columns.metrics[-1]
     for period in periods:

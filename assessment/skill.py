@@ -1,7 +1,7 @@
-"""Answers about a person: scores, evidence and the percentile (section 5.5), and their typical trial.
+"""Computes a participant's scores, percentile (the paper's section 5.5), history and predicted trial.
 
-Present skill, and the prediction of a trial in any context, are read off a stored fit. History, past
-embeddings and change fit the person's earlier records.
+Present skill and predictions are computed from a fit that `assessment.fitting` has made. History, past
+embeddings and change over time refit the participant's earlier trials. `app.skill` serves the results.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ from sports.signals import Array, Channels
 from sports.spec import DURATION, TIME, Conditions, DomainSpec
 
 Z90, Z99 = 1.6449, 2.5758
-"""Standard deviations either way that hold 90% and 99%."""
+"""The half-widths, in standard deviations, of the central 90% and 99% intervals of a normal distribution."""
 MAX_WIDENING = 4.0
 LINKS = "Contexts are linked in training, by people who have been in both or by drill results."
 UNWITNESSED = (
@@ -56,29 +56,32 @@ def is_unusual(model: Model, fit: Fit) -> bool:
 
 
 def strangeness(model: Model, fit: Fit) -> float:
-    """Return the factor by which intervals widen for someone whom the cohort does not explain."""
+    """Return the factor (1 to `MAX_WIDENING`) that widens intervals for someone the model fits badly."""
     if not is_unusual(model, fit):
         return 1.0
     return min(float(np.sqrt(fit.misfit / model.about.calibration.usual_misfit)), MAX_WIDENING)
 
 
 def scores(model: Model, fit: Fit) -> tuple[Array, Array]:
-    """Return each score and then the unclamped percentile, and their standard deviations."""
+    """Return the subskill scores followed by the unclamped percentile, and a second array of their errors.
+
+    The errors are posterior standard deviations, widened by the calibration and by `strangeness`.
+    """
     rows, offsets = model.readout
     widening = strangeness(model, fit) * np.array(model.about.calibration.widening)
     return rows @ fit.mean + offsets, deviations(rows, fit.covariance) * widening
 
 
 def estimates(model: Model, fit: Fit) -> list[Estimate]:
-    """Return each score and then the unclamped percentile, with their intervals.
+    """Return the subskill scores followed by the unclamped percentile, each with its 90% interval.
 
-    If bad conditions may explain the trials, an interval spans both components of the posterior.
+    If bad conditions may explain the trials, the posterior has two components and each interval spans both.
     """
     values, spreads = scores(model, fit)
     lows, highs = values - Z90 * spreads, values + Z90 * spreads
     if fit.alternative.size:
         rows, offsets = model.readout
-        # Bad conditions can hide the very best, so that account reaches further.
+        # Bad conditions can hide even the highest skill, so that component gets a 99% interval.
         others, reach = rows @ fit.alternative[0] + offsets, Z99 * deviations(rows, fit.alternative[1:])
         reach *= model.about.calibration.widening
         lows, highs = np.minimum(lows, others - reach), np.maximum(highs, others + reach)
@@ -94,7 +97,7 @@ def evidence(model: Model, fit: Fit) -> list[Evidence]:
 
 
 def unused_drills(model: Model, fit: Fit) -> list[UnusedDrill]:
-    """Return each metric of which the fit set a result aside, with the range that the model accepts."""
+    """Return each metric for which the fit ignored a drill result, with the range that the model accepts."""
     unused = []
     for index in np.flatnonzero(fit.unused_drills):
         name = model.columns.metrics[index]
@@ -115,7 +118,7 @@ def unused_drills(model: Model, fit: Fit) -> list[UnusedDrill]:
 
 
 def cautions(model: Model, fit: Fit) -> list[str]:
-    """Return the notes that belong with any answer about this person."""
+    """Return the warnings to attach to any answer from this fit, such as of unused trials or an old model."""
     notes = []
     if fit.unused_trials:
         notes.append(
@@ -141,7 +144,7 @@ def cautions(model: Model, fit: Fit) -> list[str]:
 
 
 def skill(model: Model, fit: Fit) -> Skill:
-    """Return the answer about a person's present skill."""
+    """Return a participant's subskill scores, percentile, cohort rank and embedding, from their fit."""
     *found, position = estimates(model, fit)
     channels = fit.grounds.channels if fit.grounds else []
     measured = facts_of(model.spec).measured(channels) if channels else {}
@@ -189,7 +192,7 @@ FALSE_ALARMS = 0.05
 def history(
     model: Model, person: Person, last: int | None = None, trials: slice = slice(None)
 ) -> list[HistoryPoint]:
-    """Return the skill that was known just after each of these trials."""
+    """Return the participant's scores and percentile as they were known just after each selected trial."""
     points = []
     for trial, fitted in _past_fits(model, person, last or model.spec.window, trials, including=True):
         answer = skill(model, fitted)
@@ -207,7 +210,7 @@ def history(
 
 
 def trial_embeddings(model: Model, person: Person, last: int) -> list[TrialEmbedding]:
-    """Section 5.4: for each trial, the embedding that a coaching model could have had just before it."""
+    """Return the participant's embedding just before each trial, from earlier data only (section 5.4)."""
     return [
         TrialEmbedding(
             trial=trial.id,
@@ -222,14 +225,14 @@ def trial_embeddings(model: Model, person: Person, last: int) -> list[TrialEmbed
 
 
 def fits_at(model: Model, person: Person, last: int, moments: Sequence[datetime]) -> Iterator[Fit]:
-    """Yield the fit that could have been had at each moment, from what anyone had recorded by then."""
+    """Yield the participant's fit as of each moment, using no data that anyone recorded after that moment."""
     return _fit_each([_known_at(model, person.until(moment), moment) for moment in moments], last)
 
 
 def _past_fits(
     model: Model, person: Person, last: int, trials: slice, including: bool
 ) -> Iterator[tuple[TrialRecord, Fit]]:
-    """Yield each trial with the fit from what anyone had recorded before it, or `including` it."""
+    """Yield each selected trial with the participant's fit as of just before it, or after if `including`."""
     asked, rows = [], []
     for index, trial in list(enumerate(person.trials))[trials]:
         moment = trial.recorded_at if including else trial.recorded_at - INSTANT
@@ -243,9 +246,9 @@ def _past_fits(
 
 
 def _known_at(model: Model, person: Person, moment: datetime) -> tuple[Model, Person]:
-    """Return the model as of a moment, and the person without trials in contexts that it did not yet know."""
+    """Return the model as of `moment`, and the participant without trials in contexts given bases later."""
     known = model.as_of(moment)
-    # Earlier releases kept one building of a context's bases, which may come from later trials.
+    # Earlier releases kept one build of a context's bases, which may come from later trials.
     unbuilt = {key for key, added in known.additions.items() if added.built_at > moment.timestamp()}
     return known, Person(person.name, [t for t in person.trials if t.context not in unbuilt], person.drills)
 
@@ -259,9 +262,10 @@ def _fit_each(rows: Sequence[tuple[Model, Person]], last: int) -> Iterator[Fit]:
 def change(
     model: Model, person: Person, before: datetime, after: datetime, last: int | None = None
 ) -> ChangeOverTime:
-    """Return how the person changed between two dates.
+    """Return the change in a participant's scores between two dates, and whether it is significant.
 
-    What was known up to `before` is compared with only what came after it, so that the two share no noise.
+    A fit to the trials up to `before` is compared with a fit to only the trials between `before` and `after`,
+    so that their errors are independent.
     """
     if after <= before:
         raise RefusedError("The second date must be later than the first.")
@@ -304,7 +308,10 @@ def change(
 
 
 def _difference(values: Array, deviation: float, threshold: float) -> Difference:
-    """Return the first of `values`, with an interval that spans them all. A change must hold for each."""
+    """Summarise alternative estimates of one score's change as the first, with an interval that spans all.
+
+    The change is significant only if every estimate exceeds `threshold` standard deviations in one direction.
+    """
     value, low, high = values[0], values.min(), values.max()
     return Difference(
         value=estimate(value, deviation).value,
@@ -316,6 +323,8 @@ def _difference(values: Array, deviation: float, threshold: float) -> Difference
 
 @dataclass(frozen=True)
 class Typical:
+    """A participant's predicted typical trial in one context, with the conditions that it assumes."""
+
     outcome: ExpectedTrial
     channels: Channels
     habits: State  # in this context, under these conditions
@@ -324,7 +333,7 @@ class Typical:
 
 
 def require_linked(model: Model, fit: Fit, context: Context) -> None:
-    """Refuse unless the model can carry this participant's skill over to the context."""
+    """Raise `NotReadyError` unless the model knows the context and it is in the same group as the fit."""
     model.require(context)
     if (group := model.group(context.key)) != fit.group:
         raise NotReadyError(
@@ -335,7 +344,7 @@ def require_linked(model: Model, fit: Fit, context: Context) -> None:
 
 
 def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Typical:
-    """Return the person's typical trial. Conditions that are not given are those of their latest trial."""
+    """Predict the participant's typical trial. Conditions default to those of their latest trial."""
     require_linked(model, fit, context)
     if unknown := sorted(set(conditions or ()) - set(model.spec.conditions)):
         known = ", ".join(model.spec.conditions) or "none"
@@ -345,14 +354,17 @@ def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | N
     latest = fit.grounds.conditions if fit.grounds else {}
     met = {name: value for name, value in latest.items() if name in model.spec.conditions}
     met |= model.spec.read_conditions(conditions or {})
-    habits, notes = _under(model, context, fit.habits.get(context.key, {}), met)
+    habits, notes = _with_conditions(model, context, fit.habits.get(context.key, {}), met)
     reach = model.about.calibration.reach * strangeness(model, fit)
     latent, covariance = torch.from_numpy(fit.mean), torch.from_numpy(fit.covariance)
     outcome = model.trained.predict(context.key, latent, covariance, habits, reach)
-    return Typical(outcome, _drawn(model, outcome), habits, met, notes)
+    return Typical(outcome, _to_channels(model, outcome), habits, met, notes)
 
 
-def _under(model: Model, context: Context, habits: State, conditions: Conditions) -> tuple[State, list[str]]:
+def _with_conditions(
+    model: Model, context: Context, habits: State, conditions: Conditions
+) -> tuple[State, list[str]]:
+    """Return `habits` plus the modelled effect of `conditions`, and a note on any whose effect is unknown."""
     unknown = list(conditions)
     if conditions and model.situated:
         declared = torch.from_numpy(model.columns.declared([conditions])[0])
@@ -368,7 +380,8 @@ def _under(model: Model, context: Context, habits: State, conditions: Conditions
     )
 
 
-def _drawn(model: Model, outcome: ExpectedTrial) -> Channels:
+def _to_channels(model: Model, outcome: ExpectedTrial) -> Channels:
+    """Convert a model's predicted trial to named channels, in range and with the predicted duration."""
     channels = bounded(model.spec, model.columns.aligned(outcome.trajectory.numpy()))
     if not model.columns.timed:
         return channels
@@ -376,7 +389,7 @@ def _drawn(model: Model, outcome: ExpectedTrial) -> Channels:
 
 
 def bounded(spec: DomainSpec, channels: Channels) -> Channels:
-    """Return the channels within their declared ranges, and time that never runs backwards."""
+    """Return the channels clipped to their declared ranges, with the time channel made increasing."""
     drawn = {}
     for name, values in channels.items():
         if name == TIME:
@@ -390,14 +403,14 @@ def bounded(spec: DomainSpec, channels: Channels) -> Channels:
 
 
 def drawn_performance(spec: DomainSpec, channels: Channels) -> float | None:
-    """Return the performance measure as the trial itself shows it, where it does."""
+    """Return the performance read from a trial's channels (its duration or a peak), or else None."""
     if spec.performance.metric == DURATION:
         return float(channels[TIME][-1]) if TIME in channels else None
     return float(np.nanmax(channels[spec.peak_of])) if spec.peak_of in channels else None
 
 
 def scaled_to(spec: DomainSpec, channels: Channels, value: float) -> Channels:
-    """Return the same trial, scaled so that it has that performance."""
+    """Return the trial with its time or peak channel rescaled so that its performance equals `value`."""
     if not (drawn := drawn_performance(spec, channels)) or value / drawn <= 0:
         return channels
     name = spec.peak_of or TIME
@@ -407,10 +420,10 @@ def scaled_to(spec: DomainSpec, channels: Channels, value: float) -> Channels:
 def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | None = None) -> Prediction:
     trial, sign = typical(model, fit, context, conditions), model.columns.signs[-1]
     ends = trial.outcome.performance_range.tolist()
-    if fit.alternative.size:  # the other account of an outing that may have met bad conditions
+    if fit.alternative.size:  # the second posterior component, where bad conditions may explain the trials
         other_fit, (habits, _) = (
             torch.from_numpy(fit.alternative),
-            _under(model, context, {}, trial.conditions),
+            _with_conditions(model, context, {}, trial.conditions),
         )
         other = model.trained.predict(context.key, other_fit[0], other_fit[1:], habits, Z99)
         ends += other.performance_range.tolist()
@@ -437,8 +450,8 @@ def expert_latent(model: Model) -> Array:
 
 
 def expert_trial(model: Model, context: Context, conditions: Conditions) -> Channels:
-    """Return the typical trial of a participant at a percentile of 100."""
+    """Predict the channels of a typical trial by a hypothetical participant whose percentile is 100."""
     model.require(context)
     latent, prior = torch.from_numpy(expert_latent(model)), model.trained.space.prior
-    habits, _ = _under(model, context, {}, conditions)
-    return _drawn(model, model.trained.predict(context.key, latent, prior, habits, 0))
+    habits, _ = _with_conditions(model, context, {}, conditions)
+    return _to_channels(model, model.trained.predict(context.key, latent, prior, habits, 0))

@@ -1,7 +1,7 @@
-"""Robust means, their standard errors and significance tests, for a handful of trials.
+"""Provides robust means, standard errors, significance tests and rank correlation for small samples.
 
-The segment comparison and the advice are built on these. One trial in a few may hold a spin or a lost marker,
-so means are winsorised, and every function leaves out NaN.
+The segment comparison, the advice and the training report are built on these. One trial among a few may hold
+a spin or a lost marker, so means are winsorised, and the means and medians ignore NaN.
 """
 
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from scipy.special import stdtr, stdtrit
 from sports.signals import Array, Mask
 
 ALPHA = 0.05  # in each tail of a 90% interval
-_WINSORISED = 6  # one trial in so many is pulled in at either end
-_PRIOR_DF = 3  # degrees of freedom that a side's variance takes from both sides together
+_WINSORISED = 6  # at each end of a sample, one value in this many is clipped to its neighbour
+_PRIOR_DF = 3  # the weight, in degrees of freedom, of the pooled variance in each sample's variance
 
 
 @dataclass(frozen=True)
@@ -77,14 +77,14 @@ class MeanDifference:
 
 
 def benjamini_hochberg(p_values: Array) -> Mask:
-    """Return the discoveries, of which one in ten at most is expected to be false."""
+    """Return a mask of the p-values that are significant at a false discovery rate of `ALPHA`."""
     ordered = np.sort(p_values[np.isfinite(p_values)])
     passed = ordered[ordered <= ALPHA * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)]
     return np.asarray(p_values <= passed.max(initial=-1))
 
 
 def median_ratio(values: Array, weights: Array) -> float:
-    """Return the weighted median of values / weights: the k for which most values are near k * weight."""
+    """Return the median of values / weights, weighted by `weights`: a robust slope through the origin."""
     known = np.isfinite(values) & (weights > 0)
     if not known.any():
         return 0.0

@@ -1,6 +1,8 @@
-"""Trains a model from people's records: once for each held-out fold, for its report, and then on everyone.
+"""Trains a model from participants' records: once per cross-validation fold, and then once on everyone.
 
-A recipe that asks for it gets synthetic people added to a small cohort, by warping and scaling real trials.
+The worker's `train` job calls `train`. The folds give the model's report and calibration. If the recipe or
+the settings ask for it, a small cohort is augmented with synthetic people, made by warping and scaling real
+trials.
 """
 
 from collections import defaultdict
@@ -25,7 +27,8 @@ from sports.catalogue import sport_of
 from sports.signals import Array, Channels
 from sports.spec import TIME, DomainSpec
 
-# Standard deviations. The first two last through a synthetic person's trials, and the rest are drawn anew.
+# The sizes of the random changes that make synthetic trials, as standard deviations. TEMPO and SCALE are
+# drawn once for each synthetic person, and WARP and NOISE for each trial.
 TEMPO = 0.04
 SCALE = 0.04
 WARP = 0.03  # of the pace at any one moment
@@ -38,10 +41,12 @@ Offsets = dict[tuple[int, int], Channels]
 def synthetic_people(
     spec: DomainSpec, contexts: Sequence[Context], people: Sequence[Person], count: int, seed: int
 ) -> list[Person]:
-    """Return `count` synthetic variations on `people`, who must all be people that may be trained on.
+    """Return `count` synthetic participants for data augmentation, each a random variation of a real one.
 
-    Their trials have negative ids, and only the metrics that can be measured again from the changed motion.
-    Only a preset whose channels are the speeds of a chain gives any: other metrics would not follow a change.
+    `people` must contain nobody who is held out. Synthetic trials have negative ids, and only the metrics
+    that can be recomputed from the changed motion. The list is empty unless the sport is a preset whose
+    channels are the speeds of a kinematic chain, such as baseball, because other sports' metrics would not
+    follow the change.
     """
     if not (spec.preset and spec.display.sequence):
         return []
@@ -77,7 +82,7 @@ def _by_context(person: Person, axes: dict[int, Array], window: int) -> dict[int
 
 
 def _offsets(parents: list[dict[int, list[TrialRecord]]], axes: dict[int, Array]) -> Offsets:
-    """Return how a trial differs between each two contexts, among people who have trials in both."""
+    """Return the mean difference in each channel between every two contexts, over people who did both."""
     changes = defaultdict(list)
     for parent in parents:
         means = {context: _mean([trial.aligned for trial in trials]) for context, trials in parent.items()}
@@ -96,7 +101,7 @@ def _mean(trials: list[Channels]) -> Channels:
 def _in_every_context(
     parent: dict[int, list[TrialRecord]], offsets: Offsets
 ) -> list[tuple[TrialRecord, int, Channels]]:
-    """Return a person's own trials, with copies of them moved into each context that they lack."""
+    """Return a person's trials, plus copies shifted by `offsets` into contexts where they have no trial."""
     found = [(trial, context, trial.aligned) for context, trials in parent.items() for trial in trials]
     moves = {end: start for start, end in offsets if start in parent and end not in parent}
     for end, start in moves.items():
@@ -151,13 +156,14 @@ class Training:
     report: Report
     references: ReferenceTrials
     reference_gap: dict[str, float]
-    trials: frozenset[int]  # trained on. The bases hold the movement of all of them
+    trials: frozenset[int]  # the ids of the trials that were trained on, all of which contribute to the bases
 
 
 def shortfalls(spec: DomainSpec, people: int, rated: int) -> list[str]:
-    """Return a sentence for each thing that training still needs.
+    """Return a message for each unmet requirement of training, or an empty list if there is enough data.
 
-    Of the `people` with trials, `rated` have the performance measure.
+    `people` is the number of participants with trials, and `rated` the number who have the performance
+    measure.
     """
     needs, measure = [], spec.performance.metric
     if people < MIN_PEOPLE:
@@ -182,7 +188,7 @@ def train(
     device: str = "cpu",
     progress: Progress = lambda _: None,
 ) -> Training:
-    """Train a model with its report, which comes from training again without each fold of the people."""
+    """Train a model on everyone, and return it with its references and its cross-validation report."""
     columns, recipe = Columns(spec), RECIPES[settings.recipe]
     usable = sound(columns, people)
     cohort = _trainable(columns, usable, recipe.min_participants)
@@ -203,20 +209,20 @@ def train(
         return lambda done: progress((index + done) / (len(splits) + 1))
 
     results: list[HeldOut] = []
-    foretold: list[Forecast] = []
+    fold_forecasts: list[Forecast] = []
     for index, names in enumerate(splits):
         part = _shared_contexts([p for p in cohort if p.name not in names], recipe.min_participants - 1)
         if len({period.name for period in part} & with_measure) >= MIN_PEOPLE // 2:
-            rehearsal, _ = trainer.model(part, stage(index), uncalibrated(spec))
+            fold_model, _ = trainer.model(part, stage(index), uncalibrated(spec))
             held_out = [period for period in cohort if period.name in names]
-            results += try_on(rehearsal, contexts, part, held_out)
-            foretold += forecasts(rehearsal, part, held_out)
-            del rehearsal  # or it would be held through the next training
+            results += try_on(fold_model, contexts, part, held_out)
+            fold_forecasts += forecasts(fold_model, part, held_out)
+            del fold_model  # frees its memory before the next training
 
     calibration, named = calibrate(spec, rated, results), (settings.experts, settings.novices)
     final, chosen = trainer.model(cohort, stage(len(splits)), calibration, named, kept)
     trials = frozenset(trial.id for period in cohort for trial in period.trials)
-    summary = report(final, contexts, cohort, rated, len(splits), results, foretold)
+    summary = report(final, contexts, cohort, rated, len(splits), results, fold_forecasts)
     summary.notes += chosen.notes + _left_out(recipe, people, usable, cohort)
     return Training(final, summary, chosen, scales.gaps(columns, contexts, cohort, chosen), trials)
 
@@ -228,7 +234,7 @@ def assemble(
     recipe: Recipe,
     settings: TrainingSettings,
 ) -> Model:
-    """Train once by any recipe, with no held-out report and so with no correction of the intervals."""
+    """Train a model once with the given recipe, skipping cross-validation and so interval calibration."""
     trainer = _Trainer(Columns(spec), contexts, recipe, settings, "cpu")
     cohort = _trainable(trainer.columns, sound(trainer.columns, people), recipe.min_participants)
     return trainer.model(cohort, lambda _: None, uncalibrated(spec))[0]
@@ -243,7 +249,10 @@ class _Trainer:
     device: str
 
     def weights(self, cohort: Sequence[Person], progress: Progress) -> Trained:
-        """Train the recipe. Synthetic people are added only here, so they reach no reference or fold."""
+        """Train the recipe's weights on the cohort, augmented with synthetic people if that is called for.
+
+        They are added only here, so that none becomes a reference or is held out.
+        """
         seed, people = self.settings.seed, len({period.name for period in cohort})
         augment = self.recipe.augments if self.settings.augment is None else self.settings.augment
         if augment and people < SMALL_COHORT:
@@ -286,6 +295,7 @@ class _Trainer:
 
 
 def _left_out(recipe: Recipe, *stages: Sequence[Person]) -> list[str]:
+    """Return notes on how many trials were left out of training, as outliers or for too small a context."""
     given, usable, trained = (sum(len(person.trials) for person in people) for people in stages)
     reasons = (
         (
@@ -303,7 +313,7 @@ def _trainable(columns: Columns, people: Sequence[Person], min_participants: int
 
 
 def _shared_contexts(people: Sequence[Person], least: int) -> list[Person]:
-    """Return the people with only their trials in contexts that at least `least` of them share."""
+    """Return the participants with only their trials in contexts that have `least` participants or more."""
     visitors = count_visitors(people)
     kept = (Person(p.name, [t for t in p.trials if visitors[t.context] >= least], p.drills) for p in people)
     return [person for person in kept if person.trials]

@@ -1,1 +1,1 @@
-"""The processes that run jobs."""
+"""The worker processes, which run the background jobs that the API queues, such as training and fitting."""

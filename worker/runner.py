@@ -51,11 +51,14 @@ from assessment.records import NotReadyError, RefusedError
 from sports import InputError
 
 Store = Callable[[Connection, Domain], dict[str, Any]]
-"""Stores a job's work and returns its result, under the domain's lock in the transaction that ends it."""
+"""A function that writes a job's work to the database and returns the job's result.
+
+The runner calls it with the domain locked, in the transaction that marks the job as succeeded.
+"""
 
 
 class AbandonedError(Exception):
-    """The job is no longer this worker's to finish, or the worker is stopping."""
+    """Raised to abort a job, because this worker has lost the job's lease or is shutting down."""
 
 
 @dataclass
@@ -80,7 +83,7 @@ class JobAttempt:
 log = logging.getLogger(__name__)
 
 _RENEW_SECONDS = 0.5
-_GRACE_SECONDS = 5  # for work that is past its time limit to notice
+_GRACE_SECONDS = 5  # how long a job may take to stop, once told to, before the process exits
 _FULL_DISK_SECONDS = 2
 _REFUSALS = (ProblemError, RefusedError, NotReadyError, InputError)
 
@@ -96,7 +99,7 @@ class Runner:
         self._busy = threading.Lock()
         self._has_celery_task = False
         self._dropped_job = False
-        self._postponed: tuple[Record, str] | None = None  # a job to hand back, and the full disk that it met
+        self._postponed: tuple[Record, str] | None = None  # a job to requeue, and its disk-full message
         self._last_job_ended = time.monotonic()
 
     def send_heartbeats(self) -> None:
@@ -114,7 +117,7 @@ class Runner:
             self.drain()
 
     def drain(self) -> None:
-        """Run jobs until none is waiting, or Celery has a task for this worker."""
+        """Run waiting jobs one after another, until none is left or Celery delivers a task to this worker."""
         while not self._has_celery_task and self._run_next():
             pass
 
@@ -213,8 +216,10 @@ class Runner:
             mark_failed(connection, job.row, error, max_attempts)
 
     def _keep_lease(self, job: JobAttempt, ended: threading.Event) -> None:
-        """Renew a job's lease and enforce its time limit. Exit the process if the job will not stop when
-        told.
+        """Renew a running job's lease until it ends, and tell it to stop if the lease or its time runs out.
+
+        If the job does not stop within `_GRACE_SECONDS`, the process exits so that the supervisor replaces
+        it.
         """
         limit = self._settings.fit_seconds if self.queue == "fit" else self._settings.train_seconds
         deadline = time.monotonic() + limit
@@ -276,7 +281,7 @@ def listen(settings: Settings, runner: Runner) -> None:
     ).start()
 
 
-_POLL_SECONDS, _POLL_SECONDS_WITH_BROKER = (0.025, 0.25), (1, 1)  # just after a job, and at most
+_POLL_SECONDS, _POLL_SECONDS_WITH_BROKER = (0.025, 0.25), (1, 1)  # (shortest, longest) pauses
 
 
 def work(settings: Settings, queue: str) -> None:

@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 0.25
 _START_SECONDS = 120
-_RESTART_SECONDS = 1  # between the starts of a worker that keeps dying
-_STOP_SECONDS = 4  # with the API's own five, inside the ten that Docker allows
+_RESTART_SECONDS = 1  # the minimum time between restarts of a worker that keeps dying
+_STOP_SECONDS = 4  # with the API's 5 s for shutdown, this fits within Docker's 10 s grace period
 
 
 def _child(settings: Settings, queue: str, allowance: c_double) -> None:
@@ -49,7 +49,7 @@ class _Worker:
         self._started = time.monotonic()
 
     def fault(self) -> str | None:
-        """Count down the worker's heartbeat allowance, and return why it must be replaced, if it must."""
+        """Count down the worker's heartbeat timer, and return "worker froze", "worker died" or None."""
         self._allowance.value -= _CHECK_SECONDS
         if self.process.exitcode is None:
             return "worker froze" if self._allowance.value < 0 else None
@@ -66,7 +66,7 @@ def _replace(settings: Settings, worker: _Worker, fault: str) -> _Worker:
     process = worker.process
     log.warning(fault, extra={"fields": {"queue": process.name, "exit": process.exitcode}})
     database, name = Database(settings.database), worker_name(process.pid)
-    with suppress(SQLAlchemyError), database.writing() as connection:  # or else when its lease runs out
+    with suppress(SQLAlchemyError), database.writing() as connection:  # on failure, its leases expire later
         forfeit_jobs(connection, name, settings.max_attempts)
         check_out(connection, name)
     database.engine.dispose()
@@ -75,7 +75,10 @@ def _replace(settings: Settings, worker: _Worker, fault: str) -> _Worker:
 
 @contextmanager
 def running_workers(settings: Settings, queues: Sequence[str]) -> Iterator[None]:
-    """Run and supervise the workers within the block. On leaving, ask each to requeue its job and stop."""
+    """Run one supervised worker process per queue for the duration of the `with` block.
+
+    On leaving the block, each worker is asked to requeue its job and stop.
+    """
     workers = [_Worker(settings, queue) for queue in queues]
     leaving = threading.Event()
 

@@ -8,9 +8,9 @@ A day effect also reads those of earlier days. Sorting extensions by their `Exte
 after everything that it reads, so one pass of the `fit` job brings them all up to date. Only dates and ids
 are read here, never a trial's arrays.
 
-An answer is stale if it rests on an outdated extension, or on a context whose layout a job is about to
-replace. Ask before reading the model or the trials: work that ends in between then leaves a fresh answer
-marked stale, and never the other way round.
+An answer is stale if it depends on an outdated extension, or on a context whose layout a job is about to
+replace. Check staleness before reading the model or the trials. If a job ends between the two reads, a fresh
+answer is then marked stale, but a stale answer is never marked fresh.
 """
 
 import threading
@@ -66,7 +66,7 @@ _COUNTED = trials.join(layouts, (layouts.c.context_id == trials.c.context_id) & 
 
 
 class ExtensionKey(NamedTuple):
-    """Names one extension of a model."""
+    """Identifies one extension of a model (a day effect or a build of bases) by kind, time and layout."""
 
     kind: int
     moment: datetime
@@ -74,12 +74,12 @@ class ExtensionKey(NamedTuple):
 
 
 class Attendance(NamedTuple):
-    """Who did one counting trial and when, without its measurements."""
+    """The id, participant and time of one trial that counts, without its measurements."""
 
     id: int
     person: int
     visit: Visit
-    is_new: bool  # the model's own weights do not account for it
+    is_new: bool  # the trial is not already reflected in the model's frozen weights
 
 
 def stored_keys(connection: Connection, model_id: int, *conditions: ColumnElement[bool]) -> set[ExtensionKey]:
@@ -90,7 +90,7 @@ def stored_keys(connection: Connection, model_id: int, *conditions: ColumnElemen
 def users_of(
     connection: Connection, keys: Iterable[ExtensionKey], until: datetime | None = None
 ) -> dict[int, datetime]:
-    """Return the participants with a trial that these extensions apply to, with the time of their first."""
+    """Map each participant who has trials affected by these extensions to the time of the first one."""
     users: dict[int, datetime] = {}
     for _, moment, person in _trials_under(connection, keys):
         if until is None or moment <= until:
@@ -120,7 +120,7 @@ def _trials_under(
 
 
 def dependents_of(connection: Connection, model_id: int, keys: Collection[ExtensionKey]) -> set[ExtensionKey]:
-    """Return the stored extensions that directly read any of these."""
+    """Return the keys of the stored extensions that were computed directly from any of these extensions."""
     if not keys:
         return set()
     first_in_layout = {key.layout_id: key.moment for key in sorted(keys, key=lambda key: key.moment)[::-1]}
@@ -143,16 +143,17 @@ def dependents_of(connection: Connection, model_id: int, keys: Collection[Extens
 
 @dataclass
 class Planner:
-    """Finds what is out of date for one model, within one snapshot of the database."""
+    """Finds which of one model's day effects and added bases need recomputing, in one database snapshot."""
 
     connection: Connection
     stored: Record  # its row in `models`
     model: Model
 
     def outdated(self, until: datetime | None = None) -> set[ExtensionKey]:
-        """Return the extensions that must be computed, or removed. With `until`, ignore all that is later.
+        """Return the keys of the extensions that must be recomputed or removed, up to `until` if it is given.
 
-        They are those that an earlier job left marked, and those that the recorded changes reach directly.
+        They are those that an earlier job marked as outdated, and those directly affected by a row of
+        `changes`.
         """
         changed = (
             select(changes.c.participant_id, func.min(changes.c.since).label("since"))
@@ -184,7 +185,7 @@ class Planner:
         return {key for key in keys if until is None or key.moment <= until}
 
     def without_idle_days(self, keys: set[ExtensionKey]) -> set[ExtensionKey]:
-        """Return the keys without those days that have no day effect and too few people to gain one."""
+        """Return `keys` without the days that have no stored day effect and too few people to get one."""
         with_weights = stored_keys(self.connection, self.stored.id, extensions.c.weights.is_not(None))
         people: dict[tuple[int, datetime], set[int]] = defaultdict(set)
         for layout_id, moment, person in _trials_under(self.connection, keys):
@@ -223,7 +224,7 @@ class Planner:
     def stages(
         self, layout_id: int, attendance: list[Attendance]
     ) -> dict[ExtensionKey, tuple[Stage, set[int]]]:
-        """Return the stages of bases that these trials give a context, each with its participants' ids."""
+        """Return the builds of bases that these trials call for, by key, each with its participants' ids."""
         ids = {trial.visit.participant: trial.person for trial in attendance}
         return {
             ExtensionKey(Kind.BASES, stage.until, layout_id): (
@@ -269,7 +270,7 @@ class Planner:
 
 
 def witnesses_of(day: Collection[Attendance]) -> set[int]:
-    """Return the ids of the participants whom a day's effect is learned from."""
+    """Return the ids of the participants from whom a day effect is estimated, given that day's trials."""
     names = witnesses([trial.visit for trial in day])
     return {trial.person for trial in day if trial.visit.participant in names}
 
@@ -280,7 +281,7 @@ def may_have_effect(model: Model, layout_id: int, people: int) -> bool:
 
 
 def mark_outdated(connection: Connection, model_id: int, keys: Collection[ExtensionKey]) -> None:
-    """Leave these extensions for a job to compute. A stored one keeps its weights until then."""
+    """Flag these extensions for a `fit` job to recompute. Any stored weights stay in use until it does."""
     if keys:
         insert = upsert(connection, extensions).values(model_id=model_id, outdated=True)
         insert = insert.on_conflict_do_update(index_elements=IDENTITY, set_={"outdated": True})
@@ -288,9 +289,10 @@ def mark_outdated(connection: Connection, model_id: int, keys: Collection[Extens
 
 
 def outdate_fits(connection: Connection, domain: Domain, model: Record, people: Collection[int]) -> None:
-    """Record that these people's answers under a model have changed with its extensions.
+    """Invalidate these participants' stored fits, because an extension of the model has changed.
 
-    Only the current model's fits are kept up to date, so those under any other are deleted.
+    Under the current model they are marked for a refit. Under any other, which no job refits, they are
+    deleted.
     """
     if model.version == domain.current_version:
         raise_revisions(connection, people)
@@ -339,7 +341,7 @@ MAY_BE_STALE = has_outdated_extensions(models.c.id) | exists().where(
     jobs.c.queue == "train",
     jobs.c.kind.not_in(("train", "evaluate")) | (jobs.c.progress == 0),
 )
-"""A cheap test for a query over `domains` and `models`. Where it is false, nothing is stale."""
+"""A cheap SQL condition on `domains` and `models` that is false only if no answer can be stale."""
 
 ASKED_VERSION = func.coalesce(bindparam("version", type_=Integer), domains.c.current_version)
 _STATE = (
@@ -361,16 +363,16 @@ _STATE = (
 
 @dataclass(frozen=True)
 class Pending:
-    """What the work that is pending in a domain could change."""
+    """The participants and contexts whose answers could be changed by a domain's pending jobs."""
 
-    people: dict[int, datetime]  # by id, with the time of the first of their trials that it reaches
-    contexts: set[str]  # whose layout or bases it could change, also for those who have never been there
+    people: dict[int, datetime]  # by participant id, the time of their first affected trial
+    contexts: set[str]  # the names of contexts whose layout or bases could change, which affects everyone
 
 
 def pending_extensions(
     connection: Connection, library: Library, model_id: int, until: datetime | None = None
 ) -> Pending:
-    """Return what a model's outdated extensions could change in answers as of `until`."""
+    """Return the participants and contexts whose answers, as of `until`, depend on an outdated extension."""
     behind = MODELS.where(models.c.id == model_id, has_outdated_extensions(models.c.id))
     if not (stored := connection.execute(behind).first()):
         return Pending({}, set())
@@ -384,7 +386,10 @@ def pending_extensions(
 def _follow_dependencies(
     state: Hashable, connection: Connection, library: Library, stored: Record, until: datetime | None
 ) -> Pending:
-    """Follow the outdated extensions to all that they reach. Requests in one `state` share the result."""
+    """Return the participants and contexts affected by outdated extensions, directly or through others.
+
+    The result is cached under `state`, which identifies the model's revision and its recorded changes.
+    """
     planner = Planner(connection, stored, library.model(stored.id, stored.revision))
     reached = frontier = planner.without_idle_days(planner.outdated(until))
     while frontier:
@@ -403,7 +408,10 @@ def pending_work(
     model_id: int | None,
     until: datetime | None = None,
 ) -> Pending:
-    """Return what all pending work could change in answers as of `until`. The model is optional."""
+    """Return the participants and contexts whose answers, as of `until`, any pending job could change.
+
+    This covers jobs that change a layout and, if `model_id` is given, that model's outdated extensions.
+    """
     pending = pending_extensions(connection, library, model_id, until) if model_id else Pending({}, set())
     changing = select(contexts.c.id, contexts.c.name).filter_by(domain_id=domain_id)
     if names := dict(connection.execute(changing.where(has_pending_work(contexts.c.id))).all()):
@@ -427,10 +435,10 @@ async def wait_until_fresh(
     seconds: float = 0,
     context: str | None = None,
 ) -> bool:
-    """Wait up to `seconds` for the work that could change an answer, and return whether some is left.
+    """Wait up to `seconds` for jobs that could change an answer, and return True if it is still stale.
 
-    The answer is about `participant`, or about everyone if that is None, and about `context` if one is
-    given. Unknown names give False, and are left for the caller's own lookup to report.
+    The answer is about `participant`, or about everyone if that is None, and about `context` if one is given.
+    Unknown names give False, and are left for the caller's own lookup to report.
     """
 
     def is_reached(domain_id: int, person: int | None, model_id: int | None) -> bool:
@@ -447,7 +455,7 @@ async def wait_until_fresh(
         row = await services.database.first(_STATE, domain=domain, who=participant or "", version=version)
         if not (row and row.may_be_stale):
             return False
-        # The full test competes with the job that is awaited, so it is seldom repeated on the same row.
+        # The full check takes CPU from the awaited job, so it is rate-limited while the row is unchanged.
         if row != checked or time.monotonic() >= next_check:
             if not await services.compute(partial(is_reached, *row[:3])):
                 return False

@@ -1,7 +1,8 @@
 """Stores, finds, caches, exports and imports model versions, and prepares the parameters of their jobs.
 
-Row ids are never reused and every change raises a revision, so a caller of `Library` who names the revision
-that it has just read from the database never gets an older model.
+The model endpoints and the worker's jobs both use this module. `Library` caches loaded models by row id and
+revision. Ids are never reused and every change raises the revision, so the cache never returns a model that
+is older than the revision that the caller has just read from the database.
 
 An exported model is a safetensors file with three parts: a manifest, the weights, and a digest of both. It
 names no participant, and carries the layouts that the model's trials must be aligned to.
@@ -193,7 +194,7 @@ class Library:
         self.context = lru_cache(_MAX_CONTEXTS)(self._load_context)
 
     def model(self, model_id: int, revision: int) -> Model:
-        """Return a model, including what it has learned since training, at `revision` or a later one."""
+        """Return a model with its extensions, reloading it if the cached copy is older than `revision`."""
         slot = self._slot(model_id)
         with slot.lock:
             if slot.loaded is None or slot.loaded.revision < revision:
@@ -351,7 +352,7 @@ def _check_answers(bundle: Bundle) -> None:
 
 
 def exported(connection: Connection, domain: Domain, stored: Record, model: Model) -> Bundle:
-    """Prepare a model for export, keeping only the contexts with enough people to hide any one's data."""
+    """Return a model's export bundle, without contexts that have too few participants to be anonymous."""
     contexts = {
         setup.layout_id: ExportedContext(
             name=setup.name, course=setup.course.name, settings=setup.course.settings, layout=layout
@@ -377,9 +378,10 @@ def exported(connection: Connection, domain: Domain, stored: Record, model: Mode
 
 
 def _anonymous_layout(connection: Connection, setup: ContextSetup) -> Layout | None:
-    """Return a context's layout in a form that reveals no one person's traces, or None if there is none.
+    """Return a context's layout with no trace that is attributable to one person, or None if that fails.
 
-    If too few people's uploads made the layout, its traces are replaced by the mean over everyone there.
+    If the layout was surveyed from too few people's uploads, its reference traces are replaced by the mean of
+    every participant's latest trial. The result is None if there are too few participants for that too.
     """
     layout = setup.layout
     if not layout or not layout.reference or len(setup.course.sources) >= MIN_PEOPLE_TO_SHARE:
@@ -430,6 +432,7 @@ def store_model(cutter: Cutter, domain: str, bundle: Bundle) -> int:
 
 
 def _matching(domain: Domain, bundle: Bundle) -> Domain:
+    """Return the domain if its spec is compatible with the imported model's, and otherwise raise an error."""
     if clash := spec_conflict(bundle.model.spec, domain.spec):
         raise ProblemError(
             f"The model is from another kind of domain: {domain.name} differs in {clash}. "

@@ -1,1 +1,1 @@
-"""Answers about one participant: skill, predictions, what-ifs, progress and trial comparisons."""
+"""The API resource for one participant's skill, predictions, what-ifs, progress and trial comparisons."""

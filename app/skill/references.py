@@ -58,7 +58,7 @@ from sports.signals import Channels
 from sports.spec import DURATION, TIME, Conditions
 
 COHORT_TRIALS = 1000
-"""A context's best people are sought among this many of the trials that were last uploaded to it."""
+"""The best participants of a context are chosen from only this many of its most recently uploaded trials."""
 _CACHED_BYTES = 64 * 2**20
 _END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
@@ -134,7 +134,7 @@ def recorded_by(until: datetime | None) -> ColumnElement[bool]:
 
 @dataclass(frozen=True)
 class ListedTrial(TrialRecord):
-    """A stored trial. Every write sets `changed_at`, so that and the id identify all its contents."""
+    """A trial from the database. Every write sets `changed_at`, so that and `id` identify its contents."""
 
     changed_at: float = field(kw_only=True)
 
@@ -168,7 +168,7 @@ def identity(trial: TrialRecord) -> Hashable:
 
 
 def record_identity(person: Person) -> Hashable:
-    """Return the same for a person's trials and drill results."""
+    """Return a cache key that two participants' records share only if their trials and drills are equal."""
     return tuple((trial.context, identity(trial)) for trial in person.trials), repr(person.drills)
 
 
@@ -200,7 +200,7 @@ def with_channels(services: Services, listed: Trials, snapshot: Connection | Non
 def recent_record(
     services: Services, connection: Connection, person: int, until: datetime | None, count: int
 ) -> Person:
-    """Return a participant, unnamed, with their last `count` trials in each context and their drills."""
+    """Load a participant's drill results and last `count` trials in each context, as a nameless `Person`."""
     wanted = {"person": person, "until": until or _END_OF_TIME, "count": count}
     listed = [
         ListedTrial(key, layout_id, moment, {}, metrics, conditions, changed_at=changed_at)
@@ -212,7 +212,7 @@ def recent_record(
 
 @dataclass(frozen=True)
 class Peers:
-    """Everyone in a domain except one participant, as one caller may see them."""
+    """Finds the other participants that one participant can be compared with, within the caller's access."""
 
     services: Services
     domain: Domain
@@ -222,14 +222,18 @@ class Peers:
     _naming: dict[datetime | None, Record | None] = field(default_factory=dict)
 
     def at(self, connection: Connection, context: Record, like: Trials, until: datetime | None) -> Others:
-        """Return whom the trials `like` can be compared with, using nothing recorded after `until`.
+        """Return the candidate references for the trials `like`, using nothing recorded after `until`.
 
-        `context` is a row of CONTEXTS.
+        `context` is a row of `CONTEXTS`. For a personal key, the expert can only be a synthetic trial.
         """
         spec, model = self.domain.spec, self.naming_model(connection, until)
         listed = partial(list_trials, connection, context=context.id, until=until, person=self.person)
         # A model that was trained on another server came without its experts' trials.
-        drawn = partial(self._drawn, model, context, until) if model and not model.has_experts else None
+        drawn = (
+            partial(self._predicted_expert, model, context, until)
+            if model and not model.has_experts
+            else None
+        )
         if self.own is not None:
             rated = {} if is_timed(spec) else listed(_OTHERS)
             measured = [
@@ -248,9 +252,9 @@ class Peers:
         return Others({} if enough else listed(_OTHERS), named, drawn)
 
     def naming_model(self, connection: Connection, until: datetime | None) -> Record | None:
-        """Return the model that says who the experts are.
+        """Return the database row of the model version whose experts serve as the reference, or None.
 
-        A model that was trained on trials after `until` chose them with hindsight, so an earlier one is used.
+        A version that was trained on trials after `until` chose its experts with hindsight, so it is skipped.
         """
         if self.version is None:
             return None
@@ -259,10 +263,10 @@ class Peers:
             self._naming[until] = connection.execute(_MODELS_AS_OF if until else _MODELS, wanted).first()
         return self._naming[until]
 
-    def _drawn(
+    def _predicted_expert(
         self, stored: Record, context: Record, until: datetime | None, like: TrialRecord
     ) -> SyntheticExpert | None:
-        """Return the expert's trial as a model draws it, if it can."""
+        """Return a model's predicted expert trial in the conditions of `like`, or None if it has none."""
         library, spec = self.services.part(Library), self.domain.spec
         model = library.model(stored.id, stored.revision).as_of(until)
         if self.own is not None and not model.trained_on(context.layout_id):
@@ -283,7 +287,10 @@ class Peers:
     def _pooled(
         self, own: frozenset[int], context: int, until: datetime | None, like: TrialRecord
     ) -> SyntheticExpert | None:
-        """Return the mean of the best pool that the caller may see, first recording it if it is new."""
+        """Return a synthetic expert for a personal key: the mean trial of the best pool that it may see.
+
+        A newly formed pool is stored first. The result is None if no pool has enough other participants.
+        """
         database, spec = self.services.database, self.domain.spec
         conditions = named_conditions(spec, like.conditions)
 
@@ -311,7 +318,10 @@ class Peers:
 def _intact_pools(
     connection: Connection, domain: Domain, context: int, conditions: Conditions, until: datetime | None
 ) -> list[ExpertPool]:
-    """Return the pools for these conditions that have lost no trial. What is left of one is never shown."""
+    """Return the stored expert pools for these conditions that still have all of their trials.
+
+    A pool that has lost a trial is never used again, because the change in its mean would reveal that trial.
+    """
     by_pool = defaultdict(list)
     for row in connection.execute(_POOLED.where(recorded_by(until)), {"context": context}):
         both = (named_conditions(domain.spec, each) for each in (row.conditions, row.pool_conditions))
@@ -347,7 +357,7 @@ def _record_pool(connection: Connection, context: int, conditions: Conditions, p
 
 
 def whole_trial(trial: Record) -> TrialRecord:
-    """Return a stored trial as a record without channels, unless it is only part of a trial."""
+    """Convert a trial's row to a record without channels. Raise `ConflictError` for a partial trial."""
     if not trial.restorable:
         raise ConflictError(f"Trial {trial.id} is not whole, so it cannot be compared. {trial.reason}")
     return ListedTrial(
@@ -358,7 +368,10 @@ def whole_trial(trial: Record) -> TrialRecord:
 def personal_reference(
     connection: Connection, domain: Domain, row: Record, trial: TrialRecord, query: ComparisonQuery
 ) -> Trials:
-    """Return the typical trials or the best trial of the participant, or of another whom the query names."""
+    """Return the reference for a trial from one person: their best other trial, or recent typical ones.
+
+    That person is the trial's own participant, unless the query names an `other`.
+    """
     spec, whose = domain.spec, row.participant_id
     if query.other:
         _, whose = find_participant(connection, domain.name, query.other)
@@ -375,7 +388,10 @@ def personal_reference(
 
 
 def find_visible(connection: Connection, caller: Caller, beside: Record, key: int) -> Record:
-    """Return a trial of the same context. The refusal is the same if it is elsewhere, hidden or unknown."""
+    """Return the trial with id `key`, if it is in the same context as `beside` and the caller may see it.
+
+    Otherwise raise `NotFoundError`, with one message for every cause so that a hidden trial is not revealed.
+    """
     there = TRIALS.where(trials.c.id == key, trials.c.context_id == beside.context_id)
     if found := connection.execute(there.where(caller.sees_participant(participants.c.name))).first():
         return found

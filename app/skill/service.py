@@ -1,11 +1,12 @@
-"""Answers questions about one participant: their skill, predictions, what-ifs and progress over time.
+"""Answers requests about one participant: their skill, predictions, what-ifs and progress over time.
 
-This is the end of the data flow. The `fit` job stores each participant's usual answer under the current
-model, and any other question is answered by fitting during the request.
+This is the end of the data flow. The `fit` job stores each participant's default answer under the current
+model, and any other request is answered by fitting during the request.
 
-A model's traces are weighted means of the trials in its bases. For a key that is limited to some
-participants, those trials must therefore come from enough other people, and so must the difference between
-any two states of the bases that such keys have been shown. `docs/security.md` gives the reasoning.
+A model's predicted traces are weighted means of the trials in its bases, so they could leak those trials. A
+personal key, which is limited to some participants, is therefore shown traces only if the bases come from
+enough other people. The same must hold for the difference between any two versions of the bases that such
+keys have been shown. `docs/security.md` gives the reasoning.
 """
 
 import zlib
@@ -90,7 +91,7 @@ _CACHED_FITS = 256
 
 @dataclass(frozen=True, slots=True)
 class Subject:
-    """Whom an answer is about, and under which model."""
+    """The participant, model version and optional context of one request, with any stored fit or answer."""
 
     domain_id: int
     person: int
@@ -98,8 +99,8 @@ class Subject:
     version: int
     model_revision: int
     is_current: bool  # the model is the one whose fits the workers keep up to date
-    stale: bool  # from `find_subject`, only that it may be; from `fresh_subject`, that it is
-    fresh: bool | None  # the stored fit is from their latest revision. None if none is stored
+    stale: bool  # `find_subject` sets it if the answer may be stale, and `fresh_subject` only if it is
+    fresh: bool | None  # whether the stored fit used the participant's latest data. None if there is no fit
     skill: bytes | None = None  # the stored answer, where no context was asked for
     fit: bytes | None = None  # and otherwise the stored fit, with the context's layout
     context_id: int | None = None
@@ -108,7 +109,7 @@ class Subject:
 
     @property
     def awaits_refit(self) -> bool:
-        """Whether they have a stored answer that a job is about to replace."""
+        """Whether the participant's stored skill answer is out of date, and a `fit` job will replace it."""
         return self.is_current and self.skill is not None and not self.fresh
 
 
@@ -149,7 +150,7 @@ _WITH_FIT = (
 async def find_subject(
     database: Database, domain: str, participant: str, version: int | None, context: str | None = None
 ) -> Subject:
-    """Look up, in one round trip, everything that an answer about a participant starts from."""
+    """Look up a participant, a model version, an optional context and the stored fit, in one query."""
     query = _WITH_FIT if context else _WITH_SKILL
     row = await database.first(query, domain=domain, who=participant, version=version, where=context)
     if row is None:
@@ -174,7 +175,10 @@ async def fresh_subject(
     until: datetime | None = None,
     wait: float = 0,
 ) -> Subject:
-    """Return the subject once no pending work could change an answer about them, or else marked as stale."""
+    """Look up the participant and model, waiting up to `wait` seconds for jobs that could change the answer.
+
+    The result's `stale` is True if such a job is still pending.
+    """
     subject = await find_subject(services.database, domain, participant, version, context)
     if not subject.stale:
         return subject
@@ -185,9 +189,10 @@ async def fresh_subject(
 async def stored_skill(
     services: Services, domain: str, participant: str, version: int | None, wait: float
 ) -> Subject:
-    """Return the subject with their stored answer, waiting up to `wait` seconds while it is stale.
+    """Look up the participant's stored skill answer, waiting up to `wait` seconds while it is stale.
 
-    The answer is left out where it is out of date and no job will replace it, as under an older model.
+    The result's `skill` is None if the answer is out of date and no job will replace it, as under an older
+    model.
     """
     async for _ in services.polls(wait):
         subject = await find_subject(services.database, domain, participant, version)
@@ -201,7 +206,7 @@ async def stored_skill(
 
 
 def model_of(services: Services, subject: Subject, until: datetime | None = None) -> Model:
-    """Return the subject's model, with what it had learned from the trials recorded by `until`."""
+    """Load the request's model version, with only the extensions learned from trials recorded by `until`."""
     return services.part(Library).model(subject.model_id, subject.model_revision).as_of(until)
 
 
@@ -210,7 +215,7 @@ def context_of(services: Services, subject: Subject) -> Context:
 
 
 class RecentFits(SharedCache[Fit]):
-    """One process's cache of the fits that requests have made, such as those as of a previous outing."""
+    """One process's cache of fits that were computed during requests, such as fits as of an earlier date."""
 
     def __init__(self) -> None:
         super().__init__(_CACHED_FITS)
@@ -226,7 +231,10 @@ def fit_now(
     *,
     with_habits: bool = False,
 ) -> Fit:
-    """Fit the subject from their stored trials, during the request. Only drawing a trial needs habits."""
+    """Fit the participant from their stored trials during the request, or reuse an identical cached fit.
+
+    `with_habits` adds the per-context terms that are needed only to predict a trial's traces.
+    """
     with services.database.reading() as connection:
         last = last or find_domain(connection, subject.domain_id).spec.window
         person = recent_record(services, connection, subject.person, until, last + PAST)
@@ -237,7 +245,10 @@ def fit_now(
 
 
 def present_fit(services: Services, subject: Subject, query: FitQuery, *, with_habits: bool = False) -> Fit:
-    """Return the fit for the subject's context: the stored one if it is up to date and answers the query."""
+    """Return the participant's fit for the request's context.
+
+    The stored fit is used if it is up to date and matches the query. Otherwise a new one is computed.
+    """
     group = model_of(services, subject, query.until).group(subject.layout_id) if subject.layout_id else None
     if subject.fresh and subject.fit and not (query.last or query.until):
         stored = Fit.from_bytes(subject.fit)
@@ -254,7 +265,9 @@ class SkillTable:
     people: Sequence[Record]  # each with an id and a name, in order of id
     last: int
     until: datetime | None
-    answers: dict[int, bytes | None]  # the stored ones that are up to date and answer the question
+    answers: dict[
+        int, bytes | None
+    ]  # by participant, the stored answers that are current and match the query
     stale_since: dict[int, datetime]  # by participant, their first trial that pending work could affect
 
     @staticmethod
@@ -286,9 +299,9 @@ class SkillTable:
         return library.model(self.stored_model.id, self.stored_model.revision).as_of(self.until)
 
     def skills(self, services: Services) -> Iterator[dict[str, Any]]:
-        """Yield each participant's name and `stale`, with their skill answer if the model can give one.
+        """Yield a dict for each participant: their name, a `stale` flag, and their skill answer if any.
 
-        Those without a stored answer are fitted in batches, so that few trials are in memory at once.
+        Participants without a stored answer are fitted in batches, so that few trials are in memory at once.
         """
         model = self.model(services.part(Library))
         for start in range(0, len(self.people), BATCH):
@@ -346,7 +359,11 @@ async def answer_in_context(
     query: SituationQuery | CounterfactualRequest,
     question: Question,
 ) -> bytes:
-    """Return the rendered answer to a question about the subject's present fit."""
+    """Run `question` (a prediction, what-if or recommendations) on the participant's fit, and return JSON.
+
+    For a personal key, a condition that too few other people have met is replaced by its default, with a
+    note.
+    """
 
     def work() -> bytes:
         model, context = model_of(services, subject, query.until), context_of(services, subject)
@@ -399,9 +416,12 @@ async def permitted_subject(
     *,
     shows_traces: bool = True,
 ) -> Subject:
-    """Return the subject under the model that was asked for, or else the newest that the caller may see.
+    """Look up the participant with a model version whose traces the caller may see in the query's context.
 
-    An answer that `shows_traces` is recorded, since later ones must not differ from it by one person's.
+    If the query names no version and the current one could leak another person's trials to a personal key,
+    the newest safe earlier version is used. `ConflictError` is raised if there is none. With `shows_traces`,
+    the bases shown are recorded, so that no later answer can differ from this one by just one person's
+    trials.
     """
     database = services.database
     subject = await fresh_subject(
@@ -426,12 +446,15 @@ async def permitted_subject(
 def _may_show(
     services: Services, caller: Caller, subject: Subject, until: datetime | None, record: bool
 ) -> bool:
-    """Return whether the caller may see the model's traces in the context, and record it if asked to."""
+    """Return whether a personal key may see the model's traces in the context without a privacy leak.
+
+    If it may and `record` is set, this version of the bases is recorded in `shown_bases`.
+    """
     model, key = model_of(services, subject, until), context_of(services, subject).key
     learned_from = model.situated.participants(key) if model.situated and model.has_context(key) else 0
 
     def check(connection: Connection) -> tuple[bool, dict[str, object] | None]:
-        """Return the verdict, and the row to record if this state of the bases has never been shown."""
+        """Return whether showing is permitted, and the row to insert if these bases are newly shown."""
         own = own_people(connection, caller, subject.domain_id)
         state, read = _state_of_bases(connection, subject, until)
         ledger = select(shown_bases).filter_by(context_id=subject.context_id).order_by(shown_bases.c.id)
@@ -439,7 +462,7 @@ def _may_show(
         present = shown[state] if state in shown else read()
         earlier = list(shown.values())[: [*shown, state].index(state)] if present else []
         differences = [[int(person) for person, _ in present.items() ^ other.items()] for other in earlier]
-        # Bases outlive deleted trials, and an imported model's were never here. No participant has these ids.
+        # Negative ids stand for contributors whose trials were deleted, or were on another server.
         absent = range(len(present) - learned_from, 0)
         permitted = all(
             may_see_mean_of(own, people) for people in ([*map(int, present), *absent], *differences)
@@ -461,7 +484,11 @@ def _may_show(
 def _state_of_bases(
     connection: Connection, subject: Subject, until: datetime | None
 ) -> tuple[str, Callable[[], Contributions]]:
-    """Return a name for the context's bases as of `until`, and a function that reads whose they are."""
+    """Return an identifier of the context's bases as of `until`, and a function that lists their sources.
+
+    The function returns, for each contributing participant, a checksum of the ids of their trials in the
+    bases.
+    """
     stages = select(*extensions.c["id", "revision", "moment"]).where(
         extensions.c.model_id == subject.model_id,
         extensions.c.layout_id == subject.layout_id,
@@ -494,7 +521,10 @@ def _state_of_bases(
 def _withheld_conditions(
     services: Services, caller: Caller, subject: Subject, model: Model, asked: Conditions
 ) -> Conditions:
-    """Return the unusual named conditions whose effect in this context rests on too few other people."""
+    """Return the non-default conditions in `asked` whose effect must be hidden from this personal key.
+
+    An effect is hidden if too few other participants have trials in that condition in this context.
+    """
     usual = usual_conditions(model.spec)
     if not (unusual := {name: value for name, value in asked.items() if usual.get(name, value) != value}):
         return {}

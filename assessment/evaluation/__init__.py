@@ -1,1 +1,1 @@
-"""Compares methods on any domain, as the paper's section 5 does, on people whom they did not train on."""
+"""Compares the model with baseline methods on held-out participants, as in the paper's section 5."""

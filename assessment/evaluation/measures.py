@@ -88,7 +88,7 @@ def evaluate(
 
 
 def thirds(columns: Columns, people: Sequence[Person]) -> dict[str, str]:
-    """Return a skill group for each participant: the third of the cohort that their performance is in."""
+    """Label each participant "0", "1" or "2" by their tercile of median performance, as a skill group."""
     cohort = columns.cohort(people)
     performance = median_performance(cohort, cohort).numpy()
     order = np.argsort(performance, kind="stable")[: np.isfinite(performance).sum()]
@@ -96,7 +96,7 @@ def thirds(columns: Columns, people: Sequence[Person]) -> dict[str, str]:
 
 
 def _notes(settings: EvaluationSettings, folds: Sequence[Fold], untrained: str | None) -> list[str]:
-    """Return a sentence for each measure that the settings or the data left out or changed."""
+    """Return a note for each measure that could not be computed, or that had to use a default."""
     notes = []
     if not settings.groups:
         notes.append("No skill groups were given, so the silhouette is of thirds by performance.")
@@ -113,7 +113,7 @@ def _notes(settings: EvaluationSettings, folds: Sequence[Fold], untrained: str |
 
 
 MAX_SWAPPED = 12
-"""The most people in a fold whose slices are swapped. Each of them costs one what-if for every subskill."""
+"""The maximum number of people per fold in the slice-swapping test. Each costs one what-if per subskill."""
 MAX_RATIO = 50
 """The cap on a relative influence ratio. Without it, one near-zero denominator would dominate the mean."""
 
@@ -197,7 +197,10 @@ def _silhouette(fold: Fold, known: Array, held_out: Array, groups: Mapping[str, 
 
 
 def _test_retest(assess: Assess, fold: Fold, given: int, centre: Array) -> float:
-    """Return the mean cosine, about `centre`, between the embeddings of two halves of a person's trials."""
+    """Return the mean cosine similarity between the embeddings of two halves of each person's trials.
+
+    `centre`, the training participants' mean embedding, is subtracted from both first.
+    """
     halves = []
     for person in fold.shown(fold.held_out, slice(2 * given)):
         if half := len(person.trials) // 2:

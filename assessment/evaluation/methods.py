@@ -30,7 +30,7 @@ from sports.signals import Array
 
 @dataclass(frozen=True)
 class Fold:
-    """One split of a cohort into people to train on and held-out people. Every method gets the same."""
+    """One split of a cohort into training and held-out participants. Every method gets the same folds."""
 
     columns: Columns
     trained: list[Context]
@@ -49,7 +49,7 @@ class Fold:
         held_out: Sequence[Person],
         seed: int,
     ) -> "Fold":
-        """Return a fold with only the contexts that enough training people share, and the people in them."""
+        """Build a fold, dropping contexts with too few training people, and people left with no trials."""
         participants = count_visitors(known)
         shared = [context for context in contexts if participants[context.key] >= MIN_PEOPLE_IN_CONTEXT]
         trained = [context for context in shared if context != untrained]
@@ -85,10 +85,10 @@ class Fold:
         return baselines.MetricRegression(self.training_cohort)
 
     def shown(self, people: Sequence[Person], trials: slice) -> list[Person]:
-        """Return the people as a method may see them: with this slice of their trials, and no drill results.
+        """Return the participants as input for a method: the slice `trials` of their trials, and no drills.
 
-        Only trials in the trained contexts count. Drill results are withheld so that they can test the
-        scores.
+        Only trials in the trained contexts are included. Drill results are withheld so that the scores can be
+        validated against them.
         """
         return [Person(person.name, within(person, self.trained).trials[trials]) for person in people]
 
@@ -148,11 +148,11 @@ class Answers:
 
 
 Assess = Callable[[Sequence[Person]], Answers]
-"""A trained method. It takes people with the trials that it may see, and answers for each of them."""
+"""A trained method: a function from participants' input trials to its `Answers` for those participants."""
 
 
 def served(model: Model, fold: Fold) -> Assess:
-    """Return a function that assesses people with a model, by the code that answers the API's requests."""
+    """Wrap a trained model as an evaluation method, using the same code that answers the API's requests."""
     if fold.untrained:
         model = model.extended(build_bases(model, fold.untrained, fold.known))
     subskills = list(model.spec.subskills)
@@ -234,7 +234,7 @@ def _regression(fold: Fold) -> Assess:
 
 
 def _mean(predictor: baselines.Predictor, fold: Fold) -> Assess:
-    """Return a method that only predicts trials, with one of the plain predictors."""
+    """Wrap a baseline trial predictor, such as the context's mean, as a method that only predicts trials."""
 
     def assess(people: Sequence[Person]) -> Answers:
         cohort = fold.columns.cohort(people)
@@ -244,9 +244,9 @@ def _mean(predictor: baselines.Predictor, fold: Fold) -> Assess:
 
 
 def _stopwatch(fold: Fold) -> Assess:
-    """Return the method that ranks people by their median performance, such as their lap time.
+    """Return the baseline method that ranks participants by their median performance, such as lap time.
 
-    It trains nothing, so every fold compares people with the whole cohort and not just its training people.
+    It needs no training, so performance is standardised over the whole cohort, held-out people included.
     """
     field = fold.columns.cohort(fold.known + fold.held_out)
     return lambda people: Answers(baselines.median_performance(field, fold.columns.cohort(people)).numpy())

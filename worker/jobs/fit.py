@@ -5,10 +5,10 @@ left, so that a large backlog holds up neither a new upload nor another domain. 
 and fits nobody whose extensions are still out of date, so a stored answer is never a provisional one.
 
 `app.models.freshness` says which extensions are out of date, and `assessment.extension` computes each from
-records. One that comes out as it was outdates nothing further, and nobody is refitted for it.
+records. If a recomputed extension is unchanged, nothing that depends on it is recomputed or refitted.
 
-Results are written only if the model's revision is still the one that they were computed from. A worker that
-was given up for dead therefore cannot overwrite newer work.
+Results are written only if the model's revision is still the one that they were computed from. A worker
+whose lease has expired therefore cannot overwrite newer work.
 """
 
 import logging
@@ -76,18 +76,17 @@ from worker.runner import JobAttempt, Store
 log = logging.getLogger(__name__)
 
 EXTENDING_SECONDS = 1.0
-"""After this long, a job starts no further extension."""
+"""A job starts computing no further extension (day effect or bases) after running for this many seconds."""
 FITS_A_JOB = 200
 TRANSIENT_FAULTS = (SQLAlchemyError, MemoryError, OSError)
-"""Errors for which a job is tried again. Any other would recur, so the item that raised it is skipped."""
+"""Errors after which the job is retried. Any other error would recur, so the item that raised it is skipped.
+"""
 _CRASHED = "Some stored trials could not be assessed, and were passed over. The worker's log has the cause."
 
 
 @dataclass(frozen=True)
 class _Fitted:
-    """One participant's serialised skill answer and fit. Both are None if the model can use no trial of
-    theirs.
-    """
+    """One participant's serialised skill answer and fit. Both are None if none of their data is usable."""
 
     skill: bytes | None = None
     fit: bytes | None = None
@@ -124,7 +123,7 @@ def run(job: JobAttempt) -> Store:
 
 
 def _refit(job: JobAttempt, model_id: int) -> list[_Fitted]:
-    """Fit and store a batch of the people whose fit is out of date, those with the latest change first."""
+    """Refit and store a batch of the participants whose fit is out of date, most recently changed first."""
     with job.database.reading() as connection:
         domain = find_domain(connection, job.row.domain_id)
         stored = connection.execute(MODELS.filter_by(id=model_id)).first()
@@ -150,7 +149,7 @@ def _refit(job: JobAttempt, model_id: int) -> list[_Fitted]:
 
 
 def _fit(job: JobAttempt, model: Model, ids: list[int], window: int) -> dict[int, _Fitted]:
-    """Fit these people together. If that crashes, fit them singly, so that one fault holds up nobody else."""
+    """Fit the participants with these ids. If the batch raises, fit each alone to isolate the fault."""
     try:
         with job.database.reading() as connection:
             people = load_people(connection, participants.c.id.in_(ids), recent=window + PAST)
@@ -170,7 +169,10 @@ def _fit(job: JobAttempt, model: Model, ids: list[int], window: int) -> dict[int
 def _store_fits(
     connection: Connection, model: Record, revisions: dict[int, int], fitted: dict[int, _Fitted]
 ) -> None:
-    """Store the fits whose inputs are unchanged, and send an event where an answer differs from the last."""
+    """Store the new fits, and record a `skill.updated` event for each participant whose answer changed.
+
+    A fit is discarded if the model or the participant's data has changed since it was computed.
+    """
     unchanged = select(models.c.id).filter_by(id=model.id, revision=model.revision)
     if connection.scalar(unchanged.with_for_update(key_share=True)) is None:
         return
@@ -206,7 +208,7 @@ _VERSIONS = (
     .where(trials.c.id.in_(bindparam("ids", expanding=True)))
 )
 
-# On a track day every lap calls for the day's effect again, from the same people's same earlier trials.
+# These caches help on a track day, when each new lap recomputes the day effect from the same earlier trials.
 _records = SharedCache[ListedTrial](128 * 2**20, lambda trial: sum(a.nbytes for a in trial.aligned.values()))
 _expectations = SharedCache[Expectation](1024)
 
@@ -214,7 +216,7 @@ _expectations = SharedCache[Expectation](1024)
 @dataclass
 class _Extension:
     reads_until: datetime
-    revisions: dict[int, int] = field(default_factory=dict)  # of the participants whom it reads
+    revisions: dict[int, int] = field(default_factory=dict)  # by id, of the participants whose data it uses
     weights: bytes | None = None
 
 
@@ -230,7 +232,7 @@ def _update_extensions(job: JobAttempt, model_id: int, deadline: float) -> tuple
         behind = MODELS.where(models.c.id == model_id, has_outdated_extensions(models.c.id))
         if not (stored := connection.execute(behind).first()):
             return 0, 0
-        update = _Update(job, connection, stored)
+        update = _ExtensionUpdate(job, connection, stored)
     while update.outdated and (not update.computed or time.monotonic() < deadline):
         job.progress(0)
         update.compute_next()
@@ -239,7 +241,7 @@ def _update_extensions(job: JobAttempt, model_id: int, deadline: float) -> tuple
     return len(update.computed), update.crashes
 
 
-class _Update:
+class _ExtensionUpdate:
     """Holds one model's outdated extensions in memory while a job recomputes them, and then stores them."""
 
     def __init__(self, job: JobAttempt, connection: Connection, stored: Record) -> None:
@@ -253,7 +255,7 @@ class _Update:
         self.crashes = 0
 
     def compute_next(self) -> None:
-        """Compute the first outdated extension. If it has changed, those that read it become outdated."""
+        """Recompute the first outdated extension. If its value changed, mark its dependents as outdated."""
         key = min(self.outdated)
         self.outdated.remove(key)
         self.computed[key] = weights = previous = None
@@ -275,13 +277,14 @@ class _Update:
             return
         before = self._model
         self._model = before.extended(weights) if weights else _without(before, key)
-        self._changed[key] = _reads_differently(before, self._model, key)
+        self._changed[key] = _affected_times(before, self._model, key)
         with self._job.database.reading() as connection:
             self.outdated |= dependents_of(connection, self._stored.id, [key])
 
     def _prepare_day(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
-        """Record a day effect's inputs, and return the function that computes it, or None if there can be
-        none.
+        """Load and record a day effect's inputs, and return a function that computes it.
+
+        Return None if the day has no new trial, or too few participants to have an effect.
         """
         connection, end = planner.connection, key.moment + DAY
         attendance = planner.attendance(key.layout_id, key.moment, end)
@@ -329,7 +332,7 @@ class _Update:
             elsewhere = connection.execute(_TRIALS_BEFORE, past | {"person": person}).all()[::-1]
             times = [trial.recorded_at for trial in elsewhere]
             wanted[person] = {trial.id for trial in here}
-            # Their last window elsewhere, as of each trial here and as of the latest time that may be read.
+            # Add the latest trials in trained contexts, as of each trial here and as of the cut-off.
             for moment in {stage.reads_until, *(trial.visit.recorded_at for trial in here)}:
                 wanted[person] |= {trial.id for trial in elsewhere[: bisect_right(times, moment)][-window:]}
         people = _load_people(connection, wanted)
@@ -407,11 +410,11 @@ def _cached_expectation(model: Model, layout_id: int, person: Person) -> Expecta
     return _expectations.get(key, partial(expectation, model, layout_id, person))
 
 
-def _reads_differently(before: Model, after: Model, key: ExtensionKey) -> Callable[[datetime], bool]:
-    """Return a test of whether a trial made at some time reads differently now that an extension has changed.
+def _affected_times(before: Model, after: Model, key: ExtensionKey) -> Callable[[datetime], bool]:
+    """Return a predicate on a trial's time that says whether the changed extension affects that trial.
 
-    A day effect is a sequence of estimates, each for a part of the day. Late trials mostly leave the earlier
-    parts as they were, so on a crowded day they do not refit everyone.
+    Changed bases affect every trial. A day effect is a sequence of estimates, each for a part of the day. New
+    trials mostly leave the earlier estimates unchanged, so on a crowded day few participants need a refit.
     """
     if key.kind == Kind.BASES:
         return lambda _: True
@@ -424,7 +427,10 @@ def _reads_differently(before: Model, after: Model, key: ExtensionKey) -> Callab
         ]
 
     def in_force(rows: list[tuple[float, float, int, tuple[float, bytes]]], days: float) -> object:
-        """An infinite start marks the lasting effect of a declared value, which applies at any time."""
+        """Return the estimates that apply at the time `days`.
+
+        An infinite start marks the lasting effect of a declared condition, which applies at any time.
+        """
         return {
             (condition, start == inf): shift
             for start, end, condition, shift in rows
@@ -438,7 +444,7 @@ def _reads_differently(before: Model, after: Model, key: ExtensionKey) -> Callab
 
 
 def _without(model: Model, key: ExtensionKey) -> Model:
-    """Return the model less one of its extensions."""
+    """Return a copy of the model with the extension `key` removed."""
     if key.kind == Kind.BASES:
         stage = key.layout_id, key.moment.timestamp()
         return replace(

@@ -1,6 +1,6 @@
-"""The `reset` job: works out a course's layout again from its files, and cuts them into trials again.
+"""The `reset` job: surveys a course's layout again from its uploads, and cuts those into trials again.
 
-The `train` job also calls this module, to settle the layouts of new courses first.
+The `train` job also calls this module, to finalise the layouts of new courses before it trains.
 """
 
 from collections.abc import Callable
@@ -66,7 +66,7 @@ def prepare_training(job: JobAttempt) -> None:
 
 
 def _cutter_for(job: JobAttempt) -> Cutter:
-    """Return a cutter that reads files in the job's own process, and lets the job be stopped between them."""
+    """Return a `Cutter` that parses uploads in this process, and checks for cancellation before each one."""
 
     def run_here(work: Callable[[], Any]) -> Any:
         job.progress(job.done)

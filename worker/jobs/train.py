@@ -24,8 +24,8 @@ from worker.jobs.reset import prepare_training
 from worker.runner import JobAttempt, Store
 
 MAX_TRIALS, MAX_EACH = 7_000, 200
-"""Above MAX_TRIALS, training samples participants, with at most MAX_EACH trials each in a context."""
-_TRIALS_PER_PERSON = 8  # a person costs as much memory as so many trials do
+"""A cohort with more than `MAX_TRIALS` trials is sampled, with at most `MAX_EACH` per person and context."""
+_TRIALS_PER_PERSON = 8  # in the sample's budget, each person counts as at least this many trials
 
 
 def run(job: JobAttempt) -> Store:
@@ -102,9 +102,10 @@ def _reference_people(connection: Connection, model_id: int | None) -> set[int]:
 def _sample(
     connection: Connection, domain_id: int, until: datetime | None, first: Collection[int]
 ) -> tuple[dict[int, Person], int]:
-    """Return the people to train on, and how many have trials in all.
+    """Load the participants to train on, by id, and return them with the number who have any trials.
 
-    A sample takes `first` and then the others in the order of a hash of their names, so that it is stable.
+    If the domain has too many trials, a sample is loaded. It takes the participants in `first`, and then
+    others in the order of a hash of their names, so that the same people are chosen each time.
     """
     members = participants.c.domain_id == domain_id
     counted = (
