@@ -28,7 +28,7 @@ from models.sail.conditions import BASELINE_TRIALS, QUORUM
 from models.sail.model import Expectation
 
 FOUNDERS, FIRST_DAY = 64, timedelta(hours=12)
-"""An added context's bases are built from its first 64 participants (its founders), on their first day there.
+"""An added context's bases are built from the first day there of its first `FOUNDERS` participants.
 
 Later trials are left out, so that later improvement is credited to the participant and not to the context.
 """

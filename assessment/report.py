@@ -16,6 +16,7 @@ from assessment.fitting import fit, fit_all, step, window_of
 from assessment.model import Calibration, Model
 from assessment.records import Context, Person, TrialRecord, count_visitors
 from assessment.skill import Z90, typical
+from assessment.statistics import spearman
 from models import baselines
 from models.cohort import Cohort, Frame
 from models.recipe import ExpectedTrial
@@ -167,7 +168,7 @@ def forecasts(model: Model, trained_on: Sequence[Person], held_out: Sequence[Per
     for index in range(len(agreement)):
         pairs = known[np.isfinite(known[:, [index, -1]]).all(1)][:, [index, -1]]
         if len(pairs) >= MIN_TO_CHOOSE_METRIC and (np.ptp(pairs, axis=0) > 1e-6 * np.abs(pairs).max(0)).all():
-            agreement[index] = abs(rank_correlation(*pairs.T))
+            agreement[index] = abs(spearman(*pairs.T))
             guesses[:, index] = np.polyval(np.polyfit(pairs[:, 0], pairs[:, 1], 1), new[:, index])
     rows, offsets = model.readout
     fits = fit_all(model, (_without(person, measure) for person in held_out), spec.window)
@@ -177,15 +178,6 @@ def forecasts(model: Model, trained_on: Sequence[Person], held_out: Sequence[Per
             yield Forecast(
                 truth, {"model": position, DURATION: own[0], "best_metric": own[agreement.argmax()]}
             )
-
-
-def rank_correlation(first: Array, second: Array) -> float:
-    """Return Spearman's rank correlation."""
-    ranks = []
-    for values in (first, second):
-        ordered = np.sort(values)
-        ranks.append(np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right"))
-    return float(np.corrcoef(ranks)[0, 1])
 
 
 def _means(spec: DomainSpec, person: Person, names: Sequence[str]) -> list[float]:
@@ -356,4 +348,4 @@ def _correlation(first: Sequence[float], second: Sequence[float]) -> float | Non
     pairs = pairs[np.isfinite(pairs).all(1)]
     if len(pairs) < MIN_PEOPLE or not np.ptp(pairs, axis=0).all():
         return None
-    return round(rank_correlation(*pairs.T), 3)
+    return round(float(spearman(*pairs.T)), 3)

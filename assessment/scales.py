@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
+import scipy
 import torch
 from scipy.special import fdtri
 
@@ -29,23 +31,25 @@ def find_groups(
     Each group is named after its alphabetically first context.
     """
     names = {context.name: context.key for context in contexts if trained.has_context(context.key)}
-    links: dict[str | None, set[int]] = {
-        None: set()
-    }  # the contexts of each person, and of everyone with drills
+    # The contexts of each participant, and under None the contexts of everyone who has drill results.
+    links: dict[str | None, set[int]] = {None: set()}
     for person in people:
         links.setdefault(person.name, set()).update(trial.context for trial in person.trials)
         if _is_drilled(trained, columns, person):
             links[None] |= links[person.name]
     if isinstance(trained, Sail) and trained.contexts_are_alike():
         links[None] = set(names.values())
-    members = {key: {key} for key in names.values()}
+    node = {names[name]: index for index, name in enumerate(sorted(names))}
+    graph = scipy.sparse.lil_array((len(node), len(node)), dtype=bool)
     for linked in links.values():
-        if len({id(members[key]) for key in linked}) > 1:
-            joined = set().union(*(members[key] for key in linked))
-            members.update(dict.fromkeys(joined, joined))
-    of_context: dict[int, str] = {}
-    for name, key in sorted(names.items(), reverse=True):
-        of_context.update(dict.fromkeys(members[key], name))
+        for one, other in pairwise(linked):
+            graph[node[one], node[other]] = True
+    _, components = scipy.sparse.csgraph.connected_components(graph, directed=False)
+    first_names: dict[int, str] = {}
+    of_context = {
+        names[name]: first_names.setdefault(component, name)
+        for name, component in zip(sorted(names), components, strict=True)
+    }
     groups = {of_context[key] for key in links[None] or of_context}
     return Groups(
         of_context=dict(sorted(of_context.items())), drilled=groups.pop() if len(groups) == 1 else None

@@ -4,11 +4,13 @@ The segment comparison, the advice and the training report are built on these. O
 a spin or a lost marker, so means are winsorised, and the means and medians ignore NaN.
 """
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+import scipy  # loads `scipy.stats` on first use, which keeps it out of the API's start-up
 from scipy.special import stdtr, stdtrit
 
 from sports.signals import Array, Mask
@@ -98,3 +100,11 @@ def lower_median(values: Array) -> Array:
     """Return the lower median of each column, leaving out NaN."""
     rank = np.maximum(np.isfinite(values).sum(0) - 1, 0) // 2
     return np.asarray(np.take_along_axis(np.sort(values, 0), rank[None], 0)[0])
+
+
+def spearman(first: Array, second: Array) -> Array:
+    """Return Spearman's rank correlation along the last axis, or 0 where either side is constant."""
+    ranks = (scipy.stats.rankdata(values, axis=-1) for values in (first, second))
+    with warnings.catch_warnings(action="ignore", category=scipy.stats.ConstantInputWarning):
+        found = scipy.stats.pearsonr(*ranks, axis=-1).statistic
+    return np.where((np.ptp(first, axis=-1) == 0) | (np.ptp(second, axis=-1) == 0), 0.0, found)

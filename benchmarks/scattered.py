@@ -17,8 +17,8 @@ from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import RECIPES
 from assessment.records import Context, Person, TrialRecord
-from assessment.report import rank_correlation
 from assessment.skill import scores
+from assessment.statistics import spearman
 from assessment.training import TrainingSettings, assemble
 from sports.layout import Axis, Layout, Segment
 from sports.signals import Array
@@ -109,7 +109,7 @@ def ranks(case: Case, seed: int) -> tuple[float, float]:
         ]
         ours[fold::FOLDS], theirs[fold::FOLDS] = by_model(contexts, known, unrated), by_ridge(known, unrated)
     truth = np.array([np.mean([trial.metrics["rating"] for trial in person.trials]) for person in people])
-    return rank_correlation(ours, truth), rank_correlation(theirs, truth)
+    return float(spearman(ours, truth)), float(spearman(theirs, truth))
 
 
 def main() -> None:

@@ -4,14 +4,13 @@
 and returns the `Evaluation` of `results.py`. docs/comparison.md defines each measure.
 """
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy.spatial import distance
-from scipy.stats import ConstantInputWarning, bootstrap, pearsonr, rankdata, sem
+from scipy.stats import bootstrap, sem
 from sklearn.metrics import silhouette_samples
 
 from assessment.answers import Estimate
@@ -28,6 +27,7 @@ from assessment.evaluation.results import (
     MethodResult,
 )
 from assessment.records import Context, Person, Progress, RefusedError, count_visitors
+from assessment.statistics import spearman
 from models.baselines import median_performance
 from models.cohort import Ridge, composites, standard_metrics
 from sports.signals import Array
@@ -315,13 +315,6 @@ def composite_scores(
         }
         for method in methods
     }
-
-
-def spearman(first: Array, second: Array) -> Array:
-    """Return Spearman's correlation along the last axis, or 0 where either side is constant."""
-    with warnings.catch_warnings(action="ignore", category=ConstantInputWarning):
-        found = pearsonr(rankdata(first, axis=-1), rankdata(second, axis=-1), axis=-1).statistic
-    return np.where((np.ptp(first, axis=-1) == 0) | (np.ptp(second, axis=-1) == 0), 0.0, found)
 
 
 def agreement(

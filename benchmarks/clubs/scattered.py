@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from assessment.answers import Estimate
-from assessment.evaluation.measures import spearman
 from assessment.records import NotReadyError, Person, RefusedError
+from assessment.statistics import spearman
 from benchmarks.clubs.club import Club
 from benchmarks.clubs.figure import Figure, covered, width
 from benchmarks.clubs.paddock import HOME, SIMULATOR, Paddock, raised, true_pace

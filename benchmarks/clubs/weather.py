@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from assessment.evaluation.measures import spearman
 from assessment.records import Person, TrialRecord
+from assessment.statistics import spearman
 from benchmarks.clubs.club import Club
 from benchmarks.clubs.figure import Figure, covered, width
 from benchmarks.clubs.paddock import LAPS, Paddock, raised, true_pace

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 
 from assessment.arrays import Columns
-from assessment.evaluation.measures import spearman
 from assessment.evaluation.methods import METHODS, Fold, served
 from assessment.evaluation.results import MISSING, table
 from assessment.model import RECIPES
+from assessment.statistics import spearman
 from assessment.training import TrainingSettings, assemble
 from benchmarks.evaluation.cache import CACHE
 from benchmarks.evaluation.page import rewrite

@@ -13,11 +13,12 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from assessment.evaluation.measures import cosine, in_deviations, spearman
+from assessment.evaluation.measures import cosine, in_deviations
 from assessment.evaluation.methods import Fold, served
 from assessment.evaluation.results import table
 from assessment.fitting import fit_all
 from assessment.model import RECIPES, Model
+from assessment.statistics import spearman
 from assessment.training import TrainingSettings, assemble
 from benchmarks.evaluation.cache import CACHE
 from benchmarks.evaluation.runs import SEEDS, Bench

@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from assessment.evaluation.measures import cosine, in_deviations, mean, spearman
+from assessment.evaluation.measures import cosine, in_deviations, mean
 from assessment.evaluation.methods import Assess, Effect, Fold, within
 from assessment.records import Person
 from assessment.skill import bounded
+from assessment.statistics import spearman
 from benchmarks.evaluation.simulation import RAISE, STUDIED_PEOPLE, STUDIED_TRIALS, Simulation
 from sports.catalogue import sport_of
 from sports.signals import Array, Channels

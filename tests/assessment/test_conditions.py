@@ -8,8 +8,8 @@ import pytest
 
 from assessment.fitting import fit, window_of
 from assessment.records import RefusedError
-from assessment.report import rank_correlation
 from assessment.skill import change, expert_trial, predict
+from assessment.statistics import spearman
 from assessment.what_if import By, what_if
 from tests.assessment.rowers import (
     LAKE,
@@ -45,7 +45,7 @@ def test_a_rough_day_after_training_moves_nobody(model, rng, declared, last):
     people = outing(rng, water="rough", declared=declared)
     before, then = positions(model, PAST), positions(after(model, people), people, last)
     assert abs(np.median(then - before)) < 5
-    assert rank_correlation(before, then) > 0.9
+    assert spearman(before, then) > 0.9
     assert np.median(positions(model, people, 4) - before) < -100, "the others' trials are what tells"
 
 

@@ -10,8 +10,8 @@ from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import Model
 from assessment.records import Context, NotReadyError
-from assessment.report import rank_correlation
 from assessment.skill import change, history, predict, trial_embeddings
+from assessment.statistics import spearman
 from assessment.what_if import Donor, recommend, what_if
 from tests.assessment.rowers import (
     LAKE,
@@ -77,7 +77,7 @@ def test_chains_of_three_people_to_a_context_rank_everyone(rng):
     ]
     model = modelled(people, contexts)
     found = np.array([position(model, person) for person in people])
-    assert rank_correlation(found, np.array(list(map(pace, club)))) > 0.85
+    assert spearman(found, np.array(list(map(pace, club)))) > 0.85
 
 
 def test_one_known_person_alone_in_a_new_context_counts_and_is_advised(model, rng):

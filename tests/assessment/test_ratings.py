@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from assessment.fitting import fit
-from assessment.report import rank_correlation
+from assessment.statistics import spearman
 from assessment.training import TrainingSettings, shortfalls, train
 from assessment.what_if import By, what_if
 from sports.spec import DomainSpec
@@ -39,11 +39,8 @@ def trained(spec, rng):
 def test_unrated_people_are_ranked_from_their_metrics_or_their_trajectories(rng, evidence):
     model, others = trained(spec_with(catch=[evidence]), rng), rowers(40, seed=2)
     answers, truth = [assess(model, marked(r, rng, 0)) for r in others], np.array([r.catch for r in others])
-    assert rank_correlation(np.array([answer.percentile.position for answer in answers]), truth) > 0.85
-    assert (
-        rank_correlation(np.array([answer.subskills["catch"].score.value for answer in answers]), truth)
-        > 0.85
-    )
+    assert spearman(np.array([answer.percentile.position for answer in answers]), truth) > 0.85
+    assert spearman(np.array([answer.subskills["catch"].score.value for answer in answers]), truth) > 0.85
 
 
 def test_a_person_s_own_ratings_count(rng):

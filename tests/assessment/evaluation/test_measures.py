@@ -9,10 +9,10 @@ from assessment.evaluation.measures import (
     composite_scores,
     cosine,
     selectivity,
-    spearman,
     summarise,
 )
 from assessment.evaluation.results import MEASURES, MeasureSummary
+from assessment.statistics import spearman
 
 
 def test_a_constant_embedding_earns_no_similarity():

@@ -10,8 +10,8 @@ from scipy.stats import skew
 
 from assessment.fitting import fit
 from assessment.records import Context
-from assessment.report import rank_correlation
 from assessment.skill import change, predict
+from assessment.statistics import spearman
 from models.sail.features import Transform
 from models.sail.likelihood import minimise, trajectory_loss
 from sports.spec import DomainSpec
@@ -150,7 +150,7 @@ def test_pieces_that_prove_alike_rank_people_who_share_none(rng):
     model = modelled(people, pieces, with_metrics(["first"], "mark"))
     assert {assess(model, person).group for person in people} == {"piece-0"}
     found = np.array([position(model, person) for person in people])
-    assert rank_correlation(found, np.array([rower.catch for rower in club])) > 0.85
+    assert spearman(found, np.array([rower.catch for rower in club])) > 0.85
 
 
 def test_a_few_marks_are_enough_to_place_someone_who_has_none(rng):
