@@ -101,6 +101,7 @@ class Incident:
     signs: tuple[Mapping[str, float], ...]
     """Alternative patterns that identify the incident. A pattern maps facts to the difference from the
     reference that each must reach in one trial, in signed multiples of the fact's least reported difference.
+    The first fact of a pattern is the one that the page marks, so it must be visible on an aligned trace.
     """
     happened: str
     """What the athlete did, in the past tense."""

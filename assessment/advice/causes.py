@@ -82,7 +82,7 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
             else:
                 # One that comes and goes makes the loss too variable to be clear, but is still a fault.
                 proven = occurrence.established and (proven or occurrence.frequent or count >= MIN_TRIALS)
-                advised = proven or (count > 1 and (segment in variable or caused.clear[segment]))
+                advised = proven or segment in variable or (count > 1 and caused.clear[segment])
             if advised:
                 faults.append(Fault(segment, fact, personal, incident, bool(proven)))
         elif segment not in losses.held_back and (proven or segment in variable):
@@ -109,8 +109,9 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
 def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault], bool]) -> list[Fault]:
     """Return at most three of the faults, in their order, with one that `supports` the priority if any does.
 
-    Incidents and the faults that are most the person's own are taken before the costliest, because the slow
-    lose most wherever anyone would.
+    The slow lose most wherever anyone would, so cost alone does not decide. The two faults that are most the
+    person's own are taken first, then named incidents, and then the rest by cost, weighted by how far each
+    stands out.
     """
     # A loss with no known cause gives little to do, beyond studying one's own best trial there.
     explained = [fault for fault in faults if fault.fact or fault.incident]
@@ -120,7 +121,9 @@ def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault]
     own = sorted((fault for fault in faults if fault.personal and fault.proven), key=lambda f: -f.personal)
     ranked = [*own[:_MAX_PERSONAL], *(f for f in faults if f.incident and not f.incident.suspected)]
     # Estimates rank by what each fact is worth to anyone, so without a clock everyone would be told the same.
-    ranked += sorted(faults, key=lambda fault: not fault.fact) if losses.costs.timed or not own else []
+    if losses.costs.timed or not own:
+        lost = losses.caused.value
+        ranked += sorted(faults, key=lambda f: (not f.fact, not f.proven, -lost[f.losing] * (1 + f.personal)))
     ranked = list({id(fault): fault for fault in ranked}.values())
     if not any(map(supports, ranked[:_MAX_FOCUS])) and (support := next(filter(supports, faults), None)):
         ranked = [*(fault for fault in ranked[: _MAX_FOCUS - 1] if fault.segment != support.segment), support]
@@ -168,9 +171,7 @@ def _least_repeatable(losses: Losses) -> set[int]:
     """Return the more variable half of the segments, for someone who has only their own best to go by."""
     if losses.best_rows is None or len(losses.used) < MIN_TRIALS:
         return set()
-    shown = losses.costs.shown[losses.used]
-    variance = average((shown - average(shown)) ** 2)
-    return set(np.flatnonzero(variance >= lower_median(variance)).tolist())
+    return set(np.flatnonzero(losses.spreads >= lower_median(losses.spreads)).tolist())
 
 
 def _first_fact(losses: Losses, stages: Array, sizes: Array) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from assessment.advice.diagnosis import Diagnosis, amount, counted, listed, measure_name, sentence
 from assessment.advice.follow_up import follow_up
-from assessment.advice.losses import MIN_TRIALS
+from assessment.advice.losses import MIN_TRIALS, deviations
 from assessment.advice.schemas import (
     Best,
     Debrief,
@@ -26,7 +26,7 @@ from assessment.reference import GivenAdvice, Trials, best_of, everyones, sign, 
 from assessment.statistics import Sample
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, written
-from sports.signals import Array, average, robust_sd
+from sports.signals import Array, robust_sd
 from sports.spec import DURATION, TIME, DomainSpec
 
 _MAX_STRENGTHS, _MAX_GAINS = 3, 2
@@ -179,7 +179,7 @@ def _earlier(before: Diagnosis) -> EarlierOuting:
 def _segments(now: Diagnosis) -> list[SegmentReview]:
     losses, compared = now.losses, now.compared
     described = compared.describe(now.reference)
-    spreads, cost_spreads = _deviations(compared.own_trials), _deviations(losses.costs.shown[losses.used])
+    spreads, cost_spreads = _rounded(deviations(compared.own_trials)), _rounded(losses.spreads)
     reviews = []
     for index, (segment, (facts, differences)) in enumerate(zip(now.layout.segments, described, strict=True)):
         loss, clear_loss = losses.shown.at(index), bool(losses.shown.clear[index])
@@ -205,24 +205,20 @@ def _segments(now: Diagnosis) -> list[SegmentReview]:
     return reviews
 
 
-def _deviations(trials: Array) -> Any:
-    """Return standard deviations over the trials as lists, with None where under two values are known."""
-    count = np.isfinite(trials).sum(0)
-    variances = average((trials - average(trials)) ** 2) * count / np.maximum(count - 1, 1)
-    deviations = np.sqrt(variances).round(DECIMALS).astype(object)
-    deviations[count < 2] = None
-    return deviations.tolist()
+def _rounded(array: Array) -> Any:
+    """Return the array as lists of rounded numbers, with None for NaN."""
+    rounded = array.round(DECIMALS).astype(object)
+    rounded[np.isnan(array)] = None
+    return rounded.tolist()
 
 
 # The words
 
 
 def _strengths(now: Diagnosis, segments: list[SegmentReview]) -> list[Strength]:
-    """Return what the person does well, in segments that have no clear loss and no incident."""
+    """Return what the person does well, in segments that show no loss and in which they are not held back."""
     losses = now.losses
-    fair = ~(losses.shown.clear & (losses.shown.value > 0)) & ~(
-        losses.caused.clear & (losses.caused.value > 0)
-    )
+    fair = ~(losses.shown.value > losses.costs.min_loss) & ~(losses.caused.clear & (losses.caused.value > 0))
     blamed = [each for fault in now.chosen for each in (fault.segment, now.carried_into(fault))]
     fair[[*(each for each in blamed if each is not None), *losses.held_back]] = False
     first: dict[int, str] = {}
@@ -279,7 +275,7 @@ def _warnings(now: Diagnosis) -> list[str]:
         held = sorted(segment for segment, blamed in losses.held_back.items() if blamed == source)
         tempting = not each.incident.suspected and (losses.caused.value[held] > losses.costs.min_loss).any()
         if source not in in_focus and (tempting or (each.severe and each.count >= MIN_TRIALS)):
-            places = " or ".join(map(now.spoken, held))
+            places = listed([now.spoken(segment) for segment in held])
             warnings.append(f"Do not push in {places}: you {each.incident.happened} {now.how_often(source)}.")
     return warnings
 
@@ -334,19 +330,32 @@ def _summary(now: Diagnosis, answer: Debrief) -> Iterator[str]:
     yield from _warnings(now)[:1]
     if now.withheld:
         yield now.withheld
-    if now.priority and now.potentials[now.priority] > 0:
-        label = (spec.subskills[now.priority].label or now.priority.replace("_", " ")).lower()
-        shows = [
-            now.spoken(f.segment)
-            for f, item in zip(now.chosen, now.focus, strict=True)
-            if item.subskill == now.priority
-        ]
-        where = (
-            f"which shows in {listed(shows)}" if shows else f"though no one {words.segment} shows it clearly"
-        )
-        yield f"Overall you have most to gain in {label}, {where}."
+    yield from _priority(now)
     yield from (pattern.text for pattern in answer.patterns[:1])
     yield from (f"Done well: {each.text[0].lower()}{each.text[1:]}" for each in answer.strengths[:1])
+
+
+def _priority(now: Diagnosis) -> Iterator[str]:
+    """Yield a sentence on the subskill with the largest potential, unless that is too small to report.
+
+    The order of the potentials is often unsure, so it is worded as an estimate, with the runner-up beside it.
+    """
+    if not now.priority or now.potentials[now.priority] <= now.losses.costs.min_loss:
+        return
+    spec = now.spec
+    (label, gain), *others = (
+        ((spec.subskills[name].label or name.replace("_", " ")).lower(), amount(spec, potential))
+        for name, potential in now.potentials.items()
+        if potential > 0
+    )
+    shows = [now.spoken(fault.segment) for fault in now.chosen if now.subskill(fault) == now.priority]
+    where = (
+        f"which shows in {listed(shows)}"
+        if shows
+        else f"though no one {spec.display.segment} shows it clearly"
+    )
+    runner_up = "".join(f", against {potential} in {name}" for name, potential in others[:1])
+    yield f"You may have most to gain in {label}, {where}: an estimated {gain}{runner_up}."
 
 
 def _what_to_fix(now: Diagnosis, answer: Debrief) -> Iterator[str]:
@@ -357,7 +366,8 @@ def _what_to_fix(now: Diagnosis, answer: Debrief) -> Iterator[str]:
     if not fault.proven and now.selection.against == "best":
         lead = f"Your better {trial}s gain {cost} in {now.spoken(fault.segment)}"
     happened = f" You {fault.incident.happened}." if fault.incident else ""
-    yield f"{lead}, going by {counted(item.trials, trial)}.{happened} {item.advice}"
+    basis = f", going by {counted(item.trials, trial)}" * (item.trials >= MIN_TRIALS)  # or a caution says it
+    yield f"{lead}{basis}.{happened} {item.advice}"
     yield from item.cautions
     if others := [other for other in others if other.segment != fault.segment]:
         places = (

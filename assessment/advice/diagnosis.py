@@ -43,6 +43,7 @@ _PLAIN = 1.3  # times the usual size of a fault: the trial that shows it best
 _CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
 _RECURS, _MAX_PATTERNS = 3, 2
 _LOW_GRIP_TRIALS = 3  # that each side needs on a low-grip surface before anyone is told to go faster
+_LEAST_REPEATED = 3  # segments, of those with the largest spreads
 _NEARLY_ALL = 0.8
 _UNUSUAL = 0.5  # standard deviations among people of one level
 
@@ -113,15 +114,29 @@ class Diagnosis:
         def supports(fault: Fault) -> bool:
             return self.priority is not None and self.subskill(fault) == self.priority
 
-        chosen = choose_focus(self.losses, self.faults, supports)
+        # A step that gains next to nothing is given only if there is no other, and then only one.
+        faults = [fault for fault in self.faults if self._is_worthwhile(fault)]
+        if not any(fault.fact for fault in faults):
+            faults = [fault for fault in self.faults if fault.fact][:1] + faults
+        chosen = choose_focus(self.losses, faults, supports)
         if not self.priority or self.withheld or any(map(supports, chosen)):
             return chosen
         # A second cause in a segment may show the priority, unless the focus already explains that loss.
         own = [name for name, each in self.compared.quantities.items() if self.priority in each.subskills]
         explained = {fault.losing for fault in chosen}
-        second = [f for f in self._find(own) if supports(f) and f.losing not in explained][:1]
-        others = [fault for fault in self.faults if fault.losing not in (f.losing for f in second)]
+        second = [f for f in self._find(own) if f.losing not in explained and supports(f)]
+        second = list(filter(self._is_worthwhile, second))[:1]
+        others = [fault for fault in faults if fault.losing not in (f.losing for f in second)]
         return choose_focus(self.losses, others + second, supports)
+
+    def _is_worthwhile(self, fault: Fault) -> bool:
+        """Return False for a step toward more speed that gains less time than the smallest reported loss.
+
+        Half of that is enough where the fault stands out as the person's own, since further steps follow.
+        """
+        costs = self.losses.costs
+        step = self._advice(fault)[1] if costs.timed and not fault.incident else None
+        return step is None or bool(step.gain.value >= costs.min_loss / (2 if fault.personal else 1))
 
     @cached_property
     def focus(self) -> list[Focus]:
@@ -256,8 +271,12 @@ class Diagnosis:
                     mine, theirs = (quantity.text(self.spec, value) for value in (own, other))
                     yield f"{quantity.label}: {mine}, against {theirs} for {self.reference}"
             return
-        if not fault.proven:
-            yield f"this is one of the {words.segment}s that you repeat least well"
+        if not fault.proven and np.isfinite(self.losses.spreads[segment]):
+            spreads = self.losses.spreads
+            spread = amount(self.spec, spreads[segment])
+            yield f"you vary by {spread} here from {words.trial} to {words.trial}"
+            if (spreads > spreads[segment]).sum() < _LEAST_REPEATED:
+                yield f"this is one of the {words.segment}s that you repeat least well"
         if fault.fact:
             facts = fault.fact, compared.quantities[fault.fact].requires, find_input(self.losses, fault)
             yield from (self._difference(segment, fact) for fact in facts if fact)
@@ -336,9 +355,15 @@ class Diagnosis:
             best = int(np.fmax(compared.reference_trials[:, *at] * gap, -np.inf).argmax())
         # A plain case, and not the worst, which may be a spin or traffic. Having the fact counts for most.
         distances = np.abs(np.log(np.fmax(shares, 1e-9) / _PLAIN))
-        row = (distances.sum(0) + distances[-1]).argmin()
+        rows = (distances.sum(0) + distances[-1]).argsort().tolist()
         if fault.incident:
-            row = self.occurrences[segment].severity.argmax()
+            row = int(self.occurrences[segment].severity.argmax())
+        else:
+            # Advice to go faster is not shown on a trial that looks over the limit beside its reference.
+            shown = compared.reference.mean if losses.best_rows is None else compared.reference_trials[best]
+            own, other = compared.own_trials[:, [segment]], shown[[segment]]
+            calm = (n for n in rows if not compared.facts.occurrences(own[[n]], own[n], other, 0 * other))
+            row = next(calm, rows[0])
         against = None if losses.best_rows is None else losses.trials[losses.best_rows[best, segment]].id
         return {"fact": fact, "example_trial": self.selection.used[row].id, "reference_trial": against}
 

@@ -217,8 +217,8 @@ class Losses:
         """The incident of each segment that has one."""
         own, reference = self.compared.own_trials, self.compared.reference_trials
         # The scatter about each side's median, which the incidents themselves hardly widen.
-        deviations = np.concatenate([side - lower_median(side) for side in (own, reference)])
-        scatter = MAD_TO_SD * np.nan_to_num(lower_median(np.abs(deviations)))
+        residuals = np.concatenate([side - lower_median(side) for side in (own, reference)])
+        scatter = MAD_TO_SD * np.nan_to_num(lower_median(np.abs(residuals)))
         return self.costs.facts.occurrences(
             own, self.compared.own.mean, self.compared.reference.mean, scatter
         )
@@ -227,11 +227,16 @@ class Losses:
     def held_back(self) -> dict[int, int]:
         """The segments in which nobody is told to go faster, each with the segment of the incident to blame.
 
-        They are those that have an incident, and those that are linked to one whose incident is severe.
+        They are those that have an incident, and those that are linked to one whose incident is named.
         """
-        severe = {segment for segment, each in self.occurrences.items() if each.severe}
+        named = {segment for segment, each in self.occurrences.items() if not each.incident.suspected}
         pairs = (way for pair in self.costs.facts.linked for way in (pair, pair[::-1]))
-        return {here: there for here, there in pairs if there in severe} | {n: n for n in self.occurrences}
+        return {here: there for here, there in pairs if there in named} | {n: n for n in self.occurrences}
+
+    @cached_property
+    def spreads(self) -> Array:
+        """[S]: the standard deviation of each segment's cost over the reviewed trials."""
+        return deviations(self.costs.shown[self.used])
 
     @cached_property
     def typical(self) -> Mask:
@@ -256,6 +261,13 @@ class Losses:
         on the side on which it differs from the reference."""
         residuals, side = self.costs.residuals, np.sign(self.compared.difference.value)
         return None if residuals is None else average(residuals[self.used]) * side
+
+
+def deviations(trials: Array) -> Array:
+    """Return the standard deviations over the trials, with NaN where under two values are known."""
+    count = np.isfinite(trials).sum(0)
+    variances = average((trials - average(trials)) ** 2) * count / np.maximum(count - 1, 1)
+    return np.where(count < 2, np.nan, np.sqrt(variances))
 
 
 def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losses:

@@ -279,7 +279,7 @@ _OVERSHOOT = Incident(
         {"brake_point": 1.8, "braking_speed": 2, "brake_release": 2, "minimum_speed": -3},
         # A slower driver can be over their own limit while entering no faster than the reference.
         {"brake_release": 3, "minimum_at": 3, "minimum_speed": -4},
-        {"braking_again": 4, "minimum_at": 1.5, "minimum_speed": -2},
+        {"minimum_at": 1.5, "braking_again": 4, "minimum_speed": -2},
     ),
     happened="went in too deep",
     remedies=(("brake_point", -1), ("second_brake_point", -1), ("turn_in_speed", -1)),
@@ -297,7 +297,7 @@ _SUSPECTED_OVERSHOOT = replace(
         {"brake_point": 1.2, "braking_needed": 2, "minimum_speed": -1, "exit_speed": -1},
         {"turn_in_speed": 1, "minimum_at": 1.5, "exit_speed": -1},
         {"brake_release": 1.5, "minimum_at": 2, "minimum_speed": -1.5},
-        {"braking_again": 2, "minimum_at": 1, "minimum_speed": -1.5},
+        {"minimum_at": 1, "braking_again": 2, "minimum_speed": -1.5},
         {"arrival_speed": 5, "minimum_at": 1, "minimum_speed": -3},
     ),
     happened="showed signs of going in too deep",
@@ -366,7 +366,7 @@ _UNSETTLED = replace(
     signs=(
         {"steering_corrections": 2.5},
         {"steering_corrections": 1, "brake_release": 1.5},
-        {"braking_again": 2, "minimum_speed": -2.5},
+        {"minimum_speed": -2.5, "braking_again": 2},
     ),
     happened="had to correct the car",
     subskills=(_INPUTS, _HANDLING),

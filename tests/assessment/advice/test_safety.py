@@ -149,7 +149,10 @@ def test_one_plain_overshoot_in_many_laps_rules_out_every_order_to_go_faster_the
     history = [*timid, record(lap(np.random.default_rng(0), early={3: -40}, slow={3: 5}, late={3: 40}))]
     answer = ask(history, cohort)
     assert {cause for segment, cause in named(answer) if segment == "T3"} <= {"overshoot"}
-    assert "Do not push in T3: you went in too deep on 1 of 12 laps." in answer.summary
+    if cohort:
+        assert "Do not push in T3: you went in too deep on 1 of 12 laps." in answer.summary
+    else:  # it is what they repeat least well
+        assert answer.focus[0].why.startswith("You went in too deep on 1 of 12 laps.")
     assert next_cue(cue, review(history, cohort)) != cue
 
 
@@ -229,6 +232,26 @@ def test_the_focus_supports_the_priority_and_each_subskill_is_the_person_s_own()
     assert "perceptual_ability" in [item.subskill for item in answer.focus]
     for first, second in (("gaze_control", "vehicle_handling"), ("vehicle_handling", "gaze_control")):
         assert ask(history, ranking=[first, second]).focus[0].subskill == first
+
+
+def test_the_priority_is_told_as_an_estimate_beside_the_next():
+    summary = ask(outing(5, early={3: 20}), ranking=["perceptual_ability", "know_how"]).summary
+    assert (
+        "You may have most to gain in perceptual ability, which shows in T3: "
+        "an estimated 1.00 s, against 0.50 s in know-how."
+    ) in summary
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_lone_driver_s_items_agree_with_the_table_and_are_worth_trying(seed):
+    history = [each for n in range(8) for each in outing(8 * seed + n, laps=1, slow={3: 2 * (n % 2)})]
+    answer, least = ask(history, []), review(history, []).losses.costs.min_loss
+    spreads = {segment.name: segment.spread for segment in answer.segments}
+    assert "T3" in [item.segment for item in answer.focus]
+    for item in answer.focus:
+        assert f"You vary by {spreads[item.segment]:.2f} s here" in item.why
+        assert ("repeat least well" in item.why) == (spreads[item.segment] >= sorted(spreads.values())[-3])
+        assert item.step is None or item.step.gain.value >= least
 
 
 def test_a_priority_that_no_corner_shows_is_said_to_be_so():

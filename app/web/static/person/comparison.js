@@ -127,7 +127,12 @@ export class PairCharts {
       .map((position, index) => ({ position, kind: sides[index] }))
       .filter(({ position }) => position !== null);
     const bounds = (zoomed ? [zoomed] : segments).flatMap(({ start, end }) => [start, end]);
-    const [start, end] = extent([...bounds, ...markers.map(({ position }) => position)]);
+    // A peak can lie just outside the segment that holds its speed, and the zoom must still show it.
+    const peaks = segments
+      .flatMap((segment) => Object.values(segment.facts))
+      .filter(({ peak, channel }) => peak && channel === fact?.channel)
+      .flatMap(({ own, reference }) => [own, reference ?? own]);
+    const [start, end] = extent([...bounds, ...peaks, ...markers.map(({ position }) => position)]);
     const margin = ZOOM_MARGIN * (end - start);
     const cursor = new Cursor(indexAt(pair.axis, start - margin), indexAt(pair.axis, end + margin));
     const onclick = (position) => {

@@ -166,7 +166,7 @@ async function debriefSheet(domain, person, review, controls) {
     debrief.priority &&
     h(
       "p.priority",
-      "Subskill to work on: ",
+      "Suggested subskill: ",
       link(domain.subskillLabel(debrief.priority), person.href("report", { context: context.id })),
     );
   return h(
@@ -368,7 +368,8 @@ async function trialByTrial(domain, person, review) {
   function onzoom(name) {
     const segment = debrief.segments.find((candidate) => candidate.name === name);
     const explanation = debrief.spread !== null && h("small", FACTS_EXPLANATION);
-    fill(usualFacts, segment && [usualFactsTable(domain, review, segment), explanation]);
+    // With one trial, the usual facts are those of the overlay's own table.
+    fill(usualFacts, segment && outing.length > 1 && [usualFactsTable(domain, review, segment), explanation]);
   }
 
   function trialButton({ number, trial_id: id, value, used }) {
