@@ -1,8 +1,8 @@
-"""Facts: the numbers that describe each segment of a trial, and what a sport says about each kind.
+"""Defines facts, which are the numbers that describe each segment of a trial, such as a brake point.
 
 Each sport has a `FactReader`, which turns aligned trials into `Facts`. The segment comparison and the advice
 in `assessment` know a sport only through the `Quantity` and `Incident` descriptions that come with them.
-`Facts.occurrences` tests the signs of each incident.
+`Facts.occurrences` detects incidents, such as slides, from the facts.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -67,7 +67,7 @@ class Quantity:
     two different events were measured.
     """
     absolute: bool = False
-    """Whether its own size raises a suspicion of an incident, even where the reference has as much."""
+    """Whether a large value raises a suspicion of an incident even if the reference's is as large."""
     place: bool = False
     """Whether the value is a position on the course's axis."""
     channel: str | None = None
@@ -111,8 +111,8 @@ class Incident:
     subskills: tuple[str, ...]
     drill: int
     tolerated: float
-    """The share of trials below which it is a rare slip that explains no loss.
-    A suspicion that is so rare is dropped.
+    """The share of trials that must have the incident for it to explain a loss, unless their mean shows it.
+    A rarer incident still rules out advice to go faster, but a rarer suspicion is ignored.
     """
     suspected: bool = False
     """Whether the signs are too weak to name the incident. They still rule out advice to go faster, but the
@@ -122,16 +122,16 @@ class Incident:
 
 @dataclass(frozen=True)
 class Occurrence:
-    """An incident in one segment."""
+    """The evidence that one person had an incident in one segment."""
 
     incident: Incident
-    signs: tuple[str, ...]  # the facts that showed it most plainly
-    severity: Array  # of each own trial: 1 or more where it happened
-    established: bool  # it is more than a rare slip, so it explains what the segment loses
+    signs: tuple[str, ...]  # the facts of the pattern that matched best
+    severity: Array  # [N]: each trial's evidence in multiples of the threshold, so 1 or more if it happened
+    established: bool  # whether it is common enough to explain what the segment loses
 
     @property
     def severe(self) -> bool:
-        """Whether it was so plain that the person must be told, whatever it cost."""
+        """Whether the incident is named, or is a suspicion far beyond its threshold on some trial."""
         return not self.incident.suspected or bool(self.severity.max() >= _SEVERE)
 
     @property
@@ -184,20 +184,20 @@ class Facts:
 
     @classmethod
     def of(cls, quantities: Mapping[str, Quantity], found: Mapping[str, Array]) -> Self:
-        """Build `Facts` from one array [N, S] for each quantity. Quantities missing from `found` are left
-        out.
-        """
+        """Build `Facts` from one array [N, S] for each quantity, omitting any that `found` lacks."""
         shown = {name: quantity for name, quantity in quantities.items() if name in found}
         return cls(shown, np.stack([found[name] for name in shown], axis=-1))
 
     def occurrences(
         self, trials: Array, mean: Array, reference: Array, scatter: Array
     ) -> dict[int, Occurrence]:
-        """Return the incidents, by segment, that one person's facts [N, S, Q] and their `mean` [S, Q] show.
+        """Return the incident of each segment in which one person's facts show one.
 
-        Naming an incident takes strong evidence: signs that differ from the `reference` by more than the
-        `scatter` of trials at that place explains. A suspicion takes the mean at its face value, since doubt
-        is no reason to tell someone to push.
+        `trials` [N, S, Q] are the person's facts and `mean` [S, Q] their mean. They are compared with
+        `reference` [S, Q], and each threshold is widened by `scatter` [S, Q], the standard deviation between
+        trials. For a suspicion, the mean's threshold is not widened, so that a driver is held back when in
+        doubt. If several incidents match, an established one is preferred, then a named one, and then the
+        first.
         """
         found: dict[int, Occurrence] = {}
         names, noise = list(self.quantities), _NOISE * scatter
@@ -244,9 +244,7 @@ class FactReader(Protocol):
         """
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:
-        """Return a phrase for each subskill that these channels show only in part, saying what
-        was measured.
-        """
+        """Return a phrase on what is really measured, for each subskill that the channels show in part."""
 
 
 def stacked(trials: Sequence[Channels]) -> Channels:
@@ -280,9 +278,7 @@ def _edges(layout: Layout) -> Array:
 def written(
     spec: DomainSpec, value: float, unit: str, resolution: float, shown: ShownUnit | None = None
 ) -> str:
-    """Format a value in the sport's display unit, with just enough decimals to show a change
-    of `resolution`.
-    """
+    """Format a value in the sport's display unit, with just enough decimals to show `resolution`."""
     if shown := shown or spec.display.units.get(unit):
         value, resolution, unit = value * shown.factor, resolution * shown.factor, shown.unit
     return f"{value:z.{_decimals(resolution)}f}{'' if unit in ('%', '°', '') else ' '}{unit}"

@@ -1,8 +1,9 @@
-"""Traces each loss that `losses` found back to its cause, and chooses which faults to work on.
+"""Finds the cause of each loss that `losses` measured, and chooses which faults to work on.
 
-A segment's cause is sought in a fixed order. An incident such as a slide comes first, because any advice to
-go faster would make it worse. Otherwise the cause is the first fact that is well off, in the first stage that
-has a fair part of the loss, followed up the chain to whatever feeds it. `diagnosis` puts faults into words.
+An incident such as a slide is always a segment's cause, because any advice to go faster would make it worse.
+Otherwise the cause is the earliest fact that differs a lot from the reference, in the earliest stage that
+loses nearly as much as the worst. In a swing, that fact is then traced to an earlier body segment of the
+kinematic chain. `diagnosis` puts faults into words. Arrays are over S segments, Q kinds of fact and K stages.
 """
 
 from collections.abc import Callable, Collection
@@ -28,29 +29,33 @@ _UNUSUAL = 4.0  # multiples of a fact's least size, for each standard deviation 
 
 @dataclass(frozen=True)
 class Fault:
-    """One segment's loss, and its explanation."""
+    """A loss in one segment, together with the fact or the incident that explains it."""
 
     segment: int
-    fact: str | None  # what goes wrong first, if anything clearly does
-    personal: float = 0  # above 0 by how far it stands out from what the person's general level explains
+    fact: str | None  # the earliest fact that differs from the reference, or None if none clearly does
+    personal: float = 0  # how far the loss exceeds what the person's general level explains: `_prominence`
     incident: Incident | None = None
-    proven: bool = True  # False where the person merely does not repeat their best
-    effect: tuple[int, str] | None = None  # the segment and the fact further down the chain that lose
+    proven: bool = True  # False if the loss could be noise, as when the person does not repeat their best
+    effect: tuple[int, str] | None = None  # the later segment and fact that this one holds back in a swing
 
     @property
     def cause(self) -> str | None:
+        """The name that the API gives the fault: a named incident, else its fact, or `inconsistency`."""
         if self.incident and not self.incident.suspected:
             return self.incident.cause
         return self.fact if self.proven else INCONSISTENCY
 
     @property
     def losing(self) -> int:
-        """The segment whose loss this explains."""
+        """The segment in which the loss occurs. In a swing it can be later than the segment of the cause."""
         return self.effect[0] if self.effect else self.segment
 
 
 def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fault]:
-    """Return a fault for each segment that has one, the costliest first. Causes are sought `among` facts."""
+    """Return a fault for each segment with a loss to advise on: proven ones first, then by cost.
+
+    If `among` is given, only the facts that it names can be causes. An incident is found regardless.
+    """
     caused, compared, costs = losses.caused, losses.compared, losses.costs
     sizes, stages = _fact_sizes(losses), np.nan_to_num(losses.stages)
     # What someone does in every segment does not explain why one of them stands out.
@@ -107,11 +112,12 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
 
 
 def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault], bool]) -> list[Fault]:
-    """Return at most three of the faults, in their order, with one that `supports` the priority if any does.
+    """Return up to three of the faults to work on, in the order in which they were given.
 
-    The slow lose most wherever anyone would, so cost alone does not decide. The two faults that are most the
-    person's own are taken first, then named incidents, and then the rest by cost, weighted by how far each
-    stands out.
+    The two proven faults that most exceed the person's general level are taken first, then named incidents,
+    and then the rest by cost, weighted by that excess. Cost alone would give every slow person the same
+    hardest segments. If `supports` is true of any fault, meaning that it shows the priority subskill, one
+    such fault is included.
     """
     # A loss with no known cause gives little to do, beyond studying one's own best trial there.
     explained = [fault for fault in faults if fault.fact or fault.incident]
@@ -131,7 +137,11 @@ def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault]
 
 
 def find_input(losses: Losses, fault: Fault) -> str | None:
-    """Return the input that clearly differs in the way that explains an outcome, such as a low speed."""
+    """Return the input to change for a fault whose fact is an outcome, such as the brake release for a speed.
+
+    It is the most direct of the fact's `inputs` that probably differs from the reference in the helpful
+    direction, by at least half as much as any other. The result is None if there is no such input.
+    """
     if fault.incident or not fault.fact:
         return None
     compared = losses.compared
@@ -146,10 +156,12 @@ def find_input(losses: Losses, fault: Fault) -> str | None:
 
 
 def _prominence(losses: Losses, unusual_sizes: Array) -> Array:
-    """Return how far each stage [S, K] loses more than the person's level explains, or 0 if it does not.
+    """Return a score [S, K] of how much more each stage loses than the person's general level explains.
 
-    With a clock, that is in standard deviations of the same stage of their other segments. Time is noisy, so
-    a fact of that stage that is further off than elsewhere, by `unusual_sizes` [S, Q], adds to it.
+    With a clock, the score is in standard deviations of the same stage in their other segments, and is 0
+    below one standard deviation. Time is noisy, so the score is raised if a fact of that stage differs more
+    here than in their other segments, which `unusual_sizes` [S, Q] measures. Without a clock, the score is
+    the excess loss itself.
     """
     costs, stages = losses.costs, np.nan_to_num(losses.stages)
     if not costs.timed:
@@ -168,14 +180,22 @@ def _prominence(losses: Losses, unusual_sizes: Array) -> Array:
 
 
 def _least_repeatable(losses: Losses) -> set[int]:
-    """Return the more variable half of the segments, for someone who has only their own best to go by."""
+    """Return the half of the segments whose cost varies most from trial to trial.
+
+    The set is empty unless the reference is the person's own best and three trials or more are reviewed.
+    """
     if losses.best_rows is None or len(losses.used) < MIN_TRIALS:
         return set()
     return set(np.flatnonzero(losses.spreads >= lower_median(losses.spreads)).tolist())
 
 
 def _first_fact(losses: Losses, stages: Array, sizes: Array) -> str | None:
-    """Return the first fact that is well off, in the first stage that has a fair part of the loss."""
+    """Return the earliest fact of one segment that is large enough to explain its loss, or None.
+
+    Only stages that lose at least three quarters as much as the worst are searched, by their losses `stages`
+    [K]. A fact is large enough if its entry in `sizes` [Q] is at least 1, and at least half of the largest
+    input's in that stage.
+    """
     # An outcome such as the exit speed, however far off, does not outrank an input that comes before it.
     stage_of, is_input = losses.stage_of, [not each.inputs for each in losses.compared.quantities.values()]
     for stage in np.flatnonzero((stages >= _FAIR_PART * stages.max()) | (stages == stages.max())):
@@ -186,9 +206,10 @@ def _first_fact(losses: Losses, stages: Array, sizes: Array) -> str | None:
 
 
 def up_the_chain(losses: Losses, fault: Fault) -> Fault:
-    """Return the fault moved up its chain, for as long as an earlier link clearly falls short too.
+    """Return the fault moved to the earliest link of the kinematic chain that also clearly falls short.
 
-    It stays at a link that is much weaker than those before it, for someone of that level.
+    For example, a slow arm is blamed on slow hips. The fault stays where it is if its own link is much weaker
+    than the earlier ones, compared with people of the same level.
     """
     compared, unusual = losses.compared, losses.unusual
     if fault.fact is None or unusual is None:
@@ -218,7 +239,11 @@ def fact_costs(losses: Losses) -> Array | None:
 
 
 def _fact_sizes(losses: Losses) -> Array:
-    """Return how much worse than the reference's each possible cause is [S, Q]. From 1 it is worth a word."""
+    """Return how much worse each possible cause is than the reference's [S, Q]. A size below 1 is ignored.
+
+    With a clock, the unit is the fact's smallest reported difference. With a regression, the size is the
+    fact's estimated cost, in multiples of the smallest such cost.
+    """
     compared = losses.compared
     if (costs := fact_costs(losses)) is not None:
         costs = np.where(compared.differs & (costs > 0), costs, np.nan)

@@ -45,8 +45,9 @@ def debrief(
 ) -> Debrief:
     """Return the debrief of the last outing in `history`, which is the person's trials in one context.
 
-    `before` is the diagnosis of the outing before, `given` what they were told after it if that was not its
-    focus, `elsewhere` the diagnoses of their other contexts, and `proven` the school's best drills, by cause.
+    `now` is that outing's diagnosis, and `before` the previous outing's. `given` is the advice to follow up,
+    which defaults to the previous outing's focus. `elsewhere` holds the diagnoses of the person's other
+    contexts, and `proven` the drill that has most helped the school's pupils with each cause.
     """
     spec, selection = now.spec, now.selection
     outing, measure, used = selection.outing, spec.performance.metric, {trial.id for trial in selection.used}
@@ -142,7 +143,7 @@ def _spread(spec: DomainSpec, trials: Trials) -> float | None:
 
 
 def _ideal(now: Diagnosis) -> float | None:
-    """Return the sum of the outing's best segments, where they add up."""
+    """Return the sum of the outing's best time in each segment, or None if the sport has no clock."""
     if not now.losses.costs.timed:
         return None
     turned, whole = -sign(now.spec), np.array(values(now.spec, now.selection.outing))
@@ -216,7 +217,10 @@ def _rounded(array: Array) -> Any:
 
 
 def _strengths(now: Diagnosis, segments: list[SegmentReview]) -> list[Strength]:
-    """Return what the person does well, in segments that show no loss and in which they are not held back."""
+    """Return up to three things that the person does well.
+
+    A segment is not praised if it loses time, is in the focus, or is one in which they must not go faster.
+    """
     losses = now.losses
     fair = ~(losses.shown.value > losses.costs.min_loss) & ~(losses.caused.clear & (losses.caused.value > 0))
     blamed = [each for fault in now.chosen for each in (fault.segment, now.carried_into(fault))]
@@ -229,6 +233,7 @@ def _strengths(now: Diagnosis, segments: list[SegmentReview]) -> list[Strength]:
 
 
 def _quick_segments(now: Diagnosis, segments: list[SegmentReview]) -> Iterator[tuple[int, str]]:
+    """Yield a segment and a phrase of praise for the largest gains in time, and for the steadiest segment."""
     shown, excess, sensitivity = now.losses.shown, now.losses.excess, now.losses.costs.sensitivity
     main = sensitivity >= np.median(sensitivity)  # praise for a flat-out kink would be empty
     if now.selection.against != "best":
@@ -251,6 +256,7 @@ def _quick_segments(now: Diagnosis, segments: list[SegmentReview]) -> Iterator[t
 
 
 def _better_facts(now: Diagnosis) -> Iterator[tuple[int, str]]:
+    """Yield a segment and a phrase of praise for each fact that beats the reference's, the best first."""
     compared = now.compared
     for column, (fact, quantity) in sorted(
         enumerate(compared.quantities.items()), key=lambda each: compared.shortfall[:, each[0]].min()
@@ -265,10 +271,11 @@ def _better_facts(now: Diagnosis) -> Iterator[tuple[int, str]]:
 
 
 def _warnings(now: Diagnosis) -> list[str]:
-    """Return a warning for each incident outside the focus that the person needs to hear of, the worst first.
+    """Return a "Do not push" sentence for each important incident outside the focus, the worst first.
 
-    That is a named incident where they lose time, since the loss would tempt them to push, or a severe one
-    on three trials or more. Other incidents only keep advice to go faster out of the debrief.
+    An incident is important if it is named and the person loses time there, since the loss would tempt them
+    to push, or if it is severe and happened on three trials or more. Other incidents only keep advice to go
+    faster out of the debrief.
     """
     losses, in_focus, warnings = now.losses, {fault.segment for fault in now.chosen}, []
     for source, each in sorted(now.occurrences.items(), key=lambda at: -at[1].severity.max()):
@@ -359,6 +366,7 @@ def _priority(now: Diagnosis) -> Iterator[str]:
 
 
 def _what_to_fix(now: Diagnosis, answer: Debrief) -> Iterator[str]:
+    """Yield the summary's sentences on the focus: the first item with its cautions, then the other places."""
     (fault, *others), item, trial = now.chosen, answer.focus[0], now.spec.display.trial
     cost = "an estimated " * (not answer.measure.additive) + amount(now.spec, item.loss.value)
     against = "your pace elsewhere" if now.losses.ahead else now.reference
@@ -378,6 +386,7 @@ def _what_to_fix(now: Diagnosis, answer: Debrief) -> Iterator[str]:
 
 
 def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
+    """Yield the summary's sentences for an empty focus: the largest loss, and why it has no advice."""
     spec, words = now.spec, now.spec.display
     losses = [
         (each.clear and each.loss.value > 0, each.loss.value, i)
@@ -400,7 +409,7 @@ def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
 
 
 def _result(spec: DomainSpec, value: float) -> str:
-    """Write a trial's performance, such as 1:32.406."""
+    """Format a trial's performance, such as 1:32.406."""
     if spec.performance.metric != DURATION:
         text = written(spec, value, spec.metric(spec.performance.metric).unit, abs(value) / 100)
         return re.sub(r"^(-?\d+)(?:\.0+|(\.\d*?)0+)\b", r"\1\2", text)  # a mark of 4 is not 4.00

@@ -1,7 +1,8 @@
 """Turns an outing's faults into advice: one step for each, with its reason, gain, cautions and evidence.
 
-A `Diagnosis` is what the service works out for the latest outing, the one before it and other contexts.
-`debrief` assembles its answer from those. Every order that a debrief gives is sized and worded here.
+The service makes a `Diagnosis` of the latest outing, of the one before it, and of the latest in the person's
+other contexts. `debrief` assembles its answer from those. Every instruction in a debrief is sized and worded
+here.
 """
 
 import re
@@ -69,7 +70,11 @@ class Diagnosis:
 
     @cached_property
     def withheld(self) -> str | None:
-        """Why nobody is told to go faster, if the grip is changing, or is low with too few trials."""
+        """The sentence that explains why all advice to go faster is withheld, or None if it is not.
+
+        It is withheld if the grip seems to have changed during an outing that is compared with the person's
+        own best, or if the grip is low and either side has too few trials in those conditions.
+        """
         spec, selection = self.spec, self.selection
         if selection.against == "best" and (change := _change_of_pace(spec, selection)):
             return (
@@ -90,9 +95,10 @@ class Diagnosis:
 
     @cached_property
     def unexplained_gap(self) -> float:
-        """The share by which an outing in undeclared conditions is slower than other people's.
+        """The fraction by which an outing that declares no conditions is slower than other people's.
 
-        It may be skill or it may be the day, and only the conditions would tell which.
+        It is 0 unless the gap is large enough to be due to the weather. Such a gap may be skill or may be the
+        day, and only declared conditions would tell which.
         """
         selection, named = self.selection, usual_conditions(self.spec).keys()
         if selection.against == "best" or not named or named & selection.used[-1].conditions.keys():
@@ -105,6 +111,7 @@ class Diagnosis:
         return self._find()
 
     def _find(self, among: Collection[str] | None = None) -> list[Fault]:
+        """Return the faults whose causes are `among` these facts, or only incidents if advice is withheld."""
         return [fault for fault in find_faults(self.losses, among) if fault.incident or not self.withheld]
 
     @cached_property
@@ -140,7 +147,7 @@ class Diagnosis:
 
     @cached_property
     def focus(self) -> list[Focus]:
-        """At most three things to work on, each with its drill."""
+        """The focus items of the debrief: one for each of the `chosen` faults."""
         return [self._item(fault) for fault in self.chosen]
 
     def subskill(self, fault: Fault) -> str | None:
@@ -149,7 +156,7 @@ class Diagnosis:
         return max(possible, key=lambda name: self.potentials.get(name, -np.inf), default=None)
 
     def _kinds(self, fault: Fault) -> Sequence[Incident | Quantity]:
-        """Return what the sport says of the fault: of its incident, or of its input and its fact."""
+        """Return the sport's descriptions of a fault: its incident's, or else its input's and its fact's."""
         facts = (find_input(self.losses, fault), fault.fact)
         return [fault.incident] if fault.incident else [self.compared.quantities[f] for f in facts if f]
 
@@ -221,7 +228,7 @@ class Diagnosis:
         return f"{sentence(order)} {cue}".strip(), self._step(fault, fact, change)
 
     def _sized(self, fact: str, wanted: float) -> float:
-        """Return a change within the spec's step, and no smaller than anyone can act on."""
+        """Return the `wanted` change, but at least the smallest reported and at most the spec's step."""
         size = min(
             max(abs(wanted), self.compared.quantities[fact].min_reported_difference),
             self.compared.max_step(fact),
@@ -229,12 +236,16 @@ class Diagnosis:
         return float(np.sign(wanted) * size)
 
     def _in_proportion(self, segment: int, fact: str, share: float) -> str:
-        """Return the order to close the same share of another fact's gap."""
+        """Return the instruction to close a `share` of the gap between a fact and the reference's value."""
         change = self._sized(fact, share * self.compared.gap(segment, fact))
         return self.compared.quantities[fact].order(self.spec, change)
 
     def _step(self, fault: Fault, fact: str, change: float) -> Step:
-        """Return the step with its gain: its share of the gap, times the loss that the gap causes."""
+        """Return the step that changes a fact by `change`, with its estimated gain.
+
+        The gain is the loss that the fact causes, times the share of that loss which the step removes. A step
+        back from an incident gains most of what the segment loses beyond the person's general level.
+        """
         losses, segment, quantity = self.losses, fault.losing, self.compared.quantities[fact]
         loss = float(losses.caused.value[segment])
         if fault.incident:
@@ -257,7 +268,7 @@ class Diagnosis:
     # The reasons
 
     def _evidence(self, fault: Fault) -> Iterator[str]:
-        """Yield what the trials show, with the whole gap to the reference."""
+        """Yield the phrases that support a fault, such as its fact's whole gap to the reference."""
         segment, compared, words = fault.segment, self.compared, self.spec.display
         if fault.incident:
             yield f"you {fault.incident.happened} {self.how_often(segment)}"
@@ -302,7 +313,7 @@ class Diagnosis:
         return as_statement(self.reference, order) + own
 
     def _cost(self, fault: Fault) -> Iterator[str]:
-        """Yield what the fault costs, and what that is measured from."""
+        """Yield the phrases that say what the fault costs, and what that cost is measured against."""
         words, losses = self.spec.display, self.losses
         cost = amount(self.spec, losses.caused.value[fault.losing])
         if not losses.costs.timed:
@@ -317,7 +328,7 @@ class Diagnosis:
             yield f"you lead {self.reference} overall, so that is measured from your own lead elsewhere"
 
     def carried_into(self, fault: Fault) -> int | None:
-        """Return the next segment, if the clock shows a good part of this one's loss there."""
+        """Return the next segment if much of the time that this fault causes is lost there, or else None."""
         losses, after = self.losses, (fault.segment + 1) % len(self.names)
         later = losses.caused.value[fault.segment] > _CARRIED * losses.shown.value[fault.segment]
         can_be = self.compared.facts.attribution is not None and (after or self.layout.closed)
@@ -343,7 +354,10 @@ class Diagnosis:
             yield f"Follow it only if the conditions were the same as for {self.reference}."
 
     def _example(self, fault: Fault) -> dict[str, Any]:
-        """Return the fact that shows the fault, a trial that has it, and any trial to set that against."""
+        """Return the fields that let the page show a fault: its fact, an example trial and a reference trial.
+
+        The reference trial is None unless the person is compared with their own best.
+        """
         losses, compared, segment, fact = self.losses, self.compared, fault.segment, fault.fact
         costs = losses.costs.stages[losses.used, fault.losing].sum(-1)
         # How much of the usual loss each trial has, and of the usual gap in the fact.
@@ -389,7 +403,10 @@ class Diagnosis:
     def _across_segments(
         self, elsewhere: Mapping[str, "Diagnosis"]
     ) -> Iterator[tuple[list[Fault], list[str], str]]:
-        """Yield each cause of loss in three segments, or in the focus both here and in another context."""
+        """Yield the faults, other contexts and text of each cause that recurs, the costliest first.
+
+        A cause recurs if it is proven in three segments, or is in the focus both here and in another context.
+        """
         lost, by_cause = self.losses.caused.value, defaultdict(list)
         for fault in (fault for fault in self.faults if fault.fact and fault.proven):
             by_cause[fault.cause, self.compared.gap(fault.segment, fault.fact or "") > 0].append(fault)
@@ -408,9 +425,11 @@ class Diagnosis:
                 yield faults, contexts, f"One fault, {what}, costs {cost} over {where}.{also}"
 
     def _across_trials(self) -> Iterator[tuple[list[Fault], list[str], str]]:
-        """Yield the habits of nearly every trial that are unusual at the person's level, as in a swing.
+        """Yield the fault, no other contexts, and the text of each habit in a sport without a clock.
 
-        What someone who outperforms the reference does differently is not known to be a fault.
+        A habit is a fact that is worse than the reference's in nearly every trial, and is unusual at the
+        person's level. Someone who outperforms the reference gets none, since their differences are not known
+        to be faults.
         """
         compared, unusual, count = self.compared, self.losses.unusual, len(self.selection.used)
         if unusual is None or self.selection.against == "best" or count < _RECURS or self.withheld:
@@ -450,10 +469,10 @@ class Diagnosis:
 
 
 def _change_of_pace(spec: DomainSpec, selection: Selection) -> float:
-    """Return the share by which the pace of a race changed as it does on a drying track, or else 0.
+    """Return the fraction by which lap times changed during the outing, or 0 if a change of grip is unlikely.
 
-    That is a trend, in which the first and the last third of the trials do not overlap. Where the grip is
-    declared to be low, any wide spread among the reviewed trials counts too.
+    The change is the gap between the times of the first and the last third of the trials, as on a drying
+    track. Where the grip is declared to be low, the range of the reviewed trials' times counts too.
     """
     if not is_race(spec):
         return 0
@@ -493,7 +512,7 @@ def measure_name(spec: DomainSpec) -> str:
 
 
 def amount(spec: DomainSpec, value: float) -> str:
-    """Write the size of a loss or a gain, to about two figures."""
+    """Format the size of a loss or a gain in the performance measure, to about two significant figures."""
     size, unit = abs(value), spec.metric(spec.performance.metric).unit
     if spec.performance.metric == DURATION:
         return written(spec, size, unit, min(size, 0.01))

@@ -1,7 +1,8 @@
-"""Reports what came of the advice that was given after the previous outing.
+"""Reports whether the person improved where they were advised to after the previous outing.
 
 A segment that was chosen as the worst tends to improve anyway, and grip, fuel and tyres change every segment.
-So a gain is measured net of regression to the mean, and of what the other segments did. `debrief` calls this.
+So a gain is measured net of regression to the mean, and of the change in the other segments. `debrief` calls
+this.
 """
 
 from collections.abc import Sequence
@@ -28,7 +29,7 @@ LessonItem = dict[str, Any]
 
 
 def lesson_item(layout: Layout, segment: str, **said: object) -> LessonItem:
-    """Return an item to store, with the bounds that will find its segment again if that is renamed."""
+    """Return a lesson item to store. It holds the segment's bounds, so that it survives a renaming."""
     found = next(each for each in layout.segments if each.name == segment)
     return {"segment": segment, "start": found.start, "end": found.end, "layout": layout.version, **said}
 
@@ -49,10 +50,10 @@ def present_segment(layout: Layout, item: LessonItem, version: str | None = None
 
 
 def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -> list[FollowUp]:
-    """Return each item's outcome.
+    """Return the gain since the outing `before` for each piece of advice that was `given`.
 
-    A gain counts if it is beyond noise with all the items allowed for, or if it is so by itself and the fact
-    that was advised on has clearly moved the same way, or the incident has ended.
+    An item has `changed` if its gain is significant after a Bonferroni correction for the number of items. It
+    needs no correction if the advised fact has clearly moved the same way, or if the incident has ended.
     """
     if not given:
         return []
@@ -135,7 +136,11 @@ def follow_up(before: Diagnosis, now: Diagnosis, given: Sequence[GivenAdvice]) -
 
 
 def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> MeanDifference:
-    """Return each segment's gain in one stage, from the `costs` [N, S] of both outings' trials."""
+    """Return each segment's gain between two outings, net of regression to the mean and of the conditions.
+
+    `costs` [N, S] has the earlier outing's trials and then the later's, and `loss` [S] is what the earlier
+    one lost. The effect of the conditions is estimated from the segments that were not `advised` on.
+    """
     count, sensitivity = len(before.selection.used), before.losses.costs.sensitivity
     earlier, later = (
         _with_variance_floor(Sample.of(part), sensitivity) for part in (costs[:count], costs[count:])
@@ -163,17 +168,21 @@ def _gain(before: Diagnosis, costs: Array, loss: Array, advised: list[int]) -> M
 
 
 def _with_variance_floor(sample: Sample, sensitivity: Array) -> Sample:
-    """Raise each variance to the ordinary one, because a few trials can agree by chance."""
+    """Return the sample with each segment's variance raised to at least what the other segments suggest.
+
+    A few trials can agree by chance, which would make a small change look significant.
+    """
     deviations = np.where(sample.variance > 0, np.sqrt(sample.variance), np.nan)
     ordinary = median_ratio(deviations, sensitivity) * sensitivity
     return replace(sample, variance=np.nan_to_num(np.maximum(deviations, ordinary) ** 2))
 
 
 def _regression_to_mean(loss: Array, noise: Array, sensitivity: Array) -> Array:
-    """Return the part of each segment's excess loss that was noise, and would not have recurred.
+    """Return the gain [S] to expect with no real change, because part of each segment's loss was noise.
 
-    It is the empirical Bayes share of noise. A few segments hold real faults and most hold none, so the
-    variance of what persists is taken half from all of them and half from the segment itself.
+    `noise` is the sampling variance of `loss`. The loss beyond the person's general level is multiplied by
+    the empirical Bayes share of noise in it. A few segments hold real faults and most hold none, so the
+    variance of the real faults is estimated half from all the segments and half from the segment itself.
     """
     excess = loss - median_ratio(loss, sensitivity) * sensitivity
     known, beyond = np.isfinite(excess + noise), excess**2 - noise

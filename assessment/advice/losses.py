@@ -1,8 +1,8 @@
-"""Measures what each segment of an outing loses to its reference, and how sure that is.
+"""Measures how much each segment of an outing loses to its reference, with an interval for each loss.
 
-Where the performance is a time, the clock gives each segment's cost. Elsewhere a regression of the
-performance on the facts estimates it. Arrays are over N trials, S segments, Q kinds of fact and K stages of
-a segment, with NaN where nothing is known. `causes` explains the losses that are found here.
+Where the performance is a time, a segment's cost is the time that it takes. Elsewhere a regression of the
+performance on the facts estimates it. A loss is a difference in cost. Arrays are over N trials, S segments, Q
+kinds of fact and K stages of a segment, with NaN where nothing is known. `causes` explains the losses.
 """
 
 from dataclasses import dataclass, replace
@@ -30,8 +30,8 @@ from sports.layout import Layout
 from sports.signals import MAD_TO_SD, Array, Indexes, Mask, average, robust_sd
 from sports.spec import TIME, DomainSpec
 
-MIN_TRIALS = 3  # that show a variance, or segments that show a scatter
-_MIN_TIME = 0.0007  # of a trial's time: a smaller loss is not worth a word
+MIN_TRIALS = 3  # the fewest trials, or segments, from which a variance is estimated
+_MIN_TIME = 0.0007  # of a trial's time: a smaller loss is not reported
 _MIN_ESTIMATE = 0.1  # the same without a clock, in standard deviations of the performance
 _LEANING = 0.15  # the p-value below which a segment's loss can be confirmed by one of its stages
 _PLAIN = 2.0  # times the smallest loss that is reported
@@ -41,14 +41,14 @@ _DECLARED, _UNDECLARED = 1.65, 2.6  # standard errors put down to chance, by whe
 
 @dataclass(frozen=True)
 class Regression:
-    """What each fact is worth where no clock tells, learned from trials that have a performance."""
+    """A linear regression of performance on facts, which gives segments a cost in sports without a clock."""
 
-    slopes: dict[str, float]  # the performance that a unit of each fact brings, over a whole trial
-    error: float  # of their common scale, as a share of it
+    slopes: dict[str, float]  # the change in performance for one unit of each fact, over a whole trial
+    error: float  # the relative standard error of the scale that all the slopes share
     spread: float  # the standard deviation of the performance
 
     def fact_costs(self, facts: Facts, of: Array) -> Array:
-        """Return what each fact in `of` [..., S, Q] takes from the performance, up to a constant."""
+        """Return the performance that each fact value in `of` [..., S, Q] costs, up to a constant."""
         slopes = np.array([self.slopes.get(name, np.nan) for name in facts.quantities])
         return np.asarray(
             -slopes * _merits(facts, of) / np.maximum(np.isfinite(facts.values).any(0).sum(0), 1)
@@ -56,11 +56,12 @@ class Regression:
 
 
 def _regress(facts: Facts, performance: Array, people: Indexes) -> Regression | None:
-    """Fit the last trials of `facts` to their performance, which is turned so that higher is better.
+    """Return the regression of `performance` on the last trials of `facts`, or None if nothing correlates.
 
-    It is partial least squares with one component, in which a fact is weighted by the part of its correlation
-    with performance that chance does not explain. A full regression would share the credit among correlated
-    facts differently for every few trials.
+    Higher performance must be better, and `people` numbers the person of each trial. The method is partial
+    least squares with one component, in which a fact is weighted by the part of its correlation with
+    performance that chance does not explain. Ordinary least squares would be unstable with so many correlated
+    facts and so few trials.
     """
     if len(performance) < _MIN_RATED or not np.ptp(performance):
         return None
@@ -93,21 +94,21 @@ def _regress(facts: Facts, performance: Array, people: Indexes) -> Regression | 
 
 
 def _merits(facts: Facts, of: Array) -> Array:
-    """Return the facts, with one that is best near a value replaced by how near it is."""
+    """Return the fact values `of`. One that has an ideal value becomes minus its distance from that."""
     targets = np.array([np.nan if q.near is None else q.near for q in facts.quantities.values()])
     return np.where(np.isnan(targets), of, -np.abs(of - targets))
 
 
 @dataclass(frozen=True)
 class Costs:
-    """What each segment of each trial cost, up to a constant for each segment."""
+    """The time or performance that each segment of each trial cost, up to a constant for each segment."""
 
     facts: Facts
-    shown: Array  # [N, S]: where the clock shows it
-    stages: Array  # [N, S, K]: where it was caused
-    sizes: Array  # [S]: each segment's share of the whole
-    sensitivity: Array  # [S]: the share of a general lack of pace that it causes
-    min_loss: float  # that is reported
+    shown: Array  # [N, S]: the cost that accrues within each segment
+    stages: Array  # [N, S, K]: the cost that each stage causes, even if it accrues in a later segment
+    sizes: Array  # [S]: each segment's share of a whole trial's cost
+    sensitivity: Array  # [S]: each segment's share of the loss of someone who is weaker all round
+    min_loss: float  # the smallest loss that is reported
     timed: bool = False
     regression: Regression | None = None
     residuals: Array | None = None  # [N, S, Q]: standard deviations above what trials of the same level show
@@ -122,9 +123,10 @@ def find_costs(
     *,
     with_facts: bool = True,
 ) -> Costs:
-    """Return the trials' costs. A regression that is needed and not given is fitted to `rated`.
+    """Return the cost of each segment of the trials, from the clock or else from a regression.
 
-    Unless `with_facts`, those that the costs do not need may be left out.
+    If a regression is needed and none is given, it is fitted to the `rated` trials, whose rows follow the
+    others'. With `with_facts` false, facts that the costs do not need may be left out, which is quicker.
     """
     channels = stacked([trial.aligned for trial in (*trials, *everyones(rated))])
     has_clock = is_timed(spec) and TIME in channels
@@ -184,7 +186,7 @@ class Estimates:
         return None if isnan(value + low + high) else Estimate(value=value, low=low, high=high)
 
     def reported(self, costs: Costs) -> Self:
-        """Return these with the regression's relative error added, and with no trifling loss called clear."""
+        """Return the estimates with intervals widened by any regression's error, and no tiny loss `clear`."""
         error = costs.regression.error if costs.regression else 0
         ends = np.array([self.low, self.high])[..., None] * np.exp(ndtri([ALPHA, 1 - ALPHA]) * error)
         clear = self.clear & (np.abs(self.value) > costs.min_loss)
@@ -193,19 +195,21 @@ class Estimates:
 
 @dataclass(frozen=True)
 class Losses:
-    """The time or performance that an outing loses to its reference in each segment, both where the loss
-    shows and where it began.
+    """The time or performance that an outing loses to its reference in each segment.
+
+    Each loss is given twice. A slow exit from a corner is `caused` in that corner, but much of it is `shown`
+    on the straight that follows.
     """
 
     trials: Trials  # the outing's, and then the reference's
     costs: Costs  # with a row for each of those
     used: list[int]  # the rows of the trials that are reviewed
     compared: SegmentComparison
-    shown: Estimates  # where the clock shows it
-    caused: Estimates  # where it began
+    shown: Estimates  # the loss that accrues within each segment
+    caused: Estimates  # the loss that each segment causes, wherever it accrues
     stages: Array  # [S, K]: the caused loss by stage
     best_rows: Indexes | None  # [M, S], against their own best: each segment's best trials, the best first
-    ahead: bool  # of the reference all round, so that what is caused is measured from that lead
+    ahead: bool  # whether the person leads the reference overall, so that `caused` is relative to that lead
 
     @cached_property
     def stage_of(self) -> Indexes:
@@ -240,9 +244,10 @@ class Losses:
 
     @cached_property
     def typical(self) -> Mask:
-        """[S, Q]: at least half of each side's trials show the fact.
+        """[S, Q]: True where at least half of the person's trials and half of the reference's have the fact.
 
-        Where most of the reference's laps only lift, the braking of the few others is no model to follow.
+        If most of the reference's laps only lift in a corner, the braking of the few others is not to be
+        copied.
         """
         own, theirs = self.compared.own.count, self.compared.reference.count
         return np.asarray((2 * own >= own.max(1)[:, None]) & (2 * theirs >= theirs.max(1)[:, None]))
@@ -257,8 +262,11 @@ class Losses:
 
     @cached_property
     def unusual(self) -> Array | None:
-        """Without a clock: how many standard deviations [S, Q] each fact is off for someone of this level,
-        on the side on which it differs from the reference."""
+        """[S, Q]: how far each fact is from that of people of the same level, in standard deviations.
+
+        It is positive in the direction in which the person differs from the reference. It is None with a
+        clock.
+        """
         residuals, side = self.costs.residuals, np.sign(self.compared.difference.value)
         return None if residuals is None else average(residuals[self.used]) * side
 
@@ -307,12 +315,12 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
 def _to_trials(
     costs: Costs, mine: list[int], theirs: Indexes, net: bool = False
 ) -> tuple[Estimates, Estimates, Array, float]:
-    """Compare the trials `mine` with the trials `theirs`, segment by segment.
+    """Return the losses of the rows `mine` of `costs` to the rows `theirs`.
 
-    Return the loss where it shows, the loss where it began, the latter split by stage of the segment, and the
-    all-round gap that was subtracted. If `mine` are ahead all round, that lead is subtracted from the losses
-    where they began, so that weaker segments stand out. With `net`, the all-round gap is subtracted from both
-    kinds, whether it is a lead or a deficit.
+    The four results are the loss that accrues in each segment, the loss that each causes, the latter split by
+    stage, and the overall gap that was subtracted. If `mine` lead overall, that lead is subtracted from the
+    caused losses, so that weaker segments stand out. With `net`, the overall gap is subtracted from both
+    kinds of loss, whether it is a lead or a deficit.
     """
     table = np.dstack([costs.shown, costs.stages.sum(-1), costs.stages])
     gaps = MeanDifference.between(Sample.of(table[mine]), Sample.of(table[theirs]))
@@ -328,7 +336,11 @@ def _to_trials(
 
 
 def _tested(gap: MeanDifference, sensitivity: Array, stages: MeanDifference | None = None) -> Estimates:
-    """Test each segment's gap, controlling false discoveries among the segments."""
+    """Return each segment's gap with its interval, and whether it is significant by Benjamini-Hochberg.
+
+    If the gaps of the segments' `stages` are given, a significant stage can confirm a nearly significant
+    segment.
+    """
     if np.isnan(gap.error).all() and (known := np.isfinite(gap.value).sum()) >= MIN_TRIALS:
         # One trial a side shows no noise, but it can be no more than the segments differ among themselves.
         # Where there is more to lose there is more noise, so flat-out kinks must not set it for the corners.
@@ -346,10 +358,10 @@ def _tested(gap: MeanDifference, sensitivity: Array, stages: MeanDifference | No
 
 
 def _to_best(used: Array, pool: Array, costs: Costs, count: int) -> Estimates:
-    """Estimate the loss of the trials [N, S] that are `used` to the `count` best of `pool`.
+    """Return each segment's loss from the costs `used` [N, S] to the `count` lowest costs in `pool` [M, S].
 
-    The best of several trials is ahead by luck alone, so no loss is clear, and the interval's low end leaves
-    out what luck gives at the person's ordinary variation.
+    The best of several trials is ahead by luck alone, so no loss is marked clear. The interval's low end is
+    reduced by the lead that luck would give at the person's ordinary variation.
     """
     own, whole, sensitivity = Sample.of(used), Sample.of(pool), costs.sensitivity
     value = np.where(whole.count > 1, own.mean - average(np.sort(pool, 0)[:count]), np.nan)

@@ -1,3 +1,1 @@
-"""Measures what a driver does in each corner (`reader`), and describes each fact for
-advice (`quantities`).
-"""
+"""The facts of a corner: `reader` measures them, and `quantities` describes them for the advice."""

@@ -35,12 +35,14 @@ def _fact(
 def _speed(
     label: str, order: str, ways: str = "faster/slower", min_difference: float = 1, **rest: Any
 ) -> Quantity:
+    """Build the `Quantity` of a speed, for which more is better. `min_difference` is in km/h."""
     return _fact(
         label, "m/s", min_difference * _KMH, order, ways, "speed", better=1, plausible=45 * _KMH, **rest
     )
 
 
 def _place(label: str, order: str, channel: str, **rest: Any) -> Quantity:
+    """Build the `Quantity` of a place on the lap, such as a brake point."""
     plausible = 80 if channel == BRAKE else 150
     return _fact(
         label,
@@ -56,6 +58,7 @@ def _place(label: str, order: str, channel: str, **rest: Any) -> Quantity:
 
 
 def _less(label: str, unit: str, min_difference: float, order: str, channel: str, **rest: Any) -> Quantity:
+    """Build a `Quantity` for which less is better."""
     return _fact(label, unit, min_difference, order, "more/less", channel, better=-1, **rest)
 
 
@@ -376,7 +379,11 @@ _UNSETTLED = replace(
 
 
 def incidents(has_steering: bool) -> tuple[Incident, ...]:
-    """Return the incidents to look for, in order. The speed names a slide only where no steering does."""
+    """Return the kinds of incident to look for, in order of precedence.
+
+    Speed lost after the apex is called a slide only without a steering channel, which would show one
+    directly.
+    """
     named = (_ENTRY_SLIDE, _OVERSHOOT, _SLIDE) if has_steering else (_OVERSHOOT, _SCRUB)
     suspected = _SUSPECTED_OVERSHOOT, _SUSPECTED_SLIDE, _SUSPECTED_SCRUB
     return (*named, _LATE_APEX, *suspected, _EXTRA_LOCK, _EXIT_LIFT, _UNSETTLED)

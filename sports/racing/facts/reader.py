@@ -3,6 +3,10 @@
 It finds the bends that the laps share, splits each corner's time among entry, apex and exit, and measures the
 pedals, the wheel, the speeds and the line. `quantities` says what each fact means. `brief_movements` runs
 earlier, on a recording's own samples, while its laps are being aligned.
+
+Arrays are over N laps, T points of the axis, S segments, B bends and the W points of a bend's window. A bend
+is a segment in which the car slows, and a column is a position within its window. The usual lap is the mean
+of the laps, and `step` is the distance between two points in metres.
 """
 
 from collections.abc import Collection
@@ -32,27 +36,31 @@ _EVEN_SHARE = 0.15  # of a general lack of pace that falls on all time alike
 
 @dataclass(frozen=True)
 class Bends:
-    """Indexes on the axis, one array [B] for each landmark, for the B segments in which the car slows."""
+    """The landmarks of the B segments in which the car slows, each as an array [B] of indexes on the axis."""
 
-    segments: Indexes
-    first: Indexes
+    segments: Indexes  # the number of each bend's segment
+    first: Indexes  # the start of the bend's window
     top: Indexes  # the highest speed before the car first slows
     apex: Indexes  # the bottom of the deepest dip
     apex_top: Indexes  # the highest speed before that dip
     final: Indexes  # the bottom of the last dip, which is the apex unless the car slows again
     leaving: Indexes  # the exit
-    last: Indexes
-    points: Indexes  # [B, W], from first to last, and then last again
+    last: Indexes  # the end of the window
+    points: Indexes  # [B, W]: the window's points, padded to one width by repeating the last
     columns: Indexes  # the same, with -1 for each repeat
     brakes: Indexes  # the top speed before every dip of the lap
 
     def between(self, start: Indexes, end: Indexes) -> Mask:
-        """Return a mask [..., B, W] of the points from `start` to `end`, in which each counts once."""
+        """Return a mask [..., B, W] of each window's points from `start` to `end`, without its padding."""
         return np.asarray((self.columns >= start[..., None]) & (self.columns <= end[..., None]))
 
 
 def find_bends(speed: Array, step: float, starts: Indexes) -> Bends:
-    """Return each segment's bend: its deepest dip in the mean speed, with any deep dip next to it."""
+    """Return the bends of a mean speed trace [T], for segments that begin at the points `starts`.
+
+    A segment's bend is its deepest dip in speed, together with the dip on either side if that is in the same
+    segment and at least a quarter as deep.
+    """
     dips = scipy.signal.find_peaks(-speed, prominence=_LEAST_DIP)[0]
     tops = np.array([a + speed[a : b + 1].argmax() for a, b in pairwise([0, *dips, len(speed) - 1])])
     owners, depths = np.searchsorted(starts, dips, side="right") - 1, speed[tops[:-1]] - speed[dips]
@@ -98,8 +106,8 @@ def linked_corners(bends: Bends, starts: Indexes, ends: Indexes, step: float) ->
 def territories(speed: Array, bends: Bends, starts: Indexes) -> Indexes:
     """Return the boundaries [S + 1] of the stretches of track whose time is attributed to each segment.
 
-    They are the segments' own, moved so that a corner begins before 90% of the laps lift, and includes its
-    exit.
+    They are the segments' boundaries, moved where needed so that a corner's stretch starts before 90% of the
+    laps begin to slow for it, and ends after its exit.
     """
     end, bent = speed.shape[1] - 1, bends.segments
     earliest, latest = np.zeros_like(starts), np.full_like(starts, end)
@@ -120,12 +128,14 @@ def attribution(
     step: float,
     closed: bool,
 ) -> tuple[Array, Array]:
-    """Return the seconds [N, S, 3] that each stage causes, and each segment's share [S] of a lack of pace.
+    """Return the seconds [N, S, 3] caused by each entry, apex and exit, and each segment's sensitivity [S].
 
-    `laps` is the speed and the elapsed time [N, T], and `minimum` the minimum speeds [N, B]. A slow exit goes
-    on costing time down the next straight, and a slow apex costs time on both sides of it. Both are a lack of
-    kinetic energy, which costs `lack / speed**3` seconds a metre, so that time is moved from where the clock
-    shows it to where it began. The seconds are known only up to a constant for each stage.
+    `laps` is the speed and the elapsed time [N, T], `usual` the mean speed, `minimum` the minimum speeds
+    [N, B] and `edges` the `territories`. A slow exit goes on costing time down the next straight, and a slow
+    apex costs time on both sides of it. Both are a lack of kinetic energy, which costs `lack / speed**3`
+    seconds a metre, so that time is moved from where it elapses to where it was caused. The seconds are known
+    only up to a constant for each stage. The sensitivity is proportional to what a driver who is slower
+    everywhere would lose in the segment.
     """
     (speed, elapsed), bent = laps, bends.segments
     cost = step / usual[:-1] ** 3
@@ -147,9 +157,7 @@ def attribution(
 
 
 def _onward(points: Indexes, cost: Array, brakes: Indexes, step: float, closed: bool) -> Array:
-    """Return the seconds saved by one extra unit of kinetic energy at each point, up to the next braking
-    zone.
-    """
+    """Return the seconds that one more unit of kinetic energy at each point saves before the next braking."""
     count = len(cost)
     stops = np.r_[brakes, count + (brakes[0] if closed and len(brakes) else 0)]
     reach = stops[np.searchsorted(stops, points)] - points
@@ -285,16 +293,17 @@ def _usual(columns: Array) -> Array:
 
 
 def _nearest(columns: Array, target: Array) -> Array:
-    """Return the one of each lap's columns [N, B, R] that is nearest to the bend's target [B]."""
+    """Return, for each lap and bend [N, B], whichever of `columns` [N, B, R] is nearest to `target` [B]."""
     choice = np.fmin(np.abs(columns - target[:, None]), np.inf).argmin(-1)
     return np.asarray(np.take_along_axis(columns, choice[..., None], -1)[..., 0])
 
 
 def _rises(values: Array, level: Array | float, where: Mask) -> Array:
-    """Return [N, B, R]: the columns at which the values [N, B, W] rise through a level, in order.
+    """Return [N, B, R]: the fractional columns at which the values [N, B, W] rise through a level, in order.
 
-    Only rises that start `where` [N, B, W - 1] count. The first entry is NaN, and so are any left over. A
-    rise that a gap in the data may hide is infinite, so that no later one is taken for it.
+    Only rises that start where the mask `where` [N, B, W - 1] is true count. Entry 0 is always NaN, the first
+    rise is entry 1, and unused entries are NaN. A rise that a gap in the data may hide is infinite, so that
+    no later one is mistaken for it.
     """
     below, (laps, bends, width) = values < level, values.shape
     rows, columns = np.divmod(np.flatnonzero(below[..., :-1] & ~below[..., 1:] & where), width - 1)
@@ -325,16 +334,16 @@ _GLITCH = 3  # samples, of which one alone is not believed
 
 
 def _hard(trace: Array) -> float:
-    """Return the size that a sideways trace reaches in the hardest turns: its 95th percentile."""
+    """Return the 95th percentile of a sideways trace's magnitude, which stands for the hardest turns."""
     return float(np.sort(np.abs(np.nan_to_num(trace)))[len(trace) * 19 // 20])
 
 
 def brief_movements(time: Array, channels: Channels) -> Channels:
-    """Return each sample's stab at the brake (%), opposite lock and correction (degrees), where recorded.
+    """Return traces of stabs at the brake (%), opposite lock and steering corrections (degrees).
 
-    These can be over in less than one cell of the course's axis, whose mean would hide them, so alignment
-    keeps each cell's largest. The wheel's are 0 unless the car is well into a turn, and do not depend on
-    which way the logger counts.
+    A trace is left out if its channel was not recorded. These movements can be over within one cell of the
+    course's axis, whose mean would hide them, so alignment keeps each cell's largest value. The steering
+    traces are 0 unless the car is well into a turn, and do not depend on the logger's sign convention.
     """
     interval, found = float(np.median(np.diff(time))), {}
 
@@ -375,8 +384,9 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
     """Return the facts [N, S] of the steering wheel, measured wherever the car is well into a turn.
 
     `turning` [N, T] is the sideways acceleration, or else the steering, and `driven` [N, T] is True where the
-    car is under power. Changes of direction are left out, because the wheel leads the car through them.
-    Corrections and opposite lock come from a lap's own samples, unless it has none, as when a model drew it.
+    car is under power. Changes of direction are left out, because the wheel moves before the car does.
+    Corrections and opposite lock come from `brief_movements`. For a lap without those traces, such as one
+    that a model drew, they are estimated from the aligned steering.
     """
     usual = np.nan_to_num(average(turning))
     most = _hard(usual)
@@ -512,7 +522,7 @@ def _quantities(braking: str, has_throttle: bool, tight_lock: float) -> dict[str
 
 
 def _speeds_and_line(layout: Layout, laps: Channels, usual: Array, bends: Bends, step: float) -> Channels:
-    """Return the facts [N, B] that are read around the apex which the laps share."""
+    """Return the facts [N, B] of speed, gear, gaze and line, measured around each bend's usual apex."""
     reach = max(round(AROUND / step), 1)
     entry, leaving = (
         np.maximum(bends.apex - reach, bends.apex_top),
@@ -553,10 +563,10 @@ def _speeds_and_line(layout: Layout, laps: Channels, usual: Array, bends: Bends,
 
 
 def _sides(layout: Layout, bends: Bends, inward: Array) -> Array:
-    """Return 1 where a bend's inside is toward a higher offset, -1 where not, and NaN if nothing shows it.
+    """Return each bend's side [B]: 1 if its inside has the higher lateral offset, -1 if not, NaN if unknown.
 
-    The width of a line is a second difference of its offset, so a receiver's bias does not enter it, and the
-    difference between two laps is the same whichever line the offset is measured from.
+    The side comes from the course's curvature if the offset was derived from position. Otherwise it is the
+    way in which the laps move at the apex, `inward` [N, B], provided that they move at least 2 m.
     """
     if (course := Course.of_layout(layout)).derives_offset:
         return np.asarray(np.sign(course.cells[CURVATURE][bends.apex]))
