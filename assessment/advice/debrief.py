@@ -279,12 +279,18 @@ def _warnings(now: Diagnosis) -> list[str]:
     """
     losses, in_focus, warnings = now.losses, {fault.segment for fault in now.chosen}, []
     for source, each in sorted(now.occurrences.items(), key=lambda at: -at[1].severity.max()):
-        held = sorted(segment for segment, blamed in losses.held_back.items() if blamed == source)
+        held = [segment for segment, blamed in losses.held_back.items() if blamed == source]
         tempting = not each.incident.suspected and (losses.caused.value[held] > losses.costs.min_loss).any()
         if source not in in_focus and (tempting or (each.severe and each.count >= MIN_TRIALS)):
-            places = listed([now.spoken(segment) for segment in held])
-            warnings.append(f"Do not push in {places}: you {each.incident.happened} {now.how_often(source)}.")
+            warnings.append(_warning(now, source))
     return warnings
+
+
+def _warning(now: Diagnosis, source: int) -> str:
+    """Return the sentence that names the incident in the segment `source`, and every segment it guards."""
+    places = listed([now.spoken(n) for n, blamed in sorted(now.losses.held_back.items()) if blamed == source])
+    happened = now.occurrences[source].incident.happened
+    return f"Do not push in {places}: you {happened} {now.how_often(source)}."
 
 
 def _notes(now: Diagnosis) -> Iterator[str]:
@@ -333,8 +339,9 @@ def _summary(now: Diagnosis, answer: Debrief) -> Iterator[str]:
         yield from changed
     elif names := dict.fromkeys(now.spoken(now.names.index(item.segment)) for item in answer.follow_up):
         yield f"Last time's focus ({listed(list(names))}) shows no clear change yet."
-    yield from _what_to_fix(now, answer) if answer.focus else _nothing_clear(now, answer)
-    yield from _warnings(now)[:1]
+    advice = list(_what_to_fix(now, answer) if answer.focus else _nothing_clear(now, answer))
+    yield from advice
+    yield from (warning for warning in _warnings(now)[:1] if warning not in advice)
     if now.withheld:
         yield now.withheld
     yield from _priority(now)
@@ -398,10 +405,13 @@ def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
         return
     clear, value, index = max(losses)
     if clear:
-        known = now.withheld or index in now.losses.held_back
+        source = now.losses.held_back.get(index)
+        known = now.withheld or source is not None
         unclear = "" if known else f", but its cause is not clear yet: more {words.trial}s may show it"
         loss = f"{amount(spec, value)} in {now.spoken(index)}"
         yield f"The clearest loss to {now.reference} is {loss}{unclear}."
+        if source is not None:
+            yield from (_warning(now, source), now.occurrences[source].incident.cue)
         return
     yield f"No {words.segment} stands out from {words.trial}-to-{words.trial} noise against {now.reference}."
     if value > now.losses.costs.min_loss:

@@ -232,6 +232,7 @@ class Losses:
         """The segments in which nobody is told to go faster, each with the segment of the incident to blame.
 
         They are those that have an incident, and those that are linked to one whose incident is named.
+        A suspicion does not reach that far, because slowing for the linked corner can itself raise one.
         """
         named = {segment for segment, each in self.occurrences.items() if not each.incident.suspected}
         pairs = (way for pair in self.costs.facts.linked for way in (pair, pair[::-1]))
@@ -330,9 +331,12 @@ def _to_trials(
     caused = replace(caused, value=caused.value - lead * costs.sensitivity)
     shown = replace(shown, value=shown.value - net * lead * costs.sensitivity)
     tested = _tested(caused, costs.sensitivity, stages)
-    # A large fault that comes and goes is too variable for the test, but even its least loss is plain.
-    tested = replace(tested, clear=tested.clear | (costs.timed & (tested.low > _PLAIN * costs.min_loss)))
-    return _tested(shown, np.maximum(costs.sensitivity, costs.sizes)), tested, stages.value, lead
+    on_the_clock = _tested(shown, np.maximum(costs.sensitivity, costs.sizes))
+    # A large fault that comes and goes is too variable for the test, but its interval's low end shows it.
+    # Where the clock already shows a clear loss, that end need only rule out that all of it was inherited.
+    needed = np.where(on_the_clock.clear & (on_the_clock.value > 0), 0, _PLAIN * costs.min_loss)
+    tested = replace(tested, clear=tested.clear | (costs.timed & (tested.low > needed)))
+    return on_the_clock, tested, stages.value, lead
 
 
 def _tested(gap: MeanDifference, sensitivity: Array, stages: MeanDifference | None = None) -> Estimates:

@@ -337,3 +337,17 @@ def test_at_barber_nobody_s_first_braking_is_compared_with_another_s_second(real
     ]
     assert len(gaps) > 60
     assert max(gaps) < 60
+
+
+def test_a_clear_real_loss_is_never_left_with_neither_advice_nor_a_reason(real_data):
+    layout, drivers = gr_cup(real_data, "barber")
+    answers = {
+        name: ask(own, [each for each in drivers.values() if each and each is not own], layout=layout)
+        for name, own in drivers.items()
+        if own
+    }
+    for name, answer in answers.items():
+        if not answer.focus and any(each.clear and each.loss.value > 0 for each in answer.segments):
+            assert "Do not push" in answer.summary or "cause is not clear" in answer.summary, name
+    assert "you needed extra steering lock on this lap. Let the front" in answers["car098"].summary
+    assert answers["car088"].focus
