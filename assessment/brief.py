@@ -35,7 +35,7 @@ class Cue:
 
 
 def next_cue(held: Cue | None, now: Diagnosis) -> Cue | None:
-    """Return the cue to give now, which is `held` unless there is a reason to change it."""
+    """Return the cue to give now: the previous cue, `held`, unless there is a reason to change it."""
     cues = [
         _cue_of(now, item, bool(fault.incident)) for fault, item in zip(now.chosen, now.focus, strict=True)
     ]
@@ -63,7 +63,11 @@ def _situation(now: Diagnosis) -> tuple[str, Conditions]:
 
 
 def _is_unsafe(cue: Cue, now: Diagnosis) -> bool:
-    """Return whether the situation has changed, or the participant is now over the limit in the segment."""
+    """Return whether a cue that was given earlier may no longer be safe to follow.
+
+    That is so if the conditions or the kind of reference have changed. A cue that is not about an incident is
+    also unsafe if advice to go faster is now withheld in its segment.
+    """
     if (cue.against, cue.conditions) != _situation(now):
         return True
     over_the_limit = now.names.index(cue.segment) in now.losses.held_back

@@ -59,9 +59,12 @@ def visits_to(key: int, people: Iterable[Person]) -> list[Visit]:
 
 
 def bases_stages(model: Model, key: int, visits: Iterable[Visit]) -> list[Stage]:
-    """Return the successive builds of bases that these trials call for in an added context, oldest first.
+    """Return the schedule on which the bases of a context added after training are built, oldest first.
 
-    The list is empty if the model was trained on the context, or cannot be extended.
+    The bases are first built once enough participants have trials there. They are rebuilt each time that the
+    number of usable trials has grown by the factor `GROWTH`. Each `Stage` gives one build's time and
+    participants, and builds nothing itself. The list is empty if the model was trained on the context, or
+    cannot learn new contexts.
     """
     if not model.extensible or model.trained_on(key):
         return []

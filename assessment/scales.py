@@ -176,7 +176,10 @@ def choose(
         stragglers = 0
 
     def outgrown(old: frozenset[int], side: int) -> bool:
-        """Return whether many new participants were beyond the `old` references in their first period."""
+        """Return whether many newcomers began better than the `old` experts, or worse than the `old` novices.
+
+        `old` holds the ids of the reference trials. `side` is 1 for the experts and -1 for the novices.
+        """
         level = [np.median(performance[i]) for i in order if _ids([periods[i]]) & old]
         arrivals = {periods[i].name: np.median(performance[i]) for i in sorted(order, reverse=True)}
         newcomers = [value for name, value in arrivals.items() if name not in left]

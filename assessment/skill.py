@@ -246,7 +246,10 @@ def _past_fits(
 
 
 def _known_at(model: Model, person: Person, moment: datetime) -> tuple[Model, Person]:
-    """Return the model as of `moment`, and the participant without trials in contexts given bases later."""
+    """Return the model as it was at `moment`, and the participant with only the trials that it could use.
+
+    A trial is dropped if its context's bases were built after that moment.
+    """
     known = model.as_of(moment)
     # Earlier releases kept one build of a context's bases, which may come from later trials.
     unbuilt = {key for key, added in known.additions.items() if added.built_at > moment.timestamp()}

@@ -249,8 +249,9 @@ class _Trainer:
     device: str
 
     def weights(self, cohort: Sequence[Person], progress: Progress) -> Trained:
-        """Train the recipe's weights on the cohort, augmented with synthetic people if that is called for.
+        """Train the recipe's weights on the cohort, and return them.
 
+        A small cohort is first enlarged with synthetic people, if the settings or the recipe ask for that.
         They are added only here, so that none becomes a reference or is held out.
         """
         seed, people = self.settings.seed, len({period.name for period in cohort})

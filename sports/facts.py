@@ -131,17 +131,17 @@ class Occurrence:
 
     @property
     def severe(self) -> bool:
-        """Whether the incident is named, or is a suspicion far beyond its threshold on some trial."""
+        """Whether the incident is confirmed, or is suspected and far beyond its threshold on some trial."""
         return not self.incident.suspected or bool(self.severity.max() >= _SEVERE)
 
     @property
     def frequent(self) -> bool:
-        """Whether a third of the trials or more had it."""
+        """Whether the incident happened on a third of the trials or more."""
         return self.count >= _OFTEN * len(self.severity)
 
     @property
     def count(self) -> int:
-        """The number of trials that had it, which is 0 if it shows only in their mean."""
+        """The number of trials on which the incident happened. It is 0 if only their mean shows it."""
         return int((self.severity >= 1).sum())
 
 
@@ -196,8 +196,8 @@ class Facts:
         `trials` [N, S, Q] are the person's facts and `mean` [S, Q] their mean. They are compared with
         `reference` [S, Q], and each threshold is widened by `scatter` [S, Q], the standard deviation between
         trials. For a suspicion, the mean's threshold is not widened, so that a driver is held back when in
-        doubt. If several incidents match, an established one is preferred, then a named one, and then the
-        first.
+        doubt. If several incidents match, one that is frequent enough to explain the segment's loss is
+        preferred, then one that is confirmed and not merely suspected, and then the first.
         """
         found: dict[int, Occurrence] = {}
         names, noise = list(self.quantities), _NOISE * scatter
@@ -255,7 +255,7 @@ def stacked(trials: Sequence[Channels]) -> Channels:
 
 
 def spans(layout: Layout) -> tuple[Indexes, Indexes]:
-    """Return the points of the axis [S] that are nearest to each segment's start and end."""
+    """Return two arrays [S]: the indexes of the axis points nearest to each segment's start and end."""
     points = np.rint(_edges(layout)).astype(np.intp).clip(0, len(layout.axis.values) - 1)
     return points[:-1], points[1:]
 

@@ -74,7 +74,10 @@ class JobAttempt:
     done: float = 0.0
 
     def progress(self, share: float) -> None:
-        """Record the fraction of the work that is done. Raises AbandonedError if the job must stop."""
+        """Note the fraction of the job that is done, which is stored when its lease is next renewed.
+
+        Raises AbandonedError if the job must stop.
+        """
         if self.lost.is_set() or self.stopping.is_set():
             raise AbandonedError
         self.done = min(max(self.done, float(share)), 1.0)

@@ -166,7 +166,10 @@ class EmbeddingTable:
     next: str | None
 
     def columns(self) -> dict[str, tuple[object, list[Any]]]:
-        """Return the type and the values of each flat column that comes before the embedding."""
+        """Return the type and the values of each of the table's columns except the embedding, by column name.
+
+        A lesson's nested outcome is flattened into four columns.
+        """
         columns: dict[str, tuple[object, list[Any]]] = {}
         for name, field in self.row_type.model_fields.items():
             values = [getattr(row, name) for row in self.rows]

@@ -231,7 +231,8 @@ class Reviewer:
     def other_contexts(self) -> dict[str, Diagnosis]:
         """Diagnose the participant's latest outing in up to `ELSEWHERE` other contexts, keyed by name.
 
-        The debrief uses these diagnoses to find faults that recur from one circuit to another.
+        The debrief uses these diagnoses to find faults that recur from one circuit to another. The result is
+        empty unless the sport is a race against the clock.
         """
         until, found = self.query.until, {}
         for context in list(self.elsewhere.values())[: ELSEWHERE * is_race(self.spec)]:

@@ -186,7 +186,7 @@ _RECORD_CHANGE = changes.insert().from_select(
 def trials_changed(
     connection: Connection, domain: Domain, people: Collection[int], since: datetime | None = None
 ) -> None:
-    """Record that these people's trials or drill results changed, and queue a job to refit their skill.
+    """Mark these people's stored skill as outdated after their trials or drills changed, and queue a refit.
 
     `since` is the earliest date that the change touches, before or after it. It is safe to leave out, but
     then every day on which these people had trials is checked again.

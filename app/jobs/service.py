@@ -1,6 +1,6 @@
 """Queues jobs, leases them to workers, and tracks which workers are alive.
 
-A job is added in the transaction of the change that calls for it, and its `kind` names its module in
+A job is added in the transaction of the change that makes it necessary, and its `kind` names its module in
 `worker/jobs`. Each later step is one UPDATE that names the attempt, so a job ends exactly once, and a worker
 that was presumed dead can change nothing when it resumes. A job's result names nobody, and its parameters
 refer to participants only by row id, under `PEOPLE_PARAMS`, so that an erasure can remove them.
@@ -141,7 +141,7 @@ def mark_succeeded(connection: Connection, job: Record, result: dict[str, Any]) 
 
 
 def mark_failed(connection: Connection, job: Record, error: str, max_attempts: int) -> None:
-    """Record a failed attempt, and requeue the job unless it has now failed `max_attempts` times."""
+    """Count a failed attempt in the job's row, and requeue the job unless it failed `max_attempts` times."""
     _count_failure(connection, _held(job), error, max_attempts)
 
 
@@ -152,12 +152,12 @@ def release_job(connection: Connection, job: Record, reason: str | None = None) 
 
 
 def expire_leases(connection: Connection, max_attempts: int) -> int:
-    """Record a failed attempt for every job whose lease has expired, and return how many there were."""
+    """Count a failed attempt in the row of each job whose lease has expired, and return how many."""
     return _count_failure(connection, _RUNNING.where(_EXPIRED), _SILENT, max_attempts)
 
 
 def forfeit_jobs(connection: Connection, worker: str, max_attempts: int) -> None:
-    """Record a failed attempt for a dead worker's running job, without waiting for its lease to expire."""
+    """Count a failed attempt in the row of a dead worker's job, without waiting for its lease to expire."""
     _count_failure(connection, _RUNNING.filter_by(worker=worker), _SILENT, max_attempts)
 
 
@@ -187,7 +187,7 @@ def worker_name(pid: int | None) -> str:
 
 
 def check_in(connection: Connection, name: str, queue: str) -> None:
-    """Record a worker's heartbeat."""
+    """Write a worker's heartbeat to the `workers` table, which shows that the worker is alive now."""
     check_out(connection, name)
     connection.execute(workers.insert().values(name=name, queue=queue, seen_at=Clock()))
 

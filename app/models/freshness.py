@@ -152,8 +152,8 @@ class Planner:
     def outdated(self, until: datetime | None = None) -> set[ExtensionKey]:
         """Return the keys of the extensions that must be recomputed or removed, up to `until` if it is given.
 
-        They are those that an earlier job marked as outdated, and those directly affected by a row of
-        `changes`.
+        They are those that an earlier job marked as outdated, and those directly affected by a change to
+        someone's trials or drill results, which the `changes` table logs.
         """
         changed = (
             select(changes.c.participant_id, func.min(changes.c.since).label("since"))
@@ -185,7 +185,7 @@ class Planner:
         return {key for key in keys if until is None or key.moment <= until}
 
     def without_idle_days(self, keys: set[ExtensionKey]) -> set[ExtensionKey]:
-        """Return `keys` without the days that have no stored day effect and too few people to get one."""
+        """Return the extension `keys`, minus days with no stored day effect and too few people for one."""
         with_weights = stored_keys(self.connection, self.stored.id, extensions.c.weights.is_not(None))
         people: dict[tuple[int, datetime], set[int]] = defaultdict(set)
         for layout_id, moment, person in _trials_under(self.connection, keys):
@@ -224,7 +224,11 @@ class Planner:
     def stages(
         self, layout_id: int, attendance: list[Attendance]
     ) -> dict[ExtensionKey, tuple[Stage, set[int]]]:
-        """Return the builds of bases that these trials call for, by key, each with its participants' ids."""
+        """Return the times at which an added context's bases are built or rebuilt as these trials arrive.
+
+        The result maps each build's extension key to its `Stage`, and to the ids of the participants whose
+        trials it uses.
+        """
         ids = {trial.visit.participant: trial.person for trial in attendance}
         return {
             ExtensionKey(Kind.BASES, stage.until, layout_id): (

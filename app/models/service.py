@@ -121,7 +121,7 @@ def record_roles(
     roles: Mapping[Role, Iterable[int]],
     owners: Mapping[int, int],
 ) -> None:
-    """Record how a new model used each trial, such as for training or as an expert reference.
+    """Store in the database how a new model used each trial, such as for training or as an expert's trial.
 
     `owners` maps each trial that was read to its participant. If one of those people was erased meanwhile,
     the model is refused, because their erasure could not report that the model holds their data.

@@ -146,7 +146,10 @@ def list_trials(
     until: datetime | None = None,
     **values: int,
 ) -> People:
-    """Return the trials of a query built on LISTED, without channels, by participant and oldest first."""
+    """Run a query for one context's trials, and return them without channels, by participant, oldest first.
+
+    `query` is the SELECT statement `LISTED`, with any further filters.
+    """
     people = defaultdict(list)
     rows = connection.execute(query, {"context": context, "until": until or _END_OF_TIME, **values})
     for key, person, moment, metrics, conditions, changed_at in rows.all():
@@ -222,9 +225,10 @@ class Peers:
     _naming: dict[datetime | None, Record | None] = field(default_factory=dict)
 
     def at(self, connection: Connection, context: Record, like: Trials, until: datetime | None) -> Others:
-        """Return the candidate references for the trials `like`, using nothing recorded after `until`.
+        """Return the other people's trials from which a reference for the trials `like` can be chosen.
 
-        `context` is a row of `CONTEXTS`. For a personal key, the expert can only be a synthetic trial.
+        Nothing recorded after `until` is used. `context` is a database row with the context's name, id and
+        layout id. For a personal key, the expert can only be a synthetic trial.
         """
         spec, model = self.domain.spec, self.naming_model(connection, until)
         listed = partial(list_trials, connection, context=context.id, until=until, person=self.person)

@@ -387,7 +387,8 @@ fits = Table(
 class Source(StrEnum):
     """Where the advice in a row of `lessons` came from: a coach, a debrief or a brief.
 
-    When several rows could be followed up, the next debrief prefers their sources in this order.
+    When several rows could be followed up, the next debrief prefers a coach's lesson, and otherwise the
+    latest row. Among rows of the same date, it prefers their sources in this order.
     """
 
     LESSON = "lesson"  # a coach recorded it

@@ -61,7 +61,9 @@ _layouts_by_stamp: dict[str, Layout] = {}
 class CourseSetup:
     """The name, settings and layout that the contexts on one course share.
 
-    `sources`, `surveyed` and `disowned` are explained at the `layouts` table in `app.storage.tables`.
+    `sources` holds the ids of the participants whose uploads the layout was surveyed from, and `surveyed`
+    holds those uploads' sort keys (from `survey_rank`). `disowned` is True if one of those participants has
+    been erased.
     """
 
     name: str

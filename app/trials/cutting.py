@@ -84,7 +84,7 @@ class CutFile:
 
     @property
     def evidence(self) -> dict[str, object]:
-        """The file's channel names, survey rank and sketch, as values for its row in `uploads`.
+        """The file's channel names, sort key for surveys and sketch, as values for its row in `uploads`.
 
         They are stored so that a later survey of the course need not read the file again.
         """

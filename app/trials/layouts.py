@@ -222,7 +222,10 @@ def _shares_trials(connection: Connection, upload_id: int) -> bool:
 
 @dataclass(frozen=True)
 class Placement:
-    """A file that has been cut for a context, and the course that the context must be on to take it."""
+    """A file that has been cut into trials for a context, with the course and layout that the cut assumed.
+
+    Storing it puts the context on that course.
+    """
 
     setup: ContextSetup  # as it was read
     course: CourseSetup  # as it will be
@@ -518,8 +521,9 @@ def _sketches(
 ) -> list[_RankedSketch]:
     """Return the sketches (single-file estimates of the course) that a survey of the course should use.
 
-    They come from the best-ranked uploads, and a file is read again if it has no stored sketch for these
-    settings. Uploads with no whole trial on the present layout are left out, unless `of_all` is set.
+    They come from the uploads that `survey_rank` puts first, which are those with the most channels. A file
+    is read again if it has no stored sketch for these settings. Uploads with no whole trial on the present
+    layout are left out, unless `of_all` is set.
     """
     spec, course = setups[0].spec, CourseSetup(setups[0].course.name, settings)
     query = UPLOADS.where(uploads.c.context_id.in_([setup.id for setup in setups]))

@@ -226,8 +226,9 @@ def _record_new_owner(
 def _move_files_after(connection: Connection, moved: Collection[int], column: str) -> None:
     """Reassign the uploads of the `moved` trials to the participant or context that those trials went to.
 
-    An upload is reassigned only if all its trials that match `WANTED` are now with the same participant or
-    context. `column` is "participant_id" or "context_id".
+    An upload is reassigned only if all its trials are now with the same participant or context. Trials that
+    validation skipped, and that no caller has excluded or restored, are ignored for this. `column` is
+    "participant_id" or "context_id".
     """
     for upload_id in holders_of(connection, moved):
         places = connection.scalars(

@@ -253,7 +253,11 @@ class Journal:
         self.dates: list[datetime] = []
 
     def added(self, trial: Record, context: str, person: int | None = None) -> None:
-        """Record a new trial, or one that has moved to `person`."""
+        """Note in the journal that a participant has gained a trial, so that they are refitted and notified.
+
+        The trial is either new, or has moved here from someone else. `person` is the id of the participant
+        who gains it, and defaults to the one in the trial's row.
+        """
         about = ("context", context), ("upload_id", trial.upload_id)
         self._record(("trials.added", person or trial.participant_id, about), trial)
 
@@ -274,7 +278,11 @@ class Journal:
 
 @contextmanager
 def journalled(connection: Connection, domain: Domain) -> Iterator[Journal]:
-    """Yield a journal. On leaving, write its events and queue the fits that its changes call for."""
+    """Yield a `Journal`, in which the block notes each trial that it adds, changes or removes.
+
+    When the block ends, those changes are added to the event feed, and a job is queued to refit the
+    participants concerned.
+    """
     journal = Journal()
     yield journal
     added = journal.trials("trials.added")
@@ -288,7 +296,10 @@ def journalled(connection: Connection, domain: Domain) -> Iterator[Journal]:
 def check_attached(
     spec: DomainSpec, metrics: Mapping[str, float | None], conditions: Mapping[str, str | float | None]
 ) -> Attached:
-    """Return a request's metrics and conditions as they are stored. Raises for any that the spec lacks."""
+    """Validate the metrics and conditions that a request sets on a trial, and return them in stored form.
+
+    A value of None removes that metric or condition. A name that the spec does not declare raises an error.
+    """
     if DURATION in metrics:
         raise ProblemError("A trial's duration comes from its own clock: leave it out of the metrics.")
     for kind, given, known in (("metric", metrics, spec.metrics), ("condition", conditions, spec.conditions)):
@@ -380,7 +391,9 @@ def redate_upload(
 ) -> int:
     """Set an upload's start time, and date each of its trials by the trial's offset in the file.
 
-    Returns how many trials kept a date that a user had corrected. `correcting` is as for `redate`.
+    With `correcting`, the change is a user's correction: it replaces every trial's date, and marks each as
+    corrected. Without it, a trial whose date a user has corrected keeps that date. Returns how many trials
+    kept theirs. If all of them did, the upload's start time is left unchanged too.
     """
     own = select(trials.c.id, trials.c.start).filter_by(upload_id=upload_id)
     copied = select(copies.c.trial_id, copies.c.start).filter_by(upload_id=upload_id)
@@ -451,8 +464,9 @@ def remove_upload(connection: Connection, upload_id: int, journal: Journal) -> s
 def remove_trial(connection: Connection, trial: Record, journal: Journal) -> set[int]:
     """Delete a trial from every upload that holds it. Returns the contexts that lost any trial.
 
-    An upload is deleted with its last wanted trial (see `WANTED`). Otherwise it records the deleted trial's
-    time interval, so that cutting the file again does not bring the trial back.
+    An upload is deleted too, unless it has another trial that counts or that a caller has excluded or
+    restored. An upload that stays records the deleted trial's time interval, so that cutting the file again
+    does not bring the trial back.
     """
     held = select(*copies.c["upload_id", "start", "duration"]).filter_by(trial_id=trial.id)
     holders = [trial, *connection.execute(held)]
@@ -495,7 +509,7 @@ def load_trials(
 
 
 def most_recent(which: ColumnElement[bool], count: int | ColumnElement[int]) -> ColumnElement[bool]:
-    """Narrow `which` to the last `count` trials of each person in each context."""
+    """Narrow the SQL condition `which` to the last `count` trials of each person in each context."""
     rank = func.row_number().over(
         partition_by=(trials.c.participant_id, trials.c.context_id),
         order_by=(trials.c.recorded_at.desc(), trials.c.id.desc()),

@@ -40,7 +40,11 @@ class Fault:
 
     @property
     def cause(self) -> str | None:
-        """The name that the API gives the fault: a named incident, else its fact, or `inconsistency`."""
+        """The name that the API gives the fault's cause.
+
+        It is a confirmed incident's name, such as `slide`. Otherwise it is the fact's name if the loss is
+        beyond noise, and `inconsistency` if it is not.
+        """
         if self.incident and not self.incident.suspected:
             return self.incident.cause
         return self.fact if self.proven else INCONSISTENCY
@@ -52,7 +56,9 @@ class Fault:
 
 
 def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fault]:
-    """Return a fault for each segment with a loss to advise on: proven ones first, then by cost.
+    """Return a fault for each segment whose loss is worth advice.
+
+    Faults whose loss is beyond noise (`proven`) come first, and within each kind the costliest come first.
 
     If `among` is given, only the facts that it names can be causes. An incident is found regardless.
     """
@@ -114,10 +120,10 @@ def find_faults(losses: Losses, among: Collection[str] | None = None) -> list[Fa
 def choose_focus(losses: Losses, faults: list[Fault], supports: Callable[[Fault], bool]) -> list[Fault]:
     """Return up to three of the faults to work on, in the order in which they were given.
 
-    The two proven faults that most exceed the person's general level are taken first, then named incidents,
-    and then the rest by cost, weighted by that excess. Cost alone would give every slow person the same
-    hardest segments. If `supports` is true of any fault, meaning that it shows the priority subskill, one
-    such fault is included.
+    Of the faults that are beyond noise, the two are taken first that lose most compared with the person's
+    other segments. Confirmed incidents, such as slides, come next, and then the rest by cost, weighted by how
+    much they stand out. Cost alone would give every slow person the same hardest segments. If `supports` is
+    true of any fault, meaning that it shows the priority subskill, one such fault is included.
     """
     # A loss with no known cause gives little to do, beyond studying one's own best trial there.
     explained = [fault for fault in faults if fault.fact or fault.incident]

@@ -108,9 +108,10 @@ def debrief(
 
 
 def with_best_drill(now: Diagnosis, item: Item, proven: Mapping[str, ProvenDrill]) -> Item:
-    """Return a copy of the item, in which a drill that is proven for its cause replaces the spec's.
+    """Return a copy of the item that suggests the drill which has most helped other pupils with its cause.
 
-    A drill that is proven for a fact teaches going faster, so it is not given where an incident is suspected.
+    The item keeps the spec's drill if no drill has clearly helped. It also keeps it where an incident such as
+    a slide is suspected, because a drill that helped with a fact teaches going faster.
     """
     occurrence = now.occurrences.get(now.names.index(item.segment))
     best = None if occurrence and occurrence.incident.suspected else proven.get(item.cause or "")
@@ -273,9 +274,9 @@ def _better_facts(now: Diagnosis) -> Iterator[tuple[int, str]]:
 def _warnings(now: Diagnosis) -> list[str]:
     """Return a "Do not push" sentence for each important incident outside the focus, the worst first.
 
-    An incident is important if it is named and the person loses time there, since the loss would tempt them
-    to push, or if it is severe and happened on three trials or more. Other incidents only keep advice to go
-    faster out of the debrief.
+    An incident is important if it is confirmed and the person loses time there, since the loss would tempt
+    them to push, or if it is severe and happened on three trials or more. Other incidents only keep advice to
+    go faster out of the debrief.
     """
     losses, in_focus, warnings = now.losses, {fault.segment for fault in now.chosen}, []
     for source, each in sorted(now.occurrences.items(), key=lambda at: -at[1].severity.max()):
@@ -287,7 +288,10 @@ def _warnings(now: Diagnosis) -> list[str]:
 
 
 def _warning(now: Diagnosis, source: int) -> str:
-    """Return the sentence that names the incident in the segment `source`, and every segment it guards."""
+    """Return the "Do not push" sentence for the incident in the segment `source`.
+
+    It names that segment, and each linked corner in which the incident also rules out advice to go faster.
+    """
     places = listed([now.spoken(n) for n, blamed in sorted(now.losses.held_back.items()) if blamed == source])
     happened = now.occurrences[source].incident.happened
     return f"Do not push in {places}: you {happened} {now.how_often(source)}."
@@ -327,7 +331,10 @@ def result_of(now: Diagnosis, history: Trials) -> str:
 
 
 def _summary(now: Diagnosis, answer: Debrief) -> Iterator[str]:
-    """Yield the sentences that follow the result: last time, what to work on, a pattern and a strength."""
+    """Yield the summary's sentences after its first, which gives the outing's result.
+
+    They cover what came of the previous advice, what to work on now, a recurring fault and a strength.
+    """
     spec, words = now.spec, now.spec.display
     if (
         answer.best
@@ -350,9 +357,10 @@ def _summary(now: Diagnosis, answer: Debrief) -> Iterator[str]:
 
 
 def _priority(now: Diagnosis) -> Iterator[str]:
-    """Yield a sentence on the subskill with the largest potential, unless that is too small to report.
+    """Yield a sentence on the subskill in which the person has most to gain, unless the gain is tiny.
 
-    The order of the potentials is often unsure, so it is worded as an estimate, with the runner-up beside it.
+    The order of the subskills' gains is often uncertain, so the sentence is worded as an estimate, and gives
+    the second subskill's gain too.
     """
     if not now.priority or now.potentials[now.priority] <= now.losses.costs.min_loss:
         return

@@ -116,7 +116,10 @@ class Diagnosis:
 
     @cached_property
     def chosen(self) -> list[Fault]:
-        """The faults of the focus. One of them shows the priority, if any loss can be traced to it."""
+        """The faults, three at most, that the debrief tells the person to work on.
+
+        If any loss can be traced to the subskill in which they have most to gain, one such fault is included.
+        """
 
         def supports(fault: Fault) -> bool:
             return self.priority is not None and self.subskill(fault) == self.priority
@@ -139,7 +142,8 @@ class Diagnosis:
     def _is_worthwhile(self, fault: Fault) -> bool:
         """Return False for a step toward more speed that gains less time than the smallest reported loss.
 
-        Half of that is enough where the fault stands out as the person's own, since further steps follow.
+        Half of that gain is enough if the segment loses clearly more than the person's other segments, since
+        further steps will follow there.
         """
         costs = self.losses.costs
         step = self._advice(fault)[1] if costs.timed and not fault.incident else None
@@ -403,9 +407,12 @@ class Diagnosis:
     def _across_segments(
         self, elsewhere: Mapping[str, "Diagnosis"]
     ) -> Iterator[tuple[list[Fault], list[str], str]]:
-        """Yield the faults, other contexts and text of each cause that recurs, the costliest first.
+        """Yield each cause that recurs across segments or contexts, the costliest first.
 
-        A cause recurs if it is proven in three segments, or is in the focus both here and in another context.
+        An item holds the faults with that cause, the other contexts that show it, and a sentence about it.
+
+        A cause recurs if its loss is beyond noise in three segments, or is in the focus both here and in
+        another context.
         """
         lost, by_cause = self.losses.caused.value, defaultdict(list)
         for fault in (fault for fault in self.faults if fault.fact and fault.proven):
@@ -425,7 +432,9 @@ class Diagnosis:
                 yield faults, contexts, f"One fault, {what}, costs {cost} over {where}.{also}"
 
     def _across_trials(self) -> Iterator[tuple[list[Fault], list[str], str]]:
-        """Yield the fault, no other contexts, and the text of each habit in a sport without a clock.
+        """Yield each of the person's bad habits, in a sport whose performance is not a time.
+
+        An item holds a list of one fault, an empty list of other contexts, and a sentence about the habit.
 
         A habit is a fact that is worse than the reference's in nearly every trial, and is unusual at the
         person's level. Someone who outperforms the reference gets none, since their differences are not known

@@ -35,7 +35,7 @@ def lesson_item(layout: Layout, segment: str, **said: object) -> LessonItem:
 
 
 def present_segment(layout: Layout, item: LessonItem, version: str | None = None) -> str | None:
-    """Return today's name of the segment that an item was about, or None if it has no place on this layout.
+    """Return the present name of a lesson item's segment, or None if the item has no place on this layout.
 
     Stored items are moved whenever a layout is replaced, so one that is still on another could not be placed.
     A caller with many items can pass the layout's `version`, which takes a while to compute.

@@ -101,7 +101,11 @@ def _merits(facts: Facts, of: Array) -> Array:
 
 @dataclass(frozen=True)
 class Costs:
-    """The time or performance that each segment of each trial cost, up to a constant for each segment."""
+    """The time that each trial spent in each segment, or the performance that it is estimated to lose there.
+
+    This is called the segment's cost. It is known only up to a constant for each segment, so only differences
+    between trials are meaningful.
+    """
 
     facts: Facts
     shown: Array  # [N, S]: the cost that accrues within each segment
@@ -159,7 +163,7 @@ def find_costs(
 
 
 def _by_level(columns: Array, level: Array) -> tuple[Array, Array]:
-    """Return each column's regression slope on a trial's overall level, and the column's residuals."""
+    """Regress each column on the trials' total cost, `level`, and return the slopes and the residuals."""
     centred, level = columns - average(columns), (level - level.mean()).reshape(-1, *[1] * (columns.ndim - 1))
     slopes = average(centred * level) / max(level.var(), 1e-18)
     return slopes, centred - slopes * level
@@ -186,7 +190,11 @@ class Estimates:
         return None if isnan(value + low + high) else Estimate(value=value, low=low, high=high)
 
     def reported(self, costs: Costs) -> Self:
-        """Return the estimates with intervals widened by any regression's error, and no tiny loss `clear`."""
+        """Return the estimates as a debrief reports them.
+
+        If the costs come from a regression, the intervals are widened by its error. A loss that is too small
+        to report is never marked `clear`.
+        """
         error = costs.regression.error if costs.regression else 0
         ends = np.array([self.low, self.high])[..., None] * np.exp(ndtri([ALPHA, 1 - ALPHA]) * error)
         clear = self.clear & (np.abs(self.value) > costs.min_loss)
@@ -213,12 +221,12 @@ class Losses:
 
     @cached_property
     def stage_of(self) -> Indexes:
-        """[Q]: the stage whose loss each fact can explain."""
+        """[Q]: for each fact, the part of a segment (entry, apex or exit) whose lost time it can explain."""
         return np.array([quantity.stage for quantity in self.compared.quantities.values()])
 
     @cached_property
     def occurrences(self) -> dict[int, Occurrence]:
-        """The incident of each segment that has one."""
+        """The person's incident (a loss of control, such as a slide) in each segment that has one."""
         own, reference = self.compared.own_trials, self.compared.reference_trials
         # The scatter about each side's median, which the incidents themselves hardly widen.
         residuals = np.concatenate([side - lower_median(side) for side in (own, reference)])
@@ -229,10 +237,11 @@ class Losses:
 
     @cached_property
     def held_back(self) -> dict[int, int]:
-        """The segments in which nobody is told to go faster, each with the segment of the incident to blame.
+        """Maps each segment where advice to go faster is withheld to the segment whose incident is why.
 
-        They are those that have an incident, and those that are linked to one whose incident is named.
-        A suspicion does not reach that far, because slowing for the linked corner can itself raise one.
+        Advice is withheld in a segment with an incident, such as a slide, even if it is only suspected. It is
+        also withheld in a corner that runs into or out of one with a confirmed incident. A suspected incident
+        does not affect its neighbours, because slowing for the next corner can itself look like one.
         """
         named = {segment for segment, each in self.occurrences.items() if not each.incident.suspected}
         pairs = (way for pair in self.costs.facts.linked for way in (pair, pair[::-1]))
@@ -240,7 +249,11 @@ class Losses:
 
     @cached_property
     def spreads(self) -> Array:
-        """[S]: the standard deviation of each segment's cost over the reviewed trials."""
+        """[S]: how much the person varies from trial to trial in each segment, as a standard deviation.
+
+        It is that of the segment's time over the reviewed trials. In a sport that is not timed, it is that of
+        the segment's estimated effect on performance.
+        """
         return deviations(self.costs.shown[self.used])
 
     @cached_property
@@ -255,7 +268,7 @@ class Losses:
 
     @cached_property
     def excess(self) -> Array:
-        """The loss that each segment causes beyond what the person's general level explains."""
+        """The loss that each segment causes, minus what someone equally weak everywhere would lose there."""
         value, sensitivity = self.caused.value, self.costs.sensitivity
         return value - sensitivity * (
             median_ratio(value, sensitivity) if self.costs.timed else np.nansum(value)
@@ -316,12 +329,12 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
 def _to_trials(
     costs: Costs, mine: list[int], theirs: Indexes, net: bool = False
 ) -> tuple[Estimates, Estimates, Array, float]:
-    """Return the losses of the rows `mine` of `costs` to the rows `theirs`.
+    """Return how much the trials in rows `mine` of `costs` lose to those in rows `theirs`, by segment.
 
     The four results are the loss that accrues in each segment, the loss that each causes, the latter split by
-    stage, and the overall gap that was subtracted. If `mine` lead overall, that lead is subtracted from the
-    caused losses, so that weaker segments stand out. With `net`, the overall gap is subtracted from both
-    kinds of loss, whether it is a lead or a deficit.
+    stage, and the overall gap that was subtracted. If the trials `mine` are better overall, their overall
+    advantage is subtracted from the caused losses, so that weaker segments stand out. With `net`, the overall
+    gap is subtracted from both kinds of loss, whichever side is better.
     """
     table = np.dstack([costs.shown, costs.stages.sum(-1), costs.stages])
     gaps = MeanDifference.between(Sample.of(table[mine]), Sample.of(table[theirs]))
@@ -362,10 +375,13 @@ def _tested(gap: MeanDifference, sensitivity: Array, stages: MeanDifference | No
 
 
 def _to_best(used: Array, pool: Array, costs: Costs, count: int) -> Estimates:
-    """Return each segment's loss from the costs `used` [N, S] to the `count` lowest costs in `pool` [M, S].
+    """Return how much the person's usual trial loses to their own best trials in each segment.
+
+    The loss is the mean of the costs `used` [N, S], minus the mean of the segment's `count` lowest costs in
+    `pool` [M, S].
 
     The best of several trials is ahead by luck alone, so no loss is marked clear. The interval's low end is
-    reduced by the lead that luck would give at the person's ordinary variation.
+    reduced by the advantage that luck would give at the person's ordinary variation.
     """
     own, whole, sensitivity = Sample.of(used), Sample.of(pool), costs.sensitivity
     value = np.where(whole.count > 1, own.mean - average(np.sort(pool, 0)[:count]), np.nan)

@@ -103,7 +103,10 @@ class ContextView:
         return ContextView(*(tensor.to(device) for tensor in vars(self).values()))
 
     def at(self, points: Tensor) -> "ContextView":
-        """Return the view at only these points of the context's grid."""
+        """Return a copy of these network inputs that holds only the given points of the context's grid.
+
+        Training uses this to run the network on a random sample of the points at each step.
+        """
         expert, novice = (bases.index_select(1, points) for bases in (self.expert, self.novice))
         return replace(self, cues=self.cues.index_select(0, points), expert=expert, novice=novice)
 

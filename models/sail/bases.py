@@ -302,7 +302,10 @@ class ContextModel:
 
     @cached_property
     def unknown(self) -> Tensor:
-        """A mask [J] of the conditions' columns that have no estimated effect here, except usual values."""
+        """A mask [J] of the conditions whose effect was not estimated in this context.
+
+        A condition's usual value is the baseline and needs no effect, so it is never in the mask.
+        """
         columns, unknown = self.local.record.effects.column, ~self.shared.transfer.usual
         return unknown.index_fill(0, columns[columns >= 0], False)
 

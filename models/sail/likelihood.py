@@ -344,7 +344,10 @@ class Slices:
 
     @cached_property
     def shown_prior(self) -> Tensor:
-        """The covariance `shown` of z - u, placed in the z block of an otherwise zero matrix [L, L]."""
+        """The prior covariance of the part of the slices that trials show (z - u), padded to a matrix [L, L].
+
+        It fills the block of the slices z, and the rest of the matrix is zero.
+        """
         z = self.parts[0]
         return z.T @ self.shown @ z
 
@@ -562,7 +565,9 @@ def _shape_loadings(people: People, trial: Tensor, read: Tensor, form: Tensor) -
     def joint_diagonalise(count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Whiten by the between-person covariance, then diagonalise the within-person covariance.
 
-        The result is the first `count` components' axes, and `trajectory_loss`'s `apart` and `variation`.
+        The result is the first `count` components' axes, and two arrays for `trajectory_loss`. `apart` is the
+        difference, along each component, between the loadings estimated between people and within people.
+        `variation` scales the bias that trial noise gives the latter.
         """
         whitening = (vectors / sizes).T[:count]
         variation, turn = torch.linalg.eigh(whitening @ noise @ whitening.T)

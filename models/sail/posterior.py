@@ -294,7 +294,7 @@ class Posterior:
 
     @cached_property
     def _times(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Each observation's `day` and `learned`, and the observation that each row belongs to."""
+        """Each observation's time in days, its drift from learning, and which residuals belong to it."""
         days, learned = self.prior.new_tensor([[part.day, part.learned] for part in self.observations]).T
         return (
             days,
@@ -437,8 +437,9 @@ def steps(
 ) -> list[tuple[Tensor, Tensor]]:
     """Estimate the change in a person's latent vector from the `first` observations to the `second`.
 
-    Each item is a result of `Posterior.step`. The first item discounts the outings that probably had bad
-    conditions, and those indexed by `suspect`. If there are any, a second item counts them in full.
+    Each item is a pair from `Posterior.step`: the change, and its covariance if nothing truly changed. The
+    first item discounts the outings that probably had bad conditions, and those indexed by `suspect`. If
+    there are any, a second item counts them in full.
     """
     both = [*first, *second]
     # An outing on the earlier side has no baseline, so it is discounted only for its declared weather.

@@ -123,7 +123,7 @@ QUANTITIES = {
 
 
 class SwingFacts:
-    """The fact reader of the baseball preset."""
+    """Measures the facts of aligned swings: when each body segment starts, peaks and stops, and how fast."""
 
     def read(self, spec: DomainSpec, layout: Layout, trials: Channels, *, times_only: bool = False) -> Facts:
         axis = np.array(layout.axis.values)

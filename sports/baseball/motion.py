@@ -260,9 +260,11 @@ def _repair(time: Array, joints: Channels, noise: dict[str, float]) -> Repairs:
 
 
 def _collapsed(time: Array, stretch: Array) -> Mask:
-    """Mark the frames in and around which the hips or shoulders have shrunk to almost no width.
+    """Mark the frames in which the hips or shoulders are impossibly narrow, and the frames around them.
 
-    That happens when a pose estimator swaps left and right and then smooths the result.
+    `stretch` is the width's error as a fraction of the usual width, and a width that is short by over
+    `MAX_STRETCH` is impossible. That happens when a pose estimator swaps left and right and then smooths the
+    result.
     """
     impossible, collapsed = stretch < -MAX_STRETCH, stretch < -MAX_STRETCH
     for run in runs(stretch < -SKIN_PLAY) if impossible.any() else ():

@@ -1,6 +1,6 @@
 """Reads the binary files of racing loggers into logs: MoTeC .ld and .ldx, AiM .xrk and iRacing .ibt.
 
-Each format has a function that recognises it and one that reads it. `reading` chooses among them.
+Each format has a function that recognises it and one that reads it. The module `reading` chooses among them.
 """
 
 import re

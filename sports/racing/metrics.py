@@ -115,7 +115,10 @@ def _sources(channels: Channels) -> Channels:
 
 
 class _Ticks:
-    """The 10 Hz clocks of several laps, end to end, with a margin around each that repeats its end values."""
+    """The 10 Hz sample times (ticks) of several laps, laid end to end in one array.
+
+    Each lap has a margin on either side that repeats its end values, so that filters do not mix laps.
+    """
 
     def __init__(self, time: Array, laps: list[slice]) -> None:
         self.time = time
@@ -132,7 +135,7 @@ class _Ticks:
         self.edges = self.each(firsts) + TICK * self.elapsed
 
     def each(self, by_lap: NDArray[Any]) -> NDArray[Any]:
-        """Repeat each lap's one value for all of that lap's ticks."""
+        """Expand an array with one value for each lap to one with that value at each of the lap's samples."""
         return np.asarray(np.repeat(by_lap, self.sizes))
 
     def padded(self, values: Array) -> Array:
@@ -158,7 +161,7 @@ class _Ticks:
         return means
 
     def blurred(self, values: Array, seconds: float) -> Array:
-        """Return a Gaussian blur with that standard deviation."""
+        """Smooth the values with a Gaussian kernel whose standard deviation is `seconds`."""
         return self.padded(np.convolve(values, _gaussian(seconds), "same"))
 
     def slope(self, values: Array) -> Array:
@@ -290,5 +293,5 @@ def _lead(ticks: _Ticks, first: Array, second: Array) -> Array:
 
 
 def _ramp(values: Array, ends: tuple[float, float]) -> Array:
-    """Return 0 below the first end, 1 above the second, and a straight line between."""
+    """Map values to 0 below `ends[0]` and to 1 above `ends[1]`, rising linearly between the two."""
     return np.minimum(np.maximum((values - ends[0]) / (ends[1] - ends[0]), 0), 1)

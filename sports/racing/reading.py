@@ -210,7 +210,7 @@ NAMED_UNITS = {
 
 
 class RacingVocabulary(Vocabulary):
-    """Tells the formats which columns are racing channels, and what their values show about them."""
+    """Recognises which of a file's columns are racing channels, and infers their units from their values."""
 
     condition_terms = CONDITION_TERMS
     allows_rewinds = True

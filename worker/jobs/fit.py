@@ -282,9 +282,10 @@ class _ExtensionUpdate:
             self.outdated |= dependents_of(connection, self._stored.id, [key])
 
     def _prepare_day(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
-        """Load and record a day effect's inputs, and return a function that computes it.
+        """Load the trials that one day effect is estimated from, and return a function that computes it.
 
-        Return None if the day has no new trial, or too few participants to have an effect.
+        The participants who are used are noted, to be stored with the result. Return None if the day has no
+        new trial, or too few participants to have an effect.
         """
         connection, end = planner.connection, key.moment + DAY
         attendance = planner.attendance(key.layout_id, key.moment, end)
@@ -314,9 +315,10 @@ class _ExtensionUpdate:
         )
 
     def _prepare_bases(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
-        """Record the inputs of one stage of a context's bases, and return the function that computes it.
+        """Load the trials for one build of an added context's bases, and return a function that computes it.
 
-        Return None if the context no longer has that stage.
+        The participants who are used are noted, to be stored with the result. Return None if the context's
+        trials have changed so that there is no longer a build at that time.
         """
         connection, window = planner.connection, self._model.spec.window
         attendance = planner.attendance(key.layout_id, end=key.moment + INSTANT)

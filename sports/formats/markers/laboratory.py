@@ -1,6 +1,6 @@
 """Reads the files of motion capture systems into captures: C3D, TRC, Nexus CSV, Qualisys TSV and BVH.
 
-Each format has a function that recognises it and one that reads it. `reading` chooses among them.
+Each format has a function that recognises it and one that reads it. The module `reading` chooses among them.
 """
 
 import io

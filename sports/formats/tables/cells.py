@@ -345,8 +345,9 @@ def game_clock(cells: TableCells, name: str, seconds: Array, unit: str) -> Table
 
 
 def _is_rewound(seconds: Array) -> bool:
-    """Whether time occasionally steps back, as in a game's rewind, but never to its start as in
-    joined files.
+    """Whether a time column occasionally steps back, as it does when a player rewinds a game.
+
+    It is False if the time ever returns to its start, which shows that several files were joined.
     """
     seconds = seconds[np.isfinite(seconds)]
     late = np.maximum.accumulate(seconds) - seconds > MAX_JITTER

@@ -193,7 +193,10 @@ def shared_brake(laps: Channels) -> str | None:
 
 
 def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning: Array | None) -> Channels:
-    """Return the facts [N, B] of the brake and the throttle. Without pedals, the speed shows what it can."""
+    """Return the facts [N, B] of the brake and the throttle in each bend, such as the brake point.
+
+    Without a pedal's channel, the facts that the speed trace can show are estimated from that.
+    """
     gaining = np.gradient(laps["speed"] ** 2 / 2, step, axis=1)
     effort = laps[pedal] if pedal else np.maximum(-gaining - _DRAG, 0)
     hardest = np.fmax(np.fmax.reduce(effort, axis=1), 0 if pedal else _FIRM_STOP)
@@ -423,7 +426,7 @@ _NOTABLE_LOCK = 0.12  # of the lock in the lap's tight corners, because steering
 
 
 class LapFacts:
-    """The fact reader of the racing preset."""
+    """Measures the facts of each corner of aligned laps, such as the brake point and the minimum speed."""
 
     def read(self, spec: DomainSpec, layout: Layout, trials: Channels, *, times_only: bool = False) -> Facts:
         axis, (starts, ends), speed = np.array(layout.axis.values), spans(layout), trials["speed"]

@@ -180,7 +180,7 @@ class Outing:
         return max(float(np.interp(moment, self.time, self.speed)), STANDSTILL)
 
     def stride(self, moment: float) -> float:
-        """Return the metres between two samples at that moment."""
+        """Return the metres that the car travels between two consecutive samples, at the time `moment`."""
         return self.interval * self.speed_at(moment)
 
     def rows(self, start: float, end: float) -> slice:
@@ -323,7 +323,7 @@ def returns(outing: Outing, moment: float, rows: slice = ALL) -> tuple[Array, Ar
 
 
 def runs_between(outing: Outing, start: StartLine, finish: StartLine) -> list[Span]:
-    """Return the span from each pass of the start line to the next pass of the finish line."""
+    """Return the start and end time of each run, from a pass of the start line to the next of the finish."""
     starts, finishes = _passes_of(outing, start, "start"), _passes_of(outing, finish, "finish")
     latest = np.searchsorted(outing.driven(starts), outing.driven(finishes) - MIN_LAP_LENGTH) - 1
     before, first = np.unique(latest, return_index=True)

@@ -48,7 +48,7 @@ SAFETY_CAR = "Safety-car, warm-up or cool-down lap"
 
 @dataclass
 class Lap:
-    """A whole lap on the course's axis, and the reason so far found for skipping it."""
+    """A whole lap, aligned to the course's axis, with the reason for skipping it once a check finds one."""
 
     index: int  # among the outing's stretches
     duration: float
@@ -414,10 +414,15 @@ def _leads(ratios: Array, scale: float) -> Array:
 
 
 def _lasting_lead(leads: Array, noise: float) -> float:
-    """Return a lap's total clock error in seconds, or 0 if no long stretch has more than noise explains.
+    """Return the seconds by which the file's clock mistimes a lap, or 0 if the error is not significant.
 
-    The error of a signal that is merely delayed cancels out later. So the total over the whole lap must be
-    most of the worst stretch's error.
+    `leads` holds, for each time step, the seconds that the distance covered and the speed imply, minus the
+    seconds that the file's clock counted. The result is their sum, so it is positive if the clock counted too
+    little, as when rows were lost.
+
+    The error is significant if two things hold. Some long stretch of the lap must gather more error than
+    `noise`, the noise of one step, can explain. And most of that error must remain at the end of the lap,
+    because the error of a signal that is merely delayed cancels out later.
     """
     sums, worst = running_sum(leads), 0.0
     if abs(sums[-1]) <= MIN_DRIFT * KEPT_SHARE:

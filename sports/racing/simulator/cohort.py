@@ -80,8 +80,9 @@ _DRILL_SCALES = {
 
 
 class LapSimulator:
-    """The racing simulator. Any context name generates a circuit, and a suffix such as `.gt` picks
-    the car.
+    """Simulates drivers with known subskills, and their laps and drill results.
+
+    Any context name generates a circuit, and a suffix such as `.gt` picks the car.
     """
 
     contexts = ("sim-ridge", "sim-harbour", "sim-forest", "sim-dunes", "sim-valley", "sim-quarry")

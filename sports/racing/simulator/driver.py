@@ -144,10 +144,11 @@ class Faults:
         return np.asarray(kept + _EARLY_BRAKE * self._sizes("early_brake") - _OVERSHOOT * overshoot)
 
     def overshot(self, margin: Array, curvature: Array) -> tuple[Array, Array]:
-        """Return the path's curvature, and how far it runs wide to the left, where the margin is below 0.
+        """Return the path's curvature, and the metres that it runs wide to the left, after braking too late.
 
-        A car that is still too fast at the turn-in point goes straight on. It turns later, and more tightly
-        because less road is left, so it is slowest after the usual apex and slower than usual there.
+        Only the corners in which the braking `margin` is below 0 are changed. A car that is still too fast at
+        the turn-in point goes straight on. It turns later, and more tightly because less road is left, so it
+        is slowest after the usual apex and slower than usual there.
         """
         points, wide = np.arange(self._count, dtype=float), np.zeros(self._count)
         for start, apex, end in self._corners:

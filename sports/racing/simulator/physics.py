@@ -180,8 +180,9 @@ def circuit_named(name: str) -> Circuit:
 
 
 def _polygon(rng: np.random.Generator) -> Points:
-    """Draw a circuit's corner points in order of bearing, so that no sides cross. The longest side
-    is first.
+    """Return random corner points for a circuit, ordered around its centre so that no two sides cross.
+
+    The longest side comes first.
     """
     count = rng.integers(*_CORNERS)
     length, direction = rng.uniform(*_LENGTHS), rng.choice([-1, 1])
