@@ -1,8 +1,8 @@
 """Converts participants' records into the arrays that models take, and models' arrays back into channels.
 
-`Columns` does the conversion. Before training, `sound` drops gross outliers, such as trials in the wrong
-unit, and `periods` splits each participant's record into periods within which skill is assumed to be
-constant.
+`Columns` does the conversion. Before training, `without_gross_outliers` drops gross outliers, such as
+trials in the wrong unit, and `periods` splits each participant's record into periods within which skill is
+assumed to be constant.
 """
 
 from collections import defaultdict
@@ -195,7 +195,7 @@ does.
 MEDIAN_OF = 200
 
 
-def sound(columns: Columns, people: Sequence[Person]) -> list[Person]:
+def without_gross_outliers(columns: Columns, people: Sequence[Person]) -> list[Person]:
     """Return the participants without their gross outlier trials, such as those in the wrong unit."""
     by_context = defaultdict(list)
     for person in people:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 
-from assessment.arrays import DAY, sound
+from assessment.arrays import DAY, without_gross_outliers
 from assessment.fitting import recent, window_of
 from assessment.model import ADDITION, DAY_EFFECT, INSTANT, Addition, Model, as_tensor
 from assessment.records import Context, NotReadyError, Person
@@ -110,7 +110,9 @@ def build_bases(
             elsewhere = recent(known.until(here[-1].recorded_at), window, model.has_context).trials
             elsewhere = elsewhere or recent(known, window, model.has_context).trials
             founders.append(Person(person.name, elsewhere + here, known.drills))
-    founders = [p for p in sound(model.columns, founders) if any(t.context == key for t in p.trials)]
+    founders = [
+        p for p in without_gross_outliers(model.columns, founders) if any(t.context == key for t in p.trials)
+    ]
     if not model.extensible or len(founders) < model.recipe.min_participants:
         raise refusal
     group = group_for(model, context, founders)
@@ -156,8 +158,8 @@ def expectation(model: Model, key: int, person: Person) -> Expectation:
 
     A day effect is estimated from how far people's trials depart from it. It needs the default recipe.
     """
-    assert model.situated
-    return model.situated.expectation(key, model.cohort([window_of(model, person, model.spec.window)]))
+    assert model.sail
+    return model.sail.expectation(key, model.cohort([window_of(model, person, model.spec.window)]))
 
 
 def day_effect(
@@ -176,14 +178,14 @@ def day_effect(
     """
     eve = day_start(day) - INSTANT
     model = model.as_of(eve)
-    if not model.situated or not model.has_context(key):
+    if not model.sail or not model.has_context(key):
         return None
     that_day = [
         Person(p.name, [t for t in p.trials if t.context == key and day_of(t.recorded_at) == day])
         for p in sorted(people, key=lambda person: person.name)
     ]
     hours, records = _witnesses_by_hour(visits_to(key, that_day)), {p.name: p for p in people}
-    accounted = model.situated.accounted_until(key, day)
+    accounted = model.sail.accounted_until(key, day)
     before, today, newcomers = [], [], []
     for person in that_day:
         given = [trial for trial in person.trials if trial.recorded_at.timestamp() / DAY <= accounted]
@@ -198,7 +200,7 @@ def day_effect(
     if len(today) < QUORUM and not (declared and model.day_effects.get(key)):
         return None
     expected = [expect(model, key, person) for person in before]
-    effect = model.situated.day_effect(key, expected, model.cohort(today), torch.tensor(newcomers))
+    effect = model.sail.day_effect(key, expected, model.cohort(today), torch.tensor(newcomers))
     if not effect:
         return None
     return safetensors.torch.save(pack(effect, DAY_EFFECT) | {DAY_EFFECT: torch.tensor([key, day])})

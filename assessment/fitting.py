@@ -27,9 +27,10 @@ PAST = 32
 """The maximum number of older trials added to a fit's window when its own trials carry little information."""
 DECIMALS = 6
 """Embeddings are rounded to this many decimals, so that fitting alone or in a batch gives equal values."""
+_INPUTS_KEY = "grounds"  # the name under which a stored fit holds its `FitInputs`
 
 
-class Grounds(BaseModel):
+class FitInputs(BaseModel):
     """A summary of the data that a fit used: its group, latest conditions, metrics and channel names."""
 
     group: str | None
@@ -53,7 +54,7 @@ class Fit:
     habits: dict[int, State]  # by context
     # [L + 1, L]: another mean and then its covariance. Empty unless conditions may explain the trials
     alternative: Array
-    grounds: Grounds | None  # None as stored by 0.1.0
+    inputs: FitInputs | None  # None as stored by 0.1.0
 
     @property
     def embedding(self) -> list[float]:
@@ -61,13 +62,13 @@ class Fit:
 
     @property
     def group(self) -> str | None:
-        return self.grounds.group if self.grounds else None
+        return self.inputs.group if self.inputs else None
 
     def to_bytes(self) -> bytes:
-        arrays = {n: np.asarray(value) for n, value in vars(self).items() if n not in ("habits", "grounds")}
+        arrays = {n: np.asarray(value) for n, value in vars(self).items() if n not in ("habits", "inputs")}
         arrays["rival"] = arrays.pop("alternative")  # its name in stored fits
-        if self.grounds:
-            arrays["grounds"] = np.frombuffer(self.grounds.model_dump_json().encode(), np.uint8)
+        if self.inputs:
+            arrays[_INPUTS_KEY] = np.frombuffer(self.inputs.model_dump_json().encode(), np.uint8)
         for key, habits in self.habits.items():
             arrays |= {f"{key}.{name}": value.numpy() for name, value in habits.items()}
         return safetensors.numpy.save({name: array.copy(order="C") for name, array in arrays.items()})
@@ -82,9 +83,11 @@ class Fit:
                 habits.setdefault(int(key), {})[part] = torch.from_numpy(array)
         vectors = arrays["mean"], arrays["covariance"], arrays["observed"], arrays["slices"]
         counts = int(arrays["trials"]), int(arrays["unused_trials"])
-        grounds = Grounds.model_validate_json(arrays["grounds"].tobytes()) if "grounds" in arrays else None
+        inputs = (
+            FitInputs.model_validate_json(arrays[_INPUTS_KEY].tobytes()) if _INPUTS_KEY in arrays else None
+        )
         misfit, alternative = float(arrays["misfit"]), arrays.get("rival", np.zeros(0))
-        return Fit(*vectors, misfit, *counts, arrays["unused_drills"], habits, alternative, grounds)
+        return Fit(*vectors, misfit, *counts, arrays["unused_drills"], habits, alternative, inputs)
 
 
 def recent(person: Person, last: int, usable: Callable[[int], bool]) -> Person:
@@ -115,7 +118,7 @@ def window_of(model: Model, person: Person, last: int, group: str | None = None)
 
 def _effective_trials(model: Model, trials: Sequence[TrialRecord]) -> float:
     """Return the effective number of trials, discounting those in conditions that obscure skill."""
-    if not model.situated:
+    if not model.sail:
         return len(trials)
     total = 0.0
     for key in {trial.context for trial in trials}:
@@ -124,7 +127,7 @@ def _effective_trials(model: Model, trials: Sequence[TrialRecord]) -> float:
             in_days([t.recorded_at for t in own]),
             model.columns.declared([t.conditions for t in own]),
         )
-        total += model.situated.effective_trials(
+        total += model.sail.effective_trials(
             key, torch.from_numpy(days), torch.from_numpy(conditions), model.columns.design
         )
     return total
@@ -203,17 +206,17 @@ def read_belief(
             & shows.any(0),
             habits=belief.habits.get(row, {}),
             alternative=np.vstack(belief.alternatives[row]) if row in belief.alternatives else np.zeros(0),
-            grounds=_grounds(model, window),
+            inputs=_inputs(model, window),
         )
 
 
-def _grounds(model: Model, window: Person) -> Grounds:
+def _inputs(model: Model, window: Person) -> FitInputs:
     rows = [drill.values for drill in window.drills] + [trial.metrics for trial in window.trials]
     metrics = {name: value for row in rows for name, value in row.items()}
     if not window.trials:
-        return Grounds(group=model.about.groups.drilled, conditions={}, metrics=metrics, channels=[])
+        return FitInputs(group=model.about.groups.drilled, conditions={}, metrics=metrics, channels=[])
     latest, channels = window.trials[-1], sorted({name for trial in window.trials for name in trial.aligned})
-    return Grounds(
+    return FitInputs(
         group=model.group(latest.context), conditions=latest.conditions, metrics=metrics, channels=channels
     )
 
@@ -231,8 +234,8 @@ class ScoreStep:
 def step(model: Model, first: Person, second: Person) -> ScoreStep:
     """Return the change in each score from the `first` trials to the `second`, which must not overlap."""
     cohort, (rows, _) = model.cohort([first, second]), model.readout
-    if model.situated:
-        components = model.situated.step(cohort)
+    if model.sail:
+        components = model.sail.step(cohort)
         plausible = torch.cat([changes for changes, _ in components]).numpy() @ rows.T
         spreads = [deviations(rows, covariance.numpy()) for _, covariance in components]
         return ScoreStep(plausible[0], np.max(spreads, axis=0), plausible, len(components) > 1)

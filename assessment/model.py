@@ -200,7 +200,7 @@ class Model:
         return [f"{subskill}_{index}" for subskill in self.spec.subskills for index in range(width)]
 
     @cached_property
-    def situated(self) -> Sail | None:
+    def sail(self) -> Sail | None:
         """The weights as a `Sail` model, or None if they are of another recipe or an old format.
 
         Only a `Sail` model accounts for conditions, day effects and a participant's own habits in a context.
@@ -275,9 +275,7 @@ class Model:
 
     def shareable(self, key: int) -> bool:
         """Return whether a context's bases come from enough people to be exported."""
-        return self.has_context(key) and (
-            not self.situated or self.situated.participants(key) >= MIN_PEOPLE_TO_SHARE
-        )
+        return self.has_context(key) and (not self.sail or self.sail.participants(key) >= MIN_PEOPLE_TO_SHARE)
 
     def rekeyed(self, keys: Mapping[int, int], names: Mapping[int, str] | None = None) -> "Model":
         """Return a copy of the model that has only the contexts in `keys`, renumbered by that old-to-new map.

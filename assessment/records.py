@@ -58,7 +58,7 @@ class Person:
         )
 
 
-def count_visitors(people: Iterable[Person]) -> Counter[int]:
+def participants_per_context(people: Iterable[Person]) -> Counter[int]:
     """Return the number of distinct participants who have a trial in each context, by context key.
 
     Several entries of `people` with the same name, such as the periods of one person's record, count once.

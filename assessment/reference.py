@@ -229,7 +229,7 @@ class Others:
     private: bool = False  # the caller may not see these people, so only `synthetic` can be the expert
 
 
-def everyones(people: People) -> list[TrialRecord]:
+def all_trials(people: People) -> list[TrialRecord]:
     """Flatten a mapping from participants to their trials into one list of trials."""
     return [trial for trials in people.values() for trial in trials]
 
@@ -323,7 +323,7 @@ class Selection:
 
     @property
     def trials(self) -> list[TrialRecord]:
-        return [*self.outing, *everyones(self.reference), *everyones(self.rated)]
+        return [*self.outing, *all_trials(self.reference), *all_trials(self.rated)]
 
     def loaded(self, load: Callable[[Trials], Trials]) -> "Selection":
         """Return the same selection, with each trial's channels filled in by `load`."""
@@ -376,7 +376,7 @@ def select_trials(
         found = experts(spec, others, like)
         synthetic = found if isinstance(found, SyntheticExpert) else None
         reference = {DRAWN: [found.trial]} if isinstance(found, SyntheticExpert) else found
-    theirs = everyones(reference)
+    theirs = all_trials(reference)
     differing = " and ".join(sorted({name for trial in theirs for name in unlike(spec, trial, like)}))
     if against is None:
         unfair = (other_day or differing) and slower(spec, used, theirs)
@@ -393,7 +393,7 @@ def select_trials(
     elif differing:
         notes.append(f"The reference had another {differing}, and its losses include that.")
     rated = {} if is_timed(spec) else _rated_trials(spec, history, others.cohort)
-    count = synthetic.trials if synthetic else len(everyones(reference))
+    count = synthetic.trials if synthetic else len(all_trials(reference))
     return Selection(against, outing, used, reference, rated, notes, count)
 
 
@@ -501,7 +501,7 @@ def choose_pool(
         for person in best_people(rated, len(rated) // 2)
     }
     if members := best_people(fresh, expert_count(len(rated))):
-        newest = max(trial.id for trial in everyones(cohort))
+        newest = max(trial.id for trial in all_trials(cohort))
         pools = [*pools, ExpertPool(leading(members, len(members)), newest, recorded=False)]
     return max(
         filter(is_usable, pools),
@@ -515,7 +515,7 @@ def pooled_expert(spec: DomainSpec, people: People, like: TrialRecord) -> Synthe
 
     For privacy, a metric or a grid point is left out if fewer than `MIN_POOLED` of them have a value for it.
     """
-    trials = everyones(people)
+    trials = all_trials(people)
     owners = np.repeat(list(people), [len(own) for own in people.values()])
 
     def mean(rows: Array) -> Array:

@@ -14,7 +14,7 @@ import torch
 from assessment.answers import Report, SubskillReport
 from assessment.fitting import fit, fit_all, step, window_of
 from assessment.model import Calibration, Model
-from assessment.records import Context, Person, TrialRecord, count_visitors
+from assessment.records import Context, Person, TrialRecord, participants_per_context
 from assessment.skill import Z90, typical
 from assessment.statistics import spearman
 from models import baselines
@@ -63,7 +63,7 @@ def folds(periods: Sequence[Person], seed: int) -> list[set[str]]:
     """Return the names that are held out in each fold. A large cohort gets fewer folds."""
     names = np.random.default_rng(seed).permutation(sorted({period.name for period in periods})).tolist()
     parts = [set(names[start::FOLDS]) for start in range(FOLDS)]
-    affordable = max(CONTEXTS_REBUILT // len(count_visitors(periods)), 1)
+    affordable = max(CONTEXTS_REBUILT // len(participants_per_context(periods)), 1)
     return parts[: min(-(-ENOUGH_PEOPLE // len(parts[0])), affordable)]
 
 

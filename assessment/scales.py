@@ -67,7 +67,7 @@ def group_for(model: Model, context: Context, founders: Iterable[Person]) -> str
     for person in founders:
         votes += {model.group(trial.context) for trial in person.trials if model.trained_on(trial.context)}
         if _is_drilled(model.trained, model.columns, person) or (
-            model.situated and model.situated.contexts_are_alike()
+            model.sail and model.sail.contexts_are_alike()
         ):
             votes.append(model.about.groups.drilled)
     named = sorted(vote for vote in votes if vote)

@@ -55,7 +55,7 @@ def is_unusual(model: Model, fit: Fit) -> bool:
     return fit.misfit > model.about.calibration.unusual_misfit
 
 
-def strangeness(model: Model, fit: Fit) -> float:
+def misfit_widening(model: Model, fit: Fit) -> float:
     """Return the factor (1 to `MAX_WIDENING`) that widens intervals for someone the model fits badly."""
     if not is_unusual(model, fit):
         return 1.0
@@ -65,10 +65,10 @@ def strangeness(model: Model, fit: Fit) -> float:
 def scores(model: Model, fit: Fit) -> tuple[Array, Array]:
     """Return the subskill scores followed by the unclamped percentile, and a second array of their errors.
 
-    The errors are posterior standard deviations, widened by the calibration and by `strangeness`.
+    The errors are posterior standard deviations, widened by the calibration and by `misfit_widening`.
     """
     rows, offsets = model.readout
-    widening = strangeness(model, fit) * np.array(model.about.calibration.widening)
+    widening = misfit_widening(model, fit) * np.array(model.about.calibration.widening)
     return rows @ fit.mean + offsets, deviations(rows, fit.covariance) * widening
 
 
@@ -136,7 +136,7 @@ def cautions(model: Model, fit: Fit) -> list[str]:
         )
     if model.about.format == 1:
         notes.append(f"This model is from release 0.1.0. {RETRAIN}")
-    elif model.about.format == 2 and model.situated:
+    elif model.about.format == 2 and model.sail:
         notes.append(
             "This model is from release 0.2.0. Train a new one to have it follow people as they learn."
         )
@@ -146,7 +146,7 @@ def cautions(model: Model, fit: Fit) -> list[str]:
 def skill(model: Model, fit: Fit) -> Skill:
     """Return a participant's subskill scores, percentile, cohort rank and embedding, from their fit."""
     *found, position = estimates(model, fit)
-    channels = fit.grounds.channels if fit.grounds else []
+    channels = fit.inputs.channels if fit.inputs else []
     measured = facts_of(model.spec).measured(channels) if channels else {}
     subskills = {
         name: SubskillAnswer(
@@ -287,7 +287,7 @@ def change(
         )
     moved = step(model, first, second)
     deviations = moved.deviations * model.about.calibration.widening
-    deviations *= max(strangeness(model, then), strangeness(model, now))
+    deviations *= max(misfit_widening(model, then), misfit_widening(model, now))
 
     measured = [*model.trained.space.measured.tolist(), model.about.scales.no_percentile is None]
     seen = np.r_[then.observed & now.observed, True] & measured
@@ -354,11 +354,11 @@ def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | N
         raise RefusedError(
             f"This model has no condition {unknown[0]}. It has: {known}. Declare it, and train again."
         )
-    latest = fit.grounds.conditions if fit.grounds else {}
+    latest = fit.inputs.conditions if fit.inputs else {}
     met = {name: value for name, value in latest.items() if name in model.spec.conditions}
     met |= model.spec.read_conditions(conditions or {})
     habits, notes = _with_conditions(model, context, fit.habits.get(context.key, {}), met)
-    reach = model.about.calibration.reach * strangeness(model, fit)
+    reach = model.about.calibration.reach * misfit_widening(model, fit)
     latent, covariance = torch.from_numpy(fit.mean), torch.from_numpy(fit.covariance)
     outcome = model.trained.predict(context.key, latent, covariance, habits, reach)
     return Typical(outcome, _to_channels(model, outcome), habits, met, notes)
@@ -369,9 +369,9 @@ def _with_conditions(
 ) -> tuple[State, list[str]]:
     """Return `habits` plus the modelled effect of `conditions`, and a note on any whose effect is unknown."""
     unknown = list(conditions)
-    if conditions and model.situated:
+    if conditions and model.sail:
         declared = torch.from_numpy(model.columns.declared([conditions])[0])
-        habits, columns = model.situated.under(context.key, habits, declared, model.columns.design)
+        habits, columns = model.sail.under(context.key, habits, declared, model.columns.design)
         unknown = [
             name
             for (name, _), lacking in zip(model.columns.conditions, columns.tolist(), strict=True)

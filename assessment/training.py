@@ -17,9 +17,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from assessment import scales
 from assessment.answers import Report
-from assessment.arrays import Columns, periods, sound
+from assessment.arrays import Columns, periods, without_gross_outliers
 from assessment.model import RECIPES, About, Calibration, Model
-from assessment.records import Context, NotReadyError, Person, Progress, TrialRecord, count_visitors
+from assessment.records import Context, NotReadyError, Person, Progress, TrialRecord, participants_per_context
 from assessment.report import Forecast, HeldOut, calibrate, folds, forecasts, report, try_on, uncalibrated
 from assessment.scales import ReferenceTrials, find_groups
 from models.recipe import Recipe, Trained
@@ -190,7 +190,7 @@ def train(
 ) -> Training:
     """Train a model on everyone, and return it with its references and its cross-validation report."""
     columns, recipe = Columns(spec), RECIPES[settings.recipe]
-    usable = sound(columns, people)
+    usable = without_gross_outliers(columns, people)
     cohort = _trainable(columns, usable, recipe.min_participants)
     plain = scales.performances(columns, cohort) if cohort else []
     with_measure = {period.name for period, values in zip(cohort, plain, strict=True) if values}
@@ -236,7 +236,9 @@ def assemble(
 ) -> Model:
     """Train a model once with the given recipe, skipping cross-validation and so interval calibration."""
     trainer = _Trainer(Columns(spec), contexts, recipe, settings, "cpu")
-    cohort = _trainable(trainer.columns, sound(trainer.columns, people), recipe.min_participants)
+    cohort = _trainable(
+        trainer.columns, without_gross_outliers(trainer.columns, people), recipe.min_participants
+    )
     return trainer.model(cohort, lambda _: None, uncalibrated(spec))[0]
 
 
@@ -315,6 +317,6 @@ def _trainable(columns: Columns, people: Sequence[Person], min_participants: int
 
 def _shared_contexts(people: Sequence[Person], least: int) -> list[Person]:
     """Return the participants with only their trials in contexts that have `least` participants or more."""
-    visitors = count_visitors(people)
+    visitors = participants_per_context(people)
     kept = (Person(p.name, [t for t in p.trials if visitors[t.context] >= least], p.drills) for p in people)
     return [person for person in kept if person.trials]

@@ -38,10 +38,10 @@ from assessment.skill import (
     estimate,
     evidence,
     expert_latent,
+    misfit_widening,
     require_linked,
     scaled_to,
     scores,
-    strangeness,
     typical,
 )
 from sports.catalogue import PRESETS
@@ -235,7 +235,7 @@ def _gain(model: Model, fit: Fit, context: Context, moved: torch.Tensor) -> Esti
     so that neither end changes sign.
     """
     gain = estimate(*model.trained.gain(context.key, torch.from_numpy(fit.mean), moved), GAIN_DECIMALS)
-    factor = strangeness(model, fit)
+    factor = misfit_widening(model, fit)
     low = gain.low / factor if gain.low > 0 else gain.low * factor
     high = gain.high * factor if gain.high > 0 else gain.high / factor
     return Estimate(value=gain.value, low=round(low, GAIN_DECIMALS), high=round(high, GAIN_DECIMALS))
@@ -249,7 +249,7 @@ def _metrics(model: Model, fit: Fit, now: Typical, then: Changed) -> dict[str, S
     current value if it would otherwise move against the score.
     """
     spec, columns = model.spec, model.columns
-    measured = fit.grounds.metrics if fit.grounds else {}
+    measured = fit.inputs.metrics if fit.inputs else {}
     directions = {
         metric: np.sign(shift.counterfactual - shift.current)
         for name, shift in then.scores.items()

@@ -26,7 +26,7 @@ from assessment.advice.follow_up import present_segment
 from assessment.advice.losses import Regression, find_costs
 from assessment.advice.schemas import ProvenDrill
 from assessment.effects import MIN_PUPILS, Change, Pair, Taught, find_effects, proven_drills
-from assessment.reference import Trials, everyones, is_timed, outings, values
+from assessment.reference import Trials, all_trials, is_timed, outings, values
 from sports.formats.decoding import listing
 
 MAX_LESSONS = 1000
@@ -217,7 +217,7 @@ class _School:
         lost performance, and is None in a timed sport, where the loss is simply time.
         """
         load, spec = self.load, self.spec
-        anchor = load(sorted(everyones(self.first), key=lambda t: (t.recorded_at, t.id))[:_ANCHOR_TRIALS])
+        anchor = load(sorted(all_trials(self.first), key=lambda t: (t.recorded_at, t.id))[:_ANCHOR_TRIALS])
         if is_timed(spec):
             return anchor, None
         rated = {p: [t for t in own if values(spec, [t])] for p, own in sorted(self.first.items())}

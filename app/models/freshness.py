@@ -178,7 +178,7 @@ class Planner:
             later.where(trials.c.recorded_at >= changed.c.since)
         ):
             visited[layout_id][_start_of_day(moment)].add(person)
-        for layout_id, people_by_day in visited.items() if self.model.situated else ():
+        for layout_id, people_by_day in visited.items() if self.model.sail else ():
             keys |= self._outdated_days(layout_id, people_by_day)
         for layout_id in visited.keys() | {key.layout_id for key in keys if key.kind == Kind.BASES}:
             keys |= self._outdated_stages(layout_id)

@@ -45,9 +45,9 @@ from assessment.reference import (
     SyntheticExpert,
     Trials,
     alike,
+    all_trials,
     best_of,
     choose_pool,
-    everyones,
     is_timed,
     named_conditions,
     pooled_expert,
@@ -250,7 +250,7 @@ class Peers:
                 private=True,
             )
         named = listed(_OTHER_EXPERTS, model=model.id) if model else {}
-        theirs = everyones(named)
+        theirs = all_trials(named)
         kinds = {str(named_conditions(spec, trial.conditions)): trial for trial in like}.values()
         enough = is_timed(spec) and all(alike(spec, theirs, trial) for trial in kinds)
         return Others({} if enough else listed(_OTHERS), named, drawn)
@@ -344,7 +344,7 @@ def _intact_pools(
 def _record_pool(connection: Connection, context: int, conditions: Conditions, pool: ExpertPool) -> None:
     described = {
         "conditions": conditions,
-        "size": len(everyones(pool.people)),
+        "size": len(all_trials(pool.people)),
         "newest_trial": pool.newest_trial,
     }
     insert = expert_pools.insert().values(context_id=context, **described)

@@ -74,7 +74,7 @@ from assessment.records import Context, Person
 from assessment.reference import (
     SyntheticExpert,
     Trials,
-    everyones,
+    all_trials,
     experts,
     in_words,
     no_expert,
@@ -252,7 +252,7 @@ def present_fit(services: Services, subject: Subject, query: FitQuery, *, with_h
     group = model_of(services, subject, query.until).group(subject.layout_id) if subject.layout_id else None
     if subject.fresh and subject.fit and not (query.last or query.until):
         stored = Fit.from_bytes(subject.fit)
-        if stored.grounds and stored.group == group:
+        if stored.inputs and stored.group == group:
             return stored
     return fit_now(services, subject, query.last, query.until, group=group, with_habits=with_habits)
 
@@ -369,7 +369,7 @@ async def answer_in_context(
         model, context = model_of(services, subject, query.until), context_of(services, subject)
         model.require(context)
         fit = present_fit(services, subject, query, with_habits=True)
-        asked = (fit.grounds.conditions if fit.grounds else {}) | model.spec.read_conditions(
+        asked = (fit.inputs.conditions if fit.inputs else {}) | model.spec.read_conditions(
             {name: value for name, value in query.conditions.items() if name in model.spec.conditions}
         )
         withheld = _withheld_conditions(services, caller, subject, model, asked) if caller.personal else {}
@@ -451,7 +451,7 @@ def _may_show(
     If it may and `record` is set, this version of the bases is recorded in `shown_bases`.
     """
     model, key = model_of(services, subject, until), context_of(services, subject).key
-    learned_from = model.situated.participants(key) if model.situated and model.has_context(key) else 0
+    learned_from = model.sail.participants(key) if model.sail and model.has_context(key) else 0
 
     def check(connection: Connection) -> tuple[bool, dict[str, object] | None]:
         """Return whether showing is permitted, and the row to insert if these bases are newly shown."""
@@ -590,9 +590,9 @@ def read_comparison(
         if not (found := experts(stored.spec, others, trial)):
             raise no_expert(stored.spec, others)
         synthetic = found if isinstance(found, SyntheticExpert) else None
-        reference = [found.trial] if isinstance(found, SyntheticExpert) else everyones(found)
+        reference = [found.trial] if isinstance(found, SyntheticExpert) else all_trials(found)
         is_named = synthetic or {each.id for each in reference} <= {
-            each.id for each in everyones(others.named)
+            each.id for each in all_trials(others.named)
         }
         version = naming.version if naming and is_named and not others.private else None
     loaded, *theirs = with_channels(services, [trial, *reference])

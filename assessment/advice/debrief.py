@@ -22,7 +22,7 @@ from assessment.advice.schemas import (
     SegmentReview,
     Strength,
 )
-from assessment.reference import GivenAdvice, Trials, best_of, everyones, sign, usual, values
+from assessment.reference import GivenAdvice, Trials, all_trials, best_of, sign, usual, values
 from assessment.statistics import Sample
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, written
@@ -159,7 +159,7 @@ def _reference(now: Diagnosis) -> Reference | None:
     if np.isnan(now.compared.reference.mean).all():
         return None
     if now.selection.against != "best":
-        return Reference(value=usual(spec, everyones(now.selection.reference)), trials=count)
+        return Reference(value=usual(spec, all_trials(now.selection.reference)), trials=count)
     total = -sign(spec) * float((Sample.of(losses.costs.shown[losses.used]).mean - losses.shown.value).sum())
     return Reference(
         value=round(total, DECIMALS) if losses.costs.timed and np.isfinite(total) else None, trials=count
@@ -308,7 +308,7 @@ def _notes(now: Diagnosis) -> Iterator[str]:
             "conditions. If they were worse, the advice asks too much: declare them before following it."
         )
     if now.losses.costs.regression:
-        rated = counted(len(everyones(now.selection.rated)), trial)
+        rated = counted(len(all_trials(now.selection.rated)), trial)
         yield (
             f"Losses are estimates, from how the facts go with {measure} in {rated}. "
             "What goes together need not be cause and effect."

@@ -22,7 +22,7 @@ from assessment.reference import (
     Selection,
     Trials,
     alike,
-    everyones,
+    all_trials,
     is_race,
     sign,
     slower,
@@ -81,7 +81,7 @@ class Diagnosis:
                 f"There is no advice to go faster: your pace changed by {change:.0%} during this outing, so "
                 f"your better {spec.display.trial}s may just have had more grip."
             )
-        theirs = everyones(selection.reference)
+        theirs = all_trials(selection.reference)
         comparable = len(alike(spec, theirs, selection.used[-1]))
         count = min(
             len(selection.used), selection.reference_trials if comparable == len(theirs) else comparable
@@ -103,7 +103,7 @@ class Diagnosis:
         selection, named = self.selection, usual_conditions(self.spec).keys()
         if selection.against == "best" or not named or named & selection.used[-1].conditions.keys():
             return 0
-        return slower(self.spec, selection.used, everyones(selection.reference))
+        return slower(self.spec, selection.used, all_trials(selection.reference))
 
     @cached_property
     def faults(self) -> list[Fault]:
@@ -445,7 +445,7 @@ class Diagnosis:
             return
         own, theirs = (
             usual(self.spec, self.selection.used),
-            usual(self.spec, everyones(self.selection.reference)),
+            usual(self.spec, all_trials(self.selection.reference)),
         )
         if own is not None and theirs is not None and sign(self.spec) * (own - theirs) >= 0:
             return

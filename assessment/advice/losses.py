@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from assessment.answers import Estimate
-from assessment.reference import People, Selection, Trials, everyones, is_timed, sign, values
+from assessment.reference import People, Selection, Trials, all_trials, is_timed, sign, values
 from assessment.segments import SegmentComparison
 from assessment.statistics import (
     ALPHA,
@@ -132,7 +132,7 @@ def find_costs(
     If a regression is needed and none is given, it is fitted to the `rated` trials, whose rows follow the
     others'. With `with_facts` false, facts that the costs do not need may be left out, which is quicker.
     """
-    channels = stacked([trial.aligned for trial in (*trials, *everyones(rated))])
+    channels = stacked([trial.aligned for trial in (*trials, *all_trials(rated))])
     has_clock = is_timed(spec) and TIME in channels
     facts = facts_of(spec).read(spec, layout, channels, times_only=has_clock and not with_facts)
     if has_clock:
@@ -145,7 +145,7 @@ def find_costs(
         )
         return Costs(facts, shown, stages, _shares(sizes), _shares(sensitivity), min_loss, timed=True)
 
-    performance = sign(spec) * np.array(values(spec, everyones(rated)))
+    performance = sign(spec) * np.array(values(spec, all_trials(rated)))
     people = np.repeat(np.arange(len(rated)), [len(own) for own in rated.values()])
     if (regression := regression or _regress(facts, performance, people)) is None:
         even, unknown = _shares(np.ones(len(layout.segments))), np.full(facts.values.shape[:2], np.nan)
@@ -294,7 +294,7 @@ def deviations(trials: Array) -> Array:
 
 def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losses:
     """Return the losses of the selection's reviewed trials to its reference."""
-    references = everyones(selection.reference)
+    references = all_trials(selection.reference)
     trials = list({trial.id: trial for trial in (*selection.outing, *references)}.values())
     rows = {trial.id: row for row, trial in enumerate(trials)}
     mine, theirs = [rows[t.id] for t in selection.used], np.array([rows[t.id] for t in references])

@@ -26,7 +26,7 @@ from assessment.evaluation.results import (
     MethodName,
     MethodResult,
 )
-from assessment.records import Context, Person, Progress, RefusedError, count_visitors
+from assessment.records import Context, Person, Progress, RefusedError, participants_per_context
 from assessment.statistics import spearman
 from models.baselines import median_performance
 from models.cohort import Ridge, composites, standard_metrics
@@ -243,7 +243,7 @@ def _influence(answers: Answers, fold: Fold) -> Array:
     """
     assert answers.swap
     assert answers.scores is not None
-    participants = count_visitors(fold.training)
+    participants = participants_per_context(fold.training)
     context = max(fold.trained, key=lambda context: participants[context.key])
     usual = fold.frames[context.key].mean[None]
     measured = np.flatnonzero(np.isfinite(answers.scores).all(0))

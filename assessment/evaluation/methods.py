@@ -17,7 +17,7 @@ from assessment.evaluation.results import MethodName
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import MIN_PEOPLE_IN_CONTEXT, Model
-from assessment.records import Context, NotReadyError, Person, count_visitors
+from assessment.records import Context, NotReadyError, Person, participants_per_context
 from assessment.skill import predict, skill
 from assessment.training import MIN_PEOPLE, TrainingSettings, assemble, train
 from assessment.what_if import By, Change, Donor, what_if
@@ -50,14 +50,14 @@ class Fold:
         seed: int,
     ) -> "Fold":
         """Build a fold, dropping contexts with too few training people, and people left with no trials."""
-        participants = count_visitors(known)
+        participants = participants_per_context(known)
         shared = [context for context in contexts if participants[context.key] >= MIN_PEOPLE_IN_CONTEXT]
         trained = [context for context in shared if context != untrained]
         known, held_out = (
             [within(person, shared) for person in people if within(person, trained).trials]
             for people in (known, held_out)
         )
-        if untrained and count_visitors(known)[untrained.key] < MIN_PEOPLE_IN_CONTEXT:
+        if untrained and participants_per_context(known)[untrained.key] < MIN_PEOPLE_IN_CONTEXT:
             untrained = None
         return cls(columns, trained, untrained, known, held_out, seed)
 
@@ -108,7 +108,7 @@ def split(
     people to train on. It tests prediction in a new context.
     """
     people = sorted((person for person in people if person.trials), key=lambda person: person.name)
-    participants = count_visitors(people)
+    participants = participants_per_context(people)
     contexts = sorted(contexts, key=lambda context: (-participants[context.key], context.key))
     turns = np.random.default_rng(seed).permutation(len(people)) % count
     for untrained in [*contexts[1:2], None]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from assessment.advice.schemas import Focus
-from assessment.reference import Others, Trials, everyones, select_trials
+from assessment.reference import Others, Trials, all_trials, select_trials
 from assessment.segments import compare
 from benchmarks.clubs.figure import Figure
 from benchmarks.debrief.asking import ask
@@ -57,7 +57,7 @@ def measure(data: Path, cache: Path) -> Iterator[Figure]:
 
 def _example_shows(item: Focus, layout: Layout, own: Trials, cohort: list[Trials]) -> bool:
     """Return whether the comparison that the page opens shows the item's fact on the side that it claims."""
-    reference = everyones(select_trials(RACING, own, Others(dict(enumerate(cohort, 1))), None).reference)
+    reference = all_trials(select_trials(RACING, own, Others(dict(enumerate(cohort, 1))), None).reference)
     reference = [trial for trial in reference if item.reference_trial in (None, trial.id)]
     example = next(trial for trial in own if trial.id == item.example_trial)
     answers = ask(RACING, layout, own, cohort).segments, compare(RACING, layout, example, reference).segments

@@ -8,6 +8,8 @@ conjugate gradients because it can be too large to invert.
 
 from dataclasses import dataclass
 
+import numpy as np
+import scipy
 import torch
 from torch import Tensor
 
@@ -282,11 +284,9 @@ def clubs(cells: Cells, person: Tensor) -> Tensor:
 
     Two people are in one club if a chain of shared contexts links them.
     """
-    label, owner = torch.arange(int(person.max()) + 1), person[cells.period]
-    while True:
-        by_context = label.new_full((int(cells.context.max()) + 1,), len(label))
-        by_context.scatter_reduce_(0, cells.context, label[owner], "amin")
-        spread = label.scatter_reduce(0, owner, by_context[cells.context], "amin")
-        if spread.equal(label):
-            return label[person]
-        label = spread
+    people = int(person.max()) + 1
+    nodes = people + int(cells.context.max()) + 1
+    edges = person[cells.period].cpu().numpy(), people + cells.context.cpu().numpy()
+    graph = scipy.sparse.coo_array((np.ones(len(edges[0])), edges), (nodes, nodes))
+    _, labels = scipy.sparse.csgraph.connected_components(graph, directed=False)
+    return torch.tensor(labels, dtype=torch.long)[person]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from assessment.arrays import sound
+from assessment.arrays import without_gross_outliers
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import Model
@@ -204,7 +204,7 @@ def test_trials_in_the_wrong_unit_are_left_out_and_their_owner_is_flagged(channe
 def test_novices_among_experts_are_not_taken_for_faults(rng):
     experts = [Rower(f"expert-{n}", n / 20, -n / 20).record(rng) for n in range(12)]
     people = [*experts, Rower("novice", -6, -6).record(rng)]
-    assert sound(lake_model().columns, people)[-1].trials == people[-1].trials
+    assert without_gross_outliers(lake_model().columns, people)[-1].trials == people[-1].trials
 
 
 @pytest.mark.parametrize("trained_there", [True, False])
