@@ -379,9 +379,10 @@ class Diagnosis:
         else:
             # Advice to go faster is not shown on a trial that looks over the limit beside its reference.
             shown = compared.reference.mean if losses.best_rows is None else compared.reference_trials[best]
-            own, other = compared.own_trials[:, [segment]], shown[[segment]]
-            calm = (n for n in rows if not compared.facts.occurrences(own[[n]], own[n], other, 0 * other))
-            row = next(calm, rows[0])
+            # Each trial is passed as if it were a segment of one trial, so that one call judges them all.
+            own = compared.own_trials[:, segment]
+            over = compared.facts.occurrences(own[None], own, shown[segment], np.zeros_like(own))
+            row = next((n for n in rows if n not in over), rows[0])
         against = None if losses.best_rows is None else losses.trials[losses.best_rows[best, segment]].id
         return {"fact": fact, "example_trial": self.selection.used[row].id, "reference_trial": against}
 
