@@ -1,7 +1,7 @@
 """Computes a participant's scores, percentile (the paper's section 5.5), history and predicted trial.
 
-Present skill and predictions are computed from a fit that `assessment.fitting` has made. History, past
-embeddings and change over time refit the participant's earlier trials. `app.skill` serves the results.
+Present skill and predictions are computed from a fit that `assessment.fitting` has made. History and past
+embeddings refit the participant's earlier trials. `app.skill` serves the results.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,8 @@ from itertools import groupby
 
 import numpy as np
 import torch
-from scipy.special import ndtri
 
 from assessment.answers import (
-    ChangeOverTime,
-    Difference,
     Estimate,
     Evidence,
     HistoryPoint,
@@ -27,7 +24,7 @@ from assessment.answers import (
     UnusedDrill,
     traces,
 )
-from assessment.fitting import Fit, deviations, fit_all, step, window_of
+from assessment.fitting import Fit, deviations, fit_all
 from assessment.model import INSTANT, RETRAIN, Model
 from assessment.records import Context, NotReadyError, Person, RefusedError, TrialRecord
 from models.recipe import ExpectedTrial, State
@@ -134,13 +131,17 @@ def cautions(model: Model, fit: Fit) -> list[str]:
             "These trials or drill results are unlike anyone's in the cohort, so the intervals are wider. "
             "Check the units, the equipment and the context."
         )
+    return notes + retraining_notes(model)
+
+
+def retraining_notes(model: Model) -> list[str]:
+    """Return a note on what retraining would bring if the model is from an earlier release, or else none."""
     if model.about.format == 1:
-        notes.append(f"This model is from release 0.1.0. {RETRAIN}")
-    elif model.about.format == 2 and model.sail:
-        notes.append(
-            "This model is from release 0.2.0. Train a new one to have it follow people as they learn."
-        )
-    return notes
+        return [f"This model is from release 0.1.0. {RETRAIN}"]
+    if model.about.format == 2:
+        gain = "follow people as they learn" if model.sail else "use drills and calibrate its intervals"
+        return [f"This model is from release 0.2.0. Train a new one to have it {gain}."]
+    return []
 
 
 def skill(model: Model, fit: Fit) -> Skill:
@@ -183,10 +184,6 @@ def skill(model: Model, fit: Fit) -> Skill:
         unusual=is_unusual(model, fit),
         notes=notes,
     )
-
-
-FALSE_ALARMS = 0.05
-"""The chance of claiming any change, over all the scores, in someone who has not changed."""
 
 
 def history(
@@ -260,68 +257,6 @@ def _fit_each(rows: Sequence[tuple[Model, Person]], last: int) -> Iterator[Fit]:
     for _, same in groupby(rows, key=lambda row: id(row[0])):
         models, people = zip(*same, strict=True)
         yield from fit_all(models[0], people, last)
-
-
-def change(
-    model: Model, person: Person, before: datetime, after: datetime, last: int | None = None
-) -> ChangeOverTime:
-    """Return the change in a participant's scores between two dates, and whether it is significant.
-
-    A fit to the trials up to `before` is compared with a fit to only the trials between `before` and `after`,
-    so that their errors are independent.
-    """
-    if after <= before:
-        raise RefusedError("The second date must be later than the first.")
-    model, first, whole = model.as_of(after), person.until(before), person.until(after)
-    second = Person(person.name, whole.trials[len(first.trials) :], whole.drills[len(first.drills) :])
-    second = window_of(model, second, last := last or model.spec.window)
-    first = window_of(model, first, last, model.group(second.trials[-1].context) if second.trials else None)
-    for part, when in ((second, "between the two dates"), (first, "up to the first date")):
-        if not part.trials:
-            raise NotReadyError(f"This participant has no trial to compare {when}. Choose other dates.")
-    then, now = fit_all(model, (first, second), last)
-    if then.group != now.group:
-        raise NotReadyError(
-            f"The earlier trials are in the group {then.group} and the later in {now.group}, so they do not "
-            f"compare. {LINKS}"
-        )
-    moved = step(model, first, second)
-    deviations = moved.deviations * model.about.calibration.widening
-    deviations *= max(misfit_widening(model, then), misfit_widening(model, now))
-
-    measured = [*model.trained.space.measured.tolist(), model.about.scales.no_percentile is None]
-    seen = np.r_[then.observed & now.observed, True] & measured
-    threshold = -ndtri(FALSE_ALARMS / 2 / max(seen.sum(), 1))
-    *scores, percentile = (
-        _difference(values, deviation, threshold) if both else None
-        for both, values, deviation in zip(seen, moved.plausible.T, deviations, strict=True)
-    )
-    unseen = ", ".join(name for k, name in enumerate(model.spec.subskills) if measured[k] and not seen[k])
-    notes = [f"Not observed at both dates, so no change is claimed: {unseen}."] if unseen else []
-    if moved.conditions_in_doubt:
-        notes.append(f"{UNWITNESSED} A change is claimed only if it holds either way.")
-    return ChangeOverTime(
-        trials_before=then.trials,
-        trials_after=now.trials,
-        changed=any(part and part.changed for part in (*scores, percentile)),
-        percentile=percentile,
-        scores=dict(zip(model.spec.subskills, scores, strict=True)),
-        notes=notes,
-    )
-
-
-def _difference(values: Array, deviation: float, threshold: float) -> Difference:
-    """Summarise alternative estimates of one score's change as the first, with an interval that spans all.
-
-    The change is significant only if every estimate exceeds `threshold` standard deviations in one direction.
-    """
-    value, low, high = values[0], values.min(), values.max()
-    return Difference(
-        value=estimate(value, deviation).value,
-        low=estimate(low, deviation).low,
-        high=estimate(high, deviation).high,
-        changed=bool(max(low, -high) > threshold * deviation),
-    )
 
 
 @dataclass(frozen=True)
@@ -432,7 +367,7 @@ def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | N
         ends += other.performance_range.tolist()
     low, *_, high = sorted(sign * end for end in ends)
     notes = cautions(model, fit) + trial.notes
-    if context.key not in fit.habits:
+    if model.sail and context.key not in fit.habits:
         notes.append(f"No recent trial at {context.name} is used here: this follows from skill alone.")
     return Prediction(
         conditions=trial.conditions,

@@ -36,6 +36,7 @@ from app.storage.tables import (
     trials,
 )
 from app.trials.store import TRIALS, most_recent
+from assessment.extension import day_of, day_start
 from assessment.records import Drill, NotReadyError, Person, TrialRecord
 from assessment.reference import (
     DRAWN,
@@ -160,6 +161,25 @@ def list_trials(
 def list_own(connection: Connection, context: int, person: int, until: datetime | None = None) -> Trials:
     """Return one participant's trials that count in a context, without their channels, oldest first."""
     return list_trials(connection, _OWN, context, until, person=person).get(person, [])
+
+
+def first_day_field(services: Services, until: datetime, layout: int) -> People:
+    """Return the trials up to `until` of the people who were in a layout's context on its first day.
+
+    At most `COHORT_TRIALS` trials are read from that day, and as many from later days, the earliest first.
+    """
+    earliest = LISTED.order_by(None).order_by(trials.c.recorded_at, trials.c.id).limit(COHORT_TRIALS)
+    with services.database.reading() as connection:
+        context = connection.scalar(select(layouts.c.context_id).filter_by(id=layout))
+        if context is None or not (
+            opening := all_trials(list_trials(connection, earliest.limit(1), context))
+        ):
+            return {}
+        end = day_start(day_of(opening[0].recorded_at) + 1)
+        there = list_trials(connection, earliest.where(trials.c.recorded_at < end), context, until)
+        returns = earliest.where(trials.c.recorded_at >= end, trials.c.participant_id.in_(there))
+        later = list_trials(connection, returns, context, until)
+    return {person: [*own, *later.get(person, ())] for person, own in there.items()}
 
 
 def identity(trial: TrialRecord) -> Hashable:

@@ -32,6 +32,7 @@ from app.skill.references import (
     CONTEXTS,
     Peers,
     find_visible,
+    first_day_field,
     personal_reference,
     recent_record,
     record_identity,
@@ -68,6 +69,7 @@ from app.storage.tables import (
 from app.trials.courses import no_context
 from app.trials.store import find_trial, load_people, load_person
 from assessment.answers import Counterfactual, Prediction, Recommendations
+from assessment.change import change
 from assessment.fitting import BATCH, PAST, Fit, fit, fit_many
 from assessment.model import Model
 from assessment.records import Context, Person
@@ -82,7 +84,7 @@ from assessment.reference import (
     usual_conditions,
 )
 from assessment.segments import compare
-from assessment.skill import change, history, skill
+from assessment.skill import history, skill
 from assessment.what_if import By, Change, Donor, To, what_if
 from sports.spec import Conditions
 
@@ -552,7 +554,8 @@ def read_history(services: Services, subject: Subject, query: HistoryQuery) -> b
 def read_change(services: Services, subject: Subject, query: ChangeQuery) -> bytes:
     """Return the rendered change in each score between two dates."""
     person, last = _person_and_window(services, subject, query.last)
-    return render(change(model_of(services, subject), person, query.before, query.after, last))
+    field = partial(first_day_field, services, query.after)
+    return render(change(model_of(services, subject), person, query.before, query.after, last, field))
 
 
 def _person_and_window(services: Services, subject: Subject, last: int | None) -> tuple[Person, int]:

@@ -7,11 +7,13 @@ from datetime import datetime
 import numpy as np
 
 from assessment.answers import ChangeOverTime, Counterfactual, Estimate, Recommendations, Skill
-from assessment.extension import extend
+from assessment.change import change
+from assessment.extension import day_of, extend
 from assessment.fitting import Fit, fit
 from assessment.model import Model
 from assessment.records import Context, Person
-from assessment.skill import change, estimates, predict, skill
+from assessment.reference import People
+from assessment.skill import estimates, predict, skill
 from assessment.training import TrainingSettings, train
 from assessment.what_if import Change, recommend, what_if
 from sports.racing.spec import RACING
@@ -59,4 +61,12 @@ class Club:
         return recommend(self.model, self.fit(person), context)
 
     def change(self, person: Person, before: datetime) -> ChangeOverTime:
-        return change(self.model, person, before, person.trials[-1].recorded_at)
+        after, people = person.trials[-1].recorded_at, {**self.people, person.name: person}.values()
+
+        def field(key: int) -> People:
+            here = (own for p in people if (own := [t for t in p.until(after).trials if t.context == key]))
+            arrivals = [(day_of(own[0].recorded_at), own) for own in here]
+            first = min(arrival for arrival, _ in arrivals)
+            return dict(enumerate(own for arrival, own in arrivals if arrival == first))
+
+        return change(self.model, person, before, after, first_day_field=field)

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from assessment.change import change
 from assessment.evaluation.measures import mean
 from assessment.fitting import fit, fit_all
 from assessment.model import Model
 from assessment.records import Drill
-from assessment.skill import change, predict, skill
+from assessment.skill import predict, skill
 from assessment.skill import scores as skill_scores
 from assessment.what_if import By, what_if
 from benchmarks.evaluation.simulation import RAISE, STUDIED_PEOPLE

@@ -389,10 +389,6 @@ class ContextModel:
         return (self.blend(self.shared.slices.improvement) - self.bases.middle).nan_to_num()
 
     @cached_property
-    def first_day(self) -> float:
-        return min(self.accounted_days, default=torch.nan)
-
-    @cached_property
     def persistent(self) -> Tensor:
         """The covariance [P, P] of the error that all of one person's trials in this context share.
 

@@ -12,7 +12,7 @@ the penalties that the parameters' priors give:
 
     metric_loss + drill_loss       -log p(metrics, drills)   the paper's metric loss
     + swap_loss + prior_loss       -log p(parameters)
-    + trajectory_loss              -log p(shapes | metrics)
+    + trajectory_loss              -log p(shapes' regressions | slices)
 
 `learn_slices` minimises the first four terms together, and then the last with the slices held still. Shapes
 outnumber metrics, and if they could move the slices they would turn each into one of the largest habits.

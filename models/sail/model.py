@@ -45,8 +45,6 @@ SLICE_AT_100 = 1.645
 
 A what-if that raises a slice to this value also removes the person's local weaknesses along the trial.
 """
-BEYOND_COHORT = 5.0
-"""Performance this many standard deviations above the cohort is more likely due to conditions than skill."""
 FAULT_MISFIT = 8.0
 """What a person's misfit rises by for each grossly wrong feature per outing, such as one in a wrong unit."""
 
@@ -453,14 +451,7 @@ class Sail:
         earlier, later = self._outings(cohort)
         first = posterior.observations(self.shared, cohort, 0, earlier)
         second = posterior.observations(self.shared, cohort, 1, later)
-        # A context's first day sets its difficulty. If that day was bad, later trials beat the whole cohort.
-        level = later[-1].observation.residual[0] / self.shared.variance.person[0, 0].sqrt() if later else 0
-        suspect = [
-            index
-            for index, part in enumerate(first if level > BEYOND_COHORT else ())
-            if part.source == later[-1].key and part.day // 1 == self.contexts[later[-1].key].first_day
-        ]
-        return posterior.steps(first, second, self.slices.prior, suspect)
+        return posterior.steps(first, second, self.slices.prior)
 
     def effective_trials(self, key: int, days: Tensor, conditions: Tensor, design: Design) -> float:
         """Return the effective sample size of one person's trials in a context, counted in ordinary trials.

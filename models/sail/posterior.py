@@ -433,13 +433,13 @@ def mixture(seen: Sequence[MeanResidual], prior: Tensor) -> tuple[Posterior, Pos
 
 
 def steps(
-    first: Sequence[MeanResidual], second: Sequence[MeanResidual], prior: Tensor, suspect: Sequence[int]
+    first: Sequence[MeanResidual], second: Sequence[MeanResidual], prior: Tensor
 ) -> list[tuple[Tensor, Tensor]]:
     """Estimate the change in a person's latent vector from the `first` observations to the `second`.
 
     Each item is a pair from `Posterior.step`: the change, and its covariance if nothing truly changed. The
-    first item discounts the outings that probably had bad conditions, and those indexed by `suspect`. If
-    there are any, a second item counts them in full.
+    first item discounts the outings that probably had bad conditions. If there are any, a second item counts
+    them in full.
     """
     both = [*first, *second]
     # An outing on the earlier side has no baseline, so it is discounted only for its declared weather.
@@ -448,7 +448,6 @@ def steps(
         for index, probability in Posterior(both, prior).adverse().items()
         if probability > PROBABLE and (index >= len(first) or both[index].adverse > 1 / 2)
     }
-    bad.update(suspect)
     # Each weather gets its own random effect, as a context does, because it suits some people more.
     both = [replace(part, source=(part.source, part.weather)) for part in both]
     return [Posterior(both, prior, each).step(len(first)) for each in ([sorted(bad), []] if bad else [[]])]

@@ -6,13 +6,18 @@ from functools import cache
 import numpy as np
 import pytest
 
+from assessment.change import change
 from assessment.fitting import fit, window_of
+from assessment.model import RECIPES
 from assessment.records import RefusedError
-from assessment.skill import change, expert_trial, predict
+from assessment.skill import expert_trial, predict
 from assessment.statistics import spearman
+from assessment.training import TrainingSettings, assemble
 from assessment.what_if import By, what_if
+from models.paper import network
 from tests.assessment.rowers import (
     LAKE,
+    SPEC,
     START,
     Rower,
     after,
@@ -200,6 +205,16 @@ def test_a_change_from_one_weather_to_another_is_less_sure(rng):
         moved = change(all_weather(), person, START + timedelta(days=30.5), START + timedelta(days=32))
         widths.append(moved.scores["catch"].high - moved.scores["catch"].low)
     assert widths[1] > 1.35 * widths[0]
+
+
+def test_a_recipe_that_knows_no_conditions_claims_no_change_across_them(monkeypatch, rng):
+    monkeypatch.setattr(network, "MOST_STEPS", 60)
+    model = assemble(SPEC, [LAKE], PAST, RECIPES["paper"], TrainingSettings())
+    rough = CLUB[0].record(rng, drills=False, day=7, water="rough", declared=True)
+    moved = change(model, joined(PAST[0], rough), START + timedelta(days=1), START + timedelta(days=9))
+    assert moved.percentile.value < -50 < 0 < moved.percentile.high
+    assert not moved.changed
+    assert "different conditions" in moved.notes[-1]
 
 
 def test_someone_who_leaves_out_a_condition_has_what_the_others_in_that_weather_have(model, rng):

@@ -6,11 +6,12 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from assessment.change import change
 from assessment.extension import build_bases
 from assessment.fitting import fit
 from assessment.model import Model
 from assessment.records import Context, NotReadyError
-from assessment.skill import change, history, predict, trial_embeddings
+from assessment.skill import history, predict, trial_embeddings
 from assessment.statistics import spearman
 from assessment.what_if import Donor, recommend, what_if
 from tests.assessment.rowers import (

@@ -3,9 +3,10 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from assessment.change import change
 from assessment.extension import build_bases
 from assessment.records import NotReadyError
-from assessment.skill import change, history, trial_embeddings
+from assessment.skill import history, trial_embeddings
 from tests.assessment.rowers import RIVER, START, Rower, assess, joined, position, rowers
 
 BEFORE, AFTER = START + timedelta(days=5), START + timedelta(days=50)

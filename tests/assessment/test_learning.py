@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from assessment.arrays import periods
+from assessment.change import change
 from assessment.fitting import fit
 from assessment.model import Model
-from assessment.skill import change, predict
+from assessment.skill import predict
 from tests.assessment.rowers import (
     LAKE,
     RIVER,

@@ -8,9 +8,10 @@ import pytest
 import torch
 from scipy.stats import skew
 
+from assessment.change import change
 from assessment.fitting import fit
 from assessment.records import Context
-from assessment.skill import change, predict
+from assessment.skill import predict
 from assessment.statistics import spearman
 from models.sail.features import Transform
 from models.sail.likelihood import minimise, trajectory_loss
