@@ -224,7 +224,9 @@ def _strengths(now: Diagnosis, segments: list[SegmentReview]) -> list[Strength]:
     """
     losses = now.losses
     fair = ~(losses.shown.value > losses.costs.min_loss) & ~(losses.caused.clear & (losses.caused.value > 0))
-    blamed = [each for fault in now.chosen for each in (fault.segment, now.carried_into(fault))]
+    blamed = [
+        each for fault in now.chosen for each in (fault.segment, losses.carried_into.get(fault.segment))
+    ]
     fair[[*(each for each in blamed if each is not None), *losses.held_back]] = False
     first: dict[int, str] = {}
     for segment, text in _quick_segments(now, segments) if losses.costs.timed else _better_facts(now):

@@ -41,7 +41,6 @@ _REFERENCES = {"expert": "the expert", "best": "your best", "other": "the refere
 _GAIN_RANGE = (0.25, 2.8)  # times the predicted gain, which held nine in ten real gains of simulated drivers
 _CURED = 0.8  # of an incident's own loss, which one step back from the limit recovers
 _PLAIN = 1.3  # times the usual size of a fault: the trial that shows it best
-_CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
 _RECURS, _MAX_PATTERNS = 3, 2
 _LOW_GRIP_TRIALS = 3  # that each side needs on a low-grip surface before anyone is told to go faster
 _LEAST_REPEATED = 3  # segments, of those with the largest spreads
@@ -324,19 +323,12 @@ class Diagnosis:
             yield f"that goes with a loss of about {cost}"
         elif not fault.proven and self.selection.against == "best":
             yield f"your better {words.trial}s gain {cost} on your usual one"
-        elif (after := self.carried_into(fault)) is None:
+        elif (after := losses.carried_into.get(fault.segment)) is None:
             yield f"it costs {cost} a {words.trial}"
         else:
             yield f"it costs {cost}, counting what it goes on to lose in {self.spoken(after)}"
         if losses.ahead:
             yield f"you lead {self.reference} overall, so that is measured from your own lead elsewhere"
-
-    def carried_into(self, fault: Fault) -> int | None:
-        """Return the next segment if much of the time that this fault causes is lost there, or else None."""
-        losses, after = self.losses, (fault.segment + 1) % len(self.names)
-        later = losses.caused.value[fault.segment] > _CARRIED * losses.shown.value[fault.segment]
-        can_be = self.compared.facts.attribution is not None and (after or self.layout.closed)
-        return after if later and can_be and losses.shown.value[after] > losses.costs.min_loss else None
 
     def _cautions(self, fault: Fault, step: Step | None) -> Iterator[str]:
         trial, compared, trials = self.spec.display.trial, self.compared, len(self.selection.used)

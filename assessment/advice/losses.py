@@ -35,6 +35,7 @@ _MIN_TIME = 0.0007  # of a trial's time: a smaller loss is not reported
 _MIN_ESTIMATE = 0.1  # the same without a clock, in standard deviations of the performance
 _LEANING = 0.15  # the p-value below which a segment's loss can be confirmed by one of its stages
 _PLAIN = 2.0  # times the smallest loss that is reported
+_CARRIED = 1.3  # times the loss that the clock shows in a segment: a good part of what it causes comes later
 _MIN_RATED = 6  # trials with a performance that a regression needs
 _DECLARED, _UNDECLARED = 1.65, 2.6  # standard errors put down to chance, by whether a better side is declared
 
@@ -218,6 +219,7 @@ class Losses:
     stages: Array  # [S, K]: the caused loss by stage
     best_rows: Indexes | None  # [M, S], against their own best: each segment's best trials, the best first
     ahead: bool  # whether the person leads the reference overall, so that `caused` is relative to that lead
+    closed: bool  # whether the first segment follows the last
 
     @cached_property
     def stage_of(self) -> Indexes:
@@ -236,16 +238,27 @@ class Losses:
         )
 
     @cached_property
+    def carried_into(self) -> dict[int, int]:
+        """Maps each segment to the next one, if much of the time that it causes is lost there."""
+        shown, least = self.shown.value, self.costs.min_loss
+        later = (self.caused.value > np.maximum(_CARRIED * shown, least)) & (np.roll(shown, -1) > least)
+        later[-1] &= self.closed
+        segments = np.flatnonzero(later).tolist() if self.costs.facts.attribution else []
+        return {segment: (segment + 1) % len(shown) for segment in segments}
+
+    @cached_property
     def held_back(self) -> dict[int, int]:
         """Maps each segment where advice to go faster is withheld to the segment whose incident is why.
 
         Advice is withheld in a segment with an incident, such as a slide, even if it is only suspected. It is
-        also withheld in a corner that runs into or out of one with a confirmed incident. A suspected incident
-        does not affect its neighbours, because slowing for the next corner can itself look like one.
+        also withheld in a corner that runs into or out of one with a confirmed incident, and in the corner
+        that such an incident's loss is carried into, where the driver may still be recovering. A suspected
+        incident does not affect its neighbours, because slowing for the next corner can itself look like one.
         """
         named = {segment for segment, each in self.occurrences.items() if not each.incident.suspected}
-        pairs = (way for pair in self.costs.facts.linked for way in (pair, pair[::-1]))
-        return {here: there for here, there in pairs if there in named} | {n: n for n in self.occurrences}
+        linked = (way for pair in self.costs.facts.linked for way in (pair, pair[::-1]))
+        pairs = (*linked, *self.carried_into.items())
+        return {here: there for there, here in pairs if there in named} | {n: n for n in self.occurrences}
 
     @cached_property
     def spreads(self) -> Array:
@@ -321,9 +334,8 @@ def find_losses(spec: DomainSpec, layout: Layout, selection: Selection) -> Losse
         compared = SegmentComparison(spec, facts, facts.values[mine], facts.values[theirs])
         shown, caused, stages, lead = _to_trials(costs, mine, theirs)
     ahead = bool(lead < -costs.min_loss)
-    return Losses(
-        trials, costs, mine, compared, shown.reported(costs), caused.reported(costs), stages, best_rows, ahead
-    )
+    shown, caused = shown.reported(costs), caused.reported(costs)
+    return Losses(trials, costs, mine, compared, shown, caused, stages, best_rows, ahead, layout.closed)
 
 
 def _to_trials(

@@ -358,7 +358,7 @@ _EXTRA_LOCK = replace(
 )
 _EXIT_LIFT = replace(
     _SUSPECTED_SCRUB,
-    signs=({"throttle_lift": 6},),
+    signs=({"throttle_lift": 6}, {"throttle_lift": 2, "full_throttle": 2}),
     happened="had to lift on the way out",
     subskills=(_INPUTS, _HANDLING, _GAZE),
     drill=0,
@@ -369,6 +369,7 @@ _UNSETTLED = replace(
     signs=(
         {"steering_corrections": 2.5},
         {"steering_corrections": 1, "brake_release": 1.5},
+        {"steering_corrections": 1.5, "full_throttle": 4},
         {"minimum_speed": -2.5, "braking_again": 2},
     ),
     happened="had to correct the car",

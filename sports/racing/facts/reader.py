@@ -16,7 +16,7 @@ from itertools import pairwise
 
 import numpy as np
 import scipy
-from scipy.ndimage import maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import grey_closing, maximum_filter1d, median_filter, minimum_filter1d, uniform_filter1d
 
 from sports.facts import Facts, Quantity, segment_times, spans
 from sports.layout import Layout
@@ -183,6 +183,7 @@ _AT_APEX = 20.0  # m after the usual apex, and half of that before it
 _OPEN = 20.0  # % of throttle
 _FULL = 0.85  # of the most throttle that the usual lap takes out of the bend
 _LIFTING = 40.0  # m before the usual top speed, from where a lift is for the next bend
+_WAY_OUT = 250.0  # m after the apex, beyond which a lift is for a kink or to save fuel
 _DRIVING = 0.4  # of the usual acceleration out of the bend: the car is being driven out
 _STEADY_POINTS = 5  # a movement of the wheel that is over in fewer than half of these is a correction
 
@@ -254,9 +255,13 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
         found["coasting"] = coasting.sum(-1)
         on = np.fmin(np.fmin.reduce(onsets, -1), bends.apex - bends.first)
         found["coasting_in"] = np.where(np.arange(coasting.shape[-1]) < on[..., None], coasting, 0).sum(-1)
-        flat_out = bends.first + np.nan_to_num(np.ceil(columns["full_throttle"]), nan=1e6).astype(np.intp)
-        way_out = np.where(bends.between(flat_out, bends.last - round(_LIFTING / step)), throttle, np.nan)
-        found["throttle_lift"] = np.fmax.reduce(np.fmax.accumulate(way_out, -1) - way_out, -1)
+        picked_up = bends.first + np.nan_to_num(np.ceil(columns["throttle_point"]), nan=1e6).astype(np.intp)
+        away = np.minimum(bends.last - round(_LIFTING / step), bends.final + round(_WAY_OUT / step))
+        way_out = np.where(bends.between(picked_up, away), laps["throttle"].take(bends.points, 1), np.nan)
+        lifts = np.fmax.accumulate(way_out, -1) - way_out
+        if _all_have(laps, _LIFT):
+            lifts = np.maximum(lifts, laps[_LIFT].take(bends.points, 1))
+        found["throttle_lift"] = np.fmax.reduce(lifts, -1)
     else:
         gaining = gaining.take(bends.points, 1)
         usual = np.fmax.reduce(np.where(bends.between(bends.final, bends.leaving), average(gaining), 0), -1)
@@ -326,7 +331,7 @@ def _first_rise(values: Array, level: Array | float, start: Array) -> Array:
 
 
 # Named so that no channel of a domain can collide with them.
-_OPPOSITE_LOCK, _CORRECTION, _STAB = " opposite lock", " correction", " stab"
+_LOCK, _OPPOSITE_LOCK, _CORRECTION, _STAB, _LIFT = " lock", " opposite lock", " correction", " stab", " lift"
 
 _LOADED = 0.4  # of the lap's hard cornering: the car is well into a turn
 _STRAIGHT = 0.15  # of the same: it is going straight
@@ -336,28 +341,35 @@ _STEADY = 1.5  # s: a movement of the wheel that is over in less than half of th
 _GLITCH = 3  # samples, of which one alone is not believed
 
 
+def _all_have(laps: Channels, name: str) -> bool:
+    """Return whether every lap has a trace. Peaks of samples cannot be compared with the means of cells."""
+    return name in laps and bool(np.isfinite(laps[name]).any(1).all())
+
+
 def _hard(trace: Array) -> float:
     """Return the 95th percentile of a sideways trace's magnitude, which stands for the hardest turns."""
     return float(np.sort(np.abs(np.nan_to_num(trace)))[len(trace) * 19 // 20])
 
 
 def brief_movements(time: Array, channels: Channels) -> Channels:
-    """Return traces of stabs at the brake (%), opposite lock and steering corrections (degrees).
+    """Return traces of stabs at the brake and lifts (%), and of lock, opposite lock and corrections (deg).
 
     A trace is left out if its channel was not recorded. These movements can be over within one cell of the
-    course's axis, whose mean would hide them, so alignment keeps each cell's largest value. The steering
-    traces are 0 unless the car is well into a turn, and do not depend on the logger's sign convention.
+    course's axis, whose mean would hide them, so alignment keeps each cell's largest value. All but the stabs
+    are 0 unless the car is well into a turn, and none depends on the logger's sign convention.
     """
     interval, found = float(np.median(np.diff(time))), {}
 
     def samples(seconds: float) -> int:
         return 2 * round(seconds / interval / 2) + 1
 
+    off_the_brake = np.ones(len(time), bool)
     if pedal := shared_brake({name: channels[name][None] for name in BRAKES if name in channels}):
         pressed, width = median_filter(np.nan_to_num(channels[pedal]), _GLITCH), samples(_SMOOTHING)
         pressed /= max(pressed.max(), 1e-9)
         just_before = minimum_filter1d(pressed, width, origin=width // 2)
         found[_STAB] = 100 * (pressed - just_before) * (just_before < _LIGHTEST)
+        off_the_brake = pressed < _LIGHTEST / 2
     if "steering" not in channels or not (seen := np.isfinite(channels["steering"])).any():
         return found
     wheel = median_filter(np.nan_to_num(channels["steering"]), _GLITCH)
@@ -370,7 +382,12 @@ def brief_movements(time: Array, channels: Channels) -> Channels:
     side -= maximum_filter1d(load, samples(_HELD)) < -_STRAIGHT * most
     side *= seen & (np.abs(load) > _LOADED * most)
     side *= np.sign((wheel - centre) @ side)
+    if "throttle" in channels:
+        # A blip under braking is not power, so the gap that follows it is no lift.
+        power = median_filter(np.nan_to_num(channels["throttle"]), _GLITCH) * off_the_brake
+        found[_LIFT] = (grey_closing(power, samples(_HELD)) - power) * np.abs(side) * off_the_brake
     return found | {
+        _LOCK: np.maximum((wheel - centre) * side, 0),
         _OPPOSITE_LOCK: np.maximum((centre - wheel) * side, 0),
         _CORRECTION: np.maximum((steady - wheel) * side, 0),
     }
@@ -388,8 +405,8 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
 
     `turning` [N, T] is the sideways acceleration, or else the steering, and `driven` [N, T] is True where the
     car is under power. Changes of direction are left out, because the wheel moves before the car does.
-    Corrections and opposite lock come from `brief_movements`. For a lap without those traces, such as one
-    that a model drew, they are estimated from the aligned steering.
+    The facts come from `brief_movements`. For a lap without those traces, such as one that a model drew, they
+    are estimated from the aligned steering.
     """
     usual = np.nan_to_num(average(turning))
     most = _hard(usual)
@@ -406,6 +423,8 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
         steady = median_filter(np.nan_to_num(wheel), size=_STEADY_POINTS, axes=1)
         opposite = np.where(unsampled, np.maximum(-lock, 0), opposite)
         correction = np.where(unsampled, np.maximum(steady * side - lock, 0), correction)
+    if _all_have(laps, _LOCK):
+        lock = laps[_LOCK] + 0 * side
     traces = {
         "steering_lock": lock,
         "steering_corrections": correction,

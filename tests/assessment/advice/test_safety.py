@@ -121,9 +121,27 @@ def test_no_symptom_of_a_car_at_its_limit_is_met_with_an_order_to_go_faster(
     there = np.abs(AXIS - APEXES[3] - place) < 7
     history = [record(t.aligned | {channel: np.where(there, value, t.aligned[channel])}) for t in calm]
     assert ask(calm, cohort).focus[0].step
-    assert review(history, cohort).occurrences[T3].signs == (fact,)
+    delayed = ("full_throttle",) if channel == "throttle" and "late" in timid else ()
+    assert review(history, cohort).occurrences[T3].signs == (fact, *delayed)
     answer = ask(history, cohort)
     assert [item.step for item in answer.focus if item.segment == "T3"] in ([], [None])
+
+
+def test_a_slide_holds_back_the_segment_that_its_loss_runs_into():
+    cohort, slow_exit = [list(steered(each)) for each in EXPERTS], outing(2, late={3: 25})
+    assert review(list(steered(slow_exit, 8)), cohort).losses.held_back == {T3: T3, T3 + 1: T3}
+    assert review(list(steered(slow_exit)), cohort).losses.held_back == {}
+
+
+def test_a_lift_counts_from_the_pick_up_and_not_far_down_the_road():
+    def lift(at, to):
+        trials = outing(2)
+        pedal = np.where((APEXES[3] + 10 < AXIS) & (APEXES[3] + 70 > AXIS), 70, trials[0].aligned["throttle"])
+        pedal = np.where(np.abs(AXIS - APEXES[3] - at) < 7, to, pedal)
+        compared = review([record(t.aligned | {"throttle": pedal}) for t in trials]).compared
+        return compared.own.mean[T3, compared.columns["throttle_lift"]]
+
+    assert (lift(at=50, to=30), lift(at=270, to=0)) == pytest.approx((40, 0), abs=1)
 
 
 def test_someone_who_is_slower_all_the_way_in_did_not_go_in_too_deep():
@@ -150,7 +168,7 @@ def test_one_plain_overshoot_in_many_laps_rules_out_every_order_to_go_faster_the
     answer = ask(history, cohort)
     assert {cause for segment, cause in named(answer) if segment == "T3"} <= {"overshoot"}
     if cohort:
-        assert "Do not push in T3: you went in too deep on 1 of 12 laps." in answer.summary
+        assert "Do not push in T3 and kink3: you went in too deep on 1 of 12 laps." in answer.summary
     else:  # it is what they repeat least well
         assert answer.focus[0].why.startswith("You went in too deep on 1 of 12 laps.")
     assert next_cue(cue, review(history, cohort)) != cue
@@ -322,6 +340,31 @@ def test_real_drivers_with_a_symptom_or_a_slide_in_a_linked_corner_are_held_back
         now = review(drivers[name], [own for n, own in drivers.items() if own and n != name], layout=layout)
         assert corner in now.losses.held_back, name
         assert all(fault.incident for fault in now.faults if fault.segment == corner)
+
+
+def real_review(real_data, context, name, place):
+    """A driver's diagnosis against the others, and the number of the corner that holds a place."""
+    layout, drivers = gr_cup(real_data, context)
+    [corner] = (n for n, each in enumerate(layout.segments) if each.start < place < each.end)
+    cohort = [own for other, own in drivers.items() if own and other != name]
+    return review(drivers[name], cohort, layout=layout), corner
+
+
+@pytest.mark.parametrize(
+    ("context", "name", "place", "fact", "raw"),
+    [
+        ("cota", "car014", 360, "steering_lock", 175),
+        ("cota", "car011", 5020, "steering_lock", 127),
+        ("sonoma", "car078", 1520, "throttle_lift", 95),
+        ("barber", "car007", 440, "steering_corrections", 70),
+    ],
+)
+def test_brief_real_movements_are_as_large_as_in_the_raw_trace_and_hold_the_driver_back(
+    real_data, context, name, place, fact, raw
+):
+    now, corner = real_review(real_data, context, name, place)
+    assert now.compared.own_trials[:, corner, now.compared.columns[fact]].max() == pytest.approx(raw, rel=0.1)
+    assert corner in now.losses.held_back
 
 
 def test_at_barber_nobody_s_first_braking_is_compared_with_another_s_second(real_data):
