@@ -51,6 +51,8 @@ class Quantity:
     """Another fact that must also differ for this one to count as a fault. For example, a harder stop gains
     nothing unless the brake point moves too.
     """
+    follows: str = ""
+    """Another fact that raises this one. For example, a faster arrival makes for a harder stop."""
     inputs: tuple[tuple[str, int], ...] = ()
     """For an outcome such as a speed: the facts that the athlete can change to improve it, the most direct
     first, each with the direction that helps (0 if either may)."""

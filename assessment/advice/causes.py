@@ -147,6 +147,7 @@ def find_input(losses: Losses, fault: Fault) -> str | None:
 
     It is the most direct of the fact's `inputs` that probably differs from the reference in the helpful
     direction, by at least half as much as any other. The result is None if there is no such input.
+    An input does not count if the fact that it `follows` differs in the same direction.
     """
     if fault.incident or not fault.fact:
         return None
@@ -156,6 +157,7 @@ def find_input(losses: Losses, fault: Fault) -> str | None:
         for name, direction in compared.quantities[fault.fact].inputs
         if (gap := compared.likely_gap(fault.segment, name))
         and gap * direction >= 0
+        and gap * compared.likely_gap(fault.segment, compared.quantities[name].follows) <= 0
         and losses.typical[fault.segment, compared.columns[name]]
     }
     return next((name for name, size in sizes.items() if size >= _COMPARABLE * max(sizes.values())), None)

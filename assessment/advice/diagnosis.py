@@ -164,7 +164,10 @@ class Diagnosis:
         return [fault.incident] if fault.incident else [self.compared.quantities[f] for f in facts if f]
 
     def _drill(self, fault: Fault) -> str | None:
-        for kind in self._kinds(fault):
+        """Return the spec's drill for a fault. A fact's drill is only for changing it in its `better` way."""
+        kinds, means = self._kinds(fault), find_input(self.losses, fault)
+        backwards = means and self.compared.improvement[fault.segment, self.compared.columns[means]] < 0
+        for kind in kinds[1:] if backwards else kinds:
             if kind.subskills and (drills := self.spec.subskills[kind.subskills[0]].drills):
                 return drills[min(kind.drill, len(drills) - 1)]
         return None

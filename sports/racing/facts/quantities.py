@@ -110,6 +110,7 @@ QUANTITIES = {
         subskills=(_JUDGING, _HANDLING),
         drill=1,
         requires="brake_point",
+        follows="entry_speed",
         growth=0.5,
     ),
     "brake_applications": _fact(

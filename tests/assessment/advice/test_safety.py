@@ -235,6 +235,24 @@ def test_a_low_apex_speed_is_advised_through_the_input_that_differs():
     assert ask(outing(3, slow={3: 3})).focus[0].advice.startswith("Carry 3 km/h more at the apex.")
 
 
+def test_gentler_braking_gets_no_drill_in_harder_stops_and_is_not_asked_of_a_faster_arrival():
+    def stopping_harder(arrival):
+        """With the stop for T3 a third as hard again, from a speed that is `arrival` times as high."""
+        for trial in outing(3, slow={3: 3}):
+            speed, before = trial.aligned["speed"], np.abs(AXIS - APEXES[3] + 220) < 200
+            top = speed[before].argmax() + before.argmax()
+            rising = speed * np.interp(AXIS, AXIS[top] + [-200, 0], [1, arrival])
+            stop = np.sqrt(17**2 + 24 * np.maximum(APEXES[3] - 40 - AXIS, 0))
+            rising[top:] = rising[top]
+            speed = np.where(before, np.minimum(rising, stop), speed)
+            yield record(trial.aligned | {"speed": speed})
+
+    gently, faster = (ask(list(stopping_harder(arrival))).focus[0] for arrival in (1, 1.03))
+    assert gently.advice.startswith("Brake more gently")
+    assert "ease off the brake" in gently.drill
+    assert "gently" not in faster.advice
+
+
 def test_the_example_is_a_lap_that_has_the_fault():
     history = [each for n in range(8) for each in outing(n, laps=1, early={3: 30 * (n % 4 > 0)})]
     first = ask(history).focus[0]
