@@ -60,7 +60,11 @@ class Scales(BaseModel):
 
 
 class Calibration(BaseModel):
-    """Corrections to a model's intervals and evidence labels, estimated from held-out participants."""
+    """Corrections to a model's uncertainty, estimated from participants who were held out of training.
+
+    They widen its intervals, and decide which subskills trials measure reliably. A score for any other
+    subskill is reported as `observed` only if the person has a drill result for it.
+    """
 
     widening: list[float]  # the factor on each subskill's interval, and then on the percentile's
     reliable: list[bool]  # for each subskill, whether its score from trials has test-retest reliability

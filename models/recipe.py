@@ -73,7 +73,11 @@ class Trained(Protocol):
     def has_context(self, key: int) -> bool: ...
 
     def fit(self, cohort: Cohort, with_habits: bool = False) -> Belief:
-        """Return the posterior of each period's latent vector, with the weights frozen (section 3.1)."""
+        """Estimate people's latent vectors from their trials and drills, without changing the model.
+
+        The result has one Gaussian posterior for each period, which is a span of time in one person's record.
+        A latent vector holds the embedding and any other personal parameters. See SAIL paper section 3.1.
+        """
 
     def predict(
         self, key: int, latent: Tensor, covariance: Tensor, habits: State, reach: float

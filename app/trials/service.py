@@ -44,7 +44,7 @@ from app.trials.store import (
 
 
 def describe_uploads(connection: Connection, person: int, rows: Sequence[Record]) -> list[Upload]:
-    """Return a person's uploads, each with the number of trials that it shares with their other uploads."""
+    """Describe a person's uploads. Each lists the other uploads that share trials with it, and how many."""
     is_holder = uploads.c.id == copies.c.upload_id
     copied = select(trials.c.id, copies.c.upload_id).join_from(uploads, copies, is_holder).join(trials)
     sources = copied.with_only_columns(trials.c.id, trials.c.upload_id)

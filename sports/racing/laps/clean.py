@@ -480,9 +480,10 @@ def bias_differs(laps: list[Channels]) -> bool:
 
 
 def _timeline(clocks: list[Array]) -> Array:
-    """Return the outing's common sample times: the fastest channel's, with other channels' in its gaps.
+    """Return the outing's common sample times, based on those of the channel with the most samples.
 
-    One more time is inserted in each remaining gap, so that channels can be NaN there.
+    Other channels' times are added in that channel's gaps and beyond its ends. One more time is inserted in
+    each remaining gap, so that channels can be NaN there.
     """
     time, *others = sorted(clocks, key=len, reverse=True)
     for before, other in pairwise([time, *others]):

@@ -374,9 +374,10 @@ def _steps(outing: Outing, stretch: Stretch) -> Array:
 
 
 def _ratios(outing: Outing, moments: Array) -> Array | None:
-    """Return, for each step, the distance covered divided by the distance that the speed implies.
+    """Return the distance covered between consecutive `moments`, divided by what the speed implies.
 
-    The ratio is NaN in a gap or at a crawl. Returns None if too few steps have one.
+    The moments are about `DRIFT_STEP` seconds apart. The ratio is NaN for an interval with a gap in the data,
+    or at a crawl. Returns None if too few intervals have a ratio.
     """
     if outing.travelled is None or len(moments) <= MIN_STEPS:
         return None
