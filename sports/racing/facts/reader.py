@@ -224,7 +224,8 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
     found["linking_speed"] = linking + 0 * second_zone
     pressed = np.clip(braking / level, 0, 1)
     if pedal:
-        found["brake_applications"] = np.where(np.isnan(peak), np.nan, np.isfinite(onsets).sum(-1))
+        presses = np.isfinite(onsets).sum(-1)  # a lap that only lifts does not brake in fewer stages
+        found["brake_applications"] = np.where(np.isnan(peak) | (presses == 0), np.nan, presses)
     if _STAB in laps and pedal != "brake_on":  # a switch does not tell a stab from a touch
         near = bends.final + np.array([[-_AT_APEX / 2], [_AT_APEX]]) / step
         at_apex = bends.between(np.rint(near[0]), np.minimum(np.rint(near[1]), bends.leaving))

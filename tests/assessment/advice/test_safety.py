@@ -89,6 +89,15 @@ def test_braking_that_few_of_the_expert_s_laps_show_is_no_model_to_follow():
     assert ("3 km/h more at the apex" in advice, advice.startswith("Release ")) == (True, False)
 
 
+def test_someone_who_brakes_once_where_the_expert_only_lifts_is_not_told_to_brake_in_fewer_stages():
+    elsewhere = np.abs(AXIS - APEXES[3]) > 300
+    cohort = [[record(t.aligned | {"brake": elsewhere * t.aligned["brake"]}) for t in own] for own in EXPERTS]
+    answer = ask(outing(3, early={3: 20}), cohort)
+    count = answer.segments[T3].facts["brake_applications"]
+    assert (count.own, count.reference) == (1, None)
+    assert "stages" not in answer.model_dump_json()
+
+
 @pytest.mark.parametrize("slides", [1, 8])
 def test_a_slide_comes_before_any_advice_to_carry_more_speed(slides):
     cohort = [list(steered(each)) for each in EXPERTS]
