@@ -116,6 +116,8 @@ class Incident:
     """The share of trials that must have the incident for it to explain a loss, unless their mean shows it.
     A rarer incident still rules out advice to go faster, but a rarer suspicion is ignored.
     """
+    overdone: tuple[str, ...] = ()
+    """Facts of which one must exceed the reference's for a remedy to be advised. Otherwise the cue is all."""
     suspected: bool = False
     """Whether the signs are too weak to name the incident. They still rule out advice to go faster, but the
     cause is then a fact, and a remedy is advised only if the athlete goes further in it than the reference.

@@ -195,7 +195,8 @@ class Diagnosis:
         """Return the advice in words, and its step if it has a size."""
         segment, fact, compared, trial = fault.segment, fault.fact, self.compared, self.spec.display.trial
         if fault.incident:
-            for remedy, direction in fault.incident.remedies:
+            excesses = (np.subtract(*self._in_incident(segment, name)) for name in fault.incident.overdone)
+            for remedy, direction in fault.incident.remedies if any(each > 0 for each in excesses) else ():
                 gap, fits = compared.gap(segment, remedy), remedy == fact or not fault.incident.suspected
                 if fits and np.isfinite(gap):
                     # They may be over their own limit while short of the reference's, so this has a floor.
@@ -278,12 +279,8 @@ class Diagnosis:
         segment, compared, words = fault.segment, self.compared, self.spec.display
         if fault.incident:
             yield f"you {fault.incident.happened} {self.how_often(segment)}"
-            # Those trials' own values: a mean over all of them would hide an incident that comes and goes.
-            occurrence = self.occurrences[segment]
-            had_it = occurrence.severity >= (1 if occurrence.count else -np.inf)
-            for fact in dict.fromkeys((fault.fact or "", *occurrence.signs)):
-                quantity, at = compared.quantities[fact], (segment, compared.columns[fact])
-                own, other = float(average(compared.own_trials[had_it, *at])), compared.reference.mean[at]
+            for fact in dict.fromkeys((fault.fact or "", *self.occurrences[segment].signs)):
+                quantity, (own, other) = compared.quantities[fact], self._in_incident(segment, fact)
                 if abs(own - other) >= quantity.min_reported_difference:
                     mine, theirs = (quantity.text(self.spec, value) for value in (own, other))
                     yield f"{quantity.label}: {mine}, against {theirs} for {self.reference}"
@@ -299,6 +296,16 @@ class Diagnosis:
             yield from (self._difference(segment, fact) for fact in facts if fact)
         if fault.effect:
             yield f"further down the chain, {self._difference(*fault.effect)}"
+
+    def _in_incident(self, segment: int, fact: str) -> tuple[float, float]:
+        """Return a fact's mean over the trials that had a segment's incident, and the reference's mean.
+
+        A mean over all of the person's trials would hide an incident that comes and goes.
+        """
+        compared, occurrence = self.compared, self.occurrences[segment]
+        had_it = occurrence.severity >= (1 if occurrence.count else -np.inf)
+        at = segment, compared.columns[fact]
+        return float(average(compared.own_trials[had_it, *at])), float(compared.reference.mean[at])
 
     def how_often(self, segment: int) -> str:
         """Return how often a segment's incident happened, such as "on 2 of 8 laps"."""

@@ -291,6 +291,7 @@ _OVERSHOOT = Incident(
     subskills=(_JUDGING, _HANDLING),
     drill=2,
     tolerated=0.2,
+    overdone=("brake_point", "second_brake_point", *_ON_THE_WAY_IN),
 )
 # A slide can leave these signs too, so they are looked for after it.
 _LATE_APEX = replace(_OVERSHOOT, signs=({"minimum_at": 3, "speed_scrubbed": 2, "minimum_speed": -8},))

@@ -394,6 +394,13 @@ def test_brief_real_movements_are_as_large_as_in_the_raw_trace_and_hold_the_driv
     assert corner in now.losses.held_back
 
 
+def test_a_real_driver_who_already_brakes_earlier_and_enters_slower_is_not_told_to_brake_earlier(real_data):
+    now, corner = real_review(real_data, "cota", "car080", 3470)
+    [item] = (item for item in now.focus if item.segment == now.names[corner])
+    assert now.compared.gap(corner, "brake_point") > 5
+    assert (item.cause, item.step, "earlier" in item.advice) == ("overshoot", None, False)
+
+
 def test_at_barber_nobody_s_first_braking_is_compared_with_another_s_second(real_data):
     layout, drivers = gr_cup(real_data, "barber")
     gaps = [
