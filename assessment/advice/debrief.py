@@ -348,7 +348,7 @@ def _summary(now: Diagnosis, answer: Debrief) -> Iterator[str]:
         yield from changed
     elif names := dict.fromkeys(now.spoken(now.names.index(item.segment)) for item in answer.follow_up):
         yield f"Last time's focus ({listed(list(names))}) shows no clear change yet."
-    advice = list(_what_to_fix(now, answer) if answer.focus else _nothing_clear(now, answer))
+    advice = [*(_what_to_fix(now, answer) if answer.focus else ()), *_largest_loss(now, answer)]
     yield from advice
     yield from (warning for warning in _warnings(now)[:1] if warning not in advice)
     if now.withheld:
@@ -402,9 +402,12 @@ def _what_to_fix(now: Diagnosis, answer: Debrief) -> Iterator[str]:
         yield f"Then look at {', and at '.join(dict.fromkeys(places))}."
 
 
-def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
-    """Yield the summary's sentences for an empty focus: the largest loss, and why it has no advice."""
-    spec, words = now.spec, now.spec.display
+def _largest_loss(now: Diagnosis, answer: Debrief) -> Iterator[str]:
+    """Yield the summary's sentences on the largest loss, unless the focus accounts for it.
+
+    A clear loss counts before a larger one that may be noise.
+    """
+    spec, words, best = now.spec, now.spec.display, now.selection.against == "best"
     losses = [
         (each.clear and each.loss.value > 0, each.loss.value, i)
         for i, each in enumerate(answer.segments)
@@ -414,18 +417,31 @@ def _nothing_clear(now: Diagnosis, answer: Debrief) -> Iterator[str]:
         yield f"There is too little to compare with yet to say what to fix: add more {words.trial}s."
         return
     clear, value, index = max(losses)
-    if clear:
-        source = now.losses.held_back.get(index)
-        known = now.withheld or source is not None
-        unclear = "" if known else f", but its cause is not clear yet: more {words.trial}s may show it"
-        loss = f"{amount(spec, value)} in {now.spoken(index)}"
-        yield f"The clearest loss to {now.reference} is {loss}{unclear}."
-        if source is not None:
-            yield from (_warning(now, source), now.occurrences[source].incident.cue)
+    if any(index in (f.segment, f.losing, now.losses.carried_into.get(f.segment)) for f in now.chosen):
         return
-    yield f"No {words.segment} stands out from {words.trial}-to-{words.trial} noise against {now.reference}."
-    if value > now.losses.costs.min_loss:
-        yield f"The largest gap is {amount(spec, value)} in {now.spoken(index)}."
+    loss, source = f"{amount(spec, value)} in {now.spoken(index)}", now.losses.held_back.get(index)
+    if clear or (best and now.chosen and not now.withheld):  # a loss to one's own best is seldom clear
+        which = "clearest" if clear else "largest"
+        yield f"The {which} loss to {now.reference} is {loss}{_why_not(now, index)}."
+        if source is not None:
+            yield _warning(now, source)
+            yield from [] if now.chosen else [now.occurrences[source].incident.cue]
+    elif not now.chosen:
+        noise = f"{words.trial}-to-{words.trial} noise"
+        yield f"No {words.segment} stands out from {noise} against {now.reference}."
+        if value > now.losses.costs.min_loss:
+            yield f"The largest gap is {loss}."
+
+
+def _why_not(now: Diagnosis, segment: int) -> str:
+    """Return a clause on why a segment's loss has no advice, or "" if another sentence says why."""
+    if now.withheld or segment in now.losses.held_back:
+        return ""
+    if fault := next((fault for fault in now.faults if fault.losing == segment and fault.fact), None):
+        return ", but it can wait" if now.is_worthwhile(fault) else ", but one step there would gain little"
+    if np.isnan(now.losses.caused.value[segment]):
+        return ", but its cause is not clear, because the data has a gap near it"
+    return f", but its cause is not clear yet: more {now.spec.display.trial}s may show it"
 
 
 def _result(spec: DomainSpec, value: float) -> str:

@@ -123,10 +123,10 @@ class Diagnosis:
         def supports(fault: Fault) -> bool:
             return self.priority is not None and self.subskill(fault) == self.priority
 
-        # A step that gains next to nothing is given only if there is no other, and then only one.
-        faults = [fault for fault in self.faults if self._is_worthwhile(fault)]
+        # A step that gains little is given only if there is no other, and then only one.
+        faults = [fault for fault in self.faults if self.is_worthwhile(fault)]
         if not any(fault.fact for fault in faults):
-            faults = [fault for fault in self.faults if fault.fact][:1] + faults
+            faults = [f for f in self.faults if f.fact and self.is_worthwhile(f, lenient=True)][:1] + faults
         chosen = choose_focus(self.losses, faults, supports)
         if not self.priority or self.withheld or any(map(supports, chosen)):
             return chosen
@@ -134,19 +134,21 @@ class Diagnosis:
         own = [name for name, each in self.compared.quantities.items() if self.priority in each.subskills]
         explained = {fault.losing for fault in chosen}
         second = [f for f in self._find(own) if f.losing not in explained and supports(f)]
-        second = list(filter(self._is_worthwhile, second))[:1]
+        second = list(filter(self.is_worthwhile, second))[:1]
         others = [fault for fault in faults if fault.losing not in (f.losing for f in second)]
         return choose_focus(self.losses, others + second, supports)
 
-    def _is_worthwhile(self, fault: Fault) -> bool:
+    def is_worthwhile(self, fault: Fault, lenient: bool = False) -> bool:
         """Return False for a step toward more speed that gains less time than the smallest reported loss.
 
-        Half of that gain is enough if the segment loses clearly more than the person's other segments, since
-        further steps will follow there.
+        Half of that gain is enough if `lenient`, or if the segment loses clearly more than the person's other
+        segments, since further steps will follow there.
         """
         costs = self.losses.costs
         step = self._advice(fault)[1] if costs.timed and not fault.incident else None
-        return step is None or bool(step.gain.value >= costs.min_loss / (2 if fault.personal else 1))
+        return step is None or bool(
+            step.gain.value >= costs.min_loss / (2 if fault.personal or lenient else 1)
+        )
 
     @cached_property
     def focus(self) -> list[Focus]:
@@ -338,7 +340,7 @@ class Diagnosis:
         else:
             yield f"it costs {cost}, counting what it goes on to lose in {self.spoken(after)}"
         if losses.ahead:
-            yield f"you lead {self.reference} overall, so that is measured from your own lead elsewhere"
+            yield f"you lead {self.reference} in most {words.segment}s, so that is measured from your lead"
 
     def _cautions(self, fault: Fault, step: Step | None) -> Iterator[str]:
         trial, compared, trials = self.spec.display.trial, self.compared, len(self.selection.used)

@@ -218,7 +218,7 @@ class Losses:
     caused: Estimates  # the loss that each segment causes, wherever it accrues
     stages: Array  # [S, K]: the caused loss by stage
     best_rows: Indexes | None  # [M, S], against their own best: each segment's best trials, the best first
-    ahead: bool  # whether the person leads the reference overall, so that `caused` is relative to that lead
+    ahead: bool  # whether the person leads in most segments, so that `caused` is relative to that lead
     closed: bool  # whether the first segment follows the last
 
     @cached_property

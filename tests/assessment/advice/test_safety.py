@@ -6,11 +6,14 @@ import numpy as np
 import orjson
 import pytest
 
+from assessment.advice.debrief import debrief
 from assessment.brief import next_cue
 from assessment.segments import compare
 from benchmarks.evaluation.cohorts import Reader, rows
+from sports.catalogue import onto_preset
 from sports.racing.simulator import OVER_THE_LIMIT, LapSimulator
 from sports.racing.spec import RACING
+from sports.spec import DomainSpec
 from tests.assessment.advice.oval import (
     APEXES,
     AXIS,
@@ -399,6 +402,33 @@ def test_a_real_driver_who_already_brakes_earlier_and_enters_slower_is_not_told_
     [item] = (item for item in now.focus if item.segment == now.names[corner])
     assert now.compared.gap(corner, "brake_point") > 5
     assert (item.cause, item.step, "earlier" in item.advice) == ("overshoot", None, False)
+
+
+@pytest.mark.parametrize(
+    ("context", "name", "place", "reason"),
+    [
+        ("barber", "car093", 2810, ", but its cause is not clear, because the data has a gap"),
+        ("cota", "car057", 2260, ". Do not push in"),
+    ],
+)
+def test_the_largest_real_loss_is_named_when_the_focus_is_elsewhere(real_data, context, name, place, reason):
+    now, corner = real_review(real_data, context, name, place)
+    assert now.focus
+    assert f" s in {now.spoken(corner)}{reason}" in debrief(now.selection.outing, now).summary
+
+
+def test_a_driver_whom_one_corner_puts_behind_is_not_said_to_lead_overall():
+    answer = ask(outing(4, pace=1.005, slow={2: 6}))
+    assert answer.usual > answer.reference.value
+    assert "You lead the expert in most corners" in answer.focus[0].why
+    assert "clearest loss" not in answer.summary
+
+
+def test_the_only_advice_is_not_a_step_that_gains_next_to_nothing():
+    spec = DomainSpec(**onto_preset("racing", {"facts": {"brake_point": {"step": 0.5}}}))
+    answer = ask(outing(1, early={3: 20}), spec=spec)
+    assert answer.focus == []
+    assert "in T3, but one step there would gain little" in answer.summary
 
 
 def test_at_barber_nobody_s_first_braking_is_compared_with_another_s_second(real_data):
