@@ -360,7 +360,7 @@ _EXTRA_LOCK = replace(
 )
 _EXIT_LIFT = replace(
     _SUSPECTED_SCRUB,
-    signs=({"throttle_lift": 6}, {"throttle_lift": 2, "full_throttle": 2}),
+    signs=({"throttle_lift": 6},),
     happened="had to lift on the way out",
     subskills=(_INPUTS, _HANDLING, _GAZE),
     drill=0,

@@ -133,8 +133,7 @@ def test_no_symptom_of_a_car_at_its_limit_is_met_with_an_order_to_go_faster(
     there = np.abs(AXIS - APEXES[3] - place) < 7
     history = [record(t.aligned | {channel: np.where(there, value, t.aligned[channel])}) for t in calm]
     assert ask(calm, cohort).focus[0].step
-    delayed = ("full_throttle",) if channel == "throttle" and "late" in timid else ()
-    assert review(history, cohort).occurrences[T3].signs == (fact, *delayed)
+    assert review(history, cohort).occurrences[T3].signs == (fact,)
     answer = ask(history, cohort)
     assert [item.step for item in answer.focus if item.segment == "T3"] in ([], [None])
 
