@@ -6,20 +6,21 @@ conditions that could pass for a change of skill, and tests the result. `app.ski
 
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
-from itertools import groupby
-from statistics import median
+from datetime import datetime, timedelta
+from functools import cache
+from itertools import pairwise
+from statistics import median, median_high
 
 import numpy as np
 import torch
 from scipy.special import ndtri
 
 from assessment.answers import ChangeOverTime, Difference
-from assessment.extension import day_of
+from assessment.extension import FIRST_DAY
 from assessment.fitting import fit_all, step, window_of
 from assessment.model import Model
 from assessment.records import NotReadyError, Person, RefusedError, TrialRecord
-from assessment.reference import People, Trials, alike, sign, usual, usual_conditions
+from assessment.reference import People, Trials, alike, outings, sign, usual, usual_conditions, values
 from assessment.skill import (
     LINKS,
     UNWITNESSED,
@@ -28,8 +29,11 @@ from assessment.skill import (
     expert_latent,
     misfit_widening,
     retraining_notes,
+    with_conditions,
 )
+from models.sail.conditions import QUORUM
 from sports.signals import Array
+from sports.spec import Conditions
 
 FALSE_ALARMS = 0.05
 """The chance of claiming any change, over all the scores, in someone who has not changed."""
@@ -38,14 +42,17 @@ CLASS_GAIN, OWN_GAIN = 15.0, 50.0
 
 The first is the gain that a whole class shares, and the second is each person's own.
 """
-_FIRST_DAY = (
+BAD_SPELL = timedelta(days=3)
+"""How long after a context's first day its bad conditions may have lasted, as over a race weekend."""
+_BAD_FIRST_DAY = (
     "Those who were there on a context's first day were far better when they came back. That day may have "
-    "had bad conditions, so the intervals allow for both. To settle it, declare that day's conditions."
+    "had bad conditions, so the intervals allow for both. To settle it, declare the conditions of everyone's "
+    "trials on that day, even if they were the usual ones. If they were not, train again."
 )
 _UNMODELLED = "These trials were in different conditions, and this model's recipe does not allow for them."
 
 FirstDayField = Callable[[int], People]
-"""Takes a context's key, and returns the trials there of the people who were present on its first day."""
+"""Takes a context's key, and returns the trials there of at least the people who came on its first day."""
 
 
 def change(
@@ -84,7 +91,7 @@ def change(
         trusted = _in_latest_conditions(model, first, second)
         doubts += [_UNMODELLED] * (_count(*trusted) < _count(first, second))
     count, trusted = _count(*trusted), _without_bad_first_days(model, *trusted, first_day_field)
-    doubts += [_FIRST_DAY] * (_count(*trusted) < count)
+    doubts += [_BAD_FIRST_DAY] * (_count(*trusted) < count)
     plausible, deviations = moved.plausible, moved.deviations
     if not all(side.trials for side in trusted):  # nothing is left to show a change
         plausible = np.vstack([plausible, 0 * plausible[0]])
@@ -98,8 +105,8 @@ def change(
     seen = np.r_[then.observed & now.observed, True] & measured
     threshold = -ndtri(FALSE_ALARMS / 2 / max(seen.sum(), 1))
     *scores, percentile = (
-        _difference(values, deviation, threshold) if both else None
-        for both, values, deviation in zip(seen, plausible.T, deviations, strict=True)
+        _difference(changes, deviation, threshold) if both else None
+        for both, changes, deviation in zip(seen, plausible.T, deviations, strict=True)
     )
     unseen = ", ".join(name for k, name in enumerate(model.spec.subskills) if measured[k] and not seen[k])
     notes = [f"Not observed at both dates, so no change is claimed: {unseen}."] if unseen else []
@@ -114,12 +121,12 @@ def change(
     )
 
 
-def _difference(values: Array, deviation: float, threshold: float) -> Difference:
+def _difference(changes: Array, deviation: float, threshold: float) -> Difference:
     """Summarise alternative estimates of one score's change as the first, with an interval that spans all.
 
     The change is significant only if every estimate exceeds `threshold` standard deviations in one direction.
     """
-    value, low, high = values[0], values.min(), values.max()
+    value, low, high = changes[0], changes.min(), changes.max()
     return Difference(
         value=estimate(value, deviation).value,
         low=estimate(low, deviation).low,
@@ -149,54 +156,74 @@ def _without_bad_first_days(
     """
     if not usual_conditions(model.spec) or model.about.scales.no_percentile:
         return first, second
-    doubtful = {
-        key: min(day_of(own[0].recorded_at) for own in people.values())
-        for key in {trial.context for trial in (*first.trials, *second.trials)}
-        if _rose_beyond_learning(model, key, people := field(key))
-    }
+    contexts = {trial.context for trial in (*first.trials, *second.trials)}
+    doubtful = {key: until for key in contexts if (until := _bad_until(model, key, field(key)))}
     latest = second.trials[-1].context
 
     def is_comparable(trial: TrialRecord) -> bool:
         if latest in doubtful:
-            return trial.context == latest and day_of(trial.recorded_at) > doubtful[latest]
+            return trial.context == latest and trial.recorded_at > doubtful[latest]
         return trial.context not in doubtful
 
     earlier, later = (list(filter(is_comparable, side.trials)) for side in (first, second))
     return replace(first, trials=earlier), replace(second, trials=later)
 
 
-def _rose_beyond_learning(model: Model, key: int, people: People) -> bool:
-    """Return whether a first day's field was so much better on its next day that conditions may explain it.
+def first_day_end(people: People) -> datetime:
+    """Return when a context's first day ended, given its earliest trials, of which there is at least one.
 
-    Weak people who catch up with the others are learning, so a person's rise counts only beyond the median of
-    the first day. The median rise is tested at 5% against the prior of `CLASS_GAIN` and `OWN_GAIN`.
+    The day is counted from when a quorum had come, so that one person's test lap does not use it up.
     """
-    spec, starts, pairs = model.spec, [], []
-    for own in people.values():
-        first, *later = (list(run) for _, run in groupby(own, lambda trial: day_of(trial.recorded_at)))
-        if (start := usual(spec, first)) is None:
-            continue
-        starts.append(sign(spec) * start)
-        if later and (end := usual(spec, later[0])) is not None and not _is_declared(model, first, later[0]):
-            pairs.append((starts[-1], sign(spec) * end))
-    if not pairs:
-        return False
-    middle = median(starts)
-    rise = median(end - max(start, middle) for start, end in pairs)
-    return rise > Z90 * float(np.hypot(CLASS_GAIN, OWN_GAIN / len(pairs) ** 0.5)) * _point(model, key)
+    return sorted(own[0].recorded_at for own in people.values())[:QUORUM][-1] + FIRST_DAY
 
 
-def _is_declared(model: Model, first: Trials, later: Trials) -> bool:
-    """Return whether the weather was declared to be the usual on the first day, or was declared on both."""
-    weather, default = next(iter(usual_conditions(model.spec).items()))
-    declared = first[-1].conditions.get(weather)
-    return declared == default or (declared is not None and weather in later[0].conditions)
+def _bad_until(model: Model, key: int, people: People) -> datetime | None:
+    """Return when a context's opening spell of bad conditions ended, or None if nothing suggests one.
+
+    Each person of the first day gives their largest rise from an outing in the opening days to the next. It
+    counts only beyond their earlier outings and the first day's median, because weak people who catch up are
+    learning. The median rise is tested at 5% against the prior of `CLASS_GAIN` and `OWN_GAIN`.
+    """
+    if not people:
+        return None
+    end, spec = first_day_end(people), model.spec
+    weather, default = next(iter(usual_conditions(spec).items()))
+    expected = cache(lambda value: _performance(model, key, conditions={weather: value} if value else {}))
+
+    def level(outing: Trials) -> float:
+        """Return an outing's performance, net of what the model knows of its declared weather."""
+        return sign(spec) * (usual(spec, outing) or 0) - expected(outing[-1].conditions.get(weather))
+
+    field = [
+        rated
+        for own in people.values()
+        if own[0].recorded_at <= end and (rated := [run for run in outings(own) if values(spec, run)])
+    ]
+    middle, rises = median([level(runs[0]) for runs in field] or [0]), []
+    for runs in field:
+        best, steps = middle, []
+        for earlier, later in pairwise(runs):
+            if earlier[0].recorded_at > end + BAD_SPELL or earlier[-1].conditions.get(weather) == default:
+                break
+            best = max(best, level(earlier))
+            steps.append((level(later) - best, earlier[-1].recorded_at))
+        rises += [max(steps)] if steps else []
+    if not rises:
+        return None
+    point = (_performance(model, key, expert_latent(model)) - expected(None)) / (100 - model.readout[1][-1])
+    limit = Z90 * np.hypot(CLASS_GAIN, OWN_GAIN / len(rises) ** 0.5) * abs(point)
+    if median(rise for rise, _ in rises) <= limit:
+        return None
+    return max(end, median_high(moment for _, moment in rises) + FIRST_DAY)
 
 
-def _point(model: Model, key: int) -> float:
-    """Return how much performance in a context one point of the percentile is worth, in its own unit."""
-    expert, prior = torch.from_numpy(expert_latent(model)), model.trained.space.prior
-    best, average = (
-        float(model.trained.predict(key, latent, prior, {}, 0).metrics[-1]) for latent in (expert, 0 * expert)
-    )
-    return abs((best - average) / float(100 - model.readout[1][-1]))
+def _performance(
+    model: Model, key: int, latent: Array | None = None, conditions: Conditions | None = None
+) -> float:
+    """Return the predicted performance in a context, signed so that higher is better.
+
+    It is for the latent vector given, or else for the cohort's average person.
+    """
+    prior, (habits, _) = model.trained.space.prior, with_conditions(model, key, {}, conditions or {})
+    vector = 0 * prior[0] if latent is None else torch.from_numpy(latent)
+    return float(model.trained.predict(key, vector, prior, habits, 0).metrics[-1])

@@ -292,21 +292,19 @@ def typical(model: Model, fit: Fit, context: Context, conditions: Conditions | N
     latest = fit.inputs.conditions if fit.inputs else {}
     met = {name: value for name, value in latest.items() if name in model.spec.conditions}
     met |= model.spec.read_conditions(conditions or {})
-    habits, notes = _with_conditions(model, context, fit.habits.get(context.key, {}), met)
+    habits, notes = with_conditions(model, context.key, fit.habits.get(context.key, {}), met)
     reach = model.about.calibration.reach * misfit_widening(model, fit)
     latent, covariance = torch.from_numpy(fit.mean), torch.from_numpy(fit.covariance)
     outcome = model.trained.predict(context.key, latent, covariance, habits, reach)
     return Typical(outcome, _to_channels(model, outcome), habits, met, notes)
 
 
-def _with_conditions(
-    model: Model, context: Context, habits: State, conditions: Conditions
-) -> tuple[State, list[str]]:
+def with_conditions(model: Model, key: int, habits: State, conditions: Conditions) -> tuple[State, list[str]]:
     """Return `habits` plus the modelled effect of `conditions`, and a note on any whose effect is unknown."""
     unknown = list(conditions)
     if conditions and model.sail:
         declared = torch.from_numpy(model.columns.declared([conditions])[0])
-        habits, columns = model.sail.under(context.key, habits, declared, model.columns.design)
+        habits, columns = model.sail.under(key, habits, declared, model.columns.design)
         unknown = [
             name
             for (name, _), lacking in zip(model.columns.conditions, columns.tolist(), strict=True)
@@ -361,7 +359,7 @@ def predict(model: Model, fit: Fit, context: Context, conditions: Conditions | N
     if fit.alternative.size:  # the second posterior component, where bad conditions may explain the trials
         other_fit, (habits, _) = (
             torch.from_numpy(fit.alternative),
-            _with_conditions(model, context, {}, trial.conditions),
+            with_conditions(model, context.key, {}, trial.conditions),
         )
         other = model.trained.predict(context.key, other_fit[0], other_fit[1:], habits, Z99)
         ends += other.performance_range.tolist()
@@ -391,5 +389,5 @@ def expert_trial(model: Model, context: Context, conditions: Conditions) -> Chan
     """Predict the channels of a typical trial by a hypothetical participant whose percentile is 100."""
     model.require(context)
     latent, prior = torch.from_numpy(expert_latent(model)), model.trained.space.prior
-    habits, _ = _with_conditions(model, context, {}, conditions)
+    habits, _ = with_conditions(model, context.key, {}, conditions)
     return _to_channels(model, model.trained.predict(context.key, latent, prior, habits, 0))

@@ -36,7 +36,7 @@ from app.storage.tables import (
     trials,
 )
 from app.trials.store import TRIALS, most_recent
-from assessment.extension import day_of, day_start
+from assessment.change import first_day_end
 from assessment.records import Drill, NotReadyError, Person, TrialRecord
 from assessment.reference import (
     DRAWN,
@@ -171,15 +171,15 @@ def first_day_field(services: Services, until: datetime, layout: int) -> People:
     earliest = LISTED.order_by(None).order_by(trials.c.recorded_at, trials.c.id).limit(COHORT_TRIALS)
     with services.database.reading() as connection:
         context = connection.scalar(select(layouts.c.context_id).filter_by(id=layout))
-        if context is None or not (
-            opening := all_trials(list_trials(connection, earliest.limit(1), context))
-        ):
+        if context is None or not (opening := list_trials(connection, earliest, context, until)):
             return {}
-        end = day_start(day_of(opening[0].recorded_at) + 1)
-        there = list_trials(connection, earliest.where(trials.c.recorded_at < end), context, until)
-        returns = earliest.where(trials.c.recorded_at >= end, trials.c.participant_id.in_(there))
+        end = first_day_end(opening)
+        there = {
+            p: early for p, own in opening.items() if (early := [t for t in own if t.recorded_at <= end])
+        }
+        returns = earliest.where(trials.c.recorded_at > end, trials.c.participant_id.in_(there))
         later = list_trials(connection, returns, context, until)
-    return {person: [*own, *later.get(person, ())] for person, own in there.items()}
+    return {p: [*(t for t in own if t.recorded_at <= end), *later.get(p, ())] for p, own in there.items()}
 
 
 def identity(trial: TrialRecord) -> Hashable:

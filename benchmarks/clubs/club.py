@@ -8,7 +8,7 @@ import numpy as np
 
 from assessment.answers import ChangeOverTime, Counterfactual, Estimate, Recommendations, Skill
 from assessment.change import change
-from assessment.extension import day_of, extend
+from assessment.extension import extend
 from assessment.fitting import Fit, fit
 from assessment.model import Model
 from assessment.records import Context, Person
@@ -65,8 +65,6 @@ class Club:
 
         def field(key: int) -> People:
             here = (own for p in people if (own := [t for t in p.until(after).trials if t.context == key]))
-            arrivals = [(day_of(own[0].recorded_at), own) for own in here]
-            first = min(arrival for arrival, _ in arrivals)
-            return dict(enumerate(own for arrival, own in arrivals if arrival == first))
+            return dict(enumerate(here))
 
         return change(self.model, person, before, after, first_day_field=field)

@@ -54,6 +54,25 @@ def test_a_bad_first_day_in_a_second_context_is_no_improvement_on_the_first_cont
 
 
 @embedded_only
+def test_a_bad_weekend_after_a_test_piece_is_in_doubt_until_a_model_has_seen_it_declared(service):
+    cohort = Cohort(service, WEATHER)
+    ok(cohort.upload("coach", rowing.piece(999), "lake", recorded_at=day(-7)), 201)
+    row(cohort, 0, -2.5)
+    row(cohort, 1, -2.5)
+    cohort.train()
+    rough = [f"participants/r{n}/trials/{t['id']}" for n in range(PEOPLE) for t in cohort.trials(f"r{n}")]
+    row(cohort, 7, condition="water=flat")
+    assert all(map(is_in_doubt, changes(cohort, 1, 7)))
+    for path in rough:
+        ok(cohort.patch(path, {"conditions": {"water": "rough"}}))
+    assert all(map(is_in_doubt, changes(cohort, 1, 7)))
+    ok(cohort.put("models/current", {"model": cohort.train()}))
+    settled = changes(cohort, 1, 7)
+    assert not any(answer["notes"] for answer in settled)
+    assert sum(answer["changed"] for answer in settled) <= 1
+
+
+@embedded_only
 @pytest.mark.parametrize(
     ("spec", "rise", "declared"),
     [(WEATHER, 2.5, {"condition": "water=flat"}), (rowing.SPEC, 2.5, {}), (WEATHER, 0.9, {})],
