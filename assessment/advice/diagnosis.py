@@ -126,7 +126,9 @@ class Diagnosis:
         # A step that gains little is given only if there is no other, and then only one.
         faults = [fault for fault in self.faults if self.is_worthwhile(fault)]
         if not any(fault.fact for fault in faults):
-            faults = [f for f in self.faults if f.fact and self.is_worthwhile(f, lenient=True)][:1] + faults
+            faults = [f for f in self.faults if f.fact and self.is_worthwhile(f, last_resort=True)][
+                :1
+            ] + faults
         chosen = choose_focus(self.losses, faults, supports)
         if not self.priority or self.withheld or any(map(supports, chosen)):
             return chosen
@@ -138,17 +140,16 @@ class Diagnosis:
         others = [fault for fault in faults if fault.losing not in (f.losing for f in second)]
         return choose_focus(self.losses, others + second, supports)
 
-    def is_worthwhile(self, fault: Fault, lenient: bool = False) -> bool:
+    def is_worthwhile(self, fault: Fault, last_resort: bool = False) -> bool:
         """Return False for a step toward more speed that gains less time than the smallest reported loss.
 
-        Half of that gain is enough if `lenient`, or if the segment loses clearly more than the person's other
-        segments, since further steps will follow there.
+        Half of that gain is enough if the segment loses clearly more than the person's other segments, since
+        further steps will follow there. A quarter is enough for a `last_resort`.
         """
         costs = self.losses.costs
         step = self._advice(fault)[1] if costs.timed and not fault.incident else None
-        return step is None or bool(
-            step.gain.value >= costs.min_loss / (2 if fault.personal or lenient else 1)
-        )
+        share = 0.25 if last_resort else 0.5 if fault.personal else 1
+        return step is None or bool(step.gain.value >= share * costs.min_loss)
 
     @cached_property
     def focus(self) -> list[Focus]:

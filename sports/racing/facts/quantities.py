@@ -371,7 +371,7 @@ _UNSETTLED = replace(
     signs=(
         {"steering_corrections": 2.5},
         {"steering_corrections": 1, "brake_release": 1.5},
-        {"steering_corrections": 1.5, "full_throttle": 4},
+        {"steering_corrections": 1.5, "full_throttle": 6},
         {"minimum_speed": -2.5, "braking_again": 2},
     ),
     happened="had to correct the car",

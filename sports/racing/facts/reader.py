@@ -257,6 +257,8 @@ def pedals(laps: Channels, pedal: str | None, bends: Bends, step: float, turning
         on = np.fmin(np.fmin.reduce(onsets, -1), bends.apex - bends.first)
         found["coasting_in"] = np.where(np.arange(coasting.shape[-1]) < on[..., None], coasting, 0).sum(-1)
         picked_up = bends.first + np.nan_to_num(np.ceil(columns["throttle_point"]), nan=1e6).astype(np.intp)
+        # A lift before the apex belongs to a lap that slowed too soon and drove on.
+        picked_up = np.maximum(picked_up, bends.final)
         away = np.minimum(bends.last - round(_LIFTING / step), bends.final + round(_WAY_OUT / step))
         way_out = np.where(bends.between(picked_up, away), laps["throttle"].take(bends.points, 1), np.nan)
         lifts = np.fmax.accumulate(way_out, -1) - way_out

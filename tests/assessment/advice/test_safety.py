@@ -155,6 +155,14 @@ def test_a_lift_counts_from_the_pick_up_and_not_far_down_the_road():
     assert (lift(at=50, to=30), lift(at=270, to=0)) == pytest.approx((40, 0), abs=1)
 
 
+def test_driving_on_to_the_apex_after_slowing_too_soon_is_no_lift_on_the_way_out():
+    blip = 90 * (np.abs(AXIS - APEXES[3] + 36) < 13)
+    history = [
+        record(t.aligned | {"throttle": t.aligned["throttle"] + blip}) for t in outing(2, early={3: 50})
+    ]
+    assert review(history).occurrences == {}
+
+
 def test_someone_who_is_slower_all_the_way_in_did_not_go_in_too_deep():
     def stabbing(trials, size):
         return [record(t.aligned | {" stab": size * (np.abs(AXIS - APEXES[3]) < 7)}) for t in trials]
@@ -424,7 +432,7 @@ def test_a_driver_whom_one_corner_puts_behind_is_not_said_to_lead_overall():
 
 
 def test_the_only_advice_is_not_a_step_that_gains_next_to_nothing():
-    spec = DomainSpec(**onto_preset("racing", {"facts": {"brake_point": {"step": 0.5}}}))
+    spec = DomainSpec(**onto_preset("racing", {"facts": {"brake_point": {"step": 0.2}}}))
     answer = ask(outing(1, early={3: 20}), spec=spec)
     assert answer.focus == []
     assert "in T3, but one step there would gain little" in answer.summary
