@@ -213,6 +213,7 @@ QUANTITIES = {
         "Gear", "", 0.75, "take the corner one gear", "higher/lower", "gear", subskills=(_KNOWING,), drill=2
     ),
     "steering_lock": _fact("Steering lock", "deg", 10, "use {} <> steering lock", "more/less", "steering"),
+    "peak_lock": _fact("Peak lock", "deg", 10, "use {} <> lock at the peak", "more/less", "steering"),
     "steering_corrections": _fact(
         "Largest steering correction",
         "deg",
@@ -350,7 +351,7 @@ _SUSPECTED_SCRUB = replace(
 # What follows are symptoms of a car at its limit. Each is reported as it was seen, since it has many causes.
 _EXTRA_LOCK = replace(
     _SUSPECTED_OVERSHOOT,
-    signs=({"steering_lock": 2},),
+    signs=({"steering_lock": 2}, {"peak_lock": 3}),
     happened="needed extra steering lock",
     cue="Let the front tyres grip: finish more of the slowing before you turn, and wait with the throttle "
     "until you can unwind the wheel.",

@@ -408,8 +408,8 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
 
     `turning` [N, T] is the sideways acceleration, or else the steering, and `driven` [N, T] is True where the
     car is under power. Changes of direction are left out, because the wheel moves before the car does.
-    The facts come from `brief_movements`. For a lap without those traces, such as one that a model drew, they
-    are estimated from the aligned steering.
+    Peak lock, corrections and opposite lock come from `brief_movements`. For a lap without those traces, such
+    as one that a model drew, the last two are estimated from the aligned steering.
     """
     usual = np.nan_to_num(average(turning))
     most = _hard(usual)
@@ -426,14 +426,14 @@ def steering(laps: Channels, turning: Array, driven: Mask, starts: Indexes, ends
         steady = median_filter(np.nan_to_num(wheel), size=_STEADY_POINTS, axes=1)
         opposite = np.where(unsampled, np.maximum(-lock, 0), opposite)
         correction = np.where(unsampled, np.maximum(steady * side - lock, 0), correction)
-    if _all_have(laps, _LOCK):
-        lock = laps[_LOCK] + 0 * side
     traces = {
         "steering_lock": lock,
         "steering_corrections": correction,
         "opposite_lock": opposite,
         "opposite_lock_in": opposite * ~driven,
     }
+    if _all_have(laps, _LOCK):
+        traces["peak_lock"] = laps[_LOCK] + 0 * side
     return {name: over_spans(np.fmax, trace, starts, ends) for name, trace in traces.items()}
 
 

@@ -390,8 +390,7 @@ def real_review(real_data, context, name, place):
 @pytest.mark.parametrize(
     ("context", "name", "place", "fact", "raw"),
     [
-        ("cota", "car014", 360, "steering_lock", 175),
-        ("cota", "car011", 5020, "steering_lock", 127),
+        ("cota", "car014", 360, "peak_lock", 175),
         ("sonoma", "car078", 1520, "throttle_lift", 95),
         ("barber", "car007", 440, "steering_corrections", 70),
     ],
@@ -402,6 +401,11 @@ def test_brief_real_movements_are_as_large_as_in_the_raw_trace_and_hold_the_driv
     now, corner = real_review(real_data, context, name, place)
     assert now.compared.own_trials[:, corner, now.compared.columns[fact]].max() == pytest.approx(raw, rel=0.1)
     assert corner in now.losses.held_back
+
+
+def test_lock_that_is_held_counts_even_if_the_experts_peak_nearly_as_high(real_data):
+    now, corner = real_review(real_data, "cota", "car057", 3470)
+    assert now.occurrences[corner].signs == ("steering_lock",)
 
 
 def test_a_real_driver_who_already_brakes_earlier_and_enters_slower_is_not_told_to_brake_earlier(real_data):
