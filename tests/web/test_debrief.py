@@ -97,6 +97,11 @@ def test_a_debrief_numbers_the_laps_and_puts_its_fixes_on_the_map(coach, track_d
     assert corner["start"] - around < min(ticks) < max(ticks) < corner["end"] + around
     assert coach.fits_a_phone()
 
+    # A fact that is not a place has no upright lines, so on a wide screen it too is repeated by the traces.
+    coach.page.goto(coach.page.url.replace("fact=brake_point", "fact=exit_speed"))
+    coach.reload()
+    expect(coach.page.locator(".screen-only > .facts").get_by_text("Exit speed")).to_be_visible()
+
 
 @in_both_browsers
 def test_any_two_laps_are_overlaid_with_a_running_gap_and_one_cursor(coach, track_day):

@@ -148,8 +148,10 @@ export class PairCharts {
       this.facts.querySelector("[aria-pressed=true]").focus({ preventScroll: true });
     };
     const columns = zoomed && [title(zoomed.name), ...sides.map((side) => pair.labels[side])];
-    // On a phone the full table is out of sight below the traces, so the marked fact is repeated above them.
-    if (fact) this.traces.prepend(h("div.marked-fact.screen-only", factsTable(domain, { fact }, columns)));
+    // The full table can be out of sight, so the marked fact is repeated above the traces. A place has its
+    // upright lines, and is repeated only on a phone.
+    const repeated = `div.zoomed.screen-only${fact?.place ? ".marked-fact" : ""}`;
+    if (fact) this.traces.prepend(h(repeated, factsTable(domain, { fact }, columns)));
     fill(
       this.facts,
       fact?.place &&

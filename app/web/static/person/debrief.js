@@ -275,7 +275,7 @@ function focusList(domain, { focus, measure, reference }, showExample) {
   const { trials, segment } = domain.words;
   if (focus.length === 0 && reference === null)
     return h("p", `That takes something to compare with: a few more ${trials}, or someone else’s.`);
-  if (focus.length === 0) return h("p", `No ${segment} stands out from noise as the one to work on.`);
+  if (focus.length === 0) return h("p", `No ${segment} gets advice this time. The summary says why.`);
 
   // A caution that applies to every item is said once, above them.
   const sharedCautions = focus[0].cautions.filter((caution) =>
