@@ -285,7 +285,8 @@ def _match_zones(onsets: Array, apart: float) -> tuple[Array, Array, Array]:
     twice = np.isfinite(onsets).sum(-1) > 1
     first_zone = _usual(np.fmin.reduce(onsets, -1))
     second_zone = _usual(np.where(twice, np.fmax.reduce(onsets, -1), np.nan))
-    second_zone[np.isinf(second_zone)] = np.nan  # a gap hides it in every lap that brakes twice
+    for zone in (first_zone, second_zone):
+        zone[np.isinf(zone)] = np.nan  # a gap hides it in every lap that has it
     second_zone[
         (twice.sum(0) < _TWICE * np.isfinite(onsets).any(-1).sum(0)) | ~(second_zone - first_zone >= apart)
     ] = np.nan
