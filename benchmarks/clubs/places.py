@@ -68,13 +68,16 @@ def real_corners(paddock: Paddock) -> Iterator[Figure]:
     def foretells(values: Array) -> float:
         return float(np.corrcoef(_beyond_pace(values, before.sum(1), turns).ravel(), lost.ravel())[0, 1])
 
-    yield Figure("Correlation of earlier with later loss, both beyond overall pace", foretells(before))
+    yield Figure("Baseline: correlation of earlier with later loss, beyond overall pace", foretells(before))
     for case, step in (("Scores to 100", None), (f"Scores up by {STEP:g}", STEP)):
         gains = np.array([_gains(clubs[t], p, context, step) for p, t in zip(early, turns, strict=True)])
         size = _beyond_pace(gains, before.sum(1), turns).std() / lost.std()
         advice = {frozenset(row.argsort()[-3:]) for row in gains}
-        yield Figure(f"{case}: that of the gain, less the above", foretells(gains) - foretells(before), -0.1)
-        yield Figure(f"{case}: size of those gains over that of the losses", size, least=0.4)
+        lead = foretells(gains) - foretells(before)
+        yield Figure(
+            f"{case}: correlation of predicted gain with later loss, minus the baseline's", lead, -0.1
+        )
+        yield Figure(f"{case}: spread of the predicted gains over that of the losses", size, least=0.4)
         yield Figure(f"{case}: different sets of three top corners", len(advice), decimals=0)
 
 
