@@ -188,7 +188,8 @@ def _send_all(
     """Upload the files, and return their outcomes in the order of `entries`.
 
     Different participants' files are uploaded in parallel. Each participant's own files go one at a time, in
-    order, because a file that holds no date is dated when it is uploaded.
+    order, because a file that holds no date is dated when it is uploaded. A new context takes its layout from
+    its first file, so each context's first file is sent beforehand, and not left to a race between uploads.
     """
     outcomes: dict[int, ImportOutcome] = {}
     stopped = Event()
@@ -201,9 +202,12 @@ def _send_all(
     by_person: dict[str, list[int]] = defaultdict(list)
     for position, entry in enumerate(entries):
         by_person[entry.participant].append(position)
+    firsts = {entry.context: position for position, entry in reversed(list(enumerate(entries)))}
+    opening = {p for first in firsts.values() for p in by_person[entries[first].participant] if p <= first}
+    send_in_turn(sorted(opening))
     with ThreadPoolExecutor(_PARALLEL_UPLOADS) as pool:
         try:
-            list(pool.map(send_in_turn, by_person.values()))
+            list(pool.map(send_in_turn, ([p for p in own if p not in opening] for own in by_person.values())))
         finally:
             stopped.set()
     return [outcomes[position] for position in range(len(entries))]

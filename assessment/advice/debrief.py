@@ -22,7 +22,7 @@ from assessment.advice.schemas import (
     SegmentReview,
     Strength,
 )
-from assessment.reference import GivenAdvice, Trials, all_trials, best_of, sign, usual, values
+from assessment.reference import GivenAdvice, Trials, all_trials, best_of, sign, unlike, usual, values
 from assessment.statistics import Sample
 from sports.catalogue import facts_of
 from sports.facts import DECIMALS, written
@@ -329,6 +329,9 @@ def result_of(now: Diagnosis, history: Trials) -> str:
     text = f"{trials}, with a {which}{measure_name(spec)} of {_result(spec, best.value)}"
     if best.personal_best and best.previous_best is not None:
         text += f": a personal best, from {_result(spec, best.previous_best)}"
+    used, quickest = now.selection.used, next(trial for trial in outing if trial.id == best.trial_id)
+    if unlike(spec, quickest, used[-1]):
+        text += f", in other conditions than the {counted(len(used), spec.display.trial)} reviewed here"
     return sentence(text)
 
 

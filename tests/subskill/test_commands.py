@@ -43,6 +43,16 @@ def test_importing_again_adds_nothing_and_succeeds(cli, club):
     assert club.trials("r0")[1]["recorded_at"] == "2025-03-02T10:00:00Z"
 
 
+def test_a_context_s_first_file_in_the_index_is_stored_first_however_slow_it_is(
+    cli, embedded_service, tmp_path
+):
+    cohort = Cohort(embedded_service, rowing.SPEC)
+    rowing_folder(tmp_path, people=4)
+    (tmp_path / "0.json").write_bytes((tmp_path / "0.json").read_bytes() + b" " * 5_000_000)
+    cli("import", tmp_path, "--domain", cohort.name)
+    assert min(cohort.people(), key=lambda who: min(trial["id"] for trial in cohort.trials(who))) == "r0"
+
+
 def test_bad_files_are_named_and_fail_the_import_while_the_rest_go_in(cli, embedded_service, tmp_path):
     cohort = Cohort(embedded_service, rowing.SPEC)
     rowing_folder(tmp_path, people=2)

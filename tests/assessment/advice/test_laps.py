@@ -202,6 +202,14 @@ def test_nobody_is_told_to_drive_in_the_wet_as_the_expert_did_in_the_dry(conditi
     assert answer.notes
 
 
+def test_a_best_lap_from_other_conditions_than_those_reviewed_is_said_to_be():
+    rng = np.random.default_rng(0)
+    wet = [record(lap(rng, 0.85), minute=3 * n, conditions=WET) for n in range(5)]
+    dry = record(lap(rng, 1.0), minute=15, conditions={"surface": "dry"})
+    assert "in other conditions than the 5 laps reviewed here" in ask([*wet, dry], []).summary
+    assert "other conditions" not in ask(wet, []).summary
+
+
 def test_a_newcomer_far_off_the_pace_is_warned_until_the_conditions_are_declared():
     unknown, dry = (ask(outing(16, pace=0.85, conditions=stated)) for stated in (None, {"surface": "dry"}))
     assert unknown.against == dry.against == "expert"
