@@ -85,13 +85,14 @@ def change(
             f"compare. {LINKS}"
         )
     moved = step(model, first, second)
-    doubts = [UNWITNESSED] if moved.conditions_in_doubt else []
-    trusted = first, second
-    if not model.sail:  # other recipes take the effect of declared conditions for skill
-        trusted = _in_latest_conditions(model, first, second)
-        doubts += [_UNMODELLED] * (_count(*trusted) < _count(first, second))
-    count, trusted = _count(*trusted), _without_bad_first_days(model, *trusted, first_day_field)
-    doubts += [_BAD_FIRST_DAY] * (_count(*trusted) < count)
+    # Recipes other than the default take the effect of declared conditions for skill.
+    same_conditions = (first, second) if model.sail else _in_latest_conditions(model, first, second)
+    trusted = _without_bad_first_days(model, *same_conditions, first_day_field)
+    doubts = {
+        UNWITNESSED: moved.conditions_in_doubt,
+        _UNMODELLED: _count(*same_conditions) < _count(first, second),
+        _BAD_FIRST_DAY: _count(*trusted) < _count(*same_conditions),
+    }
     plausible, deviations = moved.plausible, moved.deviations
     if not all(side.trials for side in trusted):  # nothing is left to show a change
         plausible = np.vstack([plausible, 0 * plausible[0]])
@@ -110,7 +111,11 @@ def change(
     )
     unseen = ", ".join(name for k, name in enumerate(model.spec.subskills) if measured[k] and not seen[k])
     notes = [f"Not observed at both dates, so no change is claimed: {unseen}."] if unseen else []
-    notes += [f"{doubt} A change is claimed only if it holds either way." for doubt in doubts]
+    notes += [
+        f"{doubt} A change is claimed only if it holds either way."
+        for doubt, applies in doubts.items()
+        if applies
+    ]
     return ChangeOverTime(
         trials_before=then.trials,
         trials_after=now.trials,

@@ -195,7 +195,7 @@ class Facts:
     def occurrences(
         self, trials: Array, mean: Array, reference: Array, scatter: Array
     ) -> dict[int, Occurrence]:
-        """Return the incident of each segment in which one person's facts show one.
+        """Detect incidents, such as slides, in one person's facts, and return them by segment index.
 
         `trials` [N, S, Q] are the person's facts and `mean` [S, Q] their mean. They are compared with
         `reference` [S, Q], and each threshold is widened by `scatter` [S, Q], the standard deviation between

@@ -157,7 +157,7 @@ def expire_leases(connection: Connection, max_attempts: int) -> int:
 
 
 def forfeit_jobs(connection: Connection, worker: str, max_attempts: int) -> None:
-    """Count a failed attempt in the row of a dead worker's job, without waiting for its lease to expire."""
+    """Fail the current attempt at a dead worker's job at once, without waiting for its lease to expire."""
     _count_failure(connection, _RUNNING.filter_by(worker=worker), _SILENT, max_attempts)
 
 

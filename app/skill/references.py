@@ -179,7 +179,7 @@ def first_day_field(services: Services, until: datetime, layout: int) -> People:
         }
         returns = earliest.where(trials.c.recorded_at > end, trials.c.participant_id.in_(there))
         later = list_trials(connection, returns, context, until)
-    return {p: [*(t for t in own if t.recorded_at <= end), *later.get(p, ())] for p, own in there.items()}
+    return {person: [*early, *later.get(person, ())] for person, early in there.items()}
 
 
 def identity(trial: TrialRecord) -> Hashable:

@@ -44,7 +44,11 @@ from app.trials.store import (
 
 
 def describe_uploads(connection: Connection, person: int, rows: Sequence[Record]) -> list[Upload]:
-    """Describe a person's uploads. Each lists the other uploads that share trials with it, and how many."""
+    """Return a person's uploads as the API shows them.
+
+    Files can overlap, so each upload also lists the other uploads that hold some of the same trials, with the
+    number of trials that the two have in common.
+    """
     is_holder = uploads.c.id == copies.c.upload_id
     copied = select(trials.c.id, copies.c.upload_id).join_from(uploads, copies, is_holder).join(trials)
     sources = copied.with_only_columns(trials.c.id, trials.c.upload_id)

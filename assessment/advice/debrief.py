@@ -144,7 +144,10 @@ def _spread(spec: DomainSpec, trials: Trials) -> float | None:
 
 
 def _ideal(now: Diagnosis) -> float | None:
-    """Return the sum of the outing's best time in each segment, or None if the sport has no clock."""
+    """Return the ideal lap time: the outing's quickest time in each segment, added up.
+
+    The result is None if the sport's performance measure is not a time.
+    """
     if not now.losses.costs.timed:
         return None
     turned, whole = -sign(now.spec), np.array(values(now.spec, now.selection.outing))

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -126,9 +127,8 @@ class Diagnosis:
         # A step that gains little is given only if there is no other, and then only one.
         faults = [fault for fault in self.faults if self.is_worthwhile(fault)]
         if not any(fault.fact for fault in faults):
-            faults = [f for f in self.faults if f.fact and self.is_worthwhile(f, last_resort=True)][
-                :1
-            ] + faults
+            small = (f for f in self.faults if f.fact and self.is_worthwhile(f, last_resort=True))
+            faults = [*islice(small, 1), *faults]
         chosen = choose_focus(self.losses, faults, supports)
         if not self.priority or self.withheld or any(map(supports, chosen)):
             return chosen

@@ -239,7 +239,10 @@ class Losses:
 
     @cached_property
     def carried_into(self) -> dict[int, int]:
-        """Maps each segment to the next one, if much of the time that it causes is lost there."""
+        """The segments whose loss runs on into the next segment, each mapped to that next segment's index.
+
+        For example, a slow exit from a corner goes on losing time down the straight that follows it.
+        """
         shown, least = self.shown.value, self.costs.min_loss
         later = (self.caused.value > np.maximum(_CARRIED * shown, least)) & (np.roll(shown, -1) > least)
         later[-1] &= self.closed

@@ -315,10 +315,11 @@ class _ExtensionUpdate:
         )
 
     def _prepare_bases(self, planner: Planner, key: ExtensionKey) -> _Computation | None:
-        """Load the trials for one build of an added context's bases, and return a function that computes it.
+        """Return a function that computes the bases of a context that the model was not trained on.
 
-        The participants who are used are noted, to be stored with the result. Return None if the context's
-        trials have changed so that there is no longer a build at that time.
+        The bases are rebuilt as trials arrive, and this loads the trials for one such build. The participants
+        who are used are noted, to be stored with the result. Return None if the context's trials have changed
+        so that there is no longer a build at that time.
         """
         connection, window = planner.connection, self._model.spec.window
         attendance = planner.attendance(key.layout_id, end=key.moment + INSTANT)

@@ -346,12 +346,15 @@ _GLITCH = 3  # samples, of which one alone is not believed
 
 
 def _all_have(laps: Channels, name: str) -> bool:
-    """Return whether every lap has a trace. Peaks of samples cannot be compared with the means of cells."""
+    """Return whether every lap has the named trace, so that all of them can be measured in the same way."""
     return name in laps and bool(np.isfinite(laps[name]).any(1).all())
 
 
 def _hard(trace: Array) -> float:
-    """Return the 95th percentile of a sideways trace's magnitude, which stands for the hardest turns."""
+    """Return how much steering or lateral acceleration the lap's hardest turns take.
+
+    It is the 95th percentile of the trace's absolute value, so that one spike does not decide it.
+    """
     return float(np.sort(np.abs(np.nan_to_num(trace)))[len(trace) * 19 // 20])
 
 
@@ -507,7 +510,7 @@ class LapFacts:
             Facts.of(_quantities(pedal or "speed", throttle is not None, tight_lock), found),
             attribution=attribute,
             linked=linked_corners(bends, starts, ends, step),
-            incidents=incidents("steering" in trials and bool(np.isfinite(trials["steering"]).any(1).all())),
+            incidents=incidents(_all_have(trials, "steering")),
         )
 
     def measured(self, channels: Collection[str]) -> dict[str, str]:
